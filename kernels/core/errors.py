@@ -1,0 +1,66 @@
+"""Typed errors. Each is a subclass of the built-in exception that a Python user would catch."""
+
+
+class DygradError(Exception):
+    """The base of every error that dygrad raises. Its text starts with the category."""
+
+    category = "Error"
+
+    def __str__(self) -> str:
+        return f"({self.category}) {Exception.__str__(self)}"
+
+
+class InvalidArgumentError(DygradError, ValueError):
+    """An argument has the wrong value or shape."""
+
+    category = "InvalidArgument"
+
+
+class InvalidTypeError(DygradError, TypeError):
+    """An argument has the wrong Python type or dtype."""
+
+    category = "InvalidType"
+
+
+class OutOfRangeError(DygradError, IndexError):
+    """An index lies outside its axis."""
+
+    category = "OutOfRange"
+
+
+class AxisError(OutOfRangeError, ValueError):
+    """An axis does not exist. Scripts catch this as either IndexError or ValueError."""
+
+
+class NotFoundError(DygradError, RuntimeError):
+    """A kernel or a device does not exist."""
+
+    category = "NotFound"
+
+
+class UnimplementedError(DygradError, NotImplementedError):
+    """The request is valid in Paddle, but dygrad does not support it."""
+
+    category = "Unimplemented"
+
+
+class PreconditionNotMetError(DygradError, RuntimeError):
+    """The call is not possible in the present state, as with a graph that was released."""
+
+    category = "PreconditionNotMet"
+
+
+class UnavailableError(DygradError, RuntimeError):
+    """This build or this machine lacks the feature."""
+
+    category = "Unavailable"
+
+
+class ResourceExhaustedError(DygradError, MemoryError):
+    """Memory cannot be allocated."""
+
+    category = "ResourceExhausted"
+
+
+class StaleGradientWarning(RuntimeWarning):
+    """Backward read a tensor that an optimizer or `set_value` changed after the forward pass."""

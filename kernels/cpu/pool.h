@@ -1,0 +1,24 @@
+/* The thread pool, and scratch memory for kernels. */
+#ifndef DG_POOL_H
+#define DG_POOL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef void (*dg_task)(void *context, int64_t begin, int64_t end);
+
+/* Runs task over disjoint ranges that cover [0, count), each a multiple of `grain` long except the
+ * last. With count <= grain, one thread, or a pool that is busy, the caller runs it all.
+ * A result must not depend on where the ranges are cut: that is what keeps it the same at any
+ * thread count. */
+void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context);
+
+int dg_num_threads(void);
+void dg_set_num_threads(int count);
+
+/* Memory that belongs to the calling thread, aligned to 64 bytes, and valid until that thread next
+ * asks for the same slot. NULL when it cannot be had. */
+typedef enum { DG_SCRATCH_KERNEL, DG_SCRATCH_TASK, DG_SCRATCH_SLOTS } dg_scratch_slot;
+void *dg_scratch(dg_scratch_slot slot, size_t bytes);
+
+#endif
