@@ -13,12 +13,21 @@ typedef void (*dg_task)(void *context, int64_t begin, int64_t end);
  * thread count. */
 void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context);
 
+/* The default is OMP_NUM_THREADS, or else the processors that affinity and the cgroup quota allow.
+ * A count below 1 restores it, and one above the maximum is cut down. Running jobs are not affected. */
+#define DG_MAX_THREADS 256
 int dg_num_threads(void);
 void dg_set_num_threads(int count);
 
 /* Memory that belongs to the calling thread, aligned to 64 bytes, and valid until that thread next
- * asks for the same slot. NULL when it cannot be had. */
-typedef enum { DG_SCRATCH_KERNEL, DG_SCRATCH_TASK, DG_SCRATCH_SLOTS } dg_scratch_slot;
+ * asks for the same slot, or its kernel or task returns. NULL when it cannot be had. The matrix product
+ * has its own slots, so that kernels and tasks can call it. */
+typedef enum {
+    DG_SCRATCH_KERNEL, DG_SCRATCH_TASK, DG_SCRATCH_GEMM, DG_SCRATCH_GEMM_TASK, DG_SCRATCH_SLOTS
+} dg_scratch_slot;
 void *dg_scratch(dg_scratch_slot slot, size_t bytes);
+
+/* Frees the calling thread's scratch blocks that are too large to keep. Call it between kernels. */
+void dg_trim_scratch(void);
 
 #endif
