@@ -1,0 +1,1 @@
+"""The build: source lists, flags, incremental compilation and loop generation."""

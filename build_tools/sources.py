@@ -1,0 +1,64 @@
+"""Which files make up which modules, in each variant. Paths are relative to the project's root."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+PACKAGE_DIRS = {"dygrad": "python_api", "dygrad.eager": "eager", "dygrad.kernels": "kernels"}
+BUILD_DIR = Path("build")
+FLAG = "DYGRAD_INFERENCE_ONLY"
+
+_TRAINING_FOLDERS = ("eager", "python_api/optimizer", "python_api/testing")
+_TRAINING_KERNELS = ("*_grad.*", "optimizer*")
+
+
+def inference_only_requested() -> bool:
+    value = os.environ.get(FLAG, "")
+    if value.lower() in ("1", "true", "yes", "on"):
+        return True
+    if value.lower() in ("", "0", "false", "no", "off"):
+        return False
+    raise SystemExit(f"{FLAG} must be 1 (leave out autograd) or 0 (the full build), but it is {value!r}.")
+
+
+def is_training_only(path: Path) -> bool:
+    if any(path.is_relative_to(folder) for folder in _TRAINING_FOLDERS):
+        return True
+    return path.parts[0] == "kernels" and any(
+        fnmatch(part, pattern) for part in path.parts for pattern in _TRAINING_KERNELS
+    )
+
+
+def find(pattern: str, inference_only: bool = False) -> list[Path]:
+    """The files of a variant, in any of the source folders, whose name matches `pattern`."""
+    paths = (path for folder in PACKAGE_DIRS.values() for path in Path(folder).rglob(pattern))
+    return sorted(path for path in paths if not (inference_only and is_training_only(path)))
+
+
+def installed_path(path: Path) -> Path:
+    """Where a source file lies in the installed package: eager/rule.py is dygrad/eager/rule.py."""
+    package = next(name for name, folder in PACKAGE_DIRS.items() if folder == path.parts[0])
+    return Path(*package.split("."), *path.parts[1:])
+
+
+def module_name(path: Path) -> str:
+    installed = installed_path(path)
+    return ".".join((*installed.parent.parts, installed.name.partition(".")[0])).removesuffix(".__init__")
+
+
+def mirror(patterns: tuple[str, ...], target: Path) -> None:
+    """Lay the matching files out under `target` as they are installed, for tools that look modules up."""
+    wanted = {target / installed_path(path): path for pattern in patterns for path in find(pattern)}
+    for stale in list(_files_under(target)):
+        if stale not in wanted:
+            stale.unlink()
+    for copy, original in wanted.items():
+        content = original.read_bytes()
+        if not copy.exists() or copy.read_bytes() != content:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    return (path for path in folder.rglob("*") if path.is_file())

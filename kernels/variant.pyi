@@ -1,0 +1,1 @@
+INFERENCE_ONLY: bool

@@ -1,0 +1,19 @@
+import pytest
+
+from dygrad._variant import INFERENCE_ONLY
+
+# These import packages that the inference-only build lacks, so they cannot even be collected there.
+collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFERENCE_ONLY else []
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
+def pytest_collection_modifyitems(config, items):
+    eager = config.rootpath / "tests" / "eager"
+    for item in items:
+        if item.path.is_relative_to(eager):
+            item.add_marker(pytest.mark.training)
+
+
+def pytest_runtest_setup(item):
+    if INFERENCE_ONLY and item.get_closest_marker("training"):
+        pytest.skip("needs autograd, which this build leaves out")
