@@ -6,6 +6,15 @@ from dygrad._variant import INFERENCE_ONLY
 collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFERENCE_ONLY else []
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the device that the op suite runs on")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
 def pytest_collection_modifyitems(config, items):
     eager = config.rootpath / "tests" / "eager"
