@@ -117,6 +117,19 @@ DG_INLINE vi32 v_select_bits(vi32 mask, vi32 a, vi32 b) {
 #endif
 }
 
+/* The 64-bit products of the low 32 bits of each lane. */
+DG_INLINE vu64 v_multiply_low_words(vu64 a, vu64 b) {
+#if VEC_BYTES == 64
+    return (vu64)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+#elif VEC_BYTES == 32
+    return (vu64)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+#elif defined(__x86_64__)
+    return (vu64)_mm_mul_epu32((__m128i)a, (__m128i)b);
+#else
+    return (vu64)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+#endif
+}
+
 /* The first `words` 32-bit words, with the rest from `fill`. */
 DG_INLINE vi32 v_load_words(const void *p, int words, vi32 fill) {
 #if VEC_BYTES == 64
