@@ -1,0 +1,54 @@
+# Every target sets up what it needs, in .venv. Only Python, make and a C compiler must be there.
+PYTHON ?= python3
+PYTEST_ARGS ?= -n auto
+BENCH_ARGS ?= overhead small wide_mlp
+
+VENV := .venv
+INFERENCE_VENV := .venv-inference
+BIN := $(VENV)/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+override DYGRAD_INFERENCE_ONLY := 0
+export DYGRAD_INFERENCE_ONLY
+
+.PHONY: demo test test-inference lint bench build clean
+.NOTPARALLEL:
+
+demo: build $(VENV)/.has-examples
+	$(BIN)/python examples/digits.py
+
+test: build $(VENV)/.has-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-inference: $(INFERENCE_VENV)/.ready
+	DYGRAD_INFERENCE_ONLY=1 $(INFERENCE_VENV)/bin/python $(INSTALL) --no-build-isolation '.[test]'
+	$(INFERENCE_VENV)/bin/python -c 'from dygrad._variant import INFERENCE_ONLY; assert INFERENCE_ONLY'
+	$(INFERENCE_VENV)/bin/python -m pytest -m 'not training' $(PYTEST_ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $$(find kernels eager python_api -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	$(BIN)/python -m build_tools.typecheck
+
+bench: build $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.import_time
+
+# Always runs: the build itself knows which sources have changed.
+build: $(VENV)/.ready
+	@test -d build/cython || echo "Compiling dygrad. The first build takes a few minutes."
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+clean:
+	rm -rf build dist *.egg-info $(VENV) $(INFERENCE_VENV)
+	find kernels eager python_api -name '*.so' -delete
+
+$(VENV)/.ready $(INFERENCE_VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) 'setuptools>=77' 'Cython>=3.3,<4'
+	touch $@
+
+$(VENV)/.has-%: $(VENV)/.ready
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed beside PyTorch and Paddle. `make bench` runs these."""

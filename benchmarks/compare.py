@@ -1,0 +1,137 @@
+"""Time dygrad beside PyTorch and Paddle on the same work, and check that the results agree.
+
+    python -m benchmarks.compare [GROUP_OR_WORKLOAD ...] [--frameworks dygrad,torch,paddle] [--threads N]
+
+Every framework runs in a process of its own, in alternating rounds; a figure is the best round's
+median step. "speed-up" is the fastest peer's time over dygrad's. Exits 1 if dygrad fails, disagrees
+with the first peer, or is under --at-least (geometric mean) or --each (any workload).
+The peers: pip install torch==2.13.0 paddlepaddle==3.3.1
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import dialects
+from benchmarks.workloads import WORKLOADS
+
+CHECKED_STEPS = 3
+
+# A workload's name, with its "time" and "sample", or with an "error".
+Row = dict[str, Any]
+
+
+def sketch(array: np.ndarray) -> list[float]:
+    """61 sums under fixed random signs: they keep the distance between arrays, and miss no element."""
+    values = array.ravel()
+    signs = np.random.default_rng(0).integers(0, 2, values.size) * 2.0 - 1
+    return np.bincount(np.arange(values.size) % 61, values * signs).tolist()
+
+
+def measure(framework: str, names: list[str], threads: int, seconds: float) -> None:
+    """Print one JSON line per workload: the median step time and sketches of what it computed."""
+    for name in names:
+        try:
+            dialect = dialects.load(framework, threads)
+            step = WORKLOADS[name].build(dialect)
+            for _ in range(CHECKED_STEPS):
+                result = step()
+            sample = [sketch(array) for array in [result.detach().numpy(), *dialect.effects()]]
+            times: list[float] = []
+            end = time.perf_counter() + seconds
+            while len(times) < 3 or time.perf_counter() < end:
+                start = time.perf_counter()
+                step()
+                times.append(time.perf_counter() - start)
+            row: Row = {"time": statistics.median(times), "sample": sample}
+        except Exception as error:
+            row = {"error": f"{type(error).__name__}: {error}"[:160]}
+        print("ROW", json.dumps({"name": name, **row}), flush=True)
+
+
+def run_round(framework: str, names: list[str], args: argparse.Namespace) -> list[Row]:
+    # A forced OpenBLAS kernel would slow whichever framework uses that library.
+    env = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    # Paddle keeps its default of one thread: more slow it on most of these workloads.
+    env["OMP_NUM_THREADS"] = "1" if framework == "paddle" else str(args.threads)
+    command = [sys.executable, "-m", "benchmarks.compare", *names, "--worker", framework]
+    command += ["--threads", str(args.threads), "--seconds", str(args.seconds)]
+    root = Path(__file__).parent.parent
+    output = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout
+    return [json.loads(line[4:]) for line in output.splitlines() if line.startswith("ROW ")]
+
+
+def agree(ours: list[list[float]], theirs: list[list[float]]) -> bool:
+    # Looser after the result: ReLU and Adam both magnify rounding in gradients near zero.
+    tolerances = [2e-3] + [5e-2] * (len(theirs) - 1)
+    return [*map(len, ours)] == [*map(len, theirs)] and all(
+        np.linalg.norm(np.subtract(a, b)) <= tolerance * np.linalg.norm(b)
+        for a, b, tolerance in zip(ours, theirs, tolerances)
+    )
+
+
+def report(
+    best: dict[tuple[str, str], Row], names: list[str], frameworks: list[str], args: argparse.Namespace
+) -> bool:
+    subject, *peers = frameworks
+    print(f"{'microseconds a step':26}" + "".join(f"{f:>12}" for f in frameworks) + "    speed-up")
+    ratios = []
+    for name in names:
+        rows = [best.get((f, name), {"error": "the process died"}) for f in frameworks]
+        ours, timed_peers = rows[0], [row for row in rows[1:] if "time" in row]
+        if "error" in ours or not timed_peers:
+            verdict = ours.get("error", "no peer ran")
+        elif not agree(ours["sample"], timed_peers[0]["sample"]):
+            verdict = "WRONG RESULT"
+        else:
+            ratios.append(min(row["time"] for row in timed_peers) / ours["time"])
+            verdict = f"{ratios[-1]:.2f}x"
+        cells = "".join(f"{r['time'] * 1e6:12.0f}" if "time" in r else f"{'-':>12}" for r in rows)
+        print(f"{name:26}{cells}    {verdict}")
+    if len(ratios) < len(names):
+        print(f"{subject}: {len(names) - len(ratios)} of {len(names)} workloads failed")
+        return False
+    mean = statistics.geometric_mean(ratios)
+    print(f"{subject} over the best of {', '.join(peers)}: mean {mean:.2f}x, worst {min(ratios):.2f}x")
+    return mean >= args.at_least and min(ratios) >= args.each
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("select", nargs="*", help="groups (overhead, small, large, kernel) or workloads")
+    parser.add_argument("--frameworks", default="dygrad,torch,paddle", help="the subject, then its peers")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
+    parser.add_argument("--at-least", type=float, default=0.0)
+    parser.add_argument("--each", type=float, default=0.0)
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    names = [n for n, (group, _) in WORKLOADS.items() if not args.select or {n, group} & {*args.select}]
+    unknown = {*args.select} - {*WORKLOADS} - {group for group, _ in WORKLOADS.values()}
+    if unknown:
+        parser.error(f"nothing is called {sorted(unknown)}; workloads: {', '.join(WORKLOADS)}")
+    if args.worker:
+        measure(args.worker, names, args.threads, args.seconds)
+        return 0
+    frameworks = args.frameworks.split(",")
+    best: dict[tuple[str, str], Row] = {}
+    for _ in range(args.rounds):
+        for framework in frameworks:
+            for row in run_round(framework, names, args):
+                key = framework, row["name"]
+                if row.get("time", np.inf) <= best.get(key, {}).get("time", np.inf):
+                    best[key] = row
+    return 0 if report(best, names, frameworks, args) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

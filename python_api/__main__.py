@@ -1,0 +1,71 @@
+"""`python -m dygrad run script.py [args]` runs a Paddle script, unchanged, on dygrad."""
+
+import builtins
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType, TracebackType
+from typing import NoReturn
+
+from dygrad._paddle_alias import install_as_paddle
+
+__all__: list[str] = []
+
+_USAGE = """\
+usage: python -m dygrad run script.py [args]
+
+Runs the script as `python script.py [args]` would, except that `import paddle` gives dygrad."""
+
+
+def _main(arguments: list[str]) -> None:
+    if arguments[:1] in (["-h"], ["--help"]) or arguments[:2] in (["run", "-h"], ["run", "--help"]):
+        print(_USAGE)
+    elif len(arguments) < 2 or arguments[0] != "run":
+        _refuse(_USAGE)
+    else:
+        _run(arguments[1:])
+
+
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(2)
+
+
+def _run(argv: list[str]) -> None:
+    path = os.path.join(os.getcwd(), argv[0])
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        _refuse(f"python -m dygrad run: cannot open the script {path!r}: {error.strerror}")
+
+    install_as_paddle()
+    sys.argv = argv
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    # Unlike with runpy, the module stays in place after the script's last line, for threads and atexit.
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    vars(script).update(
+        __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path), __builtins__=builtins
+    )
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+    except BaseException as error:
+        if not isinstance(error, SystemExit):
+            _report_from(error.__traceback__ and error.__traceback__.tb_next)
+        raise  # the interpreter sets the exit status, and dies of SIGINT after Ctrl-C
+
+
+def _report_from(first_frame: TracebackType | None) -> None:
+    """Leave the launcher's frames out of the report of the exception that is on its way up."""
+    report = sys.excepthook
+
+    def report_trimmed(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        sys.excepthook = report
+        report(kind, error.with_traceback(first_frame), first_frame)
+
+    sys.excepthook = report_trimmed
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])
