@@ -1,0 +1,384 @@
+"""Random programs of views, in-place writes, indexing, broadcasting and reuse.
+
+Each step is a line of dygrad code and the NumPy line that means the same. The generator runs the NumPy lines
+as it goes, so it knows every shape, and which variables share memory.
+"""
+
+import math
+import random
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LARGEST_VALUE = 20.0  # Finite differences of sin lose their accuracy far beyond this.
+LARGEST_SIZE = 150
+# How often a write may go where it can cause a documented error.
+SAVED_RISK, WINDOWS_RISK = 0.02, 0.3
+
+NUMPY_NAMES = {
+    "np": np,
+    "to_tensor": np.array,
+    "sin": np.sin,
+    "tanh": np.tanh,
+    "where": np.where,
+    "concat": np.concatenate,
+    "fresh": lambda value: np.array(value, order="C"),
+    "windows": np.lib.stride_tricks.sliding_window_view,
+}
+DYGRAD_IMPORTS = "from dygrad import concat, grad, sin, tanh, to_tensor, where"
+
+
+@dataclass
+class Program:
+    leaves: dict = field(default_factory=dict)  # name -> array
+    dygrad_lines: list = field(default_factory=list)
+    numpy_lines: list = field(default_factory=list)
+    kinds: list = field(default_factory=list)
+    variables: list = field(default_factory=list)
+    scored: list = field(default_factory=list)  # the variables that the loss reads
+    writes_saved_memory: bool = False  # Backward may then refuse.
+    writes_through_windows: bool = False  # The write may then be refused,
+    writes_overlapping_memory: bool = False  # and here it must be.
+
+
+@dataclass
+class Memory:
+    is_leaf: bool = False
+    is_saved: bool = False
+
+
+def spell(key):
+    def part(item):
+        if not isinstance(item, slice):
+            return "..." if item is Ellipsis else str(item)
+        bounds = [item.start, item.stop] + [item.step] * (item.step not in (None, 1))
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+
+    return "[" + (", ".join(map(part, key)) or "...") + "]"
+
+
+def overlaps_itself(array):
+    offsets = np.tensordot(np.array(array.strides, np.int64), np.indices(array.shape), 1)
+    return np.unique(offsets).size < array.size
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.program = Program()
+        self.arrays = dict(NUMPY_NAMES)
+        self.memory = {}  # variable -> Memory, one object for all that alias
+        self.windowed = set()  # the variables that look through unfold
+
+    def generate(self):
+        for number in range(self.random.randint(1, 3)):
+            name = f"x{number}"
+            self.program.leaves[name] = self.values(self.shape())
+            self.arrays[name] = self.program.leaves[name].copy()
+            self.memory[name] = Memory(is_leaf=True)
+        self.define("x0 * 1.5")
+        steps = {
+            self.constant: 2,
+            self.subscript: 5,
+            self.reshape: 2,
+            self.transpose: 2,
+            self.unbind: 1,
+            self.unfold: 1.5,
+            self.linear: 3,
+            self.nonlinear: 2,
+            self.gather: 1.5,
+            self.update: 5,
+            self.assign: 4,
+            self.assign_advanced: 3,
+            self.reshape_in_place: 0.5,
+        }
+        for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(4, 16)):
+            length = len(self.program.dygrad_lines)
+            step()
+            self.program.kinds += [step.__name__] * (len(self.program.dygrad_lines) > length)
+            if self.program.writes_overlapping_memory:
+                break
+        names = self.program.variables = list(self.memory)
+        self.program.scored = self.random.sample(names, self.random.randint(1, len(names)))
+        return self.program
+
+    def largest_value(self):
+        return max(np.abs(self.arrays[name]).max(initial=0) for name in self.memory)
+
+    # Ingredients
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def shape(self):
+        return tuple(self.random.randint(1, 4) for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 3])))
+
+    def values(self, shape):
+        return np.reshape([round(self.random.uniform(-1.2, 1.2), 2) for _ in range(math.prod(shape))], shape)
+
+    def mask(self, shape):
+        return np.reshape([self.chance(0.5) for _ in range(math.prod(shape))], shape)
+
+    def pick(self, condition=lambda array: True, names=None):
+        """A variable and its array, or (None, None). Recent ones are likelier, which makes chains."""
+        names = [name for name in (self.memory if names is None else names) if condition(self.arrays[name])]
+        if not names:
+            return None, None
+        (name,) = self.random.choices(names, range(1, len(names) + 1))
+        return name, self.arrays[name]
+
+    def pick_target(self, condition=lambda array: True):
+        names = [name for name, memory in self.memory.items() if not memory.is_leaf]
+        if not self.chance(SAVED_RISK):
+            names = [name for name in names if not self.memory[name].is_saved]
+        if not self.chance(WINDOWS_RISK):
+            names = [name for name in names if name not in self.windowed]
+        return self.pick(condition, names)
+
+    def span(self, size, length):
+        """A slice that takes `length` of `size` elements, with any step that fits."""
+        step = self.random.choice([step for step in (1, 1, 2, 3) if (length - 1) * step < size])
+        first = self.random.randint(0, size - 1 - (length - 1) * step)
+        last = first + (length - 1) * step
+        if self.chance(0.3):
+            return slice(last, first - 1 if first else None, -step)
+        return slice(first or None, last + 1, step)
+
+    def basic_key(self, shape):
+        key = []
+        for size in shape[: self.random.randint(min(1, len(shape)), len(shape))]:
+            if self.chance(0.08):
+                key.append(None)
+            if size == 0 or self.chance(0.02):
+                key.append(slice(0, 0))
+            elif self.chance(0.25):
+                key.append(self.random.randrange(-size, size))
+            else:
+                key.append(self.span(size, self.random.randint(1, size)))
+        return (*key, ...) if self.chance(0.1) else tuple(key)
+
+    def advanced_key(self, shape):
+        """Source text for a key with masks or index arrays, which may repeat an index."""
+        if self.chance(0.35):
+            start = self.random.randrange(len(shape))
+            mask = self.mask(shape[start : self.random.randint(start + 1, len(shape))])
+            return spell([slice(None)] * start + [f"to_tensor({mask.tolist()})"])
+        count, key = self.random.randint(1, 4), []
+        indexed = self.random.sample(range(len(shape)), self.random.randint(1, min(2, len(shape))))
+        for axis, size in enumerate(shape):
+            if axis in indexed:
+                indices = [self.random.randrange(-size, size) for _ in range(count)]
+                key.append(f"to_tensor({[[i] for i in indices] if self.chance(0.15) else indices})")
+            elif self.chance(0.2):
+                key.append(self.random.randrange(size))
+            else:
+                key.append(self.span(size, self.random.randint(1, size)))
+        return spell(key)
+
+    def operand(self, shape, near=None):
+        """A variable and an expression of it that broadcasts to `shape`. Often it aliases `near`."""
+        aliases = [name for name in self.memory if self.memory[name] is self.memory.get(near)]
+        name, array = self.pick(lambda array: array.size, aliases if self.chance(0.35) else None)
+        if name is None:
+            name, array = self.pick(lambda array: array.size)
+        extra = max(0, array.ndim - len(shape))
+        wanted = shape[len(shape) - array.ndim + extra :]
+        if array.shape == wanted and self.chance(0.6):
+            return name, name
+        key = [self.random.randrange(size) for size in array.shape[:extra]]
+        for size, length in zip(array.shape[extra:], wanted, strict=True):
+            key.append(self.span(size, length if 0 < length <= size and self.chance(0.85) else 1))
+        return name, name + spell(key)
+
+    def emit(self, dygrad_line, numpy_line):
+        self.program.dygrad_lines.append(dygrad_line)
+        self.program.numpy_lines.append(numpy_line)
+        exec(numpy_line, self.arrays)
+        if self.largest_value() > LARGEST_VALUE:
+            raise OverflowError
+
+    def new_name(self):
+        return f"v{len(self.memory)}"
+
+    def define(self, expression, numpy_expression=None):
+        """A variable with memory of its own."""
+        name = self.new_name()
+        self.emit(f"{name} = {expression}", f"{name} = fresh({numpy_expression or expression})")
+        self.memory[name] = Memory()
+        return name
+
+    def define_view(self, source, expression, numpy_expression=None):
+        name = self.new_name()
+        self.emit(f"{name} = {expression}", f"{name} = {numpy_expression or expression}")
+        self.alias(name, source)
+        return name
+
+    def alias(self, name, source):
+        self.memory[name] = self.memory[source]
+        if source in self.windowed:
+            self.windowed.add(name)
+
+    def save(self, *names):
+        for name in names:
+            self.memory[name].is_saved = True
+
+    def write(self, target, written, dygrad_line, numpy_line):
+        """`written` is the part of `target` that is known to be written."""
+        self.program.writes_saved_memory |= self.memory[target].is_saved
+        if target in self.windowed:
+            self.program.writes_through_windows = True
+            self.program.writes_overlapping_memory = overlaps_itself(written)
+        self.emit(dygrad_line, numpy_line)
+
+    # Steps
+
+    def constant(self):
+        self.define(f"to_tensor({self.values(self.shape()).tolist()}, 'float64')")
+
+    def subscript(self):
+        name, array = self.pick()
+        key = self.basic_key(array.shape)
+        # NumPy gives a 0-d view, instead of a scalar, only for a key with an ellipsis.
+        self.define_view(name, name + spell(key), name + spell(key if ... in key else (*key, ...)))
+
+    def factors(self, size):
+        shape = []
+        for _ in range(self.random.randint(0, 2)):
+            shape.append(self.random.choice([n for n in range(1, size + 1) if size % n == 0]))
+            size //= shape[-1]
+        return [*shape, -1 if self.chance(0.3) else size]
+
+    def reshape(self):
+        name, array = self.pick(lambda array: array.size)
+        shape = self.factors(array.size)
+        if np.may_share_memory(array.reshape(shape), array):
+            self.define_view(name, f"{name}.reshape({shape})")
+        else:
+            self.define(f"{name}.reshape({shape})")
+
+    def reshape_in_place(self):
+        name, array = self.pick_target(lambda array: array.size and array.flags.c_contiguous)
+        if name:
+            shape = self.factors(array.size)
+            self.emit(f"{name}.reshape_({shape})", f"{name} = {name}.reshape({shape})")
+
+    def transpose(self):
+        name, array = self.pick(lambda array: array.ndim > 1)
+        if name:
+            self.define_view(name, f"{name}.transpose({self.random.sample(range(array.ndim), array.ndim)})")
+
+    def unbind(self):
+        name, array = self.pick(lambda array: array.ndim and 0 < min(array.shape) <= max(array.shape) <= 4)
+        if name:
+            axis = self.random.randrange(array.ndim)
+            parts = [f"v{len(self.memory) + i}" for i in range(array.shape[axis])]
+            views = [name + spell([slice(None)] * axis + [i, ...]) for i in range(len(parts))]
+            self.emit(
+                f"[{', '.join(parts)}] = {name}.unbind({axis})", f"{', '.join(parts)} = {', '.join(views)}"
+            )
+            for part in parts:
+                self.alias(part, name)
+
+    def unfold(self):
+        name, array = self.pick(lambda array: 0 < array.ndim < 5 and 0 < array.size <= LARGEST_SIZE // 4)
+        if name:
+            axis = self.random.randrange(array.ndim)
+            size, step = self.random.randint(1, array.shape[axis]), self.random.randint(1, 2)
+            every = spell([slice(None)] * axis + [slice(None, None, step)])
+            windows = f"windows({name}, {size}, {axis}, writeable=True){every}"
+            view = self.define_view(name, f"{name}.unfold({axis}, {size}, {step})", windows)
+            if overlaps_itself(self.arrays[view]):
+                self.windowed.add(view)
+
+    def linear(self):
+        """An out-of-place op that saves no tensor for backward."""
+        name, array = self.pick(lambda array: array.size <= LARGEST_SIZE // 2)
+        other = self.operand(array.shape, name)[1]
+        choices = [(f"{name} + {other}",), (f"{other} - {name}",), (f"{name}.clone()", name)]
+        if array.ndim < 5:
+            shape = [2, *array.shape]
+            choices.append((f"{name}.expand({shape})", f"np.broadcast_to({name}, {shape})"))
+        if array.ndim and array.size:
+            axis = self.random.randrange(array.ndim)
+            choices += [
+                (f"{name}.sum({axis})",),
+                (f"concat([{name}, {name}[::-1]], {axis})",),
+                (f"where(to_tensor({self.mask(array.shape[-1:]).tolist()}), {name}, {other})",),
+            ]
+        self.define(*self.random.choice(choices))
+
+    def nonlinear(self):
+        name, array = self.pick()
+        kind = self.random.choice(["multiply", "multiply", "sin", "tanh", "matmul"])
+        if kind == "matmul" and array.ndim == 2:
+            self.define(f"{name} @ {name}.transpose([1, 0])")
+            self.save(name)
+        elif kind == "multiply":
+            source, other = self.operand(array.shape, name)
+            self.define(f"{name} * {other}")
+            self.save(name, source)
+        elif kind == "tanh":
+            self.save(self.define(f"tanh({name})"))
+        else:
+            self.define(f"sin({name})")
+            self.save(name)
+
+    def gather(self):
+        name, array = self.pick(lambda array: array.ndim and 0 < array.size <= LARGEST_SIZE // 4)
+        if name:
+            self.define(name + self.advanced_key(array.shape))
+
+    def update(self):
+        name, array = self.pick_target()
+        if name is None:
+            return
+        source, other = self.operand(array.shape, name)
+        number = round(self.random.uniform(-1.5, 1.5), 1)
+        method, value = self.random.choice(
+            [
+                (f"add_({other})", f"{name} + {other}"),
+                (f"subtract_({other})", f"{name} - {other}"),
+                (f"multiply_({other})", f"{name} * {other}"),
+                (f"multiply_({other})", f"{name} * {other}"),
+                (f"scale_({number}, 0.5)", f"{name} * {number} + 0.5"),
+                (f"fill_({number})", number),
+                ("sin_()", f"sin({name})"),
+                ("tanh_()", f"tanh({name})"),
+            ]
+        )
+        self.write(name, array, f"{name}.{method}", f"{name}[...] = {value}")
+        # An in-place op saves a copy of what it overwrites, but its other operand and its result as they are.
+        if method.startswith("multiply_") and self.memory[source] is not self.memory[name]:
+            self.save(source)
+        if method == "tanh_()":
+            self.save(name)
+
+    def store(self, name, key, written, shape):
+        value = (
+            str(round(self.random.uniform(-1, 1), 1)) if self.chance(0.15) else self.operand(shape, name)[1]
+        )
+        operator = "+=" if self.chance(0.2) else "="
+        self.write(name, written, f"{name}{key} {operator} {value}", f"{name}{key} {operator} fresh({value})")
+
+    def assign(self):
+        name, array = self.pick_target()
+        if name:
+            key = self.basic_key(array.shape)
+            written = array[key if ... in key else (*key, ...)]
+            self.store(name, spell(key), written, written.shape)
+
+    def assign_advanced(self):
+        name, array = self.pick_target(lambda array: array.ndim and array.size)
+        if name:
+            key = self.advanced_key(array.shape)
+            self.store(name, key, array, eval(name + key, self.arrays).shape)
+
+
+def generate(seed):
+    """The program of this seed. One whose values grow too large gives way to the next attempt."""
+    attempt = 0
+    while True:
+        try:
+            return Generator(f"{seed}.{attempt}").generate()
+        except OverflowError:
+            attempt += 1
