@@ -1,0 +1,58 @@
+/* One matrix product on the calling thread: c = alpha * a @ b + beta * addend.
+ *
+ * For any file that is compiled per ISA. A caller plans a product once, and may then run the plan on
+ * any block of its rows and columns, on any thread, and on other data with the same strides. An element
+ * gets the same bits whichever block it is in. */
+#ifndef DG_GEMM_H
+#define DG_GEMM_H
+
+#include "simd.h"
+
+/* The register tile: 6 x 16 floats with AVX2 and NEON, 6 x 64 with AVX-512. Blocks whose sides are
+ * multiples of it run fastest. */
+#define GEMM_TILE_ROWS 6
+#define GEMM_TILE_VECTORS (VEC_REGISTERS / 8)
+#define GEMM_TILE_BYTES (GEMM_TILE_VECTORS * VEC_BYTES)
+
+typedef struct {
+    char *data;
+    int64_t row, column; /* strides in elements, of any sign */
+} dg_matrix;
+
+typedef enum {
+    GEMM_TILED,  /* vectors run along the rows of c */
+    GEMM_DOTS,   /* vectors run along k: for a few rows of a, when the columns of b are contiguous */
+    GEMM_INTEGER
+} dg_gemm_method;
+
+typedef struct {
+    int dtype;       /* float32, float64, int32 or int64 */
+    int64_t m, n, k; /* a is m x k and b is k x n; none is 0 */
+    dg_matrix a, b;
+    dg_matrix c;      /* overlaps nothing, except that it may be the addend */
+    dg_matrix addend; /* data is NULL for none */
+    double alpha, beta;
+
+    /* Set by dg_gemm_plan. */
+    dg_gemm_method method;
+    int swapped;          /* the fields above now describe the transposed product: b' @ a' */
+    int pack_a, pack_b;   /* whether blocks are first copied into the order in which tiles read them */
+    int64_t depth, width; /* of a block of b */
+} dg_gemm;
+
+#define GEMM_NAME(name) GEMM_NAME_FOR(name, DG_ISA)
+#define GEMM_NAME_FOR(name, isa) GEMM_NAME_JOINED(name, isa)
+#define GEMM_NAME_JOINED(name, isa) name##_isa##isa
+#define dg_gemm_plan GEMM_NAME(dg_gemm_plan)
+#define dg_gemm_run GEMM_NAME(dg_gemm_run)
+
+void dg_gemm_plan(dg_gemm *product);
+
+/* Uses DG_SCRATCH_GEMM_TASK, and returns 0 if that cannot be had. After planning, m, n and k may shrink. */
+int dg_gemm_run(const dg_gemm *product);
+
+static inline int64_t gemm_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t gemm_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t gemm_ceil_div(int64_t a, int64_t b) { return a <= b ? 1 : (a - 1) / b + 1; }
+
+#endif

@@ -1,0 +1,120 @@
+/* The register-tiled micro-kernel. A template: define T, and TYPED(name) to add its suffix.
+ *
+ * Each element is one chain of multiply-adds in the order of k, then fma(beta, addend, alpha * sum), in
+ * a tile of any shape. So how a product is cut into tiles never changes a bit. */
+
+#define EACH_SUM UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++)
+
+/* A strip of tiles side by side. */
+typedef struct {
+    const T *a, *b, *addend;
+    T *c;
+    int64_t a_row, a_column;
+    int64_t b_row, b_tile; /* b is contiguous along a tile, and readable up to a whole vector */
+    int64_t c_row, c_column, addend_row, addend_column;
+    int64_t b_ahead;       /* how far ahead of each read b is prefetched */
+    int64_t depth;
+    T alpha, beta;
+    int scales;         /* alpha is not 1 */
+    int writes_vectors; /* c and the addend are contiguous along a row */
+} TYPED(strip);
+
+/* Writes `rows` x `columns` sums to c, from column `first`, for any strides and any width. */
+static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *strip, const T *sums,
+                                                        int64_t sums_row, int64_t rows, int64_t first,
+                                                        int64_t columns) {
+    const TYPED(strip) s = *strip;
+    for (int64_t j = 0; j < columns; j += LANES(T)) {
+        int64_t lanes = gemm_min(columns - j, LANES(T));
+        for (int64_t i = 0; i < rows; i++) {
+            VEC(T) value = v_load(sums + i * sums_row + j) * s.alpha;
+            if (s.addend) {
+                const T *from = s.addend + i * s.addend_row + (first + j) * s.addend_column;
+                VEC(T) addend = v_splat(T, *from);
+                if (s.addend_column == 1) addend = v_load_partial(from, lanes, 0);
+                else if (s.addend_column)
+                    for (int lane = 1; lane < lanes; lane++)
+                        addend = v_select(v_iota(T) == (T)lane, v_splat(T, from[lane * s.addend_column]),
+                                          addend);
+                value = v_fma(v_splat(T, s.beta), addend, value);
+            }
+            T *to = s.c + i * s.c_row + (first + j) * s.c_column;
+            if (s.c_column == 1) v_store_partial(to, value, lanes);
+            else
+                for (int lane = 0; lane < lanes; lane++) to[lane * s.c_column] = value[lane];
+        }
+    }
+}
+
+/* Computes columns [first, end) of a strip, reading b from the start. `rows` and `vectors` are constants,
+ * so that the sums stay in registers. */
+DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64_t end, int rows,
+                                     int vectors) {
+    const int width = vectors * LANES(T);
+    const T *tile = s->b;
+    do {
+        if (s->depth >= PREFETCH_DEPTH)
+            ROLLED for (int i = 0; i < rows; i++)
+                for (int j = 0; j < width; j += LINE_LANES)
+                    __builtin_prefetch(s->c + i * s->c_row + first + j);
+
+        VEC(T) sums[GEMM_TILE_ROWS][WIDEST_TILE];
+        EACH_SUM sums[i][j] = v_splat(T, 0);
+        const T *a = s->a, *b = tile;
+        const int64_t a_row = s->a_row, a_column = s->a_column, b_row = s->b_row, b_ahead = s->b_ahead;
+        int64_t left = s->depth;
+        do {
+            VEC(T) row[WIDEST_TILE];
+            if (vectors == GEMM_TILE_VECTORS)
+                UNROLLED for (int j = 0; j < width; j += LINE_LANES) __builtin_prefetch(b + b_ahead + j);
+            UNROLLED for (int j = 0; j < vectors; j++) row[j] = v_load(b + j * LANES(T));
+            EACH_SUM sums[i][j] = v_fma(v_splat(T, a[i * a_row]), row[j], sums[i][j]);
+            a += a_column;
+            b += b_row;
+        } while (--left);
+
+        if (__builtin_expect(end - first < width || !s->writes_vectors, 0)) {
+            T spilled[GEMM_TILE_ROWS * GEMM_TILE_VECTORS * LANES(T)];
+            EACH_SUM v_store(spilled + i * width + j * LANES(T), sums[i][j]);
+            TYPED(write_sums)(s, spilled, width, rows, first, gemm_min(end - first, width));
+        } else {
+            if (__builtin_expect(s->scales, 0)) EACH_SUM sums[i][j] *= s->alpha;
+            if (s->addend) {
+                const T *addend = s->addend + first;
+                const VEC(T) beta = v_splat(T, s->beta);
+                const int64_t addend_row = s->addend_row;
+                EACH_SUM sums[i][j] = v_fma(beta, v_load(addend + i * addend_row + j * LANES(T)), sums[i][j]);
+            }
+            T *c = s->c + first;
+            const int64_t c_row = s->c_row;
+            EACH_SUM v_store(c + i * c_row + j * LANES(T), sums[i][j]);
+        }
+        tile += vectors > GEMM_TILE_VECTORS ? width : s->b_tile;
+    } while ((first += width) < end);
+}
+
+/* With one or two rows, a tile needs more vectors to have enough independent sums. */
+#if GEMM_TILE_VECTORS == 2
+#define TILE_SHAPES(X) X(1, 8) X(1, 4) X(2, 4) TILE_HEIGHTS(X, 1) TILE_HEIGHTS(X, 2)
+#else
+#define TILE_SHAPES(X) X(1, 8) TILE_HEIGHTS(X, 1) TILE_HEIGHTS(X, 2) TILE_HEIGHTS(X, 3) TILE_HEIGHTS(X, 4)
+#endif
+#define TILE_HEIGHTS(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define TILE_FUNCTION(rows, vectors)                                                                  \
+    static void TYPED(tiles_##rows##x##vectors)(const TYPED(strip) *s, int64_t first, int64_t end) { \
+        TYPED(multiply_tiles)(s, first, end, rows, vectors);                                          \
+    }
+#define TILE_ENTRY(rows, vectors) [rows - 1][vectors - 1] = TYPED(tiles_##rows##x##vectors),
+
+TILE_SHAPES(TILE_FUNCTION)
+
+/* By rows - 1 and vectors - 1. Tiles wider than GEMM_TILE_VECTORS need b unpacked. */
+static void (*const TYPED(tiles)[GEMM_TILE_ROWS][WIDEST_TILE])(const TYPED(strip) *, int64_t, int64_t) = {
+    TILE_SHAPES(TILE_ENTRY)};
+
+#undef EACH_SUM
+#undef TILE_SHAPES
+#undef TILE_HEIGHTS
+#undef TILE_FUNCTION
+#undef TILE_ENTRY

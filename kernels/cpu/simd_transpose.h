@@ -1,0 +1,62 @@
+/* The shuffles behind transposing. They act on each 16-byte piece of a vector, where they are cheapest. */
+#ifndef DG_SIMD_TRANSPOSE_H
+#define DG_SIMD_TRANSPOSE_H
+
+#include "simd.h"
+
+#define PIECE_LANES(T) ((int)(16 / sizeof(T)))
+
+/* A vector whose pieces lie `stride` elements apart. */
+#define v_load_pieces(p, stride) \
+    ((VEC(__typeof__(*(p))))v_load_pieces_at((const char *)(p), (stride) * (int64_t)sizeof *(p)))
+
+/* v[0 .. PIECE_LANES) holds a square in each piece. Transposes those squares in place. */
+#define v_transpose_pieces(v) BY_FLOAT(v_transpose_pieces, *(v))(v)
+
+/* Stops GCC from loading a vector again for each use of it. */
+#ifdef __x86_64__
+#define IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define IN_REGISTER(v) (void)(v)
+#endif
+
+DG_INLINE vf32 v_load_pieces_at(const char *p, int64_t bytes) {
+#if VEC_BYTES == 64
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps((const float *)p));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + bytes)), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + 2 * bytes)), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + 3 * bytes)), 3);
+#elif VEC_BYTES == 32
+    __m256 v = _mm256_castps128_ps256(_mm_loadu_ps((const float *)p));
+    return _mm256_insertf128_ps(v, _mm_loadu_ps((const float *)(p + bytes)), 1);
+#else
+    (void)bytes;
+    vf32 v;
+    memcpy(&v, p, sizeof v);
+    return v;
+#endif
+}
+
+#ifdef __x86_64__
+#define VEC_ZIP(half, arm_half, S, suffix, N, a, b) VEC_X86(unpack##half##_##suffix)(a, b)
+#else
+#define VEC_ZIP(half, arm_half, S, suffix, N, a, b) (v##S) vzip##arm_half##q_##S((N)(a), (N)(b))
+#endif
+
+DG_INLINE void v_transpose_pieces_f32(vf32 *v) {
+    for (int round = 0; round < 2; round++) {
+        vf32 a = v[0], b = v[1], c = v[2], d = v[3];
+        v[0] = VEC_ZIP(lo, 1, f32, ps, float32x4_t, a, c);
+        v[1] = VEC_ZIP(hi, 2, f32, ps, float32x4_t, a, c);
+        v[2] = VEC_ZIP(lo, 1, f32, ps, float32x4_t, b, d);
+        v[3] = VEC_ZIP(hi, 2, f32, ps, float32x4_t, b, d);
+    }
+}
+
+DG_INLINE void v_transpose_pieces_f64(vf64 *v) {
+    vf64 a = v[0], b = v[1];
+    v[0] = VEC_ZIP(lo, 1, f64, pd, float64x2_t, a, b);
+    v[1] = VEC_ZIP(hi, 2, f64, pd, float64x2_t, a, b);
+}
+
+#endif
