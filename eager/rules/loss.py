@@ -1,0 +1,33 @@
+"""Gradients of the fused losses."""
+
+from dygrad.eager.rule import rule
+from dygrad.kernels.ops import loss as ops
+from dygrad.kernels.ops import loss_grad as grads
+
+rule(
+    ops.cross_entropy,
+    x=lambda g, x, label, axis, ignore_index, reduction: grads.cross_entropy_grad(
+        g, x, label, axis, ignore_index, reduction
+    ),
+    label=None,
+)
+rule(
+    ops.squared_error,
+    x=lambda g, x, y: grads.squared_error_grad(g, x, y),
+    y=lambda g, x, y: grads.squared_error_grad(g, y, x),
+)
+rule(
+    ops.huber,
+    x=lambda g, x, y, delta: grads.huber_grad(g, x, y, delta),
+    y=lambda g, x, y, delta: grads.huber_grad(g, y, x, delta),
+)
+rule(
+    ops.binary_cross_entropy,
+    x=lambda g, x, y: grads.binary_cross_entropy_grad(g, x, y),
+    y=lambda g, x: g * (ops.binary_cross_entropy(x, 1.0) - ops.binary_cross_entropy(x, 0.0)),
+)
+rule(
+    ops.sigmoid_cross_entropy,
+    x=lambda g, x, y: grads.sigmoid_cross_entropy_grad(g, x, y),
+    y=lambda g, x: -g * x,
+)

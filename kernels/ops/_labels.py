@@ -1,0 +1,54 @@
+"""Class labels, for the losses that take them."""
+
+import math
+
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.view import reshape
+
+
+def check_label_shape(op: str, shape: Shape, label_shape: Shape, axis: int) -> None:
+    """There is one label for each line along `axis`, which the labels lack or have with size 1."""
+    if not shape:
+        raise InvalidArgumentError(f"{op}: input needs an axis of classes, but it is 0-d.")
+    before, after = shape[:axis], shape[axis + 1 :]
+    if label_shape != before + after and label_shape != (*before, 1, *after):
+        hint = " For probabilities, use cross_entropy with soft_label=True." if label_shape == shape else ""
+        raise InvalidArgumentError(
+            f"{op}: for an input of shape {list(shape)} with classes on axis {axis}, label must be "
+            f"{[*before, *after]} or {[*before, 1, *after]}, but it is {list(label_shape)}.{hint}"
+        )
+
+
+def checked_labels(op: str, label: Tensor, classes: int, ignore_index: int) -> tuple[Tensor, Tensor]:
+    """The labels as int64 with class 0 for the ignored ones, and a mask of those that count."""
+    wide = label if label.dtype is int64 else cast(label, int64)
+    counted = wide != ignore_index
+    # take checks the range on the device. It would read a negative label from the end.
+    index = where(counted, where(wide < 0, classes, wide), 0)
+    try:
+        index = take(arange(classes, int64, label._device), reshape(index, (label._numel,)), 0)
+    except OutOfRangeError:
+        raise OutOfRangeError(
+            f"{op}: a label is out of range. Each must be in [0, {classes}), "
+            f"or equal ignore_index, which is {ignore_index}."
+        ) from None
+    return reshape(index, label._shape), counted
+
+
+def pick(x: Tensor, label: Tensor, axis: int) -> Tensor:
+    """The entry that each checked label names in its line along `axis`, in the labels' shape."""
+    shape = x._shape
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    index = reshape(label, (outer, inner)) + reshape(
+        arange(outer, int64, x._device) * shape[axis], (outer, 1)
+    )
+    if inner != 1:
+        index = index * inner + arange(inner, int64, x._device)
+    return reshape(take(reshape(x, (x._numel,)), reshape(index, (label._numel,)), 0), label._shape)

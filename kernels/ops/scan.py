@@ -1,0 +1,33 @@
+"""Running sums and products along one axis."""
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import FLOATS, DType, int64
+from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape, along
+from dygrad.kernels.ops.copy import concat
+
+
+def _scan(name: str, x: Tensor, axis: int) -> tuple[Shape, DType]:
+    parse_axis(axis, x.ndim, name)
+    return x._shape, x.dtype
+
+
+def _cumprod(x: Tensor, axis: int) -> Tensor:
+    """Each round doubles the number of factors that an element holds."""
+    reach = 1
+    while x.ndim and reach < x._shape[axis]:
+        x = concat(along(x, axis, 0, reach), along(x, axis, reach) * along(x, axis, 0, -reach), axis)
+        reach *= 2
+    return x
+
+
+cumsum = general("cumsum", "x", "axis", (int64, *FLOATS), infer=lambda x, axis: _scan("cumsum", x, axis))
+cumprod = general(
+    "cumprod",
+    "x",
+    "axis",
+    (int64, *FLOATS),
+    infer=lambda x, axis: _scan("cumprod", x, axis),
+    composite=_cumprod,
+)

@@ -1,0 +1,81 @@
+"""Gradients of the softmax family. Their composites give the higher orders."""
+
+import math
+from functools import partial
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape, reduced_shape
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import exp
+from dygrad.kernels.ops.reduction import sum
+from dygrad.kernels.ops.softmax import softmax
+from dygrad.kernels.ops.view import reshape
+
+
+def check_seed(name: str, g: Tensor, shape: Shape, dtype: DType) -> None:
+    if g._shape != shape or g.dtype is not dtype:
+        raise InvalidArgumentError(
+            f"{name}: g must be {dtype.name} of shape {list(shape)}, "
+            f"but it is {g.dtype.name} of shape {g.shape}."
+        )
+
+
+def _like_result(name: str, g: Tensor, out: Tensor, axis: int) -> tuple[Shape, DType]:
+    shape, dtype = out._shape, out.dtype
+    parse_axis(axis, len(shape), name)
+    check_seed(name, g, shape, dtype)
+    return shape, dtype
+
+
+def _like_input(g: Tensor, x: Tensor, axis: int) -> tuple[Shape, DType]:
+    axes = (parse_axis(axis, x.ndim, "logsumexp_grad"),)
+    check_seed("logsumexp_grad", g, reduced_shape(x._shape, axes, g.ndim == x.ndim), x.dtype)
+    return x._shape, x.dtype
+
+
+def _unless_unused(value: Tensor, seed: Tensor, instead: float) -> Tensor:
+    """A fully masked line is all NaN, and must still give zeros where its seed is zero."""
+    return where((value != value) & (seed == 0), instead, value)
+
+
+def _softmax_grad(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    probability = _unless_unused(out, g, 0.0)
+    return probability * (g - sum(g * probability, axis, True))
+
+
+def _log_softmax_grad(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    total = sum(g, axis, True)
+    return g - exp(_unless_unused(out, total, -math.inf)) * total
+
+
+def _logsumexp_grad(g: Tensor, x: Tensor, axis: int) -> Tensor:
+    g = reshape(g, reduced_shape(x._shape, (parse_axis(axis, x.ndim, "logsumexp_grad"),), True))
+    masked = x == -math.inf
+    return where(masked, 0.0, g * where(masked, 0.0, _unless_unused(softmax(x, axis), g, 0.0)))
+
+
+softmax_grad = general(
+    "softmax_grad",
+    "g, out",
+    "axis",
+    FLOATS,
+    infer=partial(_like_result, "softmax_grad"),
+    composite=_softmax_grad,
+    outputs="x_grad",
+)
+log_softmax_grad = general(
+    "log_softmax_grad",
+    "g, out",
+    "axis",
+    FLOATS,
+    infer=partial(_like_result, "log_softmax_grad"),
+    composite=_log_softmax_grad,
+    outputs="x_grad",
+)
+logsumexp_grad = general(
+    "logsumexp_grad", "g, x", "axis", FLOATS, infer=_like_input, composite=_logsumexp_grad
+)

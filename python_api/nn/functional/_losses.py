@@ -1,0 +1,177 @@
+"""What the loss functions share: argument checks, reductions, and cross-entropy beyond the fused op."""
+
+import math
+import numbers
+
+from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32, float64, int32, int64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import broadcast_shapes
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops._axes import reduced_shape, widen
+from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.loss import mean_divisor
+from dygrad.kernels.ops.math import log
+from dygrad.kernels.ops.reduction import mean, sum
+from dygrad.kernels.ops.softmax import log_softmax
+from dygrad.kernels.ops.view import reshape
+
+REDUCTIONS = ("none", "mean", "sum")  # In the order of the cross_entropy op's codes.
+
+
+def check_reduction(op: str, reduction: str, allowed: tuple[str, ...] = REDUCTIONS) -> str:
+    if not isinstance(reduction, str) or reduction not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise InvalidArgumentError(f"{op}: reduction must be one of {listed}, but it is {reduction!r}.")
+    return reduction
+
+
+def check_number(op: str, arg: str, value: float, low: float = -math.inf, high: float = math.inf) -> float:
+    if not isinstance(value, (float, int, numbers.Real)):
+        raise InvalidTypeError(f"{op}: {arg} must be a number, but it is a {type(value).__name__}.")
+    if not low <= value <= high:
+        raise InvalidArgumentError(f"{op}: {arg} must be in [{low}, {high}], but it is {value}.")
+    return float(value)
+
+
+def as_type(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else cast(x, dtype)
+
+
+def operands(
+    op: str, x: Tensor, y: Tensor, same_shape: bool = False, names: tuple[str, str] = ("input", "label")
+) -> tuple[Tensor, Tensor, DType]:
+    """Both tensors in the dtype that the loss is computed in, and the dtype of the result."""
+    dtype = require_tensor(x, op, names[0]).dtype
+    if x._shape != require_tensor(y, op, names[1])._shape:
+        if same_shape:
+            raise InvalidArgumentError(
+                f"{op}: {names[0]} and {names[1]} must have the same shape, "
+                f"but they are {x.shape} and {y.shape}."
+            )
+        broadcast_shapes(op, x._shape, y._shape)
+    if y.dtype is dtype and (dtype is float32 or dtype is float64):
+        return x, y, dtype
+    dtype = promote(dtype, y.dtype)
+    if dtype.is_complex:
+        raise InvalidTypeError(f"{op}: {names[0]} and {names[1]} must be real, but one is complex.")
+    if not dtype.is_floating_point:
+        dtype = default_dtype()
+    wide = float64 if dtype is float64 else float32
+    return as_type(x, wide), as_type(y, wide), dtype
+
+
+def factor(op: str, arg: str, weight: Tensor, x: Tensor) -> Tensor:
+    """A weight in x's dtype, which must broadcast to x's shape."""
+    if broadcast_shapes(op, require_tensor(weight, op, arg)._shape, x._shape) != x._shape:
+        raise InvalidArgumentError(f"{op}: {arg} must broadcast to {x.shape}, but it is {weight.shape}.")
+    return as_type(weight, x.dtype)
+
+
+def reduce_losses(op: str, losses: Tensor, reduction: str, dtype: DType) -> Tensor:
+    if reduction == "mean":
+        losses = mean(losses, None, False)
+    elif check_reduction(op, reduction) == "sum":
+        losses = sum(losses, None, False)
+    return losses if losses.dtype is dtype else cast(losses, dtype)
+
+
+def class_labels(op: str, label: Tensor) -> Tensor:
+    """Labels as int32 or int64. Floats are taken when they are whole numbers."""
+    dtype = require_tensor(label, op, "label").dtype
+    if dtype is int64 or dtype is int32:
+        return label
+    whole = cast(label, int64)
+    if not dtype.is_integer and dtype is not bool_ and sum(whole != label, None, False).item():
+        raise InvalidArgumentError(
+            f"{op}: label must hold whole class numbers, but some of its values are not. "
+            "For probabilities, use cross_entropy with soft_label=True."
+        )
+    return whole
+
+
+def scores(op: str, input: Tensor) -> Tensor:
+    """The input of a classification loss, in the dtype that the loss is computed in."""
+    if not require_tensor(input, op, "input").dtype.is_floating_point:
+        raise InvalidTypeError(f"{op}: input must have a floating dtype, but it is {input.dtype.name}.")
+    if input.ndim == 0:
+        raise InvalidArgumentError(f"{op}: input needs an axis of classes, but it is 0-d.")
+    return widen(input)
+
+
+def _class_weights(op: str, weight: Tensor, x: Tensor, axis: int) -> Tensor:
+    if require_tensor(weight, op, "weight")._shape != (x._shape[axis],):
+        raise InvalidArgumentError(
+            f"{op}: weight must have one entry for each class, [{x._shape[axis]}], but it is {weight.shape}."
+        )
+    return as_type(weight, x.dtype)
+
+
+def hard_label_losses(
+    op: str,
+    x: Tensor,
+    label: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    axis: int,
+    are_logarithms: bool = True,
+    smoothing: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """The weighted loss of each label, given probabilities or their logarithms; and each label's weight."""
+    check_label_shape(op, x._shape, require_tensor(label, op, "label")._shape, axis)
+    label, counted = checked_labels(op, class_labels(op, label), x._shape[axis], ignore_index)
+    if smoothing and not are_logarithms:
+        x = log(where(reshape(counted, reduced_shape(x._shape, (axis,), True)), x, 1.0))
+        are_logarithms = True
+    picked = pick(x, label, axis)
+    if not are_logarithms:
+        picked = log(where(counted, picked, 1.0))
+    if smoothing:
+        picked = _smooth(picked, mean(x, axis, label.ndim == x.ndim), smoothing)
+    losses = where(counted, 0.0 - picked, 0.0)
+    if weight is None:
+        return losses, counted
+    weight = _class_weights(op, weight, x, axis)
+    weights = reshape(take(weight, reshape(label, (label._numel,)), 0), label._shape)
+    if smoothing:
+        weights = _smooth(weights, mean(weight, None, False), smoothing)
+    weights = where(counted, weights, 0.0)
+    return losses * weights, weights
+
+
+def _smooth(own: Tensor, uniform: Tensor | float, smoothing: float) -> Tensor:
+    return own * (1 - smoothing) + uniform * smoothing
+
+
+def soft_label_losses(
+    op: str, x: Tensor, label: Tensor, weight: Tensor | None, axis: int, use_softmax: bool, smoothing: float
+) -> tuple[Tensor, Tensor | None]:
+    """The weighted loss of each line, keeping `axis`; and each line's weight, which is its expected one."""
+    if label._shape != x._shape:
+        raise InvalidArgumentError(
+            f"{op}: a soft label must have the input's shape, {x.shape}, but it is {label.shape}."
+        )
+    label = as_type(label, x.dtype)
+    if smoothing and x._numel:
+        label = _smooth(label, 1 / x._shape[axis], smoothing)
+    # An impossible class that the label also rules out adds 0, not 0 * -inf.
+    if use_softmax:
+        logarithms = log_softmax(x, axis)
+        logarithms = where((label == 0) & (logarithms == -math.inf), 0.0, logarithms)
+    else:
+        logarithms = log(where((label == 0) & (x == 0), 1.0, x))
+    losses = 0.0 - sum(label * logarithms, axis, True)
+    if weight is None:
+        return losses, None
+    weight = reshape(_class_weights(op, weight, x, axis), (x._shape[axis],) + (1,) * (x.ndim - 1 - axis))
+    weights = sum(label * weight, axis, True)
+    return losses * weights, weights
+
+
+def reduce_weighted(op: str, losses: Tensor, weights: Tensor | None, reduction: str, dtype: DType) -> Tensor:
+    """As reduce_losses, but the mean divides by the total weight."""
+    if weights is None or reduction != "mean":
+        return reduce_losses(op, losses, reduction, dtype)
+    return as_type(sum(losses, None, False) / mean_divisor(weights, losses.dtype), dtype)

@@ -1,0 +1,266 @@
+"""Loss functions. `reduction` is "mean", "sum", or "none" for the loss of each element."""
+
+import math
+
+from dygrad._api import api
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_axis, parse_int
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import loss as ops
+from dygrad.kernels.ops._axes import reduced_shape
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import exp, log
+from dygrad.kernels.ops.reduction import sum
+from dygrad.kernels.ops.softmax import log_softmax, softmax
+from dygrad.kernels.ops.view import reshape
+from dygrad.nn.functional._losses import (
+    REDUCTIONS,
+    as_type,
+    check_number,
+    check_reduction,
+    class_labels,
+    factor,
+    hard_label_losses,
+    operands,
+    reduce_losses,
+    reduce_weighted,
+    scores,
+    soft_label_losses,
+)
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "kl_div",
+    "l1_loss",
+    "log_loss",
+    "margin_ranking_loss",
+    "mse_loss",
+    "nll_loss",
+    "smooth_l1_loss",
+    "softmax_with_cross_entropy",
+    "square_error_cost",
+]
+
+
+@api()
+def cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+    name: str | None = None,
+) -> Tensor:
+    """The cross-entropy between the labels and softmax(input), with the classes along `axis`.
+
+    label: class numbers, in the input's shape without `axis` or with size 1 there. With `soft_label`, a
+        distribution in the input's shape.
+    weight: one for each class. A line is weighted by the expected weight of its label, and the mean divides
+        by the total weight.
+    ignore_index: a class number that adds no loss, gradient or weight. If all are ignored the mean is 0.
+    use_softmax: False if the input already holds probabilities.
+    label_smoothing: the share of each label that is spread evenly over the classes. When it is set, the
+        label's shape and dtype say whether it is soft.
+
+    Unreduced losses have the label's shape. With soft labels or smoothing, they have size 1 on `axis`.
+    """
+    op = "cross_entropy"
+    code = ops.MEAN if reduction == "mean" else REDUCTIONS.index(check_reduction(op, reduction))
+    if weight is None and use_softmax and not soft_label and label_smoothing == 0:
+        if require_tensor(label, op, "label").dtype is not int64:
+            label = class_labels(op, label)
+        return ops.cross_entropy(input, label, axis, ignore_index, code)
+
+    x = scores(op, input)
+    axis, ignore_index = parse_axis(axis, x.ndim, op), parse_int(ignore_index, op, "ignore_index")
+    smoothing = check_number(op, "label_smoothing", label_smoothing, 0, 1)
+    require_tensor(label, op, "label")
+    if smoothing:
+        soft_label = label._shape == x._shape and label.dtype.is_floating_point
+    if soft_label:
+        losses, weights = soft_label_losses(op, x, label, weight, axis, use_softmax, smoothing)
+    else:
+        x = log_softmax(x, axis) if use_softmax else x
+        losses, weights = hard_label_losses(op, x, label, weight, ignore_index, axis, use_softmax, smoothing)
+        if smoothing and reduction == "none":
+            losses = reshape(losses, reduced_shape(x._shape, (axis,), True))
+    return reduce_weighted(op, losses, weights, reduction, input.dtype)
+
+
+@api()
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """The unreduced `cross_entropy`, and with `return_softmax` the softmax. Both modes are stable."""
+    losses = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    return (losses, softmax(logits, axis)) if return_softmax else losses
+
+
+@api()
+def nll_loss(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """Minus the log-probability of each label. The input is [N, C, ...], and the label [N, ...].
+
+    `weight` and `ignore_index` are as in `cross_entropy`.
+    """
+    op = "nll_loss"
+    x = scores(op, input)
+    if x.ndim < 2:
+        raise InvalidArgumentError(f"{op}: input must be [N, C, ...], but it is {x.shape}.")
+    losses, weights = hard_label_losses(op, x, label, weight, parse_int(ignore_index, op, "ignore_index"), 1)
+    if losses.ndim == x.ndim:
+        losses = reshape(losses, reduced_shape(x._shape, (1,), False))
+    return reduce_weighted(op, losses, weights, reduction, input.dtype)
+
+
+@api()
+def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+    """(input - label) ** 2, with broadcasting."""
+    x, y, dtype = operands("mse_loss", input, label)
+    return reduce_losses("mse_loss", ops.squared_error(x, y), reduction, dtype)
+
+
+@api()
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    """The unreduced `mse_loss`."""
+    x, y, dtype = operands("square_error_cost", input, label)
+    return as_type(ops.squared_error(x, y), dtype)
+
+
+@api()
+def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
+    """abs(input - label), with broadcasting."""
+    x, y, dtype = operands("l1_loss", input, label)
+    return reduce_losses("l1_loss", abs(x - y), reduction, dtype)
+
+
+@api()
+def smooth_l1_loss(
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    is_huber: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """The Huber loss: half the squared error up to `delta`, and a line of slope `delta` beyond.
+
+    With `is_huber=False` it is divided by `delta`, so that the slope is 1, and `delta=0` gives `l1_loss`.
+    """
+    op = "smooth_l1_loss"
+    x, y, dtype = operands(op, input, label, same_shape=True)
+    delta = check_number(op, "delta", delta, 0)
+    if not is_huber and delta == 0:
+        return reduce_losses(op, abs(x - y), reduction, dtype)
+    losses = ops.huber(x, y, delta)
+    return reduce_losses(op, losses if is_huber else losses / delta, reduction, dtype)
+
+
+@api()
+def binary_cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """-label * log(input) - (1 - label) * log(1 - input), times `weight`. Each logarithm stops at -100."""
+    op = "binary_cross_entropy"
+    x, y, dtype = operands(op, input, label, same_shape=True)
+    if sum((x < 0) | (x > 1), None, False).item():
+        raise InvalidArgumentError(
+            f"{op}: input must hold probabilities in [0, 1], but some of its values lie outside. "
+            "For logits, use binary_cross_entropy_with_logits."
+        )
+    losses = ops.binary_cross_entropy(x, y)
+    if weight is not None:
+        losses = losses * factor(op, "weight", weight, x)
+    return reduce_losses(op, losses, reduction, dtype)
+
+
+@api()
+def binary_cross_entropy_with_logits(
+    logit: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(logit), without overflow. `pos_weight` scales the positive term."""
+    op = "binary_cross_entropy_with_logits"
+    x, y, dtype = operands(op, logit, label, True, ("logit", "label"))
+    if pos_weight is None:
+        losses = ops.sigmoid_cross_entropy(x, y)
+    else:
+        # A logit that is infinite on the side of its label adds 0, not 0 * inf.
+        x = where(((x == math.inf) & (y == 1)) | ((x == -math.inf) & (y == 0)), (y - 0.5) * 1e4, x)
+        positive = factor(op, "pos_weight", pos_weight, x) * y * ops.sigmoid_cross_entropy(x, 1.0)
+        losses = positive + (1 - y) * ops.sigmoid_cross_entropy(x, 0.0)
+    if weight is not None:
+        losses = losses * factor(op, "weight", weight, x)
+    return reduce_losses(op, losses, reduction, dtype)
+
+
+@api()
+def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None) -> Tensor:
+    """-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon), unreduced."""
+    x, y, dtype = operands("log_loss", input, label, same_shape=True)
+    epsilon = check_number("log_loss", "epsilon", epsilon, 0)
+    return as_type((y - 1) * log(1 - x + epsilon) - y * log(x + epsilon), dtype)
+
+
+@api()
+def kl_div(
+    input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
+) -> Tensor:
+    """label * (log(label) - input), for an input of log-probabilities. A label of 0 or less adds nothing.
+
+    With `log_target` the label holds logarithms too. The reduction "batchmean" divides the sum by the size of
+    the first axis, which gives the mean Kullback-Leibler divergence.
+    """
+    check_reduction("kl_div", reduction, (*REDUCTIONS, "batchmean"))
+    x, y, dtype = operands("kl_div", input, label)
+    absent = y == -math.inf if log_target else y <= 0
+    y = where(absent, 1.0, y)
+    probability, logarithm = (exp(y), y) if log_target else (y, log(y))
+    losses = where(absent, 0.0, probability * (logarithm - where(absent, 0.0, x)))
+    if reduction == "batchmean":
+        return as_type(sum(losses, None, False) / (losses._shape[0] if losses.ndim else 1), dtype)
+    return reduce_losses("kl_div", losses, reduction, dtype)
+
+
+@api()
+def margin_ranking_loss(
+    input: Tensor,
+    other: Tensor,
+    label: Tensor,
+    margin: float = 0.0,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """max(0, margin - label * (input - other)). A label is 1 where input should rank higher, and else -1."""
+    op = "margin_ranking_loss"
+    x, y, dtype = operands(op, input, other, names=("input", "other"))
+    difference, sign, _ = operands(op, x - y, label)
+    shortfall = check_number(op, "margin", margin) - sign * difference
+    return reduce_losses(op, where(shortfall <= 0, 0.0, shortfall), reduction, dtype)

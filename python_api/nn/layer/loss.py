@@ -1,0 +1,177 @@
+"""The loss functions as layers. Each holds the options of the function that its docstring names."""
+
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.functional import loss as functional
+from dygrad.nn.functional._losses import REDUCTIONS, check_reduction
+from dygrad.nn.layer.layers import Layer
+
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CrossEntropyLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "MSELoss",
+    "MarginRankingLoss",
+    "NLLLoss",
+    "SmoothL1Loss",
+]
+
+
+class BCELoss(Layer):
+    """`nn.functional.binary_cross_entropy` as a layer."""
+
+    def __init__(
+        self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.reduction = check_reduction("BCELoss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.binary_cross_entropy(input, label, self.weight, self.reduction)
+
+
+class BCEWithLogitsLoss(Layer):
+    """`nn.functional.binary_cross_entropy_with_logits` as a layer."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.reduction = check_reduction("BCEWithLogitsLoss", reduction)
+        self.pos_weight = pos_weight
+        self.name = name
+
+    def forward(self, logit: Tensor, label: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(
+            logit, label, self.weight, self.reduction, self.pos_weight
+        )
+
+
+class CrossEntropyLoss(Layer):
+    """`nn.functional.cross_entropy` as a layer."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        soft_label: bool = False,
+        axis: int = -1,
+        use_softmax: bool = True,
+        label_smoothing: float = 0.0,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.ignore_index = ignore_index
+        self.reduction = check_reduction("CrossEntropyLoss", reduction)
+        self.soft_label = soft_label
+        self.axis = axis
+        self.use_softmax = use_softmax
+        self.label_smoothing = label_smoothing
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.cross_entropy(
+            input,
+            label,
+            self.weight,
+            self.ignore_index,
+            self.reduction,
+            self.soft_label,
+            self.axis,
+            self.use_softmax,
+            self.label_smoothing,
+        )
+
+
+class KLDivLoss(Layer):
+    """`nn.functional.kl_div` as a layer."""
+
+    def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__()
+        self.reduction = check_reduction("KLDivLoss", reduction, (*REDUCTIONS, "batchmean"))
+        self.log_target = log_target
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.kl_div(input, label, self.reduction, self.log_target)
+
+
+class L1Loss(Layer):
+    """`nn.functional.l1_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction = check_reduction("L1Loss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.l1_loss(input, label, self.reduction)
+
+
+class MSELoss(Layer):
+    """`nn.functional.mse_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean") -> None:
+        super().__init__()
+        self.reduction = check_reduction("MSELoss", reduction)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.mse_loss(input, label, self.reduction)
+
+
+class MarginRankingLoss(Layer):
+    """`nn.functional.margin_ranking_loss` as a layer."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.margin = margin
+        self.reduction = check_reduction("MarginRankingLoss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
+        return functional.margin_ranking_loss(input, other, label, self.margin, self.reduction)
+
+
+class NLLLoss(Layer):
+    """`nn.functional.nll_loss` as a layer."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.ignore_index = ignore_index
+        self.reduction = check_reduction("NLLLoss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
+
+
+class SmoothL1Loss(Layer):
+    """`nn.functional.smooth_l1_loss` as a layer."""
+
+    def __init__(
+        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.reduction = check_reduction("SmoothL1Loss", reduction)
+        self.delta = delta
+        self.is_huber = is_huber
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)

@@ -1,0 +1,282 @@
+"""Reductions and scans.
+
+`axis` is an integer or a list of them, and None or an empty list means every axis. `keepdim` leaves the
+reduced axes in the result, with size 1. A `dtype` is the result's, and the input is cast to it first.
+"""
+
+import builtins
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._api import api, inplace
+from dygrad.kernels.core.dtype import DType, as_dtype, bool_, default_dtype, int32, int64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_axes, parse_axis
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops import reduction as ops
+from dygrad.kernels.ops import scan
+from dygrad.kernels.ops import softmax as softmax_ops
+from dygrad.kernels.ops._axes import merge_axes, reduced_count, reduced_shape, widen
+from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.loss import squared_error
+from dygrad.kernels.ops.math import sqrt
+from dygrad.kernels.ops.view import reshape, subscript
+
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "cumprod",
+    "cumprod_",
+    "cumsum",
+    "cumsum_",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "softmax",
+    "std",
+    "sum",
+    "var",
+]
+
+_Axes = int | Sequence[int] | Tensor | None
+
+
+def _as(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else cast(x, dtype)
+
+
+def _as_float(x: Tensor, op: str) -> Tensor:
+    dtype = require_tensor(x, op, "x").dtype
+    return cast(x, default_dtype()) if dtype.is_integer or dtype is bool_ else x
+
+
+def _accumulate(op: Op, x: Tensor, dtype: Any, *attrs: Any) -> Tensor:
+    """Run an op whose only integer type is int64. Products of int32 stay int32, and sums widen."""
+    result = require_tensor(x, op.name, "x").dtype if dtype is None else as_dtype(dtype)
+    x = _as(x, result)
+    if not result.is_integer and result is not bool_:
+        return op(x, *attrs)
+    if dtype is None and (result is not int32 or op is scan.cumsum):
+        result = int64
+    return _as(op(_as(x, int64), *attrs), result)
+
+
+@api(method=True)
+def sum(
+    x: Tensor, axis: _Axes = None, dtype: Any = None, keepdim: Any = False, name: str | None = None
+) -> Tensor:
+    """The sum, as int64 for bools and integers. PyTorch's order, `(x, axis, keepdim, dtype)`, works too."""
+    if dtype is None:
+        return ops.sum(x, axis, keepdim)
+    if isinstance(dtype, bool):
+        return sum(x, axis, None if keepdim is False else keepdim, dtype)
+    dtype = as_dtype(dtype)
+    return _as(ops.sum(_as(require_tensor(x, "sum", "x"), dtype), axis, keepdim), dtype)
+
+
+@api(method=True)
+def mean(
+    x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None
+) -> Tensor:
+    """The mean, in the default float dtype for bools and integers. The mean of nothing is NaN."""
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+        if dtype.is_integer or dtype is bool_:
+            raise InvalidTypeError(f"mean: dtype must be a floating type, but it is {dtype.name}.")
+        x = _as(require_tensor(x, "mean", "x"), dtype)
+    return ops.mean(_as_float(x, "mean"), axis, keepdim)
+
+
+@api(method=True)
+def prod(
+    x: Tensor,
+    axis: _Axes = None,
+    keepdim: bool = False,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The product. Bools and integers narrower than int32 multiply as int64."""
+    result = _accumulate(ops.prod, x, dtype, axis, keepdim)
+    if out is None:
+        return result
+    if require_tensor(out, "prod", "out")._shape != result._shape:
+        raise InvalidArgumentError(f"prod: out must have the shape {result.shape}, but it is {out.shape}.")
+    assign(out, result)
+    return out
+
+
+@api(method=True)
+def max(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The largest value, or NaN if there is one. Ties share the gradient evenly."""
+    return ops.max(x, axis, keepdim)
+
+
+@api(method=True)
+def min(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The smallest value, or NaN if there is one. Ties share the gradient evenly."""
+    return ops.min(x, axis, keepdim)
+
+
+@api(method=True)
+def amax(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The same as `max`."""
+    return ops.max(x, axis, keepdim)
+
+
+@api(method=True)
+def amin(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The same as `min`."""
+    return ops.min(x, axis, keepdim)
+
+
+def _truth(name: str, op: Op, of_nothing: bool, x: Tensor, axis: _Axes, keepdim: bool) -> Tensor:
+    axes = parse_axes(axis, require_tensor(x, name, "x").ndim, name)
+    if x._numel == 0:
+        return full(reduced_shape(x._shape, axes, keepdim), of_nothing, bool_, x._device)
+    return op(_as(x, bool_), axes, keepdim)
+
+
+@api(method=True)
+def all(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """Whether every element is nonzero."""
+    return _truth("all", ops.min, True, x, axis, keepdim)
+
+
+@api(method=True)
+def any(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """Whether some element is nonzero."""
+    return _truth("any", ops.max, False, x, axis, keepdim)
+
+
+@api(method=True)
+def count_nonzero(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """How many elements are nonzero, as int64. NaN counts."""
+    axes = parse_axes(axis, require_tensor(x, "count_nonzero", "x").ndim, "count_nonzero")
+    return ops.sum(_as(x, bool_), axes, keepdim)
+
+
+def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: Any) -> Tensor:
+    rank = require_tensor(x, op.name, "x").ndim
+    dtype = as_dtype(dtype)
+    if dtype is not int64 and dtype is not int32:
+        raise InvalidArgumentError(f"{op.name}: dtype must be int32 or int64, but it is {dtype.name}.")
+    lines, along = (reshape(x, (x._numel,)), 0) if axis is None else (x, parse_axis(axis, rank, op.name))
+    if dtype is int32 and rank and lines._shape[along] > 2**31:
+        raise InvalidArgumentError(f"{op.name}: int32 cannot hold every position in {x.shape}. Use int64.")
+    result = _as(op(lines, along, bool(keepdim)), dtype)
+    return reshape(result, (1,) * rank) if axis is None and keepdim else result
+
+
+@api(method=True)
+def argmax(
+    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None
+) -> Tensor:
+    """The first position of the largest value, or of a NaN. With no axis it counts through all of `x`."""
+    return _position(ops.argmax, x, axis, keepdim, dtype)
+
+
+@api(method=True)
+def argmin(
+    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None
+) -> Tensor:
+    """The first position of the smallest value, or of a NaN. With no axis it counts through all of `x`."""
+    return _position(ops.argmin, x, axis, keepdim, dtype)
+
+
+@api(method=True)
+def logsumexp(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """log(sum(exp(x))), with no overflow. An entry of -inf adds nothing, and gets zero gradient."""
+    x = _as_float(x, "logsumexp")
+    axes = parse_axes(axis, x.ndim, "logsumexp")
+    if len(axes) == 1:
+        return softmax_ops.logsumexp(x, axes[0], bool(keepdim))
+    result = softmax_ops.logsumexp(*merge_axes(x, axes), False)
+    return reshape(result, reduced_shape(x._shape, axes, True)) if keepdim else result
+
+
+@api(method=True)
+def softmax(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
+    """PyTorch's form of `nn.functional.softmax`. With no `dim`, ranks 0, 1 and 3 use axis 0, and others 1."""
+    rank = require_tensor(input, "softmax", "input").ndim
+    axis = (0 if rank in (0, 1, 3) else 1) if dim is None else parse_axis(dim, rank, "softmax")
+    return softmax_ops.softmax(input if dtype is None else _as(input, as_dtype(dtype)), axis)
+
+
+def _scan(op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
+    rank = require_tensor(x, op.name, "x").ndim
+    if axis is None:
+        return _accumulate(op, reshape(x, (x._numel,)), dtype, 0)
+    return _accumulate(op, x, dtype, parse_axis(axis, rank, op.name))
+
+
+@api(method=True)
+def cumsum(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Running sums along `axis`, or through the flattened tensor. Bools and integers add up as int64."""
+    return _scan(scan.cumsum, x, axis, dtype)
+
+
+@api(method=True)
+def cumprod(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Running products along `dim`, or through the flattened tensor."""
+    return _scan(scan.cumprod, x, dim, dtype)
+
+
+cumsum_ = inplace(cumsum)
+cumprod_ = inplace(cumprod)
+
+
+def _variance(op: str, x: Tensor, axis: _Axes, correction: float, keepdim: bool) -> Tensor:
+    """The variance of a float tensor, in float32 for the half types."""
+    axes = parse_axes(axis, x.ndim, op)
+    # Measuring from one of the values makes the variance of equal values exactly zero.
+    first = subscript(x.detach(), tuple([slice(1 if i in axes else None) for i in range(x.ndim)]))
+    offsets = widen(x) - first
+    squares = ops.sum(squared_error(offsets, ops.mean(offsets, axes, True)), axes, keepdim)
+    return squares / builtins.max(reduced_count(x._shape, axes) - correction, 0)
+
+
+@api(method=True)
+def var(
+    x: Tensor,
+    axis: _Axes = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    correction: float = 1,
+) -> Tensor:
+    """The squared deviations from the mean, summed and divided by `n - correction`.
+
+    `unbiased=False` is another way to say `correction=0`.
+    """
+    if not isinstance(correction, numbers.Real) or not math.isfinite(correction):
+        raise InvalidTypeError(f"var: correction must be a finite number, but it is {correction!r}.")
+    if unbiased is not None and correction != 1:
+        raise InvalidArgumentError("var: give either unbiased or correction, not both.")
+    x = _as_float(x, "var")
+    correction = float(correction if unbiased is None else bool(unbiased))
+    return _as(_variance("var", x, axis, correction, keepdim), x.dtype)
+
+
+@api(method=True)
+def std(
+    x: Tensor, axis: _Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """The square root of `var`. Where all values are equal, the gradient is zero."""
+    x = _as_float(x, "std")
+    variance = _variance("std", x, axis, 1 if unbiased or unbiased is None else 0, keepdim)
+    flat = variance == 0
+    return _as(where(flat, 0.0, sqrt(where(flat, 1.0, variance))), x.dtype)
