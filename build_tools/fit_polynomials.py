@@ -21,7 +21,9 @@ def remez(target: Function, weight: Function, low: Any, high: Any, terms: int) -
             for row, i in enumerate(nodes)
         ]
         coefficients = list(mp.lu_solve(mp.matrix(rows), [targets[i] for i in nodes]))[:terms]
-        errors = [w * (mp.polyval(coefficients, x) - t) for x, t, w in zip(grid, targets, weights, strict=True)]
+        errors = [
+            w * (mp.polyval(coefficients, x) - t) for x, t, w in zip(grid, targets, weights, strict=True)
+        ]
         nodes = [0]
         for i, error in enumerate(errors):
             if error * errors[nodes[-1]] < 0:

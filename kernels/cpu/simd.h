@@ -325,6 +325,57 @@ VEC_REDUCTIONS(f64, double)
 VEC_REDUCTIONS(i32, int32_t)
 VEC_REDUCTIONS(i64, int64_t)
 
+/* Masks from and to bools, one byte a lane. */
+DG_INLINE vi32 v_load_mask_i32(const uint8_t *p) {
+#if VEC_BYTES == 64
+    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)) > 0;
+#elif VEC_BYTES == 32
+    return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)) > 0;
+#else
+    uint32_t bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    return (bytes & (vu32){0xff, 0xff00, 0xff0000, 0xff000000}) != 0;
+#endif
+}
+
+DG_INLINE vi64 v_load_mask_i64(const uint8_t *p) {
+#if VEC_BYTES == 64
+    return (vi64)_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)p)) > 0;
+#elif VEC_BYTES == 32
+    int bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    return (vi64)_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(bytes)) > 0;
+#else
+    return (vi64){-(p[0] != 0), -(p[1] != 0)};
+#endif
+}
+
+DG_INLINE void v_store_mask_i32(uint8_t *p, vi32 mask) {
+#if VEC_BYTES == 64
+    _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8((__m512i)(mask & 1)));
+#elif VEC_BYTES == 32
+    __m256i ones = (__m256i)(mask & 1);
+    __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(ones), _mm256_extracti128_si256(ones, 1));
+    _mm_storel_epi64((__m128i *)p, _mm_packs_epi16(words, words));
+#else
+    uint32_t bytes = (uint32_t)v_reduce_sum(mask & (vi32){1, 1 << 8, 1 << 16, 1 << 24});
+    memcpy(p, &bytes, sizeof bytes);
+#endif
+}
+
+DG_INLINE void v_store_mask_i64(uint8_t *p, vi64 mask) {
+#if VEC_BYTES == 64
+    _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8((__m512i)(mask & 1)));
+#elif VEC_BYTES == 32
+    /* The product moves bit i to bit 8 i. */
+    uint32_t bytes = ((uint32_t)_mm256_movemask_pd((__m256d)mask) * 0x204081) & 0x01010101;
+    memcpy(p, &bytes, sizeof bytes);
+#else
+    p[0] = mask[0] & 1;
+    p[1] = mask[1] & 1;
+#endif
+}
+
 /* LANES(float) values of a half type, converted as half.h does. */
 typedef uint16_t vhalf __attribute__((vector_size(VEC_BYTES / 2), aligned(2)));
 

@@ -1,0 +1,226 @@
+"""Turns the bodies of elementwise ops into vector C loops, of the form that map_loops.h describes."""
+
+import importlib.util
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from build_tools import declarations
+from build_tools.declarations import FLOATS, INTEGERS, Declaration
+
+MAX_INPUTS = 5  # DG_MAX_OPERANDS counts the output too
+
+# An op that C computes directly: its text, and its rough cost in additions, which decides how large a
+# tensor must be for threads to pay. A call to any other op is replaced by that op's body.
+# {0}, {1} and {2} are arguments, {S} the lanes' suffix, and {M} and {U} their mask and unsigned types.
+Natives = dict[str, tuple[str, int]]
+_COMPARISONS = {
+    **{"equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<="},
+    **{"greater_than": ">", "greater_equal": ">="},
+}
+_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
+_MASK_NATIVES: Natives = {
+    "bitwise_and": ("{0} & {1}", 1),
+    "bitwise_or": ("{0} | {1}", 1),
+    "bitwise_xor": ("{0} ^ {1}", 1),
+    "bitwise_not": ("~{0}", 1),
+}
+_SHARED_NATIVES: Natives = {
+    **_MASK_NATIVES,
+    **{name: (f"({{M}})({{0}} {symbol} {{1}})", 1) for name, symbol in _COMPARISONS.items()},
+    "where": ("v_select_{S}((vi32){0}, {1}, {2})", 1),
+    "maximum": ("v_max_{S}({0}, {1})", 1),
+    "minimum": ("v_min_{S}({0}, {1})", 1),
+    "floor_divide": ("v_floor_divide_{S}({0}, {1})", 200),
+    "remainder": ("v_remainder_{S}({0}, {1})", 200),
+    "pow": ("v_pow_{S}({0}, {1})", 30),
+}
+_INTEGER_NATIVES: Natives = {
+    **_SHARED_NATIVES,
+    # Unsigned, so that overflow wraps.
+    **{name: (f"({{M}})(({{U}}){{0}} {symbol} ({{U}}){{1}})", 1) for name, symbol in _ARITHMETIC.items()},
+    "negative": ("({M})-({U}){0}", 1),
+    "left_shift": ("v_left_shift_{S}({0}, {1})", 2),
+    "right_shift": ("v_right_shift_{S}({0}, {1})", 2),
+}
+_VECTOR_FUNCTIONS = {
+    **{
+        "abs": 1,
+        "floor": 1,
+        "ceil": 1,
+        "trunc": 1,
+        "sqrt": 6,
+        "exp": 14,
+        "expm1": 16,
+        "log": 22,
+        "log1p": 28,
+    },
+    **{"tanh": 20, "sigmoid": 22, "erf": 40, "erfc": 40, "normal_cdf": 40, "sin": 24, "cos": 24},
+}
+_LIBM_UNARY = ("tan", "asin", "acos", "atan", "sinh", "log2", "log10")
+_FLOAT_NATIVES: Natives = {
+    **_SHARED_NATIVES,
+    **{name: (f"{{0}} {symbol} {{1}}", 1) for name, symbol in _ARITHMETIC.items()},
+    **{name: (f"v_{name}_{{S}}({{0}})", cost) for name, cost in _VECTOR_FUNCTIONS.items()},
+    **{name: (f"V_LIBM({name}, {{0}})", 300) for name in _LIBM_UNARY},
+    **{name: (f"V_LIBM_PAIR({name}, {{0}}, {{1}})", 300) for name in ("atan2", "hypot")},
+    "negative": ("-{0}", 1),
+    "divide": ("{0} / {1}", 4),
+    "round": ("v_rint_{S}({0})", 1),
+    "copysign": ("v_copysign_{S}({0}, {1})", 1),
+}
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """A type that loops compute in."""
+
+    suffix: str
+    scalar: str
+    mask: str
+    slot: str
+    serves: frozenset[str]
+
+    @property
+    def is_float(self) -> bool:
+        return self.suffix.startswith("f")
+
+
+_LANES = (
+    Lanes("f32", "float", "i32", "DG_LANES_FLOAT32", FLOATS - {"float64"}),
+    Lanes("f64", "double", "i64", "DG_LANES_FLOAT64", frozenset({"float64"})),
+    Lanes("i32", "int32_t", "i32", "DG_LANES_INT32", INTEGERS - {"int64"} | {"bool_"}),
+    Lanes("i64", "int64_t", "i64", "DG_LANES_INT64", INTEGERS),
+)
+_BYTES = Lanes("i8", "uint8_t", "i8", "DG_LANES_BOOL", frozenset({"bool_"}))
+
+
+def _literal(value: float, lanes: Lanes) -> str:
+    if not lanes.is_float:
+        if not float(value).is_integer():
+            raise ValueError(f"{value} is not an integer; give the op an integer_body")
+        return f"{int(value)}LL"
+    if math.isfinite(value):
+        return float(value).hex()
+    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+
+def _expression(node: Any, args: list[str], lanes: Lanes, natives: Natives) -> str:
+    if node.op == "constant":
+        return f"v_splat_{lanes.suffix}(({lanes.scalar}){_literal(node.value, lanes)})"
+    if node.op == "input" and node.is_mask:
+        return f"v_load_mask_{lanes.mask}((const uint8_t *)p{node.value + 1})"
+    if node.op == "input":
+        return f"v_load_{lanes.suffix}((const {lanes.scalar} *)p{node.value + 1})"
+    if node.op not in natives or (node.op in _MASK_NATIVES and lanes.is_float and not node.is_mask):
+        raise ValueError(f"{node.op} is not an elementwise op for {lanes.scalar}")
+    text = natives[node.op][0]
+    if len(args) != sum(f"{{{i}}}" in text for i in range(3)):
+        raise ValueError(f"{node.op} does not take {len(args)} arguments")
+    if (
+        node.op in ("maximum", "minimum")
+        and node.args[1].op == "constant"
+        and not math.isnan(node.args[1].value)
+    ):
+        text = f"v_{node.op[:3]}_or_second_{{S}}({{1}}, {{0}})"  # cheaper, and only the first can be NaN
+    return text.format(*args, S=lanes.suffix, M=f"v{lanes.mask}", U=f"vu{lanes.mask[1:]}")
+
+
+def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes, natives: Natives) -> str:
+    names = {node: f"v{index}" for index, node in enumerate(nodes)}
+    lines = [f"static void {name}(char *const *data, const int64_t *steps, int64_t vectors) {{"]
+    lines += [f"    char *p{i} = data[{i}]; const int64_t s{i} = steps[{i}];" for i in range(operands)]
+    advance = ", ".join(f"p{i} += s{i}" for i in range(operands))
+    lines.append(f"    for (; vectors > 0; vectors--, {advance}) {{")
+    for node in nodes:
+        text = _expression(node, [names[arg] for arg in node.args], lanes, natives)
+        lines.append(f"        v{lanes.mask if node.is_mask else lanes.suffix} {names[node]} = {text};")
+    if nodes[-1].is_mask:
+        lines.append(f"        v_store_mask_{lanes.mask}((uint8_t *)p0, {names[nodes[-1]]});")
+    else:
+        lines.append(f"        v_store_{lanes.suffix}(({lanes.scalar} *)p0, {names[nodes[-1]]});")
+    return "\n".join([*lines, "    }", "}", ""])
+
+
+def _graph(op: Declaration, lanes: Lanes, formula: ModuleType, known: dict[str, Declaration]) -> list[Any]:
+    natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
+
+    def body(of: Declaration) -> str:
+        return of.body if lanes.is_float else of.integer_body
+
+    def expand(name: str) -> tuple[str, str] | None:
+        return None if name in natives or name not in known else (known[name].inputs, body(known[name]))
+
+    try:
+        return list(formula.in_order(formula.parse(body(op), op.inputs, expand, lanes is _BYTES)))
+    except RecursionError:
+        raise ValueError("the body calls itself, and C has no such function") from None
+
+
+def _op_source(op: Declaration, formula: ModuleType, known: dict[str, Declaration]) -> tuple[str, str]:
+    """The op's loops, and its entry in the table."""
+    masks = [op.returns_bool, *(is_mask for _, is_mask in formula.split_inputs(op.inputs))]
+    if len(masks) > MAX_INPUTS + 1:
+        raise ValueError(f"an elementwise op has at most {MAX_INPUTS} inputs")
+    loops, slots, cost = [], [], 0
+    for lanes in (*_LANES, _BYTES):
+        if not op.dtypes & lanes.serves:
+            continue
+        nodes = _graph(op, lanes, formula, known)
+        natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
+        if lanes is _BYTES and not all(node.is_mask for node in nodes):
+            continue
+        if lanes is not _BYTES and nodes[-1].is_mask != op.returns_bool:
+            raise ValueError("a body ends in a comparison if, and only if, the op has result=bool_")
+        name = f"{op.name}_loop_{lanes.suffix}"
+        loops.append(_loop(name, len(masks), nodes, lanes, natives))
+        slots.append(f"[{lanes.slot}] = {name}")
+        cost = max(cost, sum(natives[node.op][1] for node in nodes if node.args))
+    bits = sum(is_mask << i for i, is_mask in enumerate(masks))
+    entry = f'    {{"{op.name}", DG_ISA, {len(masks)}, {bits}, {cost}, {{{", ".join(slots)}}}}},'
+    return "\n".join(loops), entry
+
+
+def source(ops: list[Declaration], formula: ModuleType, known: dict[str, Declaration]) -> str:
+    """A C file that defines and registers the loops of `ops`."""
+    loops, entries = [], []
+    for op in ops:
+        try:
+            text, entry = _op_source(op, formula, known)
+        except ValueError as error:
+            raise ValueError(f"{op.path}:{op.line}: {op.name}: {error}") from None
+        loops.append(text)
+        entries.append(entry)
+    head = ["/* Generated by build_tools/loops.py. */", '#include "map_intrinsics.h"', ""]
+    table = ["static const dg_map_op ops[] = {", *entries, "};", "DG_MAP_OPS(ops)", ""]
+    return "\n".join([*head, *loops, *table])
+
+
+def load_formula(root: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("formula", root / "kernels/core/formula.py")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def generate(root: Path, out_dir: Path, inference_only: bool) -> list[Path]:
+    """Writes the loops of kernels/ops/*.py under `out_dir`, and returns the files to compile."""
+    formula = load_formula(root)
+    files: dict[str, list[Declaration]] = {"loops_simd.c": [], "loops_simd_grad.c": []}
+    for path in sorted((root / "kernels/ops").glob("*.py")):
+        for_training = path.stem.endswith("_grad") or path.stem.startswith("optimizer")
+        if not (for_training and inference_only):
+            files["loops_simd_grad.c" if for_training else "loops_simd.c"] += declarations.read(path)
+    known = {op.name: op for ops in files.values() for op in ops}
+    out_dir.mkdir(parents=True, exist_ok=True)
+    written = []
+    for name, ops in files.items():
+        if ops:
+            path, text = out_dir / name, source(ops, formula, known)
+            if not path.exists() or path.read_text(encoding="utf-8") != text:
+                path.write_text(text, encoding="utf-8")
+            written.append(path)
+    return written
