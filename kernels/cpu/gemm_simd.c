@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
+#include "gemm_isa.h"
 #include "machine.h"
 #include "pool.h"
-#include "simd_transpose.h"
 
 #define UNROLLED _Pragma("GCC unroll 8")
 #define ROLLED _Pragma("GCC unroll 1")

@@ -68,7 +68,11 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
             if (vectors == GEMM_TILE_VECTORS)
                 UNROLLED for (int j = 0; j < width; j += LINE_LANES) __builtin_prefetch(b + b_ahead + j);
             UNROLLED for (int j = 0; j < vectors; j++) row[j] = v_load(b + j * LANES(T));
-            EACH_SUM sums[i][j] = v_fma(v_splat(T, a[i * a_row]), row[j], sums[i][j]);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
+                VEC(T) factor = v_splat(T, a[i * a_row]);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = v_fma(factor, row[j], sums[i][j]);
+            }
             a += a_column;
             b += b_row;
         } while (--left);

@@ -1,6 +1,7 @@
-/* The shuffles behind transposing. They act on each 16-byte piece of a vector, where they are cheapest. */
-#ifndef DG_SIMD_TRANSPOSE_H
-#define DG_SIMD_TRANSPOSE_H
+/* What the matrix product needs of an ISA, beyond simd.h. Shuffles act within each 16-byte piece of a
+ * vector, where they are cheapest. */
+#ifndef DG_GEMM_ISA_H
+#define DG_GEMM_ISA_H
 
 #include "simd.h"
 
@@ -13,11 +14,14 @@
 /* v[0 .. PIECE_LANES) holds a square in each piece. Transposes those squares in place. */
 #define v_transpose_pieces(v) BY_FLOAT(v_transpose_pieces, *(v))(v)
 
-/* Stops GCC from loading a vector again for each use of it. */
+/* Two habits of GCC slow a register tile down. On x86 it loads a vector again for each use of it. On Arm it
+ * moves all loads to the top of the loop, and then has too few registers for the sums. */
 #ifdef __x86_64__
 #define IN_REGISTER(v) __asm__("" : "+v"(v))
+#define KEEP_ORDER() (void)0
 #else
 #define IN_REGISTER(v) (void)(v)
+#define KEEP_ORDER() __asm__ volatile("")
 #endif
 
 DG_INLINE vf32 v_load_pieces_at(const char *p, int64_t bytes) {
