@@ -170,9 +170,14 @@ DG_INLINE void choose_blocks(dg_gemm *g, int64_t size) {
     }
     const int64_t level1 = dg_cache_bytes(1), level2 = dg_cache_bytes(2);
     g->depth = even_block(g->k, gemm_min(level1 / 16 / size, MAX_DEPTH), 1);
-    /* The memory that one pass along k walks over. */
-    int64_t a_span = llabs(g->a.column) * size * g->depth, b_span = llabs(g->b.row) * size * g->depth;
-    g->pack_a = a_span > 4 * level1 && g->m > STREAMED_ROWS;
+    /* A span is the memory that one pass along k walks over. An operand with a long one is packed if many
+     * tiles read it. Otherwise it is streamed, in blocks so shallow that the prefetcher can follow. */
+    int64_t a_span = llabs(g->a.column) * size * g->depth;
+    if (a_span > 4 * level1 && g->m > STREAMED_ROWS) {
+        if (g->n > 2 * tile || g->c.column != 1) g->pack_a = 1;
+        else g->depth = gemm_min(g->depth, 2 * STREAMED_DEPTH);
+    }
+    int64_t b_span = llabs(g->b.row) * size * g->depth;
     g->pack_b |= b_span > level1 && (g->m > STREAMED_ROWS || g->c.column != 1);
     int64_t width = g->pack_b ? level2 / 2 / (size * g->depth) : STREAMED_WIDTH;
     g->width = even_block(g->n, width, tile);

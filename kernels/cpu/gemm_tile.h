@@ -19,30 +19,41 @@ typedef struct {
     int writes_vectors; /* c and the addend are contiguous along a row */
 } TYPED(strip);
 
+/* Writes a column of vectors. Callers pass constants where they can, to get a loop with no decisions. */
+DG_INLINE void TYPED(write_vectors)(const TYPED(strip) *s, const T *sums, int64_t sums_row, int64_t rows,
+                                    int64_t j, int64_t lanes, int has_addend, int is_contiguous) {
+    const int64_t c_row = s->c_row, c_column = s->c_column;
+    const int64_t addend_row = s->addend_row, addend_column = is_contiguous ? 1 : s->addend_column;
+    const VEC(T) alpha = v_splat(T, s->alpha), beta = v_splat(T, s->beta);
+    const T *addend = has_addend ? s->addend + j * addend_column : NULL;
+    for (T *c = s->c + j * c_column; rows--; c += c_row, sums += sums_row) {
+        VEC(T) value = v_load(sums) * alpha;
+        if (has_addend) {
+            VEC(T) term = v_splat(T, *addend);
+            if (addend_column == 1)
+                term = lanes == LANES(T) ? v_load(addend) : v_load_partial(addend, lanes, 0);
+            else if (addend_column)
+                ROLLED for (int lane = 1; lane < lanes; lane++)
+                    term = v_select(v_iota(T) == (T)lane, v_splat(T, addend[lane * addend_column]), term);
+            value = v_fma(beta, term, value);
+            addend += addend_row;
+        }
+        if (is_contiguous || c_column == 1) v_store_partial(c, value, lanes);
+        else
+            for (int lane = 0; lane < lanes; lane++) c[lane * c_column] = value[lane];
+    }
+}
+
 /* Writes `rows` x `columns` sums to c, from column `first`, for any strides and any width. */
-static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *strip, const T *sums,
+static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *s, const T *sums,
                                                         int64_t sums_row, int64_t rows, int64_t first,
                                                         int64_t columns) {
-    const TYPED(strip) s = *strip;
-    for (int64_t j = 0; j < columns; j += LANES(T)) {
-        int64_t lanes = gemm_min(columns - j, LANES(T));
-        for (int64_t i = 0; i < rows; i++) {
-            VEC(T) value = v_load(sums + i * sums_row + j) * s.alpha;
-            if (s.addend) {
-                const T *from = s.addend + i * s.addend_row + (first + j) * s.addend_column;
-                VEC(T) addend = v_splat(T, *from);
-                if (s.addend_column == 1) addend = v_load_partial(from, lanes, 0);
-                else if (s.addend_column)
-                    for (int lane = 1; lane < lanes; lane++)
-                        addend = v_select(v_iota(T) == (T)lane, v_splat(T, from[lane * s.addend_column]),
-                                          addend);
-                value = v_fma(v_splat(T, s.beta), addend, value);
-            }
-            T *to = s.c + i * s.c_row + (first + j) * s.c_column;
-            if (s.c_column == 1) v_store_partial(to, value, lanes);
-            else
-                for (int lane = 0; lane < lanes; lane++) to[lane * s.c_column] = value[lane];
-        }
+    for (int64_t j = first; j < first + columns; j += LANES(T), sums += LANES(T)) {
+        int64_t lanes = gemm_min(first + columns - j, LANES(T));
+        if (!s->writes_vectors) TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes, s->addend != NULL, 0);
+        else if (s->addend) TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes, 1, 1);
+        else if (lanes == LANES(T)) TYPED(write_vectors)(s, sums, sums_row, rows, j, LANES(T), 0, 1);
+        else TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes & (LANES(T) - 1), 0, 1);
     }
 }
 
