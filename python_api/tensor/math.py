@@ -1,0 +1,400 @@
+"""Elementwise arithmetic. Operands broadcast and promote, and the second may be a Python number."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._api import api, inplace
+from dygrad._operands import computed_wide, in_dtype, is_exact, number, number_or_tensor, require_ordered
+from dygrad.kernels.core.dtype import DType, float32, float64, int64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops import activation, logic
+from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.view import reshape
+
+__all__ = [
+    "abs", "abs_", "add", "add_", "add_n", "ceil", "ceil_", "clamp", "clamp_", "clip", "clip_", "copysign",
+    "copysign_", "div", "div_", "divide", "divide_", "floor", "floor_", "floor_divide", "floor_divide_",
+    "floor_mod", "floor_mod_", "fmax", "fmin", "frac", "frac_", "heaviside", "hypot", "hypot_", "increment",
+    "lerp", "lerp_", "maximum", "minimum", "mod", "mod_", "mul", "mul_", "multiply", "multiply_",
+    "nan_to_num", "nan_to_num_", "neg", "neg_", "negative", "positive", "pow", "pow_", "reciprocal",
+    "reciprocal_", "remainder", "remainder_", "round", "round_", "rsqrt", "rsqrt_", "scale", "scale_", "sgn",
+    "sign", "sqrt", "sqrt_", "square", "square_", "sub", "sub_", "subtract", "subtract_", "true_divide",
+    "trunc", "trunc_",
+]  # fmt: skip
+
+_LARGEST = {
+    "float16": 65504.0,
+    "bfloat16": (2 - 2**-7) * 2.0**127,
+    "float32": (2 - 2**-23) * 2.0**127,
+    "float64": (2 - 2**-52) * 2.0**1023,
+}
+_ACTIVATIONS = {
+    name: getattr(activation, name) for name in ("relu", "sigmoid", "tanh", "gelu", "silu", "softsign")
+}
+
+
+@api(method=True, op=ops.add)
+def add(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
+    """x + alpha * y."""
+    return ops.add(x, y) if number(alpha, "add", "alpha") == 1 else _add_multiple(x, y, alpha)
+
+
+@api(method=True, op=ops.subtract)
+def subtract(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
+    """x - alpha * y."""
+    return ops.subtract(x, y) if number(alpha, "subtract", "alpha") == 1 else _add_multiple(x, y, -alpha)
+
+
+def _add_multiple(x: Tensor, y: Tensor | float, alpha: float) -> Tensor:
+    return ops.multiply_add(y, alpha, x)
+
+
+@api(method=True, op=ops.multiply)
+def multiply(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """x * y."""
+    return ops.multiply(x, y)
+
+
+@api(method=True, op=ops.divide)
+def divide(
+    x: Tensor, y: Tensor | float, name: str | None = None, *, rounding_mode: str | None = None
+) -> Tensor:
+    """x / y as floats. A `rounding_mode` of "floor" or "trunc" rounds it, and keeps integers as integers."""
+    if rounding_mode is None:
+        return ops.divide(x, y)
+    if rounding_mode not in ("floor", "trunc"):
+        raise InvalidArgumentError(
+            f"divide: rounding_mode must be None, 'floor' or 'trunc', but got {rounding_mode!r}."
+        )
+    floored = ops.floor_divide(x, y)
+    if rounding_mode == "floor":
+        return floored
+    return logic.where((floored < 0) & (ops.remainder(x, y) != 0), floored + 1, floored)
+
+
+@api(method=True, op=ops.divide)
+def true_divide(input: Tensor, other: Tensor | float) -> Tensor:
+    """input / other, as floats."""
+    return ops.divide(input, other)
+
+
+@api(method=True, op=ops.floor_divide)
+def floor_divide(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """x / y, rounded down. An integer divided by zero gives 0."""
+    return ops.floor_divide(x, y)
+
+
+@api(method=True, op=ops.remainder)
+def remainder(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """x - (x // y) * y, which has the sign of y."""
+    return ops.remainder(x, y)
+
+
+@api(method=True, op=ops.pow)
+def pow(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """x to the power y. For integers, a negative power is truncated toward zero."""
+    return ops.pow(x, y)
+
+
+@api(method=True, op=ops.maximum)
+def maximum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """The larger of x and y, or NaN if either is NaN."""
+    return ops.maximum(x, y)
+
+
+@api(method=True, op=ops.minimum)
+def minimum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """The smaller of x and y, or NaN if either is NaN."""
+    return ops.minimum(x, y)
+
+
+@api(method=True)
+def fmax(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """The larger of x and y, passing over a NaN."""
+    return logic.where(logic.less_than(x, y) | logic.isnan(x), y, x)
+
+
+@api(method=True)
+def fmin(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """The smaller of x and y, passing over a NaN."""
+    return logic.where(logic.greater_than(x, y) | logic.isnan(x), y, x)
+
+
+@api(method=True)
+def clip(
+    x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, name: str | None = None
+) -> Tensor:
+    """x, limited to [min, max]. A bound may be a tensor, or None. Values on a bound keep their gradient."""
+    require_tensor(x, "clip", "x")
+    low, high = _bound(x, min, "min", -math.inf), _bound(x, max, "max", math.inf)
+    if low is None or high is None:
+        if low is not None:
+            return ops.maximum(x, low)
+        return clone(x) if high is None else ops.minimum(x, high)
+    if not isinstance(low, Tensor) and not isinstance(high, Tensor):
+        require_ordered(low, high, "clip")
+    return ops.clip(x, low, high)
+
+
+def _bound(x: Tensor, bound: Any, arg: str, absent: float) -> Any:
+    if bound is None:
+        return None if is_exact(x) else absent
+    return _single_as_scalar(number_or_tensor(bound, "clip", arg))
+
+
+def _single_as_scalar(value: Any) -> Any:
+    """A tensor of shape [1] stands for a number, so it must not change the result's shape or dtype."""
+    return reshape(value, ()) if isinstance(value, Tensor) and value._shape == (1,) else value
+
+
+@api(method=True)
+def scale(
+    x: Tensor,
+    scale: Tensor | float = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """x * scale + bias, or (x + bias) * scale, then the activation named by `act`. Keeps x's dtype."""
+    require_tensor(x, "scale", "x")
+    if act is not None and act not in tuple(_ACTIVATIONS):
+        raise InvalidArgumentError(
+            f"scale: act must be None or one of {list(_ACTIVATIONS)}, but got {act!r}."
+        )
+    factor = _single_as_scalar(number_or_tensor(scale, "scale", "scale"))
+    bias = number(bias, "scale", "bias")
+    wide = x
+    if is_exact(x):
+        if all(isinstance(v, int) or (isinstance(v, float) and v.is_integer()) for v in (factor, bias)):
+            factor, bias = int(factor), int(bias)
+        else:
+            wide = cast(x, float64)
+    if bias_after_scale:
+        result = ops.multiply_add(wide, factor, bias)
+    else:
+        result = computed_wide(lambda v: (v + bias) * factor, wide)
+    result = in_dtype(result, x.dtype)
+    return result if act is None else _ACTIVATIONS[act](result)
+
+
+@api(method=True, op=ops.abs)
+def abs(x: Tensor, name: str | None = None) -> Tensor:
+    """The absolute value."""
+    return ops.abs(x)
+
+
+@api(method=True, op=ops.negative)
+def neg(x: Tensor, name: str | None = None) -> Tensor:
+    """-x."""
+    return ops.negative(x)
+
+
+@api()
+def positive(x: Tensor, name: str | None = None) -> Tensor:
+    """x itself."""
+    return require_tensor(x, "positive", "x")
+
+
+@api(method=True, op=ops.sign)
+def sign(x: Tensor, name: str | None = None) -> Tensor:
+    """-1, 0 or 1. NaN stays NaN."""
+    return ops.sign(x)
+
+
+@api(method=True, op=ops.copysign)
+def copysign(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """The size of x with the sign of y."""
+    return ops.copysign(x, y)
+
+
+@api(method=True, op=ops.floor)
+def floor(x: Tensor, name: str | None = None) -> Tensor:
+    """Rounds down."""
+    return ops.floor(x)
+
+
+@api(method=True, op=ops.ceil)
+def ceil(x: Tensor, name: str | None = None) -> Tensor:
+    """Rounds up."""
+    return ops.ceil(x)
+
+
+@api(method=True, op=ops.trunc)
+def trunc(input: Tensor, name: str | None = None) -> Tensor:
+    """Rounds toward zero."""
+    return ops.trunc(input)
+
+
+@api(method=True, op=ops.round)
+def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
+    """Rounds to `decimals` places, which may be negative. Ties go to the even digit."""
+    require_tensor(x, "round", "x")
+    decimals = parse_int(decimals, "round", "decimals")
+    if decimals == 0 or (decimals > 0 and is_exact(x)):
+        return ops.round(x)
+    if is_exact(x):
+        return _round_integers(x, 10 ** builtins.min(-decimals, 20))
+    return computed_wide(lambda wide: _round_floats(wide, decimals), x)
+
+
+def _round_integers(x: Tensor, unit: int) -> Tensor:
+    if unit >= 2**63:
+        return x * 0
+    wide = cast(x, int64)
+    count, rest = wide // unit, wide % unit
+    up = (rest > unit // 2) | (rest == unit // 2) & (count % 2 == 1)
+    return cast((count + up) * unit, x.dtype)
+
+
+def _round_floats(x: Tensor, decimals: int) -> Tensor:
+    unit = 10.0 ** builtins.min(builtins.abs(decimals), 308)
+    wide = x if unit < 1e38 else in_dtype(x, float64)
+    scaled = ops.round(wide * unit if decimals > 0 else wide / unit)
+    # What overflows when scaled has no digits that far down.
+    rounded = logic.where(logic.isinf(scaled), wide, scaled / unit if decimals > 0 else scaled * unit)
+    return in_dtype(rounded, x.dtype)
+
+
+@api(method=True)
+def frac(x: Tensor, name: str | None = None) -> Tensor:
+    """x - trunc(x)."""
+    return ops.subtract(x, ops.trunc(x))
+
+
+@api(method=True, op=ops.square)
+def square(x: Tensor, name: str | None = None) -> Tensor:
+    """x * x."""
+    return ops.square(x)
+
+
+@api(method=True, op=ops.sqrt)
+def sqrt(x: Tensor, name: str | None = None) -> Tensor:
+    """The square root."""
+    return ops.sqrt(x)
+
+
+@api(method=True, op=ops.rsqrt)
+def rsqrt(x: Tensor, name: str | None = None) -> Tensor:
+    """1 / sqrt(x)."""
+    return ops.rsqrt(x)
+
+
+@api(method=True, op=ops.reciprocal)
+def reciprocal(x: Tensor, name: str | None = None) -> Tensor:
+    """1 / x."""
+    return ops.reciprocal(x)
+
+
+@api(method=True, op=ops.hypot)
+def hypot(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """sqrt(x^2 + y^2), without overflow on the way."""
+    return ops.hypot(x, y)
+
+
+@api(method=True, op=ops.lerp)
+def lerp(x: Tensor, y: Tensor, weight: Tensor | float, name: str | None = None) -> Tensor:
+    """x + weight * (y - x)."""
+    return ops.lerp(x, y, weight)
+
+
+@api(method=True)
+def heaviside(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+    """0 where x < 0, y where x is 0, and 1 where x > 0."""
+    return logic.where(logic.equal(x, 0), y, ops.maximum(ops.sign(x), 0))
+
+
+@api(method=True)
+def nan_to_num(
+    x: Tensor,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Replaces NaN and the infinities, which by default become the dtype's largest and lowest values."""
+    largest = _LARGEST.get(require_tensor(x, "nan_to_num", "x").dtype.name, math.inf)
+    nan = number(nan, "nan_to_num", "nan")
+    posinf = largest if posinf is None else number(posinf, "nan_to_num", "posinf")
+    neginf = -largest if neginf is None else number(neginf, "nan_to_num", "neginf")
+    if is_exact(x):
+        return clone(x)
+    bounded = logic.where(x == math.inf, posinf, logic.where(x == -math.inf, neginf, x))
+    return logic.where(logic.isnan(x), nan, bounded)
+
+
+@api(method=True)
+def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The sum of tensors of one shape."""
+    terms = [inputs] if isinstance(inputs, Tensor) else inputs
+    if not isinstance(terms, list | tuple):
+        raise InvalidTypeError(f"add_n: inputs must be a list of tensors, but got {type(inputs).__name__}.")
+    if not terms:
+        raise InvalidArgumentError("add_n: inputs must hold at least one tensor.")
+    dtype = require_tensor(terms[0], "add_n", "inputs[0]").dtype
+    for position, term in enumerate(terms):
+        if require_tensor(term, "add_n", f"inputs[{position}]")._shape != terms[0]._shape:
+            raise InvalidArgumentError(
+                f"add_n: all inputs must have one shape, but inputs[0] is {terms[0].shape} and "
+                f"inputs[{position}] is {term.shape}."
+            )
+        dtype = promote(dtype, term.dtype)
+    working = float32 if dtype.is_floating_point and dtype.itemsize == 2 else dtype
+    return clone(terms[0]) if len(terms) == 1 else in_dtype(_sum_in_pairs(terms, working), dtype)
+
+
+def _sum_in_pairs(terms: Sequence[Tensor], dtype: DType) -> Tensor:
+    if len(terms) == 1:
+        return in_dtype(terms[0], dtype)
+    middle = (len(terms) + 1) // 2
+    return ops.add(_sum_in_pairs(terms[:middle], dtype), _sum_in_pairs(terms[middle:], dtype))
+
+
+@api(method=True)
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Adds `value` to a tensor of one element, in place, and returns that tensor."""
+    if require_tensor(x, "increment", "x")._numel != 1:
+        raise InvalidArgumentError(f"increment: x must have one element, but its shape is {x.shape}.")
+    assign(x, scale(x, 1, number(value, "increment", "value")))
+    return x
+
+
+add_ = inplace(add)
+subtract_ = inplace(subtract)
+multiply_ = inplace(multiply)
+divide_ = inplace(divide)
+floor_divide_ = inplace(floor_divide)
+remainder_ = inplace(remainder)
+pow_ = inplace(pow)
+clip_ = inplace(clip)
+scale_ = inplace(scale)
+abs_ = inplace(abs)
+neg_ = inplace(neg)
+copysign_ = inplace(copysign)
+floor_ = inplace(floor)
+ceil_ = inplace(ceil)
+trunc_ = inplace(trunc)
+round_ = inplace(round)
+frac_ = inplace(frac)
+square_ = inplace(square)
+sqrt_ = inplace(sqrt)
+rsqrt_ = inplace(rsqrt)
+reciprocal_ = inplace(reciprocal)
+hypot_ = inplace(hypot)
+lerp_ = inplace(lerp)
+nan_to_num_ = inplace(nan_to_num)
+
+mul, mul_, sub, sub_, div, div_ = multiply, multiply_, subtract, subtract_, divide, divide_
+mod, mod_, floor_mod, floor_mod_ = remainder, remainder_, remainder, remainder_
+clamp, clamp_, negative, sgn = clip, clip_, neg, sign
+
+for _name in ["mul", "mul_", "sub", "sub_", "div", "div_", "mod", "mod_", "floor_mod", "floor_mod_", "clamp", "clamp_", "negative", "sgn"]:
+    setattr(Tensor, _name, globals()[_name])
