@@ -1,0 +1,51 @@
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.eager.rule import no_rule, rule
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import index as ops
+from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.view import reshape
+
+Shape = tuple[int, ...]
+
+
+def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> Tensor:
+    return ops.index_add.inplace(full(x_shape, 0, g.dtype, g._device), index, g, axis)
+
+
+def _not_overwritten(g: Tensor, index: Tensor, values_shape: Shape, axis: int) -> Tensor:
+    return ops.index_put(g, index, full(values_shape, 0, g.dtype, g._device), axis)
+
+
+def _of_last_writers(g: Tensor, index: Tensor, axis: int) -> Tensor:
+    """Of the values written to one place, only the last reaches the output."""
+    order = reshape(arange(index._numel, int64, g._device), index._shape)
+    last = ops.index_put.inplace(full((g._shape[axis],), 0, int64, g._device), index, order, 0)
+    won = reshape(ops.take(last, index, 0) == order, index._shape + (1,) * (g.ndim - axis - 1))
+    return where(won, ops.take(g, index, axis), 0)
+
+
+def _of_table(
+    g: Tensor, weight_shape: Shape, ids: Tensor, padding_idx: int, sparse: bool
+) -> Tensor | SelectedRows:
+    height, width = weight_shape
+    if not sparse:
+        if padding_idx != ops.NO_PADDING:
+            g = where(reshape(cast(ids, int64) == padding_idx, (*ids._shape, 1)), 0, g)
+        return _scattered(g, weight_shape, ids, 0)
+    # A copy, because the gradient outlives the backward pass and the caller may reuse `ids`.
+    rows, values = reshape(cast(ids, int64), (ids._numel,)), reshape(g, (ids._numel, width))
+    if padding_idx != ops.NO_PADDING:
+        kept = ops.flat_nonzero(rows != padding_idx)
+        rows, values = ops.take(rows, kept, 0), ops.take(values, kept, 0)
+    return SelectedRows(rows, values, height)
+
+
+rule(ops.take, x=_scattered, index=None)
+rule(ops.index_add, x=lambda g: g, index=None, values=lambda g, index, axis: ops.take(g, index, axis))
+rule(ops.index_put, x=_not_overwritten, index=None, values=_of_last_writers)
+rule(ops.embedding, weight=_of_table, ids=None)
+no_rule(ops.ravel_index, "its result is an index")
+no_rule(ops.true_positions, "its result is an index")

@@ -1,0 +1,92 @@
+"""The state behind random numbers: a seed, and how many draws it has served."""
+
+import os
+from _thread import allocate_lock
+from typing import Any, NamedTuple
+
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+
+__all__ = ["Generator", "GeneratorState", "default_generator"]
+
+_LIMIT = 1 << 64
+_lock = allocate_lock()
+
+
+def _renew_lock() -> None:
+    """The thread that held the lock during a fork does not exist in the child."""
+    global _lock
+    _lock = allocate_lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class GeneratorState(NamedTuple):
+    seed: int
+    stream: int
+
+    def current_seed(self) -> int:
+        return self.seed
+
+
+def parse_seed(seed: object, op: str) -> int:
+    """A seed as 64 unsigned bits. A negative one stands for its two's complement."""
+    try:
+        number: int = seed.__index__()  # type: ignore[attr-defined]
+    except (AttributeError, TypeError):
+        raise InvalidTypeError(f"{op}: seed must be an integer, but it is {seed!r}.") from None
+    if not -_LIMIT // 2 <= number < _LIMIT:
+        raise InvalidArgumentError(f"{op}: seed must fit in 64 bits, but it is {number}.")
+    return number % _LIMIT
+
+
+class Generator:
+    """The source of random numbers. Each draw, of any size and from any thread, gets a stream of its own.
+
+    As in Paddle, Generator(device) returns the generator that the device already uses.
+    """
+
+    _seed = _stream = 0
+
+    def __new__(cls, device: Any = None) -> "Generator":
+        as_device(device)
+        return default_generator
+
+    def manual_seed(self, seed: int) -> "Generator":
+        self.set_state((parse_seed(seed, "seed"), 0))
+        return self
+
+    def seed(self) -> int:
+        """Start from a seed that the operating system picks, and return it."""
+        seed = int.from_bytes(os.urandom(8), "little")
+        self.manual_seed(seed)
+        return seed
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> GeneratorState:
+        with _lock:
+            return GeneratorState(self._seed, self._stream)
+
+    def set_state(self, state: tuple[int, int]) -> None:
+        is_pair = isinstance(state, (tuple, list)) and len(state) == 2
+        if not (is_pair and all(isinstance(part, int) and 0 <= part < _LIMIT for part in state)):
+            raise InvalidArgumentError(
+                f"set_state: state must come from get_state or get_rng_state, but it is {state!r}."
+            )
+        with _lock:
+            self._seed, self._stream = state
+
+    def _next_key(self) -> tuple[int, int]:
+        """The seed and the stream for one draw."""
+        with _lock:
+            stream = self._stream
+            self._stream = (stream + 1) % _LIMIT
+            return self._seed, stream
+
+
+# One serves every device: a draw's values depend on its key, and not on where they are made.
+default_generator: Generator = object.__new__(Generator)
+default_generator.seed()

@@ -1,0 +1,203 @@
+"""NumPy's advanced indexing: keys that hold tensors, arrays, lists or masks beside the basic items.
+
+The basic items make a view. Its indexed axes are brought together and merged into one, and the index
+tensors become positions along that axis. Reading is then one take, and writing one index_put.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import bool_, int32, int64
+from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.layout import broadcast_shapes
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops.copy import cast, full, transfer
+from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
+
+Shape = tuple[int, ...]
+
+_WHOLE = slice(None)
+
+
+class _Selection(NamedTuple):
+    """`view`, with its axes from `axis` up to `stop` merged, indexed there by `positions`."""
+
+    view: Tensor
+    axis: int
+    stop: int
+    positions: Tensor
+
+    def merged(self) -> Tensor:
+        if self.stop == self.axis + 1:
+            return self.view
+        shape, axis, stop = self.view._shape, self.axis, self.stop
+        return reshape(self.view, (*shape[:axis], math.prod(shape[axis:stop]), *shape[stop:]))
+
+
+def _not_an_index(what: str) -> OutOfRangeError:
+    return OutOfRangeError(
+        "indexing: an index must be an integer, a slice, None, ..., or a tensor, array or list of integers "
+        f"or bools, but it is {what}."
+    )
+
+
+def _index_tensor(item: Any, device: Device) -> Tensor:
+    if not isinstance(item, Tensor):
+        try:
+            array = np.asarray(item)
+        except ValueError:
+            raise _not_an_index("a ragged list") from None
+        if array.size == 0 and not isinstance(item, np.ndarray) and array.dtype.kind == "f":
+            array = array.astype(np.int64)
+        if array.dtype.kind not in "biu":
+            raise _not_an_index(f"a {type(item).__name__} that holds {array.dtype.name}")
+        if array.dtype.kind == "u":
+            # One too large for int64 must stay out of range, and not wrap.
+            array = np.minimum(array.astype(np.uint64), np.uint64(2**63 - 1)).astype(np.int64)
+        item = from_numpy(np.asarray(array), None, device)
+    tensor: Tensor = item if item._device is device else transfer(item, device)
+    if tensor.dtype in (int64, int32, bool_):
+        return tensor
+    if not tensor.dtype.is_integer:
+        raise _not_an_index(f"a {tensor.dtype.name} tensor")
+    return cast(tensor, int64)
+
+
+def _parsed(x: Tensor, key: tuple[Any, ...]) -> list[Any]:
+    """The key as ints, slices, None, ... and tensors. A 0-d integer tensor acts as an int."""
+    items = []
+    for item in key:
+        if item is not None and item is not ... and type(item) is not slice and type(item) is not int:
+            item = _index_tensor(item, x._device)
+            if item.ndim == 0 and item.dtype is not bool_:
+                item = int(item)
+        items.append(item)
+    return items
+
+
+def _axes_used(item: Any) -> int:
+    if isinstance(item, Tensor) and item.dtype is bool_:
+        return item.ndim
+    return int(item is not None and item is not ...)
+
+
+def _select(x: Tensor, items: list[Any]) -> _Selection:
+    shape = x._shape
+    unnamed = len(shape) - sum(map(_axes_used, items))
+    if unnamed < 0:
+        raise OutOfRangeError(f"indexing: the key names {len(shape) - unnamed} axes, but x is {x.shape}.")
+    if sum(item is ... for item in items) > 1:
+        raise OutOfRangeError("indexing: a key may hold only one ellipsis (...).")
+    basic: list[Any] = []
+    indices, sizes, indexed_axes, advanced_places = [], [], [], []
+    x_axis = view_axis = 0
+    for place, item in enumerate(items):
+        used = made = unnamed if item is ... else _axes_used(item)
+        if isinstance(item, Tensor):
+            covered = shape[x_axis : x_axis + used]
+            if item.dtype is bool_ and item._shape != covered:
+                raise OutOfRangeError(
+                    f"indexing: the mask at axis {x_axis} must have shape {list(covered)}, as x is "
+                    f"{x.shape}, but it is {item.shape}."
+                )
+            # A mask indexes its axes as one. A 0-d mask indexes a new axis.
+            indices.append(flat_nonzero(item) if item.dtype is bool_ else item)
+            sizes.append(math.prod(covered))
+            basic += [_WHOLE] * used or [None]
+            made = max(used, 1)
+            indexed_axes += range(view_axis, view_axis + made)
+        else:
+            basic.append(item)
+            made = 1 if item is None else 0 if type(item) is int else used
+        if isinstance(item, (Tensor, int)):
+            advanced_places.append(place)
+        x_axis += used
+        view_axis += made
+
+    view = x if all(item is _WHOLE for item in basic) else subscript(x, tuple(basic))
+    axis = indexed_axes[0]
+    # The broadcast axes come first if anything separates the advanced items, among which NumPy counts ints.
+    if advanced_places[-1] - advanced_places[0] >= len(advanced_places):
+        others = [other for other in range(view.ndim) if other not in indexed_axes]
+        view, axis = transpose(view, (*indexed_axes, *others)), 0
+    return _Selection(view, axis, axis + len(indexed_axes), _positions(indices, tuple(sizes)))
+
+
+def _positions(indices: list[Tensor], sizes: Shape) -> Tensor:
+    if len(indices) == 1:
+        return indices[0]
+    try:
+        broadcast_shapes("indexing", *[index._shape for index in indices])
+    except InvalidArgumentError as error:
+        raise OutOfRangeError(*error.args) from None
+    return ravel_index(*indices, sizes)
+
+
+def _is_plain_index(key: tuple[Any, ...], x: Tensor) -> bool:
+    index = key[0]
+    is_long = len(key) == 1 and isinstance(index, Tensor) and index.dtype is int64
+    return is_long and index.ndim > 0 and x.ndim > 0 and index._device is x._device
+
+
+def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """x[key]. It is a view if every tensor in the key is a 0-d integer, and otherwise a copy."""
+    if key and _is_plain_index(key, x):
+        return take(x, key[0], 0)
+    items = _parsed(x, key)
+    if not any(isinstance(item, Tensor) for item in items):
+        return subscript(x, tuple(items))
+    selection = _select(x, items)
+    return take(selection.merged(), selection.positions, selection.axis)
+
+
+def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
+    """`value` in x's dtype, on x's device and of this shape."""
+    if not isinstance(value, Tensor):
+        return full(shape, value, x.dtype, x._device)
+    converted = value if value._device is x._device else transfer(value, x._device)
+    if converted.dtype is not x.dtype:
+        converted = cast(converted, x.dtype)
+    own = value._shape
+    if own == shape:
+        return converted
+    extra = max(len(own) - len(shape), 0)
+    needed = (1,) * extra + shape
+    if any(size not in (1, wanted) for size, wanted in zip(own[::-1], needed[::-1], strict=False)):
+        raise InvalidArgumentError(
+            f"indexing: value must broadcast to the selection's shape {list(shape)}, but it is {value.shape}."
+        )
+    return broadcast(reshape(converted, own[extra:]), shape)
+
+
+def _fills_mask(x: Tensor, items: list[Any], value: Tensor | complex) -> bool:
+    mask = items[0]
+    is_mask = len(items) == 1 and isinstance(mask, Tensor) and mask.dtype is bool_
+    return is_mask and mask._shape == x._shape and (not isinstance(value, Tensor) or value.ndim == 0)
+
+
+def put(x: Tensor, key: tuple[Any, ...], value: Tensor | complex, accumulate: bool = False) -> None:
+    """x[key] = value. With `accumulate` it adds instead, once for each time that the key names a place."""
+    items = _parsed(x, key)
+    if not any(isinstance(item, Tensor) for item in items):
+        target = subscript(x, tuple(items))
+        value = fitted(value, target._shape, x)
+        assign(target, target + value if accumulate else value)
+        return
+    if not accumulate and not x.dtype.is_complex and _fills_mask(x, items, value):
+        assign(x, where(items[0], fitted(value, (), x), x))
+        return
+    selection = _select(x, items)
+    view, axis, stop, positions = selection
+    values = fitted(value, view._shape[:axis] + positions._shape + view._shape[stop:], x)
+    update, merged = index_add if accumulate else index_put, selection.merged()
+    if merged._storage is x._storage:
+        update.inplace(merged, positions, values, axis)
+    else:
+        assign(view, reshape(update.inplace(merged, positions, values, axis), view._shape))

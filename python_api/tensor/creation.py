@@ -1,0 +1,440 @@
+"""Functions that make tensors. `pin_memory` only speeds up transfers, and has no effect on the CPU."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dygrad._api import api
+from dygrad.kernels.core import tensor as core
+from dygrad.kernels.core import write
+from dygrad.kernels.core.device import CPU, as_device
+from dygrad.kernels.core.dtype import (
+    NUMBERS,
+    as_dtype,
+    bool_,
+    complex64,
+    complex128,
+    default_dtype,
+    float64,
+    int64,
+)
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import copy, creation, view
+from dygrad.kernels.ops.logic import where
+from dygrad.tensor._arguments import (
+    Integer,
+    Integers,
+    dtype_or_default,
+    inline,
+    inline_sizes,
+    leaf,
+    like,
+    owns_errors,
+    real_number,
+    tensor_list,
+)
+
+__all__ = [
+    "arange",
+    "assign",
+    "clone",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "numel",
+    "ones",
+    "ones_like",
+    "shape",
+    "zeros",
+    "zeros_like",
+]
+
+
+def _filled(op: str, sizes: Integers, value: Any, dtype: object, device: Any, requires_grad: bool) -> Tensor:
+    sizes, target, device = parse_shape(sizes, op), dtype_or_default(dtype), as_device(device)
+    if isinstance(value, Tensor):
+        one = view.reshape(_one_element(value, op, "fill_value").detach(), ())
+        one = one if one._device is device else copy.transfer(one, device)
+        return leaf(copy.cast(view.broadcast(one, sizes), target), requires_grad)
+    if isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            raise InvalidArgumentError(f"{op}: fill_value must be a number, but it is {value!r}.") from None
+    elif not isinstance(value, (int, float, complex, np.complexfloating)):
+        value = real_number(value, op, "fill_value")
+    return leaf(copy.full(sizes, value, target, device), requires_grad)
+
+
+def _one_element(value: Tensor, op: str, arg: str) -> Tensor:
+    if value._numel != 1:
+        raise InvalidArgumentError(f"{op}: {arg} must have one element, but it is {value.shape}.")
+    return value
+
+
+@api()
+@inline_sizes
+def zeros(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of zeros, in the default float dtype unless `dtype` is given."""
+    return _filled("zeros", shape, 0, dtype, device, requires_grad)
+
+
+@api()
+@inline_sizes
+def ones(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of ones, in the default float dtype unless `dtype` is given."""
+    return _filled("ones", shape, 1, dtype, device, requires_grad)
+
+
+@api()
+def full(
+    shape: Integers,
+    fill_value: complex | str | Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor of one value. An integer value gives the default float dtype too, and a bool gives bool."""
+    if dtype is None and isinstance(fill_value, (bool, np.bool_)):
+        dtype = bool_
+    elif dtype is None and isinstance(fill_value, (complex, np.complexfloating)):
+        dtype = complex128 if default_dtype() is float64 else complex64
+    return _filled("full", shape, fill_value, dtype, device, requires_grad)
+
+
+@api()
+@inline_sizes
+def empty(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor whose elements are whatever its memory held."""
+    return leaf(
+        core.empty(parse_shape(shape, "empty"), dtype_or_default(dtype), as_device(device)), requires_grad
+    )
+
+
+@api()
+def zeros_like(
+    x: Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Zeros with the shape of x, and by default its dtype and device."""
+    sizes, dtype, device = like(x, dtype, device, "zeros_like")
+    return _filled("zeros_like", sizes, 0, dtype, device, requires_grad)
+
+
+@api()
+def ones_like(
+    x: Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Ones with the shape of x, and by default its dtype and device."""
+    sizes, dtype, device = like(x, dtype, device, "ones_like")
+    return _filled("ones_like", sizes, 1, dtype, device, requires_grad)
+
+
+@api()
+def full_like(
+    x: Tensor,
+    fill_value: complex | str | Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """One value in the shape of x, and by default in its dtype and on its device."""
+    sizes, dtype, device = like(x, dtype, device, "full_like")
+    return _filled("full_like", sizes, fill_value, dtype, device, requires_grad)
+
+
+@api()
+def empty_like(
+    x: Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Uninitialised memory with the shape of x, and by default its dtype and device."""
+    sizes, dtype, device = like(x, dtype, device, "empty_like")
+    return leaf(core.empty(sizes, as_dtype(dtype), as_device(device)), requires_grad)
+
+
+@api()
+@owns_errors
+def arange(
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
+    dtype: object = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """start, start + step, ... up to but not including `end`. With one bound, it counts from zero.
+
+    The dtype is int64 if all three are integers, and otherwise the default float dtype.
+    """
+    if end is None:
+        start, end = 0, start
+    first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
+    stride = real_number(step, "arange", "step")
+    exact = not any(isinstance(bound, float) for bound in (first, stop, stride))
+    if stride == 0 or not (exact or (math.isfinite((stop - first) / stride) and math.isfinite(stride))):
+        raise InvalidArgumentError(
+            f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "
+            f"{stride}."
+        )
+    count = max(int(-((first - stop) // stride)) if exact else math.ceil((stop - first) / stride), 0)
+    target = int64 if dtype is None and exact else dtype_or_default(dtype)
+    if count and target.is_integer:
+        limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
+        if not (limits.min <= int(first) <= limits.max and limits.min <= int(last) <= limits.max):
+            raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
+    if first == 0 and stride == 1 and target in NUMBERS:
+        return leaf(creation.arange(count, target, as_device(device)), requires_grad)
+    working = int64 if exact and target.is_integer else float64
+    values = creation.arange(count, working, as_device(device))
+    if count:
+        values = values * stride + first if working is int64 else values * float(stride) + float(first)
+    return leaf(values if working is target else copy.cast(values, target), requires_grad)
+
+
+@api()
+def linspace(
+    start: float | Tensor,
+    stop: float | Tensor,
+    num: Integer,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
+    first, last = float(real_number(start, "linspace", "start")), float(real_number(stop, "linspace", "stop"))
+    (count,) = parse_shape((num,), "linspace", "num")
+    steps, gaps = creation.arange(count, float64, as_device(device)), max(count - 1, 1)
+    # Each half counts from its own end. Halving first keeps the difference finite.
+    half_step = (last / 2 - first / 2) / gaps
+    values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
+    return leaf(copy.cast(values, dtype_or_default(dtype)), requires_grad)
+
+
+@api()
+def eye(
+    num_rows: Integer,
+    num_columns: Integer | None = None,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A matrix with ones on its diagonal. It is square unless `num_columns` is given."""
+    sizes = (num_rows, num_rows if num_columns is None else num_columns)
+    rows, columns = parse_shape(sizes, "eye", "[num_rows, num_columns]")
+    matrix = copy.full((rows, columns), 0, dtype_or_default(dtype), as_device(device))
+    diagonal = slice(0, min(rows, columns) * (columns + 1), columns + 1)
+    write.assign(view.subscript(view.reshape(matrix, (rows * columns,)), (diagonal,)), 1)
+    return leaf(matrix, requires_grad)
+
+
+@api()
+def meshgrid(
+    *args: Tensor | Sequence[Tensor], indexing: str | None = "ij", name: str | None = None
+) -> list[Tensor]:
+    """A coordinate grid for each vector. With indexing="xy" the first two axes of the grids are swapped."""
+    vectors = tensor_list(
+        args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args, "meshgrid"
+    )
+    if indexing not in ("ij", "xy", None):
+        raise InvalidArgumentError(f"meshgrid: indexing must be 'ij' or 'xy', but it is {indexing!r}.")
+    if any(vector.ndim > 1 for vector in vectors):
+        shapes = [vector.shape for vector in vectors]
+        raise InvalidArgumentError(f"meshgrid: each input must be a vector or 0-d, but they are {shapes}.")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    sizes = tuple(vectors[axis]._numel for axis in axes)
+    return [
+        copy.clone(
+            view.broadcast(view.reshape(vector, (sizes[axis],) + (1,) * (len(axes) - axis - 1)), sizes)
+        )
+        for vector, axis in zip(vectors, axes, strict=True)
+    ]
+
+
+@api()
+@owns_errors
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, array, list or number.
+
+    With `output`, that tensor takes the values, shape and dtype instead. A parameter stays a leaf.
+    """
+    if not isinstance(x, Tensor):
+        device = as_device(None) if output is None else require_tensor(output, "assign", "output")._device
+        if isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x):
+            parts = [item if isinstance(item, Tensor) else _from_data(item, device) for item in x]
+            x = copy.concat(*[view.subscript(part, (None,)) for part in parts], 0)
+        else:
+            x = _from_data([x] if np.isscalar(x) else x, device)
+    if output is None:
+        return copy.clone(x)
+    require_tensor(output, "assign", "output")
+    is_variable = output.is_leaf and not output.stop_gradient
+    if output._shape == x._shape and output.dtype is x.dtype:
+        (write.overwrite if is_variable else write.assign)(output, x)
+    elif output.is_leaf and (is_variable or x.stop_gradient or not is_grad_enabled()):
+        write.rebind(output, copy.clone(x.detach()))
+    else:
+        raise InvalidArgumentError(
+            f"assign: in a recorded graph, output must be {x.dtype.name} {x.shape} like x, but it is "
+            f"{output.dtype.name} {output.shape}."
+        )
+    return output
+
+
+def _from_data(data: Any, device: Any) -> Tensor:
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InvalidArgumentError("assign: x must be rectangular, but its rows differ in length.") from None
+    return from_numpy(array, None, device)
+
+
+@api(op=copy.clone)
+def clone(x: Tensor, name: str | None = None) -> Tensor:
+    """A contiguous copy that gradients flow through."""
+    return copy.clone(x)
+
+
+@api(method=True)
+def numel(x: Tensor, name: str | None = None) -> Tensor:
+    """The number of elements, as a 0-d int64 tensor on the CPU."""
+    return copy.full((), require_tensor(x, "numel", "x")._numel, int64, CPU)
+
+
+@api()
+def shape(input: Tensor) -> Tensor:
+    """The shape, as an int64 vector on the CPU."""
+    return from_numpy(np.array(require_tensor(input, "shape", "input")._shape, np.int64), None, CPU)
+
+
+@api(method=True)
+@owns_errors
+def fill_(x: Tensor, value: complex | Tensor) -> Tensor:
+    """Set every element to `value`."""
+    require_tensor(x, "fill_", "x")
+    if isinstance(value, Tensor):
+        value = view.reshape(_one_element(value, "fill_", "value"), ())
+    elif not isinstance(value, (complex, np.complexfloating)):
+        value = real_number(value, "fill_", "value")
+    write.assign(x, value)
+    return x
+
+
+@api(method=True)
+@owns_errors
+def zero_(x: Tensor) -> Tensor:
+    """Set every element to zero."""
+    write.assign(require_tensor(x, "zero_", "x"), 0)
+    return x
+
+
+@api(method=True)
+def new_zeros(
+    x: Tensor,
+    size: Integers,
+    *more: Integer,
+    dtype: object = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Zeros, by default in the dtype and on the device of x."""
+    _, dtype, device = like(x, dtype, device, "new_zeros")
+    return _filled("new_zeros", inline(size, more), 0, dtype, device, requires_grad)
+
+
+@api(method=True)
+def new_ones(
+    x: Tensor,
+    size: Integers,
+    *more: Integer,
+    dtype: object = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Ones, by default in the dtype and on the device of x."""
+    _, dtype, device = like(x, dtype, device, "new_ones")
+    return _filled("new_ones", inline(size, more), 1, dtype, device, requires_grad)
+
+
+@api(method=True)
+def new_full(
+    x: Tensor,
+    size: Integers,
+    fill_value: complex,
+    *,
+    dtype: object = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """One value, by default in the dtype and on the device of x."""
+    _, dtype, device = like(x, dtype, device, "new_full")
+    return _filled("new_full", size, fill_value, dtype, device, requires_grad)

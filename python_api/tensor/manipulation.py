@@ -1,0 +1,263 @@
+"""Functions that change a tensor's shape or the order of its axes. The results share its memory."""
+
+import math
+import typing
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from dygrad._api import api
+from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_axis, parse_ints
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import adopt
+from dygrad.kernels.ops import copy
+from dygrad.kernels.ops import view as ops
+from dygrad.tensor._arguments import (
+    INTEGER_TYPES,
+    Function,
+    Integer,
+    Integers,
+    Shape,
+    existing_axis,
+    inline,
+    joined,
+    owns_errors,
+)
+
+__all__ = [
+    "cast",
+    "flatten",
+    "flatten_",
+    "moveaxis",
+    "permute",
+    "ravel",
+    "reshape",
+    "reshape_",
+    "squeeze",
+    "squeeze_",
+    "swapaxes",
+    "t",
+    "transpose",
+    "transpose_",
+    "unflatten",
+    "unsqueeze",
+    "unsqueeze_",
+    "view",
+    "view_as",
+]
+
+
+def _with_copied_sizes(x: Tensor, shape: Integers) -> Shape:
+    sizes, own = parse_ints(shape, "reshape", "shape"), require_tensor(x, "reshape", "x")._shape
+    if x._numel == 0:
+        # Here a zero is a size, and -1 stands for what the other nonzero sizes leave.
+        if 0 not in sizes:
+            return sizes
+        rest = math.prod(filter(None, own)) // abs(math.prod(filter(None, sizes)))
+        return tuple(rest if size == -1 and sizes.count(-1) == 1 else size for size in sizes)
+    if 0 in sizes[len(own) :]:
+        raise InvalidArgumentError(
+            f"reshape: a 0 in shape copies the size of that axis, but shape is {list(sizes)} and x is "
+            f"{x.shape}."
+        )
+    return tuple(size or own[axis] for axis, size in enumerate(sizes))
+
+
+@api(method=True)
+def reshape(x: Tensor, shape: Integers, name: str | None = None, *more: Integer) -> Tensor:
+    """x in another shape. One size may be -1, and a 0 keeps the size that x has on that axis.
+
+    The result is a view, unless the strides of x make that impossible.
+    """
+    sizes: Any = shape if name is None else joined(shape, name, more)
+    if type(sizes) is list or type(sizes) is tuple:
+        for size in sizes:
+            if type(size) is not int or size == 0:
+                break
+        else:
+            return ops.reshape(x, sizes)
+    return ops.reshape(x, _with_copied_sizes(x, sizes))
+
+
+@api(method=True)
+@owns_errors
+def view(x: Tensor, shape_or_dtype: Any, name: str | None = None, *more: Integer) -> Tensor:
+    """The memory of x in another shape, or its bits as another dtype. Unlike reshape, it never copies."""
+    if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
+        return ops.bitcast(x, as_dtype(shape_or_dtype))
+    result: Tensor = ops.reshape(x, joined(shape_or_dtype, name, more))
+    if result._storage is not x._storage and x._numel:
+        raise InvalidArgumentError(
+            f"view: x, of shape {x.shape} and strides {x.strides}, cannot be seen as {result.shape} without "
+            "a copy. Use reshape()."
+        )
+    return result
+
+
+@api(method=True)
+def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
+    """The memory of x in the shape of `other`."""
+    return view(x, require_tensor(other, "view_as", "other")._shape)
+
+
+@api(method=True)
+def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
+    """x with the axes from `start_axis` to `stop_axis`, both included, merged into one."""
+    shape = require_tensor(x, "flatten", "x")._shape
+    start, stop = (
+        parse_axis(start_axis, len(shape), "flatten"),
+        parse_axis(stop_axis, len(shape), "flatten") + 1,
+    )
+    if start >= stop:
+        raise InvalidArgumentError(
+            f"flatten: start_axis must not come after stop_axis, but they are {start_axis} and {stop_axis}."
+        )
+    return ops.reshape(x, (*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
+@api(method=True)
+def ravel(input: Tensor) -> Tensor:
+    """All elements as a vector."""
+    return ops.reshape(input, (require_tensor(input, "ravel", "input")._numel,))
+
+
+@api(method=True)
+@owns_errors
+def unflatten(x: Tensor, axis: int, shape: Integers, name: str | None = None) -> Tensor:
+    """x with one axis split into several. One of their sizes may be -1."""
+    axis, sizes = existing_axis(x, axis, "unflatten"), parse_ints(shape, "unflatten", "shape")
+    size, known = x._shape[axis], math.prod(part for part in sizes if part != -1)
+    if sizes.count(-1) == 1 and known > 0:
+        sizes = tuple(size // known if part == -1 else part for part in sizes)
+    if math.prod(sizes) != size or min(sizes, default=-1) < 0:
+        raise InvalidArgumentError(f"unflatten: shape must multiply to {size}, but it is {shape}.")
+    return ops.reshape(x, x._shape[:axis] + sizes + x._shape[axis + 1 :])
+
+
+@api(method=True)
+def squeeze(x: Tensor, axis: Integers | None = None, name: str | None = None) -> Tensor:
+    """x without its axes of size 1, or without those among `axis`. An axis of another size stays."""
+    shape = require_tensor(x, "squeeze", "x")._shape
+    listed = () if axis is None else parse_ints(axis, "squeeze", "axis")
+    axes = [parse_axis(one, len(shape), "squeeze") for one in listed] or range(len(shape))
+    return ops.reshape(x, [size for one, size in enumerate(shape) if size != 1 or one not in axes])
+
+
+@api(method=True)
+def unsqueeze(x: Tensor, axis: Integers, name: str | None = None) -> Tensor:
+    """x with new axes of size 1. Several are inserted one after the other."""
+    shape = require_tensor(x, "unsqueeze", "x").shape
+    for one in (axis,) if type(axis) is int else parse_ints(axis, "unsqueeze", "axis"):
+        shape.insert(parse_axis(one, len(shape) + 1, "unsqueeze"), 1)
+    return ops.reshape(x, shape)
+
+
+def _swapped(x: Tensor, first: object, second: object, op: str) -> Tensor:
+    rank = require_tensor(x, op, "x").ndim
+    perm, one, other = list(range(rank)), parse_axis(first, rank, op), parse_axis(second, rank, op)
+    if rank:
+        perm[one], perm[other] = other, one
+    return ops.transpose(x, tuple(perm))
+
+
+@api(method=True)
+def transpose(
+    x: Tensor,
+    perm: Integers | None = None,
+    name: str | int | None = None,
+    *,
+    dim0: int | None = None,
+    dim1: int | None = None,
+) -> Tensor:
+    """x with its axes in the order `perm`. transpose(x, i, j) swaps two axes."""
+    if dim0 is None and dim1 is None:
+        if isinstance(name, INTEGER_TYPES):
+            return _swapped(x, perm, name, "transpose")
+        return ops.transpose(x, perm)
+    if (name is not None and not isinstance(name, str)) or (perm is not None and dim0 is not None):
+        raise InvalidArgumentError("transpose: give either perm or two axes, but not both.")
+    return _swapped(x, perm if dim0 is None else dim0, dim1, "transpose")
+
+
+@api(method=True)
+def swapaxes(x: Tensor, axis0: int, axis1: int, name: str | None = None) -> Tensor:
+    """x with two axes swapped."""
+    return _swapped(x, axis0, axis1, "swapaxes")
+
+
+@api(method=True)
+def permute(input: Tensor, dims: Integers, *more: int) -> Tensor:
+    """The input with its axes in the order `dims`, given as a list or one by one."""
+    return ops.transpose(input, inline(dims, more))
+
+
+@api(method=True)
+def t(input: Tensor, name: str | None = None) -> Tensor:
+    """The transpose of a matrix. A vector or a 0-d tensor keeps its shape."""
+    if require_tensor(input, "t", "input").ndim > 2:
+        raise InvalidArgumentError(
+            f"t: input has at most two axes, but it is {input.shape}. Use transpose()."
+        )
+    return _reversed_axes(input)
+
+
+def _reversed_axes(x: Tensor) -> Tensor:
+    """This tensor with its axes in reverse order."""
+    return ops.transpose(x, tuple(range(x.ndim - 1, -1, -1)))
+
+
+def _transposed_matrices(x: Tensor) -> Tensor:
+    """This tensor with its last two axes swapped."""
+    return _swapped(x, -2, -1, "mT")
+
+
+setattr(Tensor, "T", property(_reversed_axes))  # noqa: B010
+setattr(Tensor, "mT", property(_transposed_matrices))  # noqa: B010
+
+
+@api(method=True)
+def moveaxis(x: Tensor, source: Integers, destination: Integers, name: str | None = None) -> Tensor:
+    """x with each axis of `source` at its place in `destination`. The others keep their order."""
+    rank = require_tensor(x, "moveaxis", "x").ndim
+    moved = [existing_axis(x, axis, "moveaxis") for axis in parse_ints(source, "moveaxis", "source")]
+    places = [
+        existing_axis(x, axis, "moveaxis") for axis in parse_ints(destination, "moveaxis", "destination")
+    ]
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise InvalidArgumentError(
+            f"moveaxis: source and destination must list equally many distinct axes, but they are {source} "
+            f"and {destination}."
+        )
+    perm = [axis for axis in range(rank) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        perm.insert(place, axis)
+    return ops.transpose(x, tuple(perm))
+
+
+@api()
+def cast(x: Tensor, dtype: object) -> Tensor:
+    """A copy of x in `dtype`."""
+    return copy.cast(x, as_dtype(dtype))
+
+
+def _adopting(function: Function) -> Function:
+    """The in-place form of a view function: x itself takes the new shape."""
+
+    @wraps(function)
+    def in_place(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        adopt(x, function(x, *args, **kwargs))
+        return x
+
+    in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
+    in_place.__doc__ = f"As {function.__name__}, but x itself takes the new shape, and is returned."
+    return typing.cast(Function, api(method=True)(in_place))
+
+
+reshape_ = _adopting(reshape)
+flatten_ = _adopting(flatten)
+squeeze_ = _adopting(squeeze)
+unsqueeze_ = _adopting(unsqueeze)
+transpose_ = _adopting(transpose)

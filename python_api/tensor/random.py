@@ -1,0 +1,259 @@
+"""Random tensors. After `seed`, a program draws the same values at any thread count and on any CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._api import api
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import DType, as_dtype, int64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.generator import Generator, GeneratorState, default_generator, parse_seed
+from dygrad.kernels.core.layout import broadcast_shapes, parse_int, parse_shape
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops import copy, view
+from dygrad.kernels.ops.random import draw_integers, draw_normal, draw_uniform
+from dygrad.tensor._arguments import (
+    Integers,
+    dtype_or_default,
+    inline_sizes,
+    leaf,
+    like,
+    owns_errors,
+    real_number,
+    whole_range,
+)
+
+__all__ = [
+    "Generator",
+    "get_rng_state",
+    "manual_seed",
+    "normal",
+    "normal_",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "seed",
+    "set_rng_state",
+    "standard_normal",
+    "uniform",
+]
+
+
+def seed(seed: int) -> Generator:
+    """Restart the random numbers of every device from `seed`, and return the generator."""
+    return default_generator.manual_seed(seed)
+
+
+manual_seed = seed
+
+
+def get_rng_state(device: Any = None) -> list[GeneratorState]:
+    """The state from which set_rng_state repeats all later draws. All devices share it."""
+    as_device(device)
+    return [default_generator.get_state()]
+
+
+def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
+    """Go back to a state from get_rng_state."""
+    as_device(device)
+    if not isinstance(state_list, (list, tuple)) or len(state_list) != 1:
+        raise InvalidArgumentError(
+            f"set_rng_state: state_list must come from get_rng_state, but it is {state_list!r}."
+        )
+    default_generator.set_state(state_list[0])
+
+
+def _float_dtype(dtype: object, op: str) -> DType:
+    result = dtype_or_default(dtype)
+    if not result.is_floating_point:
+        raise InvalidTypeError(f"{op}: the dtype must be a float type, but it is {result.name}.")
+    return result
+
+
+def _uniform(
+    op: str, shape: Integers, dtype: object, device: Any, low: Any = 0.0, high: Any = 1.0, seed: int = 0
+) -> Tensor:
+    low, high = float(real_number(low, op, "min")), float(real_number(high, op, "max"))
+    own_seed = parse_seed(seed, op)
+    key = (own_seed, 0) if own_seed else None
+    return draw_uniform(parse_shape(shape, op), low, high, _float_dtype(dtype, op), as_device(device), key)
+
+
+def _normal(op: str, shape: Integers, dtype: object, device: Any, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
+    mean, std = float(real_number(mean, op, "mean")), _deviation(std, op)
+    return draw_normal(parse_shape(shape, op), mean, std, _float_dtype(dtype, op), as_device(device))
+
+
+def _deviation(std: object, op: str) -> float:
+    deviation = float(real_number(std, op, "std"))
+    if not deviation >= 0:
+        raise InvalidArgumentError(f"{op}: std must be zero or positive, but it is {deviation}.")
+    return deviation
+
+
+@api()
+@inline_sizes
+def rand(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Uniform values in [0, 1)."""
+    return leaf(_uniform("rand", shape, dtype, device), requires_grad)
+
+
+@api()
+def rand_like(
+    input: Tensor,
+    name: str | None = None,
+    *,
+    dtype: object = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Uniform values in [0, 1), with the input's shape, and by default its dtype and device."""
+    return leaf(_uniform("rand_like", *like(input, dtype, device, "rand_like")), requires_grad)
+
+
+@api()
+def uniform(
+    shape: Integers,
+    dtype: object = None,
+    min: float | Tensor = 0,
+    max: float | Tensor = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Uniform values in [min, max). A nonzero `seed` gives the same values on each call."""
+    return leaf(_uniform("uniform", shape, dtype, device, min, max, seed), requires_grad)
+
+
+@api(method=True)
+@owns_errors
+def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+    """Fill x with uniform values in [min, max)."""
+    assign(x, _uniform("uniform_", *like(x, None, None, "uniform_"), min, max, seed))
+    return x
+
+
+@api()
+@inline_sizes
+def randn(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Normal values with mean 0 and deviation 1."""
+    return leaf(_normal("randn", shape, dtype, device), requires_grad)
+
+
+@api()
+def standard_normal(
+    shape: Integers,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The same as randn."""
+    return leaf(_normal("standard_normal", shape, dtype, device), requires_grad)
+
+
+@api()
+def randn_like(
+    x: Tensor,
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Standard normal values with the shape of x, and by default its dtype and device."""
+    return leaf(_normal("randn_like", *like(x, dtype, device, "randn_like")), requires_grad)
+
+
+@api()
+def normal(
+    mean: float | Tensor = 0.0,
+    std: float | Tensor = 1.0,
+    shape: Integers | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normal values. Tensors for `mean` or `std` give the shape, and receive gradients."""
+    if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
+        if shape is None:
+            raise InvalidArgumentError("normal: shape must be given when mean and std are numbers.")
+        return _normal("normal", shape, None, None, mean, std)
+    if isinstance(mean, Tensor) and isinstance(std, Tensor) and mean._numel == std._numel:
+        std = view.reshape(std, mean._shape)
+    tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
+    sizes = broadcast_shapes("normal", *[tensor._shape for tensor in tensors])
+    if shape is not None and parse_shape(shape, "normal") != sizes:
+        raise InvalidArgumentError(
+            f"normal: shape must be {list(sizes)}, as mean and std give, but it is {shape}."
+        )
+    noise = _normal("normal", sizes, promote(tensors[0].dtype, tensors[-1].dtype), tensors[0]._device)
+    spread = noise * (std if isinstance(std, Tensor) else _deviation(std, "normal"))
+    return spread + (mean if isinstance(mean, Tensor) else real_number(mean, "normal", "mean"))
+
+
+@api(method=True)
+@owns_errors
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
+    """Fill x with normal values."""
+    assign(x, _normal("normal_", *like(x, None, None, "normal_"), mean, std))
+    return x
+
+
+def _integers(op: str, low: Any, high: Any, shape: Integers, dtype: object, device: Any) -> Tensor:
+    low, high = (0, low) if high is None else (low, high)
+    # The end of int64's range is one more than int64 holds.
+    least = parse_int(low, op, "low")
+    greatest = (high if type(high) is int else parse_int(high, op, "high")) - 1
+    target = as_dtype(dtype)
+    lowest, highest = whole_range(target)
+    if not lowest <= least <= greatest <= highest:
+        raise InvalidArgumentError(
+            f"{op}: [low, high) must hold at least one integer, and only ones that {target.name} represents, "
+            f"but it is [{least}, {greatest + 1})."
+        )
+    values = draw_integers(parse_shape(shape, op), least, greatest, as_device(device))
+    return values if target is int64 else copy.cast(values, target)
+
+
+@api()
+def randint(
+    low: int = 0,
+    high: int | None = None,
+    shape: Integers = (1,),
+    dtype: object = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+) -> Tensor:
+    """Uniform integers in [low, high), or in [0, low) without `high`. The dtype is int64 by default."""
+    return _integers("randint", low, high, shape, int64 if dtype is None else dtype, device)
+
+
+@api()
+def randint_like(
+    x: Tensor, low: int = 0, high: int | None = None, dtype: object = None, name: str | None = None
+) -> Tensor:
+    """As randint, with the shape and device of x, and by default its dtype."""
+    return _integers("randint_like", low, high, *like(x, dtype, None, "randint_like"))

@@ -1,0 +1,171 @@
+"""Copies of a tensor with its elements repeated or rearranged."""
+
+import math
+
+from dygrad._api import api
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import copy, index, scan, view
+from dygrad.tensor._arguments import (
+    Integer,
+    Integers,
+    existing_axis,
+    inline,
+    joined,
+    on_axis,
+    owns_errors,
+)
+
+__all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "roll", "tile"]
+
+
+def _expanded(op: str, x: Tensor, shape: Integers) -> Tensor:
+    own, sizes = require_tensor(x, op, "x")._shape, list(parse_ints(shape, op, "shape"))
+    added = len(sizes) - len(own)
+    fits = added >= 0 and min(sizes[:added], default=0) >= 0
+    for axis, size in enumerate(own if fits else (), added):
+        fits = fits and (sizes[axis] in (-1, size) or (size == 1 and sizes[axis] >= 0))
+    if not fits:
+        raise InvalidArgumentError(f"{op}: x, which is {x.shape}, cannot be broadcast to {sizes}.")
+    target = [own[axis - added] if size == -1 else size for axis, size in enumerate(sizes)]
+    return copy.clone(view.broadcast(x, parse_shape(target, op)))
+
+
+@api(method=True)
+def expand(x: Tensor, shape: Integers, name: str | None = None, *more: Integer) -> Tensor:
+    """A copy of x, broadcast to `shape`. A size of -1 keeps that of x."""
+    return _expanded("expand", x, joined(shape, name, more))
+
+
+@api(method=True)
+def broadcast_to(x: Tensor, shape: Integers, name: str | None = None) -> Tensor:
+    """The same as expand."""
+    return _expanded("broadcast_to", x, shape)
+
+
+@api(method=True)
+def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """A copy of x, broadcast to the shape of y."""
+    return _expanded("expand_as", x, require_tensor(y, "expand_as", "y")._shape)
+
+
+def _tiled(op: str, arg: str, x: Tensor, repeats: Integers) -> Tensor:
+    own, counts = require_tensor(x, op, "x")._shape, parse_shape(repeats, op, arg)
+    own, counts = (1,) * (len(counts) - len(own)) + own, (1,) * (len(own) - len(counts)) + counts
+    shape = parse_shape([size * count for size, count in zip(own, counts, strict=True)], op, "the result")
+    # Each repeated axis gets a new one before it. Those of size 1 are left out, to keep the rank low.
+    pairs = [pair for size, count in zip(own, counts, strict=True) for pair in ((1, count), (size, size))]
+    pairs = [pair for pair in pairs if pair != (1, 1)]
+    if len(pairs) > MAX_RANK:
+        tiled: Tensor = view.reshape(x, own)
+        for axis, count in enumerate(counts):
+            tiled = (
+                copy.concat(*[tiled] * count, axis)
+                if count
+                else view.subscript(tiled, on_axis(axis, slice(0)))
+            )
+        return tiled
+    spread = view.broadcast(
+        view.reshape(x, [before for before, _ in pairs]), tuple(after for _, after in pairs)
+    )
+    return view.reshape(copy.clone(spread), shape)
+
+
+@api(method=True)
+def tile(x: Tensor, repeat_times: Integers, name: str | None = None, *more: Integer) -> Tensor:
+    """x repeated as a whole along each axis.
+
+    The shorter of its shape and `repeat_times` gains leading ones.
+    """
+    return _tiled("tile", "repeat_times", x, joined(repeat_times, name, more))
+
+
+@api(method=True)
+def repeat(input: Tensor, repeats: Integers, *more: Integer) -> Tensor:
+    """The same as tile."""
+    return _tiled("repeat", "repeats", input, inline(repeats, more))
+
+
+def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
+    """Each of 0 ... size - 1, as often as `repeats` says."""
+    counts = copy.cast(index.require_index(repeats, "repeat_interleave", "repeats"), int64)
+    if counts._shape != (size,):
+        raise InvalidArgumentError(
+            f"repeat_interleave: repeats must have one count, or one for each of {size} entries, but it is "
+            f"{repeats.shape}."
+        )
+    ends = scan.cumsum(counts, 0)
+    if index.flat_nonzero((counts < 0) | (ends < 0))._numel:
+        raise InvalidArgumentError(
+            "repeat_interleave: repeats must not be negative, nor add up beyond int64."
+        )
+    total = int(view.subscript(ends, (-1,))) if size else 0
+    # The position goes up by one wherever a run ends.
+    steps = copy.full((total + 1,), 0, int64, repeats._device)
+    index.index_add.inplace(steps, ends, copy.full((size,), 1, int64, repeats._device), 0)
+    return scan.cumsum(view.subscript(steps, (slice(total),)), 0)
+
+
+@api(method=True)
+@owns_errors
+def repeat_interleave(
+    x: Tensor,
+    repeats: Integer,
+    axis: int | None = None,
+    name: str | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """x with each entry of an axis repeated in place, or each element if `axis` is None.
+
+    `repeats` is one count, or a tensor with a count for each entry. `output_size`, if given, is checked.
+    """
+    if axis is None:
+        x, axis = view.reshape(x, (require_tensor(x, "repeat_interleave", "x")._numel,)), 0
+    axis = existing_axis(x, axis, "repeat_interleave")
+    before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
+    if isinstance(repeats, Tensor) and repeats._numel != 1:
+        result: Tensor = index.take(x, _repeated_positions(repeats, size), axis)
+    else:
+        (count,) = parse_shape((repeats,), "repeat_interleave", "repeats")
+        entries, rest = math.prod(before) * size, math.prod(after)
+        spread = view.broadcast(view.reshape(x, (entries, 1, rest)), (entries, count, rest))
+        result = view.reshape(copy.clone(spread), (*before, size * count, *after))
+    if output_size not in (None, -1, result._shape[axis]):
+        raise InvalidArgumentError(
+            f"repeat_interleave: output_size must be {result._shape[axis]}, but it is {output_size}."
+        )
+    return result
+
+
+@api(method=True)
+def flip(x: Tensor, axis: Integers, name: str | None = None, *more: int) -> Tensor:
+    """A copy of x in reverse order along each of the given axes."""
+    rank, listed = require_tensor(x, "flip", "x").ndim, parse_ints(joined(axis, name, more), "flip", "axis")
+    axes = parse_axes(listed, rank, "flip") if listed else ()
+    return copy.clone(
+        view.subscript(x, tuple(slice(None, None, -1 if one in axes else 1) for one in range(rank)))
+    )
+
+
+@api(method=True)
+def roll(x: Tensor, shifts: Integers, axis: Integers | None = None, name: str | None = None) -> Tensor:
+    """A copy of x shifted along the given axes, or as a vector if there are none.
+
+    What leaves comes back in.
+    """
+    shape, amounts = require_tensor(x, "roll", "x")._shape, parse_ints(shifts, "roll", "shifts")
+    axes = () if axis is None else parse_ints(axis, "roll", "axis")
+    rolled: Tensor = x if axes and shape else view.reshape(x, (x._numel,))
+    if len(amounts) != max(len(axes), 1):
+        raise InvalidArgumentError(
+            f"roll: shifts must have one entry for each axis, but they are {list(amounts)} and {list(axes)}."
+        )
+    for amount, listed in zip(amounts, axes or (0,), strict=True):
+        one = parse_axis(listed, rolled.ndim, "roll")
+        cut = -amount % max(rolled._shape[one], 1)
+        head, tail = on_axis(one, slice(cut)), on_axis(one, slice(cut, None))
+        rolled = copy.concat(view.subscript(rolled, tail), view.subscript(rolled, head), one)
+    return rolled if rolled._shape == shape else view.reshape(rolled, shape)

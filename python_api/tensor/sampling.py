@@ -1,0 +1,129 @@
+"""Random choices: permutations, coin flips and draws from weighted categories."""
+
+from typing import Any
+
+from dygrad._api import api
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import as_dtype, float64, int64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_int, parse_shape
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops import copy, reduction, scan, view
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import log
+from dygrad.kernels.ops.random import draw_integers, draw_uniform
+from dygrad.kernels.ops.sort import argsort
+from dygrad.tensor._arguments import leaf, owns_errors, probability, whole_range
+from dygrad.tensor._positions import flat
+
+__all__ = ["bernoulli", "bernoulli_", "multinomial", "randperm"]
+
+
+def _all(mask: Tensor) -> bool:
+    return int(reduction.sum(mask, None, False)) == mask._numel
+
+
+@api()
+def randperm(
+    n: int,
+    dtype: object = "int64",
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """The numbers 0 ... n - 1 in random order."""
+    shape, target = parse_shape((n,), "randperm", "n"), as_dtype(dtype)
+    if shape[0] - 1 > whole_range(target)[1]:
+        raise InvalidArgumentError(
+            f"randperm: {target.name} cannot hold every integer below n, which is {n}."
+        )
+    order = argsort(draw_integers(shape, -(2**63), 2**63 - 1, as_device(device)), False)
+    return leaf(order if target is int64 else copy.cast(order, target), requires_grad)
+
+
+def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
+    if not isinstance(p, Tensor):
+        p = probability(p, op)
+    elif not _all((p >= 0) & (p <= 1)):
+        raise InvalidArgumentError(f"{op}: {arg} must hold probabilities in [0, 1], but it has other values.")
+    # 52 random bits, so that a tiny probability is not rounded up to 2^-24.
+    chances = view.broadcast(p, x._shape) if isinstance(p, Tensor) else p
+    return copy.cast(draw_uniform(x._shape, 0.0, 1.0, float64, x._device) < chances, x.dtype)
+
+
+@api()
+@owns_errors
+def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
+    """Ones with the probabilities in x, or with probability p, and otherwise zeros.
+
+    It has x's shape and dtype.
+    """
+    require_tensor(x, "bernoulli", "x")
+    return _flips("bernoulli", x, x, "x") if p is None else _flips("bernoulli", x, p, "p")
+
+
+@api(method=True)
+@owns_errors
+def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
+    """Fill x with ones at probability p, and otherwise zeros."""
+    assign(x, _flips("bernoulli_", require_tensor(x, "bernoulli_", "x"), p, "p"))
+    return x
+
+
+def _with_replacement(weights: Tensor, count: int) -> Tensor:
+    """A binary search in each row for the first category whose running total exceeds a uniform target."""
+    (rows, size), device = weights._shape, weights._device
+    totals = scan.cumsum(weights, 1)
+    # The factor is at most 1 - 2^-52, so the last total exceeds every target even after rounding.
+    targets = draw_uniform((rows, count), 0.0, 1.0, float64, device) * view.subscript(
+        totals, (..., slice(-1, None))
+    )
+    starts = view.reshape(arange(rows, int64, device) * size, (rows, 1))
+    found, totals = copy.clone(view.broadcast(starts, (rows, count))), flat(totals)
+    while size > 1:
+        half = size // 2
+        found = where(take(totals, found + (half - 1), 0) <= targets, found + half, found)
+        size -= half
+    return found - starts
+
+
+def _without_replacement(weights: Tensor, count: int) -> Tensor:
+    """Each category waits an exponential time at the rate of its weight, and the earliest are drawn."""
+    waits = -log(draw_uniform(weights._shape, 2.0**-53, 1.0, float64, weights._device))
+    log_times = log(waits) - log(weights)
+    return copy.clone(view.subscript(argsort(log_times, False), (..., slice(count))))
+
+
+@api(method=True)
+def multinomial(
+    x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
+) -> Tensor:
+    """int64 indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    if require_tensor(x, "multinomial", "x").ndim not in (1, 2) or x._shape[-1] == 0:
+        raise InvalidArgumentError(
+            f"multinomial: x must be a vector or a matrix of weights, but it is {x.shape}."
+        )
+    if not x.dtype.is_floating_point:
+        raise InvalidTypeError(f"multinomial: x must have a float dtype, but it is {x.dtype.name}.")
+    count = parse_int(num_samples, "multinomial", "num_samples")
+    if count < 1:
+        raise InvalidArgumentError(f"multinomial: num_samples must be positive, but it is {count}.")
+    weights = copy.cast(view.reshape(x.detach(), (-1, x._shape[-1])), float64)
+    if not _all((weights >= 0) & (weights < float("inf"))):
+        raise InvalidArgumentError("multinomial: x must hold finite weights that are not negative.")
+    needed = 1 if replacement else count
+    if not _all(reduction.sum(weights > 0, 1, False) >= needed):
+        raise InvalidArgumentError(
+            f"multinomial: each row of x needs at least {needed} positive weights for num_samples={count} "
+            f"and replacement={replacement}."
+        )
+    if replacement or count == 1:
+        drawn = _with_replacement(weights / reduction.max(weights, 1, True), count)
+    else:
+        drawn = _without_replacement(weights, count)
+    return view.reshape(drawn, (*x._shape[:-1], count))

@@ -1,0 +1,84 @@
+"""The indexing kernels at sizes where they prefetch and use threads."""
+
+import numpy as np
+import pytest
+
+import dygrad
+from dygrad.kernels.ops import index as ops
+
+LAYOUTS = [
+    ((50_000,), 0, 70_000),
+    ((9_000, 8), 0, 20_000),
+    ((300, 77), 0, 5_000),
+    ((40, 30, 5), 1, 700),
+    ((2, 9, 300), 1, 600),
+]
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    before = dygrad.get_num_threads()
+    dygrad.set_num_threads(request.param)
+    yield
+    dygrad.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("shape", "axis", "count"), LAYOUTS)
+def test_results_are_those_of_one_pass_in_order(threads, shape, axis, count):
+    rng = np.random.default_rng(0)
+    x, index = rng.standard_normal(shape, np.float32), rng.integers(-shape[axis], shape[axis], count)
+    key = (slice(None),) * axis + (index,)
+    values = rng.standard_normal(x[key].shape, np.float32)
+    args = [dygrad.to_tensor(array) for array in (x, index, values)]
+    np.testing.assert_array_equal(ops.take(*args[:2], axis).numpy(), x[key])
+
+    added = x.copy()
+    np.add.at(added, key, values)
+    np.testing.assert_array_equal(ops.index_add(*args, axis).numpy(), added)
+
+    rows, from_end = np.unique(index[::-1] % shape[axis], return_index=True)
+    written = x.copy()
+    written[(*key[:-1], rows)] = np.take(values, count - 1 - from_end, axis)
+    np.testing.assert_array_equal(ops.index_put(*args, axis).numpy(), written)
+
+    halves = [x.astype(np.float16), values.astype(np.float16)]
+    added = halves[0].astype(np.float32)
+    np.add.at(added, key, halves[1].astype(np.float32))
+    result = ops.index_add(dygrad.to_tensor(halves[0]), args[1], dygrad.to_tensor(halves[1]), axis)
+    np.testing.assert_array_equal(result.numpy(), added.astype(np.float16))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_types_round_once(dtype):
+    total = ops.index_add(
+        dygrad.zeros([2], dtype), dygrad.ones([4096], "int64"), dygrad.ones([4096], dtype), 0
+    )
+    assert total.tolist() == [0, 4096]
+
+
+@pytest.mark.parametrize("op", [ops.index_add, ops.index_put])
+def test_a_late_bad_index_leaves_the_target_alone(threads, op):
+    x, index = dygrad.zeros([10, 64]), dygrad.arange(9000) % 10
+    index[-1] = 10
+    with pytest.raises(IndexError, match="10"):
+        op.inplace(x, index, dygrad.ones([9000, 64]), 0)
+    assert not x.numpy().any()
+
+
+def test_ravel_index_across_tasks(threads):
+    rng = np.random.default_rng(0)
+    indices = [rng.integers(0, 9, shape) for shape in [(37, 1, 1), (37, 401, 7), (401, 1)]]
+    tensors = [dygrad.to_tensor(index) for index in indices]
+    np.testing.assert_array_equal(
+        ops.ravel_index(*tensors, (9, 9, 9)).numpy(), np.ravel_multi_index(indices, (9, 9, 9))
+    )
+    tensors[1][30, 5, 2] = -10
+    with pytest.raises(IndexError, match="-10"):
+        ops.ravel_index(*tensors, (9, 9, 9))
+
+
+def test_positions_beyond_32_bits():
+    """Only the pages that are touched take memory."""
+    x, index = dygrad.empty([2**31 + 9], "uint8"), dygrad.to_tensor([2**31 + 8, 3])
+    ops.index_put.inplace(x, index, dygrad.to_tensor([7, 9], "uint8"), 0)
+    assert ops.take(x, dygrad.to_tensor([-1, 3], "int32"), 0).tolist() == [7, 9]
