@@ -358,7 +358,7 @@ DG_INLINE void v_store_mask_i32(uint8_t *p, vi32 mask) {
     __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(ones), _mm256_extracti128_si256(ones, 1));
     _mm_storel_epi64((__m128i *)p, _mm_packs_epi16(words, words));
 #else
-    uint32_t bytes = (uint32_t)v_reduce_sum(mask & (vi32){1, 1 << 8, 1 << 16, 1 << 24});
+    uint32_t bytes = (uint32_t)v_reduce_sum_i32(mask & (vi32){1, 1 << 8, 1 << 16, 1 << 24});
     memcpy(p, &bytes, sizeof bytes);
 #endif
 }

@@ -58,24 +58,25 @@ DG_INLINE REALS TYPED(v_exp)(REALS x) {
     return v_select(x > VM_EITHER(89.0f, 710.0), ALL(INFINITY), result);
 }
 
-/* For |x| up to 80. The sign of a zero is lost. */
-DG_INLINE REALS TYPED(vm_expm1_moderate)(REALS x) {
-    REALS shifted, fraction = TYPED(vm_exp_reduced)(x, &shifted), scale = TYPED(vm_power_of_two)(shifted);
-    return v_fma(fraction, scale, scale - 1);
-}
-
 OUT_OF_LINE REALS TYPED(vm_expm1_large)(REALS x, REALS others) {
     return v_select(x > 80, TYPED(v_exp)(x), others);
 }
 
 DG_INLINE REALS TYPED(v_expm1)(REALS x) {
-    REALS result = v_copysign(TYPED(vm_expm1_moderate)(v_max_or_second(ALL(-40), x)), x);
+    REALS shifted, fraction = TYPED(vm_exp_reduced)(v_max_or_second(ALL(-40), x), &shifted);
+    REALS scale = TYPED(vm_power_of_two)(shifted), result = v_copysign(v_fma(fraction, scale, scale - 1), x);
     return __builtin_expect(v_any(x > 80), 0) ? TYPED(vm_expm1_large)(x, result) : result;
 }
 
+/* With |x| = n ln(2) / 2 + r, the addition formula joins t = tanh(r) and (2^n - 1) / (2^n + 1). One
+ * word of ln 2 is enough, because tanh flattens faster than the error of r grows. */
 DG_INLINE REALS TYPED(v_tanh)(REALS x) {
-    REALS size = v_min_or_second(ALL(20), v_abs(x)), grown = TYPED(vm_expm1_moderate)(size + size);
-    return v_copysign(grown / (grown + 2), x);
+    REALS size = v_min_or_second(ALL(20), v_abs(x));
+    REALS shifted = v_fma(size, ALL(2.8853900817779268), ALL(SHIFTER + BIAS));
+    REALS r = v_fma(shifted - (SHIFTER + BIAS), ALL(-0.34657359027997264), size), z = r * r;
+    REALS t = v_fma(POLYNOMIAL(tanh_terms, z), z * r, r), power = TYPED(vm_power_of_two)(shifted);
+    REALS below = power - 1, above = power + 1;
+    return (REALS)((BITS)(v_fma(above, t, below) / v_fma(below, t, above)) | ((BITS)x & (BITS)ALL(-0.0)));
 }
 
 DG_INLINE REALS TYPED(v_sigmoid)(REALS x) {

@@ -7,7 +7,8 @@ from dygrad import nn
 
 X = np.random.default_rng(0).normal(0, 3, (2, 4, 3, 2)).astype(np.float32)
 LAYERS = {
-    **{name: (name.lower(), ()) for name in ["ReLU", "ReLU6", "Tanh", "Sigmoid", "Hardsigmoid", "Hardswish", "Swish"]},
+    **{name: (name.lower(), ()) for name in ["ReLU", "ReLU6", "Tanh", "Sigmoid", "Hardsigmoid"]},
+    **{name: (name.lower(), ()) for name in ["Hardswish", "Swish"]},
     **{name: (name.lower(), ()) for name in ["Mish", "Softsign", "Tanhshrink", "Silu", "SiLU"]},
     **{name: (name.lower(), (2,)) for name in ["ELU", "CELU", "Hardshrink", "Softshrink", "Maxout", "Softmax"]},
     **{name: (name.lower(), (2, 3)) for name in ["SELU", "Hardtanh", "Softplus"]},
