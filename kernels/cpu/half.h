@@ -45,7 +45,8 @@ static inline uint16_t dg_float_to_float16(float value) {
 static inline float dg_double_to_odd_float(double value) {
     float rounded = (float)value;
     if (rounded == value || value != value) return rounded;
-    return dg_float_from_bits((dg_float_bits(rounded) - (__builtin_fabs(rounded) > __builtin_fabs(value))) | 1);
+    const int rounded_away = __builtin_fabs(rounded) > __builtin_fabs(value);
+    return dg_float_from_bits((dg_float_bits(rounded) - (uint32_t)rounded_away) | 1);
 }
 
 static inline uint16_t dg_double_to_float16(double value) {

@@ -118,10 +118,12 @@ static __attribute__((noinline)) int convert_directly(void *target, int to, cons
 
 /* The float32 that a half type is rounded from, so that the whole cast rounds once. */
 static void convert_to_odd_float(float *target, const void *source, int from, int64_t n) {
-    for (int64_t i = 0; i < n; i++)
-        target[i] = dg_double_to_odd_float(from == DG_FLOAT64 ? ((const double *)source)[i]
-                                           : from == DG_INT32 ? ((const int32_t *)source)[i]
-                                                              : int64_to_odd_double(((const int64_t *)source)[i]));
+    for (int64_t i = 0; i < n; i++) {
+        const double value = from == DG_FLOAT64 ? ((const double *)source)[i]
+                             : from == DG_INT32 ? ((const int32_t *)source)[i]
+                                                : int64_to_odd_double(((const int64_t *)source)[i]);
+        target[i] = dg_double_to_odd_float(value);
+    }
 }
 
 static __attribute__((noinline)) void convert_in_stages(char *target, int to, const char *source, int from,

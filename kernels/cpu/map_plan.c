@@ -109,7 +109,8 @@ void dg_seek_tile(const dg_plan *plan, dg_cursor *cursor, int64_t number) {
         const int64_t span = axis < 2 ? plan->tile[axis] : 1, count = divide_up(plan->shape[axis], span);
         cursor->index[axis] = number % count * span;
         number /= count;
-        for (int i = 0; i < plan->operands; i++) cursor->data[i] += cursor->index[axis] * plan->steps[axis][i];
+        for (int i = 0; i < plan->operands; i++)
+            cursor->data[i] += cursor->index[axis] * plan->steps[axis][i];
     }
     dg_measure_tile(plan, cursor);
 }

@@ -92,7 +92,8 @@ static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lan
     else v_store_words(out, padded[0], words);
 }
 
-DG_INLINE void run(const dg_map_op *op, dg_lanes lanes, char *const *data, const int64_t *steps, int64_t count) {
+DG_INLINE void run(const dg_map_op *op, dg_lanes lanes, char *const *data, const int64_t *steps,
+                   int64_t count) {
     const int shift = __builtin_ctz(VEC_BYTES) - lane_shifts[lanes];
     const int64_t vectors = count >> shift, rest = count - (vectors << shift);
     if (vectors) op->loops[lanes](data, steps, vectors);
@@ -100,7 +101,8 @@ DG_INLINE void run(const dg_map_op *op, dg_lanes lanes, char *const *data, const
 }
 
 DG_INLINE tile tile_at(const dg_plan *plan, const dg_cursor *cursor, int operand) {
-    return (tile){cursor->data[operand], plan->steps[1][operand], plan->steps[0][operand], plan->dtypes[operand]};
+    return (tile){cursor->data[operand], plan->steps[1][operand], plan->steps[0][operand],
+                  plan->dtypes[operand]};
 }
 
 static void map_tiles(void *context, int64_t begin, int64_t end) {
@@ -127,7 +129,8 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
                 memcpy(buffers[i], &value, VEC_BYTES);
                 held[i].source = NULL;
                 steps[i] = 0;
-            } else if (held[i].source != given.data || held[i].rows < at.rows || held[i].columns != at.columns) {
+            } else if (held[i].source != given.data || held[i].rows < at.rows ||
+                       held[i].columns != at.columns) {
                 const tile buffer = dense_tile(buffers[i], dtype, at.columns);
                 copy_tile(&buffer, &given, at.rows, at.columns);
                 held[i].source = given.data, held[i].rows = at.rows, held[i].columns = at.columns;
@@ -184,7 +187,8 @@ static void map(const dg_map_op *op, int dtype, const dg_array *out, const dg_ar
             values[i] = repeated_as(input->data, input->dtype, operand_dtype(op, lanes, i));
             data[i] = (char *)&values[i];
             steps[i] = 0;
-        } else if (input->numel == count && input->contiguous && input->dtype == operand_dtype(op, lanes, i)) {
+        } else if (input->numel == count && input->contiguous &&
+                   input->dtype == operand_dtype(op, lanes, i)) {
             data[i] = input->data;
             steps[i] = operand_step(op, lanes, i);
         } else {
@@ -215,7 +219,8 @@ static void copy(const dg_array *out, const dg_array *source) {
             return convert(out->data, out->dtype, source->data, source->dtype, count);
     }
     dg_plan plan;
-    dg_make_plan(&plan, out, &source, 1, TILE_ELEMENTS, out->dtype == source->dtype ? COPY_GRAIN : TILE_ELEMENTS);
+    dg_make_plan(&plan, out, &source, 1, TILE_ELEMENTS,
+                 out->dtype == source->dtype ? COPY_GRAIN : TILE_ELEMENTS);
     run_tiles(&plan, count, source->contiguous ? COPY_GRAIN : COPY_GRAIN / 4, copy_tiles, &plan);
 }
 

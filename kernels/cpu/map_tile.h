@@ -87,7 +87,8 @@ DG_INLINE void transpose_four(char *to, int64_t to_step, const char *from, int64
         return;
     }
     for (int i = 0; i < 4; i++)
-        for (int j = 0; j < 4; j++) memcpy(to + i * to_step + j * size, from + j * from_step + i * size, size);
+        for (int j = 0; j < 4; j++)
+            memcpy(to + i * to_step + j * size, from + j * from_step + i * size, size);
 }
 
 DG_INLINE void move_each(tile to, tile from, int64_t rows, int64_t columns, int size) {
@@ -139,12 +140,13 @@ DG_INLINE void move_sized(tile to, tile from, int64_t rows, int64_t columns, int
 }
 
 /* For tiles of one dtype, and any size. */
-static __attribute__((noinline)) void move_tile(const tile *to, const tile *from, int64_t rows, int64_t columns) {
+static __attribute__((noinline)) void move_tile(const tile *to, const tile *from, int64_t rows,
+                                                int64_t columns) {
     const int size = dg_itemsize(to->dtype);
     if (to->column_step == size && from->column_step == size) {
         const tile target = *to, source = *from;
         for (int64_t row = 0; row < rows; row++)
-            copy_bytes(target.data + row * target.row_step, source.data + row * source.row_step, columns * size);
+            copy_bytes(moved_by(target, row, 0).data, moved_by(source, row, 0).data, columns * size);
         return;
     }
     switch (size) {
@@ -157,7 +159,8 @@ static __attribute__((noinline)) void move_tile(const tile *to, const tile *from
 }
 
 /* For tiles of two dtypes, and at most TILE_ELEMENTS. */
-static __attribute__((noinline)) void cast_tile(const tile *to, const tile *from, int64_t rows, int64_t columns) {
+static __attribute__((noinline)) void cast_tile(const tile *to, const tile *from, int64_t rows,
+                                                int64_t columns) {
     _Alignas(64) char before[TILE_ELEMENTS * 16], after[TILE_ELEMENTS * 16];
     /* What repeats is converted once. */
     const int64_t own_rows = from->row_step ? rows : 1, own_columns = from->column_step ? columns : 1;
