@@ -1,0 +1,1 @@
+"""Autograd. Private to dygrad, and absent from an inference-only build."""

@@ -1,0 +1,1 @@
+"""Tensors, and what computes on them. Private to dygrad, and free of autograd."""

@@ -1,0 +1,42 @@
+"""dygrad: a fast eager autograd engine with PaddlePaddle's API."""
+
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+from dygrad import _variant
+from dygrad.kernels import table as _table
+
+# isort: split
+from dygrad import autograd, device, errors, framework, nn, tensor
+from dygrad._paddle_alias import install_as_paddle
+from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from dygrad.device import *
+from dygrad.framework import *
+from dygrad.kernels.core.dtype import DType as dtype
+from dygrad.kernels.core.dtype import (
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from dygrad.kernels.core.dtype import bool_ as bool
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.tensor import *
+
+__version__ = "0.1.0"
+
+# Imported on first use, which keeps `import dygrad` quick.
+_LAZY_MODULES = ("amp", "distributed", "linalg", "optimizer", "regularizer", "testing", "utils")
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
+        return _import_module(f"{__name__}.{name}")
+    raise _variant.missing_attribute(name)

@@ -1,0 +1,1 @@
+"""Gradient rules, in a file per family, named as in kernels/ops."""

@@ -50,6 +50,10 @@ class PreconditionNotMetError(DygradError, RuntimeError):
     category = "PreconditionNotMet"
 
 
+class NonFiniteError(PreconditionNotMetError):
+    """FLAGS_check_nan_inf found a NaN or an infinity."""
+
+
 class UnavailableError(DygradError, RuntimeError):
     """This build or this machine lacks the feature."""
 

@@ -1,0 +1,1 @@
+"""One declaration per op, in a file per family."""

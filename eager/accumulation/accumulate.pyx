@@ -1,0 +1,91 @@
+"""The one function that adds gradients, and the rule for which buffers the engine may write.
+
+Note: ownership. These functions take borrowed pointers, to which the caller holds exactly one reference.
+A higher count means that someone else can see the gradient: a user, a hook, or another edge.
+"""
+
+from cpython.object cimport PyObject
+
+from dygrad.kernels.core.array cimport dg_is_half
+from dygrad.kernels.core.capi cimport items_of, refcount
+from dygrad.kernels.core.op cimport is_exclusive
+from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor
+
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.index import index_add
+from dygrad.kernels.ops.math import add
+
+cdef object add_op = add, add_in_place = add.inplace
+
+
+cdef bint is_private(PyObject* gradient) noexcept:
+    """Whether a dense gradient may be written or given away as it is."""
+    if not (is_exclusive(gradient) and (<Tensor>gradient).array.contiguous):
+        return False
+    return not thread_state().no_grad or not (<Tensor>gradient).differentiable and (<Tensor>gradient).node is None
+
+
+cdef object as_private(PyObject* gradient):
+    """The gradient, or a copy of it, such that a write to the result changes nothing else."""
+    if not is_tensor(gradient):
+        return private_rows(gradient)
+    if not is_private(gradient):
+        return clone(<object>gradient)
+    (<Tensor>gradient).base = None
+    (<Tensor>gradient).severed = False
+    return <object>gradient
+
+
+cdef object private_rows(PyObject* rows):
+    cdef bint shared = refcount(rows) > 1
+    cdef list pieces = (<object>rows)._pieces
+    cdef list owned = []
+    cdef PyObject* piece
+    cdef Py_ssize_t i
+    for i in range(len(pieces)):
+        piece = items_of(pieces)[i]
+        if shared or refcount(piece) > 1:
+            owned.append(tuple([clone(part) for part in <tuple>piece]))
+        else:
+            owned.append((as_private(items_of(<object>piece)[0]), as_private(items_of(<object>piece)[1])))
+    return SelectedRows._from_pieces(owned, (<object>rows)._count, (<object>rows).height)
+
+
+cdef inline bint is_writable(PyObject* gradient) noexcept:
+    return thread_state().no_grad and is_private(gradient) and not dg_is_half((<Tensor>gradient).array.dtype)
+
+
+cdef object accumulate(PyObject* total, PyObject* incoming):
+    """The sum of two gradients of one tensor, each dense or rows. A dense sum of half types is float32."""
+    if not is_tensor(total):
+        return add_rows(incoming, <object>total) if is_tensor(incoming) else join_rows(<object>total, <object>incoming)
+    if not is_tensor(incoming):
+        return add_rows(total, <object>incoming)
+    if is_writable(total):
+        return add_in_place(<object>total, <object>incoming)
+    if is_writable(incoming):
+        return add_in_place(<object>incoming, <object>total)
+    if dg_is_half((<Tensor>total).array.dtype):
+        return add_op(cast(<object>total, float32), <object>incoming)
+    return add_op(<object>total, <object>incoming)
+
+
+cdef object add_rows(PyObject* dense, object rows):
+    if is_writable(dense):
+        total = <object>dense
+    else:
+        total = cast(<object>dense, float32 if dg_is_half((<Tensor>dense).array.dtype) else (<Tensor>dense).dtype)
+    for indices, values in rows._pieces:
+        index_add.inplace(total, indices, values if values.dtype is total.dtype else cast(values, total.dtype), 0)
+    return total
+
+
+cdef object join_rows(object first, object second):
+    total = SelectedRows._from_pieces(first._pieces + second._pieces, first._count + second._count, first.height)
+    if len(total._pieces) > 256:
+        total._joined()
+    # Repeats are summed when the gradient is used, or here once it would outgrow the table.
+    return total.merged() if total._count > 2 * total.height + 4096 else total

@@ -1,0 +1,22 @@
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from dygrad.eager.grad_node cimport GradNode
+from dygrad.kernels.core.tensor cimport Tensor
+
+
+cdef class AccumulationNode(GradNode):
+    cdef object gradient
+    cdef bint is_zero  # cleared to zeros that are made only if someone reads them
+    cdef Tensor wide  # the float32 sum behind a half gradient
+    cdef uint64_t wide_version
+    cdef unsigned long writer, writer_forks
+    cdef public dict _reduce_hooks
+
+    cdef int receive(self, PyObject* incoming) except -1
+    cdef int add(self, PyObject* incoming) except -1
+    cdef int wait_for_writer(self) except -1
+    cdef object read(self)
+
+cpdef AccumulationNode accumulator_of(Tensor tensor)
+cdef AccumulationNode new_accumulator(Tensor tensor)

@@ -1,0 +1,144 @@
+"""The accumulation node: the end of the graph for a leaf, and the home of its `grad`.
+
+The tensor holds the node and the node holds the gradient, so no reference leads back to the tensor.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
+
+from dygrad.eager.accumulation.accumulate cimport accumulate, as_private
+from dygrad.eager.grad_node cimport GradNode, SlotMeta
+from dygrad.kernels.core.array cimport dg_is_half
+from dygrad.kernels.core.dtype cimport dtype_of
+from dygrad.kernels.core.layout cimport int_tuple
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor
+
+import os
+
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.ops.copy import cast, full
+
+
+cdef extern from "unistd.h" nogil:
+    int usleep(unsigned microseconds)
+
+cdef unsigned long forks = 0
+
+
+def _count_fork():
+    global forks
+    forks += 1
+
+
+os.register_at_fork(after_in_child=_count_fork)
+
+
+@cython.final
+cdef class AccumulationNode(GradNode):
+    def name(self):
+        return "accumulation"
+
+    cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
+        self.receive(gradients[0])
+        if self._reduce_hooks:
+            for hook in list(self._reduce_hooks.values()):
+                hook()
+        return 0
+
+    cdef int wait_for_writer(self) except -1:
+        # A large add releases the GIL. A writer from before a fork does not exist in the child.
+        while self.writer and self.writer_forks == forks and self.writer != <unsigned long>PyThread_get_thread_ident():
+            with nogil:
+                usleep(20)
+            PyErr_CheckSignals()
+        return 0
+
+    cdef int receive(self, PyObject* incoming) except -1:
+        self.wait_for_writer()
+        self.writer, self.writer_forks = PyThread_get_thread_ident(), forks
+        try:
+            self.add(incoming)
+        finally:
+            self.writer = 0
+        return 0
+
+    cdef int add(self, PyObject* incoming) except -1:
+        cdef bint is_half = dg_is_half(self.slots.dtype)
+        if self.gradient is None:
+            total = as_private(incoming)
+        elif not is_tensor(incoming) and not isinstance(self.gradient, Tensor):
+            owned = as_private(incoming)
+            total = accumulate(<PyObject*>self.gradient, <PyObject*>owned)
+        elif self.wide is not None and self.wide_version == (<Tensor>self.gradient).storage.version:
+            total = accumulate(<PyObject*>self.wide, incoming)
+        else:
+            total = accumulate(<PyObject*>self.gradient, incoming)
+        self.wide = None
+        if is_half and isinstance(total, Tensor) and (<Tensor>total).array.dtype != self.slots.dtype:
+            self.wide, total = total, cast(total, dtype_of(self.slots.dtype))
+            self.wide_version = (<Tensor>total).storage.version
+        self.gradient = total
+        self.is_zero = False
+        return 0
+
+    cdef object read(self):
+        cdef SlotMeta* meta = self.slots
+        self.wait_for_writer()
+        if self.is_zero:
+            zeros = full(int_tuple(meta.shape, meta.rank), 0, dtype_of(meta.dtype), <object>meta.device)
+            self.wait_for_writer()
+            if self.is_zero:
+                self.gradient, self.is_zero = zeros, False
+        return self.gradient
+
+
+cdef AccumulationNode new_accumulator(Tensor tensor):
+    cdef AccumulationNode node = AccumulationNode.__new__(AccumulationNode)
+    node.reserve_slots(1)
+    node.describe(0, tensor)
+    node.stamp()
+    return node
+
+
+cpdef AccumulationNode accumulator_of(Tensor tensor):
+    if tensor.accumulator is None:
+        node = new_accumulator(tensor)
+        if tensor.accumulator is None:
+            tensor.accumulator = node
+    return <AccumulationNode>tensor.accumulator
+
+
+def get_gradient(Tensor tensor not None):
+    """The gradient that backward has accumulated: a Tensor, a SelectedRows, or None."""
+    return None if tensor.accumulator is None else (<AccumulationNode>tensor.accumulator).read()
+
+
+def set_gradient(Tensor tensor not None, gradient):
+    if gradient is not None:
+        if not isinstance(gradient, (Tensor, SelectedRows)):
+            raise InvalidTypeError(f"grad must be a Tensor or None, but it is {type(gradient).__name__}.")
+        found, expected = [f"{item.dtype.name} {item.shape} on {item._device}" for item in (gradient, tensor)]
+        if found != expected:
+            raise InvalidArgumentError(f"grad must be {expected} like its tensor, but it is {found}.")
+    cdef AccumulationNode node = accumulator_of(tensor)
+    node.wait_for_writer()
+    node.gradient, node.wide, node.is_zero = gradient, None, False
+
+
+def gradients(tensors):
+    cdef Tensor tensor
+    return [None if tensor.accumulator is None else (<AccumulationNode>tensor.accumulator).read() for tensor in tensors]
+
+
+def clear_gradients(tensors, bint set_to_zero):
+    """Release the gradients. With `set_to_zero`, a dense one reads as zeros afterwards."""
+    cdef AccumulationNode node
+    for tensor in tensors:
+        node = <AccumulationNode>(<Tensor?>tensor).accumulator
+        if node is not None:
+            node.wait_for_writer()
+            node.is_zero = set_to_zero and (node.is_zero or isinstance(node.gradient, Tensor))
+            node.gradient = node.wide = None

@@ -1,0 +1,210 @@
+"""The backward engine: one task per call, on the caller's thread, with no recursion."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_CLEAR
+from libc.stdint cimport UINT64_MAX, uint64_t
+
+from dygrad.eager.accumulation.accumulate cimport as_private
+from dygrad.eager.accumulation.node cimport AccumulationNode
+from dygrad.eager.grad_node cimport Edge, GradNode, SlotMeta, give
+from dygrad.eager.grad_tensor_holder cimport GradTensorHolder, conform, finish, replace
+from dygrad.eager.schedule cimport Schedule, Step
+from dygrad.kernels.core.capi cimport items_of
+from dygrad.kernels.core.state cimport ThreadState, thread_state
+from dygrad.kernels.core.tensor cimport Tensor
+
+from dygrad.eager.history import edge_of
+from dygrad.eager.hooks import final
+from dygrad.eager.op_node import released_error
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.ops.copy import full, zeros_like
+
+cdef object watcher = None
+
+
+def set_watcher(function):
+    """Have `function(node, gradient)` see what each node computes, or what a leaf is about to get."""
+    global watcher
+    watcher = function
+
+
+@cython.final
+cdef class Task:
+    cdef Schedule schedule
+    cdef GradTensorHolder holder
+    cdef list roots
+    cdef dict captured  # (node, slot) -> gradient, for grad(); None for backward()
+    cdef bint retain_graph
+
+    cdef int plan(self, list outputs, list seeds, set blocked) except -1:
+        cdef uint64_t earliest = 0 if self.captured is None else UINT64_MAX
+        cdef GradNode node
+        cdef int slot, index
+        cdef Schedule schedule = Schedule()
+        self.schedule, self.roots = schedule, []
+        for output, seed in zip(outputs, seeds):
+            edge = edge_of(output)
+            if edge is not None and (blocked is None or edge not in blocked):
+                self.roots.append((edge, full(output._shape, 1, output.dtype, output._device) if seed is None else seed))
+                schedule.step_of(edge[0])
+        for node, _ in self.captured or ():
+            earliest = min(earliest, node.sequence)
+        schedule.explore(earliest, blocked)
+        if self.captured is not None:
+            schedule.prune(self.captured)
+        # Before anything accumulates, so that the error leaves every gradient as it was.
+        for index in range(schedule.step_count):
+            if schedule.steps[index].runs and (<GradNode>schedule.steps[index].node).released:
+                raise released_error(<GradNode>schedule.steps[index].node)
+        self.holder = GradTensorHolder()
+        self.holder.reserve(schedule.place_count + schedule.most_edges + 1)
+        cdef PyObject** incoming = self.results()
+        for (node, slot), seed in self.roots:
+            give(incoming, seed)
+            conform(incoming, &node.slots[slot], "the caller", False)
+            self.holder.add(schedule.steps[schedule.find(<PyObject*>node)].first_place + slot, incoming)
+        return schedule.start()
+
+    cdef inline PyObject** results(self) noexcept:
+        """Room for what one node returns. It is part of the holder, which frees it after an error."""
+        return self.holder.gradients + self.schedule.place_count
+
+    cdef int run(self) except -1:
+        cdef unsigned done = 0
+        while self.schedule.ready_count:
+            self.visit(&self.schedule.steps[self.schedule.pop()])
+            done += 1
+            if done % 64 == 0:
+                PyErr_CheckSignals()
+        return 0
+
+    cdef inline int visit(self, Step* step) except -1:
+        cdef GradNode node = <GradNode>step.node
+        cdef PyObject** gradients = self.holder.gradients + step.first_place
+        cdef PyObject** results = self.results()
+        cdef const int* targets = self.schedule.targets + step.first_target
+        cdef bint has_gradient = False
+        cdef int i
+        for i in range(node.slot_count):
+            if gradients[i] != NULL:
+                has_gradient = True
+                finish(&gradients[i], &node.slots[i], node.edge_count == 0)
+                if node._hooks is not None and i in node._hooks:
+                    self.run_hooks(node._hooks[i], &gradients[i], &node.slots[i], node)
+                if step.is_captured and (node, i) in self.captured:
+                    self.captured[node, i] = <object>gradients[i]
+        if step.runs:
+            if has_gradient:
+                if watcher is not None and node.edge_count == 0:
+                    watcher(node, <object>gradients[0])
+                node.apply(gradients, results, targets)
+            if not self.retain_graph:
+                node.release()
+        # Dropped first, so that a gradient that was passed through has one owner again.
+        for i in range(node.slot_count):
+            Py_CLEAR(gradients[i])
+        for i in range(node.edge_count):
+            if targets[i] < 0:
+                Py_CLEAR(results[i])
+        for i in range(node.edge_count):
+            if targets[i] >= 0:
+                self.deliver(node, &node.edges[i], &results[i], targets[i])
+        return 0
+
+    cdef inline int deliver(self, GradNode giver, Edge* edge, PyObject** gradient, int index) except -1:
+        cdef Step* target = &self.schedule.steps[index]
+        if gradient[0] != NULL:
+            conform(gradient, &(<GradNode>edge.node).slots[edge.slot], giver, giver.broadcasts)
+            if watcher is not None:
+                watcher(giver, <object>gradient[0])
+            self.holder.add(target.first_place + edge.slot, gradient)
+        target.waiting -= 1
+        if target.waiting == 0:
+            self.schedule.push(index)
+        return 0
+
+    cdef int run_hooks(self, hooks, PyObject** gradient, SlotMeta* meta, GradNode node) except -1:
+        for function in list(hooks.functions.values()):
+            # A hook may write to its argument or keep it, and neither may reach another gradient.
+            replace(gradient, as_private(gradient[0]))
+            result = function(<object>gradient[0])
+            if result is not None:
+                replace(gradient, result)
+            result = None
+            conform(gradient, meta, f"a hook before {node.name()}", False)
+            finish(gradient, meta, node.edge_count == 0)
+        if hooks.retainer is not None and self.captured is None:
+            # The second reference makes the retainer copy a gradient that still has to flow on.
+            flowing = <object>gradient[0]
+            (<AccumulationNode?>hooks.retainer).receive(<PyObject*>flowing)
+        return 0
+
+    cdef int check_reached(self, list edges) except -1:
+        """Before the pass, so that the error leaves the graph usable."""
+        for position, edge in enumerate(edges):
+            if edge is None or self.schedule.find(<PyObject*>(<tuple>edge)[0]) < 0:
+                raise unused_error(position, edge is None)
+        return 0
+
+    cdef list collect(self, list edges, list inputs, bint allow_unused):
+        self.holder = self.roots = None
+        cdef list found = [self.captured.get(edge) for edge in edges]
+        cdef Py_ssize_t i
+        self.captured = None
+        for i in range(len(found)):
+            if found[i] is not None:
+                found[i] = as_private(items_of(found)[i])
+            elif not allow_unused:
+                # It is in the graph, and every path to it gave None for zero.
+                found[i] = zeros_like(inputs[i])
+        return found
+
+
+cdef object unused_error(position, bint is_constant):
+    reason = "has stop_gradient=True or is not a float" if is_constant else "was not used to compute the outputs"
+    return InvalidArgumentError(f"grad: inputs[{position}] {reason}. Pass allow_unused=True to get None for it.")
+
+
+def run_backward(
+    list outputs,
+    list seeds,
+    bint retain_graph,
+    bint create_graph,
+    list inputs=None,
+    list stops=None,
+    bint allow_unused=False,
+):
+    """Accumulate gradients into the leaves or, given `inputs`, return theirs, with None for unused ones.
+
+    No gradient flows through the tensors in `stops`.
+    """
+    cdef ThreadState* state = thread_state()
+    cdef bint no_grad = state.no_grad
+    cdef PyObject* autocast = state.autocast
+    cdef Task task = Task()
+    task.retain_graph = retain_graph
+    edges = None if inputs is None else [edge_of(tensor) for tensor in inputs]
+    if edges is not None:
+        task.captured = {edge: None for edge in edges if edge is not None}
+    blocked = {edge_of(tensor) for tensor in stops} if stops else None
+    outermost = state.backward_depth == 0
+    postponed = final.take_pending() if outermost and inputs is not None else None
+    state.no_grad, state.autocast = not create_graph, NULL
+    state.backward_depth += 1
+    try:
+        task.plan(outputs, seeds, blocked)
+        if edges is not None and not allow_unused:
+            task.check_reached(edges)
+        task.run()
+        if outermost:
+            final.run_pending()
+        return None if edges is None else task.collect(edges, inputs, allow_unused)
+    finally:
+        state.no_grad, state.autocast = no_grad, autocast
+        state.backward_depth -= 1
+        # A traceback may keep this frame alive, but need not keep the gradients.
+        task.holder = None
+        if outermost:
+            final.set_pending(postponed)

@@ -1,0 +1,94 @@
+"""The grad node of a function whose backward is written in Python."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from dygrad.eager.accumulation.accumulate cimport as_private
+from dygrad.eager.grad_node cimport GradNode, give
+from dygrad.eager.grad_tensor_holder cimport replace
+from dygrad.eager.history cimport connect, rewrite
+from dygrad.kernels.core.dtype cimport dtype_of
+from dygrad.kernels.core.layout cimport int_tuple
+from dygrad.kernels.core.tensor cimport Tensor
+
+from dygrad.eager.op_node import released_error
+from dygrad.kernels.ops.copy import full
+
+
+@cython.final
+cdef class FunctionNode(GradNode):
+    """`backward(node, gradients)` gets a gradient or None per output, and returns the same per input."""
+
+    cdef str label
+    cdef object backward
+
+    def __init__(self, str label, list inputs, backward):
+        cdef int i
+        self.label = label
+        self.backward = backward
+        self.reserve_edges(len(inputs))
+        for i in range(len(inputs)):
+            connect(&self.edges[i], <Tensor?>inputs[i])
+        self.stamp()
+
+    def name(self):
+        return f"{self.label}_backward"
+
+    def _input_edge(self, int position):
+        if not 0 <= position < self.edge_count or self.edges[position].node == NULL:
+            return None
+        return <object>self.edges[position].node, self.edges[position].slot
+
+    def _attach(self, list outputs, list differentiable):
+        cdef int slot
+        self.reserve_slots(len(outputs))
+        for slot in range(len(outputs)):
+            self.describe(slot, <Tensor?>outputs[slot])
+            if differentiable[slot]:
+                self.own(slot, outputs[slot])
+
+    def _zeros(self, int slot):
+        if not 0 <= slot < self.slot_count:
+            raise IndexError(slot)
+        shape = int_tuple(self.slots[slot].shape, self.slots[slot].rank)
+        return full(shape, 0, dtype_of(self.slots[slot].dtype), <object>self.slots[slot].device)
+
+    cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
+        cdef list received = [None] * self.slot_count
+        cdef int i
+        backward = self.backward
+        if backward is None:
+            raise released_error(self)
+        for i in range(self.slot_count):
+            if gradients[i] != NULL:
+                replace(&gradients[i], as_private(gradients[i]))
+                received[i] = <object>gradients[i]
+        computed = backward(self, received)
+        for i in range(self.edge_count):
+            if targets[i] >= 0:
+                give(&results[i], computed[i])
+        return 0
+
+    cdef int release(self) except -1:
+        self.released = True
+        self.backward = None
+        return 0
+
+
+def with_history(Tensor tensor not None, edge):
+    """Give a new tensor the history at (node, slot), if there is one."""
+    if edge is not None:
+        tensor.node, tensor.slot = <GradNode?>edge[0], edge[1]
+        tensor.differentiable = True
+    return tensor
+
+
+def stand_alone(Tensor tensor not None):
+    """Make a new tensor forget the tensor that it is a view of."""
+    tensor.base = None
+    tensor.severed = False
+
+
+def record_write(Tensor target not None, Tensor value not None):
+    """Record that `target` now holds what `value` does."""
+    rewrite(target, value, False)

@@ -1,0 +1,132 @@
+"""The grad tensor holder: the gradients that wait for their nodes during one backward pass."""
+
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_CLEAR, Py_INCREF, Py_XDECREF
+
+from dygrad.eager.accumulation.accumulate cimport accumulate
+from dygrad.eager.grad_node cimport GradNode, SlotMeta
+from dygrad.kernels.core.array cimport DG_FLOAT32, dg_array, dg_is_half
+from dygrad.kernels.core.dtype cimport dtype_of
+from dygrad.kernels.core.layout cimport int_tuple
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor
+
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.reduction import sum as sum_op
+from dygrad.kernels.ops.view import reshape
+
+
+@cython.final
+cdef class GradTensorHolder:
+    """A place for each output slot of each node in the pass."""
+
+    def __dealloc__(self):
+        cdef Py_ssize_t place
+        for place in range(self.count):
+            Py_XDECREF(self.gradients[place])
+        PyMem_Free(self.gradients)
+
+    cdef int reserve(self, Py_ssize_t count) except -1:
+        self.gradients = <PyObject**>PyMem_Calloc(count + 1, sizeof(PyObject*))
+        if self.gradients == NULL:
+            raise MemoryError()
+        self.count = count
+        return 0
+
+    cdef int add(self, Py_ssize_t place, PyObject** incoming) except -1:
+        """Take the reference in `incoming`, and add that gradient to the one in `place`."""
+        if self.gradients[place] == NULL:
+            self.gradients[place], incoming[0] = incoming[0], NULL
+        else:
+            replace(&self.gradients[place], accumulate(self.gradients[place], incoming[0]))
+            Py_CLEAR(incoming[0])
+        return 0
+
+
+cdef int replace(PyObject** place, object value) except -1:
+    cdef PyObject* old = place[0]
+    Py_INCREF(value)
+    place[0] = <PyObject*>value
+    Py_XDECREF(old)
+    return 0
+
+
+cdef inline bint has_shape(const dg_array* array, const SlotMeta* meta) noexcept:
+    cdef int axis
+    if array.rank != meta.rank:
+        return False
+    for axis in range(meta.rank):
+        if array.shape[axis] != meta.shape[axis]:
+            return False
+    return True
+
+
+cdef int conform(PyObject** gradient, const SlotMeta* meta, object giver, bint may_sum) except -1:
+    """Check a gradient against its tensor, sum it back to shape, and cast it.
+
+    The gradient of a half tensor may stay float32 until `finish`. `giver` is a node or a description.
+    """
+    if not is_tensor(gradient[0]):
+        return conform_rows(gradient, meta, giver)
+    if <PyObject*>(<Tensor>gradient[0]).storage.device != meta.device:
+        raise mismatch(<object>gradient[0], meta, giver)
+    if not has_shape(&(<Tensor>gradient[0]).array, meta):
+        if not may_sum:
+            raise mismatch(<object>gradient[0], meta, giver)
+        replace(gradient, summed(<Tensor>gradient[0], meta, giver))
+    cdef int dtype = (<Tensor>gradient[0]).array.dtype
+    if dtype != meta.dtype and not (dtype == DG_FLOAT32 and dg_is_half(meta.dtype)):
+        replace(gradient, cast(<object>gradient[0], float32 if dg_is_half(meta.dtype) else dtype_of(meta.dtype)))
+    return 0
+
+
+cdef Tensor summed(Tensor gradient, const SlotMeta* meta, object giver):
+    cdef int axis, added = gradient.array.rank - meta.rank
+    cdef list axes = list(range(added))
+    if added < 0:
+        raise mismatch(gradient, meta, giver)
+    for axis in range(meta.rank):
+        if gradient.array.shape[added + axis] != meta.shape[axis]:
+            if meta.shape[axis] != 1:
+                raise mismatch(gradient, meta, giver)
+            axes.append(added + axis)
+    if dg_is_half(gradient.array.dtype):
+        gradient = cast(gradient, float32)
+    gradient = sum_op(gradient, axes, added == 0)
+    return gradient if gradient.array.rank == meta.rank else reshape(gradient, int_tuple(meta.shape, meta.rank))
+
+
+cdef int conform_rows(PyObject** gradient, const SlotMeta* meta, object giver) except -1:
+    rows = <object>gradient[0]
+    if not isinstance(rows, SelectedRows):
+        raise InvalidTypeError(f"{name_of(giver)} gave a {type(rows).__name__} as a gradient, not a Tensor.")
+    if rows._shape != int_tuple(meta.shape, meta.rank) or rows._device is not <object>meta.device:
+        raise mismatch(rows, meta, giver)
+    if rows.dtype is not dtype_of(meta.dtype):
+        replace(gradient, rows.astype(dtype_of(meta.dtype)))
+    return 0
+
+
+cdef int finish(PyObject** gradient, const SlotMeta* meta, bint keeps_rows) except -1:
+    """Bring a complete sum to the form that hooks and nodes get."""
+    if not is_tensor(gradient[0]):
+        if not keeps_rows:
+            replace(gradient, (<object>gradient[0]).to_dense())
+    elif (<Tensor>gradient[0]).array.dtype != meta.dtype:
+        replace(gradient, cast(<object>gradient[0], dtype_of(meta.dtype)))
+    return 0
+
+
+cdef str name_of(object giver):
+    return giver.name() if isinstance(giver, GradNode) else giver
+
+
+cdef object mismatch(object gradient, const SlotMeta* meta, object giver):
+    return InvalidArgumentError(
+        f"{name_of(giver)} gave a gradient of shape {gradient.shape} on {gradient._device} for a tensor of shape "
+        f"{list(int_tuple(meta.shape, meta.rank))} on {<object>meta.device}. They must be the same."
+    )

@@ -1,0 +1,150 @@
+"""A tensor's place in the graph, and how a write changes it for a base and all its views."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from dygrad.eager.accumulation.accumulate cimport as_private
+from dygrad.eager.accumulation.node cimport accumulator_of
+from dygrad.eager.grad_node cimport Edge, GradNode, give
+from dygrad.kernels.core.array cimport dg_is_inexact, dg_may_overlap_itself
+from dygrad.kernels.core.tensor cimport Tensor, is_stale, root_of
+
+from dygrad.eager import regions
+from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.ops.copy import zeros_like
+
+
+cdef bint connect(Edge* edge, Tensor tensor) except -1:
+    """Point an empty edge at the tensor's history. False if the tensor is a constant."""
+    if is_stale(tensor):
+        refresh_view(tensor)
+    if not tensor.differentiable or not dg_is_inexact(tensor.array.dtype):
+        return False
+    if tensor.node is not None:
+        give(&edge.node, tensor.node)
+        edge.slot = tensor.slot
+    else:
+        give(&edge.node, accumulator_of(tensor))
+    return True
+
+
+def edge_of(Tensor tensor not None):
+    """The node and the slot that receive the tensor's gradient; None for a constant."""
+    if is_stale(tensor):
+        refresh_view(tensor)
+    if not tensor.differentiable or not dg_is_inexact(tensor.array.dtype):
+        return None
+    return (accumulator_of(tensor), 0) if tensor.node is None else (tensor.node, tensor.slot)
+
+
+@cython.final
+cdef class ViewNode(GradNode):
+    """The history of a view whose base was written after the view was made."""
+
+    cdef object placement
+
+    def name(self):
+        return "view_backward"
+
+    cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
+        return give(results, regions.view_to_base(<object>gradients[0], self.placement))
+
+
+@cython.final
+cdef class WriteNode(GradNode):
+    """The history of a base after a write. Its inputs are the old base and the written value."""
+
+    cdef object placement  # None if the whole base was written
+
+    def name(self):
+        return "assign_backward"
+
+    cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
+        if self.placement is not None:
+            kept, written = regions.split_at_write(as_private(gradients[0]), self.placement)
+        else:
+            written = <object>gradients[0]
+            kept = zeros_like(written) if targets[0] >= 0 else None
+        give(&results[0], kept)
+        return give(&results[1], written)
+
+
+cdef int replace_history(Tensor tensor, GradNode node, int slot) except -1:
+    """Hooks stay with the old value, as they were registered on it. retain_grads follows the tensor."""
+    cdef GradNode old = <GradNode>tensor.node
+    if old is not None and old._hooks is not None and tensor.slot in old._hooks:
+        old._hooks[tensor.slot].hand_over_retainer(node, slot)
+    if node is None:
+        tensor.node = None
+        tensor.differentiable = False
+    else:
+        node.own(slot, tensor)
+    return 0
+
+
+cdef int derive_from(Tensor view, Tensor base) except -1:
+    """Give `view` the history of the part of `base` that it shows."""
+    cdef ViewNode node = ViewNode.__new__(ViewNode)
+    node.reserve_edges(1)
+    if not connect(node.edges, base):
+        return replace_history(view, None, 0)
+    node.reserve_slots(1)
+    node.placement = regions.placement(base, view)
+    node.stamp()
+    return replace_history(view, node, 0)
+
+
+cdef int refresh_view(Tensor view) except -1:
+    cdef Tensor base = root_of(view)
+    if base is view:
+        return 0
+    if not view.severed or view.node is not None:
+        derive_from(view, base)
+        view.differentiable &= not view.severed
+    view.epoch = base.epoch
+    return 0
+
+
+def check_write(Tensor target not None, str op):
+    """Refuse a recorded write that no history could describe."""
+    cdef Tensor base = root_of(target)
+    if base.differentiable and base.node is None:
+        what = "a leaf" if base is target else "a view of a leaf"
+        raise InvalidArgumentError(
+            f"{op}: {what} that has stop_gradient=False cannot be modified in place while gradients are "
+            "recorded. Do it under no_grad(), or on a clone()."
+        )
+    if dg_may_overlap_itself(&base.array):
+        raise PreconditionNotMetError(
+            f"{op}: elements of the tensor that this one is a view of overlap in memory, so the write has no "
+            "gradient. Write to a clone()."
+        )
+
+
+cdef int rewrite(Tensor target, object value, bint value_is_private) except -1:
+    """Record that `value`, a tensor or a number, has been written to `target`."""
+    cdef Tensor base = root_of(target)
+    cdef WriteNode node
+    cdef bint connected
+    if value_is_private and base is target and can_take_history(target, value):
+        replace_history(base, (<Tensor>value).node, (<Tensor>value).slot)
+    else:
+        node = WriteNode.__new__(WriteNode)
+        node.broadcasts = True
+        node.reserve_edges(2)
+        node.reserve_slots(1)
+        connected = connect(&node.edges[0], base)
+        if isinstance(value, Tensor):
+            connected |= connect(&node.edges[1], value)
+        node.placement = None if base is target else regions.placement(base, target)
+        node.stamp()
+        replace_history(base, node if connected else None, 0)
+    base.epoch += 1
+    target.severed = False
+    if base is not target and target.accumulator is not None:
+        refresh_view(target)
+    return 0
+
+
+cdef inline bint can_take_history(Tensor target, Tensor value) noexcept:
+    return value.node is not None and value.differentiable and value.array.dtype == target.array.dtype

@@ -1,0 +1,117 @@
+"""recompute: the graph is recorded as usual, but its saved tensors are made again when backward asks.
+
+Since the graph is the ordinary one, grad(), higher orders, hooks and parameters in closures all work.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
+from dygrad.eager.py_layer import tensors_in
+from dygrad.eager.tensor_wrapper import check_version
+from dygrad.kernels.core.device import current_device, set_current_device
+from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.state import autocast_state, is_grad_enabled, set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.storage import Storage, newest_serial
+from dygrad.kernels.core.tensor import Tensor
+
+RandomState = tuple[Callable[[], Any], Callable[[Any], None]]
+
+
+class _Replay:
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: RandomState | None
+    ) -> None:
+        # The caller may go on to change a list that it passed, such as a cache.
+        self.function, self.args, self.keywords = function, _frozen(args), _frozen(keywords)
+        self.rng = rng
+        self.random_state = rng and rng[0]()
+        self.autocast, self.device = autocast_state(), current_device()
+        self.thread, self.newest_before = threading.get_ident(), newest_serial()
+        self.read: dict[Storage, int] = {}
+        self.forms: list[tuple[Any, ...]] = []
+        self.remade: dict[int, tuple[Tensor, int]] = {}
+
+    def run_first(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        given = {tensor._storage: tensor._version for tensor in tensors_in((args, keywords))}
+        add_interceptor(self.note_reads)
+        try:
+            with saved_tensors_hooks(self.drop, self.fetch):
+                result = self.function(*args, **keywords)
+        finally:
+            remove_interceptor(self.note_reads)
+        if any(storage.version != version for storage, version in given.items()):
+            raise PreconditionNotMetError(
+                "recompute: the function modified an argument in place, so it cannot be run a second time."
+            )
+        # What the function itself updates, such as running statistics, is expected to change.
+        self.read = {storage: version for storage, version in self.read.items() if storage.version == version}
+        return result
+
+    def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
+        if threading.get_ident() == self.thread:
+            for tensor in tensors_in(args):
+                if tensor._storage.serial <= self.newest_before:
+                    self.read.setdefault(tensor._storage, tensor._version)
+        return proceed(op, args)
+
+    def drop(self, tensor: Tensor) -> int:
+        self.forms.append((tensor._shape, tensor.dtype))
+        return len(self.forms) - 1
+
+    def fetch(self, position: int) -> Tensor:
+        found = self.remade.pop(position, None)
+        if found is None:
+            remade = self.run_again()
+            found, self.remade = remade.pop(position), remade
+        tensor, version = found
+        check_version(tensor._storage, version, "recompute", "a tensor that the function computed")
+        return tensor
+
+    def run_again(self) -> dict[int, tuple[Tensor, int]]:
+        for storage, version in self.read.items():
+            check_version(storage, version, "recompute", "a tensor that the function read")
+        saved: list[tuple[Tensor, int]] = []
+
+        def keep(tensor: Tensor) -> Tensor:
+            saved.append((tensor, tensor._version))
+            return tensor
+
+        random_state = self.rng and self.rng[0]()
+        grad_mode, autocast, device = set_grad_mode(True), swap_autocast_state(self.autocast), current_device()
+        try:
+            set_current_device(self.device)
+            if self.rng:
+                self.rng[1](self.random_state)
+            with saved_tensors_hooks(keep, lambda tensor: tensor):
+                self.function(*_frozen(self.args), **_frozen(self.keywords))
+        finally:
+            if self.rng:
+                self.rng[1](random_state)
+            set_grad_mode(grad_mode)
+            swap_autocast_state(autocast)
+            set_current_device(device)
+        if [(tensor._shape, tensor.dtype) for tensor, _ in saved] != self.forms:
+            raise PreconditionNotMetError(
+                "recompute: the function did not run the same ops the second time. Keep its control flow, the "
+                "training mode and stop_gradient as they were until backward is done."
+            )
+        return dict(enumerate(saved))
+
+
+def _frozen(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_frozen, value))
+    return {key: _frozen(item) for key, item in value.items()} if type(value) is dict else value
+
+
+def recompute(
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: RandomState | None
+) -> Any:
+    if not is_grad_enabled():
+        return function(*args, **keywords)
+    return _Replay(function, args, keywords, rng).run_first(args, keywords)

@@ -1,0 +1,93 @@
+"""Gradient rules. A formula's parameter names say what its node must save."""
+
+cimport cython
+
+from dygrad.kernels.core.op cimport Op
+
+REASONS = {}
+
+cdef object MISSING = object()
+
+
+@cython.final
+cdef class Rule:
+    def __init__(self, Op op not None, tuple formulas, bint joint, bint takes_complex):
+        if len(formulas) > MAX_FORMULAS:
+            raise ValueError(f"{op.name} has too many inputs for separate formulas; use joint_rule")
+        self.op = op
+        self.formulas = formulas
+        self.joint = joint
+        self.takes_complex = takes_complex
+        self.capture_names = []
+        for position, formula in enumerate(formulas):
+            if formula is None:
+                self.constants |= 1 << position
+            elif formula is MISSING:
+                self.missing |= 1 << position
+            else:
+                self.add_formula(position, formula)
+
+    cdef int add_formula(self, int position, object formula) except -1:
+        cdef Signature* signature = &self.signatures[position]
+        cdef int index
+        for name in required_parameters(formula)[1:]:
+            index = self.capture(name)
+            self.captures[index].users |= 1u << position
+            signature.captures[signature.count] = index
+            signature.count += 1
+        return 0
+
+    cdef int capture(self, str name) except -1:
+        if name in self.capture_names:
+            return self.capture_names.index(name)
+        if self.capture_count == MAX_CAPTURES:
+            raise ValueError(f"the rule of {self.op.name} saves too many values")
+        cdef Capture* capture = &self.captures[self.capture_count]
+        op, subject = self.op, name
+        if name not in op.inputs + op.attrs + op.outputs and name.endswith(("_shape", "_dtype", "_device")):
+            subject, _, aspect = name.rpartition("_")
+            capture.aspect = SHAPE if aspect == "shape" else DTYPE if aspect == "dtype" else DEVICE
+        if subject in op.inputs:
+            capture.source, capture.position = INPUT, op.inputs.index(subject)
+        elif subject in op.outputs:
+            capture.source, capture.position = OUTPUT, op.outputs.index(subject)
+        elif name in op.attrs:
+            capture.source, capture.position = ATTRIBUTE, op.attrs.index(name)
+        elif name == "needs":
+            capture.source = NEEDS
+        else:
+            raise ValueError(f"the rule of {op.name} asks for {name}, which the op does not have")
+        self.capture_names.append(name)
+        self.capture_count += 1
+        return self.capture_count - 1
+
+
+cdef tuple required_parameters(object formula):
+    code = getattr(formula, "__code__", None)
+    if code is not None:
+        return code.co_varnames[:code.co_argcount - len(formula.__defaults__ or ())]
+    import inspect
+    return tuple([p.name for p in inspect.signature(formula).parameters.values() if p.default is p.empty])
+
+
+def rule(Op op not None, /, *, complex=False, **formulas):
+    """Give `op` a formula for each input: `x=lambda g, out: ...`, or None for an input that is constant.
+
+    After the gradient, a formula takes inputs, attributes and outputs by name, or `<tensor>_shape`,
+    `_dtype` and `_device` where it needs no data. It returns None for zero.
+    """
+    unknown = set(formulas) - set(op.inputs)
+    if unknown or op.variadic:
+        raise ValueError(f"{op.name} has no single input called {', '.join(unknown or formulas)}")
+    op.rule = Rule(op, tuple([formulas.get(name, MISSING) for name in op.inputs]), False, complex)
+
+
+def joint_rule(Op op not None, formula, *, complex=False):
+    """Give `op` one formula that returns the gradients of all inputs. It may take `needs`, a bool for each."""
+    op.rule = Rule(op, (formula,), True, complex)
+
+
+def no_rule(Op op not None, str reason not None):
+    """Declare the outputs of `op` constant."""
+    op.constant = True
+    REASONS[op.name] = reason

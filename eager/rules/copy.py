@@ -1,0 +1,29 @@
+from dygrad.eager.rule import joint_rule, no_rule, rule
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import cast, clone, concat, embed, full, transfer
+from dygrad.kernels.ops.view import subscript
+
+
+def _split(
+    g: Tensor, needs: tuple[bool, ...], xs_shape: tuple[tuple[int, ...], ...], axis: int
+) -> list[Tensor | None]:
+    leading = (slice(None),) * (axis % g.ndim)
+    pieces, start = [], 0
+    for needed, shape in zip(needs, xs_shape, strict=True):
+        end = start + shape[axis]
+        pieces.append(subscript(g, (*leading, slice(start, end))) if needed else None)
+        start = end
+    return pieces
+
+
+def _transfer_back(g: Tensor, x_device: Device) -> Tensor:
+    return g if g._device is x_device else transfer(g, x_device)
+
+
+rule(cast, x=lambda g: g, complex=True)
+rule(clone, x=lambda g: g, complex=True)
+rule(transfer, x=_transfer_back, complex=True)
+rule(embed, x=lambda g, key: subscript(g, key), complex=True)
+joint_rule(concat, _split, complex=True)
+no_rule(full, "it has no tensor input")

@@ -1,0 +1,88 @@
+"""Open devices. Each lives as long as the process, so C fields may borrow one."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from dygrad.kernels.core.allocator cimport Allocator
+from dygrad.kernels.core.state cimport thread_state
+
+from dygrad.kernels.core import flags
+from dygrad.kernels.core.allocator import BufferAllocator
+from dygrad.kernels.core.errors import InvalidTypeError, NotFoundError
+from dygrad.kernels.core.place import CPUPlace, Place
+
+cdef dict opened = {}
+cdef list kinds = []
+
+
+cdef int table_row_of(str kind) except -1:
+    """Devices of one kind share a row of every op's kernel table."""
+    if kind not in kinds:
+        kinds.append(kind)
+    return kinds.index(kind)
+
+
+@cython.final
+cdef class Device:
+    """`backend` gives the memory of a device other than the host: see docs/architecture.md."""
+
+    def __init__(self, place, backend=None):
+        self.place = place
+        self.name = place._name
+        self.kind = place.get_device_type()
+        self.backend = backend
+        self.is_host = backend is None
+        self.table_row = table_row_of(self.kind)
+        limit = flags.get("FLAGS_allocator_cache_mb") << 20
+        if self.is_host:
+            self.allocator = Allocator(self.name, limit)
+        else:
+            self.allocator = BufferAllocator(self.name, limit, backend.allocate)
+        if opened.setdefault(self.name, self) is not self:
+            raise InvalidTypeError(f"the device {self.name} is already open.")
+
+    def __repr__(self):
+        return self.name
+
+    def __reduce__(self):
+        return as_device, (self.name,)
+
+
+def open_devices():
+    return list(opened.values())
+
+
+def limit_caches(megabytes):
+    for device in opened.values():
+        device.allocator.set_cache_limit(min(megabytes, 1 << 40) << 20)
+
+
+flags.define("FLAGS_allocator_cache_mb", 1024, "Freed memory that each device keeps for reuse.", limit_caches)
+
+host = Device(CPUPlace())
+CPU = host
+
+
+cpdef Device current_device():
+    cdef PyObject* device = thread_state().device
+    return host if device == NULL else <Device>device
+
+
+def set_current_device(Device device not None):
+    thread_state().device = <PyObject*>device
+
+
+cpdef Device as_device(object value):
+    """The Device for a name or a Place, or the current one for None."""
+    if value is None:
+        return current_device()
+    if type(value) is Device:
+        return <Device>value
+    if isinstance(value, str):
+        value = Place(value)
+    if not isinstance(value, Place):
+        raise InvalidTypeError(f"a device is a name such as 'cpu', or a Place, but it is {value!r}.")
+    device = opened.get(value._name)
+    if device is None:
+        raise NotFoundError(f"there is no device {value._name}. The devices are: {', '.join(opened)}.")
+    return <Device>device

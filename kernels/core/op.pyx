@@ -1,0 +1,323 @@
+"""The op table and the dispatcher: from a call to a kernel, a composite or an error."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from dygrad.kernels.core.array cimport DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
+from dygrad.kernels.core.capi cimport (
+    PyObject_Vectorcall,
+    PyVectorcall_NARGS,
+    dg_enable_vectorcall,
+    items_of,
+    pack,
+    refcount,
+)
+from dygrad.kernels.core.device cimport Device, table_row_of
+from dygrad.kernels.core.dtype cimport DType, dtype_of
+from dygrad.kernels.core.layout cimport shape_list
+from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, may_need_gradient, new_tensor, recorder
+
+import numpy as np
+
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
+
+OPS = {}
+
+cdef tuple interceptors = ()
+
+
+cdef class Kernel:
+    """Computes one op on one kind of device. It gets the outputs, the inputs, then the attributes."""
+
+    cdef int launch(self, Op op, PyObject** args, Py_ssize_t count) except -1:
+        raise NotImplementedError
+
+
+@cython.final
+cdef class PythonKernel(Kernel):
+    cdef object function
+
+    def __init__(self, function):
+        self.function = function
+
+    cdef int launch(self, Op op, PyObject** args, Py_ssize_t count) except -1:
+        PyObject_Vectorcall(self.function, args, count, NULL)
+        return 0
+
+
+def split_names(str names):
+    return tuple([name.strip() for name in names.split(",") if name.strip()])
+
+
+cdef class Op:
+    """An operation, called with its inputs and then its attributes. Subclasses own the shape rules."""
+
+    def __cinit__(self):
+        self.entry = enter
+        dg_enable_vectorcall(self, &self.entry)
+
+    def __init__(self, str name, str inputs, str attrs="", dtypes=(), composite=None, str outputs="out"):
+        self.name = name
+        self.variadic = inputs.startswith("*")
+        self.inputs = tuple([item.partition(":")[0].strip("*? ") for item in split_names(inputs)])
+        self.attrs = split_names(attrs)
+        self.outputs = split_names(outputs)
+        self.attr_count = len(self.attrs)
+        self.arity = len(self.inputs) + self.attr_count
+        if self.arity + len(self.outputs) > MAX_ARGUMENTS:
+            raise InvalidArgumentError(f"{name}: an op has at most {MAX_ARGUMENTS} arguments and outputs.")
+        self.dtypes = tuple(dtypes)
+        for dtype in self.dtypes:
+            self.dtype_mask |= 1u << (<DType?>dtype).code
+        self.composite = composite
+        self.needs_kernel = True
+        self.kernels = []
+
+    def __call__(self, *args):
+        return enter(self, items_of(args), len(args), NULL)
+
+    def __repr__(self):
+        return f"<op {self.name}>"
+
+    @property
+    def __name__(self):
+        return self.name
+
+    def register(self, str device_kind, dtypes, kernel):
+        """Make `kernel` compute this op for those dtypes on that kind of device."""
+        cdef Py_ssize_t row = table_row_of(device_kind) * DG_DTYPE_COUNT
+        if not isinstance(kernel, Kernel):
+            kernel = PythonKernel(kernel)
+        self.kernels.extend([None] * (row + DG_DTYPE_COUNT - len(self.kernels)))
+        for dtype in dtypes:
+            self.kernels[row + (<DType?>dtype).code] = kernel
+
+    def has_kernel(self, Device device not None, DType dtype not None):
+        return self.kernel_for(device, dtype.code) is not None
+
+    cdef object call(self, PyObject** args, Py_ssize_t count):
+        raise NotImplementedError
+
+    cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1:
+        """Compute straight into the first input, unrecorded. False if that cannot be done."""
+        return False
+
+    cdef Kernel kernel_for(self, Device device, int dtype):
+        cdef Py_ssize_t cell = device.table_row * DG_DTYPE_COUNT + dtype
+        return <Kernel>self.kernels[cell] if cell < len(self.kernels) else None
+
+    cdef bint is_recorded(self, PyObject** args, Py_ssize_t count) noexcept:
+        cdef Py_ssize_t i
+        for i in range(count - self.attr_count):
+            if may_need_gradient(args[i]):
+                return not (self.constant or recorder is None or thread_state().no_grad)
+        return False
+
+    cdef Device device_of(self, PyObject** args, Py_ssize_t count):
+        """The one device that the tensors among `args` are on; None if there is no tensor."""
+        cdef Device device = None
+        cdef Py_ssize_t i
+        for i in range(count):
+            if not is_tensor(args[i]):
+                continue
+            if device is None:
+                device = (<Tensor>args[i]).storage.device
+            elif device is not (<Tensor>args[i]).storage.device:
+                raise InvalidArgumentError(
+                    f"{self.name}: all inputs must be on one device, but one is on {device.name} and another "
+                    f"on {(<Tensor>args[i]).storage.device.name}. Move one with Tensor.to()."
+                )
+        return device
+
+    cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count):
+        """Fill the outputs, a tensor or a tuple of them, or compute others in their place; and record."""
+        cdef bint recorded = self.is_recorded(args, count)
+        cdef Kernel kernel = self.kernel_for(device, dtype)
+        if not self.dtype_mask >> dtype & 1:
+            raise self.missing_kernel(device, dtype)
+        if recorded and self.rule is None and self.composite is not None:
+            return run_composite(self, dtype, outputs, pack(args, count), True)
+        if kernel is not None:
+            self.launch(kernel, outputs, args, count)
+        elif dg_is_half(dtype) and self.kernel_for(device, DG_FLOAT32) is not None:
+            run_widened(self, self.kernel_for(device, DG_FLOAT32), outputs, pack(args, count))
+        elif self.composite is not None:
+            outputs = run_composite(self, dtype, outputs, pack(args, count), False)
+        else:
+            raise self.missing_kernel(device, dtype)
+        if recorded:
+            recorder.record(self, args, count, outputs)
+        return outputs
+
+    cdef int launch(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1:
+        cdef PyObject* joined[MAX_ARGUMENTS]
+        cdef Py_ssize_t i
+        if type(outputs) is tuple or count >= MAX_ARGUMENTS:
+            everything = as_tuple(outputs) + pack(args, count)
+            return kernel.launch(self, items_of(everything), len(everything))
+        joined[0] = <PyObject*>outputs
+        for i in range(count):
+            joined[i + 1] = args[i]
+        return kernel.launch(self, joined, count + 1)
+
+    cdef object missing_kernel(self, Device device, int dtype):
+        cdef DType other
+        cdef bint widens = len(self.outputs) > 0 and self.kernel_for(device, DG_FLOAT32) is not None
+        names = []
+        for other in self.dtypes:
+            if self.composite is not None or self.has_kernel(device, other) or widens and dg_is_half(other.code):
+                names.append(other.name)
+        text = f"{self.name} has no kernel for {dtype_of(dtype).name} on {device.name}."
+        if not names:
+            return NotFoundError(f"{text} It has none there for any dtype.")
+        listed = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+        return NotFoundError(f"{text} It has {listed} there. Cast the inputs with astype().")
+
+
+cdef object enter(object instance, PyObject** args, size_t flagged_count, PyObject* keywords):
+    cdef Op op = <Op>instance
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
+    if keywords != NULL or (count < op.arity if op.variadic else count != op.arity):
+        raise InvalidTypeError(f"{op.name} takes ({', '.join(op.inputs + op.attrs)}), by position.")
+    return invoke(op, args, count)
+
+
+cdef object invoke(Op op, PyObject** args, Py_ssize_t count):
+    if interceptors:
+        return Proceed(interceptors)(op, pack(args, count))
+    return op.call(args, count)
+
+
+@cython.final
+cdef class Proceed:
+    """The rest of an intercepted call: the remaining interceptors, then the op."""
+
+    cdef tuple remaining
+
+    def __init__(self, tuple remaining):
+        self.remaining = remaining
+
+    def __call__(self, Op op not None, tuple args not None):
+        if self.remaining:
+            return self.remaining[0](op, args, Proceed(self.remaining[1:]))
+        return op.call(items_of(args), len(args))
+
+
+def add_interceptor(interceptor):
+    """Pass every op call, on every thread, through `interceptor(op, args, proceed)`."""
+    global interceptors
+    interceptors += (interceptor,)
+
+
+def remove_interceptor(interceptor):
+    global interceptors
+    cdef Py_ssize_t position = interceptors.index(interceptor)
+    interceptors = interceptors[:position] + interceptors[position + 1:]
+
+
+cdef inline tuple as_tuple(object outputs):
+    return <tuple>outputs if type(outputs) is tuple else (outputs,)
+
+
+cdef inline bint is_half_tensor(object value) noexcept:
+    return isinstance(value, Tensor) and dg_is_half((<Tensor>value).array.dtype)
+
+
+cdef int run_widened(Op op, Kernel kernel, object outputs, tuple args) except -1:
+    """Run the float32 kernel for half types, so that the result is rounded once."""
+    cdef tuple narrow = as_tuple(outputs)
+    cdef Tensor out
+    cdef list wide = []
+    for out in narrow:
+        if not is_half_tensor(out):
+            wide.append(out)
+        elif getattr(op, "updates", False):
+            wide.append(converted(out, DG_FLOAT32))
+        else:
+            wide.append(new_tensor(&out.array, DG_FLOAT32, out.storage.device))
+    wide += [converted(arg, DG_FLOAT32) if is_half_tensor(arg) else arg for arg in args]
+    kernel.launch(op, items_of(wide), len(wide))
+    for out, result in zip(narrow, wide):
+        if result is not out:
+            copy_into(out, result)
+    return 0
+
+
+cdef object run_composite(Op op, int dtype, object outputs, tuple args, bint recorded):
+    """Run the op as other ops. The results are new tensors, shaped and typed like `outputs`."""
+    cdef bint no_grad = thread_state().no_grad
+    cdef PyObject* autocast = thread_state().autocast
+    cdef Tensor expected
+    cdef Py_ssize_t i
+    cast = OPS["cast"]
+    thread_state().no_grad = not recorded
+    thread_state().autocast = NULL
+    try:
+        if dg_is_half(dtype):
+            args = tuple([cast(arg, dtype_of(DG_FLOAT32)) if is_half_tensor(arg) else arg for arg in args])
+        results = list(op.composite(*args)) if type(outputs) is tuple else [op.composite(*args)]
+        for i, expected in enumerate(as_tuple(outputs)):
+            if not dg_same_shape(&(<Tensor?>results[i]).array, &expected.array):
+                results[i] = OPS["broadcast"](results[i], shape_list(&expected.array))
+            if is_fresh(items_of(results)[i], expected.array.dtype):
+                (<Tensor>results[i]).base = None
+            else:
+                results[i] = cast(results[i], dtype_of(expected.array.dtype))
+    finally:
+        thread_state().no_grad = no_grad
+        thread_state().autocast = autocast
+    return tuple(results) if type(outputs) is tuple else results[0]
+
+
+cdef inline bint is_fresh(PyObject* tensor, int dtype) noexcept:
+    return is_exclusive(tensor) and (<Tensor>tensor).array.contiguous and (<Tensor>tensor).array.dtype == dtype
+
+
+cdef bint is_exclusive(PyObject* tensor) noexcept:
+    """Whether the caller's one reference is the only way to reach the tensor's memory."""
+    if refcount(tensor) != 1 or (<Tensor>tensor).storage.lender is not None:
+        return False
+    cdef PyObject* storage = <PyObject*>(<Tensor>tensor).storage
+    cdef PyObject* base = <PyObject*>(<Tensor>tensor).base
+    if base == <PyObject*>None:
+        return refcount(storage) == 1
+    return refcount(storage) == 2 and refcount(base) == 1 and <PyObject*>(<Tensor>base).storage == storage
+
+
+cdef int copy_into(Tensor out, object source) except -1:
+    """Run the device's copy kernel, which broadcasts and casts a tensor or a number. Nothing is checked."""
+    cdef PyObject* args[2]
+    cdef Kernel kernel = copy_op.kernel_for(out.storage.device, out.array.dtype)
+    if kernel is None:
+        raise copy_op.missing_kernel(out.storage.device, out.array.dtype)
+    args[0] = <PyObject*>out
+    args[1] = <PyObject*>source
+    return kernel.launch(copy_op, args, 2)
+
+
+cdef Tensor converted(Tensor source, int dtype):
+    """A contiguous copy with no history."""
+    cdef Tensor out = new_tensor(&source.array, dtype, source.storage.device)
+    copy_into(out, source)
+    return out
+
+
+cdef object as_number(object value):
+    """A Python or NumPy number as a bool, int, float or complex; None for anything else."""
+    if type(value) is float or type(value) is int or type(value) is bool or type(value) is complex:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, (int, np.integer)):
+        return int(value)
+    if isinstance(value, (complex, np.complexfloating)):
+        return complex(value)
+    if isinstance(value, (float, np.floating)) or isinstance(value, np.generic) and value.dtype.name == "bfloat16":
+        return float(value)
+    return None
+
+
+def set_copy_op(Op op not None):
+    global copy_op
+    copy_op = op

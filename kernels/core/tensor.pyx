@@ -1,0 +1,340 @@
+# cython: c_api_binop_methods=True
+"""The Tensor object. Methods that compute are added to the class by the modules that own them.
+
+Note: views. `base` is the tensor that a chain of views starts from. A recorded write raises the base's
+`epoch`; a view whose epoch differs is stale, and the recorder derives its history anew before use.
+A `severed` view was cut from the graph on purpose, and stays constant. When a base is given other memory its
+`generation` changes, and its earlier views stand alone.
+"""
+
+cimport cython
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, traverseproc, visitproc
+from cpython.ref cimport Py_CLEAR
+from libc.stdint cimport int64_t
+
+from dygrad.kernels.core.array cimport (
+    DG_FLOAT32,
+    dg_array,
+    dg_copy_layout,
+    dg_itemsize,
+    dg_make_contiguous,
+)
+from dygrad.kernels.core.capi cimport PyObject_GenericGetDict, dg_open_type, dg_replace_traverse
+from dygrad.kernels.core.device cimport Device, as_device, host
+from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
+from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
+from dygrad.kernels.core.storage cimport Storage, new_storage
+
+import numpy as np
+
+from dygrad.kernels.core.errors import InvalidTypeError
+
+
+cdef class Recorder:
+    """What the dispatcher asks of autograd. The slot `recorder` is None in an inference-only build."""
+
+    cdef int record(self, object op, PyObject** args, Py_ssize_t count, object outputs) except -1:
+        raise NotImplementedError
+
+    cdef int refresh(self, Tensor view) except -1:
+        raise NotImplementedError
+
+    cdef int check_write(self, Tensor target, str op) except -1:
+        raise NotImplementedError
+
+    cdef int record_write(self, Tensor target, object value, bint value_is_private) except -1:
+        raise NotImplementedError
+
+    cdef int record_adoption(self, Tensor target, Tensor view) except -1:
+        raise NotImplementedError
+
+    cdef int record_rebind(self, Tensor target, Tensor source) except -1:
+        raise NotImplementedError
+
+
+recorder = None
+
+
+cdef int set_recorder(Recorder instance) except -1:
+    global recorder
+    recorder = instance
+    return 0
+
+
+@cython.final
+cdef class Operators:
+    """The ops behind Python's operators, which are declared after this module."""
+
+    cdef public object add, subtract, multiply, divide, floor_divide, remainder, pow, matmul, negative, abs
+    cdef public object equal, not_equal, less_than, less_equal, greater_than, greater_equal
+    cdef public object bitwise_and, bitwise_or, bitwise_xor, bitwise_not
+
+
+cdef Operators ops = Operators()
+operators = ops
+
+cdef tuple NUMERIC_TYPES = (int, float, complex, np.number, np.bool_, np.ndarray)
+cdef Storage nothing = new_storage(0, host)
+
+
+cdef inline bint is_operand(object value) except -1:
+    if isinstance(value, Tensor) or isinstance(value, NUMERIC_TYPES):
+        return True
+    return isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+
+
+cdef inline object apply(object op, object left, object right):
+    return op(left, right) if is_operand(left) and is_operand(right) else NotImplemented
+
+
+class ElementCount(int):
+    """`x.size`: the number of elements, which can also be called for the shape or one axis of it."""
+
+    def __call__(self, dim=None):
+        return list(self._shape) if dim is None else self._shape[self._axis(dim)]
+
+    def _axis(self, dim):
+        if not self._shape:
+            raise InvalidTypeError("size: a 0-d tensor has no axes.")
+        return parse_axis(dim, len(self._shape), "size")
+
+    def __reduce__(self):
+        return int, (int(self),)
+
+
+@cython.no_gc_clear
+@cython.freelist(256)
+cdef class Tensor:
+    """A strided array on one device, which can take part in automatic differentiation."""
+
+    def __cinit__(self):
+        # Valid from the start, also for a subclass that never calls __init__.
+        self.storage = nothing
+        self.array.data = <char*>nothing.block
+        self.array.dtype = DG_FLOAT32
+        self.array.rank = 1
+        self.array.contiguous = True
+
+    def __dealloc__(self):
+        Py_CLEAR(self.attributes)
+
+    @property
+    def shape(self):
+        return list(int_tuple(self.array.shape, self.array.rank))
+
+    @property
+    def strides(self):
+        return list(int_tuple(self.array.strides, self.array.rank))
+
+    @property
+    def ndim(self):
+        return self.array.rank
+
+    @property
+    def size(self):
+        count = ElementCount(self.array.numel)
+        count._shape = int_tuple(self.array.shape, self.array.rank)
+        return count
+
+    @property
+    def dtype(self):
+        return dtype_of(self.array.dtype)
+
+    @property
+    def place(self):
+        return self.storage.device.place
+
+    @property
+    def stop_gradient(self):
+        """False if gradients flow to this tensor or through it."""
+        if is_stale(self):
+            recorder.refresh(self)
+        return not self.differentiable
+
+    @stop_gradient.setter
+    def stop_gradient(self, value):
+        if value not in (True, False):
+            raise InvalidTypeError(f"stop_gradient must be True or False, but it is {value!r}.")
+        if is_stale(self):
+            recorder.refresh(self)
+        self.differentiable = not value
+        self.severed = value
+        if self.differentiable and self.node is None:
+            # A leaf is the start of its own history, whatever memory it shares.
+            self.base = None
+
+    @property
+    def is_leaf(self):
+        if is_stale(self):
+            recorder.refresh(self)
+        return self.node is None
+
+    @property
+    def _shape(self):
+        return int_tuple(self.array.shape, self.array.rank)
+
+    @property
+    def _strides(self):
+        return int_tuple(self.array.strides, self.array.rank)
+
+    @property
+    def _offset(self):
+        return self.array.offset
+
+    @property
+    def _numel(self):
+        return self.array.numel
+
+    @property
+    def _device(self):
+        return self.storage.device
+
+    @property
+    def _storage(self):
+        return self.storage
+
+    @property
+    def _version(self):
+        return self.storage.version
+
+    def is_contiguous(self):
+        """Whether the elements lie in row-major order with no gaps."""
+        return self.array.contiguous != 0
+
+    def detach(self):
+        """A tensor that shares this one's memory, and has no history."""
+        return tensor_over(self.storage, &self.array)
+
+    def __len__(self):
+        if self.array.rank == 0:
+            raise InvalidTypeError("len: a 0-d tensor has no length.")
+        return self.array.shape[0]
+
+    def __hash__(self):
+        return <Py_ssize_t><PyObject*>self >> 4
+
+    def __add__(left, right):
+        return apply(ops.add, left, right)
+
+    def __sub__(left, right):
+        return apply(ops.subtract, left, right)
+
+    def __mul__(left, right):
+        return apply(ops.multiply, left, right)
+
+    def __truediv__(left, right):
+        return apply(ops.divide, left, right)
+
+    def __floordiv__(left, right):
+        return apply(ops.floor_divide, left, right)
+
+    def __mod__(left, right):
+        return apply(ops.remainder, left, right)
+
+    def __pow__(left, right, modulus):
+        return apply(ops.pow, left, right) if modulus is None else NotImplemented
+
+    def __matmul__(left, right):
+        return apply(ops.matmul, left, right)
+
+    def __and__(left, right):
+        return apply(ops.bitwise_and, left, right)
+
+    def __or__(left, right):
+        return apply(ops.bitwise_or, left, right)
+
+    def __xor__(left, right):
+        return apply(ops.bitwise_xor, left, right)
+
+    def __neg__(self):
+        return ops.negative(self)
+
+    def __pos__(self):
+        return self
+
+    def __abs__(self):
+        return ops.abs(self)
+
+    def __invert__(self):
+        return ops.bitwise_not(self)
+
+    def __richcmp__(self, other, int relation):
+        if not is_operand(other) and not isinstance(other, (list, tuple)):
+            return NotImplemented
+        if relation == Py_LT:
+            return ops.less_than(self, other)
+        if relation == Py_LE:
+            return ops.less_equal(self, other)
+        if relation == Py_GT:
+            return ops.greater_than(self, other)
+        if relation == Py_GE:
+            return ops.greater_equal(self, other)
+        return ops.equal(self, other) if relation == Py_EQ else ops.not_equal(self, other)
+
+
+cdef traverseproc traverse_fields
+
+
+cdef int traverse(PyObject* tensor, visitproc visit, void* argument) except -1:
+    cdef PyObject* attributes = (<Tensor>tensor).attributes
+    cdef int stop = visit(attributes, argument) if attributes != NULL else 0
+    return stop if stop else traverse_fields(tensor, visit, argument)
+
+
+def attributes_of(Tensor tensor not None):
+    return PyObject_GenericGetDict(tensor, NULL)
+
+
+cdef int open_tensor_type() except -1:
+    global traverse_fields
+    cdef Tensor instance = Tensor.__new__(Tensor)
+    dg_open_type(instance, &instance.attributes)
+    traverse_fields = dg_replace_traverse(Tensor, traverse)
+    return 0
+
+
+open_tensor_type()
+
+
+cdef Tensor new_tensor(const dg_array* shape, int dtype, Device device):
+    """An uninitialised, contiguous tensor. Only the rank and the sizes of `shape` are read."""
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    dg_copy_layout(&tensor.array, shape)
+    dg_make_contiguous(&tensor.array)
+    tensor.array.dtype = dtype
+    tensor.array.offset = 0
+    tensor.storage = new_storage(tensor.array.numel * dg_itemsize(dtype), device)
+    tensor.array.data = <char*>tensor.storage.block if device.is_host else NULL
+    return tensor
+
+
+cdef Tensor tensor_over(Storage storage, const dg_array* layout):
+    """A tensor with no history on existing memory. `layout.data` is derived from the offset."""
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    cdef int64_t skipped = layout.offset * dg_itemsize(layout.dtype)
+    dg_copy_layout(&tensor.array, layout)
+    tensor.storage = storage
+    tensor.array.data = <char*>storage.block + skipped if storage.device.is_host else NULL
+    return tensor
+
+
+cdef Tensor root_of(Tensor tensor):
+    if tensor.base is not None and tensor.generation != tensor.base.generation:
+        tensor.base = None
+    return tensor if tensor.base is None else tensor.base
+
+
+cpdef Tensor require_tensor(object value, str op, str arg):
+    if isinstance(value, Tensor):
+        return <Tensor>value
+    if hasattr(type(value), "_as_dense"):
+        return value._as_dense()
+    raise InvalidTypeError(
+        f"{op}: {arg} must be a Tensor, but it is {type(value).__name__}. Convert it with to_tensor()."
+    )
+
+
+def empty(shape, dtype, device):
+    cdef dg_array array
+    read_shape(shape, &array, "empty", "shape")
+    return new_tensor(&array, as_dtype(dtype).code, as_device(device))

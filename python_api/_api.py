@@ -1,0 +1,66 @@
+"""Turns a typed Python function into a public function, a Tensor method and an in-place form."""
+
+import sys
+from collections.abc import Callable
+from functools import update_wrapper
+from inspect import unwrap
+from typing import Any, TypeVar, cast
+
+from dygrad._aliases import call_translated
+from dygrad._function import Function
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import update
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The function's parameters, and any that a decorator takes for it and lists in `_more_keywords`."""
+    code = unwrap(function).__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] + getattr(function, "_more_keywords", ())
+
+
+def api(*, method: bool = False, op: Op | None = None, aliases: bool = True) -> Callable[[F], F]:
+    """With `op`, a call with just the op's arguments, all positional, skips the function's body."""
+
+    def publish(function: F) -> F:
+        public: Any = function
+        if aliases or op is not None:
+            keywords = frozenset(_keywords(function))
+            public = update_wrapper(Function(function, op, keywords, call_translated), function)
+        if method:
+            setattr(Tensor, function.__name__, public)
+        return cast(F, public)
+
+    return publish
+
+
+def inplace(public: F, *, method: bool = True) -> F:
+    """The form of a function that writes its result into the first argument."""
+    function = getattr(public, "_function", public)
+    op = getattr(public, "_op", None)
+    name, keywords = f"{function.__name__}_", _keywords(function)
+
+    def write_result(*args: Any, **given: Any) -> Any:
+        if not args and keywords[0] in given:
+            args = (given.pop(keywords[0]),)
+        return update(name, public, args, given)
+
+    write_result.__name__ = name
+    form: Any = Function(write_result, op and op.inplace, frozenset(keywords), call_translated)
+    update_wrapper(form, function, updated=())
+    form.__name__ = form.__qualname__ = name
+    form.__module__ = sys._getframe(1).f_globals["__name__"]
+    form.__doc__ = f"As {function.__name__}, but writes the result into {keywords[0]} and returns that."
+    if method:
+        setattr(Tensor, name, form)
+    return cast(F, form)
+
+
+def methods(source: type) -> type:
+    """Adds all that the decorated class body defines to Tensor."""
+    for name, member in vars(source).items():
+        if not name.startswith("__") or callable(member):
+            setattr(Tensor, name, member)
+    return source

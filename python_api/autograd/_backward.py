@@ -1,0 +1,173 @@
+"""backward and grad, and the Tensor methods that deal with gradients."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dygrad._api import methods
+from dygrad.autograd import _engine
+from dygrad.autograd._engine import SelectedRows, run_backward
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.tensor import Tensor
+
+Tensors = Tensor | Sequence[Tensor]
+Seeds = Tensor | Sequence[Tensor | None] | None
+_Base = Tensor if TYPE_CHECKING else object
+
+
+def as_tensors(value: object, op: str, arg: str) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    if not isinstance(value, list | tuple | set) or not all(isinstance(item, Tensor) for item in value):
+        raise InvalidTypeError(f"{op}: {arg} must be a Tensor or a list of them, but it is {_kinds(value)}.")
+    return list(value)
+
+
+def _kinds(value: object) -> str:
+    if isinstance(value, list | tuple | set):
+        return f"a list of {', '.join(sorted({type(item).__name__ for item in value}))}"
+    return type(value).__name__
+
+
+def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[Tensor | None]:
+    if not outputs:
+        raise InvalidArgumentError(f"{op}: there must be at least one tensor to differentiate.")
+    if seeds is None:
+        return [None] * len(outputs)
+    listed = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
+    if len(listed) != len(outputs):
+        raise InvalidArgumentError(f"{op}: {arg} has {len(listed)} entries for {len(outputs)} tensors.")
+    for seed, output in zip(listed, outputs, strict=True):
+        if seed is None:
+            continue
+        if not isinstance(seed, Tensor):
+            raise InvalidTypeError(f"{op}: {arg} must be tensors or None, but one is {type(seed).__name__}.")
+        if seed._shape != output._shape or seed._device is not output._device:
+            raise InvalidArgumentError(
+                f"{op}: {arg} must match its tensor, which is {output.shape} on {output._device}, but it is "
+                f"{seed.shape} on {seed._device}."
+            )
+    return listed
+
+
+def to_graphviz(tensors: Tensors) -> str:
+    """The backward graph of some tensors, as Graphviz text."""
+    return _engine.graphviz(as_tensors(tensors, "to_graphviz", "tensors"))
+
+
+def _dump_graph(outputs: list[Tensor], folder: str) -> None:
+    text = to_graphviz(outputs)
+    os.makedirs(folder, exist_ok=True)
+    with open(os.path.join(folder, "backward_graph.dot"), "w", encoding="utf-8") as file:
+        file.write(text)
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    dump_backward_graph_path: str | None = None,
+) -> None:
+    """Add the gradients of `tensors` to the `grad` of the leaves they depend on. A missing seed is ones."""
+    outputs = as_tensors(tensors, "backward", "tensors")
+    seeds = _as_seeds(grad_tensors, outputs, "backward", "the seed gradient")
+    if dump_backward_graph_path is not None:
+        _dump_graph(outputs, dump_backward_graph_path)
+    run_backward(outputs, seeds, create_graph if retain_graph is None else retain_graph, create_graph)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Tensors | set[Tensor] | None = None,
+    *,
+    dump_backward_graph_path: str | None = None,
+) -> list[Any]:
+    """The gradient of the summed `outputs` for each of `inputs`. No tensor's `grad` is changed.
+
+    With `create_graph` the results can be differentiated again. Nothing flows through `no_grad_vars`.
+    """
+    if not only_inputs:
+        raise UnimplementedError("grad: only_inputs must be True. Use backward() to reach every leaf.")
+    roots, wanted = as_tensors(outputs, "grad", "outputs"), as_tensors(inputs, "grad", "inputs")
+    seeds = _as_seeds(grad_outputs, roots, "grad", "grad_outputs")
+    stops = None if no_grad_vars is None else as_tensors(no_grad_vars, "grad", "no_grad_vars")
+    if not wanted or isinstance(inputs, set):
+        raise InvalidArgumentError("grad: inputs must be a tensor, or a list of at least one.")
+    if stops and {*map(id, stops)} & {*map(id, wanted)}:
+        raise InvalidArgumentError("grad: a tensor cannot be in both inputs and no_grad_vars.")
+    if dump_backward_graph_path is not None:
+        _dump_graph(roots, dump_backward_graph_path)
+    retain = create_graph if retain_graph is None else retain_graph
+    gradients: list[Any] = run_backward(roots, seeds, retain, create_graph, wanted, stops, allow_unused)
+    return gradients
+
+
+@methods
+class _Gradients(_Base):
+    def backward(
+        self,
+        grad_tensor: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        *,
+        dump_backward_graph_path: str | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `grad` of the leaves it depends on. A missing seed is ones."""
+        if grad_tensor is None and not create_graph and dump_backward_graph_path is None:
+            run_backward([self], [None], bool(retain_graph), False)
+        else:
+            backward(self, [grad_tensor], retain_graph, create_graph, dump_backward_graph_path=dump_backward_graph_path)
+
+    grad = property(_engine.get_gradient, _engine.set_gradient, doc="The accumulated gradient, or None.")
+
+    def gradient(self) -> np.ndarray[Any, Any] | tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]] | None:
+        """The gradient as an array. A sparse one is its values and its rows."""
+        found = self.grad
+        if isinstance(found, SelectedRows):
+            return found.values.numpy(), found.indices.numpy()
+        return None if found is None else found.numpy()
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        """Zero the gradient, or release it. A sparse one is always released."""
+        _engine.clear_gradients((self,), set_to_zero)
+
+    clear_grad = clear_gradient
+
+    @property
+    def grad_fn(self) -> Any:
+        """The node that receives this tensor's gradient; None for a constant."""
+        edge = _engine.edge_of(self)
+        return None if edge is None else edge[0]
+
+    @property
+    def requires_grad(self) -> bool:
+        """The opposite of stop_gradient."""
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        if value not in (True, False):
+            raise InvalidTypeError(f"requires_grad must be True or False, but it is {value!r}.")
+        self.stop_gradient = not value
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Set requires_grad, and return the tensor."""
+        self.requires_grad = requires_grad
+        return self
+
+    register_hook = _engine.register_hook
+    retain_grads = retain_grad = _engine.retain_grads
+
+    def _register_backward_hook(self, hook: Callable[[], object]) -> Any:
+        """Paddle's name for autograd.register_reduce_hook."""
+        return _engine.register_reduce_hook(self, hook)

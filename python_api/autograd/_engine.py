@@ -1,0 +1,64 @@
+"""The parts of dygrad.eager that the public API uses. In an inference-only build, each raises or is inert."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from dygrad._variant import INFERENCE_ONLY, unavailable
+
+__all__ = [
+    "PyLayer",
+    "PyLayerContext",
+    "SelectedRows",
+    "clear_gradients",
+    "edge_of",
+    "get_gradient",
+    "graphviz",
+    "recompute",
+    "register_final_hook",
+    "register_hook",
+    "register_reduce_hook",
+    "retain_grads",
+    "run_backward",
+    "saved_tensors_hooks",
+    "set_gradient",
+]
+
+if TYPE_CHECKING or not INFERENCE_ONLY:
+    import dygrad.eager.start  # noqa: F401
+    from dygrad.eager.accumulation.node import clear_gradients, get_gradient, set_gradient
+    from dygrad.eager.accumulation.selected_rows import SelectedRows
+    from dygrad.eager.debugging import graphviz
+    from dygrad.eager.engine import run_backward
+    from dygrad.eager.history import edge_of
+    from dygrad.eager.hooks.final import register_final_hook
+    from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
+    from dygrad.eager.hooks.tensor import register_hook, register_reduce_hook, retain_grads
+    from dygrad.eager.py_layer import PyLayer, PyLayerContext
+    from dygrad.eager.recompute import recompute
+else:
+    from dygrad.autograd._forward_only import PyLayer, PyLayerContext, recompute
+
+    def _refuse(feature: str) -> Callable[..., NoReturn]:
+        def refuse(*args: Any, **keywords: Any) -> NoReturn:
+            raise unavailable(feature)
+
+        return refuse
+
+    def _nothing(*args: Any) -> None:
+        """No tensor has a gradient or a history in this build."""
+
+    class SelectedRows:
+        __init__ = _refuse("SelectedRows")
+
+    def set_gradient(tensor: Any, gradient: Any) -> None:
+        if gradient is not None:
+            raise unavailable("Setting grad")
+
+    clear_gradients = get_gradient = edge_of = _nothing
+    run_backward = _refuse("Computing gradients with backward() or grad()")
+    graphviz = _refuse("The backward graph")
+    register_hook = _refuse("register_hook")
+    register_reduce_hook = _refuse("register_reduce_hook")
+    register_final_hook = _refuse("register_final_hook")
+    retain_grads = _refuse("retain_grads")
+    saved_tensors_hooks = _refuse("saved_tensors_hooks")

@@ -1,0 +1,28 @@
+"""What lets a model with custom gradients still run forward in an inference-only build."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class PyLayerContext:
+    """Takes what forward keeps for a backward pass that never comes."""
+
+    def _discard(self, *args: Any) -> None:
+        pass
+
+    save_for_backward = mark_non_differentiable = mark_not_inplace = mark_dirty = _discard
+    set_materialize_grads = set_grad_in_dtype_consistent = _discard
+
+
+class PyLayer:
+    """A function with its own backward, of which only forward runs in this build."""
+
+    forward: Callable[..., Any]
+
+    @classmethod
+    def apply(cls, *args: Any, **keywords: Any) -> Any:
+        return cls.forward(PyLayerContext(), *args, **keywords)
+
+
+def recompute(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: Any) -> Any:
+    return function(*args, **keywords)

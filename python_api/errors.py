@@ -1,0 +1,31 @@
+"""The errors that dygrad raises. Each is also the built-in exception that one would expect."""
+
+from dygrad.kernels.core.errors import (
+    AxisError,
+    DygradError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    NonFiniteError,
+    NotFoundError,
+    OutOfRangeError,
+    PreconditionNotMetError,
+    ResourceExhaustedError,
+    StaleGradientWarning,
+    UnavailableError,
+    UnimplementedError,
+)
+
+__all__ = [
+    "AxisError",
+    "DygradError",
+    "InvalidArgumentError",
+    "InvalidTypeError",
+    "NonFiniteError",
+    "NotFoundError",
+    "OutOfRangeError",
+    "PreconditionNotMetError",
+    "ResourceExhaustedError",
+    "StaleGradientWarning",
+    "UnavailableError",
+    "UnimplementedError",
+]

@@ -1,0 +1,20 @@
+"""Settings that apply to the whole program."""
+
+from dygrad.framework.dtypes import *
+from dygrad.framework.printing import *
+from dygrad.framework.runtime import *
+
+__all__ = [
+    "build_info",
+    "disable_static",
+    "finfo",
+    "get_default_dtype",
+    "get_flags",
+    "get_num_threads",
+    "iinfo",
+    "in_dynamic_mode",
+    "set_default_dtype",
+    "set_flags",
+    "set_num_threads",
+    "set_printoptions",
+]

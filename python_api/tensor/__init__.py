@@ -1,0 +1,46 @@
+"""Functions on tensors, by family. As in Paddle, the module can also be called to make a tensor."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.tensor import _values
+from dygrad.tensor.conversion import *
+from dygrad.tensor.creation import *
+from dygrad.tensor.diagonals import *
+from dygrad.tensor.joining import *
+from dygrad.tensor.logic import *
+from dygrad.tensor.manipulation import *
+from dygrad.tensor.math import *
+from dygrad.tensor.ops import *
+from dygrad.tensor.random import *
+from dygrad.tensor.reduction import *
+from dygrad.tensor.repetition import *
+from dygrad.tensor.sampling import *
+from dygrad.tensor.scattering import *
+from dygrad.tensor.search import *
+from dygrad.tensor.slicing import *
+
+__all__ = [
+    name
+    for family, module in sys.modules.copy().items()
+    if family.startswith(f"{__name__}.") and not family.startswith(f"{__name__}._")
+    for name in module.__all__
+]
+
+
+class _CallableModule(ModuleType):
+    def __call__(
+        self,
+        data: Any,
+        dtype: Any = None,
+        device: Place | str | None = None,
+        requires_grad: bool = False,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        return to_tensor(data, dtype, device, not requires_grad)
+
+
+sys.modules[__name__].__class__ = _CallableModule

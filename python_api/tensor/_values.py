@@ -1,0 +1,134 @@
+"""Tensor methods that take values out: NumPy, Python numbers, DLPack, printing and pickling."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dygrad._api import methods
+from dygrad.framework.printing import describe
+from dygrad.kernels.core import dlpack
+from dygrad.kernels.core.dtype import bfloat16, bool_
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
+from dygrad.kernels.core.interop import from_numpy, to_number, to_numpy
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.kernels.core.write import rebind
+from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops.view import unbind
+
+_Base = Tensor if TYPE_CHECKING else object
+_name_numbers = itertools.count()
+
+
+class _GeneratedName:
+    """Names a tensor when its name is first read."""
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        if tensor is None:
+            return self
+        return attributes_of(tensor).setdefault("name", f"generated_tensor_{next(_name_numbers)}")
+
+
+@methods
+class _Values(_Base):
+    name = _GeneratedName()
+    persistable = False
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy of the values."""
+        return to_numpy(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise InvalidArgumentError("a tensor is copied to become an array. To share, use numpy.from_dlpack().")
+        return to_numpy(self) if dtype is None else to_numpy(self).astype(dtype, copy=False)
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
+        array = to_numpy(self)
+        return (array.astype("float32") if self.dtype is bfloat16 else array).tolist()
+
+    def item(self, *args: int) -> Any:
+        """The only element, the element at a flat position, or the one at an index per axis."""
+        if not args:
+            return to_number(self, "item")
+        index = tuple(parse_int(arg, "item", "the index") for arg in args)
+        if len(index) == 1 and self.ndim != 1:
+            if not -self._numel <= index[0] < self._numel:
+                raise OutOfRangeError(f"item: {index[0]} is out of range for {self._numel} elements.")
+            index = tuple(np.unravel_index(index[0] % self._numel, self._shape)) if self.ndim else ()  # type: ignore[arg-type]
+        return to_number(self[index], "item")
+
+    def __bool__(self) -> bool:
+        return bool(to_number(self, "bool"))
+
+    def __int__(self) -> int:
+        return int(to_number(self, "int"))
+
+    def __float__(self) -> float:
+        return float(to_number(self, "float"))
+
+    def __complex__(self) -> complex:
+        return complex(to_number(self, "complex"))
+
+    def __index__(self) -> int:
+        if not (self.dtype.is_integer or self.dtype is bool_) or self._numel != 1:
+            raise InvalidTypeError(f"only a single integer can be an index, not {self.dtype.name} {self.shape}.")
+        return int(self)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        length = len(self)
+        # One node for all rows keeps backward linear in their number.
+        return (self[row] for row in range(length)) if self.stop_gradient else iter(unbind(self, 0))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(to_numpy(self == value).any())
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    def __format__(self, spec: str) -> str:
+        if self.ndim == 0 or (spec and self._numel == 1):
+            return format(self.item(), spec)
+        if spec:
+            raise InvalidTypeError(f"a format applies to one number, but the tensor's shape is {self.shape}.")
+        return str(self)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        array = to_numpy(self)
+        bits = array.view("uint16") if self.dtype is bfloat16 else array
+        return _unpickle, (type(self), bits, self._device.name, self.stop_gradient), attributes_of(self) or None
+
+    def __copy__(self) -> Tensor:
+        twin = _like(type(self), self.detach(), self.stop_gradient)
+        attributes_of(twin).update(attributes_of(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        twin = memo[id(self)] = _like(type(self), clone(self.detach()), self.stop_gradient)
+        attributes_of(twin).update(copy.deepcopy(attributes_of(self), memo))
+        if "name" in attributes_of(self):
+            twin.name = f"{self.name}_deepcopy_{next(_name_numbers)}"
+        return twin
+
+    __dlpack__ = dlpack.to_dlpack
+    __dlpack_device__ = dlpack.dlpack_device
+
+
+# So that `array * tensor` is left to the tensor.
+Tensor.__array_priority__ = 100
+
+
+def _like(kind: type[Tensor], data: Tensor, stop_gradient: bool) -> Tensor:
+    tensor = Tensor.__new__(kind)
+    rebind(tensor, data)
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def _unpickle(kind: type[Tensor], array: np.ndarray[Any, Any], device: str, stop_gradient: bool) -> Tensor:
+    """Stored pickles name this function, so its path and its parameters must stay."""
+    return _like(kind, from_numpy(array, None, device), stop_gradient)

@@ -1,0 +1,244 @@
+"""Making tensors from data, and changing the dtype, device or value of one."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dygrad._api import api, methods
+from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels.core import dlpack, dtype as dtypes, interop
+from dygrad.kernels.core.device import CPU, Device, as_device
+from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import assign, overwrite, rebind
+from dygrad.kernels.ops import copy
+
+__all__ = [
+    "from_dlpack",
+    "from_numpy",
+    "is_complex",
+    "is_floating_point",
+    "is_integer",
+    "is_tensor",
+    "to_tensor",
+]
+
+_Base = Tensor if TYPE_CHECKING else object
+
+
+def to_tensor(
+    data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
+) -> Tensor:
+    """A copy of a number, nested lists, an array or a tensor, with no history."""
+    tensor = interop.from_data(data, dtype, place)
+    if stop_gradient is not True:
+        tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
+    """A copy of an array, on the CPU."""
+    if not isinstance(ndarray, np.ndarray):
+        raise InvalidTypeError(f"from_numpy: ndarray must be a NumPy array, but it is {type(ndarray).__name__}.")
+    return interop.from_numpy(ndarray, None, CPU)
+
+
+def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of another library's array, unless a copy is asked for."""
+    tensor = _share(dlpack)
+    target = tensor._device if device is None else as_device(device)
+    if target is not tensor._device and copy is False:
+        raise BufferError(f"from_dlpack: the data must be copied to reach {target}, but copy is False.")
+    return interop.from_data(tensor, None, target) if copy or target is not tensor._device else tensor
+
+
+_share = dlpack.from_dlpack
+
+
+def is_tensor(x: object) -> bool:
+    """Whether x is a Tensor."""
+    return isinstance(x, Tensor)
+
+
+@api(method=True)
+def is_floating_point(x: Tensor) -> bool:
+    """Whether x has a real float dtype."""
+    return _dtype_of(x, "is_floating_point").is_floating_point
+
+
+@api(method=True)
+def is_integer(x: Tensor) -> bool:
+    """Whether x has an integer dtype."""
+    return _dtype_of(x, "is_integer").is_integer
+
+
+@api(method=True)
+def is_complex(x: Tensor) -> bool:
+    """Whether x has a complex dtype."""
+    return _dtype_of(x, "is_complex").is_complex
+
+
+def _dtype_of(x: object, op: str) -> DType:
+    if not isinstance(x, Tensor):
+        raise InvalidTypeError(f"{op}: x must be a Tensor, but it is {type(x).__name__}.")
+    return x.dtype
+
+
+def _parse_destination(args: tuple[Any, ...]) -> tuple[Device | None, DType | None]:
+    device = dtype = None
+    for arg in args:
+        if isinstance(arg, Tensor):
+            device, dtype = arg._device, arg.dtype
+        elif isinstance(arg, Place | Device) or (isinstance(arg, str) and not _names_dtype(arg)):
+            device = as_device(arg)
+        elif arg is not None and not isinstance(arg, bool):
+            dtype = as_dtype(arg)
+    return device, dtype
+
+
+def _names_dtype(text: str) -> bool:
+    try:
+        as_dtype(text)
+    except TypeError:
+        return False
+    return True
+
+
+@methods
+class _Conversions(_Base):
+    def __init__(self, *args: Any, dtype: Any = None, place: Any = None, device: Any = None) -> None:
+        """From a tensor, whose memory it shares; from an array or lists; or of the given sizes."""
+        place = device if place is None else place
+        if all(type(arg) is int for arg in args):
+            data = copy.full(args or (0,), 0, dtype or default_dtype(), place)
+        elif len(args) > 1:
+            raise InvalidArgumentError("Tensor: give one array, list or tensor, or else the sizes as integers.")
+        elif isinstance(args[0], Tensor):
+            data = args[0].detach().to(place, dtype)
+        else:
+            keeps_dtype = isinstance(args[0], np.ndarray | np.generic)
+            data = interop.from_data(args[0], dtype or (None if keeps_dtype else default_dtype()), place)
+        rebind(self, data)
+
+    def astype(self, dtype: Any) -> Tensor:
+        """The values as another dtype; the tensor itself if it has that dtype."""
+        dtype = as_dtype(dtype)
+        return self if dtype is self.dtype else copy.cast(self, dtype)
+
+    def cast(self, dtype: Any) -> Tensor:
+        """A copy in the given dtype."""
+        return copy.cast(self, as_dtype(dtype))
+
+    def type_as(self, other: Tensor) -> Tensor:
+        """The values in the dtype of `other`."""
+        return self.astype(_dtype_of(other, "type_as"))
+
+    def clone(self) -> Tensor:
+        """A copy through which gradients flow."""
+        return copy.clone(self)
+
+    def contiguous(self) -> Tensor:
+        """The tensor itself if it is contiguous, or else a contiguous copy."""
+        return copy.contiguous(self)
+
+    def to(
+        self,
+        *args: Any,
+        device: Any = None,
+        dtype: Any = None,
+        other: Tensor | None = None,
+        blocking: bool | None = None,
+        non_blocking: bool = False,
+        copy: bool = False,
+    ) -> Tensor:
+        """The tensor on another device, in another dtype, or like another tensor. Gradients flow back."""
+        device, dtype = _parse_destination((*args, other, device and as_device(device), dtype and as_dtype(dtype)))
+        result = self if dtype is None else self.astype(dtype)
+        if device is not None and device is not self._device:
+            result = _transfer(result, device)
+        return result.clone() if copy and result is self else result
+
+    def cpu(self) -> Tensor:
+        """The tensor on the host."""
+        return self.to(CPU)
+
+    def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
+        """The tensor on a GPU."""
+        return self.to(f"gpu:{device_id or 0}")
+
+    def set_value(self, value: Any) -> None:
+        """Overwrite the values, outside the graph. The shape must be the same; the dtype is converted."""
+        source = value if isinstance(value, Tensor) else interop.from_data(value, self.dtype, self._device)
+        if source._shape != self._shape:
+            raise InvalidArgumentError(f"set_value: the tensor is {self.shape}, but the value is {source.shape}.")
+        overwrite(self, source)
+
+    def copy_(self, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
+        """Write `other`, broadcast, into this tensor. For a trainable leaf this is like set_value."""
+        if self.is_leaf and not self.stop_gradient and is_grad_enabled() and not INFERENCE_ONLY:
+            overwrite(self, other)
+        else:
+            assign(self, other.to(self._device) if isinstance(other, Tensor) else other)
+        return self
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory with no history. Assigning makes this tensor share another's memory."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        _dtype_of(value, "data")
+        rebind(self, value)
+
+    @property
+    def device(self) -> str:
+        """The device's name, such as 'cpu'."""
+        return self._device.name
+
+    def dim(self) -> int:
+        """The number of axes."""
+        return self.ndim
+
+    ndimension = dim
+
+    def element_size(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    def is_selected_rows(self) -> bool:
+        """False: a sparse gradient is a SelectedRows."""
+        return False
+
+    def is_dense(self) -> bool:
+        """True: a sparse gradient is a SelectedRows."""
+        return True
+
+
+_transfer = copy.transfer
+
+
+def _add_cast_method(name: str, dtype: DType) -> None:
+    def method(self: Tensor) -> Tensor:
+        return self.astype(dtype)
+
+    method.__name__, method.__doc__ = name, f"The values as {dtype.name}."
+    setattr(Tensor, name, method)
+
+
+for _name, _dtype in {
+    "bool": dtypes.bool_,
+    "byte": dtypes.uint8,
+    "char": dtypes.int8,
+    "short": dtypes.int16,
+    "int": dtypes.int32,
+    "long": dtypes.int64,
+    "half": dtypes.float16,
+    "bfloat16": dtypes.bfloat16,
+    "float": dtypes.float32,
+    "double": dtypes.float64,
+}.items():
+    _add_cast_method(_name, _dtype)
