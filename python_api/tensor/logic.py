@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from dygrad._api import api, inplace
+from dygrad._api import api, inplace, methods
 from dygrad._operands import in_dtype, is_exact, number, number_or_tensor
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -292,5 +292,9 @@ eq, ne, lt, le, gt, ge = equal, not_equal, less_than, less_equal, greater_than, 
 less, less_, greater = less_than, less_than_, greater_than
 bitwise_invert, bitwise_invert_ = bitwise_not, bitwise_not_
 
-for _name in ["eq", "ne", "lt", "le", "gt", "ge", "less", "less_", "greater", "bitwise_invert", "bitwise_invert_", "where_"]:
-    setattr(Tensor, _name, globals()[_name])
+
+@methods
+class _OtherSpellings:
+    eq, ne, lt, le, gt, ge = equal, not_equal, less_than, less_equal, greater_than, greater_equal
+    less, less_, greater = less_than, less_than_, greater_than
+    bitwise_invert, bitwise_invert_, where_ = bitwise_not, bitwise_not_, where_

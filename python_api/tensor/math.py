@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api, inplace
+from dygrad._api import api, inplace, methods
 from dygrad._operands import computed_wide, in_dtype, is_exact, number, number_or_tensor, require_ordered
 from dygrad.kernels.core.dtype import DType, float32, float64, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -396,5 +396,9 @@ mul, mul_, sub, sub_, div, div_ = multiply, multiply_, subtract, subtract_, divi
 mod, mod_, floor_mod, floor_mod_ = remainder, remainder_, remainder, remainder_
 clamp, clamp_, negative, sgn = clip, clip_, neg, sign
 
-for _name in ["mul", "mul_", "sub", "sub_", "div", "div_", "mod", "mod_", "floor_mod", "floor_mod_", "clamp", "clamp_", "negative", "sgn"]:
-    setattr(Tensor, _name, globals()[_name])
+
+@methods
+class _OtherSpellings:
+    mul, mul_, sub, sub_, div, div_ = multiply, multiply_, subtract, subtract_, divide, divide_
+    mod, mod_, floor_mod, floor_mod_ = remainder, remainder_, remainder, remainder_
+    clamp, clamp_, negative, sgn = clip, clip_, neg, sign
