@@ -1,6 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.core.dtype import ALL, REALS
+from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import copy as ops
 from tests.ops.table import DEVICE, DTYPE, cases, error, normal, sample, unary_samples, uniform
 
@@ -84,4 +85,17 @@ cases(
         sample(normal(2, 3), (2, 3)),
         sample(normal(0, 3), (1, 3)),
     ],
+)
+cases(
+    assign,
+    reference=lambda target, value: np.copyto(target, value, "unsafe"),
+    samples=[
+        sample(normal(3, 23), normal(3, 23)),
+        sample(normal(2, 3, 4), normal(3, 1)),
+        sample(normal(2, 3), np.array([1, 0, 5], np.int16)),
+        sample(normal(5), 1),
+        sample(normal(), normal()),
+        sample(normal(0, 3), normal(3)),
+    ],
+    errors=[error(ValueError, r"\[2, 3\]", normal(2, 3), normal(2))],
 )

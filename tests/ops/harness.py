@@ -225,6 +225,8 @@ class Call:
         inputs = tensors_in([args, kwargs])
         before = [tensor.numpy().tobytes() for tensor in inputs]
         outputs = tensors_in((function or self.case.function)(*args, **kwargs))
+        is_procedure = self.case.is_op and not self.case.function.outputs
+        outputs = [] if is_procedure else outputs
         rounds_once = self.case.is_op and function is None
         assert len(outputs) == len(expected), f"{len(outputs)} outputs, not {len(expected)}"
         for i, (output, array, dtype) in enumerate(
@@ -234,10 +236,10 @@ class Call:
             assert output._device is self.device, f"output {i} is on {output._device.name}"
             self.assert_close(output, array, f"output {i}", rounds_once)
         for i, (tensor, old, array) in enumerate(zip(inputs, before, expected_inputs, strict=True)):
-            if outputs:
-                assert tensor.numpy().tobytes() == old, f"input {i} was changed"
-            else:
+            if is_procedure:
                 self.assert_close(tensor, array, f"input {i} after the call", rounds_once)
+            else:
+                assert tensor.numpy().tobytes() == old, f"input {i} was changed"
 
 
 def tensors_in(value):
@@ -258,7 +260,7 @@ def calls(case, device, layouts=("contiguous",), dtypes=None):
 def inplace_form(case):
     """The op's `inplace`, or the function's namesake with a trailing underscore, or None."""
     if case.is_op:
-        return case.function.inplace if case.function.inputs and case.function.outputs else None
+        return case.function.inplace if case.function.outputs else None
     namespace = getattr(getattr(case.function, "__wrapped__", case.function), "__globals__", {})
     return namespace.get(case.function.__name__ + "_")
 

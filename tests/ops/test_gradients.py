@@ -30,13 +30,7 @@ def has_gradient(case, order=1):
     """Ops that no_rule declares constant, and procedures, need no second reason in the table."""
     if INFERENCE_ONLY or case.order < order or float64 not in case.dtypes:
         return False
-    return not case.is_op or (bool(case.function.outputs) and reason_for_no_rule(case.function) is None)
-
-
-def reason_for_no_rule(op):
-    from dygrad.eager.rule import REASONS
-
-    return REASONS.get(op.name)
+    return not case.is_op or (case.function.outputs and not case.function.constant)
 
 
 def float_outputs(call, variables, function=None):
@@ -62,10 +56,12 @@ def differentiable_calls(case, device):
 
 
 def test_every_op_has_a_rule_a_composite_or_a_reason():
+    from dygrad.eager.rule import REASONS
+
     missing = [
         name
         for name, op in OPS.items()
-        if op.outputs and op.rule is None and op.composite is None and not reason_for_no_rule(op)
+        if op.outputs and op.rule is None and op.composite is None and not REASONS.get(name)
     ]
     assert missing == [], "these ops need rule(), joint_rule() or no_rule() in eager/rules/"
 

@@ -2,13 +2,18 @@
 
 import dataclasses
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 from dygrad.kernels.core.dtype import ALL, float32
 from dygrad.kernels.core.errors import DygradError
+from dygrad.kernels.core.general import Reduction
+from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.op import OPS
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.view import broadcast
 from tests.ops import table
 from tests.ops.harness import (
     HALVES,
@@ -78,11 +83,22 @@ def test_emptied_samples_give_the_reference_or_a_typed_error(case, device):
             call.check_values()
 
 
+def run_composite(op, *args):
+    """Call the composite as the dispatcher does, which also gives its results their shapes and dtypes."""
+    if not op.outputs:
+        return op.composite(*args)
+    kernel_results = tensors_in(op(*args))
+    if isinstance(op, Reduction):
+        args = args[0], parse_axes(args[1], args[0].ndim, op.name), args[2]
+    pairs = zip(tensors_in(op.composite(*args)), kernel_results, strict=True)
+    return [cast(broadcast(result, like._shape), like.dtype) for result, like in pairs]
+
+
 @for_each_case(lambda case: case.is_op and case.function.composite is not None)
 def test_composite_agrees_with_the_kernel_and_the_reference(case, device):
     for call in calls(case, device, dtypes=[dtype for dtype in ALL if dtype not in HALVES]):
         with call.labelled():
-            call.check_values(case.function.composite)
+            call.check_values(partial(run_composite, case.function))
 
 
 @for_each_case(inplace_form)

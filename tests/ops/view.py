@@ -1,5 +1,6 @@
 import numpy as np
 
+from dygrad.kernels.core.dtype import bool_, float32, int16, int32
 from dygrad.kernels.ops import view as ops
 from tests.ops.table import cases, error, normal, sample
 
@@ -94,4 +95,21 @@ cases(
         error((ValueError, IndexError), "as_strided", normal(6), (5,), (2**62,), 0),
         error(ValueError, "as_strided", normal(6), (3, 2), (1,), 0),
     ],
+)
+cases(
+    ops.unbind,
+    reference=lambda x, axis: list(np.moveaxis(x, axis, 0)),
+    samples=[sample(normal(2, 3, 4), 1), sample(normal(3), -1), sample(normal(1, 2), 0), sample(normal(2, 0), 0)],
+    errors=[error(ValueError, "0-d", normal(), 0), error(IndexError, "axis", normal(2), 1)],
+)
+cases(
+    ops.bitcast,
+    reference=lambda x, dtype: x.view(dtype.numpy),
+    samples=[sample(np.array([[1 << 30, -(1 << 30)], [0, 0x3F800000]], np.int32), float32)],
+    errors=[
+        error(TypeError, "bool", normal(2), bool_),
+        error(ValueError, "last axis", np.zeros(3, int16.numpy), int32),
+    ],
+    gradient=False,
+    why="bytes have no derivative",
 )
