@@ -10,13 +10,13 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+from dygrad._aliases import write_out
 from dygrad._api import api, inplace
 from dygrad.kernels.core.dtype import DType, as_dtype, bool_, default_dtype, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import reduction as ops
 from dygrad.kernels.ops import scan
 from dygrad.kernels.ops import softmax as softmax_ops
@@ -110,21 +110,17 @@ def prod(
 ) -> Tensor:
     """The product. Bools and integers narrower than int32 multiply as int64."""
     result = _accumulate(ops.prod, x, dtype, axis, keepdim)
-    if out is None:
-        return result
-    if require_tensor(out, "prod", "out")._shape != result._shape:
-        raise InvalidArgumentError(f"prod: out must have the shape {result.shape}, but it is {out.shape}.")
-    assign(out, result)
-    return out
+    return result if out is None else write_out("prod", result, out)
 
 
-@api(method=True)
+# With `dim=`, PyTorch's max and min also return positions. Paddle refuses that spelling, and so do these.
+@api(method=True, aliases=False)
 def max(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The largest value, or NaN if there is one. Ties share the gradient evenly."""
     return ops.max(x, axis, keepdim)
 
 
-@api(method=True)
+@api(method=True, aliases=False)
 def min(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The smallest value, or NaN if there is one. Ties share the gradient evenly."""
     return ops.min(x, axis, keepdim)

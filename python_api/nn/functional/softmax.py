@@ -35,4 +35,4 @@ def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None =
     return _normalize(ops.log_softmax, x, axis, dtype)
 
 
-softmax_ = inplace(softmax)
+softmax_ = inplace(softmax, method=False)

@@ -66,3 +66,9 @@ def test_errors_name_the_function(x, name):
 def test_an_integer_mean_is_refused(x):
     with pytest.raises(TypeError, match="floating"):
         x.mean(dtype="int64")
+
+
+@pytest.mark.parametrize("function", [dygrad.max, dygrad.min])
+def test_pytorchs_form_that_returns_a_pair_is_refused(x, function):
+    with pytest.raises(TypeError, match="dim"):
+        function(x, dim=1)
