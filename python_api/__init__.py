@@ -28,6 +28,8 @@ from dygrad.kernels.core.dtype import (
 )
 from dygrad.kernels.core.dtype import bool_ as bool
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.param_attr import ParamAttr
+from dygrad.nn.parameter import create_parameter
 from dygrad.tensor import *
 
 __version__ = "0.1.0"

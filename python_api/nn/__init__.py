@@ -1,7 +1,18 @@
 """Layers, the functions behind them, initializers and gradient clipping."""
 
-from dygrad.nn import functional as functional
+from dygrad.nn import functional, initializer, utils
 from dygrad.nn import layer as _layer
-from dygrad.nn.layer import *  # noqa: F403
+from dygrad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from dygrad.nn.layer import *
+from dygrad.nn.parameter import Parameter
 
-__all__ = [*_layer.__all__]
+__all__ = [
+    "ClipGradByGlobalNorm",
+    "ClipGradByNorm",
+    "ClipGradByValue",
+    "Parameter",
+    "functional",
+    "initializer",
+    "utils",
+]
+__all__ += _layer.__all__

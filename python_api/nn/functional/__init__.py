@@ -1,6 +1,7 @@
 """The functions behind the layers."""
 
 from dygrad.nn._exports import star_names as _star_names
+from dygrad.nn.functional._linear import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.dropout import *
 from dygrad.nn.functional.input import *

@@ -1,0 +1,86 @@
+/* The update rules, over `count` elements. optimizer_simd.c includes this once for each T. */
+
+/* The gradient with the regularizer's added. A zero coefficient is skipped: 0 * inf would be NaN. */
+DG_INLINE VEC(T) NAMED(regularized)(VEC(T) gradient, VEC(T) weight, T l1, T l2) {
+    if (l2 != 0) gradient = v_fma(v_splat(T, l2), weight, gradient);
+    if (l1 != 0) {
+        VEC(T) sign = v_select(v_abs(weight) > 0, v_copysign(v_splat(T, 1), weight), weight);
+        gradient = v_fma(v_splat(T, l1), sign, gradient);
+    }
+    return gradient;
+}
+
+/* A moment that gets no gradient decays to a subnormal number and, by rounding, stays one for ever.
+ * Arithmetic on those is a hundred times slower on many CPUs, so they are stored as zero. */
+DG_INLINE VEC(T) NAMED(flushed)(VEC(T) moment) {
+    return (VEC(T))((MASK(T))moment & ~(v_abs(moment) < SMALLEST_NORMAL));
+}
+
+/* Runs the statements on each vector. The tail uses the same formula, on fewer lanes. */
+#define FOR_VECTORS(...)                                   \
+    int64_t i = 0;                                         \
+    for (; i + LANES(T) <= count; i += LANES(T)) {         \
+        const int whole = 1;                               \
+        __VA_ARGS__                                        \
+    }                                                      \
+    if (i < count) {                                       \
+        const int whole = 0;                               \
+        __VA_ARGS__                                        \
+    }
+#define LOAD(p) (whole ? v_load((p) + i) : v_load_partial((p) + i, count - i, 0))
+#define STORE(p, v) (whole ? v_store((p) + i, v) : v_store_partial((p) + i, v, count - i))
+
+static void NAMED(sgd)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2;
+    const VEC(T) descent = v_splat(T, -c->rate);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        STORE(weights, v_fma(descent, NAMED(regularized)(LOAD(gradients), weight, l1, l2), weight));
+    )
+}
+
+static void NAMED(momentum)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *velocities = operands[MOMENTS];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rescale = c->rescale;
+    const VEC(T) descent = v_splat(T, -c->rate), momentum = v_splat(T, c->beta1);
+    const int nesterov = c->nesterov;
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients) * rescale, weight, l1, l2);
+        VEC(T) velocity = v_fma(momentum, LOAD(velocities), gradient);
+        STORE(velocities, NAMED(flushed)(velocity));
+        STORE(weights, v_fma(descent, nesterov ? v_fma(momentum, velocity, gradient) : velocity, weight));
+    )
+}
+
+static void NAMED(adam)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *means = operands[MOMENTS], *squares = operands[MOMENTS + 1];
+    T *peaks = operands[MOMENTS + 2];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate, epsilon = c->epsilon, decay = c->decay;
+    const T fresh1 = 1 - c->beta1, fresh2 = 1 - c->beta2;
+    const VEC(T) beta1 = v_splat(T, c->beta1), beta2 = v_splat(T, c->beta2);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) mean = v_fma(beta1, LOAD(means), gradient * fresh1);
+        VEC(T) square = v_fma(beta2, LOAD(squares), gradient * fresh2 * gradient);
+        STORE(means, NAMED(flushed)(mean));
+        STORE(squares, NAMED(flushed)(square));
+        if (peaks) {
+            square = v_max(square, LOAD(peaks));
+            STORE(peaks, NAMED(flushed)(square));
+        }
+        VEC(T) change = mean / (v_sqrt(square) + epsilon) * rate;
+        /* Not weight * (1 - decay): in float, 1 - decay keeps few of the digits of a small decay. */
+        if (decay != 0) change = v_fma(v_splat(T, decay), weight, change);
+        STORE(weights, weight - change);
+    )
+}
+
+#undef FOR_VECTORS
+#undef LOAD
+#undef STORE

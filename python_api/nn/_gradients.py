@@ -1,0 +1,112 @@
+"""Arithmetic on gradients, dense or rows, for clipping. Nothing here reads a value on the host."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dygrad import _variant
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import DType, float32, float64
+from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.op import OPS
+from dygrad.kernels.core.state import set_grad_mode
+from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops.copy import cast, full, transfer
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import add, clip, hypot, maximum
+
+
+@contextmanager
+def clipping(op: str) -> Iterator[None]:
+    if _variant.INFERENCE_ONLY:
+        raise _variant.unavailable(op)
+    recording = set_grad_mode(False)
+    try:
+        yield
+    finally:
+        set_grad_mode(recording)
+
+
+def merged(grad: Any, op: str) -> Any:
+    """The gradient with each row once: a repeated row's size is that of its sum."""
+    if not isinstance(grad, Tensor) and not hasattr(grad, "merged"):
+        raise InvalidTypeError(f"{op}: a gradient must be a Tensor, but is a {type(grad).__name__}.")
+    if not grad.dtype.is_floating_point:
+        raise InvalidTypeError(f"{op}: a gradient must be floating-point, but is {grad.dtype.name}.")
+    return grad if isinstance(grad, Tensor) else grad.merged()
+
+
+def values_of(grad: Any) -> Tensor:
+    return grad if isinstance(grad, Tensor) else grad.values
+
+
+def map_values(grad: Any, function: Callable[[Tensor], Tensor]) -> Any:
+    if isinstance(grad, Tensor):
+        return function(grad)
+    return type(grad)(grad.indices, function(grad.values), grad.height)
+
+
+def _on(device: Device, tensor: Tensor) -> Tensor:
+    return tensor if tensor._device is device else transfer(tensor, device)
+
+
+def _wide(dtype: DType) -> DType:
+    return float64 if dtype is float64 else float32
+
+
+def scaled(grad: Any, factor: Tensor) -> Any:
+    """`grad * factor` in the gradient's dtype, rounded once."""
+
+    def scale(values: Tensor) -> Tensor:
+        wide, here = _wide(values.dtype), _on(values._device, factor)
+        here = here if here.dtype is wide else cast(here, wide)
+        return values * here if values.dtype is wide else cast(cast(values, wide) * here, values.dtype)
+
+    return map_values(grad, scale)
+
+
+def l2_norm(grads: list[Any]) -> Tensor:
+    """The 2-norm of all the elements of merged gradients, on the first one's device."""
+    alike: dict[tuple[DType, Device], list[Tensor]] = {}
+    for values in map(values_of, grads):
+        alike.setdefault((values.dtype, values._device), []).append(values)
+    norms = []
+    for (dtype, device), tensors in alike.items():
+        norm = empty((), _wide(dtype), device)
+        OPS["l2_norm"](tensors, norm)
+        norms.append(_on(values_of(grads[0])._device, norm))
+    return functools.reduce(hypot, norms)
+
+
+def p_norm(grads: list[Any], order: float) -> Tensor:
+    """Like `l2_norm`, for any positive order or infinity."""
+    if order == 2:
+        return l2_norm(grads)
+    first = values_of(grads[0])
+    sizes = [abs(cast(values, _wide(values.dtype))) for values in map(values_of, grads) if values._numel]
+    peaks = [_on(first._device, reduction.max(size, None, False)) for size in sizes]
+    largest: Tensor = functools.reduce(maximum, peaks, full((), 0.0, _wide(first.dtype), first._device))
+    if order == math.inf or not sizes:
+        return largest
+    unit: Tensor = where((largest > 0) & (largest < math.inf), largest, 1.0)  # keeps the powers in range
+    sums = [reduction.sum((size / _on(size._device, unit)) ** order, None, False) for size in sizes]
+    total: Tensor = functools.reduce(add, [_on(first._device, part) for part in sums])
+    return total ** (1 / order) * unit
+
+
+def shrink_factor(norm: Tensor, limit: float) -> Tensor:
+    """min(1, limit / norm), which is exactly one where nothing is clipped, and NaN for a NaN norm."""
+    factor: Tensor = where(norm <= limit, 1.0, limit / norm)
+    return factor
+
+
+def clamped(grad: Any, low: float, high: float) -> Any:
+    """The gradient with its elements held within [low, high]."""
+    if not isinstance(grad, Tensor) and not low <= 0 <= high:
+        grad = grad.to_dense()  # the zeros in the other rows change too
+    return map_values(grad, lambda values: clip(values, low, high))

@@ -1,0 +1,42 @@
+"""The base class of the initializers, and the global choice of one."""
+
+from __future__ import annotations
+
+from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import overwrite
+
+
+class Initializer:
+    """Fills a tensor in place, with no history. A subclass overrides `forward`."""
+
+    @property
+    def _op(self) -> str:
+        return type(self).__name__
+
+    def __call__(self, param: Tensor, block: None = None) -> None:
+        self.forward(require_tensor(param, self._op, "param"), block)
+
+    def forward(self, var: Tensor, block: None = None) -> None:
+        overwrite(var, self._values(var))
+
+    def _values(self, like: Tensor) -> object:
+        """A number, or a tensor or array in the shape of `like`."""
+        raise UnimplementedError(f"{self._op} does not define forward().")
+
+
+_global: dict[bool, Initializer | None] = {False: None, True: None}  # by is_bias
+
+
+def global_initializer(is_bias: bool) -> Initializer | None:
+    return _global[bool(is_bias)]
+
+
+def set_global_initializer(weight_init: Initializer | None, bias_init: Initializer | None = None) -> None:
+    """Replace the layers' own defaults for later parameters. A ParamAttr still wins. None restores them."""
+    for arg, value in (("weight_init", weight_init), ("bias_init", bias_init)):
+        if value is not None and not isinstance(value, Initializer):
+            raise InvalidTypeError(
+                f"set_global_initializer: {arg} must be an Initializer or None, but is {value!r}."
+            )
+    _global.update({False: weight_init, True: bias_init})

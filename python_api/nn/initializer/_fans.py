@@ -1,0 +1,103 @@
+"""Initializers whose spread depends on how many inputs and outputs a weight connects."""
+
+from __future__ import annotations
+
+import math
+
+from dygrad._numbers import choice, positive, real
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.initializer._random import Normal, RandomInitializer, Uniform
+
+_CONVOLUTIONS = [name for n in "123" for name in (f"conv{n}d", f"conv{n}d_transpose", f"conv_transpose{n}d")]
+_GAINS = {
+    **dict.fromkeys(["linear", "sigmoid", *_CONVOLUTIONS], 1.0),
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 0.75,
+}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on a weight's deviation that suits an activation. `param` is the slope of "leaky_relu"."""
+    choice(nonlinearity, "calculate_gain", "nonlinearity", *_GAINS, "leaky_relu")
+    slope = 0.01 if param is None else real(param, "calculate_gain", "param")
+    return math.sqrt(2 / (1 + slope * slope)) if nonlinearity == "leaky_relu" else _GAINS[nonlinearity]
+
+
+def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
+    """A matrix is [in, out], and a convolution's weight is [out, in, *window]."""
+    if len(shape) < 2:
+        return math.prod(shape), math.prod(shape)
+    if len(shape) == 2:
+        return shape[0], shape[1]
+    window = math.prod(shape[2:])
+    return shape[1] * window, shape[0] * window
+
+
+class _Scaled(RandomInitializer):
+    _is_uniform = False
+
+    def _deviation(self, fan_in: float, fan_out: float) -> float:
+        raise NotImplementedError
+
+    def _optional_fan(self, fan: float | None, arg: str) -> float | None:
+        return None if fan is None else positive(fan, self._op, arg)
+
+    def _values(self, like: Tensor) -> object:
+        deviation = self._deviation(*_fans(like._shape))
+        bound = math.sqrt(3) * deviation
+        return (Uniform(-bound, bound) if self._is_uniform else Normal(0.0, deviation))._values(like)
+
+
+class _Xavier(_Scaled):
+    def __init__(
+        self,
+        fan_in: float | None = None,
+        fan_out: float | None = None,
+        gain: float = 1.0,
+        name: str | None = None,
+    ) -> None:
+        self._fan_in = self._optional_fan(fan_in, "fan_in")
+        self._fan_out = self._optional_fan(fan_out, "fan_out")
+        self._gain = real(gain, self._op, "gain", 0.0)
+
+    def _deviation(self, fan_in: float, fan_out: float) -> float:
+        return self._gain * math.sqrt(2 / ((self._fan_in or fan_in) + (self._fan_out or fan_out)))
+
+
+class XavierNormal(_Xavier):
+    """Normal, with deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+
+
+class XavierUniform(_Xavier):
+    """Uniform within `gain * sqrt(6 / (fan_in + fan_out))` of zero."""
+
+    _is_uniform = True
+
+
+class _Kaiming(_Scaled):
+    def __init__(
+        self,
+        fan_in: float | None = None,
+        negative_slope: float = 0.0,
+        nonlinearity: str = "relu",
+        mode: str = "fan_in",
+    ) -> None:
+        self._fan_in = self._optional_fan(fan_in, "fan_in")
+        self._gain = calculate_gain(nonlinearity, negative_slope)
+        self._mode = choice(
+            mode, self._op, "mode", *(["fan_in", "fan_out"] if fan_in is None else ["fan_in"])
+        )
+
+    def _deviation(self, fan_in: float, fan_out: float) -> float:
+        return self._gain / math.sqrt(fan_out if self._mode == "fan_out" else self._fan_in or fan_in)
+
+
+class KaimingNormal(_Kaiming):
+    """Normal, with deviation `calculate_gain(nonlinearity, negative_slope) / sqrt(fan)`."""
+
+
+class KaimingUniform(_Kaiming):
+    """Uniform within `calculate_gain(nonlinearity, negative_slope) * sqrt(3 / fan)` of zero."""
+
+    _is_uniform = True

@@ -1,0 +1,134 @@
+"""The part of Layer that walks the tree of sublayers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.layer._members import LayerMembers
+from dygrad.nn.parameter import Parameter
+
+if TYPE_CHECKING:
+    from dygrad.nn.layer.layers import Layer
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class LayerTree(LayerMembers):
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
+        """The direct sublayers with their names, each layer once."""
+        seen = set()
+        for name, layer in list(self._sub_layers.items()):
+            if layer is not None and id(layer) not in seen:
+                seen.add(id(layer))
+                yield name, layer
+
+    def children(self) -> Iterator[Layer]:
+        return (layer for _, layer in self.named_children())
+
+    def named_sublayers(
+        self,
+        prefix: str = "",
+        include_self: bool = False,
+        layers_set: set[Any] | None = None,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Layer]]:
+        """Every layer below this one with its dotted name, parents first, except those in `layers_set`."""
+        seen = set() if layers_set is None else layers_set
+        if include_self and self in seen:
+            return
+        if remove_duplicate:
+            seen.add(self)
+        if include_self:
+            yield prefix, cast("Layer", self)
+        for name, layer in list(self._sub_layers.items()):
+            if layer is not None:
+                yield from layer.named_sublayers(_join(prefix, name), True, seen, remove_duplicate)
+
+    def sublayers(self, include_self: bool = False) -> list[Layer]:
+        return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def named_modules(
+        self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Layer]]:
+        return self.named_sublayers(prefix, True, memo, remove_duplicate)
+
+    def modules(self) -> Iterator[Layer]:
+        return (layer for _, layer in self.named_modules())
+
+    def _named_tensors(
+        self, registry: str, prefix: str, include_sublayers: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        layers = self.named_sublayers(prefix, True, None, remove_duplicate)
+        seen = set()
+        for path, layer in layers if include_sublayers else [(prefix, self)]:
+            for name, tensor in list(getattr(layer, registry).items()):
+                if tensor is not None and not (remove_duplicate and id(tensor) in seen):
+                    seen.add(id(tensor))
+                    yield _join(path, name), tensor
+
+    def named_parameters(
+        self,
+        prefix: str = "",
+        include_sublayers: bool = True,
+        remove_duplicate: bool = True,
+        *,
+        recurse: bool = True,
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named_tensors("_parameters", prefix, include_sublayers and recurse, remove_duplicate)
+
+    def parameters(self, include_sublayers: bool = True, *, recurse: bool = True) -> list[Parameter]:
+        """Every parameter, trainable or not. A shared one is listed once."""
+        return [p for _, p in self.named_parameters(include_sublayers=include_sublayers and recurse)]
+
+    def named_buffers(
+        self,
+        prefix: str = "",
+        include_sublayers: bool = True,
+        remove_duplicate: bool = True,
+        *,
+        recurse: bool = True,
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named_tensors("_buffers", prefix, include_sublayers and recurse, remove_duplicate)
+
+    def buffers(self, include_sublayers: bool = True, *, recurse: bool = True) -> list[Tensor]:
+        return [b for _, b in self.named_buffers(include_sublayers=include_sublayers and recurse)]
+
+    def _find(self, registry: str, kind: str, target: str) -> Any:
+        # A sublayer's own name may hold dots, so the path cannot simply be split.
+        members = getattr(self, registry)
+        if members.get(target) is not None:
+            return members[target]
+        for name, layer in self._sub_layers.items():
+            if layer is not None and target.startswith(name + "."):
+                try:
+                    return layer._find(registry, kind, target[len(name) + 1 :])
+                except AttributeError:
+                    continue
+        raise AttributeError(f"{type(self).__name__} has no {kind} {target!r}.")
+
+    def get_sublayer(self, target: str) -> Layer:
+        """The layer with a dotted name, such as "blocks.0.norm". The empty name is this layer."""
+        return cast("Layer", self._find("_sub_layers", "sublayer", target) if target else self)
+
+    def get_parameter(self, target: str) -> Parameter:
+        return cast(Parameter, self._find("_parameters", "parameter", target))
+
+    def get_buffer(self, target: str) -> Tensor:
+        return cast(Tensor, self._find("_buffers", "buffer", target))
+
+    def set_sublayer(self, target: str, layer: Layer, strict: bool = False) -> None:
+        """Put `layer` at a dotted name. With `strict`, it must replace a layer that is there."""
+        if not target:
+            raise InvalidArgumentError("set_sublayer: target must not be empty.")
+        if strict:
+            self.get_sublayer(target)
+        path, _, name = target.rpartition(".")
+        self.get_sublayer(path).add_sublayer(name, layer)
+
+    get_submodule = get_sublayer
+    set_submodule = set_sublayer

@@ -1,0 +1,210 @@
+"""Linear, Embedding, the dropouts, and the layers that only pass data on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad._numbers import choice, integer, real
+from dygrad.kernels.core.dtype import default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.ops.view import subscript
+from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
+from dygrad.nn.functional._linear import affine
+from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.nn.parameter import Parameter
+from dygrad.tensor.manipulation import flatten
+
+__all__ = ["Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear"]
+
+
+def _name_repr(name: str | None) -> str:
+    return f", name={name}" if name else ""
+
+
+def _require_weight(layer: Layer, weight_attr: ParamAttrLike) -> None:
+    if weight_attr is False:
+        raise InvalidArgumentError(f"{type(layer).__name__}: weight_attr must not be False.")
+
+
+class Identity(Layer):
+    """Returns its input. It accepts any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Flatten(Layer):
+    """Joins the axes from `start_axis` to `stop_axis` into one."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis = start_axis
+        self.stop_axis = stop_axis
+
+    def forward(self, input: Tensor) -> Tensor:
+        return flatten(input, self.start_axis, self.stop_axis)
+
+
+class Linear(Layer):
+    """`input @ weight + bias`. The weight is [in_features, out_features]. `bias_attr=False` omits bias."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=default_dtype().name)
+        shape = [
+            integer(in_features, "Linear", "in_features", 0),
+            integer(out_features, "Linear", "out_features", 0),
+        ]
+        _require_weight(self, weight_attr)
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype)
+        self.bias: Parameter | None = self.create_parameter(shape[1:], bias_attr, self._dtype, is_bias=True)
+        self.name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return affine(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        n_in, n_out = self.weight.shape
+        return (
+            f"in_features={n_in}, out_features={n_out}, dtype={self.weight.dtype.name}{_name_repr(self.name)}"
+        )
+
+
+class Embedding(Layer):
+    """Looks up rows of a table. With `sparse`, its gradient holds only those rows.
+
+    The row at `padding_idx` starts as zeros, reads as zeros, and gets no gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=default_dtype().name if dtype is None else dtype)
+        rows = self._num_embeddings = integer(num_embeddings, "Embedding", "num_embeddings", 1)
+        self._embedding_dim = integer(embedding_dim, "Embedding", "embedding_dim", 1)
+        self._padding_idx = (
+            None if padding_idx is None else parse_int(padding_idx, "Embedding", "padding_idx")
+        )
+        if self._padding_idx is not None and not -rows <= self._padding_idx < rows:
+            raise InvalidArgumentError(
+                f"Embedding: padding_idx must lie in [{-rows}, {rows}), but is {padding_idx}."
+            )
+        self._max_norm, self._norm_type = max_norm, norm_type
+        self._scale_grad_by_freq, self._sparse = scale_grad_by_freq, sparse
+        self._weight_attr, self._name = weight_attr, name
+        shape = [rows, self._embedding_dim]
+        if _weight is None:
+            _require_weight(self, weight_attr)
+            self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype, device=device)
+            if self._padding_idx is not None:
+                overwrite(subscript(self.weight.detach(), (self._padding_idx,)), 0)
+        else:
+            if require_tensor(_weight, "Embedding", "_weight").shape != shape:
+                raise InvalidArgumentError(f"Embedding: _weight must be {shape}, but is {_weight.shape}.")
+            if weight_attr is not None:
+                raise InvalidArgumentError("Embedding: give _weight or weight_attr, not both.")
+            self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)
+            self.to(device, dtype)
+        if _freeze:
+            self.weight.stop_gradient = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        return embedding(
+            x,
+            self.weight,
+            self._padding_idx,
+            self._max_norm,
+            self._norm_type,
+            self._sparse,
+            self._scale_grad_by_freq,
+        )
+
+    def extra_repr(self) -> str:
+        padding = "" if self._padding_idx is None else f", padding_idx={self._padding_idx}"
+        return (
+            f"{self._num_embeddings}, {self._embedding_dim}{padding}, sparse={self._sparse}, "
+            f"scale_grad_by_freq={self._scale_grad_by_freq}{_name_repr(self._name)}"
+        )
+
+
+class Dropout(Layer):
+    """In training mode, zeroes each element with probability `p`. See `functional.dropout`."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Any = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p = real(p, "Dropout", "p", 0.0, 1.0)
+        self.inplace, self.axis, self.mode, self.name = inplace, axis, mode, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return (
+            f"p={self.p}, axis={self.axis}, mode={self.mode}, inplace={self.inplace}{_name_repr(self.name)}"
+        )
+
+
+class Dropout2D(Layer):
+    """In training mode, zeroes whole channels of images with probability `p`."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p = real(p, "Dropout2D", "p", 0.0, 1.0)
+        self.data_format = choice(data_format, "Dropout2D", "data_format", "NCHW", "NHWC")
+        self.name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout2d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"
+
+
+class Dropout3D(Layer):
+    """In training mode, zeroes whole channels of volumes with probability `p`."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p = real(p, "Dropout3D", "p", 0.0, 1.0)
+        self.data_format = choice(data_format, "Dropout3D", "data_format", "NCDHW", "NDHWC")
+        self.name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout3d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"

@@ -1,0 +1,125 @@
+"""Parameter, the tensor that layers register and optimizers train."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.state import set_grad_mode
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import rebind
+from dygrad.kernels.ops.copy import full
+from dygrad.nn.initializer import XavierUniform
+from dygrad.nn.initializer._base import global_initializer
+from dygrad.nn.param_attr import ParamAttrLike, as_param_attr
+from dygrad.utils import unique_name
+
+__all__ = ["Parameter", "create_parameter"]
+
+
+class Parameter(Tensor):
+    """A trainable leaf tensor that shares the memory of `data`."""
+
+    def __init__(
+        self, data: Tensor | None = None, requires_grad: bool = True, name: str | None = None
+    ) -> None:
+        if data is None:
+            data = full((0,), 0.0, default_dtype(), as_device(None))
+        rebind(self, require_tensor(data, "Parameter", "data").detach())
+        self.stop_gradient = not requires_grad
+        self.name = name or unique_name.generate("_eager_param_base")
+        self.persistable = True
+        self.optimize_attr = {"learning_rate": 1.0}
+        self.regularizer: Any = None
+        self.do_model_average = True
+        self.need_clip = True
+        self.is_distributed = False
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        if value not in (True, False):
+            raise InvalidTypeError(f"trainable must be True or False, but it is {value!r}.")
+        self.stop_gradient = not value
+
+    def _holding(self, data: Tensor) -> Parameter:
+        """A parameter with this one's name and settings, on other memory."""
+        other = copy.copy(self)
+        rebind(other, data)
+        other.optimize_attr = dict(self.optimize_attr)
+        return other
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{Tensor.__repr__(self)}"
+
+    __str__ = __repr__
+
+
+def build_parameter(
+    scope: str,
+    shape: Sequence[int],
+    dtype: Any,
+    attr: ParamAttrLike,
+    is_bias: bool,
+    default_initializer: Callable[..., Any] | None,
+    device: Any,
+) -> Parameter | None:
+    """A parameter named `<scope>.w_N` or `<scope>.b_N`, unless `attr` names it, or is False."""
+    settings = as_param_attr(attr)
+    if settings is None:
+        return None
+    sizes = parse_shape(shape, "create_parameter")
+    dtype = default_dtype() if dtype is None else as_dtype(dtype)
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    initializer = settings.initializer or global_initializer(is_bias) or default_initializer
+    if initializer is None and not is_bias:
+        if not is_inexact:
+            raise InvalidTypeError(
+                f"create_parameter: a parameter of dtype {dtype.name} needs an initializer."
+            )
+        initializer = XavierUniform()
+    if initializer is not None and (not callable(initializer) or isinstance(initializer, type)):
+        raise InvalidTypeError(
+            "create_parameter: default_initializer must be an object such as Constant(0.0), "
+            f"but is {initializer!r}."
+        )
+    name = settings.name or unique_name.generate(f"{scope}.{'b' if is_bias else 'w'}")
+    parameter = Parameter(full(sizes, 0, dtype, as_device(device)), settings.trainable and is_inexact, name)
+    parameter.optimize_attr["learning_rate"] = settings.learning_rate
+    parameter.regularizer = settings.regularizer
+    parameter.do_model_average = settings.do_model_average
+    parameter.need_clip = settings.need_clip
+    if initializer is not None:
+        recording = set_grad_mode(False)
+        try:
+            initializer(parameter, None)  # Paddle's initializers take a second argument, for static graphs
+        finally:
+            set_grad_mode(recording)
+    return parameter
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: Any,
+    name: str | None = None,
+    attr: ParamAttrLike = None,
+    is_bias: bool = False,
+    default_initializer: Callable[..., Any] | None = None,
+) -> Parameter:
+    """A parameter that belongs to no layer. It starts Xavier-uniform, or as zeros if it is a bias."""
+    settings = copy.copy(as_param_attr(attr))
+    if settings is None:
+        raise InvalidArgumentError("create_parameter: attr must not be False.")
+    settings.name = settings.name or name
+    scope = unique_name.generate("create_parameter")
+    parameter = build_parameter(scope, shape, dtype, settings, is_bias, default_initializer, None)
+    assert parameter is not None
+    return parameter

@@ -1,0 +1,96 @@
+"""What an optimizer works out once, and reuses until its Watch reports a change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.optimizer._watch import StepCount, Watch
+
+
+class ParameterState:
+    """What the optimizer remembers about one parameter, from its first gradient on."""
+
+    def __init__(self) -> None:
+        self.moments: dict[str, Tensor] = {}
+        self.master: Tensor | None = None
+        self.steps = StepCount()
+
+
+class Entry:
+    """The settings that apply to one parameter. Those in `options` are shared by a whole kernel call."""
+
+    def __init__(
+        self, param: Tensor, options: tuple[Any, ...], slots: tuple[str, ...], has_master: bool
+    ) -> None:
+        self.param = param
+        self.options = options
+        self.slots = slots
+        self.has_master = has_master
+        self.state: ParameterState | None = None
+        self.rate_scale = 1.0
+        self.l1 = self.l2 = self.decay = 0.0
+        self.lazy = False
+
+
+def _unless_all(numbers: list[float], usual: float) -> tuple[float, ...]:
+    return () if all(number == usual for number in numbers) else tuple(numbers)
+
+
+class Batch:
+    """The arguments of one kernel call, but for the gradients and the learning rate."""
+
+    def __init__(
+        self, entries: list[Entry], states: list[ParameterState], positions: list[int], has_rows: bool
+    ) -> None:
+        self.positions = positions
+        self.has_rows = has_rows  # then there is one parameter
+        self.lazy = entries[0].lazy
+        self.options = entries[0].options
+        self.params = [entry.param for entry in entries]
+        self.masters = [state.master for state in states if state.master is not None]
+        self.moments = {slot: [state.moments[slot] for state in states] for slot in states[0].moments}
+        self.steps = [state.steps for state in states]
+        self.rate_scales = _unless_all([entry.rate_scale for entry in entries], 1.0)
+        self.l1 = _unless_all([entry.l1 for entry in entries], 0.0)
+        self.l2 = _unless_all([entry.l2 for entry in entries], 0.0)
+        self.decays = _unless_all([entry.decay for entry in entries], 0.0)
+
+
+class Plan:
+    def __init__(self) -> None:
+        self.watch = Watch()
+        self.entries: list[Entry] = []
+        self.params: list[Tensor] = []
+        self.clips: list[tuple[Callable[..., Any], range]] = []  # each with the positions of its group
+        self.schedules: dict[bytes, list[Batch]] = {}  # by the kinds of the gradients
+
+    def clip(self, grads: list[Any]) -> list[Any]:
+        for clip, positions in self.clips:
+            pairs = [(self.params[i], grads[i]) for i in positions if grads[i] is not None]
+            clipped = {id(param): grad for param, grad in clip(pairs)}
+            for i in positions:
+                grads[i] = clipped.get(id(self.params[i]))
+        return grads
+
+
+def separate_overlaps(params: list[Tensor], positions: list[int]) -> list[list[int]]:
+    """Split the positions so that no part holds two parameters that may share memory.
+
+    One kernel call writes its parameters from several threads.
+    """
+    parts: list[list[int]] = []
+    spans: dict[int, list[tuple[int, int, int]]] = {}  # by storage: first element, last element, part
+    for position in positions:
+        param = params[position]
+        reaches = [(size - 1) * stride for size, stride in zip(param._shape, param._strides, strict=True)]
+        first = param._offset + sum(reach for reach in reaches if reach < 0)
+        last = param._offset + sum(reach for reach in reaches if reach > 0)
+        earlier = spans.setdefault(id(param._storage), [])
+        part = max((index + 1 for low, high, index in earlier if low <= last and first <= high), default=0)
+        earlier.append((first, last, part))
+        if part == len(parts):
+            parts.append([])
+        parts[part].append(position)
+    return parts

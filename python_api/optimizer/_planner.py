@@ -1,0 +1,240 @@
+"""The part of Optimizer that holds parameters, settings and state, and turns them into a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from dygrad._numbers import real
+from dygrad._saved import load_saved
+from dygrad.kernels.core.dtype import DType, float32
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.kernels.ops.copy import full
+from dygrad.optimizer._plan import Batch, Entry, ParameterState, Plan, separate_overlaps
+from dygrad.optimizer._watch import ABSENT, ROWS, Watch
+from dygrad.regularizer import L1Decay, L2Decay
+
+# A model whose gradients come in ever new patterns must not grow the cache for ever.
+_MAX_SCHEDULES = 16
+
+
+class Setting:
+    """An optimizer's attribute that scripts read and set. It lives in the dict that the plan watches."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+    def __get__(self, optimizer: Planner | None, owner: type) -> Any:
+        return self if optimizer is None else optimizer._defaults[self.key]
+
+    def __set__(self, optimizer: Planner, value: Any) -> None:
+        vars(optimizer).setdefault("_defaults", {})[self.key] = value
+
+
+class GroupSettings:
+    """Reads a parameter group's settings through a Watch, with the optimizer's as the fallback."""
+
+    def __init__(self, op: str, watch: Watch, group: dict[str, Any], defaults: dict[str, Any]) -> None:
+        self.op, self.watch, self.group, self.defaults = op, watch, group, defaults
+        self._read: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any:
+        if key not in self._read:
+            value = self.watch.item(self.group, key)
+            if value is None and key not in self.group:
+                value = self.watch.item(self.defaults, key)
+            if isinstance(value, Tensor) and value._numel == 1:  # the script may write to it later
+                value = self.watch.call(float, value)
+            self._read[key] = value
+        return self._read[key]
+
+    def number(self, key: str, *bounds: float) -> float:
+        return real(self.get(key), self.op, key, *bounds)
+
+    def penalties(self, regularizer: Any) -> tuple[float, float]:
+        """The L1 and L2 coefficients that a `weight_decay` stands for."""
+        if regularizer is None:
+            return 0.0, 0.0
+        if isinstance(regularizer, (L1Decay, L2Decay)):
+            coefficient = self.watch.item(vars(regularizer), "_coeff")
+            return (coefficient, 0.0) if isinstance(regularizer, L1Decay) else (0.0, coefficient)
+        return 0.0, real(regularizer, self.op, "weight_decay", 0.0)
+
+
+class Planner:
+    _grad_clip = Setting("grad_clip")
+    _multi_precision = Setting("multi_precision")
+
+    def __init__(self, parameters: Any, defaults: dict[str, Any]) -> None:
+        self._defaults: dict[str, Any] = defaults | vars(self).get("_defaults", {})
+        self._param_groups: list[dict[str, Any]] = []
+        self._states: dict[Tensor, ParameterState] = {}
+        self._plan: Plan | None = None
+        if parameters is None:
+            raise InvalidArgumentError(f"{self._op}: parameters must be given, such as model.parameters().")
+        items = self._as_list(parameters)
+        for group in (
+            items if items and all(isinstance(item, dict) for item in items) else [{"params": items}]
+        ):
+            self._add_param_group(group)
+        self._make_plan()  # so that a bad setting is reported here, not at the first step
+
+    @property
+    def _op(self) -> str:
+        return type(self).__name__
+
+    @property
+    def _parameter_list(self) -> Sequence[Tensor]:
+        """Every parameter. Scripts may append to the list of a lone group; several give a tuple."""
+        lists: list[list[Tensor]] = [group["params"] for group in self._param_groups]
+        return lists[0] if len(lists) == 1 else tuple(param for params in lists for param in params)
+
+    def _as_list(self, parameters: Any) -> list[Any]:
+        if isinstance(parameters, (Tensor, Mapping, set, str)) or not isinstance(parameters, Iterable):
+            raise InvalidTypeError(
+                f"{self._op}: parameters must be a list of tensors or of groups, in a fixed order, "
+                f"but is a {type(parameters).__name__}."
+            )
+        return list(parameters)
+
+    def _add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add a dict of "params" and the settings that differ for them."""
+        if "params" not in param_group:
+            raise InvalidArgumentError(f"{self._op}: a parameter group must have the key 'params'.")
+        if "lr" in param_group:
+            raise InvalidArgumentError(
+                f"{self._op}: a parameter group has no setting 'lr'. Its 'learning_rate' multiplies the "
+                "optimizer's."
+            )
+        params = param_group["params"]
+        params = [params] if isinstance(params, Tensor) else self._as_list(params)
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise InvalidTypeError(
+                    f"{self._op}: parameters must all be tensors or all be groups, "
+                    f"but one is a {type(param).__name__}."
+                )
+        earlier = set(self._parameter_list)
+        for param in params:
+            if param in earlier:
+                raise InvalidArgumentError(f"{self._op}: parameter {param.name} is in more than one group.")
+        self._param_groups.append({**param_group, "params": params})
+
+    add_param_group = _add_param_group
+
+    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
+        """The names of the moments, as a checkpoint spells them."""
+        return ()
+
+    def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
+        """The kernel's last arguments."""
+        return ()
+
+    def _moment_dtype(self, param: Tensor) -> DType:
+        return float32 if param.dtype.itemsize == 2 else param.dtype
+
+    def _configure(self, entry: Entry, settings: GroupSettings) -> None:
+        """A group's own setting comes before a ParamAttr's, and that before the optimizer's."""
+        entry.rate_scale = self._rate_scale(entry.param, settings)
+        regularizer = settings.watch.item(attributes_of(entry.param), "regularizer")
+        weight_decay = settings.get("weight_decay")
+        if regularizer is None or "weight_decay" in settings.group:
+            regularizer = weight_decay
+        entry.l1, entry.l2 = settings.penalties(regularizer)
+
+    def _rate_scale(self, param: Tensor, settings: GroupSettings) -> float:
+        scale = settings.get("learning_rate")
+        if scale is None:
+            attributes = settings.watch.item(attributes_of(param), "optimize_attr")
+            scale = 1.0 if attributes is None else settings.watch.item(attributes, "learning_rate", 1.0)
+        return real(scale, self._op, "the learning_rate of a group or a parameter")
+
+    def _entries(self, watch: Watch) -> Iterable[tuple[GroupSettings, list[Entry]]]:
+        """Each group's settings and entries, with frozen parameters too."""
+        seen = set()
+        for group in watch.elements(self._param_groups):
+            settings = GroupSettings(self._op, watch, group, self._defaults)
+            options, slots = self._options(settings), self._slots(settings)
+            has_masters = bool(settings.get("multi_precision"))
+            entries = []
+            for param in watch.elements(watch.item(group, "params")):
+                if param not in seen:
+                    seen.add(param)
+                    entries.append(Entry(param, options, slots, has_masters and param.dtype.itemsize == 2))
+            yield settings, entries
+
+    def _make_plan(self) -> Plan:
+        plan = Plan()
+        for settings, entries in self._entries(plan.watch):
+            start = len(plan.entries)
+            for entry in entries:
+                trainable = not entry.param.stop_gradient
+                plan.watch.tensor(entry.param)
+                if trainable:
+                    self._configure(entry, settings)
+                    plan.entries.append(entry)
+                    plan.params.append(entry.param)
+            clip = settings.get("grad_clip")
+            if clip is not None:
+                if not callable(clip) or isinstance(clip, type):
+                    raise InvalidTypeError(
+                        f"{self._op}: grad_clip must be an object such as nn.ClipGradByGlobalNorm(1.0), "
+                        f"but is {clip!r}."
+                    )
+                plan.clips.append((clip, range(start, len(plan.entries))))
+        return plan
+
+    def _schedule(self, plan: Plan, kinds: bytes) -> list[Batch]:
+        """The kernel calls for gradients of these kinds."""
+        alike: dict[tuple[Any, ...], list[int]] = {}
+        for position, (entry, kind) in enumerate(zip(plan.entries, kinds, strict=True)):
+            if kind != ABSENT:
+                param, alone = entry.param, position if kind == ROWS else None
+                key = (param.dtype, param._device, entry.options, entry.slots, entry.has_master, alone)
+                alike.setdefault(key, []).append(position)
+        batches = []
+        for positions in alike.values():
+            for part in separate_overlaps(plan.params, positions):
+                entries = [plan.entries[position] for position in part]
+                states = [self._state_for(entry) for entry in entries]
+                batches.append(Batch(entries, states, part, kinds[part[0]] == ROWS))
+        if len(plan.schedules) >= _MAX_SCHEDULES:
+            plan.schedules.clear()
+        plan.schedules[kinds] = batches
+        return batches
+
+    def _state_for(self, entry: Entry) -> ParameterState:
+        """The parameter's state, created or converted to suit its present dtype and device."""
+        if entry.state is not None:
+            return entry.state
+        param = entry.param
+        if not param.dtype.is_floating_point:
+            raise InvalidTypeError(
+                f"{self._op}: parameter {param.name} must be floating-point, but is {param.dtype.name}."
+            )
+        state = self._states.get(param) or ParameterState()
+        dtype, device = self._moment_dtype(param), param._device
+        for moment in state.moments.values():
+            if moment._shape != param._shape:
+                raise PreconditionNotMetError(
+                    f"{self._op}: parameter {param.name} has changed its shape from {moment.shape} to "
+                    f"{param.shape} since the last step. Create a new optimizer."
+                )
+        state.moments = {
+            slot: load_saved(state.moments[slot], dtype, device)
+            if slot in state.moments
+            else full(param._shape, 0.0, dtype, device)
+            for slot in entry.slots
+        }
+        if not entry.has_master:
+            state.master = None
+        elif state.master is None or state.master._shape != param._shape:
+            state.master = load_saved(param, float32, device)
+        else:
+            state.master = load_saved(state.master, float32, device)
+        entry.state = self._states[param] = state
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_plan": None}

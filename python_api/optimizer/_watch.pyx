@@ -1,0 +1,127 @@
+# cython: auto_pickle=False
+"""The per-parameter loops of `Optimizer.step`, which would cost more in Python than a small update does."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.dict cimport PyDict_GetItem
+from cpython.object cimport PyObject
+
+from dygrad.kernels.core.tensor cimport Tensor
+
+ABSENT, DENSE, ROWS = 0, 1, 2
+
+
+@cython.final
+cdef class SeenItem:
+    cdef object mapping, key, value
+    cdef bint present
+
+
+@cython.final
+cdef class SeenTensor:
+    cdef Tensor tensor
+    cdef unsigned long long serial
+    cdef int dtype
+    cdef bint differentiable
+
+
+@cython.final
+cdef class Watch:
+    """Reads values for a plan, and later tells whether they would all read the same."""
+
+    cdef list items, lists, tensors, calls
+
+    def __cinit__(self):
+        self.items, self.lists, self.tensors, self.calls = [], [], [], []
+
+    def item(self, mapping, key, default=None):
+        """`mapping.get(key, default)`, for a dict."""
+        if not isinstance(mapping, dict):
+            raise TypeError(f"expected a dict that holds {key!r}, but got {mapping!r}")
+        cdef PyObject* value = PyDict_GetItem(mapping, key)
+        cdef SeenItem seen = SeenItem.__new__(SeenItem)
+        seen.mapping, seen.key, seen.present = mapping, key, value != NULL
+        seen.value = <object>value if seen.present else default
+        self.items.append(seen)
+        return seen.value
+
+    def elements(self, list values not None):
+        self.lists.append((values, tuple(values)))
+        return values
+
+    def tensor(self, Tensor tensor not None):
+        """Watch its dtype, its `stop_gradient`, and its storage, which a new device or shape replaces."""
+        cdef SeenTensor seen = SeenTensor.__new__(SeenTensor)
+        seen.tensor, seen.serial = tensor, tensor.storage.serial
+        seen.dtype, seen.differentiable = tensor.array.dtype, tensor.differentiable
+        self.tensors.append(seen)
+
+    def call(self, function, argument):
+        """`function(argument)`, which `unchanged` calls anew."""
+        result = function(argument)
+        self.calls.append((function, argument, result))
+        return result
+
+    def unchanged(self):
+        cdef SeenItem item
+        cdef SeenTensor seen
+        cdef list values
+        cdef tuple before
+        cdef Py_ssize_t i
+        for item in self.items:
+            if PyDict_GetItem(item.mapping, item.key) != (<PyObject*>item.value if item.present else NULL):
+                return False
+        for values, before in self.lists:
+            if len(values) != len(before):
+                return False
+            for i in range(len(before)):
+                if values[i] is not before[i]:
+                    return False
+        for seen in self.tensors:
+            if (
+                seen.tensor.storage.serial != seen.serial
+                or seen.tensor.array.dtype != seen.dtype
+                or seen.tensor.differentiable != seen.differentiable
+            ):
+                return False
+        for function, argument, result in self.calls:
+            if function(argument) != result:
+                return False
+        return True
+
+
+@cython.final
+cdef class StepCount:
+    """How many updates one parameter has had."""
+
+    cdef public long long value
+
+    def __init__(self, long long value=0):
+        self.value = value
+
+    def __reduce__(self):
+        return StepCount, (self.value,)
+
+
+def advance(list counts not None):
+    """Add one to each count, and return the new values."""
+    cdef list values = []
+    for count in counts:
+        (<StepCount?>count).value += 1
+        values.append((<StepCount>count).value)
+    return values
+
+
+def kinds_of(list gradients not None):
+    """A byte for each gradient: ABSENT, DENSE or ROWS."""
+    cdef bytes kinds = PyBytes_FromStringAndSize(NULL, len(gradients))
+    cdef char* kind = PyBytes_AS_STRING(kinds)
+    cdef Py_ssize_t i
+    for i in range(len(gradients)):
+        kind[i] = 0 if gradients[i] is None else 1 if isinstance(gradients[i], Tensor) else 2
+    return kinds
+
+
+def pick(list values not None, list positions not None):
+    """The values at positions that ascend and do not repeat."""
+    return values if len(positions) == len(values) else [values[position] for position in positions]

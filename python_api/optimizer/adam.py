@@ -1,0 +1,128 @@
+"""Adam, and what AdamW shares with it."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+from dygrad._saved import load_saved
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import float32, float64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.optimizer import adam
+from dygrad.optimizer._checkpoint import Record
+from dygrad.optimizer._plan import Batch, Entry, ParameterState
+from dygrad.optimizer._planner import GroupSettings, Setting
+from dygrad.optimizer._watch import advance
+from dygrad.optimizer.lr import LRScheduler
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+
+__all__ = ["Adam"]
+
+_MOMENTS = ("moment1", "moment2", "moment2_max")
+_POWERS = ("beta1_pow_acc", "beta2_pow_acc")  # a checkpoint's form of the step count: beta ** (steps + 1)
+
+
+class AdamBase(Optimizer):
+    _beta1 = Setting("beta1")
+    _beta2 = Setting("beta2")
+    _epsilon = Setting("epsilon")
+    _lazy_mode = Setting("lazy_mode")
+    _amsgrad = Setting("amsgrad")
+    _saved_slots = _MOMENTS + _POWERS
+
+    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
+        return _MOMENTS if settings.get("amsgrad") else _MOMENTS[:2]
+
+    def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
+        betas = settings.number("beta1"), settings.number("beta2")
+        if not all(0 <= beta < 1 for beta in betas):
+            raise InvalidArgumentError(f"{self._op}: beta1 and beta2 must lie in [0, 1), but are {betas}.")
+        return *betas, settings.number("epsilon", 0.0)
+
+    def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
+        moments = batch.moments
+        beta1, beta2, epsilon = batch.options
+        adam(
+            batch.params,
+            grads,
+            batch.masters,
+            rate,
+            batch.rate_scales,
+            batch.l1,
+            batch.l2,
+            moments["moment1"],
+            moments["moment2"],
+            moments.get("moment2_max", ()),
+            advance(batch.steps),
+            batch.decays,
+            beta1,
+            beta2,
+            epsilon,
+        )
+
+    def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
+        dtype = float64 if entry.param.dtype is float64 else float32
+        powers = {
+            slot: full((1,), beta ** (state.steps.value + 1), dtype, entry.param._device)
+            for slot, beta in zip(_POWERS, entry.options[:2], strict=True)
+        }
+        return state.moments | powers
+
+    def _import(self, entry: Entry, record: Record, state: ParameterState) -> None:
+        beta, slot = max(zip(entry.options[:2], _POWERS, strict=True))  # the last one to underflow
+        power = load_saved(record[slot], float64, CPU) if slot in record else None
+        if power is None or power._numel != 1 or not 0 <= float(power) <= 1:
+            raise InvalidArgumentError(
+                f"{self._op}.set_state_dict: {slot} of {entry.param.name} must be one number in [0, 1]. "
+                "Nothing was loaded."
+            )
+        if beta > 0:  # else the count has no effect. Nor has its exact value once the power is zero.
+            exponent = math.log(max(float(power), sys.float_info.min)) / math.log(beta)
+            state.steps.value = max(round(exponent) - 1, 0)
+
+
+class Adam(AdamBase):
+    """Adam (Kingma and Ba, 2015). `weight_decay` is added to the gradient; AdamW keeps it apart.
+
+    `amsgrad` divides by the largest second moment so far. With `lazy_mode`, a sparse gradient moves only its
+    own rows and their moments; without, it gives the update of the equal dense gradient. `multi_precision`
+    keeps a float32 master weight for each half-precision parameter. `use_multi_tensor` changes nothing: the
+    step is always fused.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Any = None,
+        grad_clip: Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        use_multi_tensor: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            parameters,
+            weight_decay,
+            grad_clip,
+            name,
+            beta1=beta1,
+            beta2=beta2,
+            epsilon=epsilon,
+            lazy_mode=lazy_mode,
+            multi_precision=multi_precision,
+            amsgrad=amsgrad,
+        )
+
+    def _configure(self, entry: Entry, settings: GroupSettings) -> None:
+        super()._configure(entry, settings)
+        entry.lazy = bool(settings.get("lazy_mode"))

@@ -1,0 +1,89 @@
+"""Adam with decoupled weight decay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dygrad._numbers import real
+from dygrad.kernels.core.dtype import DType, bfloat16
+from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.optimizer._plan import Entry
+from dygrad.optimizer._planner import GroupSettings, Setting
+from dygrad.optimizer.adam import AdamBase
+from dygrad.optimizer.lr import LRScheduler
+from dygrad.optimizer.optimizer import Clip, Parameters
+
+__all__ = ["AdamW"]
+
+
+class AdamW(AdamBase):
+    """Adam that also takes `learning_rate * weight_decay * parameter` off (Loshchilov and Hutter, 2019).
+
+    `apply_decay_param_fun(name)` says which parameters decay, and `lr_ratio(parameter)` multiplies one's
+    rate. `use_lowprecision_moment` keeps the moments of half-precision parameters in bfloat16. The other
+    arguments are Adam's.
+    """
+
+    _weight_decay = Setting("weight_decay")
+    _lr_ratio = Setting("lr_ratio")
+    _apply_decay_param_fun = Setting("apply_decay_param_fun")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: float | Tensor = 0.01,
+        use_lowprecision_moment: bool = False,
+        lr_ratio: Callable[[Tensor], float] | None = None,
+        apply_decay_param_fun: Callable[[str], bool] | None = None,
+        grad_clip: Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        for arg, function in (("lr_ratio", lr_ratio), ("apply_decay_param_fun", apply_decay_param_fun)):
+            if function is not None and not callable(function):
+                raise InvalidTypeError(f"AdamW: {arg} must be a function, but is {function!r}.")
+        self._use_lowprecision_moment = use_lowprecision_moment
+        super().__init__(
+            learning_rate,
+            parameters,
+            weight_decay,
+            grad_clip,
+            name,
+            beta1=beta1,
+            beta2=beta2,
+            epsilon=epsilon,
+            lr_ratio=lr_ratio,
+            apply_decay_param_fun=apply_decay_param_fun,
+            lazy_mode=lazy_mode,
+            multi_precision=multi_precision,
+            amsgrad=amsgrad,
+        )
+
+    def _moment_dtype(self, param: Tensor) -> DType:
+        # Also for float16, in which the square of a gradient under 1e-4 would vanish.
+        if self._use_lowprecision_moment and param.dtype.itemsize == 2:
+            return bfloat16
+        return super()._moment_dtype(param)
+
+    def _configure(self, entry: Entry, settings: GroupSettings) -> None:
+        param, watch = entry.param, settings.watch
+        entry.rate_scale = self._rate_scale(param, settings)
+        entry.l1, entry.l2 = settings.penalties(watch.item(attributes_of(param), "regularizer"))
+        entry.lazy = bool(settings.get("lazy_mode"))
+        entry.decay = settings.number("weight_decay", 0.0)
+        if (decays := settings.get("apply_decay_param_fun")) is not None:
+            name = watch.call(_name_of, param)
+            entry.decay = entry.decay if watch.call(decays, name) else 0.0
+        if (ratio := settings.get("lr_ratio")) is not None:
+            entry.rate_scale *= real(watch.call(ratio, param), self._op, "the result of lr_ratio")
+
+
+def _name_of(param: Tensor) -> str:
+    return param.name

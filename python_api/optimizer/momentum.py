@@ -1,0 +1,78 @@
+"""Gradient descent with momentum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import optimizer as ops
+from dygrad.optimizer._plan import Batch
+from dygrad.optimizer._planner import GroupSettings, Setting
+from dygrad.optimizer.lr import LRScheduler
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+
+__all__ = ["Momentum"]
+
+
+class Momentum(Optimizer):
+    """`velocity = momentum * velocity + gradient`, then `parameter -= learning_rate * velocity`.
+
+    With `use_nesterov` the parameter moves by `gradient + momentum * velocity`. `rescale_grad` multiplies the
+    gradient before weight decay is added. `use_multi_tensor` changes nothing: the step is always fused.
+    """
+
+    _momentum = Setting("momentum")
+    _use_nesterov = Setting("use_nesterov")
+    _rescale_grad = Setting("rescale_grad")
+    _saved_slots = ("velocity",)
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        momentum: float = 0.9,
+        parameters: Parameters = None,
+        use_nesterov: bool = False,
+        weight_decay: Any = None,
+        grad_clip: Clip = None,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+        use_multi_tensor: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            parameters,
+            weight_decay,
+            grad_clip,
+            name,
+            momentum=momentum,
+            use_nesterov=use_nesterov,
+            multi_precision=multi_precision,
+            rescale_grad=rescale_grad,
+        )
+
+    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
+        return self._saved_slots
+
+    def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
+        return (
+            settings.number("momentum", 0.0),
+            bool(settings.get("use_nesterov")),
+            settings.number("rescale_grad"),
+        )
+
+    def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
+        momentum, nesterov, rescale = batch.options
+        ops.momentum(
+            batch.params,
+            grads,
+            batch.masters,
+            rate,
+            batch.rate_scales,
+            batch.l1,
+            batch.l2,
+            batch.moments["velocity"],
+            momentum,
+            nesterov,
+            rescale,
+        )

@@ -1,0 +1,259 @@
+"""The base class of the optimizers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from dygrad._numbers import real
+from dygrad._saved import check_saved, load_saved
+from dygrad.eager.accumulation.node import clear_gradients, gradients
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    PreconditionNotMetError,
+    UnimplementedError,
+)
+from dygrad.kernels.core.state import set_grad_mode
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.optimizer import current_master, put_rows
+from dygrad.optimizer._checkpoint import MASTER, SCHEDULER, Record, key_of, match_records, read_records
+from dygrad.optimizer._plan import Batch, Entry, ParameterState
+from dygrad.optimizer._planner import Planner, Setting
+from dygrad.optimizer._watch import Watch, kinds_of, pick
+from dygrad.optimizer.lr import LRScheduler
+
+__all__ = ["Optimizer"]
+
+Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
+Clip = Callable[..., Any] | None
+
+
+class Optimizer(Planner):
+    """Updates parameters from their gradients.
+
+    `parameters` is a list of tensors, or of groups: dicts that hold "params" and any settings that differ for
+    them. A group's "learning_rate" multiplies the optimizer's. `grad_clip` acts on each group by itself, and
+    `weight_decay`, a regularizer or an L2 coefficient, is added to the gradient after it.
+    """
+
+    regularization = Setting("weight_decay")
+    _saved_slots: tuple[str, ...] = ()  # all that a checkpoint may hold for a parameter
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        parameters: Parameters = None,
+        weight_decay: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+        **settings: Any,
+    ) -> None:
+        self._name = name
+        self._learning_rate: Any = (
+            learning_rate if isinstance(learning_rate, LRScheduler) else self._as_rate(learning_rate)
+        )
+        defaults = {"weight_decay": weight_decay, "grad_clip": grad_clip, "multi_precision": False}
+        super().__init__(parameters, defaults | settings)
+
+    def _as_rate(self, value: Any) -> float:
+        if isinstance(value, Tensor):  # it would be read once, and later writes to it missed
+            raise InvalidTypeError(
+                f"{self._op}: learning_rate must be a float or an LRScheduler, not a Tensor."
+            )
+        return real(value, self._op, "learning_rate")
+
+    def get_lr(self) -> float:
+        """The learning rate of the next step."""
+        rate = self._learning_rate
+        return float(rate() if isinstance(rate, LRScheduler) else rate)
+
+    def set_lr(self, value: float) -> None:
+        if isinstance(self._learning_rate, LRScheduler):
+            raise PreconditionNotMetError(
+                f"{self._op}.set_lr: the learning rate comes from a scheduler. Use set_lr_scheduler()."
+            )
+        self._learning_rate = self._as_rate(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        if not isinstance(scheduler, LRScheduler):
+            raise InvalidTypeError(
+                f"{self._op}.set_lr_scheduler: scheduler must be an LRScheduler, but is {scheduler!r}."
+            )
+        self._learning_rate = scheduler
+
+    def step(self) -> None:
+        """Update every trainable parameter that has a gradient."""
+        self._apply(gradients)
+
+    def _apply(self, gradients_of: Callable[[list[Tensor]], list[Any]]) -> None:
+        plan = self._plan
+        if plan is None or not plan.watch.unchanged():
+            plan = self._plan = self._make_plan()
+        grads = gradients_of(plan.params)
+        if plan.clips:
+            grads = plan.clip(grads)
+        rate = self._learning_rate
+        if type(rate) is not float:
+            rate = self.get_lr()
+        kinds = kinds_of(grads)
+        for batch in plan.schedules.get(kinds) or self._schedule(plan, kinds):
+            if not batch.has_rows:
+                self._update(batch, pick(grads, batch.positions), rate)
+                continue
+            recording = set_grad_mode(False)
+            try:
+                self._update_rows(batch, grads[batch.positions[0]], rate)
+            finally:
+                set_grad_mode(recording)
+
+    def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
+        """Call the kernel."""
+        raise UnimplementedError(f"{self._op} does not define step(). Use SGD, Adam or another subclass.")
+
+    def _update_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> None:
+        if not batch.lazy:  # moments and weight decay move every row
+            self._update(batch, [grad.to_dense()], rate)
+            return
+        grad = grad.merged()
+        part = copy.copy(batch)
+        copies = []
+
+        def take_rows(tables: list[Tensor]) -> list[Tensor]:
+            taken = [take(table, grad.indices, 0) for table in tables]
+            copies.extend(zip(tables, taken, strict=True))
+            return taken
+
+        part.params, part.masters = take_rows(batch.params), take_rows(batch.masters)
+        part.moments = {slot: take_rows(tables) for slot, tables in batch.moments.items()}
+        self._update(part, [grad.values], rate)
+        for table, rows in copies:
+            put_rows(table, grad.indices, rows)
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: None = None,
+        parameters: Iterable[Tensor | str] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+    ) -> tuple[list[Any], list[tuple[Tensor, Any]]]:
+        """Like `step`, for `parameters` and not `no_grad_set`, which hold tensors or their names.
+
+        It does not call `loss.backward()`. The second result lists the (parameter, gradient) pairs it used.
+        """
+        if not isinstance(loss, Tensor):
+            raise InvalidTypeError(f"{self._op}.minimize: loss must be a Tensor, but is {loss!r}.")
+        if startup_program is not None:
+            raise UnimplementedError(f"{self._op}.minimize: startup_program is for static graphs.")
+        own = list(self._parameter_list)
+        chosen = own if parameters is None else self._select(own, parameters, "parameters")
+        left_out = set(self._select(own, no_grad_set or (), None))
+        params = [param for param in chosen if param not in left_out and not param.stop_gradient]
+        used = {p: grad for p, grad in zip(params, gradients(params), strict=True) if grad is not None}
+        if type(self).step is not Optimizer.step and parameters is None and not left_out:
+            self.step()
+        else:
+            self._apply(lambda planned: [used.get(param) for param in planned])
+        return [], list(used.items())
+
+    def _select(
+        self, own: list[Tensor], wanted: Iterable[Tensor | str], required_by: str | None
+    ) -> list[Tensor]:
+        known = {key: param for param in own for key in (id(param), param.name)}
+        selected = []
+        for item in wanted:
+            param = known.get(item if isinstance(item, str) else id(item))
+            if param is not None:
+                selected.append(param)
+            elif required_by:
+                raise InvalidArgumentError(
+                    f"{self._op}.minimize: {required_by} holds {getattr(item, 'name', item)!r}, which this "
+                    "optimizer was not given."
+                )
+        return selected
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Set the gradients to zero, or with False release them, which is faster."""
+        for group in self._param_groups:
+            clear_gradients(group["params"], set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.clear_grad(not set_to_none)
+
+    def _all_entries(self) -> list[Entry]:
+        return [entry for _, entries in self._entries(Watch()) for entry in entries]
+
+    def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
+        """The parameter's state by slot, as a checkpoint holds it."""
+        return state.moments
+
+    def _import(self, entry: Entry, record: Record, state: ParameterState) -> None:
+        """Read whatever `_export` adds to the moments."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """The moments, master weights and scheduler state. The moments are not copies."""
+        saved: dict[str, Any] = {}
+        masters: dict[str, Tensor] = {}
+        names = set()
+        for entry in self._all_entries():
+            if entry.param not in self._states or not (entry.slots or entry.has_master):
+                continue
+            param, state = entry.param, self._state_for(entry)
+            if param.name in names:
+                raise PreconditionNotMetError(
+                    f"{self._op}.state_dict: two parameters are named {param.name}, so one's state would "
+                    "hide the other's. Set the `name` of one."
+                )
+            names.add(param.name)
+            for slot, value in self._export(entry, state).items():
+                saved[key_of(param.name, slot, entry.has_master)] = value
+            if state.master is not None:
+                masters[param.name] = current_master(param.detach(), state.master)
+        if masters:
+            saved[MASTER] = masters
+        if isinstance(self._learning_rate, LRScheduler):
+            saved[SCHEDULER] = self._learning_rate.state_dict()
+        return saved
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replace the state with a copy of a saved one. If any of it does not fit, nothing changes.
+
+        Parameters are matched by name, or by order if the names differ.
+        """
+        op = f"{self._op}.set_state_dict"
+        if not isinstance(state_dict, Mapping):
+            raise InvalidTypeError(f"{op}: state_dict must be a dict, but is a {type(state_dict).__name__}.")
+        records = read_records(op, state_dict, self._saved_slots)
+        pairs = match_records(op, records, self._all_entries())
+        states = {entry.param: self._restore(op, entry, record) for entry, record in pairs}
+        if isinstance(self._learning_rate, LRScheduler):
+            if SCHEDULER not in state_dict:
+                raise InvalidArgumentError(
+                    f"{op}: the learning rate comes from a scheduler, but the state has no {SCHEDULER!r}. "
+                    "Nothing was loaded."
+                )
+            self._learning_rate.set_state_dict(state_dict[SCHEDULER])
+        self._states, self._plan = states, None
+
+    load_state_dict = set_dict = set_state_dict
+
+    def _restore(self, op: str, entry: Entry, record: Record) -> ParameterState:
+        param, state = entry.param, ParameterState()
+
+        def load(slot: str, dtype: Any) -> Tensor:
+            if slot not in record:
+                raise InvalidArgumentError(f"{op}: {param.name} has no saved {slot}. Nothing was loaded.")
+            value = check_saved(record[slot], param._shape, dtype, op, f"{slot} of {param.name}")
+            return load_saved(value, dtype, param._device, copy=True)
+
+        state.moments = {slot: load(slot, self._moment_dtype(param)) for slot in entry.slots}
+        if entry.has_master and MASTER in record:
+            state.master = load(MASTER, float32)
+        self._import(entry, record, state)
+        return state

@@ -1,0 +1,49 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.optimizer import add_rows, sgd
+from dygrad.optimizer._plan import Batch, Entry
+from dygrad.optimizer._planner import GroupSettings
+from dygrad.optimizer.lr import LRScheduler
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+
+__all__ = ["SGD"]
+
+
+class SGD(Optimizer):
+    """`parameter -= learning_rate * gradient`. Without weight decay, a sparse gradient costs only its rows.
+
+    `multi_precision` keeps a float32 master weight for each half-precision parameter.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        parameters: Parameters = None,
+        weight_decay: Any = None,
+        grad_clip: Clip = None,
+        multi_precision: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate, parameters, weight_decay, grad_clip, name, multi_precision=multi_precision
+        )
+
+    def _configure(self, entry: Entry, settings: GroupSettings) -> None:
+        super()._configure(entry, settings)
+        entry.lazy = not (entry.l1 or entry.l2)
+
+    def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
+        sgd(batch.params, grads, batch.masters, rate, batch.rate_scales, batch.l1, batch.l2)
+
+    def _update_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> None:
+        if batch.lazy and not batch.masters:
+            scale = batch.rate_scales[0] if batch.rate_scales else 1.0
+            add_rows(batch.params[0], grad.indices, grad.values, -rate * scale)
+        else:
+            super()._update_rows(batch, grad, rate)

@@ -1,0 +1,147 @@
+import numpy as np
+
+from dygrad.kernels.ops import optimizer as ops
+from tests.ops.table import cases, error, normal, sample, uniform
+
+SHAPES = [(67,), (3, 5), (), (0, 2), (2, 300)]
+SCALES, L1, L2 = (1.0, 0.5, 2.0, 1.0, 1.0), (0.0, 0.25, 0.0, 0.0, 0.125), (0.5, 0.0, 0.0, 0.0, 0.25)
+WIDE = ["float32", "float64"]
+WITH_MOMENTS = ["bfloat16", *WIDE]  # a float16 parameter's moments have another dtype
+
+
+def tensors():
+    return [normal(*shape) for shape in SHAPES]
+
+
+def positives():
+    return [uniform(*shape, low=0.5, high=2.0) for shape in SHAPES]
+
+
+def each(params, grads, rate, scales, l1, l2, rescale=1.0):
+    for i, (p, g) in enumerate(zip(params, grads, strict=True)):
+        g = g * rescale + (l1[i] * np.sign(p) if l1 else 0) + (l2[i] * p if l2 else 0)
+        yield i, p, g, rate * (scales[i] if scales else 1)
+
+
+def sgd(params, grads, masters, rate, scales, l1, l2):
+    for _, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        p -= own_rate * g
+
+
+def momentum(params, grads, masters, rate, scales, l1, l2, velocities, mu, nesterov, rescale):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2, rescale):
+        velocities[i][...] = mu * velocities[i] + g
+        p -= own_rate * (g + mu * velocities[i] if nesterov else velocities[i])
+
+
+def adam(params, grads, masters, rate, scales, l1, l2, m, v, peaks, steps, decays, beta1, beta2, epsilon):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        m[i][...] = beta1 * m[i] + (1 - beta1) * g
+        v[i][...] = beta2 * v[i] + (1 - beta2) * g * g
+        square = np.maximum(peaks[i], v[i], out=peaks[i]) if peaks else v[i]
+        p *= 1 - own_rate * (decays[i] if decays else 0)
+        p -= own_rate * m[i] / (1 - beta1 ** steps[i]) / (np.sqrt(square / (1 - beta2 ** steps[i])) + epsilon)
+
+
+def add_rows(table, rows, values, scale):
+    np.add.at(table, rows, scale * values)
+
+
+def put_rows(table, rows, values):
+    table[rows] = values
+
+
+def l2_norm(items, out):
+    out[...] = np.sqrt(sum(np.sum(item * item) for item in items))
+
+
+PLAIN = ((), 0.1, (), (), ())
+cases(
+    ops.sgd,
+    reference=sgd,
+    samples=[sample(tensors(), tensors(), *PLAIN), sample(tensors(), tensors(), (), 0.1, SCALES, L1, L2)],
+    errors=[
+        error(ValueError, "one item for each", tensors(), tensors()[1:], *PLAIN),
+        error(ValueError, "one item for each", tensors(), tensors(), (), 0.1, (1.0,), (), ()),
+        error(ValueError, "each gradient", [normal(3), normal(4)], [normal(3), normal(1)], *PLAIN),
+        error(ValueError, "each gradient", [normal(3)], [None], *PLAIN),
+        error(ValueError, "each gradient", [normal(3)], [np.arange(3)], *PLAIN),
+        error(ValueError, "one dtype", [normal(3), np.arange(3)], [normal(3), np.arange(3)], *PLAIN),
+        error(ValueError, "master weight", [normal(3)], [normal(3)], [normal(2)], 0.1, (), (), ()),
+    ],
+)
+cases(
+    ops.momentum,
+    reference=momentum,
+    dtypes=WITH_MOMENTS,
+    samples=[
+        sample(tensors(), tensors(), *PLAIN, tensors(), 0.9, False, 1.0),
+        sample(tensors(), tensors(), (), 0.1, SCALES, L1, L2, tensors(), 0.5, True, 0.25),
+    ],
+    errors=[
+        error(ValueError, "each moment", [normal(3)], [normal(3)], *PLAIN, [normal(2)], 0.9, False, 1.0),
+        error(ValueError, "each moment", [normal(3)], [normal(3)], *PLAIN, [np.arange(3)], 0.9, False, 1.0),
+    ],
+)
+
+
+def adam_sample(common=PLAIN, peaks=(), steps=(1, 1, 2, 3, 50), decays=(), beta1=0.9):
+    return (tensors(), tensors(), *common, tensors(), positives(), peaks, steps, decays, beta1, 0.99, 1e-3)
+
+
+cases(
+    ops.adam,
+    reference=adam,
+    dtypes=WITH_MOMENTS,
+    samples=[
+        sample(*adam_sample()),
+        sample(*adam_sample(((), 0.1, SCALES, L1, L2), positives(), decays=(0.1, 0.0, 0.2, 0.0, 0.3))),
+    ],
+    errors=[
+        error(ValueError, "one item for each", *adam_sample(steps=(1,))),
+        error(ValueError, "one item for each", *adam_sample(peaks=[normal(67)])),
+        error(ValueError, "count from 1", *adam_sample(steps=(1, 1, 0, 1, 1))),
+        error(ValueError, "beta1", *adam_sample(beta1=1.0)),
+    ],
+)
+
+NO_ROWS = np.zeros(0, np.int64)
+cases(
+    ops.add_rows,
+    reference=add_rows,
+    samples=[
+        sample(normal(6, 3), np.array([4, 0, 4, 4, 5]), normal(5, 3), -0.5),
+        sample(normal(3, 2, 150), np.array([1, 2, 1]), normal(3, 2, 150), 0.25),
+        sample(normal(50), np.arange(200) * 7 % 50, normal(200), 1.0),
+        sample(normal(3, 2), NO_ROWS, normal(0, 2), 1.0),
+    ],
+    errors=[
+        error(IndexError, "out of range", normal(3, 2), np.array([0, 3]), normal(2, 2), 1.0),
+        error(ValueError, "values must", normal(3, 2), np.array([0, 1]), normal(2, 3), 1.0),
+        error(ValueError, "int64", normal(3, 2), np.array([0], np.int32), normal(1, 2), 1.0),
+    ],
+)
+cases(
+    ops.put_rows,
+    reference=put_rows,
+    samples=[
+        sample(normal(6, 3), np.array([4, 0]), normal(2, 3)),
+        sample(normal(3, 2), NO_ROWS, normal(0, 2)),
+    ],
+    errors=[error(IndexError, "out of range", normal(3, 2), np.array([0, 3]), normal(2, 2))],
+)
+cases(
+    ops.l2_norm,
+    reference=l2_norm,
+    dtypes=WIDE,
+    samples=[
+        sample(tensors(), normal()),
+        sample([normal(9000), normal(3)], normal()),
+        sample([np.zeros(3)], normal()),
+        sample([normal(0)], normal()),
+    ],
+    errors=[
+        error(ValueError, "one dtype", [normal(3), np.arange(3)], normal()),
+        error(ValueError, "0-d", [normal(3)], normal(2)),
+    ],
+)
