@@ -34,11 +34,6 @@ cdef class FunctionNode(GradNode):
     def name(self):
         return f"{self.label}_backward"
 
-    def _input_edge(self, int position):
-        if not 0 <= position < self.edge_count or self.edges[position].node == NULL:
-            return None
-        return <object>self.edges[position].node, self.edges[position].slot
-
     def _attach(self, list outputs, list differentiable):
         cdef int slot
         self.reserve_slots(len(outputs))

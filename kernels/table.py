@@ -5,6 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from dygrad.kernels import ops
+from dygrad.kernels.core import backends, nan_check  # noqa: F401
 from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor, operators
 from dygrad.kernels.cpu import native

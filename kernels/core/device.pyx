@@ -8,11 +8,12 @@ from dygrad.kernels.core.state cimport thread_state
 
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.allocator import BufferAllocator
-from dygrad.kernels.core.errors import InvalidTypeError, NotFoundError
+from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.place import CPUPlace, Place
 
 cdef dict opened = {}
 cdef list kinds = []
+cdef object opener
 
 
 cdef int table_row_of(str kind) except -1:
@@ -24,7 +25,7 @@ cdef int table_row_of(str kind) except -1:
 
 @cython.final
 cdef class Device:
-    """`backend` gives the memory of a device other than the host: see docs/architecture.md."""
+    """`backend` gives the memory of a device other than the host: see backends.py."""
 
     def __init__(self, place, backend=None):
         self.place = place
@@ -83,6 +84,9 @@ cpdef Device as_device(object value):
     if not isinstance(value, Place):
         raise InvalidTypeError(f"a device is a name such as 'cpu', or a Place, but it is {value!r}.")
     device = opened.get(value._name)
-    if device is None:
-        raise NotFoundError(f"there is no device {value._name}. The devices are: {', '.join(opened)}.")
-    return <Device>device
+    return <Device?>opener(value) if device is None else <Device>device
+
+
+def set_opener(function):
+    global opener
+    opener = function

@@ -30,6 +30,7 @@ cdef class Op:
     cdef Device device_of(self, PyObject** args, Py_ssize_t count)
     cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count)
     cdef int launch(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1
+    cdef Kernel substitute(self, Device device, int dtype)
     cdef object missing_kernel(self, Device device, int dtype)
 
 

@@ -25,6 +25,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, N
 OPS = {}
 
 cdef tuple interceptors = ()
+cdef object fallback = None
 
 
 cdef class Kernel:
@@ -145,7 +146,7 @@ cdef class Op:
         elif self.composite is not None:
             outputs = run_composite(self, dtype, outputs, pack(args, count), False)
         else:
-            raise self.missing_kernel(device, dtype)
+            self.launch(self.substitute(device, dtype), outputs, args, count)
         if recorded:
             recorder.record(self, args, count, outputs)
         return outputs
@@ -160,6 +161,13 @@ cdef class Op:
         for i in range(count):
             joined[i + 1] = args[i]
         return kernel.launch(self, joined, count + 1)
+
+    cdef Kernel substitute(self, Device device, int dtype):
+        """The kernel that the host fallback offers, when it is on; else the error for a missing kernel."""
+        function = None if fallback is None or device.is_host else fallback(self, device, dtype_of(dtype))
+        if function is None:
+            raise self.missing_kernel(device, dtype)
+        return PythonKernel(function)
 
     cdef object missing_kernel(self, Device device, int dtype):
         cdef DType other
@@ -316,6 +324,12 @@ cdef object as_number(object value):
     if isinstance(value, (float, np.floating)) or isinstance(value, np.generic) and value.dtype.name == "bfloat16":
         return float(value)
     return None
+
+
+def set_fallback(function):
+    """`function(op, device, dtype)` gives a kernel, or None, for an op that a device lacks."""
+    global fallback
+    fallback = function
 
 
 def set_copy_op(Op op not None):

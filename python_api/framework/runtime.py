@@ -5,7 +5,6 @@ from typing import Any
 
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core import flags as _flags
-from dygrad.kernels.core import nan_check  # noqa: F401
 from dygrad.kernels.core.device import as_device, open_devices, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int

@@ -1,0 +1,1 @@
+# Its functions take C pointers, and are reached by cimport alone.

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+
+from dygrad.eager.hooks.tensor import SlotHooks
+
+class GradNode:
+    _hooks: dict[int, SlotHooks] | None
+    _origin: str | None
+    def name(self) -> str: ...
+    @property
+    def next_functions(self) -> list[GradNode]: ...
+    def _output_shapes(self) -> list[list[int]]: ...
+
+def set_origin_finder(finder: Callable[[], str] | None) -> None: ...

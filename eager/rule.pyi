@@ -1,0 +1,16 @@
+from collections.abc import Callable
+from typing import Any
+
+from dygrad.kernels.core.op import Op
+
+REASONS: dict[str, str]
+
+class Rule:
+    op: Op
+    formulas: tuple[Any, ...]
+    joint: bool
+    takes_complex: bool
+
+def rule(op: Op, /, *, complex: bool = False, **formulas: Callable[..., Any] | None) -> None: ...
+def joint_rule(op: Op, formula: Callable[..., Any], *, complex: bool = False) -> None: ...
+def no_rule(op: Op, reason: str) -> None: ...

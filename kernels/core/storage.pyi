@@ -1,0 +1,14 @@
+from typing import Any
+
+from dygrad.kernels.core.device import Device
+
+class Storage:
+    nbytes: int
+    device: Device
+    serial: int
+    version: int
+    hard_version: int
+    @property
+    def buffer(self) -> Any: ...
+
+def newest_serial() -> int: ...

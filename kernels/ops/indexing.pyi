@@ -1,0 +1,6 @@
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+
+def get_item(self: Tensor, key: Any) -> Tensor: ...
+def set_item(self: Tensor, key: Any, value: Any) -> None: ...
