@@ -16,10 +16,16 @@ static inline void dg_enable_method_calls(PyObject *type) {
 }
 
 /* Lets users add methods to the class, and attributes to instances, in a dict made on first use. */
-static inline void dg_open_type(PyObject *instance, PyObject **dict_field) {
-    Py_TYPE(instance)->tp_flags &= ~Py_TPFLAGS_IMMUTABLETYPE;
-    Py_TYPE(instance)->tp_dictoffset = (char *)dict_field - (char *)instance;
-    PyType_Modified(Py_TYPE(instance));
+static inline int dg_open_type(PyObject *instance, PyObject **dict_field) {
+    static PyGetSetDef access = {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL};
+    PyTypeObject *type = Py_TYPE(instance);
+    type->tp_flags &= ~Py_TPFLAGS_IMMUTABLETYPE;
+    type->tp_dictoffset = (char *)dict_field - (char *)instance;
+    PyObject *descriptor = PyDescr_NewGetSet(type, &access);
+    int status = descriptor ? PyDict_SetItemString(type->tp_dict, "__dict__", descriptor) : -1;
+    Py_XDECREF(descriptor);
+    PyType_Modified(type);
+    return status;
 }
 
 /* Shows the collector references held in C fields. Returns the function to chain to. */

@@ -4,12 +4,11 @@ from cpython.object cimport PyObject, traverseproc
 cdef extern from "capi.h":
     void dg_enable_vectorcall(object instance, void* field)
     void dg_enable_method_calls(object type)
-    void dg_open_type(object instance, PyObject** dict_field)
+    int dg_open_type(object instance, PyObject** dict_field) except -1
     traverseproc dg_replace_traverse(object type, traverseproc traverse)
 
     Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
     object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* keywords)
-    object PyObject_GenericGetDict(object instance, void* context)
     object PyMethod_New(object function, object instance)
     PyObject** items_of "PySequence_Fast_ITEMS"(object list_or_tuple)
     Py_ssize_t refcount "Py_REFCNT"(PyObject* instance)

@@ -184,7 +184,7 @@ cdef class Matmul(Op):
     cdef object compute(self, PyObject** args):
         cdef const dg_array* x = &(<Tensor>args[0]).array
         cdef const dg_array* y = &(<Tensor>args[1]).array
-        cdef int flip_x = args[3] == <PyObject*>True, flip_y = args[4] == <PyObject*>True
+        cdef int flip_x = <object>args[3] is True, flip_y = <object>args[4] is True
         cdef dg_array shape
         if x.rank < 2 or y.rank < 2:
             raise self.shape_error("x and y need at least 2 axes", args)

@@ -157,6 +157,7 @@ def broadcast_shapes(str op, *shapes):
 
 cdef tuple int_tuple(const int64_t* values, int count):
     cdef tuple result = PyTuple_New(count)
+    cdef object item
     cdef int i
     for i in range(count):
         item = values[i]

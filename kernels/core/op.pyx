@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
 from dygrad.kernels.core.capi cimport (
+    NONE,
     PyObject_Vectorcall,
     PyVectorcall_NARGS,
     dg_enable_vectorcall,
@@ -288,7 +289,7 @@ cdef bint is_exclusive(PyObject* tensor) noexcept:
         return False
     cdef PyObject* storage = <PyObject*>(<Tensor>tensor).storage
     cdef PyObject* base = <PyObject*>(<Tensor>tensor).base
-    if base == <PyObject*>None:
+    if base == NONE:
         return refcount(storage) == 1
     return refcount(storage) == 2 and refcount(base) == 1 and <PyObject*>(<Tensor>base).storage == storage
 

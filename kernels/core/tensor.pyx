@@ -19,7 +19,7 @@ from dygrad.kernels.core.array cimport (
     dg_itemsize,
     dg_make_contiguous,
 )
-from dygrad.kernels.core.capi cimport PyObject_GenericGetDict, dg_open_type, dg_replace_traverse
+from dygrad.kernels.core.capi cimport dg_open_type, dg_replace_traverse
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
@@ -279,10 +279,6 @@ cdef int traverse(PyObject* tensor, visitproc visit, void* argument) except -1:
     cdef PyObject* attributes = (<Tensor>tensor).attributes
     cdef int stop = visit(attributes, argument) if attributes != NULL else 0
     return stop if stop else traverse_fields(tensor, visit, argument)
-
-
-def attributes_of(Tensor tensor not None):
-    return PyObject_GenericGetDict(tensor, NULL)
 
 
 cdef int open_tensor_type() except -1:

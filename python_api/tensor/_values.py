@@ -14,7 +14,7 @@ from dygrad.kernels.core.dtype import bfloat16, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 from dygrad.kernels.core.interop import from_numpy, to_number, to_numpy
 from dygrad.kernels.core.layout import parse_int
-from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import unbind
@@ -29,7 +29,7 @@ class _GeneratedName:
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
         if tensor is None:
             return self
-        return attributes_of(tensor).setdefault("name", f"generated_tensor_{next(_name_numbers)}")
+        return vars(tensor).setdefault("name", f"generated_tensor_{next(_name_numbers)}")
 
 
 @methods
@@ -100,17 +100,17 @@ class _Values(_Base):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         array = to_numpy(self)
         bits = array.view("uint16") if self.dtype is bfloat16 else array
-        return _unpickle, (type(self), bits, self._device.name, self.stop_gradient), attributes_of(self) or None
+        return _unpickle, (type(self), bits, self._device.name, self.stop_gradient)(self) or None
 
     def __copy__(self) -> Tensor:
         twin = _like(type(self), self.detach(), self.stop_gradient)
-        attributes_of(twin).update(attributes_of(self))
+        vars(twin).update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         twin = memo[id(self)] = _like(type(self), clone(self.detach()), self.stop_gradient)
-        attributes_of(twin).update(copy.deepcopy(attributes_of(self), memo))
-        if "name" in attributes_of(self):
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        if "name" in vars(self):
             twin.name = f"{self.name}_deepcopy_{next(_name_numbers)}"
         return twin
 
