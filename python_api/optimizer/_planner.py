@@ -9,7 +9,7 @@ from dygrad._numbers import real
 from dygrad._saved import load_saved
 from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
-from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import full
 from dygrad.optimizer._plan import Batch, Entry, ParameterState, Plan, separate_overlaps
 from dygrad.optimizer._watch import ABSENT, ROWS, Watch
@@ -137,7 +137,7 @@ class Planner:
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:
         """A group's own setting comes before a ParamAttr's, and that before the optimizer's."""
         entry.rate_scale = self._rate_scale(entry.param, settings)
-        regularizer = settings.watch.item(attributes_of(entry.param), "regularizer")
+        regularizer = settings.watch.item(vars(entry.param), "regularizer")
         weight_decay = settings.get("weight_decay")
         if regularizer is None or "weight_decay" in settings.group:
             regularizer = weight_decay
@@ -146,7 +146,7 @@ class Planner:
     def _rate_scale(self, param: Tensor, settings: GroupSettings) -> float:
         scale = settings.get("learning_rate")
         if scale is None:
-            attributes = settings.watch.item(attributes_of(param), "optimize_attr")
+            attributes = settings.watch.item(vars(param), "optimize_attr")
             scale = 1.0 if attributes is None else settings.watch.item(attributes, "learning_rate", 1.0)
         return real(scale, self._op, "the learning_rate of a group or a parameter")
 

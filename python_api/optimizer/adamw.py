@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dygrad._numbers import real
 from dygrad.kernels.core.dtype import DType, bfloat16
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.tensor import Tensor, attributes_of
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.optimizer._plan import Entry
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.adam import AdamBase
@@ -75,7 +75,7 @@ class AdamW(AdamBase):
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:
         param, watch = entry.param, settings.watch
         entry.rate_scale = self._rate_scale(param, settings)
-        entry.l1, entry.l2 = settings.penalties(watch.item(attributes_of(param), "regularizer"))
+        entry.l1, entry.l2 = settings.penalties(watch.item(vars(param), "regularizer"))
         entry.lazy = bool(settings.get("lazy_mode"))
         entry.decay = settings.number("weight_decay", 0.0)
         if (decays := settings.get("apply_decay_param_fun")) is not None:
