@@ -42,7 +42,7 @@ def cross_entropy(
     losses = losses * weights
     if reduction == "none":
         return losses if is_soft or label_smoothing else losses.reshape(label.shape)
-    return losses.sum() / (weights.sum() or 1 if reduction == "mean" else 1)
+    return losses.sum() / ((weights.sum() or min(weights.size, 1)) if reduction == "mean" else 1)
 
 
 def label_samples():

@@ -35,7 +35,7 @@ def factors(*shape):
 
 def distinct(*shape):
     """Values that stay apart when they are rounded to a half type."""
-    return normal(*shape).ravel().argsort().reshape(shape) / 4 - 3.0
+    return (normal(*shape).ravel().argsort() / 4 - 3.0).reshape(shape)
 
 
 def like(function):

@@ -25,6 +25,7 @@ def axis_of(x, axis):
     return axis if x.ndim else None
 
 
+@np.errstate(divide="ignore")
 def log_softmax(x, axis=-1):
     shifted = x - x.max(axis_of(x, axis), keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(axis_of(x, axis), keepdims=True))
