@@ -100,7 +100,7 @@ class _Values(_Base):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         array = to_numpy(self)
         bits = array.view("uint16") if self.dtype is bfloat16 else array
-        return _unpickle, (type(self), bits, self._device.name, self.stop_gradient)(self) or None
+        return _unpickle, (type(self), bits, self._device.name, self.stop_gradient), vars(self) or None
 
     def __copy__(self) -> Tensor:
         twin = _like(type(self), self.detach(), self.stop_gradient)
