@@ -11,6 +11,7 @@ from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
 from dygrad.tensor.diagonals import *
 from dygrad.tensor.joining import *
+from dygrad.tensor.linalg import *
 from dygrad.tensor.logic import *
 from dygrad.tensor.manipulation import *
 from dygrad.tensor.math import *

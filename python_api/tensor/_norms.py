@@ -1,0 +1,136 @@
+"""Norms of vectors and matrices."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._aliases import write_out
+from dygrad._api import api
+from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.layout import parse_axes, parse_axis, parse_ints
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import Shape, reduced_count, reduced_shape, widen
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.norm import euclidean_norm, power_norm
+from dygrad.kernels.ops.view import reshape
+
+__all__ = ["matrix_norm", "norm", "vector_norm"]
+
+_Axes = int | Sequence[int] | None
+
+
+def _as_float(op: str, x: Tensor, dtype: Any) -> Tensor:
+    given = require_tensor(x, op, "x").dtype
+    if given.is_complex:
+        raise UnimplementedError(f"{op}: x must be real, but it is {given.name}.")
+    wanted = as_dtype(dtype) if dtype is not None else given if given.is_floating_point else default_dtype()
+    if not wanted.is_floating_point:
+        raise InvalidTypeError(f"{op}: dtype must be a floating dtype, but it is {wanted.name}.")
+    return x if wanted is given else cast(x, wanted)
+
+
+def _order(op: str, p: Any) -> float | str:
+    """A number, or "fro"."""
+    if isinstance(p, str):
+        if p == "fro":
+            return p
+        if p == "nuc":
+            raise _needs_singular_values(op, p)
+    elif not isinstance(p, numbers.Real):
+        raise InvalidTypeError(f"{op}: p must be a number or 'fro', but it is a {type(p).__name__}.")
+    elif abs(p) == math.inf or abs(p) <= 1e308:  # type: ignore[operator]
+        return float(p)
+    raise InvalidArgumentError(f"{op}: p must be a number or 'fro', but it is {p!r}.")
+
+
+def _needs_singular_values(op: str, p: float | str) -> UnimplementedError:
+    return UnimplementedError(
+        f"{op}: the matrix norm with p={p!r} needs singular values, which dygrad does not compute. Use "
+        "p='fro' for the root of the sum of squares."
+    )
+
+
+def _vector_norm(op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool) -> Tensor:
+    if isinstance(p, str) or p == 2:
+        return euclidean_norm(x, axes, keepdim)
+    if reduced_count(x._shape, axes) == 0:
+        if p < 0:
+            raise InvalidArgumentError(f"{op}: p={p} has no value on an empty axis, but x is {x.shape}.")
+        return reduction.sum(x, axes, keepdim)
+    if p == 0:
+        return cast(reduction.sum(x != 0, axes, keepdim), x.dtype)
+    plain = {1.0: reduction.sum, math.inf: reduction.max, -math.inf: reduction.min}.get(p)
+    return plain(abs(x), axes, keepdim) if plain else power_norm(x, p, axes, keepdim)
+
+
+def _matrix_norm(op: str, x: Tensor, p: float | str, axis: Shape, keepdim: bool) -> Tensor:
+    axes = parse_axes(axis, x.ndim, op)
+    if isinstance(p, str):
+        return euclidean_norm(x, axes, keepdim)
+    if abs(p) == 2:
+        raise _needs_singular_values(op, int(p))
+    if abs(p) not in (1, math.inf):
+        raise InvalidArgumentError(
+            f"{op}: over two axes, p must be 'fro', 1, -1, inf or -inf, but it is {p}."
+        )
+    summed, compared = (parse_axis(one, x.ndim, op) for one in (axis if abs(p) == 1 else axis[::-1]))
+    sums = reduction.sum(abs(widen(x)), summed, True)
+    result = _vector_norm(op, sums, math.copysign(math.inf, p), (compared,), True)
+    return reshape(_as_float(op, result, x.dtype), reduced_shape(x._shape, axes, keepdim))
+
+
+@api(method=True)
+def norm(
+    x: Tensor,
+    p: float | str | None = None,
+    axis: _Axes = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`matrix_norm` if `axis` is a pair, else `vector_norm`. By default, the root of the sum of squares."""
+    x, order = _as_float("norm", x, dtype), "fro" if p is None else _order("norm", p)
+    axes = () if axis is None else parse_ints(axis, "norm", "axis")
+    if len(axes) == 2:
+        result = _matrix_norm("norm", x, order, axes, bool(keepdim))
+    else:
+        result = _vector_norm("norm", x, order, parse_axes(axes, x.ndim, "norm"), bool(keepdim))
+    return result if out is None else write_out("norm", result, out)
+
+
+@api()
+def vector_norm(
+    x: Tensor,
+    p: float = 2.0,
+    axis: _Axes = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: Any = None,
+) -> Tensor:
+    """`sum(|x|^p)^(1/p)` over `axis`, or over all elements, after a cast to `dtype`.
+
+    With `p=0` it counts the nonzero elements. `inf` and `-inf` give the largest and the smallest magnitude.
+    Where the norm is zero, so is its gradient.
+    """
+    x, order = _as_float("vector_norm", x, dtype), _order("vector_norm", p)
+    return _vector_norm("vector_norm", x, order, parse_axes(axis, x.ndim, "vector_norm"), bool(keepdim))
+
+
+@api()
+def matrix_norm(
+    x: Tensor, p: float | str = "fro", axis: _Axes = (-2, -1), keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """The norm of the matrices whose rows and columns are the two axes in `axis`.
+
+    "fro" is the root of the sum of squares. 1 is the largest sum of magnitudes in a column, and `inf` in a
+    row; -1 and `-inf` give the smallest. 2, -2 and "nuc" need singular values, and are not supported.
+    """
+    x, axes = _as_float("matrix_norm", x, None), parse_ints(axis, "matrix_norm", "axis")
+    if len(axes) != 2:
+        raise InvalidArgumentError(f"matrix_norm: axis must hold two axes, but it is {list(axes)}.")
+    return _matrix_norm("matrix_norm", x, _order("matrix_norm", p), axes, bool(keepdim))
