@@ -85,7 +85,7 @@ def main(arguments: list[str] | None = None) -> float:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
     if options.steps < 1:
-        parser.error("--steps must be at least 1")
+        parser.error(f"--steps must be at least 1, not {options.steps}")
     if not options.plot.parent.is_dir() or options.plot.suffix not in (".png", ".pdf", ".svg"):
         parser.error(f"--plot must be a .png, .pdf or .svg file in a folder that exists, not {options.plot}")
     try:

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ HALVES = (float16, bfloat16)
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 EPSILON |= {"complex64": EPSILON["float32"], "complex128": EPSILON["float64"]}
 STRIDED = ("transposed", "stepped", "negative", "offset", "mixed")
+MIXED = ("contiguous", "stepped", "transposed", "negative")
 
 
 def for_each_case(condition=lambda case: True):
@@ -100,8 +102,8 @@ def strided_tensor(array, layout, device):
 class Call:
     """One sample of a case, in one dtype and layout, on one device."""
 
-    def __init__(self, case, sample, dtype, device, layout="contiguous"):
-        self.case, self.sample, self.dtype, self.layout = case, sample, dtype, layout
+    def __init__(self, case, sample, dtype, device):
+        self.case, self.sample, self.dtype, self.layout = case, sample, dtype, "contiguous"
         self.device = as_device(device)
         self.items = flatten([sample.args, sample.kwargs])
 
@@ -124,60 +126,60 @@ class Call:
         except Exception as failure:
             raise AssertionError(f"{self}: {failure}") from failure
 
+    def _arguments(self, items):
+        """The sample's (args, kwargs), with these items in place of its own."""
+        remaining = iter(items)
+        return map_nest(lambda _: next(remaining), [self.sample.args, self.sample.kwargs])
+
+    @cached_property
+    def _values(self):
+        """The items, with each array in the dtype that it is passed in."""
+        return [
+            in_dtype(item.array if isinstance(item, table.Constant) else item, self.dtype)
+            if takes_dtype(item) and item is not table.DTYPE
+            else item
+            for item in self.items
+        ]
+
+    def _tensor(self, value, layout):
+        if isinstance(value, np.ndarray):
+            return strided_tensor(value, layout, self.device)
+        return self.dtype if value is table.DTYPE else self.device if value is table.DEVICE else value
+
     def _array(self, value):
-        if isinstance(value, table.Constant):
-            return in_dtype(value.array, self.dtype)
-        return in_dtype(value, self.dtype) if is_variable(value) else value
-
-    def arrays(self):
-        """The reference's arguments, as (args, kwargs)."""
-
-        def convert(value):
-            if value is table.DTYPE:
-                return widened(np.zeros(0, self.dtype.numpy)).dtype
-            if value is table.DEVICE:
-                return CPU
-            value = self._array(value)
-            return widened(value) if isinstance(value, np.ndarray) else value
-
-        return map_nest(convert, [self.sample.args, self.sample.kwargs])
+        if isinstance(value, np.ndarray):
+            return widened(value)
+        if value is table.DTYPE:
+            return widened(np.zeros(0, self.dtype.numpy)).dtype
+        return CPU if value is table.DEVICE else value
 
     def tensors(self):
         """The function's arguments, as (args, kwargs)."""
-        mixed = ("contiguous", "stepped", "transposed", "negative")
-        layouts = itertools.cycle(mixed if self.layout == "mixed" else [self.layout])
-
-        def convert(value):
-            if value is table.DTYPE:
-                return self.dtype
-            if value is table.DEVICE:
-                return self.device
-            value = self._array(value)
-            return (
-                strided_tensor(value, next(layouts), self.device) if isinstance(value, np.ndarray) else value
-            )
-
-        return map_nest(convert, [self.sample.args, self.sample.kwargs])
+        layouts = itertools.cycle(MIXED if self.layout == "mixed" else [self.layout])
+        return self._arguments(map(self._tensor, self._values, layouts))
 
     def variables(self):
         return [item for item in self.items if is_variable(item)]
 
     def apply(self, variables, function=None):
         """Call with these tensors in place of the sample's float64 arrays."""
-        given, arguments = iter(variables), self.tensors()
-        pairs = zip(self.items, flatten(arguments), strict=True)
-        items = iter([next(given) if is_variable(item) else tensor for item, tensor in pairs])
-        args, kwargs = map_nest(lambda _: next(items), arguments)
+        given = iter(variables)
+        args, kwargs = self._arguments(
+            next(given) if is_variable(item) else self._tensor(value, self.layout)
+            for item, value in zip(self.items, self._values, strict=True)
+        )
         return (function or self.case.function)(*args, **kwargs)
 
+    @cached_property
     def reference(self):
         """The expected outputs, and the arrays as the reference left them."""
-        args, kwargs = self.arrays()
+        arrays = [self._array(value) for value in self._values]
+        args, kwargs = self._arguments(arrays)
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             result = self.case.reference(*args, **kwargs)
         outputs = [np.asarray(item) for item in flatten(result) if item is not None]
-        return outputs, [item for item in flatten([args, kwargs]) if isinstance(item, np.ndarray)]
+        return outputs, [array for array in arrays if isinstance(array, np.ndarray)]
 
     def result_dtypes(self, expected):
         result = self.case.result
@@ -200,27 +202,28 @@ class Call:
         """A kernel rounds a half type once. A function of several ops may round a few times."""
         actual = widened(tensor.numpy())
         assert actual.shape == expected.shape, f"{what} has shape {actual.shape}, not {expected.shape}"
-        if tensor.dtype.name not in EPSILON:
-            np.testing.assert_array_equal(actual, expected, err_msg=what)
+        if (actual == expected).all():
             return
+        assert tensor.dtype.name in EPSILON, f"{what} is\n{actual}\nand not\n{expected}"
         epsilon = EPSILON[tensor.dtype.name]
         if tensor.dtype in HALVES:
             rtol, atol = (epsilon, 8 * EPSILON["float32"]) if rounds_once else (3 * epsilon, 2 * epsilon)
         else:
             rtol = atol = 8 * epsilon
         # Rounding the reference also gives it the dtype's overflow to infinity.
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             expected = widened(expected.astype(tensor.dtype.numpy))
+            if (np.abs(actual - expected) < rtol * np.abs(actual) + atol).all():
+                return
         # A result that cancels to near zero keeps the rounding error of terms the size of its neighbours.
         finite = np.abs(expected[np.isfinite(expected)])
         typical = max(1.0, float(np.median(finite))) if finite.size else 1.0
         rtol, atol = rtol * self.case.tolerance, atol * typical * self.case.tolerance
-        if not np.isclose(actual, expected, rtol, atol, equal_nan=True).all():
-            np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=what)
+        np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=what)
 
     def check_values(self, function=None):
         """Check the outputs' values, dtypes and device, and that only a procedure changes its inputs."""
-        expected, expected_inputs = self.reference()
+        expected, expected_inputs = self.reference
         args, kwargs = self.tensors()
         inputs = tensors_in([args, kwargs])
         before = [tensor.numpy().tobytes() for tensor in inputs]
@@ -252,9 +255,12 @@ def calls(case, device, layouts=("contiguous",), dtypes=None):
         own = [dtype for dtype in case.dtypes if sample.only is None or dtype in sample.only]
         if not any(map(takes_dtype, flatten([sample.args, sample.kwargs]))):
             own = [float64]
-        for dtype, layout in itertools.product(own, layouts):
+        for dtype in own:
             if dtypes is None or dtype in dtypes:
-                yield Call(case, sample, dtype, device, layout)
+                call = Call(case, sample, dtype, device)
+                for layout in layouts:
+                    call.layout = layout  # One object serves all layouts, so the reference runs once.
+                    yield call
 
 
 def inplace_form(case):

@@ -111,6 +111,8 @@ def cases(
 
 def sample(*args, gradient=True, only=None, **kwargs):
     """One call. `gradient=False` marks a point with no derivative, such as a tie; `only` lists dtypes."""
+    # Arithmetic on a 0-d array gives a NumPy scalar, which still stands for a tensor.
+    args = tuple(np.asarray(arg) if isinstance(arg, np.float64) else arg for arg in args)
     return Sample(args, kwargs, gradient, only and tuple(map(as_dtype, only)))
 
 

@@ -73,7 +73,7 @@ def test_emptied_samples_give_the_reference_or_a_typed_error(case, device):
             args, kwargs = call.tensors()
             try:
                 case.function(*args, **kwargs)
-                call.reference()
+                _ = call.reference
             except DygradError:
                 continue
             except (ValueError, IndexError, ZeroDivisionError):
@@ -111,7 +111,7 @@ def test_inplace(case, device):
             others = tensors_in([args[1:], kwargs])
             before = [tensor.numpy().tobytes() for tensor in others]
             assert inplace_form(case)(*args, **kwargs) is args[0]
-            call.assert_close(args[0], call.reference()[0][0], "the target", case.is_op)
+            call.assert_close(args[0], call.reference[0][0], "the target", case.is_op)
             assert [tensor.numpy().tobytes() for tensor in others] == before, "another input was changed"
 
 

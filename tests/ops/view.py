@@ -99,7 +99,12 @@ cases(
 cases(
     ops.unbind,
     reference=lambda x, axis: list(np.moveaxis(x, axis, 0)),
-    samples=[sample(normal(2, 3, 4), 1), sample(normal(3), -1), sample(normal(1, 2), 0), sample(normal(2, 0), 0)],
+    samples=[
+        sample(normal(2, 3, 4), 1),
+        sample(normal(3), -1),
+        sample(normal(1, 2), 0),
+        sample(normal(2, 0), 0),
+    ],
     errors=[error(ValueError, "0-d", normal(), 0), error(IndexError, "axis", normal(2), 1)],
 )
 cases(
