@@ -27,7 +27,6 @@ ALIASES = {
     "source": ("value",),
     "start_dim": ("start_axis",),
     "end_dim": ("stop_axis",),
-    "split_size_or_sections": ("num_or_sections",),
     "index": ("indices",),
     "src": ("values",),
     "eps": ("epsilon",),

@@ -125,6 +125,7 @@ def pytorch_form(other: Callable[..., Tensor]) -> Callable[[Function], Function]
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return (other if "dim" in kwargs or _axis_is_second(args) else function)(*args, **kwargs)
 
+        wrapper.__dict__["_more_keywords"] = ("dim",)
         return cast(Function, wrapper)
 
     return decorate
