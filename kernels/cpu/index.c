@@ -5,7 +5,7 @@
 
 #include "pool.h"
 
-enum { NEAR_BYTES = 256 << 10 };
+enum { NEAR_BYTES = 256 << 10, FEW_INDICES = 16 };
 
 bool dg_rows_of(dg_rows *rows, const dg_array *array, int axis) {
     int64_t item = dg_itemsize(array->dtype);
@@ -101,13 +101,35 @@ static void take_task(void *context, int64_t begin, int64_t end) {
     }
 }
 
+INDEX_INLINE void take_few(const take_job *job, const int64_t *offsets, int64_t begin, int64_t end,
+                           int64_t bytes) {
+    int64_t count = job->indices.count, step = job->source.outer_strides[0];
+    char *out = job->out + begin * count * bytes;
+    const char *block = job->source.data + begin * step;
+    for (; begin < end; begin++, block += step)
+        for (int64_t i = 0; i < count; i++, out += bytes) memcpy(out, block + offsets[i], bytes);
+}
+
+/* For x[:, few]: a task is a range of evenly spaced outer blocks, and the indices are read once. */
+static void take_few_task(void *context, int64_t begin, int64_t end) {
+    const take_job job = *(const take_job *)context;
+    int64_t offsets[FEW_INDICES];
+    for (int64_t i = 0; i < job.indices.count; i++)
+        offsets[i] = row_at(job.indices, i, job.source.size) * job.source.stride;
+    WITH_CONSTANT_BYTES(job.source.row_bytes, take_few(&job, offsets, begin, end, bytes))
+}
+
 static dg_status take_rows(const dg_array *out, const dg_array *x, dg_indices indices, int axis,
                            int64_t lowest) {
     dg_status status = dg_check_indices(indices, lowest, x->shape[axis]);
     if (status.code != DG_OK || out->numel == 0) return status;
     take_job job = {.indices = indices, .out = out->data};
     if (!dg_rows_of(&job.source, x, axis)) return DG_OUT_OF_MEMORY;
-    dg_parallel_for(job.source.outer * indices.count, rows_per_task(job.source.row_bytes), take_task, &job);
+    int64_t grain = rows_per_task(job.source.row_bytes);
+    if (indices.count <= FEW_INDICES && job.source.outer_rank == 1 && !job.source.inner_offsets)
+        dg_parallel_for(job.source.outer, grain / indices.count + 1, take_few_task, &job);
+    else
+        dg_parallel_for(job.source.outer * indices.count, grain, take_task, &job);
     return DG_SUCCESS;
 }
 

@@ -5,6 +5,7 @@ tensors become positions along that axis. Reading is then one take, and writing 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bool_, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.interop import from_numpy
-from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops.copy import cast, full, transfer
@@ -130,26 +130,33 @@ def _select(x: Tensor, items: list[Any]) -> _Selection:
     return _Selection(view, axis, axis + len(indexed_axes), _positions(indices, tuple(sizes)))
 
 
-def _positions(indices: list[Tensor], sizes: Shape) -> Tensor:
+def _positions(indices: Sequence[Tensor], sizes: Shape) -> Tensor:
     if len(indices) == 1:
         return indices[0]
     try:
-        broadcast_shapes("indexing", *[index._shape for index in indices])
-    except InvalidArgumentError as error:
-        raise OutOfRangeError(*error.args) from None
-    return ravel_index(*indices, sizes)
+        return ravel_index(*indices, sizes)
+    except InvalidArgumentError:
+        shapes = " and ".join(str(index.shape) for index in indices)
+        raise OutOfRangeError(
+            f"indexing: the indices must broadcast together, but they are {shapes}."
+        ) from None
 
 
-def _is_plain_index(key: tuple[Any, ...], x: Tensor) -> bool:
-    index = key[0]
-    is_long = len(key) == 1 and isinstance(index, Tensor) and index.dtype is int64
-    return is_long and index.ndim > 0 and x.ndim > 0 and index._device is x._device
+def _is_plain(key: tuple[Any, ...], x: Tensor) -> bool:
+    """Whether the key is the common x[rows] or x[rows, columns], which needs no view."""
+    for item in key:
+        if not (isinstance(item, Tensor) and item.dtype is int64 and item.ndim and item._device is x._device):
+            return False
+    return 0 < len(key) <= x.ndim
 
 
 def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """x[key]. It is a view if every tensor in the key is a 0-d integer, and otherwise a copy."""
-    if key and _is_plain_index(key, x):
-        return take(x, key[0], 0)
+    if _is_plain(key, x):
+        if len(key) == 1:
+            return take(x, key[0], 0)
+        sizes, rest = x._shape[: len(key)], x._shape[len(key) :]
+        return take(reshape(x, (math.prod(sizes), *rest)), _positions(key, sizes), 0)
     items = _parsed(x, key)
     if not any(isinstance(item, Tensor) for item in items):
         return subscript(x, tuple(items))

@@ -74,14 +74,14 @@ index_put = general(
 
 
 def _infer_ravel_index(*args: Tensor | Shape) -> Result:
-    indices = [require_index(index, "ravel_index") for index in args[:-1]]
+    shapes = [require_index(index, "ravel_index")._shape for index in args[:-1]]
     sizes = parse_shape(args[-1], "ravel_index", "sizes")
-    if not indices or len(sizes) != len(indices):
+    if not shapes or len(sizes) != len(shapes):
         raise InvalidArgumentError(
-            f"ravel_index: sizes must have one entry for each of the {len(indices)} indices, and there must "
+            f"ravel_index: sizes must have one entry for each of the {len(shapes)} indices, and there must "
             f"be at least one, but it is {list(sizes)}."
         )
-    return broadcast_shapes("ravel_index", *[index._shape for index in indices]), int64
+    return broadcast_shapes("ravel_index", *shapes), int64
 
 
 def _ravel_index(*args: Tensor | Shape) -> Tensor:

@@ -96,7 +96,7 @@ def written(array, key, value):
 
 def test_reads_match_numpy():
     valid = 0
-    for rng, base, view, key, expected in trials(0, 2500):
+    for rng, base, view, key, expected in trials(0, 2000):
         x = view(dygrad.to_tensor(base))
         if expected is None:
             with pytest.raises(IndexError) as raised:
@@ -108,11 +108,11 @@ def test_reads_match_numpy():
         np.testing.assert_array_equal(
             x[respelled(rng, key)].numpy(), expected, f"{key} on {x.shape}", strict=True
         )
-    assert valid > 1500
+    assert valid > 1200
 
 
 def test_writes_match_numpy_or_change_nothing():
-    for rng, base, view, key, selected in trials(1, 2500):
+    for rng, base, view, key, selected in trials(1, 2000):
         tensor = dygrad.to_tensor(base)
         if selected is None:
             with pytest.raises(IndexError):

@@ -18,7 +18,14 @@ DRAWS = {
     "integers": lambda: dygrad.randint(-5, 10**15, [70_001]),
     "dropout": lambda: dygrad.nn.functional.dropout(dygrad.ones([70_001]), 0.3),
 }
-DIGESTS = {}
+DIGESTS = {
+    "uniform32": "8b03354a2147",
+    "uniform64": "467255dc1cf0",
+    "normal32": "e45fe5766dc8",
+    "normal64": "7fe972488eb7",
+    "integers": "ae866c2ba46d",
+    "dropout": "fc6a67258c72",
+}
 
 
 def test_published_philox_vectors():
