@@ -96,7 +96,8 @@ def _select(x: Tensor, items: list[Any]) -> _Selection:
     if sum(item is ... for item in items) > 1:
         raise OutOfRangeError("indexing: a key may hold only one ellipsis (...).")
     basic: list[Any] = []
-    indices, sizes, indexed_axes, advanced_places = [], [], [], []
+    indexed_axes: list[int] = []
+    indices, sizes, advanced_places = [], [], []
     x_axis = view_axis = 0
     for place, item in enumerate(items):
         used = made = unnamed if item is ... else _axes_used(item)
