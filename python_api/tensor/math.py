@@ -44,17 +44,17 @@ _ACTIVATIONS = {
 @api(method=True, op=ops.add)
 def add(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
     """x + alpha * y."""
-    return ops.add(x, y) if number(alpha, "add", "alpha") == 1 else _add_multiple(x, y, alpha)
+    return ops.add(x, y) if number(alpha, "add", "alpha") == 1 else ops.multiply_add(y, alpha, x)
 
 
 @api(method=True, op=ops.subtract)
 def subtract(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
     """x - alpha * y."""
-    return ops.subtract(x, y) if number(alpha, "subtract", "alpha") == 1 else _add_multiple(x, y, -alpha)
-
-
-def _add_multiple(x: Tensor, y: Tensor | float, alpha: float) -> Tensor:
-    return ops.multiply_add(y, alpha, x)
+    if number(alpha, "subtract", "alpha") == 1:
+        return ops.subtract(x, y)
+    if is_exact(require_tensor(x, "subtract", "x")):  # uint8 cannot hold -alpha.
+        return ops.subtract(x, ops.multiply_add(y, alpha, x * 0))
+    return ops.multiply_add(y, -alpha, x)
 
 
 @api(method=True, op=ops.multiply)

@@ -3,6 +3,7 @@ import pytest
 
 import dygrad
 from dygrad.kernels.core import formula
+from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.op import OPS
 
 X = np.array([-2.0, 0.0, 0.3, 4.0])
@@ -38,3 +39,25 @@ def test_a_composite_never_returns_its_input():
 def test_a_body_outside_the_language_is_refused(body):
     with pytest.raises(formula.FormulaError):
         formula.composite(body, "x", OPS)
+
+
+ELEMENTWISE = {name: op for name, op in OPS.items() if isinstance(op, Elementwise)}
+
+
+def test_few_elementwise_ops_are_primitive():
+    assert sum(op.composite is None for op in ELEMENTWISE.values()) <= 18
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(dygrad.float32, 4e-6), (dygrad.float64, 1e-14)], ids=str)
+@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if len(op.inputs) == 1 and op.composite])
+def test_primitives_alone_give_the_kernels_relative_accuracy(name, dtype, rtol, monkeypatch):
+    op = ELEMENTWISE[name]
+    sizes = np.array([0, 1e-30, 1e-9, 1e-4, 0.01, 0.39, 0.41, 0.999, 1, 1.001, 2.5, 5, 30, 1e12, np.inf, np.nan])
+    x = dygrad.to_tensor(np.concatenate([sizes, -sizes]), dtype)
+    x = x if dtype in op.dtypes else x > 1
+    expected = op(x).numpy()
+    for other, each in ELEMENTWISE.items():
+        monkeypatch.setitem(OPS, other, each.composite or each)
+    # x - tanh(x) cancels near 0, and normal_cdf's tail magnifies the rounding of x / sqrt(2).
+    loose = {"tanhshrink": (rtol, rtol), "normal_cdf": (20 * rtol, 0), "gelu": (20 * rtol, 0)}
+    np.testing.assert_allclose(op.composite(x).numpy(), expected, *loose.get(name, (rtol, 0)))
