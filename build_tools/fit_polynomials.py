@@ -62,7 +62,13 @@ def problems(single: bool) -> dict[str, tuple[Function, Function, Any, Any, int]
             quarter_turn,
             3 if single else 6,
         ),
-        "tanh": (lambda z: (mp.tanh(root(z)) / root(z) - 1) / z, abs, zero, (half_ln2 / 2) ** 2, 3 if single else 6),
+        "tanh": (
+            lambda z: (mp.tanh(root(z)) / root(z) - 1) / z,
+            abs,
+            zero,
+            (half_ln2 / 2) ** 2,
+            3 if single else 6,
+        ),
         "erf": (lambda z: mp.erf(root(z)) / root(z) - 1, lambda z: 1, zero, mp.mpf(1), 7 if single else 13),
         "erfc": (
             erfc_tail,

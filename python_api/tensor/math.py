@@ -259,8 +259,8 @@ def _round_floats(x: Tensor, decimals: int) -> Tensor:
     unit = 10.0 ** builtins.min(builtins.abs(decimals), 308)
     wide = x if unit < 1e38 else in_dtype(x, float64)
     scaled = ops.round(wide * unit if decimals > 0 else wide / unit)
-    # What overflows when scaled has no digits that far down.
-    rounded = logic.where(logic.isinf(scaled), wide, scaled / unit if decimals > 0 else scaled * unit)
+    has_no_such_digits = ops.abs(scaled) >= (2.0**24 if x.dtype is float32 else 2.0**53)
+    rounded = logic.where(has_no_such_digits, wide.detach(), scaled / unit if decimals > 0 else scaled * unit)
     return in_dtype(rounded, x.dtype)
 
 

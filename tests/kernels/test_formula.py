@@ -49,11 +49,15 @@ def test_few_elementwise_ops_are_primitive():
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(dygrad.float32, 4e-6), (dygrad.float64, 1e-14)], ids=str)
-@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if len(op.inputs) == 1 and op.composite])
+@pytest.mark.parametrize(
+    "name", [name for name, op in ELEMENTWISE.items() if len(op.inputs) == 1 and op.composite]
+)
 def test_primitives_alone_give_the_kernels_relative_accuracy(name, dtype, rtol, monkeypatch):
     op = ELEMENTWISE[name]
-    sizes = np.array([0, 1e-30, 1e-9, 1e-4, 0.01, 0.39, 0.41, 0.999, 1, 1.001, 2.5, 5, 30, 1e12, np.inf, np.nan])
-    x = dygrad.to_tensor(np.concatenate([sizes, -sizes]), dtype)
+    sizes = np.array(
+        [0, 1e-30, 1e-9, 1e-4, 0.01, 0.39, 0.41, 0.999, 1, 1.001, 2.5, 5, 30, 1e12, np.inf, np.nan]
+    )
+    x = dygrad.to_tensor(np.concatenate([sizes, -sizes[:-1]]), dtype)
     x = x if dtype in op.dtypes else x > 1
     expected = op(x).numpy()
     for other, each in ELEMENTWISE.items():

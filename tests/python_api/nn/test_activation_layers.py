@@ -10,7 +10,10 @@ LAYERS = {
     **{name: (name.lower(), ()) for name in ["ReLU", "ReLU6", "Tanh", "Sigmoid", "Hardsigmoid"]},
     **{name: (name.lower(), ()) for name in ["Hardswish", "Swish"]},
     **{name: (name.lower(), ()) for name in ["Mish", "Softsign", "Tanhshrink", "Silu", "SiLU"]},
-    **{name: (name.lower(), (2,)) for name in ["ELU", "CELU", "Hardshrink", "Softshrink", "Maxout", "Softmax"]},
+    **{
+        name: (name.lower(), (2,))
+        for name in ["ELU", "CELU", "Hardshrink", "Softshrink", "Maxout", "Softmax"]
+    },
     **{name: (name.lower(), (2, 3)) for name in ["SELU", "Hardtanh", "Softplus"]},
     "LogSigmoid": ("log_sigmoid", ()),
     "LeakyReLU": ("leaky_relu", (0.2,)),
