@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from dygrad._aliases import write_out
 from dygrad._api import api, inplace, methods
 from dygrad._operands import in_dtype, is_exact, number, number_or_tensor
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
@@ -95,12 +96,7 @@ def logical_not(x: Tensor, name: str | None = None) -> Tensor:
 
 def _into(out: Tensor | None, result: Tensor, op: str) -> Tensor:
     """The bitwise functions take `out` by position too."""
-    if out is None:
-        return result
-    if require_tensor(out, op, "out")._shape != result._shape:
-        raise InvalidArgumentError(f"{op}: out must have the shape {result.shape}, but it is {out.shape}.")
-    assign(out, result)
-    return out
+    return result if out is None else write_out(op, result, out)
 
 
 @api(method=True, op=ops.bitwise_and)

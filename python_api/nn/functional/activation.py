@@ -117,7 +117,7 @@ def selu(
 @api(op=ops.gelu)
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """x times the normal distribution function at x. True or "tanh" uses the tanh approximation."""
-    if approximate not in (False, True, "none", "tanh"):
+    if not isinstance(approximate, int | str) or approximate not in (False, True, "none", "tanh"):
         raise InvalidArgumentError(
             f"gelu: approximate must be a bool, 'none' or 'tanh', but got {approximate!r}."
         )
