@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from dygrad.eager.accumulation.node cimport AccumulationNode, new_accumulator
 from dygrad.eager.history cimport derive_from, refresh_view, replace_history, rewrite
 from dygrad.eager.op_node cimport record_op
-from dygrad.kernels.core.array cimport dg_is_inexact, dg_same_shape
+from dygrad.kernels.core.array cimport dg_copy_layout, dg_is_inexact, dg_same_shape
 from dygrad.kernels.core.op cimport Op
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Recorder, Tensor, is_stale, set_recorder, tensor_over
@@ -47,6 +47,8 @@ cdef class GraphRecorder(Recorder):
         follow_layout(target, view)
         if view.node is not None:
             was_differentiable = target.differentiable
+            # The node notes the shape of the tensor that it is given.
+            dg_copy_layout(&target.array, &view.array)
             replace_history(target, view.node, view.slot)
             target.differentiable = was_differentiable
             hooks = (view.node._hooks or {}).get(view.slot)
