@@ -58,7 +58,7 @@ class _Step:
         *moments: Tensors,
     ) -> None:
         self.op, self.params, self.grads = op, params, grads
-        self.masters = masters or [None] * len(params)
+        self.masters: Sequence[Tensor | None] = masters or [None] * len(params)
         self.rates = [rate * scale for scale in self.for_each(rate_scales, 1.0)]
         self.l1, self.l2 = self.for_each(l1, 0.0), self.for_each(l2, 0.0)
         self.require_lengths(grads, self.masters, *moments)

@@ -121,7 +121,7 @@ class Optimizer(Planner):
             return
         grad = grad.merged()
         part = copy.copy(batch)
-        copies = []
+        copies: list[tuple[Tensor, Tensor]] = []
 
         def take_rows(tables: list[Tensor]) -> list[Tensor]:
             taken = [take(table, grad.indices, 0) for table in tables]

@@ -119,6 +119,16 @@ class Sequential(_LayerSequence):
         for key in list(self._sub_layers)[name] if isinstance(name, slice) else [self._key(name)]:
             del self._sub_layers[key]
 
+    # Paddle names these parameters otherwise than LayerList's.
+    def append(self, module: Layer) -> Sequential:
+        return super().append(module)
+
+    def extend(self, sequential: Iterable[Layer]) -> Sequential:
+        return super().extend(sequential)
+
+    def insert(self, index: int, module: Layer) -> Sequential:
+        return super().insert(index, module)
+
     def forward(self, input: Any) -> Any:
         for layer in self._sub_layers.values():
             input = layer(input)
