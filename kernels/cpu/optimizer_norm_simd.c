@@ -48,9 +48,11 @@ static dg_status l2_norm(const dg_arg *args) {
     const dg_array *const *tensors = args[0].arrays;
     const dg_array *out = args[1].array;
     int agree = args[0].count > 0 && out && out->rank == 0;
-    for (int64_t i = 0; agree && i < args[0].count; i++) agree = tensors[i] && tensors[i]->dtype == tensors[0]->dtype;
+    for (int64_t i = 0; agree && i < args[0].count; i++)
+        agree = tensors[i] && tensors[i]->dtype == tensors[0]->dtype;
     if (!agree) return DG_VALUE_ERROR("tensors must have one dtype, and out must be 0-d");
-    if (out->dtype != DG_FLOAT32) return DG_VALUE_ERROR("out must be float32, or float64 for float64 tensors");
+    if (out->dtype != DG_FLOAT32)
+        return DG_VALUE_ERROR("out must be float32, or float64 for float64 tensors");
 
     int64_t count = 0;
     for (int64_t i = 0; i < args[0].count; i++) count += (tensors[i]->numel + CHUNK - 1) / CHUNK;
@@ -61,7 +63,8 @@ static dg_status l2_norm(const dg_arg *args) {
     for (int64_t i = 0; i < args[0].count; i++) {
         for (int64_t start = 0; start < tensors[i]->numel; start += CHUNK) {
             int64_t left = tensors[i]->numel - start;
-            *next++ = (chunk){tensors[i]->data + start * dg_itemsize(work.dtype), left < CHUNK ? left : CHUNK, 0};
+            const char *data = tensors[i]->data + start * dg_itemsize(work.dtype);
+            *next++ = (chunk){data, left < CHUNK ? left : CHUNK, 0};
         }
         elements += tensors[i]->numel;
     }

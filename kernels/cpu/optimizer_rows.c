@@ -15,10 +15,12 @@ static dg_status check(const dg_array *table, const dg_array *rows, const dg_arr
     int agree = table->rank >= 1 && values->rank == table->rank && values->dtype == table->dtype &&
                 values->shape[0] == rows->numel;
     for (int axis = 1; agree && axis < table->rank; axis++) agree = values->shape[axis] == table->shape[axis];
-    if (!agree) return DG_VALUE_ERROR("values must have the table's dtype, and one of its rows for each index");
+    if (!agree)
+        return DG_VALUE_ERROR("values must have the table's dtype, and one of its rows for each index");
     const int64_t *indices = (const int64_t *)rows->data;
     for (int64_t i = 0; i < rows->numel; i++)
-        if (indices[i] < 0 || indices[i] >= table->shape[0]) return DG_INDEX_ERROR(indices[i], table->shape[0]);
+        if (indices[i] < 0 || indices[i] >= table->shape[0])
+            return DG_INDEX_ERROR(indices[i], table->shape[0]);
     return DG_SUCCESS;
 }
 

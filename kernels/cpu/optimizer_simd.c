@@ -106,7 +106,8 @@ static void update_blocks(void *context, int64_t begin, int64_t end) {
         if (batch->jobs[middle].first_block <= begin) low = middle;
         else high = middle;
     }
-    for (const job *job = batch->jobs + low; job < batch->jobs + batch->count && job->first_block < end; job++) {
+    for (int64_t i = low; i < batch->count && batch->jobs[i].first_block < end; i++) {
+        const job *job = &batch->jobs[i];
         int64_t start = begin > job->first_block ? (begin - job->first_block) * BLOCK : 0;
         int64_t stop = (end - job->first_block) * BLOCK, numel = job->operands[WEIGHTS]->numel;
         update_range(job, batch->rule, start, stop < numel ? stop : numel);
@@ -120,17 +121,19 @@ static int has_shape_of(const dg_array *array, const dg_array *parameter) {
     return 1;
 }
 
-static const char *check_job(const job *job, int dtype, int moments, int has_master) {
+static const char *check_job(const job *job, int dtype, int moments) {
     const dg_array *parameter = job->operands[WEIGHTS], *gradient = job->operands[GRADIENTS];
     if (!parameter || parameter->dtype != dtype) return "params must be tensors of one dtype";
     if (!has_shape_of(gradient, parameter) || gradient->dtype != dtype)
         return "each gradient must have its parameter's shape and dtype";
-    if (has_master && !(is_half(dtype) && has_shape_of(job->master, parameter) && job->master->dtype == DG_FLOAT32))
+    const dg_array *master = job->master;
+    if (master && !(is_half(dtype) && has_shape_of(master, parameter) && master->dtype == DG_FLOAT32))
         return "each master weight must be float32, in the shape of its half-precision parameter";
     for (int k = 0; k < moments; k++) {
         const dg_array *moment = job->operands[MOMENTS + k];
         if (!has_shape_of(moment, parameter)) return "each moment must have its parameter's shape";
-        if (is_half(dtype) ? moment->dtype != DG_FLOAT32 && moment->dtype != DG_BFLOAT16 : moment->dtype != dtype)
+        int suits_half = moment->dtype == DG_FLOAT32 || moment->dtype == DG_BFLOAT16;
+        if (is_half(dtype) ? !suits_half : moment->dtype != dtype)
             return "each moment must have its parameter's dtype, or float32 or bfloat16 for a half type";
     }
     return NULL;
@@ -138,8 +141,13 @@ static const char *check_job(const job *job, int dtype, int moments, int has_mas
 
 static const char LENGTHS_DIFFER[] = "each list must have one item for each parameter";
 
-static int is_optional_list(const dg_arg *list, int64_t count) { return list->count == 0 || list->count == count; }
-static double item_or(const dg_arg *list, int64_t i, double absent) { return list->count ? list->reals[i] : absent; }
+static int is_optional_list(const dg_arg *list, int64_t count) {
+    return list->count == 0 || list->count == count;
+}
+
+static double item_or(const dg_arg *list, int64_t i, double absent) {
+    return list->count ? list->reals[i] : absent;
+}
 
 /* Checks every argument before anything is written. */
 static dg_status prepare(batch *batch, const dg_arg *args, int moments, coefficients shared) {
@@ -161,7 +169,7 @@ static dg_status prepare(batch *batch, const dg_arg *args, int moments, coeffici
         for (int k = 0; k < MAX_MOMENTS; k++)
             job->operands[MOMENTS + k] = k < moments ? args[ARG_MOMENTS + k].arrays[i] : NULL;
         job->master = args[ARG_MASTERS].count ? args[ARG_MASTERS].arrays[i] : NULL;
-        const char *fault = check_job(job, parameters[0] ? parameters[0]->dtype : -1, moments, !!job->master);
+        const char *fault = check_job(job, parameters[0] ? parameters[0]->dtype : -1, moments);
         if (fault) return DG_VALUE_ERROR(fault);
         job->coefficients = shared;
         job->coefficients.rate = args[ARG_RATE].real * item_or(&args[ARG_RATE_SCALES], i, 1);

@@ -3,8 +3,10 @@
 from dygrad.framework.dtypes import *
 from dygrad.framework.printing import *
 from dygrad.framework.runtime import *
+from dygrad.nn.param_attr import ParamAttr
 
 __all__ = [
+    "ParamAttr",
     "build_info",
     "disable_static",
     "finfo",
