@@ -25,13 +25,17 @@ typedef struct {
     dg_plan plan;
 } map_job;
 
-DG_INLINE int operand_dtype(const dg_map_op *op, dg_lanes lanes, int operand) {
-    return op->masks >> operand & 1 ? DG_BOOL : lane_dtypes[lanes];
+DG_INLINE int operand_dtype(unsigned masks, dg_lanes lanes, int operand) {
+    return masks >> operand & 1 ? DG_BOOL : lane_dtypes[lanes];
+}
+
+DG_INLINE int is_ready(const dg_array *array, unsigned masks, dg_lanes lanes, int operand) {
+    return array->contiguous && array->dtype == operand_dtype(masks, lanes, operand);
 }
 
 /* The bytes of an operand that one vector covers. */
-DG_INLINE int64_t operand_step(const dg_map_op *op, dg_lanes lanes, int operand) {
-    return op->masks >> operand & 1 ? VEC_BYTES >> lane_shifts[lanes] : VEC_BYTES;
+DG_INLINE int64_t operand_step(unsigned masks, dg_lanes lanes, int operand) {
+    return masks >> operand & 1 ? VEC_BYTES >> lane_shifts[lanes] : VEC_BYTES;
 }
 
 static __attribute__((noinline)) dg_lanes narrow_lanes(const dg_map_op *op, int dtype,
@@ -78,7 +82,7 @@ static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lan
     for (int i = 1; i < op->operands; i++) {
         pointers[i] = data[i] + vectors * steps[i];
         if (steps[i] == 0) continue;
-        if (operand_dtype(op, lanes, i) == DG_BOOL) {
+        if (operand_dtype(op->masks, lanes, i) == DG_BOOL) {
             padded[i] = (vi32){0};
             memcpy(&padded[i], pointers[i], (size_t)count);
         } else {
@@ -88,7 +92,7 @@ static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lan
     }
     op->loops[lanes](pointers, steps, 1);
     char *out = data[0] + vectors * steps[0];
-    if (operand_dtype(op, lanes, 0) == DG_BOOL) memcpy(out, padded, (size_t)count);
+    if (operand_dtype(op->masks, lanes, 0) == DG_BOOL) memcpy(out, padded, (size_t)count);
     else v_store_words(out, padded[0], words);
 }
 
@@ -119,10 +123,10 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
         int64_t steps[DG_MAX_OPERANDS] = {0};
         for (int i = 0; i < plan->operands; i++) {
             const tile given = tile_at(plan, &at, i);
-            const int dtype = operand_dtype(job->op, job->lanes, i);
+            const int dtype = operand_dtype(job->op->masks, job->lanes, i);
             const int in_place = given.dtype == dtype && is_dense(&given, at.rows, at.columns);
             data[i] = in_place ? given.data : buffers[i];
-            steps[i] = operand_step(job->op, job->lanes, i);
+            steps[i] = operand_step(job->op->masks, job->lanes, i);
             if (in_place || i == 0) continue;
             if (given.column_step == 0 && (at.rows == 1 || given.row_step == 0)) {
                 const vi64 value = repeated_as(given.data, given.dtype, dtype);
@@ -139,7 +143,8 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
         run(job->op, job->lanes, data, steps, at.rows * at.columns);
         if (data[0] == buffers[0]) {
             const tile out = tile_at(plan, &at, 0);
-            const tile buffer = dense_tile(buffers[0], operand_dtype(job->op, job->lanes, 0), at.columns);
+            const int dtype = operand_dtype(job->op->masks, job->lanes, 0);
+            const tile buffer = dense_tile(buffers[0], dtype, at.columns);
             copy_tile(&out, &buffer, at.rows, at.columns);
         }
     }
@@ -157,45 +162,57 @@ static __attribute__((noinline)) void map_in_tiles(const dg_map_op *op, dg_lanes
     job.op = op;
     job.lanes = lanes;
     /* A contiguous array has a step of one element or none along the columns, so it needs no buffer. */
-    int buffered = !out->contiguous || out->dtype != operand_dtype(op, lanes, 0);
+    int buffered = !is_ready(out, op->masks, lanes, 0);
     for (int i = 1; i < op->operands; i++) {
         const dg_array *input = inputs[i - 1];
-        buffered |= input->numel > 1 && (!input->contiguous || input->dtype != operand_dtype(op, lanes, i));
+        if (input->numel > 1) buffered |= !is_ready(input, op->masks, lanes, i);
     }
     dg_make_plan(&job.plan, out, inputs, op->operands - 1, TILE_ELEMENTS,
                  buffered ? TILE_ELEMENTS : UNBUFFERED_ROW);
     run_tiles(&job.plan, out->numel, THREAD_WORK / (MEMORY_COST + op->cost), map_tiles, &job);
 }
 
-static void map(const dg_map_op *op, int dtype, const dg_array *out, const dg_array *const *inputs) {
-    const dg_lanes lanes = dtype == DG_FLOAT32   ? DG_LANES_FLOAT32
-                           : dtype == DG_FLOAT64 ? DG_LANES_FLOAT64
-                           : dtype == DG_INT64   ? DG_LANES_INT64
-                                                 : narrow_lanes(op, dtype, inputs);
+/* Small, dense or single operands go straight to the loop, with no plan. */
+DG_INLINE void map_on(const dg_map_op *op, unsigned masks, dg_lanes lanes, const dg_array *out,
+                      const dg_array *const *inputs) {
     const int64_t count = out->numel;
-    if (!out->contiguous || out->dtype != operand_dtype(op, lanes, 0) || count >= THREAD_WORK ||
+    if (!is_ready(out, masks, lanes, 0) || count >= THREAD_WORK ||
         count * (MEMORY_COST + op->cost) >= 2 * THREAD_WORK)
         return map_in_tiles(op, lanes, out, inputs);
     char *data[DG_MAX_OPERANDS];
     int64_t steps[DG_MAX_OPERANDS];
     vi64 values[DG_MAX_OPERANDS];
     data[0] = out->data;
-    steps[0] = operand_step(op, lanes, 0);
+    steps[0] = operand_step(masks, lanes, 0);
     for (int i = 1; i < op->operands; i++) {
         const dg_array *input = inputs[i - 1];
         if (input->numel == 1) {
-            values[i] = repeated_as(input->data, input->dtype, operand_dtype(op, lanes, i));
+            values[i] = repeated_as(input->data, input->dtype, operand_dtype(masks, lanes, i));
             data[i] = (char *)&values[i];
             steps[i] = 0;
-        } else if (input->numel == count && input->contiguous &&
-                   input->dtype == operand_dtype(op, lanes, i)) {
+        } else if (input->numel == count && is_ready(input, masks, lanes, i)) {
             data[i] = input->data;
-            steps[i] = operand_step(op, lanes, i);
+            steps[i] = operand_step(masks, lanes, i);
         } else {
             return map_in_tiles(op, lanes, out, inputs);
         }
     }
     run(op, lanes, data, steps, count);
+}
+
+static __attribute__((noinline)) void map_any(const dg_map_op *op, int dtype, const dg_array *out,
+                                              const dg_array *const *inputs) {
+    const dg_lanes lanes = dtype == DG_FLOAT32   ? DG_LANES_FLOAT32
+                           : dtype == DG_FLOAT64 ? DG_LANES_FLOAT64
+                           : dtype == DG_INT64   ? DG_LANES_INT64
+                                                 : narrow_lanes(op, dtype, inputs);
+    map_on(op, op->masks, lanes, out, inputs);
+}
+
+static void map(const dg_map_op *op, int dtype, const dg_array *out, const dg_array *const *inputs) {
+    /* The common case has its own copy of map_on, in which the lanes and masks are constants. */
+    if (dtype == DG_FLOAT32 && op->masks == 0) map_on(op, 0, DG_LANES_FLOAT32, out, inputs);
+    else map_any(op, dtype, out, inputs);
 }
 
 static void copy_tiles(void *context, int64_t begin, int64_t end) {

@@ -7,7 +7,7 @@ from typing import Any
 
 from dygrad._aliases import write_out
 from dygrad._api import api, inplace, methods
-from dygrad._operands import in_dtype, is_exact, number, number_or_tensor
+from dygrad._operands import in_dtype, is_exact, number
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -259,10 +259,11 @@ def where_(condition: Tensor, x: Tensor, y: Tensor | float, name: str | None = N
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor | float, name: str | None = None) -> Tensor:
     """x, with `value` in x's dtype where `mask` is nonzero."""
     require_tensor(x, "masked_fill", "x")
-    if isinstance(number_or_tensor(value, "masked_fill", "value"), Tensor):
+    if isinstance(value, Tensor):
         value = in_dtype(value, x.dtype)
-    elif is_exact(x):
-        value = full((), value, x.dtype, x._device)
+    else:
+        value = number(value, "masked_fill", "value")
+        value = full((), value, x.dtype, x._device) if is_exact(x) else value
     return ops.where(_truth(mask, "masked_fill", "mask"), value, x)
 
 
