@@ -9,6 +9,12 @@ class DygradError(Exception):
     def __str__(self) -> str:
         return f"({self.category}) {Exception.__str__(self)}"
 
+    def attribute_to(self, op: str) -> None:
+        """Name `op` in place of the op that it called, which the user never saw."""
+        inner, colon, problem = Exception.__str__(self).partition(": ")
+        if colon and inner.isidentifier():
+            self.args = (f"{op}: {problem}",)
+
 
 class InvalidArgumentError(DygradError, ValueError):
     """An argument has the wrong value or shape."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bool_, int32, int64
-from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import assign
@@ -153,16 +153,20 @@ def _is_plain(key: tuple[Any, ...], x: Tensor) -> bool:
 
 def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """x[key]. It is a view if every tensor in the key is a 0-d integer, and otherwise a copy."""
-    if _is_plain(key, x):
-        if len(key) == 1:
-            return take(x, key[0], 0)
-        sizes, rest = x._shape[: len(key)], x._shape[len(key) :]
-        return take(reshape(x, (math.prod(sizes), *rest)), _positions(key, sizes), 0)
-    items = _parsed(x, key)
-    if not any(isinstance(item, Tensor) for item in items):
-        return subscript(x, tuple(items))
-    selection = _select(x, items)
-    return take(selection.merged(), selection.positions, selection.axis)
+    try:
+        if _is_plain(key, x):
+            if len(key) == 1:
+                return take(x, key[0], 0)
+            sizes, rest = x._shape[: len(key)], x._shape[len(key) :]
+            return take(reshape(x, (math.prod(sizes), *rest)), _positions(key, sizes), 0)
+        items = _parsed(x, key)
+        if not any(isinstance(item, Tensor) for item in items):
+            return subscript(x, tuple(items))
+        selection = _select(x, items)
+        return take(selection.merged(), selection.positions, selection.axis)
+    except DygradError as error:
+        error.attribute_to("indexing")
+        raise
 
 
 def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
@@ -190,9 +194,7 @@ def _fills_mask(x: Tensor, items: list[Any], value: Tensor | complex) -> bool:
     return is_mask and mask._shape == x._shape and (not isinstance(value, Tensor) or value.ndim == 0)
 
 
-def put(x: Tensor, key: tuple[Any, ...], value: Tensor | complex, accumulate: bool = False) -> None:
-    """x[key] = value. With `accumulate` it adds instead, once for each time that the key names a place."""
-    items = _parsed(x, key)
+def _write(x: Tensor, items: list[Any], value: Tensor | complex, accumulate: bool) -> None:
     if not any(isinstance(item, Tensor) for item in items):
         target = subscript(x, tuple(items))
         value = fitted(value, target._shape, x)
@@ -209,3 +211,12 @@ def put(x: Tensor, key: tuple[Any, ...], value: Tensor | complex, accumulate: bo
         update.inplace(merged, positions, values, axis)
     else:
         assign(view, reshape(update.inplace(merged, positions, values, axis), view._shape))
+
+
+def put(x: Tensor, key: tuple[Any, ...], value: Tensor | complex, accumulate: bool = False) -> None:
+    """x[key] = value. With `accumulate` it adds instead, once for each time that the key names a place."""
+    try:
+        _write(x, _parsed(x, key), value, accumulate)
+    except DygradError as error:
+        error.attribute_to("indexing")
+        raise

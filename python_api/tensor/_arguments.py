@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from dygrad._aliases import write_out
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import AxisError, DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
@@ -49,9 +50,7 @@ def owns_errors(function: Function) -> Function:
         try:
             return function(*args, **kwargs)
         except DygradError as error:
-            op, colon, problem = str(error.args[0]).partition(": ")
-            if colon and op.isidentifier():
-                error.args = (f"{function.__name__}: {problem}",)
+            error.attribute_to(function.__name__)
             raise
 
     return cast(Function, wrapper)
@@ -63,6 +62,8 @@ def real_number(value: object, op: str, arg: str) -> int | float:
         value = value.item()
     if not isinstance(value, (int, float)):
         raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {value!r}.")
+    if isinstance(value, int) and value.bit_length() >= 1024:
+        raise InvalidArgumentError(f"{op}: {arg} is an integer too large for any dtype.")
     return value
 
 
@@ -88,6 +89,11 @@ def leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
         tensor = tensor.detach()
         tensor.stop_gradient = False
     return tensor
+
+
+def into(out: Tensor | None, result: Tensor, op: str) -> Tensor:
+    """For the functions that take `out` by position too."""
+    return result if out is None else write_out(op, result, out)
 
 
 def existing_axis(x: Tensor, axis: object, op: str, arg: str = "x") -> int:

@@ -38,6 +38,7 @@ from dygrad.tensor._arguments import (
     owns_errors,
     real_number,
     tensor_list,
+    whole_range,
 )
 
 __all__ = [
@@ -264,12 +265,21 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
     first, last = float(real_number(start, "linspace", "start")), float(real_number(stop, "linspace", "stop"))
-    (count,) = parse_shape((num,), "linspace", "num")
+    (count,), target = parse_shape((num,), "linspace", "num"), dtype_or_default(dtype)
+    # The values are computed in float64, which holds every integer only below 2^53.
+    lowest, highest = whole_range(target) if target.is_integer else (-math.inf, math.inf)
+    if target is int64:
+        lowest, highest = 1 - 2**53, 2**53 - 1
+    if not (lowest - 1 < first < highest + 1 and lowest - 1 < last < highest + 1):
+        raise InvalidArgumentError(
+            f"linspace: for {target.name}, start and stop must be finite and in [{lowest}, {highest}], but "
+            f"they are {first} and {last}."
+        )
     steps, gaps = creation.arange(count, float64, as_device(device)), max(count - 1, 1)
     # Each half counts from its own end. Halving first keeps the difference finite.
     half_step = (last / 2 - first / 2) / gaps
     values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
-    return leaf(copy.cast(values, dtype_or_default(dtype)), requires_grad)
+    return leaf(copy.cast(values, target), requires_grad)
 
 
 @api()

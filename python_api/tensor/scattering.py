@@ -21,6 +21,7 @@ from dygrad.tensor._arguments import (
     Integers,
     axis_may_come_first,
     existing_axis,
+    into,
     owns_errors,
     pytorch_form,
     real_number,
@@ -135,11 +136,12 @@ def _scatter_along(
     reduce: str | None = None,
     *,
     value: float | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     values = value if src is None else src
     if values is None or (src is not None and value is not None):
         raise InvalidTypeError("scatter: with dim, give exactly one of src and value.")
-    return put_along_axis(x, index, values, dim, reduce or "assign", broadcast=False)
+    return into(out, put_along_axis(x, index, values, dim, reduce or "assign", broadcast=False), "scatter")
 
 
 def _scatter_along_(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -167,7 +169,12 @@ def _require_values(x: Tensor, values: Tensor, op: str, arg: str, shape: tuple[i
 @owns_errors
 @pytorch_form(_scatter_along)
 def scatter(
-    x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None
+    x: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    overwrite: bool = True,
+    name: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """A copy of x with the rows that `index` names replaced by the rows of `updates`.
 
@@ -176,8 +183,9 @@ def scatter(
     """
     index, rows = _rows_to_write(x, index, updates)
     if overwrite:
-        return ops.index_put(x, index, rows, 0)
-    return ops.index_add.inplace(ops.index_put(x, index, _filled(rows, 0), 0), index, rows, 0)
+        return into(out, ops.index_put(x, index, rows, 0), "scatter")
+    cleared = ops.index_put(x, index, _filled(rows, 0), 0)
+    return into(out, ops.index_add.inplace(cleared, index, rows, 0), "scatter")
 
 
 @api(method=True)
@@ -264,6 +272,7 @@ def index_put_(
         raise InvalidTypeError(
             f"index_put_: indices must be a tuple of tensors, but it is a {type(indices).__name__}."
         )
+    require_tensor(value, "index_put_", "value")
     advanced_indexing.put(require_tensor(x, "index_put_", "x"), tuple(indices), value, bool(accumulate))
     return x
 

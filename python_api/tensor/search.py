@@ -16,6 +16,7 @@ from dygrad.tensor._arguments import (
     Integer,
     axis_may_come_first,
     existing_axis,
+    into,
     on_axis,
     owns_errors,
     pytorch_form,
@@ -33,20 +34,23 @@ __all__ = [
 ]
 
 
-def _gather_along(x: Tensor, dim: Any, index: Any) -> Tensor:
+def _gather_along(x: Tensor, dim: Any, index: Any, *, out: Tensor | None = None) -> Tensor:
     positions = along_axis(x, index, dim, False, "gather")
-    return ops.take(flat(x), positions, 0)
+    return into(out, ops.take(flat(x), positions, 0), "gather")
 
 
 @api(method=True)
 @owns_errors
 @pytorch_form(_gather_along)
-def gather(x: Tensor, index: Tensor, axis: Integer | None = None, name: str | None = None) -> Tensor:
+def gather(
+    x: Tensor, index: Tensor, axis: Integer | None = None, name: str | None = None, out: Tensor | None = None
+) -> Tensor:
     """The entries of an axis that a vector of indices names. A 0-d index also drops the axis.
 
     gather(x, dim, index), or any call with `dim=`, is PyTorch's gather: take_along_axis without broadcasting.
     """
-    return ops.take(x, index_vector(index, "gather"), existing_axis(x, 0 if axis is None else axis, "gather"))
+    axis = existing_axis(x, 0 if axis is None else axis, "gather")
+    return into(out, ops.take(x, index_vector(index, "gather"), axis), "gather")
 
 
 @api(method=True)

@@ -176,7 +176,7 @@ def test_list_of_tensors_is_an_index():
     [1.0, "a", [0.5], [[0], [0, 1]], [None], {0}, np.uint64([2**64 - 1]), [2**70], dygrad.ones([1]), [True]],
 )
 def test_bad_keys(key):
-    with pytest.raises(IndexError) as raised:
+    with pytest.raises(IndexError, match="indexing: ") as raised:
         dygrad.zeros([3])[key]
     assert isinstance(raised.value, DygradError)
 

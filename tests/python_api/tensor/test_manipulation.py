@@ -164,3 +164,11 @@ def test_unused_pieces_get_zero_gradient(cut):
     x = dygrad.ones([3, 2], requires_grad=True)
     (cut(x)[1] * 5).sum().backward()
     assert x.grad.tolist() == [[0, 0], [5, 5], [0, 0]]
+
+
+def test_gather_and_scatter_write_to_out():
+    x, index, out = numbered(2, 2), to_tensor([1]), dygrad.zeros([1])
+    assert dygrad.gather(x, index, 0, None, out) is out and out.tolist() == [[3, 4]]
+    assert dygrad.gather(x, 1, index[None], out=out) is out and out.tolist() == [[2]]
+    assert dygrad.scatter(x, index, x[:1], out=out) is out and out.tolist() == [[1, 2], [1, 2]]
+    assert dygrad.scatter(x, 1, index[None], value=0, out=out) is out and out.tolist() == [[1, 0], [3, 4]]
