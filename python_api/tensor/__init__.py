@@ -17,6 +17,7 @@ from dygrad.tensor.manipulation import *
 from dygrad.tensor.math import *
 from dygrad.tensor.ops import *
 from dygrad.tensor.random import *
+from dygrad.tensor.ranges import *
 from dygrad.tensor.reduction import *
 from dygrad.tensor.repetition import *
 from dygrad.tensor.sampling import *

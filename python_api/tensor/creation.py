@@ -1,6 +1,5 @@
 """Functions that make tensors. `pin_memory` only speeds up transfers, and has no effect on the CPU."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,6 @@ from dygrad.kernels.core import tensor as core
 from dygrad.kernels.core import write
 from dygrad.kernels.core.device import CPU, as_device
 from dygrad.kernels.core.dtype import (
-    NUMBERS,
     as_dtype,
     bool_,
     complex64,
@@ -25,8 +23,7 @@ from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops import copy, creation, view
-from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops import copy, view
 from dygrad.tensor._arguments import (
     Integer,
     Integers,
@@ -38,11 +35,9 @@ from dygrad.tensor._arguments import (
     owns_errors,
     real_number,
     tensor_list,
-    whole_range,
 )
 
 __all__ = [
-    "arange",
     "assign",
     "clone",
     "empty",
@@ -50,7 +45,6 @@ __all__ = [
     "eye",
     "full",
     "full_like",
-    "linspace",
     "meshgrid",
     "numel",
     "ones",
@@ -208,78 +202,6 @@ def empty_like(
     """Uninitialised memory with the shape of x, and by default its dtype and device."""
     sizes, dtype, device = like(x, dtype, device, "empty_like")
     return leaf(core.empty(sizes, as_dtype(dtype), as_device(device)), requires_grad)
-
-
-@api()
-@owns_errors
-def arange(
-    start: float | Tensor = 0,
-    end: float | Tensor | None = None,
-    step: float | Tensor = 1,
-    dtype: object = None,
-    *,
-    device: Any = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """start, start + step, ... up to but not including `end`. With one bound, it counts from zero.
-
-    The dtype is int64 if all three are integers, and otherwise the default float dtype.
-    """
-    if end is None:
-        start, end = 0, start
-    first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
-    stride = real_number(step, "arange", "step")
-    exact = not any(isinstance(bound, float) for bound in (first, stop, stride))
-    if stride == 0 or not (exact or (math.isfinite((stop - first) / stride) and math.isfinite(stride))):
-        raise InvalidArgumentError(
-            f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "
-            f"{stride}."
-        )
-    count = max(int(-((first - stop) // stride)) if exact else math.ceil((stop - first) / stride), 0)
-    target = int64 if dtype is None and exact else dtype_or_default(dtype)
-    if count and target.is_integer:
-        limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
-        if not (limits.min <= int(first) <= limits.max and limits.min <= int(last) <= limits.max):
-            raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
-    if first == 0 and stride == 1 and target in NUMBERS:
-        return leaf(creation.arange(count, target, as_device(device)), requires_grad)
-    working = int64 if exact and target.is_integer else float64
-    values = creation.arange(count, working, as_device(device))
-    if count:
-        values = values * stride + first if working is int64 else values * float(stride) + float(first)
-    return leaf(values if working is target else copy.cast(values, target), requires_grad)
-
-
-@api()
-def linspace(
-    start: float | Tensor,
-    stop: float | Tensor,
-    num: Integer,
-    dtype: object = None,
-    name: str | None = None,
-    *,
-    device: Any = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
-    first, last = float(real_number(start, "linspace", "start")), float(real_number(stop, "linspace", "stop"))
-    (count,), target = parse_shape((num,), "linspace", "num"), dtype_or_default(dtype)
-    # The values are computed in float64, which holds every integer only below 2^53.
-    lowest, highest = whole_range(target) if target.is_integer else (-math.inf, math.inf)
-    if target is int64:
-        lowest, highest = 1 - 2**53, 2**53 - 1
-    if not (lowest - 1 < first < highest + 1 and lowest - 1 < last < highest + 1):
-        raise InvalidArgumentError(
-            f"linspace: for {target.name}, start and stop must be finite and in [{lowest}, {highest}], but "
-            f"they are {first} and {last}."
-        )
-    steps, gaps = creation.arange(count, float64, as_device(device)), max(count - 1, 1)
-    # Each half counts from its own end. Halving first keeps the difference finite.
-    half_step = (last / 2 - first / 2) / gaps
-    values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
-    return leaf(copy.cast(values, target), requires_grad)
 
 
 @api()
