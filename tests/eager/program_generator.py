@@ -57,9 +57,11 @@ def spell(key):
     return "[" + (", ".join(map(part, key)) or "...") + "]"
 
 
-def overlaps_itself(array):
+def overlaps_itself(array, key=...):
+    """Whether two of the elements that `key` selects lie at one address."""
+    positions = np.arange(array.size).reshape(array.shape)
     offsets = np.tensordot(np.array(array.strides, np.int64), np.indices(array.shape), 1)
-    return np.unique(offsets).size < array.size
+    return np.unique(offsets[key]).size < np.unique(positions[key]).size
 
 
 class Generator:
@@ -197,6 +199,9 @@ class Generator:
         if self.largest_value() > LARGEST_VALUE:
             raise OverflowError
 
+    def evaluate(self, key):
+        return eval(f"np.s_{key}", self.arrays)
+
     def new_name(self):
         return f"v{len(self.memory)}"
 
@@ -222,12 +227,11 @@ class Generator:
         for name in names:
             self.memory[name].is_saved = True
 
-    def write(self, target, written, dygrad_line, numpy_line):
-        """`written` is the part of `target` that is known to be written."""
+    def write(self, target, key, dygrad_line, numpy_line):
         self.program.writes_saved_memory |= self.memory[target].is_saved
         if target in self.windowed:
             self.program.writes_through_windows = True
-            self.program.writes_overlapping_memory = overlaps_itself(written)
+            self.program.writes_overlapping_memory = overlaps_itself(self.arrays[target], self.evaluate(key))
         self.emit(dygrad_line, numpy_line)
 
     # Steps
@@ -346,32 +350,30 @@ class Generator:
                 ("tanh_()", f"tanh({name})"),
             ]
         )
-        self.write(name, array, f"{name}.{method}", f"{name}[...] = {value}")
+        self.write(name, "[...]", f"{name}.{method}", f"{name}[...] = {value}")
         # An in-place op saves a copy of what it overwrites, but its other operand and its result as they are.
         if method.startswith("multiply_") and self.memory[source] is not self.memory[name]:
             self.save(source)
         if method == "tanh_()":
             self.save(name)
 
-    def store(self, name, key, written, shape):
+    def store(self, name, key):
+        shape = self.arrays[name][self.evaluate(key)].shape
         value = (
             str(round(self.random.uniform(-1, 1), 1)) if self.chance(0.15) else self.operand(shape, name)[1]
         )
         operator = "+=" if self.chance(0.2) else "="
-        self.write(name, written, f"{name}{key} {operator} {value}", f"{name}{key} {operator} fresh({value})")
+        self.write(name, key, f"{name}{key} {operator} {value}", f"{name}{key} {operator} fresh({value})")
 
     def assign(self):
         name, array = self.pick_target()
         if name:
-            key = self.basic_key(array.shape)
-            written = array[key if ... in key else (*key, ...)]
-            self.store(name, spell(key), written, written.shape)
+            self.store(name, spell(self.basic_key(array.shape)))
 
     def assign_advanced(self):
         name, array = self.pick_target(lambda array: array.ndim and array.size)
         if name:
-            key = self.advanced_key(array.shape)
-            self.store(name, key, array, eval(name + key, self.arrays).shape)
+            self.store(name, self.advanced_key(array.shape))
 
 
 def generate(seed):
