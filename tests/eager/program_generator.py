@@ -92,7 +92,7 @@ class Generator:
             self.update: 5,
             self.assign: 4,
             self.assign_advanced: 3,
-            self.reshape_in_place: 0.5,
+            self.reshape_in_place: 1,
         }
         for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(4, 16)):
             length = len(self.program.dygrad_lines)
@@ -261,10 +261,19 @@ class Generator:
             self.define(f"{name}.reshape({shape})")
 
     def reshape_in_place(self):
-        name, array = self.pick_target(lambda array: array.size and array.flags.c_contiguous)
-        if name:
-            shape = self.factors(array.size)
-            self.emit(f"{name}.reshape_({shape})", f"{name} = {name}.reshape({shape})")
+        name, array = self.pick_target(lambda array: array.size)
+        if name is None:
+            return
+        method, argument = "reshape", self.factors(array.size)
+        if array.ndim > 1 and self.chance(0.5):
+            method, argument = "transpose", self.random.sample(range(array.ndim), array.ndim)
+        line = f"{name}.{method}_({argument})"
+        if np.may_share_memory(getattr(array, method)(argument), array):
+            self.emit(line, f"{name} = {name}.{method}({argument})")
+        else:
+            self.emit(line, f"{name} = fresh({name}.{method}({argument}))")
+            self.memory[name] = Memory()
+            self.windowed.discard(name)
 
     def transpose(self):
         name, array = self.pick(lambda array: array.ndim > 1)
