@@ -1,0 +1,156 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import dygrad
+from dygrad.autograd import PyLayer, saved_tensors_hooks
+from tests.support import assert_values, const, leaf
+
+
+def layer(forward, backward):
+    return type("Custom", (PyLayer,), {"forward": staticmethod(forward), "backward": staticmethod(backward)})
+
+
+class ExpTimes(PyLayer):
+    @staticmethod
+    def forward(ctx, x, scale=1.0):
+        y = dygrad.exp(x) * x * scale
+        ctx.save_for_backward(x, y, None)
+        return y
+
+    @staticmethod
+    def backward(ctx, g):
+        x, y, nothing = ctx.saved_tensor()
+        assert nothing is None
+        return g * (y + y / x)
+
+
+def test_saved_inputs_and_outputs_carry_higher_orders():
+    x = leaf([0.5], "float64")
+    y = ExpTimes.apply(x, scale=2.0)
+    for order in range(1, 4):
+        (y,) = dygrad.grad(y, x, create_graph=True)
+        assert_values(y, [2 * (0.5 + order) * np.exp(0.5)], rtol=1e-12)
+
+
+def test_saving_an_output_makes_no_cycle():
+    gc.collect()
+    gc.disable()
+    try:
+        x = leaf(np.ones(1000))
+        before = x._device.allocator.allocated
+        watched = weakref.ref(ExpTimes.apply(x))
+        assert watched() is None
+        assert x._device.allocator.allocated == before
+    finally:
+        gc.enable()
+
+
+def test_saved_tensors_are_version_checked_and_packed():
+    x, packed = leaf([1.0]) * 1, []
+    with saved_tensors_hooks(lambda t: packed.append(t) or t, lambda t: t):
+        y = ExpTimes.apply(x)
+    assert len(packed) == 2
+    x.scale_(2.0)
+    with pytest.raises(RuntimeError, match=r"ExpTimes: .*modified in place"):
+        y.backward()
+
+
+def test_a_second_backward_needs_retain_graph():
+    y = ExpTimes.apply(leaf([1.0]))
+    y.backward(retain_graph=True)
+    y.backward()
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        y.backward()
+
+
+def test_constants_record_nothing():
+    assert ExpTimes.apply(const([1.0])).stop_gradient
+
+
+@pytest.mark.parametrize("materialize", [True, False])
+def test_unused_and_non_differentiable_outputs(materialize):
+    seen = []
+
+    def forward(ctx, x):
+        flag = x * 0
+        ctx.mark_non_differentiable(flag)
+        ctx.set_materialize_grads(materialize)
+        return x * 2, "text", x * 3, flag
+
+    def backward(ctx, *gradients):
+        seen.extend(None if g is None else g.item() for g in gradients)
+        return gradients[0] * 2
+
+    used, text, _, flag = layer(forward, backward).apply(leaf([1.0]))
+    used.backward()
+    assert (text, flag.stop_gradient) == ("text", True)
+    assert seen == ([1, 0, 0] if materialize else [1, None, None])
+
+
+def test_lists_and_keywords_are_inputs_too():
+    a, b, c = leaf([1.0]), const([1.0]), leaf([1.0])
+    custom = layer(lambda ctx, pair, last: [[pair[0] * 1, last * 1]], lambda ctx, gs: ([gs[0] * 2, None], gs[1] * 3))
+    (outputs,) = custom.apply([a, b], last=c)
+    dygrad.autograd.backward(outputs)
+    assert (a.grad.item(), c.grad.item()) == (2, 3)
+
+
+def test_backward_may_give_none_for_arguments_that_are_not_tensors():
+    x = leaf([1.0])
+    layer(lambda ctx, k, x: x * k, lambda ctx, g: (None, g * 4)).apply(4, x).backward()
+    assert x.grad.item() == 4
+
+
+def test_the_wrong_number_of_gradients_is_refused():
+    y = layer(lambda ctx, a, b: a + b, lambda ctx, g: g).apply(leaf([1.0]), leaf([1.0]))
+    with pytest.raises(ValueError, match=r"Custom: .* 2 tensors .* returned 1"):
+        y.backward()
+
+
+@pytest.mark.parametrize("forward", [lambda ctx, x: x, lambda ctx, x: x[:]])
+def test_returning_an_input_leaves_the_input_as_it_was(forward):
+    x = leaf([1.0])
+    hidden = x * 1
+    reversed_ = layer(forward, lambda ctx, g: -g).apply(hidden)
+    reversed_.scale_(3.0)
+    (reversed_ + hidden * 10).backward()
+    assert (hidden.item(), x.grad.item()) == (1, 7)
+
+
+def test_an_input_that_forward_modifies_takes_the_new_history():
+    double = layer(lambda ctx, x: x.scale_(2.0), lambda ctx, g: g * 2)
+    x = leaf([1.0, 1.0])
+    base = x * 1
+    view = base[:1]
+    assert double.apply(view) is view
+    base.backward()
+    assert_values(x.grad, [2, 1])
+    with pytest.raises(RuntimeError, match="must return that input"):
+        layer(lambda ctx, x: x.scale_(2.0) + 1, None).apply(x * 1)
+
+
+def test_backward_may_write_to_its_gradient():
+    a, b, seed = leaf([1.0]), leaf([1.0]), const([1.0])
+    (a * 1 + layer(lambda ctx, x: x * 5, lambda ctx, g: g.scale_(5.0)).apply(b)).backward(seed)
+    assert (a.grad.item(), b.grad.item(), seed.item()) == (1, 5, 1)
+
+
+def test_backward_inside_backward():
+    def backward(ctx, g):
+        x = ctx.saved_tensor()[0].detach().requires_grad_()
+        with dygrad.enable_grad():
+            (x * x * x).backward(g)
+        return x.grad
+
+    x = leaf([2.0])
+    layer(lambda ctx, x: ctx.save_for_backward(x) or x * x * x, backward).apply(x).backward()
+    assert x.grad.item() == 12
+
+
+def test_an_error_in_forward_restores_the_grad_mode():
+    with pytest.raises(ZeroDivisionError):
+        layer(lambda ctx, x: 1 / 0, None).apply(leaf([1.0]))
+    assert dygrad.is_grad_enabled()

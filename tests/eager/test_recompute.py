@@ -1,0 +1,80 @@
+import threading
+
+import numpy as np
+import pytest
+
+import dygrad
+from dygrad import nn
+from dygrad.autograd import recompute
+from tests.support import assert_values, const, leaf
+
+
+def gradients(wrap, order):
+    dygrad.seed(3)
+    block = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Dropout(0.5), nn.Linear(4, 4), nn.Sigmoid())
+    x = dygrad.randn([6, 4])
+    loss = (wrap(lambda x: wrap(block, wrap(block, x)), x) * dygrad.rand([6, 4])).sum()
+    if order == 2:
+        loss = sum((g * g).sum() for g in dygrad.grad(loss, block.parameters(), create_graph=True))
+    loss.backward()
+    return [p.grad.tolist() for p in block.parameters()], dygrad.rand([3]).tolist()
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_gradients_and_later_random_numbers_are_those_of_the_plain_call(order):
+    assert gradients(recompute, order) == gradients(lambda function, x: function(x), order)
+
+
+def test_nothing_inside_is_kept_and_the_function_runs_twice():
+    x, calls = leaf(np.full(100_000, 0.1)), []
+
+    def deep(x):
+        calls.append(1)
+        for _ in range(10):
+            x = dygrad.tanh(x)
+        return x.sum()
+
+    before = x._device.allocator.allocated
+    loss = recompute(deep, x)
+    assert x._device.allocator.allocated - before < 1000
+    loss.backward()
+    assert len(calls) == 2
+
+
+def test_another_thread_drawing_numbers_does_not_change_the_mask():
+    def noisy(x):
+        other = threading.Thread(target=lambda: dygrad.rand([next(sizes)]))
+        other.start()
+        other.join()
+        return nn.functional.dropout(x, 0.5)
+
+    sizes = iter([100, 1000])
+    x = leaf(np.ones(64))
+    y = recompute(noisy, x)
+    y.backward()
+    assert_values(x.grad, y.numpy())
+
+
+def test_keywords_and_a_list_that_changes_later():
+    x, factors = leaf([1.0]), [const([2.0])]
+    y = recompute(lambda factors, x: x * factors[-1], factors, x=x, use_reentrant=False)
+    factors.append(const([9.0]))
+    y.backward()
+    assert_values(x.grad, [2])
+
+
+def test_a_change_to_anything_the_function_read_is_an_error():
+    offset = const([1.0])
+    y = recompute(lambda x: dygrad.tanh(x + offset), leaf([1.0]))
+    offset.scale_(2.0)
+    with pytest.raises(RuntimeError, match=r"recompute: .*modified in place"):
+        y.backward()
+    with pytest.raises(RuntimeError, match="modified an argument"):
+        recompute(lambda x: x.scale_(2.0), leaf([1.0]) * 1)
+
+
+def test_other_ops_the_second_time_are_an_error():
+    functions = iter([dygrad.tanh, lambda x: x * x])
+    y = recompute(lambda x: next(functions)(x), leaf([1.0]))
+    with pytest.raises(RuntimeError, match="same ops"):
+        y.backward()

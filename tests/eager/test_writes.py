@@ -1,0 +1,213 @@
+import warnings
+
+import numpy as np
+import pytest
+
+import dygrad
+from dygrad.errors import StaleGradientWarning
+from tests.support import assert_values, const, leaf
+
+
+def assign_item(key, value):
+    return lambda t: t.__setitem__(key, value)
+
+
+WRITES = {
+    "add_": lambda t: t.add_(const(1.0)),
+    "zero_": lambda t: t.zero_(),
+    "fill_": lambda t: t.fill_(3),
+    "uniform_": lambda t: t.uniform_(),
+    "copy_": lambda t: t.copy_(const([5.0, 6.0])),
+    "item": assign_item(0, 9.0),
+    "index": assign_item([1], 9.0),
+    "mask": assign_item(const([True, False], "bool"), 9.0),
+    "view": lambda t: t[1:].scale_(2.0),
+    "detach": lambda t: t.detach().scale_(2.0),
+    "data": lambda t: t.data.scale_(2.0),
+    "dlpack": lambda t: dygrad.from_dlpack(t).scale_(2.0),
+    "out": lambda t: dygrad.add(const([1.0, 1.0]), const(1.0), out=t),
+    "assign": lambda t: dygrad.assign(const([1.0, 1.0]), t),
+    "no_grad": dygrad.no_grad(lambda t: t.scale_(2.0)),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_every_kind_of_write_makes_a_saved_tensor_stale(write):
+    factor = const([1.0, 2.0])
+    y = leaf([1.0, 1.0]) * factor
+    write(factor)
+    with pytest.raises(RuntimeError, match=r"multiply: backward needs y .* modified in place"):
+        y.backward()
+
+
+def step(parameter):
+    parameter.grad = dygrad.ones_like(parameter)
+    dygrad.optimizer.SGD(0.1, parameters=[parameter]).step()
+
+
+@pytest.mark.parametrize("write", [step, lambda p: p.set_value(np.float32([5.0]))])
+def test_optimizer_steps_and_set_value_warn_or_raise_by_flag(write):
+    parameter = dygrad.create_parameter([1], "float32")
+    y = parameter * parameter
+    write(parameter)
+    with pytest.warns(StaleGradientWarning, match="multiply"):
+        y.backward(retain_graph=True)
+    dygrad.set_flags({"FLAGS_strict_version_check": True})
+    try:
+        with pytest.raises(RuntimeError, match="optimizer step or set_value"):
+            y.backward()
+    finally:
+        dygrad.set_flags({"FLAGS_strict_version_check": False})
+
+
+def test_a_soft_write_does_not_excuse_a_hard_one():
+    factor = const([1.0])
+    y = leaf([1.0]) * factor
+    factor.scale_(2.0)
+    factor.set_value(const([3.0]))
+    with pytest.raises(RuntimeError, match="modified in place"):
+        y.backward()
+
+
+def test_a_write_to_what_no_rule_needs_is_harmless():
+    x, offset = leaf([1.0]), const([1.0])
+    y = (x + offset) * 2
+    offset.scale_(5.0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        y.backward()
+    assert_values(x.grad, [2])
+
+
+@pytest.mark.parametrize("write", [WRITES[name] for name in ("add_", "zero_", "item", "index", "mask", "view")])
+def test_a_trainable_leaf_refuses_recorded_writes_and_is_unchanged(write):
+    x = leaf([1.0, 2.0])
+    with pytest.raises(ValueError, match="leaf"):
+        write(x)
+    assert_values(x, [1, 2])
+
+
+def test_an_in_place_op_keeps_the_old_value_for_its_own_gradient():
+    x, w = leaf([3.0]), leaf([5.0])
+    y = x * 1
+    y.multiply_(w).multiply_(y).backward()
+    assert (x.grad.item(), w.grad.item()) == (150, 90)
+
+
+def test_earlier_views_follow_a_write_to_the_base_or_a_sibling():
+    x = leaf([[1.0, 2.0], [3.0, 4.0]])
+    base = x * 1
+    column, row = base[:, 0], base[1]
+    base.scale_(2.0)
+    row.scale_(10.0)
+    column.backward()
+    assert_values(x.grad, [[2, 0], [20, 0]])
+
+
+def test_a_constant_and_its_views_become_differentiable_by_a_write():
+    x, buffer = leaf([1.0, 2.0]), dygrad.zeros([2, 2])
+    column = buffer[:, 1]
+    buffer[0] = x * 3
+    assert not column.stop_gradient
+    column.backward()
+    assert_values(x.grad, [0, 3])
+
+
+def test_views_that_were_cut_off_stay_constant():
+    base = leaf([1.0, 2.0]) * 1
+    frozen = base[:1]
+    frozen.stop_gradient = True
+    with dygrad.no_grad():
+        unrecorded = base[1:]
+    base.scale_(2.0)
+    assert frozen.stop_gradient
+    assert unrecorded[:].stop_gradient
+
+
+def test_a_write_through_a_cut_off_view_still_reaches_the_base():
+    x = leaf([1.0, 2.0])
+    base = x * 1
+    with dygrad.no_grad():
+        view = base[:1]
+    view.fill_(7.0)
+    base.backward()
+    assert_values(x.grad, [0, 1])
+
+
+def test_a_frozen_tensor_forgets_a_history_that_a_write_made_wrong():
+    x = leaf([1.0])
+    y = x * 2
+    y.stop_gradient = True
+    y.fill_(3.0)
+    y.stop_gradient = False
+    y.backward()
+    assert x.grad is None
+
+
+def test_a_view_of_a_constant_can_be_made_a_leaf():
+    x = dygrad.arange(4.0).reshape([2, 2])
+    x.stop_gradient = False
+    (x[0] * 2).backward()
+    assert_values(x.grad, [[2, 2], [0, 0]])
+    with pytest.raises(ValueError, match="view of a leaf"):
+        x[0].zero_()
+
+
+def test_a_base_need_not_be_contiguous():
+    x = leaf([1.0, 2.0])
+    base = dygrad.zeros([3, 4])[::-1, ::2].T.detach()
+    row = base[1]
+    base[:, 2] = x
+    base[1, 1:].scale_(5.0)
+    (row.sum() + base.sum()).backward()
+    assert_values(x.grad, [1, 10])
+
+
+def test_an_assigned_value_keeps_a_gradient_of_its_own():
+    value = leaf([1.0]) * 1
+    target = dygrad.zeros([1])
+    target.copy_(value)
+    assert [g.item() for g in dygrad.grad(target * 2 + value * 5, [target, value])] == [2, 7]
+
+
+def test_overlapping_windows_can_be_read_after_a_write_but_not_written():
+    x = leaf([1.0, 2.0, 3.0])
+    base = x * 1
+    windows = base.unfold(0, 2, 1)
+    base.scale_(2.0)
+    windows.sum().backward()
+    assert_values(x.grad, [2, 4, 2])
+    with pytest.raises(RuntimeError, match="overlap"):
+        windows.scale_(2.0)
+
+
+@pytest.mark.parametrize("mode", [dygrad.enable_grad, dygrad.no_grad])
+def test_a_change_of_shape_in_place_keeps_history_and_views(mode):
+    x = leaf([1.0, 2.0, 3.0, 4.0])
+    base = x * 2
+    tail = base[2:]
+    with mode():
+        base.reshape_([2, 2])
+    base[1].scale_(5.0)
+    (base.sum() + tail.sum()).backward()
+    assert_values(x.grad, [2, 2, 20, 20])
+
+
+def test_assigning_data_keeps_hooks_and_converts_the_gradient():
+    x = leaf([1.0])
+    x.register_hook(lambda g: g * 2)
+    x.backward()
+    x.data = const([5.0], "float64")
+    x.backward()
+    assert x.grad.dtype is dygrad.float64
+    assert_values(x.grad, [4])
+    with pytest.raises(RuntimeError, match="history"):
+        (x * 2).data = const([1.0, 2.0])
+
+
+def test_a_slice_bound_that_changes_later_does_not_move_the_gradient():
+    x, end = leaf([1.0, 2.0]), dygrad.to_tensor(1)
+    y = x[:end]
+    end.add_(end)
+    y.backward()
+    assert_values(x.grad, [1, 0])

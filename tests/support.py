@@ -1,0 +1,27 @@
+"""Small helpers that many test files share."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import dygrad
+
+
+def leaf(values, dtype="float32"):
+    return dygrad.to_tensor(values, dtype=dtype, stop_gradient=False)
+
+
+def const(values, dtype="float32"):
+    return dygrad.to_tensor(values, dtype=dtype)
+
+
+def assert_values(tensor, expected, rtol=1e-6):
+    expected = np.asarray(expected, dtype="float64")
+    assert tensor.shape == list(expected.shape)
+    np.testing.assert_allclose(tensor.numpy().astype("float64"), expected, rtol=rtol, atol=0)
+
+
+def run_python(code, env=None):
+    """Run code in a new interpreter, for what could crash or must happen at import."""
+    return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=300)
