@@ -232,7 +232,7 @@ def main(arguments: list[str] | None = None) -> tuple[float, float]:
     parser = argparse.ArgumentParser(description="Train DeepFEFM to predict clicks.")
     parser.add_argument("--data", type=Path, help="a Criteo-format file (default: synthetic rows)")
     parser.add_argument("--rows", type=positive, help="use this many (default: the whole file, or 60,000)")
-    parser.add_argument("--epochs", type=positive, default=2)
+    parser.add_argument("--epochs", type=positive, default=1, help="click models overfit after one")
     parser.add_argument("--batch-size", type=positive, default=128)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=positive, default=1)

@@ -5,7 +5,7 @@
 The loss is the equation's residual, so each step differentiates through a second derivative. The exact
 solution is used only to measure the result.
 
-    python examples/pinn.py [--steps 3000] [--plot pinn.png]
+    python examples/pinn.py [--steps 6000] [--plot pinn.png]
 """
 
 import argparse
@@ -79,7 +79,7 @@ def save_plot(path: Path, t: NDArray[np.float64], predicted: NDArray[np.float64]
 
 def main(arguments: list[str] | None = None) -> float:
     parser = argparse.ArgumentParser(description="Solve a damped oscillator with a physics-informed network.")
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--plot", type=Path, default=Path("pinn.png"), help="where to save the plot")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)

@@ -21,7 +21,7 @@ TEXT = "\n".join([line(), line("0", "", ""), line("0", "1000", last="9727dd16"),
 
 
 def test_training_learns_the_pairs_in_synthetic_data(capsys):
-    log_loss, auc = deepfefm.main(["--rows", "20000"])
+    log_loss, auc = deepfefm.main(["--rows", "20000", "--epochs", "2"])
     assert log_loss < 0.52 and auc > 0.7
     assert "synthetic" in capsys.readouterr().out
 
@@ -29,7 +29,7 @@ def test_training_learns_the_pairs_in_synthetic_data(capsys):
 def test_training_on_a_file(tmp_path, capsys):
     path = tmp_path / "train.txt"
     path.write_text("\n".join(line(str(i % 2), category="ab"[i % 2]) for i in range(500)))
-    assert deepfefm.main(["--data", str(path), "--rows", "400", "--batch-size", "32"])[1] == 1
+    assert deepfefm.main(["--data", str(path), "--rows", "400", "--batch-size", "16"])[1] == 1
     printed = capsys.readouterr().out
     assert "360 rows to train on" in printed and "synthetic" not in printed
 
