@@ -28,7 +28,7 @@ test-inference: $(INFERENCE_VENV)/.ready
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $$(find kernels eager python_api -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	PATH="$(BIN):$$PATH" cython-lint $$(find kernels eager python_api -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/python -m build_tools.typecheck
 
 bench: build $(VENV)/.has-bench
