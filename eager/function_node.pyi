@@ -6,7 +6,10 @@ from dygrad.kernels.core.tensor import Tensor
 
 class FunctionNode(GradNode):
     def __init__(
-        self, label: str, inputs: list[Tensor], backward: Callable[[FunctionNode, list[Tensor | None]], list[Any]]
+        self,
+        label: str,
+        inputs: list[Tensor],
+        backward: Callable[[FunctionNode, list[Tensor | None]], list[Any]],
     ) -> None: ...
     def _attach(self, outputs: list[Tensor], differentiable: list[bool]) -> None: ...
     def _zeros(self, slot: int) -> Tensor: ...

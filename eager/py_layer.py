@@ -168,12 +168,16 @@ class _Call:
                 outputs[slot] = tensor
         numbers = iter(range(len(returned)))
         top = result if isinstance(result, list | tuple) else (result,)
-        self.output_nesting = [_slots_of(item, numbers) for item in top if next(tensors_in(item), None) is not None]
+        self.output_nesting = [
+            _slots_of(item, numbers) for item in top if next(tensors_in(item), None) is not None
+        ]
         remaining = iter(outputs)
         return _rebuilt(result, lambda _: next(remaining))
 
     def _written_inputs(self, inputs: list[Tensor], returned: list[Tensor]) -> set[int]:
-        changed = [tensor for tensor, old in zip(inputs, self.versions, strict=True) if tensor._version != old]
+        changed = [
+            tensor for tensor, old in zip(inputs, self.versions, strict=True) if tensor._version != old
+        ]
         written = {*map(id, changed)} & {*map(id, returned)}
         explained = {tensor._storage.serial for tensor in changed if id(tensor) in written}
         for tensor in changed:
@@ -200,7 +204,9 @@ class _Call:
 
     def backward(self, node: FunctionNode, gradients: list[Tensor | None]) -> list[Any]:
         if self.ctx._materialize:
-            gradients = [node._zeros(slot) if given is None else given for slot, given in enumerate(gradients)]
+            gradients = [
+                node._zeros(slot) if given is None else given for slot, given in enumerate(gradients)
+            ]
         self.ctx._nodes[threading.get_ident()] = node
         try:
             result = self.layer.backward(self.ctx, *_rebuilt(self.output_nesting, gradients.__getitem__, int))
@@ -216,7 +222,9 @@ class _Call:
             if all(count or item is None for count, item in zip(self.tensor_counts, given, strict=True)):
                 given = [item for count, item in zip(self.tensor_counts, given, strict=True) if count]
         if len(given) == len(counts):
-            given = [[None] * count if item is None else item for count, item in zip(counts, given, strict=True)]
+            given = [
+                [None] * count if item is None else item for count, item in zip(counts, given, strict=True)
+            ]
         flat = _flattened(given)
         if len(flat) != sum(counts):
             raise InvalidArgumentError(
@@ -233,5 +241,9 @@ def _slots_of(value: Any, numbers: Iterator[int]) -> Any:
 
 def _flattened(items: Any) -> list[Any]:
     if isinstance(items, list | tuple | dict):
-        return [leaf for item in (items.values() if isinstance(items, dict) else items) for leaf in _flattened(item)]
+        return [
+            leaf
+            for item in (items.values() if isinstance(items, dict) else items)
+            for leaf in _flattened(item)
+        ]
     return [items]

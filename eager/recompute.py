@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
@@ -14,22 +15,21 @@ from dygrad.eager.py_layer import tensors_in
 from dygrad.eager.tensor_wrapper import check_version
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
 from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.state import autocast_state, is_grad_enabled, set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.storage import Storage, newest_serial
 from dygrad.kernels.core.tensor import Tensor
 
-RandomState = tuple[Callable[[], Any], Callable[[Any], None]]
-
 
 class _Replay:
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: RandomState | None
+        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
     ) -> None:
         # The caller may go on to change a list that it passed, such as a cache.
         self.function, self.args, self.keywords = function, _frozen(args), _frozen(keywords)
-        self.rng = rng
-        self.random_state = rng and rng[0]()
+        self.same_draws = same_draws
+        self.random_keys: list[Key] = []
         self.autocast, self.device = autocast_state(), current_device()
         self.thread, self.newest_before = threading.get_ident(), newest_serial()
         self.read: dict[Storage, int] = {}
@@ -40,7 +40,7 @@ class _Replay:
         given = {tensor._storage: tensor._version for tensor in tensors_in((args, keywords))}
         add_interceptor(self.note_reads)
         try:
-            with saved_tensors_hooks(self.drop, self.fetch):
+            with saved_tensors_hooks(self.drop, self.fetch), noting_keys(self.random_keys):
                 result = self.function(*args, **keywords)
         finally:
             remove_interceptor(self.note_reads)
@@ -81,17 +81,17 @@ class _Replay:
             saved.append((tensor, tensor._version))
             return tensor
 
-        random_state = self.rng and self.rng[0]()
-        grad_mode, autocast, device = set_grad_mode(True), swap_autocast_state(self.autocast), current_device()
+        draws = repeating_keys(self.random_keys) if self.same_draws else nullcontext()
+        grad_mode, autocast, device = (
+            set_grad_mode(True),
+            swap_autocast_state(self.autocast),
+            current_device(),
+        )
         try:
             set_current_device(self.device)
-            if self.rng:
-                self.rng[1](self.random_state)
-            with saved_tensors_hooks(keep, lambda tensor: tensor):
+            with saved_tensors_hooks(keep, lambda tensor: tensor), draws:
                 self.function(*_frozen(self.args), **_frozen(self.keywords))
         finally:
-            if self.rng:
-                self.rng[1](random_state)
             set_grad_mode(grad_mode)
             swap_autocast_state(autocast)
             set_current_device(device)
@@ -110,8 +110,8 @@ def _frozen(value: Any) -> Any:
 
 
 def recompute(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: RandomState | None
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
 ) -> Any:
     if not is_grad_enabled():
         return function(*args, **keywords)
-    return _Replay(function, args, keywords, rng).run_first(args, keywords)
+    return _Replay(function, args, keywords, same_draws).run_first(args, keywords)

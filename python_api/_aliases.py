@@ -41,7 +41,11 @@ def call_translated(
     out = given.pop("out", None) if "out" not in own else None
     keywords = {}
     for spelling, value in given.items():
-        name = spelling if spelling in own else next((n for n in ALIASES.get(spelling, ()) if n in own), spelling)
+        name = (
+            spelling
+            if spelling in own
+            else next((n for n in ALIASES.get(spelling, ()) if n in own), spelling)
+        )
         if name in keywords:
             raise InvalidArgumentError(f"{function.__name__}: {name} is given twice, under two spellings.")
         keywords[name] = value

@@ -18,7 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
     """The function's parameters, and any that a decorator takes for it and lists in `_more_keywords`."""
     code = unwrap(function).__code__
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] + getattr(function, "_more_keywords", ())
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] + getattr(
+        function, "_more_keywords", ()
+    )
 
 
 def api(*, method: bool = False, op: Op | None = None, aliases: bool = True) -> Callable[[F], F]:

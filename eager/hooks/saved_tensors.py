@@ -9,7 +9,7 @@ from dygrad.kernels.core.state import swap_saved_tensor_hooks
 from dygrad.kernels.core.tensor import Tensor
 
 
-class saved_tensors_hooks:  # noqa: N801
+class saved_tensors_hooks:
     """Within this context, nodes keep `pack_hook(tensor)`, and backward uses `unpack_hook` of that."""
 
     def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:

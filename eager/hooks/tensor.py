@@ -37,7 +37,9 @@ def _hooks_at(node: GradNode, slot: int) -> SlotHooks:
 def _edge(tensor: Tensor, op: str) -> tuple[GradNode, int]:
     edge = edge_of(require_tensor(tensor, op, "tensor"))
     if edge is None:
-        raise PreconditionNotMetError(f"{op}: the tensor gets no gradient. It must be a float with stop_gradient=False.")
+        raise PreconditionNotMetError(
+            f"{op}: the tensor gets no gradient. It must be a float with stop_gradient=False."
+        )
     return edge
 
 

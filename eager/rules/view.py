@@ -3,9 +3,8 @@ from math import prod
 from dygrad.eager.regions import Region, spread
 from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import embed
+from dygrad.kernels.ops.copy import concat, embed, zeros_like
 from dygrad.kernels.ops.view import as_strided, bitcast, broadcast, reshape, subscript, transpose, unbind
-from dygrad.kernels.ops.copy import concat, zeros_like
 
 
 def _inverse(perm: tuple[int, ...]) -> list[int]:

@@ -43,7 +43,9 @@ _opening = threading.RLock()
 
 def find_driver(kind: str) -> Driver:
     if kind not in drivers:
-        raise NotFoundError(f"there is no device type {kind!r}. The types are: {', '.join(['cpu', *drivers])}.")
+        raise NotFoundError(
+            f"there is no device type {kind!r}. The types are: {', '.join(['cpu', *drivers])}."
+        )
     return drivers[kind]
 
 
@@ -54,7 +56,9 @@ def _open(place: Place) -> Device:
                 return device
         driver, index = find_driver(place.get_device_type()), place.get_device_id()
         if index >= driver.device_count():
-            raise NotFoundError(f"there is no device {place._name}: {driver.device_count()} of that type were found.")
+            raise NotFoundError(
+                f"there is no device {place._name}: {driver.device_count()} of that type were found."
+            )
         return Device(place, driver.open(index))
 
 

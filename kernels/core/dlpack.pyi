@@ -4,6 +4,11 @@ from dygrad.kernels.core.tensor import Tensor
 
 def dlpack_device(self: Tensor) -> tuple[int, int]: ...
 def to_dlpack(
-    self: Tensor, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    self: Tensor,
+    *,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: Any = None,
+    copy: bool | None = None,
 ) -> object: ...
 def from_dlpack(source: object) -> Tensor: ...

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 from dygrad.kernels.core.errors import InvalidArgumentError
 
-_TRUTHS = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False}
+_TRUTHS = {
+    "1": True,
+    "true": True,
+    "on": True,
+    "yes": True,
+    "0": False,
+    "false": False,
+    "off": False,
+    "no": False,
+}
 
 
 class Flag(NamedTuple):

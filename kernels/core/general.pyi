@@ -37,5 +37,10 @@ class Matmul(TensorOp):
 class Procedure(Op):
     writes: tuple[str, ...]
     def __init__(
-        self, name: str, params: str, dtypes: Sequence[DType], writes: str, composite: Callable[..., Any] | None
+        self,
+        name: str,
+        params: str,
+        dtypes: Sequence[DType],
+        writes: str,
+        composite: Callable[..., Any] | None,
     ) -> None: ...

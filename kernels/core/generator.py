@@ -1,13 +1,15 @@
 """The state behind random numbers: a seed, and how many draws it has served."""
 
 import os
-from _thread import allocate_lock
+from _thread import _local, allocate_lock
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 
-__all__ = ["Generator", "GeneratorState", "default_generator"]
+__all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
 
 _LIMIT = 1 << 64
 _lock = allocate_lock()
@@ -20,6 +22,41 @@ def _renew_lock() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_lock)
+
+
+Key = tuple[int, int]
+
+
+class _Tapes(_local):
+    """By thread, so that draws can be repeated whatever other threads draw meanwhile."""
+
+    noting: tuple[list[Key], ...] = ()
+    repeating: Iterator[Key] | None = None
+
+
+_tapes = _Tapes()
+
+
+@contextmanager
+def noting_keys(keys: list[Key]) -> Iterator[None]:
+    """Append the key of each draw on this thread to `keys`."""
+    outer = _tapes.noting
+    _tapes.noting = (*outer, keys)
+    try:
+        yield
+    finally:
+        _tapes.noting = outer
+
+
+@contextmanager
+def repeating_keys(keys: list[Key]) -> Iterator[None]:
+    """Make this thread's draws use `keys`, and leave the generator as it is."""
+    outer = _tapes.noting, _tapes.repeating
+    _tapes.noting, _tapes.repeating = (), iter(keys)
+    try:
+        yield
+    finally:
+        _tapes.noting, _tapes.repeating = outer
 
 
 class GeneratorState(NamedTuple):
@@ -76,15 +113,21 @@ class Generator:
             raise InvalidArgumentError(
                 f"set_state: state must come from get_state or get_rng_state, but it is {state!r}."
             )
-        with _lock:
-            self._seed, self._stream = state
+        if _tapes.repeating is None:
+            with _lock:
+                self._seed, self._stream = state
 
     def _next_key(self) -> tuple[int, int]:
         """The seed and the stream for one draw."""
-        with _lock:
-            stream = self._stream
-            self._stream = (stream + 1) % _LIMIT
-            return self._seed, stream
+        if _tapes.repeating is None:
+            with _lock:
+                key = self._seed, self._stream
+                self._stream = (self._stream + 1) % _LIMIT
+        elif not (key := next(_tapes.repeating, ())):  # type: ignore[arg-type]
+            raise PreconditionNotMetError("recompute: the function drew more random numbers the second time.")
+        for keys in _tapes.noting:
+            keys.append(key)
+        return key
 
 
 # One serves every device: a draw's values depend on its key, and not on where they are made.

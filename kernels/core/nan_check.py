@@ -71,7 +71,9 @@ def _check(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]
         # An infinity that is passed in is a mask, and no fault of this op.
         masked = any(np.isinf(array).any() for array in _arrays(args))
         result = proceed(op, args)
-        written = [arg for name, arg in zip(op.inputs, args, strict=False) if name in getattr(op, "writes", ())]
+        written = [
+            arg for name, arg in zip(op.inputs, args, strict=False) if name in getattr(op, "writes", ())
+        ]
         fault = find_fault([result, written], masked)
     finally:
         _nesting.inside_op = False

@@ -7,7 +7,9 @@ import numpy as np
 
 from dygrad.kernels.core.tensor import Tensor
 
-_OPERATORS = "add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul neg abs eq ne lt le gt ge getitem"
+_OPERATORS = (
+    "add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul neg abs eq ne lt le gt ge getitem"
+)
 
 
 class StandIn:

@@ -126,7 +126,13 @@ class _Gradients(_Base):
         if grad_tensor is None and not create_graph and dump_backward_graph_path is None:
             run_backward([self], [None], bool(retain_graph), False)
         else:
-            backward(self, [grad_tensor], retain_graph, create_graph, dump_backward_graph_path=dump_backward_graph_path)
+            backward(
+                self,
+                [grad_tensor],
+                retain_graph,
+                create_graph,
+                dump_backward_graph_path=dump_backward_graph_path,
+            )
 
     grad = property(_engine.get_gradient, _engine.set_gradient, doc="The accumulated gradient, or None.")
 

@@ -24,5 +24,7 @@ class PyLayer:
         return cls.forward(PyLayerContext(), *args, **keywords)
 
 
-def recompute(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], rng: Any) -> Any:
+def recompute(
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
+) -> Any:
     return function(*args, **keywords)

@@ -64,19 +64,19 @@ class _GradMode:
         return cast(F, functools.wraps(func)(generate if inspect.isgeneratorfunction(func) else call))
 
 
-class no_grad(_GradMode):  # noqa: N801
+class no_grad(_GradMode):
     """Ops inside are not recorded, and their results are constants."""
 
     _enabled = False
 
 
-class enable_grad(_GradMode):  # noqa: N801
+class enable_grad(_GradMode):
     """Ops inside are recorded, also within no_grad."""
 
     _enabled = True
 
 
-class set_grad_enabled(_GradMode):  # noqa: N801
+class set_grad_enabled(_GradMode):
     """Sets the mode at once. As a context manager it restores the earlier mode at the end."""
 
     def __new__(cls, mode: bool) -> Any:

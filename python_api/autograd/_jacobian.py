@@ -75,7 +75,9 @@ class Hessian(Jacobian):
 
 def _gradient(ys: Tensor, xs: Tensor, seed: Tensor | None, create_graph: bool) -> Tensor:
     if xs.stop_gradient:
-        raise InvalidArgumentError("jacobian: xs must have stop_gradient=False before ys is computed from it.")
+        raise InvalidArgumentError(
+            "jacobian: xs must have stop_gradient=False before ys is computed from it."
+        )
     (found,) = grad(ys, xs, seed, retain_graph=True, create_graph=create_graph, allow_unused=True)
     return zeros_like(xs) if found is None else require_tensor(found, "jacobian", "the gradient")
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from dygrad.autograd import _engine
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.tensor.random import get_rng_state, set_rng_state
 
 
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -17,5 +16,5 @@ def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not callable(function):
         raise InvalidTypeError(f"recompute: function must be callable, but it is {type(function).__name__}.")
     kwargs.pop("use_reentrant", None)
-    rng = (get_rng_state, set_rng_state) if kwargs.pop("preserve_rng_state", True) else None
-    return _engine.recompute(function, args, kwargs, rng)
+    same_draws = bool(kwargs.pop("preserve_rng_state", True))
+    return _engine.recompute(function, args, kwargs, same_draws)

@@ -15,13 +15,15 @@ def get_default_dtype() -> str:
     return default_dtype().name
 
 
-class finfo:  # noqa: N801
+class finfo:
     """The limits of a float dtype."""
 
     def __init__(self, dtype: Any) -> None:
         dtype = as_dtype(dtype)
         if not (dtype.is_floating_point or dtype.is_complex):
-            raise InvalidArgumentError(f"finfo: dtype must be a float dtype, but it is {dtype.name}. Use iinfo.")
+            raise InvalidArgumentError(
+                f"finfo: dtype must be a float dtype, but it is {dtype.name}. Use iinfo."
+            )
         limits: Any = np.finfo
         if dtype is bfloat16:
             from ml_dtypes import finfo as limits  # type: ignore[no-redef]
@@ -36,13 +38,15 @@ class finfo:  # noqa: N801
         return f"finfo(min={self.min:g}, max={self.max:g}, eps={self.eps:g}, tiny={self.tiny:g}, dtype={self.dtype})"
 
 
-class iinfo:  # noqa: N801
+class iinfo:
     """The limits of an integer dtype."""
 
     def __init__(self, dtype: Any) -> None:
         dtype = as_dtype(dtype)
         if not dtype.is_integer:
-            raise InvalidArgumentError(f"iinfo: dtype must be an integer dtype, but it is {dtype.name}. Use finfo.")
+            raise InvalidArgumentError(
+                f"iinfo: dtype must be an integer dtype, but it is {dtype.name}. Use finfo."
+            )
         found = np.iinfo(dtype.numpy)
         self.min, self.max, self.bits = int(found.min), int(found.max), int(found.bits)
         self.dtype: str = dtype.name

@@ -13,7 +13,13 @@ from dygrad.kernels.core.tensor import Tensor
 __all__ = ["set_printoptions"]
 
 _INDENT = " " * len("Tensor(")
-_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": False}
+_options: dict[str, Any] = {
+    "precision": 8,
+    "threshold": 1000,
+    "edgeitems": 3,
+    "linewidth": 80,
+    "sci_mode": False,
+}
 
 
 def set_printoptions(

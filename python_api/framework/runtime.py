@@ -32,7 +32,9 @@ def set_flags(flags: Mapping[str, Any]) -> None:
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """The values of one flag or several, by name."""
     if not isinstance(flags, str | list | tuple):
-        raise InvalidTypeError(f"get_flags: flags must be a name or a list, but it is {type(flags).__name__}.")
+        raise InvalidTypeError(
+            f"get_flags: flags must be a name or a list, but it is {type(flags).__name__}."
+        )
     return {name: _flags.get(name) for name in ([flags] if isinstance(flags, str) else flags)}
 
 
@@ -45,7 +47,9 @@ def set_num_threads(count: int) -> None:
     """Set how many threads a large CPU kernel uses. Results are the same at any count."""
     count = parse_int(count, "set_num_threads", "count")
     if not 1 <= count <= native.MAX_THREADS:
-        raise InvalidArgumentError(f"set_num_threads: count must be in [1, {native.MAX_THREADS}], but it is {count}.")
+        raise InvalidArgumentError(
+            f"set_num_threads: count must be in [1, {native.MAX_THREADS}], but it is {count}."
+        )
     native.set_num_threads(count)
 
 

@@ -43,7 +43,9 @@ class _Values(_Base):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
-            raise InvalidArgumentError("a tensor is copied to become an array. To share, use numpy.from_dlpack().")
+            raise InvalidArgumentError(
+                "a tensor is copied to become an array. To share, use numpy.from_dlpack()."
+            )
         return to_numpy(self) if dtype is None else to_numpy(self).astype(dtype, copy=False)
 
     def tolist(self) -> Any:
@@ -76,7 +78,9 @@ class _Values(_Base):
 
     def __index__(self) -> int:
         if not (self.dtype.is_integer or self.dtype is bool_) or self._numel != 1:
-            raise InvalidTypeError(f"only a single integer can be an index, not {self.dtype.name} {self.shape}.")
+            raise InvalidTypeError(
+                f"only a single integer can be an index, not {self.dtype.name} {self.shape}."
+            )
         return int(self)
 
     def __iter__(self) -> Iterator[Tensor]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from dygrad._api import api, methods
 from dygrad._variant import INFERENCE_ONLY
-from dygrad.kernels.core import dlpack, dtype as dtypes, interop
+from dygrad.kernels.core import dlpack, interop
+from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -42,7 +43,9 @@ def to_tensor(
 def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """A copy of an array, on the CPU."""
     if not isinstance(ndarray, np.ndarray):
-        raise InvalidTypeError(f"from_numpy: ndarray must be a NumPy array, but it is {type(ndarray).__name__}.")
+        raise InvalidTypeError(
+            f"from_numpy: ndarray must be a NumPy array, but it is {type(ndarray).__name__}."
+        )
     return interop.from_numpy(ndarray, None, CPU)
 
 
@@ -115,7 +118,9 @@ class _Conversions(_Base):
         if all(type(arg) is int for arg in args):
             data = copy.full(args or (0,), 0, dtype or default_dtype(), place)
         elif len(args) > 1:
-            raise InvalidArgumentError("Tensor: give one array, list or tensor, or else the sizes as integers.")
+            raise InvalidArgumentError(
+                "Tensor: give one array, list or tensor, or else the sizes as integers."
+            )
         elif isinstance(args[0], Tensor):
             data = args[0].detach().to(place, dtype)
         else:
@@ -155,7 +160,9 @@ class _Conversions(_Base):
         copy: bool = False,
     ) -> Tensor:
         """The tensor on another device, in another dtype, or like another tensor. Gradients flow back."""
-        device, dtype = _parse_destination((*args, other, device and as_device(device), dtype and as_dtype(dtype)))
+        device, dtype = _parse_destination(
+            (*args, other, device and as_device(device), dtype and as_dtype(dtype))
+        )
         result = self if dtype is None else self.astype(dtype)
         if device is not None and device is not self._device:
             result = _transfer(result, device)
@@ -173,7 +180,9 @@ class _Conversions(_Base):
         """Overwrite the values, outside the graph. The shape must be the same; the dtype is converted."""
         source = value if isinstance(value, Tensor) else interop.from_data(value, self.dtype, self._device)
         if source._shape != self._shape:
-            raise InvalidArgumentError(f"set_value: the tensor is {self.shape}, but the value is {source.shape}.")
+            raise InvalidArgumentError(
+                f"set_value: the tensor is {self.shape}, but the value is {source.shape}."
+            )
         overwrite(self, source)
 
     def copy_(self, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:

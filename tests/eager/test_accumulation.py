@@ -70,7 +70,11 @@ def test_rows_reach_a_computed_table_as_a_dense_gradient():
 
 
 def test_hooks_get_rows_and_may_keep_them_sparse_or_not():
-    for hook, stays_sparse in [(lambda g: g * 2, True), (lambda g: g + g, False), (lambda g: dygrad.clip(g * 2, 0, 9), False)]:
+    for hook, stays_sparse in [
+        (lambda g: g * 2, True),
+        (lambda g: g + g, False),
+        (lambda g: dygrad.clip(g * 2, 0, 9), False),
+    ]:
         table = leaf(np.zeros((2, 1)))
         table.register_hook(hook)
         (lookup(table, [1]).sum() + lookup(table, [1]).sum()).backward()

@@ -45,7 +45,9 @@ def test_nothing_is_checked_or_noted_when_the_flag_is_off():
 def test_flags_are_read_from_the_environment():
     code = "import dygrad; x = dygrad.zeros([1]).requires_grad_(); dygrad.sqrt(x).backward()"
     assert "sqrt_backward gave" in run_python(code, {**os.environ, "FLAGS_check_nan_inf": "true"}).stderr
-    assert "FLAGS_check_nan_inf must be" in run_python(code, {**os.environ, "FLAGS_check_nan_inf": "2"}).stderr
+    assert (
+        "FLAGS_check_nan_inf must be" in run_python(code, {**os.environ, "FLAGS_check_nan_inf": "2"}).stderr
+    )
 
 
 def test_the_graph_can_be_walked_and_drawn(tmp_path):

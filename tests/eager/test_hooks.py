@@ -122,7 +122,9 @@ def test_backward_inside_a_hook_and_final_hooks_wait_for_the_outer_pass():
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
-@pytest.mark.parametrize("register", [dygrad.Tensor.register_hook, register_reduce_hook, lambda _, hook: register_final_hook(hook)])
+@pytest.mark.parametrize(
+    "register", [dygrad.Tensor.register_hook, register_reduce_hook, lambda _, hook: register_final_hook(hook)]
+)
 def test_an_exception_reaches_the_caller_and_leaves_the_engine_usable(register, error):
     def fail(*args):
         raise error
@@ -163,7 +165,10 @@ def test_saved_tensor_hooks_do_not_hide_a_write():
     y.scale_(2.0)
     with pytest.raises(RuntimeError, match=r"exp: .*modified in place"):
         y.backward()
-    with saved_tensors_hooks(lambda t: t.scale_(2.0), lambda t: t), pytest.raises(RuntimeError, match="pack hook"):
+    with (
+        saved_tensors_hooks(lambda t: t.scale_(2.0), lambda t: t),
+        pytest.raises(RuntimeError, match="pack hook"),
+    ):
         dygrad.exp(leaf([1.0]))
 
 

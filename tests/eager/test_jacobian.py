@@ -8,7 +8,9 @@ from tests.support import assert_values, const, leaf
 MATRIX = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
 
 
-@pytest.mark.parametrize("key", [slice(None), 1, -2, (slice(None), 0), (0, -1), (..., 1), slice(None, None, -1), slice(0, 0)])
+@pytest.mark.parametrize(
+    "key", [slice(None), 1, -2, (slice(None), 0), (0, -1), (..., 1), slice(None, None, -1), slice(0, 0)]
+)
 def test_indexing_is_that_of_the_whole_matrix(key):
     x = leaf([1.0, 1.0, 1.0])
     found = jacobian(const(MATRIX) @ x, x)

@@ -92,7 +92,9 @@ def test_unused_and_non_differentiable_outputs(materialize):
 
 def test_lists_and_keywords_are_inputs_too():
     a, b, c = leaf([1.0]), const([1.0]), leaf([1.0])
-    custom = layer(lambda ctx, pair, last: [[pair[0] * 1, last * 1]], lambda ctx, gs: ([gs[0] * 2, None], gs[1] * 3))
+    custom = layer(
+        lambda ctx, pair, last: [[pair[0] * 1, last * 1]], lambda ctx, gs: ([gs[0] * 2, None], gs[1] * 3)
+    )
     (outputs,) = custom.apply([a, b], last=c)
     dygrad.autograd.backward(outputs)
     assert (a.grad.item(), c.grad.item()) == (2, 3)

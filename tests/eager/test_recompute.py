@@ -43,12 +43,12 @@ def test_nothing_inside_is_kept_and_the_function_runs_twice():
 
 def test_another_thread_drawing_numbers_does_not_change_the_mask():
     def noisy(x):
-        other = threading.Thread(target=lambda: dygrad.rand([next(sizes)]))
+        other = threading.Thread(target=lambda: [dygrad.rand([1]) for _ in range(next(counts))])
         other.start()
         other.join()
         return nn.functional.dropout(x, 0.5)
 
-    sizes = iter([100, 1000])
+    counts = iter([1, 5])
     x = leaf(np.ones(64))
     y = recompute(noisy, x)
     y.backward()

@@ -79,7 +79,9 @@ def test_a_write_to_what_no_rule_needs_is_harmless():
     assert_values(x.grad, [2])
 
 
-@pytest.mark.parametrize("write", [WRITES[name] for name in ("add_", "zero_", "item", "index", "mask", "view")])
+@pytest.mark.parametrize(
+    "write", [WRITES[name] for name in ("add_", "zero_", "item", "index", "mask", "view")]
+)
 def test_a_trainable_leaf_refuses_recorded_writes_and_is_unchanged(write):
     x = leaf([1.0, 2.0])
     with pytest.raises(ValueError, match="leaf"):

@@ -22,7 +22,10 @@ def test_freed_memory_is_reused(allocator):
 
 
 def test_blocks_are_large_enough_and_waste_little(allocator):
-    for nbytes in [*range(1, 5000, 7), *(2**power + extra for power in range(12, 26) for extra in (-1, 0, 1))]:
+    for nbytes in [
+        *range(1, 5000, 7),
+        *(2**power + extra for power in range(12, 26) for extra in (-1, 0, 1)),
+    ]:
         before = allocator.allocated
         held = dygrad.empty([nbytes], "uint8")
         assert nbytes <= allocator.allocated - before <= max(nbytes + 63, nbytes * 1.25)

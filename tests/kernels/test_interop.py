@@ -98,7 +98,9 @@ def test_a_capsule_is_used_once_and_frees_its_memory():
     assert allocator.allocated == before
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy cannot export read-only memory")
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy cannot export read-only memory"
+)
 def test_read_only_memory_is_never_written():
     array = np.ones(2, "float32")
     array.flags.writeable = False

@@ -134,7 +134,11 @@ def test_copies_are_whole_and_separate(duplicate, dtype):
 @pytest.mark.parametrize(
     ("action", "error", "text"),
     [
-        (lambda x: x + dygrad.ones([4]), errors.InvalidArgumentError, r"^\(InvalidArgument\) add: .*\[2, 3\].*\[4\]"),
+        (
+            lambda x: x + dygrad.ones([4]),
+            errors.InvalidArgumentError,
+            r"^\(InvalidArgument\) add: .*\[2, 3\].*\[4\]",
+        ),
         (lambda x: x @ x, ValueError, r"matmul: .*x is \[2, 3\] and y is \[2, 3\]"),
         (lambda x: x[2], IndexError, r"2 is out of range for axis 0 of shape \[2, 3\]"),
         (lambda x: x[10**30], IndexError, "out of range"),
