@@ -13,7 +13,6 @@ from dygrad.eager.grad_tensor_holder cimport GradTensorHolder, conform, finish, 
 from dygrad.eager.schedule cimport Schedule, Step
 from dygrad.kernels.core.capi cimport items_of
 from dygrad.kernels.core.state cimport ThreadState, thread_state
-from dygrad.kernels.core.tensor cimport Tensor
 
 from dygrad.eager.history import edge_of
 from dygrad.eager.hooks import final
@@ -47,7 +46,9 @@ cdef class Task:
         for output, seed in zip(outputs, seeds):
             edge = edge_of(output)
             if edge is not None and (blocked is None or edge not in blocked):
-                self.roots.append((edge, full(output._shape, 1, output.dtype, output._device) if seed is None else seed))
+                if seed is None:
+                    seed = full(output._shape, 1, output.dtype, output._device)
+                self.roots.append((edge, seed))
                 schedule.step_of(edge[0])
         for node, _ in self.captured or ():
             earliest = min(earliest, node.sequence)
@@ -163,8 +164,10 @@ cdef class Task:
 
 
 cdef object unused_error(position, bint is_constant):
-    reason = "has stop_gradient=True or is not a float" if is_constant else "was not used to compute the outputs"
-    return InvalidArgumentError(f"grad: inputs[{position}] {reason}. Pass allow_unused=True to get None for it.")
+    reason = "has stop_gradient=True or is not a float" if is_constant else "was not used for the outputs"
+    return InvalidArgumentError(
+        f"grad: inputs[{position}] {reason}. Pass allow_unused=True to get None for it."
+    )
 
 
 def run_backward(

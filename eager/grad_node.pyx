@@ -48,7 +48,9 @@ cdef class GradNode:
         return f"<GradNode {self.name()}>"
 
     def _output_shapes(self):
-        return [[self.slots[i].shape[axis] for axis in range(self.slots[i].rank)] for i in range(self.slot_count)]
+        return [
+            [self.slots[i].shape[axis] for axis in range(self.slots[i].rank)] for i in range(self.slot_count)
+        ]
 
     cdef int reserve_edges(self, Py_ssize_t count) except -1:
         self.edges = &self.inline_edges[0] if count <= 3 else <Edge*>PyMem_Calloc(count, sizeof(Edge))

@@ -80,7 +80,9 @@ cdef int conform(PyObject** gradient, const SlotMeta* meta, object giver, bint m
         replace(gradient, summed(<Tensor>gradient[0], meta, giver))
     cdef int dtype = (<Tensor>gradient[0]).array.dtype
     if dtype != meta.dtype and not (dtype == DG_FLOAT32 and dg_is_half(meta.dtype)):
-        replace(gradient, cast(<object>gradient[0], float32 if dg_is_half(meta.dtype) else dtype_of(meta.dtype)))
+        replace(
+            gradient, cast(<object>gradient[0], float32 if dg_is_half(meta.dtype) else dtype_of(meta.dtype))
+        )
     return 0
 
 
@@ -97,7 +99,9 @@ cdef Tensor summed(Tensor gradient, const SlotMeta* meta, object giver):
     if dg_is_half(gradient.array.dtype):
         gradient = cast(gradient, float32)
     gradient = sum_op(gradient, axes, added == 0)
-    return gradient if gradient.array.rank == meta.rank else reshape(gradient, int_tuple(meta.shape, meta.rank))
+    return (
+        gradient if gradient.array.rank == meta.rank else reshape(gradient, int_tuple(meta.shape, meta.rank))
+    )
 
 
 cdef int conform_rows(PyObject** gradient, const SlotMeta* meta, object giver) except -1:
@@ -127,6 +131,6 @@ cdef str name_of(object giver):
 
 cdef object mismatch(object gradient, const SlotMeta* meta, object giver):
     return InvalidArgumentError(
-        f"{name_of(giver)} gave a gradient of shape {gradient.shape} on {gradient._device} for a tensor of shape "
-        f"{list(int_tuple(meta.shape, meta.rank))} on {<object>meta.device}. They must be the same."
+        f"{name_of(giver)} gave a gradient of shape {gradient.shape} on {gradient._device} for a tensor of "
+        f"shape {list(int_tuple(meta.shape, meta.rank))} on {<object>meta.device}. They must be the same."
     )

@@ -107,7 +107,9 @@ cdef class OpNode(GradNode):
                 Py_XDECREF(restored[i])
         return 0
 
-    cdef inline object evaluate(self, int formula, gradient, tuple saved, PyObject** restored, const int* targets):
+    cdef inline object evaluate(
+        self, int formula, gradient, tuple saved, PyObject** restored, const int* targets
+    ):
         cdef PyObject* args[MAX_CAPTURES + 1]
         cdef Signature* signature = &self.rule.signatures[formula]
         cdef int i, index
@@ -119,7 +121,9 @@ cdef class OpNode(GradNode):
                 Py_INCREF(value)
                 restored[index] = <PyObject*>value
             args[i + 1] = restored[index]
-        return PyObject_Vectorcall(<object>items_of(self.rule.formulas)[formula], args, signature.count + 1, NULL)
+        return PyObject_Vectorcall(
+            <object>items_of(self.rule.formulas)[formula], args, signature.count + 1, NULL
+        )
 
     cdef object restore(self, int index, object item, const int* targets):
         if isinstance(item, TensorWrapper):
@@ -154,8 +158,8 @@ cdef class OpNode(GradNode):
 cpdef object released_error(GradNode node):
     return PreconditionNotMetError(
         f"{node.name()}: an earlier backward pass released the tensors that this node saved. To run backward "
-        "through a graph a second time, pass retain_graph=True the first time; to start a new graph, detach() "
-        "the tensors that are carried over."
+        "through a graph a second time, pass retain_graph=True the first time; to start a new graph, "
+        "detach() the tensors that are carried over."
     )
 
 

@@ -126,7 +126,7 @@ class PyLayer:
             is_recorded and any(not tensor.stop_gradient for tensor in tensors_in(arg)) for arg in arguments
         )
         call = _Call(cls, ctx, arguments, inputs) if is_recorded else None
-        node = call and FunctionNode(cls.__name__, inputs, call.backward)
+        node = None if call is None else FunctionNode(cls.__name__, inputs, call.backward)
         outer = set_grad_mode(False)
         try:
             result = cls.forward(ctx, *args, **kwargs)
@@ -185,7 +185,8 @@ class _Call:
                 check_write(tensor, self.layer.__name__)
             elif not tensor.is_leaf and not tensor.stop_gradient and tensor._storage.serial not in explained:
                 raise PreconditionNotMetError(
-                    f"{self.layer.__name__}: forward modified an input in place, so it must return that input."
+                    f"{self.layer.__name__}: forward modified an input in place, "
+                    "so it must return that input."
                 )
         return written
 
@@ -195,7 +196,7 @@ class _Call:
         if is_written_input:
             return tensor.detach()
         if serial <= self.newest_before or serial in storages:
-            return clone(tensor.detach())  # type: ignore[no-any-return]
+            return clone(tensor.detach())
         storages.add(serial)
         if not (tensor.stop_gradient and tensor.is_leaf):
             return tensor.detach()
@@ -217,10 +218,10 @@ class _Call:
     def _per_input(self, result: Any) -> list[Any]:
         counts = [count for count in self.tensor_counts if count]
         given = list(result) if isinstance(result, list | tuple) else [result]
-        if len(given) == len(self.tensor_counts) != len(counts):
-            # PyTorch's form, with a None for each argument that is not a tensor.
-            if all(count or item is None for count, item in zip(self.tensor_counts, given, strict=True)):
-                given = [item for count, item in zip(self.tensor_counts, given, strict=True) if count]
+        pairs = list(zip(self.tensor_counts, given))
+        if len(given) == len(self.tensor_counts) and all(count or item is None for count, item in pairs):
+            # PyTorch's form has a None for each argument that is not a tensor.
+            given = [item for count, item in pairs if count]
         if len(given) == len(counts):
             given = [
                 [None] * count if item is None else item for count, item in zip(counts, given, strict=True)
@@ -228,8 +229,8 @@ class _Call:
         flat = _flattened(given)
         if len(flat) != sum(counts):
             raise InvalidArgumentError(
-                f"{self.layer.__name__}: backward must return a gradient or None for each of the {sum(counts)} "
-                f"tensors that forward was given, but it returned {len(flat)}."
+                f"{self.layer.__name__}: backward must return a gradient or None for each of the "
+                f"{sum(counts)} tensors that forward was given, but it returned {len(flat)}."
             )
         return flat
 

@@ -97,8 +97,8 @@ class _Replay:
             set_current_device(device)
         if [(tensor._shape, tensor.dtype) for tensor, _ in saved] != self.forms:
             raise PreconditionNotMetError(
-                "recompute: the function did not run the same ops the second time. Keep its control flow, the "
-                "training mode and stop_gradient as they were until backward is done."
+                "recompute: the function did not run the same ops the second time. Keep its control flow, "
+                "the training mode and stop_gradient as they were until backward is done."
             )
         return dict(enumerate(saved))
 

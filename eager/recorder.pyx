@@ -12,7 +12,7 @@ from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Recorder, Tensor, is_stale, set_recorder, tensor_over
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
-from dygrad.eager.history import check_write
+from dygrad.eager.history import check_write as refuse_wrong_write
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.ops.copy import cast, transfer
 
@@ -26,7 +26,7 @@ cdef class GraphRecorder(Recorder):
         return refresh_view(view)
 
     cdef int check_write(self, Tensor target, str op) except -1:
-        check_write(target, op)
+        refuse_wrong_write(target, op)
         return 0
 
     cdef int record_write(self, Tensor target, object value, bint value_is_private) except -1:
@@ -34,11 +34,13 @@ cdef class GraphRecorder(Recorder):
 
     cdef int record_adoption(self, Tensor target, Tensor view) except -1:
         if target.differentiable and target.node is None and not thread_state().no_grad:
-            check_write(target, "an in-place change of shape")
+            refuse_wrong_write(target, "an in-place change of shape")
         if target.node is not None and view.node is None:
             # Made under no_grad, or from a frozen tensor: the history must still follow the shape.
             if view.storage is not target.storage:
-                raise PreconditionNotMetError("this change of shape copies, so it cannot keep the tensor's history.")
+                raise PreconditionNotMetError(
+                    "this change of shape copies, so it cannot keep the tensor's history."
+                )
             old = tensor_over(target.storage, &target.array)
             old.node, old.slot, old.differentiable = target.node, target.slot, True
             view = tensor_over(view.storage, &view.array)
@@ -61,14 +63,18 @@ cdef class GraphRecorder(Recorder):
             refresh_view(target)
         if target.node is not None and not same_kind(target, source):
             raise PreconditionNotMetError(
-                "a tensor that was computed from others cannot take another shape, dtype or device, because its "
-                "gradient would not fit its history. Use detach() first."
+                "a tensor that was computed from others cannot take another shape, dtype or device, "
+                "because its gradient would not fit its history. Use detach() first."
             )
         return follow_layout(target, source)
 
 
 cdef bint same_kind(Tensor a, Tensor b) noexcept:
-    return dg_same_shape(&a.array, &b.array) and a.array.dtype == b.array.dtype and a.storage.device is b.storage.device
+    return (
+        dg_same_shape(&a.array, &b.array)
+        and a.array.dtype == b.array.dtype
+        and a.storage.device is b.storage.device
+    )
 
 
 cdef int follow_layout(Tensor target, Tensor source) except -1:
@@ -78,7 +84,11 @@ cdef int follow_layout(Tensor target, Tensor source) except -1:
     cdef AccumulationNode old = target.accumulator, new = new_accumulator(source)
     new._hooks, new._reduce_hooks = old._hooks, old._reduce_hooks
     gradient = old.read()
-    if gradient is not None and dg_same_shape(&target.array, &source.array) and dg_is_inexact(source.array.dtype):
+    if (
+        gradient is not None
+        and dg_same_shape(&target.array, &source.array)
+        and dg_is_inexact(source.array.dtype)
+    ):
         if isinstance(gradient, Tensor):
             new.gradient = like(gradient, source)
         else:

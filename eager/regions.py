@@ -21,7 +21,7 @@ class Region(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """A base and a view of it, in a flat buffer of `size` elements. `base` is None if it fills that in order."""
+    """A base and a view of it, in a flat buffer of `size` elements. A contiguous `base` is None."""
 
     shape: tuple[int, ...]
     size: int

@@ -83,7 +83,7 @@ def rule(Op op not None, /, *, complex=False, **formulas):
 
 
 def joint_rule(Op op not None, formula, *, complex=False):
-    """Give `op` one formula that returns the gradients of all inputs. It may take `needs`, a bool for each."""
+    """Give `op` one formula for the gradients of all inputs. It may take `needs`, a bool for each."""
     op.rule = Rule(op, (formula,), True, complex)
 
 

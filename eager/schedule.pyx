@@ -73,7 +73,7 @@ cdef class Schedule:
         return self.step_count - 1
 
     cdef int explore(self, uint64_t earliest, set blocked) except -1:
-        """Include all that the roots lead to, except nodes before `earliest` and the blocked (node, slot)s."""
+        """Add all that the roots lead to, but no node before `earliest` and no blocked (node, slot)."""
         cdef int index = 0, i, target
         cdef GradNode node
         cdef Edge* edge
@@ -129,7 +129,8 @@ cdef class Schedule:
                 if target[0] < 0:
                     continue
                 if self.steps[target[0]].runs or (
-                    self.steps[target[0]].is_captured and (<object>node.edges[i].node, node.edges[i].slot) in captured
+                    self.steps[target[0]].is_captured
+                    and (<object>node.edges[i].node, node.edges[i].slot) in captured
                 ):
                     step.runs = True
                     self.steps[target[0]].waiting += 1

@@ -74,7 +74,11 @@ cdef class PackedWrapper(TensorWrapper):
             and (<Tensor>value).array.dtype == self.layout.dtype
             and (<Tensor>value).storage.device is self.device
         ):
-            got = f"{value.dtype.name} {value.shape} on {value._device}" if isinstance(value, Tensor) else repr(value)
+            got = (
+                f"{value.dtype.name} {value.shape} on {value._device}"
+                if isinstance(value, Tensor)
+                else repr(value)
+            )
             raise InvalidArgumentError(
                 f"{op}: the unpack hook must give back {name} as {dtype_of(self.layout.dtype).name} "
                 f"{shape_list(&self.layout)} on {self.device.name}, but it gave {got}."
@@ -113,5 +117,7 @@ cdef PackedWrapper packed(Tensor tensor):
     finally:
         thread_state().saved_tensor_hooks = hooks
     if tensor.storage.version != version:
-        raise PreconditionNotMetError("saved_tensors_hooks: the pack hook must not modify its tensor in place.")
+        raise PreconditionNotMetError(
+            "saved_tensors_hooks: the pack hook must not modify its tensor in place."
+        )
     return wrapper

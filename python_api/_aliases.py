@@ -61,8 +61,8 @@ def write_out(op: str, result: object, out: object) -> Tensor:
     if (target._shape, target.dtype, target._device) != (result._shape, result.dtype, result._device):
         if not target.stop_gradient:
             raise InvalidArgumentError(
-                f"{op}: out has stop_gradient=False, so it must already be {result.dtype.name} {result.shape}, "
-                f"but it is {target.dtype.name} {target.shape}."
+                f"{op}: out has stop_gradient=False, so it must already be {result.dtype.name} "
+                f"{result.shape}, but it is {target.dtype.name} {target.shape}."
             )
         rebind(target, full(result._shape, 0, result.dtype, result._device))
     assign(target, result)

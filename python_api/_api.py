@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import update_wrapper
 from inspect import unwrap
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dygrad._aliases import call_translated
 from dygrad._function import Function
@@ -60,9 +60,14 @@ def inplace(public: F, *, method: bool = True) -> F:
     return cast(F, form)
 
 
-def methods(source: type) -> type:
-    """Adds all that the decorated class body defines to Tensor."""
-    for name, member in vars(source).items():
-        if not name.startswith("__") or callable(member):
-            setattr(Tensor, name, member)
-    return source
+if TYPE_CHECKING:
+    TensorMethods = Tensor
+else:
+
+    class TensorMethods:
+        """All that a subclass defines is added to Tensor."""
+
+        def __init_subclass__(cls) -> None:
+            for name, member in vars(cls).items():
+                if not name.startswith("__") or callable(member):
+                    setattr(Tensor, name, member)

@@ -7,6 +7,10 @@ class Function:
     _function: Callable[..., Any]
     _op: Op | None
     def __init__(
-        self, function: Callable[..., Any], op: Op | None, keywords: frozenset[str], translate: Callable[..., Any]
+        self,
+        function: Callable[..., Any],
+        op: Op | None,
+        keywords: frozenset[str],
+        translate: Callable[..., Any],
     ) -> None: ...
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...

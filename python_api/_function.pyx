@@ -57,7 +57,9 @@ cdef object enter(object instance, PyObject** args, size_t flagged_count, PyObje
             return invoke(self._op, args, count)
     elif not self.keywords.issuperset(<tuple>names):
         values = pack(args + count, len(<tuple>names))
-        return self.translate(self._function, self.keywords, pack(args, count), dict(zip(<tuple>names, values)))
+        return self.translate(
+            self._function, self.keywords, pack(args, count), dict(zip(<tuple>names, values))
+        )
     return PyObject_Vectorcall(self._function, args, flagged_count, names)
 
 

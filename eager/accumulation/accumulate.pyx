@@ -25,7 +25,10 @@ cdef bint is_private(PyObject* gradient) noexcept:
     """Whether a dense gradient may be written or given away as it is."""
     if not (is_exclusive(gradient) and (<Tensor>gradient).array.contiguous):
         return False
-    return not thread_state().no_grad or not (<Tensor>gradient).differentiable and (<Tensor>gradient).node is None
+    return (
+        not thread_state().no_grad
+        or not (<Tensor>gradient).differentiable and (<Tensor>gradient).node is None
+    )
 
 
 cdef object as_private(PyObject* gradient):
@@ -61,7 +64,11 @@ cdef inline bint is_writable(PyObject* gradient) noexcept:
 cdef object accumulate(PyObject* total, PyObject* incoming):
     """The sum of two gradients of one tensor, each dense or rows. A dense sum of half types is float32."""
     if not is_tensor(total):
-        return add_rows(incoming, <object>total) if is_tensor(incoming) else join_rows(<object>total, <object>incoming)
+        return (
+            add_rows(incoming, <object>total)
+            if is_tensor(incoming)
+            else join_rows(<object>total, <object>incoming)
+        )
     if not is_tensor(incoming):
         return add_rows(total, <object>incoming)
     if is_writable(total):
@@ -77,14 +84,20 @@ cdef object add_rows(PyObject* dense, object rows):
     if is_writable(dense):
         total = <object>dense
     else:
-        total = cast(<object>dense, float32 if dg_is_half((<Tensor>dense).array.dtype) else (<Tensor>dense).dtype)
+        total = cast(
+            <object>dense, float32 if dg_is_half((<Tensor>dense).array.dtype) else (<Tensor>dense).dtype
+        )
     for indices, values in rows._pieces:
-        index_add.inplace(total, indices, values if values.dtype is total.dtype else cast(values, total.dtype), 0)
+        index_add.inplace(
+            total, indices, values if values.dtype is total.dtype else cast(values, total.dtype), 0
+        )
     return total
 
 
 cdef object join_rows(object first, object second):
-    total = SelectedRows._from_pieces(first._pieces + second._pieces, first._count + second._count, first.height)
+    total = SelectedRows._from_pieces(
+        first._pieces + second._pieces, first._count + second._count, first.height
+    )
     if len(total._pieces) > 256:
         total._joined()
     # Repeats are summed when the gradient is used, or here once it would outgrow the table.

@@ -50,7 +50,11 @@ cdef class AccumulationNode(GradNode):
 
     cdef int wait_for_writer(self) except -1:
         # A large add releases the GIL. A writer from before a fork does not exist in the child.
-        while self.writer and self.writer_forks == forks and self.writer != <unsigned long>PyThread_get_thread_ident():
+        while (
+            self.writer
+            and self.writer_forks == forks
+            and self.writer != <unsigned long>PyThread_get_thread_ident()
+        ):
             with nogil:
                 usleep(20)
             PyErr_CheckSignals()
@@ -130,7 +134,11 @@ def set_gradient(Tensor tensor not None, gradient):
 
 def gradients(tensors):
     cdef Tensor tensor
-    return [None if tensor.accumulator is None else (<AccumulationNode>tensor.accumulator).read() for tensor in tensors]
+    return [
+        None
+        if tensor.accumulator is None
+        else (<AccumulationNode>tensor.accumulator).read() for tensor in tensors
+    ]
 
 
 def clear_gradients(tensors, bint set_to_zero):

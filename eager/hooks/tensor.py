@@ -44,7 +44,7 @@ def _edge(tensor: Tensor, op: str) -> tuple[GradNode, int]:
 
 
 def register_hook(self: Tensor, hook: TensorHook) -> HookHandle:
-    """Call `hook(gradient)` when this tensor's gradient is complete. A tensor that it returns replaces that."""
+    """Call `hook(gradient)` when this tensor's gradient is complete. It may return a replacement."""
     return add_hook(_hooks_at(*_edge(self, "register_hook")).functions, hook, "register_hook")
 
 

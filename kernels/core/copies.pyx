@@ -67,7 +67,9 @@ cdef class Full(Copying):
         read_shape(<object>args[0], &shape, self.name, "shape")
         value = as_number(<object>args[1])
         if value is None:
-            raise InvalidTypeError(f"full: fill_value must be a number, but it is {type(<object>args[1]).__name__}.")
+            raise InvalidTypeError(
+                f"full: fill_value must be a number, but it is {type(<object>args[1]).__name__}."
+            )
         value = number_for(value, dtype, self.name)
         cdef Tensor out = new_tensor(&shape, dtype, as_device(<object>args[3]))
         copy_into(out, value)
@@ -88,7 +90,9 @@ cdef class Embed(Copying):
         cdef Tensor out = new_tensor(&shape, x.array.dtype, x.storage.device)
         apply_key(&out.array, key, &part)
         if not dg_same_shape(&part, &x.array):
-            raise InvalidArgumentError(f"embed: the key selects shape {shape_list(&part)}, but x is {x.shape}.")
+            raise InvalidArgumentError(
+                f"embed: the key selects shape {shape_list(&part)}, but x is {x.shape}."
+            )
         if part.numel != out.array.numel:
             copy_into(out, 0)
         copy_into(tensor_over(out.storage, &part), x)
@@ -119,8 +123,8 @@ cdef class Concat(Copying):
             layout.shape[axis] = piece.shape[axis]
             if not dg_same_shape(&layout, piece):
                 raise InvalidArgumentError(
-                    f"concat: the shapes must agree except on axis {axis}, but x[0] is {shape_list(first)} and "
-                    f"x[{i}] is {shape_list(piece)}."
+                    f"concat: the shapes must agree except on axis {axis}, "
+                    f"but x[0] is {shape_list(first)} and x[{i}] is {shape_list(piece)}."
                 )
             dtype = promote_codes(dtype, piece.dtype)
             total += piece.shape[axis]

@@ -106,7 +106,9 @@ def to_dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=
     cdef bint is_host = self.storage.device.is_host
     wanted = dlpack_device(self) if dl_device is None else tuple(dl_device)
     if wanted != (HOST_DEVICE, 0) or (not is_host and copy is False) or stream not in (None, -1):
-        raise BufferError(f"__dlpack__: only host memory is shared, and the tensor is on {self.storage.device.name}.")
+        raise BufferError(
+            f"__dlpack__: only host memory is shared, and the tensor is on {self.storage.device.name}."
+        )
     cdef Tensor shared = moved(converted(self, self.array.dtype) if copy else self.detach(), host)
     cdef bint versioned = max_version is not None and max_version[0] >= 1
     if shared.storage.read_only and not versioned:
@@ -144,12 +146,20 @@ cdef class Loan:
 cdef int read_layout(const Description* source, dg_array* layout) except -1:
     cdef int code, axis
     if source.device_type != HOST_DEVICE:
-        raise UnimplementedError("from_dlpack: only host memory can be shared. Move the data to the CPU first.")
+        raise UnimplementedError(
+            "from_dlpack: only host memory can be shared. Move the data to the CPU first."
+        )
     for code in range(DG_DTYPE_COUNT):
-        if TYPE_CODES[code] == source.type_code and 8 * dg_itemsize(code) == source.bits and source.lanes == 1:
+        if (
+            TYPE_CODES[code] == source.type_code
+            and 8 * dg_itemsize(code) == source.bits
+            and source.lanes == 1
+        ):
             break
     else:
-        raise InvalidTypeError(f"from_dlpack: no dtype has type code {source.type_code} and {source.bits} bits.")
+        raise InvalidTypeError(
+            f"from_dlpack: no dtype has type code {source.type_code} and {source.bits} bits."
+        )
     check_rank(source.ndim, "from_dlpack")
     layout.rank, layout.dtype, layout.offset = source.ndim, code, 0
     for axis in range(source.ndim):
@@ -196,7 +206,8 @@ def from_dlpack(source):
         loan.deleter = (<Legacy*>loan.managed).deleter
     else:
         raise InvalidTypeError(
-            f"from_dlpack: dlpack must have __dlpack__ or be an unused capsule, but it is {type(source).__name__}."
+            "from_dlpack: dlpack must have __dlpack__ or be an unused capsule, "
+            f"but it is {type(source).__name__}."
         )
     dg_extent(&layout, &low, &high)
     layout.offset = -low

@@ -114,7 +114,9 @@ cdef class Elementwise(Op):
         cdef Tensor out = new_tensor(self.result_shape(args, count, &shape), out_dtype, device)
         return self.dispatch(device, dtype, out, args, count)
 
-    cdef inline const dg_array* result_shape(self, PyObject** args, Py_ssize_t count, dg_array* room) except NULL:
+    cdef inline const dg_array* result_shape(
+        self, PyObject** args, Py_ssize_t count, dg_array* room
+    ) except NULL:
         cdef const dg_array* shape = NULL
         cdef const dg_array* operand
         cdef Py_ssize_t i
@@ -144,7 +146,11 @@ cdef class Elementwise(Op):
         cdef list operands = self.as_operands(args)
         cdef list values = [operands[i] for i in range(len(operands)) if not self.conditions >> i & 1]
         cdef int promoted = promoted_dtype(values)
-        if promoted < DG_FLOAT16 and not self.dtype_mask >> DG_INT64 & 1 and self.dtype_mask >> DG_FLOAT32 & 1:
+        if (
+            promoted < DG_FLOAT16
+            and not self.dtype_mask >> DG_INT64 & 1
+            and self.dtype_mask >> DG_FLOAT32 & 1
+        ):
             promoted = default_code(FLOAT_KIND)
         cdef int dtype = self.working_dtype(promoted, values)
         cdef Py_ssize_t position
@@ -174,7 +180,9 @@ cdef class Elementwise(Op):
             elif operand is None:
                 operand = require_tensor(arg, self.name, name)
             if is_condition and getattr(operand, "dtype", None) is not dtype_of(DG_BOOL):
-                raise InvalidTypeError(f"{self.name}: {name} must be a bool tensor. Make one with a comparison.")
+                raise InvalidTypeError(
+                    f"{self.name}: {name} must be a bool tensor. Make one with a comparison."
+                )
             has_tensor |= isinstance(operand, Tensor)
             operands.append(operand)
         if not has_tensor:

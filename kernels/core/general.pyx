@@ -62,7 +62,9 @@ cdef class General(Op):
         if not self.has_plain_inputs(args, count):
             plain = self.with_plain_inputs(pack(args, count))
             return self.call(items_of(plain), count)
-        device = self.device_of(args, count - self.attr_count) if self.inputs else <Device?>args[self.device_attr]
+        device = (
+            self.device_of(args, count - self.attr_count) if self.inputs else <Device?>args[self.device_attr]
+        )
         specs = PyObject_Vectorcall(self.infer, args, count, NULL)
         if type(specs) is list:
             outputs = tuple([self.allocate(spec, device) for spec in specs])
@@ -86,7 +88,9 @@ cdef class General(Op):
         cdef Py_ssize_t i
         if not self.updates or not self.has_plain_inputs(args, count):
             return False
-        cdef Kernel kernel = self.kernel_for(self.device_of(args, count - self.attr_count), target.array.dtype)
+        cdef Kernel kernel = self.kernel_for(
+            self.device_of(args, count - self.attr_count), target.array.dtype
+        )
         if kernel is None:
             return False
         PyObject_Vectorcall(self.infer, args, count, NULL)
@@ -124,7 +128,9 @@ cdef class Reduction(Op):
         for axis in axes:
             reduced |= 1u << axis
             if self.needs_elements and x.array.shape[axis] == 0:
-                raise InvalidArgumentError(f"{self.name}: axis {axis} of shape {x.shape} is empty, so it has no result.")
+                raise InvalidArgumentError(
+                    f"{self.name}: axis {axis} of shape {x.shape} is empty, so it has no result."
+                )
         shape.rank = 0
         for axis in range(x.array.rank):
             if keepdim or not reduced >> axis & 1:
@@ -134,7 +140,9 @@ cdef class Reduction(Op):
         cdef int out_dtype = dtype if self.result is None else (<DType?>self.result(dtype_of(dtype))).code
         cdef PyObject* plain[3]
         plain[:] = [<PyObject*>x, <PyObject*>axes, <PyObject*>keepdim]
-        return self.dispatch(x.storage.device, dtype, new_tensor(&shape, out_dtype, x.storage.device), plain, 3)
+        return self.dispatch(
+            x.storage.device, dtype, new_tensor(&shape, out_dtype, x.storage.device), plain, 3
+        )
 
 
 @cython.final
@@ -174,11 +182,17 @@ cdef class Matmul(Op):
         try:
             attrs = [bool(args[3]), bool(args[4]), float(args[5]), float(args[6])]
         except (TypeError, ValueError, OverflowError):
-            raise InvalidTypeError(f"{self.name}: the transposes must be bools, and alpha and beta numbers.") from None
+            raise InvalidTypeError(
+                f"{self.name}: the transposes must be bools, and alpha and beta numbers."
+            ) from None
         if dtype < DG_FLOAT16 and not (attrs[2].is_integer() and attrs[3].is_integer()):
-            raise InvalidArgumentError(f"{self.name}: for integer tensors, alpha and beta must be whole numbers.")
+            raise InvalidArgumentError(
+                f"{self.name}: for integer tensors, alpha and beta must be whole numbers."
+            )
         promoted = dtype_of(dtype)
-        tensors = [tensor if tensor.dtype is promoted else OPS["cast"](tensor, promoted) for tensor in tensors]
+        tensors = [
+            tensor if tensor.dtype is promoted else OPS["cast"](tensor, promoted) for tensor in tensors
+        ]
         return tensors + [None] * (3 - len(tensors)) + attrs
 
     cdef object compute(self, PyObject** args):
@@ -191,9 +205,10 @@ cdef class Matmul(Op):
         if x.shape[x.rank - 1 - flip_x] != y.shape[y.rank - 2 + flip_y]:
             raise self.shape_error("the columns of x must match the rows of y", args)
         shape.rank = 0
-        if x.rank > 2 or y.rank > 2:
-            if not (broadcast_into(&shape, x.rank - 2, x.shape) and broadcast_into(&shape, y.rank - 2, y.shape)):
-                raise self.shape_error("the batch sizes of x and y must be equal or 1", args)
+        if x.rank > 2:
+            broadcast_into(&shape, x.rank - 2, x.shape)
+        if y.rank > 2 and not broadcast_into(&shape, y.rank - 2, y.shape):
+            raise self.shape_error("the batch sizes of x and y must be equal or 1", args)
         shape.shape[shape.rank] = x.shape[x.rank - 2 + flip_x]
         shape.shape[shape.rank + 1] = y.shape[y.rank - 1 - flip_y]
         shape.rank += 2

@@ -123,7 +123,9 @@ class Generator:
             with _lock:
                 key = self._seed, self._stream
                 self._stream = (self._stream + 1) % _LIMIT
-        elif not (key := next(_tapes.repeating, ())):  # type: ignore[arg-type]
+        elif repeated := next(_tapes.repeating, None):
+            key = repeated
+        else:
             raise PreconditionNotMetError("recompute: the function drew more random numbers the second time.")
         for keys in _tapes.noting:
             keys.append(key)

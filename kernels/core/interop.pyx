@@ -97,7 +97,9 @@ cdef object in_native_dtype(object array):
         return array.astype("int64")
     if array.dtype.kind in "biufc" and array.dtype.newbyteorder("=") in native_dtypes:
         return array.astype(array.dtype.newbyteorder("="))
-    raise InvalidTypeError(f"to_tensor: data must hold numbers of a tensor dtype, but it holds {array.dtype}.")
+    raise InvalidTypeError(
+        f"to_tensor: data must hold numbers of a tensor dtype, but it holds {array.dtype}."
+    )
 
 
 cpdef Tensor from_numpy(object array, object dtype=None, object device=None):
@@ -121,15 +123,22 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
     """A copy, with no history, of a tensor, an array, a number or nested lists of them."""
     if isinstance(data, Tensor):
         code = (<Tensor>data).array.dtype if dtype is None else as_dtype(dtype).code
-        return moved(converted(data, code), (<Tensor>data).storage.device if device is None else as_device(device))
+        return moved(
+            converted(data, code), (<Tensor>data).storage.device if device is None else as_device(device)
+        )
     if isinstance(data, (np.ndarray, np.generic)) or hasattr(type(data), "__array__"):
         return from_numpy(data, dtype, device)
     try:
         array = np.array(data)
     except (ValueError, OverflowError) as error:
-        raise InvalidArgumentError(f"to_tensor: data must be numbers in lists of equal lengths: {error}") from None
+        raise InvalidArgumentError(
+            f"to_tensor: data must be numbers in lists of equal lengths: {error}"
+        ) from None
     if array.dtype.kind == "O" and array.size and all([type(item) in (int, float) for item in array.flat]):
-        if dtype is None and all([type(item) is int for item in array.flat]) or as_dtype(dtype or float).is_integer:
+        if (
+            dtype is None and all([type(item) is int for item in array.flat])
+            or as_dtype(dtype or float).is_integer
+        ):
             raise InvalidArgumentError("to_tensor: data holds an integer that does not fit in int64.")
         array = array.astype("float64")
     if dtype is None and array.dtype.kind in "fc" and not holds_tensors(data):
@@ -137,7 +146,9 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
     elif dtype is not None and array.dtype.kind in "iu" and array.size and as_dtype(dtype).is_integer:
         limits = np.iinfo(as_dtype(dtype).numpy)
         if array.min() < limits.min or array.max() > limits.max:
-            raise InvalidArgumentError(f"to_tensor: data holds an integer that does not fit in {limits.dtype}.")
+            raise InvalidArgumentError(
+                f"to_tensor: data holds an integer that does not fit in {limits.dtype}."
+            )
     return from_numpy(array, dtype, device)
 
 

@@ -72,7 +72,9 @@ cdef int read_shape(object values, dg_array* out, str op, str arg) except -1:
     out.rank = read_ints(values, out.shape, op, arg)
     for axis in range(out.rank):
         if out.shape[axis] < 0:
-            raise InvalidArgumentError(f"{op}: {arg} cannot hold a negative size, but it is {shape_list(out)}.")
+            raise InvalidArgumentError(
+                f"{op}: {arg} cannot hold a negative size, but it is {shape_list(out)}."
+            )
     return check_size(out, op)
 
 
@@ -87,7 +89,9 @@ cdef int check_size(const dg_array* array, str op) except -1:
     cdef int axis
     for axis in range(array.rank):
         if multiply_overflows(count, max(array.shape[axis], 1), &count) or count > MAX_ELEMENTS:
-            raise ResourceExhaustedError(f"{op}: a tensor of shape {shape_list(array)} is too large to exist.")
+            raise ResourceExhaustedError(
+                f"{op}: a tensor of shape {shape_list(array)} is too large to exist."
+            )
     return 0
 
 

@@ -175,7 +175,11 @@ cdef class Op:
         cdef bint widens = len(self.outputs) > 0 and self.kernel_for(device, DG_FLOAT32) is not None
         names = []
         for other in self.dtypes:
-            if self.composite is not None or self.has_kernel(device, other) or widens and dg_is_half(other.code):
+            if (
+                self.composite is not None
+                or self.has_kernel(device, other)
+                or widens and dg_is_half(other.code)
+            ):
                 names.append(other.name)
         text = f"{self.name} has no kernel for {dtype_of(dtype).name} on {device.name}."
         if not names:
@@ -280,7 +284,9 @@ cdef object run_composite(Op op, int dtype, object outputs, tuple args, bint rec
 
 
 cdef inline bint is_fresh(PyObject* tensor, int dtype) noexcept:
-    return is_exclusive(tensor) and (<Tensor>tensor).array.contiguous and (<Tensor>tensor).array.dtype == dtype
+    return (
+        is_exclusive(tensor) and (<Tensor>tensor).array.contiguous and (<Tensor>tensor).array.dtype == dtype
+    )
 
 
 cdef bint is_exclusive(PyObject* tensor) noexcept:
@@ -322,7 +328,10 @@ cdef object as_number(object value):
         return int(value)
     if isinstance(value, (complex, np.complexfloating)):
         return complex(value)
-    if isinstance(value, (float, np.floating)) or isinstance(value, np.generic) and value.dtype.name == "bfloat16":
+    if (
+        isinstance(value, (float, np.floating))
+        or isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    ):
         return float(value)
     return None
 

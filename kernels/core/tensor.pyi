@@ -14,6 +14,7 @@ class ElementCount(int):
     def __call__(self, dim: int | None = None) -> Any: ...
 
 class Tensor:
+    __array_priority__: int
     stop_gradient: bool
     def __init__(self, *args: Any, **keywords: Any) -> None: ...
     @property

@@ -185,7 +185,9 @@ cdef tuple plain_key(tuple key):
             bounds = ((<slice>item).start, (<slice>item).stop, (<slice>item).step)
             if is_plain_bound(bounds[0]) and is_plain_bound(bounds[1]) and is_plain_bound(bounds[2]):
                 continue
-            item = slice(*[None if bound is None else parse_int(bound, "index", "a slice") for bound in bounds])
+            item = slice(
+                *[None if bound is None else parse_int(bound, "index", "a slice") for bound in bounds]
+            )
         elif isinstance(item, (int, np.integer)) and type(item) is not bool:
             item = index(item)
         else:
@@ -233,7 +235,9 @@ cdef int apply_key(const dg_array* source, tuple key, dg_array* out) except -1:
         else:
             size = source.shape[axis]
             if not -size <= item < size:
-                raise OutOfRangeError(f"index: {item} is out of range for axis {axis} of shape {shape_list(source)}.")
+                raise OutOfRangeError(
+                    f"index: {item} is out of range for axis {axis} of shape {shape_list(source)}."
+                )
             start = item
             out.offset += (start + size if start < 0 else start) * source.strides[axis]
             axis += 1
@@ -254,7 +258,9 @@ cdef class Broadcast(View):
         cdef int axis, old
         read_shape(<object>args[1], &layout, self.name, "shape")
         if not dg_broadcasts_to(&x.array, layout.rank, layout.shape):
-            raise InvalidArgumentError(f"broadcast: x is {x.shape}, which cannot expand to {shape_list(&layout)}.")
+            raise InvalidArgumentError(
+                f"broadcast: x is {x.shape}, which cannot expand to {shape_list(&layout)}."
+            )
         layout.offset = x.array.offset
         for axis in range(layout.rank):
             old = axis - layout.rank + x.array.rank
@@ -280,8 +286,8 @@ cdef class AsStrided(View):
         high = offset + sum([reach for reach in reaches if reach > 0])
         if len(strides) != len(shape) or 0 not in shape and (low < 0 or high >= x.array.numel):
             raise InvalidArgumentError(
-                f"as_strided: shape {list(shape)}, stride {list(strides)} and offset {offset} must have a stride "
-                f"for each axis, and stay within the {x.array.numel} elements of x."
+                f"as_strided: shape {list(shape)}, stride {list(strides)} and offset {offset} must have a "
+                f"stride for each axis, and stay within the {x.array.numel} elements of x."
             )
         for axis in range(layout.rank):
             if layout.shape[axis] == 1 or 0 in shape:
@@ -358,13 +364,16 @@ cdef class Bitcast(View):
             return tensor_over(x.storage, &layout)
         cdef bint whole = last >= 0 and (layout.strides[last] == 1 or layout.shape[last] <= 1)
         if whole:
-            whole = not (layout.offset * old % new or layout.shape[last] * old % new or <size_t>layout.data % new)
+            whole = not (
+                layout.offset * old % new or layout.shape[last] * old % new or <size_t>layout.data % new
+            )
             for axis in range(last):
                 whole &= layout.strides[axis] * old % new == 0
                 layout.strides[axis] = layout.strides[axis] * old // new
         if not whole:
             raise InvalidArgumentError(
-                f"view: the last axis of {x.dtype.name} {x.shape} must be contiguous, and divide into {dtype.name}."
+                f"view: the last axis of {x.dtype.name} {x.shape} must be contiguous, "
+                f"and divide into {dtype.name}."
             )
         layout.shape[last], layout.strides[last] = layout.shape[last] * old // new, 1
         layout.offset = layout.offset * old // new

@@ -40,8 +40,8 @@ cdef int check_writable(Tensor target, str op) except -1:
         raise PreconditionNotMetError(f"{op}: the tensor shares read-only memory. Write to a clone().")
     if dg_may_overlap_itself(&target.array):
         raise PreconditionNotMetError(
-            f"{op}: elements of the tensor overlap in memory (shape {target.shape}, strides {target.strides}), "
-            "so a write to it has no single result. Write to a clone()."
+            f"{op}: elements of the tensor overlap in memory (shape {target.shape}, "
+            f"strides {target.strides}), so a write to it has no single result. Write to a clone()."
         )
     return 0
 
@@ -65,7 +65,11 @@ cdef inline size_t address(Tensor tensor, int64_t element) noexcept:
 
 cdef bint fits(object integer, int dtype) except -1:
     cdef int bits = 8 * dg_itemsize(dtype)
-    return 0 <= integer <= 255 if dtype == DG_UINT8 else (~integer if integer < 0 else integer).bit_length() < bits
+    return (
+        0 <= integer <= 255
+        if dtype == DG_UINT8
+        else (~integer if integer < 0 else integer).bit_length() < bits
+    )
 
 
 cdef object number_for(object number, int dtype, str op):
@@ -102,7 +106,9 @@ cdef object as_source(Tensor target, object value, str op):
     while source.array.rank > target.array.rank and source.array.shape[0] == 1:
         source = OPS["subscript"](source, (0,))
     if not dg_broadcasts_to(&source.array, target.array.rank, target.array.shape):
-        raise InvalidArgumentError(f"{op}: a value of shape {value.shape} cannot be written to shape {target.shape}.")
+        raise InvalidArgumentError(
+            f"{op}: a value of shape {value.shape} cannot be written to shape {target.shape}."
+        )
     return source
 
 

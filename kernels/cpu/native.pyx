@@ -224,7 +224,9 @@ cdef class NativeKernel(Kernel):
                 copy_into(target, result)
         return 0
 
-    cdef int convert(self, Call call, PyObject** args, Py_ssize_t count, dg_arg* values, int64_t* room) except -1:
+    cdef int convert(
+        self, Call call, PyObject** args, Py_ssize_t count, dg_arg* values, int64_t* room
+    ) except -1:
         cdef Py_ssize_t i, used = 0, position = 0
         cdef PyObject** items
         cdef dg_arg* value
@@ -267,7 +269,9 @@ cdef object status_error(str op, const dg_status* status):
     if status.code == DG_NO_MEMORY:
         return ResourceExhaustedError(f"{op}: cannot allocate scratch memory on cpu.")
     if status.code == DG_BAD_INDEX:
-        return OutOfRangeError(f"{op}: index {status.index} is out of range for an axis of size {status.size}.")
+        return OutOfRangeError(
+            f"{op}: index {status.index} is out of range for an axis of size {status.size}."
+        )
     return InvalidArgumentError(f"{op}: {status.message.decode()}")
 
 

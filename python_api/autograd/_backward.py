@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dygrad._api import methods
+from dygrad._api import TensorMethods
 from dygrad.autograd import _engine
 from dygrad.autograd._engine import SelectedRows, run_backward
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -14,7 +14,6 @@ from dygrad.kernels.core.tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
-_Base = Tensor if TYPE_CHECKING else object
 
 
 def as_tensors(value: object, op: str, arg: str) -> list[Tensor]:
@@ -36,7 +35,7 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
         raise InvalidArgumentError(f"{op}: there must be at least one tensor to differentiate.")
     if seeds is None:
         return [None] * len(outputs)
-    listed = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
+    listed: list[Any] = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
     if len(listed) != len(outputs):
         raise InvalidArgumentError(f"{op}: {arg} has {len(listed)} entries for {len(outputs)} tensors.")
     for seed, output in zip(listed, outputs, strict=True):
@@ -112,8 +111,7 @@ def grad(
     return gradients
 
 
-@methods
-class _Gradients(_Base):
+class _Gradients(TensorMethods):
     def backward(
         self,
         grad_tensor: Tensor | None = None,

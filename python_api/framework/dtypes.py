@@ -35,7 +35,7 @@ class finfo:
         self.dtype = str(found.dtype)
 
     def __repr__(self) -> str:
-        return f"finfo(min={self.min:g}, max={self.max:g}, eps={self.eps:g}, tiny={self.tiny:g}, dtype={self.dtype})"
+        return f"finfo(min={self.min:g}, max={self.max:g}, eps={self.eps:g}, dtype={self.dtype})"
 
 
 class iinfo:

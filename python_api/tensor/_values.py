@@ -3,11 +3,11 @@
 import copy
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dygrad._api import methods
+from dygrad._api import TensorMethods
 from dygrad.framework.printing import describe
 from dygrad.kernels.core import dlpack
 from dygrad.kernels.core.dtype import bfloat16, bool_
@@ -19,7 +19,6 @@ from dygrad.kernels.core.write import rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import unbind
 
-_Base = Tensor if TYPE_CHECKING else object
 _name_numbers = itertools.count()
 
 
@@ -32,8 +31,7 @@ class _GeneratedName:
         return vars(tensor).setdefault("name", f"generated_tensor_{next(_name_numbers)}")
 
 
-@methods
-class _Values(_Base):
+class _Values(TensorMethods):
     name = _GeneratedName()
     persistable = False
 
@@ -61,7 +59,7 @@ class _Values(_Base):
         if len(index) == 1 and self.ndim != 1:
             if not -self._numel <= index[0] < self._numel:
                 raise OutOfRangeError(f"item: {index[0]} is out of range for {self._numel} elements.")
-            index = tuple(np.unravel_index(index[0] % self._numel, self._shape)) if self.ndim else ()  # type: ignore[arg-type]
+            index = tuple(np.unravel_index(index[0] % self._numel, self._shape)) if self.ndim else ()
         return to_number(self[index], "item")
 
     def __bool__(self) -> bool:

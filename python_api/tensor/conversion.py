@@ -1,10 +1,10 @@
 """Making tensors from data, and changing the dtype, device or value of one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dygrad._api import api, methods
+from dygrad._api import TensorMethods, api
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core import dlpack, interop
 from dygrad.kernels.core import dtype as dtypes
@@ -26,8 +26,6 @@ __all__ = [
     "is_tensor",
     "to_tensor",
 ]
-
-_Base = Tensor if TYPE_CHECKING else object
 
 
 def to_tensor(
@@ -110,8 +108,7 @@ def _names_dtype(text: str) -> bool:
     return True
 
 
-@methods
-class _Conversions(_Base):
+class _Conversions(TensorMethods):
     def __init__(self, *args: Any, dtype: Any = None, place: Any = None, device: Any = None) -> None:
         """From a tensor, whose memory it shares; from an array or lists; or of the given sizes."""
         place = device if place is None else place

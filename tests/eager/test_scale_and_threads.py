@@ -18,7 +18,8 @@ class Copy(dygrad.autograd.PyLayer):
     backward = staticmethod(lambda ctx, g: g)
 
 def work():
-    for length, step in [(1_000_000, lambda y: y * 1), (50_000, lambda y: y[:].add_(y * 0)), (20_000, Copy.apply)]:
+    steps = {1_000_000: lambda y: y * 1, 50_000: lambda y: y[:].add_(y * 0), 20_000: Copy.apply}
+    for length, step in steps.items():
         x = dygrad.ones([1]).requires_grad_()
         y = x + 0
         for _ in range(length):
