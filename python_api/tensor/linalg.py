@@ -23,7 +23,6 @@ __all__ = [
     "mv",
     "norm",
     "outer",
-    "t",
     "t_",
 ]
 
@@ -127,24 +126,13 @@ def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return reshape(x, (rows, 1)) * reshape(y, (1, columns))
 
 
-def _transposed(op: str, input: Tensor) -> Tensor:
-    if require_tensor(input, op, "input").ndim > 2:
-        raise _mismatch(op, "input must have at most 2 axes (use transpose for more)", input=input)
-    return transpose(input, (1, 0)) if input.ndim == 2 else input
-
-
-@api(method=True)
-def t(input: Tensor, name: str | None = None) -> Tensor:
-    """The transpose of a matrix, as a view. A tensor with fewer axes is returned as it is."""
-    return _transposed("t", input)
-
-
 @api(method=True)
 def t_(input: Tensor, name: str | None = None) -> Tensor:
-    """`t`, in place."""
-    view = _transposed("t_", input)
-    if view is not input:
-        adopt(input, view)
+    """Transposes a matrix in place. A tensor with fewer axes stays as it is."""
+    if require_tensor(input, "t_", "input").ndim > 2:
+        raise _mismatch("t_", "input must have at most 2 axes (use transpose for more)", input=input)
+    if input.ndim == 2:
+        adopt(input, transpose(input, (1, 0)))
     return input
 
 

@@ -120,13 +120,6 @@ cases(
     samples=[sample(normal(3), normal(4)), sample(normal(2, 2), normal()), sample(normal(0), normal(2))],
 )
 cases(
-    dygrad.t,
-    dtypes=DTYPES,
-    reference=np.transpose,
-    samples=[sample(normal(2, 3)), sample(normal(3)), sample(normal())],
-    errors=[error(ValueError, "at most 2 axes", normal(2, 2, 2))],
-)
-cases(
     dygrad.addmm,
     dtypes=DTYPES,
     reference=add_product,

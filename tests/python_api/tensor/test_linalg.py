@@ -23,6 +23,9 @@ def test_t_is_a_view_and_has_an_in_place_form():
     x.t()[2, 0] = 7.0
     assert x.t_() is x
     assert x.tolist() == [[1], [2], [7]]
+    assert dygrad.t_(x[:, 0]).tolist() == [1, 2, 7]
+    with pytest.raises(ValueError, match="at most 2 axes"):
+        x[None].t_()
 
 
 @pytest.mark.parametrize(("name", "batch"), [("addmm", ()), ("baddbmm", (2,))])
