@@ -1,18 +1,22 @@
 """Layers, the functions behind them, initializers and gradient clipping."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from dygrad.nn import functional, initializer, utils
 from dygrad.nn import layer as _layer
 from dygrad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from dygrad.nn.layer import *
 from dygrad.nn.parameter import Parameter
 
-__all__ = [
-    "ClipGradByGlobalNorm",
-    "ClipGradByNorm",
-    "ClipGradByValue",
-    "Parameter",
-    "functional",
-    "initializer",
-    "utils",
-]
-__all__ += _layer.__all__
+# A type checker cannot follow a computed list, and with none it sees every name above.
+if not _TYPE_CHECKING:
+    __all__ = [
+        "ClipGradByGlobalNorm",
+        "ClipGradByNorm",
+        "ClipGradByValue",
+        "Parameter",
+        "functional",
+        "initializer",
+        "utils",
+    ]
+    __all__ += _layer.__all__

@@ -2,6 +2,7 @@
 
 import sys
 from types import ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any
 
 from dygrad.kernels.core.place import Place
@@ -25,12 +26,14 @@ from dygrad.tensor.scattering import *
 from dygrad.tensor.search import *
 from dygrad.tensor.slicing import *
 
-__all__ = [
-    name
-    for family, module in sys.modules.copy().items()
-    if family.startswith(f"{__name__}.") and not family.startswith(f"{__name__}._")
-    for name in module.__all__
-]
+# A type checker cannot follow a computed list, and with none it sees every name above.
+if not _TYPE_CHECKING:
+    __all__ = [
+        name
+        for family, module in sys.modules.copy().items()
+        if family.startswith(f"{__name__}.") and not family.startswith(f"{__name__}._")
+        for name in module.__all__
+    ]
 
 
 class _CallableModule(ModuleType):

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from dygrad._aliases import write_out
-from dygrad._api import api, inplace, methods
+from dygrad._api import TensorMethods, api, inplace
 from dygrad._operands import in_dtype, is_exact, number
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -290,8 +290,7 @@ less, less_, greater = less_than, less_than_, greater_than
 bitwise_invert, bitwise_invert_ = bitwise_not, bitwise_not_
 
 
-@methods
-class _OtherSpellings:
+class _OtherSpellings(TensorMethods):
     eq, ne, lt, le, gt, ge = equal, not_equal, less_than, less_equal, greater_than, greater_equal
     less, less_, greater = less_than, less_than_, greater_than
     bitwise_invert, bitwise_invert_, where_ = bitwise_not, bitwise_not_, where_

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api, inplace, methods
+from dygrad._api import TensorMethods, api, inplace
 from dygrad._operands import computed_wide, in_dtype, is_exact, number, number_or_tensor, require_ordered
 from dygrad.kernels.core.dtype import DType, float32, float64, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -397,8 +397,7 @@ mod, mod_, floor_mod, floor_mod_ = remainder, remainder_, remainder, remainder_
 clamp, clamp_, negative, sgn = clip, clip_, neg, sign
 
 
-@methods
-class _OtherSpellings:
+class _OtherSpellings(TensorMethods):
     mul, mul_, sub, sub_, div, div_ = multiply, multiply_, subtract, subtract_, divide, divide_
     mod, mod_, floor_mod, floor_mod_ = remainder, remainder_, remainder, remainder_
     clamp, clamp_, negative, sgn = clip, clip_, neg, sign

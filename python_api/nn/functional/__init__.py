@@ -1,5 +1,7 @@
 """The functions behind the layers."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.functional._linear import *
 from dygrad.nn.functional.activation import *
@@ -8,4 +10,6 @@ from dygrad.nn.functional.input import *
 from dygrad.nn.functional.loss import *
 from dygrad.nn.functional.softmax import *
 
-__all__ = _star_names(globals())
+# A type checker cannot follow a computed list, and with none it sees every name above.
+if not _TYPE_CHECKING:
+    __all__ = _star_names(globals())

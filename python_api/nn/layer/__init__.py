@@ -1,5 +1,7 @@
 """The layers, a module for each family."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.layer.activation import *
 from dygrad.nn.layer.common import *
@@ -7,4 +9,6 @@ from dygrad.nn.layer.container import *
 from dygrad.nn.layer.layers import *
 from dygrad.nn.layer.loss import *
 
-__all__ = _star_names(globals())
+# A type checker cannot follow a computed list, and with none it sees every name above.
+if not _TYPE_CHECKING:
+    __all__ = _star_names(globals())
