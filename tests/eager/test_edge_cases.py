@@ -232,3 +232,24 @@ def test_backward_works_in_a_forked_child():
     child.start()
     child.join(timeout=60)
     assert child.exitcode == 0
+
+
+def test_a_retained_convolution_adds_its_gradient_again_and_a_released_one_raises():
+    image, kernel = leaf(np.ones((1, 1, 3, 3))), leaf(np.ones((1, 1, 2, 2)))
+    loss = F.conv2d(image, kernel).sum()
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert_close(kernel.grad, np.full((1, 1, 2, 2), 8.0))
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        loss.backward()
+
+
+def test_ceil_mode_adds_no_window_that_starts_beyond_the_input():
+    data = -1.0 - np.arange(30.0).reshape(1, 1, 5, 6)
+    x = leaf(data)
+    out = F.max_pool2d(x, kernel_size=2, stride=3, ceil_mode=True)
+    assert_close(out, data[:, :, ::3, ::3])
+    out.sum().backward()
+    expected = np.zeros_like(data)
+    expected[:, :, ::3, ::3] = 1.0
+    assert_close(x.grad, expected)

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.functional._linear import *
 from dygrad.nn.functional.activation import *
+from dygrad.nn.functional.conv import *
 from dygrad.nn.functional.dropout import *
+from dygrad.nn.functional.folding import *
 from dygrad.nn.functional.input import *
 from dygrad.nn.functional.loss import *
+from dygrad.nn.functional.pooling import *
 from dygrad.nn.functional.softmax import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.

@@ -6,8 +6,11 @@ from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.layer.activation import *
 from dygrad.nn.layer.common import *
 from dygrad.nn.layer.container import *
+from dygrad.nn.layer.conv import *
+from dygrad.nn.layer.folding import *
 from dygrad.nn.layer.layers import *
 from dygrad.nn.layer.loss import *
+from dygrad.nn.layer.pooling import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
 if not _TYPE_CHECKING:

@@ -1,0 +1,61 @@
+"""Gradients of pooling. `shape` is that of the pooled input."""
+
+import math
+from typing import Any
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.index import index_add, require_index
+from dygrad.kernels.ops.pooling import SETTINGS, divisors, plane_starts, pooled_shape, sliding_taps
+from dygrad.kernels.ops.softmax_grad import check_seed
+from dygrad.kernels.ops.view import reshape
+
+
+def _infer_max(g: Tensor, positions: Tensor, shape: Shape) -> tuple[Shape, DType]:
+    require_index(positions, "max_pool_grad", "positions")
+    if len(shape) < 3 or g.ndim != len(shape) or g._shape[:2] != shape[:2] or g._shape != positions._shape:
+        raise InvalidArgumentError(
+            f"max_pool_grad: g and positions must have one shape, with the planes of {list(shape)}, but "
+            f"they are {g.shape} and {positions.shape}."
+        )
+    return shape, g.dtype
+
+
+def _max_pool_grad(g: Tensor, positions: Tensor, shape: Shape) -> Tensor:
+    zeros = full((math.prod(shape),), 0, g.dtype, g._device)
+    return reshape(index_add(zeros, positions + plane_starts(shape, g._device), g, 0), shape)
+
+
+def _infer_avg(g: Tensor, shape: Shape, *settings: object) -> tuple[Shape, DType]:
+    check_seed("avg_pool_grad", g, pooled_shape("avg_pool_grad", shape, *settings[:5]), g.dtype)
+    return shape, g.dtype
+
+
+def _avg_pool_grad(g: Tensor, shape: Shape, *settings: Any) -> Tensor:
+    window, stride, padding, dilation = settings[:4]
+    axes = sliding_taps(shape[2:], g._shape[2:], window, stride, padding, dilation, g._device)
+    g = g / divisors(g, shape[2:], axes, settings)
+    for axis, taps in enumerate(axes, 2):
+        before, after = g._shape[:axis], g._shape[axis + 1 :]
+        shares = taps.without_repeats(reshape(g, (*before, g._shape[axis], 1, *after)), axis)
+        g = index_add(
+            full((*before, shape[axis], *after), 0, g.dtype, g._device), taps.positions, shares, axis
+        )
+    return g
+
+
+max_pool_grad = general(
+    "max_pool_grad", "g, positions", "shape", FLOATS, infer=_infer_max, composite=_max_pool_grad
+)
+avg_pool_grad = general(
+    "avg_pool_grad",
+    "g",
+    f"shape, {SETTINGS}, exclusive, divisor",
+    FLOATS,
+    infer=_infer_avg,
+    composite=_avg_pool_grad,
+)

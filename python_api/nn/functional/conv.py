@@ -1,0 +1,243 @@
+"""Convolutions over 1, 2 and 3 axes, and their transposes.
+
+`padding` is "SAME", "VALID", one amount, one for each axis, or a pair (before, after) for each axis.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad._api import api
+from dygrad.kernels.core.dtype import promote
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import convolution as ops
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._windows import covered, padded
+from dygrad.kernels.ops.copy import cast
+from dygrad.nn.functional._windows import (
+    Padding,
+    Sizes,
+    channels_first,
+    is_channels_last,
+    parse_padding,
+    per_axis,
+    restore_channels,
+    same_padding,
+)
+
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
+
+
+def _call(op: Op, name: str, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+    try:
+        try:
+            return op(x, weight, bias, *settings)
+        except InvalidTypeError:
+            # Dtypes are promoted only here, so that autocast sees the inputs as they are.
+            dtype = promote(x.dtype, weight.dtype)
+            if bias is not None:
+                dtype = promote(dtype, require_tensor(bias, name, "bias").dtype)
+                bias = cast(bias, dtype)
+            return op(cast(x, dtype), cast(weight, dtype), bias, *settings)
+    except DygradError as error:
+        error.attribute_to(name)
+        raise
+
+
+def _settings(
+    name: str,
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    last: bool,
+) -> tuple[Shape, Shape, Shape]:
+    if require_tensor(weight, name, "weight").ndim != rank + 2:
+        raise InvalidArgumentError(f"{name}: weight must have {rank + 2} axes, but it is {weight.shape}.")
+    steps, apart = per_axis(stride, rank, name, "stride"), per_axis(dilation, rank, name, "dilation")
+    amounts = parse_padding(padding, rank, last, name)
+    return steps, amounts or same_padding(x._shape[2:], weight._shape[2:], steps, apart), apart
+
+
+def _convolve(
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    name = f"conv{rank}d"
+    last = is_channels_last(data_format, rank, name)
+    x = channels_first(x, rank, last, name)
+    settings = _settings(name, rank, x, weight, stride, padding, dilation, last)
+    return restore_channels(
+        _call(ops.conv, name, x, weight, bias, *settings, parse_int(groups, name, "groups")), last
+    )
+
+
+def _extension(
+    name: str, least: Shape, limits: Shape, output_padding: Sizes, output_size: Sizes | None
+) -> Shape:
+    """How much longer than `least` the result is. Each of these sizes convolves back to the input's."""
+    extra = per_axis(output_padding, len(least), name, "output_padding", 0)
+    if output_size is not None:
+        if any(extra):
+            raise InvalidArgumentError(f"{name}: give output_padding or output_size, but not both.")
+        size = per_axis(output_size, len(least), name, "output_size")
+        extra = tuple([n - low for n, low in zip(size, least, strict=True)])
+    if not all(0 <= amount < limit for amount, limit in zip(extra, limits, strict=True)):
+        if output_size is None:
+            raise InvalidArgumentError(
+                f"{name}: output_padding must be less than the stride or the dilation, so below "
+                f"{list(limits)}, but it is {list(extra)}."
+            )
+        most = [low + limit - 1 for low, limit in zip(least, limits, strict=True)]
+        raise InvalidArgumentError(
+            f"{name}: output_size must lie between {list(least)} and {most}, but it is {list(size)}."
+        )
+    return extra
+
+
+def _transpose(
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Padding,
+    output_padding: Sizes,
+    dilation: Sizes,
+    groups: int,
+    output_size: Sizes | None,
+    data_format: str,
+) -> Tensor:
+    name = f"conv{rank}d_transpose"
+    last = is_channels_last(data_format, rank, name)
+    x = channels_first(x, rank, last, name)
+    steps, amounts, apart = _settings(name, rank, x, weight, stride, padding, dilation, last)
+    least = padded(covered(x._shape[2:], weight._shape[2:], steps, apart), tuple([-n for n in amounts]))
+    extra = _extension(name, least, tuple(map(max, steps, apart)), output_padding, output_size)
+    amounts = amounts[:rank] + tuple(
+        [after - more for after, more in zip(amounts[rank:], extra, strict=True)]
+    )
+    out = _call(
+        ops.conv_transpose, name, x, weight, bias, steps, amounts, apart, parse_int(groups, name, "groups")
+    )
+    return restore_channels(out, last)
+
+
+@api()
+def conv1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """Cross-correlation. `weight` is [out_channels, in_channels / groups, length]."""
+    return _convolve(1, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
+@api()
+def conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Cross-correlation. `weight` is [out_channels, in_channels / groups, height, width]."""
+    return _convolve(2, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
+@api()
+def conv3d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """Cross-correlation. `weight` is [out_channels, in_channels / groups, depth, height, width]."""
+    return _convolve(3, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
+@api()
+def conv1d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    output_size: Sizes | None = None,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """The adjoint of `conv1d`. `weight` is [in_channels, out_channels / groups, length]."""
+    return _transpose(
+        1, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
+    )
+
+
+@api()
+def conv2d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    output_size: Sizes | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """The adjoint of `conv2d`. `weight` is [in_channels, out_channels / groups, height, width]."""
+    return _transpose(
+        2, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
+    )
+
+
+@api()
+def conv3d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    output_size: Sizes | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """The adjoint of `conv3d`. `weight` is [in_channels, out_channels / groups, depth, height, width]."""
+    return _transpose(
+        3, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
+    )

@@ -1,0 +1,332 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from dygrad._numbers import choice, integer
+from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn import functional
+from dygrad.nn.functional._windows import (
+    Padding,
+    Sizes,
+    channels_first,
+    is_channels_last,
+    parse_padding,
+    per_axis,
+    same_padding,
+)
+from dygrad.nn.functional.conv import _convolve, _transpose
+from dygrad.nn.initializer import Normal
+from dygrad.nn.layer.common import _require_weight
+from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.nn.parameter import Parameter
+
+__all__ = [
+    "Conv1D",
+    "Conv1DTranspose",
+    "Conv1d",
+    "Conv2D",
+    "Conv2DTranspose",
+    "Conv2d",
+    "Conv3D",
+    "Conv3DTranspose",
+    "Conv3d",
+]
+
+
+class _ConvNd(Layer):
+    """The private attributes have Paddle's names, because model code reads and sets them."""
+
+    _rank: int
+    _padding_mode = "zeros"
+    output_padding: Sizes = 0
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Padding,
+        dilation: Sizes,
+        groups: int,
+        data_format: str,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(dtype=(default_dtype() if dtype is None else as_dtype(dtype)).name)
+        op, rank = type(self).__name__, self._rank
+        self._in_channels = integer(in_channels, op, "in_channels", 0)
+        self._out_channels = integer(out_channels, op, "out_channels", 0)
+        self._groups = integer(groups, op, "groups", 1)
+        if self._in_channels % self._groups or self._out_channels % self._groups:
+            raise InvalidArgumentError(
+                f"{op}: groups must divide in_channels and out_channels, but it is {groups}, and they are "
+                f"{in_channels} and {out_channels}."
+            )
+        self._kernel_size = list(per_axis(kernel_size, rank, op, "kernel_size"))
+        self._stride = list(per_axis(stride, rank, op, "stride"))
+        self._dilation = list(per_axis(dilation, rank, op, "dilation"))
+        parse_padding(padding, rank, is_channels_last(data_format, rank, op), op)
+        self._padding, self._data_format = padding, data_format
+
+    def _create_parameters(
+        self,
+        channels: tuple[int, int],
+        weight_attr: ParamAttrLike,
+        bias_attr: ParamAttrLike,
+        start: Normal | None,
+        device: Any = None,
+    ) -> None:
+        _require_weight(self, weight_attr)
+        self._param_attr, self._bias_attr = weight_attr, bias_attr
+        shape = [channels[0], channels[1] // self._groups, *self._kernel_size]
+        self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype, False, start, device)
+        self.bias: Parameter | None = self.create_parameter(
+            [self._out_channels], bias_attr, self._dtype, True, None, device
+        )
+
+    def extra_repr(self) -> str:
+        ones = [1] * self._rank
+        settings = [
+            ("stride", self._stride, ones),
+            ("padding", self._padding, 0),
+            ("padding_mode", self._padding_mode, "zeros"),
+            ("output_padding", self.output_padding, 0),
+            ("dilation", self._dilation, ones),
+            ("groups", self._groups, 1),
+            ("data_format", self._data_format, None),
+        ]
+        shown = "".join(f", {name}={value}" for name, value, default in settings if value != default)
+        return f"{self._in_channels}, {self._out_channels}, kernel_size={self._kernel_size}{shown}"
+
+
+class _Conv(_ConvNd):
+    def _finish(
+        self, bias: bool, padding_mode: str, device: Any, weight_attr: ParamAttrLike, bias_attr: ParamAttrLike
+    ) -> None:
+        modes = ("zeros", "reflect", "replicate", "circular")
+        self._padding_mode = choice(padding_mode, type(self).__name__, "padding_mode", *modes)
+        start = Normal(0.0, math.sqrt(2 / max(self._in_channels * math.prod(self._kernel_size), 1)))
+        self._create_parameters(
+            (self._out_channels, self._in_channels), weight_attr, bias_attr if bias else False, start, device
+        )
+
+    def _padded(self, x: Tensor) -> Tensor:
+        op, rank = type(self).__name__, self._rank
+        last = is_channels_last(self._data_format, rank, op)
+        size = channels_first(x, rank, last, op)._shape[2:]
+        amounts = parse_padding(self._padding, rank, last, op) or same_padding(
+            size, self.weight._shape[2:], tuple(self._stride), tuple(self._dilation)
+        )
+        from_last_axis = [amount for axis in reversed(range(rank)) for amount in amounts[axis::rank]]
+        return functional.pad(x, from_last_axis, self._padding_mode, data_format=self._data_format)
+
+    def forward(self, x: Tensor) -> Tensor:
+        padding = self._padding
+        if self._padding_mode != "zeros":
+            x, padding = self._padded(x), 0
+        return _convolve(
+            self._rank,
+            x,
+            self.weight,
+            self.bias,
+            self._stride,
+            padding,
+            self._dilation,
+            self._groups,
+            self._data_format,
+        )
+
+
+class _ConvTranspose(_ConvNd):
+    def _finish(self, output_padding: Sizes, weight_attr: ParamAttrLike, bias_attr: ParamAttrLike) -> None:
+        per_axis(output_padding, self._rank, type(self).__name__, "output_padding", 0)
+        self.output_padding = output_padding
+        self._create_parameters((self._in_channels, self._out_channels), weight_attr, bias_attr, None)
+
+    def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
+        """`output_size` takes the place of the layer's `output_padding`."""
+        extra = self.output_padding if output_size is None else 0
+        return _transpose(
+            self._rank,
+            x,
+            self.weight,
+            self.bias,
+            self._stride,
+            self._padding,
+            extra,
+            self._dilation,
+            self._groups,
+            output_size,
+            self._data_format,
+        )
+
+
+class Conv1D(_Conv):
+    """`functional.conv1d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCL",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
+        )
+        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
+
+
+class Conv2D(_Conv):
+    """`functional.conv2d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
+        )
+        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
+
+
+class Conv3D(_Conv):
+    """`functional.conv3d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
+        )
+        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
+
+
+class Conv1DTranspose(_ConvTranspose):
+    """`functional.conv1d_transpose` with a weight and a bias."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCL",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
+        )
+        self._finish(output_padding, weight_attr, bias_attr)
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """`functional.conv2d_transpose` with a weight and a bias."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
+        )
+        self._finish(output_padding, weight_attr, bias_attr)
+
+
+class Conv3DTranspose(_ConvTranspose):
+    """`functional.conv3d_transpose` with a weight and a bias."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
+        )
+        self._finish(output_padding, weight_attr, bias_attr)
+
+
+Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D

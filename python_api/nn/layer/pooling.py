@@ -1,0 +1,410 @@
+"""Pooling layers. Each calls the function of the same name; attributes have Paddle's names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.functional import _pooling
+from dygrad.nn.functional._windows import Padding, Sizes
+from dygrad.nn.functional.pooling import OutputSize
+from dygrad.nn.layer.layers import Layer
+
+__all__ = [
+    "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3D",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3D",
+    "AdaptiveMaxPool3d",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "LPPool1D",
+    "LPPool1d",
+    "LPPool2D",
+    "LPPool2d",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+    "MaxUnPool1D",
+    "MaxUnPool2D",
+    "MaxUnPool3D",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+]
+
+
+class _Sliding(Layer):
+    _rank: int
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None,
+        padding: Padding,
+        ceil_mode: bool,
+        data_format: str,
+        name: str | None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__()
+        self.ksize, self.stride, self.padding, self.dilation = kernel_size, stride, padding, dilation
+        self.ceil_mode, self.data_format, self.name = ceil_mode, data_format, name
+
+    @property
+    def kernel_size(self) -> Sizes:
+        return self.ksize
+
+    def _windows(self) -> _pooling.Windows:
+        return self.ksize, self.stride, self.padding, self.dilation, self.ceil_mode
+
+    def extra_repr(self) -> str:
+        dilation = "" if self.dilation == 1 else f", dilation={self.dilation}"
+        return f"kernel_size={self.ksize}, stride={self.stride}, padding={self.padding}{dilation}"
+
+
+class _MaxPool(_Sliding):
+    return_mask: bool
+
+    def forward(self, x: Tensor) -> Any:
+        return _pooling.maximum(self._rank, x, self._windows(), self.return_mask, self.data_format)
+
+
+class _AvgPool(_Sliding):
+    exclusive: bool
+    divisor: float | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _pooling.average(
+            self._rank, x, self._windows(), self.exclusive, self.divisor, self.data_format
+        )
+
+
+class _LPPool(_Sliding):
+    norm_type: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _pooling.power_sum(self._rank, x, self.norm_type, self._windows(), self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"norm_type={self.norm_type}, {super().extra_repr()}"
+
+
+class _MaxUnPool(_Sliding):
+    output_size: Sequence[int] | None
+
+    def forward(self, x: Tensor, indices: Tensor) -> Tensor:
+        return _pooling.unpool(
+            self._rank, x, indices, self.ksize, self.stride, self.padding, self.data_format, self.output_size
+        )
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}"
+
+
+class _AdaptiveAvgPool(Layer):
+    _rank: int
+
+    def __init__(self, output_size: OutputSize, data_format: str, name: str | None) -> None:
+        super().__init__()
+        self._output_size, self._data_format, self._name = output_size, data_format, name
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _pooling.adaptive_average(self._rank, x, self._output_size, self._data_format)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self._output_size}"
+
+
+class _AdaptiveMaxPool(Layer):
+    _rank: int
+
+    def __init__(self, output_size: OutputSize, return_mask: bool = False, name: str | None = None) -> None:
+        super().__init__()
+        self._output_size, self._return_mask, self._name = output_size, return_mask, name
+
+    def forward(self, x: Tensor) -> Any:
+        return _pooling.adaptive_maximum(self._rank, x, self._output_size, self._return_mask)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self._output_size}, return_mask={self._return_mask}"
+
+
+class MaxPool1D(_MaxPool):
+    """`functional.max_pool1d` as a layer."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, "NCL", name, dilation)
+        self.return_mask = return_mask
+
+
+class MaxPool2D(_MaxPool):
+    """`functional.max_pool2d` as a layer."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.return_mask = return_mask
+
+
+class MaxPool3D(_MaxPool):
+    """`functional.max_pool3d` as a layer."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.return_mask = return_mask
+
+
+class AvgPool1D(_AvgPool):
+    """`functional.avg_pool1d` as a layer."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        exclusive: bool = True,
+        ceil_mode: bool = False,
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, "NCL", name, dilation)
+        self.exclusive, self.divisor = exclusive, None
+
+
+class AvgPool2D(_AvgPool):
+    """`functional.avg_pool2d` as a layer."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.exclusive, self.divisor = exclusive, divisor_override
+
+
+class AvgPool3D(_AvgPool):
+    """`functional.avg_pool3d` as a layer."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.exclusive, self.divisor = exclusive, divisor_override
+
+
+class LPPool1D(_LPPool):
+    """`functional.lp_pool1d` as a layer."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = norm_type
+
+
+class LPPool2D(_LPPool):
+    """`functional.lp_pool2d` as a layer."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = norm_type
+
+
+class MaxUnPool1D(_MaxUnPool):
+    """`functional.max_unpool1d` as a layer."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        data_format: str = "NCL",
+        output_size: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
+
+
+class MaxUnPool2D(_MaxUnPool):
+    """`functional.max_unpool2d` as a layer."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        data_format: str = "NCHW",
+        output_size: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
+
+
+class MaxUnPool3D(_MaxUnPool):
+    """`functional.max_unpool3d` as a layer."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        data_format: str = "NCDHW",
+        output_size: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
+
+
+class AdaptiveAvgPool1D(_AdaptiveAvgPool):
+    """`functional.adaptive_avg_pool1d` as a layer."""
+
+    _rank = 1
+
+    def __init__(self, output_size: OutputSize, name: str | None = None) -> None:
+        super().__init__(output_size, "NCL", name)
+
+
+class AdaptiveAvgPool2D(_AdaptiveAvgPool):
+    """`functional.adaptive_avg_pool2d` as a layer."""
+
+    _rank = 2
+
+    def __init__(self, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__(output_size, data_format, name)
+
+
+class AdaptiveAvgPool3D(_AdaptiveAvgPool):
+    """`functional.adaptive_avg_pool3d` as a layer."""
+
+    _rank = 3
+
+    def __init__(self, output_size: OutputSize, data_format: str = "NCDHW", name: str | None = None) -> None:
+        super().__init__(output_size, data_format, name)
+
+
+class AdaptiveMaxPool1D(_AdaptiveMaxPool):
+    """`functional.adaptive_max_pool1d` as a layer."""
+
+    _rank = 1
+
+
+class AdaptiveMaxPool2D(_AdaptiveMaxPool):
+    """`functional.adaptive_max_pool2d` as a layer."""
+
+    _rank = 2
+
+
+class AdaptiveMaxPool3D(_AdaptiveMaxPool):
+    """`functional.adaptive_max_pool3d` as a layer."""
+
+    _rank = 3
+
+
+AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = (
+    AdaptiveAvgPool1D,
+    AdaptiveAvgPool2D,
+    AdaptiveAvgPool3D,
+)
+AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d = (
+    AdaptiveMaxPool1D,
+    AdaptiveMaxPool2D,
+    AdaptiveMaxPool3D,
+)
+LPPool1d, LPPool2d = LPPool1D, LPPool2D
+MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = MaxUnPool1D, MaxUnPool2D, MaxUnPool3D
