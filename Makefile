@@ -17,7 +17,7 @@ export DYGRAD_INFERENCE_ONLY
 demo: build $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
 
-test: build $(VENV)/.has-test
+test: build $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 test-inference: $(INFERENCE_VENV)/.ready
