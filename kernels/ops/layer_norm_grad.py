@@ -1,0 +1,40 @@
+"""The gradient of layer and RMS normalization. It finds each row's moments again, while the row is cached."""
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import FLOATS
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._normalization import Spec, average, by_row, computed_in
+from dygrad.kernels.ops.layer_norm import check_rows, standardized
+from dygrad.kernels.ops.reduction import sum
+from dygrad.kernels.ops.softmax_grad import check_seed
+from dygrad.kernels.ops.view import reshape
+
+
+def _infer(g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, _: bool) -> list[Spec]:
+    shape, dtype = x._shape, x.dtype
+    row = check_rows("layer_norm_grad", x, weight, axis, epsilon), computed_in(dtype)
+    check_seed("layer_norm_grad", g, shape, dtype)
+    return [(shape, dtype), row, row]
+
+
+def _layer_norm_grad(
+    g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    rows, factor = standardized(x, axis, epsilon, centers)
+    g = by_row(g, axis)
+    weighted = g if weight is None else g * weight
+    rest = weighted - rows * average(weighted * rows, (1,))
+    if centers:
+        rest = rest - average(weighted, (1,))
+    return reshape(rest * factor, x._shape), sum(g * rows, 0, False), sum(g, 0, False)
+
+
+layer_norm_grad = general(
+    "layer_norm_grad",
+    "g, x, weight?",
+    "axis, epsilon, centers",
+    FLOATS,
+    infer=_infer,
+    composite=_layer_norm_grad,
+    outputs="x_grad, weight_grad, bias_grad",
+)

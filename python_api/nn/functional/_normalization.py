@@ -1,0 +1,99 @@
+"""Argument handling for the norms, and batch normalization with its running statistics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad._numbers import choice, real
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.ops import batch_norm as ops
+from dygrad.kernels.ops._normalization import check_operand, computed_in
+from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.math import lerp
+
+CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
+CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")
+
+
+def floating(x: Tensor, op: str, arg: str = "x") -> Tensor:
+    if not require_tensor(x, op, arg).dtype.is_floating_point:
+        raise InvalidTypeError(f"{op}: {arg} must have a float dtype, but it is {x.dtype.name}.")
+    return x
+
+
+def non_negative(value: Any, op: str, arg: str) -> float:
+    return value if type(value) is float and 0 <= value <= 1 else real(value, op, arg, 0, 1e300)
+
+
+def beside(x: Tensor, operand: Any, op: str, arg: str) -> Any:
+    """An optional operand, in a dtype that the kernels take together with x."""
+    if operand is None:
+        return None
+    dtype = require_tensor(operand, op, arg).dtype
+    if dtype is x.dtype or dtype is computed_in(x.dtype):
+        return operand
+    return cast(floating(operand, op, arg), computed_in(x.dtype))
+
+
+def channel_axis(x: Tensor, data_format: str, op: str) -> int:
+    """As in Paddle, the format only says whether channels come second or last, whatever the rank."""
+    if floating(x, op).ndim < 2:
+        raise InvalidArgumentError(f"{op}: x needs a batch axis and a channel axis, but it is {x.shape}.")
+    if data_format in CHANNELS_FIRST:
+        return 1
+    choice(data_format, op, "data_format", *CHANNELS_FIRST, *CHANNELS_LAST)
+    return x.ndim - 1
+
+
+def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor) -> None:
+    channels = (x._shape[axis],)
+    for arg, running in (("running_mean", mean), ("running_var", variance)):
+        check_operand(op, arg, floating(running, op, arg), channels, running.dtype)
+        if running._device is not x._device:
+            raise InvalidArgumentError(
+                f"{op}: {arg} is on {running._device.name}, but x is on {x._device.name}. Move one with to()."
+            )
+
+
+def track(running: Tensor, observed: Tensor, momentum: float) -> None:
+    """Moves a running statistic towards a batch's, with no history."""
+    overwrite(running, lerp(observed.detach(), running.detach(), momentum))
+
+
+def normalize_channels(
+    op: str,
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    uses_batch: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    residual: Tensor | None = None,
+    relu: bool = False,
+) -> Tensor:
+    """With `uses_batch`, by the batch's statistics, which the running ones then follow."""
+    axis = channel_axis(x, data_format, op)
+    check_running(op, x, axis, running_mean, running_var)
+    weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
+    epsilon = non_negative(epsilon, op, "epsilon")
+    out: Tensor
+    if uses_batch:
+        momentum = real(momentum, op, "momentum", 0, 1)
+        by_batch = ops.batch_norm_relu if relu else ops.batch_norm
+        out, mean, variance = by_batch(x, weight, bias, residual, axis, epsilon)
+        if x._numel:
+            track(running_mean, mean, momentum)
+            track(running_var, variance, momentum)
+        return out
+    mean, variance = beside(x, running_mean, op, "running_mean"), beside(x, running_var, op, "running_var")
+    if is_grad_enabled():  # a later training step changes the statistics, and this graph must outlive that
+        mean, variance = clone(mean), clone(variance)
+    by_given = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
+    out = by_given(x, mean, variance, weight, bias, residual, axis, epsilon)
+    return out

@@ -1,0 +1,268 @@
+"""Normalization over the batch, the features, groups of channels, and single vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._api import api
+from dygrad._numbers import integer, real
+from dygrad.kernels.core.dtype import DType, promote
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import layer_norm as ops
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import Shape, along, widen
+from dygrad.kernels.ops._normalization import average, centered, channel_shape, check_operand
+from dygrad.kernels.ops.copy import cast, contiguous, embed
+from dygrad.kernels.ops.math import maximum, multiply_add
+from dygrad.kernels.ops.norm import euclidean_norm
+from dygrad.kernels.ops.view import broadcast, reshape, transpose
+from dygrad.nn.functional._normalization import (
+    beside,
+    channel_axis,
+    check_running,
+    floating,
+    non_negative,
+    normalize_channels,
+    track,
+)
+from dygrad.tensor._arguments import into, on_axis, owns_errors
+from dygrad.tensor._norms import vector_norm
+
+__all__ = [
+    "batch_norm",
+    "cosine_similarity",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+    "rms_norm",
+]
+
+
+def _rounded(result: Tensor, dtype: DType) -> Tensor:
+    return result if result.dtype is dtype else cast(result, dtype)
+
+
+@api()
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normalize each channel: while training by the batch's statistics, and otherwise by the running ones.
+
+    A running statistic keeps `momentum` of its value and takes the rest from the batch. The variance is the
+    biased one. `use_global_stats`, unless None, decides in the place of `training`.
+    """
+    uses_batch = training if use_global_stats is None else not use_global_stats
+    return normalize_channels(
+        "batch_norm", x, running_mean, running_var, weight, bias, uses_batch, momentum, epsilon, data_format
+    )
+
+
+def _trailing(x: Tensor, normalized_shape: Any, op: str) -> tuple[int, Shape]:
+    """The first of the normalized axes, and their sizes."""
+    shape = floating(x, op)._shape
+    sizes = parse_shape(normalized_shape, op, "normalized_shape")
+    axis = len(shape) - len(sizes)
+    if not sizes or axis < 0 or shape[axis:] != sizes:
+        raise InvalidArgumentError(
+            f"{op}: normalized_shape must be one or more last axes of x, but it is {list(sizes)} and x is "
+            f"{x.shape}."
+        )
+    return axis, sizes
+
+
+def _flat(x: Tensor, operand: Tensor | None, sizes: Shape, op: str, arg: str) -> Tensor | None:
+    operand = beside(x, operand, op, arg)
+    if len(sizes) > 1 and operand is not None and operand._shape == sizes:
+        return reshape(operand, (operand._numel,))
+    return operand
+
+
+@api()
+def layer_norm(
+    x: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-5,
+    name: str | None = None,
+) -> Tensor:
+    """Give the last axes a mean of 0 and a variance of 1. Weight and bias have their shape, or are flat."""
+    axis, sizes = _trailing(x, normalized_shape, "layer_norm")
+    weight, bias = _flat(x, weight, sizes, "layer_norm", "weight"), _flat(x, bias, sizes, "layer_norm", "bias")
+    out: Tensor = ops.layer_norm(x, weight, bias, axis, non_negative(epsilon, "layer_norm", "epsilon"))
+    return out
+
+
+@api()
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Divide the last axes by their root mean square. Returns the result and the inverse of that root."""
+    axis, sizes = _trailing(input, normalized_shape, "rms_norm")
+    weight = _flat(input, weight, sizes, "rms_norm", "weight")
+    out, inverse_rms = ops.rms_norm(input, weight, axis, non_negative(eps, "rms_norm", "eps"))
+    return out, inverse_rms
+
+
+def _normalize_groups(
+    op: str, x: Tensor, axis: int, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    """A group of one instance is a row for layer_norm, once its channels come second."""
+    weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
+    check_operand(op, "weight", weight, (x._shape[axis],), x.dtype)
+    check_operand(op, "bias", bias, (x._shape[axis],), x.dtype)
+    first = widen(x) if axis == 1 else transpose(widen(x), (0, axis, *range(1, axis)))
+    rows = reshape(first, (x._shape[0], groups, x._numel // max(x._shape[0] * groups, 1)))
+    out = reshape(ops.layer_norm(rows, None, None, 2, epsilon), first._shape)
+    if axis != 1:
+        out = transpose(out, (0, *range(2, axis + 1), 1))
+    if weight is not None or bias is not None:
+        shape = channel_shape(x._shape, axis)
+        scale = 1.0 if weight is None else reshape(weight, shape)
+        out = multiply_add(out, scale, 0.0 if bias is None else reshape(bias, shape))
+    return contiguous(_rounded(out, x.dtype))
+
+
+@api()
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalize each instance's groups of neighbouring channels, then scale and shift each channel.
+
+    PyTorch's order, (x, num_groups, weight, bias, eps), is accepted too.
+    """
+    if epsilon is None or isinstance(epsilon, Tensor):
+        third, fourth, fifth = epsilon, weight, bias
+        if isinstance(fifth, Tensor):  # the bias came by keyword
+            fourth, fifth = fifth, fourth
+        weight, bias, epsilon = third, fourth, 1e-5 if fifth is None else fifth
+    axis = channel_axis(x, data_format, "group_norm")
+    groups = integer(num_groups, "group_norm", "num_groups", 1)
+    if x._shape[axis] % groups:
+        raise InvalidArgumentError(
+            f"group_norm: num_groups must divide the channels, but it is {groups} and x is {x.shape} "
+            f"({data_format})."
+        )
+    epsilon = non_negative(epsilon, "group_norm", "epsilon")
+    return _normalize_groups("group_norm", x, axis, groups, weight, bias, epsilon)
+
+
+@api()
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalize each channel of each instance by itself.
+
+    Running statistics, if given, follow the average over the instances, and serve when `use_input_stats` is
+    False.
+    """
+    op = "instance_norm"
+    axis, eps = channel_axis(x, data_format, op), non_negative(eps, op, "eps")
+    if use_input_stats and running_mean is None and running_var is None:
+        return _normalize_groups(op, x, axis, x._shape[axis], weight, bias, eps)
+    if running_mean is None or running_var is None:
+        raise InvalidTypeError(f"{op}: running_mean and running_var are both needed here, but one is None.")
+    if not use_input_stats:
+        return normalize_channels(op, x, running_mean, running_var, weight, bias, False, 1, eps, data_format)
+    check_running(op, x, axis, running_mean, running_var)
+    momentum = real(momentum, op, "momentum", 0, 1)
+    out = _normalize_groups(op, x, axis, x._shape[axis], weight, bias, eps)
+    if x._numel:
+        positions = tuple(other for other in range(1, x.ndim) if other != axis) or (2,)
+        deviations, mean = centered(reshape(widen(x.detach()), (*x._shape, 1)), positions)
+        for running, observed in ((running_mean, mean), (running_var, average(deviations**2, positions))):
+            track(running, reshape(average(observed, (0,)), running._shape), momentum)
+    return out
+
+
+@api()
+def local_response_norm(
+    x: Tensor,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """`x / (k + alpha * m) ** beta`, where m is the mean square over `size` neighbouring channels."""
+    op = "local_response_norm"
+    axis, size = channel_axis(x, data_format, op), integer(size, op, "size", 1)
+    alpha, beta, k = real(alpha, op, "alpha"), real(beta, op, "beta"), real(k, op, "k")
+    wide, shape = widen(x), x._shape
+    channels = shape[axis]
+    before, after = min(size // 2, channels), min((size - 1) // 2, channels)  # any more would add only zeros
+    padded_shape = (*shape[:axis], before + channels + after, *shape[axis + 1 :])
+    squares = embed(wide * wide, padded_shape, on_axis(axis, slice(before, before + channels)))
+    total = along(squares, axis, 0, channels)
+    for start in range(1, before + after + 1):
+        total = total + along(squares, axis, start, start + channels)
+    return _rounded(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
+
+
+@api()
+@owns_errors
+def normalize(
+    x: Tensor,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
+    wide = widen(floating(x, "normalize"))
+    length = maximum(vector_norm(wide, p, axis, True), non_negative(epsilon, "normalize", "epsilon"))
+    return into(out, _rounded(wide / length, x.dtype), "normalize")
+
+
+@api()
+def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
+    """The dot product along `axis` over the product of the two lengths, or over `eps` if that is larger."""
+    op = "cosine_similarity"
+    shape = broadcast_shapes(op, floating(x1, op, "x1")._shape, floating(x2, op, "x2")._shape)
+    axis = parse_axis(axis, len(shape), op)
+
+    def aligned(x: Tensor) -> Tensor:
+        """Only `axis` is broadcast, so that no length is computed twice."""
+        sizes = (1,) * (len(shape) - x.ndim) + x._shape
+        return broadcast(widen(x), (*sizes[:axis], *shape[axis : axis + 1], *sizes[axis + 1 :]))
+
+    a, b = aligned(x1), aligned(x2)
+    lengths = euclidean_norm(a, axis, False) * euclidean_norm(b, axis, False)
+    cosine = reduction.sum(a * b, axis, False) / maximum(lengths, non_negative(eps, op, "eps"))
+    return _rounded(cosine, promote(x1.dtype, x2.dtype))

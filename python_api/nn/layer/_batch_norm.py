@@ -1,0 +1,219 @@
+"""The batch normalization layers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad._numbers import choice, integer, real
+from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops._normalization import computed_in
+from dygrad.nn.functional import activation
+from dygrad.nn.functional._normalization import (
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
+    non_negative,
+    normalize_channels,
+)
+from dygrad.nn.functional.softmax import log_softmax, softmax
+from dygrad.nn.initializer import Constant
+from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
+from dygrad.nn.parameter import Parameter
+
+
+def named_activation(name: Any, op: str, arg: str) -> Any:
+    """The activation in nn.functional that a layer's argument names."""
+    others = {"softmax": softmax, "log_softmax": log_softmax}
+    spelling = {"hard_swish": "hardswish", "hard_sigmoid": "hardsigmoid"}.get(str(name), name)
+    choice(spelling, op, arg, *activation.__all__, *others)
+    return others.get(spelling) or getattr(activation, spelling)
+
+
+def check_rank(layer: Layer, x: Tensor, ranks: tuple[int, ...]) -> None:
+    if not isinstance(x, Tensor) or x.ndim not in ranks:
+        op = type(layer).__name__
+        shape, allowed = require_tensor(x, op, "input").shape, " or ".join(map(str, ranks))
+        raise InvalidArgumentError(f"{op}: input must have {allowed} axes, but it is {shape}.")
+
+
+class _WithStatistics(Layer):
+    """A weight, a bias and running statistics. As in Paddle, those are parameters that are not trained."""
+
+    def __init__(
+        self,
+        channels: int,
+        momentum: float,
+        epsilon: float,
+        attrs: tuple[ParamAttrLike, ParamAttrLike],
+        names: tuple[str | None, str | None],
+        dtype: Any,
+    ) -> None:
+        super().__init__(dtype=computed_in(as_dtype(dtype)).name)
+        op = type(self).__name__
+        self._momentum = real(momentum, op, "momentum", 0, 1)
+        self._epsilon = non_negative(epsilon, op, "epsilon")
+        shape = [channels]
+        self.weight: Parameter | None = self.create_parameter(
+            shape, attrs[0], self._dtype, default_initializer=Constant(1.0)
+        )
+        self.bias: Parameter | None = self.create_parameter(shape, attrs[1], self._dtype, is_bias=True)
+        self._mean: Parameter = self.create_parameter(
+            shape, ParamAttr(names[0], Constant(0.0), trainable=False), self._dtype
+        )
+        self._variance: Parameter = self.create_parameter(
+            shape, ParamAttr(names[1], Constant(1.0), trainable=False), self._dtype
+        )
+
+    def _normalize(self, x: Tensor, uses_batch: bool, data_format: str, relu: bool = False) -> Tensor:
+        return normalize_channels(
+            type(self).__name__,
+            x,
+            self._mean,
+            self._variance,
+            self.weight,
+            self.bias,
+            uses_batch,
+            self._momentum,
+            self._epsilon,
+            data_format,
+            None,
+            relu,
+        )
+
+
+class BatchNorm(_WithStatistics):
+    """Batch normalization of input of any rank, followed by the activation that `act` names.
+
+    `is_test` and `use_global_stats` each fix the statistics, but `trainable_statistics` keeps them learning
+    under `is_test` and in evaluation mode. `in_place` is a hint about memory, which changes no result.
+    """
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        dtype: Any = "float32",
+        data_layout: str = "NCHW",
+        in_place: bool = False,
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        do_model_average_for_mean_and_var: bool = True,
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> None:
+        channels = integer(num_channels, "BatchNorm", "num_channels", 0)
+        names = moving_mean_name, moving_variance_name
+        super().__init__(channels, momentum, epsilon, (param_attr, bias_attr), names, dtype)
+        self._mean.do_model_average = self._variance.do_model_average = do_model_average_for_mean_and_var
+        if act is not None:
+            named_activation(act, "BatchNorm", "act")
+        self._param_attr, self._bias_attr, self._act, self._in_place = param_attr, bias_attr, act, in_place
+        self._data_layout = choice(data_layout, "BatchNorm", "data_layout", *CHANNELS_FIRST, *CHANNELS_LAST)
+        self._is_test = is_test
+        self._use_global_stats = use_global_stats
+        self._trainable_statistics = trainable_statistics
+
+    def forward(self, input: Tensor) -> Tensor:
+        learns = self._trainable_statistics or (self.training and not self._is_test)
+        out = self._normalize(
+            input, learns and not self._use_global_stats, self._data_layout, self._act == "relu"
+        )
+        if self._act is not None and self._act != "relu":
+            out = named_activation(self._act, "BatchNorm", "act")(out)
+        return out
+
+
+class _BatchNormBase(_WithStatistics):
+    """`use_global_stats`, unless None, chooses the running statistics or the batch's in either mode."""
+
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    _formats: tuple[str, ...] = CHANNELS_FIRST + CHANNELS_LAST
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        op = type(self).__name__
+        channels = integer(num_features, op, "num_features", 0)
+        names = (f"{name}_mean", f"{name}_variance") if name else (None, None)
+        super().__init__(channels, momentum, epsilon, (weight_attr, bias_attr), names, default_dtype())
+        self._num_features, self._weight_attr, self._bias_attr = channels, weight_attr, bias_attr
+        self._data_format = choice(data_format, op, "data_format", *self._formats)
+        self._use_global_stats = use_global_stats
+        self._name = name
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_rank(self, input, self._ranks)
+        fixed = self._use_global_stats
+        return self._normalize(input, self.training if fixed is None else not fixed, self._data_format)
+
+    def extra_repr(self) -> str:
+        text = f"num_features={self._num_features}, momentum={self._momentum}, epsilon={self._epsilon}"
+        if self._data_format != "NCHW":
+            text += f", data_format={self._data_format}"
+        return f"{text}, name={self._name}" if self._name else text
+
+
+class BatchNorm1D(_BatchNormBase):
+    """Batch normalization of [N, C], [N, C, L] or [N, L, C]."""
+
+    _ranks = (2, 3)
+    _formats = ("NC", "NCL", "NLC", "NCHW", "NHWC")
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCL",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
+        )
+
+
+class BatchNorm2D(_BatchNormBase):
+    """Batch normalization of images."""
+
+    _ranks = (4,)
+    _formats = ("NCHW", "NHWC")
+
+
+class BatchNorm3D(_BatchNormBase):
+    """Batch normalization of volumes."""
+
+    _ranks = (5,)
+    _formats = ("NCDHW", "NDHWC", "NCHW", "NHWC")
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCDHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
+        )
