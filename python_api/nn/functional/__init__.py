@@ -10,6 +10,7 @@ from dygrad.nn.functional.dropout import *
 from dygrad.nn.functional.folding import *
 from dygrad.nn.functional.input import *
 from dygrad.nn.functional.loss import *
+from dygrad.nn.functional.norm import *
 from dygrad.nn.functional.pooling import *
 from dygrad.nn.functional.softmax import *
 

@@ -103,7 +103,10 @@ def layer_norm(
 ) -> Tensor:
     """Give the last axes a mean of 0 and a variance of 1. Weight and bias have their shape, or are flat."""
     axis, sizes = _trailing(x, normalized_shape, "layer_norm")
-    weight, bias = _flat(x, weight, sizes, "layer_norm", "weight"), _flat(x, bias, sizes, "layer_norm", "bias")
+    weight, bias = (
+        _flat(x, weight, sizes, "layer_norm", "weight"),
+        _flat(x, bias, sizes, "layer_norm", "bias"),
+    )
     out: Tensor = ops.layer_norm(x, weight, bias, axis, non_negative(epsilon, "layer_norm", "epsilon"))
     return out
 

@@ -10,6 +10,7 @@ from dygrad.nn.layer.conv import *
 from dygrad.nn.layer.folding import *
 from dygrad.nn.layer.layers import *
 from dygrad.nn.layer.loss import *
+from dygrad.nn.layer.norm import *
 from dygrad.nn.layer.pooling import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.

@@ -151,7 +151,11 @@ def remove_weight_norm(layer: _Layer, name: str = "weight") -> _Layer:
 
 
 def spectral_norm(
-    layer: _Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+    layer: _Layer,
+    name: str = "weight",
+    n_power_iterations: int = 1,
+    eps: float = 1e-12,
+    dim: int | None = None,
 ) -> _Layer:
     """Divide a parameter, kept as `<name>_orig`, by its largest singular value.
 

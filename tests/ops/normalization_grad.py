@@ -1,0 +1,64 @@
+import numpy as np
+
+from dygrad.kernels.ops.batch_norm_grad import batch_norm_grad
+from dygrad.kernels.ops.layer_norm_grad import layer_norm_grad
+from tests.ops.normalization import LAYOUTS, WIDE, average, other_axes, per_channel, standardize
+from tests.ops.table import cases, constant, error, normal, sample, uniform
+
+
+def layer_reference(g, x, weight, axis, epsilon, centers):
+    axes, leading = range(axis, x.ndim), tuple(range(axis))
+    rows, factor = standardize(x, axes, epsilon, centers)
+    weighted = g if weight is None else g * weight.reshape(x.shape[axis:])
+    x_grad = factor * (weighted - rows * average(weighted * rows, axes) - centers * average(weighted, axes))
+    return x_grad, (g * rows).sum(leading).ravel(), g.sum(leading).ravel()
+
+
+cases(
+    layer_norm_grad,
+    reference=layer_reference,
+    dtypes=WIDE,
+    samples=[
+        sample(normal(3, 35), normal(3, 35), normal(35), 1, 1e-5, True),
+        sample(normal(2, 3, 2), normal(2, 3, 2), None, 1, 0.1, True),
+        sample(normal(3, 11), normal(3, 11), normal(11), 1, 1e-5, False),
+        sample(normal(0, 3), normal(0, 3), None, 1, 1e-5, False),
+    ],
+    errors=[error(ValueError, "shape", normal(2, 2), normal(2, 3), None, 1, 1e-5, True)],
+)
+
+
+def batch_reference(g, x, mean, variance, weight, rectified, axis, epsilon, fixed):
+    shape, axes = per_channel(x, axis), other_axes(x, axis)
+    g = g if rectified is None else g * (rectified > 0)
+    factor = 1 / np.sqrt(variance.reshape(shape) + epsilon)
+    standard = (x - mean.reshape(shape)) * factor
+    rest = g if fixed else g - average(g, axes) - standard * average(g * standard, axes)
+    x_grad = rest * factor * (1 if weight is None else weight.reshape(shape))
+    return x_grad, (g * standard).sum(axes), g.sum(axes), np.zeros(0) if rectified is None else g
+
+
+cases(
+    batch_norm_grad,
+    reference=batch_reference,
+    dtypes=WIDE,
+    samples=[
+        sample(
+            0.25 * normal(*shape),
+            normal(*shape),
+            normal(shape[axis]),
+            uniform(shape[axis], low=1, high=2),
+            None if variant == 1 else normal(shape[axis]),
+            None if variant % 2 else constant(np.maximum(normal(*shape), 0)),
+            axis,
+            0.01,
+            variant == 3,
+        )
+        for variant, (shape, axis) in enumerate(LAYOUTS)
+    ],
+    errors=[
+        error(
+            ValueError, "shape", normal(2, 2), normal(2, 3), normal(3), normal(3), None, None, 1, 0.1, False
+        )
+    ],
+)
