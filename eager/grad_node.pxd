@@ -28,6 +28,7 @@ cdef class GradNode:
     cdef Edge inline_edges[3]
     cdef SlotMeta inline_slot
 
+    cdef void disconnect(self) noexcept
     cdef int reserve_edges(self, Py_ssize_t count) except -1
     cdef int reserve_slots(self, Py_ssize_t count) except -1
     cdef void describe(self, int slot, Tensor output) noexcept

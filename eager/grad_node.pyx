@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_XDECREF
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from dygrad.kernels.core.array cimport dg_is_inexact
@@ -25,14 +25,20 @@ cdef class GradNode:
         raise InvalidTypeError("grad nodes are made by ops. To write one, subclass autograd.PyLayer.")
 
     def __dealloc__(self):
-        cdef int i
-        for i in range(self.edge_count):
+        self.disconnect()
+
+    cdef void disconnect(self) noexcept:
+        cdef int i, count = self.edge_count
+        self.edge_count = self.slot_count = 0
+        for i in range(count):
             if self.edges[i].node != NULL:
                 let_go(self.edges[i].node)
+                self.edges[i] = Edge(NULL, 0)
         if self.edges != self.inline_edges:
             PyMem_Free(self.edges)
         if self.slots != &self.inline_slot:
             PyMem_Free(self.slots)
+        self.edges, self.slots = self.inline_edges, &self.inline_slot
         if doomed_count and not draining:
             drain()
 
@@ -71,7 +77,9 @@ cdef class GradNode:
         meta.device = <PyObject*>output.storage.device
         meta.dtype = output.array.dtype
         meta.rank = output.array.rank
-        memcpy(meta.shape, output.array.shape, sizeof(meta.shape))
+        memcpy(meta.shape, output.array.shape, 4 * sizeof(int64_t))
+        if meta.rank > 4:
+            memcpy(meta.shape, output.array.shape, sizeof(meta.shape))
 
     cdef void own(self, int slot, Tensor output) noexcept:
         """Become the history of `output`."""

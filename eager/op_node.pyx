@@ -22,7 +22,15 @@ from dygrad.eager.rule cimport (
 )
 from dygrad.eager.tensor_wrapper cimport TensorWrapper, wrap
 from dygrad.kernels.core.array cimport DG_COMPLEX64, dg_is_inexact
-from dygrad.kernels.core.capi cimport PyObject_Vectorcall, items_of
+from dygrad.kernels.core.capi cimport (
+    PyObject_Vectorcall,
+    dg_keep_spares,
+    dg_park,
+    dg_reuse,
+    dg_salvage,
+    dg_spares,
+    items_of,
+)
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.op cimport Op
@@ -155,6 +163,26 @@ cdef class OpNode(GradNode):
         return 0
 
 
+cdef dg_spares spares
+
+
+cdef void recycle(PyObject* dying) noexcept:
+    if not dg_salvage(&spares, dying):
+        return
+    cdef OpNode node = <OpNode>dying
+    node.released = node.holds_data = False
+    if node.saved is not None:
+        node.saved = None
+    if node._hooks is not None or node._origin is not None:
+        node._hooks = node._origin = None
+    node.disconnect()
+    node = None
+    dg_park(&spares, dying)
+
+
+dg_keep_spares(&spares, OpNode, recycle)
+
+
 cpdef object released_error(GradNode node):
     return PreconditionNotMetError(
         f"{node.name()}: an earlier backward pass released the tensors that this node saved. To run backward "
@@ -178,7 +206,7 @@ cdef int record_op(Op op, PyObject** args, Py_ssize_t count, object outputs) exc
     cdef Rule rule = <Rule>op.rule
     if not has_gradient_dtype(outputs):
         return 0
-    cdef OpNode node = OpNode.__new__(OpNode)
+    cdef OpNode node = <OpNode>dg_reuse(&spares) if spares.count else OpNode.__new__(OpNode)
     node.reserve_edges(input_count)
     for i in range(input_count):
         if not is_tensor(args[i]) or rule is not None and i < 32 and rule.constants >> i & 1:

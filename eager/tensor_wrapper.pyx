@@ -8,6 +8,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from dygrad.kernels.core.array cimport dg_copy_layout, dg_same_shape
+from dygrad.kernels.core.capi cimport dg_keep_spares, dg_park, dg_reuse, dg_salvage, dg_spares
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport shape_list
@@ -49,7 +50,6 @@ cpdef int check_version(Storage storage, uint64_t saved, str op, str name) excep
     return 0
 
 
-@cython.freelist(512)
 cdef class TensorWrapper:
     cpdef Tensor unwrap(self, str op, str name):
         """The saved value, with no history. `op` and `name` are for the error if it has changed."""
@@ -88,12 +88,24 @@ cdef class PackedWrapper(TensorWrapper):
         return value.detach()
 
 
+cdef dg_spares spares
+
+
+cdef void recycle(PyObject* dying) noexcept:
+    if dg_salvage(&spares, dying):
+        (<TensorWrapper>dying).storage = None
+        dg_park(&spares, dying)
+
+
+dg_keep_spares(&spares, TensorWrapper, recycle)
+
+
 cpdef TensorWrapper wrap(Tensor tensor, int slot, bint is_output):
     cdef TensorWrapper wrapper
     if tensor.storage.pending_writes:
         tensor = converted(tensor, tensor.array.dtype)
     if thread_state().saved_tensor_hooks == NULL:
-        wrapper = TensorWrapper.__new__(TensorWrapper)
+        wrapper = <TensorWrapper>dg_reuse(&spares) if spares.count else TensorWrapper.__new__(TensorWrapper)
         wrapper.storage = tensor.storage
     else:
         wrapper = packed(tensor)

@@ -35,4 +35,48 @@ static inline traverseproc dg_replace_traverse(PyObject *type, traverseproc trav
     return previous;
 }
 
+/* Spare instances of one type, for the four objects that every op makes. A spare keeps a reference
+ * count of one and empty fields, so reuse skips the zeroing and the set-up that Cython's free lists do. */
+#define DG_SPARES 1024
+
+typedef struct {
+    PyTypeObject *type;
+    destructor destroy;
+    int count;
+    PyObject *items[DG_SPARES];
+} dg_spares;
+
+static inline void dg_keep_spares(dg_spares *spares, PyObject *type, destructor recycle) {
+    spares->type = (PyTypeObject *)type;
+    spares->destroy = spares->type->tp_dealloc;
+    spares->type->tp_dealloc = recycle;
+}
+
+/* Takes over a dying instance, for the caller to empty and then park. Otherwise destroys it. */
+static inline int dg_salvage(dg_spares *spares, PyObject *dying) {
+    PyTypeObject *type = Py_TYPE(dying);
+    Py_ssize_t weak_list = type->tp_weaklistoffset;
+    int is_watched = type == spares->type && weak_list && *(void **)((char *)dying + weak_list);
+    if (type != spares->type || is_watched || spares->count == DG_SPARES) {
+        spares->destroy(dying);
+        return 0;
+    }
+    if (PyType_IS_GC(type)) PyObject_GC_UnTrack(dying);
+    Py_SET_REFCNT(dying, 1);
+    return 1;
+}
+
+static inline void dg_park(dg_spares *spares, PyObject *empty) {
+    if (spares->count < DG_SPARES)
+        spares->items[spares->count++] = empty;
+    else
+        Py_DECREF(empty); /* Emptying it filled the list. */
+}
+
+static inline PyObject *dg_reuse(dg_spares *spares) {
+    PyObject *spare = spares->items[--spares->count];
+    if (PyType_IS_GC(spares->type)) PyObject_GC_Track(spare);
+    return spare;
+}
+
 #endif

@@ -7,6 +7,14 @@ cdef extern from "capi.h":
     int dg_open_type(object instance, PyObject** dict_field) except -1
     traverseproc dg_replace_traverse(object type, traverseproc traverse)
 
+    ctypedef struct dg_spares:
+        int count
+
+    void dg_keep_spares(dg_spares* spares, object type, void (*recycle)(PyObject*) noexcept)
+    bint dg_salvage(dg_spares* spares, PyObject* dying)
+    void dg_park(dg_spares* spares, PyObject* empty)
+    object dg_reuse(dg_spares* spares)
+
     Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
     object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* keywords)
     object PyMethod_New(object function, object instance)

@@ -43,7 +43,7 @@ cdef str describe(object value):
 
 
 cdef object as_sequence(object values):
-    if isinstance(values, (list, tuple, range)):
+    if type(values) is list or type(values) is tuple or isinstance(values, (list, tuple, range)):
         return values
     if type(values) is not int and getattr(values, "ndim", 0) == 1:
         return values.tolist()

@@ -1,6 +1,7 @@
 """The op table and the dispatcher: from a call to a kernel, a composite or an error."""
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
@@ -107,7 +108,7 @@ cdef class Op:
 
     cdef Kernel kernel_for(self, Device device, int dtype):
         cdef Py_ssize_t cell = device.table_row * DG_DTYPE_COUNT + dtype
-        return <Kernel>self.kernels[cell] if cell < len(self.kernels) else None
+        return <Kernel>PyList_GET_ITEM(self.kernels, cell) if cell < PyList_GET_SIZE(self.kernels) else None
 
     cdef bint is_recorded(self, PyObject** args, Py_ssize_t count) noexcept:
         cdef Py_ssize_t i

@@ -19,7 +19,15 @@ from dygrad.kernels.core.array cimport (
     dg_itemsize,
     dg_make_contiguous,
 )
-from dygrad.kernels.core.capi cimport dg_open_type, dg_replace_traverse
+from dygrad.kernels.core.capi cimport (
+    dg_keep_spares,
+    dg_open_type,
+    dg_park,
+    dg_replace_traverse,
+    dg_reuse,
+    dg_salvage,
+    dg_spares,
+)
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
@@ -103,7 +111,6 @@ class ElementCount(int):
 
 
 @cython.no_gc_clear
-@cython.freelist(256)
 cdef class Tensor:
     """A strided array on one device, which can take part in automatic differentiation."""
 
@@ -281,11 +288,34 @@ cdef int traverse(PyObject* tensor, visitproc visit, void* argument) except -1:
     return stop if stop else traverse_fields(tensor, visit, argument)
 
 
+cdef dg_spares spares
+
+
+cdef void recycle(PyObject* dying) noexcept:
+    if not dg_salvage(&spares, dying):
+        return
+    cdef Tensor tensor = <Tensor>dying
+    tensor.epoch = tensor.generation = tensor.slot = tensor.severed = tensor.differentiable = 0
+    tensor.storage = nothing
+    if tensor.node is not None:
+        tensor.node = None
+    if tensor.base is not None or tensor.accumulator is not None or tensor.attributes != NULL:
+        tensor.base = tensor.accumulator = None
+        Py_CLEAR(tensor.attributes)
+    tensor = None
+    dg_park(&spares, dying)
+
+
+cdef inline Tensor blank():
+    return <Tensor>dg_reuse(&spares) if spares.count else Tensor.__new__(Tensor)
+
+
 cdef int open_tensor_type() except -1:
     global traverse_fields
     cdef Tensor instance = Tensor.__new__(Tensor)
     dg_open_type(instance, &instance.attributes)
     traverse_fields = dg_replace_traverse(Tensor, traverse)
+    dg_keep_spares(&spares, Tensor, recycle)
     return 0
 
 
@@ -294,7 +324,7 @@ open_tensor_type()
 
 cdef Tensor new_tensor(const dg_array* shape, int dtype, Device device):
     """An uninitialised, contiguous tensor. Only the rank and the sizes of `shape` are read."""
-    cdef Tensor tensor = Tensor.__new__(Tensor)
+    cdef Tensor tensor = blank()
     dg_copy_layout(&tensor.array, shape)
     dg_make_contiguous(&tensor.array)
     tensor.array.dtype = dtype
@@ -306,7 +336,7 @@ cdef Tensor new_tensor(const dg_array* shape, int dtype, Device device):
 
 cdef Tensor tensor_over(Storage storage, const dg_array* layout):
     """A tensor with no history on existing memory. `layout.data` is derived from the offset."""
-    cdef Tensor tensor = Tensor.__new__(Tensor)
+    cdef Tensor tensor = blank()
     cdef int64_t skipped = layout.offset * dg_itemsize(layout.dtype)
     dg_copy_layout(&tensor.array, layout)
     tensor.storage = storage
