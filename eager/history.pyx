@@ -24,7 +24,7 @@ cdef bint connect(Edge* edge, Tensor tensor) except -1:
         give(&edge.node, tensor.node)
         edge.slot = tensor.slot
     else:
-        give(&edge.node, accumulator_of(tensor))
+        give(&edge.node, accumulator_of(tensor) if tensor.accumulator is None else tensor.accumulator)
     return True
 
 

@@ -10,7 +10,7 @@ from dygrad.kernels.core.device cimport Device, as_device
 from dygrad.kernels.core.dtype cimport as_dtype, promote_codes
 from dygrad.kernels.core.interop cimport moved
 from dygrad.kernels.core.layout cimport check_size, parse_axis, parse_int, read_shape, shape_list
-from dygrad.kernels.core.op cimport Op, as_number, converted, copy_into
+from dygrad.kernels.core.op cimport Op, as_number, converted, copy_into, device_of, is_recorded
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, recorder, require_tensor, tensor_over
 from dygrad.kernels.core.views cimport apply_key, plain_key
 from dygrad.kernels.core.write cimport number_for
@@ -34,7 +34,7 @@ cdef class Copying(Op):
                 tensors = [require_tensor(<object>args[i], self.name, "x") for i in range(inputs)]
                 return self(*tensors, *[<object>args[i] for i in range(inputs, count)])
         cdef Tensor out = self.compute(args, count)
-        if self.is_recorded(args, count):
+        if is_recorded(self, args, count):
             recorder.record(self, args, count, out)
         return out
 
@@ -130,7 +130,7 @@ cdef class Concat(Copying):
             total += piece.shape[axis]
             layout.shape[axis] = total
             check_size(&layout, self.name)
-        cdef Tensor out = new_tensor(&layout, dtype, self.device_of(args, pieces))
+        cdef Tensor out = new_tensor(&layout, dtype, device_of(self, args, pieces))
         dg_copy_layout(&layout, &out.array)
         for i in range(pieces):
             layout.shape[axis] = (<Tensor>args[i]).array.shape[axis]

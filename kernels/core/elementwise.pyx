@@ -31,7 +31,7 @@ from dygrad.kernels.core.dtype cimport (
 )
 from dygrad.kernels.core.interop cimport from_data
 from dygrad.kernels.core.layout cimport broadcast_into, check_size
-from dygrad.kernels.core.op cimport Kernel, Op, as_number
+from dygrad.kernels.core.op cimport Kernel, Op, as_number, device_of, kernel_for
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
 from dygrad.kernels.core.write cimport fits, may_share_memory, number_for
 
@@ -71,7 +71,7 @@ cdef class Elementwise(Op):
         cdef int dtype = self.plain_dtype(args, count)
         if dtype != target.array.dtype or self.result is not None:
             return False
-        cdef Kernel kernel = self.kernel_for(self.device_of(args, count), dtype)
+        cdef Kernel kernel = kernel_for(self, device_of(self, args, count), dtype)
         if kernel is None or not dg_same_shape(self.result_shape(args, count, &shape), &target.array):
             return False
         for i in range(1, count):
@@ -109,7 +109,7 @@ cdef class Elementwise(Op):
 
     cdef inline object compute(self, int dtype, PyObject** args, Py_ssize_t count):
         cdef dg_array shape
-        cdef Device device = self.device_of(args, count)
+        cdef Device device = device_of(self, args, count)
         cdef int out_dtype = dtype if self.result is None else self.result.code
         cdef Tensor out = new_tensor(self.result_shape(args, count, &shape), out_dtype, device)
         return self.dispatch(device, dtype, out, args, count)
@@ -169,7 +169,7 @@ cdef class Elementwise(Op):
         return out if dtype == promoted or self.result is not None else cast(out, dtype_of(promoted))
 
     cdef list as_operands(self, tuple args):
-        cdef Device device = self.device_of(items_of(args), len(args))
+        cdef Device device = device_of(self, items_of(args), len(args))
         cdef list operands = []
         cdef bint has_tensor = False
         for position, (name, arg) in enumerate(zip(self.inputs, args)):

@@ -14,7 +14,7 @@ from dygrad.kernels.core.layout cimport (
     read_shape,
     shape_list,
 )
-from dygrad.kernels.core.op cimport Kernel, Op, converted, copy_into
+from dygrad.kernels.core.op cimport Kernel, Op, converted, copy_into, device_of, kernel_for
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport mark_written
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
@@ -63,7 +63,7 @@ cdef class General(Op):
             plain = self.with_plain_inputs(pack(args, count))
             return self.call(items_of(plain), count)
         device = (
-            self.device_of(args, count - self.attr_count) if self.inputs else <Device?>args[self.device_attr]
+            device_of(self, args, count - self.attr_count) if self.inputs else <Device?>args[self.device_attr]
         )
         specs = PyObject_Vectorcall(self.infer, args, count, NULL)
         if type(specs) is list:
@@ -88,9 +88,8 @@ cdef class General(Op):
         cdef Py_ssize_t i
         if not self.updates or not self.has_plain_inputs(args, count):
             return False
-        cdef Kernel kernel = self.kernel_for(
-            self.device_of(args, count - self.attr_count), target.array.dtype
-        )
+        cdef Device device = device_of(self, args, count - self.attr_count)
+        cdef Kernel kernel = kernel_for(self, device, target.array.dtype)
         if kernel is None:
             return False
         PyObject_Vectorcall(self.infer, args, count, NULL)
@@ -218,7 +217,7 @@ cdef class Matmul(Op):
                 f"{self.name}: the term to add is {(<Tensor>args[2]).shape}, which does not broadcast to the "
                 f"product's shape {shape_list(&shape)}."
             )
-        cdef Device device = self.device_of(args, 3)
+        cdef Device device = device_of(self, args, 3)
         return self.dispatch(device, x.dtype, new_tensor(&shape, x.dtype, device), args, 7)
 
     cdef object shape_error(self, str expected, PyObject** args):
@@ -254,8 +253,7 @@ cdef class Procedure(Op):
                 if first is None:
                     first = item
                 elif (<Tensor>item).storage.device is not first.storage.device:
-                    pair = (first, item)
-                    self.device_of(items_of(pair), 2)
+                    raise self.mixed_devices(first.storage.device, (<Tensor>item).storage.device)
                 if self.written >> i & 1:
                     check_writable(item, self.name)
                     targets.append(item)
@@ -263,7 +261,7 @@ cdef class Procedure(Op):
             self.run(first, args, count, targets)
 
     cdef int run(self, Tensor first, PyObject** args, Py_ssize_t count, list targets) except -1:
-        cdef Kernel kernel = self.kernel_for(first.storage.device, first.array.dtype)
+        cdef Kernel kernel = kernel_for(self, first.storage.device, first.array.dtype)
         cdef Tensor target
         cdef bint no_grad = thread_state().no_grad
         if kernel is not None:

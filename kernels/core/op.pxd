@@ -1,8 +1,11 @@
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
 
+from dygrad.kernels.core.array cimport DG_DTYPE_COUNT
 from dygrad.kernels.core.capi cimport vectorcall_function
 from dygrad.kernels.core.device cimport Device
-from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, may_need_gradient, recorder
 
 cdef enum:
     MAX_ARGUMENTS = 32
@@ -25,9 +28,7 @@ cdef class Op:
 
     cdef object call(self, PyObject** args, Py_ssize_t count)
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1
-    cdef Kernel kernel_for(self, Device device, int dtype)
-    cdef bint is_recorded(self, PyObject** args, Py_ssize_t count) noexcept
-    cdef Device device_of(self, PyObject** args, Py_ssize_t count)
+    cdef object mixed_devices(self, Device one, Device other)
     cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count)
     cdef int launch(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1
     cdef Kernel substitute(self, Device device, int dtype)
@@ -40,3 +41,31 @@ cdef int copy_into(Tensor out, object source) except -1
 cdef Tensor converted(Tensor source, int dtype)
 cdef bint is_exclusive(PyObject* tensor) noexcept
 cdef object as_number(object value)
+
+
+# Inline, because every op passes through these three.
+cdef inline Kernel kernel_for(Op op, Device device, int dtype):
+    cdef Py_ssize_t cell = device.table_row * DG_DTYPE_COUNT + dtype
+    return <Kernel>PyList_GET_ITEM(op.kernels, cell) if cell < PyList_GET_SIZE(op.kernels) else None
+
+
+cdef inline bint is_recorded(Op op, PyObject** args, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i
+    for i in range(count - op.attr_count):
+        if may_need_gradient(args[i]):
+            return not (op.constant or recorder is None or thread_state().no_grad)
+    return False
+
+
+cdef inline Device device_of(Op op, PyObject** args, Py_ssize_t count):
+    # The one device that the tensors among `args` are on; None if there is no tensor.
+    cdef PyObject* device = NULL
+    cdef Py_ssize_t i
+    for i in range(count):
+        if not is_tensor(args[i]):
+            continue
+        if device == NULL:
+            device = <PyObject*>(<Tensor>args[i]).storage.device
+        elif device != <PyObject*>(<Tensor>args[i]).storage.device:
+            raise op.mixed_devices(<Device>device, (<Tensor>args[i]).storage.device)
+    return None if device == NULL else <Device>device

@@ -1,7 +1,6 @@
 """The op table and the dispatcher: from a call to a kernel, a composite or an error."""
 
 cimport cython
-from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
@@ -18,7 +17,7 @@ from dygrad.kernels.core.device cimport Device, table_row_of
 from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, may_need_gradient, new_tensor, recorder
+from dygrad.kernels.core.tensor cimport Tensor, new_tensor, recorder
 
 import numpy as np
 
@@ -97,7 +96,7 @@ cdef class Op:
             self.kernels[row + (<DType?>dtype).code] = kernel
 
     def has_kernel(self, Device device not None, DType dtype not None):
-        return self.kernel_for(device, dtype.code) is not None
+        return kernel_for(self, device, dtype.code) is not None
 
     cdef object call(self, PyObject** args, Py_ssize_t count):
         raise NotImplementedError
@@ -106,45 +105,24 @@ cdef class Op:
         """Compute straight into the first input, unrecorded. False if that cannot be done."""
         return False
 
-    cdef Kernel kernel_for(self, Device device, int dtype):
-        cdef Py_ssize_t cell = device.table_row * DG_DTYPE_COUNT + dtype
-        return <Kernel>PyList_GET_ITEM(self.kernels, cell) if cell < PyList_GET_SIZE(self.kernels) else None
-
-    cdef bint is_recorded(self, PyObject** args, Py_ssize_t count) noexcept:
-        cdef Py_ssize_t i
-        for i in range(count - self.attr_count):
-            if may_need_gradient(args[i]):
-                return not (self.constant or recorder is None or thread_state().no_grad)
-        return False
-
-    cdef Device device_of(self, PyObject** args, Py_ssize_t count):
-        """The one device that the tensors among `args` are on; None if there is no tensor."""
-        cdef Device device = None
-        cdef Py_ssize_t i
-        for i in range(count):
-            if not is_tensor(args[i]):
-                continue
-            if device is None:
-                device = (<Tensor>args[i]).storage.device
-            elif device is not (<Tensor>args[i]).storage.device:
-                raise InvalidArgumentError(
-                    f"{self.name}: all inputs must be on one device, but one is on {device.name} and another "
-                    f"on {(<Tensor>args[i]).storage.device.name}. Move one with Tensor.to()."
-                )
-        return device
+    cdef object mixed_devices(self, Device one, Device other):
+        return InvalidArgumentError(
+            f"{self.name}: all inputs must be on one device, but one is on {one.name} and another on "
+            f"{other.name}. Move one with Tensor.to()."
+        )
 
     cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count):
         """Fill the outputs, a tensor or a tuple of them, or compute others in their place; and record."""
-        cdef bint recorded = self.is_recorded(args, count)
-        cdef Kernel kernel = self.kernel_for(device, dtype)
+        cdef bint recorded = is_recorded(self, args, count)
+        cdef Kernel kernel = kernel_for(self, device, dtype)
         if not self.dtype_mask >> dtype & 1:
             raise self.missing_kernel(device, dtype)
         if recorded and self.rule is None and self.composite is not None:
             return run_composite(self, dtype, outputs, pack(args, count), True)
         if kernel is not None:
             self.launch(kernel, outputs, args, count)
-        elif dg_is_half(dtype) and self.kernel_for(device, DG_FLOAT32) is not None:
-            run_widened(self, self.kernel_for(device, DG_FLOAT32), outputs, pack(args, count))
+        elif dg_is_half(dtype) and kernel_for(self, device, DG_FLOAT32) is not None:
+            run_widened(self, kernel_for(self, device, DG_FLOAT32), outputs, pack(args, count))
         elif self.composite is not None:
             outputs = run_composite(self, dtype, outputs, pack(args, count), False)
         else:
@@ -173,7 +151,7 @@ cdef class Op:
 
     cdef object missing_kernel(self, Device device, int dtype):
         cdef DType other
-        cdef bint widens = len(self.outputs) > 0 and self.kernel_for(device, DG_FLOAT32) is not None
+        cdef bint widens = len(self.outputs) > 0 and kernel_for(self, device, DG_FLOAT32) is not None
         names = []
         for other in self.dtypes:
             if (
@@ -304,7 +282,7 @@ cdef bint is_exclusive(PyObject* tensor) noexcept:
 cdef int copy_into(Tensor out, object source) except -1:
     """Run the device's copy kernel, which broadcasts and casts a tensor or a number. Nothing is checked."""
     cdef PyObject* args[2]
-    cdef Kernel kernel = copy_op.kernel_for(out.storage.device, out.array.dtype)
+    cdef Kernel kernel = kernel_for(copy_op, out.storage.device, out.array.dtype)
     if kernel is None:
         raise copy_op.missing_kernel(out.storage.device, out.array.dtype)
     args[0] = <PyObject*>out

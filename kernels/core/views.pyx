@@ -27,7 +27,7 @@ from dygrad.kernels.core.layout cimport (
     read_shape,
     shape_list,
 )
-from dygrad.kernels.core.op cimport Op, converted
+from dygrad.kernels.core.op cimport Op, converted, is_recorded
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport (
     Tensor,
@@ -69,7 +69,7 @@ cdef class View(Op):
 
     cdef object recorded(self, object out, tuple args):
         """`args` are the input and the attributes in the plain form that the rule gets."""
-        if self.is_recorded(items_of(args), len(args)):
+        if is_recorded(self, items_of(args), len(args)):
             recorder.record(self, items_of(args), len(args), out)
         return out
 
