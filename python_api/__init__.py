@@ -10,7 +10,23 @@ from dygrad.kernels import table as _table
 from dygrad import autograd, device, errors, framework, nn, tensor
 from dygrad._paddle_alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from dygrad.device import *
+from dygrad.device import (
+    CPUPlace,
+    CUDAPlace,
+    CustomPlace,
+    get_cuda_rng_state,
+    get_cudnn_version,
+    get_default_device,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_cuda_rng_state,
+    set_default_device,
+    set_device,
+)
 from dygrad.framework import *
 from dygrad.kernels.core.dtype import DType as dtype
 from dygrad.kernels.core.dtype import (
@@ -35,7 +51,7 @@ from dygrad.tensor import *
 __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import dygrad` quick.
-_LAZY_MODULES = ("amp", "distributed", "linalg", "optimizer", "regularizer", "testing", "utils")
+_LAZY_MODULES = ("amp", "cuda", "distributed", "linalg", "optimizer", "regularizer", "testing", "utils")
 
 
 def __getattr__(name: str) -> _Any:

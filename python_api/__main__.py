@@ -1,4 +1,4 @@
-"""`python -m dygrad run script.py [args]` runs a Paddle script, unchanged, on dygrad."""
+"""`python -m dygrad` runs a Paddle script, unchanged, on dygrad, or checks a device."""
 
 import builtins
 import os
@@ -13,14 +13,22 @@ __all__: list[str] = []
 
 _USAGE = """\
 usage: python -m dygrad run script.py [args]
+       python -m dygrad check-device NAME
 
-Runs the script as `python script.py [args]` would, except that `import paddle` gives dygrad."""
+run           runs the script as `python script.py [args]` would, except that `import paddle` gives dygrad
+check-device  runs the conformance suite on a device, and lists what is missing or wrong"""
 
 
 def _main(arguments: list[str]) -> None:
-    if arguments[:1] in (["-h"], ["--help"]) or arguments[:2] in (["run", "-h"], ["run", "--help"]):
+    command = arguments[0] if arguments else ""
+    options = arguments[1:2] if command in ("run", "check-device") else [command]
+    if options in (["-h"], ["--help"]):
         print(_USAGE)
-    elif len(arguments) < 2 or arguments[0] != "run":
+    elif command == "check-device" and len(arguments) == 2:
+        from dygrad.device._conformance import check_device
+
+        sys.exit(check_device(arguments[1]))
+    elif len(arguments) < 2 or command != "run":
         _refuse(_USAGE)
     else:
         _run(arguments[1:])

@@ -3,6 +3,7 @@
 from dygrad.kernels.core.errors import (
     AxisError,
     DygradError,
+    HostFallbackWarning,
     InvalidArgumentError,
     InvalidTypeError,
     NonFiniteError,
@@ -18,6 +19,7 @@ from dygrad.kernels.core.errors import (
 __all__ = [
     "AxisError",
     "DygradError",
+    "HostFallbackWarning",
     "InvalidArgumentError",
     "InvalidTypeError",
     "NonFiniteError",

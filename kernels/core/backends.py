@@ -1,15 +1,24 @@
 """Finds the driver of a kind of device, and opens devices through it."""
 
+import os
 import threading
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device, open_devices, set_opener
-from dygrad.kernels.core.errors import NotFoundError
+from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.errors import NotFoundError, UnavailableError
+from dygrad.kernels.core.op import Op, set_fallback
 from dygrad.kernels.core.place import Place
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+
+BUILT_IN_KINDS = ("cpu", "gpu")
+ENTRY_POINT_GROUP = "dygrad.devices"
 
 
 class Backend(Protocol):
@@ -41,12 +50,58 @@ drivers: dict[str, Driver] = {}
 _opening = threading.RLock()
 
 
+def _renew_lock() -> None:
+    global _opening
+    _opening = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def installed_plugins() -> dict[str, list[Any]]:
+    """The entry points of each device type. Reading them is slow, and imports no plug-in."""
+    from importlib.metadata import entry_points
+
+    found: dict[str, list[Any]] = {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        found.setdefault(entry.name.lower(), []).append(entry)
+    return found
+
+
+def custom_kinds() -> list[str]:
+    return sorted({*drivers, *installed_plugins()} - {*BUILT_IN_KINDS, "cuda"})
+
+
 def find_driver(kind: str) -> Driver:
-    if kind not in drivers:
+    with _opening:
+        if kind not in drivers:
+            drivers[kind] = _gpu_driver() if kind == "gpu" else _plugin_driver(kind)
+        return drivers[kind]
+
+
+def _gpu_driver() -> Driver:
+    driver: Driver = import_module("dygrad.kernels.cuda.driver").Driver()
+    return driver
+
+
+def _plugin_driver(kind: str) -> Driver:
+    from dygrad.kernels.core.plugin_driver import load_driver
+
+    entries = installed_plugins().get(kind)
+    if not entries:
         raise NotFoundError(
-            f"there is no device type {kind!r}. The types are: {', '.join(['cpu', *drivers])}."
+            f"there is no device type {kind!r}. The types are: {', '.join([*BUILT_IN_KINDS, *custom_kinds()])}. "
+            "Any other comes from a plug-in package, which must be installed."
         )
-    return drivers[kind]
+    return load_driver(kind, entries)
+
+
+def usable_count(kind: str) -> int:
+    """How many devices of a kind there are; none where its driver cannot start."""
+    try:
+        return 1 if kind == "cpu" else find_driver(kind).device_count()
+    except UnavailableError:
+        return 0
 
 
 def _open(place: Place) -> Device:
@@ -55,11 +110,21 @@ def _open(place: Place) -> Device:
             if device.place == place:
                 return device
         driver, index = find_driver(place.get_device_type()), place.get_device_id()
-        if index >= driver.device_count():
-            raise NotFoundError(
-                f"there is no device {place._name}: {driver.device_count()} of that type were found."
-            )
+        count = driver.device_count()
+        if index >= count:
+            raise NotFoundError(f"there is no device {place._name}: this machine has {count} of that type.")
         return Device(place, driver.open(index))
 
 
+def host_substitute(op: Op, device: Device, dtype: DType) -> Callable[..., None] | None:
+    """A kernel that computes `op` on the host, if the user has allowed that."""
+    if not flags.get("FLAGS_host_fallback"):
+        return None
+    from dygrad.kernels.core.host_fallback import kernel_for
+
+    return kernel_for(op, device, dtype)
+
+
+flags.define("FLAGS_host_fallback", False, "Run on the host, with a warning, an op that a device lacks.")
 set_opener(_open)
+set_fallback(host_substitute)

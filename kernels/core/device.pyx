@@ -17,7 +17,7 @@ cdef object opener
 
 
 cdef int table_row_of(str kind) except -1:
-    """Devices of one kind share a row of every op's kernel table."""
+    """Devices of one kind share a row of every op's kernels, unless a back end names a `kernel_table`."""
     if kind not in kinds:
         kinds.append(kind)
     return kinds.index(kind)
@@ -33,7 +33,7 @@ cdef class Device:
         self.kind = place.get_device_type()
         self.backend = backend
         self.is_host = backend is None
-        self.table_row = table_row_of(self.kind)
+        self.table_row = table_row_of(getattr(backend, "kernel_table", self.kind))
         limit = flags.get("FLAGS_allocator_cache_mb") << 20
         if self.is_host:
             self.allocator = Allocator(self.name, limit)

@@ -266,8 +266,10 @@ cdef class Procedure(Op):
         cdef bint no_grad = thread_state().no_grad
         if kernel is not None:
             kernel.launch(self, args, count)
-        elif self.composite is None or not self.dtype_mask >> first.array.dtype & 1:
+        elif not self.dtype_mask >> first.array.dtype & 1:
             raise self.missing_kernel(first.storage.device, first.array.dtype)
+        elif self.composite is None:
+            self.substitute(first.storage.device, first.array.dtype).launch(self, args, count)
         else:
             hard_versions = [target.storage.hard_version for target in targets]
             thread_state().no_grad = True

@@ -18,7 +18,7 @@ from dygrad.kernels.core.array cimport (
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype, default_code, dtype_of
 from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
-from dygrad.kernels.core.op cimport converted, copy_into
+from dygrad.kernels.core.op cimport converted, copy_into, copy_op
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, new_tensor, tensor_over
 
@@ -177,6 +177,8 @@ cdef Tensor moved(Tensor tensor, Device device):
         return tensor
     if not origin.is_host and not device.is_host:
         return moved(moved(tensor, host), device)
+    if not device.is_host and copy_op.kernel_for(device, tensor.array.dtype) is None:
+        copy_op.substitute(device, tensor.array.dtype)  # Refuses a dtype that the device lacks.
     if not tensor.array.contiguous:
         tensor = converted(tensor, tensor.array.dtype)
     cdef Tensor out = new_tensor(&tensor.array, tensor.array.dtype, device)

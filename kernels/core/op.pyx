@@ -284,7 +284,7 @@ cdef int copy_into(Tensor out, object source) except -1:
     cdef PyObject* args[2]
     cdef Kernel kernel = kernel_for(copy_op, out.storage.device, out.array.dtype)
     if kernel is None:
-        raise copy_op.missing_kernel(out.storage.device, out.array.dtype)
+        kernel = copy_op.substitute(out.storage.device, out.array.dtype)
     args[0] = <PyObject*>out
     args[1] = <PyObject*>source
     return kernel.launch(copy_op, args, 2)

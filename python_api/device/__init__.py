@@ -1,18 +1,95 @@
-"""Choosing the device."""
+"""Choosing devices, and asking about them and their memory. `dygrad.device("cuda:0")` makes a Device."""
 
-from dygrad.kernels.core.device import as_device, current_device, set_current_device
-from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place
+import sys as _sys
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+from typing import Any as _Any
 
-__all__ = ["CPUPlace", "CUDAPlace", "CustomPlace", "get_device", "set_device"]
+from dygrad.device._choice import (
+    Device,
+    device_guard,
+    get_default_device,
+    get_device,
+    set_default_device,
+    set_device,
+)
+from dygrad.device._inventory import (
+    device_count,
+    get_all_custom_device_type,
+    get_all_device_type,
+    get_available_custom_device,
+    get_available_device,
+    get_cuda_rng_state,
+    get_cudnn_version,
+    get_device_name,
+    is_available,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_cuda_rng_state,
+)
+from dygrad.device._memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    reset_max_memory_allocated,
+    reset_max_memory_reserved,
+    reset_peak_memory_stats,
+    synchronize,
+)
+from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "CustomPlace",
+    "Device",
+    "device_count",
+    "device_guard",
+    "empty_cache",
+    "get_all_custom_device_type",
+    "get_all_device_type",
+    "get_available_custom_device",
+    "get_available_device",
+    "get_cuda_rng_state",
+    "get_cudnn_version",
+    "get_default_device",
+    "get_device",
+    "get_device_name",
+    "is_available",
+    "is_compiled_with_cinn",
+    "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
+    "is_compiled_with_ipu",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
+    "reset_peak_memory_stats",
+    "set_cuda_rng_state",
+    "set_default_device",
+    "set_device",
+    "synchronize",
+]
 
 
-def set_device(device: str | Place) -> Place:
-    """Choose where this thread creates tensors."""
-    chosen = as_device(device)
-    set_current_device(chosen)
-    return chosen.place
+class _Package(_ModuleType):
+    def __call__(self, type: _Any = None, index: int | None = None) -> Device:
+        return Device(type, index)
+
+    def __getattr__(self, name: str) -> _Any:
+        if name in ("cuda", "plugin"):
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def get_device() -> str:
-    """The name of the device on which this thread creates tensors."""
-    return current_device().name
+_sys.modules[__name__].__class__ = _Package

@@ -6,6 +6,8 @@ import numpy as np
 
 from dygrad._api import TensorMethods, api
 from dygrad._variant import INFERENCE_ONLY
+from dygrad.device._choice import Device as DeviceName
+from dygrad.device._choice import gpu_place
 from dygrad.kernels.core import dlpack, interop
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
@@ -171,7 +173,7 @@ class _Conversions(TensorMethods):
 
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
         """The tensor on a GPU."""
-        return self.to(f"gpu:{device_id or 0}")
+        return self.to(gpu_place(device_id, "cuda"))
 
     def set_value(self, value: Any) -> None:
         """Overwrite the values, outside the graph. The shape must be the same; the dtype is converted."""
@@ -201,9 +203,23 @@ class _Conversions(TensorMethods):
         rebind(self, value)
 
     @property
-    def device(self) -> str:
-        """The device's name, such as 'cpu'."""
-        return self._device.name
+    def device(self) -> DeviceName:
+        """The device's name, such as 'cpu' or 'cuda:0', with its `type` and `index`."""
+        return DeviceName(self.place)
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether the tensor is on the host."""
+        return self._device.is_host
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the tensor is on a GPU."""
+        return self.place.is_gpu_place()
+
+    def get_device(self) -> int:
+        """The index of the tensor's device, or -1 on the host."""
+        return -1 if self._device.is_host else self.place.get_device_id()
 
     def dim(self) -> int:
         """The number of axes."""

@@ -1,6 +1,7 @@
 """Turns a sample into tensors of one dtype and layout, and compares results with the reference."""
 
 import itertools
+import re
 import warnings
 from contextlib import contextmanager
 from functools import cached_property
@@ -20,7 +21,10 @@ from dygrad.kernels.core.dtype import (
     int64,
     uint8,
 )
+from dygrad.kernels.core.errors import NotFoundError
 from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.op import OPS
+from dygrad.kernels.core.plugin import PRIMITIVES
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import view
 from tests.ops import table
@@ -99,6 +103,15 @@ def strided_tensor(array, layout, device):
     return view.subscript(from_numpy(memory, None, device), key)
 
 
+def is_optional_for_plugins(failure):
+    """Whether this is the refusal of a complex dtype, or of an op that only a library computes."""
+    found = isinstance(failure, NotFoundError) and re.search(r"(\w+) has no kernel for (\w+)", str(failure))
+    if not found or found[1] not in OPS:
+        return False
+    op, dtype = OPS[found[1]], as_dtype(found[2])
+    return dtype.is_complex or (dtype in op.dtypes and op.name not in PRIMITIVES)
+
+
 class Call:
     """One sample of a case, in one dtype and layout, on one device."""
 
@@ -124,7 +137,8 @@ class Call:
         try:
             yield self
         except Exception as failure:
-            raise AssertionError(f"{self}: {failure}") from failure
+            if not (self.device.place.is_custom_place() and is_optional_for_plugins(failure)):
+                raise AssertionError(f"{self}: {failure}") from failure
 
     def _arguments(self, items):
         """The sample's (args, kwargs), with these items in place of its own."""

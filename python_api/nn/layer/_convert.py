@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from dygrad._saved import load_saved
+from dygrad.device._choice import gpu_place
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype
@@ -108,4 +109,4 @@ class ConvertibleLayer(LayerState):
         return self.to("cpu")
 
     def cuda(self: _Self, device: Any = None) -> _Self:
-        return self.to("gpu" if device is None else f"gpu:{device}" if isinstance(device, int) else device)
+        return self.to(gpu_place(device, "Layer.cuda"))
