@@ -80,7 +80,11 @@ def find_driver(kind: str) -> Driver:
 
 
 def _gpu_driver() -> Driver:
-    driver: Driver = import_module("dygrad.kernels.cuda.driver").Driver()
+    try:
+        module = import_module("dygrad.kernels.cuda.driver")
+    except ImportError as error:
+        raise UnavailableError(f"the GPU back end cannot be imported: {error}") from error
+    driver: Driver = module.Driver()
     return driver
 
 

@@ -51,7 +51,9 @@ def _users_level() -> int:
 def _run(op: Op, *args: Any) -> None:
     if op is OPS["copy"]:
         target, value = args
-        _store(target, op(from_numpy(np.empty(target._shape, target.dtype.numpy), None, CPU), _on_host(value)))
+        _store(
+            target, op(from_numpy(np.empty(target._shape, target.dtype.numpy), None, CPU), _on_host(value))
+        )
         return
     if op.outputs:
         # The number of outputs may vary from call to call, but then that of the inputs does not.

@@ -102,7 +102,9 @@ class Device(str):
     def __new__(cls, type: PlaceLike | None = None, index: int | None = None) -> Device:
         if index is not None:
             if not isinstance(type, str) or ":" in type:
-                raise InvalidArgumentError(f"device: with an index, type must be like 'cuda', but it is {type!r}.")
+                raise InvalidArgumentError(
+                    f"device: with an index, type must be like 'cuda', but it is {type!r}."
+                )
             type = f"{type}:{index}"
         place = as_place(type, "device")
         kind = "cuda" if place.is_gpu_place() else place.get_device_type()

@@ -126,7 +126,9 @@ class _Suite:
     def check_kernels(self) -> None:
         recorded, unchecked = _recorded_calls(), []
         for op in OPS.values():
-            dtypes = [dtype for dtype in op.dtypes if dtype in self.dtypes and op.has_kernel(self.device, dtype)]
+            dtypes = [
+                dtype for dtype in op.dtypes if dtype in self.dtypes and op.has_kernel(self.device, dtype)
+            ]
             applied = [self.check_kernel(op, dtype, recorded.get(op, [])) for dtype in dtypes]
             if applied and not any(applied):
                 unchecked.append(op)
@@ -158,7 +160,10 @@ def check_device(name: str) -> int:
         print(f"python -m dygrad check-device: {error}", file=sys.stderr)
         return 2
     flags.set("FLAGS_host_fallback", False)
-    print(f"Checking {device.name} ({getattr(device.backend, 'description', '') or 'no description'})", flush=True)
+    print(
+        f"Checking {device.name} ({getattr(device.backend, 'description', '') or 'no description'})",
+        flush=True,
+    )
     suite = _Suite(device)
     suite.print_extras()
     if not device.is_host:

@@ -107,6 +107,8 @@ def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
             f"{state_list!r}."
         )
     if any(state != state_list[0] for state in state_list):
-        raise InvalidArgumentError("set_cuda_rng_state: the states must be equal: all GPUs share a generator.")
+        raise InvalidArgumentError(
+            "set_cuda_rng_state: the states must be equal: all GPUs share a generator."
+        )
     if state_list:
         default_generator.set_state(state_list[0])

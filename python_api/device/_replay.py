@@ -105,7 +105,9 @@ def compare(function: Callable[..., Any], sample: Sample, dtype: DType, layout: 
 def require_close(actual: Array, expected: Array, what: str) -> None:
     tolerance = _TOLERANCES.get(expected.dtype.name)
     if tolerance is None:
-        agrees = actual.view(np.uint8) == expected.view(np.uint8) if expected.dtype == bool else actual == expected
+        agrees = (
+            actual.view(np.uint8) == expected.view(np.uint8) if expected.dtype == bool else actual == expected
+        )
     else:
         wide = np.complex128 if expected.dtype.kind == "c" else np.float64
         actual, expected = actual.astype(wide), expected.astype(wide)

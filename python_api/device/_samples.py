@@ -131,7 +131,12 @@ def samples(op: Op, dtype: DType) -> Iterator[Sample]:
         yield from [(_values(*shape), index, axis) for shape, index, axis in _SELECTIONS]
     elif op.name in ("index_add", "index_put"):
         for shape, index, axis in _SELECTIONS:
-            yield _values(*shape), index, _values(*shape[:axis], *index.shape, *shape[axis + 1 :], seed=1), axis
+            yield (
+                _values(*shape),
+                index,
+                _values(*shape[:axis], *index.shape, *shape[axis + 1 :], seed=1),
+                axis,
+            )
 
 
 def bad_indices(op: Op) -> Iterator[Sample]:

@@ -55,7 +55,15 @@ def copy(runtime: Runtime, out: Array, source: Array | float) -> None:
         buffer, dtype, real = None, "float64", _constant(source, widest)
     else:
         buffer, dtype, whole = None, "int64", _constant(source, "long")
-    args = _walk_over(out.shape, out, source), out.buffer, _CODES[out.dtype], buffer, _CODES[dtype], whole, real
+    args = (
+        _walk_over(out.shape, out, source),
+        out.buffer,
+        _CODES[out.dtype],
+        buffer,
+        _CODES[dtype],
+        whole,
+        real,
+    )
     runtime.launch(None, "copy", prod(out.shape), *args)
 
 
@@ -83,7 +91,9 @@ def take(runtime: Runtime, out: Array, x: Array, index: Array, axis: int) -> Non
     runtime.checked_launch(_index_check("take", index, x.shape[axis]), work)
 
 
-def _update(op: str, kind: str | None, runtime: Runtime, out: Array, index: Array, values: Array, axis: int) -> None:
+def _update(
+    op: str, kind: str | None, runtime: Runtime, out: Array, index: Array, values: Array, axis: int
+) -> None:
     """One item for each position across the axis. It takes the indices in order, so no atomics are needed."""
     shape, rank = without(out.shape, axis), len(index.shape)
     strides = without(out.strides, axis), without(values.strides, axis, rank), (0,) * len(shape)
@@ -108,7 +118,9 @@ def reduce(is_max: bool, runtime: Runtime, out: Array, x: Array, axes: Sizes, ke
     """Each pass shortens the lines 64 times, which keeps long sums accurate and spreads the work."""
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     lines, length = prod(out.shape), prod(x.shape[axis] for axis in axes)
-    places = walk(tuple(x.shape[axis] for axis in kept), (tuple(x.strides[axis] for axis in kept),), [x.offset])
+    places = walk(
+        tuple(x.shape[axis] for axis in kept), (tuple(x.strides[axis] for axis in kept),), [x.offset]
+    )
     along = inner_walk(tuple(x.shape[axis] for axis in axes), tuple(x.strides[axis] for axis in axes))
     source, dtype = x.buffer, x.dtype
     while lines:
@@ -154,7 +166,10 @@ def matmul(
     arrays = (out, x, y, addend or out)
     strides = [broadcast_strides(array.shape, array.strides, len(out.shape)) for array in arrays]
     places = walk(batch, tuple(each[:-2] for each in strides), [array.offset for array in arrays])
-    x_steps, y_steps = strides[1][-2:][:: -1 if transpose_x else 1], strides[2][-2:][:: -1 if transpose_y else 1]
+    x_steps, y_steps = (
+        strides[1][-2:][:: -1 if transpose_x else 1],
+        strides[2][-2:][:: -1 if transpose_y else 1],
+    )
     depth = x.shape[-2 if transpose_x else -1]
     sizes = struct.pack("9q", rows, columns, depth, *x_steps, *y_steps, *strides[3][-2:])
     buffers = out.buffer, x.buffer, y.buffer, addend.buffer if addend and beta else None
