@@ -10,7 +10,8 @@ MAX_UNPACKED_BYTES = 30_000_000
 
 
 def expected_files() -> set[str]:
-    copied = (path for pattern in ("*.py", "*.pyi", "py.typed") for path in sources.find(pattern))
+    patterns = ("*.py", "*.pyi", "py.typed", "*.cu", "*.cuh")
+    copied = (path for pattern in patterns for path in sources.find(pattern))
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     compiled = {name.replace(".", "/") + suffix for name in extensions.modules(inference_only=False)}
     return compiled | {sources.installed_path(path).as_posix() for path in copied}

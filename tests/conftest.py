@@ -8,6 +8,14 @@ collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFE
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device that the op suite runs on")
+    parser.addoption("--emulate", action="store_true", help="run the CUDA sources on the CPU, as the gpu")
+
+
+def pytest_configure(config):
+    if config.getoption("--emulate"):
+        from tests.cuda import emulator
+
+        emulator.install(build_all=not hasattr(config, "workerinput"))
 
 
 @pytest.fixture(scope="session")

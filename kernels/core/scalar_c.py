@@ -12,7 +12,7 @@ import math
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core import formula
-from dygrad.kernels.core.dtype import DType, float64, int64
+from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.op import OPS
 
 __all__ = ["CUDA", "OPENCL", "Dialect", "function", "prelude", "value_type"]
@@ -164,10 +164,10 @@ def function(op: Any, dtype: DType, dialect: Dialect, name: str) -> str:
     def c_type(is_mask: bool) -> str:
         return "bool" if is_mask else spellings["T"]
 
-    nodes = formula.in_order(formula.parse(body(op), op.operands, expand))
+    nodes = formula.in_order(formula.parse(body(op), op.operands, expand, dtype is bool_))
     names = {node: f"x{node.value}" if node.op == "input" else f"v{i}" for i, node in enumerate(nodes)}
     inputs = formula.split_inputs(op.operands)
-    parameters = ", ".join(f"{c_type(is_mask)} x{i}" for i, (_, is_mask) in enumerate(inputs))
+    parameters = ", ".join(f"{c_type(is_mask or dtype is bool_)} x{i}" for i, (_, is_mask) in enumerate(inputs))
     lines = [f"{dialect.qualifiers} {c_type(nodes[-1].is_mask)} {name}({parameters}) {{"]
     for node in nodes:
         if node.op == "input":

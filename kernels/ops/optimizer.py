@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from dygrad.kernels.core.declare import procedure
 from dygrad.kernels.core.dtype import FLOATS, bfloat16, float32, float64, int64
@@ -42,8 +43,8 @@ def _store_moment(moment: Tensor, value: Tensor) -> None:
     overwrite(moment, where(abs(value) < smallest_normal, 0.0, value))
 
 
-class _Step:
-    """The arguments that the three composites share, checked before anything is written."""
+class Step:
+    """The arguments that the three optimizers share, checked before anything is written."""
 
     def __init__(
         self,
@@ -117,7 +118,7 @@ class _Step:
 def _sgd(
     params: Tensors, grads: Tensors, masters: Tensors, rate: float, scales: Numbers, l1: Numbers, l2: Numbers
 ) -> None:
-    step = _Step("sgd", params, grads, masters, rate, scales, l1, l2)
+    step = Step("sgd", params, grads, masters, rate, scales, l1, l2)
     for i in range(len(params)):
         weight, grad = step.read(i)
         step.write(i, weight - grad * step.rates[i])
@@ -136,12 +137,23 @@ def _momentum(
     nesterov: bool,
     rescale: float,
 ) -> None:
-    step = _Step("momentum", params, grads, masters, rate, scales, l1, l2, velocities)
+    step = Step("momentum", params, grads, masters, rate, scales, l1, l2, velocities)
     for i in range(len(params)):
         weight, grad = step.read(i, rescale)
         velocity = _wide(velocities[i]) * momentum + grad
         _store_moment(velocities[i], velocity)
         step.write(i, weight - (velocity * momentum + grad if nesterov else velocity) * step.rates[i])
+
+
+def adam_step(
+    common: Sequence[Any], moments: Sequence[Tensors], steps: Sequence[int], decays: Numbers, beta1: float, beta2: float
+) -> tuple[Step, Numbers]:
+    """Adam's checked arguments, and a decay for each parameter."""
+    step = Step("adam", *common, *moments)
+    step.require_lengths(steps)
+    step.require(all(count >= 1 for count in steps), "steps count from 1")
+    step.require(0 <= beta1 < 1 and 0 <= beta2 < 1, "beta1 and beta2 must lie in [0, 1)")
+    return step, step.for_each(decays, 0.0)
 
 
 def _adam(
@@ -162,11 +174,7 @@ def _adam(
     epsilon: float,
 ) -> None:
     moments = (means, squares, peaks) if peaks else (means, squares)
-    step = _Step("adam", params, grads, masters, rate, scales, l1, l2, *moments)
-    decays = step.for_each(decays, 0.0)
-    step.require_lengths(steps)
-    step.require(all(count >= 1 for count in steps), "steps count from 1")
-    step.require(0 <= beta1 < 1 and 0 <= beta2 < 1, "beta1 and beta2 must lie in [0, 1)")
+    step, decays = adam_step((params, grads, masters, rate, scales, l1, l2), moments, steps, decays, beta1, beta2)
     for i in range(len(params)):
         weight, grad = step.read(i)
         mean = _wide(means[i]) * beta1 + grad * (1 - beta1)
@@ -183,27 +191,28 @@ def _adam(
         step.write(i, weight - change)
 
 
-def _check_rows(op: str, table: Tensor, rows: Tensor, values: Tensor) -> None:
+def check_rows(op: str, table: Tensor, rows: Tensor, values: Tensor) -> None:
     if rows.dtype is not int64 or rows.ndim != 1:
         raise InvalidArgumentError(f"{op}: rows must be a 1-D int64 tensor")
     if not table.ndim or values.dtype is not table.dtype or values._shape != rows._shape + table._shape[1:]:
         raise InvalidArgumentError(
             f"{op}: values must have the table's dtype, and one of its rows for each index"
         )
-    take(table, rows, 0)  # a bad index must raise before anything is written
 
 
 def _add_rows(table: Tensor, rows: Tensor, values: Tensor, scale: float) -> None:
-    _check_rows("add_rows", table, rows, values)
+    check_rows("add_rows", table, rows, values)
+    take(table, rows, 0)  # a bad index must raise before anything is written
     index_add.inplace(table.detach(), rows, values * scale, 0)
 
 
 def _put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
-    _check_rows("put_rows", table, rows, values)
+    check_rows("put_rows", table, rows, values)
+    take(table, rows, 0)
     index_put.inplace(table.detach(), rows, values, 0)
 
 
-def _l2_norm(tensors: Tensors, out: Tensor) -> None:
+def check_norm(tensors: Tensors, out: Tensor) -> None:
     if (
         not tensors
         or out._shape != ()
@@ -212,6 +221,10 @@ def _l2_norm(tensors: Tensors, out: Tensor) -> None:
         raise InvalidArgumentError("l2_norm: tensors must have one dtype, and out must be 0-d")
     if out.dtype is not (float64 if tensors[0].dtype is float64 else float32):
         raise InvalidArgumentError("l2_norm: out must be float32, or float64 for float64 tensors")
+
+
+def _l2_norm(tensors: Tensors, out: Tensor) -> None:
+    check_norm(tensors, out)
     sizes = [abs(_wide(tensor)) for tensor in tensors if tensor._numel]
     if not sizes:
         overwrite(out, 0.0)

@@ -124,11 +124,16 @@ def test_errors(case, device):
         inputs = tensors_in([args, kwargs])
         before = [tensor.numpy().tobytes() for tensor in inputs]
         with call.labelled():
+            match = error.match
             with pytest.raises(error.kind) as raised:
                 case.function(*args, **kwargs)
+                if call.device.backend is not None:
+                    # A device may report a bad index when it is next waited for, naming the op that met it.
+                    match = "out of range"
+                    call.device.backend.synchronize()
                 raise AssertionError(f"no {error.kind.__name__} was raised")
             assert isinstance(raised.value, DygradError), f"{raised.value!r} is not a dygrad error"
-            assert re.search(error.match, str(raised.value)), f"{error.match!r} is not in {raised.value}"
+            assert re.search(match, str(raised.value)), f"{match!r} is not in {raised.value}"
             assert [tensor.numpy().tobytes() for tensor in inputs] == before, (
                 "a failed call changed its input"
             )

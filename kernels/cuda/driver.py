@@ -1,0 +1,39 @@
+"""The driver of the device type "gpu". Importing this imports neither CuPy nor any launcher."""
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from dygrad.kernels.variant import INFERENCE_ONLY
+
+if TYPE_CHECKING:
+    from dygrad.kernels.cuda.backend import Backend
+
+__all__ = ["Driver", "register_kernels"]
+
+
+@cache
+def register_kernels() -> None:
+    """Each CUDA source has a launcher of the same name, which enters its kernels in the op table."""
+    for file in sorted(os.listdir(os.path.dirname(__file__))):
+        name, extension = os.path.splitext(file)
+        trains = name.endswith("_grad") or name.startswith("optimizer")
+        if extension == ".cu" and not (trains and INFERENCE_ONLY):
+            import_module(f"dygrad.kernels.cuda.{name}")
+
+
+class Driver:
+    """Raises UnavailableError without CuPy, a driver or a card, saying which is missing."""
+
+    def __init__(self) -> None:
+        self._count: int = import_module("dygrad.kernels.cuda.runtime").device_count()
+
+    def device_count(self) -> int:
+        return self._count
+
+    def open(self, index: int) -> "Backend":
+        from dygrad.kernels.cuda.backend import Backend
+
+        register_kernels()
+        return Backend(index)

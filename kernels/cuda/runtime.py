@@ -1,0 +1,238 @@
+"""The one module that calls CuPy: allocate, copy, compile, launch, GEMM, wait, and library calls.
+
+All work goes to the card's default stream, so it runs in the order of issue, and memory can be reused as
+soon as its tensor is dropped. The tests' emulator stands in for this module, and for nothing else.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dygrad.kernels.core.errors import NotFoundError, UnavailableError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.cuda.catalogue import Kernel, program
+
+try:
+    import cupy
+    from cupy_backends.cuda.api import runtime as cuda
+except ImportError as error:
+    raise UnavailableError(
+        f"the GPU needs CuPy, which cannot be imported ({str(error).strip()}). "
+        "Install dygrad[cuda12] or dygrad[cuda13], whichever matches the driver."
+    ) from None
+
+# A kernel's arguments: a 64-bit integer or pointer, a double, or the bytes of a structure.
+Argument = int | float | bytes
+Launch = Callable[[int, int, Sequence[Argument]], None]
+
+_OUT_OF_MEMORY, _NO_DEVICE = 2, 100
+_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
+_NO_REDUCED_PRECISION_SUMS = 16  # cublasMath_t; without it, cuBLAS may add partial products as halves
+
+
+def device_count() -> int:
+    """At least one: otherwise the error says what is missing."""
+    if not cuda.driverGetVersion():
+        raise UnavailableError("CuPy is installed, but no GPU driver is. Check that nvidia-smi runs.")
+    try:
+        count = int(cuda.getDeviceCount())
+    except cuda.CUDARuntimeError as error:
+        if error.status != _NO_DEVICE:
+            raise UnavailableError(f"the GPU driver does not work with this CuPy: {error}.") from None
+        count = 0
+    if not count:
+        raise UnavailableError("CuPy and a driver are installed, but no card is visible. See CUDA_VISIBLE_DEVICES.")
+    return count
+
+
+def address(tensor: Tensor) -> int:
+    """Of the tensor's first element."""
+    buffer: Any = tensor._storage.buffer
+    return buffer.ptr + tensor._offset * tensor.dtype.itemsize
+
+
+def compile_options(architecture: str) -> list[str]:
+    """Subnormals are kept and no multiply-add is fused, so that results follow the CPU's."""
+    if cuda.is_hip:
+        return ["-std=c++17", "-ffp-contract=off"]
+    return ["-std=c++17", "--fmad=false", "--ftz=false", f"-arch={architecture}"]
+
+
+def compile_kernels(source: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, list[str]]:
+    """The binary, and each kernel's symbol in it. CuPy's own compile calls would append -ftz=true."""
+    from cupy_backends.cuda.libs import nvrtc
+
+    unit = nvrtc.createProgram(source, "dygrad.cu", [], [])
+    try:
+        for name in names:
+            nvrtc.addNameExpression(unit, name)
+        try:
+            nvrtc.compileProgram(unit, list(options))
+        except nvrtc.NVRTCError:
+            raise UnavailableError(f"NVRTC cannot compile {names[0]}:\n{nvrtc.getProgramLog(unit)}") from None
+        is_cubin = any(option.startswith("-arch=sm_") for option in options)
+        binary = nvrtc.getCUBIN(unit) if is_cubin else nvrtc.getPTX(unit)
+        return binary, [nvrtc.getLoweredName(unit, name) for name in names]
+    finally:
+        nvrtc.destroyProgram(unit)
+
+
+def cached_binary(kernel: Kernel, architecture: str) -> tuple[bytes, str]:
+    """A file in the cache holds a checksum, the symbol and the binary. A damaged one is made again."""
+    from cupy_backends.cuda.libs import nvrtc
+
+    source, options = program([kernel]), compile_options(architecture)
+    key = hashlib.sha256(repr((source, kernel.name, options, architecture, nvrtc.getVersion())).encode())
+    folder = Path(os.environ.get("DYGRAD_KERNEL_CACHE") or os.path.expanduser("~/.cache/dygrad/kernels"))
+    path = folder / key.hexdigest()
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        stored = b""
+    if stored[:32] == hashlib.sha256(stored[32:]).digest():
+        name, _, binary = stored[32:].partition(b"\n")
+        return binary, name.decode()
+    binary, (symbol,) = compile_kernels(source, [kernel.name], options)
+    content = symbol.encode() + b"\n" + binary
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        os.replace(file.name, path)
+    except OSError:
+        pass  # A cache that cannot be written costs only time.
+    return binary, symbol
+
+
+def _architecture(capability: str) -> str:
+    """A card that is newer than NVRTC gets PTX, which its driver compiles."""
+    if cuda.is_hip:
+        return capability
+    from cupy_backends.cuda.libs import nvrtc
+
+    known = nvrtc.getSupportedArchs()
+    older = [number for number in known if number < int(capability)]
+    return f"compute_{max(older)}" if older and int(capability) not in known else f"sm_{capability}"
+
+
+class Card:
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self._stream = cupy.cuda.Stream.null
+        self._blas = 0
+        try:
+            self._architecture = _architecture(cupy.cuda.Device(index).compute_capability)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise UnavailableError(f"gpu:{index} cannot be opened, or NVRTC cannot be loaded: {error}") from None
+
+    def properties(self) -> dict[str, Any]:
+        found = cuda.getDeviceProperties(self.index)
+        return {
+            **{"name": found["name"].decode(), "major": found["major"], "minor": found["minor"]},
+            **{"total_memory": found["totalGlobalMem"], "multi_processor_count": found["multiProcessorCount"]},
+        }
+
+    def allocate(self, nbytes: int) -> Any:
+        """Straight from the driver: the engine has its own cache. CuPy's pool serves only library calls."""
+        cuda.setDevice(self.index)
+        for _ in range(2):
+            try:
+                return cupy.cuda.Memory(nbytes)
+            except cuda.CUDARuntimeError as error:
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+            cupy.get_default_memory_pool().free_all_blocks()
+        raise MemoryError
+
+    def upload(self, buffer: Any, data: np.ndarray[Any, Any]) -> None:
+        """Pageable memory is staged before the call returns, so `data` may then change."""
+        cuda.setDevice(self.index)
+        cuda.memcpyAsync(buffer.ptr, data.ctypes.data, data.nbytes, cuda.memcpyHostToDevice, self._stream.ptr)
+
+    def download(self, buffer: Any, offset: int, data: np.ndarray[Any, Any]) -> None:
+        cuda.setDevice(self.index)
+        target, source = data.ctypes.data, buffer.ptr + offset
+        cuda.memcpyAsync(target, source, data.nbytes, cuda.memcpyDeviceToHost, self._stream.ptr)
+        cuda.streamSynchronize(self._stream.ptr)
+
+    def synchronize(self) -> None:
+        cuda.setDevice(self.index)
+        cuda.streamSynchronize(self._stream.ptr)
+
+    def load(self, kernel: Kernel) -> Launch:
+        cuda.setDevice(self.index)
+        binary, symbol = cached_binary(kernel, self._architecture)
+        module = cupy.cuda.Module()
+        module.load(binary)
+        function, index, stream = module.get_function(symbol), self.index, self._stream
+
+        def launch(blocks: int, threads: int, args: Sequence[Argument]) -> None:
+            # CuPy passes an int as long long, a float as double, and an array of one element by value.
+            passed = [np.frombuffer(arg, f"V{len(arg)}") if type(arg) is bytes else arg for arg in args]
+            cuda.setDevice(index)
+            function((blocks,), (threads,), passed, 0, stream)
+
+        return launch
+
+    def gemm(
+        self,
+        dtype: str,
+        sizes: tuple[int, int, int, int],
+        alpha: float,
+        a: tuple[int, bool, int, int],
+        b: tuple[int, bool, int, int],
+        beta: float,
+        c: int,
+    ) -> None:
+        """c = alpha * a @ b + beta * c in column-major order, summed in float32 or float64, without TF32.
+
+        `sizes` is (batches, m, n, k). An operand is (address, transposed, leading dimension, batch stride).
+        """
+        from cupy_backends.cuda.libs import cublas
+
+        cuda.setDevice(self.index)
+        if not self._blas:
+            self._blas = cublas.create()
+            if not cuda.is_hip:
+                cublas.setMathMode(self._blas, _NO_REDUCED_PRECISION_SUMS)
+        batches, m, n, k = sizes
+        kind, is_double = _DATA_TYPES[dtype], dtype == "float64"
+        factors = np.array([alpha, beta], np.float64 if is_double else np.float32)
+        compute = cublas.CUBLAS_COMPUTE_64F if is_double else cublas.CUBLAS_COMPUTE_32F
+        with self._stream:  # CuPy gives the handle the thread's current stream
+            cublas.gemmStridedBatchedEx(
+                *(self._blas, int(a[1]), int(b[1]), m, n, k, factors.ctypes.data),
+                *(a[0], kind, a[2], a[3]),
+                *(b[0], kind, b[2], b[3]),
+                factors.ctypes.data + factors.itemsize,
+                *(c, kind, m, m * n),
+                *(batches, compute, cublas.CUBLAS_GEMM_DEFAULT),
+            )
+
+    def library_call(self, function: str | Callable[..., Any], outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        import cupyx
+
+        try:
+            call: Any = reduce(getattr, function.split("."), cupy) if isinstance(function, str) else partial(function, cupy)
+        except AttributeError:
+            raise NotFoundError(f"{function} is not available on gpu:{self.index}: CuPy lacks it.") from None
+        cuda.setDevice(self.index)
+        # CuPy would return garbage for a singular matrix, where NumPy raises LinAlgError.
+        with self._stream, cupyx.errstate(linalg="raise"):
+            results = call(*[self._view(arg) if isinstance(arg, Tensor) else arg for arg in args])
+            for out, result in zip(outputs, results if isinstance(results, tuple) else [results], strict=True):
+                self._view(out)[...] = result
+
+    def _view(self, tensor: Tensor) -> Any:
+        storage, itemsize = tensor._storage, tensor.dtype.itemsize
+        buffer: Any = storage.buffer
+        memory = cupy.cuda.UnownedMemory(buffer.ptr, buffer.size, storage, self.index)
+        start = cupy.cuda.MemoryPointer(memory, tensor._offset * itemsize)
+        strides = tuple([stride * itemsize for stride in tensor._strides])
+        return cupy.ndarray(tensor._shape, tensor.dtype.numpy, start, strides)

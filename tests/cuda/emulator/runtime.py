@@ -1,0 +1,183 @@
+"""Stands in for dygrad.kernels.cuda.runtime. Kernels run on the CPU, and NumPy plays cuBLAS and CuPy."""
+
+import ctypes
+import itertools
+import mmap
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import cache, partial, reduce
+
+import numpy as np
+
+from dygrad.kernels.core.dtype import as_dtype
+from dygrad.kernels.core.errors import NotFoundError
+from dygrad.kernels.core.tensor import Tensor
+from tests.cuda.emulator import compiler
+
+Argument = int | float | bytes
+Launch = Callable
+
+MEMORY_BYTES, GRANULE, RED_ZONE = 1 << 31, 256, 4096
+MAX_ARGUMENT_BYTES = 4096
+INTEGER_OR_POINTER, DOUBLE = -1, -2  # as in cuda.h
+
+# Last to first, so that a kernel that counts on the natural order fails. A test may set 1.
+order = -1
+# How often each kernel was launched, by name, and "upload", "download", "synchronize" and "gemm" called.
+calls = Counter()
+
+
+class KernelFault(AssertionError):
+    """A kernel, or a launch, broke a rule of CUDA."""
+
+
+def _zeros(count, dtype):
+    """Pages that cost nothing until they are touched."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype)
+
+
+_memory = _zeros(MEMORY_BYTES, np.uint8)
+_owners, _ends = _zeros(MEMORY_BYTES // GRANULE, np.uint32), _zeros(MEMORY_BYTES // GRANULE, np.int64)
+_START = _memory.ctypes.data
+
+# PyDLL keeps the GIL, and the machine is not reentrant.
+_machine = ctypes.PyDLL(str(compiler.machine_library()), ctypes.RTLD_GLOBAL)
+_machine.set_memory.argtypes = [ctypes.c_size_t] * 4
+_machine.open_image.argtypes, _machine.open_image.restype = [ctypes.c_size_t], ctypes.c_size_t
+_machine.launch.argtypes = [*[ctypes.c_size_t] * 2, *[ctypes.c_int] * 3, ctypes.c_char_p, ctypes.c_size_t]
+_machine.launch.restype = ctypes.c_char_p
+_machine.set_memory(_START, MEMORY_BYTES, _owners.ctypes.data, _ends.ctypes.data)
+
+
+class Buffer:
+    """Full of NaN at first, with a red zone on each side."""
+
+    top = RED_ZONE
+    freed = defaultdict(list)  # noqa: RUF012
+
+    def __init__(self, size):
+        self.size = 0
+        if self.freed[size]:
+            self.offset = self.freed[size].pop()
+        elif Buffer.top + size + RED_ZONE > MEMORY_BYTES:
+            raise MemoryError
+        else:
+            self.offset = Buffer.top
+            Buffer.top += -(-size // GRANULE) * GRANULE + RED_ZONE
+        self.size, self.id, self.ptr = size, self.offset // GRANULE, _START + self.offset
+        self.bytes, self.ends = _memory[self.offset : self.offset + size], _ends
+        self.bytes[:] = 0xFF
+        _owners[self.id : self.id + -(-size // GRANULE)] = self.id
+
+    def __del__(self):
+        if self.size:
+            self.ends[self.id] = 0
+            self.freed[self.size].append(self.offset)
+
+
+def device_count():
+    return 2
+
+
+def address(tensor):
+    storage = tensor._storage
+    buffer = storage.buffer
+    # The engine rounds sizes up and reuses buffers. Only the bytes of this tensor's storage are fair.
+    _ends[buffer.id] = buffer.offset + storage.nbytes
+    return buffer.ptr + tensor._offset * tensor.dtype.itemsize
+
+
+class _Export(ctypes.Structure):
+    _fields_ = (("run", ctypes.c_size_t), ("parameters", ctypes.c_int * 24))
+
+
+@cache
+def _open(unit):
+    library = ctypes.CDLL(str(compiler.kernel_library(unit)))
+    return library, _machine.open_image(_Export.in_dll(library, "kernel_0").run)
+
+
+def exported(kernel):
+    """The kernel's entry, its library's image, and its parameters, coded as in cuda.h."""
+    unit = compiler.unit_of(kernel)
+    library, image = _open(unit)
+    export = _Export.in_dll(library, f"kernel_{unit.index(kernel)}")
+    return export.run, image, list(itertools.takewhile(bool, export.parameters))
+
+
+def _matrices(start, dtype, shape, strides):
+    offset, itemsize = start - _START, dtype.itemsize
+    end = offset + (sum((size - 1) * stride for size, stride in zip(shape, strides)) + 1) * itemsize
+    if min(strides) < 0 or offset % itemsize or end > _ends[_owners[offset // GRANULE]]:
+        raise KernelFault(f"a GEMM operand of shape {shape} and strides {strides} lies outside its tensor")
+    return np.ndarray(shape, dtype, _memory, offset, [stride * itemsize for stride in strides])
+
+
+class Card:
+    def __init__(self, index):
+        self.index = index
+
+    def properties(self):
+        return {"name": "emulator", "major": 8, "minor": 0, "total_memory": MEMORY_BYTES, "multi_processor_count": 1}
+
+    def allocate(self, nbytes):
+        return Buffer(nbytes)
+
+    def upload(self, buffer, data):
+        calls["upload"] += 1
+        buffer.bytes[: data.size] = data
+
+    def download(self, buffer, offset, data):
+        calls["download"] += 1
+        data[:] = buffer.bytes[offset : offset + data.size]
+
+    def synchronize(self):
+        calls["synchronize"] += 1
+
+    def load(self, kernel):
+        run, image, parameters = exported(kernel)
+        codes = {int: INTEGER_OR_POINTER, float: DOUBLE}
+        packing = struct.Struct("".join({-1: "q", -2: "d"}.get(code, f"{code}s") for code in parameters))
+        if packing.size > MAX_ARGUMENT_BYTES or any(code > 0 and code % 8 for code in parameters):
+            raise KernelFault(f"{kernel} takes too many bytes, or a parameter that is not whole 64-bit words")
+
+        def launch(blocks, threads, args):
+            calls[kernel.name] += 1
+            given = [len(arg) if type(arg) is bytes else codes.get(type(arg)) for arg in args]
+            if given != parameters:
+                raise KernelFault(f"{kernel} has the parameters {parameters}, but the arguments are {given}")
+            fault = _machine.launch(run, image, blocks, threads, order, packing.pack(*args), packing.size)
+            if fault:
+                raise KernelFault(f"{kernel}: {fault.decode()}")
+
+        return launch
+
+    def gemm(self, dtype, sizes, alpha, a, b, beta, c):
+        calls["gemm"] += 1
+        batches, m, n, k = sizes
+        stored, wide = as_dtype(dtype).numpy, np.float64 if dtype == "float64" else np.float32
+
+        def operand(rows, columns, start, transposed, leading, batch_stride):
+            if not max(1, columns if transposed else rows) <= leading < 2**31 or min(sizes) < 1:
+                raise KernelFault(f"cuBLAS refuses the leading dimension {leading} for the sizes {sizes}")
+            strides = (leading, 1) if transposed else (1, leading)
+            return _matrices(start, stored, (batches, rows, columns), (batch_stride, *strides))
+
+        out = operand(m, n, c, False, m, m * n)
+        with np.errstate(all="ignore"):
+            product = wide(alpha) * (operand(m, k, *a).astype(wide) @ operand(k, n, *b).astype(wide))
+            out[...] = product + wide(beta) * out.astype(wide) if beta else product
+
+    def library_call(self, function, outputs, args):
+        try:
+            call = reduce(getattr, function.split("."), np) if isinstance(function, str) else partial(function, np)
+        except AttributeError:
+            raise NotFoundError(f"{function} is not available on gpu:{self.index}: CuPy lacks it.") from None
+        results = call(*[self._view(arg) if isinstance(arg, Tensor) else arg for arg in args])
+        for out, result in zip(outputs, results if isinstance(results, tuple) else [results], strict=True):
+            self._view(out)[...] = result
+
+    def _view(self, tensor):
+        strides = [stride * tensor.dtype.itemsize for stride in tensor._strides]
+        return np.ndarray(tensor._shape, tensor.dtype.numpy, _memory, address(tensor) - _START, strides)
