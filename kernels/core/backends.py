@@ -130,5 +130,6 @@ def host_substitute(op: Op, device: Device, dtype: DType) -> Callable[..., None]
 
 
 flags.define("FLAGS_host_fallback", False, "Run on the host, with a warning, an op that a device lacks.")
+flags.define("FLAGS_cudnn_deterministic", False, "On the GPU, use only kernels without float atomics.")
 set_opener(_open)
 set_fallback(host_substitute)

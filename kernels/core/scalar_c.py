@@ -167,7 +167,9 @@ def function(op: Any, dtype: DType, dialect: Dialect, name: str) -> str:
     nodes = formula.in_order(formula.parse(body(op), op.operands, expand, dtype is bool_))
     names = {node: f"x{node.value}" if node.op == "input" else f"v{i}" for i, node in enumerate(nodes)}
     inputs = formula.split_inputs(op.operands)
-    parameters = ", ".join(f"{c_type(is_mask or dtype is bool_)} x{i}" for i, (_, is_mask) in enumerate(inputs))
+    parameters = ", ".join(
+        f"{c_type(is_mask or dtype is bool_)} x{i}" for i, (_, is_mask) in enumerate(inputs)
+    )
     lines = [f"{dialect.qualifiers} {c_type(nodes[-1].is_mask)} {name}({parameters}) {{"]
     for node in nodes:
         if node.op == "input":

@@ -23,7 +23,8 @@ MAX_BLOCKS = 1 << 20
 class Backend:
     def __init__(self, index: int) -> None:
         self.card = Card(index)
-        self.allocate, self.upload, self.properties = self.card.allocate, self.card.upload, self.card.properties
+        self.allocate, self.upload = self.card.allocate, self.card.upload
+        self.description, self.total_memory, self.capability = self.card.properties()
         self._loaded: dict[Kernel, Launch] = {}
         self._fault: Tensor | None = None  # the Fault of indices.cuh
         self._may_have_faulted = False
@@ -38,11 +39,15 @@ class Backend:
         self.card.synchronize()
         self._raise_fault()
 
-    def library_call(self, function: str | Callable[..., Any], outputs: Tensor | Sequence[Tensor], *args: Any) -> None:
+    def library_call(
+        self, function: str | Callable[..., Any], outputs: Tensor | Sequence[Tensor], *args: Any
+    ) -> None:
         """Fill `outputs` from a NumPy name, such as "linalg.solve", or from `function(cupy, *args)`."""
         outputs = [outputs] if isinstance(outputs, Tensor) else outputs
         if any(isinstance(arg, Tensor) and arg.dtype is bfloat16 for arg in (*outputs, *args)):
-            raise NotFoundError(f"{function} has no kernel for bfloat16 on gpu. Cast the inputs with astype().")
+            raise NotFoundError(
+                f"{function} has no kernel for bfloat16 on gpu. Cast the inputs with astype()."
+            )
         self.card.library_call(function, outputs, args)
 
     def launch(self, kernel: Kernel, threads: int, *args: Argument) -> None:

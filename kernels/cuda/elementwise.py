@@ -30,7 +30,9 @@ def _plan(shape: Shape, out_strides: Shape, *operands: tuple[Shape, Shape]) -> t
     """The layout, in the order of the output's memory, and its number of quads."""
     strides = [out_strides, *[broadcast_strides(*operand, len(shape)) for operand in operands]]
     order = sorted(range(len(shape)), key=lambda axis: -abs(out_strides[axis]))
-    axes = merged_axes([shape[axis] for axis in order], *[[steps[axis] for axis in order] for steps in strides])
+    axes = merged_axes(
+        [shape[axis] for axis in order], *[[steps[axis] for axis in order] for steps in strides]
+    )
     quads = (axes[0][0] + 3) // 4
     for size, _ in axes[1:]:
         quads *= size
@@ -74,7 +76,9 @@ def _copy_kernel(target: DType, source: DType) -> tuple[Kernel, list[type]]:
     if target is source:
         word = WORDS[target.itemsize]
         return kernel(FILE, _map_name("Copy", word, [word])), [int]
-    return kernel(FILE, _map_name("Copy", C_TYPES[target.name], [C_TYPES[source.name]])), [_number_type(source)]
+    return kernel(FILE, _map_name("Copy", C_TYPES[target.name], [C_TYPES[source.name]])), [
+        _number_type(source)
+    ]
 
 
 _COPIES = {(target, source): _copy_kernel(target, source) for target in ALL for source in ALL}

@@ -21,6 +21,12 @@ __global__ void take(const Layout<2> layout, Int count, const Indices indices, I
     }
 }
 
+// `ranks` is the running count of the true elements.
+template <class Mask> __global__ void true_positions(const Mask *mask, const Int *ranks, Int count, Int *out) {
+    FOR_EACH(i, count)
+        if (mask[i]) out[ranks[i] - 1] = i;
+}
+
 // Of the indices that name one position, the last wins.
 template <class Winner> __global__ void find_winners(const Indices indices, Int count, Winner *winners) {
     FOR_EACH(i, count) {

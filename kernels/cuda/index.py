@@ -3,20 +3,23 @@
 import math
 
 from dygrad.kernels.core import flags
-from dygrad.kernels.core.dtype import ALL, FLOATS, float32, float64, int32, int64
+from dygrad.kernels.core.dtype import ALL, FLOATS, bool_, float32, float64, int32, int64
+from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype, by_itemsize, kernel
-from dygrad.kernels.cuda.elementwise import dense
+from dygrad.kernels.cuda.elementwise import copy, dense
 from dygrad.kernels.cuda.layouts import Shape, dense_strides, layout, power_of_two
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.cuda.scan import cumsum
 from dygrad.kernels.cuda.sort import sort_pairs
+from dygrad.kernels.ops.view import reshape, subscript
 
 FILE = "index.cu"
 
 _CHECK, _WINNERS = kernel(FILE, "check_indices<Unsigned>"), kernel(FILE, "find_winners<Unsigned>")
-_KEYS = kernel(FILE, "index_keys<Unsigned>")
+_KEYS, _TRUE_POSITIONS = kernel(FILE, "index_keys<Unsigned>"), kernel(FILE, "true_positions<bool>")
 _TAKE, _PUT = by_itemsize(FILE, "take<{}>"), by_itemsize(FILE, "put<{}>")
 _ADD_ATOMICALLY = by_dtype(FILE, "add_atomically<{}>", (int32, int64, float32, float64))
 _ADD_IN_ORDER = by_dtype(FILE, "add_in_order<{}>", ALL)
@@ -65,13 +68,18 @@ def put(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps:
 
 def add(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps: bool, scale: float) -> None:
     backend, index, count, dtype = backend_of(table), dense(index), values._numel, table.dtype
-    indices, target = backend.indices(op, index, table._shape[axis], wraps), (address(table), table._strides[axis])
+    indices, target = (
+        backend.indices(op, index, table._shape[axis], wraps),
+        (address(table), table._strides[axis]),
+    )
     repeatable = dtype.is_floating_point and flags.get("FLAGS_cudnn_deterministic")
     if not count or (dtype in _ADD_ATOMICALLY and not repeatable):
         backend.launch_checking(_CHECK, index._numel, indices, index._numel, 0)
         if count:
             walk = layout(*_walk(table._shape, table._strides, axis, index._shape), values._strides)
-            backend.launch(_ADD_ATOMICALLY[dtype], count, walk, count, indices, *target, address(values), scale)
+            backend.launch(
+                _ADD_ATOMICALLY[dtype], count, walk, count, indices, *target, address(values), scale
+            )
         return
     values, padded = dense(values), power_of_two(index._numel)
     keys, order = scratch(table, int64, padded), scratch(table, int64, padded)
@@ -86,9 +94,27 @@ def add(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps:
     )
 
 
+def _true_positions(out: Tensor, mask: Tensor, count: int) -> None:
+    """This waits for the card, as its caller has just done to learn `count`."""
+    mask, ranks = dense(mask), scratch(mask, int64, mask._numel)
+    copy(reshape(ranks, mask._shape), mask)
+    cumsum(ranks, ranks, 0)
+    found = int(subscript(ranks, (-1,))) if mask._numel else 0
+    if found != out._numel:
+        raise InvalidArgumentError(
+            f"true_positions: count is {count}, but the mask has {found} true elements."
+        )
+    backend_of(out).launch(
+        _TRUE_POSITIONS, mask._numel, address(mask), address(ranks), mask._numel, address(out)
+    )
+
+
+OPS["true_positions"].register(KIND, [bool_], _true_positions)
 OPS["take"].register(KIND, ALL, lambda out, x, index, axis: _take("take", out, x, index, int(axis), True, -1))
 OPS["embedding"].register(
-    KIND, FLOATS, lambda out, table, ids, padding, _: _take("embedding", out, table, ids, 0, False, int(padding))
+    KIND,
+    FLOATS,
+    lambda out, table, ids, padding, _: _take("embedding", out, table, ids, 0, False, int(padding)),
 )
 OPS["index_put"].register(
     KIND, ALL, lambda out, _, index, values, axis: put("index_put", out, index, values, int(axis), True)

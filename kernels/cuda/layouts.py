@@ -29,7 +29,9 @@ def dense_strides(shape: Shape) -> Shape:
 
 
 def broadcast_strides(shape: Shape, strides: Shape, rank: int) -> Shape:
-    return (0,) * (rank - len(shape)) + tuple([0 if size == 1 else step for size, step in zip(shape, strides)])
+    return (0,) * (rank - len(shape)) + tuple(
+        [0 if size == 1 else step for size, step in zip(shape, strides)]
+    )
 
 
 def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[Axis]:

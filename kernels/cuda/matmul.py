@@ -50,9 +50,13 @@ def _for_blas(x: Tensor, transpose: bool, batch: Shape) -> tuple[Tensor, _Form]:
     return x, form._replace(transposed=not form.transposed) if transpose else form
 
 
-def _tiled(out: Tensor, x: Tensor, y: Tensor, flips: tuple[bool, bool], k: int, alpha: float, beta: float) -> None:
+def _tiled(
+    out: Tensor, x: Tensor, y: Tensor, flips: tuple[bool, bool], k: int, alpha: float, beta: float
+) -> None:
     *batch, m, n = out._shape
-    walk = layout(tuple(batch), *[broadcast_strides(t._shape[:-2], t._strides[:-2], len(batch)) for t in (x, y)])
+    walk = layout(
+        tuple(batch), *[broadcast_strides(t._shape[:-2], t._strides[:-2], len(batch)) for t in (x, y)]
+    )
     x_steps, y_steps = (words(*t._strides[-2:][:: -1 if flip else 1]) for t, flip in zip((x, y), flips))
     batches = math.prod(batch)
     threads = batches * -(-m // SIDE) * -(-n // SIDE) * SIDE * SIDE

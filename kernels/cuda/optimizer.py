@@ -20,8 +20,13 @@ FILE = "optimizer.cu"
 MAX_JOBS, CHUNK = 32, 4096  # as in optimizer.cu
 NORM_DTYPES = (float16, bfloat16, float32)  # the squares of float64 can overflow, so it runs the composite
 
-_SGD, _MOMENTUM, _ADAM = (by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS) for rule in ("Sgd", "Momentum", "Adam"))
-_SUM_SQUARES, _ROOT_OF_SUM = by_dtype(FILE, "sum_squares<{}>", NORM_DTYPES), kernel(FILE, "root_of_sum<float>")
+_SGD, _MOMENTUM, _ADAM = (
+    by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS) for rule in ("Sgd", "Momentum", "Adam")
+)
+_SUM_SQUARES, _ROOT_OF_SUM = (
+    by_dtype(FILE, "sum_squares<{}>", NORM_DTYPES),
+    kernel(FILE, "root_of_sum<float>"),
+)
 
 Job = tuple[int, bytes]  # a tensor's size, and the fields of the job that follow it
 
@@ -65,7 +70,9 @@ def _update(
         fields = struct.pack("7q5d", *pointers[:6], narrow, rate, step.l1[i], step.l2[i], epsilon, decay)
         jobs.append((param._numel, fields))
     for chunks, packed in _batches(jobs):
-        backend.launch(kernels[step.params[0].dtype], chunks * MAX_THREADS, packed, rule, backend.fault_address())
+        backend.launch(
+            kernels[step.params[0].dtype], chunks * MAX_THREADS, packed, rule, backend.fault_address()
+        )
     for tensor, updated in copies:
         copy(tensor, updated)
 

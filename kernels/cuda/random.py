@@ -20,14 +20,18 @@ _KERNELS = {
 def _draw(op: str, out: Tensor, in_block: int, seed: int, stream: int, *parameters: float) -> None:
     """One block of Philox gives `in_block` values."""
     draw = struct.pack("qQQ", out._numel, int(seed) % 2**64, int(stream) % 2**64)
-    backend_of(out).launch(_KERNELS[op][out.dtype], -(-out._numel // in_block), draw, address(out), *parameters)
+    backend_of(out).launch(
+        _KERNELS[op][out.dtype], -(-out._numel // in_block), draw, address(out), *parameters
+    )
 
 
 def _words(out: Tensor, shape: Shape, seed: int, stream: int, device: object) -> None:
     _draw("random_words", out, 4, seed, stream)
 
 
-def _integers(out: Tensor, shape: Shape, least: int, greatest: int, seed: int, stream: int, device: object) -> None:
+def _integers(
+    out: Tensor, shape: Shape, least: int, greatest: int, seed: int, stream: int, device: object
+) -> None:
     _draw("random_integers", out, 1, seed, stream, int(least), int(greatest))
 
 

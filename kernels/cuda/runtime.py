@@ -47,7 +47,9 @@ def device_count() -> int:
             raise UnavailableError(f"the GPU driver does not work with this CuPy: {error}.") from None
         count = 0
     if not count:
-        raise UnavailableError("CuPy and a driver are installed, but no card is visible. See CUDA_VISIBLE_DEVICES.")
+        raise UnavailableError(
+            "CuPy and a driver are installed, but no card is visible. See CUDA_VISIBLE_DEVICES."
+        )
     return count
 
 
@@ -129,14 +131,14 @@ class Card:
         try:
             self._architecture = _architecture(cupy.cuda.Device(index).compute_capability)
         except (ImportError, OSError, RuntimeError) as error:
-            raise UnavailableError(f"gpu:{index} cannot be opened, or NVRTC cannot be loaded: {error}") from None
+            raise UnavailableError(
+                f"gpu:{index} cannot be opened, or NVRTC cannot be loaded: {error}"
+            ) from None
 
-    def properties(self) -> dict[str, Any]:
+    def properties(self) -> tuple[str, int, tuple[int, int]]:
+        """The name, the bytes of memory, and the compute capability."""
         found = cuda.getDeviceProperties(self.index)
-        return {
-            **{"name": found["name"].decode(), "major": found["major"], "minor": found["minor"]},
-            **{"total_memory": found["totalGlobalMem"], "multi_processor_count": found["multiProcessorCount"]},
-        }
+        return found["name"].decode(), found["totalGlobalMem"], (found["major"], found["minor"])
 
     def allocate(self, nbytes: int) -> Any:
         """Straight from the driver: the engine has its own cache. CuPy's pool serves only library calls."""
@@ -215,18 +217,26 @@ class Card:
                 *(batches, compute, cublas.CUBLAS_GEMM_DEFAULT),
             )
 
-    def library_call(self, function: str | Callable[..., Any], outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+    def library_call(
+        self, function: str | Callable[..., Any], outputs: Sequence[Tensor], args: Sequence[Any]
+    ) -> None:
         import cupyx
 
         try:
-            call: Any = reduce(getattr, function.split("."), cupy) if isinstance(function, str) else partial(function, cupy)
+            call: Any = (
+                reduce(getattr, function.split("."), cupy)
+                if isinstance(function, str)
+                else partial(function, cupy)
+            )
         except AttributeError:
             raise NotFoundError(f"{function} is not available on gpu:{self.index}: CuPy lacks it.") from None
         cuda.setDevice(self.index)
         # CuPy would return garbage for a singular matrix, where NumPy raises LinAlgError.
         with self._stream, cupyx.errstate(linalg="raise"):
             results = call(*[self._view(arg) if isinstance(arg, Tensor) else arg for arg in args])
-            for out, result in zip(outputs, results if isinstance(results, tuple) else [results], strict=True):
+            for out, result in zip(
+                outputs, results if isinstance(results, tuple) else [results], strict=True
+            ):
                 self._view(out)[...] = result
 
     def _view(self, tensor: Tensor) -> Any:

@@ -32,5 +32,6 @@ def _scan(kernels: dict[DType, Kernel], out: Tensor, x: Tensor, axis: int) -> No
     launch(address(carries), address(out), 0)
 
 
-OPS["cumsum"].register(KIND, DTYPES, partial(_scan, by_dtype("scan.cu", "scan<Add, {}>", DTYPES)))
+cumsum = partial(_scan, by_dtype("scan.cu", "scan<Add, {}>", DTYPES))
+OPS["cumsum"].register(KIND, DTYPES, cumsum)
 OPS["cumprod"].register(KIND, DTYPES, partial(_scan, by_dtype("scan.cu", "scan<Multiply, {}>", DTYPES)))

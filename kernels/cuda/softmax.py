@@ -23,14 +23,20 @@ def over_lines(kernels: dict[DType, Kernel], out: Tensor, axis: int, *inputs: Te
     """The lines are those of the last input."""
     if out._numel:
         operands, lines = [dense(x) for x in inputs], lines_along(inputs[-1]._shape, int(axis))
-        backend_of(out).launch(kernels[out.dtype], lines.threads, lines.packed, *map(address, [out, *operands]))
+        backend_of(out).launch(
+            kernels[out.dtype], lines.threads, lines.packed, *map(address, [out, *operands])
+        )
 
 
-def _normalize(kernels: dict[DType, Kernel], out: Tensor, x: Tensor, axis: int, keepdim: bool = False) -> None:
+def _normalize(
+    kernels: dict[DType, Kernel], out: Tensor, x: Tensor, axis: int, keepdim: bool = False
+) -> None:
     over_lines(kernels, out, axis, x)
 
 
-def _cross_entropy(out: Tensor, x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int) -> None:
+def _cross_entropy(
+    out: Tensor, x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int
+) -> None:
     backend, x, label, lines = backend_of(out), dense(x), dense(label), lines_along(x._shape, int(axis))
     launch = partial(backend.launch_checking, _CROSS_ENTROPY[x.dtype], lines.threads, lines.packed)
     inputs = address(x), backend.indices("cross_entropy", label, lines.length, False), int(ignore_index)

@@ -146,7 +146,12 @@ def _momentum(
 
 
 def adam_step(
-    common: Sequence[Any], moments: Sequence[Tensors], steps: Sequence[int], decays: Numbers, beta1: float, beta2: float
+    common: Sequence[Any],
+    moments: Sequence[Tensors],
+    steps: Sequence[int],
+    decays: Numbers,
+    beta1: float,
+    beta2: float,
 ) -> tuple[Step, Numbers]:
     """Adam's checked arguments, and a decay for each parameter."""
     step = Step("adam", *common, *moments)
@@ -174,7 +179,9 @@ def _adam(
     epsilon: float,
 ) -> None:
     moments = (means, squares, peaks) if peaks else (means, squares)
-    step, decays = adam_step((params, grads, masters, rate, scales, l1, l2), moments, steps, decays, beta1, beta2)
+    step, decays = adam_step(
+        (params, grads, masters, rate, scales, l1, l2), moments, steps, decays, beta1, beta2
+    )
     for i in range(len(params)):
         weight, grad = step.read(i)
         mean = _wide(means[i]) * beta1 + grad * (1 - beta1)

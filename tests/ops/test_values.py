@@ -73,6 +73,8 @@ def test_emptied_samples_give_the_reference_or_a_typed_error(case, device):
             args, kwargs = call.tensors()
             try:
                 case.function(*args, **kwargs)
+                if call.device.backend is not None:
+                    call.device.backend.synchronize()
                 _ = call.reference
             except DygradError:
                 continue

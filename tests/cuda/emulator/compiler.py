@@ -20,7 +20,13 @@ HEADERS = (HERE / "cuda.h", HERE / "fiber.h", ROOT / "kernels/cpu/half.h")
 CC, CXX = (shlex.split(os.environ.get(name) or default) for name, default in (("CC", "cc"), ("CXX", "c++")))
 KERNEL_FLAGS = [
     *("-std=c++17", "-O1", "-fsanitize=thread,alignment", "-ffp-contract=off", "-fno-strict-aliasing"),
-    *("-fno-exceptions", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", f"-I{HERE}", f"-I{ROOT / 'kernels/cpu'}"),
+    *(
+        "-fno-exceptions",
+        "-fvisibility=hidden",
+        "-U_FORTIFY_SOURCE",
+        f"-I{HERE}",
+        f"-I{ROOT / 'kernels/cpu'}",
+    ),
 ]
 UNIT_SIZE = 100
 

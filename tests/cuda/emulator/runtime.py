@@ -119,7 +119,7 @@ class Card:
         self.index = index
 
     def properties(self):
-        return {"name": "emulator", "major": 8, "minor": 0, "total_memory": MEMORY_BYTES, "multi_processor_count": 1}
+        return "emulator", MEMORY_BYTES, (8, 0)
 
     def allocate(self, nbytes):
         return Buffer(nbytes)
@@ -171,7 +171,11 @@ class Card:
 
     def library_call(self, function, outputs, args):
         try:
-            call = reduce(getattr, function.split("."), np) if isinstance(function, str) else partial(function, np)
+            call = (
+                reduce(getattr, function.split("."), np)
+                if isinstance(function, str)
+                else partial(function, np)
+            )
         except AttributeError:
             raise NotFoundError(f"{function} is not available on gpu:{self.index}: CuPy lacks it.") from None
         results = call(*[self._view(arg) if isinstance(arg, Tensor) else arg for arg in args])
