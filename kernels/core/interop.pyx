@@ -177,7 +177,7 @@ cdef Tensor moved(Tensor tensor, Device device):
         return tensor
     if not origin.is_host and not device.is_host:
         return moved(moved(tensor, host), device)
-    if not device.is_host and copy_op.kernel_for(device, tensor.array.dtype) is None:
+    if not device.is_host and not copy_op.has_kernel(device, tensor.dtype):
         copy_op.substitute(device, tensor.array.dtype)  # Refuses a dtype that the device lacks.
     if not tensor.array.contiguous:
         tensor = converted(tensor, tensor.array.dtype)
