@@ -11,7 +11,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-inference lint bench build clean
+.PHONY: demo test test-inference parity lint bench build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -24,6 +24,9 @@ test-inference: $(INFERENCE_VENV)/.ready
 	DYGRAD_INFERENCE_ONLY=1 $(INFERENCE_VENV)/bin/python $(INSTALL) --no-build-isolation '.[test]'
 	$(INFERENCE_VENV)/bin/python -c 'from dygrad._variant import INFERENCE_ONLY; assert INFERENCE_ONLY'
 	$(INFERENCE_VENV)/bin/python -m pytest -m 'not training' $(PYTEST_ARGS)
+
+parity: build $(VENV)/.has-test $(VENV)/.has-parity
+	$(BIN)/python -m pytest tests/parity $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

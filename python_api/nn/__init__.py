@@ -1,6 +1,6 @@
 """Layers, the functions behind them, initializers and gradient clipping."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from dygrad.nn import functional, initializer, utils
 from dygrad.nn import layer as _layer
@@ -9,7 +9,7 @@ from dygrad.nn.layer import *
 from dygrad.nn.parameter import Parameter
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = [
         "ClipGradByGlobalNorm",
         "ClipGradByNorm",

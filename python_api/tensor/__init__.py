@@ -1,8 +1,8 @@
 """Functions on tensors, by family. As in Paddle, the module can also be called to make a tensor."""
 
 import sys
+import typing as _typing
 from types import ModuleType
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any
 
 from dygrad.kernels.core.place import Place
@@ -27,7 +27,7 @@ from dygrad.tensor.search import *
 from dygrad.tensor.slicing import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = [
         name
         for family, module in sys.modules.copy().items()

@@ -1,6 +1,6 @@
 """The functions behind the layers."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.functional._linear import *
@@ -15,5 +15,5 @@ from dygrad.nn.functional.pooling import *
 from dygrad.nn.functional.softmax import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = _star_names(globals())

@@ -1,6 +1,6 @@
 """The layers, a module for each family."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.layer.activation import *
@@ -14,5 +14,5 @@ from dygrad.nn.layer.norm import *
 from dygrad.nn.layer.pooling import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
-if not _TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
     __all__ = _star_names(globals())
