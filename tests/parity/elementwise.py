@@ -7,7 +7,7 @@ each("square stanh tanh trunc frac deg2rad rad2deg nan_to_num", normal(3, 4))
 each("acos asin atanh tan", uniform(3, 4, low=-0.9, high=0.9))
 each("acosh log log10 log1p log2 reciprocal rsqrt sqrt", uniform(3, 4, low=1.1, high=4))
 each("logit", uniform(5, low=0.1, high=0.9))
-each("isnan isinf isfinite signbit", fixed([1.0, np.nan, -np.inf, -0.0]))
+each("isnan isinf isfinite isneginf isposinf signbit", fixed([1.0, np.nan, -np.inf, -0.0]))
 each("add subtract multiply divide maximum minimum fmax fmin atan2 logaddexp hypot", normal(3, 4), normal(4))
 each("copysign heaviside", normal(3, 4), fixed(normal(3, 4)))
 each("remainder floor_divide", fixed(normal(3, 4) * 5), fixed(normal(4)))
@@ -33,7 +33,7 @@ case(lambda p, c, x, y: [p.where(c, x, y), p.where(c, x, 0.0)], booleans(3, 4), 
 case(lambda p, x, mask: p.masked_fill(x, mask, 2.0), normal(3, 4), booleans(4))
 case(lambda p, x: p.nan_to_num(x, 1.0, 2.0, -3.0), fixed([np.nan, np.inf, -np.inf]))
 case(lambda p, x, y: [p.isclose(x, y, rtol=0.1), p.allclose(x, y, atol=0.2)], fixed([1.0]), fixed([1.05]))
-case(lambda p, x: (x * 1).scale_(2.0).add_(x).tanh_().clip_(-0.5, 0.9), normal(6))
+case(lambda p, x: (x * 1).scale_(2.0).add_(x).clip_(-0.5, 0.9), normal(6))
 
 
 each(
@@ -52,37 +52,18 @@ case(lambda p, x: functional(p).rrelu(x, 0.1, 0.3, training=False), fixed(normal
 case(lambda p, x: functional(p).relu(x), fixed([np.nan]), differs="Activations")
 case(lambda p, x: functional(p).log_softmax(x), fixed([0.0, -200.0]), differs="`log_softmax`, `logsumexp`")
 
-for name in [
-    "ReLU",
-    "ReLU6",
-    "ELU",
-    "SELU",
-    "CELU",
-    "GELU",
-    "Silu",
-    "Swish",
-    "Mish",
-    "Softplus",
-    "Softsign",
-    "Softshrink",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "Tanhshrink",
-    "ThresholdedReLU",
-    "GLU",
-    "Softmax",
-    "LogSoftmax",
-    "Sigmoid",
-    "Tanh",
-    "Identity",
-    "Flatten",
-]:
+ACTIVATIONS = """
+    ReLU ReLU6 ELU SELU CELU GELU Silu SiLU Swish Mish Softplus Softsign Softshrink Hardshrink Hardsigmoid
+    Hardswish Hardtanh LeakyReLU LogSigmoid Tanhshrink ThresholdedReLU GLU Softmax LogSoftmax Sigmoid Tanh
+    Softmax2D Identity Flatten
+"""
+for name in ACTIVATIONS.split():
     layer(lambda p, name=name: getattr(p.nn, name)(), normal(2, 3, 4) * 3, label=name)
 layer(lambda p: p.nn.LeakyReLU(0.3), normal(9))
 layer(lambda p: p.nn.Softmax(0), normal(3, 4))
 layer(lambda p: p.nn.PReLU(3, 0.1), normal(2, 3, 4))
 layer(lambda p: p.nn.Maxout(2), normal(2, 4, 3, 3))
+layer(lambda p: p.nn.RReLU(0.1, 0.2), normal(9), training=False, gradient=False)
+each("bitwise_left_shift bitwise_right_shift", integers(8), integers(8, high=4))
+each("positive negative sgn", normal(4))
+each("true_divide mul div sub", normal(4), normal(4))

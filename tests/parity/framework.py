@@ -125,7 +125,10 @@ IDS = integers(2, 3, high=5)
 each("linear", normal(2, 3), normal(3, 4), normal(4), within=functional)
 each("one_hot", IDS, 6, within=functional)
 case(lambda p, ids, table: functional(p).embedding(ids, table, padding_idx=-1), IDS, normal(5, 2))
-case(lambda p, x: functional(p).dropout(x, 0.25, training=False, mode="downscale_in_infer"), fixed(normal(4)))
+case(
+    lambda p, x: functional(p).dropout(x, 0.25, training=False, mode="downscale_in_infer"),
+    fixed(normal(2, 4)),
+)
 layer(lambda p: p.nn.Linear(3, 4), normal(2, 5, 3))
 layer(lambda p: p.nn.Linear(3, 4, p.ParamAttr("mine", trainable=False), False), normal(2, 3))
 layer(lambda p: p.nn.Embedding(5, 2, padding_idx=1), IDS)
