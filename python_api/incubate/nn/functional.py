@@ -1,0 +1,85 @@
+"""Functions that run as one kernel."""
+
+from dygrad._numbers import choice
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.view import transpose
+from dygrad.nn.functional._linear import affine
+from dygrad.nn.functional._normalization import beside, floating, normalize_channels
+from dygrad.nn.functional.activation import swiglu
+from dygrad.nn.functional.sdpa import attend, attention_dropout
+from dygrad.tensor._arguments import owns_errors
+
+__all__ = ["fused_bn_add_act", "fused_dot_product_attention", "fused_linear", "fused_matmul_bias", "swiglu"]
+
+
+def fused_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scaling_factor: float | None = None,
+    training: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """As nn.functional.scaled_dot_product_attention. An integer mask is 0 where attention is not wanted."""
+    op = "fused_dot_product_attention"
+    if attn_mask is not None and require_tensor(attn_mask, op, "attn_mask").dtype.is_integer:
+        attn_mask = attn_mask != 0
+    dropout = attention_dropout(dropout_p, training, op, "dropout_p")
+    return attend(op, query, key, value, attn_mask, scaling_factor, is_causal, dropout)[0]
+
+
+@owns_errors
+def fused_matmul_bias(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor | None = None,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`x @ y + bias`, of matrices or batches of them."""
+    out: Tensor = matmul(x, y, bias, transpose_x, transpose_y, 1.0, 1.0)
+    return out
+
+
+@owns_errors
+def fused_linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, transpose_weight: bool = False, name: str | None = None
+) -> Tensor:
+    """`x @ weight + bias`. The weight is [in, out], or with `transpose_weight` [out, in]."""
+    if require_tensor(weight, "fused_linear", "weight").ndim != 2:
+        raise InvalidArgumentError(f"fused_linear: weight must be a matrix, but it is {weight.shape}.")
+    return affine(x, transpose(weight, (1, 0)) if transpose_weight else weight, bias)
+
+
+def fused_bn_add_act(
+    x: Tensor,
+    y: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = True,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    act: str | None = "relu",
+    name: str | None = None,
+) -> Tensor:
+    """`act(batch_norm(x) + y)`, which ends a residual block, with no tensor in between.
+
+    y has the shape of x, or is None. `act` is "relu" or None. The rest is as in nn.functional.batch_norm.
+    """
+    op = "fused_bn_add_act"
+    relu = act is not None and choice(act, op, "act", "relu", "identity") == "relu"
+    y = beside(floating(x, op), y, op, "y")
+    if y is not None and y._shape != x._shape:
+        raise InvalidArgumentError(f"{op}: x and y must have one shape, but they are {x.shape} and {y.shape}.")
+    return normalize_channels(
+        op, x, running_mean, running_var, weight, bias, training, momentum, epsilon, data_format, y, relu
+    )
