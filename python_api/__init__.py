@@ -51,7 +51,17 @@ from dygrad.tensor import *
 __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import dygrad` quick.
-_LAZY_MODULES = ("amp", "cuda", "distributed", "linalg", "optimizer", "regularizer", "testing", "utils")
+_LAZY_MODULES = (
+    "amp",
+    "cuda",
+    "distributed",
+    "incubate",
+    "linalg",
+    "optimizer",
+    "regularizer",
+    "testing",
+    "utils",
+)
 
 
 def __getattr__(name: str) -> _Any:

@@ -52,6 +52,7 @@ rule(ops.hardsigmoid, x=lambda g, out, slope: fused.hardtanh_grad(g * slope, out
 rule(ops.hardswish, x=lambda g, x: fused.hardswish_grad(g, x))
 
 rule(ops.silu, x=lambda g, x: fused.silu_grad(g, x))
+rule(ops.swiglu, x=lambda g, x, y: fused.swiglu_grad(g, x, y), y=lambda g, x: ops.swiglu(x, g))
 rule(ops.gelu, x=lambda g, x: fused.gelu_grad(g, x))
 rule(ops.gelu_tanh, x=lambda g, x: fused.gelu_tanh_grad(g, x))
 rule(ops.mish, x=lambda g, x: fused.mish_grad(g, x))

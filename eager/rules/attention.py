@@ -36,10 +36,29 @@ def _attention(
     if g[1] is not None or g[2] is not None:
         raise UnimplementedError("attention: peak and total have no gradient.")
     query_grad, key_grad, value_grad, scores_grad = attention_grad(
-        g[0], query, key, value, mask, out, peak, total, needs[3], scale, causal, threshold, boost, seed, stream
+        g[0],
+        query,
+        key,
+        value,
+        mask,
+        out,
+        peak,
+        total,
+        needs[3],
+        scale,
+        causal,
+        threshold,
+        boost,
+        seed,
+        stream,
     )
     groups = key._shape[2]
-    return query_grad, _summed_over_groups(key_grad, groups), _summed_over_groups(value_grad, groups), scores_grad
+    return (
+        query_grad,
+        _summed_over_groups(key_grad, groups),
+        _summed_over_groups(value_grad, groups),
+        scores_grad,
+    )
 
 
 joint_rule(attention, _attention)

@@ -40,6 +40,7 @@ hardsigmoid = elementwise("hardsigmoid", "x, slope, offset", FLOATS, body="clip(
 hardswish = unary("hardswish", FLOATS, body="t = maximum(x, -3); t * (minimum(t + 3, 6) / 6)")
 
 silu = unary("silu", FLOATS, body="maximum(x, -1000) * sigmoid(x)")
+swiglu = elementwise("swiglu", "x, y", FLOATS, body="silu(x) * y")
 gelu = unary("gelu", FLOATS, body="maximum(x, -1000) * normal_cdf(x)")
 # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel in the negative tail.
 gelu_tanh = unary(

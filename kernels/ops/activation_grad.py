@@ -38,6 +38,7 @@ hardswish_grad = elementwise(
 silu_grad = elementwise(
     "silu_grad", "g, x", FLOATS, body="s = sigmoid(x); g * (s * (1 + clip(x, -1000, 1000) * (1 - s)))"
 )
+swiglu_grad = elementwise("swiglu_grad", "g, x, y", FLOATS, body="silu_grad(g * y, x)")
 gelu_grad = elementwise(
     "gelu_grad",
     "g, x",

@@ -49,7 +49,9 @@ def check_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
     scores = (q[0], q[2], q[1], k[1])
     if mask is not None:
         if mask.dtype not in (bool_, dtype, computed_in(dtype)):
-            raise InvalidTypeError(f"attention: the mask must be bool or {dtype.name}, not {mask.dtype.name}.")
+            raise InvalidTypeError(
+                f"attention: the mask must be bool or {dtype.name}, not {mask.dtype.name}."
+            )
         if mask.ndim > 4 or any(size not in (1, full) for size, full in zip(mask._shape[::-1], scores[::-1])):
             raise InvalidArgumentError(
                 f"attention: the mask must broadcast to [batch, head, query, key], which is {list(scores)}, "

@@ -200,7 +200,11 @@ def draw_integers(shape: Shape, least: int, greatest: int, device: Device, key: 
     return random_integers(shape, least, greatest, *(key or default_generator._next_key()), device)
 
 
+def dropout_settings(p: float, scale: float, key: Key | None = None) -> tuple[int, float, int, int]:
+    """The attributes of the op `dropout`."""
+    return min(round(p * WORD), WORD - 1), scale if p < 1 else 0.0, *(key or default_generator._next_key())
+
+
 def draw_dropout(x: Tensor, p: float, scale: float) -> Tensor:
     """x with each element zeroed with probability p, and the others multiplied by `scale`."""
-    threshold = min(round(p * WORD), WORD - 1)
-    return dropout(x, threshold, scale if p < 1 else 0.0, *default_generator._next_key())
+    return dropout(x, *dropout_settings(p, scale))

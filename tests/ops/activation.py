@@ -3,7 +3,7 @@ import numpy as np
 import dygrad.nn.functional as F
 from dygrad.kernels.ops import activation as ops
 from tests.ops.math import at_edges, erfc
-from tests.ops.table import cases, error, normal, sample, unary_samples
+from tests.ops.table import binary_samples, cases, error, normal, sample, unary_samples
 
 
 def sigmoid(x):
@@ -109,3 +109,4 @@ cases(
         error(ValueError, "data_format", normal(2, 3), normal(3), "CN"),
     ],
 )
+cases(ops.swiglu, reference=lambda x, y: silu(x) * y, samples=binary_samples())

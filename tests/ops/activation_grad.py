@@ -3,7 +3,7 @@ import numpy as np
 from dygrad.kernels.ops import activation_grad as ops
 from tests.ops.activation import sigmoid
 from tests.ops.math import erfc
-from tests.ops.table import binary_samples, cases, normal, sample
+from tests.ops.table import binary_samples, cases, normal, sample, uniform
 
 
 def gelu_tanh_slope(x):
@@ -40,3 +40,8 @@ for op, slope, rest in [
     (ops.hardtanh_grad, lambda x, low, high: (low < x) & (x < high), [-0.5, 1]),
 ]:
     cases(op, reference=times_g(slope), samples=[sample(normal(3, 7), normal(3, 7), *rest)])
+cases(
+    ops.swiglu_grad,
+    reference=lambda g, x, y: g * y * sigmoid(x) * (1 + x * sigmoid(-x)),
+    samples=[sample(*[uniform(67, low=-2, high=2) for _ in range(3)])],
+)

@@ -49,7 +49,11 @@ def fused_matmul_bias(
 
 @owns_errors
 def fused_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, transpose_weight: bool = False, name: str | None = None
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    transpose_weight: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """`x @ weight + bias`. The weight is [in, out], or with `transpose_weight` [out, in]."""
     if require_tensor(weight, "fused_linear", "weight").ndim != 2:
@@ -79,7 +83,9 @@ def fused_bn_add_act(
     relu = act is not None and choice(act, op, "act", "relu", "identity") == "relu"
     y = beside(floating(x, op), y, op, "y")
     if y is not None and y._shape != x._shape:
-        raise InvalidArgumentError(f"{op}: x and y must have one shape, but they are {x.shape} and {y.shape}.")
+        raise InvalidArgumentError(
+            f"{op}: x and y must have one shape, but they are {x.shape} and {y.shape}."
+        )
     return normalize_channels(
         op, x, running_mean, running_var, weight, bias, training, momentum, epsilon, data_format, y, relu
     )

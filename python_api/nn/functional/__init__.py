@@ -7,11 +7,13 @@ from dygrad.nn.functional._linear import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *
 from dygrad.nn.functional.dropout import *
+from dygrad.nn.functional.flash_attention import flash_attn_qkvpacked
 from dygrad.nn.functional.folding import *
 from dygrad.nn.functional.input import *
 from dygrad.nn.functional.loss import *
 from dygrad.nn.functional.norm import *
 from dygrad.nn.functional.pooling import *
+from dygrad.nn.functional.sdpa import *
 from dygrad.nn.functional.softmax import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.

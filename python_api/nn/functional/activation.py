@@ -12,7 +12,7 @@ from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, clip
 from dygrad.kernels.ops.random import draw_uniform
-from dygrad.kernels.ops.view import reshape, subscript
+from dygrad.kernels.ops.view import reshape, unbind
 from dygrad.tensor.ops import sigmoid, tanh, tanh_
 
 __all__ = [
@@ -206,8 +206,11 @@ def _halves(x: Tensor, axis: int, op: str) -> tuple[Tensor, Tensor]:
     axis = parse_axis(axis, require_tensor(x, op, "x").ndim, op)
     if x.ndim == 0 or x._shape[axis] % 2:
         raise InvalidArgumentError(f"{op}: axis {axis} of x must have an even size, but x is {x.shape}.")
-    before, middle = (slice(None),) * axis, x._shape[axis] // 2
-    return subscript(x, (*before, slice(middle))), subscript(x, (*before, slice(middle, None)))
+    # Unbinding has one node for both halves, whose gradient is a single concat.
+    first, second = unbind(
+        reshape(x, (*x._shape[:axis], 2, x._shape[axis] // 2, *x._shape[axis + 1 :])), axis
+    )
+    return first, second
 
 
 @api()
@@ -221,7 +224,7 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """silu(x) * y. Without y, the two are the halves of x's last axis."""
     gates, values = _halves(x, -1, "swiglu") if y is None else (x, require_tensor(y, "swiglu", "y"))
-    return ops.silu(gates) * values
+    return ops.swiglu(gates, values)
 
 
 @api()

@@ -37,7 +37,9 @@ def flash_attention(
     if fixed_seed_offset is not None:
         words = parse_ints(fixed_seed_offset, op, "fixed_seed_offset")
         if len(words) != 2:
-            raise InvalidArgumentError(f"{op}: fixed_seed_offset must be two integers, but it is {list(words)}.")
+            raise InvalidArgumentError(
+                f"{op}: fixed_seed_offset must be two integers, but it is {list(words)}."
+            )
         random_key = words[0] % 2**64, words[1] % 2**64
     settings = attention_dropout(dropout, training, op, "dropout", random_key)
     return attend(op, query, key, value, None, softmax_scale, causal, settings, return_softmax)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dygrad._api import api
 from dygrad._numbers import integer, real
-from dygrad.kernels.core.dtype import DType, promote
+from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
 from dygrad.kernels.core.tensor import Tensor
@@ -15,7 +15,7 @@ from dygrad.kernels.ops import layer_norm as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, along, widen
 from dygrad.kernels.ops._normalization import average, centered, channel_shape, check_operand
-from dygrad.kernels.ops.copy import cast, contiguous, embed
+from dygrad.kernels.ops.copy import contiguous, embed
 from dygrad.kernels.ops.math import maximum, multiply_add
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.view import broadcast, reshape, transpose
@@ -26,6 +26,7 @@ from dygrad.nn.functional._normalization import (
     floating,
     non_negative,
     normalize_channels,
+    rounded,
     track,
 )
 from dygrad.tensor._arguments import into, on_axis, owns_errors
@@ -41,10 +42,6 @@ __all__ = [
     "normalize",
     "rms_norm",
 ]
-
-
-def _rounded(result: Tensor, dtype: DType) -> Tensor:
-    return result if result.dtype is dtype else cast(result, dtype)
 
 
 @api()
@@ -142,7 +139,7 @@ def _normalize_groups(
         shape = channel_shape(x._shape, axis)
         scale = 1.0 if weight is None else reshape(weight, shape)
         out = multiply_add(out, scale, 0.0 if bias is None else reshape(bias, shape))
-    return contiguous(_rounded(out, x.dtype))
+    return contiguous(rounded(out, x.dtype))
 
 
 @api()
@@ -234,7 +231,7 @@ def local_response_norm(
     total = along(squares, axis, 0, channels)
     for start in range(1, before + after + 1):
         total = total + along(squares, axis, start, start + channels)
-    return _rounded(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
+    return rounded(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
 
 
 @api()
@@ -250,7 +247,7 @@ def normalize(
     """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
     wide = widen(floating(x, "normalize"))
     length = maximum(vector_norm(wide, p, axis, True), non_negative(epsilon, "normalize", "epsilon"))
-    return into(out, _rounded(wide / length, x.dtype), "normalize")
+    return into(out, rounded(wide / length, x.dtype), "normalize")
 
 
 @api()
@@ -268,4 +265,4 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
     a, b = aligned(x1), aligned(x2)
     lengths = euclidean_norm(a, axis, False) * euclidean_norm(b, axis, False)
     cosine = reduction.sum(a * b, axis, False) / maximum(lengths, non_negative(eps, op, "eps"))
-    return _rounded(cosine, promote(x1.dtype, x2.dtype))
+    return rounded(cosine, promote(x1.dtype, x2.dtype))

@@ -14,7 +14,7 @@ from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.random import Key, dropout_settings
 from dygrad.kernels.ops.view import subscript
-from dygrad.nn.functional._normalization import beside, floating
+from dygrad.nn.functional._normalization import beside, floating, rounded
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -39,7 +39,7 @@ def attend(
     dtype = floating(query, op, "query").dtype
     if floating(key, op, "key").dtype is not dtype or floating(value, op, "value").dtype is not dtype:
         dtype = promote(promote(dtype, key.dtype), floating(value, op, "value").dtype)
-        query, key, value = (x if x.dtype is dtype else cast(x, dtype) for x in (query, key, value))
+        query, key, value = (rounded(x, dtype) for x in (query, key, value))
     if mask is not None and require_tensor(mask, op, "attn_mask").dtype is not bool_:
         if not mask.dtype.is_floating_point:
             raise InvalidTypeError(f"{op}: attn_mask must be bool or a float, but it is {mask.dtype.name}.")
@@ -57,7 +57,7 @@ def attend(
         raise
     weights = ops.dropped(weights, *dropout)
     out = cast(ops.weighted_values(weights, widen(value)), dtype)
-    return out, weights if weights.dtype is dtype else cast(weights, dtype)
+    return out, rounded(weights, dtype)
 
 
 @api()
@@ -84,7 +84,9 @@ def scaled_dot_product_attention(
     op = "scaled_dot_product_attention"
     unbatched = require_tensor(query, op, "query").ndim == 3
     if unbatched:
-        query, key, value = (subscript(require_tensor(x, op, "each input"), (None,)) for x in (query, key, value))
+        query, key, value = (
+            subscript(require_tensor(x, op, "each input"), (None,)) for x in (query, key, value)
+        )
     if not enable_gqa and query._shape[2:3] != require_tensor(key, op, "key")._shape[2:3]:
         raise InvalidArgumentError(
             f"{op}: without enable_gqa, query and key must have the same number of heads, but they are "

@@ -72,7 +72,9 @@ class MultiHeadAttention(Layer):
 
     def _heads(self, projection: Layer, x: Tensor, arg: str) -> Tensor:
         if require_tensor(x, _OP, arg).ndim != 3:
-            raise InvalidArgumentError(f"{_OP}: {arg} must be [batch, position, feature], but it is {x.shape}.")
+            raise InvalidArgumentError(
+                f"{_OP}: {arg} must be [batch, position, feature], but it is {x.shape}."
+            )
         return swap_heads(reshape(projection(x), (*x._shape[:2], self.num_heads, self.head_dim)))
 
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -135,7 +135,7 @@ class GroupNorm(_Affine):
         self._num_channels = integer(num_channels, "GroupNorm", "num_channels", 0)
         if self._num_channels % self._num_groups:
             raise InvalidArgumentError(
-                f"GroupNorm: num_groups must divide num_channels, but they are {num_groups} and {num_channels}."
+                f"GroupNorm: num_groups must divide num_channels, {num_channels}, but it is {num_groups}."
             )
         self._data_format = choice(data_format, "GroupNorm", "data_format", *CHANNELS_FIRST, *CHANNELS_LAST)
         self._weight_attr, self._bias_attr = (weight_attr, bias_attr) if affine else (False, False)

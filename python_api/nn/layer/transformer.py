@@ -116,7 +116,7 @@ class _Block(Layer):
 
 
 class TransformerEncoderLayer(_Block):
-    """Self-attention and a feed-forward network. Each norm comes after its residual, or `normalize_before`."""
+    """Self-attention and a feed-forward network. Each norm follows its residual, unless it comes before."""
 
     _attentions = ("self_attn",)
 
@@ -167,14 +167,18 @@ class _Stack(Layer):
         op = type(self).__name__
         self.num_layers = integer(num_layers, op, "num_layers", 0)
         if self.num_layers > 1 and not hasattr(layer, "_config"):
-            raise InvalidTypeError(f"{op}: the layer must be a {op}Layer, but it is a {type(layer).__name__}.")
-        self.layers = LayerList([type(layer)(**layer._config) if i else layer for i in range(self.num_layers)])
+            raise InvalidTypeError(
+                f"{op}: the layer must be a {op}Layer, but it is a {type(layer).__name__}."
+            )
+        self.layers = LayerList(
+            [type(layer)(**layer._config) if i else layer for i in range(self.num_layers)]
+        )
         self.norm = norm
 
     def _run(self, x: Tensor, others: tuple[Any, ...], masks: dict[str, Any], cache: Any) -> Any:
         if cache is not None and len(cache) != len(self.layers):
             raise InvalidArgumentError(
-                f"{type(self).__name__}: cache needs an item for each of the {len(self.layers)} layers, but it "
+                f"{type(self).__name__}: cache needs an item for each of {len(self.layers)} layers, but it "
                 f"has {len(cache)}."
             )
         caches = []

@@ -11,6 +11,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._normalization import channel_shape
 from dygrad.kernels.ops.copy import cast, clone
@@ -18,7 +19,7 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.random import draw_normal
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.nn.functional._normalization import floating, non_negative
+from dygrad.nn.functional._normalization import floating, non_negative, rounded
 from dygrad.nn.functional.norm import normalize
 from dygrad.nn.parameter import Parameter
 from dygrad.utils import unique_name
@@ -51,8 +52,7 @@ def power_iteration(matrix: Tensor, u: Tensor, v: Tensor, steps: int, eps: float
 
 
 def spectrally_normalized(weight: Tensor, matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    result = widen(weight) / (u * _times(matrix, v, False)).sum()
-    return result if result.dtype is weight.dtype else cast(result, weight.dtype)
+    return rounded(widen(weight) / reduction.sum(u * _times(matrix, v, False), 0, False), weight.dtype)
 
 
 class _Hook:
@@ -83,7 +83,7 @@ class _WeightNorm(_Hook):
         lengths = self.lengths(wide)
         scale = getattr(layer, f"{self.name}_g") / (lengths + (lengths == 0))  # zeros stay zeros
         weight = wide * (scale if self.dim is None else reshape(scale, channel_shape(wide._shape, self.dim)))
-        return weight if weight.dtype is direction.dtype else cast(weight, direction.dtype)
+        return rounded(weight, direction.dtype)
 
 
 class _SpectralNorm(_Hook):
