@@ -11,7 +11,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-inference parity lint bench build clean
+.PHONY: demo test test-inference parity test-cuda gpu-check lint bench build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -27,6 +27,16 @@ test-inference: $(INFERENCE_VENV)/.ready
 
 parity: build $(VENV)/.has-test $(VENV)/.has-parity
 	$(BIN)/python -m pytest tests/parity $(PYTEST_ARGS)
+
+# All that can be shown of the GPU without one. Needs Linux and a C++ compiler.
+test-cuda: build $(VENV)/.has-test $(VENV)/.has-test-cuda
+	$(BIN)/python -m pytest tests/cuda tests/ops --device gpu --emulate $(PYTEST_ARGS)
+
+# On a real card. Installs nothing: $(PYTHON) must have Cython, setuptools, NumPy, CuPy and pytest.
+gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check:
+	$(PYTHON) setup.py --quiet build --build-lib build/gpu-check
+	$(PYTHON) -m tests.cuda.on_card
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

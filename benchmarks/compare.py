@@ -36,20 +36,21 @@ def sketch(array: np.ndarray) -> list[float]:
     return np.bincount(np.arange(values.size) % 61, values * signs).tolist()
 
 
-def measure(framework: str, names: list[str], threads: int, seconds: float) -> None:
+def measure(framework: str, names: list[str], threads: int, seconds: float, device: str) -> None:
     """Print one JSON line per workload: the median step time and sketches of what it computed."""
     for name in names:
         try:
-            dialect = dialects.load(framework, threads)
+            dialect = dialects.load(framework, threads, device)
             step = WORKLOADS[name].build(dialect)
             for _ in range(CHECKED_STEPS):
                 result = step()
-            sample = [sketch(array) for array in [result.detach().numpy(), *dialect.effects()]]
+            sample = [sketch(array) for array in [result.detach().cpu().numpy(), *dialect.effects()]]
             times: list[float] = []
             end = time.perf_counter() + seconds
             while len(times) < 3 or time.perf_counter() < end:
                 start = time.perf_counter()
                 step()
+                dialect.wait()
                 times.append(time.perf_counter() - start)
             row: Row = {"time": statistics.median(times), "sample": sample}
         except Exception as error:
@@ -63,7 +64,7 @@ def run_round(framework: str, names: list[str], args: argparse.Namespace) -> lis
     # Paddle keeps its default of one thread: more slow it on most of these workloads.
     env["OMP_NUM_THREADS"] = "1" if framework == "paddle" else str(args.threads)
     command = [sys.executable, "-m", "benchmarks.compare", *names, "--worker", framework]
-    command += ["--threads", str(args.threads), "--seconds", str(args.seconds)]
+    command += ["--threads", str(args.threads), "--seconds", str(args.seconds), "--device", args.device]
     root = Path(__file__).parent.parent
     output = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout
     return [json.loads(line[4:]) for line in output.splitlines() if line.startswith("ROW ")]
@@ -109,6 +110,7 @@ def main() -> int:
     parser.add_argument("select", nargs="*", help="groups (overhead, small, large, kernel) or workloads")
     parser.add_argument("--frameworks", default="dygrad,torch,paddle", help="the subject, then its peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
     parser.add_argument("--at-least", type=float, default=0.0)
@@ -120,7 +122,7 @@ def main() -> int:
     if unknown:
         parser.error(f"nothing is called {sorted(unknown)}; workloads: {', '.join(WORKLOADS)}")
     if args.worker:
-        measure(args.worker, names, args.threads, args.seconds)
+        measure(args.worker, names, args.threads, args.seconds, args.device)
         return 0
     frameworks = args.frameworks.split(",")
     best: dict[tuple[str, str], Row] = {}

@@ -29,6 +29,7 @@ class Dialect(ABC):
         self.rng = np.random.default_rng(0)
         self.weights: list[tuple[Callable[[], np.ndarray], np.ndarray]] = []  # a reader, and the start
         self.leaves: list[Tensor] = []
+        self.wait: Callable[[], None] = lambda: None  # for the device to finish
         if module != "paddle":  # Paddle reads OMP_NUM_THREADS
             self.fw.set_num_threads(threads)
 
@@ -47,7 +48,7 @@ class Dialect(ABC):
     def effects(self) -> list[np.ndarray]:
         """How every weight has changed, and every input's gradient."""
         changes = [read() - initial for read, initial in self.weights]
-        return changes + [leaf.grad.detach().numpy() for leaf in self.leaves]
+        return changes + [leaf.grad.detach().cpu().numpy() for leaf in self.leaves]
 
     @abstractmethod
     def tensor(self, array: np.ndarray, grad: bool = False) -> Tensor: ...
@@ -151,7 +152,7 @@ class Torch(Dialect):
 
     def parameter(self, array: np.ndarray, layout: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Tensor:
         parameter = self.nn.Parameter(self.fw.tensor(layout(array).copy()))
-        self.weights.append((lambda: layout(parameter.detach().numpy()), array))
+        self.weights.append((lambda: layout(parameter.detach().cpu().numpy()), array))
         return parameter
 
     def batch_norm(self, channels: int) -> Layer:
@@ -192,5 +193,12 @@ class Torch(Dialect):
         return optimizer.step, optimizer.zero_grad
 
 
-def load(module: str, threads: int) -> Dialect:
-    return (Torch if module == "torch" else Paddle)(module, threads)
+def load(module: str, threads: int, device: str = "cpu") -> Dialect:
+    dialect = (Torch if module == "torch" else Paddle)(module, threads)
+    if device == "gpu" and module == "torch":
+        dialect.fw.set_default_device("cuda")
+        dialect.wait = dialect.fw.cuda.synchronize
+    elif device == "gpu":
+        dialect.fw.set_device("gpu")
+        dialect.wait = dialect.fw.device.synchronize
+    return dialect

@@ -95,13 +95,29 @@ class SelectedRows(StandIn):
         """The indices, with their repeats."""
         return list(self.indices.tolist())
 
+    def _representatives(self) -> tuple[Tensor, Tensor]:
+        """Each position, and the last one that names the same row."""
+        indices, positions = self.indices, arange(self._count, int64, self._device)
+        # Only the touched entries of this table are ever written or read.
+        table = empty((self.height,), int64, self._device)
+        return positions, take(index_put.inplace(table, indices, positions, 0), indices, 0)
+
+    def _summed(self, repeat_sums: bool = False) -> SelectedRows:
+        """`merged()`, except that off the host every index stays, since counting the rows would wait.
+
+        One of a row's repeats then holds its sum. The others hold zeros, or with `repeat_sums` the sum too,
+        for a caller that writes whole rows.
+        """
+        if self._device.backend is None:
+            return self.merged()
+        _, representative = self._representatives()
+        sums = _summed_rows(self.values._shape, representative, self.values)
+        return self._with_values(take(sums, representative, 0) if repeat_sums else sums)
+
     def merged(self) -> SelectedRows:
         """The same gradient with each row once."""
         indices, values = self._joined()
-        positions = arange(self._count, int64, self._device)
-        # Only the touched entries of this table are ever written or read.
-        table = empty((self.height,), int64, self._device)
-        representative = take(index_put.inplace(table, indices, positions, 0), indices, 0)
+        positions, representative = self._representatives()
         kept = reshape(nonzero(representative == positions), (-1,))
         if kept._numel == self._count:
             return self

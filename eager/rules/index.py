@@ -3,6 +3,7 @@ from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import index as ops
+from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -37,9 +38,15 @@ def _of_table(
         return _scattered(g, weight_shape, ids, 0)
     # A copy, because the gradient outlives the backward pass and the caller may reuse `ids`.
     rows, values = reshape(cast(ids, int64), (ids._numel,)), reshape(g, (ids._numel, width))
-    if padding_idx != ops.NO_PADDING:
+    if padding_idx != ops.NO_PADDING and g._device.backend is None:
         kept = ops.flat_nonzero(rows != padding_idx)
         rows, values = ops.take(rows, kept, 0), ops.take(values, kept, 0)
+    elif padding_idx != ops.NO_PADDING and rows._numel:
+        # Counting the other ids would wait for the device, so padding adds zeros to one of their rows.
+        padded = rows == padding_idx
+        used = reduction.max(where(padded, -1, rows), None, False)
+        rows = where(padded & (used >= 0), used, rows)
+        values = where(reshape(padded, (-1, 1)), 0, values)
     return SelectedRows(rows, values, height)
 
 

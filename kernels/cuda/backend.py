@@ -92,8 +92,8 @@ class Backend:
             self.upload(buffer, np.zeros(8, np.uint8))
             raise OutOfRangeError(
                 f"{self._reporters[reporter - 1]}: index {index} is out of range for an axis of size {size}. "
-                f"This happened earlier on {KIND}:{self.card.index}, which reports it when it is next waited for. "
-                "Optimizer steps since then were skipped. To find the line, run on the CPU."
+                f"This happened earlier: {KIND}:{self.card.index} reports it when it is next waited for, and "
+                "has skipped any optimizer steps since. To find the line, run on the CPU."
             )
 
 

@@ -3,9 +3,10 @@
 #include "team.cuh"
 
 template <class T, class Op> struct Arithmetic : Op {
+    using State = typename Op::State;
     using Out = Either<is_float<T>, T, Int>;
-    static DEVICE Total<T> lift(T x, Int) { return convert<Total<T>>(x); }
-    static DEVICE Out finish(Total<T> total, Int divisor) { return convert<Out>(total / (Total<T>)divisor); }
+    static DEVICE State lift(T x, Int) { return convert<State>(x); }
+    static DEVICE Out finish(State total, Int divisor) { return convert<Out>(total / (State)divisor); }
 };
 
 template <class T, bool largest> struct ExtremeValue : Extreme<Value<T>, largest> {
@@ -27,8 +28,8 @@ template <class T, bool largest> struct ExtremePosition {
     }
 };
 
-template <class T> using Sum = Arithmetic<T, Add<Total<T>>>;
-template <class T> using Prod = Arithmetic<T, Multiply<Total<T>>>;
+template <class T> using Sum = Arithmetic<T, Add<T>>;
+template <class T> using Prod = Arithmetic<T, Multiply<T>>;
 template <class T> using Max = ExtremeValue<T, true>;
 template <class T> using Min = ExtremeValue<T, false>;
 template <class T> using ArgMax = ExtremePosition<T, true>;

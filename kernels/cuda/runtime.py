@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,12 @@ Launch = Callable[[int, int, Sequence[Argument]], None]
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 _NO_REDUCED_PRECISION_SUMS = 16  # cublasMath_t; without it, cuBLAS may add partial products as halves
+
+
+class Compiled(NamedTuple):
+    binary: bytes
+    ptx: bytes
+    symbols: list[str]
 
 
 def device_count() -> int:
@@ -66,8 +72,8 @@ def compile_options(architecture: str) -> list[str]:
     return ["-std=c++17", "--fmad=false", "--ftz=false", f"-arch={architecture}"]
 
 
-def compile_kernels(source: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, list[str]]:
-    """The binary, and each kernel's symbol in it. CuPy's own compile calls would append -ftz=true."""
+def compile_kernels(source: str, names: Sequence[str], options: Sequence[str]) -> Compiled:
+    """Through NVRTC directly, because CuPy's own compile calls append -ftz=true."""
     from cupy_backends.cuda.libs import nvrtc
 
     unit = nvrtc.createProgram(source, "dygrad.cu", [], [])
@@ -79,8 +85,8 @@ def compile_kernels(source: str, names: Sequence[str], options: Sequence[str]) -
         except nvrtc.NVRTCError:
             raise UnavailableError(f"NVRTC cannot compile {names[0]}:\n{nvrtc.getProgramLog(unit)}") from None
         is_cubin = any(option.startswith("-arch=sm_") for option in options)
-        binary = nvrtc.getCUBIN(unit) if is_cubin else nvrtc.getPTX(unit)
-        return binary, [nvrtc.getLoweredName(unit, name) for name in names]
+        ptx, symbols = nvrtc.getPTX(unit), [nvrtc.getLoweredName(unit, name) for name in names]
+        return Compiled(nvrtc.getCUBIN(unit) if is_cubin else ptx, ptx, symbols)
     finally:
         nvrtc.destroyProgram(unit)
 
@@ -100,7 +106,7 @@ def cached_binary(kernel: Kernel, architecture: str) -> tuple[bytes, str]:
     if stored[:32] == hashlib.sha256(stored[32:]).digest():
         name, _, binary = stored[32:].partition(b"\n")
         return binary, name.decode()
-    binary, (symbol,) = compile_kernels(source, [kernel.name], options)
+    binary, _, (symbol,) = compile_kernels(source, [kernel.name], options)
     content = symbol.encode() + b"\n" + binary
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -129,7 +135,7 @@ class Card:
         self._stream = cupy.cuda.Stream.null
         self._blas = 0
         try:
-            self._architecture = _architecture(cupy.cuda.Device(index).compute_capability)
+            self.architecture = _architecture(cupy.cuda.Device(index).compute_capability)
         except (ImportError, OSError, RuntimeError) as error:
             raise UnavailableError(
                 f"gpu:{index} cannot be opened, or NVRTC cannot be loaded: {error}"
@@ -169,7 +175,7 @@ class Card:
 
     def load(self, kernel: Kernel) -> Launch:
         cuda.setDevice(self.index)
-        binary, symbol = cached_binary(kernel, self._architecture)
+        binary, symbol = cached_binary(kernel, self.architecture)
         module = cupy.cuda.Module()
         module.load(binary)
         function, index, stream = module.get_function(symbol), self.index, self._stream

@@ -5,10 +5,10 @@ constexpr int RUN = 8;
 
 // Writes `out`, or else each segment's total. `carries` holds the running results of those totals. Both
 // are [outer, segments, inner].
-template <template <class> class Operation, class T>
-__global__ void scan(const Lines lines, Int segments, const T *x, const Total<T> *carries, T *out,
-                     Total<T> *totals) {
-    using Op = Operation<Total<T>>;
+template <template <class> class Operation, class T, class State = typename Operation<T>::State>
+__global__ void scan(const Lines lines, Int segments, const T *x, const State *carries, T *out,
+                     State *totals) {
+    using Op = Operation<T>;
     const Teams teams = lines.teams;
     teams.for_each_line(lines.count * segments, [&](Int piece, bool live) {
         Int inner = lines.inner, segment = piece / inner % segments;
@@ -16,13 +16,13 @@ __global__ void scan(const Lines lines, Int segments, const T *x, const Total<T>
         Int start = (piece / inner / segments * lines.length + first) * inner + piece % inner;
         Int count = live ? lines.length - first : 0;
 
-        Total<T> running[RUN], total = Op::identity(), before = Op::identity();
+        State running[RUN], total = Op::identity(), before = Op::identity();
         for (int k = 0; k < RUN; k++) {
-            if (k < count) total = Op::combine(total, convert<Total<T>>(x[start + k * inner]));
+            if (k < count) total = Op::combine(total, convert<State>(x[start + k * inner]));
             running[k] = total;
         }
         for (int offset = (int)teams.spacing; offset < teams.spacing * teams.size; offset *= 2) {
-            Total<T> other = exchange(total, offset);
+            State other = exchange(total, offset);
             if (threadIdx.x & offset) before = Op::combine(other, before);
             total = Op::combine(total, other);
         }

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dygrad.kernels.core.dtype import FLOATS, DType, float32, int64
+from dygrad.kernels.core.dtype import FLOATS, DType, float32, float64, int64
 from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
@@ -15,7 +15,8 @@ RUN = 8  # as in scan.cu
 DTYPES = (int64, *FLOATS)
 
 
-def _scan(kernels: dict[DType, Kernel], out: Tensor, x: Tensor, axis: int) -> None:
+def _scan(kernels: dict[DType, Kernel], least_float: DType, out: Tensor, x: Tensor, axis: int) -> None:
+    """Floats are combined in at least `least_float`."""
     if not out._numel:
         return
     x, lines = dense(x), lines_along(x._shape, int(axis), RUN)
@@ -25,13 +26,15 @@ def _scan(kernels: dict[DType, Kernel], out: Tensor, x: Tensor, axis: int) -> No
     if segments == 1:
         launch(0, address(out), 0)
         return
-    wide = float32 if x.dtype.itemsize == 2 else x.dtype
+    wide = least_float if x.dtype.itemsize < 8 else x.dtype
     totals, carries = (scratch(x, wide, lines.number // lines.inner, segments, lines.inner) for _ in range(2))
     launch(0, 0, address(totals))
-    _scan(kernels, carries, totals, 1)
+    _scan(kernels, least_float, carries, totals, 1)
     launch(address(carries), address(out), 0)
 
 
-cumsum = partial(_scan, by_dtype("scan.cu", "scan<Add, {}>", DTYPES))
+cumsum = partial(_scan, by_dtype("scan.cu", "scan<Add, {}>", DTYPES), float32)
 OPS["cumsum"].register(KIND, DTYPES, cumsum)
-OPS["cumprod"].register(KIND, DTYPES, partial(_scan, by_dtype("scan.cu", "scan<Multiply, {}>", DTYPES)))
+OPS["cumprod"].register(
+    KIND, DTYPES, partial(_scan, by_dtype("scan.cu", "scan<Multiply, {}>", DTYPES), float64)
+)

@@ -17,16 +17,18 @@ template <class T> DEVICE T exchange(T value, int offset) {
     return value;
 }
 
+// Integers are unsigned here, so that they wrap.
 template <class T> struct Add {
-    using State = T;
-    static DEVICE T identity() { return 0; }
-    static DEVICE T combine(T a, T b) { return a + b; }
+    using State = Either<is_float<T>, Value<T>, Unsigned>;
+    static DEVICE State identity() { return 0; }
+    static DEVICE State combine(State a, State b) { return a + b; }
 };
 
+// In double: the rounding errors of a tree of products near 1 all lean one way.
 template <class T> struct Multiply {
-    using State = T;
-    static DEVICE T identity() { return 1; }
-    static DEVICE T combine(T a, T b) { return a * b; }
+    using State = Either<is_float<T>, double, Unsigned>;
+    static DEVICE State identity() { return 1; }
+    static DEVICE State combine(State a, State b) { return a * b; }
 };
 
 template <class T, bool largest> struct Extreme {

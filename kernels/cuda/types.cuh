@@ -20,9 +20,8 @@ template <bool first, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool first, class A, class B> using Either = typename Choice<first, A, B>::Type;
 
-// What an element is computed in, and what many are added in: unsigned, so that integers wrap.
+// What an element is computed in.
 template <class T> using Value = Either<is_half<T>, float, Either<(sizeof(T) < 4), int, T>>;
-template <class T> using Total = Either<is_float<T>, Value<T>, Unsigned>;
 
 // Rounds to odd, so that a later rounding to a half type is the only one that counts.
 DEVICE float odd_float(double value) {

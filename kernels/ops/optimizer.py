@@ -262,7 +262,7 @@ adam = procedure(
     composite=_adam,
 )
 
-# table[rows] += scale * values, where rows may repeat; and table[rows] = values, where they do not.
+# table[rows] += scale * values, where rows may repeat; and table[rows] = values, where the last wins.
 add_rows = procedure("add_rows", "table, rows, values, scale", FLOATS, writes="table", composite=_add_rows)
 put_rows = procedure("put_rows", "table, rows, values", FLOATS, writes="table", composite=_put_rows)
 

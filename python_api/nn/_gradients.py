@@ -33,12 +33,12 @@ def clipping(op: str) -> Iterator[None]:
 
 
 def merged(grad: Any, op: str) -> Any:
-    """The gradient with each row once: a repeated row's size is that of its sum."""
+    """The gradient with each row's sum in one place: a repeated row's size is that of its sum."""
     if not isinstance(grad, Tensor) and not hasattr(grad, "merged"):
         raise InvalidTypeError(f"{op}: a gradient must be a Tensor, but is a {type(grad).__name__}.")
     if not grad.dtype.is_floating_point:
         raise InvalidTypeError(f"{op}: a gradient must be floating-point, but is {grad.dtype.name}.")
-    return grad if isinstance(grad, Tensor) else grad.merged()
+    return grad if isinstance(grad, Tensor) else grad._summed()
 
 
 def values_of(grad: Any) -> Tensor:

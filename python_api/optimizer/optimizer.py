@@ -119,7 +119,7 @@ class Optimizer(Planner):
         if not batch.lazy:  # moments and weight decay move every row
             self._update(batch, [grad.to_dense()], rate)
             return
-        grad = grad.merged()
+        grad = grad._summed(repeat_sums=True)
         part = copy.copy(batch)
         copies: list[tuple[Tensor, Tensor]] = []
 

@@ -11,6 +11,7 @@ import importlib
 import pkgutil
 from dataclasses import dataclass, field
 from pathlib import Path
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -68,6 +69,9 @@ class Case:
         return isinstance(self.function, Op)
 
 
+# `make gpu-check` installs nothing, and NumPy alone cannot hold the references of this dtype.
+HAS_BFLOAT16 = find_spec("ml_dtypes") is not None
+
 _CASES = []
 _rng = np.random.default_rng(0)
 
@@ -102,6 +106,7 @@ def cases(
     if not samples:
         raise ValueError(f"{name} has no samples")
     dtypes = tuple(map(as_dtype, dtypes or (function.dtypes if isinstance(function, Op) else FLOATS)))
+    dtypes = tuple(dtype for dtype in dtypes if dtype.name != "bfloat16" or HAS_BFLOAT16)
     order = order if gradient else 0
     _CASES.append(
         Case(name, function, reference, tuple(samples), tuple(errors), dtypes, result, order, tolerance)

@@ -1,0 +1,46 @@
+"""These tests run with --device gpu: on the emulator with --emulate, and else on a card."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+import dygrad
+
+
+@pytest.fixture(autouse=True)
+def on_gpu(device):
+    if device != "gpu":
+        pytest.skip("needs a C++ compiler and NVRTC (make test-cuda), or a card (make gpu-check)")
+    before = dygrad.get_device()
+    dygrad.set_device("gpu")
+    yield
+    dygrad.set_device(before)
+    dygrad.device.synchronize("gpu")  # no bad index may be left for the next test
+
+
+@pytest.fixture
+def emulator(request, on_gpu):
+    if not request.config.getoption("--emulate"):
+        pytest.skip("runs on the emulator only")
+    from tests.cuda.emulator import runtime
+
+    runtime.calls.clear()
+    return runtime
+
+
+@pytest.fixture
+def cupy_runtime(emulator):
+    """The real module that the emulator stands in for."""
+    path = Path(dygrad.kernels.__file__).parent / "cuda" / "runtime.py"
+    spec = importlib.util.spec_from_file_location("cupy_runtime", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def deterministic():
+    dygrad.set_flags({"FLAGS_cudnn_deterministic": True})
+    yield
+    dygrad.set_flags({"FLAGS_cudnn_deterministic": False})
