@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from dygrad.kernels import ops
-from dygrad.kernels.core import backends, nan_check  # noqa: F401
+from dygrad.kernels.core import backends, flags, nan_check  # noqa: F401
 from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor, operators
 from dygrad.kernels.cpu import native
@@ -23,6 +23,9 @@ def import_families(package: ModuleType) -> None:
 
 import_families(ops)
 native.register_kernels(OPS)
+flags.define(
+    "FLAGS_conv_winograd", True, "On the CPU, use Winograd's method for 3 x 3 kernels.", native.allow_winograd
+)
 
 for _name in dir(operators):
     if _name in OPS:

@@ -62,6 +62,10 @@ cdef extern from "map.h" nogil:
     void dg_copy(const dg_array* out, const dg_array* source)
 
 
+cdef extern from "winograd.h" nogil:
+    void dg_allow_winograd(bint allowed)
+
+
 cdef extern from "pool.h" nogil:
     enum:
         DG_MAX_THREADS
@@ -332,3 +336,7 @@ def get_num_threads():
 def set_num_threads(int count):
     with nogil:
         dg_set_num_threads(count)
+
+
+def allow_winograd(bint allowed):
+    dg_allow_winograd(allowed)

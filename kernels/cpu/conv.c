@@ -1,0 +1,259 @@
+/* Convolution and its transpose, as an implicit matrix product: rows are the windows of a box, terms are
+ * channels and taps, and b is the weight. An item of work is a box, a group and a block of panels. */
+#include "conv.h"
+
+enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024 };
+
+conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, const dg_array *weight,
+                             const dg_arg *settings, int is_transposed) {
+    const dg_window_loops *loops = dg_window_loops_for(source->dtype);
+    const int64_t groups = settings[3].integer;
+    conv_problem p = {
+        .loops = loops,
+        .source = (is_transposed ? dg_transposed_windows : dg_sliding_windows)(
+            source, result, weight->shape + 2, settings[0].integers, settings[1].integers, settings[2].integers),
+        .result = dg_single_positions(result),
+        .source_data = source->data,
+        .result_data = result->data,
+        .weight = weight->data,
+        .is_transposed = is_transposed,
+        .groups = groups,
+        .inputs = source->shape[1] / groups,
+        .outputs = result->shape[1] / groups,
+        .all_outputs = result->shape[1],
+    };
+    if ((p.is_lanewise = p.inputs == 1 && p.outputs == 1)) {
+        p.groups = divide_up(groups, loops->lanes);
+        p.outputs = loops->lanes;
+    }
+    p.panel_lanes = least(divide_up(p.outputs, loops->lanes), loops->tile_vectors) * loops->lanes;
+    p.panel_row = p.panel_lanes * loops->item;
+    return p;
+}
+
+void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_t group, int64_t input,
+                          int64_t inputs, int64_t output, int64_t outputs) {
+    const int64_t taps = p->source.taps, filter = taps * p->loops->item;
+    char *weight = p->weight + group * p->inputs * p->outputs * filter;
+    dg_piece piece;
+    dg_pieces pieces = dg_one_piece(&piece, p->is_transposed ? taps : inputs * taps, p->loops->item);
+    if (!p->is_transposed) {
+        dg_planes planes = {weight + (output * p->inputs + input) * filter, p->inputs * filter, outputs};
+        p->loops->interleave(rows, row, planes, &pieces);
+        return;
+    }
+    for (int64_t i = 0; i < inputs; i++) {
+        dg_planes planes = {weight + ((input + i) * p->outputs + output) * filter, filter, outputs};
+        p->loops->interleave(rows + i * taps * row, row, planes, &pieces);
+    }
+}
+
+typedef struct {
+    conv_problem p;
+    dg_boxes boxes;
+    dg_layout layout;
+    int64_t phases, panels;
+    int64_t chunk, apart;         /* input channels that are staged at a time, and the bytes between them */
+    int64_t block, blocks;        /* panels that an item has, and such blocks in a group */
+    int64_t panel_bytes, sums_bytes; /* of a panel's weights, and of its sums for a box */
+    /* A panel's weights go by phase, channel and tap. `terms` has that order for one chunk. */
+    char *weights;
+    int64_t *first_taps, *tap_numbers, *terms;
+    size_t staged, sums, rows, c_rows, first_rows, source_pieces, result_pieces, task_bytes;
+    atomic_int outcome;
+} convolution;
+
+static void pack_panels(void *context, int64_t begin, int64_t end) {
+    convolution *job = context;
+    const conv_problem *p = &job->p;
+    const int64_t taps = p->source.taps, row = p->panel_row;
+    const int keeps_order = !p->is_transposed || taps == 1;
+    char *filter = keeps_order ? NULL : dg_scratch(DG_SCRATCH_TASK, (size_t)(taps * row));
+    if (!keeps_order && !filter) {
+        job->outcome = CONV_NO_MEMORY;
+        return;
+    }
+    for (int64_t index = begin; index < end; index++) {
+        const int64_t group = index / job->panels, output = index % job->panels * p->panel_lanes;
+        const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
+        char *panel = job->weights + index * job->panel_bytes;
+        if (keeps_order) dg_conv_read_weights(p, panel, row, group, 0, p->inputs, output, outputs);
+        for (int64_t input = 0; !keeps_order && input < p->inputs; input++) {
+            dg_conv_read_weights(p, filter, row, group, input, 1, output, outputs);
+            for (int64_t phase = 0; phase < job->phases; phase++) {
+                const int64_t first = job->first_taps[phase], count = job->first_taps[phase + 1] - first;
+                char *to = panel + (first * p->inputs + input * count) * row;
+                for (int64_t tap = 0; tap < count; tap++)
+                    memcpy(to + tap * row, filter + (taps - 1 - job->tap_numbers[first + tap]) * row, (size_t)row);
+            }
+        }
+    }
+}
+
+typedef struct {
+    dg_box box;
+    dg_pieces source, result;
+    char *staged, *sums;
+    int64_t *rows, *c_rows, *first_rows; /* by phase */
+} prepared_box;
+
+static prepared_box prepare_box(const convolution *job, char *scratch, int64_t index) {
+    const conv_problem *p = &job->p;
+    prepared_box b = {
+        .box = dg_box_at(&p->source, &job->boxes, index),
+        .staged = scratch + job->staged,
+        .sums = scratch + job->sums,
+        .rows = (int64_t *)(scratch + job->rows),
+        .c_rows = (int64_t *)(scratch + job->c_rows),
+        .first_rows = (int64_t *)(scratch + job->first_rows),
+    };
+    b.source = dg_find_pieces(&p->source, &job->layout, &b.box, (dg_piece *)(scratch + job->source_pieces));
+    b.result = result_pieces(&p->result, &b.box, (dg_piece *)(scratch + job->result_pieces));
+    if (b.source.has_padding) memset(b.staged, 0, (size_t)(job->chunk * job->apart));
+    b.first_rows[0] = 0;
+    for (int64_t phase = 0, done = 0; phase < job->phases; phase++) {
+        dg_number_windows(&p->source, &b.box, phase, p->panel_row, b.c_rows + done);
+        done += dg_list_windows(&p->source, &job->layout, &b.box, phase, staged_unit(p), b.rows + done);
+        b.first_rows[phase + 1] = done;
+    }
+    return b;
+}
+
+/* Adds the staged channels' share to a panel's sums. */
+static void add_chunk(const convolution *job, const prepared_box *b, const char *weights, char *sums,
+                      int64_t outputs, int64_t input, int64_t inputs) {
+    const conv_problem *p = &job->p;
+    for (int64_t phase = 0; phase < job->phases; phase++) {
+        const int64_t first_tap = job->first_taps[phase], taps = job->first_taps[phase + 1] - first_tap;
+        const int64_t first_row = b->first_rows[phase], rows = b->first_rows[phase + 1] - first_row;
+        if (!rows) continue;
+        multiply_in_chains(p->loops, (dg_product){
+            .a = b->staged,
+            .b = weights + (first_tap * p->inputs + input * taps) * p->panel_row,
+            .c = sums,
+            .rows = b->rows + first_row,
+            .terms = job->terms + first_tap * job->chunk,
+            .c_rows = b->c_rows + first_row,
+            .row_count = rows,
+            .term_count = inputs * taps,
+            .b_row = p->panel_row,
+            .vectors = (int)divide_up(outputs, p->loops->lanes),
+            .is_lanewise = p->is_lanewise,
+            .adds = 1,
+        });
+    }
+}
+
+static void convolve_block(const convolution *job, const prepared_box *b, int64_t group, int64_t first_panel) {
+    const conv_problem *p = &job->p;
+    const dg_window_loops *loops = p->loops;
+    const int64_t panels = least(job->block, job->panels - first_panel);
+    /* One pass runs even with no inputs, for the bias. */
+    for (int64_t input = 0; input == 0 || input < p->inputs; input += job->chunk) {
+        const int64_t inputs = least(job->chunk, p->inputs - input);
+        stage_source(p, b->staged, job->apart, source_planes(p, group, input, inputs), &b->source);
+        for (int64_t i = 0; i < panels; i++) {
+            const int64_t output = (first_panel + i) * p->panel_lanes;
+            const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
+            const char *bias = p->bias ? p->bias + (group * p->outputs + output) * loops->item : NULL;
+            char *sums = b->sums + (job->chunk < p->inputs ? i : 0) * job->sums_bytes;
+            if (input == 0) loops->fill(sums, b->box.count, p->panel_lanes / loops->lanes, bias, bias ? outputs : 0);
+            const char *weights = job->weights + (group * job->panels + first_panel + i) * job->panel_bytes;
+            add_chunk(job, b, weights, sums, outputs, input, inputs);
+            if (input + inputs == p->inputs)
+                loops->deinterleave(sums, p->panel_row, result_planes(p, group, output, outputs), &b->result);
+        }
+    }
+}
+
+static void convolve_items(void *context, int64_t begin, int64_t end) {
+    convolution *job = context;
+    char *scratch = dg_scratch(DG_SCRATCH_TASK, job->task_bytes);
+    if (!scratch) {
+        job->outcome = CONV_NO_MEMORY;
+        return;
+    }
+    const int64_t per_box = job->p.groups * job->blocks;
+    for (int64_t index = begin; index < end;) {
+        const prepared_box b = prepare_box(job, scratch, index / per_box);
+        for (int64_t rest = index % per_box; rest < per_box && index < end; rest++, index++)
+            convolve_block(job, &b, rest / job->blocks, rest % job->blocks * job->block);
+    }
+}
+
+/* A chunk's weights for one panel stay in the level 1 cache, and its staged channels and the sums in level 2.
+ * Of all this only `chunk` affects rounding, and only `block` depends on the threads. */
+static int plan(convolution *job) {
+    const conv_problem *p = &job->p;
+    const int64_t level1 = dg_cache_bytes(1), level2 = dg_cache_bytes(2);
+    int64_t windows = p->is_lanewise ? MOST_BOX_WINDOWS : BOX_WINDOWS, phase_taps = 1;
+    for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++) {
+        windows = least(windows * a->spread, MOST_BOX_WINDOWS * least(a->spread, 4));
+        phase_taps *= divide_up(a->taps, a->spread);
+    }
+    job->boxes = dg_cut_into_boxes(&p->source, windows);
+    job->layout = dg_layout_for(&p->source, &job->boxes.largest);
+    if (!job->layout.positions) return 0;
+    windows = job->boxes.largest.count;
+    job->phases = dg_phase_count(&p->source);
+    job->apart = odd_lines(job->layout.positions * staged_unit(p));
+    int64_t terms = least(most(level1 / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
+    job->chunk = even_part(p->inputs, least(terms / phase_taps, level2 / 4 / job->apart));
+    job->panels = divide_up(p->outputs, p->panel_lanes);
+    job->panel_bytes = p->inputs * p->source.taps * p->panel_row;
+    job->sums_bytes = odd_lines((windows + p->loops->lanes) * p->panel_row);
+    int64_t threads = dg_num_threads(), blocks = divide_up(threads > 1 ? 4 * threads : 1, job->boxes.count * p->groups);
+    job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
+    job->blocks = divide_up(job->panels, job->block);
+
+    job->staged = reserve(&job->task_bytes, job->chunk, job->apart);
+    job->sums = reserve(&job->task_bytes, job->block, job->sums_bytes);
+    job->rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
+    job->c_rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
+    job->first_rows = reserve(&job->task_bytes, job->phases + 1, sizeof(int64_t));
+    job->source_pieces = reserve(&job->task_bytes, job->layout.most_pieces, sizeof(dg_piece));
+    job->result_pieces = reserve(&job->task_bytes, windows, sizeof(dg_piece));
+    return 1;
+}
+
+static conv_outcome convolve_directly(const conv_problem *p) {
+    convolution job = {.p = *p};
+    if (!plan(&job)) return CONV_NO_MEMORY;
+    const int64_t taps = p->source.taps, panels = p->groups * job.panels;
+    size_t bytes = 0, weights = reserve(&bytes, panels, job.panel_bytes);
+    size_t tables = reserve(&bytes, job.phases + 1 + taps + taps * job.chunk, sizeof(int64_t));
+    char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
+    if (!scratch) return CONV_NO_MEMORY;
+    job.weights = scratch + weights;
+    job.first_taps = (int64_t *)(scratch + tables);
+    job.tap_numbers = job.first_taps + job.phases + 1;
+    job.terms = job.tap_numbers + taps;
+    job.first_taps[0] = 0;
+    for (int64_t phase = 0, done = 0; phase < job.phases; phase++) {
+        int64_t *terms = job.terms + done * job.chunk;
+        int64_t count = dg_list_taps(&p->source, &job.layout, phase, staged_unit(p), terms);
+        repeat_taps(terms, count, job.chunk, job.apart);
+        dg_number_taps(&p->source, phase, 1, job.tap_numbers + done);
+        job.first_taps[phase + 1] = done += count;
+    }
+    run_items(panels, (double)(panels * job.panel_bytes) / 4, pack_panels, &job);
+    if (job.outcome == CONV_DONE)
+        run_items(job.boxes.count * p->groups * job.blocks, direct_work(p), convolve_items, &job);
+    return job.outcome;
+}
+
+static dg_status convolve(const dg_arg *args, int is_transposed) {
+    const dg_array *out = args[0].array, *bias = args[3].array;
+    if (!out->numel) return DG_SUCCESS;
+    conv_problem p = dg_conv_problem(args[1].array, out, args[2].array, args + 4, is_transposed);
+    p.bias = bias ? bias->data : NULL;
+    /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
+    if (dg_winograd_pays(&p) && dg_winograd(&p) == CONV_DONE) return DG_SUCCESS;
+    return convolve_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
+}
+
+static dg_status conv(const dg_arg *args) { return convolve(args, 0); }
+static dg_status conv_transpose(const dg_arg *args) { return convolve(args, 1); }
+
+DG_KERNEL("conv", "tcccIIIi", DG_WIDE_FLOATS, conv)
+DG_KERNEL("conv_transpose", "tcccIIIi", DG_WIDE_FLOATS, conv_transpose)

@@ -1,0 +1,107 @@
+/* What the convolution kernels share. Channels of the result run along vectors, in panels one register
+ * tile wide. */
+#ifndef DG_CONV_H
+#define DG_CONV_H
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "machine.h"
+#include "pool.h"
+#include "window_loops.h"
+
+enum {
+    THREAD_WORK = 1 << 16, /* vector multiply-adds that repay a thread */
+    MOST_TERMS = 256,      /* in one chain of roundings */
+};
+
+typedef enum { CONV_DONE, CONV_NO_MEMORY, CONV_NOT_FINITE } conv_outcome;
+
+/* For a weight's gradient, the result is the gradient that came in, and the weight is what is written. */
+typedef struct {
+    const dg_window_loops *loops;
+    dg_windows source, result;
+    char *source_data, *result_data, *weight, *bias;
+    int is_transposed;
+    int is_lanewise;              /* depthwise: a vector's worth of groups then counts as one */
+    int64_t groups, inputs, outputs; /* the last two are the channels of a group */
+    int64_t all_outputs;
+    int64_t panel_lanes, panel_row;  /* the channels of a panel, and their bytes */
+} conv_problem;
+
+/* `settings` are stride, padding, dilation and groups. */
+conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, const dg_array *weight,
+                             const dg_arg *settings, int is_transposed);
+
+/* Writes a row of vectors for each tap of `inputs` input channels, in the weight's order of taps. */
+void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_t group, int64_t input,
+                          int64_t inputs, int64_t output, int64_t outputs);
+
+int dg_winograd_pays(const conv_problem *p);
+conv_outcome dg_winograd(const conv_problem *p);
+
+/* Only a lanewise problem's last group can have fewer. */
+static inline int64_t outputs_of(const conv_problem *p, int64_t group) {
+    return least(p->outputs, p->all_outputs - group * p->outputs);
+}
+
+static inline dg_planes source_planes(const conv_problem *p, int64_t group, int64_t first, int64_t count) {
+    if (p->is_lanewise) first = group * p->outputs, count = outputs_of(p, group);
+    else first += group * p->inputs;
+    return (dg_planes){p->source_data + first * p->source.plane, p->source.plane, count};
+}
+
+static inline dg_planes result_planes(const conv_problem *p, int64_t group, int64_t first, int64_t count) {
+    return (dg_planes){p->result_data + (group * p->outputs + first) * p->result.plane, p->result.plane, count};
+}
+
+/* Bytes of a staged position of one input channel. */
+static inline int64_t staged_unit(const conv_problem *p) {
+    return p->is_lanewise ? p->loops->vector : p->loops->item;
+}
+
+static inline void stage_source(const conv_problem *p, char *staged, int64_t apart, dg_planes planes,
+                                const dg_pieces *pieces) {
+    if (p->is_lanewise) p->loops->interleave(staged, p->loops->vector, planes, pieces);
+    else p->loops->stage(staged, apart, planes, pieces);
+}
+
+/* The pieces of the result that a box covers, when it is staged with no gaps. */
+static inline dg_pieces result_pieces(const dg_windows *result, const dg_box *box, dg_piece *items) {
+    dg_layout layout = dg_layout_for(result, box);
+    return dg_find_pieces(result, &layout, box, items);
+}
+
+/* Extends the offsets of one channel's taps to `channels`. */
+static inline void repeat_taps(int64_t *offsets, int64_t taps, int64_t channels, int64_t apart) {
+    for (int64_t i = taps; i < taps * channels; i++) offsets[i] = offsets[i - taps] + apart;
+}
+
+static inline void count_up(int64_t *offsets, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count; i++) offsets[i] = i * step;
+}
+
+/* Runs a product in chains of at most MOST_TERMS. */
+static inline void multiply_in_chains(const dg_window_loops *loops, dg_product product) {
+    for (int64_t left = product.term_count, chain = even_part(left, MOST_TERMS); left > 0; left -= chain) {
+        product.term_count = least(left, chain);
+        loops->multiply(&product);
+        product.terms += product.term_count;
+        product.b += product.term_count * product.b_row;
+        product.adds = 1;
+    }
+}
+
+/* Shares `count` items between threads, given the vector multiply-adds of them all. */
+static inline void run_items(int64_t count, double work, dg_task task, void *job) {
+    double grain = (double)count * THREAD_WORK / (work + 1);
+    dg_parallel_for(count, grain < (double)count ? (int64_t)grain + 1 : count, task, job);
+}
+
+static inline double direct_work(const conv_problem *p) {
+    double terms = (double)p->inputs * (double)p->source.taps;
+    for (int axis = 0; axis < AXES; axis++) terms /= (double)p->source.axes[axis].spread;
+    return (double)p->result.count * (double)(p->groups * divide_up(p->outputs, p->loops->lanes)) * (terms + 8);
+}
+
+#endif

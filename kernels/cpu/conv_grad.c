@@ -1,0 +1,185 @@
+/* The gradient of a convolution's weight. It is the product of conv.c with its tables swapped: rows are
+ * channels and taps, terms are the windows of a box, and b is the result's gradient. */
+#include "conv_grad.h"
+
+enum {
+    ENOUGH_ITEMS = 64,
+    MOST_PARTIAL_BYTES = 8 << 20,
+    SEGMENT_WINDOWS = 2048, /* that repay writing and adding one more gradient */
+    LANEWISE_BOX_WINDOWS = 1024,
+    BLOCK_ROWS = 384,
+    SUM_BLOCK = 512,
+};
+
+static int64_t weight_bytes(const conv_problem *p) {
+    return p->all_outputs * p->inputs * p->source.taps * p->loops->item;
+}
+
+static int64_t blocks_of(const weight_job *job) {
+    return job->p.groups * divide_up(job->p.inputs, job->inputs) * divide_up(job->p.outputs, job->outputs);
+}
+
+static int64_t even_block(int64_t size, int64_t limit, int64_t step) {
+    return even_part(divide_up(size, step), limit / step) * step;
+}
+
+void dg_plan_weight_items(weight_job *job) {
+    const conv_problem *p = &job->p;
+    job->inputs = even_block(p->inputs, job->inputs, job->input_step);
+    job->outputs = even_block(p->outputs, job->outputs, p->panel_lanes);
+    int64_t room = least(MOST_PARTIAL_BYTES / weight_bytes(p), job->boxes / job->fewest_boxes);
+    /* Segments also keep each sum of boxes short. */
+    int64_t wanted = most(ENOUGH_ITEMS / blocks_of(job), job->boxes / MOST_TERMS);
+    job->segments = most(least(room, wanted), 1);
+    for (int64_t threads = dg_num_threads(), items;
+         (items = job->segments * blocks_of(job)) < 4 * threads && items % threads;) {
+        if (job->outputs > p->panel_lanes && (job->outputs >= job->inputs || job->inputs == job->input_step))
+            job->outputs = even_block(p->outputs, job->outputs - 1, p->panel_lanes);
+        else if (job->inputs > job->input_step)
+            job->inputs = even_block(p->inputs, job->inputs - 1, job->input_step);
+        else break;
+    }
+}
+
+static void run_weight_items(void *context, int64_t begin, int64_t end) {
+    weight_job *job = context;
+    const conv_problem *p = &job->p;
+    const int64_t across = divide_up(p->outputs, job->outputs), down = divide_up(p->inputs, job->inputs);
+    char *scratch = dg_scratch(DG_SCRATCH_TASK, job->task_bytes);
+    if (!scratch) job->outcome = CONV_NO_MEMORY;
+    for (int64_t index = begin; index < end && job->outcome == CONV_DONE; index++) {
+        const int64_t segment = index / (across * down * p->groups);
+        weight_item item = {
+            .group = index / (across * down) % p->groups,
+            .input = index / across % down * job->inputs,
+            .output = index % across * job->outputs,
+            .first_box = job->boxes * segment / job->segments,
+            .end_box = job->boxes * (segment + 1) / job->segments,
+            .gradient = job->segments > 1 ? job->partials + segment * weight_bytes(p) : p->weight,
+        };
+        item.inputs = least(job->inputs, p->inputs - item.input);
+        item.outputs = least(job->outputs, outputs_of(p, item.group) - item.output);
+        conv_outcome outcome = job->run(job, &item, scratch);
+        if (outcome != CONV_DONE) job->outcome = outcome;
+    }
+}
+
+#define ADD_SEGMENTS(name, T)                                                                       \
+    static void name(void *context, int64_t begin, int64_t end) {                                   \
+        const weight_job *job = context;                                                            \
+        for (; begin < end; begin += SUM_BLOCK) {                                                   \
+            const int64_t count = least(SUM_BLOCK, end - begin);                                    \
+            double sums[SUM_BLOCK] = {0};                                                           \
+            for (int64_t segment = 0; segment < job->segments; segment++) {                         \
+                const T *part = (const T *)(job->partials + segment * weight_bytes(&job->p)) + begin; \
+                for (int64_t i = 0; i < count; i++) sums[i] += part[i];                             \
+            }                                                                                       \
+            for (int64_t i = 0; i < count; i++) ((T *)job->p.weight)[begin + i] = (T)sums[i];       \
+        }                                                                                           \
+    }
+ADD_SEGMENTS(add_segments_f32, float)
+ADD_SEGMENTS(add_segments_f64, double)
+
+conv_outcome dg_run_weight_items(weight_job *job) {
+    const conv_problem *p = &job->p;
+    if (job->segments > 1) {
+        job->partials = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(job->segments * weight_bytes(p)));
+        if (!job->partials) return CONV_NO_MEMORY;
+    }
+    run_items(job->segments * blocks_of(job), direct_work(p), run_weight_items, job);
+    if (job->segments > 1 && job->outcome == CONV_DONE) {
+        const int64_t count = weight_bytes(p) / p->loops->item;
+        dg_task add = p->loops->item == sizeof(float) ? add_segments_f32 : add_segments_f64;
+        run_items(count, (double)(count * job->segments), add, job);
+    }
+    return job->outcome;
+}
+
+void dg_write_weights(const conv_problem *p, const weight_item *item, const char *rows, int64_t row,
+                      int64_t output, int64_t outputs) {
+    const int64_t filter = p->source.taps * p->loops->item;
+    dg_piece piece;
+    dg_pieces pieces = dg_one_piece(&piece, item->inputs * p->source.taps, p->loops->item);
+    char *first = item->gradient + ((item->group * p->outputs + output) * p->inputs + item->input) * filter;
+    p->loops->deinterleave(rows, row, (dg_planes){first, p->inputs * filter, outputs}, &pieces);
+}
+
+typedef struct {
+    weight_job shared;
+    dg_boxes boxes;
+    dg_layout layout;
+    int64_t apart, sums_bytes;
+    size_t staged, seeds, sums, rows, c_rows, terms, source_pieces, result_pieces;
+} direct_job;
+
+static conv_outcome run_directly(const weight_job *shared, const weight_item *item, char *scratch) {
+    const direct_job *job = (const direct_job *)shared;
+    const conv_problem *p = &shared->p;
+    char *staged = scratch + job->staged, *seeds = scratch + job->seeds, *sums = scratch + job->sums;
+    int64_t *rows = (int64_t *)(scratch + job->rows), *c_rows = (int64_t *)(scratch + job->c_rows);
+    int64_t *terms = (int64_t *)(scratch + job->terms);
+    const int64_t taps = dg_list_taps(&p->source, &job->layout, 0, staged_unit(p), rows);
+    repeat_taps(rows, taps, item->inputs, job->apart);
+    count_up(c_rows, item->inputs * taps, p->panel_row);
+    for (int64_t index = item->first_box; index < item->end_box; index++) {
+        dg_box box = dg_box_at(&p->source, &job->boxes, index);
+        dg_pieces source = dg_find_pieces(&p->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
+        dg_pieces result = result_pieces(&p->result, &box, (dg_piece *)(scratch + job->result_pieces));
+        dg_list_windows(&p->source, &job->layout, &box, 0, staged_unit(p), terms);
+        if (source.has_padding) memset(staged, 0, (size_t)(item->inputs * job->apart));
+        stage_source(p, staged, job->apart, source_planes(p, item->group, item->input, item->inputs), &source);
+        for (int64_t done = 0, panel = 0; done < item->outputs; done += p->panel_lanes, panel++) {
+            const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
+            char *own = sums + panel * job->sums_bytes;
+            p->loops->interleave(seeds, p->panel_row, result_planes(p, item->group, output, outputs), &result);
+            multiply_in_chains(p->loops, (dg_product){
+                staged, seeds, own, rows, terms, c_rows, item->inputs * taps, box.count, p->panel_row,
+                (int)divide_up(outputs, p->loops->lanes), p->is_lanewise, index > item->first_box});
+            if (index + 1 == item->end_box) dg_write_weights(p, item, own, p->panel_row, output, outputs);
+        }
+    }
+    return CONV_DONE;
+}
+
+static conv_outcome sum_directly(const conv_problem *p) {
+    direct_job job = {.shared = {.p = *p, .input_step = 1, .run = run_directly}};
+    weight_job *shared = &job.shared;
+    const int64_t level2 = dg_cache_bytes(2), taps = p->source.taps;
+    job.boxes = dg_cut_into_boxes(&p->source, p->is_lanewise ? LANEWISE_BOX_WINDOWS : MOST_TERMS);
+    job.layout = dg_layout_for(&p->source, &job.boxes.largest);
+    if (!job.layout.positions) return CONV_NO_MEMORY;
+    const int64_t windows = job.boxes.largest.count;
+    job.apart = odd_lines(job.layout.positions * staged_unit(p));
+    shared->boxes = job.boxes.count;
+    shared->fewest_boxes = divide_up(SEGMENT_WINDOWS, windows);
+    shared->inputs = even_part(p->inputs, least(BLOCK_ROWS / taps, level2 / 4 / job.apart));
+    shared->outputs = level2 / 2 / (shared->inputs * taps * p->loops->item);
+    dg_plan_weight_items(shared);
+
+    size_t *bytes = &shared->task_bytes;
+    const int64_t rows = shared->inputs * taps;
+    job.sums_bytes = odd_lines((rows + p->loops->lanes) * p->panel_row);
+    job.staged = reserve(bytes, shared->inputs, job.apart);
+    job.seeds = reserve(bytes, windows, p->panel_row);
+    job.sums = reserve(bytes, shared->outputs / p->panel_lanes, job.sums_bytes);
+    job.rows = reserve(bytes, rows, sizeof(int64_t));
+    job.c_rows = reserve(bytes, rows, sizeof(int64_t));
+    job.terms = reserve(bytes, windows, sizeof(int64_t));
+    job.source_pieces = reserve(bytes, job.layout.most_pieces, sizeof(dg_piece));
+    job.result_pieces = reserve(bytes, windows, sizeof(dg_piece));
+    return dg_run_weight_items(shared);
+}
+
+static dg_status conv_weight_grad(const dg_arg *args) {
+    const dg_array *out = args[0].array, *g = args[2].array;
+    if (!out->numel) return DG_SUCCESS;
+    if (!g->numel) {
+        memset(out->data, 0, (size_t)(out->numel * dg_itemsize(out->dtype)));
+        return DG_SUCCESS;
+    }
+    const conv_problem p = dg_conv_problem(args[1].array, g, out, args + 4, 0);
+    if (dg_winograd_pays(&p) && dg_winograd_weight_grad(&p) == CONV_DONE) return DG_SUCCESS;
+    return sum_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
+}
+
+DG_KERNEL("conv_weight_grad", "tcc_IIIi", DG_WIDE_FLOATS, conv_weight_grad)

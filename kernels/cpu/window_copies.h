@@ -1,0 +1,94 @@
+/* Staging, and the way back. A template: define T, and TYPED(name) to add its suffix.
+ *
+ * A stretch that is not a whole number of blocks ends with a block that overlaps the one before. */
+
+static void TYPED(stage)(char *staged, int64_t apart, dg_planes from, const dg_pieces *pieces) {
+    const int64_t pitch = pieces->pitch;
+    for (int64_t channel = 0; channel < from.count; channel++, staged += apart, from.data += from.plane) {
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+            T *to = (T *)staged + piece->staged;
+            const T *source = AT(from.data, piece->source);
+            const int64_t count = piece->count, last = count - LANES(T);
+            if (pitch != sizeof(T)) {
+                ROLLED for (int64_t i = 0; i < count; i++) to[i] = *AT(source, i * pitch);
+            } else if (last < 0) {
+                v_store_partial(to, v_load_partial(source, count, 0), count);
+            } else {
+                for (int64_t i = 0; i < last; i += LANES(T)) {
+                    VEC(T) value = v_load(source + i);
+                    IN_REGISTER(value); /* or this becomes a call to memcpy */
+                    v_store(to + i, value);
+                }
+                v_store(to + last, v_load(source + last));
+            }
+        }
+    }
+}
+
+/* Turns PIECE_LANES elements of each of LANES lines, `apart` bytes from each other, into vectors. */
+DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart) {
+    UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)
+        vectors[i] = (VEC(T))v_load_pieces_at((const char *)from + i * apart, PIECE_LANES(T) * apart);
+    v_transpose_pieces(vectors);
+}
+
+static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces) {
+    const int64_t pitch = pieces->pitch, plane = from.plane;
+    for (; from.count > 0; from.count -= LANES(T), from.data += LANES(T) * plane, staged += VEC_BYTES) {
+        const int64_t lanes = least(from.count, LANES(T));
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+            char *to = staged + piece->staged * row;
+            const T *source = AT(from.data, piece->source);
+            const int64_t count = piece->count, last = count - PIECE_LANES(T);
+            if (plane == sizeof(T)) {
+                for (int64_t i = 0; i < count; i++)
+                    v_store(AT(to, i * row), v_load_partial(AT(source, i * pitch), lanes, 0));
+            } else if (lanes < LANES(T) || last < 0 || pitch != sizeof(T)) {
+                for (int64_t i = 0; i < count; i++) v_store(AT(to, i * row), v_splat(T, 0));
+                for (int64_t lane = 0; lane < lanes; lane++)
+                    ROLLED for (int64_t i = 0; i < count; i++)
+                        AT(to, i * row)[lane] = *AT(source, lane * plane + i * pitch);
+            } else {
+                for (int64_t i = 0;; i = least(i + PIECE_LANES(T), last)) {
+                    VEC(T) vectors[PIECE_LANES(T)];
+                    TYPED(load_across)(vectors, source + i, plane);
+                    UNROLLED for (int j = 0; j < PIECE_LANES(T); j++) v_store(AT(to, (i + j) * row), vectors[j]);
+                    if (i == last) break;
+                }
+            }
+        }
+    }
+}
+
+/* The pieces must be contiguous, and LANES rows after each piece's start readable. */
+static void TYPED(deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces) {
+    const int64_t plane = to.plane;
+    for (; to.count > 0; to.count -= PIECE_LANES(T), to.data += PIECE_LANES(T) * plane, staged += 16) {
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+            const char *from = staged + piece->staged * row;
+            T *target = AT(to.data, piece->source);
+            const int64_t count = piece->count, last = count - LANES(T);
+            VEC(T) vectors[PIECE_LANES(T)];
+            if (last < 0) {
+                TYPED(load_across)(vectors, (const T *)from, row);
+                UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+                    if (j < to.count) v_store_partial(AT(target, j * plane), vectors[j], count);
+                continue;
+            }
+            for (int64_t i = 0;; i = least(i + LANES(T), last)) {
+                TYPED(load_across)(vectors, AT(from, i * row), row);
+                UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+                    if (j < to.count) v_store(AT(target + i, j * plane), vectors[j]);
+                if (i == last) break;
+            }
+        }
+    }
+}
+
+static void TYPED(fill)(char *rows, int64_t count, int64_t vectors, const char *values, int64_t items) {
+    for (int64_t j = 0; j < vectors; j++, items -= LANES(T)) {
+        VEC(T) value = v_splat(T, 0);
+        if (items > 0) value = v_load_partial(AT(values, j * VEC_BYTES), least(items, LANES(T)), 0);
+        for (int64_t i = 0; i < count; i++) v_store(AT(rows, (i * vectors + j) * VEC_BYTES), value);
+    }
+}

@@ -1,0 +1,80 @@
+/* The vector loops of convolution and pooling. Only these depend on the ISA and the dtype, so the loop
+ * nests around them are compiled once, and count in bytes. Vectors run across channels. */
+#ifndef DG_WINDOW_LOOPS_H
+#define DG_WINDOW_LOOPS_H
+
+#include "windows.h"
+
+/* c[i] = sum over k of a[rows[i] + terms[k]] * b[k], where b[k] and c[i] are `vectors` wide. It is the
+ * matrix product's register tile, with tables of offsets in place of a's strides. An element is one chain
+ * of multiply-adds in the order of k, which is added to c last. */
+typedef struct {
+    const char *a, *b;
+    char *c;
+    const int64_t *rows, *terms, *c_rows;
+    int64_t row_count, term_count; /* neither is 0 */
+    int64_t b_row;
+    int vectors;
+    int is_lanewise; /* a holds vectors too, and b is one wide: each lane is a product of its own */
+    int adds;
+} dg_product;
+
+/* Channels as they lie in a tensor. */
+typedef struct {
+    char *data;
+    int64_t plane, count;
+} dg_planes;
+
+/* One transform of Winograd's method, on `count` squares of vectors. */
+typedef struct {
+    const char *from;
+    char *to;
+    const int64_t *from_squares, *to_squares;
+    int64_t count, from_row, from_column, to_row, to_column;
+    const char *bias; /* a vector, for WINOGRAD_RESULT */
+} dg_squares;
+
+/* F(4 x 4, 3 x 3). The last two are the adjoints of the two before them. */
+enum { SQUARE_SIDE = 4, SQUARE_TAPS = 6, SQUARE_POINTS = SQUARE_TAPS * SQUARE_TAPS };
+enum { WINOGRAD_SOURCE, WINOGRAD_WEIGHT, WINOGRAD_RESULT, WINOGRAD_WEIGHT_GRAD, WINOGRAD_RESULT_GRAD, TRANSFORMS };
+
+/* A pooling of staged vectors. Results are consecutive vectors. */
+typedef struct {
+    const char *staged;
+    char *values, *winners;
+    const int64_t *windows, *taps;
+    int64_t window_count, tap_count;
+    const double *divisors;                  /* for means */
+    const int64_t *labels, *firsts, *bases;  /* for maxima: a winner is bases[window] + labels[tap] */
+} dg_pooling;
+
+typedef struct dg_window_loops {
+    int64_t item, lanes, vector, tile_vectors; /* `item` and `vector` are sizes in bytes */
+    void (*multiply)(const dg_product *product);
+    /* Stages each plane by itself, `apart` bytes from the last. */
+    void (*stage)(char *staged, int64_t apart, dg_planes from, const dg_pieces *pieces);
+    /* Between planes and a row of whole vectors for each position. Spare lanes are staged as zeros. */
+    void (*interleave)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces);
+    void (*deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces);
+    /* Sets `count` rows of `vectors` to `items` values, and then zeros. */
+    void (*fill)(char *rows, int64_t count, int64_t vectors, const char *values, int64_t items);
+    /* Returns 0 if it is WINOGRAD_RESULT or WINOGRAD_WEIGHT_GRAD, and a result is not finite. */
+    int (*transform[TRANSFORMS])(const dg_squares *squares);
+    void (*means)(const dg_pooling *pooling);
+    void (*maxima)(const dg_pooling *pooling);
+} dg_window_loops;
+
+/* By ISA, for float32 and float64. */
+extern const dg_window_loops *dg_all_window_loops[DG_ISA_AVX512 + 1][2];
+
+static inline const dg_window_loops *dg_window_loops_for(int dtype) {
+    return dg_all_window_loops[dg_selected_isa][dtype == DG_FLOAT64];
+}
+
+/* `count` consecutive elements, as one piece that `item` holds. */
+static inline dg_pieces dg_one_piece(dg_piece *item, int64_t count, int64_t pitch) {
+    *item = (dg_piece){0, 0, count};
+    return (dg_pieces){item, 1, pitch, 0};
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* Instantiates the loops of window_loops.h. */
+#include "window_loops.h"
+
+#include "gemm.h"
+#include "gemm_isa.h"
+
+#define UNROLLED _Pragma("GCC unroll 16")
+#define ROLLED _Pragma("GCC unroll 1")
+#define AT(pointer, bytes) ((T *)((char *)(pointer) + (bytes)))
+
+enum {
+    LANEWISE_ROWS = 9, /* enough sums to hide the latency, and no more pointers than there are registers */
+    PREFETCH_BYTES = 1024,
+    SUM_BLOCK = 256,
+};
+
+#define LOOPS                                                                                         \
+    {sizeof(T), LANES(T), VEC_BYTES, GEMM_TILE_VECTORS, TYPED(multiply), TYPED(stage), TYPED(interleave), \
+     TYPED(deinterleave), TYPED(fill),                                                                \
+     {TYPED(source), TYPED(weight), TYPED(result), TYPED(weight_grad), TYPED(result_grad)},           \
+     TYPED(means), TYPED(maxima)}
+
+#define T float
+#define I int32_t
+#define TYPED(name) name##_f32
+#include "window_copies.h"
+#include "window_sums.h"
+#include "winograd_transforms.h"
+static const dg_window_loops loops_f32 = LOOPS;
+#undef T
+#undef I
+#undef TYPED
+
+#define T double
+#define I int64_t
+#define TYPED(name) name##_f64
+#include "window_copies.h"
+#include "window_sums.h"
+#include "winograd_transforms.h"
+static const dg_window_loops loops_f64 = LOOPS;
+
+__attribute__((constructor)) static void register_loops(void) {
+    dg_all_window_loops[DG_ISA][0] = &loops_f32;
+    dg_all_window_loops[DG_ISA][1] = &loops_f64;
+}

@@ -1,0 +1,112 @@
+/* Sliding windows, for convolution and pooling.
+ *
+ * Work is cut into boxes of windows. What a box reads is first staged: copied into scratch memory with
+ * its padding. There, tap t of window o lies at rows[o] + taps[t], whatever the rank, stride and dilation,
+ * so the loops that compute need two tables of offsets and no bounds. */
+#ifndef DG_WINDOWS_H
+#define DG_WINDOWS_H
+
+#include <stddef.h>
+
+#include "kernel.h"
+
+enum { BATCH, DEPTH, HEIGHT, WIDTH, AXES };
+
+/* Tap t of window o reads position (o * stride + t * dilation - before) / spread, if that is whole. A
+ * transposed convolution has stride 1, and its own stride as the spread. */
+typedef struct {
+    int64_t size, count; /* positions in the source, and windows */
+    int64_t taps, stride, dilation, before, spread;
+    int64_t step; /* bytes between positions */
+} dg_axis;
+
+typedef struct {
+    dg_axis axes[AXES];
+    int64_t taps, count; /* products over the axes */
+    int64_t plane;       /* bytes between channels */
+} dg_windows;
+
+/* The settings have an entry for each spatial axis of `source`, which is contiguous. */
+dg_windows dg_sliding_windows(const dg_array *source, const dg_array *result, const int64_t *taps,
+                              const int64_t *stride, const int64_t *padding, const int64_t *dilation);
+/* The same settings for the adjoint. Its taps are in reverse order. */
+dg_windows dg_transposed_windows(const dg_array *source, const dg_array *result, const int64_t *taps,
+                                 const int64_t *stride, const int64_t *padding, const int64_t *dilation);
+/* A window for each position. */
+dg_windows dg_single_positions(const dg_array *array);
+/* Squares of `taps` positions, one for each `side` x `side` of the windows, which have stride 1. */
+dg_windows dg_square_windows(const dg_windows *windows, int64_t side, int64_t taps);
+
+typedef struct {
+    int64_t first[AXES], extent[AXES], count;
+} dg_box;
+
+typedef struct {
+    dg_box largest;
+    int64_t along[AXES], count;
+} dg_boxes;
+
+/* Boxes of nearly equal size, with at most `most` windows each. */
+dg_boxes dg_cut_into_boxes(const dg_windows *windows, int64_t most);
+dg_box dg_box_at(const dg_windows *windows, const dg_boxes *boxes, int64_t index);
+
+/* Where a box's positions are staged. Along an axis that is all that the box spans or, if fewer, a run of
+ * positions for each tap. */
+typedef struct {
+    int64_t runs[AXES], length[AXES], step[AXES];
+    int is_by_tap[AXES];
+    int64_t positions;   /* 0 if there are too many for any memory */
+    int64_t most_pieces; /* that dg_find_pieces can give */
+} dg_layout;
+
+dg_layout dg_layout_for(const dg_windows *windows, const dg_box *largest);
+
+/* The stretches of a source plane that a box stages. */
+typedef struct {
+    int64_t staged, source, count; /* a position, a byte offset, and a number of positions */
+} dg_piece;
+
+typedef struct {
+    dg_piece *items;
+    int64_t count;
+    int64_t pitch; /* bytes between the source positions of a piece */
+    int has_padding;
+} dg_pieces;
+
+dg_pieces dg_find_pieces(const dg_windows *windows, const dg_layout *layout, const dg_box *box,
+                         dg_piece *items);
+
+/* With a spread, each window uses only some taps. The windows that use the same ones are a phase. */
+int64_t dg_phase_count(const dg_windows *windows);
+
+/* These list a phase's staged offsets, at `unit` bytes a position, and return how many there are. */
+int64_t dg_list_taps(const dg_windows *windows, const dg_layout *layout, int64_t phase, int64_t unit,
+                     int64_t *offsets);
+int64_t dg_list_windows(const dg_windows *windows, const dg_layout *layout, const dg_box *box, int64_t phase,
+                        int64_t unit, int64_t *offsets);
+/* These list the same taps and windows by their row-major numbers, times `unit`. */
+void dg_number_taps(const dg_windows *windows, int64_t phase, int64_t unit, int64_t *numbers);
+void dg_number_windows(const dg_windows *windows, const dg_box *box, int64_t phase, int64_t unit,
+                       int64_t *numbers);
+
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+/* For a positive divisor, and a dividend of any sign. */
+static inline int64_t divide_up(int64_t a, int64_t b) { return b == 1 ? a : a / b + (a % b > 0); }
+
+/* The size of the parts, when `size` is cut evenly into as few as `limit` allows. */
+static inline int64_t even_part(int64_t size, int64_t limit) {
+    return size < 1 ? 1 : divide_up(size, divide_up(size, most(limit, 1)));
+}
+
+/* Adds a part to a block of scratch memory that has `total` bytes so far, and gives its offset. */
+static inline size_t reserve(size_t *total, int64_t count, int64_t bytes) {
+    size_t offset = *total;
+    *total += ((size_t)count * (size_t)bytes + 63) / 64 * 64;
+    return offset;
+}
+
+/* An odd number of cache lines, so that blocks this far apart use all of the cache's sets. */
+static inline int64_t odd_lines(int64_t bytes) { return (divide_up(bytes, 64) | 1) * 64; }
+
+#endif

@@ -1,0 +1,198 @@
+/* 3 x 3 convolutions of stride 1, by Winograd's F(4 x 4, 3 x 3): a quarter of the multiplications.
+ *
+ * Squares of the source and the weights are transformed to 36 points. At each point one matrix product sums
+ * over the channels, and the sums are transformed back. An item of work is a box of squares. */
+#include "winograd.h"
+
+#include "conv.h"
+#include "gemm.h"
+
+enum {
+    BOX_SQUARES = 48,
+    FEWEST_BOX_SQUARES = 12,
+    SLAB_BYTES = 6 << 20, /* of transformed weights, at a time */
+    FEWEST_CHANNELS = 16,
+    SQUARE_WORK = 300,    /* to stage and transform a vector's worth of squares, in multiply-adds */
+    WEIGHT_WORK = 500,
+};
+
+static atomic_int is_allowed = 1;
+
+void dg_allow_winograd(int allowed) { is_allowed = allowed; }
+
+static double winograd_work(const conv_problem *p) {
+    const double squares = (double)dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS).count;
+    const double inputs = (double)p->inputs, lanes = (double)p->loops->lanes;
+    const double vectors = (double)divide_up(p->outputs, p->loops->lanes);
+    double per_square = SQUARE_POINTS * inputs * vectors + SQUARE_WORK * (inputs / lanes + vectors);
+    return (double)p->groups * (squares * per_square + WEIGHT_WORK * inputs * vectors);
+}
+
+int dg_winograd_pays(const conv_problem *p) {
+    for (int axis = DEPTH; axis < AXES; axis++) {
+        const dg_axis *a = &p->source.axes[axis];
+        if (a->taps != (axis == DEPTH ? 1 : 3) || a->stride != 1 || a->dilation != 1 || a->spread != 1) return 0;
+    }
+    /* It rounds more, so it must save a good share of a time that matters. */
+    return is_allowed && least(p->inputs, p->outputs) >= FEWEST_CHANNELS &&
+           direct_work(p) > 16 * THREAD_WORK && winograd_work(p) < 0.75 * direct_work(p);
+}
+
+typedef struct {
+    conv_problem p;
+    dg_windows source, result;
+    dg_boxes boxes;
+    dg_layout source_layout, result_layout;
+    int64_t group, first_panel, panels; /* the slab */
+    /* Each has a matrix for each point, this many bytes apart. */
+    int64_t weights_point, sources_point, sums_point;
+    char *weights;
+    int64_t *rows, *terms, *c_rows, *weight_rows;
+    size_t staged, sources, sums, squares, source_squares, result_squares, source_pieces, result_pieces, task_bytes;
+    atomic_int outcome;
+} winograd;
+
+static void transform_weights(void *context, int64_t begin, int64_t end) {
+    enum { INPUTS = 8, TAPS = 9 };
+    const winograd *job = context;
+    const conv_problem *p = &job->p;
+    const int64_t vector = p->loops->vector, row = p->panel_row, order = p->is_transposed ? -1 : 1;
+    _Alignas(64) char filters[INPUTS * TAPS * 4 * 64];
+    int64_t offsets[INPUTS];
+    count_up(offsets, INPUTS, TAPS * row);
+    for (int64_t panel = begin; panel < end; panel++) {
+        const int64_t output = (job->first_panel + panel) * p->panel_lanes;
+        const int64_t outputs = least(p->panel_lanes, p->outputs - output);
+        for (int64_t input = 0; input < p->inputs; input += INPUTS) {
+            const int64_t inputs = least(INPUTS, p->inputs - input);
+            dg_conv_read_weights(p, filters, row, job->group, input, inputs, output, outputs);
+            for (int64_t j = 0; j * p->loops->lanes < outputs; j++)
+                p->loops->transform[WINOGRAD_WEIGHT](&(dg_squares){
+                    filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
+                    job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
+                    offsets, job->weight_rows + input, inputs,
+                    order * 3 * row, order * row, SQUARE_TAPS * job->weights_point, job->weights_point, NULL});
+        }
+    }
+}
+
+static void transform_sources(const winograd *job, char *scratch, const dg_box *box) {
+    const conv_problem *p = &job->p;
+    const int64_t lanes = p->loops->lanes, vector = p->loops->vector;
+    char *staged = scratch + job->staged;
+    int64_t *squares = (int64_t *)(scratch + job->source_squares);
+    dg_pieces pieces = dg_find_pieces(&job->source, &job->source_layout, box, (dg_piece *)(scratch + job->source_pieces));
+    dg_list_windows(&job->source, &job->source_layout, box, 0, vector, squares);
+    if (pieces.has_padding) memset(staged, 0, (size_t)(job->source_layout.positions * vector));
+    for (int64_t input = 0; input < p->inputs; input += lanes) {
+        p->loops->interleave(staged, vector, source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
+        p->loops->transform[WINOGRAD_SOURCE](&(dg_squares){
+            staged, scratch + job->sources + job->terms[input], squares, job->rows, box->count,
+            job->source_layout.step[HEIGHT] * vector, vector, SQUARE_TAPS * job->sources_point, job->sources_point, NULL});
+    }
+}
+
+static int convolve_box(const winograd *job, char *scratch, const dg_box *box) {
+    const conv_problem *p = &job->p;
+    const dg_window_loops *loops = p->loops;
+    const int64_t lanes = loops->lanes, vector = loops->vector;
+    transform_sources(job, scratch, box);
+    char *staged = scratch + job->staged, *sums = scratch + job->sums;
+    int64_t *squares = (int64_t *)(scratch + job->result_squares);
+    dg_pieces pieces = dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
+    dg_list_windows(&job->result, &job->result_layout, box, 0, vector, squares);
+    for (int64_t panel = 0; panel < job->panels; panel++) {
+        int64_t output = (job->first_panel + panel) * p->panel_lanes;
+        const int vectors = (int)divide_up(least(p->panel_lanes, p->outputs - output), lanes);
+        for (int64_t point = 0; point < SQUARE_POINTS; point++)
+            multiply_in_chains(loops, (dg_product){
+                scratch + job->sources + point * job->sources_point,
+                job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
+                sums + point * job->sums_point,
+                job->rows, job->terms, job->c_rows, box->count, p->inputs, p->panel_row, vectors, 0, 0});
+        for (int j = 0; j < vectors; j++, output += lanes) {
+            const int64_t outputs = least(lanes, p->outputs - output);
+            _Alignas(64) char bias[64];
+            if (p->bias) loops->fill(bias, 1, 1, p->bias + (job->group * p->outputs + output) * loops->item, outputs);
+            else loops->fill(bias, 1, 1, NULL, 0);
+            if (!loops->transform[WINOGRAD_RESULT](&(dg_squares){
+                    sums + j * vector, staged, job->c_rows, squares, box->count, SQUARE_TAPS * job->sums_point,
+                    job->sums_point, job->result_layout.step[HEIGHT] * vector, vector, bias}))
+                return 0;
+            loops->deinterleave(staged, vector, result_planes(p, job->group, output, outputs), &pieces);
+        }
+    }
+    return 1;
+}
+
+static void convolve_boxes(void *context, int64_t begin, int64_t end) {
+    winograd *job = context;
+    char *scratch = dg_scratch(DG_SCRATCH_TASK, job->task_bytes);
+    if (!scratch) job->outcome = CONV_NO_MEMORY;
+    for (int64_t index = begin; index < end && job->outcome == CONV_DONE; index++) {
+        dg_box box = dg_box_at(&job->source, &job->boxes, index);
+        if (!convolve_box(job, scratch, &box)) job->outcome = CONV_NOT_FINITE;
+    }
+}
+
+/* Neither boxes nor slabs affect rounding. */
+static void plan(winograd *job) {
+    const conv_problem *p = &job->p;
+    const int64_t vector = p->loops->vector;
+    job->source = dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS);
+    job->result = dg_square_windows(&p->result, SQUARE_SIDE, SQUARE_SIDE);
+    int64_t share = divide_up(job->source.count, dg_num_threads());
+    job->boxes = dg_cut_into_boxes(&job->source, most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES));
+    job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);
+    job->result_layout = dg_layout_for(&job->result, &job->boxes.largest);
+    const int64_t squares = job->boxes.largest.count, strips = divide_up(squares, GEMM_TILE_ROWS);
+    job->weights_point = odd_lines(p->inputs * p->panel_row);
+    job->sources_point = odd_lines(strips * GEMM_TILE_ROWS * divide_up(p->inputs, p->loops->lanes) * vector);
+    job->sums_point = odd_lines(squares * p->panel_row);
+
+    job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, vector);
+    job->sources = reserve(&job->task_bytes, SQUARE_POINTS, job->sources_point);
+    job->sums = reserve(&job->task_bytes, SQUARE_POINTS, job->sums_point);
+    job->source_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
+    job->result_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
+    job->source_pieces = reserve(&job->task_bytes, job->source_layout.most_pieces, sizeof(dg_piece));
+    job->result_pieces = reserve(&job->task_bytes, job->result_layout.most_pieces, sizeof(dg_piece));
+}
+
+/* Transformed sources lie in the order in which register tiles read them: by strip, vector and square. */
+static void list_offsets(winograd *job, int64_t *tables) {
+    const conv_problem *p = &job->p;
+    const int64_t squares = job->boxes.largest.count, lanes = p->loops->lanes, vector = p->loops->vector;
+    const int64_t strip = GEMM_TILE_ROWS * vector * divide_up(p->inputs, lanes);
+    job->rows = tables;
+    job->c_rows = job->rows + squares;
+    job->terms = job->c_rows + squares;
+    job->weight_rows = job->terms + p->inputs;
+    for (int64_t i = 0; i < squares; i++) job->rows[i] = i / GEMM_TILE_ROWS * strip + i % GEMM_TILE_ROWS * vector;
+    for (int64_t k = 0; k < p->inputs; k++)
+        job->terms[k] = k / lanes * GEMM_TILE_ROWS * vector + k % lanes * p->loops->item;
+    count_up(job->c_rows, squares, p->panel_row);
+    count_up(job->weight_rows, p->inputs, p->panel_row);
+}
+
+conv_outcome dg_winograd(const conv_problem *p) {
+    winograd job = {.p = *p};
+    plan(&job);
+    const int64_t panels = divide_up(p->outputs, p->panel_lanes), panel_bytes = SQUARE_POINTS * job.weights_point;
+    const int64_t slab = even_part(panels, SLAB_BYTES / panel_bytes);
+    size_t bytes = 0, weights = reserve(&bytes, slab, panel_bytes);
+    size_t tables = reserve(&bytes, 2 * (job.boxes.largest.count + p->inputs), sizeof(int64_t));
+    char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
+    if (!scratch) return CONV_NO_MEMORY;
+    job.weights = scratch + weights;
+    list_offsets(&job, (int64_t *)(scratch + tables));
+    for (job.group = 0; job.group < p->groups; job.group++) {
+        for (job.first_panel = 0; job.first_panel < panels && job.outcome == CONV_DONE; job.first_panel += slab) {
+            job.panels = least(slab, panels - job.first_panel);
+            double vectors = (double)(job.panels * p->inputs * p->panel_lanes / p->loops->lanes);
+            run_items(job.panels, vectors * WEIGHT_WORK, transform_weights, &job);
+            run_items(job.boxes.count, vectors * SQUARE_POINTS * (double)job.source.count, convolve_boxes, &job);
+        }
+    }
+    return job.outcome;
+}

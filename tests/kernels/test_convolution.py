@@ -1,0 +1,205 @@
+"""The CPU's convolution and pooling kernels, on shapes that cut them into boxes, panels, phases and segments."""
+
+import numpy as np
+import pytest
+
+import dygrad
+from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.ops import convolution, pooling
+from dygrad.kernels.ops._windows import tight_padding
+from tests.ops import convolution as reference
+
+FLOATS = ["float32", "float64"]
+SAME_3X3 = ((1, 1), (1, 1, 1, 1), (1, 1))
+
+# The shapes of x and weight, then stride, padding, dilation and groups.
+DIRECT = [
+    ((3, 70, 9, 10), (75, 70, 3, 3), (2, 2), (1, 1, 1, 1), (1, 1), 1),  # chunks of inputs, a narrow panel
+    ((5, 3, 37, 70), (20, 3, 3, 3), *SAME_3X3, 1),  # segments of the weight's gradient
+    ((2, 300, 5, 7), (290, 300, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 1),  # blocks of panels
+    ((2, 40, 21, 23), (33, 40, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 1),
+    ((2, 24, 9, 9), (40, 24, 1, 1), (2, 2), (0, 0, 0, 0), (1, 1), 1),  # phases with no taps
+    ((3, 37, 40, 41), (37, 1, 3, 5), (1, 2), (1, 2, 1, 2), (1, 1), 37),  # lanewise
+    ((1, 2, 1500), (3, 2, 300), (3,), (7, 0), (2,), 1),  # several chains
+    ((1, 2, 2000), (5, 2, 3), (1,), (900, 0), (700,), 1),  # staged tap by tap
+    ((2, 3, 32, 48), (24, 3, 16, 16), (16, 16), (0, 0, 0, 0), (1, 1), 1),
+]
+WINOGRAD = [
+    ((3, 35, 30, 27), (41, 35, 3, 3), *SAME_3X3, 1),
+    ((9, 64, 33, 34), (48, 32, 3, 3), (1, 1), (0, 2, 1, 0), (1, 1), 2),  # segments
+    ((4, 270, 12, 11), (170, 270, 3, 3), *SAME_3X3, 1),  # slabs and blocks
+    ((2, 32, 3, 16, 16), (32, 32, 1, 3, 3), (1, 1, 1), (1, 1, 1, 0, 1, 1), (1, 1, 1), 1),
+]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def threads():
+    before = dygrad.get_num_threads()
+    yield dygrad.set_num_threads
+    dygrad.set_num_threads(before)
+
+
+def draw_settings(rng, rank, largest):
+    stride, dilation = rng.integers(1, 5, (2, rank)) ** rng.integers(0, 2, (2, rank))
+    window, padding = rng.integers(1, largest + 1, rank), rng.integers(0, 4, 2 * rank)
+    size = np.maximum((window - 1) * dilation + 1 - padding[:rank] - padding[rank:], 1)
+    size += rng.integers(0, [600, 30, 8][rank - 1], rank)
+    return [tuple(values.tolist()) for values in (size, window, stride, padding, dilation)]
+
+
+def draw_problem(rng):
+    size, window, *settings = draw_settings(rng, rng.integers(1, 4), 4)
+    groups, inputs, outputs = (int(rng.integers(1, 20)), 1, 1)
+    if rng.random() < 0.7:
+        groups, inputs, outputs = rng.integers(1, [3, 12, 40]).tolist()
+    return (
+        (int(rng.integers(1, 4)), groups * inputs, *size),
+        (groups * outputs, inputs, *window),
+        *settings,
+        groups,
+    )
+
+
+def calls(problem, values):
+    """Each of the three kernels, with its arguments."""
+    x_shape, weight_shape, *settings = problem
+    x, weight = values(x_shape), values(weight_shape)
+    g = values(convolution.convolved_shape("conv", *problem))
+    yield convolution.conv, (x, weight, values(weight_shape[:1]), *settings)
+    yield convolution.conv_transpose, (g, weight, values(x_shape[1:2]), *tight(problem, g))
+    if not INFERENCE_ONLY:
+        from dygrad.kernels.ops.convolution_grad import conv_weight_grad
+
+        yield conv_weight_grad, (x, g, weight_shape, *settings)
+
+
+def tight(problem, g):
+    x, weight, stride, padding, dilation, groups = problem
+    padding = tight_padding(x[2:], g._shape[2:], weight[2:], stride, padding, dilation)
+    return stride, padding, dilation, groups
+
+
+def assert_exact(rng, problem, dtype):
+    """Small whole numbers add up exactly in any order."""
+    for op, args in calls(problem, lambda shape: from_numpy(rng.integers(-3, 4, shape).astype(dtype))):
+        assert np.array_equal(op(*args).numpy(), op.composite(*args).numpy()), (op.name, problem)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_convolutions_equal_their_composites(rng, dtype):
+    for problem in DIRECT + [draw_problem(rng) for _ in range(60)]:
+        assert_exact(rng, problem, dtype)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 2e-14)])
+@pytest.mark.parametrize("problem", WINOGRAD)
+def test_winograd_stays_close_to_float64(rng, problem, dtype, tolerance):
+    for op, args in calls(problem, lambda shape: from_numpy(rng.standard_normal(shape).astype(dtype))):
+        wide = [arg.astype("float64") if isinstance(arg, dygrad.Tensor) else arg for arg in args]
+        expected = op.composite(*wide).numpy()
+        assert np.abs(op(*args).numpy() - expected).max() < tolerance * np.abs(expected).max(), op.name
+
+
+def test_without_winograd_whole_numbers_are_exact(rng):
+    dygrad.set_flags({"FLAGS_conv_winograd": False})
+    try:
+        assert_exact(rng, WINOGRAD[0], "float32")
+    finally:
+        dygrad.set_flags({"FLAGS_conv_winograd": True})
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("problem", [WINOGRAD[0], DIRECT[0], DIRECT[5]])
+def test_a_value_that_is_not_finite_reaches_only_its_own_windows(rng, problem, value):
+    for op, (x, *rest) in calls(
+        problem, lambda shape: from_numpy(rng.uniform(1, 2, shape).astype("float32"))
+    ):
+        x[1, 2, 0, 3] = value
+        np.testing.assert_allclose(op(x, *rest).numpy(), op.composite(x, *rest).numpy(), rtol=1e-4)
+
+
+def test_a_finite_result_survives_an_overflow_in_winograd(rng):
+    x_shape, weight_shape, *settings = WINOGRAD[0]
+    x, weight = rng.uniform(1e38, 3e38, x_shape), rng.uniform(0, 1e-4, weight_shape)
+    out = convolution.conv(
+        from_numpy(x.astype("float32")), from_numpy(weight.astype("float32")), None, *settings
+    )
+    np.testing.assert_allclose(out.numpy(), reference.conv(x, weight, None, *settings), rtol=1e-5)
+
+
+@pytest.mark.parametrize("problem", DIRECT[:6] + WINOGRAD[:3])
+def test_any_thread_count_gives_the_same_bits(rng, threads, problem):
+    for op, args in calls(problem, lambda shape: from_numpy(rng.standard_normal(shape, "float32"))):
+        threads(1)
+        expected = op(*args).numpy()
+        for count in (2, 7):
+            threads(count)
+            assert np.array_equal(op(*args).numpy(), expected), (op.name, count)
+
+
+@pytest.mark.training
+def test_a_weight_gradient_over_millions_of_windows_is_accurate():
+    weight = dygrad.ones([1, 1, 1], requires_grad=True)
+    dygrad.nn.functional.conv1d(dygrad.full([4, 1, 1_000_000], 0.1), weight).sum().backward()
+    assert weight.grad.item() == pytest.approx(4e5, rel=5e-6)
+
+
+def test_a_huge_stride_and_dilation_need_no_huge_buffer():
+    far = 2**30
+    out = dygrad.nn.functional.conv2d(
+        dygrad.ones([1, 1, 2, 2]), dygrad.ones([1, 1, 3, 3]), None, far, far, far
+    )
+    assert out.tolist() == [[[[1.0]]]]
+
+
+def pooling_problems(rng, dtype):
+    for _ in range(120):
+        size, *settings = draw_settings(rng, rng.integers(1, 4), 5)
+        shape, settings = (
+            (int(rng.integers(1, 3)), int(rng.integers(1, 12)), *size),
+            (*settings, bool(rng.random() < 0.5)),
+        )
+        try:
+            pooling.pooled_shape("pool", shape, *settings)
+        except ValueError:  # a window holds only padding
+            continue
+        yield (
+            rng.integers(-3, 4, shape).astype(dtype),
+            settings,
+            (bool(rng.random() < 0.5), 3.0 * (rng.random() < 0.2)),
+        )
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_poolings_equal_their_composites(rng, dtype):
+    for values, settings, division in pooling_problems(rng, dtype):
+        x = from_numpy(values)
+        args = (x, *settings, *division)
+        assert np.array_equal(pooling.avg_pool(*args).numpy(), pooling.avg_pool.composite(*args).numpy()), (
+            settings
+        )
+        values[values < 0] = -np.inf
+        values[rng.random(values.shape) < 0.05] = np.nan
+        args = (from_numpy(values), *settings)
+        for ours, expected in zip(pooling.max_pool(*args), pooling.max_pool.composite(*args), strict=True):
+            assert np.array_equal(ours.numpy(), expected.numpy(), equal_nan=True), settings
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_pooling_gradients_equal_their_composites(rng, dtype):
+    from dygrad.kernels.ops.pooling_grad import avg_pool_grad, max_pool_grad
+
+    for values, settings, division in pooling_problems(rng, dtype):
+        g, positions = pooling.max_pool(from_numpy(values), *settings)
+        for op, args in [
+            (max_pool_grad, (g, positions, values.shape)),
+            (avg_pool_grad, (g, values.shape, *settings, *division)),
+        ]:
+            np.testing.assert_allclose(op(*args).numpy(), op.composite(*args).numpy(), rtol=1e-5, atol=1e-6)
