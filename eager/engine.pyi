@@ -5,6 +5,7 @@ from dygrad.eager.grad_node import GradNode
 from dygrad.kernels.core.tensor import Tensor
 
 def set_watcher(function: Callable[[GradNode, Any], None] | None) -> None: ...
+def set_timer(function: Callable[[GradNode], Any] | None) -> None: ...
 def run_backward(
     outputs: list[Tensor],
     seeds: list[Tensor | None],

@@ -20,13 +20,19 @@ from dygrad.eager.op_node import released_error
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.ops.copy import full, zeros_like
 
-cdef object watcher = None
+cdef object watcher = None, timer = None
 
 
 def set_watcher(function):
     """Have `function(node, gradient)` see what each node computes, or what a leaf is about to get."""
     global watcher
     watcher = function
+
+
+def set_timer(function):
+    """Run each node inside the context manager `function(node)`."""
+    global timer
+    timer = function
 
 
 @cython.final
@@ -74,8 +80,14 @@ cdef class Task:
 
     cdef int run(self) except -1:
         cdef unsigned done = 0
+        cdef Step* step
         while self.schedule.ready_count:
-            self.visit(&self.schedule.steps[self.schedule.pop()])
+            step = &self.schedule.steps[self.schedule.pop()]
+            if timer is None:
+                self.visit(step)
+            else:
+                with timer(<object>step.node):
+                    self.visit(step)
             done += 1
             if done % 64 == 0:
                 PyErr_CheckSignals()

@@ -58,6 +58,7 @@ _LAZY_MODULES = (
     "incubate",
     "linalg",
     "optimizer",
+    "profiler",
     "regularizer",
     "testing",
     "utils",

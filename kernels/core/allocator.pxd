@@ -13,7 +13,7 @@ cdef class Allocator:
     cdef Shelf shelves[SIZE_CLASSES]
     cdef uint64_t clock
     cdef str device_name
-    cdef readonly int64_t allocated, cached, cache_limit
+    cdef readonly int64_t allocated, cached, cache_limit, ever_allocated
     cdef public int64_t peak_allocated, peak_reserved
 
     cdef void* take(self, int64_t nbytes) except NULL

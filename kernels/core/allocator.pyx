@@ -35,6 +35,7 @@ cdef class Allocator:
             shelf.block_bytes = dg_class_bytes(size_class)
             block = self.grow(shelf.block_bytes, nbytes)
         self.allocated += shelf.block_bytes
+        self.ever_allocated += nbytes
         if self.allocated > self.peak_allocated:
             self.peak_allocated = self.allocated
         return block

@@ -21,6 +21,7 @@ __all__ = [
     "run_backward",
     "saved_tensors_hooks",
     "set_gradient",
+    "set_timer",
 ]
 
 if TYPE_CHECKING or not INFERENCE_ONLY:
@@ -28,7 +29,7 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
     from dygrad.eager.accumulation.node import clear_gradients, get_gradient, set_gradient
     from dygrad.eager.accumulation.selected_rows import SelectedRows
     from dygrad.eager.debugging import graphviz
-    from dygrad.eager.engine import run_backward
+    from dygrad.eager.engine import run_backward, set_timer
     from dygrad.eager.history import edge_of
     from dygrad.eager.hooks.final import register_final_hook
     from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
@@ -54,7 +55,7 @@ else:
         if gradient is not None:
             raise unavailable("Setting grad")
 
-    clear_gradients = get_gradient = edge_of = _nothing
+    clear_gradients = get_gradient = edge_of = set_timer = _nothing
     run_backward = _refuse("Computing gradients with backward() or grad()")
     graphviz = _refuse("The backward graph")
     register_hook = _refuse("register_hook")

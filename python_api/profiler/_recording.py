@@ -1,0 +1,118 @@
+"""Collects events: ops through the dispatcher's interception point, and grad nodes through the engine."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ContextDecorator
+from dataclasses import dataclass
+from time import perf_counter_ns
+from typing import Any
+
+from dygrad.autograd._engine import set_timer
+from dygrad.kernels.core.device import open_devices
+from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.tensor import Tensor
+
+
+@dataclass(slots=True)
+class Event:
+    name: str
+    kind: str  # "forward", "backward", "user", or "inner" for what runs inside an op or a node
+    thread: int
+    shapes: list[list[int]] | None
+    start: int = 0
+    duration: int = 0
+    allocated: int = 0
+
+
+class _Depth(threading.local):
+    count = 0
+
+
+class Recording:
+    """The events of all threads between `open` and `close`."""
+
+    active: "Recording | None" = None
+
+    def __init__(self, with_shapes: bool) -> None:
+        self.events: list[Event] = []
+        self.with_shapes = with_shapes
+        self.depth = _Depth()
+
+    def open(self) -> None:
+        if Recording.active is not None:
+            raise PreconditionNotMetError("Profiler: another one is recording. Stop that first.")
+        Recording.active = self
+        add_interceptor(self._time_op)
+        set_timer(lambda node: _Span(self, node.name().removesuffix("_backward"), "backward"))
+
+    def close(self) -> None:
+        remove_interceptor(self._time_op)
+        set_timer(None)
+        Recording.active = None
+
+    def _time_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
+        shapes = [arg.shape for arg in args if isinstance(arg, Tensor)] if self.with_shapes else None
+        with _Span(self, op.name, "forward", shapes):
+            return proceed(op, args)
+
+
+def _settled_bytes() -> int:
+    """Waits for the devices, so that their work is timed with the op that issued it."""
+    total = 0
+    for device in open_devices():
+        if not device.is_host:
+            device.backend.synchronize()
+        total += device.allocator.ever_allocated
+    return total
+
+
+class _Span:
+    def __init__(
+        self, recording: Recording, name: str, kind: str, shapes: list[list[int]] | None = None
+    ) -> None:
+        self.recording = recording
+        self.nests = kind != "user"
+        kind = "inner" if self.nests and recording.depth.count else kind
+        self.event = Event(name, kind, threading.get_native_id(), shapes)
+
+    def __enter__(self) -> None:
+        self.event.allocated = _settled_bytes()
+        self.recording.depth.count += self.nests
+        self.event.start = perf_counter_ns()
+
+    def __exit__(self, *exception: object) -> None:
+        self.recording.depth.count -= self.nests
+        self.event.allocated = _settled_bytes() - self.event.allocated
+        self.event.duration = perf_counter_ns() - self.event.start
+        self.recording.events.append(self.event)
+
+
+class RecordEvent(ContextDecorator):
+    """Names a stretch of your own code in the table and the trace."""
+
+    def __init__(self, name: str, event_type: object = None) -> None:
+        self.name = str(name)
+        self._open: list[_Span | None] = []
+
+    def _recreate_cm(self) -> "RecordEvent":
+        return RecordEvent(self.name)
+
+    def begin(self) -> None:
+        span = None if Recording.active is None else _Span(Recording.active, self.name, "user")
+        if span is not None:
+            span.__enter__()
+        self._open.append(span)
+
+    def end(self) -> None:
+        if not self._open:
+            raise PreconditionNotMetError(f"RecordEvent: {self.name!r} was not begun.")
+        if span := self._open.pop():
+            span.__exit__()
+
+    def __enter__(self) -> "RecordEvent":
+        self.begin()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()

@@ -1,0 +1,77 @@
+"""Events as a table, and as a Chrome trace."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import Any
+
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.profiler._recording import Event
+
+_NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
+
+
+class SortedKeys(Enum):
+    """The order of the table. An op's time includes its device's work, so both kinds of key agree."""
+
+    CPUTotal = 0
+    CPUAvg = 1
+    CPUMax = 2
+    CPUMin = 3
+    GPUTotal = 4
+    GPUAvg = 5
+    GPUMax = 6
+    GPUMin = 7
+
+
+_STATISTICS: list[Callable[[list[int]], float]] = [sum, lambda times: sum(times) / len(times), max, min]
+
+
+def table(events: Sequence[Event], sorted_by: SortedKeys, by_shape: bool, time_unit: str) -> str:
+    if time_unit not in _NANOSECONDS:
+        raise InvalidArgumentError(f"summary: time_unit must be s, ms, us or ns, but it is {time_unit!r}.")
+    groups: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    for event in events:
+        if event.kind != "inner":
+            groups[
+                f"{event.name} {event.shapes}" if by_shape and event.shapes else event.name, event.kind
+            ].append(event)
+    in_ops = sum(event.duration for event in events if event.kind in ("forward", "backward"))
+    statistic, unit = _STATISTICS[SortedKeys(sorted_by).value % 4], _NANOSECONDS[time_unit]
+    width = max([len("op"), *(len(name) for name, _ in groups)])
+    lines = [
+        f"{'op':{width}}  {'pass':8} {'calls':>8} {f'total {time_unit}':>13} {f'mean {time_unit}':>13} "
+        f"{'share':>7} {'bytes allocated':>16}"
+    ]
+    for (name, kind), group in sorted(
+        groups.items(), key=lambda item: -statistic([e.duration for e in item[1]])
+    ):
+        total = sum(event.duration for event in group)
+        share = "" if kind == "user" else f"{total / max(in_ops, 1):.1%}"
+        lines.append(
+            f"{name:{width}}  {kind:8} {len(group):8} {total / unit:13.3f} {total / len(group) / unit:13.3f} "
+            f"{share:>7} {sum(event.allocated for event in group):16,}"
+        )
+    return "\n".join(lines)
+
+
+def chrome_trace(events: Sequence[Event]) -> dict[str, Any]:
+    origin = min((event.start for event in events), default=0)
+    return {
+        "displayTimeUnit": "ms",
+        "traceEvents": [
+            {
+                "name": f"{event.name}_backward" if event.kind == "backward" else event.name,
+                "cat": event.kind,
+                "ph": "X",
+                "pid": os.getpid(),
+                "tid": event.thread,
+                "ts": (event.start - origin) / 1e3,
+                "dur": event.duration / 1e3,
+                "args": {"bytes allocated": event.allocated}
+                | ({"shapes": event.shapes} if event.shapes else {}),
+            }
+            for event in sorted(events, key=lambda event: event.start)
+        ],
+    }
