@@ -1,6 +1,7 @@
 """dygrad: a fast eager autograd engine with PaddlePaddle's API."""
 
 from importlib import import_module as _import_module
+from math import e, inf, nan, pi
 from typing import Any as _Any
 
 from dygrad import _variant
@@ -47,14 +48,21 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.param_attr import ParamAttr
 from dygrad.nn.parameter import create_parameter
 from dygrad.tensor import *
+from dygrad.tensor import _deferred
 
 __version__ = "0.1.0"
+
+newaxis = None
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
 # Imported on first use, which keeps `import dygrad` quick.
 _LAZY_MODULES = (
     "amp",
     "cuda",
     "distributed",
+    "distribution",
+    "fft",
+    "geometric",
     "incubate",
     "linalg",
     "optimizer",
@@ -68,4 +76,10 @@ _LAZY_MODULES = (
 def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
         return _import_module(f"{__name__}.{name}")
+    if name in _deferred.MODULE_OF:
+        return globals().setdefault(name, _deferred.load(name))
     raise _variant.missing_attribute(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_deferred.MODULE_OF})

@@ -50,9 +50,15 @@ def _of_table(
     return SelectedRows(rows, values, height)
 
 
-rule(ops.take, x=_scattered, index=None)
-rule(ops.index_add, x=lambda g: g, index=None, values=lambda g, index, axis: ops.take(g, index, axis))
-rule(ops.index_put, x=_not_overwritten, index=None, values=_of_last_writers)
+rule(ops.take, x=_scattered, index=None, complex=True)
+rule(
+    ops.index_add,
+    x=lambda g: g,
+    index=None,
+    values=lambda g, index, axis: ops.take(g, index, axis),
+    complex=True,
+)
+rule(ops.index_put, x=_not_overwritten, index=None, values=_of_last_writers, complex=True)
 rule(ops.embedding, weight=_of_table, ids=None)
 no_rule(ops.ravel_index, "its result is an index")
 no_rule(ops.true_positions, "its result is an index")

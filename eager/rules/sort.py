@@ -1,4 +1,5 @@
 from dygrad.eager.rule import no_rule
-from dygrad.kernels.ops.sort import argsort
+from dygrad.kernels.ops.sort import argsort, insertion_points, top_positions
 
-no_rule(argsort, "its result is an index")
+for _op in argsort, top_positions, insertion_points:
+    no_rule(_op, "its result is an index")

@@ -18,4 +18,4 @@ def _join(
     return concat(*present, axis)
 
 
-rule(split, x=_join)
+rule(split, x=_join, complex=True)

@@ -12,6 +12,7 @@ from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device, open_devices, set_opener
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import NotFoundError, UnavailableError
+from dygrad.kernels.core.library import register_library
 from dygrad.kernels.core.op import Op, set_fallback
 from dygrad.kernels.core.place import Place
 
@@ -117,7 +118,10 @@ def _open(place: Place) -> Device:
         count = driver.device_count()
         if index >= count:
             raise NotFoundError(f"there is no device {place._name}: this machine has {count} of that type.")
-        return Device(place, driver.open(index))
+        backend = driver.open(index)
+        if hasattr(backend, "library_call"):
+            register_library(place.get_device_type())
+        return Device(place, backend)
 
 
 def host_substitute(op: Op, device: Device, dtype: DType) -> Callable[..., None] | None:

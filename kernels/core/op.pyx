@@ -3,7 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from dygrad.kernels.core.array cimport DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
+from dygrad.kernels.core.array cimport DG_COMPLEX64, DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
 from dygrad.kernels.core.capi cimport (
     NONE,
     PyObject_Vectorcall,
@@ -27,6 +27,7 @@ OPS = {}
 
 cdef tuple interceptors = ()
 cdef object fallback = None
+cdef object find_complex_form = None
 
 
 cdef class Kernel:
@@ -116,7 +117,7 @@ cdef class Op:
         cdef bint recorded = is_recorded(self, args, count)
         cdef Kernel kernel = kernel_for(self, device, dtype)
         if not self.dtype_mask >> dtype & 1:
-            raise self.missing_kernel(device, dtype)
+            return run_complex_form(self, device, dtype, pack(args, count))
         if recorded and self.rule is None and self.composite is not None:
             return run_composite(self, dtype, outputs, pack(args, count), True)
         if kernel is not None:
@@ -262,6 +263,19 @@ cdef object run_composite(Op op, int dtype, object outputs, tuple args, bint rec
     return tuple(results) if type(outputs) is tuple else results[0]
 
 
+cdef object run_complex_form(Op op, Device device, int dtype, tuple args):
+    """For a dtype that the op lacks: its complex form, which records its own steps, or else the error."""
+    cdef PyObject* autocast = thread_state().autocast
+    form = find_complex_form(op) if dtype >= DG_COMPLEX64 else None
+    if form is None:
+        raise op.missing_kernel(device, dtype)
+    thread_state().autocast = NULL
+    try:
+        return form(*args)
+    finally:
+        thread_state().autocast = autocast
+
+
 cdef inline bint is_fresh(PyObject* tensor, int dtype) noexcept:
     return (
         is_exclusive(tensor) and (<Tensor>tensor).array.contiguous and (<Tensor>tensor).array.dtype == dtype
@@ -319,6 +333,12 @@ def set_fallback(function):
     """`function(op, device, dtype)` gives a kernel, or None, for an op that a device lacks."""
     global fallback
     fallback = function
+
+
+def set_complex_forms(function):
+    """`function(op)` gives the function that stands in for a real op on complex operands, or None."""
+    global find_complex_form
+    find_complex_form = function
 
 
 def set_copy_op(Op op not None):

@@ -208,6 +208,12 @@ cdef class Tensor:
         """Whether the elements lie in row-major order with no gaps."""
         return self.array.contiguous != 0
 
+    def detach_(self):
+        """Drop this tensor's history, and return it."""
+        self.node, self.base, self.differentiable = None, None, False
+        self.generation += 1
+        return self
+
     def detach(self):
         """A tensor that shares this one's memory, and has no history."""
         return tensor_over(self.storage, &self.array)

@@ -195,6 +195,18 @@ def draw_normal(
     return random_normal(shape, mean, std, dtype, *(key or default_generator._next_key()), device)
 
 
+def draw_open_unit(shape: Shape, dtype: DType, device: Device) -> Tensor:
+    """Uniform values strictly between 0 and 1, in float32 for the half types."""
+    if dtype is float64:
+        return draw_uniform(shape, 2.0**-53, 1.0, float64, device)
+    return draw_uniform(shape, 2.0**-24, 1.0, float32, device)
+
+
+def draw_gumbel(shape: Shape, dtype: DType, device: Device) -> Tensor:
+    """Standard Gumbel values, in float32 for the half types."""
+    return -log(-log(draw_open_unit(shape, dtype, device)))
+
+
 def draw_integers(shape: Shape, least: int, greatest: int, device: Device, key: Key | None = None) -> Tensor:
     """int64 values from `least` to `greatest`, both included."""
     return random_integers(shape, least, greatest, *(key or default_generator._next_key()), device)

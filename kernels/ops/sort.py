@@ -1,23 +1,25 @@
-"""Sorting along the last axis."""
-
-import numpy as np
+"""Sorting and searching along the last axis. NaN counts as larger than every number."""
 
 from dygrad.kernels.core.declare import general
-from dygrad.kernels.core.dtype import INTEGERS, REALS, DType, bool_, float32, float64, int64
-from dygrad.kernels.core.errors import AxisError
-from dygrad.kernels.core.interop import host_view
+from dygrad.kernels.core.dtype import REALS, DType, int64
+from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops._axes import Shape, along, flip
+from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.view import broadcast
+from dygrad.kernels.ops.view import broadcast, reshape
 
 
 def _infer_argsort(x: Tensor, stable: bool) -> tuple[tuple[int, ...], DType]:
     if x.ndim == 0:
         raise AxisError("argsort: x must have an axis to sort, but it is 0-d.")
     return x._shape, int64
+
+
+def _precedes(x: Tensor, y: Tensor) -> Tensor:
+    return (x < y) | ((y != y) & (x == x))
 
 
 def _bitonic(x: Tensor, stable: bool) -> Tensor:
@@ -29,19 +31,62 @@ def _bitonic(x: Tensor, stable: bool) -> Tensor:
         for distance in [(2 << level) - 1, *(1 << bit for bit in reversed(range(level)))]:
             partners = where((places ^ distance) < size, places ^ distance, places)
             other, other_order = take(x, partners, axis), take(order, partners, axis)
-            less, greater = (
-                (other < x) | ((x != x) & (other == other)),
-                (x < other) | ((other != other) & (x == x)),
-            )
+            less, greater = _precedes(other, x), _precedes(x, other)
             swap = (less | (~greater & (other_order < order))) == (places < partners)
             x, order = where(swap, other, x), where(swap, other_order, order)
     return order
 
 
-def _with_numpy(out: Tensor, x: Tensor, stable: bool) -> None:
-    host_view(out)[...] = np.argsort(host_view(x), kind="stable" if stable else None)
-
-
-# The positions that put each row in ascending order, with NaN last. If `stable`, ties keep their order.
+# The positions that put each row in ascending order. If `stable`, ties keep their order.
 argsort = general("argsort", "x", "stable", REALS, infer=_infer_argsort, composite=_bitonic)
-argsort.register("cpu", (bool_, *INTEGERS, float32, float64), _with_numpy)
+
+
+def _infer_top_positions(x: Tensor, count: int, descending: bool) -> tuple[Shape, DType]:
+    if x.ndim == 0 or not 0 <= count <= x._shape[-1]:
+        raise InvalidArgumentError(f"top_positions: the last axis of {x.shape} has no {count} elements.")
+    return (*x._shape[:-1], count), int64
+
+
+def _top_positions(x: Tensor, count: int, descending: bool) -> Tensor:
+    if descending:
+        return x._shape[-1] - 1 - along(flip(argsort(flip(x, -1), True), -1), -1, 0, count)
+    return along(argsort(x, True), -1, 0, count)
+
+
+# The first `count` positions of each row in sorted order. Ties keep their order, in either direction.
+top_positions = general(
+    "top_positions", "x", "count, descending", REALS, infer=_infer_top_positions, composite=_top_positions
+)
+
+
+def _infer_insertion_points(rows: Tensor, values: Tensor, right: bool) -> tuple[Shape, DType]:
+    if not rows.ndim == values.ndim == 2 or (rows._shape[0], rows.dtype) != (values._shape[0], values.dtype):
+        raise InvalidArgumentError(
+            "insertion_points: rows and values must be matrices of one dtype and height, but they are "
+            f"{rows.dtype.name} {rows.shape} and {values.dtype.name} {values.shape}."
+        )
+    return values._shape, int64
+
+
+def _binary_search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
+    (height, size), device = rows._shape, rows._device
+    starts = reshape(arange(height, int64, device) * size, (height, 1))
+    found: Tensor = full(values._shape, 0, int64, device)
+    elements = reshape(rows, (rows._numel,))
+    while size:
+        middle = take(elements, found + (starts + size // 2), 0)
+        is_after = ~_precedes(values, middle) if right else _precedes(middle, values)
+        found = where(is_after, found + (size - size // 2), found)
+        size //= 2
+    return found
+
+
+# For each value, how many elements of its sorted row precede it or, with `right`, do not follow it.
+insertion_points = general(
+    "insertion_points",
+    "rows, values",
+    "right",
+    REALS,
+    infer=_infer_insertion_points,
+    composite=_binary_search,
+)

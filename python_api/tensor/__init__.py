@@ -7,7 +7,7 @@ from typing import Any
 
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.tensor import _values
+from dygrad.tensor import _deferred, _values
 from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
 from dygrad.tensor.diagonals import *
@@ -26,6 +26,18 @@ from dygrad.tensor.scattering import *
 from dygrad.tensor.search import *
 from dygrad.tensor.slicing import *
 
+if _typing.TYPE_CHECKING:
+    from dygrad.linalg._solvers import inverse as inverse
+    from dygrad.tensor.arrangement import *
+    from dygrad.tensor.complexes import *
+    from dygrad.tensor.differences import *
+    from dygrad.tensor.placement import *
+    from dygrad.tensor.products import *
+    from dygrad.tensor.sets import *
+    from dygrad.tensor.sorting import *
+    from dygrad.tensor.special import *
+    from dygrad.tensor.stat import *
+
 # A type checker cannot follow a computed list, and with none it sees every name above.
 if not _typing.TYPE_CHECKING:
     __all__ = [
@@ -34,6 +46,12 @@ if not _typing.TYPE_CHECKING:
         if family.startswith(f"{__name__}.") and not family.startswith(f"{__name__}._")
         for name in module.__all__
     ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _deferred.MODULE_OF:
+        raise AttributeError(f"module 'dygrad.tensor' has no attribute {name!r}")
+    return _deferred.load(name)
 
 
 class _CallableModule(ModuleType):

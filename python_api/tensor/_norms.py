@@ -8,14 +8,16 @@ from typing import Any
 from dygrad._aliases import write_out
 from dygrad._api import api
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, reduced_count, reduced_shape, widen
+from dygrad.kernels.ops.complex import real_dtype
 from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.linalg import svdvals
 from dygrad.kernels.ops.norm import euclidean_norm, power_norm
-from dygrad.kernels.ops.view import reshape
+from dygrad.kernels.ops.view import reshape, transpose
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
 
@@ -24,8 +26,10 @@ _Axes = int | Sequence[int] | None
 
 def _as_float(op: str, x: Tensor, dtype: Any) -> Tensor:
     given = require_tensor(x, op, "x").dtype
+    if given.is_complex and (dtype is None or as_dtype(dtype).is_complex):
+        return x if dtype is None else cast(x, as_dtype(dtype))
     if given.is_complex:
-        raise UnimplementedError(f"{op}: x must be real, but it is {given.name}.")
+        raise InvalidTypeError(f"{op}: x is {given.name}, so dtype must be complex too.")
     wanted = as_dtype(dtype) if dtype is not None else given if given.is_floating_point else default_dtype()
     if not wanted.is_floating_point:
         raise InvalidTypeError(f"{op}: dtype must be a floating dtype, but it is {wanted.name}.")
@@ -33,27 +37,21 @@ def _as_float(op: str, x: Tensor, dtype: Any) -> Tensor:
 
 
 def _order(op: str, p: Any) -> float | str:
-    """A number, or "fro"."""
+    """A number, "fro" or "nuc"."""
     if isinstance(p, str):
-        if p == "fro":
+        if p in ("fro", "nuc"):
             return p
-        if p == "nuc":
-            raise _needs_singular_values(op, p)
     elif not isinstance(p, numbers.Real):
-        raise InvalidTypeError(f"{op}: p must be a number or 'fro', but it is a {type(p).__name__}.")
+        raise InvalidTypeError(f"{op}: p must be a number, 'fro' or 'nuc', but it is a {type(p).__name__}.")
     elif abs(p) == math.inf or abs(p) <= 1e308:  # type: ignore[operator]
         return float(p)
-    raise InvalidArgumentError(f"{op}: p must be a number or 'fro', but it is {p!r}.")
-
-
-def _needs_singular_values(op: str, p: float | str) -> UnimplementedError:
-    return UnimplementedError(
-        f"{op}: the matrix norm with p={p!r} needs singular values, which dygrad does not compute. Use "
-        "p='fro' for the root of the sum of squares."
-    )
+    raise InvalidArgumentError(f"{op}: p must be a number, 'fro' or 'nuc', but it is {p!r}.")
 
 
 def _vector_norm(op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool) -> Tensor:
+    if p == "nuc":
+        raise InvalidArgumentError(f"{op}: p='nuc' is a norm of matrices, so it needs two axes.")
+    x = abs(x) if x.dtype.is_complex else x
     if isinstance(p, str) or p == 2:
         return euclidean_norm(x, axes, keepdim)
     if reduced_count(x._shape, axes) == 0:
@@ -68,18 +66,21 @@ def _vector_norm(op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool)
 
 def _matrix_norm(op: str, x: Tensor, p: float | str, axis: Shape, keepdim: bool) -> Tensor:
     axes = parse_axes(axis, x.ndim, op)
-    if isinstance(p, str):
-        return euclidean_norm(x, axes, keepdim)
-    if abs(p) == 2:
-        raise _needs_singular_values(op, int(p))
-    if abs(p) not in (1, math.inf):
+    if p == "fro":
+        return _vector_norm(op, x, p, axes, keepdim)
+    if isinstance(p, str) or abs(p) == 2:
+        values = svdvals(transpose(widen(x), (*[one for one in range(x.ndim) if one not in axes], *axes)))
+        order = 1.0 if isinstance(p, str) else math.copysign(math.inf, p)
+        result = _vector_norm(op, values, order, (values.ndim - 1,), False)
+    elif abs(p) in (1, math.inf):
+        summed, compared = (parse_axis(one, x.ndim, op) for one in (axis if abs(p) == 1 else axis[::-1]))
+        sums = reduction.sum(abs(widen(x)), summed, True)
+        result = _vector_norm(op, sums, math.copysign(math.inf, p), (compared,), True)
+    else:
         raise InvalidArgumentError(
-            f"{op}: over two axes, p must be 'fro', 1, -1, inf or -inf, but it is {p}."
+            f"{op}: over two axes, p must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, but it is {p}."
         )
-    summed, compared = (parse_axis(one, x.ndim, op) for one in (axis if abs(p) == 1 else axis[::-1]))
-    sums = reduction.sum(abs(widen(x)), summed, True)
-    result = _vector_norm(op, sums, math.copysign(math.inf, p), (compared,), True)
-    return reshape(_as_float(op, result, x.dtype), reduced_shape(x._shape, axes, keepdim))
+    return reshape(_as_float(op, result, real_dtype(x.dtype)), reduced_shape(x._shape, axes, keepdim))
 
 
 @api(method=True)
@@ -95,6 +96,8 @@ def norm(
     """`matrix_norm` if `axis` is a pair, else `vector_norm`. By default, the root of the sum of squares."""
     x, order = _as_float("norm", x, dtype), "fro" if p is None else _order("norm", p)
     axes = () if axis is None else parse_ints(axis, "norm", "axis")
+    if order == "nuc" and not axes and x.ndim == 2:
+        axes = (0, 1)
     if len(axes) == 2:
         result = _matrix_norm("norm", x, order, axes, bool(keepdim))
     else:
@@ -128,7 +131,8 @@ def matrix_norm(
     """The norm of the matrices whose rows and columns are the two axes in `axis`.
 
     "fro" is the root of the sum of squares. 1 is the largest sum of magnitudes in a column, and `inf` in a
-    row; -1 and `-inf` give the smallest. 2, -2 and "nuc" need singular values, and are not supported.
+    row; -1 and `-inf` give the smallest. 2, -2 and "nuc" give the largest singular value, the smallest,
+    and their sum.
     """
     x, axes = _as_float("matrix_norm", x, None), parse_ints(axis, "matrix_norm", "axis")
     if len(axes) != 2:

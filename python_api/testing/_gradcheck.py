@@ -10,7 +10,8 @@ import numpy as np
 
 import dygrad
 from dygrad import Tensor
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.ops.complex import as_complex, as_real
 from dygrad.testing._calls import (
     as_float64,
     backward,
@@ -38,7 +39,8 @@ def gradcheck(
 
     `inputs` is a tensor, a sequence of positional arguments, or a dict of keyword arguments. Every floating
     tensor in it with `stop_gradient=False` is checked, against every floating tensor in the result. The
-    function receives float64 copies, so the inputs and their gradients do not change.
+    function receives float64 copies, so the inputs and their gradients do not change. A complex
+    tensor counts as its real and imaginary parts.
 
     The check takes a few random directions, drawn from `seed`; `full_jacobian` also compares every entry.
     The step is `eps * max(1, abs(x))`. Returns True, or raises GradcheckError.
@@ -102,7 +104,12 @@ def _settings(caller: str, eps: float, rtol: float, atol: float, full_jacobian: 
 
 
 def _is_checked(value: Any) -> bool:
-    return is_float_tensor(value) and not value.stop_gradient
+    return isinstance(value, Tensor) and is_float_tensor(_in_reals(value)) and not value.stop_gradient
+
+
+def _in_reals(tensor: Tensor) -> Tensor:
+    """A complex tensor is checked as its real and imaginary parts, on a new last axis."""
+    return as_real(tensor) if tensor.dtype.is_complex else tensor
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -131,7 +138,6 @@ class _Call:
                 f"{caller}: inputs must be a Tensor, list, tuple or dict, but is {type(inputs).__name__}."
             )
         items = [item for name, value in named for item in leaves(value, name)]
-        self._refuse_complex([(n, x) for n, x in items if isinstance(x, Tensor) and not x.stop_gradient])
         checked = [(name, value) for name, value in items if _is_checked(value)]
         if not checked:
             raise InvalidArgumentError(
@@ -139,16 +145,21 @@ class _Call:
                 "check. Set stop_gradient=False on the tensors to differentiate by."
             )
         self.originals = [tensor for _, tensor in checked]
-        self.variables = [Variable(name, as_float64(tensor), tensor.place) for name, tensor in checked]
+        self.variables = [
+            Variable(name, as_float64(_in_reals(tensor)), tensor.place) for name, tensor in checked
+        ]
 
     def __call__(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         remaining = iter(tensors)
 
         def substitute(value: Any) -> Any:
             if _is_checked(value):
-                return next(remaining)
+                return as_complex(next(remaining)) if value.dtype.is_complex else next(remaining)
             if isinstance(value, Tensor):
-                return value.detach().cast("float64" if is_float_tensor(value) else value.dtype)
+                wide = (
+                    "complex128" if value.dtype.is_complex else "float64" if is_float_tensor(value) else None
+                )
+                return value.detach().cast(wide or value.dtype)
             return value
 
         arguments = map_leaves(substitute, self.arguments)
@@ -162,8 +173,7 @@ class _Call:
         return comparison.outputs
 
     def _float_outputs(self, result: Any) -> dict[str, Tensor]:
-        tensors = [(name, value) for name, value in leaves(result, "output") if isinstance(value, Tensor)]
-        self._refuse_complex(tensors)
+        tensors = [(name, _in_reals(x)) for name, x in leaves(result, "output") if isinstance(x, Tensor)]
         outputs = {name: tensor for name, tensor in tensors if is_float_tensor(tensor)}
         if not outputs:
             raise InvalidTypeError(
@@ -176,14 +186,6 @@ class _Call:
                     "for finite differences. Remove the cast, or use OpTest with user_defined_grads."
                 )
         return outputs
-
-    def _refuse_complex(self, tensors: Sequence[tuple[str, Tensor]]) -> None:
-        for name, tensor in tensors:
-            if tensor.dtype.is_complex:
-                raise UnimplementedError(
-                    f"{self.caller}: {name} is {tensor.dtype.name}, but only real tensors are checked. "
-                    "Pass and return the real and imaginary parts separately."
-                )
 
     def _refuse_captured_inputs(self, outputs: Sequence[Tensor], copies: Sequence[Tensor]) -> None:
         """A function that reads the original instead of its argument would pass with 0 against 0."""

@@ -69,10 +69,9 @@ cases(
     reference=matrix_norm,
     samples=[
         *[sample(away_from_zero(2, 3, 4), p) for p in ("fro", 1, -1, inf, -inf)],
-        *[sample(away_from_zero(2, 3, 4), p, [2, 0], True) for p in ("fro", 1, inf)],
+        *[sample(away_from_zero(2, 3, 4), p, [2, 0], True) for p in ("fro", 1, inf, 2, -2, "nuc")],
     ],
     errors=[
-        *[error(NotImplementedError, "singular values", normal(2, 2), p) for p in (2, -2, "nuc")],
         error(ValueError, "p must be", normal(2, 2), 3),
         error(ValueError, "two axes", normal(2, 2), "fro", 0),
         error(ValueError, "matrix_norm", normal(2, 2), 1, [0, -2]),
@@ -91,8 +90,7 @@ cases(
         sample(away_from_zero(2, 3, 2), 3, [0, 1, 2]),
     ],
     errors=[
-        error(NotImplementedError, "singular values", normal(2, 2), 2, [0, 1]),
-        error(NotImplementedError, "singular values", normal(2, 2), "nuc"),
+        error(ValueError, "two axes", normal(2), "nuc"),
         error(ValueError, "p must be", normal(2), "inf"),
     ],
 )

@@ -10,6 +10,7 @@ from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import FLOATS, float32, float64
 from dygrad.kernels.core.op import OPS
 from dygrad.kernels.ops import view
+from dygrad.kernels.ops.complex import complex_dtype
 from tests.ops.harness import (
     Call,
     calls,
@@ -29,6 +30,8 @@ TIGHT = {"rtol": 1e-6, "atol": 1e-7}
 def has_gradient(case, order=1):
     """Ops that no_rule declares constant, and procedures, need no second reason in the table."""
     if INFERENCE_ONLY or case.order < order or float64 not in case.dtypes:
+        return False
+    if case.result is complex_dtype:  # test_complex_gradients.py has those
         return False
     return not case.is_op or (case.function.outputs and not case.function.constant)
 

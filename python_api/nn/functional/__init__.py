@@ -3,6 +3,7 @@
 import typing as _typing
 
 from dygrad.nn._exports import star_names as _star_names
+from dygrad.nn.functional._labels import *
 from dygrad.nn.functional._linear import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *

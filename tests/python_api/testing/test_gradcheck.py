@@ -214,7 +214,6 @@ def test_bad_arguments(check):
         (TypeError, "callable", x, dygrad.sin, {}),
         (TypeError, "at least one floating", dygrad.argmax, x, {}),
         (TypeError, "too coarse", lambda x: x.astype("float32"), x, {}),
-        (NotImplementedError, "complex", lambda x: x.astype("complex128"), x, {}),
         (ValueError, "eps", dygrad.sin, x, {"eps": 0}),
         (ValueError, "atol", dygrad.sin, x, {"atol": np.inf}),
         (ValueError, "rtol", dygrad.sin, x, {"rtol": np.nan}),

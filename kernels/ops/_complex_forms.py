@@ -1,0 +1,117 @@
+"""What the real ops compute on complex operands. An op that is not listed here refuses them.
+
+A form gets the op's arguments: tensors of one complex dtype, or numbers. It is made of other ops, so its
+gradient follows, in the convention of Paddle and PyTorch: d/d(real part) + 1j * d/d(imaginary part).
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import complex as ops
+from dygrad.kernels.ops import logic, reduction, scan
+from dygrad.kernels.ops._axes import Shape, reduced_count
+from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts
+from dygrad.kernels.ops.copy import clone, full
+from dygrad.kernels.ops.math import hypot
+from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.view import subscript
+
+Operand = Tensor | complex
+
+
+def _tensors(*operands: Operand) -> list[Tensor]:
+    like = next(operand for operand in operands if isinstance(operand, Tensor))
+    return [x if isinstance(x, Tensor) else full((), x, like.dtype, like._device) for x in operands]
+
+
+def _on_pairs(combine: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
+    return combine(*map(as_real, _tensors(x, y)))
+
+
+def _where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
+        x = full((), x, ops.complex_dtype(logic.where(condition, 0.0, 0.0).dtype), condition._device)
+    return as_complex(_on_pairs(partial(logic.where, subscript(condition, (..., None))), x, y))
+
+
+def _equal(x: Operand, y: Operand) -> Tensor:
+    return reduction.min(_on_pairs(logic.equal, x, y), -1, False)
+
+
+def _isclose(x: Operand, y: Operand, rtol: complex, atol: complex) -> Tensor:
+    x, y = _tensors(x, y)
+    gap = abs(x - y)
+    return (x == y) | (gap <= atol.real + rtol.real * abs(y)) & (gap < math.inf)
+
+
+def _sign(x: Tensor) -> Tensor:
+    size = abs(x)
+    divisor = logic.where(size == 0, math.inf, size)
+    return as_complex(as_real(x) / subscript(divisor, (..., None)))
+
+
+def _sum(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
+    return as_complex(reduction.sum(as_real(x), axes, keepdim)) if axes else clone(x)
+
+
+def _mean(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
+    return as_complex(as_real(_sum(x, axes, keepdim)) / reduced_count(x._shape, axes))
+
+
+def _cumsum(x: Tensor, axis: int) -> Tensor:
+    return as_complex(scan.cumsum(as_real(x), parse_axis(axis, x.ndim, "cumsum"))) if x.ndim else clone(x)
+
+
+def _matmul(
+    x: Tensor, y: Tensor, addend: Tensor | None, flip_x: bool, flip_y: bool, alpha: float, beta: float
+) -> Tensor:
+    (a, b), (c, d) = map(clone, parts(x)), map(clone, parts(y))
+    real, imag = (None, None) if addend is None else parts(addend)
+    real = matmul(b, d, matmul(a, c, real, flip_x, flip_y, alpha, beta), flip_x, flip_y, -alpha, 1.0)
+    imag = matmul(b, c, matmul(a, d, imag, flip_x, flip_y, alpha, beta), flip_x, flip_y, alpha, 1.0)
+    return from_parts(real, imag)
+
+
+def _function(name: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: complex_function(x, name)
+
+
+def _composite_of(op: Any) -> Callable[..., Tensor]:
+    """A copy, since a composite may return its input."""
+    return lambda *args: clone(op.composite(*args))
+
+
+FORMS: dict[str, Callable[..., Tensor]] = {
+    **{name.replace("arc", "a"): _function(name) for name in ops.FUNCTIONS},
+    "add": lambda x, y: as_complex(_on_pairs(Tensor.__add__, x, y)),
+    "subtract": lambda x, y: as_complex(_on_pairs(Tensor.__sub__, x, y)),
+    "negative": lambda x: as_complex(-as_real(x)),
+    "multiply": lambda x, y: ops.complex_multiply(*_tensors(x, y)),
+    "divide": lambda x, y: ops.complex_divide(*_tensors(x, y)),
+    "pow": lambda x, y: ops.complex_pow(*_tensors(x, y)),
+    "multiply_add": lambda x, scale, bias: x * scale + bias,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / complex_function(x, "sqrt"),
+    "log2": lambda x: as_complex(as_real(complex_function(x, "log")) / math.log(2)),
+    "log10": lambda x: as_complex(as_real(complex_function(x, "log")) / math.log(10)),
+    "abs": lambda x: hypot(*parts(x)),
+    "sign": _sign,
+    "where": _where,
+    "equal": _equal,
+    "not_equal": lambda x, y: ~_equal(x, y),
+    "isclose": _isclose,
+    "isnan": lambda x: reduction.max(logic.isnan(as_real(x)), -1, False),
+    "isinf": lambda x: reduction.max(logic.isinf(as_real(x)), -1, False),
+    "isfinite": lambda x: reduction.min(logic.isfinite(as_real(x)), -1, False),
+    "sum": _sum,
+    "mean": _mean,
+    "prod": _composite_of(reduction.prod),
+    "cumsum": _cumsum,
+    "cumprod": _composite_of(scan.cumprod),
+    "matmul": _matmul,
+}

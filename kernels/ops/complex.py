@@ -1,0 +1,142 @@
+"""Complex numbers: the way to and from pairs of reals, and the arithmetic that the array library does.
+
+The real ops take complex operands through the forms in _complex_forms.py.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import COMPLEXES, DType, complex64, complex128, float32, float64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import broadcast_shapes
+from dygrad.kernels.core.library import library_op
+from dygrad.kernels.core.op import Op, set_complex_forms
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
+from dygrad.kernels.ops.view import bitcast, reshape, subscript
+
+FUNCTIONS = (
+    *("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
+    *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"),
+)
+
+
+def real_dtype(dtype: DType) -> DType:
+    return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return complex128 if dtype is float64 or dtype is complex128 else complex64
+
+
+def _infer_as_complex(x: Tensor) -> tuple[Shape, DType]:
+    if x._shape[-1:] != (2,):
+        raise InvalidArgumentError(f"as_complex: the last axis of x must have size 2, but x is {x.shape}.")
+    return x._shape[:-1], complex_dtype(x.dtype)
+
+
+as_real = general(
+    "as_real",
+    "x",
+    "",
+    COMPLEXES,
+    infer=lambda x: ((*x._shape, 2), real_dtype(x.dtype)),
+    composite=lambda x: bitcast(clone(subscript(x, (..., None))), real_dtype(x.dtype)),
+)
+as_complex = general(
+    "as_complex",
+    "x",
+    "",
+    (float32, float64),
+    infer=_infer_as_complex,
+    composite=lambda x: reshape(bitcast(clone(x), complex_dtype(x.dtype)), x._shape[:-1]),
+)
+
+
+def parts(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The real and imaginary parts of a complex tensor."""
+    pairs = as_real(x)
+    return subscript(pairs, (..., 0)), subscript(pairs, (..., 1))
+
+
+def from_parts(real: Tensor, imag: Tensor) -> Tensor:
+    """The complex tensor with two parts of one shape."""
+    return as_complex(concat(subscript(real, (..., None)), subscript(imag, (..., None)), -1))
+
+
+def real_part(x: Tensor) -> Tensor:
+    return cast(x, real_dtype(x.dtype)) if x.dtype.is_complex else x
+
+
+def imaginary_part(x: Tensor) -> Tensor:
+    return parts(x)[1] if x.dtype.is_complex else zeros_like(x)
+
+
+def conj(x: Tensor) -> Tensor:
+    """The conjugate. A real tensor is returned as it is."""
+    return conjugate(x) if x.dtype.is_complex else x
+
+
+def _conjugate(x: Tensor) -> Tensor:
+    real, imag = parts(x)
+    return from_parts(real, -imag)
+
+
+def _multiply(x: Tensor, y: Tensor) -> Tensor:
+    (a, b), (c, d) = parts(x), parts(y)
+    return from_parts(a * c - b * d, a * d + b * c)
+
+
+def _infer_pair(op: str, x: Tensor, y: Tensor) -> tuple[Shape, DType]:
+    if x.dtype is not y.dtype:
+        raise InvalidTypeError(f"{op}: x and y must have one dtype, not {x.dtype.name} and {y.dtype.name}.")
+    return broadcast_shapes(op, x._shape, y._shape), x.dtype
+
+
+def _pair_op(name: str, ufunc: str, composite: Callable[..., Tensor] | None = None) -> Op:
+    return library_op(
+        name,
+        "x, y",
+        "",
+        COMPLEXES,
+        function=lambda xp, x, y: getattr(xp, ufunc)(x, y),
+        infer=partial(_infer_pair, name),
+        composite=composite,
+    )
+
+
+def _infer_function(x: Tensor, function: str) -> tuple[Shape, DType]:
+    if function not in FUNCTIONS:
+        raise InvalidArgumentError(f"complex_function: there is no function called {function!r}.")
+    return x._shape, x.dtype
+
+
+def _apply(xp: Any, x: Any, function: str) -> Any:
+    if function != "log1p":
+        return getattr(xp, function)(x)
+    # The library's own adds 1 first, and so loses the real part of a small argument.
+    near = 0.5 * xp.log1p(x.real * (2 + x.real) + x.imag * x.imag) + 1j * xp.arctan2(x.imag, 1 + x.real)
+    return xp.where(abs(x) < 0.5, near, xp.log(1 + x))
+
+
+conjugate = library_op(
+    "conjugate",
+    "x",
+    "",
+    COMPLEXES,
+    function=lambda xp, x: xp.conj(x),
+    infer=lambda x: (x._shape, x.dtype),
+    composite=_conjugate,
+)
+complex_multiply = _pair_op("complex_multiply", "multiply", _multiply)
+complex_divide = _pair_op("complex_divide", "divide")
+complex_pow = _pair_op("complex_pow", "power")
+complex_function = library_op(
+    "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function
+)
+
+set_complex_forms(lambda op: import_module("dygrad.kernels.ops._complex_forms").FORMS.get(op.name))

@@ -1,0 +1,67 @@
+"""Discrete Fourier transforms with no normalisation but `scale`. The last of `axes` is the one halved."""
+
+from typing import Any
+
+from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.library import library_op
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.complex import complex_dtype, real_dtype
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _last_size(op: str, x: Tensor, axes: Shape) -> int:
+    if not axes or len(set(axes)) < len(axes) or not all(0 <= a < x.ndim and x._shape[a] for a in axes):
+        raise InvalidArgumentError(
+            f"{op}: axes must be distinct axes of x that are not empty, but they are {list(axes)} and x is "
+            f"{x.shape}."
+        )
+    return x._shape[axes[-1]]
+
+
+def _infer_fft(x: Tensor, axes: Shape, inverse: bool, scale: float) -> tuple[Shape, DType]:
+    _last_size("fft", x, axes)
+    return x._shape, x.dtype
+
+
+def _infer_rfft(x: Tensor, axes: Shape, scale: float) -> tuple[Shape, DType]:
+    size = _last_size("rfft", x, axes)
+    return resized(x._shape, axes[-1], size // 2 + 1), complex_dtype(x.dtype)
+
+
+def _infer_irfft(x: Tensor, axes: Shape, size: int, scale: float) -> tuple[Shape, DType]:
+    if _last_size("irfft", x, axes) != size // 2 + 1 or size < 1:
+        raise InvalidArgumentError(f"irfft: axis {axes[-1]} of {x.shape} is no spectrum of {size} points.")
+    return resized(x._shape, axes[-1], size), real_dtype(x.dtype)
+
+
+def _scaled(result: Any, scale: float) -> Any:
+    if scale != 1:
+        result *= scale
+    return result
+
+
+def _fft(xp: Any, x: Any, axes: Shape, inverse: bool, scale: float) -> Any:
+    return _scaled(xp.fft.ifftn(x, None, axes, "forward") if inverse else xp.fft.fftn(x, None, axes), scale)
+
+
+def _irfft(xp: Any, x: Any, axes: Shape, size: int, scale: float) -> Any:
+    # In two steps, because cuFFT leaves the result open for several axes whose data is not Hermitian.
+    x = _fft(xp, x, axes[:-1], True, 1) if len(axes) > 1 else x
+    return _scaled(xp.fft.irfft(x, size, axes[-1], "forward"), scale)
+
+
+fft = library_op("fft", "x", "axes, inverse, scale", COMPLEXES, function=_fft, infer=_infer_fft)
+rfft = library_op(
+    "rfft",
+    "x",
+    "axes, scale",
+    (float32, float64),
+    function=lambda xp, x, axes, scale: _scaled(xp.fft.rfftn(x, None, axes), scale),
+    infer=_infer_rfft,
+)
+irfft = library_op("irfft", "x", "axes, size, scale", COMPLEXES, function=_irfft, infer=_infer_irfft)

@@ -1,0 +1,154 @@
+"""Factorisations and solvers, on the matrices in the last two axes.
+
+A matrix that holds a NaN or an infinity gives NaN in all its results, and LAPACK never sees it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import broadcast_shapes
+from dygrad.kernels.core.library import library_op
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.complex import complex_dtype, real_dtype
+
+Result = tuple[Shape, DType]
+Function = Callable[..., Any]
+
+_SINGULAR = "x must be invertible, but a matrix in it is singular"
+
+
+def matrix_sizes(op: str, x: Tensor, square: bool = False) -> tuple[Shape, int, int]:
+    """The batch shape, rows and columns."""
+    shape = x._shape
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise InvalidArgumentError(f"{op}: the last two axes of x must hold {kind}, but x is {x.shape}.")
+    return shape[:-2], shape[-2], shape[-1]
+
+
+def _on_finite(function: Function, lower: bool) -> Function:
+    def guarded(xp: Any, x: Any, *args: Any) -> Any:
+        x = xp.tril(x) if lower else x
+        finite = xp.isfinite(x).all(axis=(-2, -1))
+        if finite.all():
+            return function(xp, x, *args)
+        results = function(
+            xp, xp.where(finite[..., None, None], x, xp.eye(*x.shape[-2:], dtype=x.dtype)), *args
+        )
+        return tuple(
+            xp.where(finite.reshape(finite.shape + (1,) * (result.ndim - finite.ndim)), result, xp.nan)
+            for result in (results if isinstance(results, tuple) else [results])
+        )
+
+    return guarded
+
+
+def _matrix_op(
+    name: str, function: Function, infer: Function, inputs: str = "x", attrs: str = "", **options: Any
+) -> Op:
+    """With `lower`, only that triangle is read."""
+    guarded = _on_finite(function, options.pop("lower", False))
+    return library_op(
+        name, inputs, attrs, (float32, float64, *COMPLEXES), function=guarded, infer=infer, **options
+    )
+
+
+def _square(op: str, x: Tensor, kept: int, dtype: DType) -> Result:
+    """A result with `kept` of the two axes of each square matrix."""
+    batch, size, _ = matrix_sizes(op, x, square=True)
+    return batch + (size,) * kept, dtype
+
+
+def _infer_solve(x: Tensor, y: Tensor) -> Result:
+    batch, size, _ = matrix_sizes("solve", x, square=True)
+    if y.ndim < 2 or y._shape[-2] != size:
+        raise InvalidArgumentError(
+            f"solve: y must have as many rows as x, but x is {x.shape} and y is {y.shape}."
+        )
+    if y.dtype is not x.dtype:
+        raise InvalidTypeError(f"solve: y must be {x.dtype.name}, like x, but it is {y.dtype.name}.")
+    return broadcast_shapes("solve", batch, y._shape[:-2]) + y._shape[-2:], x.dtype
+
+
+def _solve(xp: Any, x: Any, y: Any) -> Any:
+    # Equal batch shapes, since the libraries differ on broadcasting, and on what counts as a vector.
+    batch = xp.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    return xp.linalg.solve(xp.broadcast_to(x, batch + x.shape[-2:]), xp.broadcast_to(y, batch + y.shape[-2:]))
+
+
+def _infer_svd(x: Tensor, full: bool) -> list[Result]:
+    batch, rows, columns = matrix_sizes("svd", x)
+    rank = min(rows, columns)
+    return [
+        ((*batch, rows, rows if full else rank), x.dtype),
+        ((*batch, rank), real_dtype(x.dtype)),
+        ((*batch, columns if full else rank, columns), x.dtype),
+    ]
+
+
+def _infer_qr(x: Tensor, full: bool) -> list[Result]:
+    batch, rows, columns = matrix_sizes("qr", x)
+    inner = rows if full else min(rows, columns)
+    return [((*batch, rows, inner), x.dtype), ((*batch, inner, columns), x.dtype)]
+
+
+def _infer_pinv(x: Tensor, rcond: float) -> Result:
+    batch, rows, columns = matrix_sizes("pinv", x)
+    return (*batch, columns, rows), x.dtype
+
+
+inverse = _matrix_op(
+    "inverse", lambda xp, x: xp.linalg.inv(x), lambda x: _square("inverse", x, 2, x.dtype), failure=_SINGULAR
+)
+solve = _matrix_op("solve", _solve, _infer_solve, "x, y", failure=_SINGULAR)
+pinv = _matrix_op("pinv", lambda xp, x, rcond: xp.linalg.pinv(x, rcond), _infer_pinv, attrs="rcond")
+det = _matrix_op("det", lambda xp, x: xp.linalg.det(x), lambda x: _square("det", x, 0, x.dtype))
+slogdet = _matrix_op(
+    "slogdet",
+    lambda xp, x: xp.linalg.slogdet(x),
+    lambda x: [_square("slogdet", x, 0, x.dtype), _square("slogdet", x, 0, real_dtype(x.dtype))],
+    outputs="sign, log_size",
+)
+cholesky = _matrix_op(
+    "cholesky",
+    lambda xp, x: xp.linalg.cholesky(x),
+    lambda x: _square("cholesky", x, 2, x.dtype),
+    lower=True,
+    failure="x must be positive definite, but a matrix in it is not",
+)
+qr = _matrix_op(
+    "qr",
+    lambda xp, x, full: xp.linalg.qr(x, "complete" if full else "reduced"),
+    _infer_qr,
+    attrs="full",
+    outputs="q, r",
+)
+svd = _matrix_op(
+    "svd", lambda xp, x, full: xp.linalg.svd(x, full), _infer_svd, attrs="full", outputs="u, s, vh"
+)
+svdvals = _matrix_op(
+    "svdvals", lambda xp, x: xp.linalg.svd(x, compute_uv=False), lambda x: _infer_svd(x, False)[1]
+)
+eigh = _matrix_op(
+    "eigh",
+    lambda xp, x: xp.linalg.eigh(x),
+    lambda x: [_square("eigh", x, 1, real_dtype(x.dtype)), _square("eigh", x, 2, x.dtype)],
+    lower=True,
+    outputs="values, vectors",
+)
+eigvalsh = _matrix_op(
+    "eigvalsh",
+    lambda xp, x: xp.linalg.eigvalsh(x),
+    lambda x: _square("eigvalsh", x, 1, real_dtype(x.dtype)),
+    lower=True,
+)
+eig = _matrix_op(
+    "eig",
+    lambda xp, x: xp.linalg.eig(x),
+    lambda x: [_square("eig", x, kept, complex_dtype(x.dtype)) for kept in (1, 2)],
+    outputs="values, vectors",
+)

@@ -1,0 +1,82 @@
+"""The gamma function's logarithm and its derivatives, and the inverse of erf."""
+
+import math
+
+from dygrad.kernels.core.declare import general, unary
+from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops.logic import where
+
+# Both move the argument up by 10, where Stirling's series reaches float64 precision, and reflect a negative
+# one. In lgamma, y is first that of a + 1, whose large terms cancel inside one logarithm.
+lgamma = unary(
+    "lgamma",
+    FLOATS,
+    body="""a = abs(x); z = a + 10; r = 1 / z; w = r * r
+    s = 1 / 1680 - w * (1 / 1188 - w * (691 / 360360 - w / 156))
+    s = 1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * s))
+    p = (a + 1) * r * ((a + 2) * r) * ((a + 3) * r) * ((a + 4) * r) * ((a + 5) * r) * ((a + 6) * r)
+    p = p * ((a + 7) * r) * ((a + 8) * r) * ((a + 9) * r) * (2.718281828459045 ** 10 / sqrt(2 * pi))
+    y = a * (log(z) - 1) + s * r - log(p * sqrt(r))
+    y = -y - log(abs(sin(pi * (x - round(x)))) / pi) if x < 0 else y - log(a)
+    inf if a == inf else 0 if (x == 1) | (x == 2) else y""",
+)
+digamma = unary(
+    "digamma",
+    FLOATS,
+    body="""a = 1 - x if x < 0 else x; z = a + 10; r = 1 / z; w = r * r
+    s = 1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w * (1 / 132 - w * (691 / 32760 - w / 12)))))
+    s = w * s + 0.5 * r + 1 / (a + 9) + 1 / (a + 8) + 1 / (a + 7) + 1 / (a + 6) + 1 / (a + 5) + 1 / (a + 4)
+    y = log(z) - (s + 1 / (a + 3) + 1 / (a + 2) + 1 / (a + 1)) - 1 / a
+    t = pi * (x - round(x))
+    (nan if t == 0 else y - pi * cos(t) / sin(t)) if x < 0 else y""",
+)
+# Winitzki's estimate has three digits, and each of Halley's steps triples them.
+erfinv = unary(
+    "erfinv",
+    FLOATS,
+    body="""a = abs(x); w = -(log1p(-a * a) if a < 0.5 else log((1 - a) * (1 + a)))
+    t = 2 / (pi * 0.147) - w / 2
+    y = sqrt(w / 0.147 / (sqrt(t * t + w / 0.147) + t))
+    u = (1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y if a < 0.5 else y - u / (1 + y * u)
+    u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
+    u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
+    copysign(inf if a == 1 else y, x)""",
+)
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+MAX_ORDER = 30  # the largest whose factorial float32 can hold with room to spare
+
+
+def _infer_polygamma(x: Tensor, n: int) -> tuple[tuple[int, ...], DType]:
+    if not 1 <= n <= MAX_ORDER:
+        raise InvalidArgumentError(f"polygamma: n must be in [1, {MAX_ORDER}], but it is {n}.")
+    return x._shape, x.dtype
+
+
+def _hurwitz_zeta(power: int, start: Tensor) -> Tensor:
+    """The sum of (start + k)^-power over k >= 0: the first terms, then Euler and Maclaurin's formula."""
+    count = 10 + power
+    z = start + count
+    tail = z / (power - 1) + 0.5
+    for k, bernoulli in enumerate(_BERNOULLI, 1):
+        factor = bernoulli * math.perm(power + 2 * k - 2, 2 * k - 1) / math.factorial(2 * k)
+        tail = tail + factor * z ** (1.0 - 2 * k)
+    total = where(z == math.inf, 0, tail / z * z ** (1.0 - power))
+    for k in reversed(range(count)):
+        total = total + (start + k) ** float(-power)
+    return total
+
+
+def _polygamma(x: Tensor, n: int) -> Tensor:
+    # Left of 0, the terms from x up to its fractional part are a difference of two sums that go left.
+    is_negative, fraction = x < 0, x - ops.floor(x)
+    passed = _hurwitz_zeta(n + 1, ops.ceil(x) - x + (fraction == 0)) - _hurwitz_zeta(n + 1, 1 - x)
+    sign = 1.0 if n % 2 else -1.0
+    total = _hurwitz_zeta(n + 1, where(is_negative, fraction, x)) + where(is_negative, sign * passed, 0)
+    return total * (sign * math.factorial(n))
+
+
+polygamma = general("polygamma", "x", "n", FLOATS, infer=_infer_polygamma, composite=_polygamma)

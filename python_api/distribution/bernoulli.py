@@ -1,0 +1,70 @@
+import dygrad
+from dygrad._numbers import positive
+from dygrad._operands import in_dtype
+from dygrad.distribution.distribution import (
+    Distribution,
+    Parameter,
+    Shape,
+    as_value,
+    parameters,
+    same_kind,
+)
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import clip, log, log1p
+from dygrad.kernels.ops.random import draw_open_unit
+
+__all__ = ["Bernoulli"]
+
+
+def _log_odds(p: Tensor) -> Tensor:
+    return log(p) - log1p(-p)
+
+
+class Bernoulli(Distribution):
+    """1 with probability `probs`, and else 0. As in Paddle, `probs` is kept one epsilon from 0 and 1."""
+
+    probs: Tensor  # type: ignore[assignment]
+
+    def __init__(self, probs: Parameter, name: str | None = None) -> None:
+        (given,), shape = parameters("Bernoulli", probs=probs)
+        epsilon = dygrad.finfo(given.dtype).eps
+        self.probs = clip(given, epsilon, 1 - epsilon)
+        self.logits = _log_odds(self.probs)
+        self.name, self.dtype = name or "Bernoulli", given.dtype.name
+        super().__init__(shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
+
+    def sample(self, shape: Shape = ()) -> Tensor:
+        return cast(self._noise(shape) < self.probs, self.probs.dtype)
+
+    def rsample(self, shape: Shape = (), temperature: float = 1.0) -> Tensor:
+        """The logits of a relaxed sample: their sigmoid nears 0 or 1 as `temperature` falls."""
+        noise = in_dtype(_log_odds(self._noise(shape)), self.probs.dtype)
+        return (self.logits + noise) / positive(temperature, "rsample", "temperature")
+
+    def entropy(self) -> Tensor:
+        return -self.log_prob(self.probs)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        value = as_value(value, self.probs)
+        return value * log(self.probs) + (1 - value) * log1p(-self.probs)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """The probability of at most `value`."""
+        value = as_value(value, self.probs)
+        return where(value < 0, 0, where(value < 1, 1 - self.probs, 1))
+
+    def kl_divergence(self, other: Distribution) -> Tensor:
+        return self.log_prob(self.probs) - same_kind(other, Bernoulli).log_prob(self.probs)
+
+    def _noise(self, shape: Shape) -> Tensor:
+        return draw_open_unit(self._extend_shape(shape), self.probs.dtype, self.probs._device)

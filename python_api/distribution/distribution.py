@@ -1,0 +1,115 @@
+"""The base class, and the handling of parameters that distributions share."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+import dygrad
+from dygrad._operands import floating, in_dtype
+from dygrad.kernels.core.dtype import default_dtype, promote
+from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
+from dygrad.kernels.core.tensor import Tensor
+
+__all__ = ["Distribution"]
+
+Parameter = Tensor | float | Sequence[Any] | np.ndarray[Any, Any]
+Shape = Sequence[int]
+Kind = TypeVar("Kind")
+
+
+def parameters(op: str, **given: Parameter) -> tuple[list[Tensor], tuple[int, ...]]:
+    """Real tensors of one dtype and device, and the shape to which they broadcast."""
+    place = next((value.place for value in given.values() if isinstance(value, Tensor)), None)
+    tensors, typed = [], []
+    for arg, value in given.items():
+        if not isinstance(value, (Tensor, int, float, list, tuple, np.ndarray, np.number)):
+            raise InvalidTypeError(
+                f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
+            )
+        tensor = floating(
+            value if isinstance(value, Tensor) else dygrad.to_tensor(np.asarray(value), place=place), op
+        )
+        if tensor.dtype.is_complex:
+            raise InvalidTypeError(f"{op}: {arg} must be real, but it is {tensor.dtype.name}.")
+        tensors.append(tensor)
+        typed += [tensor.dtype] if isinstance(value, (Tensor, np.ndarray)) else []
+    dtype = reduce(promote, typed) if typed else default_dtype()
+    return [in_dtype(x, dtype) for x in tensors], broadcast_shapes(op, *[x._shape for x in tensors])
+
+
+def as_value(value: Parameter, like: Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        return in_dtype(value, like.dtype)
+    return dygrad.to_tensor(value, like.dtype, like.place)
+
+
+def same_kind(other: object, kind: type[Kind]) -> Kind:
+    if not isinstance(other, kind):
+        raise InvalidTypeError(
+            f"kl_divergence: other must be a {kind.__name__}, not a {type(other).__name__}."
+        )
+    return other
+
+
+class Distribution:
+    """A batch of distributions. A sample has the shape asked for, then `batch_shape`, then `event_shape`."""
+
+    def __init__(self, batch_shape: Shape = (), event_shape: Shape = ()) -> None:
+        self._batch_shape, self._event_shape = tuple(batch_shape), tuple(event_shape)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self._batch_shape
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return self._event_shape
+
+    @property
+    def mean(self) -> Tensor:
+        raise self._lacks("mean")
+
+    @property
+    def variance(self) -> Tensor:
+        raise self._lacks("variance")
+
+    def sample(self, shape: Shape = ()) -> Tensor:
+        """Random values."""
+        raise self._lacks("sample")
+
+    def rsample(self, shape: Shape = ()) -> Tensor:
+        """Random values that are differentiable in the parameters."""
+        raise self._lacks("rsample")
+
+    def entropy(self) -> Tensor:
+        """The entropy, in nats."""
+        raise self._lacks("entropy")
+
+    def kl_divergence(self, other: "Distribution") -> Tensor:
+        """The Kullback-Leibler divergence KL(self || other)."""
+        raise self._lacks("kl_divergence")
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density or the probability."""
+        raise self._lacks("log_prob")
+
+    def prob(self, value: Tensor) -> Tensor:
+        """The density or the probability."""
+        return dygrad.exp(self.log_prob(value))
+
+    def probs(self, value: Tensor) -> Tensor:
+        """The same as `prob`."""
+        return self.prob(value)
+
+    def _extend_shape(self, sample_shape: Shape) -> tuple[int, ...]:
+        return (*parse_shape(sample_shape, "sample"), *self._batch_shape, *self._event_shape)
+
+    def _for_each(self, value: Tensor) -> Tensor:
+        """A value of only some parameters, for every distribution of the batch."""
+        return value if value._shape == self._batch_shape else dygrad.broadcast_to(value, self._batch_shape)
+
+    def _lacks(self, what: str) -> UnimplementedError:
+        return UnimplementedError(f"{type(self).__name__} has no {what}.")

@@ -1,0 +1,178 @@
+"""Message passing on graphs, and reductions of segments. A row that receives nothing is zero."""
+
+import operator
+
+from dygrad._api import api
+from dygrad._numbers import choice
+from dygrad._operands import in_dtype, is_exact
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, require_index, take
+from dygrad.kernels.ops.logic import isfinite, where
+from dygrad.kernels.ops.math import maximum, minimum, sign
+from dygrad.kernels.ops.sort import argsort
+from dygrad.kernels.ops.view import reshape
+from dygrad.tensor._arguments import Integer, existing_axis, owns_errors
+from dygrad.tensor._positions import flat, index_vector
+
+__all__ = [
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_sum",
+    "send_u_recv",
+    "send_ue_recv",
+    "send_uv",
+]
+
+_MESSAGES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
+
+
+def _nodes(op: str, index: Tensor, arg: str) -> Tensor:
+    nodes = flat(index_vector(require_index(index, op, arg), op))
+    if reduction.sum(nodes < 0, None, False):
+        raise InvalidArgumentError(f"{op}: {arg} must not be negative.")
+    return nodes
+
+
+def _extremes(rows: Tensor, targets: Tensor, blank: Tensor, largest: bool) -> Tensor:
+    """Sorted by target, the rows form runs. Each round of doubling steps brings a run's result to its end."""
+    order = argsort(targets, True)
+    rows, targets, step = take(rows, order, 0), take(targets, order, 0), 1
+    while (earlier := flat_nonzero(along(targets, 0, step) == along(targets, 0, 0, -step)))._numel:
+        best = (maximum if largest else minimum)(take(rows, earlier, 0), take(rows, earlier + step, 0))
+        rows, step = index_put(rows, earlier + step, best, 0), 2 * step
+    return index_put(blank, targets, rows, 0)
+
+
+def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op: str) -> Tensor:
+    choice(reduce_op, op, "reduce_op", "sum", "mean", "max", "min")
+    if messages._shape[0] != targets._numel:
+        raise InvalidArgumentError(
+            f"{op}: there are {messages._shape[0]} rows to send, but {targets._numel} targets."
+        )
+    rows = cast(messages, int64) if is_exact(messages) else widen(messages)
+    blank = full((height, *rows._shape[1:]), 0, rows.dtype, rows._device)
+    if reduce_op == "sum":
+        return in_dtype(index_add(blank, targets, rows, 0), messages.dtype)
+    if reduce_op == "mean":
+        column = (1,) * (rows.ndim - 1)
+        ones = full((targets._numel, *column), 1, int64, rows._device)
+        counts = maximum(index_add(full((height, *column), 0, int64, rows._device), targets, ones, 0), 1)
+        total = index_add(blank, targets, rows, 0)
+        return in_dtype(
+            sign(total) * (abs(total) // counts) if is_exact(rows) else total / counts, messages.dtype
+        )
+    result = _extremes(rows.detach(), targets, blank, reduce_op == "max")
+    if not rows.stop_gradient:
+        # Ties share the gradient evenly. The added term is zero, and carries that gradient.
+        chosen = rows == take(result, targets, 0)
+        ties = maximum(index_add(blank, targets, cast(chosen, rows.dtype), 0), 1)
+        moved = where(chosen & isfinite(rows), rows - rows.detach(), 0)
+        result = result + index_add(blank, targets, moved, 0) / ties
+    return in_dtype(result, messages.dtype)
+
+
+def _height(op: str, x: Tensor, out_size: Integer | None) -> int:
+    existing_axis(x, 0, op)
+    size = 0 if out_size is None else parse_int(out_size, op, "out_size")
+    return size if size > 0 else x._shape[0]
+
+
+def _combined(op: str, x: Tensor, y: Tensor, message_op: str) -> Tensor:
+    """One message for each edge. The axes after the first broadcast."""
+    combine, rank = _MESSAGES[choice(message_op, op, "message_op", *_MESSAGES)], max(x.ndim, y.ndim)
+    if y._shape[:1] != x._shape[:1]:
+        raise InvalidArgumentError(f"{op}: each of the {x._shape[0]} edges needs a row, but got {y.shape}.")
+    x, y = (reshape(t, (t._shape[0], *(1,) * (rank - t.ndim), *t._shape[1:])) for t in (x, y))
+    result: Tensor = combine(x, y)
+    return result
+
+
+@api()
+@owns_errors
+def send_u_recv(
+    x: Tensor,
+    src_index: Tensor,
+    dst_index: Tensor,
+    reduce_op: str = "sum",
+    out_size: Integer | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Send a row of x along each edge, and reduce what each node receives by "sum", "mean", "max" or "min".
+
+    The result has `out_size` rows if that is positive, or else as many as x.
+    """
+    op = "send_u_recv"
+    height, messages = _height(op, x, out_size), take(x, _nodes(op, src_index, "src_index"), 0)
+    return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
+
+
+@api()
+@owns_errors
+def send_ue_recv(
+    x: Tensor,
+    y: Tensor,
+    src_index: Tensor,
+    dst_index: Tensor,
+    message_op: str = "add",
+    reduce_op: str = "sum",
+    out_size: Integer | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """As `send_u_recv`, but each message first meets its edge's row of y, by "add", "sub", "mul" or "div"."""
+    op = "send_ue_recv"
+    height, sent = _height(op, x, out_size), take(x, _nodes(op, src_index, "src_index"), 0)
+    messages = _combined(op, sent, require_tensor(y, op, "y"), message_op)
+    return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
+
+
+@api()
+@owns_errors
+def send_uv(
+    x: Tensor,
+    y: Tensor,
+    src_index: Tensor,
+    dst_index: Tensor,
+    message_op: str = "add",
+    name: str | None = None,
+) -> Tensor:
+    """For each edge, its source's row of x combined with its target's row of y."""
+    sources, targets = _nodes("send_uv", src_index, "src_index"), _nodes("send_uv", dst_index, "dst_index")
+    return _combined("send_uv", take(x, sources, 0), take(y, targets, 0), message_op)
+
+
+def _by_segment(reduce_op: str, data: Tensor, segment_ids: Tensor) -> Tensor:
+    op = f"segment_{reduce_op}"
+    existing_axis(data, 0, op, "data")
+    ids = _nodes(op, segment_ids, "segment_ids")
+    return _received(op, data, ids, int(reduction.max(ids, None, False)) + 1 if ids._numel else 0, reduce_op)
+
+
+@api()
+def segment_sum(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
+    """For each id from 0 to the highest, the sum of the rows that have it."""
+    return _by_segment("sum", data, segment_ids)
+
+
+@api()
+def segment_mean(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
+    """For each id from 0 to the highest, the mean of the rows that have it."""
+    return _by_segment("mean", data, segment_ids)
+
+
+@api()
+def segment_max(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
+    """For each id from 0 to the highest, the largest of the rows that have it."""
+    return _by_segment("max", data, segment_ids)
+
+
+@api()
+def segment_min(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
+    """For each id from 0 to the highest, the smallest of the rows that have it."""
+    return _by_segment("min", data, segment_ids)

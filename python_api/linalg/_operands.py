@@ -1,0 +1,42 @@
+"""Bringing arguments into the dtypes that LAPACK has, and results back."""
+
+from dygrad._operands import floating, in_dtype
+from dygrad.kernels.core.dtype import DType, float32, promote
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops._matrices import adjoint, diagonal_numbers
+from dygrad.kernels.ops.complex import real_dtype, real_part
+from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.linalg import matrix_sizes
+from dygrad.kernels.ops.logic import where
+
+
+def matrices(op: str, x: Tensor, square: bool = False) -> tuple[Tensor, DType]:
+    """x, checked and in the dtype to compute in; and the dtype of the results."""
+    x = floating(x, op)
+    matrix_sizes(op, x, square)
+    return widen(x), x.dtype
+
+
+def system(op: str, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, DType]:
+    x, y = floating(x, op), floating(y, op, "y")
+    dtype = promote(x.dtype, y.dtype)
+    return in_dtype(x, promote(dtype, float32)), in_dtype(y, promote(dtype, float32)), dtype
+
+
+def narrowed(result: Tensor, dtype: DType) -> Tensor:
+    return cast(result, dtype) if dtype.itemsize == 2 and result.dtype is float32 else result
+
+
+def epsilon_of(dtype: DType) -> float:
+    return 2.0**-23 if real_dtype(dtype) is float32 else 2.0**-52
+
+
+def identity_like(x: Tensor) -> Tensor:
+    return cast(diagonal_numbers(x) == 0, x.dtype)
+
+
+def mirrored_lower(x: Tensor) -> Tensor:
+    """The Hermitian matrices that have the lower triangles of x."""
+    numbers = diagonal_numbers(x)
+    return where(numbers < 0, x, where(numbers > 0, adjoint(x), real_part(x)))

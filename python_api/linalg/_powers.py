@@ -1,0 +1,88 @@
+"""Repeated products: powers, chains and the exponential."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+
+from dygrad._api import api
+from dygrad._operands import in_dtype
+from dygrad.kernels.core.dtype import bool_, complex128, float64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import linalg as ops
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops._matrices import as_matrix
+from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.logic import isfinite, where
+from dygrad.kernels.ops.math import ceil, log2, maximum
+from dygrad.linalg._operands import identity_like, matrices, narrowed
+from dygrad.tensor._arguments import owns_errors, tensor_list
+
+__all__ = ["matrix_exp", "matrix_power", "multi_dot"]
+
+_TAYLOR_TERMS = 18  # float64 precision for a norm of at most 1
+
+
+@api(method=True)
+@owns_errors
+def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
+    """x multiplied by itself n times, by repeated squaring. A negative n inverts it first."""
+    power = parse_int(n, "matrix_power", "n")
+    ops.matrix_sizes("matrix_power", require_tensor(x, "matrix_power", "x"), square=True)
+    base, dtype = matrices("matrix_power", x) if power < 0 else (widen(x), x.dtype)
+    if power == 0:  # through `where`, so that x gets its gradient of zeros
+        return where(full((), False, bool_, x._device), x, identity_like(x))
+    result = base = ops.inverse(base) if power < 0 else base
+    for bit in bin(abs(power))[3:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return cast(result, dtype)
+
+
+@api()
+@owns_errors
+def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The product of a chain of matrices, in the cheapest order. Either end may be a vector."""
+    shapes = [list(one._shape) for one in tensor_list(x, "multi_dot")]
+    sides = [[1, *shapes[0]][-2:], *shapes[1:-1], [*shapes[-1], 1][:2]]
+    ranks_fit = all(len(shape) == 2 for shape in sides) and max(map(len, shapes)) <= 2
+    if len(x) < 2 or not ranks_fit or any(a[1] != b[0] for a, b in pairwise(sides)):
+        raise InvalidArgumentError(
+            f"multi_dot: x must be two or more matrices whose sides match in turn, but they are {shapes}."
+        )
+    # For each stretch of the chain: its least cost, and where its last product divides it.
+    best = {(i, i): (0, i) for i in range(len(x))}
+    for length in range(1, len(x)):
+        for i in range(len(x) - length):
+            j = i + length
+            best[i, j] = min(
+                (best[i, k][0] + best[k + 1, j][0] + sides[i][0] * sides[k][1] * sides[j][1], k)
+                for k in range(i, j)
+            )
+
+    def product(i: int, j: int) -> Tensor:
+        return widen(x[i]) if i == j else product(i, best[i, j][1]) @ product(best[i, j][1] + 1, j)
+
+    return narrowed(product(0, len(x) - 1), reduce(promote, [one.dtype for one in x]))
+
+
+@api()
+@owns_errors
+def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
+    """The matrix exponential: Taylor's series of each matrix scaled down, then squared, all in float64."""
+    x, dtype = matrices("matrix_exp", x, square=True)
+    if x._numel == 0:
+        return cast(x, dtype)
+    x = in_dtype(x, complex128 if dtype.is_complex else float64)
+    size = as_matrix(reduction.max(reduction.sum(abs(x.detach()), -2, False), -1, False))
+    halvings = where(isfinite(size), ceil(log2(maximum(size, 1))), 0)
+    x = x * 0.5**halvings
+    result = identity = identity_like(x)
+    for term in range(_TAYLOR_TERMS, 0, -1):
+        result = identity + x @ result / term
+    for step in range(int(reduction.max(halvings, None, False))):
+        is_due = halvings > step
+        due = where(is_due, result, 0)
+        result = where(is_due, due @ due, result)
+    return in_dtype(result, dtype)

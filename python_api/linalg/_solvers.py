@@ -1,0 +1,163 @@
+"""Inverses and linear systems. A singular matrix is an error, except to `pinv` and `lstsq`."""
+
+from dygrad._api import api
+from dygrad._numbers import choice, real
+from dygrad.kernels.core.dtype import int32, int64
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import linalg as ops
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import along
+from dygrad.kernels.ops._matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    diagonal_numbers,
+    solve_triangular,
+    transposed,
+)
+from dygrad.kernels.ops.complex import conj, real_part
+from dygrad.kernels.ops.copy import cast, contiguous, full
+from dygrad.kernels.ops.logic import where
+from dygrad.linalg._operands import epsilon_of, identity_like, matrices, mirrored_lower, narrowed, system
+from dygrad.tensor._arguments import owns_errors
+
+__all__ = [
+    "cholesky_inverse",
+    "cholesky_solve",
+    "inv",
+    "inverse",
+    "lstsq",
+    "pinv",
+    "solve",
+    "triangular_solve",
+]
+
+
+@api(method=True)
+def inverse(x: Tensor, name: str | None = None) -> Tensor:
+    """The inverse of each matrix."""
+    x, dtype = matrices("inverse", x, square=True)
+    return narrowed(ops.inverse(x), dtype)
+
+
+inv = inverse
+
+
+@api(method=True)
+@owns_errors
+def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
+    """The solution of x @ out = y, or without `left` of out @ x = y.
+
+    y holds vectors if it has one axis, or the shape of x without its last.
+    """
+    x, y, dtype = system("solve", x, y)
+    ops.matrix_sizes("solve", x, square=True)
+    x = x if left else transposed(x)
+    if y.ndim <= 1 or y._shape == x._shape[:-1]:
+        return narrowed(ops.solve(x, as_column(y))[..., 0], dtype)
+    return narrowed(ops.solve(x, y) if left else contiguous(transposed(ops.solve(x, transposed(y)))), dtype)
+
+
+def _triangle(op: str, x: Tensor, upper: bool, y: Tensor) -> Tensor:
+    _, size, _ = ops.matrix_sizes(op, x, square=True)
+    if y.ndim < 2 or y._shape[-2] != size:
+        raise InvalidArgumentError(f"{op}: the right-hand side must have {size} rows, but it is {y.shape}.")
+    return where(diagonal_numbers(x) >= 0 if upper else diagonal_numbers(x) <= 0, x, 0)
+
+
+@api()
+@owns_errors
+def triangular_solve(
+    x: Tensor,
+    y: Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The solution of T @ out = y, where T is a triangle of x. `unitriangular` puts ones on its diagonal."""
+    x, y, dtype = system("triangular_solve", x, y)
+    x = _triangle("triangular_solve", x, upper, y)
+    if unitriangular:
+        x = where(diagonal_numbers(x) == 0, 1, x)
+    result = solve_triangular(transposed(x) if transpose else x, y, bool(upper) != bool(transpose))
+    return narrowed(contiguous(result), dtype)
+
+
+def _solve_by_factor(op: str, factor: Tensor, y: Tensor, upper: bool) -> Tensor:
+    factor = _triangle(op, factor, upper, y)
+    lower = adjoint(factor) if upper else factor
+    return solve_triangular(adjoint(lower), solve_triangular(lower, y, upper=False), upper=True)
+
+
+@api(method=True)
+@owns_errors
+def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+    """The solution of A @ out = x, where y is the Cholesky factor of A."""
+    x, y, dtype = system("cholesky_solve", x, y)
+    return narrowed(_solve_by_factor("cholesky_solve", y, x, upper), dtype)
+
+
+@api(method=True)
+@owns_errors
+def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is x."""
+    x, dtype = matrices("cholesky_inverse", x, square=True)
+    return narrowed(_solve_by_factor("cholesky_inverse", x, identity_like(x), upper), dtype)
+
+
+def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
+    noise = epsilon_of(x.dtype) * max(x._shape[-2:])
+    if not x.stop_gradient and rcond > noise:
+        # The op's rule holds where only noise is cut off. Beyond that, the SVD's own gradient is needed.
+        u, s, vh = ops.svd(x, False)
+        is_cut = s <= rcond * along(s, -1, 0, 1)
+        if reduction.sum(is_cut & (s > noise * along(s, -1, 0, 1)), None, False):
+            return (adjoint(vh) * as_row(where(is_cut, 0, 1 / where(is_cut, 1, s)))) @ adjoint(u)
+    return ops.pinv(x, rcond)
+
+
+@api(method=True)
+@owns_errors
+def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
+    """The Moore-Penrose inverse. Singular values up to `rcond` times the largest count as zero.
+
+    With `hermitian`, only the lower triangle is read.
+    """
+    x, dtype = matrices("pinv", x, square=hermitian)
+    return narrowed(
+        _pseudo_inverse(mirrored_lower(x) if hermitian else x, real(rcond, "pinv", "rcond", 0)), dtype
+    )
+
+
+@api(method=True)
+@owns_errors
+def lstsq(
+    x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shortest least-squares solution of x @ out = y, its squared residuals, the rank, singular values.
+
+    The driver only decides which results are left empty: the residuals and singular values under "gelsy",
+    the default; the rank and singular values under "gels". Residuals also need a tall x of full rank.
+    """
+    x, y, dtype = system("lstsq", x, y)
+    driver = choice(driver or "gelsy", "lstsq", "driver", "gels", "gelsy", "gelsd", "gelss")
+    _, rows, columns = ops.matrix_sizes("lstsq", x)
+    if y.ndim < 2 or y._shape[-2] != rows:
+        raise InvalidArgumentError(
+            f"lstsq: y must have as many rows as x, but x is {x.shape} and y is {y.shape}."
+        )
+    cutoff = epsilon_of(x.dtype) * max(rows, columns) if rcond is None else real(rcond, "lstsq", "rcond", 0)
+    solution, s = _pseudo_inverse(x, cutoff) @ y, ops.svdvals(x)
+    rank = cast(reduction.sum(s > cutoff * along(s, -1, 0, 1), -1, False), int32)
+    residuals = nothing = full((0,), 0, s.dtype, x._device)
+    if driver != "gelsy" and rows > columns and not reduction.sum(rank != columns, None, False):
+        errors = x @ solution - y
+        residuals = reduction.sum(real_part(errors * conj(errors)), -2, False)
+    return (
+        narrowed(solution, dtype),
+        narrowed(residuals, dtype),
+        cast(nothing, int64) if driver == "gels" else rank,
+        narrowed(s if driver in ("gelsd", "gelss") else nothing, dtype),
+    )

@@ -1,0 +1,78 @@
+"""The families that are imported when one of their names is first used, which keeps `import dygrad` quick."""
+
+from importlib import import_module
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+
+# For each module: its names that are also Tensor methods, then those that are only functions.
+FAMILIES = {
+    "dygrad.tensor.arrangement": (
+        "atleast_1d atleast_2d atleast_3d dsplit hsplit is_empty matrix_transpose rank reverse rot90"
+        " swapdims tensor_split vsplit",
+        "broadcast_shape broadcast_shapes broadcast_tensors column_stack concatenate crop dstack row_stack",
+    ),
+    "dygrad.tensor.complexes": (
+        "angle as_complex as_real conj imag isreal polar real view_as_complex view_as_real",
+        "complex",
+    ),
+    "dygrad.tensor.differences": (
+        "cdist cumulative_trapezoid diff dist trapezoid",
+        "pdist",
+    ),
+    "dygrad.tensor.placement": (
+        "argwhere diag_embed diagonal_scatter fill_diagonal_ index_fill index_fill_ masked_scatter"
+        " masked_scatter_ select_scatter slice_scatter take take_along_dim",
+        "block_diag tril_indices triu_indices",
+    ),
+    "dygrad.tensor.products": (
+        "cross inner kron tensordot trace",
+        "einsum ger vecdot",
+    ),
+    "dygrad.tensor.sets": (
+        "isin unique unique_consecutive",
+        "",
+    ),
+    "dygrad.tensor.sorting": (
+        "argsort bucketize cummax cummin kthvalue mode msort sort topk",
+        "searchsorted",
+    ),
+    "dygrad.tensor.special": (
+        "digamma digamma_ erfinv erfinv_ gammaln gammaln_ lgamma lgamma_ logcumsumexp polygamma"
+        " polygamma_ sinc sinc_",
+        "",
+    ),
+    "dygrad.tensor.stat": (
+        "bincount histogram histogram_bin_edges median nanmean nanmedian nanquantile nansum quantile",
+        "",
+    ),
+    "dygrad.linalg._solvers": ("inverse", ""),
+}
+MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}
+# Methods whose functions are in dygrad.linalg alone.
+LINALG_METHODS = (
+    "cholesky cholesky_inverse cholesky_solve cond corrcoef cov eig eigvals eigvalsh lstsq"
+    " matrix_power pinv qr slogdet solve"
+)
+
+
+def load(name: str) -> Any:
+    return getattr(import_module(MODULE_OF[name]), name)
+
+
+class _Method:
+    """Stands in for a method until the import of its module replaces it."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = module, name
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        return getattr(import_module(self.module), self.name).__get__(tensor, owner)
+
+
+for _module, _names in [
+    *((module, groups[0]) for module, groups in FAMILIES.items()),
+    ("dygrad.linalg", LINALG_METHODS),
+]:
+    for _name in _names.split():
+        setattr(Tensor, _name, _Method(_module, _name))

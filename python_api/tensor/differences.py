@@ -1,0 +1,160 @@
+"""Differences, distances and integrals of samples."""
+
+import math
+
+from dygrad._api import api
+from dygrad._numbers import choice, integer, real
+from dygrad._operands import floating, in_dtype
+from dygrad.kernels.core.dtype import bool_, float64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import broadcast_shapes
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops._matrices import diagonal_numbers
+from dygrad.kernels.ops.copy import concat
+from dygrad.kernels.ops.index import flat_nonzero, take
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import sqrt
+from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.scan import cumsum
+from dygrad.kernels.ops.view import reshape
+from dygrad.tensor._arguments import existing_axis, owns_errors
+from dygrad.tensor._norms import vector_norm
+from dygrad.tensor._positions import flat
+
+__all__ = ["cdist", "cumulative_trapezoid", "diff", "dist", "pdist", "trapezoid"]
+
+_MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+_FEW_POINTS = 25  # up to here Paddle and PyTorch take the differences themselves
+_PIECE_ELEMENTS = 1 << 22
+
+
+@api(method=True)
+@owns_errors
+def diff(
+    x: Tensor,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Each element minus the one before it, n times over, after joining `prepend` and `append` to x."""
+    axis, times = existing_axis(x, axis, "diff"), integer(n, "diff", "n", 0)
+    if prepend is not None or append is not None or times == 0:
+        x = concat(*[part for part in (prepend, x, append) if part is not None], axis)
+    result = widen(x) if times > 1 else x
+    for _ in range(min(times, x._shape[axis] + 1)):
+        later, earlier = along(result, axis, 1), along(result, axis, 0, -1)
+        result = later != earlier if x.dtype is bool_ else later - earlier
+    return in_dtype(result, x.dtype)
+
+
+def _trapezoids(
+    op: str, y: Tensor, x: Tensor | None, dx: Tensor | float | None, axis: int
+) -> tuple[Tensor, int]:
+    y = widen(y)
+    axis = existing_axis(y, axis, op, "y") - y.ndim
+    width = 1.0 if dx is None else dx
+    if x is not None:
+        if dx is not None:
+            raise InvalidArgumentError(f"{op}: give either x or dx, not both.")
+        if require_tensor(x, op, "x").ndim == 1:
+            x = reshape(x, (x._numel,) + (1,) * (-1 - axis))
+        if x.ndim < -axis or x._shape[axis] != y._shape[axis]:
+            raise InvalidArgumentError(f"{op}: x must have a point for each of the {y._shape[axis]} samples.")
+        width = diff(widen(x), 1, axis)
+    elif getattr(dx, "ndim", 0):
+        raise InvalidArgumentError(f"{op}: dx must be a number or a 0-d tensor.")
+    return (along(y, axis, 1) + along(y, axis, 0, -1)) * 0.5 * width, axis
+
+
+@api(method=True)
+@owns_errors
+def trapezoid(
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: Tensor | float | None = None,
+    axis: int = -1,
+    name: str | None = None,
+) -> Tensor:
+    """The integral of samples at the points x, or `dx` apart, by the trapezoidal rule."""
+    y = floating(y, "trapezoid", "y")
+    return in_dtype(reduction.sum(*_trapezoids("trapezoid", y, x, dx, axis), False), y.dtype)
+
+
+@api(method=True)
+@owns_errors
+def cumulative_trapezoid(
+    y: Tensor,
+    x: Tensor | None = None,
+    dx: Tensor | float | None = None,
+    axis: int = -1,
+    name: str | None = None,
+) -> Tensor:
+    """`trapezoid` from the first sample to each later one."""
+    y = floating(y, "cumulative_trapezoid", "y")
+    return in_dtype(cumsum(*_trapezoids("cumulative_trapezoid", y, x, dx, axis)), y.dtype)
+
+
+@api(method=True)
+@owns_errors
+def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
+    """The p-norm of all of x - y."""
+    x, y = floating(x, "dist"), floating(y, "dist", "y")
+    result, dtype = vector_norm(widen(x) - widen(y), p), promote(x.dtype, y.dtype)
+    return result if dtype.is_complex else in_dtype(result, dtype)
+
+
+def _by_differences(x: Tensor, y: Tensor, p: float, row_elements: int) -> Tensor:
+    """A few rows of x at a time, which bounds the memory where no graph keeps the differences."""
+    step = max(_PIECE_ELEMENTS // max(row_elements, 1), 1)
+    starts = range(0, max(x._shape[-2], 1), step)
+    return concat(
+        *[vector_norm(x[..., i : i + step, None, :] - y[..., None, :, :], p, -1) for i in starts], -2
+    )
+
+
+def _by_products(x: Tensor, y: Tensor) -> Tensor:
+    """In float64 and about the points' centre, since |x|^2 + |y|^2 - 2 x.y cancels for close points."""
+    x, y = in_dtype(x, float64), in_dtype(y, float64)
+    centre = reduction.mean(where(abs(y) < math.inf, y, 0).detach(), -2, True)
+    x, y = x - centre, y - centre
+    lengths = reduction.sum(x * x, -1, True) + reduction.sum(y * y, -1, False)[..., None, :]
+    squares = matmul(x, y, lengths, False, True, -2.0, 1.0)
+    coincide = squares <= lengths * 2.0**-49
+    return where(coincide & (lengths < math.inf), 0, sqrt(where(coincide & (lengths < math.inf), 1, squares)))
+
+
+@api(method=True)
+@owns_errors
+def cdist(
+    x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = _MODES[0], name: str | None = None
+) -> Tensor:
+    """The p-norm distance from each row of x to each row of y. The axes before the last two broadcast.
+
+    For p=2, `compute_mode` says whether to use a matrix product: above 25 rows, always, or never.
+    """
+    x, y = floating(x, "cdist"), floating(y, "cdist", "y")
+    order, dtype = real(p, "cdist", "p", 0), promote(x.dtype, y.dtype)
+    choice(compute_mode, "cdist", "compute_mode", *_MODES)
+    if min(x.ndim, y.ndim) < 2 or x._shape[-1] != y._shape[-1] or dtype.is_complex:
+        raise InvalidArgumentError(
+            f"cdist: x and y must be real matrices with rows of one length, not {x.shape} and {y.shape}."
+        )
+    batch = broadcast_shapes("cdist", x._shape[:-2], y._shape[:-2])
+    is_large = max(x._shape[-2], y._shape[-2]) > _FEW_POINTS
+    if order == 2 and (compute_mode == _MODES[1] or (compute_mode == _MODES[0] and is_large)):
+        return in_dtype(_by_products(x, y), dtype)
+    return in_dtype(_by_differences(widen(x), widen(y), order, math.prod(batch + y._shape[-2:])), dtype)
+
+
+@api()
+@owns_errors
+def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
+    """The p-norm distance from each row of a matrix to each later row, as a vector."""
+    if require_tensor(x, "pdist", "x").ndim != 2:
+        raise InvalidArgumentError(f"pdist: x must be a matrix, but it is {x.shape}.")
+    distances = cdist(x, x, p, _MODES[2])
+    return take(flat(distances), flat_nonzero(diagonal_numbers(distances) > 0), 0)

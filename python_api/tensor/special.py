@@ -1,0 +1,94 @@
+"""Special functions. Integers become floats."""
+
+import math
+from typing import Any
+
+from dygrad._api import api, inplace
+from dygrad._numbers import integer
+from dygrad._operands import computed_wide, floating, in_dtype
+from dygrad.kernels.core.dtype import as_dtype
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import special as ops
+from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops.copy import clone, concat
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import logaddexp, round, sin
+from dygrad.tensor._arguments import owns_errors
+from dygrad.tensor._lines import Lines
+from dygrad.tensor._positions import flat
+
+__all__ = [
+    "digamma", "digamma_", "erfinv", "erfinv_", "gammaln", "gammaln_", "lgamma", "lgamma_", "logcumsumexp",
+    "polygamma", "polygamma_", "sinc", "sinc_",
+]  # fmt: skip
+
+
+@api(method=True, op=ops.lgamma)
+def lgamma(x: Tensor, name: str | None = None) -> Tensor:
+    """The logarithm of the magnitude of the gamma function."""
+    return ops.lgamma(x)
+
+
+@api(method=True, op=ops.lgamma)
+def gammaln(x: Tensor, name: str | None = None) -> Tensor:
+    """The same as `lgamma`."""
+    return ops.lgamma(x)
+
+
+@api(method=True, op=ops.digamma)
+def digamma(x: Tensor, name: str | None = None) -> Tensor:
+    """The derivative of `lgamma`."""
+    return ops.digamma(x)
+
+
+@api(method=True)
+def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
+    """The n-th derivative of `digamma`, for n up to 30."""
+    order = integer(n, "polygamma", "n", 0)
+    return ops.polygamma(floating(x, "polygamma"), order) if order else ops.digamma(x)
+
+
+@api(method=True, op=ops.erfinv)
+def erfinv(x: Tensor, name: str | None = None) -> Tensor:
+    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond."""
+    return ops.erfinv(x)
+
+
+def _sinc(x: Tensor) -> Tensor:
+    # Near 0 the series, whose derivatives do not cancel.
+    is_small = abs(x) < 0.1
+    square, far = (math.pi * where(is_small, x, 0)) ** 2, where(is_small, 1, x)
+    series: Any = 1.0
+    for k in range(12, 0, -2):
+        series = 1 - series * square / (k * (k + 1))
+    nearest = round(far.detach())
+    return where(is_small, series, (1 - 2 * (nearest % 2)) * sin(math.pi * (far - nearest)) / (math.pi * far))
+
+
+@api(method=True)
+@owns_errors
+def sinc(x: Tensor, name: str | None = None) -> Tensor:
+    """sin(pi x) / (pi x), and 1 at 0."""
+    return computed_wide(_sinc, floating(x, "sinc"))
+
+
+@api(method=True)
+@owns_errors
+def logcumsumexp(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """log(cumsum(exp(x))) with no overflow, along `axis` or through the flattened tensor."""
+    x = floating(x, "logcumsumexp")
+    x = x if dtype is None else floating(in_dtype(x, as_dtype(dtype)), "logcumsumexp")
+    lines = Lines(flat(x), 0, "logcumsumexp") if axis is None else Lines(x, axis, "logcumsumexp")
+    totals, reach = clone(widen(lines.data)), 1
+    while reach < lines.size:
+        later = logaddexp(along(totals, -1, reach), along(totals, -1, 0, -reach))
+        totals, reach = concat(along(totals, -1, 0, reach), later, -1), 2 * reach
+    return in_dtype(lines.restore(totals), x.dtype)
+
+
+digamma_ = inplace(digamma)
+erfinv_ = inplace(erfinv)
+gammaln_ = inplace(gammaln)
+lgamma_ = inplace(lgamma)
+polygamma_ = inplace(polygamma)
+sinc_ = inplace(sinc)
