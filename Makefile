@@ -11,14 +11,19 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-inference parity test-cuda gpu-check lint bench build clean
+.PHONY: demo test test-opencl test-inference parity test-cuda gpu-check lint bench build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
 
-test: build $(VENV)/.has-test $(VENV)/.has-examples
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+test: build $(VENV)/.has-test $(VENV)/.has-examples $(VENV)/.opencl
+	$(BIN)/python -m pytest -rfEs $(PYTEST_ARGS)
+
+# Needs an OpenCL platform. The tests in `make test` skip without one; this fails.
+test-opencl: build $(VENV)/.has-test $(VENV)/.opencl
+	$(BIN)/python -m dygrad check-device opencl
+	$(BIN)/python -m pytest tests/ops --device opencl $(PYTEST_ARGS)
 
 test-inference: $(INFERENCE_VENV)/.ready
 	DYGRAD_INFERENCE_ONLY=1 $(INFERENCE_VENV)/bin/python $(INSTALL) --no-build-isolation '.[test]'
@@ -64,4 +69,8 @@ $(VENV)/.ready $(INFERENCE_VENV)/.ready: pyproject.toml
 
 $(VENV)/.has-%: $(VENV)/.ready
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@
+
+$(VENV)/.opencl: $(VENV)/.ready plugins/opencl/pyproject.toml
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable ./plugins/opencl
 	touch $@

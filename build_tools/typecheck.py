@@ -11,7 +11,7 @@ from pathlib import Path
 from build_tools import sources
 
 _MIRROR = sources.BUILD_DIR / "typecheck"
-_OTHER_FOLDERS = ("build_tools", "benchmarks", "examples")
+_OTHER_FOLDERS = ("build_tools", "benchmarks", "examples", "plugins/opencl/dygrad_opencl")
 
 
 def main() -> int:

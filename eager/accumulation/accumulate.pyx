@@ -101,4 +101,4 @@ cdef object join_rows(object first, object second):
     if len(total._pieces) > 256:
         total._joined()
     # Repeats are summed when the gradient is used, or here once it would outgrow the table.
-    return total.merged() if total._count > 2 * total.height + 4096 else total
+    return total._compacted() if total._count > 2 * total.height + 4096 else total

@@ -11,7 +11,8 @@ from dygrad.kernels.core.tensor import Tensor, empty, require_tensor
 from dygrad.kernels.ops.copy import cast, concat, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_add, index_put, nonzero, take
-from dygrad.kernels.ops.view import reshape
+from dygrad.kernels.ops.scan import cumsum
+from dygrad.kernels.ops.view import broadcast, reshape
 
 if TYPE_CHECKING:
     from dygrad.kernels.core.device import Device
@@ -113,6 +114,16 @@ class SelectedRows(StandIn):
         _, representative = self._representatives()
         sums = _summed_rows(self.values._shape, representative, self.values)
         return self._with_values(take(sums, representative, 0) if repeat_sums else sums)
+
+    def _compacted(self) -> SelectedRows:
+        """`merged()`, except that off the host there are `height` entries. The spare ones add zeros."""
+        if self._device.backend is None:
+            return self.merged()
+        indices, values = self._joined()
+        positions, representative = self._representatives()
+        slots = take(cumsum(cast(representative == positions, int64), 0) - 1, representative, 0)
+        rows = index_put(broadcast(indices[:1], (self.height,)), slots, indices, 0)
+        return SelectedRows(rows, _summed_rows(self._shape, slots, values), self.height)
 
     def merged(self) -> SelectedRows:
         """The same gradient with each row once."""

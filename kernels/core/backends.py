@@ -81,11 +81,7 @@ def find_driver(kind: str) -> Driver:
 
 
 def _gpu_driver() -> Driver:
-    try:
-        module = import_module("dygrad.kernels.cuda.driver")
-    except ImportError as error:
-        raise UnavailableError(f"the GPU back end cannot be imported: {error}") from error
-    driver: Driver = module.Driver()
+    driver: Driver = import_module("dygrad.kernels.cuda.driver").Driver()
     return driver
 
 

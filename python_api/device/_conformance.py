@@ -15,14 +15,14 @@ from dygrad.device._replay import LAYOUTS, Arguments, Mismatch, compare, describ
 from dygrad.device._samples import Sample, bad_indices, samples
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device, as_device
-from dygrad.kernels.core.dtype import ALL, REALS, DType, bfloat16, bool_, float16, float32, float64, int64
+from dygrad.kernels.core.dtype import ALL, REALS, DType, bfloat16, bool_, float16, float32, float64, int32, int64
 from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.plugin import PRIMITIVES
 from dygrad.kernels.core.tensor import Tensor
 
-_REQUIRED_DTYPES = (bool_, int64, float32)
+_REQUIRED_DTYPES = (bool_, int32, int64, float32)
 _RECORDED_PER_OP = 3
 _LOSS_TOLERANCE = 1e-4
 

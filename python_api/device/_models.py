@@ -30,7 +30,7 @@ def _convolution() -> tuple[nn.Layer, Any]:
 
 
 def _transformer() -> tuple[nn.Layer, Any]:
-    layers = nn.Linear(4, 4), nn.LayerNorm(4), nn.Flatten(), nn.Linear(12, _CLASSES)
+    layers = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0), nn.Flatten(), nn.Linear(12, _CLASSES)
     return nn.Sequential(*layers), dygrad.randn([_BATCH, 3, 4])
 
 

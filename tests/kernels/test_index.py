@@ -83,3 +83,14 @@ def test_positions_beyond_32_bits():
     x, index = dygrad.empty([2**31 + 9], "uint8"), dygrad.to_tensor([2**31 + 8, 3])
     ops.index_put.inplace(x, index, dygrad.to_tensor([7, 9], "uint8"), 0)
     assert ops.take(x, dygrad.to_tensor([-1, 3], "int32"), 0).tolist() == [7, 9]
+
+
+@pytest.mark.parametrize("mask", [np.ones(30, bool), np.zeros(3, bool)])
+def test_true_positions_refuses_a_wrong_count(mask):
+    with pytest.raises(ValueError, match="count"):
+        ops.true_positions(dygrad.to_tensor(mask), 3)
+
+
+def test_embedding_names_a_negative_id():
+    with pytest.raises(IndexError, match="-1"):
+        ops.embedding(dygrad.ones([5, 3]), dygrad.to_tensor([-1]), -1, False)

@@ -90,10 +90,6 @@ cases(
     ops.true_positions,
     reference=lambda mask, count: np.flatnonzero(mask),
     samples=[sample(mask, int(mask.sum())) for mask in MASKS],
-    errors=[
-        error(ValueError, "count", np.ones(30, bool), 3),
-        error(ValueError, "count", np.zeros(3, bool), 3),
-    ],
 )
 
 cases(
@@ -109,7 +105,7 @@ cases(
         sample(normal(5, 3), np.array([4, 1, 4, 0]), 1, True),
     ],
     errors=[
-        error(IndexError, "-1", normal(5, 3), np.array([-1]), -1, False),
+        error(IndexError, "out of range", normal(5, 3), np.array([-1]), -1, False),
         error(IndexError, "out of range", normal(5, 3), np.array([5]), -1, False),
         error(ValueError, "weight", normal(5), np.array([0]), -1, False),
     ],

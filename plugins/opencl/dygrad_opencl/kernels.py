@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from math import prod
-
-import numpy as np
 
 from dygrad.device.plugin import Array
 from dygrad_opencl.layout import Sizes, broadcast_strides, dense_strides, inner_walk, walk, without
@@ -25,8 +24,7 @@ def _constant(value: float, compute_type: str) -> bytes:
         return struct.pack("Q", int(value) % 2**64)
     if compute_type == "double":
         return struct.pack("d", value)
-    with np.errstate(over="ignore"):
-        return np.float32(value).tobytes()
+    return bytes(ctypes.c_float(value))  # Unlike struct, it overflows to infinity.
 
 
 def _walk_over(shape: Sizes, *operands: Array | float) -> bytes:

@@ -79,13 +79,14 @@ class Runtime:
         if count == 0:
             return
         queue, size = self.queue, min(-(-count // self._group), _MAX_GROUPS) * self._group
+        args = number(count), *args
         with self._lock:
             kernel = self._kernels.get((compute_type, name))
             if kernel is None:
                 kernel = self._kernels[compute_type, name] = cl.Kernel(self._program(compute_type), name)
-            for position, arg in enumerate((number(count), *args)):
-                kernel.set_arg(position, arg)
-            cl.enqueue_nd_range_kernel(queue, kernel, (size,), (self._group,))
+                # Told which arguments are bytes, pyopencl sets them all in one call, ten times as fast.
+                kernel.set_arg_types([np.void if isinstance(arg, bytes) else None for arg in args])
+            kernel(queue, (size,), (self._group,), *args)
 
     def _program(self, compute_type: str | None) -> cl.Program:
         if compute_type not in self._programs:
