@@ -15,7 +15,18 @@ from dygrad.device._replay import LAYOUTS, Arguments, Mismatch, compare, describ
 from dygrad.device._samples import Sample, bad_indices, samples
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device, as_device
-from dygrad.kernels.core.dtype import ALL, REALS, DType, bfloat16, bool_, float16, float32, float64, int32, int64
+from dygrad.kernels.core.dtype import (
+    ALL,
+    REALS,
+    DType,
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int32,
+    int64,
+)
 from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor

@@ -79,7 +79,9 @@ def test_a_sparse_step_copies_nothing_and_matches_the_cpu(name, clip, calls):
     def train():
         weight, batches = table(), [dygrad.to_tensor(ids) for ids in (IDS, [1, 1, 3, 1, 1, 3])]
         options = {"lazy_mode": True} if "lazy" in name else {}
-        optimizer = getattr(dygrad.optimizer, name.split()[-1])(0.1, parameters=[weight], grad_clip=clip, **options)
+        optimizer = getattr(dygrad.optimizer, name.split()[-1])(
+            0.1, parameters=[weight], grad_clip=clip, **options
+        )
         calls.clear()
         for ids in batches:
             (F.embedding(ids, weight, sparse=True) ** 2).sum().backward()

@@ -20,13 +20,17 @@ def test_forward_and_backward_stay_on_the_device(case, calls):
         if differentiates:
             for leaf in leaves:
                 leaf.stop_gradient = False
-            if outputs := [y for y in harness.tensors_in(case.function(*args, **kwargs)) if not y.stop_gradient]:
+            if outputs := [
+                y for y in harness.tensors_in(case.function(*args, **kwargs)) if not y.stop_gradient
+            ]:
                 dygrad.grad(outputs, leaves, allow_unused=True)
         assert (calls["upload"], calls["download"]) == (0, 0)
         return result
 
     dtypes = [float32] if float32 in case.dtypes else case.dtypes[:1]
-    for call in harness.calls(case, "numpy", dtypes=[*dtypes, *([dygrad.float64] * (not has_variables(case)))]):
+    for call in harness.calls(
+        case, "numpy", dtypes=[*dtypes, *([dygrad.float64] * (not has_variables(case)))]
+    ):
         with call.labelled():
             call.check_values(watched)
 

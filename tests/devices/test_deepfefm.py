@@ -22,7 +22,9 @@ def losses(device, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(deepfefm.F, "binary_cross_entropy_with_logits", recording)
-        held_out, _ = deepfefm.main(["--rows", "200", "--batch-size", "30", "--epochs", "2", "--device", device])
+        held_out, _ = deepfefm.main(
+            ["--rows", "200", "--batch-size", "30", "--epochs", "2", "--device", device]
+        )
     assert {loss.device for loss in found} == {device}
     return [*map(float, found), held_out]
 

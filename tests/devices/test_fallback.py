@@ -28,7 +28,9 @@ def lacking(variant):
 
 def test_a_missing_kernel_names_the_op_the_device_the_dtype_and_what_exists(lacking):
     name = lacking(("exp", "float64"), "sin", fallback=False)
-    with pytest.raises(NotFoundError, match=f"exp has no kernel for float64 on {name}. It has .* float32 there"):
+    with pytest.raises(
+        NotFoundError, match=f"exp has no kernel for float64 on {name}. It has .* float32 there"
+    ):
         dygrad.ones([2], "float64").exp()
     with pytest.raises(NotFoundError, match="sin has no kernel .* none there for any dtype"):
         dygrad.ones([2]).sin()
@@ -80,7 +82,9 @@ def test_what_the_host_lacks_too_is_still_not_found(lacking):
 
 
 @quiet
-@pytest.mark.parametrize("missing", [("add", "index_add"), dygrad.device.plugin.PRIMITIVES], ids=["some", "all"])
+@pytest.mark.parametrize(
+    "missing", [("add", "index_add"), dygrad.device.plugin.PRIMITIVES], ids=["some", "all"]
+)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
 def test_writes_to_views_change_only_their_elements(lacking, missing, dtype):
     lacking(*missing)

@@ -22,7 +22,7 @@ def test_the_figures_follow_tensors_and_the_cache(name):
     base = devices.memory_allocated()
 
     def figures():
-        names = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved".split()
+        names = ["memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"]
         return [(getattr(devices, figure)(name) - base) / MIB for figure in names]
 
     kept, dropped = mebibytes(1), mebibytes(2)

@@ -31,7 +31,14 @@ def test_every_half_value_and_every_tie_converts_as_on_the_cpu(dtype):
     halves = dygrad.to_tensor(np.arange(1 << 16).astype("int16"), place="cpu").view(dtype)
     exact = halves.astype("float64")
     ties = (exact[1:] + exact[:-1]) / 2
-    sources = [halves, ties.float(), ties * (1 + 2.0**-40), ties * (1 - 2.0**-40), ties.long(), ties.long() + 1]
+    sources = [
+        halves,
+        ties.float(),
+        ties * (1 + 2.0**-40),
+        ties * (1 - 2.0**-40),
+        ties.long(),
+        ties.long() + 1,
+    ]
     for source in sources:
         found = source.to("opencl").astype(dtype).astype("float32")
         np.testing.assert_array_equal(found.numpy(), source.astype(dtype).astype("float32").numpy())

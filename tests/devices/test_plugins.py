@@ -51,7 +51,10 @@ def test_ordinary_use_never_looks_for_plugins():
 
 
 BROKEN = {
-    "newer": ("class Device:\n    interface_version = 2", "interface version 2, but this dygrad has version 1"),
+    "newer": (
+        "class Device:\n    interface_version = 2",
+        "interface version 2, but this dygrad has version 1",
+    ),
     "unimportable": ("import absent_sdk", "failed to load from plugin_unimportable:Device.*absent_sdk"),
     "misnamed": ("", "failed to load.*AttributeError"),
     "foreign": ("Device = dict", "must be a subclass of dygrad.device.plugin.Plugin"),
@@ -115,7 +118,9 @@ def test_devices_of_one_type_may_differ(variant):
     def open_device(self, index):
         NumpyDevice.__init__(self, index)
         if index == 1:
-            self.kernel = lambda op, dtype: None if dtype == "float64" else NumpyDevice.kernel(self, op, dtype)
+            self.kernel = lambda op, dtype: (
+                None if dtype == "float64" else NumpyDevice.kernel(self, op, dtype)
+            )
 
     name, x = variant(__init__=open_device), dygrad.ones([1], "float64")
     assert_values(x.to(f"{name}:0") * 2, [2])
@@ -136,8 +141,13 @@ def test_the_manual_describes_every_primitive():
 
 def test_the_opencl_plugin_imports_only_the_public_interface():
     nodes = [
-        node for path in (ROOT / "plugins/opencl/dygrad_opencl").glob("*.py") for node in ast.walk(ast.parse(path.read_text()))
+        node
+        for path in (ROOT / "plugins/opencl/dygrad_opencl").glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
     ]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    assert {name for name in imported if name.split(".")[0] == "dygrad"} == {"dygrad.device.plugin", "dygrad.errors"}
+    assert {name for name in imported if name.split(".")[0] == "dygrad"} == {
+        "dygrad.device.plugin",
+        "dygrad.errors",
+    }
