@@ -90,8 +90,9 @@ def _plugin_driver(kind: str) -> Driver:
 
     entries = installed_plugins().get(kind)
     if not entries:
+        known = ", ".join([*BUILT_IN_KINDS, *custom_kinds()])
         raise NotFoundError(
-            f"there is no device type {kind!r}. The types are: {', '.join([*BUILT_IN_KINDS, *custom_kinds()])}. "
+            f"there is no device type {kind!r}. The types are: {known}. "
             "Any other comes from a plug-in package, which must be installed."
         )
     return load_driver(kind, entries)

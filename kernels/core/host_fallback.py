@@ -31,8 +31,8 @@ def kernel_for(op: Op, device: Device, dtype: DType) -> Callable[..., None] | No
         return None
     if (op.name, device.name) not in _warned:
         warnings.warn(
-            f"{op.name} has no kernel for {dtype.name} on {device.name}, so it runs on the host, which is slow. "
-            "FLAGS_host_fallback allows this.",
+            f"{op.name} has no kernel for {dtype.name} on {device.name}, so it runs on the host, which is "
+            "slow. FLAGS_host_fallback allows this.",
             HostFallbackWarning,
             _users_level(),
         )

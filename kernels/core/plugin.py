@@ -22,7 +22,7 @@ PRIMITIVES = (
 
 
 class Array(NamedTuple):
-    """A tensor as a kernel sees it. `offset` and `strides` count elements, and a stride may be 0 or negative."""
+    """A tensor as a kernel sees it. `offset` and `strides` count elements. Strides may be 0 or negative."""
 
     buffer: Any
     offset: int
@@ -52,7 +52,7 @@ class Plugin(ABC):
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Any:
-        """A buffer, which dygrad never looks into and frees by dropping it. MemoryError if there is no room."""
+        """A buffer, which dygrad never looks into and frees by dropping it. MemoryError if out of room."""
 
     @abstractmethod
     def upload(self, buffer: Any, data: np.ndarray[Any, np.dtype[np.uint8]]) -> None:

@@ -35,7 +35,7 @@ def load_driver(kind: str, entry_points: list[Any]) -> PluginDriver:
     targets = sorted({entry.value for entry in entry_points})
     if len(targets) > 1:
         raise UnavailableError(
-            f"several plug-ins provide the device type {kind!r}: {' and '.join(targets)}. Uninstall all but one."
+            f"several plug-ins provide the device type {kind!r}: {' and '.join(targets)}. Keep only one."
         )
     with _blaming(kind, f"to load from {targets[0]}"):
         plugin = entry_points[0].load()
@@ -48,12 +48,13 @@ class PluginDriver:
         # The version comes first, since one of another version may differ in everything else.
         if version is not None and version != INTERFACE_VERSION:
             raise UnavailableError(
-                f"the plug-in for {kind!r} was written for interface version {version!r}, but this dygrad has "
-                f"version {INTERFACE_VERSION}. Install a release of the plug-in, or of dygrad, that matches."
+                f"the plug-in for {kind!r} was written for interface version {version!r}, but this dygrad "
+                f"has version {INTERFACE_VERSION}. Install a release of the plug-in, or of dygrad, that matches."
             )
         if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
             raise UnavailableError(
-                f"the plug-in for {kind!r} must be a subclass of dygrad.device.plugin.Plugin, but it is {plugin!r}."
+                f"the plug-in for {kind!r} must be a subclass of dygrad.device.plugin.Plugin, but it is "
+                f"{plugin!r}."
             )
         lacking = sorted(plugin.__abstractmethods__) if inspect.isabstract(plugin) else []
         lacking += ["interface_version"] if version is None else []
@@ -115,7 +116,7 @@ def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _adapted(op: Op, function: Kernel) -> Kernel:
-    """Gives the plug-in plain descriptions, and spares it the cases that every device would have to repeat."""
+    """Gives the plug-in plain descriptions, and spares it the cases that every device would repeat."""
 
     def general(*args: Any) -> None:
         function(*map(_plain, args))

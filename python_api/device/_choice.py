@@ -95,7 +95,7 @@ class device_guard:
 
 
 class Device(str):
-    """A device's name, with its `type` and `index`. A GPU is spelled 'cuda'. It also serves as a device_guard."""
+    """A device's name, with its `type` and `index`. A GPU is 'cuda'. It also serves as a device_guard."""
 
     __slots__ = ()
 

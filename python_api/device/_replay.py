@@ -66,7 +66,7 @@ class Arguments:
         if self.layout == "transposed":
             return transpose(self._upload(array.T), tuple(reversed(range(array.ndim))))
         memory = np.full([2, *[2 * size + 1 for size in array.shape]], 77).astype(array.dtype)
-        key = (1, *[slice(2 * size - 1, 0, -2) for size in array.shape])
+        key: tuple[Any, ...] = (1, *[slice(2 * size - 1, 0, -2) for size in array.shape])
         memory[key] = array
         return subscript(self._upload(memory), key)
 

@@ -21,6 +21,13 @@ Array = np.ndarray[Any, Any]
 Sample = tuple[Any, ...]
 
 _EDGES = np.array([0.0, -0.0, 1, -1, 2, -3, 0.5, 100, -100, np.inf, -np.inf, np.nan])
+_OPERAND_SHAPES: list[list[tuple[int, ...]]] = [
+    [(131,), (131,), (131,)],
+    [(2, 3, 5), (3, 1), (5,)],
+    [(), (3, 2), ()],
+    [(), (), ()],
+    [(0, 3), (3,), (3,)],
+]
 _SELECTIONS = [
     ((5, 3), np.array([4, 0, 4, -1, -5]), 0),
     ((2, 5, 3), np.array([[4, 4], [-1, 0]], np.int32), 1),
@@ -58,7 +65,7 @@ def _elementwise(op: Elementwise, dtype: DType) -> Iterator[Sample]:
         return tuple(np.asarray(x > 0) if name.endswith("bool") else x for name, x in pairs)
 
     count = len(op.operands)
-    for shapes in [[(131,)] * 3, [(2, 3, 5), (3, 1), (5,)], [(), (3, 2), ()], [()] * 3, [(0, 3), (3,), (3,)]]:
+    for shapes in _OPERAND_SHAPES:
         yield sample(*[_values(*shapes[i % 3], seed=i) for i in range(count)])
     yield sample(*[np.abs(_values(19, seed=i)) / 3.1 for i in range(count)])
     for position, name in enumerate(op.operands):

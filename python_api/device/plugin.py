@@ -9,7 +9,7 @@ __all__ = ["INTERFACE_VERSION", "PRIMITIVES", "Array", "Plugin", "register"]
 
 
 def register(device_type: str, plugin: type[Plugin]) -> None:
-    """Add a device type to this process, as the entry point `dygrad.devices` does for an installed package."""
+    """Add a device type to this process, as the entry point `dygrad.devices` does for a package."""
     if not (isinstance(device_type, str) and device_type.isidentifier() and device_type.islower()):
         raise _InvalidArgumentError(
             f"register: device_type must be a lower-case name such as 'npu', but it is {device_type!r}."

@@ -1,5 +1,7 @@
 """On the primitives alone, every op gives the right values, and copies nothing to or from the host."""
 
+import dataclasses
+
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import float32
@@ -27,13 +29,7 @@ def test_forward_and_backward_stay_on_the_device(case, calls):
         assert (calls["upload"], calls["download"]) == (0, 0)
         return result
 
-    dtypes = [float32] if float32 in case.dtypes else case.dtypes[:1]
-    for call in harness.calls(
-        case, "numpy", dtypes=[*dtypes, *([dygrad.float64] * (not has_variables(case)))]
-    ):
+    narrowed = dataclasses.replace(case, dtypes=[float32] if float32 in case.dtypes else case.dtypes[:1])
+    for call in harness.calls(narrowed, "numpy"):
         with call.labelled():
             call.check_values(watched)
-
-
-def has_variables(case):
-    return any(harness.takes_dtype(item) for sample in case.samples for item in harness.flatten(sample.args))

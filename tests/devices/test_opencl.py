@@ -1,4 +1,4 @@
-"""The OpenCL plug-in. These skip where it is not installed or has no platform, unless DYGRAD_REQUIRE_OPENCL is set."""
+"""The OpenCL plug-in. These skip without it or a platform, unless DYGRAD_REQUIRE_OPENCL is set."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

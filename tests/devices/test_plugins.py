@@ -45,7 +45,7 @@ def test_an_installed_plugin_is_imported_when_its_type_is_asked_for(install):
 
 
 def test_ordinary_use_never_looks_for_plugins():
-    code = "import sys, dygrad; dygrad.set_device('cpu'); dygrad.ones([1]).to('cpu', 'int32'); print(*sys.modules)"
+    code = "import sys, dygrad; dygrad.set_device('cpu'); dygrad.ones([1]).to('int32'); print(*sys.modules)"
     loaded = run_python(code).stdout.split()
     assert "dygrad.device" in loaded and "dygrad.kernels.core.plugin_driver" not in loaded
 

@@ -1,4 +1,4 @@
-/* Shared by every program. Layouts and integer dtypes are run-time arguments, so that few kernels are compiled. */
+/* Shared by every program. Layouts and integer dtypes are arguments, so that few kernels are compiled. */
 #pragma OPENCL FP_CONTRACT OFF
 #if HAS_FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

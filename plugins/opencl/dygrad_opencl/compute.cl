@@ -66,6 +66,8 @@ static long apply_to_kind(long op, ulong a, ulong b) {
 }
 #endif
 
+static T plus(T a, T b) { return apply_to_kind(OP_ADD, a, b); }
+
 /* NaN wins. */
 static T larger(T a, T b) { return a < b || b != b ? b : a; }
 
@@ -103,14 +105,14 @@ kernel void map(long count, long op, long dtype, Walk walk, global void *out, lo
 }
 
 /* Cuts each line into `parts` of up to 64 elements, and reduces each to one. */
-kernel void reduce(long count, long is_max, Walk walk, InnerWalk along, long length, long parts, global void *out,
-                   long out_dtype, global const void *x, long dtype) {
+kernel void reduce(long count, long is_max, Walk walk, InnerWalk along, long length, long parts,
+                   global void *out, long out_dtype, global const void *x, long dtype) {
     FOR_EACH(i, count) {
         long line = locate(&walk, i / parts).s0, first = i % parts * 64, end = min(first + 64, length);
         T result = 0;
         for (long j = first; j < end; j++) {
             T value = LOAD(x, dtype, line + locate_inner(&along, j).s0);
-            result = j == first ? value : is_max ? larger(result, value) : apply_to_kind(OP_ADD, result, value);
+            result = j == first ? value : is_max ? larger(result, value) : plus(result, value);
         }
         STORE(out, out_dtype, i, result);
     }
@@ -135,7 +137,7 @@ kernel void cumsum(long count, Walk walk, long length, long stride, global T *ou
         long4 at = locate(&walk, i);
         T total = 0, lost = 0;
         for (long j = 0; j < length; j++) {
-            T term = x[at.s1 + j * stride] - lost, next = apply_to_kind(OP_ADD, total, term);
+            T term = x[at.s1 + j * stride] - lost, next = plus(total, term);
 #if IS_FLOAT
             lost = isfinite(next) ? (next - total) - term : 0; /* Kahan's compensation */
 #endif
@@ -145,15 +147,15 @@ kernel void cumsum(long count, Walk walk, long length, long stride, global T *ou
 }
 
 kernel void index_add(long count, Walk walk, InnerWalk along, long length, global void *out,
-                      global const void *values, long dtype, global const void *index, long index_dtype, long size,
-                      long stride, global const long *status, long check) {
+                      global const void *values, long dtype, global const void *index, long index_dtype,
+                      long size, long stride, global const long *status, long check) {
     if (status[FAILED_CHECK] == check) return;
     FOR_EACH(i, count) {
         long4 at = locate(&walk, i);
         for (long j = 0; j < length; j++) {
             long2 step = locate_inner(&along, j);
             long to = at.s0 + load_index(index, index_dtype, at.s2 + step.s0, size) * stride;
-            STORE(out, dtype, to, apply_to_kind(OP_ADD, LOAD(out, dtype, to), LOAD(values, dtype, at.s1 + step.s1)));
+            STORE(out, dtype, to, plus(LOAD(out, dtype, to), LOAD(values, dtype, at.s1 + step.s1)));
         }
     }
 }
@@ -162,12 +164,13 @@ kernel void index_add(long count, Walk walk, InnerWalk along, long length, globa
 typedef struct { long rows, columns, depth, x[2], y[2], addend[2]; } Product;
 
 static T4 gather(global const void *data, long dtype, long4 at) {
-    return (T4)(LOAD(data, dtype, at.s0), LOAD(data, dtype, at.s1), LOAD(data, dtype, at.s2), LOAD(data, dtype, at.s3));
+    return (T4)(LOAD(data, dtype, at.s0), LOAD(data, dtype, at.s1), LOAD(data, dtype, at.s2),
+                LOAD(data, dtype, at.s3));
 }
 
-/* Each item computes a tile of 4 by 4. At an edge it repeats the last row or column, and does not store it. */
-kernel void matmul(long count, Walk walk, Product p, global void *out, global const void *x, global const void *y,
-                   global const void *addend, long dtype, T alpha, T beta) {
+/* Each item computes a tile of 4 by 4. Past an edge it repeats the last row or column, unstored. */
+kernel void matmul(long count, Walk walk, Product p, global void *out, global const void *x,
+                   global const void *y, global const void *addend, long dtype, T alpha, T beta) {
     const long across = (p.columns + 3) / 4, tiles = (p.rows + 3) / 4 * across;
     FOR_EACH(i, count) {
         long4 at = locate(&walk, i / tiles);

@@ -16,10 +16,12 @@ from dygrad_opencl.runtime import MAP_OPS, Runtime
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
-# These only move or convert elements. For the rest, dygrad widens half types to float32.
-_MOVERS = {"copy": kernels.copy, "take": kernels.take, "index_put": kernels.index_put}
+# These only move or convert elements. For the other ops, dygrad widens half types to float32.
+_MOVERS = ("copy", "take", "index_put")
 _KERNELS: dict[str, Callable[..., None]] = {
-    **_MOVERS,
+    "copy": kernels.copy,
+    "take": kernels.take,
+    "index_put": kernels.index_put,
     "arange": kernels.arange,
     "random_words": kernels.random_words,
     "index_add": kernels.index_add,
@@ -37,7 +39,8 @@ def _all_devices() -> list[cl.Device]:
         platforms = cl.get_platforms()
     except cl.Error as error:
         raise UnavailableError(
-            "there is no OpenCL platform. Install your hardware's OpenCL driver, or pocl-opencl-icd for the CPU."
+            "there is no OpenCL platform. Install your hardware's OpenCL driver, or pocl-opencl-icd for "
+            "the CPU."
         ) from error
     devices = [device for platform in platforms for device in platform.get_devices()]
     return sorted(devices, key=lambda device: bool(device.type & cl.device_type.CPU))

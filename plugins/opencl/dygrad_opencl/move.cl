@@ -23,14 +23,15 @@ static Widest load_real(global const void *data, long dtype, long at) {
     }
 }
 
-/* `nearest` is the closest float to the value, and `overshot` and `inexact` say how it missed. Rounding that to
- * odd first makes the rounding to a half type the only one that counts. */
+/* `nearest` is the closest float to the value, and `overshot` and `inexact` say how it missed. Rounding
+ * that to odd first makes the rounding to a half type the only one that counts. */
 static void store_half(global void *data, long dtype, long at, float nearest, bool overshot, bool inexact) {
     uint bits = (as_uint(nearest) - overshot) | inexact;
     if (dtype == FLOAT16)
         vstore_half_rte(as_float(bits), at, (global half *)data);
     else
-        ((global ushort *)data)[at] = isnan(nearest) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        ((global ushort *)data)[at] =
+            isnan(nearest) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 static void store_whole(global void *data, long dtype, long at, long value) {
@@ -112,8 +113,8 @@ kernel void check_index(long count, Walk walk, global const void *index, long dt
 }
 
 kernel void take(long count, Walk walk, global void *out, global const void *x, long itemsize,
-                 global const void *index, long index_dtype, long size, long stride, global const long *status,
-                 long check) {
+                 global const void *index, long index_dtype, long size, long stride,
+                 global const long *status, long check) {
     const long dtype = itemsize == 8 ? INT64 : itemsize == 4 ? INT32 : itemsize == 2 ? INT16 : INT8;
     FOR_EACH(i, count) {
         long4 at = locate(&walk, i);

@@ -55,8 +55,8 @@ class Runtime:
     def queue(self) -> cl.CommandQueue:
         if os.getpid() != self._process:
             raise UnavailableError(
-                "an OpenCL device cannot be used after a fork. Keep the child's tensors on the CPU, or start it "
-                "with the 'spawn' method."
+                "an OpenCL device cannot be used after a fork. Keep the child's tensors on the CPU, or start "
+                "it with the 'spawn' method."
             )
         return self._queue
 
@@ -123,6 +123,6 @@ class Runtime:
             if failed:
                 cl.enqueue_copy(self.queue, self.status, np.zeros(_STATUS_WORDS, np.int64))
                 raise OutOfRangeError(
-                    f"{INDEX_OPS[op]}: index {index} is out of range for an axis of size {size}. An OpenCL device "
-                    "reports this when a value is next read, so the call may lie further back."
+                    f"{INDEX_OPS[op]}: index {index} is out of range for an axis of size {size}. An "
+                    "OpenCL device reports this when a value is next read, so the call may be earlier."
                 )
