@@ -49,7 +49,7 @@ class PluginDriver:
         if version is not None and version != INTERFACE_VERSION:
             raise UnavailableError(
                 f"the plug-in for {kind!r} was written for interface version {version!r}, but this dygrad "
-                f"has version {INTERFACE_VERSION}. Install a release of the plug-in, or of dygrad, that matches."
+                f"has version {INTERFACE_VERSION}. Install a release of either that matches the other."
             )
         if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
             raise UnavailableError(
