@@ -273,7 +273,7 @@ VEC_FLOAT(f64, double, i64, __builtin_fma)
     DG_INLINE v##S v_trunc_##S(v##S v) { return v_copysign_##S(v_floor_##S(v_abs_##S(v)), v); }
 #else
 #if VEC_BYTES == 64
-#define VEC_ROUND(suffix, v, mode) _mm512_roundscale_##suffix(v, mode | _MM_FROUND_NO_EXC)
+#define VEC_ROUND(suffix, v, mode) _mm512_roundscale_##suffix(v, (mode | _MM_FROUND_NO_EXC))
 #else
 #define VEC_ROUND(suffix, v, mode) _mm256_round_##suffix(v, mode | _MM_FROUND_NO_EXC)
 #endif
