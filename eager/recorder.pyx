@@ -82,7 +82,7 @@ cdef int follow_layout(Tensor target, Tensor source) except -1:
     if target.accumulator is None or same_kind(target, source):
         return 0
     cdef AccumulationNode old = target.accumulator, new = new_accumulator(source)
-    new._hooks, new._reduce_hooks = old._hooks, old._reduce_hooks
+    new._hooks, new._reduce_hooks, new.keeps_wide = old._hooks, old._reduce_hooks, old.keeps_wide
     gradient = old.read()
     if (
         gradient is not None

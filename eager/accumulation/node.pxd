@@ -10,6 +10,7 @@ cdef class AccumulationNode(GradNode):
     cdef bint is_zero  # cleared to zeros that are made only if someone reads them
     cdef Tensor wide  # the float32 sum behind a half gradient
     cdef uint64_t wide_version
+    cdef bint keeps_wide  # the gradient of a half tensor is itself float32
     cdef unsigned long writer, writer_forks
     cdef public dict _reduce_hooks
 

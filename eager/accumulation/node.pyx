@@ -10,8 +10,8 @@ from cpython.pythread cimport PyThread_get_thread_ident
 
 from dygrad.eager.accumulation.accumulate cimport accumulate, as_private
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
-from dygrad.kernels.core.array cimport dg_is_half
-from dygrad.kernels.core.dtype cimport dtype_of
+from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half
+from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
 
@@ -71,6 +71,10 @@ cdef class AccumulationNode(GradNode):
 
     cdef int add(self, PyObject* incoming) except -1:
         cdef bint is_half = dg_is_half(self.slots.dtype)
+        if is_half and self.keeps_wide:
+            wide = widened(<object>incoming)
+            if wide is not <object>incoming:
+                return self.add(<PyObject*>wide)
         if self.gradient is None:
             total = as_private(incoming)
         elif not is_tensor(incoming) and not isinstance(self.gradient, Tensor):
@@ -81,7 +85,7 @@ cdef class AccumulationNode(GradNode):
         else:
             total = accumulate(<PyObject*>self.gradient, incoming)
         self.wide = None
-        if is_half and isinstance(total, Tensor) and (<Tensor>total).array.dtype != self.slots.dtype:
+        if isinstance(total, Tensor) and is_half and (<Tensor>total).array.dtype != gradient_dtype(self):
             self.wide, total = total, cast(total, dtype_of(self.slots.dtype))
             self.wide_version = (<Tensor>total).storage.version
         self.gradient = total
@@ -92,11 +96,34 @@ cdef class AccumulationNode(GradNode):
         cdef SlotMeta* meta = self.slots
         self.wait_for_writer()
         if self.is_zero:
-            zeros = full(int_tuple(meta.shape, meta.rank), 0, dtype_of(meta.dtype), <object>meta.device)
+            dtype = dtype_of(gradient_dtype(self))
+            zeros = full(int_tuple(meta.shape, meta.rank), 0, dtype, <object>meta.device)
             self.wait_for_writer()
             if self.is_zero:
                 self.gradient, self.is_zero = zeros, False
         return self.gradient
+
+
+cdef inline int gradient_dtype(AccumulationNode node) noexcept:
+    return DG_FLOAT32 if node.keeps_wide and dg_is_half(node.slots.dtype) else node.slots.dtype
+
+
+cdef object widened(object gradient):
+    wide = dtype_of(DG_FLOAT32)
+    if gradient is None or not dg_is_half((<DType>gradient.dtype).code):
+        return gradient
+    if isinstance(gradient, Tensor):
+        return cast(gradient, wide)
+    return SelectedRows(gradient.indices, cast(gradient.values, wide), gradient.height)
+
+
+def keep_wide_gradients(tensors):
+    """From now on, those tensors that are of a half type have float32 gradients."""
+    cdef AccumulationNode node
+    for tensor in tensors:
+        node = accumulator_of(tensor)
+        node.wait_for_writer()
+        node.gradient, node.wide, node.keeps_wide = widened(node.gradient), None, True
 
 
 cdef AccumulationNode new_accumulator(Tensor tensor):
@@ -121,13 +148,17 @@ def get_gradient(Tensor tensor not None):
 
 
 def set_gradient(Tensor tensor not None, gradient):
+    cdef AccumulationNode node = accumulator_of(tensor)
     if gradient is not None:
         if not isinstance(gradient, (Tensor, SelectedRows)):
             raise InvalidTypeError(f"grad must be a Tensor or None, but it is {type(gradient).__name__}.")
-        found, expected = [f"{item.dtype.name} {item.shape} on {item._device}" for item in (gradient, tensor)]
+        dtype = tensor.dtype
+        if node.keeps_wide and dg_is_half(tensor.array.dtype):
+            gradient, dtype = widened(gradient), dtype_of(DG_FLOAT32)
+        found = f"{gradient.dtype.name} {gradient.shape} on {gradient._device}"
+        expected = f"{dtype.name} {tensor.shape} on {tensor._device}"
         if found != expected:
             raise InvalidArgumentError(f"grad must be {expected} like its tensor, but it is {found}.")
-    cdef AccumulationNode node = accumulator_of(tensor)
     node.wait_for_writer()
     node.gradient, node.wide, node.is_zero = gradient, None, False
 

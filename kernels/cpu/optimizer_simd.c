@@ -124,8 +124,9 @@ static int has_shape_of(const dg_array *array, const dg_array *parameter) {
 static const char *check_job(const job *job, int dtype, int moments) {
     const dg_array *parameter = job->operands[WEIGHTS], *gradient = job->operands[GRADIENTS];
     if (!parameter || parameter->dtype != dtype) return "params must be tensors of one dtype";
-    if (!has_shape_of(gradient, parameter) || gradient->dtype != dtype)
-        return "each gradient must have its parameter's shape and dtype";
+    if (!has_shape_of(gradient, parameter) ||
+        (gradient->dtype != dtype && !(is_half(dtype) && gradient->dtype == DG_FLOAT32)))
+        return "each gradient must have its parameter's shape and dtype, or float32 for a half type";
     const dg_array *master = job->master;
     if (master && !(is_half(dtype) && has_shape_of(master, parameter) && master->dtype == DG_FLOAT32))
         return "each master weight must be float32, in the shape of its half-precision parameter";

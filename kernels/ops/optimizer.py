@@ -87,7 +87,10 @@ class Step:
             param is not None and fits(param, self.params[0].dtype), "params must be tensors of one dtype"
         )
         half = param.dtype.itemsize == 2
-        self.require(fits(grad, param.dtype), "each gradient must have its parameter's shape and dtype")
+        self.require(
+            fits(grad, param.dtype) or (half and fits(grad, float32)),
+            "each gradient must have its parameter's shape and dtype, or float32 for a half type",
+        )
         self.require(
             master is None or (half and fits(master, float32)),
             "each master weight must be float32, in the shape of its half-precision parameter",

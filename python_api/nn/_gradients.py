@@ -13,7 +13,7 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.op import OPS
-from dygrad.kernels.core.state import set_grad_mode
+from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full, transfer
@@ -25,11 +25,12 @@ from dygrad.kernels.ops.math import add, clip, hypot, maximum
 def clipping(op: str) -> Iterator[None]:
     if _variant.INFERENCE_ONLY:
         raise _variant.unavailable(op)
-    recording = set_grad_mode(False)
+    recording, autocast = set_grad_mode(False), swap_autocast_state(None)
     try:
         yield
     finally:
         set_grad_mode(recording)
+        swap_autocast_state(autocast)
 
 
 def merged(grad: Any, op: str) -> Any:

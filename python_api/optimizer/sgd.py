@@ -42,7 +42,7 @@ class SGD(Optimizer):
         sgd(batch.params, grads, batch.masters, rate, batch.rate_scales, batch.l1, batch.l2)
 
     def _update_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> None:
-        if batch.lazy and not batch.masters:
+        if batch.lazy and not batch.masters and grad.dtype is batch.params[0].dtype:
             scale = batch.rate_scales[0] if batch.rate_scales else 1.0
             add_rows(batch.params[0], grad.indices, grad.values, -rate * scale)
         else:

@@ -78,3 +78,20 @@ def test_other_ops_the_second_time_are_an_error():
     y = recompute(lambda x: next(functions)(x), leaf([1.0]))
     with pytest.raises(RuntimeError, match="same ops"):
         y.backward()
+
+
+@pytest.mark.parametrize("backward_inside", [False, True])
+def test_the_second_run_has_the_autocast_state_of_the_first(backward_inside):
+    def run(wrap):
+        dygrad.seed(0)
+        block, x, seen = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)), dygrad.randn([3, 4]), []
+        block[1].register_forward_post_hook(lambda layer, inputs, out: seen.append(out.dtype))
+        with dygrad.amp.auto_cast(dtype="bfloat16"):
+            loss = wrap(block, x).sum()
+        with dygrad.amp.auto_cast(backward_inside, dtype="float16"):
+            loss.backward()
+        return [p.grad.tolist() for p in block.parameters()], seen
+
+    grads, seen = run(recompute)
+    assert seen == [dygrad.bfloat16] * 2
+    assert grads == run(lambda function, x: function(x))[0]

@@ -1,0 +1,206 @@
+"""auto_cast: an interceptor that casts each op's inputs, by the state of the calling thread."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import ContextDecorator
+from typing import Any
+
+from dygrad._numbers import choice
+from dygrad.amp._table import DATA_INPUTS, Precision, own_names, precision_of
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.state import autocast_state, swap_autocast_state
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import cast
+
+_CASTABLE = frozenset([float16, bfloat16, float32])
+
+# The positions to cast (None for all), and the dtype (None for the widest).
+_Recipe = tuple[tuple[int, ...] | None, DType | None]
+
+
+class _Policy:
+    """One combination of auto_cast's arguments, with what it has worked out for each op."""
+
+    def __init__(
+        self, level: str, dtype: DType, promotes: bool, white: frozenset[str], black: frozenset[str]
+    ) -> None:
+        self.level, self.dtype, self.promotes, self.white, self.black = level, dtype, promotes, white, black
+        self.recipes: dict[Op, _Recipe] = {}
+
+    def recipe(self, op: Op) -> _Recipe:
+        precision = precision_of(op) or Precision.WIDEST
+        if precision is Precision.UNTOUCHED:
+            return (), None
+        data = DATA_INPUTS.get(op.name)
+        return None if data is None else tuple(map(op.inputs.index, data)), self._dtype_for(op, precision)
+
+    def _dtype_for(self, op: Op, precision: Precision) -> DType | None:
+        if op.name in self.black:
+            return float32
+        if op.name in self.white or precision is Precision.HALF:
+            return self.dtype
+        if precision is Precision.FLOAT32 or self.level == "OD":
+            return float32
+        if self.level == "O1":
+            return float32 if precision is Precision.FLOAT32_AT_O1 else None
+        return None if self.promotes else self.dtype
+
+    def cast_inputs(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        recipe = self.recipes.get(op)
+        if recipe is None:
+            recipe = self.recipes[op] = self.recipe(op)
+        positions, dtype = recipe
+        found = {
+            i: args[i].dtype
+            for i in (range(len(args)) if positions is None else positions)
+            if isinstance(args[i], Tensor) and args[i].dtype in _CASTABLE
+        }
+        if dtype is None:
+            if len(set(found.values())) < 2:
+                return args
+            dtype = float32
+        return tuple(arg if found.get(i, dtype) is dtype else cast(arg, dtype) for i, arg in enumerate(args))
+
+
+_policy = functools.lru_cache(maxsize=32)(_Policy)
+
+
+def _intercept(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
+    state = swap_autocast_state(None)  # the ops that this one calls are parts of it
+    if state is None:
+        return proceed(op, args)
+    try:
+        return proceed(op, state.policy.cast_inputs(op, args))
+    finally:
+        swap_autocast_state(state)
+
+
+class _Interception:
+    """Keeps the interceptor in place while it lives, so that programs pay for it only meanwhile."""
+
+    def __init__(self) -> None:
+        add_interceptor(_intercept)
+        weakref.finalize(self, remove_interceptor, _intercept)
+
+
+_interceptions: weakref.WeakSet[_Interception] = weakref.WeakSet()
+_lock = threading.RLock()
+
+
+class _State:
+    """A thread's autocast state. It can outlive its `with` block: recompute replays it during backward."""
+
+    def __init__(self, policy: _Policy) -> None:
+        self.policy = policy
+        with _lock:
+            self.interception = next(iter(_interceptions), None) or _Interception()
+            _interceptions.add(self.interception)
+
+
+class _OuterStates(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_State | None] = []
+
+
+def half_dtype(dtype: Any, op: str) -> DType:
+    half = as_dtype(dtype.lower() if isinstance(dtype, str) else dtype)
+    if half not in (float16, bfloat16):
+        raise InvalidArgumentError(f"{op}: dtype must be float16 or bfloat16, but is {half.name}.")
+    return half
+
+
+def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
+    if names is None:
+        return frozenset()
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
+    if listed is None or not all(isinstance(name, str) for name in listed):
+        raise InvalidTypeError(f"auto_cast: {arg} must be a list or set of op names, but is {names!r}.")
+    unknown = sorted(name for name in listed if own_names(name)[0] not in OPS)
+    if unknown:
+        warnings.warn(
+            f"auto_cast: {arg} has no effect on {unknown}, as dygrad has no such ops. To keep a function in "
+            "float32, call it on float32 inputs under auto_cast(enable=False).",
+            stacklevel=3,
+        )
+    return frozenset(own for name in listed for own in own_names(name))
+
+
+class auto_cast(ContextDecorator):
+    """Run this thread's matrix products, convolutions and attention in `dtype`. Also a decorator.
+
+    At "O1", ops whose results have a wide range (sums, softmax, losses, exp) run in float32, and the rest in
+    the widest dtype among their inputs. "O2", for a model that `decorate` has cast, treats the former like
+    the rest, or with `use_promote=False` runs both in `dtype`. "OD" runs both in float32, and "O0" casts
+    nothing. The custom lists name more ops to run in `dtype` (white) or in float32 (black). In-place ops and
+    float64 tensors are left alone.
+    """
+
+    def __init__(
+        self,
+        enable: bool = True,
+        custom_white_list: Iterable[str] | None = None,
+        custom_black_list: Iterable[str] | None = None,
+        level: str = "O1",
+        dtype: Any = "float16",
+        use_promote: bool = True,
+    ) -> None:
+        if callable(enable):
+            raise InvalidTypeError("auto_cast: as a decorator it needs parentheses, as in @auto_cast().")
+        level = level.upper() if isinstance(level, str) else level
+        choice(level, "auto_cast", "level", "O0", "OD", "O1", "O2")
+        self._outer = _OuterStates()
+        self._policy = None
+        if not enable or level == "O0":
+            return
+        white = _listed_ops(custom_white_list, "custom_white_list")
+        black = _listed_ops(custom_black_list, "custom_black_list")
+        if white & black:
+            raise InvalidArgumentError(f"auto_cast: {sorted(white & black)} are in both custom lists.")
+        self._policy = _policy(level, half_dtype(dtype, "auto_cast"), bool(use_promote), white, black)
+
+    def __enter__(self) -> None:
+        self._outer.stack.append(swap_autocast_state(None if self._policy is None else _State(self._policy)))
+
+    def __exit__(self, *exception: object) -> None:
+        swap_autocast_state(self._outer.stack.pop())
+
+
+def autocast(
+    device_type: str | None, dtype: Any = "float16", enabled: bool = True, cache_enabled: bool = True
+) -> auto_cast:
+    """PyTorch's spelling of `auto_cast` at "O1". As in Paddle, it holds for every device."""
+    return auto_cast(enabled, dtype=dtype)
+
+
+def is_autocast_enabled(device_type: Any = None) -> bool:
+    """Whether this thread is inside `auto_cast`, which holds for every device."""
+    return autocast_state() is not None
+
+
+def get_autocast_dtype(device_type: Any = None) -> str:
+    """The name of the half dtype that this thread's `auto_cast` uses; "float16" outside one."""
+    state = autocast_state()
+    return "float16" if state is None else str(state.policy.dtype.name)
+
+
+def _has_dtype(device: Any, dtype: DType) -> bool:
+    # A device that can cast to a half dtype runs every op in it, through its float32 kernels.
+    return OPS["copy"].has_kernel(as_device(device), dtype)
+
+
+def is_float16_supported(device: Any = None) -> bool:
+    """Whether `device`, by default the current one, computes in float16."""
+    return _has_dtype(device, float16)
+
+
+def is_bfloat16_supported(device: Any = None) -> bool:
+    """Whether `device`, by default the current one, computes in bfloat16."""
+    return _has_dtype(device, bfloat16)

@@ -1,0 +1,230 @@
+import threading
+
+import numpy as np
+import pytest
+
+import dygrad
+import dygrad.nn.functional as F
+from dygrad import amp, bfloat16, float16, float32, float64, nn
+from dygrad.amp import _autocast, _table
+from dygrad.kernels.core.op import OPS
+from tests.support import assert_values, const, leaf
+
+
+def test_every_op_has_a_precision():
+    missing = [name for name, op in OPS.items() if _table.precision_of(op) is None]
+    assert not missing, "add these ops to python_api/amp/_table.py"
+
+
+def test_the_table_names_only_real_ops_and_each_once():
+    listed = [name for names in _table._NAMES.values() for name in names.split()]
+    assert len(listed) == len(set(listed))
+    aliased = [name for names in _table._OWN_NAMES.values() for name in names]
+    if not dygrad._variant.INFERENCE_ONLY:
+        assert [name for name in listed + aliased if name not in OPS] == []
+    assert all(set(inputs) <= set(OPS[name].inputs) for name, inputs in _table.DATA_INPUTS.items())
+
+
+def dtypes_under(half, **options):
+    x, image = dygrad.randn([4, 4]), dygrad.randn([1, 2, 4, 4])
+    conv, norm, layer_norm = nn.Conv2D(2, 2, 1), nn.BatchNorm2D(2), nn.LayerNorm(4)
+    with amp.auto_cast(dtype=half.name, **options):
+        low = x.astype(half)
+        results = {
+            "matmul": x @ x,
+            "conv": conv(image),
+            "batch_norm": norm(image.astype(half)),
+            "layer_norm": layer_norm(low),
+            "softmax": F.softmax(low),
+            "relu": F.relu(low),
+            "relu32": F.relu(x),
+            "mixed": low + x,
+            "0-d": low * x.sum().astype(float32),
+            "reshape": x.reshape([16]),
+            "in place": low.clone().exp_(),
+        }
+    assert all(value.dtype in (half, float32) for value in results.values())
+    return {name for name, value in results.items() if value.dtype is half}
+
+
+@pytest.mark.parametrize("half", [float16, bfloat16])
+def test_levels(half):
+    first = {"matmul", "conv", "batch_norm", "relu", "in place"}
+    second = first | {"layer_norm", "softmax"}
+    assert dtypes_under(half) == first
+    assert dtypes_under(half, level="O2") == second
+    assert dtypes_under(half, level="O2", use_promote=False) == second | {"relu32", "mixed", "0-d"}
+    assert dtypes_under(half, level="OD") == {"matmul", "conv", "in place"}
+    assert dtypes_under(half, level="O0") == dtypes_under(half, enable=False)
+    assert "matmul" not in dtypes_under(half, enable=False)
+    lists = {"custom_white_list": {"elementwise_add", "softmax"}, "custom_black_list": ["conv2d", "relu"]}
+    assert dtypes_under(half, **lists) == first - {"conv", "relu"} | {"mixed", "softmax"}
+
+
+def test_float64_and_integers_are_left_alone():
+    x, n = const([[1.0]], "float64"), const([[3]], "int64")
+    with amp.auto_cast():
+        assert ((x @ x).dtype, (n @ n).dtype) == (float64, dygrad.int64)
+
+
+def test_nesting_decorating_and_errors_restore_the_state():
+    x = const([[1.0]])
+
+    @amp.auto_cast(dtype="bfloat16")
+    def product(depth):
+        return product(depth - 1) if depth else x @ x
+
+    with pytest.raises(ValueError, match="matmul"), amp.auto_cast():
+        assert product(2).dtype is bfloat16
+        with amp.auto_cast(False):
+            assert (x @ x).dtype is float32 and not amp.is_autocast_enabled()
+        assert (x @ x).dtype is float16 and amp.get_autocast_dtype() == "float16"
+        x @ const([[1.0], [2.0]])
+    assert (x @ x).dtype is float32
+
+
+def test_each_thread_has_its_own_state_and_the_interceptor_leaves_with_the_last():
+    x, seen = const([[1.0]]), []
+
+    def other():
+        seen.append((x @ x).dtype)
+        with amp.autocast("cpu", "bfloat16"):
+            seen.append((x @ x).dtype)
+
+    with amp.auto_cast():
+        thread = threading.Thread(target=other)
+        thread.start()
+        thread.join()
+        seen.append((x @ x).dtype)
+    assert seen == [float32, bfloat16, float16]
+    assert not _autocast._interceptions
+
+
+def test_bad_arguments():
+    for options, match in [
+        ({"level": "O3"}, "level"),
+        ({"dtype": "float32"}, "dtype"),
+        ({"custom_white_list": ["reduce_sum"], "custom_black_list": ["sum"]}, "both"),
+    ]:
+        with pytest.raises(ValueError, match=match):
+            amp.auto_cast(**options)
+    with pytest.raises(TypeError, match="op names"):
+        amp.auto_cast(custom_black_list="matmul")
+    with pytest.raises(TypeError, match="parentheses"):
+        amp.auto_cast(lambda: None)
+    with pytest.warns(UserWarning, match="no effect on .'matmull'"):
+        amp.auto_cast(custom_black_list=["matmull", "flatten_contiguous_range"])
+    assert amp.is_float16_supported() and amp.is_bfloat16_supported("cpu")
+
+
+def test_decorate_keeps_norms_and_excluded_layers():
+    kept = nn.Sequential(nn.Linear(2, 2))
+    net = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1D(2), nn.LayerNorm(2), kept, nn.Conv1D(1, 1, 1))
+    assert amp.decorate(net) is net and net[0].weight.dtype is float32
+    with pytest.raises(TypeError, match="excluded_layers"):
+        amp.decorate(net, level="O2", excluded_layers=[3])
+    amp.decorate([net], level="O2", dtype="bfloat16", excluded_layers=[kept, nn.Conv1D], save_dtype="float32")
+    assert [name for name, p in net.named_parameters() if p.dtype is bfloat16] == ["0.weight", "0.bias"]
+    saved = net.state_dict()
+    assert {value.dtype for value in saved.values()} == {float32}
+    assert saved["0.weight"].name == net[0].weight.name
+    net.set_state_dict(saved | {"0.bias": const([1.0, 2.0])})
+    assert_values(net[0].bias, [1, 2])
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+@pytest.mark.parametrize("level, master_grad", [("O1", False), ("O2", False), ("O2", True)])
+def test_training_follows_float32(level, master_grad, half):
+    def train(level):
+        dygrad.seed(0)
+        net = nn.Sequential(nn.Embedding(9, 8, sparse=True), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 3))
+        clip = nn.ClipGradByGlobalNorm(0.5)
+        optimizer = dygrad.optimizer.AdamW(0.01, parameters=net.parameters(), grad_clip=clip)
+        if level == "O2":
+            net, optimizer = amp.decorate(net, optimizer, level, half, master_grad=master_grad)
+        scaler, ids, losses = amp.GradScaler(level != "O0", 128), dygrad.arange(18) % 9, []
+        for _ in range(20):
+            with amp.auto_cast(level=level, dtype=half):
+                loss = F.cross_entropy(net(ids), ids % 3)
+                scaler.scale(loss).backward()
+                assert net[3].weight.grad.dtype is (float32 if master_grad else net[3].weight.dtype)
+                scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+            losses.append(float(loss))
+        assert ("master_weights" in optimizer.state_dict()) == (level == "O2")
+        return losses
+
+    exact = train("O0")
+    assert exact[-1] < exact[0] / 2
+    np.testing.assert_allclose(train(level), exact, rtol=0.03 if half == "bfloat16" else 0.004)
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("sparse", [False, True])
+def test_master_gradients_keep_what_unscaling_would_lose(sparse):
+    table = nn.Embedding(2, 1, sparse=sparse, weight_attr=nn.initializer.Constant(0.0))
+    optimizer = dygrad.optimizer.SGD(2.0**30, table.parameters())
+    amp.decorate(table, optimizer, "O2", master_grad=True)
+    scaler = amp.GradScaler()
+    for _ in range(2):
+        scaler.scale(table(const([1], "int64")).astype(float32).sum() * 2.0**-30).backward()
+    scaler.step(optimizer)
+    assert_values(table.weight, [[0], [-2]])
+    optimizer.clear_grad()
+    assert sparse or table.weight.grad.dtype is float32
+
+
+def scaled_step(scaler, optimizer, w, slope):
+    scaled = scaler.scale((w * slope).sum())
+    scaled.backward()
+    scaler.minimize(optimizer, scaled)
+    optimizer.clear_grad()
+    return float(w), scaler.state_dict()["scale"].item()
+
+
+@pytest.mark.training
+def test_the_scale_follows_overflows_and_a_bad_step_is_skipped():
+    w = leaf([0.0])
+    optimizer = dygrad.optimizer.SGD(1.0, [w])
+    scaler = amp.GradScaler(True, 8, 4, 0.5, incr_every_n_steps=2, decr_every_n_nan_or_inf=2)
+    slopes = [1, np.inf, 1, 1, np.nan, -np.inf, 1]
+    expected = [(-1, 8), (-1, 8), (-2, 8), (-3, 32), (-3, 32), (-3, 16), (-4, 16)]
+    assert [scaled_step(scaler, optimizer, w, slope) for slope in slopes] == expected
+    resumed = amp.GradScaler()
+    with pytest.raises(ValueError, match="decr_ratio"):
+        resumed.load_state_dict(scaler.state_dict() | {"decr_ratio": 2})
+    assert resumed.get_incr_ratio() == 2
+    resumed.load_state_dict(scaler.state_dict())
+    assert scaled_step(resumed, optimizer, w, 1) == (-5, 64)
+
+
+@pytest.mark.training
+def test_unscaling_happens_once_and_sees_the_sum_of_repeated_rows():
+    table = nn.Embedding(3, 1, sparse=True).float16()
+    optimizer, scaler = dygrad.optimizer.SGD(1.0, table.parameters()), amp.GradScaler(init_loss_scaling=4)
+    scaler.scale(table(const([2, 2], "int64")).sum()).backward()
+    scaler.unscale_(optimizer)
+    assert_values(table.weight.grad.to_dense(), [[0], [0], [2]])
+    with pytest.raises(RuntimeError, match="have been unscaled"):
+        scaler.unscale_(optimizer)
+    scaler.step(optimizer)
+    with pytest.raises(RuntimeError, match="already stepped"):
+        scaler.step(optimizer)
+    scaler.update()
+    optimizer.clear_grad()
+    before = table.weight.tolist()
+    scaler.set_init_loss_scaling(1)
+    scaler.scale(table(const([2, 2], "int64")).astype(float32).sum() * 40000).backward()
+    scaler.step(optimizer)
+    assert table.weight.tolist() == before
+
+
+@pytest.mark.training
+def test_a_scale_beyond_float16_is_undone_exactly():
+    w = leaf([0.0], "float16")
+    optimizer, scaler = dygrad.optimizer.SGD(1.0, [w]), amp.GradScaler(init_loss_scaling=2.0**26)
+    scaler.scale(w.astype(float32).sum() * 2.0**-12).backward()
+    scaler.step(optimizer)
+    assert float(w) == -(2.0**-12)
