@@ -24,6 +24,7 @@ struct Update {
     float *master;
     void *moments[3];
     Int bfloat16_moments;  // a bit for each
+    Int wide_grad;         // float, though the parameter is of a half type
     double rate, l1, l2, epsilon, decay;
 };
 
@@ -89,7 +90,8 @@ template <class T> DEVICE void store_moment(const Update &job, int slot, Int fir
 template <class T, class Rule> DEVICE void update_quad(const Rule rule, const Update &job, Int first, int count) {
     using V = Value<T>;
     Quad<V> weights = load_quad((T *)job.param + first, 1, count), moments[3];
-    Quad<V> grads = load_quad((const T *)job.grad + first, 1, count);
+    Quad<V> grads = is_half<T> && job.wide_grad ? load_quad((const V *)job.grad + first, 1, count)
+                                                : load_quad((const T *)job.grad + first, 1, count);
     for (int slot = 0; slot < 3; slot++) moments[slot] = load_moment<T>(job, slot, first, count);
     if (is_half<T> && job.master) {
         // An element whose master does not round to it was set by the user.

@@ -67,7 +67,8 @@ def _update(
         pointers = [written(param), address(grads[i]), written(step.masters[i]), *map(written, own), 0, 0, 0]
         narrow = sum([1 << slot for slot, moment in enumerate(own) if moment.dtype is bfloat16])
         rate, epsilon, decay = coefficients[i] if coefficients else (step.rates[i], 0.0, 0.0)
-        fields = struct.pack("7q5d", *pointers[:6], narrow, rate, step.l1[i], step.l2[i], epsilon, decay)
+        kinds = narrow, grads[i].dtype is not param.dtype
+        fields = struct.pack("8q5d", *pointers[:6], *kinds, rate, step.l1[i], step.l2[i], epsilon, decay)
         jobs.append((param._numel, fields))
     for chunks, packed in _batches(jobs):
         backend.launch(

@@ -106,7 +106,9 @@ class GradScaler:
 
     def minimize(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`step` and `update` in one, through `optimizer.minimize(*args, **kwargs)`."""
-        result = optimizer.minimize(*args, **kwargs) if self._may_step(optimizer, "minimize") else (None, None)
+        result = (
+            optimizer.minimize(*args, **kwargs) if self._may_step(optimizer, "minimize") else (None, None)
+        )
         self.update()
         return result
 
@@ -162,7 +164,9 @@ class GradScaler:
         return self._decr_every_n_nan_or_inf
 
     def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
-        self._decr_every_n_nan_or_inf = integer(new_decr_every_n_nan_or_inf, _OP, "decr_every_n_nan_or_inf", 1)
+        self._decr_every_n_nan_or_inf = integer(
+            new_decr_every_n_nan_or_inf, _OP, "decr_every_n_nan_or_inf", 1
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """The scale, the settings and the counts; empty if the scaler is not enabled."""
