@@ -2,7 +2,7 @@
  * channels and taps, and b is the weight. An item of work is a box, a group and a block of panels. */
 #include "conv.h"
 
-enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024 };
+enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8 };
 
 conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, const dg_array *weight,
                              const dg_arg *settings, int is_transposed) {
@@ -33,16 +33,18 @@ conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, con
 
 void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_t group, int64_t input,
                           int64_t inputs, int64_t output, int64_t outputs) {
-    const int64_t taps = p->source.taps, filter = taps * p->loops->item;
+    const int64_t taps = p->source.taps, item = p->loops->item, filter = taps * item;
     char *weight = p->weight + group * p->inputs * p->outputs * filter;
     dg_piece piece;
-    dg_pieces pieces = dg_one_piece(&piece, p->is_transposed ? taps : inputs * taps, p->loops->item);
     if (!p->is_transposed) {
         dg_planes planes = {weight + (output * p->inputs + input) * filter, p->inputs * filter, outputs};
+        dg_pieces pieces = dg_one_piece(&piece, inputs * taps, item);
         p->loops->interleave(rows, row, planes, &pieces);
         return;
     }
-    for (int64_t i = 0; i < inputs; i++) {
+    /* With one tap, one piece runs over all the inputs. */
+    dg_pieces pieces = taps == 1 ? dg_one_piece(&piece, inputs, p->outputs * item) : dg_one_piece(&piece, taps, item);
+    for (int64_t i = 0; i < (taps == 1 ? 1 : inputs); i++) {
         dg_planes planes = {weight + ((input + i) * p->outputs + output) * filter, filter, outputs};
         p->loops->interleave(rows + i * taps * row, row, planes, &pieces);
     }
@@ -53,8 +55,10 @@ typedef struct {
     dg_boxes boxes;
     dg_layout layout;
     int64_t phases, panels;
+    int has_gaps;                 /* some windows have no terms */
     int64_t chunk, apart;         /* input channels that are staged at a time, and the bytes between them */
     int64_t block, blocks;        /* panels that an item has, and such blocks in a group */
+    int64_t band, bands;          /* input channels whose weights are packed at a time, and such bands */
     int64_t panel_bytes, sums_bytes; /* of a panel's weights, and of its sums for a box */
     /* A panel's weights go by phase, channel and tap. `terms` has that order for one chunk. */
     char *weights;
@@ -74,11 +78,12 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
         return;
     }
     for (int64_t index = begin; index < end; index++) {
-        const int64_t group = index / job->panels, output = index % job->panels * p->panel_lanes;
+        const int64_t group = index / job->panels / job->bands, output = index % job->panels * p->panel_lanes;
         const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
-        char *panel = job->weights + index * job->panel_bytes;
-        if (keeps_order) dg_conv_read_weights(p, panel, row, group, 0, p->inputs, output, outputs);
-        for (int64_t input = 0; !keeps_order && input < p->inputs; input++) {
+        const int64_t top = index / job->panels % job->bands * job->band, bottom = least(top + job->band, p->inputs);
+        char *panel = job->weights + (group * job->panels + index % job->panels) * job->panel_bytes;
+        if (keeps_order) dg_conv_read_weights(p, panel + top * taps * row, row, group, top, bottom - top, output, outputs);
+        for (int64_t input = top; !keeps_order && input < bottom; input++) {
             dg_conv_read_weights(p, filter, row, group, input, 1, output, outputs);
             for (int64_t phase = 0; phase < job->phases; phase++) {
                 const int64_t first = job->first_taps[phase], count = job->first_taps[phase + 1] - first;
@@ -91,7 +96,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
 }
 
 typedef struct {
-    dg_box box;
+    dg_box box, next;
     dg_pieces source, result;
     char *staged, *sums;
     int64_t *rows, *c_rows, *first_rows; /* by phase */
@@ -101,6 +106,7 @@ static prepared_box prepare_box(const convolution *job, char *scratch, int64_t i
     const conv_problem *p = &job->p;
     prepared_box b = {
         .box = dg_box_at(&p->source, &job->boxes, index),
+        .next = dg_box_at(&p->source, &job->boxes, least(index + 1, job->boxes.count - 1)),
         .staged = scratch + job->staged,
         .sums = scratch + job->sums,
         .rows = (int64_t *)(scratch + job->rows),
@@ -121,7 +127,7 @@ static prepared_box prepare_box(const convolution *job, char *scratch, int64_t i
 
 /* Adds the staged channels' share to a panel's sums. */
 static void add_chunk(const convolution *job, const prepared_box *b, const char *weights, char *sums,
-                      int64_t outputs, int64_t input, int64_t inputs) {
+                      int64_t outputs, int64_t input, int64_t inputs, const char *bias, dg_lookahead *ahead) {
     const conv_problem *p = &job->p;
     for (int64_t phase = 0; phase < job->phases; phase++) {
         const int64_t first_tap = job->first_taps[phase], taps = job->first_taps[phase + 1] - first_tap;
@@ -139,29 +145,44 @@ static void add_chunk(const convolution *job, const prepared_box *b, const char 
             .b_row = p->panel_row,
             .vectors = (int)divide_up(outputs, p->loops->lanes),
             .is_lanewise = p->is_lanewise,
-            .adds = 1,
+            .adds = input > 0 || job->has_gaps,
+            .bias = bias,
+            .ahead = ahead,
         });
     }
+}
+
+/* The chunk that is staged after the one that ends at `input`. */
+static dg_lookahead next_chunk(const convolution *job, const prepared_box *b, int64_t group, int64_t input,
+                               int64_t steps) {
+    const conv_problem *p = &job->p;
+    if (input == p->inputs) input = 0, group++;
+    dg_planes planes = source_planes(p, group % p->groups, input, least(job->chunk, p->inputs - input));
+    return dg_look_ahead(&p->source, group < p->groups ? &b->box : &b->next, planes, steps);
 }
 
 static void convolve_block(const convolution *job, const prepared_box *b, int64_t group, int64_t first_panel) {
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
-    const int64_t panels = least(job->block, job->panels - first_panel);
+    const int64_t panels = least(job->block, job->panels - first_panel), steps = tiles_of(p, b->box.count);
     /* One pass runs even with no inputs, for the bias. */
     for (int64_t input = 0; input == 0 || input < p->inputs; input += job->chunk) {
         const int64_t inputs = least(job->chunk, p->inputs - input);
         stage_source(p, b->staged, job->apart, source_planes(p, group, input, inputs), &b->source);
+        dg_lookahead ahead[2] = {next_chunk(job, b, group, input + inputs, panels * steps)};
         for (int64_t i = 0; i < panels; i++) {
             const int64_t output = (first_panel + i) * p->panel_lanes;
             const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
             const char *bias = p->bias ? p->bias + (group * p->outputs + output) * loops->item : NULL;
             char *sums = b->sums + (job->chunk < p->inputs ? i : 0) * job->sums_bytes;
-            if (input == 0) loops->fill(sums, b->box.count, p->panel_lanes / loops->lanes, bias, bias ? outputs : 0);
+            _Alignas(64) char row[MOST_PANEL_ROW], *first_sums = job->has_gaps ? sums : row;
+            if (input == 0 && (bias || job->has_gaps))
+                loops->fill(first_sums, job->has_gaps ? b->box.count : 1, p->panel_lanes / loops->lanes, bias, bias ? outputs : 0);
             const char *weights = job->weights + (group * job->panels + first_panel + i) * job->panel_bytes;
-            add_chunk(job, b, weights, sums, outputs, input, inputs);
-            if (input + inputs == p->inputs)
-                loops->deinterleave(sums, p->panel_row, result_planes(p, group, output, outputs), &b->result);
+            const dg_planes result = result_planes(p, group, output, outputs);
+            if (input + inputs == p->inputs) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
+            add_chunk(job, b, weights, sums, outputs, input, inputs, bias ? first_sums : NULL, ahead);
+            if (input + inputs == p->inputs) loops->deinterleave(sums, p->panel_row, result, &b->result);
         }
     }
 }
@@ -187,8 +208,10 @@ static int plan(convolution *job) {
     const conv_problem *p = &job->p;
     const int64_t level1 = dg_cache_bytes(1), level2 = dg_cache_bytes(2);
     int64_t windows = p->is_lanewise ? MOST_BOX_WINDOWS : BOX_WINDOWS, phase_taps = 1;
+    double residues = 1;
     for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++) {
         windows = least(windows * a->spread, MOST_BOX_WINDOWS * least(a->spread, 4));
+        residues *= (double)a->spread;
         phase_taps *= divide_up(a->taps, a->spread);
     }
     job->boxes = dg_cut_into_boxes(&p->source, windows);
@@ -196,11 +219,14 @@ static int plan(convolution *job) {
     if (!job->layout.positions) return 0;
     windows = job->boxes.largest.count;
     job->phases = dg_phase_count(&p->source);
+    job->has_gaps = !p->inputs || (double)job->phases < residues;
     job->apart = odd_lines(job->layout.positions * staged_unit(p));
     int64_t terms = least(most(level1 / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
     job->chunk = even_part(p->inputs, least(terms / phase_taps, level2 / 4 / job->apart));
     job->panels = divide_up(p->outputs, p->panel_lanes);
-    job->panel_bytes = p->inputs * p->source.taps * p->panel_row;
+    job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
+    job->band = p->is_transposed ? PACKED_BAND : most(p->inputs, 1);
+    job->bands = divide_up(p->inputs, job->band);
     job->sums_bytes = odd_lines((windows + p->loops->lanes) * p->panel_row);
     int64_t threads = dg_num_threads(), blocks = divide_up(threads > 1 ? 4 * threads : 1, job->boxes.count * p->groups);
     job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
@@ -236,7 +262,7 @@ static conv_outcome convolve_directly(const conv_problem *p) {
         dg_number_taps(&p->source, phase, 1, job.tap_numbers + done);
         job.first_taps[phase + 1] = done += count;
     }
-    run_items(panels, (double)(panels * job.panel_bytes) / 4, pack_panels, &job);
+    if (job.bands) run_items(panels * job.bands, (double)(panels * job.panel_bytes) / 4, pack_panels, &job);
     if (job.outcome == CONV_DONE)
         run_items(job.boxes.count * p->groups * job.blocks, direct_work(p), convolve_items, &job);
     return job.outcome;

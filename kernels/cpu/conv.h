@@ -13,6 +13,7 @@
 enum {
     THREAD_WORK = 1 << 16, /* vector multiply-adds that repay a thread */
     MOST_TERMS = 256,      /* in one chain of roundings */
+    MOST_PANEL_ROW = 256,  /* bytes, on any ISA */
 };
 
 typedef enum { CONV_DONE, CONV_NO_MEMORY, CONV_NOT_FINITE } conv_outcome;
@@ -79,6 +80,10 @@ static inline void repeat_taps(int64_t *offsets, int64_t taps, int64_t channels,
 
 static inline void count_up(int64_t *offsets, int64_t count, int64_t step) {
     for (int64_t i = 0; i < count; i++) offsets[i] = i * step;
+}
+
+static inline int64_t tiles_of(const conv_problem *p, int64_t rows) {
+    return rows / (p->is_lanewise || p->panel_lanes == p->loops->lanes ? 9 : 6);
 }
 
 /* Runs a product in chains of at most MOST_TERMS. */

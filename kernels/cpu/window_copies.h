@@ -40,7 +40,9 @@ static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const d
             char *to = staged + piece->staged * row;
             const T *source = AT(from.data, piece->source);
             const int64_t count = piece->count, last = count - PIECE_LANES(T);
-            if (plane == sizeof(T)) {
+            if (plane == sizeof(T) && lanes == LANES(T)) {
+                for (int64_t i = 0; i < count; i++) v_store(AT(to, i * row), v_load(AT(source, i * pitch)));
+            } else if (plane == sizeof(T)) {
                 for (int64_t i = 0; i < count; i++)
                     v_store(AT(to, i * row), v_load_partial(AT(source, i * pitch), lanes, 0));
             } else if (lanes < LANES(T) || last < 0 || pitch != sizeof(T)) {

@@ -7,7 +7,7 @@
 
 /* c[i] = sum over k of a[rows[i] + terms[k]] * b[k], where b[k] and c[i] are `vectors` wide. It is the
  * matrix product's register tile, with tables of offsets in place of a's strides. An element is one chain
- * of multiply-adds in the order of k, which is added to c last. */
+ * of multiply-adds in the order of k, to which anything else is added last. */
 typedef struct {
     const char *a, *b;
     char *c;
@@ -16,14 +16,10 @@ typedef struct {
     int64_t b_row;
     int vectors;
     int is_lanewise; /* a holds vectors too, and b is one wide: each lane is a product of its own */
-    int adds;
+    int adds;            /* to what c holds */
+    dg_lookahead *ahead; /* two, for which each tile is a step */
+    const char *bias;    /* otherwise, to this row, if it is not NULL */
 } dg_product;
-
-/* Channels as they lie in a tensor. */
-typedef struct {
-    char *data;
-    int64_t plane, count;
-} dg_planes;
 
 /* One transform of Winograd's method, on `count` squares of vectors. */
 typedef struct {

@@ -154,6 +154,30 @@ dg_pieces dg_find_pieces(const dg_windows *windows, const dg_layout *layout, con
     return s.pieces;
 }
 
+dg_lookahead dg_look_ahead(const dg_windows *windows, const dg_box *box, dg_planes planes, int64_t steps) {
+    int64_t first = 0, last = 0, needed = windows->axes[WIDTH].step;
+    for (int axis = DEPTH; axis < AXES; axis++) {
+        const dg_axis *a = &windows->axes[axis];
+        int64_t start = origin(a, box->first[axis]), low = most(start, 0);
+        int64_t high = least(start + span(a, box->extent[axis]), a->size);
+        if (low >= high) return (dg_lookahead){0};
+        first += low * a->step;
+        last += (high - 1) * a->step;
+        needed *= least(high - low, a->taps * box->extent[axis]);
+    }
+    if (last - first > 4 * needed || !planes.count) return (dg_lookahead){0};
+    const int64_t image = windows->axes[BATCH].step;
+    dg_lookahead ahead = {planes.data + box->first[BATCH] * image + first, 0, last - first + 64, planes.plane,
+                          planes.count, 0};
+    if (ahead.span >= planes.plane) { /* whole planes, which adjoin */
+        ahead.span += (planes.count - 1) * planes.plane;
+        ahead.apart = image;
+        ahead.stretches = box->extent[BATCH];
+    }
+    ahead.per_step = divide_up(divide_up(ahead.span, 64) * ahead.stretches, most(steps, 1));
+    return ahead;
+}
+
 /* Taps this far apart belong to one phase. */
 static int64_t period(const dg_axis *a) {
     int64_t divisor = a->spread;

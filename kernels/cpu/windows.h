@@ -76,6 +76,37 @@ typedef struct {
 dg_pieces dg_find_pieces(const dg_windows *windows, const dg_layout *layout, const dg_box *box,
                          dg_piece *items);
 
+/* Channels as they lie in a tensor. */
+typedef struct {
+    char *data;
+    int64_t plane, count;
+} dg_planes;
+
+/* Memory that is needed soon: `stretches` of `span` bytes. A box's share of each plane is too short for the
+ * hardware's prefetcher, so the loops that compute ask for a few of these cache lines at each step. */
+typedef struct {
+    const char *start;
+    int64_t done, span, apart, stretches, per_step;
+} dg_lookahead;
+
+/* What a box covers in `planes`, to be fetched in `steps`. */
+dg_lookahead dg_look_ahead(const dg_windows *windows, const dg_box *box, dg_planes planes, int64_t steps);
+
+static inline void dg_fetch_ahead(dg_lookahead *ahead) {
+    int64_t done = ahead->done;
+    for (int64_t lines = ahead->per_step; lines; lines--) {
+        __builtin_prefetch(ahead->start + done, 0, 2);
+        if ((done += 64) < ahead->span) continue;
+        done = 0;
+        if (--ahead->stretches == 0) {
+            ahead->per_step = 0;
+            break;
+        }
+        ahead->start += ahead->apart;
+    }
+    ahead->done = done;
+}
+
 /* With a spread, each window uses only some taps. The windows that use the same ones are a phase. */
 int64_t dg_phase_count(const dg_windows *windows);
 

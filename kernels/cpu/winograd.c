@@ -57,7 +57,7 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
     const winograd *job = context;
     const conv_problem *p = &job->p;
     const int64_t vector = p->loops->vector, row = p->panel_row, order = p->is_transposed ? -1 : 1;
-    _Alignas(64) char filters[INPUTS * TAPS * 4 * 64];
+    _Alignas(64) char filters[INPUTS * TAPS * MOST_PANEL_ROW];
     int64_t offsets[INPUTS];
     count_up(offsets, INPUTS, TAPS * row);
     for (int64_t panel = begin; panel < end; panel++) {
@@ -92,7 +92,7 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
     }
 }
 
-static int convolve_box(const winograd *job, char *scratch, const dg_box *box) {
+static int convolve_box(const winograd *job, char *scratch, const dg_box *box, const dg_box *next) {
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t lanes = loops->lanes, vector = loops->vector;
@@ -101,15 +101,21 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box) {
     int64_t *squares = (int64_t *)(scratch + job->result_squares);
     dg_pieces pieces = dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
     dg_list_windows(&job->result, &job->result_layout, box, 0, vector, squares);
+    const int64_t steps = SQUARE_POINTS * tiles_of(p, box->count);
+    dg_lookahead ahead[2] = {0};
     for (int64_t panel = 0; panel < job->panels; panel++) {
         int64_t output = (job->first_panel + panel) * p->panel_lanes;
-        const int vectors = (int)divide_up(least(p->panel_lanes, p->outputs - output), lanes);
+        const dg_planes result = result_planes(p, job->group, output, least(p->panel_lanes, p->outputs - output));
+        const int vectors = (int)divide_up(result.count, lanes);
+        ahead[0] = dg_look_ahead(&job->result, box, result, steps);
+        if (panel + 1 == job->panels)
+            ahead[1] = dg_look_ahead(&job->source, next, source_planes(p, job->group, 0, p->inputs), steps);
         for (int64_t point = 0; point < SQUARE_POINTS; point++)
             multiply_in_chains(loops, (dg_product){
                 scratch + job->sources + point * job->sources_point,
                 job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
                 sums + point * job->sums_point,
-                job->rows, job->terms, job->c_rows, box->count, p->inputs, p->panel_row, vectors, 0, 0});
+                job->rows, job->terms, job->c_rows, box->count, p->inputs, p->panel_row, vectors, 0, 0, ahead, NULL});
         for (int j = 0; j < vectors; j++, output += lanes) {
             const int64_t outputs = least(lanes, p->outputs - output);
             _Alignas(64) char bias[64];
@@ -131,7 +137,8 @@ static void convolve_boxes(void *context, int64_t begin, int64_t end) {
     if (!scratch) job->outcome = CONV_NO_MEMORY;
     for (int64_t index = begin; index < end && job->outcome == CONV_DONE; index++) {
         dg_box box = dg_box_at(&job->source, &job->boxes, index);
-        if (!convolve_box(job, scratch, &box)) job->outcome = CONV_NOT_FINITE;
+        dg_box next = dg_box_at(&job->source, &job->boxes, least(index + 1, job->boxes.count - 1));
+        if (!convolve_box(job, scratch, &box, &next)) job->outcome = CONV_NOT_FINITE;
     }
 }
 

@@ -66,6 +66,9 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
             transform(loops, WINOGRAD_SOURCE, &s, source_planes(p, item->group, item->input + i, item->inputs - i),
                       sources + rows[i], terms, job->sources_point);
         s = prepare(job, &job->result, scratch, &box);
+        const dg_box next = dg_box_at(&job->source.windows, &job->boxes, least(index + 1, item->end_box - 1));
+        const int64_t steps = SQUARE_POINTS * tiles_of(p, item->inputs);
+        dg_lookahead ahead[2] = {0};
         char *sums = scratch + job->sums;
         for (int64_t done = 0; done < item->outputs; done += p->panel_lanes, sums += SQUARE_POINTS * job->sums_point) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
@@ -73,10 +76,13 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
             for (int j = 0; j < vectors; j++)
                 transform(loops, WINOGRAD_RESULT_GRAD, &s, result_planes(p, item->group, output + j * lanes, outputs - j * lanes),
                           seeds + j * vector, seed_rows, job->seeds_point);
+            ahead[0] = next_seeds(p, &job->result.windows, item, &box, &next, output + outputs, steps);
+            if (done + outputs == item->outputs)
+                ahead[1] = dg_look_ahead(&job->source.windows, &next, source_planes(p, item->group, item->input, item->inputs), steps);
             for (int64_t point = 0; point < SQUARE_POINTS; point++)
                 loops->multiply(&(dg_product){
                     sources + point * job->sources_point, seeds + point * job->seeds_point, sums + point * job->sums_point,
-                    rows, terms, c_rows, item->inputs, box.count, p->panel_row, vectors, 0, index > item->first_box});
+                    rows, terms, c_rows, item->inputs, box.count, p->panel_row, vectors, 0, index > item->first_box, ahead, NULL});
             for (int j = 0; j < vectors && index + 1 == item->end_box; j++) {
                 if (!loops->transform[WINOGRAD_WEIGHT_GRAD](&(dg_squares){
                         sums + j * vector, filters, c_rows, filter_rows, item->inputs,

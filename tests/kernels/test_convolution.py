@@ -1,4 +1,4 @@
-"""The CPU's convolution and pooling kernels, on shapes that cut them into boxes, panels, phases and segments."""
+"""The CPU's convolution and pooling kernels, on shapes that they cut into boxes, phases and segments."""
 
 import numpy as np
 import pytest
