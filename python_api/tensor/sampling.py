@@ -1,11 +1,13 @@
-"""Random choices: permutations, coin flips and draws from weighted categories."""
+"""Random choices: permutations, crops, coin flips and draws from weighted categories."""
 
+import math
 from typing import Any
 
 from dygrad._api import api
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import as_dtype, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.generator import parse_seed
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import assign
@@ -16,10 +18,10 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import log
 from dygrad.kernels.ops.random import draw_integers, draw_uniform
 from dygrad.kernels.ops.sort import argsort
-from dygrad.tensor._arguments import leaf, owns_errors, probability, whole_range
+from dygrad.tensor._arguments import Integers, leaf, owns_errors, probability, whole_range
 from dygrad.tensor._positions import flat
 
-__all__ = ["bernoulli", "bernoulli_", "multinomial", "randperm"]
+__all__ = ["bernoulli", "bernoulli_", "multinomial", "random_crop", "randperm"]
 
 
 def _all(mask: Tensor) -> bool:
@@ -127,3 +129,31 @@ def multinomial(
     else:
         drawn = _without_replacement(weights, count)
     return view.reshape(drawn, (*x._shape[:-1], count))
+
+
+@api()
+@owns_errors
+def random_crop(x: Tensor, shape: Integers, seed: int | None = None) -> Tensor:
+    """A window of `shape` from the last axes. Each instance along the other axes gets an offset of its own.
+
+    With a `seed`, the offsets are the same in every call and on every device, and the generator is not used.
+    """
+    sizes, device = require_tensor(x, "random_crop", "x")._shape, x._device
+    window = parse_shape(shape, "random_crop")
+    first = len(sizes) - len(window)
+    if first < 0 or any(wanted > size for wanted, size in zip(window, sizes[first:])):
+        raise InvalidArgumentError(
+            f"random_crop: shape must fit into the last axes of x, but it is {list(window)} and x is "
+            f"{x.shape}."
+        )
+    key = None if seed is None else (parse_seed(seed, "random_crop"), 0)
+    instances, stride = (*sizes[:first], *(1,) * len(window)), math.prod(sizes[first:])
+    choices = [size - wanted + 1 for wanted, size in zip(window, sizes[first:])]
+    # One number picks among all the windows. Its digits are the offsets.
+    pick = draw_integers(instances, 0, math.prod(choices) - 1, device, key)
+    positions = view.reshape(arange(math.prod(instances), int64, device), instances) * stride
+    for k, wanted in enumerate(window):
+        steps = view.reshape(arange(wanted, int64, device), (wanted, *(1,) * (len(window) - k - 1)))
+        positions = positions + (pick % choices[k] + steps) * math.prod(sizes[first + k + 1 :])
+        pick = pick // choices[k]
+    return take(flat(x), positions, 0)

@@ -3,8 +3,10 @@
 import typing as _typing
 
 from dygrad.nn._exports import star_names as _star_names
+from dygrad.nn.functional._interpolation import *
 from dygrad.nn.functional._labels import *
 from dygrad.nn.functional._linear import *
+from dygrad.nn.functional._padding import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *
 from dygrad.nn.functional.dropout import *
@@ -16,6 +18,7 @@ from dygrad.nn.functional.norm import *
 from dygrad.nn.functional.pooling import *
 from dygrad.nn.functional.sdpa import *
 from dygrad.nn.functional.softmax import *
+from dygrad.nn.functional.vision import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
 if not _typing.TYPE_CHECKING:

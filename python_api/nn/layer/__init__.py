@@ -11,8 +11,10 @@ from dygrad.nn.layer.folding import *
 from dygrad.nn.layer.layers import *
 from dygrad.nn.layer.loss import *
 from dygrad.nn.layer.norm import *
+from dygrad.nn.layer.padding import *
 from dygrad.nn.layer.pooling import *
 from dygrad.nn.layer.transformer import *
+from dygrad.nn.layer.vision import *
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
 if not _typing.TYPE_CHECKING:

@@ -1,0 +1,166 @@
+"""Resizing of signals, images and volumes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad._api import api
+from dygrad._numbers import choice, positive
+from dygrad.kernels.core.dtype import DType, float32, float64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops import math as math_ops
+from dygrad.kernels.ops._axes import Shape, widen
+from dygrad.kernels.ops.copy import cast, clone
+from dygrad.nn.functional import _pooling
+from dygrad.nn.functional._resampling import filter_taps, nearest_taps, point_taps, resample
+from dygrad.nn.functional._windows import FORMATS, is_channels_last, per_axis
+from dygrad.tensor._arguments import Integers, owns_errors, whole_range
+
+__all__ = ["interpolate", "upsample"]
+
+Scales = float | Tensor | Sequence[float | Tensor]
+
+_OP = "interpolate"
+_RANKS = {
+    "nearest": (1, 2, 3),
+    "area": (1, 2, 3),
+    "linear": (1,),
+    "bilinear": (2,),
+    "bicubic": (2,),
+    "trilinear": (3,),
+}
+
+
+def as_floats(x: Tensor) -> Tensor:
+    """`x` in a dtype in which its values can be blended."""
+    if x.dtype.is_floating_point or x.dtype.is_complex:
+        return widen(x)
+    return cast(x, float32 if x.dtype.itemsize <= 2 else float64)
+
+
+def rounded_to(x: Tensor, dtype: DType) -> Tensor:
+    """The way back from `as_floats`: the nearest value that `dtype` holds."""
+    if not (dtype.is_floating_point or dtype.is_complex):
+        low, high = whole_range(dtype)
+        x = math_ops.clip(math_ops.floor(x + 0.5), low, min(high, 2**63 - 1024))
+    return x if x.dtype is dtype else cast(x, dtype)
+
+
+def _listed(value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _targets(sizes: Shape, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, list[float]]:
+    """The new sizes, and for each axis the distance between outputs, counted in inputs."""
+    rank = len(sizes)
+    if (size is None) == (scale_factor is None):
+        raise InvalidArgumentError(f"{_OP}: give one of size and scale_factor, and not both.")
+    if size is not None:
+        if recompute:
+            raise InvalidArgumentError(f"{_OP}: recompute_scale_factor needs scale_factor, not size.")
+        whole = [int(n) if isinstance(n, float) and n.is_integer() else n for n in _listed(size)]
+        counts = per_axis(whole, rank, _OP, "size")
+    else:
+        scales = [positive(scale, _OP, "scale_factor") for scale in _listed(scale_factor)]
+        scales *= rank if len(scales) == 1 else 1
+        if len(scales) != rank or not all(1 <= n * scale < math.inf for n, scale in zip(sizes, scales)):
+            raise InvalidArgumentError(
+                f"{_OP}: scale_factor must be one number or {rank}, and leave each of the sizes "
+                f"{list(sizes)} finite and at least 1, but it is {scales}."
+            )
+        counts = tuple([int(n * scale) for n, scale in zip(sizes, scales)])
+        if not recompute:
+            return counts, [1 / scale for scale in scales]
+    return counts, [n / count for n, count in zip(sizes, counts)]
+
+
+def _check_options(x: Tensor, mode: str, align_corners: bool, align_mode: int, antialias: bool) -> None:
+    if x.ndim - 2 not in _RANKS[choice(mode, _OP, "mode", *_RANKS)]:
+        ranks = " or ".join(str(rank + 2) for rank in _RANKS[mode])
+        raise InvalidArgumentError(f"{_OP}: in mode {mode!r}, x must have {ranks} axes, but it is {x.shape}.")
+    if align_corners not in (False, True, None):
+        raise InvalidTypeError(f"{_OP}: align_corners must be a bool, but it is {align_corners!r}.")
+    if align_mode not in (0, 1):
+        raise InvalidArgumentError(f"{_OP}: align_mode must be 0 or 1, but it is {align_mode!r}.")
+    if (align_corners or antialias) and mode in ("nearest", "area"):
+        option = "align_corners" if align_corners else "antialias"
+        raise InvalidArgumentError(f"{_OP}: {option} is for the linear and cubic modes, not {mode!r}.")
+
+
+@api()
+@owns_errors
+def interpolate(
+    x: Tensor,
+    size: Integers | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    data_format: str | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Resize the spatial axes, by "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
+
+    Input and output line up at the outer edges of their pixels; with `align_corners`, at the centres of the
+    corner pixels; and with `align_mode=1`, which is for the linear modes, at the centre of the first pixel.
+    `antialias` filters as Pillow does. Integers are rounded to the nearest.
+    """
+    if align_mode is None or isinstance(align_mode, bool):  # PyTorch's order of arguments
+        recompute_scale_factor, align_mode = recompute_scale_factor or align_mode, 0
+    if isinstance(data_format, bool):
+        antialias, data_format = data_format, None
+    mode = mode.lower() if isinstance(mode, str) else mode
+    _check_options(require_tensor(x, _OP, "x"), mode, align_corners, align_mode, antialias)
+    rank = x.ndim - 2
+    layout = FORMATS[rank][0] if data_format is None else str(data_format).upper()
+    channels_last = is_channels_last(layout.replace("W", "L") if rank == 1 else layout, rank, _OP)
+    first = 1 if channels_last else 2
+    sizes = x._shape[first : first + rank]
+    if 0 in sizes:
+        raise InvalidArgumentError(f"{_OP}: x must have no empty spatial axis, but it is {x.shape}.")
+    counts, steps = _targets(sizes, size, scale_factor, recompute_scale_factor)
+    parse_shape((*x._shape[:first], *counts, *x._shape[first + rank :]), _OP, "the resized shape")
+    if counts == sizes:
+        return clone(x)
+    out = x if mode == "nearest" else as_floats(x)
+    if mode == "area":
+        return rounded_to(_pooling.adaptive_average(rank, out, counts, FORMATS[rank][channels_last]), x.dtype)
+
+    # Shrink first and grow last, and let the axis whose elements lie next to each other see the least data.
+    cubic = mode == "bicubic"
+    for k in sorted(range(rank), key=lambda k: k - rank if counts[k] < sizes[k] else rank - k):
+        n, count = sizes[k], counts[k]
+        step = (n - 1) / max(count - 1, 1) * (count > 1) if align_corners else steps[k]
+        if count == n and (step == 1 or n == 1):
+            continue
+        if mode == "nearest":
+            taps = nearest_taps(n, count, step)
+        elif antialias:
+            taps = filter_taps(n, count, step, cubic)
+        else:
+            taps = point_taps(n, count, step, not align_corners and (cubic or align_mode == 0), cubic)
+        out = resample(out, first + k, taps)
+    return out if mode == "nearest" else rounded_to(out, x.dtype)
+
+
+@api()
+@owns_errors
+def upsample(
+    x: Tensor,
+    size: Integers | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Another name for `interpolate`."""
+    return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)

@@ -1,0 +1,124 @@
+"""Borders around a tensor."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dygrad._api import api
+from dygrad._numbers import choice
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.layout import parse_ints, parse_shape
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops._axes import Shape, along
+from dygrad.kernels.ops.copy import clone, concat, embed, full
+from dygrad.kernels.ops.index import take
+from dygrad.nn.functional._windows import FORMATS, is_channels_last
+from dygrad.tensor._arguments import Integers, owns_errors, real_number
+
+__all__ = ["pad", "zeropad2d"]
+
+MODES = ("constant", "reflect", "replicate", "circular")
+
+# For each padded axis, the amounts before and after it.
+Borders = dict[int, tuple[int, int]]
+
+
+def _axes(x: Tensor, count: int, mode: str, data_format: str | None, from_left: bool) -> range:
+    """The axes that the pairs of amounts belong to, in order."""
+    rank = x.ndim
+    if count == rank and from_left and mode == "constant":
+        return range(rank)
+    last = rank - 1
+    if data_format is not None:
+        data_format = data_format.upper() if isinstance(data_format, str) else data_format
+        if rank - 2 in FORMATS and (count == rank - 2 or mode != "constant"):
+            last -= is_channels_last(data_format, rank - 2, "pad")
+        else:
+            choice(data_format, "pad", "data_format", *sum(FORMATS.values(), ()))
+    most = rank if mode == "constant" else max(rank - (2 if rank > 3 else 1), 0)
+    if count > min(most, last + 1):
+        raise InvalidArgumentError(
+            f"pad: pad has {count} pairs, but mode {mode!r} takes at most {most} for x of shape {x.shape}."
+        )
+    return range(last, last - count, -1)
+
+
+def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
+    key = [slice(None)] * x.ndim
+    for axis, (before, after) in borders.items():
+        if before < 0 or after < 0:
+            x = along(x, axis, max(-before, 0), max(x._shape[axis] + min(after, 0), 0))
+        start = min(max(before, 0), shape[axis])
+        key[axis] = slice(start, start + x._shape[axis])
+    if value == 0 and math.copysign(1, value) > 0:
+        return embed(x, shape, tuple(key))
+    for axis in borders:
+        head, tail = x._shape[:axis], x._shape[axis + 1 :]
+        sizes = key[axis].start, shape[axis] - key[axis].stop
+        first, last = (full((*head, size, *tail), value, x.dtype, x._device) for size in sizes)
+        x = concat(first, x, last, axis)
+    return x
+
+
+def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    size = x._shape[axis]
+    if size == 0 or (mode == "reflect" and max(before, after) >= size):
+        raise InvalidArgumentError(
+            f"pad: axis {axis} of x, which is {x.shape}, is too short to {mode} {max(before, after)} "
+            "elements from."
+        )
+    source = np.arange(-before, size + after)
+    if mode == "reflect":
+        source = size - 1 - abs(size - 1 - abs(source))
+    else:
+        source = source % size if mode == "circular" else np.minimum(np.maximum(source, 0), size - 1)
+    return take(x, from_numpy(source, None, x._device), axis)
+
+
+@api()
+@owns_errors
+def pad(
+    x: Tensor,
+    pad: Integers,
+    mode: str = "constant",
+    value: float = 0.0,
+    data_format: str | None = None,
+    pad_from_left_axis: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Add elements before and after axes, or cut them off where an amount is negative.
+
+    `pad` holds (before, after) pairs, from the last axis backwards. One pair for each spatial axis skips the
+    channels of `data_format`. In "constant" mode, one pair for every axis starts from the first axis,
+    unless `pad_from_left_axis` is false.
+    """
+    shape, amounts = list(require_tensor(x, "pad", "x")._shape), parse_ints(pad, "pad", "pad")
+    choice(mode, "pad", "mode", *MODES)
+    if len(amounts) % 2:
+        raise InvalidArgumentError(f"pad: pad must hold (before, after) pairs, but it is {list(amounts)}.")
+    axes = _axes(x, len(amounts) // 2, mode, data_format, pad_from_left_axis)
+    borders = {axis: pair for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2])) if pair != (0, 0)}
+    for axis, pair in borders.items():
+        shape[axis] += sum(pair)
+        if shape[axis] < 0:
+            raise InvalidArgumentError(
+                f"pad: pad is {list(amounts)}, which cuts more than all of axis {axis} from {x.shape}."
+            )
+    padded_shape = parse_shape(shape, "pad", "the padded shape")
+    if not borders:
+        return clone(x)
+    if mode == "constant":
+        return _filled(x, borders, padded_shape, real_number(value, "pad", "value"))
+    for axis, pair in borders.items():
+        x = _extended(x, axis, *pair, mode)
+    return x
+
+
+@api()
+@owns_errors
+def zeropad2d(x: Tensor, padding: Integers, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Zeros around images. `padding` is [left, right, top, bottom]."""
+    return pad(x, padding, data_format=data_format)

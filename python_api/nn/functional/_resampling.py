@@ -1,0 +1,82 @@
+"""Resizing, one axis at a time: each output is a weighted sum of a few inputs, its taps."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.math import multiply_add
+
+# The positions and the weights, both [taps, outputs]. No weights: one tap, which is copied.
+Taps = tuple[Any, Any]
+
+
+def _triangle(distance: Any) -> Any:
+    return np.maximum(1 - abs(distance), 0)
+
+
+def _cubic(distance: Any, slope: float) -> Any:
+    """Keys' cubic convolution kernel, which has `slope` at a distance of 1."""
+    d = abs(distance)
+    near, far = ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (d - 1) * (d - 2) ** 2
+    return np.where(d < 1, near, np.where(d < 2, far, 0))
+
+
+def _tidied(positions: Any, weights: Any, size: int) -> Taps:
+    """A tap of no weight reads the heaviest one's input, so that a NaN spreads no further than it must."""
+    positions = np.clip(positions, 0, size - 1).astype(np.int64)
+    heaviest = np.take_along_axis(positions, weights.argmax(0)[None], 0)
+    used = weights.any(1)
+    positions, weights = np.where(weights == 0, heaviest, positions)[used], weights[used]
+    return positions, None if len(weights) == 1 else weights
+
+
+@lru_cache(maxsize=64)
+def nearest_taps(size: int, count: int, step: float) -> Taps:
+    """`count` outputs, which lie `step` inputs apart."""
+    # Where an output falls on the edge of a pixel, Paddle and PyTorch let float32 rounding decide.
+    dtype = np.float32 if max(size, count) < 2**22 else np.float64
+    positions = (np.arange(count, dtype=dtype) * dtype(step)).astype(np.int64)
+    return np.minimum(positions, size - 1)[None], None
+
+
+@lru_cache(maxsize=64)
+def point_taps(size: int, count: int, step: float, centred: bool, cubic: bool) -> Taps:
+    """Interpolate at points. With `centred`, the outer edges of the pixels line up, not the first centres."""
+    points = (np.arange(count) + 0.5) * step - 0.5 if centred else np.arange(count) * step
+    if not cubic:
+        points = np.clip(points, 0, size - 1)
+    positions = np.floor(points) + (np.arange(-1, 3) if cubic else np.arange(2))[:, None]
+    distance = positions - points
+    return _tidied(positions, _cubic(distance, -0.75) if cubic else _triangle(distance), size)
+
+
+@lru_cache(maxsize=64)
+def filter_taps(size: int, count: int, step: float, cubic: bool) -> Taps:
+    """Pillow's resizing: the kernel widens to cover the inputs between outputs, and is cut at the edges."""
+    centres, width = (np.arange(count) + 0.5) * step, max(step, 1)
+    reach = width * (2 if cubic else 1)
+    first = np.maximum(np.floor(centres - reach + 0.5), 0)
+    positions = first + np.arange(min(int(2 * reach) + 2, size))[:, None]
+    distance = (positions + 0.5 - centres) / width
+    weights = (_cubic(distance, -0.5) if cubic else _triangle(distance)) * (positions < size)
+    return _tidied(positions, weights / weights.sum(0), size)
+
+
+def resample(x: Tensor, axis: int, taps: Taps) -> Tensor:
+    """A product with a dense matrix would cost the axis's length for each output, and spread any NaN."""
+    positions, weights = taps
+    out: Tensor = take(x, from_numpy(positions[0], None, x._device), axis)
+    if weights is None:
+        return out
+    weights = weights.reshape(weights.shape + (1,) * (x.ndim - axis - 1))
+    out = out * from_numpy(weights[0], x.dtype, x._device)
+    for position, weight in zip(positions[1:], weights[1:]):
+        values = take(x, from_numpy(position, None, x._device), axis)
+        out = multiply_add(values, from_numpy(weight, x.dtype, x._device), out)
+    return out
