@@ -156,7 +156,7 @@ def _infer_embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool
 def _embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool) -> Tensor:
     # take would wrap a negative id, so move those out of its range.
     ids = cast(ids, int64)
-    rows: Tensor = take(weight, logic.where(ids < 0, weight._shape[0], ids), 0)
+    rows: Tensor = take(weight, logic.where(ids < 0, ids - weight._shape[0], ids), 0)
     if padding_idx != NO_PADDING:
         rows = logic.where(reshape(ids == padding_idx, (*ids._shape, 1)), 0, rows)
     return rows

@@ -7,7 +7,7 @@ import numpy as np
 from dygrad._api import TensorMethods, api
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.device._choice import Device as DeviceName
-from dygrad.device._choice import gpu_place
+from dygrad.device._choice import as_place, gpu_place
 from dygrad.kernels.core import dlpack, interop
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
@@ -97,6 +97,8 @@ def _parse_destination(args: tuple[Any, ...]) -> tuple[Device | None, DType | No
             device, dtype = arg._device, arg.dtype
         elif isinstance(arg, Place | Device) or (isinstance(arg, str) and not _names_dtype(arg)):
             device = as_device(arg)
+        elif type(arg) is int:
+            device = as_device(as_place(arg, "to"))
         elif arg is not None and not isinstance(arg, bool):
             dtype = as_dtype(arg)
     return device, dtype

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import dygrad
 from dygrad import nn
 from dygrad.errors import NotFoundError, UnavailableError
-from tests.support import assert_values, leaf
+from tests.support import assert_values, leaf, run_python
 
 
 def test_set_device_takes_names_places_and_indices():
@@ -18,6 +19,8 @@ def test_set_device_takes_names_places_and_indices():
     dygrad.set_device(1)
     assert (dygrad.get_device(), dygrad.device.device_count()) == ("numpy:1", 2)
     assert nn.Linear(1, 1).weight.device == "numpy:1"
+    x = dygrad.ones([1])
+    assert x.to(0).device == x.to(device=0).device == nn.Linear(1, 1).to(0).weight.device == "numpy:0"
     dygrad.set_device(dygrad.CPUPlace())
     assert dygrad.get_device() == "cpu"
 
@@ -146,3 +149,37 @@ def test_a_layer_moves_with_its_gradients_and_its_optimizer_follows(lazy):
 
     for found, expected in zip(train(["cpu", "numpy", "numpy:1", "cpu"]), train(["cpu"] * 4), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+WITH_TWO_GPUS = """
+import dygrad
+from dygrad.kernels.core import backends, plugin_driver
+from tests.devices.numpy_device import NumpyDevice
+
+backends.drivers["gpu"] = plugin_driver.PluginDriver("gpu", NumpyDevice)
+plugin_driver.PluginBackend.capability, plugin_driver.PluginBackend.total_memory = (9, 0), 80
+cuda = dygrad.cuda
+assert dygrad.is_compiled_with_cuda() and cuda.is_available() and cuda.device_count() == 2
+assert dygrad.ones([1]).cuda().place == dygrad.CUDAPlace(0)
+cuda.set_device(1)
+x = dygrad.empty([1024], "uint8")
+assert (dygrad.get_device(), x.device, x.is_cuda, cuda.current_device()) == ("gpu:1", "cuda:1", True, 1)
+assert x.cuda() is x and dygrad.nn.Linear(1, 1).cuda(0).weight.device == "cuda:0"
+assert cuda.memory_allocated() == cuda.memory_allocated("cuda:1") == 1024
+del x
+cuda.empty_cache()
+assert cuda.memory_reserved() == 0
+assert cuda.get_device_capability() == (9, 0) and cuda.get_device_properties(0) == ("NumPy", 9, 0, 80)
+cuda.manual_seed_all(5)
+state, first = dygrad.get_cuda_rng_state(), dygrad.rand([3]).tolist()
+assert [each.current_seed() for each in state] == [5, 5]
+dygrad.set_cuda_rng_state(state)
+assert dygrad.rand([3]).tolist() == first
+"""
+
+
+def test_the_gpu_functions_with_a_stand_in_driver():
+    result = run_python(
+        f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n{WITH_TWO_GPUS}"
+    )
+    assert result.returncode == 0, result.stderr

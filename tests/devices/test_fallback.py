@@ -49,6 +49,18 @@ def test_a_missing_dtype_is_refused_however_it_is_reached(lacking):
     assert_values(dygrad.to_tensor(np.array([1.5]), "float32"), [1.5])
 
 
+def test_linear_algebra_is_optional(lacking):
+    name = lacking(fallback=False)
+    matrix = dygrad.to_tensor([[2.0, 0], [1, 4]])
+    with pytest.raises(NotFoundError, match=f"no kernel for float32 on {name}"):
+        dygrad.linalg.inv(matrix)
+    dygrad.set_flags({"FLAGS_host_fallback": True})
+    with pytest.warns(HostFallbackWarning):
+        inverse = dygrad.linalg.inv(matrix)
+    assert inverse.device == name
+    assert_values(inverse, [[0.5, 0], [-0.125, 0.25]])
+
+
 def test_it_warns_once_for_each_op_at_the_users_line(lacking):
     name = lacking("exp", "log")
     x = dygrad.to_tensor([1.0, 2.0])

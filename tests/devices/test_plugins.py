@@ -10,6 +10,7 @@ import pytest
 import dygrad
 from dygrad.device import plugin
 from dygrad.errors import NotFoundError, UnavailableError
+from dygrad.kernels.core import library
 from dygrad.kernels.core.op import OPS
 from tests.devices.numpy_device import NumpyDevice, view
 from tests.support import assert_values, run_python
@@ -130,7 +131,7 @@ def test_devices_of_one_type_may_differ(variant):
 def test_no_op_but_the_library_calls_needs_a_kernel_beyond_the_primitives():
     required = {name for name, op in OPS.items() if op.needs_kernel and op.composite is None}
     assert set(plugin.PRIMITIVES) <= required and len(plugin.PRIMITIVES) <= 30
-    assert required - set(plugin.PRIMITIVES) == set()
+    assert required - set(plugin.PRIMITIVES) <= {op.name for op in library.KERNELS}
 
 
 def test_the_manual_describes_every_primitive():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from dygrad._saved import load_saved
-from dygrad.device._choice import gpu_place
+from dygrad.device._choice import as_place, gpu_place
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype
@@ -77,6 +77,7 @@ class ConvertibleLayer(LayerState):
                     f"Layer.to: dtype must be floating-point or complex, but is {dtype.name}. "
                     "Layer.type() casts every tensor to any dtype."
                 )
+        device = as_place(device, "Layer.to") if type(device) is int else device
         return self._convert(None if device is None else as_device(device), dtype)
 
     def astype(self: _Self, dtype: Any = None) -> _Self:
