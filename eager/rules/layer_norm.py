@@ -9,12 +9,12 @@ from dygrad.kernels.ops.view import reshape
 
 
 def _rms_norm(
-    g: tuple[Tensor | None, Tensor | None], x: Tensor, weight: Tensor | None, axis: int, epsilon: float
+    g: tuple[Tensor | None, Tensor | None], needs: tuple[bool, ...], x: Tensor, weight: Tensor | None, axis: int, epsilon: float
 ) -> tuple[Tensor | None, Tensor | None]:
     g_out, g_factor = g
     x_grad = weight_grad = None
     if g_out is not None:
-        x_grad, weight_grad, _ = layer_norm_grad(g_out, x, weight, axis, epsilon, False)
+        x_grad, weight_grad, _ = layer_norm_grad(g_out, x, weight, axis, epsilon, False, needs[1])
     if g_factor is not None:
         rows, factor = standardized(widen(x), axis, epsilon, False)
         slope = reshape(g_factor, factor._shape) * (factor * factor) / -max(rows._shape[1], 1)
@@ -23,5 +23,5 @@ def _rms_norm(
     return x_grad, weight_grad
 
 
-joint_rule(layer_norm, lambda g, x, weight, axis, epsilon: layer_norm_grad(g, x, weight, axis, epsilon, True))
+joint_rule(layer_norm, lambda g, needs, x, weight, axis, epsilon: layer_norm_grad(g, x, weight, axis, epsilon, True, needs[1] or needs[2]))
 joint_rule(rms_norm, _rms_norm)

@@ -126,3 +126,13 @@ static __attribute__((noinline)) int TYPED(run_tiled)(const dg_gemm *g) {
     TYPED(run_strips)(&s, &b, g->m, 0);
     return 1;
 }
+
+static void TYPED(run_packed)(const dg_gemm *g, const T *packed, int64_t depth) {
+    const int64_t panel = (depth + 1) * TILE_WIDTH, whole = g->n - g->n % TILE_WIDTH;
+    const T *edge = packed + whole / TILE_WIDTH * panel;
+    const TYPED(block) b = {packed, edge, TILE_WIDTH, panel, TILE_WIDTH, g->n, whole};
+    TYPED(strip) s = {.a = (const T *)g->a.data, .a_row = g->a.row, .a_column = g->a.column, .depth = g->k};
+    s.b_ahead = 16 * TILE_WIDTH;
+    TYPED(aim)(&s, g, 0, 0, 0);
+    TYPED(run_strips)(&s, &b, g->m, 0);
+}

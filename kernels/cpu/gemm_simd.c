@@ -98,6 +98,17 @@ int dg_gemm_run(const dg_gemm *g) {
     }
 }
 
+void dg_gemm_pack(int dtype, void *packed, dg_matrix b, int64_t depth, int64_t columns) {
+    const int64_t panel = (depth + 1) * (GEMM_TILE_BYTES / dg_itemsize(dtype));
+    if (dtype == DG_FLOAT32) pack_b_f32(packed, panel, (const float *)b.data, b.row, b.column, depth, columns);
+    else pack_b_f64(packed, panel, (const double *)b.data, b.row, b.column, depth, columns);
+}
+
+void dg_gemm_run_packed(const dg_gemm *g, const void *packed, int64_t depth) {
+    if (g->dtype == DG_FLOAT32) run_packed_f32(g, packed, depth);
+    else run_packed_f64(g, packed, depth);
+}
+
 static inline dg_matrix transposed(dg_matrix x) { return (dg_matrix){x.data, x.column, x.row}; }
 
 static inline void swap_operands(dg_gemm *g) {

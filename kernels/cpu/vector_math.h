@@ -8,6 +8,7 @@
 #include "simd.h"
 
 #define v_exp(x) BY_FLOAT(v_exp, x)(x)
+#define v_exp_flushed(x) BY_FLOAT(v_exp_flushed, x)(x) /* for x below 87; 0 where it would be subnormal */
 #define v_expm1(x) BY_FLOAT(v_expm1, x)(x)
 #define v_log(x) BY_FLOAT(v_log, x)(x)
 #define v_log1p(x) BY_FLOAT(v_log1p, x)(x)

@@ -58,6 +58,13 @@ DG_INLINE REALS TYPED(v_exp)(REALS x) {
     return v_select(x > VM_EITHER(89.0f, 710.0), ALL(INFINITY), result);
 }
 
+DG_INLINE REALS TYPED(v_exp_flushed)(REALS x) {
+    REALS shifted, fraction = TYPED(vm_exp_reduced)(x, &shifted);
+    BITS vanishes = (BITS)(x < VM_EITHER(-87.0f, -708.0));
+    REALS power = (REALS)((BITS)TYPED(vm_power_of_two)(shifted) & ~vanishes);
+    return (REALS)((BITS)v_fma(fraction, power, power) & ~vanishes);
+}
+
 OUT_OF_LINE REALS TYPED(vm_expm1_large)(REALS x, REALS others) {
     return v_select(x > 80, TYPED(v_exp)(x), others);
 }

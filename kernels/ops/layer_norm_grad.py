@@ -4,21 +4,23 @@ from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._normalization import Spec, average, by_row, computed_in
+from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.layer_norm import check_rows, standardized
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.softmax_grad import check_seed
 from dygrad.kernels.ops.view import reshape
 
 
-def _infer(g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, _: bool) -> list[Spec]:
+def _infer(g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool, affine: bool) -> list[Spec]:
     shape, dtype = x._shape, x.dtype
-    row = check_rows("layer_norm_grad", x, weight, axis, epsilon), computed_in(dtype)
+    row = check_rows("layer_norm_grad", x, weight, axis, epsilon)
+    sums = row if affine else (0,), computed_in(dtype)
     check_seed("layer_norm_grad", g, shape, dtype)
-    return [(shape, dtype), row, row]
+    return [(shape, dtype), sums, sums]
 
 
 def _layer_norm_grad(
-    g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool
+    g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool, affine: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     rows, factor = standardized(x, axis, epsilon, centers)
     g = by_row(g, axis)
@@ -26,13 +28,18 @@ def _layer_norm_grad(
     rest = weighted - rows * average(weighted * rows, (1,))
     if centers:
         rest = rest - average(weighted, (1,))
-    return reshape(rest * factor, x._shape), sum(g * rows, 0, False), sum(g, 0, False)
+    x_grad = reshape(rest * factor, x._shape)
+    if affine:
+        return x_grad, sum(g * rows, 0, False), sum(g, 0, False)
+    nothing = full((0,), 0.0, g.dtype, g._device)
+    return x_grad, nothing, nothing
 
 
+# Unless `affine`, the gradients of weight and bias are empty.
 layer_norm_grad = general(
     "layer_norm_grad",
     "g, x, weight?",
-    "axis, epsilon, centers",
+    "axis, epsilon, centers, affine",
     FLOATS,
     infer=_infer,
     composite=_layer_norm_grad,

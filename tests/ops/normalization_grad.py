@@ -6,11 +6,13 @@ from tests.ops.normalization import LAYOUTS, WIDE, average, other_axes, per_chan
 from tests.ops.table import cases, constant, error, normal, sample, uniform
 
 
-def layer_reference(g, x, weight, axis, epsilon, centers):
+def layer_reference(g, x, weight, axis, epsilon, centers, affine):
     axes, leading = range(axis, x.ndim), tuple(range(axis))
     rows, factor = standardize(x, axes, epsilon, centers)
     weighted = g if weight is None else g * weight.reshape(x.shape[axis:])
     x_grad = factor * (weighted - rows * average(weighted * rows, axes) - centers * average(weighted, axes))
+    if not affine:
+        return x_grad, np.zeros(0), np.zeros(0)
     return x_grad, (g * rows).sum(leading).ravel(), g.sum(leading).ravel()
 
 
@@ -19,12 +21,12 @@ cases(
     reference=layer_reference,
     dtypes=WIDE,
     samples=[
-        sample(normal(3, 35), normal(3, 35), normal(35), 1, 1e-5, True),
-        sample(normal(2, 3, 2), normal(2, 3, 2), None, 1, 0.1, True),
-        sample(normal(3, 11), normal(3, 11), normal(11), 1, 1e-5, False),
-        sample(normal(0, 3), normal(0, 3), None, 1, 1e-5, False),
+        sample(normal(3, 35), normal(3, 35), normal(35), 1, 1e-5, True, True),
+        sample(normal(2, 3, 2), normal(2, 3, 2), None, 1, 0.1, True, False),
+        sample(normal(3, 11), normal(3, 11), normal(11), 1, 1e-5, False, True),
+        sample(normal(0, 3), normal(0, 3), None, 1, 1e-5, False, True),
     ],
-    errors=[error(ValueError, "shape", normal(2, 2), normal(2, 3), None, 1, 1e-5, True)],
+    errors=[error(ValueError, "shape", normal(2, 2), normal(2, 3), None, 1, 1e-5, True, True)],
 )
 
 
