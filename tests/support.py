@@ -25,3 +25,15 @@ def assert_values(tensor, expected, rtol=1e-6):
 def run_python(code, env=None):
     """Run code in a new interpreter, for what could crash or must happen at import."""
     return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=300)
+
+
+def at_thread_counts(compute, *counts):
+    """What `compute()` returns with each number of threads."""
+    before, found = dygrad.get_num_threads(), []
+    try:
+        for count in counts:
+            dygrad.set_num_threads(count)
+            found.append(compute())
+    finally:
+        dygrad.set_num_threads(before)
+    return found

@@ -6,7 +6,7 @@ import pytest
 import dygrad
 from dygrad.kernels.ops import attention as ops
 from tests.ops.attention import DROPOUT, attention
-from tests.support import run_python
+from tests.support import at_thread_counts, run_python
 
 rng = np.random.default_rng(0)
 
@@ -90,13 +90,7 @@ def result_and_gradients(arrays, settings):
 @pytest.mark.parametrize("size", SIZES[:3])
 def test_bits_do_not_depend_on_the_thread_count(size):
     arrays, settings = problem(size, "dropout", np.float32)
-    found = []
-    try:
-        for threads in (1, 3):
-            dygrad.set_num_threads(threads)
-            found.append([x.tobytes() for x in result_and_gradients(arrays, settings)])
-    finally:
-        dygrad.set_num_threads(0)
+    found = at_thread_counts(lambda: [x.tobytes() for x in result_and_gradients(arrays, settings)], 1, 3)
     assert found[0] == found[1]
 
 

@@ -7,6 +7,7 @@ import dygrad
 from dygrad.kernels.ops import batch_norm as batch_ops
 from dygrad.kernels.ops import layer_norm as layer_ops
 from tests.ops import normalization as reference
+from tests.support import at_thread_counts
 
 rng = np.random.default_rng(0)
 
@@ -99,14 +100,12 @@ def test_channel_gradients(shape, dtype):
 @pytest.mark.parametrize("shape", [(40, 9, 300), (3000, 40, 1)])
 def test_bits_do_not_depend_on_the_thread_count(shape):
     arrays = [normal(size, np.float32, 3.0) for size in (shape, shape[1], shape[1] * shape[2])]
-    found = []
-    try:
-        for threads in (1, 3):
-            dygrad.set_num_threads(threads)
-            x, scale, weight = leaves = [dygrad.to_tensor(array, stop_gradient=False) for array in arrays]
-            hidden = batch_ops.batch_norm_relu(x, scale, scale, x, 1, 1e-5)[0]
-            out = layer_ops.layer_norm(hidden, weight, weight, 1, 1e-5)
-            found.append([t.numpy().tobytes() for t in (out, *dygrad.grad((out * x).sum(), leaves))])
-    finally:
-        dygrad.set_num_threads(0)
+
+    def compute():
+        x, scale, weight = leaves = [dygrad.to_tensor(array, stop_gradient=False) for array in arrays]
+        hidden = batch_ops.batch_norm_relu(x, scale, scale, x, 1, 1e-5)[0]
+        out = layer_ops.layer_norm(hidden, weight, weight, 1, 1e-5)
+        return [t.numpy().tobytes() for t in (out, *dygrad.grad((out * x).sum(), leaves))]
+
+    found = at_thread_counts(compute, 1, 3)
     assert found[0] == found[1]
