@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import dialects
+from benchmarks import dialects, sweep_transformer  # noqa: F401 (a sweep adds its workloads)
 from benchmarks.workloads import WORKLOADS
 
 CHECKED_STEPS = 3
@@ -107,7 +107,7 @@ def report(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("select", nargs="*", help="groups (overhead, small, large, kernel) or workloads")
+    parser.add_argument("select", nargs="*", help="workloads, or groups: overhead small large kernel sweep")
     parser.add_argument("--frameworks", default="dygrad,torch,paddle", help="the subject, then its peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
@@ -117,7 +117,8 @@ def main() -> int:
     parser.add_argument("--each", type=float, default=0.0)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    names = [n for n, (group, _) in WORKLOADS.items() if not args.select or {n, group} & {*args.select}]
+    selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep"}
+    names = [n for n, (group, _) in WORKLOADS.items() if {n, group} & selected]
     unknown = {*args.select} - {*WORKLOADS} - {group for group, _ in WORKLOADS.values()}
     if unknown:
         parser.error(f"nothing is called {sorted(unknown)}; workloads: {', '.join(WORKLOADS)}")

@@ -24,18 +24,29 @@ def attend(d: Dialect, causal: bool, mask: Tensor, q: Tensor, k: Tensor, v: Tens
 
 
 def attention(
-    d: Dialect, shape: Shape, groups: int = 0, causal: bool = False, padded: bool = False, dtype: str = "float32"
+    d: Dialect,
+    shape: Shape,
+    groups: int = 0,
+    causal: bool = False,
+    padded: bool = False,
+    dtype: str = "float32",
 ) -> Step:
     batch, length, heads, width = shape
     keys = (batch, length, groups or heads, width)
     lengths = np.linspace(length // 2, length, batch).reshape(-1, 1, 1, 1)
     mask = d.tensor(np.arange(length) < lengths) if padded else None
-    return forward_backward(d, partial(attend, d, causal, mask), *(leaf(d, s, dtype) for s in (shape, keys, keys)))
+    return forward_backward(
+        d, partial(attend, d, causal, mask), *(leaf(d, s, dtype) for s in (shape, keys, keys))
+    )
 
 
 def decoding(d: Dialect, length: int, heads: int, groups: int, width: int) -> Step:
     """One new token attends to a cache."""
-    q, k, v = d.randn(1, 1, heads, width), d.randn(1, length, groups, width), d.randn(1, length, groups, width)
+    q, k, v = (
+        d.randn(1, 1, heads, width),
+        d.randn(1, length, groups, width),
+        d.randn(1, length, groups, width),
+    )
     return lambda: attend(d, False, None, q, k, v)
 
 

@@ -43,7 +43,8 @@ def training(loss_of: Step, optimizer: Optimizer) -> Step:
 
 
 def forward_backward(d: Dialect, op: Callable[..., Tensor], *inputs: Tensor) -> Step:
-    seed = d.randn(*op(*inputs).shape)
+    out = op(*inputs)
+    seed = d.tensor(d.normal(*out.shape).astype(out.detach().cpu().numpy().dtype))
 
     def step() -> Tensor:
         for tensor in inputs:

@@ -9,7 +9,12 @@ from dygrad.kernels.ops.view import reshape
 
 
 def _rms_norm(
-    g: tuple[Tensor | None, Tensor | None], needs: tuple[bool, ...], x: Tensor, weight: Tensor | None, axis: int, epsilon: float
+    g: tuple[Tensor | None, Tensor | None],
+    needs: tuple[bool, ...],
+    x: Tensor,
+    weight: Tensor | None,
+    axis: int,
+    epsilon: float,
 ) -> tuple[Tensor | None, Tensor | None]:
     g_out, g_factor = g
     x_grad = weight_grad = None
@@ -23,5 +28,10 @@ def _rms_norm(
     return x_grad, weight_grad
 
 
-joint_rule(layer_norm, lambda g, needs, x, weight, axis, epsilon: layer_norm_grad(g, x, weight, axis, epsilon, True, needs[1] or needs[2]))
+joint_rule(
+    layer_norm,
+    lambda g, needs, x, weight, axis, epsilon: layer_norm_grad(
+        g, x, weight, axis, epsilon, True, needs[1] or needs[2]
+    ),
+)
 joint_rule(rms_norm, _rms_norm)

@@ -11,7 +11,9 @@ from dygrad.kernels.ops.softmax_grad import check_seed
 from dygrad.kernels.ops.view import reshape
 
 
-def _infer(g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool, affine: bool) -> list[Spec]:
+def _infer(
+    g: Tensor, x: Tensor, weight: Tensor | None, axis: int, epsilon: float, centers: bool, affine: bool
+) -> list[Spec]:
     shape, dtype = x._shape, x.dtype
     row = check_rows("layer_norm_grad", x, weight, axis, epsilon)
     sums = row if affine else (0,), computed_in(dtype)
