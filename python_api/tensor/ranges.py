@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from dygrad._api import api
-from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     NUMBERS,
+    DType,
     float64,
     int64,
 )
@@ -27,6 +28,16 @@ from dygrad.tensor._arguments import (
 )
 
 __all__ = ["arange", "linspace"]
+
+
+def _counting(count: int, dtype: DType, device: Device) -> Tensor:
+    """0, 1, 2 and so on. The host makes them for a device that lacks the dtype, as some lack float64."""
+    return creation.arange(count, dtype, device if creation.arange.has_kernel(device, dtype) else CPU)
+
+
+def _delivered(values: Tensor, dtype: DType, device: Device) -> Tensor:
+    values = values if values.dtype is dtype else copy.cast(values, dtype)
+    return values if values._device is device else copy.transfer(values, device)
 
 
 @api()
@@ -65,10 +76,10 @@ def arange(
     if first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     working = int64 if exact and target.is_integer else float64
-    values = creation.arange(count, working, as_device(device))
+    values = _counting(count, working, as_device(device))
     if count:
         values = values * stride + first if working is int64 else values * float(stride) + float(first)
-    return leaf(values if working is target else copy.cast(values, target), requires_grad)
+    return leaf(_delivered(values, target, as_device(device)), requires_grad)
 
 
 @api()
@@ -94,8 +105,8 @@ def linspace(
             f"linspace: for {target.name}, start and stop must be finite and in [{lowest}, {highest}], but "
             f"they are {first} and {last}."
         )
-    steps, gaps = creation.arange(count, float64, as_device(device)), max(count - 1, 1)
+    steps, gaps = _counting(count, float64, as_device(device)), max(count - 1, 1)
     # Each half counts from its own end. Halving first keeps the difference finite.
     half_step = (last / 2 - first / 2) / gaps
     values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
-    return leaf(copy.cast(values, target), requires_grad)
+    return leaf(_delivered(values, target, as_device(device)), requires_grad)

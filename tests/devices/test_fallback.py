@@ -49,6 +49,12 @@ def test_a_missing_dtype_is_refused_however_it_is_reached(lacking):
     assert_values(dygrad.to_tensor(np.array([1.5]), "float32"), [1.5])
 
 
+def test_float_ranges_need_no_float64(lacking):
+    name = lacking("float64", fallback=False)
+    for values in (dygrad.arange(0.5, 2, 0.5), dygrad.linspace(0.5, 1.5, 3)):
+        assert (values.device, values.dtype, values.tolist()) == (name, float32, [0.5, 1, 1.5])
+
+
 def test_linear_algebra_is_optional(lacking):
     name = lacking(fallback=False)
     matrix = dygrad.to_tensor([[2.0, 0], [1, 4]])
