@@ -1,5 +1,6 @@
 """The grad node: one step of the backward graph, with edges to the steps that made its inputs."""
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_XDECREF
@@ -18,6 +19,7 @@ cdef uint64_t last_sequence = 0
 cdef object find_origin = None
 
 
+@cython.binding(False)
 cdef class GradNode:
     """A step of the backward graph. Walk it through `next_functions`."""
 

@@ -17,6 +17,7 @@ from dygrad.kernels.core.op cimport Op, invoke
 
 
 @cython.final
+@cython.binding(False)
 cdef class Function:
     cdef vectorcall_function entry
     cdef readonly object _function

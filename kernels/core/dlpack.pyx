@@ -97,7 +97,7 @@ cdef void describe(Tensor tensor, Description* out) noexcept:
     out.strides = tensor.array.strides
 
 
-def dlpack_device(Tensor self):
+def dlpack_device(Tensor self not None):
     return (HOST_DEVICE, 0) if self.storage.device.is_host else (EXTERNAL_DEVICE, self.place.get_device_id())
 
 

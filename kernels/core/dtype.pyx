@@ -23,6 +23,7 @@ from dygrad.kernels.core.errors import InvalidTypeError
 
 
 @cython.final
+@cython.binding(False)
 cdef class DType:
     """The type of a tensor's elements. There is one object for each."""
 

@@ -20,7 +20,7 @@ from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype
 from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
 from dygrad.kernels.core.op cimport converted, copy_into, copy_op
 from dygrad.kernels.core.storage cimport borrowed_storage
-from dygrad.kernels.core.tensor cimport Tensor, new_tensor, tensor_over
+from dygrad.kernels.core.tensor cimport Tensor, new_tensor, require_tensor, tensor_over
 
 import numpy as np
 
@@ -160,6 +160,7 @@ cdef bint holds_tensors(object data) except -1:
 
 cpdef object to_numpy(Tensor tensor):
     """A new array with the tensor's values."""
+    require_tensor(tensor, "numpy", "x")
     cdef DType dtype = dtype_of(tensor.array.dtype)
     array = np.empty(int_tuple(tensor.array.shape, tensor.array.rank), dtype.numpy)
     copy_into(borrow(array.view("uint16") if dtype is bfloat16 else array, dtype), moved(tensor, host))

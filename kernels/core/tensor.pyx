@@ -111,6 +111,7 @@ class ElementCount(int):
 
 
 @cython.no_gc_clear
+@cython.binding(False)  # With it, Cython does not check the type of self.
 cdef class Tensor:
     """A strided array on one device, which can take part in automatic differentiation."""
 

@@ -160,3 +160,10 @@ def test_copies_are_whole_and_separate(duplicate, dtype):
 def test_errors_are_typed_and_say_what_came(action, error, text):
     with pytest.raises(error, match=text):
         action(dygrad.ones([2, 3]))
+
+
+@pytest.mark.parametrize("method", ["detach", "is_contiguous", "numpy", "__dlpack__", "__dlpack_device__"])
+@pytest.mark.parametrize("other", [None, np.ones(3)])
+def test_a_method_refuses_what_is_not_a_tensor(method, other):
+    with pytest.raises(TypeError):
+        getattr(dygrad.Tensor, method)(other)
