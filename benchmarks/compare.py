@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import dialects, sweep_convolution, sweep_transformer  # noqa: F401 (a sweep adds its workloads)
+from benchmarks import dialects, sweep_convolution, sweep_matmul, sweep_transformer  # noqa: F401
 from benchmarks.workloads import WORKLOADS
 
 CHECKED_STEPS = 3
@@ -108,7 +108,6 @@ def report(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("select", nargs="*", help="workloads, or groups: overhead small large kernel sweep")
-    parser.add_argument("select", nargs="*", help="groups (overhead, small, large, kernel, sweep) or workloads")
     parser.add_argument("--frameworks", default="dygrad,torch,paddle", help="the subject, then its peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
