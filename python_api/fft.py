@@ -6,7 +6,6 @@ A real signal has a Hermitian spectrum, of which the r and h forms keep half of 
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from dygrad._api import api
@@ -32,7 +31,7 @@ __all__ = [
     "rfftn",
 ]  # fmt: skip
 
-_Ints = Sequence[int] | None
+_Ints = list[int] | tuple[int, ...] | None
 
 
 def _axes_and_lengths(op: str, x: Tensor, s: Any, axes: Any, is_half: bool) -> tuple[Shape, Shape]:
@@ -48,7 +47,7 @@ def _axes_and_lengths(op: str, x: Tensor, s: Any, axes: Any, is_half: bool) -> t
         lengths = (*others, 2 * (last - 1) if is_half else last)
     if len(lengths) != len(axes) or min(lengths) < 1:
         raise InvalidArgumentError(
-            f"{op}: each of the axes {list(axes)} needs a positive length, but the lengths are {list(lengths)}."
+            f"{op}: each of the axes {list(axes)} needs a positive length, but got {list(lengths)}."
         )
     return axes, lengths
 
