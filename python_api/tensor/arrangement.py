@@ -143,7 +143,7 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str | None = None) -> list[Tensor]:
     """Views of that many nearly equal pieces, the larger first, or of the pieces between those positions."""
     axis = existing_axis(x, axis, "tensor_split")
-    if isinstance(num_or_indices, (list, tuple)) or getattr(num_or_indices, "ndim", 0):
+    if isinstance(num_or_indices, (list, tuple)) or getattr(num_or_indices, "ndim", 0) > 0:
         cuts = [0, *parse_ints(num_or_indices, "tensor_split", "num_or_indices"), x._shape[axis]]
     else:
         count = integer(num_or_indices, "tensor_split", "num_or_indices", 1)
@@ -189,5 +189,5 @@ def rot90(x: Tensor, k: int = 1, axes: Integers = (0, 1), name: str | None = Non
     if len(pair) != 2 or pair[0] == pair[1]:
         raise InvalidArgumentError(f"rot90: axes must be two different axes, but it is {pair}.")
     for _ in range(parse_int(k, "rot90", "k") % 4):
-        x = swapaxes(flipped(x, pair[1]), *pair)
+        x = swapaxes(flipped(x, pair[1]), pair[0], pair[1])
     return clone(x)

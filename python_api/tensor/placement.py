@@ -167,7 +167,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     for axis in sorted(axes):
         shape.insert(axis, length + abs(offset))
     result = full(shape, 0, input.dtype, input._device)
-    return _written("diag_embed", result, diagonal(result, offset, *axes), input)
+    return _written("diag_embed", result, diagonal(result, offset, axes[0], axes[1]), input)
 
 
 @api()

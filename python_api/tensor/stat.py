@@ -99,8 +99,8 @@ def nanmedian(
 
 def _fractions(op: str, q: _Fractions, x: Tensor) -> Tensor:
     if not isinstance(q, Tensor):
-        listed = q if isinstance(q, (list, tuple)) or getattr(q, "ndim", 0) else [q]
-        q = from_numpy(np.array([real_number(one, op, "q") for one in listed], float), float64, x._device)  # type: ignore[union-attr]
+        listed: Any = q if isinstance(q, (list, tuple)) or getattr(q, "ndim", 0) > 0 else [q]
+        q = from_numpy(np.array([real_number(one, op, "q") for one in listed], np.float64), float64, x._device)
     if q.ndim > 1 or q._numel == 0 or not all(0 <= one <= 1 for one in flat(q).tolist()):
         raise InvalidArgumentError(f"{op}: q must be a number or a vector in [0, 1], but it is {q.tolist()}.")
     return in_dtype(flat(q), float64)
@@ -160,7 +160,7 @@ def nanquantile(
 @api(method=True)
 @owns_errors
 def nansum(
-    x: Tensor, axis: Integers | None = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
+    x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """The sum of the values that are not NaN."""
     return sum(where(require_tensor(x, "nansum", "x") == x, x, False), axis, dtype, keepdim)
