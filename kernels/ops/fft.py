@@ -1,5 +1,6 @@
 """Discrete Fourier transforms with no normalisation but `scale`. The last of `axes` is the one halved."""
 
+import math
 from typing import Any
 
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
@@ -39,29 +40,33 @@ def _infer_irfft(x: Tensor, axes: Shape, size: int, scale: float) -> tuple[Shape
     return resized(x._shape, axes[-1], size), real_dtype(x.dtype)
 
 
-def _scaled(result: Any, scale: float) -> Any:
-    if scale != 1:
-        result *= scale
+def _run(transform: Any, x: Any, sizes: Shape, axes: Shape, inverse: bool, scale: float) -> Any:
+    # NumPy computes single precision in double, four times slower, unless it is also asked to normalise.
+    normalises = x.real.itemsize == 4
+    result = transform(x, sizes, axes, "backward" if inverse == normalises else "forward")
+    factor = scale * math.prod(sizes) if normalises else scale
+    if factor != 1:
+        result *= factor
     return result
 
 
 def _fft(xp: Any, x: Any, axes: Shape, inverse: bool, scale: float) -> Any:
-    return _scaled(xp.fft.ifftn(x, None, axes, "forward") if inverse else xp.fft.fftn(x, None, axes), scale)
+    sizes = tuple(x.shape[axis] for axis in axes)
+    return _run(xp.fft.ifftn if inverse else xp.fft.fftn, x, sizes, axes, inverse, scale)
+
+
+def _rfft(xp: Any, x: Any, axes: Shape, scale: float) -> Any:
+    return _run(xp.fft.rfftn, x, tuple(x.shape[axis] for axis in axes), axes, False, scale)
 
 
 def _irfft(xp: Any, x: Any, axes: Shape, size: int, scale: float) -> Any:
     # In two steps, because cuFFT leaves the result open for several axes whose data is not Hermitian.
-    x = _fft(xp, x, axes[:-1], True, 1) if len(axes) > 1 else x
-    return _scaled(xp.fft.irfft(x, size, axes[-1], "forward"), scale)
+    if len(axes) > 1:
+        count = math.prod(x.shape[axis] for axis in axes[:-1])
+        x, scale = _fft(xp, x, axes[:-1], True, 1 / count), scale * count
+    return _run(xp.fft.irfftn, x, (size,), axes[-1:], True, scale)
 
 
 fft = library_op("fft", "x", "axes, inverse, scale", COMPLEXES, function=_fft, infer=_infer_fft)
-rfft = library_op(
-    "rfft",
-    "x",
-    "axes, scale",
-    (float32, float64),
-    function=lambda xp, x, axes, scale: _scaled(xp.fft.rfftn(x, None, axes), scale),
-    infer=_infer_rfft,
-)
+rfft = library_op("rfft", "x", "axes, scale", (float32, float64), function=_rfft, infer=_infer_rfft)
 irfft = library_op("irfft", "x", "axes, size, scale", COMPLEXES, function=_irfft, infer=_infer_irfft)

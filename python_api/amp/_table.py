@@ -18,11 +18,15 @@ class Precision(Enum):
 
 _NAMES = {
     Precision.HALF: "matmul conv conv_transpose attention",
-    Precision.FLOAT32: "binary_cross_entropy",
+    Precision.FLOAT32: """
+        binary_cross_entropy inverse solve pinv det slogdet cholesky qr svd svdvals eigh eigvalsh eig rfft
+        as_complex
+    """,
     Precision.FLOAT32_AT_O1: """
         exp expm1 log log1p log2 log10 logaddexp pow square reciprocal rsqrt tan asin acos sinh cosh atanh
         softplus tanhshrink sum mean prod cumsum cumprod euclidean_norm softmax log_softmax logsumexp
         cross_entropy sigmoid_cross_entropy squared_error huber layer_norm rms_norm
+        lgamma digamma polygamma erfinv
     """,
     Precision.WIDEST: """
         add subtract multiply divide floor_divide remainder negative abs sign copysign sqrt multiply_add lerp
@@ -35,6 +39,8 @@ _NAMES = {
     Precision.UNTOUCHED: """
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort
         isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor bitwise_not left_shift right_shift
+        top_positions insertion_points as_real conjugate complex_multiply complex_divide complex_pow
+        complex_function fft irfft
     """,
 }
 PRECISIONS = {name: precision for precision, names in _NAMES.items() for name in names.split()}

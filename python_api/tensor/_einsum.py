@@ -1,16 +1,18 @@
 """Einstein summation: reading an equation, and contracting its operands two at a time by matmul."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache, reduce
 from itertools import combinations
 from string import ascii_letters
+from typing import Any, NamedTuple
 
 from dygrad._operands import in_dtype
-from dygrad.kernels.core.dtype import int32, int64, promote
+from dygrad.kernels.core.dtype import float32, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import Shape, widen
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, contiguous
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -22,7 +24,27 @@ from dygrad.tensor.slicing import diagonal
 Terms = tuple[str, ...]
 Sizes = dict[str, int]
 
+Steps = list[tuple[Callable[..., Tensor], tuple[Any, ...]]]  # each takes the tensor, then those arguments
+
 _FIRST_HIDDEN = 0x100
+
+
+class _Product(NamedTuple):
+    """Two operands, by position, with the steps before and after their product, which joins the operands."""
+
+    x: int
+    y: int
+    for_x: Steps
+    for_y: Steps
+    is_matmul: bool
+    after: Steps
+
+
+class _Plan(NamedTuple):
+    preparations: list[Steps]
+    products: list[_Product]
+    finish: Steps
+    sums_twice: bool
 
 
 def _hidden(count: int) -> str:
@@ -67,65 +89,67 @@ def parse(equation: str, ranks: Shape) -> tuple[Terms, str]:
     return tuple(terms), right.replace("...", _hidden(widest))
 
 
-def _sizes(terms: Terms, operands: list[Tensor]) -> Sizes:
+def _sizes(terms: Terms, shapes: tuple[Shape, ...]) -> Sizes:
     sizes: Sizes = {}
-    for term, operand in zip(terms, operands, strict=True):
+    for term, shape in zip(terms, shapes, strict=True):
         own: Sizes = {}
-        for label, size in zip(term, operand._shape, strict=True):
+        for label, size in zip(term, shape, strict=True):
             known = sizes.get(label, 1)
             if own.setdefault(label, size) != size or (known != size and 1 not in (known, size)):
                 subject = f"the label {label!r}" if label in ascii_letters else "an axis under '...'"
                 raise InvalidArgumentError(
                     f"einsum: {subject} has both size {known if own[label] == size else own[label]} and size "
-                    f"{size}. The operands are {', '.join(str(x.shape) for x in operands)}."
+                    f"{size}. The operands are {', '.join(str(list(one)) for one in shapes)}."
                 )
             sizes[label] = known if size == 1 else size
     return sizes
-
-
-def _without_repeats(x: Tensor, term: str, sizes: Sizes) -> tuple[Tensor, str]:
-    """Take the diagonals of repeated labels, and drop the axes that only broadcast."""
-    for label in dict.fromkeys(term):
-        while term.count(label) > 1:
-            first = term.index(label)
-            x, term = diagonal(x, 0, first, term.index(label, first + 1)), term.replace(label, "", 2) + label
-    kept = "".join(label for label, size in zip(term, x._shape, strict=True) if size == sizes[label])
-    return x if kept == term else reshape(x, [sizes[label] for label in kept]), kept
 
 
 def _among(labels: str, allowed: str, wanted: bool = True) -> str:
     return "".join([label for label in labels if (label in allowed) == wanted])
 
 
-def _summed(x: Tensor, term: str, needed: str) -> tuple[Tensor, str]:
-    axes = [axis for axis, label in enumerate(term) if label not in needed]
-    return (in_dtype(reduction.sum(x, axes, False), x.dtype), _among(term, needed)) if axes else (x, term)
+def _without_repeats(term: str, shape: Shape, sizes: Sizes) -> tuple[Steps, str]:
+    """Take the diagonals of repeated labels, and drop the axes that only broadcast."""
+    steps: Steps = []
+    own = dict(zip(term, shape, strict=True))
+    for label in own:
+        while term.count(label) > 1:
+            first = term.index(label)
+            steps.append((diagonal, (0, first, term.index(label, first + 1))))
+            term = term.replace(label, "", 2) + label
+    kept = "".join(label for label in term if own[label] == sizes[label])
+    if kept != term:
+        steps.append((reshape, (tuple(sizes[label] for label in kept),)))
+    return steps, kept
 
 
-def _arranged(x: Tensor, term: str, groups: list[str], sizes: Sizes) -> Tensor:
-    """x with one axis for each group of labels. A label that x lacks counts as size 1."""
-    order = [term.index(label) for group in groups for label in group if label in term]
-    shape = tuple([math.prod([sizes[label] for label in group if label in term]) for group in groups])
-    x = x if order == sorted(order) else transpose(x, order)
-    return x if x._shape == shape else reshape(x, shape)
+def _arranged(term: str, groups: list[str], sizes: Sizes) -> Steps:
+    """Give an operand one axis for each group of labels. A label that it lacks counts as size 1."""
+    groups = [_among(group, term) for group in groups]
+    order = tuple(term.index(label) for label in "".join(groups))
+    steps: Steps = [] if list(order) == sorted(order) else [(transpose, (order,))]
+    if any(len(group) != 1 for group in groups):
+        steps.append((reshape, (tuple(math.prod(sizes[label] for label in group) for group in groups),)))
+    return steps
 
 
-def _product(x: Tensor, x_term: str, y: Tensor, y_term: str, needed: str, sizes: Sizes) -> tuple[Tensor, str]:
+def _product(terms: list[str], x: int, y: int, needed: str, sizes: Sizes) -> tuple[_Product, str]:
     """Contract two operands. The result's labels follow the order in `needed` as far as matmul allows."""
-    inner = _among(x_term, needed, wanted=False)
-    kept = _among("".join(dict.fromkeys(needed)), x_term + y_term)
+    inner = _among(terms[x], needed, wanted=False)
+    kept = _among("".join(dict.fromkeys(needed)), terms[x] + terms[y])
     if not inner:
-        return _arranged(x, x_term, list(kept), sizes) * _arranged(y, y_term, list(kept), sizes), kept
-    batch = _among(_among(kept, x_term), y_term)
-    rows, columns = _among(x_term, y_term, wanted=False), _among(y_term, x_term, wanted=False)
+        for_x, for_y = (_arranged(terms[i], list(kept), sizes) for i in (x, y))
+        return _Product(x, y, for_x, for_y, False, []), kept
+    batch = _among(_among(kept, terms[x]), terms[y])
+    rows, columns = _among(terms[x], terms[y], wanted=False), _among(terms[y], terms[x], wanted=False)
     if rows and columns and kept.index(columns[0]) < kept.index(rows[0]):
-        x, x_term, rows, y, y_term, columns = y, y_term, columns, x, x_term, rows
-    left, right = (
-        _arranged(x, x_term, [*batch, rows, inner], sizes),
-        _arranged(y, y_term, [*batch, inner, columns], sizes),
-    )
+        x, rows, y, columns = y, columns, x, rows
+    for_x = _arranged(terms[x], [*batch, rows, inner], sizes)
+    for_y = _arranged(terms[y], [*batch, inner, columns], sizes)
     term = batch + rows + columns
-    return reshape(matmul(left, right, None, False, False, 1.0, 0.0), [sizes[label] for label in term]), term
+    after: Steps = [] if len(rows) == len(columns) == 1 else [(reshape, (tuple(sizes[c] for c in term),))]
+    return _Product(x, y, for_x, for_y, True, after), term
 
 
 def _next_pair(terms: list[str], result: str, sizes: Sizes) -> tuple[int, int]:
@@ -142,38 +166,63 @@ def _next_pair(terms: list[str], result: str, sizes: Sizes) -> tuple[int, int]:
     return min(combinations(range(len(terms)), 2), key=cost) if len(terms) > 2 else (0, 1)
 
 
-def _spread(x: Tensor, term: str, result: str, sizes: Sizes) -> Tensor:
-    """x in the result's order. A label that the result repeats makes a diagonal among zeros."""
-    x = _arranged(
-        x, term, [label if result.index(label) == i else "" for i, label in enumerate(result)], sizes
-    )
-    for axis, label in enumerate(result):
-        if (first := result.index(label)) != axis:
-            places = arange(sizes[label], int64, x._device)
-            one, other = (reshape(places, (sizes[label],) + (1,) * (x.ndim - 1 - i)) for i in (first, axis))
-            x = where(one == other, x, False)
+def _on_diagonal(x: Tensor, first: int, second: int) -> Tensor:
+    """x, whose axis `second` has size 1, spread along it among zeros."""
+    size = x._shape[first]
+    places = arange(size, int64, x._device)
+    one, other = (reshape(places, (size,) + (1,) * (x.ndim - 1 - axis)) for axis in (first, second))
+    return where(one == other, x, False)
+
+
+@lru_cache(1024)
+def _plan(given: Terms, result: str, shapes: tuple[Shape, ...]) -> _Plan:
+    sizes = _sizes(given, shapes)
+    simplified = [_without_repeats(term, shape, sizes) for term, shape in zip(given, shapes, strict=True)]
+    preparations, terms = [steps for steps, _ in simplified], [term for _, term in simplified]
+    sums = len(terms) - 1
+    for i, term in enumerate(terms):
+        terms[i] = _among(term, result + "".join(terms[:i] + terms[i + 1 :]))
+        if terms[i] != term:
+            preparations[i].append(
+                (reduction.sum, ([a for a, c in enumerate(term) if c not in terms[i]], False))
+            )
+            sums += 1
+    products = []
+    while len(terms) > 1:
+        pair = _next_pair(terms, result, sizes)
+        rest = [term for i, term in enumerate(terms) if i not in pair]
+        product, term = _product(terms, *pair, result + "".join(rest), sizes)
+        products.append(product)
+        terms = [*rest, term]
+    firsts = [result.index(label) for label in result]
+    finish = _arranged(terms[0], [label if firsts[i] == i else "" for i, label in enumerate(result)], sizes)
+    finish += [(_on_diagonal, (first, i)) for i, first in enumerate(firsts) if first != i]
+    return _Plan(preparations, products, finish, sums > 1)
+
+
+def _apply(steps: Steps, x: Tensor) -> Tensor:
+    for function, args in steps:
+        x = function(x, *args)
     return x
 
 
 def contract(terms: Terms, result: str, operands: list[Tensor]) -> Tensor:
     """Multiply the operands and sum over the labels that `result` lacks. The result is never a view."""
-    sizes, dtype = _sizes(terms, operands), reduce(promote, [x.dtype for x in operands])
-    working = int64 if not (dtype.is_floating_point or dtype.is_complex or dtype is int32) else dtype
+    plan = _plan(terms, result, tuple([x._shape for x in operands]))
+    working = dtype = reduce(promote, [x.dtype for x in operands])
+    if not (dtype.is_floating_point or dtype.is_complex or dtype is int32):
+        working = int64
+    elif plan.sums_twice:  # so that a half type rounds once, and sums of int32 match the other operands
+        working = promote(dtype, int64 if dtype is int32 else float32)
     items = [
-        _without_repeats(in_dtype(x, working), term, sizes) for x, term in zip(operands, terms, strict=True)
+        _apply(steps, in_dtype(x, working)) for steps, x in zip(plan.preparations, operands, strict=True)
     ]
-    labels = [term for _, term in items]
-    others = [result + "".join(labels[:i] + labels[i + 1 :]) for i in range(len(items))]
-    sums_first = any(_among(term, needed, wanted=False) for term, needed in zip(labels, others, strict=True))
-    widens = len(items) > 2 or sums_first  # so that several steps round once
-    if widens:
-        items = [(widen(x), term) for x, term in items]
-    items = [_summed(*item, needed) for item, needed in zip(items, others, strict=True)]
-    while len(items) > 1:
-        first, second = _next_pair([term for _, term in items], result, sizes)
-        y, x = items.pop(second), items.pop(first)
-        items.append(_product(*x, *y, result + "".join(term for _, term in items), sizes))
-    out = _spread(*items[0], result, sizes)
-    # Otherwise the dtype is matmul's, which autocast may have chosen.
-    is_cast = len(operands) == 1 or working is not dtype or (widens and dtype.itemsize == 2)
-    return cast(out, dtype) if is_cast else contiguous(out)
+    for step in plan.products:
+        x, y = _apply(step.for_x, items[step.x]), _apply(step.for_y, items[step.y])
+        del items[max(step.x, step.y)], items[min(step.x, step.y)]
+        items.append(
+            _apply(step.after, matmul(x, y, None, False, False, 1.0, 0.0) if step.is_matmul else x * y)
+        )
+    out = _apply(plan.finish, items[0])
+    # Without a cast the dtype is matmul's, which autocast may have chosen.
+    return contiguous(out) if plan.products and working is dtype else cast(out, dtype)

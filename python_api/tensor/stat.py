@@ -100,7 +100,9 @@ def nanmedian(
 def _fractions(op: str, q: _Fractions, x: Tensor) -> Tensor:
     if not isinstance(q, Tensor):
         listed: Any = q if isinstance(q, (list, tuple)) or getattr(q, "ndim", 0) > 0 else [q]
-        q = from_numpy(np.array([real_number(one, op, "q") for one in listed], np.float64), float64, x._device)
+        q = from_numpy(
+            np.array([real_number(one, op, "q") for one in listed], np.float64), float64, x._device
+        )
     if q.ndim > 1 or q._numel == 0 or not all(0 <= one <= 1 for one in flat(q).tolist()):
         raise InvalidArgumentError(f"{op}: q must be a number or a vector in [0, 1], but it is {q.tolist()}.")
     return in_dtype(flat(q), float64)

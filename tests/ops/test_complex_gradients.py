@@ -28,7 +28,7 @@ def test_complex_derivatives(case, device):
         case, device, dtypes=[complex128, float64] if case.result is complex_dtype else [complex128]
     ):
         arrays = [in_dtype(x, call.dtype) for x in call.variables()]
-        leaves = [dygrad.to_tensor(x, place=call.device.place, stop_gradient=False) for x in arrays]
         with call.labelled():
+            leaves = [dygrad.to_tensor(x, place=call.device.place, stop_gradient=False) for x in arrays]
             if call.sample.gradient and leaves and inexact_outputs(call, leaves):
                 check(partial(inexact_outputs, call), [leaves], rtol=1e-6, atol=1e-7)

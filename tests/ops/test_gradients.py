@@ -46,13 +46,19 @@ def leaves(call):
 
 def differentiable_calls(case, device):
     """The float64 calls at which the function has a derivative."""
+
+    def has_outputs(call):
+        with call.labelled():
+            return bool(float_outputs(call, leaves(call)))
+        return True  # a plug-in may lack the op, and each test then passes over the call
+
     found = [
         call
         for call in calls(case, device, dtypes=[float64])
         if call.sample.gradient
         and call.variables()
         and all(np.isfinite(array).all() for array in call.variables())
-        and float_outputs(call, leaves(call))
+        and has_outputs(call)
     ]
     assert found, f"no sample of {case.name} can be differentiated: add one, or gradient=False and why="
     return found

@@ -122,10 +122,10 @@ def test_errors(case, device):
     for error in case.errors:
         dtypes = error.sample.only or case.dtypes
         call = Call(case, error.sample, float32 if float32 in dtypes else dtypes[0], device)
-        args, kwargs = call.tensors()
-        inputs = tensors_in([args, kwargs])
-        before = [tensor.numpy().tobytes() for tensor in inputs]
         with call.labelled():
+            args, kwargs = call.tensors()
+            inputs = tensors_in([args, kwargs])
+            before = [tensor.numpy().tobytes() for tensor in inputs]
             match = error.match
             with pytest.raises(error.kind) as raised:
                 case.function(*args, **kwargs)

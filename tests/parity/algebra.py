@@ -99,7 +99,9 @@ POSITIVE, UNIT = uniform(3, 4, low=1, high=2), uniform(3, 4, low=0.1, high=0.9)
 case(described, "Normal", X, POSITIVE, Y, label="Normal")
 case(described, "Uniform", -POSITIVE, POSITIVE, fixed(UNIT), label="Uniform")
 case(described, "Gumbel", X, POSITIVE, Y, label="Gumbel")
-case(described, "Bernoulli", UNIT, UNIT.round(), label="Bernoulli", **NONE)  # Paddle's cdf crashes in backward
+case(
+    described, "Bernoulli", UNIT, UNIT.round(), label="Bernoulli", **NONE
+)  # Paddle's cdf crashes in backward
 case(lambda p, x, value: p.distribution.Bernoulli(x).log_prob(value), UNIT, UNIT.round())
 case(described, "Categorical", POSITIVE, np.array([[3], [0], [1]]), label="Categorical")
 case(described, "Categorical", POSITIVE, np.array([3, 0]), label="Categorical")
