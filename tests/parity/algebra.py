@@ -99,10 +99,9 @@ POSITIVE, UNIT = uniform(3, 4, low=1, high=2), uniform(3, 4, low=0.1, high=0.9)
 case(described, "Normal", X, POSITIVE, Y, label="Normal")
 case(described, "Uniform", -POSITIVE, POSITIVE, fixed(UNIT), label="Uniform")
 case(described, "Gumbel", X, POSITIVE, Y, label="Gumbel")
-case(
-    described, "Bernoulli", UNIT, UNIT.round(), label="Bernoulli", **NONE
-)  # Paddle's cdf crashes in backward
-case(lambda p, x, value: p.distribution.Bernoulli(x).log_prob(value), UNIT, UNIT.round())
+# Paddle crashes in the backward pass of Bernoulli's log_prob and cdf.
+case(described, "Bernoulli", UNIT, UNIT.round(), label="Bernoulli", **NONE)
+case(lambda p, x: p.distribution.Bernoulli(x).kl_divergence(p.distribution.Bernoulli(x * x)), UNIT)
 case(described, "Categorical", POSITIVE, np.array([[3], [0], [1]]), label="Categorical")
 case(described, "Categorical", POSITIVE, np.array([3, 0]), label="Categorical")
 case(lambda p, x, s: p.distribution.Independent(p.distribution.Normal(x, s), 1).log_prob(s), X, POSITIVE)
