@@ -35,7 +35,7 @@ parity: build $(VENV)/.has-test $(VENV)/.has-parity
 
 # All that can be shown of the GPU without one. Needs Linux and a C++ compiler.
 test-cuda: build $(VENV)/.has-test $(VENV)/.has-test-cuda
-	$(BIN)/python -m pytest tests/cuda tests/ops --device gpu --emulate $(PYTEST_ARGS)
+	$(BIN)/python -m pytest tests/cuda tests/ops --device gpu --emulate --maxschedchunk 2 $(PYTEST_ARGS)
 
 # On a real card. Installs nothing: $(PYTHON) must have Cython, setuptools, NumPy, CuPy and pytest.
 gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check$(if $(PYTHONPATH),:$(PYTHONPATH))

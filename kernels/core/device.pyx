@@ -34,7 +34,7 @@ cdef class Device:
         self.backend = backend
         self.is_host = backend is None
         self.table_row = table_row_of(getattr(backend, "kernel_table", self.kind))
-        limit = flags.get("FLAGS_allocator_cache_mb") << 20
+        limit = flags.get(cache_flag(self.kind)) << 20
         if self.is_host:
             self.allocator = Allocator(self.name, limit)
         else:
@@ -53,12 +53,22 @@ def open_devices():
     return list(opened.values())
 
 
-def limit_caches(megabytes):
-    for device in opened.values():
-        device.allocator.set_cache_limit(min(megabytes, 1 << 40) << 20)
+def cache_flag(kind):
+    # Giving memory back to a GPU's driver waits for the card, so that is left until memory runs out.
+    return "FLAGS_gpu_cache_mb" if kind == "gpu" else "FLAGS_allocator_cache_mb"
 
 
-flags.define("FLAGS_allocator_cache_mb", 1024, "Freed memory that each device keeps for reuse.", limit_caches)
+def define_cache_flag(name, default, doc):
+    def limit_caches(megabytes):
+        for device in opened.values():
+            if cache_flag(device.kind) == name:
+                device.allocator.set_cache_limit(min(megabytes, 1 << 40) << 20)
+
+    flags.define(name, default, doc, limit_caches)
+
+
+define_cache_flag("FLAGS_allocator_cache_mb", 1024, "Freed memory kept for reuse by each device but a GPU.")
+define_cache_flag("FLAGS_gpu_cache_mb", 1 << 20, "Freed memory kept for reuse by each GPU.")
 
 host = Device(CPUPlace())
 CPU = host

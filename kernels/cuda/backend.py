@@ -8,7 +8,7 @@ import numpy as np
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, bfloat16, int64
-from dygrad.kernels.core.errors import NotFoundError, OutOfRangeError
+from dygrad.kernels.core.errors import NotFoundError, OutOfRangeError, ResourceExhaustedError
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.cuda.catalogue import Kernel
 from dygrad.kernels.cuda.layouts import MAX_THREADS, power_of_two, words
@@ -48,7 +48,14 @@ class Backend:
             raise NotFoundError(
                 f"{function} has no kernel for bfloat16 on gpu. Cast the inputs with astype()."
             )
-        self.card.library_call(function, outputs, args)
+        try:
+            self.card.library_call(function, outputs, args)
+        except MemoryError:  # the library's own workspace cannot come from the engine's cache
+            outputs[0]._device.allocator.empty_cache()
+            try:
+                self.card.library_call(function, outputs, args)
+            except MemoryError as error:
+                raise ResourceExhaustedError(f"a library call has no room to work in: {error}") from None
 
     def launch(self, kernel: Kernel, threads: int, *args: Argument) -> None:
         """Run at least `threads` threads, or as many as a grid holds. Blocks are a power of two."""

@@ -82,7 +82,7 @@ def _copy_kernel(target: DType, source: DType) -> tuple[Kernel, list[type]]:
 
 
 _COPIES = {(target, source): _copy_kernel(target, source) for target in ALL for source in ALL}
-_FILL_FLOAT64 = kernel(FILE, _map_name("Copy", "double", ["double"])), [float]
+_FILL_FLOAT64: tuple[Kernel, list[type]] = kernel(FILE, _map_name("Copy", "double", ["double"])), [float]
 _ARANGE = by_dtype(FILE, "arange<{}>", NUMBERS)
 
 

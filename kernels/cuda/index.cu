@@ -22,7 +22,8 @@ __global__ void take(const Layout<2> layout, Int count, const Indices indices, I
 }
 
 // `ranks` is the running count of the true elements.
-template <class Mask> __global__ void true_positions(const Mask *mask, const Int *ranks, Int count, Int *out) {
+template <class Mask>
+__global__ void true_positions(const Mask *mask, const Int *ranks, Int count, Int *out) {
     FOR_EACH(i, count)
         if (mask[i]) out[ranks[i] - 1] = i;
 }
@@ -62,7 +63,8 @@ __global__ void add_atomically(const Layout<3> layout, Int count, const Indices 
 }
 
 // Keys for sort.cu, padded to a power of two. A bad index gets the largest, as the padding does.
-template <class Key> __global__ void index_keys(const Indices indices, Int count, Int padded, Key *keys, Int *order) {
+template <class Key>
+__global__ void index_keys(const Indices indices, Int count, Int padded, Key *keys, Int *order) {
     FOR_EACH(i, padded) {
         keys[i] = (Key)(i < count ? indices.at(i) : -1);
         order[i] = i;

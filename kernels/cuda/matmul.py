@@ -82,7 +82,8 @@ def _matmul(
         beta = 0.0
     elif beta != 0:
         copy(out, addend)
-    if not out.dtype.is_floating_point or k == 0 or max(batches, m, n, k) > BLAS_LIMIT:
+    # With an alpha of 0, cuBLAS would not read x and y, and so would lose their NaN.
+    if not out.dtype.is_floating_point or k == 0 or alpha == 0 or max(batches, m, n, k) > BLAS_LIMIT:
         _tiled(out, x, y, (transpose_x, transpose_y), k, alpha, beta)
         return
     (x, left), (y, right) = _for_blas(x, transpose_x, batch), _for_blas(y, transpose_y, batch)

@@ -72,12 +72,14 @@ struct Adam {
 template <class T> DEVICE Quad<Value<T>> load_moment(const Update &job, int slot, Int first, int count) {
     if (!job.moments[slot]) return {};
     if constexpr (is_half<T>)
-        if (job.bfloat16_moments >> slot & 1) return load_quad((BFloat16 *)job.moments[slot] + first, 1, count);
+        if (job.bfloat16_moments >> slot & 1)
+            return load_quad((BFloat16 *)job.moments[slot] + first, 1, count);
     return load_quad((Value<T> *)job.moments[slot] + first, 1, count);
 }
 
 // Subnormal moments are stored as zero, as on the CPU.
-template <class T> DEVICE void store_moment(const Update &job, int slot, Int first, int count, Quad<Value<T>> values) {
+template <class T>
+DEVICE void store_moment(const Update &job, int slot, Int first, int count, Quad<Value<T>> values) {
     if (!job.moments[slot]) return;
     for (Value<T> &value : values.at)
         if (fabs(value) < (Value<T>)(is_same<T, double> ? 0x1p-1022 : 0x1p-126)) value = 0;
@@ -87,7 +89,8 @@ template <class T> DEVICE void store_moment(const Update &job, int slot, Int fir
         store_quad((Value<T> *)job.moments[slot] + first, 1, count, values);
 }
 
-template <class T, class Rule> DEVICE void update_quad(const Rule rule, const Update &job, Int first, int count) {
+template <class T, class Rule>
+DEVICE void update_quad(const Rule rule, const Update &job, Int first, int count) {
     using V = Value<T>;
     Quad<V> weights = load_quad((T *)job.param + first, 1, count), moments[3];
     Quad<V> grads = is_half<T> && job.wide_grad ? load_quad((const V *)job.grad + first, 1, count)
@@ -111,7 +114,8 @@ template <class T, class Rule> DEVICE void update_quad(const Rule rule, const Up
 }
 
 // While a bad index waits to be reported, the gradients are wrong, and the weights are left as they are.
-template <class Rule, class T> __global__ void update(const Jobs<Update> jobs, const Rule rule, const Fault *fault) {
+template <class Rule, class T>
+__global__ void update(const Jobs<Update> jobs, const Rule rule, const Fault *fault) {
     if (fault->op) return;
     for (Int chunk = blockIdx.x; chunk < jobs.chunks; chunk += gridDim.x) {
         const Update job = jobs.at[jobs.owner(chunk)];

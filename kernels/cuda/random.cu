@@ -7,7 +7,8 @@ struct Draw {
     Unsigned seed, stream;
 
     DEVICE Quad<unsigned> words(Unsigned block) const {
-        Quad<unsigned> c = {{(unsigned)block, (unsigned)(block >> 32), (unsigned)stream, (unsigned)(stream >> 32)}};
+        Quad<unsigned> c = {
+            {(unsigned)block, (unsigned)(block >> 32), (unsigned)stream, (unsigned)(stream >> 32)}};
         unsigned low = (unsigned)seed, high = (unsigned)(seed >> 32);
         for (int round = 0; round < 10; round++, low += 0x9e3779b9u, high += 0xbb67ae85u) {
             Unsigned first = (Unsigned)c.at[0] * 0xd2511f53u, second = (Unsigned)c.at[2] * 0xcd9e8d57u;
@@ -29,7 +30,9 @@ struct Draw {
 using Words = Quad<unsigned>;
 template <class T> constexpr int floats_in_block = is_same<T, double> ? 2 : 4;
 
-DEVICE Unsigned long_word(Words words, int k) { return (Unsigned)words.at[2 * k + 1] << 32 | words.at[2 * k]; }
+DEVICE Unsigned long_word(Words words, int k) {
+    return (Unsigned)words.at[2 * k + 1] << 32 | words.at[2 * k];
+}
 
 // Float number k of a block, evenly spaced in [0, 1).
 template <class V> DEVICE V unit(Words words, int k) {
@@ -59,7 +62,8 @@ template <class T> __global__ void random_integers(const Draw draw, T *out, Int 
 
 // In halves, because high - low can overflow.
 template <class T>
-__global__ void random_uniform(const Draw draw, T *out, double low, double high, double least, double greatest) {
+__global__ void random_uniform(const Draw draw, T *out, double low, double high, double least,
+                               double greatest) {
     using V = Value<T>;
     const V start = (V)(low / 2), width = (V)(high / 2 - low / 2);
     draw.fill<floats_in_block<T>>(out, [&](Words words, Int, int) {

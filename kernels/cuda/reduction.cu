@@ -22,7 +22,9 @@ template <class T, bool largest> struct ExtremePosition {
     static DEVICE State identity() { return {Extreme<Value<T>, largest>::identity(), LARGEST_INT}; }
     static DEVICE State lift(T x, Int position) { return {widen(x), position}; }
     static DEVICE Int finish(State best, Int) { return best.position; }
-    static DEVICE bool beats(Value<T> a, Value<T> b) { return (largest ? a > b : a < b) || (a != a && b == b); }
+    static DEVICE bool beats(Value<T> a, Value<T> b) {
+        return (largest ? a > b : a < b) || (a != a && b == b);
+    }
     static DEVICE State combine(State a, State b) {
         return beats(a.value, b.value) || (!beats(b.value, a.value) && a.position < b.position) ? a : b;
     }
@@ -37,8 +39,8 @@ template <class T> using ArgMin = ExtremePosition<T, false>;
 
 // Reads `x`, or else the `earlier` parts. Writes `out`, or else `partials`, which is [parts, outputs].
 template <template <class> class Reduction, class T>
-__global__ void reduce(const Layout<1> kept, const Layout<1> reduced, const Teams teams, Int outputs, Int length,
-                       Int parts, const T *x, const typename Reduction<T>::State *earlier,
+__global__ void reduce(const Layout<1> kept, const Layout<1> reduced, const Teams teams, Int outputs,
+                       Int length, Int parts, const T *x, const typename Reduction<T>::State *earlier,
                        typename Reduction<T>::Out *out, typename Reduction<T>::State *partials, Int divisor) {
     using Op = Reduction<T>;
     const Int span = (length + parts - 1) / parts;

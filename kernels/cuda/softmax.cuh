@@ -23,7 +23,8 @@ template <class T> struct Line {
     }
 
     template <class Result> DEVICE void write(T *out, Result result) const {
-        for (Int i = teams.member(); i < length; i += teams.size) out[start + i * stride] = convert<T>(result(i));
+        for (Int i = teams.member(); i < length; i += teams.size)
+            out[start + i * stride] = convert<T>(result(i));
     }
 };
 

@@ -17,15 +17,18 @@ template <class T> __global__ void softmax_grad(const Lines lines, T *out, const
 template <class T> __global__ void log_softmax_grad(const Lines lines, T *out, const T *g, const T *y) {
     for_each_line<T>(lines, [&](Line<T> line) {
         Value<T> total = line.sum([&](Int i) { return line.read(g, i); });
-        line.write(out, [&](Int i) { return line.read(g, i) - unless_unused(exp(line.read(y, i)), total) * total; });
+        line.write(
+            out, [&](Int i) { return line.read(g, i) - unless_unused(exp(line.read(y, i)), total) * total; });
     });
 }
 
 // seed * (softmax(x) - one_hot(target)). It starts from x: exp(x - logsumexp(x)) is inexact for large x.
-template <class T> DEVICE void write_scaled_softmax(Line<T> line, T *out, const T *x, Value<T> seed, Int target) {
+template <class T>
+DEVICE void write_scaled_softmax(Line<T> line, T *out, const T *x, Value<T> seed, Int target) {
     Value<T> shift = line.largest(x), scale = seed / line.exp_sum(x, shift);
     line.write(out, [&](Int i) {
-        Value<T> logit = line.read(x, i), share = seed == 0 || logit == -INFINITY ? 0 : exp(logit - shift) * scale;
+        Value<T> logit = line.read(x, i),
+                 share = seed == 0 || logit == -INFINITY ? 0 : exp(logit - shift) * scale;
         return i == target ? share - seed : share;
     });
 }
@@ -36,7 +39,8 @@ template <class T> __global__ void logsumexp_grad(const Lines lines, T *out, con
     });
 }
 
-template <class Flag> __global__ void mark_counted(Flag *counted, const Indices labels, Int lines, Int ignored) {
+template <class Flag>
+__global__ void mark_counted(Flag *counted, const Indices labels, Int lines, Int ignored) {
     FOR_EACH(line, lines) counted[line] = class_of(labels, line, ignored) >= 0;
 }
 
@@ -46,7 +50,8 @@ __global__ void cross_entropy_grad(const Lines lines, T *out, const T *g, Int g_
                                    const T *x, const Indices labels, Int ignored) {
     for_each_line<T>(lines, [&](Line<T> line) {
         Int target = line.live ? class_of(labels, line.number, ignored) : -1;
-        Value<T> seed = target < 0 ? 0 : widen(g[line.number * g_stride]) / (Value<T>)(counted ? *counted : 1);
+        Value<T> seed =
+            target < 0 ? 0 : widen(g[line.number * g_stride]) / (Value<T>)(counted ? *counted : 1);
         write_scaled_softmax(line, out, x, seed, target);
     });
 }

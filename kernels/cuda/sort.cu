@@ -40,7 +40,8 @@ template <class Key> __global__ void sort_step(Key *keys, Int *order, Int count,
 }
 
 // The steps of the levels from `first_run` to `last_run` that stay within a tile, in shared memory.
-template <class Key> __global__ void sort_tiles(Key *keys, Int *order, Int count, Int first_run, Int last_run) {
+template <class Key>
+__global__ void sort_tiles(Key *keys, Int *order, Int count, Int first_run, Int last_run) {
     __shared__ Key tile_keys[TILE];
     __shared__ Int tile_order[TILE];
     for (Int start = (Int)blockIdx.x * TILE; start < count; start += (Int)gridDim.x * TILE) {

@@ -53,7 +53,8 @@ struct Teams {
     }
 
     // This member's part of term(i) for i below `count`, with `in_flight` loads at a time. Sums are blocked.
-    template <class Op, int in_flight, class Term> DEVICE typename Op::State fold(Int count, Term term) const {
+    template <class Op, int in_flight, class Term>
+    DEVICE typename Op::State fold(Int count, Term term) const {
         typename Op::State total = Op::identity();
         for (Int i = member(); i < count; i += 32 * size) {
             int terms = ((int)lesser(count - i, 32 * size) + (int)size - 1) / (int)size;

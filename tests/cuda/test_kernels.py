@@ -296,6 +296,39 @@ def test_out_of_memory_is_typed_and_leaves_the_card_usable():
     assert float(dygrad.ones([3]).sum()) == 3
 
 
+def test_freed_memory_is_kept_whatever_the_hosts_limit():
+    allocator, before = (
+        as_device("gpu").allocator,
+        dygrad.get_flags(["FLAGS_allocator_cache_mb", "FLAGS_gpu_cache_mb"]),
+    )
+    try:
+        dygrad.set_flags({"FLAGS_allocator_cache_mb": 0})
+        dygrad.empty([1 << 20])
+        assert allocator.reserved - allocator.allocated >= 4 << 20
+        dygrad.set_flags({"FLAGS_gpu_cache_mb": 0})
+        assert allocator.reserved == allocator.allocated
+    finally:
+        dygrad.set_flags(before)
+
+
+def test_a_library_call_that_runs_out_of_memory_is_tried_again_with_the_cache_empty():
+    gpu, out, cached = as_device("gpu"), dygrad.empty([2]), []
+
+    def too_large(xp):
+        cached.append(gpu.allocator.reserved - gpu.allocator.allocated)
+        raise MemoryError
+
+    dygrad.empty([1000])
+    with pytest.raises(ResourceExhaustedError, match="library call"):
+        gpu.backend.library_call(too_large, [out])
+    assert cached[0] > 0 and cached[1:] == [0]
+
+
+def test_a_zero_alpha_keeps_nan():
+    x = np.array([[1, np.nan], [2, 3]], "float32")
+    assert_like_cpu(lambda x, y: dygrad.addmm(y, x, y, 2.0, 0.0), x, normal(2, 2))
+
+
 def test_a_second_card_keeps_its_own_faults(emulator):
     x = dygrad.arange(3).to("gpu:1")
     dygrad.gather(x, x + 1)

@@ -10,8 +10,8 @@ dtype. Lists and tuples may hold arrays. Anything else is passed as it is.
 import importlib
 import pkgutil
 from dataclasses import dataclass, field
-from pathlib import Path
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 

@@ -93,4 +93,5 @@ template <auto kernel, class... T> constexpr Export describe(void (*)(T...)) {
 }
 
 #define EXPORT(symbol, ...) \
-    extern "C" __attribute__((visibility("default"))) const Export symbol = describe<__VA_ARGS__>(__VA_ARGS__);
+    extern "C" __attribute__((visibility("default"))) const Export symbol = \
+        describe<__VA_ARGS__>(__VA_ARGS__);

@@ -78,7 +78,8 @@ __attribute__((cold, noinline, format(printf, 1, 2))) static void fail(const cha
 void __syncthreads(void) { wait_in(AT_BARRIER); }
 
 int __shfl_xor_sync(unsigned mask, int word, int offset) {
-    if (mask != ~0u || offset < 0 || offset >= WARP) fail("shuffles with mask %x and offset %d", mask, offset);
+    if (mask != ~0u || offset < 0 || offset >= WARP)
+        fail("shuffles with mask %x and offset %d", mask, offset);
     threads[grid.thread].word = word;
     threads[grid.thread].offset = offset;
     wait_in(AT_SHUFFLE);
@@ -107,7 +108,8 @@ static int release(void) {
     int released = 0;
     for (int first = 0; first < grid.threads; first += WARP) {
         int waiting = count_in(AT_SHUFFLE, first, WARP);
-        if (waiting && waiting < WARP) return !sprintf(fault, "only %d lanes of a warp reach a shuffle", waiting);
+        if (waiting && waiting < WARP)
+            return !sprintf(fault, "only %d lanes of a warp reach a shuffle", waiting);
         for (int t = first; t < first + waiting; t++, released++) {
             threads[t].received = threads[t ^ threads[t].offset].word;
             threads[t].state = READY;
@@ -127,7 +129,8 @@ static void run_block(void) {
     do {
         for (int i = 0; i < grid.threads && !*fault; i++) {
             int t = grid.step > 0 ? i : grid.threads - 1 - i;
-            if (threads[t].state == UNSTARTED) threads[t].stack = new_fiber(stacks[t] + STACK_BYTES, run_threads);
+            if (threads[t].state == UNSTARTED)
+                threads[t].stack = new_fiber(stacks[t] + STACK_BYTES, run_threads);
             else if (threads[t].state != READY) continue;
             grid.thread = t;
             switch_fiber(&grid.scheduler, threads[t].stack);
@@ -191,7 +194,8 @@ static void check_shared(history *byte, int writes) {
         byte->write_phase = grid.phase, byte->writer = me;
     } else {
         if (byte->write_phase < grid.first_phase)
-            fail("reads shared memory that its block has not written, or has written with no barrier between");
+            fail(
+                "reads shared memory that its block has not written, or has written with no barrier between");
         byte->read_phase = grid.phase, byte->reader = others_read ? SEVERAL : me;
     }
 }
@@ -204,7 +208,8 @@ static inline void check(const void *pointer, size_t size, int writes) {
         if (offset + size > memory.ends[memory.owners[offset / GRANULE]])
             fail("%s %zu bytes outside any tensor", verb, size);
     } else if (address >= grid.image->shared_start && address + size <= grid.image->end) {
-        for (size_t i = 0; i < size; i++) check_shared(&grid.image->shared[address - grid.image->shared_start + i], writes);
+        for (size_t i = 0; i < size; i++)
+            check_shared(&grid.image->shared[address - grid.image->shared_start + i], writes);
     } else {
         int is_constant = address >= grid.image->start && address < grid.image->shared_start;
         if (writes || !(is_constant || address - (uintptr_t)grid.arguments < grid.argument_bytes))
