@@ -41,7 +41,9 @@ def _axes_and_lengths(op: str, x: Tensor, s: Any, axes: Any, is_half: bool) -> t
     axes = tuple(existing_axis(x, axis, op) for axis in parse_ints(axes, op, "axes"))
     if not axes or len(set(axes)) < len(axes) or (op.endswith("2") and len(axes) != 2):
         expected = "two" if op.endswith("2") else "one or more"
-        raise InvalidArgumentError(f"{op}: axes must be {expected} distinct axes of {x.shape}: {list(axes)}.")
+        raise InvalidArgumentError(
+            f"{op}: axes must be {expected} distinct axes of {x.shape}, but they are {list(axes)}."
+        )
     if lengths is None:
         *others, last = (x._shape[axis] for axis in axes)
         lengths = (*others, 2 * (last - 1) if is_half else last)

@@ -30,7 +30,10 @@ def parameters(op: str, **given: Parameter) -> tuple[list[Tensor], tuple[int, ..
                 f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
             )
         tensor = floating(
-            value if isinstance(value, Tensor) else dygrad.to_tensor(np.asarray(value), place=place), op
+            value
+            if isinstance(value, Tensor)
+            else dygrad.to_tensor(value, None if isinstance(value, np.ndarray) else "float64", place),
+            op,
         )
         if tensor.dtype.is_complex:
             raise InvalidTypeError(f"{op}: {arg} must be real, but it is {tensor.dtype.name}.")

@@ -16,7 +16,7 @@ from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, sqrt
 from dygrad.kernels.ops.view import reshape
-from dygrad.linalg._operands import epsilon_of, matrices, mirrored_lower, narrowed
+from dygrad.linalg._operands import epsilon_of, matrices, mirrored_lower, narrowed, without_autocast
 from dygrad.tensor._arguments import owns_errors
 from dygrad.tensor._norms import matrix_norm
 
@@ -101,6 +101,7 @@ def _weights(given: Tensor | None, arg: str, x: Tensor) -> Tensor:
 
 @api(method=True)
 @owns_errors
+@without_autocast
 def cov(
     x: Tensor,
     rowvar: bool = True,

@@ -1,7 +1,12 @@
 """Bringing arguments into the dtypes that LAPACK has, and results back."""
 
+from functools import wraps
+from typing import Any
+from typing import cast as cast_type
+
 from dygrad._operands import floating, in_dtype
 from dygrad.kernels.core.dtype import DType, float32, promote
+from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import adjoint, diagonal_numbers
@@ -9,6 +14,21 @@ from dygrad.kernels.ops.complex import real_dtype, real_part
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.linalg import matrix_sizes
 from dygrad.kernels.ops.logic import where
+from dygrad.tensor._arguments import Function
+
+
+def without_autocast(function: Function) -> Function:
+    """For a function whose inner products would lose too much in a half type."""
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        state = swap_autocast_state(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            swap_autocast_state(state)
+
+    return cast_type(Function, wrapper)
 
 
 def matrices(op: str, x: Tensor, square: bool = False) -> tuple[Tensor, DType]:

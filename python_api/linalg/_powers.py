@@ -17,7 +17,7 @@ from dygrad.kernels.ops._matrices import as_matrix
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import ceil, log2, maximum
-from dygrad.linalg._operands import identity_like, matrices, narrowed
+from dygrad.linalg._operands import identity_like, matrices, narrowed, without_autocast
 from dygrad.tensor._arguments import owns_errors, tensor_list
 
 __all__ = ["matrix_exp", "matrix_power", "multi_dot"]
@@ -27,6 +27,7 @@ _TAYLOR_TERMS = 18  # float64 precision for a norm of at most 1
 
 @api(method=True)
 @owns_errors
+@without_autocast
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """x multiplied by itself n times, by repeated squaring. A negative n inverts it first."""
     power = parse_int(n, "matrix_power", "n")

@@ -19,7 +19,15 @@ from dygrad.kernels.ops._matrices import (
 from dygrad.kernels.ops.complex import conj, real_part
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.logic import where
-from dygrad.linalg._operands import epsilon_of, identity_like, matrices, mirrored_lower, narrowed, system
+from dygrad.linalg._operands import (
+    epsilon_of,
+    identity_like,
+    matrices,
+    mirrored_lower,
+    narrowed,
+    system,
+    without_autocast,
+)
 from dygrad.tensor._arguments import owns_errors
 
 __all__ = [
@@ -120,6 +128,7 @@ def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
 
 @api(method=True)
 @owns_errors
+@without_autocast
 def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
     """The Moore-Penrose inverse. Singular values up to `rcond` times the largest count as zero.
 
@@ -133,6 +142,7 @@ def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | N
 
 @api(method=True)
 @owns_errors
+@without_autocast
 def lstsq(
     x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:

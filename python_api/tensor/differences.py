@@ -43,7 +43,8 @@ def diff(
     """Each element minus the one before it, n times over, after joining `prepend` and `append` to x."""
     axis, times = existing_axis(x, axis, "diff"), integer(n, "diff", "n", 0)
     if prepend is not None or append is not None or times == 0:
-        x = concat(*[part for part in (prepend, x, append) if part is not None], axis)
+        parts = {"prepend": prepend, "x": x, "append": append}
+        x = concat(*[require_tensor(t, "diff", arg) for arg, t in parts.items() if t is not None], axis)
     result = widen(x) if times > 1 else x
     for _ in range(min(times, x._shape[axis] + 1)):
         later, earlier = along(result, axis, 1), along(result, axis, 0, -1)

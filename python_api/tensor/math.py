@@ -16,6 +16,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import activation, logic
 from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops.complex import as_complex, as_real
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.view import reshape
 
@@ -321,7 +322,9 @@ def nan_to_num(
     name: str | None = None,
 ) -> Tensor:
     """Replaces NaN and the infinities, which by default become the dtype's largest and lowest values."""
-    largest = _LARGEST.get(require_tensor(x, "nan_to_num", "x").dtype.name, math.inf)
+    if require_tensor(x, "nan_to_num", "x").dtype.is_complex:
+        return as_complex(nan_to_num(as_real(x), nan, posinf, neginf))
+    largest = _LARGEST.get(x.dtype.name, math.inf)
     nan = number(nan, "nan_to_num", "nan")
     posinf = largest if posinf is None else number(posinf, "nan_to_num", "posinf")
     neginf = -largest if neginf is None else number(neginf, "nan_to_num", "neginf")

@@ -81,3 +81,15 @@ def test_vectors_that_only_complete_a_basis_refuse_a_gradient():
         )
         with pytest.raises(ValueError, match="not unique"):
             dygrad.grad(basis[0, 1], x)
+
+
+@pytest.mark.training
+def test_autocast_does_not_reach_inside():
+    x = dygrad.to_tensor([[2.001, 1.0], [0.5, 3.0]])
+
+    def compute():
+        return [y.tolist() for y in (linalg.lstsq(x, x.T)[0], linalg.matrix_power(x, -3), linalg.cov(x))]
+
+    expected = compute()
+    with dygrad.amp.auto_cast(dtype="bfloat16"):
+        assert compute() == expected

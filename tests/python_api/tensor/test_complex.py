@@ -71,3 +71,8 @@ def test_gradcheck_catches_a_missing_conjugate():
 
     with pytest.raises(dygrad.testing.GradcheckError):
         dygrad.testing.gradcheck(Square.apply, dygrad.to_tensor(Z, stop_gradient=False))
+
+
+def test_nan_to_num_treats_each_part():
+    z = dygrad.to_tensor([complex(np.nan, 2), complex(1, np.inf)])
+    assert dygrad.nan_to_num(z, 5.0, 7.0).tolist() == [5 + 2j, 1 + 7j]
