@@ -20,27 +20,27 @@ Shape = Sequence[int]
 Kind = TypeVar("Kind")
 
 
+def _real_tensor(op: str, arg: str, value: Parameter, place: Any) -> Tensor:
+    if not isinstance(value, (Tensor, int, float, list, tuple, np.ndarray, np.number)):
+        raise InvalidTypeError(
+            f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
+        )
+    tensor = value if isinstance(value, Tensor) else dygrad.to_tensor(value, place=place)
+    if tensor.dtype.is_complex:
+        raise InvalidTypeError(f"{op}: {arg} must be real, but it is {tensor.dtype.name}.")
+    # Plain numbers keep all their digits until the dtype is known.
+    is_typed = isinstance(value, (Tensor, np.ndarray))
+    return floating(tensor, op) if is_typed else dygrad.to_tensor(value, "float64", place)
+
+
 def parameters(op: str, **given: Parameter) -> tuple[list[Tensor], tuple[int, ...]]:
     """Real tensors of one dtype and device, and the shape to which they broadcast."""
     place = next((value.place for value in given.values() if isinstance(value, Tensor)), None)
-    tensors, typed = [], []
-    for arg, value in given.items():
-        if not isinstance(value, (Tensor, int, float, list, tuple, np.ndarray, np.number)):
-            raise InvalidTypeError(
-                f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
-            )
-        tensor = floating(
-            value
-            if isinstance(value, Tensor)
-            else dygrad.to_tensor(value, None if isinstance(value, np.ndarray) else "float64", place),
-            op,
-        )
-        if tensor.dtype.is_complex:
-            raise InvalidTypeError(f"{op}: {arg} must be real, but it is {tensor.dtype.name}.")
-        tensors.append(tensor)
-        typed += [tensor.dtype] if isinstance(value, (Tensor, np.ndarray)) else []
+    tensors = {arg: _real_tensor(op, arg, value, place) for arg, value in given.items()}
+    typed = [x.dtype for arg, x in tensors.items() if isinstance(given[arg], (Tensor, np.ndarray))]
     dtype = reduce(promote, typed) if typed else default_dtype()
-    return [in_dtype(x, dtype) for x in tensors], broadcast_shapes(op, *[x._shape for x in tensors])
+    shape = broadcast_shapes(op, *[x._shape for x in tensors.values()])
+    return [in_dtype(x, dtype) for x in tensors.values()], shape
 
 
 def as_value(value: Parameter, like: Tensor) -> Tensor:

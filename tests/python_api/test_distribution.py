@@ -71,6 +71,8 @@ def test_registered_formulas_and_errors():
     assert D.kl_divergence(D.Normal(0, 1), Point()) == math.inf
     with pytest.raises(TypeError, match="scale"):
         D.Normal(0, "1")
+    with pytest.raises(TypeError, match="loc must be real"):
+        D.Normal([1j], 1)
     with pytest.raises(dygrad.errors.DygradError):
         D.Normal([[0], [0, 1]], 1)
     with pytest.raises(ValueError, match="Normal"):
