@@ -2,7 +2,7 @@
  * channels and taps, and b is the weight. An item of work is a box, a group and a block of panels. */
 #include "conv.h"
 
-enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8 };
+enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8, FEWEST_MATMUL_TILES = 8 };
 
 conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, const dg_array *weight,
                              const dg_arg *settings, int is_transposed) {
@@ -11,7 +11,8 @@ conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, con
     conv_problem p = {
         .loops = loops,
         .source = (is_transposed ? dg_transposed_windows : dg_sliding_windows)(
-            source, result, weight->shape + 2, settings[0].integers, settings[1].integers, settings[2].integers),
+            source, result, weight->shape + 2, settings[0].integers, settings[1].integers,
+            settings[2].integers),
         .result = dg_single_positions(result),
         .source_data = source->data,
         .result_data = result->data,
@@ -43,7 +44,8 @@ void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_
         return;
     }
     /* With one tap, one piece runs over all the inputs. */
-    dg_pieces pieces = taps == 1 ? dg_one_piece(&piece, inputs, p->outputs * item) : dg_one_piece(&piece, taps, item);
+    dg_pieces pieces =
+        taps == 1 ? dg_one_piece(&piece, inputs, p->outputs * item) : dg_one_piece(&piece, taps, item);
     for (int64_t i = 0; i < (taps == 1 ? 1 : inputs); i++) {
         dg_planes planes = {weight + ((input + i) * p->outputs + output) * filter, filter, outputs};
         p->loops->interleave(rows + i * taps * row, row, planes, &pieces);
@@ -80,16 +82,19 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; index++) {
         const int64_t group = index / job->panels / job->bands, output = index % job->panels * p->panel_lanes;
         const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
-        const int64_t top = index / job->panels % job->bands * job->band, bottom = least(top + job->band, p->inputs);
+        const int64_t top = index / job->panels % job->bands * job->band,
+                      bottom = least(top + job->band, p->inputs);
         char *panel = job->weights + (group * job->panels + index % job->panels) * job->panel_bytes;
-        if (keeps_order) dg_conv_read_weights(p, panel + top * taps * row, row, group, top, bottom - top, output, outputs);
+        if (keeps_order)
+            dg_conv_read_weights(p, panel + top * taps * row, row, group, top, bottom - top, output, outputs);
         for (int64_t input = top; !keeps_order && input < bottom; input++) {
             dg_conv_read_weights(p, filter, row, group, input, 1, output, outputs);
             for (int64_t phase = 0; phase < job->phases; phase++) {
                 const int64_t first = job->first_taps[phase], count = job->first_taps[phase + 1] - first;
                 char *to = panel + (first * p->inputs + input * count) * row;
                 for (int64_t tap = 0; tap < count; tap++)
-                    memcpy(to + tap * row, filter + (taps - 1 - job->tap_numbers[first + tap]) * row, (size_t)row);
+                    memcpy(to + tap * row, filter + (taps - 1 - job->tap_numbers[first + tap]) * row,
+                           (size_t)row);
             }
         }
     }
@@ -161,7 +166,8 @@ static dg_lookahead next_chunk(const convolution *job, const prepared_box *b, in
     return dg_look_ahead(&p->source, group < p->groups ? &b->box : &b->next, planes, steps);
 }
 
-static void convolve_block(const convolution *job, const prepared_box *b, int64_t group, int64_t first_panel) {
+static void convolve_block(const convolution *job, const prepared_box *b, int64_t group,
+                           int64_t first_panel) {
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t panels = least(job->block, job->panels - first_panel), steps = tiles_of(p, b->box.count);
@@ -173,15 +179,17 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
         for (int64_t i = 0; i < panels; i++) {
             const int64_t output = (first_panel + i) * p->panel_lanes;
             const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
-            const char *bias = p->bias ? p->bias + (group * p->outputs + output) * loops->item : NULL;
             char *sums = b->sums + (job->chunk < p->inputs ? i : 0) * job->sums_bytes;
-            _Alignas(64) char row[MOST_PANEL_ROW], *first_sums = job->has_gaps ? sums : row;
-            if (input == 0 && (bias || job->has_gaps))
-                loops->fill(first_sums, job->has_gaps ? b->box.count : 1, p->panel_lanes / loops->lanes, bias, bias ? outputs : 0);
+            _Alignas(64) char bias[MOST_PANEL_ROW];
+            if (input == 0) {
+                const int64_t rows = job->has_gaps ? b->box.count : 1,
+                              vectors = p->panel_lanes / loops->lanes;
+                fill_with_bias(p, job->has_gaps ? sums : bias, rows, vectors, group, output, outputs);
+            }
             const char *weights = job->weights + (group * job->panels + first_panel + i) * job->panel_bytes;
             const dg_planes result = result_planes(p, group, output, outputs);
             if (input + inputs == p->inputs) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
-            add_chunk(job, b, weights, sums, outputs, input, inputs, bias ? first_sums : NULL, ahead);
+            add_chunk(job, b, weights, sums, outputs, input, inputs, p->bias ? bias : NULL, ahead);
             if (input + inputs == p->inputs) loops->deinterleave(sums, p->panel_row, result, &b->result);
         }
     }
@@ -228,7 +236,8 @@ static int plan(convolution *job) {
     job->band = p->is_transposed ? PACKED_BAND : most(p->inputs, 1);
     job->bands = divide_up(p->inputs, job->band);
     job->sums_bytes = odd_lines((windows + p->loops->lanes) * p->panel_row);
-    int64_t threads = dg_num_threads(), blocks = divide_up(threads > 1 ? 4 * threads : 1, job->boxes.count * p->groups);
+    int64_t threads = dg_num_threads(),
+            blocks = divide_up(threads > 1 ? 4 * threads : 1, job->boxes.count * p->groups);
     job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
     job->blocks = divide_up(job->panels, job->block);
 
@@ -268,11 +277,43 @@ static conv_outcome convolve_directly(const conv_problem *p) {
     return job.outcome;
 }
 
+/* With one tap that moves by one, each image is a matrix already. Its product needs no staging, and is the
+ * faster unless planes are too short to fill tiles by themselves. */
+static int suits_matmul(const conv_problem *p) {
+    for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++)
+        if (a->taps != 1 || a->stride != 1 || a->spread != 1 || a->before || a->size != a->count) return 0;
+    const int64_t fewest = FEWEST_MATMUL_TILES * p->loops->tile_vectors * p->loops->vector;
+    return !p->is_lanewise && (p->source.axes[BATCH].size == 1 || p->source.plane >= fewest);
+}
+
+static dg_array matrices(int dtype, char *data, int64_t batch, int64_t groups, int64_t rows,
+                         int64_t columns) {
+    dg_array array = {.data = data, .dtype = dtype, .rank = 4, .shape = {batch, groups, rows, columns}};
+    dg_make_contiguous(&array);
+    return array;
+}
+
+static dg_status multiply_images(const conv_problem *p, int dtype) {
+    const int64_t batch = p->source.axes[BATCH].size, groups = p->groups, size = p->source.count / batch;
+    const int flips = p->is_transposed;
+    const dg_array out = matrices(dtype, p->result_data, batch, groups, p->outputs, size);
+    const dg_array x = matrices(dtype, p->source_data, batch, groups, p->inputs, size);
+    const dg_array bias = matrices(dtype, p->bias, 1, groups, p->outputs, 1);
+    const dg_array weight =
+        matrices(dtype, p->weight, 1, groups, flips ? p->inputs : p->outputs, flips ? p->outputs : p->inputs);
+    const dg_arg args[] = {
+        {.array = &out},    {.array = &weight}, {.array = &x}, {.array = p->bias ? &bias : NULL},
+        {.integer = flips}, {.integer = 0},     {.real = 1},   {.real = 1},
+    };
+    return dg_find_kernel("matmul", dtype)(args);
+}
+
 static dg_status convolve(const dg_arg *args, int is_transposed) {
     const dg_array *out = args[0].array, *bias = args[3].array;
     if (!out->numel) return DG_SUCCESS;
     conv_problem p = dg_conv_problem(args[1].array, out, args[2].array, args + 4, is_transposed);
     p.bias = bias ? bias->data : NULL;
+    if (suits_matmul(&p)) return multiply_images(&p, out->dtype);
     /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
     if (dg_winograd_pays(&p) && dg_winograd(&p) == CONV_DONE) return DG_SUCCESS;
     return convolve_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;

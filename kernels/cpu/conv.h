@@ -53,7 +53,15 @@ static inline dg_planes source_planes(const conv_problem *p, int64_t group, int6
 }
 
 static inline dg_planes result_planes(const conv_problem *p, int64_t group, int64_t first, int64_t count) {
-    return (dg_planes){p->result_data + (group * p->outputs + first) * p->result.plane, p->result.plane, count};
+    return (dg_planes){p->result_data + (group * p->outputs + first) * p->result.plane, p->result.plane,
+                       count};
+}
+
+/* Sets `count` rows to the bias of some outputs, or to zeros. */
+static inline void fill_with_bias(const conv_problem *p, char *rows, int64_t count, int64_t vectors,
+                                  int64_t group, int64_t output, int64_t outputs) {
+    const char *bias = p->bias ? p->bias + (group * p->outputs + output) * p->loops->item : NULL;
+    p->loops->fill(rows, count, vectors, bias, bias ? outputs : 0);
 }
 
 /* Bytes of a staged position of one input channel. */
@@ -106,7 +114,8 @@ static inline void run_items(int64_t count, double work, dg_task task, void *job
 static inline double direct_work(const conv_problem *p) {
     double terms = (double)p->inputs * (double)p->source.taps;
     for (int axis = 0; axis < AXES; axis++) terms /= (double)p->source.axes[axis].spread;
-    return (double)p->result.count * (double)(p->groups * divide_up(p->outputs, p->loops->lanes)) * (terms + 8);
+    return (double)p->result.count * (double)(p->groups * divide_up(p->outputs, p->loops->lanes)) *
+           (terms + 8);
 }
 
 #endif

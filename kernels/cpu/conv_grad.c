@@ -64,18 +64,18 @@ static void run_weight_items(void *context, int64_t begin, int64_t end) {
     }
 }
 
-#define ADD_SEGMENTS(name, T)                                                                       \
-    static void name(void *context, int64_t begin, int64_t end) {                                   \
-        const weight_job *job = context;                                                            \
-        for (; begin < end; begin += SUM_BLOCK) {                                                   \
-            const int64_t count = least(SUM_BLOCK, end - begin);                                    \
-            double sums[SUM_BLOCK] = {0};                                                           \
-            for (int64_t segment = 0; segment < job->segments; segment++) {                         \
+#define ADD_SEGMENTS(name, T)                                                                         \
+    static void name(void *context, int64_t begin, int64_t end) {                                     \
+        const weight_job *job = context;                                                              \
+        for (; begin < end; begin += SUM_BLOCK) {                                                     \
+            const int64_t count = least(SUM_BLOCK, end - begin);                                      \
+            double sums[SUM_BLOCK] = {0};                                                             \
+            for (int64_t segment = 0; segment < job->segments; segment++) {                           \
                 const T *part = (const T *)(job->partials + segment * weight_bytes(&job->p)) + begin; \
-                for (int64_t i = 0; i < count; i++) sums[i] += part[i];                             \
-            }                                                                                       \
-            for (int64_t i = 0; i < count; i++) ((T *)job->p.weight)[begin + i] = (T)sums[i];       \
-        }                                                                                           \
+                for (int64_t i = 0; i < count; i++) sums[i] += part[i];                               \
+            }                                                                                         \
+            for (int64_t i = 0; i < count; i++) ((T *)job->p.weight)[begin + i] = (T)sums[i];         \
+        }                                                                                             \
     }
 ADD_SEGMENTS(add_segments_f32, float)
 ADD_SEGMENTS(add_segments_f64, double)
@@ -125,21 +125,25 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
     const int64_t steps = tiles_of(p, item->inputs * taps) * divide_up(job->boxes.largest.count, MOST_TERMS);
     for (int64_t index = item->first_box; index < item->end_box; index++) {
         dg_box box = dg_box_at(&p->source, &job->boxes, index);
-        dg_pieces source = dg_find_pieces(&p->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
+        dg_pieces source =
+            dg_find_pieces(&p->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
         dg_pieces result = result_pieces(&p->result, &box, (dg_piece *)(scratch + job->result_pieces));
         dg_list_windows(&p->source, &job->layout, &box, 0, staged_unit(p), terms);
         if (source.has_padding) memset(staged, 0, (size_t)(item->inputs * job->apart));
         stage_source(p, staged, job->apart, planes, &source);
         const dg_box next = dg_box_at(&p->source, &job->boxes, least(index + 1, item->end_box - 1));
-        dg_lookahead ahead[2] = {dg_look_ahead(&p->source, &next, planes, steps * divide_up(item->outputs, p->panel_lanes))};
+        dg_lookahead ahead[2] = {
+            dg_look_ahead(&p->source, &next, planes, steps * divide_up(item->outputs, p->panel_lanes))};
         for (int64_t done = 0, panel = 0; done < item->outputs; done += p->panel_lanes, panel++) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
             char *own = sums + panel * job->sums_bytes;
-            p->loops->interleave(seeds, p->panel_row, result_planes(p, item->group, output, outputs), &result);
+            p->loops->interleave(seeds, p->panel_row, result_planes(p, item->group, output, outputs),
+                                 &result);
             ahead[1] = next_seeds(p, &p->result, item, &box, &next, output + outputs, steps);
-            multiply_in_chains(p->loops, (dg_product){
-                staged, seeds, own, rows, terms, c_rows, item->inputs * taps, box.count, p->panel_row,
-                (int)divide_up(outputs, p->loops->lanes), p->is_lanewise, index > item->first_box, ahead, NULL});
+            multiply_in_chains(p->loops,
+                               (dg_product){staged, seeds, own, rows, terms, c_rows, item->inputs * taps,
+                                            box.count, p->panel_row, (int)divide_up(outputs, p->loops->lanes),
+                                            p->is_lanewise, index > item->first_box, ahead, NULL});
             if (index + 1 == item->end_box) dg_write_weights(p, item, own, p->panel_row, output, outputs);
         }
     }

@@ -35,11 +35,13 @@ void dg_write_weights(const conv_problem *p, const weight_item *item, const char
                       int64_t output, int64_t outputs);
 
 /* The panel of the result's gradient that is read after the one that ends at `output`. */
-static inline dg_lookahead next_seeds(const conv_problem *p, const dg_windows *result, const weight_item *item,
-                                      const dg_box *box, const dg_box *next, int64_t output, int64_t steps) {
+static inline dg_lookahead next_seeds(const conv_problem *p, const dg_windows *result,
+                                      const weight_item *item, const dg_box *box, const dg_box *next,
+                                      int64_t output, int64_t steps) {
     const int64_t end = item->output + item->outputs;
     if (output == end) output = item->output, box = next;
-    return dg_look_ahead(result, box, result_planes(p, item->group, output, least(p->panel_lanes, end - output)), steps);
+    return dg_look_ahead(result, box,
+                         result_planes(p, item->group, output, least(p->panel_lanes, end - output)), steps);
 }
 
 conv_outcome dg_winograd_weight_grad(const conv_problem *p);

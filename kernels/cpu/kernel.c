@@ -1,5 +1,7 @@
 #include "kernel.h"
 
+#include <string.h>
+
 int dg_selected_isa = DG_ISA_BASELINE;
 
 static dg_kernel *registered;
@@ -10,6 +12,15 @@ void dg_register_kernel(dg_kernel *kernel) {
 }
 
 const dg_kernel *dg_kernels(void) { return registered; }
+
+dg_kernel_function dg_find_kernel(const char *op, int dtype) {
+    const dg_kernel *best = NULL;
+    for (const dg_kernel *kernel = registered; kernel; kernel = kernel->next) {
+        if (kernel->isa > dg_selected_isa || !(kernel->dtypes & DG_BIT(dtype))) continue;
+        if ((!best || kernel->isa > best->isa) && strcmp(kernel->op, op) == 0) best = kernel;
+    }
+    return best ? best->function : NULL;
+}
 
 int dg_supported_isa(void) {
 #if defined(__x86_64__)

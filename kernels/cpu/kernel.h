@@ -72,6 +72,9 @@ typedef struct dg_kernel {
 void dg_register_kernel(dg_kernel *kernel);
 const dg_kernel *dg_kernels(void);
 
+/* The kernel that an op has for a dtype, for another kernel to call; NULL if it has none. */
+dg_kernel_function dg_find_kernel(const char *op, int dtype);
+
 /* At import, each op and dtype gets the registered kernel of the highest ISA that is allowed. */
 #define DG_KERNEL(op, signature, dtypes, function) DG_KERNEL_AT(__COUNTER__, op, signature, dtypes, function)
 #define DG_KERNEL_AT(id, ...) DG_KERNEL_NAMED(id, __VA_ARGS__)

@@ -18,7 +18,8 @@ typedef struct {
     atomic_int out_of_memory;
 } pooling;
 
-/* For each window of a box: its divisor, or else its first tap in the source and the position of its tap 0. */
+/* For each window of a box: its divisor, or else its first tap in the source and the position of its tap 0.
+ */
 static void describe_windows(const pooling *job, const dg_box *box, double *divisors, int64_t *firsts,
                              int64_t *bases) {
     const dg_axis *d = &job->source.axes[DEPTH], *h = d + 1, *w = d + 2;
@@ -33,7 +34,8 @@ static void describe_windows(const pooling *job, const dg_box *box, double *divi
                 continue;
             }
             const int64_t first = (taps_before(d, z, 0) * h->taps + taps_before(h, y, 0)) * w->taps;
-            const int64_t base = ((z * d->stride - d->before) * h->size + y * h->stride - h->before) * w->size;
+            const int64_t base =
+                ((z * d->stride - d->before) * h->size + y * h->stride - h->before) * w->size;
             for (int64_t x = left; x < right; x++) {
                 *firsts++ = first + taps_before(w, x, 0);
                 *bases++ = base + x * w->stride - w->before;
@@ -53,7 +55,8 @@ static void write_positions(const pooling *job, const char *winners, const int64
                 int64_t at = i * lanes + lane;
                 int64_t tap = item == 4 ? ((const int32_t *)winners)[at] : ((const int64_t *)winners)[at];
                 int64_t position = bases[i] + job->tap_positions[tap];
-                if (job->positions->dtype == DG_INT32) ((int32_t *)job->positions->data)[to] = (int32_t)position;
+                if (job->positions->dtype == DG_INT32)
+                    ((int32_t *)job->positions->data)[to] = (int32_t)position;
                 else ((int64_t *)job->positions->data)[to] = position;
             }
         }
@@ -69,14 +72,17 @@ static void fill_padding(const pooling *job, char *staged) {
         if (job->x->dtype == DG_FLOAT32) lowest.narrow[lane] = -INFINITY;
         else lowest.wide[lane] = -INFINITY;
     }
-    job->loops->fill(staged, job->layout.positions, 1, (char *)&lowest, job->positions ? job->loops->lanes : 0);
+    job->loops->fill(staged, job->layout.positions, 1, (char *)&lowest,
+                     job->positions ? job->loops->lanes : 0);
 }
 
-static void pool_box(const pooling *job, char *scratch, int64_t index, int64_t first_block, int64_t end_block) {
+static void pool_box(const pooling *job, char *scratch, int64_t index, int64_t first_block,
+                     int64_t end_block) {
     const dg_window_loops *loops = job->loops;
     const dg_box box = dg_box_at(&job->source, &job->boxes, index);
     const dg_layout dense = dg_layout_for(&job->result, &box);
-    dg_pieces source = dg_find_pieces(&job->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
+    dg_pieces source =
+        dg_find_pieces(&job->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
     dg_pieces result = dg_find_pieces(&job->result, &dense, &box, (dg_piece *)(scratch + job->result_pieces));
     int64_t *windows = (int64_t *)(scratch + job->tables), *firsts = windows + box.count;
     int64_t *bases = firsts + box.count, *zeros = bases + box.count;
@@ -87,14 +93,25 @@ static void pool_box(const pooling *job, char *scratch, int64_t index, int64_t f
     if (by_tap) memset(zeros, 0, (size_t)box.count * sizeof *zeros);
     char *staged = scratch + job->staged;
     if (source.has_padding) fill_padding(job, staged);
-    const dg_pooling task = {staged, scratch + job->values, scratch + job->winners, windows, job->taps, box.count,
-                             job->source.taps, divisors, job->labels, firsts, by_tap ? zeros : bases};
-    for (int64_t plane = first_block * loops->lanes; plane < end_block * loops->lanes; plane += loops->lanes) {
+    const dg_pooling task = {staged,
+                             scratch + job->values,
+                             scratch + job->winners,
+                             windows,
+                             job->taps,
+                             box.count,
+                             job->source.taps,
+                             divisors,
+                             job->labels,
+                             firsts,
+                             by_tap ? zeros : bases};
+    for (int64_t plane = first_block * loops->lanes; plane < end_block * loops->lanes;
+         plane += loops->lanes) {
         const int64_t planes = least(loops->lanes, job->planes - plane), apart = job->result.plane;
         dg_planes from = {job->x->data + plane * job->source.plane, job->source.plane, planes};
         loops->interleave(staged, loops->vector, from, &source);
         (job->positions ? loops->maxima : loops->means)(&task);
-        loops->deinterleave(task.values, loops->vector, (dg_planes){job->out->data + plane * apart, apart, planes}, &result);
+        loops->deinterleave(task.values, loops->vector,
+                            (dg_planes){job->out->data + plane * apart, apart, planes}, &result);
         if (by_tap) {
             write_positions(job, task.winners, bases, plane, planes, &result);
         } else if (job->positions) {
@@ -131,13 +148,21 @@ static int list_taps(pooling *job) {
     return 1;
 }
 
-static dg_status pool(const dg_array *out, const dg_array *positions, const dg_array *x, const dg_arg *settings) {
+static dg_status pool(const dg_array *out, const dg_array *positions, const dg_array *x,
+                      const dg_arg *settings) {
     if (!out->numel) return DG_SUCCESS;
     const dg_array image = as_one_image(out);
-    pooling job = {dg_window_loops_for(x->dtype), x, out, positions, settings, pooling_windows(x, out, settings),
-                   dg_single_positions(&image), .planes = image.shape[1]};
+    pooling job = {dg_window_loops_for(x->dtype),
+                   x,
+                   out,
+                   positions,
+                   settings,
+                   pooling_windows(x, out, settings),
+                   dg_single_positions(&image),
+                   .planes = image.shape[1]};
     int64_t windows = BOX_POSITIONS;
-    for (int axis = 0; axis < AXES; axis++) windows /= least(job.source.axes[axis].stride, job.source.axes[axis].taps);
+    for (int axis = 0; axis < AXES; axis++)
+        windows /= least(job.source.axes[axis].stride, job.source.axes[axis].taps);
     job.boxes = dg_cut_into_boxes(&job.source, most(windows, FEWEST_BOX_WINDOWS));
     job.layout = dg_layout_for(&job.source, &job.boxes.largest);
     if (!job.layout.positions || job.source.taps > INT32_MAX || !list_taps(&job)) return DG_OUT_OF_MEMORY;
@@ -155,7 +180,9 @@ static dg_status pool(const dg_array *out, const dg_array *positions, const dg_a
     return job.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 
-static dg_status max_pool(const dg_arg *args) { return pool(args[0].array, args[1].array, args[2].array, args + 3); }
+static dg_status max_pool(const dg_arg *args) {
+    return pool(args[0].array, args[1].array, args[2].array, args + 3);
+}
 static dg_status avg_pool(const dg_arg *args) { return pool(args[0].array, NULL, args[1].array, args + 2); }
 
 DG_KERNEL("max_pool", "ttcIIII_", DG_WIDE_FLOATS, max_pool)

@@ -1,93 +1,90 @@
 /* Gradients of pooling. One thread does a whole plane, so overlapping windows add up in a fixed order. */
 #include "pooling.h"
 
+/* The positions that a window reads along an axis, and its factor of the divisor. */
+typedef struct {
+    int64_t first, end;
+    double divisor;
+} reach;
+
 typedef struct {
     const dg_array *out, *g, *positions;
     int64_t size, count; /* elements in a plane of out, and of g */
     dg_windows windows;
     const dg_arg *settings;
+    reach *reaches[AXES + 1];
     atomic_int failed;
     _Atomic int64_t bad_position;
 } pooling_grad;
 
-#define MAX_POOL_GRAD(name, T, I)                                                  \
-    static void name(void *context, int64_t begin, int64_t end) {                  \
-        pooling_grad *job = context;                                               \
-        const int64_t size = job->size, count = job->count;                        \
-        for (int64_t plane = begin; plane < end; plane++) {                        \
-            T *out = (T *)job->out->data + plane * size;                           \
-            const T *g = (const T *)job->g->data + plane * count;                  \
-            const I *positions = (const I *)job->positions->data + plane * count;  \
-            if (size) memset(out, 0, (size_t)size * sizeof(T));                    \
-            for (int64_t i = 0; i < count; i++) {                                  \
-                if ((uint64_t)(int64_t)positions[i] >= (uint64_t)size) {           \
-                    job->bad_position = positions[i];                              \
-                    job->failed = 1;                                               \
-                    return;                                                        \
-                }                                                                  \
-                out[positions[i]] += g[i];                                         \
-            }                                                                      \
-        }                                                                          \
+#define MAX_POOL_GRAD(name, T, I)                                                 \
+    static void name(void *context, int64_t begin, int64_t end) {                 \
+        pooling_grad *job = context;                                              \
+        const int64_t size = job->size, count = job->count;                       \
+        for (int64_t plane = begin; plane < end; plane++) {                       \
+            T *out = (T *)job->out->data + plane * size;                          \
+            const T *g = (const T *)job->g->data + plane * count;                 \
+            const I *positions = (const I *)job->positions->data + plane * count; \
+            if (size) memset(out, 0, (size_t)size * sizeof(T));                   \
+            for (int64_t i = 0; i < count; i++) {                                 \
+                if ((uint64_t)(int64_t)positions[i] >= (uint64_t)size) {          \
+                    job->bad_position = positions[i];                             \
+                    job->failed = 1;                                              \
+                    return;                                                       \
+                }                                                                 \
+                out[positions[i]] += g[i];                                        \
+            }                                                                     \
+        }                                                                         \
     }
 MAX_POOL_GRAD(route_f32_i32, float, int32_t)
 MAX_POOL_GRAD(route_f32_i64, float, int64_t)
 MAX_POOL_GRAD(route_f64_i32, double, int32_t)
 MAX_POOL_GRAD(route_f64_i64, double, int64_t)
 
-/* A row of g is divided once, and then added along each row of taps, a tap at a time. */
-#define AVG_POOL_GRAD(name, T)                                                                              \
-    static void name##_along_row(T *out, const T *shares, const dg_axis *w, const int64_t *ranges) {        \
-        for (int64_t tap = 0, stride = w->stride; tap < w->taps; tap++) {                                   \
-            const int64_t low = ranges[2 * tap], high = ranges[2 * tap + 1];                                \
-            const int64_t start = tap * w->dilation - w->before;                                            \
-            if (stride == 1)                                                                                \
-                for (int64_t x = low; x < high; x++) out[start + x] += shares[x];                           \
-            else                                                                                            \
-                for (int64_t x = low; x < high; x++) out[start + x * stride] += shares[x];                  \
-        }                                                                                                   \
-    }                                                                                                       \
-    static void name(void *context, int64_t begin, int64_t end) {                                           \
-        pooling_grad *job = context;                                                                        \
-        const dg_axis *d = &job->windows.axes[DEPTH], *h = d + 1, *w = d + 2;                               \
-        int64_t *ranges = dg_scratch(DG_SCRATCH_TASK, (size_t)(w->taps + w->count) * 16);                   \
-        if (!ranges) {                                                                                      \
-            job->failed = 1;                                                                                \
-            return;                                                                                         \
-        }                                                                                                   \
-        list_ranges(w, ranges);                                                                             \
-        T *divisors = (T *)(ranges + 2 * w->taps), *shares = divisors + w->count;                           \
-        for (int64_t x = 0; x < w->count; x++)                                                              \
-            divisors[x] = (T)divisor_along(&job->windows, WIDTH, x, job->settings);                         \
-        const T *g = (const T *)job->g->data + begin * job->count;                                          \
-        for (int64_t plane = begin; plane < end; plane++) {                                                 \
-            T *out = (T *)job->out->data + plane * job->size;                                               \
-            memset(out, 0, (size_t)job->size * sizeof(T));                                                  \
-            for (int64_t z = 0; z < d->count; z++) {                                                        \
-                for (int64_t y = 0; y < h->count; y++, g += w->count) {                                     \
-                    const T outer = (T)(divisor_along(&job->windows, DEPTH, z, job->settings) *             \
-                                        divisor_along(&job->windows, HEIGHT, y, job->settings));            \
-                    for (int64_t x = 0; x < w->count; x++) shares[x] = g[x] / (outer * divisors[x]);        \
-                    EACH_READ(layer, d, z) EACH_READ(row, h, y)                                             \
-                        name##_along_row(out + (layer * h->size + row) * w->size, shares, w, ranges);       \
-                }                                                                                           \
-            }                                                                                               \
-        }                                                                                                   \
+static reach *list_reaches(const pooling_grad *job, int axis, reach *reaches) {
+    const dg_axis *a = &job->windows.axes[axis];
+    for (int64_t window = 0; window < a->count; window++) {
+        int64_t start = window * a->stride - a->before;
+        *reaches++ = (reach){start + taps_before(a, window, 0) * a->dilation,
+                             least(start + a->taps * a->dilation, a->size),
+                             divisor_along(&job->windows, axis, window, job->settings)};
     }
-
-#define EACH_READ(at, a, window)                                                                   \
-    for (int64_t start = window * a->stride - a->before,                                           \
-                 at = start + taps_before(a, window, 0) * a->dilation,                             \
-                 stop = least(start + a->taps * a->dilation, a->size);                             \
-         at < stop; at += a->dilation)
-
-/* For each tap, the windows from and up to which it falls in the source. */
-static void list_ranges(const dg_axis *a, int64_t *ranges) {
-    for (int64_t tap = 0; tap < a->taps; tap++) {
-        ranges[2 * tap] = most(divide_up(a->before - tap * a->dilation, a->stride), 0);
-        ranges[2 * tap + 1] = least(divide_up(a->size + a->before - tap * a->dilation, a->stride), a->count);
-    }
+    return reaches;
 }
 
+#define EACH_READ(at, r, a) for (int64_t at = (r)->first; at < (r)->end; at += (a)->dilation)
+
+/* A row of g is spread along the width once, and that line is added to each row that its windows read. */
+#define AVG_POOL_GRAD(name, T)                                                                           \
+    static void name##_row(T *out, T *line, const T *g, const pooling_grad *job, const reach *z,         \
+                           const reach *y) {                                                             \
+        const dg_axis *d = &job->windows.axes[DEPTH], *h = d + 1, *w = d + 2;                            \
+        const reach *across = job->reaches[WIDTH];                                                       \
+        const double outer = z->divisor * y->divisor;                                                    \
+        memset(line, 0, (size_t)w->size * sizeof(T));                                                    \
+        for (int64_t x = 0; x < w->count; x++) {                                                         \
+            const T share = g[x] / (T)(outer * across[x].divisor);                                       \
+            EACH_READ(column, across + x, w) line[column] += share;                                      \
+        }                                                                                                \
+        EACH_READ(layer, z, d) EACH_READ(row, y, h) {                                                    \
+            T *restrict to = out + (layer * h->size + row) * w->size;                                    \
+            for (int64_t x = 0; x < w->size; x++) to[x] += line[x];                                      \
+        }                                                                                                \
+    }                                                                                                    \
+    static void name(void *context, int64_t begin, int64_t end) {                                        \
+        pooling_grad *job = context;                                                                     \
+        const dg_axis *w = &job->windows.axes[WIDTH];                                                    \
+        T *line = dg_scratch(DG_SCRATCH_TASK, (size_t)w->size * sizeof(T));                              \
+        if (!line) job->failed = 1;                                                                      \
+        const T *g = (const T *)job->g->data + begin * job->count;                                       \
+        for (int64_t plane = begin; line && plane < end; plane++) {                                      \
+            T *out = (T *)job->out->data + plane * job->size;                                            \
+            memset(out, 0, (size_t)job->size * sizeof(T));                                               \
+            for (const reach *z = job->reaches[DEPTH]; z < job->reaches[HEIGHT]; z++)                    \
+                for (const reach *y = job->reaches[HEIGHT]; y < job->reaches[WIDTH]; y++, g += w->count) \
+                    name##_row(out, line, g, job, z, y);                                                 \
+        }                                                                                                \
+    }
 AVG_POOL_GRAD(share_f32, float)
 AVG_POOL_GRAD(share_f64, double)
 
@@ -108,7 +105,14 @@ static dg_status max_pool_grad(const dg_arg *args) {
 
 static dg_status avg_pool_grad(const dg_arg *args) {
     pooling_grad job = {.out = args[0].array, .g = args[1].array, .settings = args + 3};
+    if (!job.out->numel) return DG_SUCCESS;
     job.windows = pooling_windows(job.out, job.g, job.settings);
+    const dg_axis *axes = job.windows.axes;
+    const int64_t windows = axes[DEPTH].count + axes[HEIGHT].count + axes[WIDTH].count;
+    if (!(job.reaches[DEPTH] = dg_scratch(DG_SCRATCH_KERNEL, (size_t)windows * sizeof(reach))))
+        return DG_OUT_OF_MEMORY;
+    for (int axis = DEPTH; axis < AXES; axis++)
+        job.reaches[axis + 1] = list_reaches(&job, axis, job.reaches[axis]);
     run_planes(&job, job.g->dtype == DG_FLOAT32 ? share_f32 : share_f64);
     return job.failed ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }

@@ -32,7 +32,14 @@ typedef struct {
 
 /* F(4 x 4, 3 x 3). The last two are the adjoints of the two before them. */
 enum { SQUARE_SIDE = 4, SQUARE_TAPS = 6, SQUARE_POINTS = SQUARE_TAPS * SQUARE_TAPS };
-enum { WINOGRAD_SOURCE, WINOGRAD_WEIGHT, WINOGRAD_RESULT, WINOGRAD_WEIGHT_GRAD, WINOGRAD_RESULT_GRAD, TRANSFORMS };
+enum {
+    WINOGRAD_SOURCE,
+    WINOGRAD_WEIGHT,
+    WINOGRAD_RESULT,
+    WINOGRAD_WEIGHT_GRAD,
+    WINOGRAD_RESULT_GRAD,
+    TRANSFORMS
+};
 
 /* A pooling of staged vectors. Results are consecutive vectors. */
 typedef struct {

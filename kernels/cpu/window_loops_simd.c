@@ -14,10 +14,10 @@ enum {
     SUM_BLOCK = 256,
 };
 
-#define LOOPS                                                                                         \
+#define LOOPS                                                                                             \
     {sizeof(T), LANES(T), VEC_BYTES, GEMM_TILE_VECTORS, TYPED(multiply), TYPED(stage), TYPED(interleave), \
-     TYPED(deinterleave), TYPED(fill),                                                                \
-     {TYPED(source), TYPED(weight), TYPED(result), TYPED(weight_grad), TYPED(result_grad)},           \
+     TYPED(deinterleave), TYPED(fill),                                                                    \
+     {TYPED(source), TYPED(weight), TYPED(result), TYPED(weight_grad), TYPED(result_grad)},               \
      TYPED(means), TYPED(maxima)}
 
 #define T float

@@ -20,7 +20,8 @@ DG_INLINE void TYPED(tile)(const dg_product *p, const int64_t *a_rows, const int
         const int64_t offset = *term;
         VEC(T) row[GEMM_TILE_VECTORS];
         UNROLLED for (int j = 0; j < vectors; j++) {
-            if (vectors > 1 && j * VEC_BYTES % 64 == 0) __builtin_prefetch(b + PREFETCH_BYTES + j * VEC_BYTES);
+            if (vectors > 1 && j * VEC_BYTES % 64 == 0)
+                __builtin_prefetch(b + PREFETCH_BYTES + j * VEC_BYTES);
             row[j] = v_load(AT(b, j * VEC_BYTES));
             IN_REGISTER(row[j]);
         }

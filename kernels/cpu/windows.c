@@ -11,7 +11,7 @@ static const double MOST_POSITIONS = 0x1p40;
 static dg_windows with_totals(dg_windows windows) {
     windows.taps = windows.count = 1;
     EACH_AXIS {
-        /* A pooling window can have more taps than fit. dg_layout_for refuses it. */
+        /* A pooling window can have more taps than fit, which dg_layout_for refuses. */
         if (__builtin_mul_overflow(windows.taps, windows.axes[axis].taps, &windows.taps)) windows.taps = 1;
         windows.count *= windows.axes[axis].count;
     }
@@ -36,7 +36,8 @@ dg_windows dg_sliding_windows(const dg_array *source, const dg_array *result, co
     dg_windows windows = dg_single_positions(source);
     for (int rank = source->rank - 2, i = 0; i < rank; i++) {
         dg_axis *a = &windows.axes[AXES - rank + i];
-        *a = (dg_axis){a->size, result->shape[2 + i], taps[i], stride[i], dilation[i], padding[i], 1, a->step};
+        *a =
+            (dg_axis){a->size, result->shape[2 + i], taps[i], stride[i], dilation[i], padding[i], 1, a->step};
     }
     return with_totals(windows);
 }
@@ -104,7 +105,8 @@ dg_layout dg_layout_for(const dg_windows *windows, const dg_box *largest) {
         layout.length[axis] = is_by_tap ? extent : span(a, extent);
         layout.step[axis] = layout.positions;
         int64_t along = layout.runs[axis] * layout.length[axis];
-        layout.positions = (double)layout.positions * (double)along > MOST_POSITIONS ? 0 : layout.positions * along;
+        layout.positions =
+            (double)layout.positions * (double)along > MOST_POSITIONS ? 0 : layout.positions * along;
     }
     layout.most_pieces = layout.positions / layout.length[WIDTH];
     return layout;
@@ -137,10 +139,12 @@ static void search_axis(search *s, int axis, int64_t staged, int64_t source) {
     const int64_t length = is_by_tap ? s->box->extent[axis] : span(a, s->box->extent[axis]);
     for (int64_t run = 0; run < s->layout->runs[axis]; run++, staged += s->layout->length[axis] * step) {
         int64_t start = origin(a, s->box->first[axis]) + run * a->dilation;
-        int64_t low = most(divide_up(-start, pitch), 0), high = least(divide_up(a->size - start, pitch), length);
+        int64_t low = most(divide_up(-start, pitch), 0),
+                high = least(divide_up(a->size - start, pitch), length);
         s->pieces.has_padding |= high - low < length;
         if (axis == WIDTH && low < high)
-            add_piece(&s->pieces, (dg_piece){staged + low, source + (start + low * pitch) * a->step, high - low});
+            add_piece(&s->pieces,
+                      (dg_piece){staged + low, source + (start + low * pitch) * a->step, high - low});
         for (int64_t i = low; axis != WIDTH && i < high; i++)
             search_axis(s, axis + 1, staged + i * step, source + (start + i * pitch) * a->step);
     }
@@ -149,7 +153,8 @@ static void search_axis(search *s, int axis, int64_t staged, int64_t source) {
 dg_pieces dg_find_pieces(const dg_windows *windows, const dg_layout *layout, const dg_box *box,
                          dg_piece *items) {
     const dg_axis *width = &windows->axes[WIDTH];
-    search s = {windows, layout, box, {items, 0, (layout->is_by_tap[WIDTH] ? width->stride : 1) * width->step, 0}};
+    search s = {
+        windows, layout, box, {items, 0, (layout->is_by_tap[WIDTH] ? width->stride : 1) * width->step, 0}};
     search_axis(&s, BATCH, 0, 0);
     return s.pieces;
 }

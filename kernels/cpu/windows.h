@@ -46,8 +46,8 @@ typedef struct {
     int64_t along[AXES], count;
 } dg_boxes;
 
-/* Boxes of nearly equal size, with at most `most` windows each. */
-dg_boxes dg_cut_into_boxes(const dg_windows *windows, int64_t most);
+/* Boxes of nearly equal size, with at most `room` windows each. */
+dg_boxes dg_cut_into_boxes(const dg_windows *windows, int64_t room);
 dg_box dg_box_at(const dg_windows *windows, const dg_boxes *boxes, int64_t index);
 
 /* Where a box's positions are staged. Along an axis that is all that the box spans or, if fewer, a run of

@@ -31,7 +31,8 @@ static double winograd_work(const conv_problem *p) {
 int dg_winograd_pays(const conv_problem *p) {
     for (int axis = DEPTH; axis < AXES; axis++) {
         const dg_axis *a = &p->source.axes[axis];
-        if (a->taps != (axis == DEPTH ? 1 : 3) || a->stride != 1 || a->dilation != 1 || a->spread != 1) return 0;
+        if (a->taps != (axis == DEPTH ? 1 : 3) || a->stride != 1 || a->dilation != 1 || a->spread != 1)
+            return 0;
     }
     /* It rounds more, so it must save a good share of a time that matters. */
     return is_allowed && least(p->inputs, p->outputs) >= FEWEST_CHANNELS &&
@@ -48,7 +49,7 @@ typedef struct {
     int64_t weights_point, sources_point, sums_point;
     char *weights;
     int64_t *rows, *terms, *c_rows, *weight_rows;
-    size_t staged, sources, sums, squares, source_squares, result_squares, source_pieces, result_pieces, task_bytes;
+    size_t staged, sources, sums, source_squares, result_squares, source_pieces, result_pieces, task_bytes;
     atomic_int outcome;
 } winograd;
 
@@ -67,11 +68,11 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
             const int64_t inputs = least(INPUTS, p->inputs - input);
             dg_conv_read_weights(p, filters, row, job->group, input, inputs, output, outputs);
             for (int64_t j = 0; j * p->loops->lanes < outputs; j++)
-                p->loops->transform[WINOGRAD_WEIGHT](&(dg_squares){
-                    filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
-                    job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
-                    offsets, job->weight_rows + input, inputs,
-                    order * 3 * row, order * row, SQUARE_TAPS * job->weights_point, job->weights_point, NULL});
+                p->loops->transform[WINOGRAD_WEIGHT](
+                    &(dg_squares){filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
+                                  job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
+                                  offsets, job->weight_rows + input, inputs, order * 3 * row, order * row,
+                                  SQUARE_TAPS * job->weights_point, job->weights_point, NULL});
         }
     }
 }
@@ -81,14 +82,17 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
     const int64_t lanes = p->loops->lanes, vector = p->loops->vector;
     char *staged = scratch + job->staged;
     int64_t *squares = (int64_t *)(scratch + job->source_squares);
-    dg_pieces pieces = dg_find_pieces(&job->source, &job->source_layout, box, (dg_piece *)(scratch + job->source_pieces));
+    dg_pieces pieces =
+        dg_find_pieces(&job->source, &job->source_layout, box, (dg_piece *)(scratch + job->source_pieces));
     dg_list_windows(&job->source, &job->source_layout, box, 0, vector, squares);
     if (pieces.has_padding) memset(staged, 0, (size_t)(job->source_layout.positions * vector));
     for (int64_t input = 0; input < p->inputs; input += lanes) {
-        p->loops->interleave(staged, vector, source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
-        p->loops->transform[WINOGRAD_SOURCE](&(dg_squares){
-            staged, scratch + job->sources + job->terms[input], squares, job->rows, box->count,
-            job->source_layout.step[HEIGHT] * vector, vector, SQUARE_TAPS * job->sources_point, job->sources_point, NULL});
+        p->loops->interleave(staged, vector,
+                             source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
+        p->loops->transform[WINOGRAD_SOURCE](
+            &(dg_squares){staged, scratch + job->sources + job->terms[input], squares, job->rows, box->count,
+                          job->source_layout.step[HEIGHT] * vector, vector, SQUARE_TAPS * job->sources_point,
+                          job->sources_point, NULL});
     }
 }
 
@@ -99,31 +103,33 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
     transform_sources(job, scratch, box);
     char *staged = scratch + job->staged, *sums = scratch + job->sums;
     int64_t *squares = (int64_t *)(scratch + job->result_squares);
-    dg_pieces pieces = dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
+    dg_pieces pieces =
+        dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
     dg_list_windows(&job->result, &job->result_layout, box, 0, vector, squares);
     const int64_t steps = SQUARE_POINTS * tiles_of(p, box->count);
     dg_lookahead ahead[2] = {0};
     for (int64_t panel = 0; panel < job->panels; panel++) {
         int64_t output = (job->first_panel + panel) * p->panel_lanes;
-        const dg_planes result = result_planes(p, job->group, output, least(p->panel_lanes, p->outputs - output));
+        const dg_planes result =
+            result_planes(p, job->group, output, least(p->panel_lanes, p->outputs - output));
         const int vectors = (int)divide_up(result.count, lanes);
         ahead[0] = dg_look_ahead(&job->result, box, result, steps);
         if (panel + 1 == job->panels)
             ahead[1] = dg_look_ahead(&job->source, next, source_planes(p, job->group, 0, p->inputs), steps);
         for (int64_t point = 0; point < SQUARE_POINTS; point++)
-            multiply_in_chains(loops, (dg_product){
-                scratch + job->sources + point * job->sources_point,
-                job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
-                sums + point * job->sums_point,
-                job->rows, job->terms, job->c_rows, box->count, p->inputs, p->panel_row, vectors, 0, 0, ahead, NULL});
+            multiply_in_chains(
+                loops, (dg_product){scratch + job->sources + point * job->sources_point,
+                                    job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
+                                    sums + point * job->sums_point, job->rows, job->terms, job->c_rows,
+                                    box->count, p->inputs, p->panel_row, vectors, 0, 0, ahead, NULL});
         for (int j = 0; j < vectors; j++, output += lanes) {
             const int64_t outputs = least(lanes, p->outputs - output);
-            _Alignas(64) char bias[64];
-            if (p->bias) loops->fill(bias, 1, 1, p->bias + (job->group * p->outputs + output) * loops->item, outputs);
-            else loops->fill(bias, 1, 1, NULL, 0);
-            if (!loops->transform[WINOGRAD_RESULT](&(dg_squares){
-                    sums + j * vector, staged, job->c_rows, squares, box->count, SQUARE_TAPS * job->sums_point,
-                    job->sums_point, job->result_layout.step[HEIGHT] * vector, vector, bias}))
+            _Alignas(64) char bias[MOST_PANEL_ROW];
+            fill_with_bias(p, bias, 1, 1, job->group, output, outputs);
+            if (!loops->transform[WINOGRAD_RESULT](
+                    &(dg_squares){sums + j * vector, staged, job->c_rows, squares, box->count,
+                                  SQUARE_TAPS * job->sums_point, job->sums_point,
+                                  job->result_layout.step[HEIGHT] * vector, vector, bias}))
                 return 0;
             loops->deinterleave(staged, vector, result_planes(p, job->group, output, outputs), &pieces);
         }
@@ -175,7 +181,8 @@ static void list_offsets(winograd *job, int64_t *tables) {
     job->c_rows = job->rows + squares;
     job->terms = job->c_rows + squares;
     job->weight_rows = job->terms + p->inputs;
-    for (int64_t i = 0; i < squares; i++) job->rows[i] = i / GEMM_TILE_ROWS * strip + i % GEMM_TILE_ROWS * vector;
+    for (int64_t i = 0; i < squares; i++)
+        job->rows[i] = i / GEMM_TILE_ROWS * strip + i % GEMM_TILE_ROWS * vector;
     for (int64_t k = 0; k < p->inputs; k++)
         job->terms[k] = k / lanes * GEMM_TILE_ROWS * vector + k % lanes * p->loops->item;
     count_up(job->c_rows, squares, p->panel_row);
@@ -185,7 +192,8 @@ static void list_offsets(winograd *job, int64_t *tables) {
 conv_outcome dg_winograd(const conv_problem *p) {
     winograd job = {.p = *p};
     plan(&job);
-    const int64_t panels = divide_up(p->outputs, p->panel_lanes), panel_bytes = SQUARE_POINTS * job.weights_point;
+    const int64_t panels = divide_up(p->outputs, p->panel_lanes),
+                  panel_bytes = SQUARE_POINTS * job.weights_point;
     const int64_t slab = even_part(panels, SLAB_BYTES / panel_bytes);
     size_t bytes = 0, weights = reserve(&bytes, slab, panel_bytes);
     size_t tables = reserve(&bytes, 2 * (job.boxes.largest.count + p->inputs), sizeof(int64_t));
@@ -194,11 +202,13 @@ conv_outcome dg_winograd(const conv_problem *p) {
     job.weights = scratch + weights;
     list_offsets(&job, (int64_t *)(scratch + tables));
     for (job.group = 0; job.group < p->groups; job.group++) {
-        for (job.first_panel = 0; job.first_panel < panels && job.outcome == CONV_DONE; job.first_panel += slab) {
+        for (job.first_panel = 0; job.first_panel < panels && job.outcome == CONV_DONE;
+             job.first_panel += slab) {
             job.panels = least(slab, panels - job.first_panel);
             double vectors = (double)(job.panels * p->inputs * p->panel_lanes / p->loops->lanes);
             run_items(job.panels, vectors * WEIGHT_WORK, transform_weights, &job);
-            run_items(job.boxes.count, vectors * SQUARE_POINTS * (double)job.source.count, convolve_boxes, &job);
+            run_items(job.boxes.count, vectors * SQUARE_POINTS * (double)job.source.count, convolve_boxes,
+                      &job);
         }
     }
     return job.outcome;

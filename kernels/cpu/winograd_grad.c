@@ -28,7 +28,8 @@ typedef struct {
 
 static staging prepare(const winograd_job *job, const operand *o, char *scratch, const dg_box *box) {
     const int64_t vector = job->shared.p.loops->vector;
-    staging s = {scratch + job->staged, o->layout.step[HEIGHT] * vector, box->count, (int64_t *)(scratch + o->squares),
+    staging s = {scratch + job->staged, o->layout.step[HEIGHT] * vector, box->count,
+                 (int64_t *)(scratch + o->squares),
                  dg_find_pieces(&o->windows, &o->layout, box, (dg_piece *)(scratch + o->pieces))};
     dg_list_windows(&o->windows, &o->layout, box, 0, vector, s.squares);
     if (s.pieces.has_padding) memset(s.staged, 0, (size_t)(o->layout.positions * vector));
@@ -40,8 +41,8 @@ static void transform(const dg_window_loops *loops, int kind, const staging *s, 
                       const int64_t *to_squares, int64_t point) {
     planes.count = least(planes.count, loops->lanes);
     loops->interleave(s->staged, loops->vector, planes, &s->pieces);
-    loops->transform[kind](&(dg_squares){s->staged, to, s->squares, to_squares, s->count, s->row, loops->vector,
-                                         SQUARE_TAPS * point, point, NULL});
+    loops->transform[kind](&(dg_squares){s->staged, to, s->squares, to_squares, s->count, s->row,
+                                         loops->vector, SQUARE_TAPS * point, point, NULL});
 }
 
 static conv_outcome run_item(const weight_job *shared, const weight_item *item, char *scratch) {
@@ -51,11 +52,13 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
     const int64_t lanes = loops->lanes, vector = loops->vector, squares = job->boxes.largest.count;
     char *sources = scratch + job->sources, *seeds = scratch + job->seeds, *filters = scratch + job->filters;
     /* Transformed sources go by vector of inputs, and then by square. */
-    int64_t *terms = (int64_t *)(scratch + job->tables), *seed_rows = terms + squares, *rows = seed_rows + squares;
+    int64_t *terms = (int64_t *)(scratch + job->tables), *seed_rows = terms + squares,
+            *rows = seed_rows + squares;
     int64_t *c_rows = rows + item->inputs, *filter_rows = c_rows + item->inputs;
     count_up(terms, squares, vector);
     count_up(seed_rows, squares, p->panel_row);
-    for (int64_t i = 0; i < item->inputs; i++) rows[i] = i / lanes * squares * vector + i % lanes * loops->item;
+    for (int64_t i = 0; i < item->inputs; i++)
+        rows[i] = i / lanes * squares * vector + i % lanes * loops->item;
     count_up(c_rows, item->inputs, p->panel_row);
     count_up(filter_rows, item->inputs, TAPS * vector);
 
@@ -63,32 +66,38 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
         const dg_box box = dg_box_at(&job->source.windows, &job->boxes, index);
         staging s = prepare(job, &job->source, scratch, &box);
         for (int64_t i = 0; i < item->inputs; i += lanes)
-            transform(loops, WINOGRAD_SOURCE, &s, source_planes(p, item->group, item->input + i, item->inputs - i),
-                      sources + rows[i], terms, job->sources_point);
+            transform(loops, WINOGRAD_SOURCE, &s,
+                      source_planes(p, item->group, item->input + i, item->inputs - i), sources + rows[i],
+                      terms, job->sources_point);
         s = prepare(job, &job->result, scratch, &box);
         const dg_box next = dg_box_at(&job->source.windows, &job->boxes, least(index + 1, item->end_box - 1));
         const int64_t steps = SQUARE_POINTS * tiles_of(p, item->inputs);
         dg_lookahead ahead[2] = {0};
         char *sums = scratch + job->sums;
-        for (int64_t done = 0; done < item->outputs; done += p->panel_lanes, sums += SQUARE_POINTS * job->sums_point) {
+        for (int64_t done = 0; done < item->outputs;
+             done += p->panel_lanes, sums += SQUARE_POINTS * job->sums_point) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
             const int vectors = (int)divide_up(outputs, lanes);
             for (int j = 0; j < vectors; j++)
-                transform(loops, WINOGRAD_RESULT_GRAD, &s, result_planes(p, item->group, output + j * lanes, outputs - j * lanes),
+                transform(loops, WINOGRAD_RESULT_GRAD, &s,
+                          result_planes(p, item->group, output + j * lanes, outputs - j * lanes),
                           seeds + j * vector, seed_rows, job->seeds_point);
             ahead[0] = next_seeds(p, &job->result.windows, item, &box, &next, output + outputs, steps);
             if (done + outputs == item->outputs)
-                ahead[1] = dg_look_ahead(&job->source.windows, &next, source_planes(p, item->group, item->input, item->inputs), steps);
+                ahead[1] = dg_look_ahead(&job->source.windows, &next,
+                                         source_planes(p, item->group, item->input, item->inputs), steps);
             for (int64_t point = 0; point < SQUARE_POINTS; point++)
-                loops->multiply(&(dg_product){
-                    sources + point * job->sources_point, seeds + point * job->seeds_point, sums + point * job->sums_point,
-                    rows, terms, c_rows, item->inputs, box.count, p->panel_row, vectors, 0, index > item->first_box, ahead, NULL});
+                loops->multiply(
+                    &(dg_product){sources + point * job->sources_point, seeds + point * job->seeds_point,
+                                  sums + point * job->sums_point, rows, terms, c_rows, item->inputs,
+                                  box.count, p->panel_row, vectors, 0, index > item->first_box, ahead, NULL});
             for (int j = 0; j < vectors && index + 1 == item->end_box; j++) {
                 if (!loops->transform[WINOGRAD_WEIGHT_GRAD](&(dg_squares){
                         sums + j * vector, filters, c_rows, filter_rows, item->inputs,
                         SQUARE_TAPS * job->sums_point, job->sums_point, 3 * vector, vector, NULL}))
                     return CONV_NOT_FINITE;
-                dg_write_weights(p, item, filters, vector, output + j * lanes, least(lanes, outputs - j * lanes));
+                dg_write_weights(p, item, filters, vector, output + j * lanes,
+                                 least(lanes, outputs - j * lanes));
             }
         }
     }

@@ -86,8 +86,8 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
     return !v_any(spoiled != spoiled);
 }
 
-#define TRANSFORM(name, inputs, outputs, has_bias)                                  \
-    static int TYPED(name)(const dg_squares *squares) {                             \
+#define TRANSFORM(name, inputs, outputs, has_bias)                                       \
+    static int TYPED(name)(const dg_squares *squares) {                                  \
         return TYPED(transform)(squares, TYPED(name##_line), inputs, outputs, has_bias); \
     }
 TRANSFORM(source, SQUARE_TAPS, SQUARE_TAPS, 0)

@@ -18,7 +18,7 @@ DIRECT = [
     ((3, 70, 9, 10), (75, 70, 3, 3), (2, 2), (1, 1, 1, 1), (1, 1), 1),  # chunks of inputs, a narrow panel
     ((5, 3, 37, 70), (20, 3, 3, 3), *SAME_3X3, 1),  # segments of the weight's gradient
     ((2, 300, 5, 7), (290, 300, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 1),  # blocks of panels
-    ((2, 40, 21, 23), (33, 40, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 1),
+    ((2, 40, 23, 23), (34, 20, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 2),  # a plain matrix product
     ((2, 24, 9, 9), (40, 24, 1, 1), (2, 2), (0, 0, 0, 0), (1, 1), 1),  # phases with no taps
     ((3, 37, 40, 41), (37, 1, 3, 5), (1, 2), (1, 2, 1, 2), (1, 1), 37),  # lanewise
     ((1, 2, 1500), (3, 2, 300), (3,), (7, 0), (2,), 1),  # several chains
@@ -156,6 +156,12 @@ def test_a_huge_stride_and_dilation_need_no_huge_buffer():
         dygrad.ones([1, 1, 2, 2]), dygrad.ones([1, 1, 3, 3]), None, far, far, far
     )
     assert out.tolist() == [[[[1.0]]]]
+
+
+def test_a_huge_pooling_window_needs_no_huge_buffer():
+    x = dygrad.arange(6.0).reshape([1, 1, 2, 3])
+    assert dygrad.nn.functional.max_pool2d(x, 2**30).item() == 5
+    assert dygrad.nn.functional.avg_pool2d(x, 2**30).item() == 2.5
 
 
 def pooling_problems(rng, dtype):
