@@ -11,7 +11,7 @@ DG_INLINE void TYPED(aim)(TYPED(strip) *s, const dg_gemm *g, int64_t i, int64_t 
     s->addend = addend->data ? (const T *)addend->data + i * addend->row + j * addend->column : NULL;
     s->addend_row = addend->row;
     s->addend_column = addend->column;
-    s->writes_vectors = g->c.column == 1 && (!addend->data || addend->column == 1);
+    s->writes_vectors = g->c.column == 1 && (!addend->data || addend->column == 1 || addend->column == 0);
     s->alpha = (T)g->alpha;
     s->scales = g->alpha != 1;
     s->beta = accumulate ? 1 : (T)g->beta;

@@ -16,7 +16,7 @@ typedef struct {
     int64_t depth;
     T alpha, beta;
     int scales;         /* alpha is not 1 */
-    int writes_vectors; /* c and the addend are contiguous along a row */
+    int writes_vectors; /* along a row, c is contiguous, and the addend contiguous or constant */
 } TYPED(strip);
 
 /* Writes a column of vectors. Callers pass constants where they can, to get a loop with no decisions. */
@@ -50,7 +50,8 @@ static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *s, c
                                                         int64_t columns) {
     for (int64_t j = first; j < first + columns; j += LANES(T), sums += LANES(T)) {
         int64_t lanes = gemm_min(first + columns - j, LANES(T));
-        if (!s->writes_vectors) TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes, s->addend != NULL, 0);
+        if (!s->writes_vectors || (s->addend && !s->addend_column))
+            TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes, s->addend != NULL, 0);
         else if (s->addend) TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes, 1, 1);
         else if (lanes == LANES(T)) TYPED(write_vectors)(s, sums, sums_row, rows, j, LANES(T), 0, 1);
         else TYPED(write_vectors)(s, sums, sums_row, rows, j, lanes & (LANES(T) - 1), 0, 1);
@@ -95,10 +96,14 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
         } else {
             if (__builtin_expect(s->scales, 0)) EACH_SUM sums[i][j] *= s->alpha;
             if (s->addend) {
-                const T *addend = s->addend + first;
+                const T *addend = s->addend + (s->addend_column ? first : 0);
                 const VEC(T) beta = v_splat(T, s->beta);
                 const int64_t addend_row = s->addend_row;
-                EACH_SUM sums[i][j] = v_fma(beta, v_load(addend + i * addend_row + j * LANES(T)), sums[i][j]);
+                if (s->addend_column)
+                    EACH_SUM sums[i][j] =
+                        v_fma(beta, v_load(addend + i * addend_row + j * LANES(T)), sums[i][j]);
+                else
+                    EACH_SUM sums[i][j] = v_fma(beta, v_splat(T, addend[i * addend_row]), sums[i][j]);
             }
             T *c = s->c + first;
             const int64_t c_row = s->c_row;

@@ -54,7 +54,8 @@ static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const d
                 for (int64_t i = 0;; i = least(i + PIECE_LANES(T), last)) {
                     VEC(T) vectors[PIECE_LANES(T)];
                     TYPED(load_across)(vectors, source + i, plane);
-                    UNROLLED for (int j = 0; j < PIECE_LANES(T); j++) v_store(AT(to, (i + j) * row), vectors[j]);
+                    UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+                        v_store(AT(to, (i + j) * row), vectors[j]);
                     if (i == last) break;
                 }
             }

@@ -222,7 +222,9 @@ static int64_t list(const grid *g, int64_t unit, int64_t *offsets) {
     EACH_AXIS if (g->counts[axis] < 1) return 0;
     int64_t done = 1;
     offsets[0] = g->start * unit;
-    EACH_AXIS_FROM_LAST done = repeat(offsets, done, g->counts[axis], g->counts[axis] > 1 ? g->steps[axis] * unit : 0);
+    EACH_AXIS_FROM_LAST {
+        if (g->counts[axis] > 1) done = repeat(offsets, done, g->counts[axis], g->steps[axis] * unit);
+    }
     return done;
 }
 
