@@ -1,6 +1,6 @@
 """Convolution and pooling layers of real networks, forward and backward: part of the group "sweep"."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from benchmarks.dialects import Dialect, Tensor
 from benchmarks.workloads import WORKLOADS, Step, Workload
@@ -27,7 +27,8 @@ def _step(
     return step
 
 
-class Convolution(NamedTuple):
+@dataclass
+class Convolution:
     x: tuple[int, ...]
     channels: int
     taps: int
@@ -53,7 +54,8 @@ class Convolution(NamedTuple):
         return _step(d, function, [self.x, weight], self.dtype, self.is_first, **options)
 
 
-class Pooling(NamedTuple):
+@dataclass
+class Pooling:
     function: str
     x: tuple[int, ...]
     taps: int

@@ -9,7 +9,7 @@ from dygrad._numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn import functional
+from dygrad.nn.functional._padding import pad
 from dygrad.nn.functional._windows import (
     Padding,
     Sizes,
@@ -124,7 +124,7 @@ class _Conv(_ConvNd):
             size, self.weight._shape[2:], tuple(self._stride), tuple(self._dilation)
         )
         from_last_axis = [amount for axis in reversed(range(rank)) for amount in amounts[axis::rank]]
-        return functional.pad(x, from_last_axis, self._padding_mode, data_format=self._data_format)
+        return pad(x, from_last_axis, self._padding_mode, data_format=self._data_format)
 
     def forward(self, x: Tensor) -> Tensor:
         padding = self._padding
