@@ -40,7 +40,7 @@ def _tidied(positions: Any, weights: Any, size: int) -> Taps:
 def nearest_taps(size: int, count: int, step: float) -> Taps:
     """`count` outputs, which lie `step` inputs apart."""
     # Where an output falls on the edge of a pixel, Paddle and PyTorch let float32 rounding decide.
-    dtype = np.float32 if max(size, count) < 2**22 else np.float64
+    dtype: Any = np.float32 if max(size, count) < 2**22 else np.float64
     positions = (np.arange(count, dtype=dtype) * dtype(step)).astype(np.int64)
     return np.minimum(positions, size - 1)[None], None
 

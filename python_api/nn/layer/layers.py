@@ -29,12 +29,22 @@ def _scope_of(class_name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", class_name).lower()
 
 
+class _Helper:
+    """The part of Paddle's `Layer._helper` that model files use."""
+
+    @staticmethod
+    def get_default_dtype() -> str:
+        return default_dtype().name
+
+
 class Layer(ConvertibleLayer):
     """A piece of a model. A subclass calls `super().__init__()` and defines `forward`.
 
     Assigning a Parameter or a Layer to an attribute registers it. Any other tensor becomes a buffer that
     `state_dict` leaves out.
     """
+
+    _helper = _Helper()
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         super().__init__()

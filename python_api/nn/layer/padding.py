@@ -11,9 +11,15 @@ from dygrad.nn.layer.layers import Layer
 from dygrad.tensor._arguments import Integers
 
 __all__ = [
-    *("Pad1D", "Pad2D", "Pad3D"),
-    *("ZeroPad1D", "ZeroPad2D", "ZeroPad3D"),
-    *("ZeroPad1d", "ZeroPad2d", "ZeroPad3d"),
+    "Pad1D",
+    "Pad2D",
+    "Pad3D",
+    "ZeroPad1D",
+    "ZeroPad1d",
+    "ZeroPad2D",
+    "ZeroPad2d",
+    "ZeroPad3D",
+    "ZeroPad3d",
 ]
 
 

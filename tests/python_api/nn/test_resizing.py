@@ -49,3 +49,10 @@ def test_convolution_pads_in_every_mode(mode):
     conv, x = nn.Conv2D(2, 3, 3, padding=[1, 2], padding_mode=mode), dygrad.rand([1, 2, 4, 5])
     expected = F.conv2d(nn.Pad2D([2, 2, 1, 1], mode)(x), conv.weight, conv.bias)
     assert conv(x).tolist() == expected.tolist()
+
+
+def test_paddles_module_paths():
+    from dygrad.nn.functional import common
+
+    assert all(getattr(common, name) is getattr(F, name) for name in common.__all__)
+    assert (nn.layer.common.Upsample, nn.layer.vision.PixelShuffle) == (nn.Upsample, nn.PixelShuffle)
