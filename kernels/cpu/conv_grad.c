@@ -140,10 +140,21 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
             p->loops->interleave(seeds, p->panel_row, result_planes(p, item->group, output, outputs),
                                  &result);
             ahead[1] = next_seeds(p, &p->result, item, &box, &next, output + outputs, steps);
-            multiply_in_chains(p->loops,
-                               (dg_product){staged, seeds, own, rows, terms, c_rows, item->inputs * taps,
-                                            box.count, p->panel_row, (int)divide_up(outputs, p->loops->lanes),
-                                            p->is_lanewise, index > item->first_box, ahead, NULL});
+            multiply_in_chains(p->loops, (dg_product){
+                .a = staged,
+                .b = seeds,
+                .c = own,
+                .rows = rows,
+                .terms = terms,
+                .c_rows = c_rows,
+                .row_count = item->inputs * taps,
+                .term_count = box.count,
+                .b_row = p->panel_row,
+                .vectors = (int)divide_up(outputs, p->loops->lanes),
+                .is_lanewise = p->is_lanewise,
+                .adds = index > item->first_box,
+                .ahead = ahead,
+            });
             if (index + 1 == item->end_box) dg_write_weights(p, item, own, p->panel_row, output, outputs);
         }
     }

@@ -93,17 +93,19 @@ static void pool_box(const pooling *job, char *scratch, int64_t index, int64_t f
     if (by_tap) memset(zeros, 0, (size_t)box.count * sizeof *zeros);
     char *staged = scratch + job->staged;
     if (source.has_padding) fill_padding(job, staged);
-    const dg_pooling task = {staged,
-                             scratch + job->values,
-                             scratch + job->winners,
-                             windows,
-                             job->taps,
-                             box.count,
-                             job->source.taps,
-                             divisors,
-                             job->labels,
-                             firsts,
-                             by_tap ? zeros : bases};
+    const dg_pooling task = {
+        .staged = staged,
+        .values = scratch + job->values,
+        .winners = scratch + job->winners,
+        .windows = windows,
+        .taps = job->taps,
+        .window_count = box.count,
+        .tap_count = job->source.taps,
+        .divisors = divisors,
+        .labels = job->labels,
+        .firsts = firsts,
+        .bases = by_tap ? zeros : bases,
+    };
     for (int64_t plane = first_block * loops->lanes; plane < end_block * loops->lanes;
          plane += loops->lanes) {
         const int64_t planes = least(loops->lanes, job->planes - plane), apart = job->result.plane;

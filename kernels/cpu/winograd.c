@@ -68,11 +68,17 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
             const int64_t inputs = least(INPUTS, p->inputs - input);
             dg_conv_read_weights(p, filters, row, job->group, input, inputs, output, outputs);
             for (int64_t j = 0; j * p->loops->lanes < outputs; j++)
-                p->loops->transform[WINOGRAD_WEIGHT](
-                    &(dg_squares){filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
-                                  job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
-                                  offsets, job->weight_rows + input, inputs, order * 3 * row, order * row,
-                                  SQUARE_TAPS * job->weights_point, job->weights_point, NULL});
+                p->loops->transform[WINOGRAD_WEIGHT](&(dg_squares){
+                    .from = filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
+                    .to = job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
+                    .from_squares = offsets,
+                    .to_squares = job->weight_rows + input,
+                    .count = inputs,
+                    .from_row = order * 3 * row,
+                    .from_column = order * row,
+                    .to_row = SQUARE_TAPS * job->weights_point,
+                    .to_column = job->weights_point,
+                });
         }
     }
 }
@@ -89,10 +95,17 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
     for (int64_t input = 0; input < p->inputs; input += lanes) {
         p->loops->interleave(staged, vector,
                              source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
-        p->loops->transform[WINOGRAD_SOURCE](
-            &(dg_squares){staged, scratch + job->sources + job->terms[input], squares, job->rows, box->count,
-                          job->source_layout.step[HEIGHT] * vector, vector, SQUARE_TAPS * job->sources_point,
-                          job->sources_point, NULL});
+        p->loops->transform[WINOGRAD_SOURCE](&(dg_squares){
+            .from = staged,
+            .to = scratch + job->sources + job->terms[input],
+            .from_squares = squares,
+            .to_squares = job->rows,
+            .count = box->count,
+            .from_row = job->source_layout.step[HEIGHT] * vector,
+            .from_column = vector,
+            .to_row = SQUARE_TAPS * job->sources_point,
+            .to_column = job->sources_point,
+        });
     }
 }
 
@@ -117,19 +130,35 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
         if (panel + 1 == job->panels)
             ahead[1] = dg_look_ahead(&job->source, next, source_planes(p, job->group, 0, p->inputs), steps);
         for (int64_t point = 0; point < SQUARE_POINTS; point++)
-            multiply_in_chains(
-                loops, (dg_product){scratch + job->sources + point * job->sources_point,
-                                    job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
-                                    sums + point * job->sums_point, job->rows, job->terms, job->c_rows,
-                                    box->count, p->inputs, p->panel_row, vectors, 0, 0, ahead, NULL});
+            multiply_in_chains(loops, (dg_product){
+                .a = scratch + job->sources + point * job->sources_point,
+                .b = job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
+                .c = sums + point * job->sums_point,
+                .rows = job->rows,
+                .terms = job->terms,
+                .c_rows = job->c_rows,
+                .row_count = box->count,
+                .term_count = p->inputs,
+                .b_row = p->panel_row,
+                .vectors = vectors,
+                .ahead = ahead,
+            });
         for (int j = 0; j < vectors; j++, output += lanes) {
             const int64_t outputs = least(lanes, p->outputs - output);
             _Alignas(64) char bias[MOST_PANEL_ROW];
             fill_with_bias(p, bias, 1, 1, job->group, output, outputs);
-            if (!loops->transform[WINOGRAD_RESULT](
-                    &(dg_squares){sums + j * vector, staged, job->c_rows, squares, box->count,
-                                  SQUARE_TAPS * job->sums_point, job->sums_point,
-                                  job->result_layout.step[HEIGHT] * vector, vector, bias}))
+            if (!loops->transform[WINOGRAD_RESULT](&(dg_squares){
+                .from = sums + j * vector,
+                .to = staged,
+                .from_squares = job->c_rows,
+                .to_squares = squares,
+                .count = box->count,
+                .from_row = SQUARE_TAPS * job->sums_point,
+                .from_column = job->sums_point,
+                .to_row = job->result_layout.step[HEIGHT] * vector,
+                .to_column = vector,
+                .bias = bias,
+            }))
                 return 0;
             loops->deinterleave(staged, vector, result_planes(p, job->group, output, outputs), &pieces);
         }

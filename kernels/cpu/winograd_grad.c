@@ -41,8 +41,17 @@ static void transform(const dg_window_loops *loops, int kind, const staging *s, 
                       const int64_t *to_squares, int64_t point) {
     planes.count = least(planes.count, loops->lanes);
     loops->interleave(s->staged, loops->vector, planes, &s->pieces);
-    loops->transform[kind](&(dg_squares){s->staged, to, s->squares, to_squares, s->count, s->row,
-                                         loops->vector, SQUARE_TAPS * point, point, NULL});
+    loops->transform[kind](&(dg_squares){
+        .from = s->staged,
+        .to = to,
+        .from_squares = s->squares,
+        .to_squares = to_squares,
+        .count = s->count,
+        .from_row = s->row,
+        .from_column = loops->vector,
+        .to_row = SQUARE_TAPS * point,
+        .to_column = point,
+    });
 }
 
 static conv_outcome run_item(const weight_job *shared, const weight_item *item, char *scratch) {
@@ -87,14 +96,32 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
                 ahead[1] = dg_look_ahead(&job->source.windows, &next,
                                          source_planes(p, item->group, item->input, item->inputs), steps);
             for (int64_t point = 0; point < SQUARE_POINTS; point++)
-                loops->multiply(
-                    &(dg_product){sources + point * job->sources_point, seeds + point * job->seeds_point,
-                                  sums + point * job->sums_point, rows, terms, c_rows, item->inputs,
-                                  box.count, p->panel_row, vectors, 0, index > item->first_box, ahead, NULL});
+                loops->multiply(&(dg_product){
+                    .a = sources + point * job->sources_point,
+                    .b = seeds + point * job->seeds_point,
+                    .c = sums + point * job->sums_point,
+                    .rows = rows,
+                    .terms = terms,
+                    .c_rows = c_rows,
+                    .row_count = item->inputs,
+                    .term_count = box.count,
+                    .b_row = p->panel_row,
+                    .vectors = vectors,
+                    .adds = index > item->first_box,
+                    .ahead = ahead,
+                });
             for (int j = 0; j < vectors && index + 1 == item->end_box; j++) {
                 if (!loops->transform[WINOGRAD_WEIGHT_GRAD](&(dg_squares){
-                        sums + j * vector, filters, c_rows, filter_rows, item->inputs,
-                        SQUARE_TAPS * job->sums_point, job->sums_point, 3 * vector, vector, NULL}))
+                    .from = sums + j * vector,
+                    .to = filters,
+                    .from_squares = c_rows,
+                    .to_squares = filter_rows,
+                    .count = item->inputs,
+                    .from_row = SQUARE_TAPS * job->sums_point,
+                    .from_column = job->sums_point,
+                    .to_row = 3 * vector,
+                    .to_column = vector,
+                }))
                     return CONV_NOT_FINITE;
                 dg_write_weights(p, item, filters, vector, output + j * lanes,
                                  least(lanes, outputs - j * lanes));
