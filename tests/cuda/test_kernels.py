@@ -10,9 +10,9 @@ from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import ALL, FLOATS, float32
 from dygrad.kernels.core.errors import NotFoundError, OutOfRangeError, ResourceExhaustedError
 from dygrad.kernels.core.op import OPS
-from tests.ops.table import HAS_BFLOAT16
+from tests.ops.table import has_reference
 
-DTYPES = [dtype for dtype in ALL if dtype.name != "bfloat16" or HAS_BFLOAT16]
+DTYPES = [dtype for dtype in ALL if has_reference(dtype)]
 FLOAT_DTYPES = [dtype for dtype in FLOATS if dtype in DTYPES]
 ROUNDING = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2e-6, "float64": 1e-14}
 

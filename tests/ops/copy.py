@@ -3,7 +3,7 @@ import numpy as np
 from dygrad.kernels.core.dtype import ALL, REALS
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import copy as ops
-from tests.ops.table import DEVICE, DTYPE, cases, error, normal, sample, unary_samples, uniform
+from tests.ops.table import DEVICE, DTYPE, cases, error, has_reference, normal, sample, unary_samples, uniform
 
 
 def embed(x, shape, key):
@@ -20,7 +20,7 @@ def sum_to(x, shape):
 cases(
     ops.cast, reference=lambda x, dtype: x, samples=[sample(normal(3, 23), DTYPE), sample(normal(0), DTYPE)]
 )
-for target in ALL:
+for target in filter(has_reference, ALL):
     cases(
         ops.cast,
         name=f"cast-{target.name}",

@@ -76,6 +76,10 @@ _CASES = []
 _rng = np.random.default_rng(0)
 
 
+def has_reference(dtype):
+    return dtype.name != "bfloat16" or HAS_BFLOAT16
+
+
 def cases(
     function,
     *,
@@ -106,7 +110,7 @@ def cases(
     if not samples:
         raise ValueError(f"{name} has no samples")
     dtypes = tuple(map(as_dtype, dtypes or (function.dtypes if isinstance(function, Op) else FLOATS)))
-    dtypes = tuple(dtype for dtype in dtypes if dtype.name != "bfloat16" or HAS_BFLOAT16)
+    dtypes = tuple(dtype for dtype in dtypes if has_reference(dtype))
     order = order if gradient else 0
     _CASES.append(
         Case(name, function, reference, tuple(samples), tuple(errors), dtypes, result, order, tolerance)

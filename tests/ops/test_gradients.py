@@ -21,6 +21,7 @@ from tests.ops.harness import (
     strided_tensor,
     tensors_in,
 )
+from tests.ops.table import has_reference
 
 pytestmark = pytest.mark.training
 
@@ -97,7 +98,9 @@ def test_narrow_dtypes_agree_with_float64(case, device):
     for call in differentiable_calls(case, device):
         test = dygrad.testing.OpTest()
         test.function, test.inputs = partial(function, call), {"variables": call.variables()}
-        test.dtypes = [dtype for dtype in call.sample.only or case.dtypes if dtype in FLOATS]
+        test.dtypes = [
+            dtype for dtype in filter(has_reference, call.sample.only or case.dtypes) if dtype in FLOATS
+        ]
         test.devices = [device]
         with call.labelled():
             test.check_grad()
