@@ -13,6 +13,7 @@ from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops.view import subscript
 from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
 from dygrad.nn.functional._linear import affine
+from dygrad.nn.layer.folding import Fold, Unfold
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad2D
 from dygrad.nn.layer.vision import Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
@@ -23,6 +24,7 @@ from dygrad.tensor.manipulation import flatten
 __all__ = ["Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear"]
 # Paddle keeps these here too.
 __all__ += ["Pad1D", "Pad2D", "Pad3D", "ZeroPad2D", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D"]
+__all__ += ["Fold", "Unfold"]
 
 
 def _name_repr(name: str | None) -> str:
