@@ -1,4 +1,4 @@
-/* Layer, RMS and batch normalization. */
+/* Layer, RMS, group and batch normalization. */
 #include "rows.h"
 
 #define T float
@@ -6,6 +6,7 @@
 #define NAME(name) name##_float32
 #include "rows_float.h"
 #include "layer_norm_float.h"
+#include "group_norm_float.h"
 #include "batch_norm_float.h"
 #undef T
 #undef DTYPE
@@ -16,4 +17,5 @@
 #define NAME(name) name##_float64
 #include "rows_float.h"
 #include "layer_norm_float.h"
+#include "group_norm_float.h"
 #include "batch_norm_float.h"

@@ -1,4 +1,4 @@
-/* Gradients of layer, RMS and batch normalization. */
+/* Gradients of layer, RMS, group and batch normalization. */
 #include "rows.h"
 
 #define T float
@@ -6,6 +6,7 @@
 #define NAME(name) name##_float32
 #include "rows_float.h"
 #include "layer_norm_float_grad.h"
+#include "group_norm_float_grad.h"
 #include "batch_norm_float_grad.h"
 #undef T
 #undef DTYPE
@@ -16,4 +17,5 @@
 #define NAME(name) name##_float64
 #include "rows_float.h"
 #include "layer_norm_float_grad.h"
+#include "group_norm_float_grad.h"
 #include "batch_norm_float_grad.h"

@@ -6,6 +6,7 @@ import pytest
 import dygrad
 from dygrad.kernels.ops import batch_norm as batch_ops
 from dygrad.kernels.ops import layer_norm as layer_ops
+from dygrad.kernels.ops.group_norm import group_norm
 from tests.ops import normalization as reference
 from tests.support import at_thread_counts
 
@@ -97,13 +98,14 @@ def test_channel_gradients(shape, dtype):
 
 
 @pytest.mark.training
-@pytest.mark.parametrize("shape", [(40, 9, 300), (3000, 40, 1)])
+@pytest.mark.parametrize("shape", [(40, 9, 300), (3000, 39, 1)])
 def test_bits_do_not_depend_on_the_thread_count(shape):
     arrays = [normal(size, np.float32, 3.0) for size in (shape, shape[1], shape[1] * shape[2])]
 
     def compute():
         x, scale, weight = leaves = [dygrad.to_tensor(array, stop_gradient=False) for array in arrays]
         hidden = batch_ops.batch_norm_relu(x, scale, scale, x, 1, 1e-5)[0]
+        hidden = group_norm(hidden, scale, scale, shape[1] // 3, 1e-5)
         out = layer_ops.layer_norm(hidden, weight, weight, 1, 1e-5)
         return [t.numpy().tobytes() for t in (out, *dygrad.grad((out * x).sum(), leaves))]
 

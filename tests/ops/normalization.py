@@ -5,6 +5,7 @@ import numpy as np
 import dygrad.nn.functional as F
 from dygrad.kernels.core.dtype import float32, float64
 from dygrad.kernels.ops import batch_norm as batch_ops
+from dygrad.kernels.ops import group_norm as group_ops
 from dygrad.kernels.ops import layer_norm as layer_ops
 from tests.ops.table import cases, constant, error, normal, sample, uniform
 
@@ -173,6 +174,17 @@ def group_norm(x, groups, epsilon=1e-5, weight=None, bias=None, data_format="NCH
     return affine(np.moveaxis(rows.reshape(first.shape), 1, axis), weight, bias, per_channel(x, axis))
 
 
+cases(
+    group_ops.group_norm,
+    reference=lambda x, weight, bias, groups, epsilon: group_norm(x, groups, epsilon, weight, bias),
+    samples=[
+        sample(normal(2, 4, 11), normal(4), normal(4), 2, 1e-5),
+        sample(normal(3, 2, 2, 2), None, normal(2), 1, 0.1),
+        sample(normal(2, 9), normal(9), None, 3, 0.1),
+        sample(normal(0, 2, 3), normal(2), normal(2), 2, 0.1),
+    ],
+    errors=[error(ValueError, "num_groups", normal(2, 4), None, None, 0, 0.1)],
+)
 cases(
     F.group_norm,
     reference=group_norm,

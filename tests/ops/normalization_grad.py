@@ -1,6 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.ops.batch_norm_grad import batch_norm_grad
+from dygrad.kernels.ops.group_norm_grad import group_norm_grad
 from dygrad.kernels.ops.layer_norm_grad import layer_norm_grad
 from tests.ops.normalization import LAYOUTS, WIDE, average, other_axes, per_channel, standardize
 from tests.ops.table import cases, constant, error, normal, sample, uniform
@@ -27,6 +28,27 @@ cases(
         sample(normal(0, 3), normal(0, 3), None, 1, 1e-5, False, True),
     ],
     errors=[error(ValueError, "shape", normal(2, 2), normal(2, 3), None, 1, 1e-5, True, True)],
+)
+
+
+def group_reference(g, x, weight, groups, epsilon):
+    rows = (len(x), groups, int(np.prod(x.shape[1:])) // groups)
+    weighted = g if weight is None else g * weight.reshape(per_channel(x, 1))
+    x_grad = layer_reference(weighted.reshape(rows), x.reshape(rows), None, 2, epsilon, True, False)[0]
+    standard = standardize(x.reshape(rows), [2], epsilon)[0].reshape(x.shape)
+    return x_grad.reshape(x.shape), (g * standard).sum(other_axes(x, 1)), g.sum(other_axes(x, 1))
+
+
+cases(
+    group_norm_grad,
+    reference=group_reference,
+    dtypes=WIDE,
+    samples=[
+        sample(0.5 * normal(2, 4, 11), normal(2, 4, 11), normal(4), 2, 1e-5),
+        sample(normal(3, 9), normal(3, 9), None, 3, 0.1),
+        sample(normal(0, 2, 3), normal(0, 2, 3), None, 2, 0.1),
+    ],
+    errors=[error(ValueError, "shape", normal(2, 2), normal(2, 4), None, 2, 0.1)],
 )
 
 

@@ -16,6 +16,7 @@ from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, along, widen
 from dygrad.kernels.ops._normalization import average, centered, channel_shape, check_operand
 from dygrad.kernels.ops.copy import contiguous, embed
+from dygrad.kernels.ops.group_norm import group_norm as group_op
 from dygrad.kernels.ops.math import maximum, multiply_add
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.view import broadcast, reshape, transpose
@@ -126,20 +127,10 @@ def rms_norm(
 def _normalize_groups(
     op: str, x: Tensor, axis: int, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> Tensor:
-    """A group of one instance is a row for layer_norm, once its channels come second."""
     weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
-    check_operand(op, "weight", weight, (x._shape[axis],), x.dtype)
-    check_operand(op, "bias", bias, (x._shape[axis],), x.dtype)
-    first = widen(x) if axis == 1 else transpose(widen(x), (0, axis, *range(1, axis)))
-    rows = reshape(first, (x._shape[0], groups, x._numel // max(x._shape[0] * groups, 1)))
-    out = reshape(ops.layer_norm(rows, None, None, 2, epsilon), first._shape)
-    if axis != 1:
-        out = transpose(out, (0, *range(2, axis + 1), 1))
-    if weight is not None or bias is not None:
-        shape = channel_shape(x._shape, axis)
-        scale = 1.0 if weight is None else reshape(weight, shape)
-        out = multiply_add(out, scale, 0.0 if bias is None else reshape(bias, shape))
-    return contiguous(rounded(out, x.dtype))
+    first = x if axis == 1 else transpose(x, (0, axis, *range(1, axis)))
+    out: Tensor = group_op(first, weight, bias, groups, epsilon)
+    return out if axis == 1 else contiguous(transpose(out, (0, *range(2, axis + 1), 1)))
 
 
 @api()
@@ -163,16 +154,12 @@ def group_norm(
         weight, bias, epsilon = third, fourth, 1e-5 if fifth is None else fifth
     axis = channel_axis(x, data_format, "group_norm")
     groups = integer(num_groups, "group_norm", "num_groups", 1)
-    if x._shape[axis] % groups:
-        raise InvalidArgumentError(
-            f"group_norm: num_groups must divide the channels, but it is {groups} and x is {x.shape} "
-            f"({data_format})."
-        )
     epsilon = non_negative(epsilon, "group_norm", "epsilon")
     return _normalize_groups("group_norm", x, axis, groups, weight, bias, epsilon)
 
 
 @api()
+@owns_errors
 def instance_norm(
     x: Tensor,
     running_mean: Tensor | None = None,
@@ -193,14 +180,14 @@ def instance_norm(
     op = "instance_norm"
     axis, eps = channel_axis(x, data_format, op), non_negative(eps, op, "eps")
     if use_input_stats and running_mean is None and running_var is None:
-        return _normalize_groups(op, x, axis, x._shape[axis], weight, bias, eps)
+        return _normalize_groups(op, x, axis, max(x._shape[axis], 1), weight, bias, eps)
     if running_mean is None or running_var is None:
         raise InvalidTypeError(f"{op}: running_mean and running_var are both needed here, but one is None.")
     if not use_input_stats:
         return normalize_channels(op, x, running_mean, running_var, weight, bias, False, 1, eps, data_format)
     check_running(op, x, axis, running_mean, running_var)
     momentum = real(momentum, op, "momentum", 0, 1)
-    out = _normalize_groups(op, x, axis, x._shape[axis], weight, bias, eps)
+    out = _normalize_groups(op, x, axis, max(x._shape[axis], 1), weight, bias, eps)
     if x._numel:
         positions = tuple(other for other in range(1, x.ndim) if other != axis) or (2,)
         deviations, mean = centered(reshape(widen(x.detach()), (*x._shape, 1)), positions)
