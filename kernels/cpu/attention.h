@@ -34,13 +34,22 @@ typedef struct {
 /* `inputs` points at query, key, value and mask, and `settings` at the scale and all that follows it. */
 static inline void describe_attention(attention *a, const dg_arg *inputs, const dg_arg *settings) {
     const dg_array *query = inputs[0].array, *value = inputs[2].array, *mask = inputs[3].array;
-    *a = (attention){
-        .query = query, .key = inputs[1].array, .value = value, .mask = mask,
-        .batch = query->shape[0], .queries = query->shape[1], .heads = query->shape[2], .width = query->shape[3],
-        .keys = value->shape[1], .value_width = value->shape[3],
-        .scale = settings[0].real, .causal = settings[1].integer != 0,
-        .threshold = (uint32_t)settings[2].integer, .boost = settings[3].real,
-        .seed = (uint64_t)settings[4].integer, .stream = (uint64_t)settings[5].integer};
+    *a = (attention){.query = query,
+                     .key = inputs[1].array,
+                     .value = value,
+                     .mask = mask,
+                     .batch = query->shape[0],
+                     .queries = query->shape[1],
+                     .heads = query->shape[2],
+                     .width = query->shape[3],
+                     .keys = value->shape[1],
+                     .value_width = value->shape[3],
+                     .scale = settings[0].real,
+                     .causal = settings[1].integer != 0,
+                     .threshold = (uint32_t)settings[2].integer,
+                     .boost = settings[3].real,
+                     .seed = (uint64_t)settings[4].integer,
+                     .stream = (uint64_t)settings[5].integer};
     a->drops = a->threshold || a->boost != 1;
     for (int axis = 0; mask && axis < mask->rank; axis++)
         a->mask_strides[4 - mask->rank + axis] = mask->shape[axis] == 1 ? 0 : mask->strides[axis];
@@ -63,7 +72,8 @@ static inline int64_t keys_seen(const attention *a, int64_t end, int64_t first, 
 
 /* How many tasks, of this many queries each, are worth handing to another thread. */
 static inline int64_t attention_grain(const attention *a, int64_t queries) {
-    const double work = (double)(queries + FEW_QUERIES) * (double)a->keys * (double)(a->width + a->value_width + 32);
+    const double work =
+        (double)(queries + FEW_QUERIES) * (double)a->keys * (double)(a->width + a->value_width + 32);
     return (int64_t)(0x1p19 / (work + 256)) + 1;
 }
 

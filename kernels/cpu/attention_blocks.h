@@ -1,6 +1,7 @@
-/* The steps on a block that attention and its gradient share. Included with T, DTYPE and NAME(name) defined. */
+/* The steps on a block that attention and its gradient share. A template, as rows_float.h is. */
 
-#define ROWS_FROM(matrix, first) ((dg_matrix){(matrix).data + (first) * (matrix).row * (int64_t)sizeof(T), (matrix).row, (matrix).column})
+#define ROWS_FROM(matrix, first) \
+    ((dg_matrix){(matrix).data + (first) * (matrix).row * (int64_t)sizeof(T), (matrix).row, (matrix).column})
 #define SCORE_MATRIX(scores) ((dg_matrix){(char *)(scores), SCORE_PITCH, 1})
 
 /* The right side of several products. */
@@ -14,7 +15,8 @@ static inline int64_t NAME(packed_size)(int64_t depth, int64_t columns) {
     return dg_gemm_packed_bytes(DTYPE, depth, columns) / (int64_t)sizeof(T);
 }
 
-static NAME(factor) NAME(make_factor)(const attention *a, T *room, dg_matrix source, int64_t depth, int64_t columns) {
+static NAME(factor) NAME(make_factor)(const attention *a, T *room, dg_matrix source, int64_t depth,
+                                      int64_t columns) {
     if (a->queries <= FEW_QUERIES) return (NAME(factor)){source, NULL, depth};
     dg_gemm_pack(DTYPE, room, source, depth, columns);
     return (NAME(factor)){source, room, depth};
@@ -28,11 +30,12 @@ static void NAME(clear)(dg_matrix c, int64_t rows, int64_t columns) {
 }
 
 /* c, which is m x n, becomes alpha * x @ y, or has that added. */
-static void NAME(multiply)(attention *a, dg_matrix c, int adds, double alpha, dg_matrix x, const NAME(factor) *y,
-                           int64_t m, int64_t n, int64_t k) {
+static void NAME(multiply)(attention *a, dg_matrix c, int adds, double alpha, dg_matrix x,
+                           const NAME(factor) *y, int64_t m, int64_t n, int64_t k) {
     if (k == 0 && !adds) NAME(clear)(c, m, n);
     if (k == 0 || n == 0) return;
-    dg_gemm product = {.dtype = DTYPE, .m = m, .n = n, .k = k, .a = x, .b = y->source, .c = c, .alpha = alpha, .beta = 1};
+    dg_gemm product = {
+        .dtype = DTYPE, .m = m, .n = n, .k = k, .a = x, .b = y->source, .c = c, .alpha = alpha, .beta = 1};
     if (adds) product.addend = c;
     if (y->packed) {
         dg_gemm_run_packed(&product, y->packed, y->depth);
@@ -43,14 +46,17 @@ static void NAME(multiply)(attention *a, dg_matrix c, int adds, double alpha, dg
 }
 
 /* A block with a column for each key. Packed keys are padded, so their last vector is a whole one. */
-static inline void NAME(multiply_by_keys)(attention *a, T *scores, double alpha, dg_matrix x, const NAME(factor) *keys,
-                                          int64_t rows, int64_t count) {
-    NAME(multiply)(a, SCORE_MATRIX(scores), 0, alpha, x, keys, rows, keys->packed ? WHOLE_VECTORS(count) : count, keys->depth);
+static inline void NAME(multiply_by_keys)(attention *a, T *scores, double alpha, dg_matrix x,
+                                          const NAME(factor) *keys, int64_t rows, int64_t count) {
+    NAME(multiply)(a, SCORE_MATRIX(scores), 0, alpha, x, keys, rows,
+                   keys->packed ? WHOLE_VECTORS(count) : count, keys->depth);
 }
 
-static void NAME(apply_mask)(const attention *a, T *scores, int64_t head, int64_t query, int64_t first, int64_t count) {
+static void NAME(apply_mask)(const attention *a, T *scores, int64_t head, int64_t query, int64_t first,
+                             int64_t count) {
     const int64_t *strides = a->mask_strides, step = strides[3];
-    const int64_t at = head / a->heads * strides[0] + head % a->heads * strides[1] + query * strides[2] + first * step;
+    const int64_t at =
+        head / a->heads * strides[0] + head % a->heads * strides[1] + query * strides[2] + first * step;
     int64_t i = 0;
     if (a->mask->dtype == DG_BOOL) {
         const uint8_t *keeps = (const uint8_t *)a->mask->data + at;
@@ -80,8 +86,8 @@ DG_INLINE void NAME(fill_tail)(T *row, int64_t from, int64_t count, T value) {
 
 /* The masked scores of `rows` queries from `top` on, with `count` keys from `first` on. Every query must see
  * the first key. What a query does not see is -inf, up to a whole vector. */
-static void NAME(score)(attention *a, T *scores, int64_t head, int64_t top, int64_t rows, const NAME(factor) *keys,
-                        int64_t first, int64_t count) {
+static void NAME(score)(attention *a, T *scores, int64_t head, int64_t top, int64_t rows,
+                        const NAME(factor) *keys, int64_t first, int64_t count) {
     NAME(multiply_by_keys)(a, scores, a->scale, head_matrix(a, a->query, head, top), keys, rows, count);
     for (int64_t query = top; query < top + rows; query++, scores += SCORE_PITCH) {
         const int64_t seen = keys_seen(a, query + 1, first, count);
@@ -91,10 +97,11 @@ static void NAME(score)(attention *a, T *scores, int64_t head, int64_t top, int6
 }
 
 /* What dropout multiplies a row of weights by, up to a whole vector. */
-static void NAME(draw_factors)(const attention *a, T *restrict factors, int64_t head, int64_t query, int64_t first,
-                               int64_t count) {
+static void NAME(draw_factors)(const attention *a, T *restrict factors, int64_t head, int64_t query,
+                               int64_t first, int64_t count) {
     vu64 drawn[(KEY_BLOCK + STEP_WORDS) * 4 / VEC_BYTES];
-    const uint64_t start = ((uint64_t)head * (uint64_t)a->queries + (uint64_t)query) * (uint64_t)a->keys + (uint64_t)first;
+    const uint64_t start =
+        ((uint64_t)head * (uint64_t)a->queries + (uint64_t)query) * (uint64_t)a->keys + (uint64_t)first;
     const word *words = (const word *)drawn + start % 4;
     const uint32_t threshold = a->threshold;
     const T boost = (T)a->boost;

@@ -7,7 +7,7 @@ typedef struct {
     int64_t band, bands; /* a task is a band of one head's queries */
 } NAME(job);
 
-/* The largest of a row's scores and `peak`. A NaN is passed over here, and spreads through its exponential. */
+/* The largest of the scores and `peak`. A NaN is passed over here, and spreads through its exponential. */
 DG_INLINE T NAME(new_peak)(const T *scores, int64_t count, T peak) {
     VEC(T) even = v_splat(T, peak), odd = even;
     int64_t i = 0;
@@ -29,7 +29,8 @@ static void NAME(exponentiate)(T *scores, int64_t rows, int64_t count, T *peaks,
         decays[row] = peaks[row] - shifts[row];
         peaks[row] = peak;
     }
-    for (int64_t row = 0; row < rows; row += LANES(T)) v_store(decays + row, v_exp_flushed(v_load(decays + row)));
+    for (int64_t row = 0; row < rows; row += LANES(T))
+        v_store(decays + row, v_exp_flushed(v_load(decays + row)));
     for (int64_t row = 0; row < rows; row++, scores += SCORE_PITCH) {
         const T shift = shifts[row], decay = decays[row];
         VEC(T) total = {0};
@@ -49,12 +50,13 @@ static void NAME(drop)(const attention *a, T *weights, int64_t head, int64_t top
     T factors[KEY_BLOCK];
     for (int64_t query = top; query < top + rows; query++, weights += SCORE_PITCH) {
         NAME(draw_factors)(a, factors, head, query, first, count);
-        for (int64_t i = 0; i < count; i += LANES(T)) v_store(weights + i, v_load(weights + i) * v_load(factors + i));
+        for (int64_t i = 0; i < count; i += LANES(T))
+            v_store(weights + i, v_load(weights + i) * v_load(factors + i));
     }
 }
 
-static void NAME(attend_band)(NAME(job) *job, int64_t head, int64_t begin, int64_t end, T *scores, T *key_room,
-                              T *value_room) {
+static void NAME(attend_band)(NAME(job) *job, int64_t head, int64_t begin, int64_t end, T *scores,
+                              T *key_room, T *value_room) {
     attention *a = &job->a;
     const dg_matrix out = head_matrix(a, job->out, head, 0);
     T *peaks = job->peaks + head * a->queries, *totals = job->totals + head * a->queries;
@@ -63,13 +65,17 @@ static void NAME(attend_band)(NAME(job) *job, int64_t head, int64_t begin, int64
     if (last == 0) NAME(clear)(ROWS_FROM(out, begin), end - begin, a->value_width);
     for (int64_t first = 0; first < last; first += KEY_BLOCK) {
         const int64_t block = gemm_min(KEY_BLOCK, last - first);
-        const NAME(factor) keys = NAME(make_factor)(a, key_room, flipped(head_matrix(a, a->key, head, first)), a->width, block);
-        const NAME(factor) values = NAME(make_factor)(a, value_room, head_matrix(a, a->value, head, first), block, a->value_width);
+        const NAME(factor) keys =
+            NAME(make_factor)(a, key_room, flipped(head_matrix(a, a->key, head, first)), a->width, block);
+        const NAME(factor) values =
+            NAME(make_factor)(a, value_room, head_matrix(a, a->value, head, first), block, a->value_width);
         for (int64_t top = a->causal ? gemm_max(begin, first) : begin; top < end; top += LOW_BLOCK) {
-            const int64_t rows = gemm_min(LOW_BLOCK, end - top), count = keys_seen(a, top + rows, first, block);
+            const int64_t rows = gemm_min(LOW_BLOCK, end - top);
+            const int64_t count = keys_seen(a, top + rows, first, block);
             const dg_matrix sums = ROWS_FROM(out, top);
             NAME(score)(a, scores, head, top, rows, &keys, first, count);
-            NAME(exponentiate)(scores, rows, count, peaks + top, totals + top, sums, a->value_width, first == 0);
+            NAME(exponentiate)(scores, rows, count, peaks + top, totals + top, sums, a->value_width,
+                               first == 0);
             if (a->drops) NAME(drop)(a, scores, head, top, rows, first, count);
             NAME(multiply)(a, sums, first > 0, 1, SCORE_MATRIX(scores), &values, rows, a->value_width, count);
         }
@@ -86,14 +92,15 @@ static void NAME(attend_bands)(void *context, int64_t begin, int64_t end) {
     NAME(job) *job = context;
     attention *a = &job->a;
     const int64_t block = gemm_min(KEY_BLOCK, a->keys), scores = LOW_BLOCK * SCORE_PITCH;
-    const int64_t keys = NAME(packed_size)(a->width, block), values = NAME(packed_size)(block, a->value_width);
+    const int64_t keys = NAME(packed_size)(a->width, block);
+    const int64_t values = NAME(packed_size)(block, a->value_width);
     T *room = dg_scratch(DG_SCRATCH_TASK, (size_t)(scores + keys + values) * sizeof(T));
     if (!room) a->out_of_memory = 1;
     for (int64_t task = begin; room && task < end; task++) {
         /* The last band sees the most keys, so it goes first. */
         const int64_t top = (job->bands - 1 - task % job->bands) * job->band;
-        NAME(attend_band)(job, task / job->bands, top, gemm_min(top + job->band, a->queries), room, room + scores,
-                          room + scores + keys);
+        NAME(attend_band)(job, task / job->bands, top, gemm_min(top + job->band, a->queries), room,
+                          room + scores, room + scores + keys);
     }
 }
 
@@ -105,7 +112,8 @@ static dg_status NAME(attention)(const dg_arg *args) {
     const int64_t heads = a->batch * a->heads;
     job.band = (heads < ENOUGH_TASKS ? 8 : 32) * LOW_BLOCK;
     job.bands = gemm_ceil_div(a->queries, job.band);
-    dg_parallel_for(heads * job.bands, attention_grain(a, gemm_min(job.band, a->queries)), NAME(attend_bands), &job);
+    dg_parallel_for(heads * job.bands, attention_grain(a, gemm_min(job.band, a->queries)), NAME(attend_bands),
+                    &job);
     return a->out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 DG_KERNEL("attention", "tttttttfiifii", DG_BIT(DTYPE), NAME(attention))

@@ -43,8 +43,8 @@ static void NAME(find_means)(const NAME(job) *job, int64_t head, T *means) {
 }
 
 /* Scores become the weights that the values saw, and the gradients of those become the scores'. */
-static void NAME(through_softmax)(const NAME(job) *job, const NAME(rooms) *rooms, int64_t head, int64_t top, int64_t rows,
-                                  int64_t skipped, int64_t first, int64_t count) {
+static void NAME(through_softmax)(const NAME(job) *job, const NAME(rooms) *rooms, int64_t head, int64_t top,
+                                  int64_t rows, int64_t skipped, int64_t first, int64_t count) {
     const attention *a = &job->a;
     const int drops = a->drops;
     T factors[KEY_BLOCK];
@@ -58,14 +58,16 @@ static void NAME(through_softmax)(const NAME(job) *job, const NAME(rooms) *rooms
             v_store(slopes + i, weight * ((drops ? slope * v_load(factors + i) : slope) - mean));
             v_store(weights + i, drops ? weight * v_load(factors + i) : weight);
         }
-        if (job->scores_grad) memcpy(job->scores_grad + line * a->keys + first, slopes, (size_t)count * sizeof(T));
+        if (job->scores_grad)
+            memcpy(job->scores_grad + line * a->keys + first, slopes, (size_t)count * sizeof(T));
     }
 }
 
 static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, int64_t head, int64_t first,
                                      dg_matrix query_grad) {
     attention *a = &job->a;
-    const int64_t block = gemm_min(KEY_BLOCK, a->keys - first), width = a->width, value_width = a->value_width;
+    const int64_t block = gemm_min(KEY_BLOCK, a->keys - first), width = a->width;
+    const int64_t value_width = a->value_width;
     const dg_matrix key = head_matrix(a, a->key, head, first), value = head_matrix(a, a->value, head, first);
     const dg_matrix query = head_matrix(a, a->query, head, 0), g = head_matrix(a, job->g, head, 0);
     const dg_matrix key_grad = head_matrix(a, job->key_grad, head, first);
@@ -75,7 +77,8 @@ static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, i
     const int64_t used = keys_seen(a, a->queries, first, block);
     if (used <= 0) return;
     const NAME(factor) key_columns = NAME(make_factor)(a, rooms->key_columns, flipped(key), width, used);
-    const NAME(factor) value_columns = NAME(make_factor)(a, rooms->value_columns, flipped(value), value_width, used);
+    const NAME(factor) value_columns =
+        NAME(make_factor)(a, rooms->value_columns, flipped(value), value_width, used);
     const NAME(factor) keys = NAME(make_factor)(a, rooms->keys, key, used, width);
 
     for (int64_t top = a->causal ? first : 0; top < a->queries; top += HIGH_BLOCK) {
@@ -85,13 +88,16 @@ static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, i
             const int64_t low = top + skipped, rows = gemm_min(LOW_BLOCK, height - skipped);
             const int64_t count = keys_seen(a, low + rows, first, used);
             T *slopes = rooms->slopes + skipped * SCORE_PITCH;
-            NAME(score)(a, rooms->weights + skipped * SCORE_PITCH, head, low, rows, &key_columns, first, count);
+            NAME(score)(a, rooms->weights + skipped * SCORE_PITCH, head, low, rows, &key_columns, first,
+                        count);
             NAME(multiply_by_keys)(a, slopes, 1, ROWS_FROM(g, low), &value_columns, rows, count);
             NAME(through_softmax)(job, rooms, head, low, rows, skipped, first, count);
-            NAME(multiply)(a, ROWS_FROM(query_grad, low), 1, a->scale, SCORE_MATRIX(slopes), &keys, rows, width, count);
+            NAME(multiply)(a, ROWS_FROM(query_grad, low), 1, a->scale, SCORE_MATRIX(slopes), &keys, rows,
+                           width, count);
         }
         /* Keys on the diagonal go a few at a time, and skip the queries that do not see them. */
-        const NAME(factor) queries = NAME(make_factor)(a, rooms->queries, ROWS_FROM(query, top), height, width);
+        const NAME(factor) queries =
+            NAME(make_factor)(a, rooms->queries, ROWS_FROM(query, top), height, width);
         const NAME(factor) seeds = NAME(make_factor)(a, rooms->seeds, ROWS_FROM(g, top), height, value_width);
         for (int64_t done = 0, count; done < widest; done += count) {
             const int64_t skipped = a->causal ? gemm_max(first + done - top, 0) : 0;
@@ -101,8 +107,9 @@ static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, i
             const NAME(factor) later_queries = NAME(without_rows)(queries, skipped);
             NAME(multiply)(a, ROWS_FROM(value_grad, done), 1, 1, flipped(SCORE_MATRIX(rooms->weights + at)),
                            &later_seeds, count, value_width, height - skipped);
-            NAME(multiply)(a, ROWS_FROM(key_grad, done), 1, a->scale, flipped(SCORE_MATRIX(rooms->slopes + at)),
-                           &later_queries, count, width, height - skipped);
+            NAME(multiply)(a, ROWS_FROM(key_grad, done), 1, a->scale,
+                           flipped(SCORE_MATRIX(rooms->slopes + at)), &later_queries, count, width,
+                           height - skipped);
         }
     }
 }

@@ -1,13 +1,16 @@
 /* Batch normalization for one floating type. Included after rows_float.h. */
 #include "channels_float.h"
 
-DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) { return (NAME(terms)){.x = job->terms.x}; }
+DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) {
+    return (NAME(terms)){.x = job->terms.x};
+}
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job) { return !job->fixed; }
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) {
     return job->fixed ? job->mean[channel] : 0;
 }
 
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients, int may_retry) {
+static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+                        int may_retry) {
     moments m = {0, 0};
     if (job->fixed) {
         m.variance = job->variance[channel];
@@ -42,9 +45,16 @@ DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t cou
 static dg_status NAME(normalize_channels)(dg_arg out, dg_arg x, const dg_arg *statistics, const dg_arg *rest,
                                           int fixed, int relu) {
     NAME(channel_job) job = {
-        .out = data_or_null(out), .mean = data_or_null(statistics[0]), .variance = data_or_null(statistics[1]),
-        .weight = data_or_null(rest[0]), .bias = data_or_null(rest[1]), .residual = data_or_null(rest[2]),
-        .epsilon = rest[4].real, .fixed = fixed, .relu = relu};
+        .out = data_or_null(out),
+        .mean = data_or_null(statistics[0]),
+        .variance = data_or_null(statistics[1]),
+        .weight = data_or_null(rest[0]),
+        .bias = data_or_null(rest[1]),
+        .residual = data_or_null(rest[2]),
+        .epsilon = rest[4].real,
+        .fixed = fixed,
+        .relu = relu,
+    };
     return NAME(run_channels)(&job, x.array, rest[3].integer);
 }
 

@@ -5,7 +5,8 @@ DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) { return job-
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job) { return (void)job, 1; }
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) { return job->mean[channel]; }
 
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients, int may_retry) {
+static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+                        int may_retry) {
     (void)may_retry;
     const double factor = 1 / sqrt(job->variance[channel] + job->epsilon);
     const double share = 1 / (double)gemm_max(job->outer * job->inner, 1);
@@ -33,10 +34,17 @@ DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t cou
 
 static dg_status NAME(batch_norm_grad)(const dg_arg *args) {
     NAME(channel_job) job = {
-        .out = data_or_null(args[0]), .weight_grad = data_or_null(args[1]), .bias_grad = data_or_null(args[2]),
-        .passed = data_or_null(args[3]), .terms = {.g = data_or_null(args[4]), .gate = data_or_null(args[9])},
-        .mean = data_or_null(args[6]), .variance = data_or_null(args[7]), .weight = data_or_null(args[8]),
-        .epsilon = args[11].real, .fixed = args[12].integer != 0};
+        .out = data_or_null(args[0]),
+        .weight_grad = data_or_null(args[1]),
+        .bias_grad = data_or_null(args[2]),
+        .passed = data_or_null(args[3]),
+        .terms = {.g = data_or_null(args[4]), .gate = data_or_null(args[9])},
+        .mean = data_or_null(args[6]),
+        .variance = data_or_null(args[7]),
+        .weight = data_or_null(args[8]),
+        .epsilon = args[11].real,
+        .fixed = args[12].integer != 0,
+    };
     return NAME(run_channels)(&job, args[5].array, args[10].integer);
 }
 DG_KERNEL("batch_norm_grad", "ttttccccccifi", DG_BIT(DTYPE), NAME(batch_norm_grad))

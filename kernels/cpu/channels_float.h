@@ -6,7 +6,8 @@
 #ifndef CHANNEL_COEFFICIENTS
 #define CHANNEL_COEFFICIENTS 4
 enum { SHIFT, SCALE, OFFSET, SLOPE };
-#define COEFFICIENT(which) (pitch ? v_load(coefficients + (which) * pitch + i) : v_splat(T, coefficients[which]))
+#define COEFFICIENT(which) \
+    (pitch ? v_load(coefficients + (which) * pitch + i) : v_splat(T, coefficients[which]))
 #endif
 
 typedef struct {
@@ -27,7 +28,8 @@ DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job);
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job);
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel);
 /* Sets the coefficients. If `may_retry`, it may instead change the shift and return 1, to get new sums. */
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients, int may_retry);
+static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+                        int may_retry);
 /* With a pitch, each coefficient is a row of values, and otherwise a single one. */
 DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
                            int64_t pitch);
@@ -45,7 +47,8 @@ static void NAME(whole_channels)(void *context, int64_t begin, int64_t end) {
         sum_pair sums = {0, 0};
         int passes = 0;
         do {
-            if (NAME(takes_sums)(&job)) sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, settled[SHIFT]);
+            if (NAME(takes_sums)(&job))
+                sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, settled[SHIFT]);
         } while (NAME(settle)(&job, channel, sums, settled, !passes++));
         const T in_registers[] = {settled[SHIFT], settled[SCALE], settled[OFFSET], settled[SLOPE]};
         for (int64_t run = job.outer - 1; run >= 0; run--) /* the last runs are the likeliest to be cached */
@@ -75,7 +78,8 @@ static void NAME(apply_to_rows)(void *context, int64_t begin, int64_t end) {
     const NAME(channel_job) job = *(const NAME(channel_job) *)context;
     const int64_t width = job.channels * job.inner;
     if (!job.pitch) return;
-    for (int64_t row = begin; row < end; row++) NAME(apply)(&job, row * width, width, job.coefficients, job.pitch);
+    for (int64_t row = begin; row < end; row++)
+        NAME(apply)(&job, row * width, width, job.coefficients, job.pitch);
 }
 
 /* Returns whether some channel wants new sums. */
@@ -112,7 +116,8 @@ static dg_status NAME(run_channels)(NAME(channel_job) *job, const dg_array *x, i
     job->chunk = rows_per_chunk(job->outer, width);
     const int64_t chunks = NAME(takes_sums)(job) ? gemm_ceil_div(job->outer, job->chunk) : 0;
     const size_t row_bytes = (size_t)job->pitch * sizeof(T);
-    job->coefficients = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(CHANNEL_COEFFICIENTS + 2 * chunks) * row_bytes);
+    job->coefficients =
+        dg_scratch(DG_SCRATCH_KERNEL, (size_t)(CHANNEL_COEFFICIENTS + 2 * chunks) * row_bytes);
     if (!job->coefficients) return DG_OUT_OF_MEMORY;
     job->sums = job->coefficients + CHANNEL_COEFFICIENTS * job->pitch;
     memset(job->coefficients, 0, CHANNEL_COEFFICIENTS * row_bytes);

@@ -52,14 +52,15 @@ void dg_gemm_plan(dg_gemm *product);
 int dg_gemm_run(const dg_gemm *product);
 
 /* For a float b that many products share: pack it once, and run them with no plan and no scratch memory.
- * `depth` is the k that was packed. A product may use fewer rows and columns, or columns up to a whole vector,
- * which are zeros. A packed row is GEMM_TILE_BYTES long, so moving `packed` by that skips one. */
+ * `depth` is the k that was packed. A product may use fewer rows and columns, or columns up to a whole
+ * vector, which are zeros. A packed row is GEMM_TILE_BYTES long, so moving `packed` by that skips one. */
 #define dg_gemm_pack GEMM_NAME(dg_gemm_pack)
 #define dg_gemm_run_packed GEMM_NAME(dg_gemm_run_packed)
 void dg_gemm_pack(int dtype, void *packed, dg_matrix b, int64_t depth, int64_t columns);
 void dg_gemm_run_packed(const dg_gemm *product, const void *packed, int64_t depth);
 static inline int64_t dg_gemm_packed_bytes(int dtype, int64_t depth, int64_t columns) {
-    return (columns * dg_itemsize(dtype) + GEMM_TILE_BYTES - 1) / GEMM_TILE_BYTES * (depth + 1) * GEMM_TILE_BYTES;
+    return (columns * dg_itemsize(dtype) + GEMM_TILE_BYTES - 1) / GEMM_TILE_BYTES * (depth + 1) *
+           GEMM_TILE_BYTES;
 }
 
 static inline int64_t gemm_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -100,7 +100,8 @@ int dg_gemm_run(const dg_gemm *g) {
 
 void dg_gemm_pack(int dtype, void *packed, dg_matrix b, int64_t depth, int64_t columns) {
     const int64_t panel = (depth + 1) * (GEMM_TILE_BYTES / dg_itemsize(dtype));
-    if (dtype == DG_FLOAT32) pack_b_f32(packed, panel, (const float *)b.data, b.row, b.column, depth, columns);
+    if (dtype == DG_FLOAT32)
+        pack_b_f32(packed, panel, (const float *)b.data, b.row, b.column, depth, columns);
     else pack_b_f64(packed, panel, (const double *)b.data, b.row, b.column, depth, columns);
 }
 

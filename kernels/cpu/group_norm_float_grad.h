@@ -15,7 +15,8 @@ static void NAME(differentiate_groups)(void *context, int64_t begin, int64_t end
     for (int64_t group = begin; group < end; group++) {
         const T *x = job.x + group * size, *g = job.g + group * size;
         const int64_t first = group % job.groups * job.members;
-        T *x_grad = job.x_grad + group * size, *own_sums = job.sums + 2 * (group / job.groups) * job.pitch + first;
+        T *x_grad = job.x_grad + group * size;
+        T *own_sums = job.sums + 2 * (group / job.groups) * job.pitch + first;
         const NAME(row_norm) norm = NAME(measure_row)(x, size, job.epsilon, 1);
         sum_pair total = {0, 0};
         for (int64_t member = 0; member < job.members; member++) {
@@ -51,7 +52,8 @@ static dg_status NAME(group_norm_grad)(const dg_arg *args) {
     const size_t bytes = (size_t)(2 * gemm_max(instances, 1) * job.pitch) * sizeof(T);
     if (!(job.sums = dg_scratch(DG_SCRATCH_KERNEL, bytes))) return DG_OUT_OF_MEMORY;
     memset(job.sums, 0, bytes);
-    dg_parallel_for(instances * job.groups, grain_for(job.members * job.inner), NAME(differentiate_groups), &job);
+    dg_parallel_for(instances * job.groups, grain_for(job.members * job.inner), NAME(differentiate_groups),
+                    &job);
     NAME(fold_rows)(job.sums, instances, 2 * job.pitch);
     memcpy(args[1].array->data, job.sums, (size_t)channels * sizeof(T));
     memcpy(args[2].array->data, job.sums + job.pitch, (size_t)channels * sizeof(T));

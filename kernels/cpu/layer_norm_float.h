@@ -30,7 +30,8 @@ static dg_status NAME(run_rows)(NAME(row_job) job, const dg_array *x, const dg_a
     job.width = size_between(x, settings[0].integer, x->rank);
     job.epsilon = settings[1].real;
     if (x->numel || job.factors)
-        dg_parallel_for(size_between(x, 0, settings[0].integer), grain_for(job.width), NAME(normalize_rows), &job);
+        dg_parallel_for(size_between(x, 0, settings[0].integer), grain_for(job.width), NAME(normalize_rows),
+                        &job);
     return DG_SUCCESS;
 }
 

@@ -42,14 +42,21 @@ static void NAME(differentiate_chunks)(void *context, int64_t begin, int64_t end
 static dg_status NAME(layer_norm_grad)(const dg_arg *args) {
     const dg_array *x = args[4].array;
     NAME(row_job) job = {
-        .x_grad = data_or_null(args[0]), .g = data_or_null(args[3]), .x = data_or_null(args[4]),
-        .weight = data_or_null(args[5]), .rows = size_between(x, 0, args[6].integer),
-        .width = size_between(x, args[6].integer, x->rank), .epsilon = args[7].real, .centers = args[8].integer != 0};
+        .x_grad = data_or_null(args[0]),
+        .g = data_or_null(args[3]),
+        .x = data_or_null(args[4]),
+        .weight = data_or_null(args[5]),
+        .rows = size_between(x, 0, args[6].integer),
+        .width = size_between(x, args[6].integer, x->rank),
+        .epsilon = args[7].real,
+        .centers = args[8].integer != 0,
+    };
     if (job.width == 0) return DG_SUCCESS;
     const int64_t pitch = WHOLE_VECTORS(job.width);
     job.chunk = args[9].integer ? rows_per_chunk(job.rows, job.width) : 1;
     const int64_t chunks = gemm_ceil_div(job.rows, job.chunk);
-    if (args[9].integer && !(job.sums = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(2 * chunks * pitch) * sizeof(T))))
+    if (args[9].integer &&
+        !(job.sums = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(2 * chunks * pitch) * sizeof(T))))
         return DG_OUT_OF_MEMORY;
     dg_parallel_for(chunks, grain_for(job.chunk * job.width), NAME(differentiate_chunks), &job);
     if (job.sums) {

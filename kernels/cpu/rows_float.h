@@ -12,7 +12,8 @@ DG_INLINE VEC(T) NAME(term)(NAME(terms) t, int64_t i, int lanes, VEC(T) deviatio
     return t.gate ? v_select(READ(t.gate) <= 0, v_splat(T, 0), g) : g;
 }
 
-DG_INLINE void NAME(add_terms)(NAME(terms) t, int64_t i, int lanes, T shift, VEC(T) *plain, VEC(T) *weighted) {
+DG_INLINE void NAME(add_terms)(NAME(terms) t, int64_t i, int lanes, T shift, VEC(T) *plain,
+                               VEC(T) *weighted) {
     VEC(T) deviation = READ_OR(t.x, shift) - shift, term = NAME(term)(t, i, lanes, deviation);
     *plain += term;
     *weighted = v_fma(term, deviation, *weighted);
@@ -32,7 +33,8 @@ DG_INLINE sum_pair NAME(sum_runs)(NAME(terms) t, int64_t runs, int64_t length, i
                     NAME(add_terms)(t, i + k * LANES(T), LANES(T), shift, &plain[k], &weighted[k]);
             for (; i + LANES(T) <= end; i += LANES(T))
                 NAME(add_terms)(t, i, LANES(T), shift, &plain[0], &weighted[0]);
-            if (i < end) NAME(add_terms)(t, i, (int)(end - i) & (LANES(T) - 1), shift, &plain[1], &weighted[1]);
+            if (i < end)
+                NAME(add_terms)(t, i, (int)(end - i) & (LANES(T) - 1), shift, &plain[1], &weighted[1]);
             room -= count;
             if ((done += count) == length) run++, done = 0;
         }

@@ -25,7 +25,7 @@ _NAMES = {
     Precision.FLOAT32_AT_O1: """
         exp expm1 log log1p log2 log10 logaddexp pow square reciprocal rsqrt tan asin acos sinh cosh atanh
         softplus tanhshrink sum mean prod cumsum cumprod euclidean_norm softmax log_softmax logsumexp
-        cross_entropy sigmoid_cross_entropy squared_error huber layer_norm rms_norm
+        cross_entropy sigmoid_cross_entropy squared_error huber layer_norm rms_norm group_norm
         lgamma digamma polygamma erfinv
     """,
     Precision.WIDEST: """
@@ -49,7 +49,7 @@ PRECISIONS = {name: precision for precision, names in _NAMES.items() for name in
 DATA_INPUTS = {
     "attention": ("query", "key", "value"),
     "cross_entropy": ("x",),
-    **dict.fromkeys(["layer_norm", "rms_norm"], ("x",)),
+    **dict.fromkeys(["layer_norm", "rms_norm", "group_norm"], ("x",)),
     **dict.fromkeys(
         ["batch_norm", "batch_norm_relu", "fixed_batch_norm", "fixed_batch_norm_relu"], ("x", "residual")
     ),
@@ -73,7 +73,7 @@ _PADDLE_NAMES = {
     "sigmoid_cross_entropy": "sigmoid_cross_entropy_with_logits",
     "huber": "huber_loss",
     "euclidean_norm": "p_norm pnorm frobenius_norm",
-    "layer_norm": "group_norm instance_norm",
+    "group_norm": "instance_norm",
     "embedding": "lookup_table c_embedding",
     "reshape": "reshape2 flatten flatten_contiguous_range squeeze squeeze2 unsqueeze unsqueeze2",
     "transpose": "transpose2",

@@ -55,7 +55,7 @@ layer(lambda p: p.nn.MultiHeadAttention(8, 2), TARGET, SOURCE, call=with_caches)
 layer(lambda p: p.nn.TransformerEncoderLayer(8, 2, 6, 0.0), SOURCE, fixed(normal(2, 1, 1, 5)))
 layer(
     lambda p: p.nn.TransformerEncoder(
-        p.nn.TransformerEncoderLayer(8, 2, 6, 0.0, "gelu", None, None, True, None, [False, None], 0.1),
+        p.nn.TransformerEncoderLayer(8, 2, 6, 0.0, "gelu", None, None, True, None, [False, None], 1e-3),
         2,
         p.nn.LayerNorm(8),
     ),

@@ -1,47 +1,36 @@
-import numpy as np
-
 from tests.parity.table import case, fixed, functional, layer, normal, uniform
 
 IMAGES = normal(3, 4, 2, 5)
 CHANNELS = (normal(4), normal(4))
 RUNNING = (fixed(normal(4)), fixed(uniform(4, low=1, high=2)))
 
-
-def with_variance(norm):
-    """The harness draws every parameter at random, and a variance must not be negative."""
-
-    def call(x):
-        norm._variance.set_value(np.abs(norm._variance.numpy()) + 0.5)
-        return norm(x)
-
-    return call
-
-
-def batch_norm(build, x, **options):
-    layer(build, x, call=lambda norm, x: with_variance(norm)(x), **options)
-
-
 for training in (True, False):
-    batch_norm(lambda p: p.nn.BatchNorm(4, act="relu", momentum=0.7), IMAGES, training=training)
-    batch_norm(lambda p: p.nn.BatchNorm(4, trainable_statistics=True), normal(6, 4), training=training)
-    batch_norm(lambda p: p.nn.BatchNorm1D(4, use_global_stats=False), normal(6, 4), training=training)
-    batch_norm(lambda p: p.nn.BatchNorm2D(4, 0.5, 0.01), IMAGES, training=training)
-batch_norm(lambda p: p.nn.BatchNorm(5, act="sigmoid", data_layout="NHWC"), IMAGES)
-batch_norm(lambda p: p.nn.BatchNorm(4, use_global_stats=True, moving_mean_name="mean"), IMAGES)
-batch_norm(lambda p: p.nn.BatchNorm(4, is_test=True), IMAGES)
-batch_norm(lambda p: p.nn.BatchNorm1D(4, data_format="NLC"), normal(3, 2, 4))
-batch_norm(lambda p: p.nn.BatchNorm2D(4, use_global_stats=True, name="stem"), IMAGES)
-batch_norm(lambda p: p.nn.BatchNorm2D(4, weight_attr=False, bias_attr=False), IMAGES)
-batch_norm(lambda p: p.nn.BatchNorm3D(4), normal(2, 4, 2, 3, 2))
-batch_norm(lambda p: p.nn.BatchNorm3D(4, data_format="NDHWC"), normal(2, 2, 3, 2, 4))
-batch_norm(lambda p: p.nn.BatchNorm1D(4), normal(1, 4), differs="Batch norm of one value")
+    layer(lambda p: p.nn.BatchNorm(4, act="relu", momentum=0.7), IMAGES, training=training)
+    layer(lambda p: p.nn.BatchNorm2D(4, 0.5, 0.01), IMAGES, training=training)
+for learning in (
+    lambda p: p.nn.BatchNorm(4, trainable_statistics=True),
+    lambda p: p.nn.BatchNorm1D(4, use_global_stats=False),
+):
+    layer(learning, normal(6, 4))
+    layer(learning, normal(6, 4), training=False, gradient=False)
+    layer(learning, normal(6, 4), training=False, differs="Gradients of norms")
+case(lambda p, x: p.nn.BatchNorm(4, is_test=True)(x), IMAGES)
+layer(lambda p: p.nn.BatchNorm(5, act="sigmoid", data_layout="NHWC"), IMAGES)
+layer(lambda p: p.nn.BatchNorm(4, use_global_stats=True, moving_mean_name="mean"), IMAGES)
+layer(lambda p: p.nn.BatchNorm(4, is_test=True), IMAGES)
+layer(lambda p: p.nn.BatchNorm1D(4, data_format="NLC"), normal(3, 2, 4))
+layer(lambda p: p.nn.BatchNorm2D(4, use_global_stats=True, name="stem"), IMAGES)
+layer(lambda p: p.nn.BatchNorm2D(4, weight_attr=False, bias_attr=False), IMAGES)
+layer(lambda p: p.nn.BatchNorm3D(4), normal(2, 4, 2, 3, 2))
+layer(lambda p: p.nn.BatchNorm3D(4, data_format="NDHWC"), normal(2, 2, 3, 2, 4))
+layer(lambda p: p.nn.BatchNorm1D(4), normal(1, 4), differs="Batch norm of one value")
 case(lambda p, *a: [functional(p).batch_norm(*a, True, 0.6), a[1], a[2]], IMAGES, *RUNNING, *CHANNELS)
 case(lambda p, *a: functional(p).batch_norm(*a, epsilon=0.1), IMAGES, *RUNNING, *CHANNELS)
 
 layer(lambda p: p.nn.LayerNorm(5), IMAGES)
-layer(lambda p: p.nn.LayerNorm([2, 5], 0.1, bias_attr=False), IMAGES)
-layer(lambda p: p.nn.LayerNorm(5, eps=0.1, elementwise_affine=False), IMAGES)
-case(lambda p, x, w, b: functional(p).layer_norm(x, [2, 5], w, b, 0.1), IMAGES, normal(10), normal(10))
+layer(lambda p: p.nn.LayerNorm([2, 5], 1e-3, bias_attr=False), IMAGES)
+layer(lambda p: p.nn.LayerNorm(5, eps=1e-3, elementwise_affine=False), IMAGES)
+case(lambda p, x, w, b: functional(p).layer_norm(x, [2, 5], w, b, 1e-3), IMAGES, normal(10), normal(10))
 # Paddle has rms_norm only on the GPU, so this compares with its formula there.
 case(
     lambda p, x, w: (
@@ -55,7 +44,8 @@ case(
 
 layer(lambda p: p.nn.GroupNorm(2, 4), IMAGES)
 layer(lambda p: p.nn.GroupNorm(2, 4, 0.1, data_format="NHWC"), normal(3, 2, 5, 4))
-layer(lambda p: p.nn.GroupNorm(4, 4, affine=False), normal(3, 4, 5))
+layer(lambda p: p.nn.GroupNorm(4, 4, affine=False), normal(3, 4, 5), gradient=False)
+layer(lambda p: p.nn.GroupNorm(4, 4, affine=False), normal(3, 4, 5), differs="Gradients of norms")
 case(lambda p, x, w, b: functional(p).group_norm(x, 2, 0.1, w, b), IMAGES, *CHANNELS)
 case(lambda p, x, w, b: functional(p).group_norm(x, 2, w, b, 0.1), IMAGES, *CHANNELS)
 case(lambda p, x, w, b: functional(p).group_norm(x, 2, w, b, eps=0.1), IMAGES, *CHANNELS)

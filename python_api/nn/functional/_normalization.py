@@ -11,7 +11,7 @@ from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops import batch_norm as ops
-from dygrad.kernels.ops._normalization import check_operand, computed_in
+from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.math import lerp
 
@@ -56,7 +56,10 @@ def channel_axis(x: Tensor, data_format: str, op: str) -> int:
 def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor) -> None:
     channels = (x._shape[axis],)
     for arg, running in (("running_mean", mean), ("running_var", variance)):
-        check_operand(op, arg, floating(running, op, arg), channels, running.dtype)
+        if floating(running, op, arg)._shape != channels:
+            raise InvalidArgumentError(
+                f"{op}: x is {x.shape}, with {channels[0]} channels, but {arg} is {running.shape}."
+            )
         if running._device is not x._device:
             raise InvalidArgumentError(
                 f"{op}: {arg} is on {running._device.name}, but x is on {x._device.name}. Move one with to()."

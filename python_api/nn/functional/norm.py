@@ -14,7 +14,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import layer_norm as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, along, widen
-from dygrad.kernels.ops._normalization import average, centered, channel_shape, check_operand
+from dygrad.kernels.ops._normalization import average, centered
 from dygrad.kernels.ops.copy import contiguous, embed
 from dygrad.kernels.ops.group_norm import group_norm as group_op
 from dygrad.kernels.ops.math import maximum, multiply_add
@@ -142,19 +142,22 @@ def group_norm(
     bias: Tensor | None = None,
     data_format: str = "NCHW",
     name: str | None = None,
+    *,
+    eps: float | None = None,
 ) -> Tensor:
     """Normalize each instance's groups of neighbouring channels, then scale and shift each channel.
 
     PyTorch's order, (x, num_groups, weight, bias, eps), is accepted too.
     """
-    if epsilon is None or isinstance(epsilon, Tensor):
-        third, fourth, fifth = epsilon, weight, bias
-        if isinstance(fifth, Tensor):  # the bias came by keyword
-            fourth, fifth = fifth, fourth
-        weight, bias, epsilon = third, fourth, 1e-5 if fifth is None else fifth
+    third: Any = epsilon
+    if third is None or isinstance(third, Tensor):
+        fifth: Any = bias
+        if weight is None and isinstance(fifth, Tensor):  # the bias came by keyword
+            weight, fifth = fifth, None
+        weight, bias, epsilon = third, weight, 1e-5 if fifth is None else fifth
     axis = channel_axis(x, data_format, "group_norm")
     groups = integer(num_groups, "group_norm", "num_groups", 1)
-    epsilon = non_negative(epsilon, "group_norm", "epsilon")
+    epsilon = non_negative(epsilon if eps is None else eps, "group_norm", "epsilon")
     return _normalize_groups("group_norm", x, axis, groups, weight, bias, epsilon)
 
 

@@ -86,8 +86,8 @@ class _WithStatistics(Layer):
 class BatchNorm(_WithStatistics):
     """Batch normalization of input of any rank, followed by the activation that `act` names.
 
-    `is_test` and `use_global_stats` each fix the statistics, but `trainable_statistics` keeps them learning
-    under `is_test` and in evaluation mode. `in_place` is a hint about memory, which changes no result.
+    With `is_test` it starts in evaluation mode. `trainable_statistics` keeps the statistics learning in that
+    mode, and `use_global_stats` fixes them in both. `in_place` is a hint about memory, and changes no result.
     """
 
     def __init__(
@@ -116,12 +116,12 @@ class BatchNorm(_WithStatistics):
             named_activation(act, "BatchNorm", "act")
         self._param_attr, self._bias_attr, self._act, self._in_place = param_attr, bias_attr, act, in_place
         self._data_layout = choice(data_layout, "BatchNorm", "data_layout", *CHANNELS_FIRST, *CHANNELS_LAST)
-        self._is_test = is_test
+        self.training = not is_test
         self._use_global_stats = use_global_stats
         self._trainable_statistics = trainable_statistics
 
     def forward(self, input: Tensor) -> Tensor:
-        learns = self._trainable_statistics or (self.training and not self._is_test)
+        learns = self._trainable_statistics or self.training
         out = self._normalize(
             input, learns and not self._use_global_stats, self._data_layout, self._act == "relu"
         )

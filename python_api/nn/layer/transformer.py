@@ -267,12 +267,10 @@ class Transformer(Layer):
         settings = d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout
         if custom_encoder is None:
             layer: Layer = TransformerEncoderLayer(*settings, normalize_before, weights[0], biases[0])
-            norm = LayerNorm(d_model) if normalize_before else None
-            custom_encoder = TransformerEncoder(layer, num_encoder_layers, norm)
+            custom_encoder = TransformerEncoder(layer, num_encoder_layers, LayerNorm(d_model))
         if custom_decoder is None:
             layer = TransformerDecoderLayer(*settings, normalize_before, weights[1], biases[1])
-            norm = LayerNorm(d_model) if normalize_before else None
-            custom_decoder = TransformerDecoder(layer, num_decoder_layers, norm)
+            custom_decoder = TransformerDecoder(layer, num_decoder_layers, LayerNorm(d_model))
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self.d_model, self.nhead = d_model, nhead
 
