@@ -66,11 +66,14 @@ case(lambda p, x: functional(p).instance_norm(x, data_format="NHWC"), IMAGES, di
 layer(lambda p: p.nn.LocalResponseNorm(3, 0.5), IMAGES)
 case(lambda p, x: functional(p).local_response_norm(x, 4, 0.5, 0.6, 2.0, "NHWC"), IMAGES)
 case(lambda p, x: functional(p).normalize(x), IMAGES)
-case(lambda p, x: functional(p).normalize(x, p=3, axis=-1, epsilon=1.5), IMAGES)
+case(lambda p, x: functional(p).normalize(x, p=3, axis=-1), IMAGES)
+case(lambda p, x: functional(p).normalize(x, epsilon=1.5), IMAGES, gradient=False)
+case(lambda p, x: functional(p).normalize(x, 3, epsilon=1.5), IMAGES, differs="Gradients of norms")
 layer(lambda p: p.nn.CosineSimilarity(-1), normal(2, 1, 4), normal(2, 3, 4))
 case(lambda p, x, y: functional(p).cosine_similarity(x, y, eps=3.0), normal(5, 4), normal(5, 4))
 
-layer(lambda p: p.nn.SpectralNorm([3, 4, 2], 1, 2), normal(3, 4, 2))
+layer(lambda p: p.nn.SpectralNorm([3, 4, 2], 1, 2), normal(3, 4, 2), gradient=False)
+layer(lambda p: p.nn.SpectralNorm([3, 4, 2], 1, 2), normal(3, 4, 2), differs="Gradients of norms")
 for dim in (0, 1, -1, None):
     layer(lambda p, dim=dim: p.nn.utils.weight_norm(p.nn.Linear(3, 4), dim=dim), normal(2, 3))
 layer(lambda p: p.nn.utils.weight_norm(p.nn.Conv2D(4, 3, 2)), IMAGES)
