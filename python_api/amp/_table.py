@@ -32,7 +32,8 @@ _NAMES = {
         add subtract multiply divide floor_divide remainder negative abs sign copysign sqrt multiply_add lerp
         hypot maximum minimum clip floor ceil trunc round sin cos atan atan2 asinh acosh erf erfc normal_cdf
         tanh sigmoid log_sigmoid softsign relu leaky_relu elu hardtanh hardsigmoid hardswish silu gelu
-        gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose max min
+        gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
+        max min
         concat index_add index_put dropout max_pool avg_pool
         batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
     """,
