@@ -81,6 +81,73 @@ static void NAMED(adam)(const coefficients *c, void *const *operands, int64_t co
     )
 }
 
+static void NAMED(adagrad)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *sums = operands[MOMENTS];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate, epsilon = c->epsilon;
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) sum = v_fma(gradient, gradient, LOAD(sums));
+        STORE(sums, NAMED(flushed)(sum));
+        STORE(weights, weight - gradient / (v_sqrt(sum) + epsilon) * rate);
+    )
+}
+
+static void NAMED(adadelta)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *squares = operands[MOMENTS], *changes = operands[MOMENTS + 1];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate, epsilon = c->epsilon, fresh = 1 - c->beta2;
+    const VEC(T) rho = v_splat(T, c->beta2);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights), earlier = LOAD(changes);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) square = v_fma(rho, LOAD(squares), gradient * fresh * gradient);
+        VEC(T) change = v_sqrt((earlier + epsilon) / (square + epsilon)) * gradient;
+        STORE(squares, NAMED(flushed)(square));
+        STORE(changes, NAMED(flushed)(v_fma(rho, earlier, change * fresh * change)));
+        STORE(weights, weight - change * rate);
+    )
+}
+
+static void NAMED(rmsprop)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *velocities = operands[MOMENTS], *squares = operands[MOMENTS + 1];
+    T *means = operands[MOMENTS + 2];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate, epsilon = c->epsilon, fresh = 1 - c->beta2;
+    const VEC(T) momentum = v_splat(T, c->beta1), rho = v_splat(T, c->beta2);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) square = v_fma(rho, LOAD(squares), gradient * fresh * gradient);
+        STORE(squares, NAMED(flushed)(square));
+        if (means) {
+            VEC(T) mean = v_fma(rho, LOAD(means), gradient * fresh);
+            STORE(means, NAMED(flushed)(mean));
+            square = v_max(square - mean * mean, v_splat(T, 0)); /* rounding can make it negative */
+        }
+        VEC(T) velocity = v_fma(momentum, LOAD(velocities), gradient / v_sqrt(square + epsilon) * rate);
+        STORE(velocities, NAMED(flushed)(velocity));
+        STORE(weights, weight - velocity);
+    )
+}
+
+static void NAMED(adamax)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *means = operands[MOMENTS], *peaks = operands[MOMENTS + 1];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate, fresh = 1 - c->beta1;
+    const VEC(T) beta1 = v_splat(T, c->beta1), beta2 = v_splat(T, c->beta2), epsilon = v_splat(T, c->epsilon);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) mean = v_fma(beta1, LOAD(means), gradient * fresh);
+        VEC(T) peak = v_max(v_abs(gradient), v_fma(beta2, LOAD(peaks), epsilon));
+        STORE(means, NAMED(flushed)(mean));
+        STORE(peaks, NAMED(flushed)(peak));
+        STORE(weights, weight - mean / peak * rate);
+    )
+}
+
 #undef FOR_VECTORS
 #undef LOAD
 #undef STORE

@@ -1,4 +1,4 @@
-/* SGD, momentum and Adam, each over a whole list of parameters in one call. */
+/* The optimizers' steps, each over a whole list of parameters in one call. */
 #include <float.h>
 
 #include "optimizer_halves.h"
@@ -207,11 +207,14 @@ static dg_status momentum(const dg_arg *args) {
     return status.code == DG_OK ? run(&batch, momentum_f32, momentum_f64) : status;
 }
 
+static const char BAD_BETAS[] = "beta1 and beta2 must lie in [0, 1)", BAD_STEPS[] = "steps count from 1";
+
+static int has_valid_betas(coefficients c) { return c.beta1 >= 0 && c.beta1 < 1 && c.beta2 >= 0 && c.beta2 < 1; }
+
 static dg_status adam(const dg_arg *args) {
     enum { ARG_PEAKS = ARG_MOMENTS + 2, ARG_STEPS, ARG_DECAYS, ARG_BETA1, ARG_BETA2, ARG_EPSILON };
     coefficients shared = {.beta1 = args[ARG_BETA1].real, .beta2 = args[ARG_BETA2].real};
-    if (!(shared.beta1 >= 0 && shared.beta1 < 1 && shared.beta2 >= 0 && shared.beta2 < 1))
-        return DG_VALUE_ERROR("beta1 and beta2 must lie in [0, 1)");
+    if (!has_valid_betas(shared)) return DG_VALUE_ERROR(BAD_BETAS);
     batch batch;
     dg_status status = prepare(&batch, args, args[ARG_PEAKS].count ? 3 : 2, shared);
     if (status.code != DG_OK) return status;
@@ -222,7 +225,7 @@ static dg_status adam(const dg_arg *args) {
     const int64_t *steps = args[ARG_STEPS].integers;
     double mean_bias = 1, root_bias = 1;
     for (int64_t i = 0; i < batch.count; i++) {
-        if (steps[i] < 1) return DG_VALUE_ERROR("steps count from 1");
+        if (steps[i] < 1) return DG_VALUE_ERROR(BAD_STEPS);
         if (i == 0 || steps[i] != steps[i - 1]) {
             mean_bias = 1 - pow(shared.beta1, (double)steps[i]);
             root_bias = sqrt(1 - pow(shared.beta2, (double)steps[i]));
@@ -235,6 +238,49 @@ static dg_status adam(const dg_arg *args) {
     return run(&batch, adam_f32, adam_f64);
 }
 
+static dg_status adagrad(const dg_arg *args) {
+    batch batch;
+    dg_status status = prepare(&batch, args, 1, (coefficients){.epsilon = args[ARG_MOMENTS + 1].real});
+    return status.code == DG_OK ? run(&batch, adagrad_f32, adagrad_f64) : status;
+}
+
+static dg_status adadelta(const dg_arg *args) {
+    enum { ARG_RHO = ARG_MOMENTS + 2, ARG_EPSILON };
+    coefficients shared = {.beta2 = args[ARG_RHO].real, .epsilon = args[ARG_EPSILON].real};
+    batch batch;
+    dg_status status = prepare(&batch, args, 2, shared);
+    return status.code == DG_OK ? run(&batch, adadelta_f32, adadelta_f64) : status;
+}
+
+static dg_status rmsprop(const dg_arg *args) {
+    enum { ARG_MEANS = ARG_MOMENTS + 2, ARG_RHO, ARG_EPSILON, ARG_MOMENTUM };
+    coefficients shared = {
+        .beta1 = args[ARG_MOMENTUM].real, .beta2 = args[ARG_RHO].real, .epsilon = args[ARG_EPSILON].real};
+    batch batch;
+    dg_status status = prepare(&batch, args, args[ARG_MEANS].count ? 3 : 2, shared);
+    return status.code == DG_OK ? run(&batch, rmsprop_f32, rmsprop_f64) : status;
+}
+
+static dg_status adamax(const dg_arg *args) {
+    enum { ARG_STEPS = ARG_MOMENTS + 2, ARG_BETA1, ARG_BETA2, ARG_EPSILON };
+    coefficients shared = {
+        .beta1 = args[ARG_BETA1].real, .beta2 = args[ARG_BETA2].real, .epsilon = args[ARG_EPSILON].real};
+    if (!has_valid_betas(shared)) return DG_VALUE_ERROR(BAD_BETAS);
+    batch batch;
+    dg_status status = prepare(&batch, args, 2, shared);
+    if (status.code != DG_OK) return status;
+    if (args[ARG_STEPS].count != batch.count) return DG_VALUE_ERROR(LENGTHS_DIFFER);
+    for (int64_t i = 0; i < batch.count; i++) {
+        if (args[ARG_STEPS].integers[i] < 1) return DG_VALUE_ERROR(BAD_STEPS);
+        batch.jobs[i].coefficients.rate /= 1 - pow(shared.beta1, (double)args[ARG_STEPS].integers[i]);
+    }
+    return run(&batch, adamax_f32, adamax_f64);
+}
+
 DG_KERNEL("sgd", COMMON, DG_HALVES | DG_WIDE_FLOATS, sgd)
 DG_KERNEL("momentum", COMMON "Wfif", DG_HALVES | DG_WIDE_FLOATS, momentum)
 DG_KERNEL("adam", COMMON "WWWIFfff", DG_HALVES | DG_WIDE_FLOATS, adam)
+DG_KERNEL("adagrad", COMMON "Wf", DG_HALVES | DG_WIDE_FLOATS, adagrad)
+DG_KERNEL("adadelta", COMMON "WWff", DG_HALVES | DG_WIDE_FLOATS, adadelta)
+DG_KERNEL("rmsprop", COMMON "WWWfff", DG_HALVES | DG_WIDE_FLOATS, rmsprop)
+DG_KERNEL("adamax", COMMON "WWIfff", DG_HALVES | DG_WIDE_FLOATS, adamax)

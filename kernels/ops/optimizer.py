@@ -38,13 +38,13 @@ def _wide(tensor: Tensor) -> Tensor:
     return cast(tensor, float32) if tensor.dtype.itemsize == 2 else tensor
 
 
-def _store_moment(moment: Tensor, value: Tensor) -> None:
+def store_moment(moment: Tensor, value: Tensor) -> None:
     smallest_normal = 2.0**-1022 if value.dtype is float64 else 2.0**-126
     overwrite(moment, where(abs(value) < smallest_normal, 0.0, value))
 
 
 class Step:
-    """The arguments that the three optimizers share, checked before anything is written."""
+    """The arguments that the optimizers share, checked before anything is written."""
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ def _momentum(
     for i in range(len(params)):
         weight, grad = step.read(i, rescale)
         velocity = _wide(velocities[i]) * momentum + grad
-        _store_moment(velocities[i], velocity)
+        store_moment(velocities[i], velocity)
         step.write(i, weight - (velocity * momentum + grad if nesterov else velocity) * step.rates[i])
 
 
@@ -155,9 +155,10 @@ def adam_step(
     decays: Numbers,
     beta1: float,
     beta2: float,
+    op: str = "adam",
 ) -> tuple[Step, Numbers]:
     """Adam's checked arguments, and a decay for each parameter."""
-    step = Step("adam", *common, *moments)
+    step = Step(op, *common, *moments)
     step.require_lengths(steps)
     step.require(all(count >= 1 for count in steps), "steps count from 1")
     step.require(0 <= beta1 < 1 and 0 <= beta2 < 1, "beta1 and beta2 must lie in [0, 1)")
@@ -189,11 +190,11 @@ def _adam(
         weight, grad = step.read(i)
         mean = _wide(means[i]) * beta1 + grad * (1 - beta1)
         square = _wide(squares[i]) * beta2 + grad * (1 - beta2) * grad
-        _store_moment(means[i], mean)
-        _store_moment(squares[i], square)
+        store_moment(means[i], mean)
+        store_moment(squares[i], square)
         if peaks:
             square = maximum(square, _wide(peaks[i]))
-            _store_moment(peaks[i], square)
+            store_moment(peaks[i], square)
         mean_bias, root_bias = 1 - beta1 ** steps[i], math.sqrt(1 - beta2 ** steps[i])
         change = mean / (sqrt(square) + epsilon * root_bias) * (step.rates[i] * root_bias / mean_bias)
         if decays[i]:
@@ -246,12 +247,12 @@ def _l2_norm(tensors: Tensors, out: Tensor) -> None:
     overwrite(out, sqrt(functools.reduce(add, sums)) * unit)
 
 
-_COMMON = "params, grads, masters, rate, rate_scales, l1, l2"
+COMMON = "params, grads, masters, rate, rate_scales, l1, l2"
 
-sgd = procedure("sgd", _COMMON, FLOATS, writes="params, masters", composite=_sgd)
+sgd = procedure("sgd", COMMON, FLOATS, writes="params, masters", composite=_sgd)
 momentum = procedure(
     "momentum",
-    f"{_COMMON}, velocities, momentum, nesterov, rescale",
+    f"{COMMON}, velocities, momentum, nesterov, rescale",
     FLOATS,
     writes="params, masters, velocities",
     composite=_momentum,
@@ -259,7 +260,7 @@ momentum = procedure(
 # `peaks` is empty except for AMSGrad. `steps` counts this one. `decays` are AdamW's, outside the moments.
 adam = procedure(
     "adam",
-    f"{_COMMON}, means, squares, peaks, steps, decays, beta1, beta2, epsilon",
+    f"{COMMON}, means, squares, peaks, steps, decays, beta1, beta2, epsilon",
     FLOATS,
     writes="params, masters, means, squares, peaks",
     composite=_adam,

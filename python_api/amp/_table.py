@@ -35,13 +35,14 @@ _NAMES = {
         gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
         max min
         concat index_add index_put dropout max_pool avg_pool
-        batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
+        batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu recurrence
     """,
     Precision.UNTOUCHED: """
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort
         isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor bitwise_not left_shift right_shift
         top_positions insertion_points as_real conjugate complex_multiply complex_divide complex_pow
         complex_function fft irfft
+        moving_average descend
     """,
 }
 PRECISIONS = {name: precision for precision, names in _NAMES.items() for name in names.split()}
@@ -83,6 +84,7 @@ _PADDLE_NAMES = {
     "max_pool": "max_pool2d_with_index",
     "max_pool avg_pool": "pool2d pool3d",
     "batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu": "batch_norm sync_batch_norm",
+    "recurrence": "rnn",
 }
 _OWN_NAMES = {name: ops.split() for ops, names in _PADDLE_NAMES.items() for name in names.split()} | {
     "mul": ["matmul"],

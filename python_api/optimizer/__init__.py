@@ -1,10 +1,29 @@
 """Optimizers and learning-rate schedulers."""
 
 from dygrad.optimizer import lr
+from dygrad.optimizer.adadelta import Adadelta
+from dygrad.optimizer.adagrad import Adagrad
 from dygrad.optimizer.adam import Adam
+from dygrad.optimizer.adamax import Adamax
 from dygrad.optimizer.adamw import AdamW
+from dygrad.optimizer.adamw_mini import AdamWMini
+from dygrad.optimizer.lbfgs import LBFGS
 from dygrad.optimizer.momentum import Momentum
 from dygrad.optimizer.optimizer import Optimizer
+from dygrad.optimizer.rmsprop import RMSProp
 from dygrad.optimizer.sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Momentum", "Optimizer", "lr"]
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "AdamWMini",
+    "Adamax",
+    "Momentum",
+    "Optimizer",
+    "RMSProp",
+    "lr",
+]

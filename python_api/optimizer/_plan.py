@@ -57,6 +57,10 @@ class Batch:
         self.l2 = _unless_all([entry.l2 for entry in entries], 0.0)
         self.decays = _unless_all([entry.decay for entry in entries], 0.0)
 
+    def call(self, kernel: Callable[..., Any], grads: list[Tensor], rate: float, *own: Any) -> None:
+        """Call an optimizer's op. `own` are the arguments after those that all of them take."""
+        kernel(self.params, grads, self.masters, rate, self.rate_scales, self.l1, self.l2, *own)
+
 
 class Plan:
     def __init__(self) -> None:

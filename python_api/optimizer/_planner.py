@@ -134,6 +134,12 @@ class Planner:
     def _moment_dtype(self, param: Tensor) -> DType:
         return float32 if param.dtype.itemsize == 2 else param.dtype
 
+    def _moment_shape(self, param: Tensor, slot: str) -> tuple[int, ...]:
+        return param._shape
+
+    def _initial_moment(self, entry: Entry) -> float:
+        return 0.0
+
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:
         """A group's own setting comes before a ParamAttr's, and that before the optimizer's."""
         entry.rate_scale = self._rate_scale(entry.param, settings)
@@ -215,8 +221,8 @@ class Planner:
             )
         state = self._states.get(param) or ParameterState()
         dtype, device = self._moment_dtype(param), param._device
-        for moment in state.moments.values():
-            if moment._shape != param._shape:
+        for slot, moment in state.moments.items():
+            if moment._shape != self._moment_shape(param, slot):
                 raise PreconditionNotMetError(
                     f"{self._op}: parameter {param.name} has changed its shape from {moment.shape} to "
                     f"{param.shape} since the last step. Create a new optimizer."
@@ -224,7 +230,7 @@ class Planner:
         state.moments = {
             slot: load_saved(state.moments[slot], dtype, device)
             if slot in state.moments
-            else full(param._shape, 0.0, dtype, device)
+            else full(self._moment_shape(param, slot), self._initial_moment(entry), dtype, device)
             for slot in entry.slots
         }
         if not entry.has_master:

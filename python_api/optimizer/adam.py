@@ -1,4 +1,4 @@
-"""Adam, and what AdamW shares with it."""
+"""Adam, and what its variants share with it."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class AdamBase(Optimizer):
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         moments = batch.moments
-        beta1, beta2, epsilon = batch.options
+        beta1, beta2, epsilon = batch.options[:3]
         adam(
             batch.params,
             grads,
@@ -64,16 +64,19 @@ class AdamBase(Optimizer):
             epsilon,
         )
 
+    def _powers(self, entry: Entry) -> list[tuple[float, str]]:
+        return [(beta, slot) for beta, slot in zip(entry.options, _POWERS) if slot in self._saved_slots]
+
     def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
         dtype = float64 if entry.param.dtype is float64 else float32
         powers = {
             slot: full((1,), beta ** (state.steps.value + 1), dtype, entry.param._device)
-            for slot, beta in zip(_POWERS, entry.options[:2], strict=True)
+            for beta, slot in self._powers(entry)
         }
         return state.moments | powers
 
     def _import(self, entry: Entry, record: Record, state: ParameterState) -> None:
-        beta, slot = max(zip(entry.options[:2], _POWERS, strict=True))  # the last one to underflow
+        beta, slot = max(self._powers(entry))  # the last one to underflow
         power = load_saved(record[slot], float64, CPU) if slot in record else None
         if power is None or power._numel != 1 or not 0 <= float(power) <= 1:
             raise InvalidArgumentError(

@@ -249,7 +249,8 @@ class Optimizer(Planner):
         def load(slot: str, dtype: Any) -> Tensor:
             if slot not in record:
                 raise InvalidArgumentError(f"{op}: {param.name} has no saved {slot}. Nothing was loaded.")
-            value = check_saved(record[slot], param._shape, dtype, op, f"{slot} of {param.name}")
+            shape = self._moment_shape(param, slot)
+            value = check_saved(record[slot], shape, dtype, op, f"{slot} of {param.name}")
             return load_saved(value, dtype, param._device, copy=True)
 
         state.moments = {slot: load(slot, self._moment_dtype(param)) for slot in entry.slots}

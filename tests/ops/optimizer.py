@@ -1,6 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.ops import optimizer as ops
+from dygrad.kernels.ops import optimizer_adaptive as adaptive
 from tests.ops.table import cases, error, normal, sample, uniform
 
 SHAPES = [(67,), (3, 5), (), (0, 2), (2, 300)]
@@ -144,4 +145,122 @@ cases(
         error(ValueError, "one dtype", [normal(3), np.arange(3)], normal()),
         error(ValueError, "0-d", [normal(3)], normal(2)),
     ],
+)
+
+
+def adagrad(params, grads, masters, rate, scales, l1, l2, sums, epsilon):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        sums[i] += g * g
+        p -= own_rate * g / (np.sqrt(sums[i]) + epsilon)
+
+
+def adadelta(params, grads, masters, rate, scales, l1, l2, squares, changes, rho, epsilon):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        squares[i][...] = rho * squares[i] + (1 - rho) * g * g
+        change = np.sqrt(changes[i] + epsilon) / np.sqrt(squares[i] + epsilon) * g
+        changes[i][...] = rho * changes[i] + (1 - rho) * change**2
+        p -= own_rate * change
+
+
+def rmsprop(params, grads, masters, rate, scales, l1, l2, velocities, squares, means, rho, epsilon, mu):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        squares[i][...] = rho * squares[i] + (1 - rho) * g * g
+        if means:
+            means[i][...] = rho * means[i] + (1 - rho) * g
+        variance = squares[i] - (means[i] ** 2 if means else 0)
+        velocities[i][...] = mu * velocities[i] + own_rate * g / np.sqrt(variance + epsilon)
+        p -= velocities[i]
+
+
+def adamax(params, grads, masters, rate, scales, l1, l2, m, peaks, steps, beta1, beta2, epsilon):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        m[i][...] = beta1 * m[i] + (1 - beta1) * g
+        peaks[i][...] = np.maximum(abs(g), beta2 * peaks[i] + epsilon)
+        p -= own_rate / (1 - beta1 ** steps[i]) * m[i] / peaks[i]
+
+
+def adam_mini(
+    params, grads, masters, rate, scales, l1, l2, m, v, peaks, steps, decays, beta1, beta2, epsilon
+):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        m[i][...] = beta1 * m[i] + (1 - beta1) * g
+        p *= 1 - own_rate * (decays[i] if decays else 0)
+        for block in np.ndindex(v[i].shape if p.size else 0):
+            sizes = [size // count for size, count in zip(p.shape, v[i].shape)]
+            part = tuple(slice(b * size, (b + 1) * size) for b, size in zip(block, sizes))
+            square = v[i][block] = beta2 * v[i][block] + (1 - beta2) * np.mean(g[part] ** 2)
+            if peaks:
+                square = peaks[i][block] = max(peaks[i][block], square)
+            root = np.sqrt(square / (1 - beta2 ** steps[i]))
+            p[part] -= own_rate * m[i][part] / (1 - beta1 ** steps[i]) / (root + epsilon)
+
+
+def plain_and_regularized(own):
+    return [sample(tensors(), tensors(), *common, *own()) for common in (PLAIN, ((), 0.1, SCALES, L1, L2))]
+
+
+def blocks(*shapes):
+    return [uniform(*shape, low=0.5, high=2.0) for shape in shapes]
+
+
+STEPS, ONE = (1, 1, 2, 3, 50), ([normal(3)], [normal(3)], *PLAIN)
+BY_HEAD, BY_LINE = [(1,), (3, 1), (), (1, 2), (1, 4)], [(67,), (1, 5), (), (0, 1), (1, 1)]
+cases(
+    adaptive.adagrad,
+    reference=adagrad,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (positives(), 1e-2)),
+    errors=[error(ValueError, "each moment", *ONE, [normal(2)], 1e-2)],
+)
+cases(
+    adaptive.adadelta,
+    reference=adadelta,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (positives(), positives(), 0.8, 1e-2)),
+    errors=[error(ValueError, "one item for each", *ONE, [normal(3)], [], 0.8, 1e-2)],
+)
+cases(
+    adaptive.rmsprop,
+    reference=rmsprop,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), positives(), (), 0.8, 1e-2, 0.0))
+    + plain_and_regularized(
+        lambda: (tensors(), positives(), [uniform(*s, high=0.5) for s in SHAPES], 0.8, 1e-2, 0.5)
+    ),
+)
+cases(
+    adaptive.adamax,
+    reference=adamax,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), positives(), STEPS, 0.8, 0.9, 1e-2)),
+    errors=[
+        error(ValueError, "steps count", *ONE, [normal(3)], [normal(3)], (0,), 0.8, 0.9, 1e-2),
+        error(ValueError, "one item for each", *ONE, [normal(3)], [normal(3)], (), 0.8, 0.9, 1e-2),
+        error(ValueError, "beta1", *ONE, [normal(3)], [normal(3)], (1,), 1.0, 0.9, 1e-2),
+    ],
+)
+cases(
+    adaptive.adam_mini,
+    reference=adam_mini,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), blocks(*BY_HEAD), (), STEPS, L2, 0.8, 0.9, 1e-2))
+    + plain_and_regularized(
+        lambda: (tensors(), blocks(*BY_LINE), blocks(*BY_LINE), STEPS, (), 0.8, 0.9, 1e-2)
+    ),
+    errors=[error(ValueError, "each block", *ONE, [normal(3)], [normal(2)], (), (1,), (), 0.8, 0.9, 1e-2)],
+)
+cases(
+    adaptive.moving_average,
+    reference=lambda mean, x, beta, fresh, least: np.where(
+        abs(mean * beta + x * fresh) < least, 0, mean * beta + x * fresh
+    ),
+    samples=[
+        sample(normal(3, 9), normal(3, 9), 0.75, 0.25, 1e-30),
+        sample(uniform(5), uniform(5), 0.5, 0.5, 2.0),
+    ],
+)
+cases(
+    adaptive.descend,
+    reference=lambda weight, mean, scale, decay: weight * (1 - decay) - mean * scale,
+    samples=[sample(normal(3, 9), normal(3, 9), normal(3, 1), 0.25)],
 )

@@ -1,0 +1,87 @@
+"""The loss as a function of one flat vector, for an optimizer that evaluates it several times in a step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dygrad.eager.accumulation.node import gradients
+from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.state import autocast_state, set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.copy import concat, zeros_like
+from dygrad.kernels.ops.math import sign
+from dygrad.kernels.ops.view import reshape, subscript
+from dygrad.optimizer._plan import Plan
+
+
+def _flat(tensors: list[Tensor]) -> Tensor:
+    return concat(*[reshape(widen(tensor), (tensor._numel,)) for tensor in tensors], 0)
+
+
+def _as_loss(result: Any) -> float:
+    try:
+        return float(result)
+    except (TypeError, ValueError):
+        raise InvalidTypeError(
+            f"LBFGS.step: the closure must return the loss, but gave {result!r}."
+        ) from None
+
+
+class Objective:
+    """Inside its `with` block nothing is recorded or autocast, except in the closure."""
+
+    def __init__(self, plan: Plan, closure: Callable[[], Any]) -> None:
+        self.plan, self.closure, self.autocast = plan, closure, autocast_state()
+        self.evaluations = 0
+        self.first_result: Any = None
+
+    def __enter__(self) -> Objective:
+        self.recording = set_grad_mode(False)
+        swap_autocast_state(None)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        set_grad_mode(self.recording)
+        swap_autocast_state(self.autocast)
+
+    def position(self) -> Tensor:
+        return _flat(self.plan.params)
+
+    def move_to(self, position: Tensor) -> None:
+        start = 0
+        for param in self.plan.params:
+            part = subscript(position, (slice(start, start + param._numel),))
+            overwrite(param, reshape(part, param._shape))
+            start += param._numel
+
+    def call_closure(self) -> Any:
+        set_grad_mode(True)
+        swap_autocast_state(self.autocast)
+        try:
+            return self.closure()
+        finally:
+            set_grad_mode(False)
+            swap_autocast_state(None)
+
+    def evaluate(self) -> tuple[float, Tensor]:
+        """The loss and its gradient where the parameters now are, with clipping and weight decay."""
+        result = self.call_closure()
+        if not self.evaluations:
+            self.first_result = result
+        self.evaluations += 1
+        loss, parts = _as_loss(result), []
+        for entry, grad in zip(self.plan.entries, self.plan.clip(gradients(self.plan.params)), strict=True):
+            grad = zeros_like(entry.param) if grad is None else grad
+            grad = widen(grad if isinstance(grad, Tensor) else grad.to_dense())
+            if entry.l1 or entry.l2:
+                weight = widen(entry.param)
+                loss += float(
+                    reduction.sum(abs(weight) * entry.l1 + weight * weight * (entry.l2 / 2), None, False)
+                )
+                grad = grad + sign(weight) * entry.l1 + weight * entry.l2
+            parts.append(grad)
+        return loss, _flat(parts)
