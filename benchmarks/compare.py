@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import dialects, sweep_convolution, sweep_matmul, sweep_transformer  # noqa: F401
+from benchmarks import dialects, sweep_convolution, sweep_matmul, sweep_recurrent, sweep_transformer  # noqa: F401
 from benchmarks.workloads import WORKLOADS
 
 CHECKED_STEPS = 3

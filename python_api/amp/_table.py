@@ -35,7 +35,8 @@ _NAMES = {
         gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
         max min
         concat index_add index_put dropout max_pool avg_pool
-        batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu recurrence
+        batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
+        recurrence
     """,
     Precision.UNTOUCHED: """
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort

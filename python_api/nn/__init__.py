@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from dygrad.nn import functional, initializer, utils
+from dygrad.nn import functional, init, initializer, utils
 from dygrad.nn import layer as _layer
 from dygrad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from dygrad.nn.layer import *
@@ -17,6 +17,7 @@ if not _typing.TYPE_CHECKING:
         "ClipGradByValue",
         "Parameter",
         "functional",
+        "init",
         "initializer",
         "utils",
     ]

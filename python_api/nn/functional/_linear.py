@@ -8,7 +8,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape
 
-__all__ = ["linear"]
+__all__ = ["bilinear", "linear"]
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -44,3 +44,24 @@ def _with_vector(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, in one kernel. `weight` is [in, out]."""
     return affine(x, weight, bias)
+
+
+@api()
+def bilinear(
+    x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """`out[n, k] = x1[n] @ weight[k] @ x2[n] + bias[0, k]`."""
+    x1, x2 = require_tensor(x1, "bilinear", "x1"), require_tensor(x2, "bilinear", "x2")
+    shape = require_tensor(weight, "bilinear", "weight")._shape
+    if len(shape) != 3 or x1._shape[1:] != shape[1:2] or x2._shape != (x1._shape[0], shape[2]):
+        raise InvalidArgumentError(
+            f"bilinear: x1, x2 and weight must be [batch, in1], [batch, in2] and [out, in1, in2], but are "
+            f"{x1.shape}, {x2.shape} and {weight.shape}."
+        )
+    if bias is not None and require_tensor(bias, "bilinear", "bias")._shape not in ((1, shape[0]), shape[:1]):
+        raise InvalidArgumentError(f"bilinear: bias must be [1, {shape[0]}], but is {bias.shape}.")
+    (outputs, in1, in2), batch = shape, x1._shape[0]
+    partial = matmul(x2, reshape(weight, (outputs * in1, in2)), None, False, True, 1.0, 0.0)
+    column = None if bias is None else reshape(bias, (outputs, 1))
+    out = affine(reshape(partial, (batch, outputs, in1)), reshape(x1, (batch, in1, 1)), column)
+    return reshape(out, (batch, outputs))

@@ -8,12 +8,14 @@ from dygrad.nn.initializer._fans import (
     XavierUniform,
     calculate_gain,
 )
-from dygrad.nn.initializer._fixed import Assign, Constant
+from dygrad.nn.initializer._fixed import Assign, Bilinear, Constant, Dirac
 from dygrad.nn.initializer._random import Normal, Orthogonal, TruncatedNormal, Uniform
 
 __all__ = [
     "Assign",
+    "Bilinear",
     "Constant",
+    "Dirac",
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._numbers import integer
 from dygrad._saved import load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
@@ -45,3 +46,34 @@ class Assign(Initializer):
                 f"Assign: value has shape {values.shape}, but the parameter has shape {like.shape}."
             )
         return reshape(values, like._shape)
+
+
+class Bilinear(Initializer):
+    """Makes each square window of a transposed convolution's weight interpolate linearly."""
+
+    def _values(self, like: Tensor) -> object:
+        if like.ndim != 4 or like._shape[2] != like._shape[3]:
+            raise InvalidArgumentError(f"Bilinear: the tensor must be [in, out, n, n], but is {like.shape}.")
+        size = like._shape[3]
+        line = 1 - abs(np.arange(size) - (size - 1) / 2) / ((size + 1) // 2)
+        return np.outer(line, line)
+
+
+class Dirac(Initializer):
+    """Makes a convolution copy as many of each group's input channels as it has outputs."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        self._groups = integer(groups, "Dirac", "groups", 1)
+
+    def _values(self, like: Tensor) -> object:
+        if like.ndim not in (3, 4, 5) or like._shape[0] % self._groups:
+            raise InvalidArgumentError(
+                f"Dirac: the tensor must be [out, in, *window], where groups, {self._groups}, divides out, "
+                f"but is {like.shape}."
+            )
+        outputs, inputs, *window = like._shape
+        values = np.zeros(like._shape, np.float32)
+        if like._numel:
+            identity = np.tile(np.eye(outputs // self._groups, inputs), (self._groups, 1))
+            values.transpose(*range(2, like.ndim), 0, 1)[tuple(size // 2 for size in window)] = identity
+        return values

@@ -13,6 +13,7 @@ from dygrad.nn.layer.loss import *
 from dygrad.nn.layer.norm import *
 from dygrad.nn.layer.padding import *
 from dygrad.nn.layer.pooling import *
+from dygrad.nn.layer.rnn import *
 from dygrad.nn.layer.transformer import *
 from dygrad.nn.layer.vision import *
 

@@ -12,7 +12,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops.view import subscript
 from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
-from dygrad.nn.functional._linear import affine
+from dygrad.nn.functional._linear import affine, bilinear
 from dygrad.nn.layer.folding import Fold, Unfold
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad2D
@@ -21,7 +21,7 @@ from dygrad.nn.param_attr import ParamAttrLike
 from dygrad.nn.parameter import Parameter
 from dygrad.tensor.manipulation import flatten
 
-__all__ = ["Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = ["Bilinear", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear"]
 # Paddle keeps these here too.
 __all__ += ["Pad1D", "Pad2D", "Pad3D", "ZeroPad2D", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D"]
 __all__ += ["Fold", "Unfold"]
@@ -214,3 +214,30 @@ class Dropout3D(Layer):
 
     def extra_repr(self) -> str:
         return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"
+
+
+class Bilinear(Layer):
+    """`out[n, k] = x1[n] @ weight[k] @ x2[n] + bias[0, k]`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=default_dtype().name)
+        sizes = {"out_features": out_features, "in1_features": in1_features, "in2_features": in2_features}
+        shape = [integer(size, "Bilinear", arg, 0) for arg, size in sizes.items()]
+        _require_weight(self, weight_attr)
+        self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype)
+        self.bias: Parameter | None = self.create_parameter([1, shape[0]], bias_attr, self._dtype, True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        out, in1, in2 = self.weight.shape
+        return f"in1_features={in1}, in2_features={in2}, out_features={out}, dtype={self.weight.dtype.name}"

@@ -1,0 +1,59 @@
+/* One patch of a recurrent step. A template: define T, and TYPED(name) to add its suffix. */
+
+static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, const T *previous, const T *old_cell) {
+    const int64_t n = s->units;
+    const T *x = ROW(PROJECTED, row, s->gates * n), *bias = ROW(BIAS, 0, 0);
+    T *hidden = ROW(HIDDENS, row, n), *cell = s->gates > 1 ? ROW(CELLS, row, n) : NULL;
+    T *gates = s->gates > 1 ? ROW(GATES, row, s->gates * n) : hidden;
+    if (IS_PADDING(VALID, row)) {
+        EACH_VECTOR {
+            for (int k = 0; k < s->gates; k++) STORE(gates + k * n, v_splat(T, 0));
+            STORE(hidden, LOAD(previous));
+            if (cell) STORE(cell, old_cell ? LOAD(old_cell) : v_splat(T, 0));
+        }
+        return;
+    }
+    /* A gate at a time: short loops let the processor overlap their long chains. */
+    for (int k = 0; k < s->gates; k++) {
+        T *gate = gates + k * n;
+        EACH_VECTOR {
+            VEC(T) sum = bias ? LOAD(gate) + LOAD(bias + k * n) : LOAD(gate);
+            if (s->kind == GRU && k == 2) {
+                STORE(cell, sum);
+                sum *= LOAD(gates);
+            }
+            sum += LOAD(x + k * n);
+            if (s->kind == RNN_RELU) sum = v_max(sum, v_splat(T, 0));
+            else sum = s->kind == RNN_TANH || k == 2 ? v_tanh(sum) : v_sigmoid(sum);
+            STORE(gate, sum);
+        }
+    }
+    if (s->kind == LSTM) {
+        EACH_VECTOR {
+            VEC(T) kept = v_fma(LOAD(gates + n), LOAD(old_cell), LOAD(gates) * LOAD(gates + 2 * n));
+            VEC(T) out = LOAD(gates + 3 * n) * v_tanh(kept);
+            STORE(cell, kept);
+            STORE(hidden, out);
+        }
+    } else if (s->kind == GRU) {
+        EACH_VECTOR {
+            VEC(T) candidate = LOAD(gates + 2 * n);
+            STORE(hidden, v_fma(LOAD(gates + n), LOAD(previous) - candidate, candidate));
+        }
+    }
+}
+
+static int TYPED(forward_patch)(const sequence *s, patch p) {
+    const int64_t n = s->units, now = first_row(s, p.step), before = p.step ? first_row(s, p.step - 1) : 0;
+    const T *previous = ROW(p.step ? HIDDENS : HIDDEN, before, n);
+    const T *old_cells = s->kind == LSTM ? ROW(p.step ? CELLS : CELL, before, n) : NULL;
+    T *sums = ROW(s->gates > 1 ? GATES : HIDDENS, now + p.top, s->gates * n);
+    for (int k = 0; k < s->gates; k++)
+        if (!multiply_patch(s, p, k, previous + p.top * s->width, sums + k * n + p.first)) return 0;
+    for (int64_t i = p.top; i < p.bottom; i++)
+        TYPED(activate_row)(s, p, now + i, previous + i * s->width, old_cells ? old_cells + i * n : NULL);
+    return 1;
+}
+
+#undef T
+#undef TYPED

@@ -1,0 +1,98 @@
+"""The initializers as functions that fill a tensor in place, with PyTorch's names."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.nn import initializer
+from dygrad.nn.initializer import calculate_gain
+from dygrad.nn.initializer._fans import _fans
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "dirac_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+
+def _calculate_fan_in_and_fan_out(var: Tensor) -> tuple[int, int]:
+    return _fans(var._shape)
+
+
+def constant_(tensor: Tensor, val: float) -> None:
+    initializer.Constant(val)(tensor)
+
+
+def ones_(tensor: Tensor) -> None:
+    constant_(tensor, 1)
+
+
+def zeros_(tensor: Tensor) -> None:
+    constant_(tensor, 0)
+
+
+def eye_(tensor: Tensor) -> None:
+    if require_tensor(tensor, "eye_", "tensor").ndim != 2:
+        raise InvalidArgumentError(f"eye_: tensor must have 2 axes, but is {tensor.shape}.")
+    initializer.Assign(np.eye(tensor._shape[0], tensor._shape[1], dtype=np.float32))(tensor)
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> None:
+    initializer.Dirac(groups)(tensor)
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> None:
+    initializer.Uniform(a, b)(tensor)
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
+    initializer.Normal(mean, std)(tensor)
+
+
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> None:
+    initializer.TruncatedNormal(mean, std, a, b)(tensor)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1) -> None:
+    initializer.Orthogonal(gain)(tensor)
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
+) -> None:
+    initializer.XavierUniform(fan_in, fan_out, gain)(tensor)
+
+
+def xavier_normal_(
+    tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
+) -> None:
+    initializer.XavierNormal(fan_in, fan_out, gain)(tensor)
+
+
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> None:
+    """A matrix counts as [in, out], as Linear's weight is. `a` is the slope of "leaky_relu"."""
+    initializer.KaimingUniform(None, a, nonlinearity, mode)(tensor)
+
+
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> None:
+    """A matrix counts as [in, out], as Linear's weight is. `a` is the slope of "leaky_relu"."""
+    initializer.KaimingNormal(None, a, nonlinearity, mode)(tensor)

@@ -1,0 +1,317 @@
+"""Recurrent layers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from dygrad._numbers import choice, integer, real
+from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops.copy import concat, contiguous, transfer
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.recurrent import in_order, stacked
+from dygrad.kernels.ops.view import reshape, subscript, transpose
+from dygrad.nn.functional import dropout
+from dygrad.nn.layer._cells import (
+    FusedCell,
+    GRUCell,
+    LSTMCell,
+    RNNCellBase,
+    SimpleRNNCell,
+    first_leaf,
+    map_nested,
+)
+from dygrad.nn.layer.container import LayerList
+from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttrLike
+
+__all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
+
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+def _swap_time(x: Tensor, time_major: bool) -> Tensor:
+    return x if time_major else transpose(x, (1, 0, *range(2, x.ndim)))
+
+
+def _by_time(op: str, inputs: Any, time_major: bool, rank: int | None = None) -> Tensor:
+    x = require_tensor(inputs, op, "inputs")
+    if x.ndim < 2 or rank not in (None, x.ndim) or not x._shape[not time_major]:
+        layout = "steps, batch" if time_major else "batch, steps"
+        raise InvalidArgumentError(
+            f"{op}: inputs must be [{layout}, input_size], with at least one step, but are {x.shape}."
+        )
+    return _swap_time(x, time_major)
+
+
+def _valid_steps(op: str, lengths: Any, x: Tensor) -> Tensor | None:
+    """[steps, batch]: whether a step lies within its sequence."""
+    if lengths is None:
+        return None
+    if not require_tensor(lengths, op, "sequence_length").dtype.is_integer:
+        raise InvalidTypeError(f"{op}: sequence_length must hold integers, but is {lengths.dtype.name}.")
+    steps, batch = x._shape[:2]
+    if lengths._shape != (batch,):
+        raise InvalidArgumentError(f"{op}: sequence_length must be [{batch}], but is {lengths.shape}.")
+    lengths = lengths if lengths._device is x._device else transfer(lengths, x._device)
+    return reshape(arange(steps, int64, x._device), (steps, 1)) < lengths
+
+
+def _choose(valid: Tensor, new: Tensor, old: Any) -> Tensor:
+    return where(reshape(valid, valid._shape + (1,) * (new.ndim - valid.ndim)), new, old)
+
+
+def _is_plain(cell: Any) -> bool:
+    """Whether calling the cell would run nothing but the built-in step."""
+    is_built_in = getattr(cell.forward, "__func__", None) is FusedCell.forward
+    return is_built_in and not cell._forward_pre_hooks and not cell._forward_post_hooks
+
+
+def _call_each_step(
+    cell: Any, xs: Any, states: Any, valid: Tensor | None, reverse: bool, **kwargs: Any
+) -> tuple[Any, Any]:
+    if states is None:
+        states = cell.get_initial_states(batch_ref=xs, batch_dim_idx=1)
+    # One unbind for each input, so that its gradient is one concat.
+    pieces, outputs = map_nested(lambda x: iter(in_order(x, reverse)), xs), []
+    for mask in [None] * first_leaf(xs)._shape[0] if valid is None else in_order(valid, reverse):
+        output, new = cell(map_nested(next, pieces), states, **kwargs)
+        states = new if mask is None else map_nested(functools.partial(_choose, mask), new, states)
+        outputs.append(output)
+    return map_nested(lambda *steps: stacked(list(steps), reverse), *outputs), states
+
+
+def _run(
+    op: str, cell: Any, inputs: Any, states: Any, lengths: Any, time_major: bool, reverse: bool, **kwargs: Any
+) -> tuple[Any, Any]:
+    if lengths is None and not kwargs and _is_plain(cell):
+        outputs, states = cell._scan(op, _by_time(op, inputs, time_major, 3), states, None, reverse)
+    else:
+        xs = map_nested(lambda x: _by_time(op, x, time_major), inputs)
+        valid = _valid_steps(op, lengths, first_leaf(xs))
+        outputs, states = _call_each_step(cell, xs, states, valid, reverse, **kwargs)
+    return map_nested(lambda x: _swap_time(x, time_major), outputs), states
+
+
+def _require_cell(cell: Any, op: str) -> Any:
+    if not isinstance(cell, Layer):
+        raise InvalidTypeError(f"{op}: a cell must be a Layer, such as an LSTMCell, but is {cell!r}.")
+    return cell
+
+
+class RNN(Layer):
+    """Runs a cell over inputs of [batch, steps, ...], or [steps, batch, ...] with `time_major`."""
+
+    def __init__(self, cell: RNNCellBase, is_reverse: bool = False, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell = _require_cell(cell, "RNN")
+        self.is_reverse, self.time_major = is_reverse, time_major
+
+    def forward(
+        self, inputs: Any, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
+    ) -> tuple[Any, Any]:
+        """All outputs, and the states at each sample's length. Outputs past that length mean nothing."""
+        order = self.time_major, bool(self.is_reverse)
+        return _run("RNN", self.cell, inputs, initial_states, sequence_length, *order, **kwargs)
+
+
+class BiRNN(Layer):
+    """Like RNN, with one cell for each direction. Outputs are joined, and states are pairs."""
+
+    def __init__(self, cell_fw: RNNCellBase, cell_bw: RNNCellBase, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell_fw, self.cell_bw = _require_cell(cell_fw, "BiRNN"), _require_cell(cell_bw, "BiRNN")
+        sizes = [getattr(cell, "input_size", None) for cell in (cell_fw, cell_bw)]
+        if sizes[0] != sizes[1]:
+            raise InvalidArgumentError(f"BiRNN: the cells must have one input_size, but have {sizes}.")
+        self.time_major = time_major
+
+    def forward(
+        self, inputs: Any, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
+    ) -> tuple[Any, Any]:
+        states = (None, None) if initial_states is None else initial_states
+        if len(states) != 2:
+            raise InvalidArgumentError(f"BiRNN: initial_states must be a pair, but has {len(states)} items.")
+        outputs, finals = zip(
+            *[
+                _run("BiRNN", cell, inputs, states[i], sequence_length, self.time_major, bool(i), **kwargs)
+                for i, cell in enumerate((self.cell_fw, self.cell_bw))
+            ]
+        )
+        return map_nested(lambda ahead, back: concat(ahead, back, ahead.ndim - 1), *outputs), finals
+
+
+class RNNBase(LayerList):
+    """Layers of built-in cells. Each weight is also an attribute, such as `weight_ih_l0_reverse`."""
+
+    def __init__(
+        self,
+        make_cell: Callable[[int], FusedCell],
+        input_size: int,
+        num_layers: int,
+        direction: str,
+        time_major: bool,
+        dropout: float,
+        attrs: tuple[ParamAttrLike, ...],
+    ) -> None:
+        super().__init__()
+        op = type(self).__name__
+        choice(direction, op, "direction", "forward", "bidirect", "bidirectional")
+        self.num_directions = 1 if direction == "forward" else 2
+        self.num_layers = integer(num_layers, op, "num_layers", 1)
+        self.dropout = real(dropout, op, "dropout", 0.0, 1.0)
+        self.input_size, self.time_major = input_size, time_major
+        names = [
+            name for name, attr in zip(_WEIGHTS, attrs) if attr is not False or name.startswith("weight")
+        ]
+        for depth in range(self.num_layers):
+            cells = [make_cell(input_size) for _ in range(self.num_directions)]
+            self.append(
+                BiRNN(cells[0], cells[1], time_major) if cells[1:] else RNN(cells[0], False, time_major)
+            )
+            for cell, suffix in zip(cells, ("", "_reverse")):
+                for name in names:
+                    setattr(self, f"{name}_l{depth}{suffix}", getattr(cell, name))
+            self.hidden_size, self.proj_size = cells[0].hidden_size, cells[0].proj_size
+            input_size = len(cells) * (self.proj_size or self.hidden_size)
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: no device needs the weights in one block."""
+
+    def _states_by_cell(self, op: str, states: Any) -> list[Any]:
+        count = self.num_layers * self.num_directions
+        if states is None:
+            return [None] * count
+        parts = states if isinstance(states, (list, tuple)) else [states]
+        for part in parts:
+            if require_tensor(part, op, "initial_states").ndim != 3 or part._shape[0] != count:
+                raise InvalidArgumentError(
+                    f"{op}: initial_states must be [{count}, batch, size], with a row for each layer and "
+                    f"direction, but are {part.shape}."
+                )
+        return [[subscript(part, (i,)) for part in parts] for i in range(count)]
+
+    def forward(
+        self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
+        """The last layer's outputs, which are zero past a sample's length, and every cell's last states.
+
+        States are [num_layers * num_directions, batch, size].
+        """
+        op = type(self).__name__
+        x = contiguous(_by_time(op, inputs, self.time_major, 3))
+        valid, finals = _valid_steps(op, sequence_length, x), []
+        states = iter(self._states_by_cell(op, initial_states))
+        if valid is not None:  # padding may hold anything, and zero times NaN would reach a weight's gradient
+            x = _choose(valid, x, 0)
+        for depth, layer in enumerate(self):
+            if depth and self.dropout:
+                x = dropout(x, self.dropout, training=self.training)
+            outputs = []
+            for i, cell in enumerate(
+                [layer.cell] if isinstance(layer, RNN) else [layer.cell_fw, layer.cell_bw]
+            ):
+                run = (
+                    functools.partial(cell._scan, op)
+                    if _is_plain(cell)
+                    else functools.partial(_stepwise, cell)
+                )
+                output, final = run(x, next(states), valid, bool(i))
+                outputs.append(output)
+                finals.append(final)
+            x = concat(*outputs, 2) if outputs[1:] else outputs[0]
+        x = x if valid is None else _choose(valid, x, 0)
+        return _swap_time(x, self.time_major), map_nested(lambda *parts: stacked(list(parts), False), *finals)
+
+    def extra_repr(self) -> str:
+        usual = {"num_layers": 1, "time_major": False, "dropout": 0, "proj_size": 0}
+        unusual = [
+            f"{key}={getattr(self, key)}" for key, value in usual.items() if getattr(self, key) != value
+        ]
+        return ", ".join([str(self.input_size), str(self.hidden_size), *unusual])
+
+
+def _stepwise(cell: Any, x: Tensor, states: Any, valid: Tensor | None, reverse: bool) -> tuple[Any, Any]:
+    states = states[0] if states is not None and len(states) == 1 else states
+    return _call_each_step(cell, x, states, valid, reverse)
+
+
+class SimpleRNN(RNNBase):
+    """Layers of SimpleRNNCell. `dropout` acts between layers."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def make_cell(size: int) -> FusedCell:
+            return SimpleRNNCell(size, hidden_size, activation, *attrs)
+
+        super().__init__(make_cell, input_size, num_layers, direction, time_major, dropout, attrs)
+
+
+class GRU(RNNBase):
+    """Layers of GRUCell. `dropout` acts between layers."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def make_cell(size: int) -> FusedCell:
+            return GRUCell(size, hidden_size, *attrs)
+
+        super().__init__(make_cell, input_size, num_layers, direction, time_major, dropout, attrs)
+
+
+class LSTM(RNNBase):
+    """Layers of LSTMCell, with states `(h, c)`. `dropout` acts between layers."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        proj_size: int = 0,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def make_cell(size: int) -> FusedCell:
+            return LSTMCell(size, hidden_size, *attrs, proj_size)
+
+        super().__init__(make_cell, input_size, num_layers, direction, time_major, dropout, attrs)

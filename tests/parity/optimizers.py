@@ -1,0 +1,125 @@
+"""Optimizers and learning-rate schedulers, each over several steps."""
+
+import numpy as np
+
+from tests.parity.table import case, fixed, normal
+
+DATA = fixed(normal(5, 3)), fixed(normal(3, 4)), fixed(normal(4))
+
+
+def train(p, make, x, weight, bias, state=True):
+    with p.utils.unique_name.guard():
+        net = p.nn.Linear(3, 4)
+        net.set_state_dict({"weight": weight, "bias": bias})
+        optimizer = make(p, net.parameters())
+
+        def closure():
+            optimizer.clear_grad()
+            loss = (p.sin(net(x)) - 0.5).square().sum()
+            loss.backward()
+            return loss
+
+        for _ in range(4):
+            if isinstance(optimizer, p.optimizer.LBFGS):
+                optimizer.step(closure)
+            else:
+                closure()
+                optimizer.step()
+        saved = optimizer.state_dict()
+    counts = [saved["state"][key] for key in ("n_iter", "func_evals")] if "state" in saved else None
+    return net.weight.numpy(), net.bias.numpy(), counts or saved
+
+
+def optimizer_cases(name, **own):
+    def check(parameters=lambda params: params, settings=lambda p: {}):
+        def make(p, params):
+            return getattr(p.optimizer, name)(0.05, parameters=parameters(params), **settings(p))
+
+        case(lambda p, *data: train(p, make, *data), *DATA, label=name, tolerance=1e-4)
+
+    check()
+    check(settings=lambda p: own | {"weight_decay": 0.1, "grad_clip": p.nn.ClipGradByGlobalNorm(0.5)})
+    check(
+        lambda params: [
+            {"params": params[:1], "learning_rate": 0.5, "weight_decay": 0.3},
+            {"params": params[1:]},
+        ]
+    )
+    if name != "AdamW":
+        check(
+            settings=lambda p: {
+                "weight_decay": p.regularizer.L1Decay(0.2),
+                "grad_clip": p.nn.ClipGradByValue(1),
+            }
+        )
+
+
+optimizer_cases("SGD")
+optimizer_cases("Momentum", momentum=0.7, use_nesterov=True)
+optimizer_cases("Momentum", use_multi_tensor=True)
+optimizer_cases("Adam", beta1=0.7, beta2=0.8, epsilon=0.01, amsgrad=True)
+optimizer_cases("Adam", use_multi_tensor=True, lazy_mode=True, multi_precision=True)
+optimizer_cases("AdamW", beta2=0.8, amsgrad=True, apply_decay_param_fun=lambda name: ".w_" in name)
+optimizer_cases("Adagrad", epsilon=0.01, initial_accumulator_value=0.5)
+optimizer_cases("Adadelta", epsilon=0.01, rho=0.7)
+optimizer_cases("RMSProp", rho=0.7, epsilon=0.01, momentum=0.5, centered=True)
+optimizer_cases("Adamax", beta1=0.7, beta2=0.8, epsilon=0.01)
+
+
+def lbfgs(settings, **options):
+    def make(p, params):
+        return p.optimizer.LBFGS(parameters=params, **settings)
+
+    case(lambda p, *data: train(p, make, *data), *DATA, label="LBFGS", tolerance=1e-3, **options)
+
+
+lbfgs({"learning_rate": 0.1, "max_iter": 2})
+lbfgs({"max_iter": 3, "max_eval": 10, "history_size": 3, "line_search_fn": "strong_wolfe"})
+lbfgs({"learning_rate": 0.1, "max_iter": 2, "weight_decay": 0.5}, differs="`LBFGS`")
+
+
+def rates(p, name, *args):
+    scheduler, seen = getattr(p.optimizer.lr, name)(*args), []
+    for epoch in range(20):
+        seen.append(float(scheduler()))
+        scheduler.step(*([abs(epoch - 4.0)] if name == "ReduceOnPlateau" else []))
+    return np.array(seen), sorted(scheduler.state_dict())
+
+
+for call in [
+    ("CosineAnnealingDecay", 0.5, 7, 0.1),
+    ("CosineAnnealingWarmRestarts", 0.5, 3, 2, 0.1),
+    ("CyclicLR", 0.1, 0.5, 2, 3, "triangular2"),
+    ("CyclicLR", 0.1, 0.5, 3, None, "exp_range", 0.9),
+    ("ExponentialDecay", 0.5, 0.9),
+    ("InverseTimeDecay", 0.5, 0.3),
+    ("LambdaDecay", 0.5, lambda epoch: 1 / (1 + epoch)),
+    ("LinearLR", 0.5, 8, 0.2, 0.9),
+    ("LinearWarmup", 0.5, 5, 0.1, 0.4),
+    ("MultiStepDecay", 0.5, [3, 8], 0.5),
+    ("MultiplicativeDecay", 0.5, lambda epoch: 0.9),
+    ("NaturalExpDecay", 0.5, 0.2),
+    ("NoamDecay", 16, 5, 2.0),
+    ("OneCycleLR", 0.5, 20),
+    ("OneCycleLR", 0.5, 20, 10, 0.01, 0.25, "linear", True),
+    ("PiecewiseDecay", [3, 8], [0.5, 0.3, 0.1]),
+    ("PolynomialDecay", 0.5, 6, 0.1, 2.0, True),
+    ("ReduceOnPlateau", 0.5, "min", 0.5, 2, 0.1, "abs", 1, 0.1),
+    ("StepDecay", 0.5, 3, 0.5),
+]:
+    case(lambda p, call=call: rates(p, *call), label=call[0])
+
+
+def subclassed(p):
+    class Halving(p.optimizer.lr.LRScheduler):
+        def get_lr(self):
+            return self.base_lr / 2**self.last_epoch
+
+    warmup = p.optimizer.lr.LinearWarmup(Halving(0.5), 2, 0.0, 0.5)
+    optimizer = p.optimizer.SGD(warmup, p.nn.Linear(1, 1).parameters())
+    return np.array([warmup.step() or optimizer.get_lr() for _ in range(5)]), isinstance(
+        optimizer, p.optimizer.Optimizer
+    )
+
+
+case(subclassed)
