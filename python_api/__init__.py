@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
-from dygrad import _variant
+from dygrad import _missing, _variant
 from dygrad.kernels import table as _table
 
 # isort: split
@@ -64,6 +64,7 @@ _LAZY_MODULES = (
     "fft",
     "geometric",
     "incubate",
+    "io",
     "linalg",
     "optimizer",
     "profiler",
@@ -83,3 +84,6 @@ def __getattr__(name: str) -> _Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_deferred.MODULE_OF})
+
+
+_missing.explain_missing_names()

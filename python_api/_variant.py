@@ -2,6 +2,7 @@
 
 import sys
 
+from dygrad._missing import missing_name
 from dygrad.kernels.core.errors import UnavailableError
 from dygrad.kernels.variant import INFERENCE_ONLY
 
@@ -34,7 +35,7 @@ def missing_attribute(name: str) -> AttributeError:
     """The error for `dygrad.<name>` where there is no such attribute."""
     if INFERENCE_ONLY and f"dygrad.{name}" in _TRAINING_PACKAGES:
         return _UnavailableAttributeError(_explain(f"dygrad.{name}"))
-    return AttributeError(f"module 'dygrad' has no attribute {name!r}")
+    return missing_name("dygrad", name)
 
 
 class _TrainingPackageGuard:

@@ -1,6 +1,7 @@
 """Settings that apply to the whole program."""
 
 from dygrad.framework.dtypes import *
+from dygrad.framework.io import *
 from dygrad.framework.printing import *
 from dygrad.framework.runtime import *
 from dygrad.nn.param_attr import ParamAttr
@@ -15,6 +16,8 @@ __all__ = [
     "get_num_threads",
     "iinfo",
     "in_dynamic_mode",
+    "load",
+    "save",
     "set_default_dtype",
     "set_flags",
     "set_num_threads",

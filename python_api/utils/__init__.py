@@ -1,5 +1,24 @@
 """Utilities."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from dygrad._missing import missing_name as _missing_name
 from dygrad.utils import unique_name
 
-__all__ = ["unique_name"]
+__all__ = ["try_import", "unique_name"]
+
+
+def try_import(module_name: str, err_msg: str | None = None) -> _ModuleType:
+    """Import an optional package, or raise an ImportError that says to install it."""
+    try:
+        return _import_module(module_name)
+    except ImportError as error:
+        advice = f"try_import: cannot import {module_name} ({error}). Install the package that provides it."
+        raise ImportError(err_msg or advice, name=module_name) from error
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name in ("dlpack", "download"):
+        return _import_module(f"{__name__}.{name}")
+    raise _missing_name(__name__, name)

@@ -1,0 +1,63 @@
+"""The errors for the parts of Paddle's API that dygrad lacks."""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import NoReturn
+
+_ADVICE = "If Paddle has it, dygrad does not implement it."
+
+
+def missing_name(module: str, name: str) -> AttributeError:
+    return AttributeError(f"module {module!r} has no attribute {name!r}. {_ADVICE}")
+
+
+def missing_module(name: str) -> ModuleNotFoundError:
+    return ModuleNotFoundError(f"No module named {name!r}. {_ADVICE}", name=name)
+
+
+def _is_public(name: str) -> bool:
+    return name.startswith("dygrad.") and "._" not in name and name.split(".")[1] not in ("kernels", "eager")
+
+
+def _explain(module: ModuleType) -> None:
+    def refuse(name: str) -> NoReturn:
+        raise missing_name(module.__name__, name)
+
+    vars(module).setdefault("__getattr__", refuse)
+
+
+class _ExplainingLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _explain(module)
+
+
+class _PublicModuleFinder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if _is_public(name) else None
+        if spec is None or type(spec.loader) is not SourceFileLoader:
+            return None
+        spec.loader = _ExplainingLoader(name, spec.loader.path)
+        return spec
+
+
+def explain_missing_names() -> None:
+    """Give every public module, imported now or later, a `__getattr__` that raises `missing_name`."""
+    for name, module in list(sys.modules.items()):
+        if _is_public(name):
+            _explain(module)
+    if PathFinder in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _PublicModuleFinder)
+
+
+class MissingMember:
+    """Stands in a class for a member that Paddle's has. A `__getattr__` would slow every other lookup."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError(f"Paddle has {self._name}, but dygrad does not implement it.")

@@ -1,0 +1,24 @@
+"""Datasets, samplers and the data loader."""
+
+from dygrad.io import dataloader
+from dygrad.io.dataloader import *
+from dygrad.io.reader import DataLoader
+
+__all__ = [
+    "BatchSampler",
+    "ChainDataset",
+    "ComposeDataset",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequenceSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "get_worker_info",
+    "random_split",
+]

@@ -1,0 +1,139 @@
+"""The parent's side of a loader's worker processes."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dygrad.io.dataloader import worker
+from dygrad.io.dataloader._fetch import Fetcher
+from dygrad.kernels.core.errors import PreconditionNotMetError
+
+_GRACE_SECONDS = 0.5
+
+
+class WorkerTraceback(Exception):
+    """Shows where in a worker an exception was raised."""
+
+
+class _Worker:
+    def __init__(self, context: Any, info: worker.WorkerInfo, *setup: Any) -> None:
+        self.id = info.id
+        self.unanswered = 0
+        their_requests, self.requests = context.Pipe(duplex=False)
+        self.replies, their_replies = context.Pipe(duplex=False)
+        with their_requests, their_replies:
+            self.process = context.Process(
+                target=worker.serve, args=(info, *setup, their_requests, their_replies), daemon=True
+            )
+            self.process.start()
+
+    def send(self, kind: int, argument: Any = None) -> None:
+        try:
+            self.requests.send((kind, argument))
+        except BrokenPipeError:
+            pass  # receive() reports the death, after the batches that came before it.
+        self.unanswered += kind in (worker.FETCH, worker.NEXT)
+
+    def receive(self, timeout: float) -> bytes:
+        deadline = time.monotonic() + (timeout or float("inf"))
+        try:
+            while not self.replies.poll(max(0, min(worker.POLL_SECONDS, deadline - time.monotonic()))):
+                if not self.process.is_alive():
+                    raise EOFError
+                if time.monotonic() >= deadline:
+                    break
+            else:
+                self.unanswered -= 1
+                return self.replies.recv_bytes()
+        except (EOFError, OSError):
+            raise self._death() from None
+        raise PreconditionNotMetError(
+            f"DataLoader: worker {self.id} gave no batch within the timeout of {timeout:g} s."
+        )
+
+    def _death(self) -> PreconditionNotMetError:
+        self.process.join(_GRACE_SECONDS)
+        code = self.process.exitcode
+        how = (
+            f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code and code < 0
+            else f"exited with status {code}"
+        )
+        hint = (
+            "The machine may be out of memory." if code == -signal.SIGKILL else "Use num_workers=0 to debug."
+        )
+        return PreconditionNotMetError(f"DataLoader: worker {self.id} (pid {self.process.pid}) {how}. {hint}")
+
+
+def _stop(workers: list[_Worker], owner: int) -> None:
+    if os.getpid() != owner:  # a forked child's copy of the pool
+        return
+    for each in workers:
+        if each.unanswered:
+            each.process.terminate()
+        else:
+            each.send(worker.STOP)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for each in workers:
+        each.process.join(max(0, deadline - time.monotonic()))
+        each.process.kill()
+        each.process.join()
+        each.requests.close()
+        each.replies.close()
+
+
+class Pool:
+    """Workers that are asked in turn, so that the order of batches never depends on timing."""
+
+    def __init__(
+        self, count: int, fetcher: Fetcher, initialize: Callable[[int], Any] | None, seed: int
+    ) -> None:
+        # Paddle forks, and so its scripts have no main guard and their datasets need not pickle.
+        method = multiprocessing.get_start_method(allow_none=True) or (
+            "fork" if sys.platform == "linux" else None
+        )
+        context = multiprocessing.get_context(method)
+        self._workers: list[_Worker] = []
+        self._is_fresh = True
+        self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
+        for number in range(count):
+            info = worker.WorkerInfo(number, count, fetcher.dataset, seed + number)
+            self._workers.append(_Worker(context, info, fetcher, initialize))
+
+    def run(self, indices: Iterator[Any] | None, seed: int, ahead: int, timeout: float) -> Iterator[Any]:
+        """One pass: a batch for each item of `indices`, or, with None, each worker's stream."""
+        for each in self._workers:
+            while each.unanswered:  # left by a pass that was abandoned
+                each.receive(timeout)
+            each.send(worker.RESTART, None if self._is_fresh else seed)
+        self._is_fresh = False
+        requests: Iterator[tuple[int, Any]] = (
+            itertools.repeat((worker.NEXT, None)) if indices is None else ((worker.FETCH, i) for i in indices)
+        )
+        waiting: deque[_Worker] = deque()
+
+        def ask(each: _Worker) -> None:
+            if request := next(requests, None):
+                each.send(*request)
+                waiting.append(each)
+
+        for each in self._workers * ahead:
+            ask(each)
+        while waiting:
+            each = waiting.popleft()
+            kind, value = pickle.loads(each.receive(timeout))
+            if kind == worker.FAILED:
+                raise value[0] from WorkerTraceback(f"in DataLoader worker {each.id}:\n{value[1]}")
+            if kind == worker.BATCH:
+                ask(each)
+                yield value

@@ -1,0 +1,120 @@
+"""What runs in a loader's worker process."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import random
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dygrad.io.dataloader._fetch import Fetcher
+from dygrad.kernels.core.device import CPU, set_current_device
+from dygrad.kernels.core.generator import default_generator
+from dygrad.kernels.cpu import native
+
+__all__ = ["WorkerInfo", "get_worker_info"]
+
+# Requests are (FETCH, indices), (NEXT, None), (RESTART, seed) and (STOP, None). The first two get a reply.
+FETCH, NEXT, RESTART, STOP = range(4)
+BATCH, EXHAUSTED, FAILED = range(3)
+POLL_SECONDS = 0.2
+
+
+class WorkerInfo(NamedTuple):
+    id: int
+    num_workers: int
+    dataset: Any
+    seed: int
+
+
+_info: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """This worker's `id`, `num_workers`, `dataset` and `seed`, or None outside a worker."""
+    return _info
+
+
+def serve(
+    info: WorkerInfo, fetcher: Fetcher, initialize: Callable[[int], Any] | None, requests: Any, replies: Any
+) -> None:
+    global _info
+    _info = info
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    set_current_device(CPU)  # No other device survives a fork.
+    native.set_num_threads(1)
+    # Threads serve both pipes, so that neither process can block the other by filling one.
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    outbox: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
+    threading.Thread(target=_send, args=(replies, outbox), daemon=True).start()
+    _seed(info.seed)
+    stream: Iterator[Any] = iter(())
+    end = object()
+    while True:
+        kind, argument = inbox.get()
+        if kind == STOP:
+            return
+        try:
+            if kind == RESTART:
+                stream = fetcher.stream()
+                if argument is not None:
+                    _seed(argument + info.id)
+                continue
+            if initialize is not None:
+                initialize(info.id)
+                initialize = None
+            batch = fetcher.at(argument) if kind == FETCH else next(stream, end)
+            outbox.put(pickle.dumps((EXHAUSTED, None) if batch is end else (BATCH, batch), protocol=5))
+        except Exception as error:
+            outbox.put(pickle.dumps((FAILED, (_portable(error), traceback.format_exc()))))
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed([seed & 0xFFFFFFFF, seed >> 32])
+    default_generator.manual_seed(seed)
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error
+
+
+def _receive(requests: Any, inbox: SimpleQueue[Any]) -> None:
+    """Queue the parent's requests, and end the process when the parent is gone."""
+    import multiprocessing
+
+    parent: Any = multiprocessing.parent_process()
+    first_parent = os.getppid()
+    try:
+        # Siblings inherit the parent's ends of the pipes, so end-of-file alone would not tell.
+        while os.getppid() == first_parent and parent.is_alive():
+            if requests.poll(POLL_SECONDS):
+                inbox.put(requests.recv())
+    except (EOFError, OSError):
+        pass
+    except Exception:
+        traceback.print_exc()
+        sys.stderr.flush()
+    os._exit(1)
+
+
+def _send(replies: Any, outbox: SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            replies.send_bytes(outbox.get())
+    except OSError:
+        pass  # The parent has gone, which _receive acts on.

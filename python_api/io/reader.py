@@ -1,0 +1,175 @@
+"""DataLoader."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from dygrad._numbers import integer, real
+from dygrad.io.dataloader._fetch import Fetcher
+from dygrad.io.dataloader._randomness import random_source
+from dygrad.io.dataloader.batch_sampler import BatchSampler
+from dygrad.io.dataloader.collate import default_collate_fn, default_convert_fn
+from dygrad.io.dataloader.dataset import IterableDataset, NotSizedError
+from dygrad.kernels.core.device import Device, as_device
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import transfer
+
+__all__ = ["DataLoader"]
+
+
+class DataLoader:
+    """Batches of a dataset, with their arrays turned into tensors on `places` or the current device.
+
+    With `num_workers`, processes prepare `prefetch_factor` batches each in advance. Their exceptions are
+    raised here, and a death, or a wait of over `timeout` seconds, is a RuntimeError. Shuffling follows
+    `numpy.random.seed` if that was called, as in Paddle, and otherwise `dygrad.seed`. The buffer and
+    shared-memory options change no result: batches always come through pipes.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        feed_list: Any = None,
+        places: Any = None,
+        return_list: bool = True,
+        batch_sampler: Any = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        op = "DataLoader"
+        if feed_list or not return_list:
+            raise UnimplementedError(f"{op}: feed_list and return_list=False are for static graphs.")
+        if not hasattr(dataset, "__getitem__"):
+            raise InvalidTypeError(
+                f"{op}: dataset must be a Dataset or IterableDataset, but is a {type(dataset).__name__}."
+            )
+        for name, function in (("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn)):
+            if function is not None and not callable(function):
+                raise InvalidTypeError(f"{op}: {name} must be callable, but is {function!r}.")
+        if isinstance(places, (list, tuple)):
+            if len(places) != 1:
+                raise InvalidArgumentError(f"{op}: places must name one device, but is {places}.")
+            places = places[0]
+        self._device = None if places is None else as_device(places)
+        self._is_stream = isinstance(dataset, IterableDataset)
+        if self._is_stream and (shuffle or batch_sampler is not None):
+            raise InvalidArgumentError(f"{op}: an IterableDataset takes neither shuffle nor batch_sampler.")
+        if batch_sampler is not None:
+            if batch_size != 1 or shuffle or drop_last:
+                raise InvalidArgumentError(f"{op}: batch_sampler replaces batch_size, shuffle and drop_last.")
+            batch_size = None
+        elif batch_size is not None:
+            batch_size = integer(batch_size, op, "batch_size", 1)
+            if not self._is_stream:
+                batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
+        self.dataset = dataset
+        self.batch_sampler = batch_sampler
+        self.batch_size = batch_size
+        self.drop_last = drop_last
+        self.collate_fn = collate_fn
+        self.num_workers = integer(num_workers, op, "num_workers", 0)
+        self.prefetch_factor = integer(prefetch_factor, op, "prefetch_factor", 1)
+        self.timeout = real(timeout, op, "timeout", 0)
+        self.worker_init_fn = worker_init_fn
+        self.persistent_workers = persistent_workers
+        self._shuffle = shuffle
+        self._idle_pool: Any = None
+
+    def __len__(self) -> int:
+        if self._is_stream:
+            raise NotSizedError("DataLoader: the length of an IterableDataset is not known.")
+        return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
+
+    def __iter__(self) -> _Pass:
+        return _Pass(self)
+
+    def __call__(self) -> _Pass:
+        return iter(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle_pool": None}
+
+    def _indices(self) -> Iterator[Any] | None:
+        if self._is_stream:
+            return None
+        if self.batch_sampler is not None:
+            return iter(self.batch_sampler)
+        count = len(self.dataset)
+        return iter(random_source().permutation(count).tolist() if self._shuffle else range(count))
+
+    def _batches(self) -> Iterator[Any]:
+        batched = self.batch_sampler is not None or self.batch_size is not None
+        collate = self.collate_fn or (default_collate_fn if batched else default_convert_fn)
+        fetcher = Fetcher(self.dataset, collate, batched, self.batch_size or 1, self.drop_last)
+        if self.num_workers:
+            seed = int(random_source().randint(0, sys.maxsize))
+            return self._from_workers(fetcher, self._indices(), seed)
+        indices = self._indices()
+        # In a generator, a StopIteration from the dataset is an error, and not a silent end of the pass.
+        return fetcher.stream() if indices is None else (fetcher.at(item) for item in indices)
+
+    def _from_workers(self, fetcher: Fetcher, indices: Iterator[Any] | None, seed: int) -> Iterator[Any]:
+        from dygrad.io.dataloader._pool import Pool
+
+        # A pass owns its pool, so passes may overlap.
+        pool, self._idle_pool = self._idle_pool, None
+        pool = pool or Pool(self.num_workers, fetcher, self.worker_init_fn, seed)
+        is_sound = False
+        try:
+            yield from pool.run(indices, seed, self.prefetch_factor, self.timeout)
+            is_sound = True
+        except GeneratorExit:
+            is_sound = True
+            raise
+        finally:
+            if is_sound and self.persistent_workers and self._idle_pool is None:
+                self._idle_pool = pool
+            else:
+                pool.close()
+
+
+class _Pass:
+    """One pass over a loader."""
+
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader = loader
+        self._device = as_device(loader._device)
+        self._batches = loader._batches()
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        return _on_device(next(self._batches), self._device)
+
+
+def _on_device(batch: Any, device: Device) -> Any:
+    if isinstance(batch, np.ndarray):
+        return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
+    if isinstance(batch, Tensor):
+        return batch if batch._device is device else transfer(batch, device)
+    if isinstance(batch, (list, tuple)):
+        fields = [_on_device(field, device) for field in batch]
+        return type(batch)(*fields) if hasattr(batch, "_fields") else fields
+    if isinstance(batch, Mapping):
+        return {key: _on_device(field, device) for key, field in batch.items()}
+    return batch
