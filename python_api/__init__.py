@@ -71,6 +71,7 @@ _LAZY_MODULES = (
     "regularizer",
     "testing",
     "utils",
+    "vision",
 )
 
 

@@ -1,0 +1,97 @@
+"""The three kinds of image: Pillow's, NumPy arrays (HWC or HW), and tensors (CHW or NCHW)."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from dygrad._numbers import real
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnavailableError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
+
+Image = Any
+
+
+def pillow(module: str = "Image") -> Any:
+    try:
+        return import_module(f"PIL.{module}")
+    except ImportError as error:
+        raise UnavailableError(
+            "Image files and the 'pil' backend need Pillow: pip install 'dygrad[vision]'. Without it, MNIST "
+            "gives NumPy arrays under backend='cv2'."
+        ) from error
+
+
+def is_pil(img: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(img, module.Image)
+
+
+def size_of(img: Image, op: str) -> tuple[int, int]:
+    """The height and the width. This is also the check that `img` is an image."""
+    if is_pil(img):
+        return img.height, img.width
+    if isinstance(img, np.ndarray) and img.ndim in (2, 3):
+        return img.shape[0], img.shape[1]
+    if isinstance(img, Tensor) and img.ndim in (3, 4):
+        return img._shape[-2], img._shape[-1]
+    found = f" of shape {list(img.shape)}" if hasattr(img, "shape") else ""
+    raise InvalidTypeError(
+        f"{op}: img must be a PIL image, an HW or HWC array, or a CHW or NCHW tensor, but it is a "
+        f"{type(img).__name__}{found}."
+    )
+
+
+def channels_of(img: Image) -> int:
+    if isinstance(img, Tensor):
+        return img._shape[-3]
+    return len(img.getbands()) if is_pil(img) else img.shape[2] if img.ndim == 3 else 1
+
+
+def on_planes(function: Callable[[Tensor], Tensor], img: Image) -> Image:
+    """Apply a function of NCHW tensors to an array or a tensor, and return the same kind of image."""
+    if isinstance(img, Tensor):
+        return function(img) if img.ndim == 4 else function(img[None])[0]
+    planes = np.atleast_3d(img).transpose(2, 0, 1)[None]
+    # from_numpy reads uint16 as the bits of bfloat16, but in an image it is a whole number.
+    is_16_bit = img.dtype == np.uint16
+    out = function(from_numpy(planes.astype(np.int32) if is_16_bit else planes, None, CPU))[0].numpy()
+    out = out.clip(0, 65535).astype(np.uint16) if is_16_bit else out
+    return out[0] if img.ndim == 2 and len(out) == 1 else np.ascontiguousarray(out.transpose(1, 2, 0))
+
+
+def pil_like(array: Any, img: Image) -> Image:
+    """`array` as a PIL image with the mode and the palette of `img`."""
+    if img.mode == "1":
+        return pillow().fromarray(array)
+    out = pillow().frombytes(img.mode, array.shape[1::-1], array.tobytes())
+    if img.palette is not None:
+        out.putpalette(img.getpalette(img.palette.mode), img.palette.mode)
+    return out
+
+
+def numbers(value: Any, op: str, arg: str) -> list[float]:
+    """One number or several, as a list."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [real(item, op, arg) for item in (value if isinstance(value, (list, tuple)) else [value])]
+
+
+def colour(fill: Any, img: Image, op: str) -> list[float]:
+    """A value for each channel."""
+    values, channels = numbers(0 if fill is None else fill, op, "fill"), channels_of(img)
+    if len(values) not in (1, channels):
+        raise InvalidArgumentError(f"{op}: fill must be one number or {channels}, but it is {fill!r}.")
+    return values * (channels // len(values))
+
+
+def pil_colour(fill: Any, img: Image, op: str) -> Any:
+    if isinstance(fill, str):
+        return fill
+    values = [value if img.mode == "F" else int(value) for value in colour(fill, img, op)]
+    return values[0] if len(values) == 1 else tuple(values)

@@ -1,0 +1,75 @@
+"""What all transforms share, and their composition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.vision._images import Image, numbers
+
+Keys = Sequence[str] | None
+
+
+class BaseTransform:
+    """Subclasses define `_apply_image`, and `_apply_<key>` for any other key, such as "mask" or "boxes".
+
+    `keys` says what each item of an input tuple is. Items beyond the keys pass through. `_get_params` runs
+    once for each call, and its result is `self.params`.
+    """
+
+    def __init__(self, keys: Keys = None) -> None:
+        keys = ("image",) if keys is None else keys
+        if isinstance(keys, str) or not isinstance(keys, Sequence):
+            raise InvalidTypeError(f"{type(self).__name__}: keys must be a list of names, but it is {keys!r}.")
+        for key in keys:
+            if self._get_apply(key) is None:
+                raise UnimplementedError(f"{type(self).__name__}: keys has {key!r}, but no _apply_{key} exists.")
+        self.keys = keys
+        self.params: Any = None
+
+    def _get_params(self, inputs: tuple[Any, ...]) -> Any:
+        return None
+
+    def _get_apply(self, key: str) -> Any:
+        return getattr(self, f"_apply_{key}", None)
+
+    def _apply_image(self, img: Image) -> Any:
+        raise UnimplementedError(f"{type(self).__name__}: a transform must define _apply_image.")
+
+    def __call__(self, inputs: Any) -> Any:
+        items = inputs if isinstance(inputs, tuple) else (inputs,)
+        self.params = self._get_params(items)
+        outputs = tuple([self._get_apply(key)(item) for key, item in zip(self.keys, items)])
+        outputs += items[len(outputs) :]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+class Compose:
+    """Applies `transforms` one after another."""
+
+    def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, data: Any) -> Any:
+        for transform in self.transforms:
+            data = transform(data)
+        return data
+
+    def __repr__(self) -> str:
+        return "Compose(" + "".join(f"\n    {transform}" for transform in self.transforms) + "\n)"
+
+
+def interval(
+    value: Any, op: str, arg: str, low: float, high: float, around: float | None = None
+) -> tuple[float, float]:
+    """A (least, greatest) pair within [low, high]. If `around` is given, a number is a distance from it."""
+    ends = numbers(value, op, arg)
+    if len(ends) == 1 and around is not None and ends[0] >= 0:
+        ends = [max(around - ends[0], low), around + ends[0]]
+    if len(ends) != 2 or not low <= ends[0] <= ends[1] <= high:
+        number = "" if around is None else "a distance that is not negative, or "
+        raise InvalidArgumentError(
+            f"{op}: {arg} must be {number}(least, greatest), within [{low:g}, {high:g}], but it is {value!r}."
+        )
+    return ends[0], ends[1]

@@ -1,0 +1,108 @@
+"""Transforms that treat every image alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dygrad._numbers import choice
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.view import transpose
+from dygrad.nn.functional._windows import Sizes, per_axis
+from dygrad.vision._images import Image, size_of
+from dygrad.vision.transforms import functional
+from dygrad.vision.transforms._base import BaseTransform, Keys
+from dygrad.vision.transforms._colours import grey_channels
+from dygrad.vision.transforms._frames import FILTERS, PADDING_MODES, parse_borders
+
+
+class ToTensor(BaseTransform):
+    """`to_tensor` as a transform."""
+
+    def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.data_format = data_format
+
+    def _apply_image(self, img: Image) -> Tensor:
+        return functional.to_tensor(img, self.data_format)
+
+
+class Normalize(BaseTransform):
+    """`normalize` as a transform. A lone number stands for three channels, so give grey images a list."""
+
+    def __init__(
+        self,
+        mean: float | Sequence[float] = 0.0,
+        std: float | Sequence[float] = 1.0,
+        data_format: str = "CHW",
+        to_rgb: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.mean, self.std = ([value] * 3 if np.isscalar(value) else value for value in (mean, std))
+        self.data_format, self.to_rgb = data_format, to_rgb
+
+    def _apply_image(self, img: Image) -> Image:
+        return functional.normalize(img, self.mean, self.std, self.data_format, self.to_rgb)
+
+
+class Transpose(BaseTransform):
+    """Reorders the axes, by default from HWC to CHW. A PIL image becomes an array."""
+
+    def __init__(self, order: Sequence[int] = (2, 0, 1), keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.order = order
+
+    def _apply_image(self, img: Image) -> Image:
+        size_of(img, "Transpose")
+        if isinstance(img, Tensor):
+            return transpose(img, tuple(self.order))
+        return np.atleast_3d(np.asarray(img)).transpose(self.order)
+
+
+class Resize(BaseTransform):
+    """`resize` as a transform."""
+
+    def __init__(self, size: Sizes, interpolation: str = "bilinear", keys: Keys = None) -> None:
+        super().__init__(keys)
+        per_axis(size, 2, "Resize", "size")
+        self.size, self.interpolation = size, choice(interpolation, "Resize", "interpolation", *FILTERS)
+
+    def _apply_image(self, img: Image) -> Image:
+        return functional.resize(img, self.size, self.interpolation)
+
+
+class CenterCrop(BaseTransform):
+    """`center_crop` as a transform."""
+
+    def __init__(self, size: Sizes, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.size = per_axis(size, 2, "CenterCrop", "size")
+
+    def _apply_image(self, img: Image) -> Image:
+        return functional.center_crop(img, self.size)
+
+
+class Pad(BaseTransform):
+    """`pad` as a transform."""
+
+    def __init__(self, padding: Sizes, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.padding, self.fill = parse_borders(padding, "Pad"), fill
+        self.padding_mode = choice(padding_mode, "Pad", "padding_mode", *PADDING_MODES)
+
+    def _apply_image(self, img: Image) -> Image:
+        return functional.pad(img, self.padding, self.fill, self.padding_mode)
+
+
+class Grayscale(BaseTransform):
+    """`to_grayscale` as a transform."""
+
+    def __init__(self, num_output_channels: int = 1, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.num_output_channels = grey_channels(num_output_channels, "Grayscale")
+
+    def _apply_image(self, img: Image) -> Image:
+        return functional.to_grayscale(img, self.num_output_channels)

@@ -1,0 +1,138 @@
+"""Resizing, cropping, padding, flipping and erasing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dygrad._numbers import choice, integer
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.layout import parse_int, parse_ints
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import flip
+from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.logic import where
+from dygrad.nn.functional import interpolate
+from dygrad.nn.functional._windows import Sizes, per_axis
+from dygrad.vision._images import Image, colour, is_pil, on_planes, pil_colour, pil_like, pillow, size_of
+
+_PIL_FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos", "hamming")
+_TENSOR_FILTERS = ("nearest", "bilinear", "bicubic", "area")
+FILTERS = (*_PIL_FILTERS, "area")
+PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+
+
+def resize(img: Image, size: Sizes, interpolation: str = "bilinear") -> Image:
+    """Resize to (height, width), or so that the shorter side is `size`. Only PIL images are antialiased."""
+    height, width = size_of(img, "resize")
+    target = per_axis(size, 2, "resize", "size")
+    if not (height and width):
+        raise InvalidArgumentError(f"resize: img must not be empty, but it is {height} by {width}.")
+    if len(parse_ints(size, "resize", "size")) == 1:
+        target = tuple([target[0] * side // min(height, width) for side in (height, width)])
+    if is_pil(img):
+        name = choice(interpolation, "resize", "interpolation of a PIL image", *_PIL_FILTERS)
+        return img.resize(target[::-1], pillow().Resampling[name.upper()])
+    choice(interpolation, "resize", "interpolation of an array or a tensor", *_TENSOR_FILTERS)
+    return on_planes(lambda planes: interpolate(planes, target, mode=interpolation), img)
+
+
+def _box(img: Image, top: int, left: int, height: int, width: int, op: str) -> tuple[Any, ...]:
+    """The key of a rectangle in an array or a tensor."""
+    top, left = integer(top, op, "top", 0), integer(left, op, "left", 0)
+    bottom, right = top + integer(height, op, "height", 0), left + integer(width, op, "width", 0)
+    box = slice(top, bottom), slice(left, right)
+    return (..., *box) if isinstance(img, Tensor) else box
+
+
+def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
+    """A rectangle of the image. What lies outside is black in a PIL image, and is left off in the others."""
+    size_of(img, "crop")
+    if is_pil(img):
+        return img.crop((left, top, left + width, top + height))
+    return img[_box(img, top, left, height, width, "crop")]
+
+
+def center_crop(img: Image, output_size: Sizes) -> Image:
+    """The middle (height, width) of the image, with black around it where it is smaller."""
+    sizes, wanted = size_of(img, "center_crop"), per_axis(output_size, 2, "center_crop", "output_size")
+    top, left = (round((size - part) / 2) for size, part in zip(sizes, wanted))
+    margin = max(wanted[0] - sizes[0], wanted[1] - sizes[1], 0)
+    return crop(pad(img, margin) if margin else img, top + margin, left + margin, *wanted)
+
+
+def parse_borders(padding: Sizes, op: str) -> tuple[int, ...]:
+    """The left, top, right and bottom amounts."""
+    amounts = parse_ints(padding, op, "padding")
+    if len(amounts) not in (1, 2, 4) or min(amounts) < 0:
+        raise InvalidArgumentError(
+            f"{op}: padding must be one amount, (left and right, top and bottom), or (left, top, right, "
+            f"bottom), and not negative, but it is {padding!r}."
+        )
+    return amounts * (4 // len(amounts))
+
+
+def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant") -> Image:
+    """Add a border of one width, two, or (left, top, right, bottom). The modes are those of `numpy.pad`."""
+    sizes, (left, top, right, bottom) = size_of(img, "pad"), parse_borders(padding, "pad")
+    is_constant = choice(padding_mode, "pad", "padding_mode", *PADDING_MODES) == "constant"
+    if 0 in sizes:
+        raise InvalidArgumentError(f"pad: img must not be empty, but it is {sizes[0]} by {sizes[1]}.")
+    if is_pil(img) and is_constant:
+        return pillow("ImageOps").expand(img, (left, top, right, bottom), pil_colour(fill, img, "pad"))
+    mode: Any = padding_mode
+    borders = (top, bottom), (left, right)
+    if not isinstance(img, Tensor):
+        pixels = np.asarray(img)
+        if not is_constant:
+            out = np.pad(pixels, (*borders, (0, 0))[: pixels.ndim], mode)
+            return pil_like(out, img) if is_pil(img) else out
+        out = np.empty((top + sizes[0] + bottom, left + sizes[1] + right, *pixels.shape[2:]), pixels.dtype)
+        out[...] = colour(fill, img, "pad")
+        out[_box(out, top, left, *sizes, "pad")] = pixels
+        return out
+    planes, device = img, img._device
+    for axis, size, border in zip((-2, -1), sizes, borders):
+        source = np.pad(np.arange(size), border, "edge" if is_constant else mode)
+        planes = take(planes, from_numpy(source, None, device), img.ndim + axis)
+    if not is_constant:
+        return planes
+    inside = from_numpy(np.pad(np.ones(sizes, bool), borders), None, device)
+    return where(inside, planes, from_numpy(np.reshape(colour(fill, img, "pad"), (-1, 1, 1)), img.dtype, device))
+
+
+def _flipped(img: Image, axis: int, op: str) -> Image:
+    size_of(img, op)
+    if is_pil(img):
+        return img.transpose(pillow().Transpose["FLIP_LEFT_RIGHT" if axis else "FLIP_TOP_BOTTOM"])
+    return clone(flip(img, axis - 2)) if isinstance(img, Tensor) else np.flip(img, axis).copy()
+
+
+def hflip(img: Image) -> Image:
+    """Swap left and right."""
+    return _flipped(img, 1, "hflip")
+
+
+def vflip(img: Image) -> Image:
+    """Swap top and bottom."""
+    return _flipped(img, 0, "vflip")
+
+
+def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Image:
+    """Write `v`, which is laid out like the image, into the h by w rectangle at row `i` and column `j`."""
+    size_of(img, "erase")
+    box = _box(img, parse_int(i, "erase", "i"), parse_int(j, "erase", "j"), h, w, "erase")
+    if isinstance(img, Tensor):
+        out = img if inplace else clone(img)
+        out[box] = v if isinstance(v, Tensor) else from_numpy(np.asarray(v), img.dtype, img._device)
+        return out
+    pixels = img if inplace and not is_pil(img) else np.array(img)
+    np.atleast_3d(pixels)[box] = np.atleast_3d(v) if np.ndim(v) == 2 else v
+    if not is_pil(img):
+        return pixels
+    if inplace:
+        img.paste(pil_like(pixels, img))
+    return img if inplace else pil_like(pixels, img)

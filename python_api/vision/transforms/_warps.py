@@ -1,0 +1,154 @@
+"""Rotations, affine maps and perspectives.
+
+Each is a 3x3 matrix from points (x, y, 1) of the output to the input, where pixel (0, 0) covers [0, 1)².
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dygrad._numbers import choice, positive, real
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.view import broadcast
+from dygrad.nn.functional import grid_sample
+from dygrad.nn.functional._interpolation import as_floats, rounded_to
+from dygrad.vision._images import Image, colour, is_pil, numbers, on_planes, pil_colour, pillow, size_of
+
+Pair = Sequence[float]
+
+WARP_FILTERS = ("nearest", "bilinear", "bicubic")
+
+
+def pair(value: Any, op: str, arg: str) -> list[float]:
+    values = numbers(value, op, arg)
+    if len(values) != 2 or not all(map(math.isfinite, values)):
+        raise InvalidArgumentError(f"{op}: {arg} must be two finite numbers, but it is {value!r}.")
+    return values
+
+
+def _pil_filter(interpolation: str, op: str) -> Any:
+    return pillow().Resampling[choice(interpolation, op, "interpolation", *WARP_FILTERS).upper()]
+
+
+def _warp(img: Image, matrix: Any, size: tuple[int, int], interpolation: str, fill: Any, op: str) -> Image:
+    if is_pil(img):
+        method = "PERSPECTIVE" if matrix[2, :2].any() else "AFFINE"
+        return img.transform(
+            size[::-1],
+            pillow().Transform[method],
+            matrix.ravel().tolist()[: 6 if method == "AFFINE" else 8],
+            _pil_filter(interpolation, op),
+            fillcolor=pil_colour(fill, img, op),
+        )
+    choice(interpolation, op, "interpolation of an array or a tensor", "nearest", "bilinear")
+    rows, columns = np.indices(size) + 0.5
+    points = np.stack([columns, rows, np.ones(size)], -1) @ matrix.T
+    with np.errstate(divide="ignore", invalid="ignore"):  # the horizon lies outside the image
+        points = np.nan_to_num(points[..., :2] / points[..., 2:], nan=-1).clip(-1, 2**30)
+    # Choosing the pixel here, in float64, settles a point on an edge as Pillow does.
+    points = np.floor(points) + 0.5 if interpolation == "nearest" else points
+    grid = 2 * points / size_of(img, op)[::-1] - 1
+    background = np.reshape(colour(fill, img, op), (-1, 1, 1))
+
+    def sample(planes: Tensor) -> Tensor:
+        values = as_floats(planes)
+        at, outside = (from_numpy(part, values.dtype, values._device) for part in (grid, background))
+        at = broadcast(at, (len(planes), *size, 2))
+        out = grid_sample(values, at, interpolation, align_corners=False)
+        if background.any():
+            ones = from_numpy(np.ones((len(planes), 1, *planes._shape[2:])), values.dtype, values._device)
+            out = out + (1 - grid_sample(ones, at, interpolation, align_corners=False)) * outside
+        return rounded_to(out, planes.dtype)
+
+    return on_planes(sample, img)
+
+
+def _shift(x: float, y: float) -> Any:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
+
+
+def _clockwise(degrees: float) -> Any:
+    # Rounded, so that right angles are exact.
+    cos, sin = (round(part(math.radians(degrees % 360)), 15) for part in (math.cos, math.sin))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def _angle_and_centre(img: Image, angle: float, center: Pair | None, op: str) -> tuple[float, float, float]:
+    height, width = size_of(img, op)
+    x, y = (width / 2, height / 2) if center is None else pair(center, op, "center")
+    return real(angle, op, "angle", -sys.float_info.max, sys.float_info.max), x, y
+
+
+def rotate(
+    img: Image,
+    angle: float,
+    interpolation: str = "nearest",
+    expand: bool = False,
+    center: Pair | None = None,
+    fill: Any = 0,
+) -> Image:
+    """Turn the image anticlockwise by `angle` degrees. With `expand`, the result grows to hold all of it."""
+    op = "rotate"
+    (height, width), (angle, x, y) = size_of(img, op), _angle_and_centre(img, angle, center, op)
+    if is_pil(img):
+        resampling, centre = _pil_filter(interpolation, op), None if center is None else (x, y)
+        return img.rotate(angle, resampling, expand, centre, fillcolor=pil_colour(fill, img, op))
+    matrix, size = _shift(x, y) @ _clockwise(angle) @ _shift(-x, -y), (height, width)
+    if expand:
+        corners = matrix @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        across, down = (math.ceil(row.max()) - math.floor(row.min()) for row in corners[:2])
+        size = (width, height) if angle % 180 == 90 else (down, across)
+        matrix = matrix @ _shift((width - size[1]) / 2, (height - size[0]) / 2)
+    return _warp(img, matrix, size, interpolation, fill, op)
+
+
+def affine(
+    img: Image,
+    angle: float,
+    translate: Pair,
+    scale: float,
+    shear: float | Pair,
+    interpolation: str = "nearest",
+    fill: Any = 0,
+    center: Pair | None = None,
+) -> Image:
+    """Shear along x and then y, scale, and turn clockwise, all around `center`; then shift by (x, y)."""
+    op = "affine"
+    (angle, x, y), (right, down) = _angle_and_centre(img, angle, center, op), pair(translate, op, "translate")
+    shears = numbers(shear, op, "shear")
+    along_x, along_y = np.tan(np.radians(pair([*shears, 0] if len(shears) == 1 else shears, op, "shear")))
+    unshear = np.array([[1 + along_x * along_y, along_x, 0], [along_y, 1, 0], [0, 0, 1]])
+    unshear[:2] /= positive(scale, op, "scale")
+    matrix = _shift(x, y) @ unshear @ _clockwise(-angle) @ _shift(-x - right, -y - down)
+    return _warp(img, matrix, size_of(img, op), interpolation, fill, op)
+
+
+def perspective(
+    img: Image,
+    startpoints: Sequence[Pair],
+    endpoints: Sequence[Pair],
+    interpolation: str = "nearest",
+    fill: Any = 0,
+) -> Image:
+    """The projective map that moves four (x, y) `startpoints` to the four `endpoints`."""
+    op = "perspective"
+    size = size_of(img, op)
+    starts = [pair(point, op, "each of startpoints") for point in startpoints]
+    ends = [pair(point, op, "each of endpoints") for point in endpoints]
+    equations = []
+    for (u, v), (x, y) in zip(starts, ends):
+        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+    if len(starts) != 4 or len(ends) != 4:
+        raise InvalidArgumentError(
+            f"{op}: startpoints and endpoints must be four points each, but they are {starts} and {ends}."
+        )
+    # Least squares, because the random corners of a tiny image can lie on one line.
+    solution = np.linalg.lstsq(np.array(equations), np.ravel(starts), rcond=None)[0]
+    return _warp(img, np.append(solution, 1).reshape(3, 3), size, interpolation, fill, op)
