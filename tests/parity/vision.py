@@ -72,7 +72,7 @@ transform("RandomAffine", 30, (0.2, 0.3), (0.8, 1.2), (-9, 9, -5, 5))
 transform("RandomAffine", 30, shear=10, interpolation="bilinear", center=(4, 5), kinds="pil")
 transform("RandomAffine", 30, center=(4, 5), kinds="tensor", differs="Warps of tensors")
 transform("RandomPerspective", 0.9, interpolation="bilinear", kinds="pil")
-transform("RandomPerspective", 0.9, kinds="tensor")
+transform("RandomPerspective", 0.9, 0.3, kinds="tensor")
 transform("RandomErasing", 0.9, value=(1, 2, 3), kinds="pil array tensor")
 transform("RandomErasing", 0.9, value="random", kinds="array", differs='`RandomErasing(value="random")`')
 

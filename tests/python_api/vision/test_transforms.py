@@ -46,7 +46,7 @@ TRANSFORMS = [
     (T.RandomResizedCrop(30), 1),
     (T.RandomErasing(1, value=(1, 2, 3)), 0),
     (T.RandomRotation(60, fill=(1, 2, 3)), 0),
-    (T.RandomRotation(60, expand=True, center=(2, 3)), 0),
+    (T.RandomRotation(60, expand=True, center=(2.3, 3.4)), 0),
     (T.RandomRotation((90, 90), expand=True), 0),
     (T.RandomAffine(30, (0.2, 0.3), (0.8, 1.2), (-9, 9, -5, 5), fill=7), 0),
     (T.RandomPerspective(1), 0),
