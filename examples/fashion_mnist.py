@@ -31,7 +31,10 @@ def load(mode: str, folder: Path | None) -> tuple[Tensor, Tensor]:
     """All images and labels as two tensors. They are small enough to keep on the device."""
     prefix = "train" if mode == "train" else "t10k"
     dataset = FashionMNIST(
-        find(folder, f"{prefix}-images-idx3-ubyte"), find(folder, f"{prefix}-labels-idx1-ubyte"), mode, backend="cv2"
+        find(folder, f"{prefix}-images-idx3-ubyte"),
+        find(folder, f"{prefix}-labels-idx1-ubyte"),
+        mode,
+        backend="cv2",
     )
     if len(dataset) == 0 or dataset[0][0].shape != (28, 28) or dataset.labels.max() > 9:
         raise ValueError(f"{dataset.image_path} must hold images of 28 by 28 pixels, in ten classes")

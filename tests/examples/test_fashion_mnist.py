@@ -22,7 +22,8 @@ def test_the_network_learns_where_a_stripe_is(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--epochs", "0"], ["--plot", "absent/plot.png"], ["--device", "abacus"], ["--data", "absent"]]
+    "arguments",
+    [["--epochs", "0"], ["--plot", "absent/plot.png"], ["--device", "abacus"], ["--data", "absent"]],
 )
 def test_bad_options_stop_before_training(arguments, capsys):
     with pytest.raises(SystemExit):

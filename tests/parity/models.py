@@ -75,7 +75,9 @@ def vision_transformer(p, images, labels):
         def __init__(self):
             super().__init__()
             self.patches = nn.Conv2D(3, 8, kernel_size=4, stride=4)
-            self.cls_token = self.create_parameter((1, 1, 8), default_initializer=nn.initializer.Constant(0.0))
+            self.cls_token = self.create_parameter(
+                (1, 1, 8), default_initializer=nn.initializer.Constant(0.0)
+            )
             self.add_parameter("pos_embed", self.create_parameter(shape=(1, 8, 2, 2)))
             self.norm, self.qkv = nn.LayerNorm(8, epsilon=1e-6), nn.Linear(8, 24, bias_attr=False)
             self.mlp = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Dropout(0.0), nn.Linear(16, 8))
@@ -117,7 +119,9 @@ def ppo(p, observations, actions, returns):
         def __init__(self):
             super().__init__()
             self.body, self.mean, self.value = nn.Linear(4, 8), nn.Linear(8, 2), nn.Linear(8, 1)
-            self.log_std = p.create_parameter([1, 2], "float32", default_initializer=nn.initializer.Constant(0))
+            self.log_std = p.create_parameter(
+                [1, 2], "float32", default_initializer=nn.initializer.Constant(0)
+            )
 
         def forward(self, x):
             hidden = p.tanh(self.body(x))
@@ -133,7 +137,11 @@ def ppo(p, observations, actions, returns):
         policy, values = model(observations)
         ratio = p.exp(policy.log_prob(actions).sum(1) - old_log_probs)
         gain = p.minimum(ratio * advantages, p.clip(ratio, 0.9, 1.1) * advantages).mean()
-        return 0.5 * (values.reshape([-1]) - returns).pow(2).mean() - gain - 0.01 * policy.entropy().sum(1).mean()
+        return (
+            0.5 * (values.reshape([-1]) - returns).pow(2).mean()
+            - gain
+            - 0.01 * policy.entropy().sum(1).mean()
+        )
 
     clip = nn.ClipGradByNorm(0.5)
     optimizer = p.optimizer.Adam(0.03, epsilon=1e-5, parameters=model.parameters(), grad_clip=clip)

@@ -72,7 +72,6 @@ transform("RandomAffine", 30, (0.2, 0.3), (0.8, 1.2), (-9, 9, -5, 5))
 transform("RandomAffine", 30, shear=10, interpolation="bilinear", center=(4, 5), kinds="pil")
 transform("RandomAffine", 30, center=(4, 5), kinds="tensor", differs="Warps of tensors")
 transform("RandomPerspective", 0.9, interpolation="bilinear", kinds="pil")
-transform("RandomPerspective", 0.9, 0.3, kinds="tensor")
 transform("RandomErasing", 0.9, value=(1, 2, 3), kinds="pil array tensor")
 transform("RandomErasing", 0.9, value="random", kinds="array", differs='`RandomErasing(value="random")`')
 
@@ -93,8 +92,24 @@ def resnet(p, block, **options):
     return p.vision.models.ResNet(getattr(p.vision.models.resnet, block), 18, num_classes=3, **options)
 
 
+# Corners that are not whole numbers, so that no pixel's centre lands on the edge between two others.
+CORNERS = [(0, 0), (26, 0), (26, 19), (0, 19)], [(1.31, 2.17), (24.23, 0.71), (22.93, 18.37), (3.11, 16.59)]
+case(
+    lambda p, x: p.vision.transforms.perspective(x, *CORNERS), fixed(uniform(3, 20, 27)), label="perspective"
+)
+case(lambda p: p.nn.Layer()._helper.get_default_dtype())
 case(datasets)
 layer(lambda p: p.vision.models.LeNet(), normal(2, 1, 28, 28))
 layer(lambda p: resnet(p, "BasicBlock"), fixed(normal(2, 3, 40, 40)), gradient=False, tolerance=1e-3)
-layer(lambda p: resnet(p, "BottleneckBlock", width=4, groups=2), fixed(normal(2, 3, 40, 40)), gradient=False, tolerance=1e-3)
-layer(lambda p: p.vision.models.vgg11(batch_norm=True, num_classes=0), fixed(uniform(2, 3, 32, 32)), gradient=False, tolerance=1e-3)
+layer(
+    lambda p: resnet(p, "BottleneckBlock", width=4, groups=2),
+    fixed(normal(2, 3, 40, 40)),
+    gradient=False,
+    tolerance=1e-3,
+)
+layer(
+    lambda p: p.vision.models.vgg11(batch_norm=True, num_classes=0),
+    fixed(uniform(2, 3, 32, 32)),
+    gradient=False,
+    tolerance=1e-3,
+)

@@ -32,7 +32,9 @@ def _parse(stream: IO[bytes] | gzip.GzipFile, rank: int, capacity: int) -> NDArr
     while len(data) <= count and (chunk := stream.read(_CHUNK)):
         data += chunk
     if len(data) != count:
-        raise ValueError(f"it has {'less' if len(data) < count else 'more'} data than its shape, {list(shape)}")
+        raise ValueError(
+            f"it has {'less' if len(data) < count else 'more'} data than its shape, {list(shape)}"
+        )
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 

@@ -11,16 +11,30 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.vision.models._weights import with_weights
 
 __all__ = [
-    *("BasicBlock", "BottleneckBlock", "ResNet"),
-    *("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "wide_resnet50_2", "wide_resnet101_2"),
-    *("resnext50_32x4d", "resnext101_32x4d", "resnext152_32x4d"),
-    *("resnext50_64x4d", "resnext101_64x4d", "resnext152_64x4d"),
+    "BasicBlock",
+    "BottleneckBlock",
+    "ResNet",
+    "resnet101",
+    "resnet152",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnext101_32x4d",
+    "resnext101_64x4d",
+    "resnext152_32x4d",
+    "resnext152_64x4d",
+    "resnext50_32x4d",
+    "resnext50_64x4d",
+    "wide_resnet101_2",
+    "wide_resnet50_2",
 ]
 
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
 
-def _conv(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1, groups: int = 1) -> nn.Layer:
+def _conv(
+    inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1, groups: int = 1
+) -> nn.Layer:
     return nn.Conv2D(inputs, outputs, size, stride, size // 2 * dilation, dilation, groups, bias_attr=False)
 
 
@@ -133,7 +147,9 @@ class ResNet(nn.Layer):
 
 
 def _resnet(name: str, depth: int, pretrained: bool, **options: Any) -> ResNet:
-    return with_weights(ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **options), name, pretrained)
+    return with_weights(
+        ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **options), name, pretrained
+    )
 
 
 def resnet18(pretrained: bool = False, **kwargs: Any) -> ResNet:

@@ -21,10 +21,14 @@ class BaseTransform:
     def __init__(self, keys: Keys = None) -> None:
         keys = ("image",) if keys is None else keys
         if isinstance(keys, str) or not isinstance(keys, Sequence):
-            raise InvalidTypeError(f"{type(self).__name__}: keys must be a list of names, but it is {keys!r}.")
+            raise InvalidTypeError(
+                f"{type(self).__name__}: keys must be a list of names, but it is {keys!r}."
+            )
         for key in keys:
             if self._get_apply(key) is None:
-                raise UnimplementedError(f"{type(self).__name__}: keys has {key!r}, but no _apply_{key} exists.")
+                raise UnimplementedError(
+                    f"{type(self).__name__}: keys has {key!r}, but no _apply_{key} exists."
+                )
         self.keys = keys
         self.params: Any = None
 

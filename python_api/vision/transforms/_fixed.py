@@ -88,7 +88,9 @@ class CenterCrop(BaseTransform):
 class Pad(BaseTransform):
     """`pad` as a transform."""
 
-    def __init__(self, padding: Sizes, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None) -> None:
+    def __init__(
+        self, padding: Sizes, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None
+    ) -> None:
         super().__init__(keys)
         self.padding, self.fill = parse_borders(padding, "Pad"), fill
         self.padding_mode = choice(padding_mode, "Pad", "padding_mode", *PADDING_MODES)

@@ -101,7 +101,9 @@ def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant
     if not is_constant:
         return planes
     inside = from_numpy(np.pad(np.ones(sizes, bool), borders), None, device)
-    return where(inside, planes, from_numpy(np.reshape(colour(fill, img, "pad"), (-1, 1, 1)), img.dtype, device))
+    return where(
+        inside, planes, from_numpy(np.reshape(colour(fill, img, "pad"), (-1, 1, 1)), img.dtype, device)
+    )
 
 
 def _flipped(img: Image, axis: int, op: str) -> Image:

@@ -81,7 +81,7 @@ class RandomCrop(BaseTransform):
 
 
 class RandomResizedCrop(BaseTransform):
-    """A window, resized to `size`. `scale` bounds its share of the area, and `ratio` its width over height."""
+    """A window, resized to `size`. `scale` bounds its share of the area, `ratio` its width over height."""
 
     def __init__(
         self,

@@ -12,8 +12,21 @@ from dygrad.vision.transforms._values import normalize, to_tensor
 from dygrad.vision.transforms._warps import affine, perspective, rotate
 
 __all__ = [
-    *("adjust_brightness", "adjust_contrast", "adjust_hue", "adjust_saturation", "to_grayscale"),
-    *("center_crop", "crop", "erase", "hflip", "pad", "resize", "vflip"),
-    *("normalize", "to_tensor"),
-    *("affine", "perspective", "rotate"),
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_saturation",
+    "affine",
+    "center_crop",
+    "crop",
+    "erase",
+    "hflip",
+    "normalize",
+    "pad",
+    "perspective",
+    "resize",
+    "rotate",
+    "to_grayscale",
+    "to_tensor",
+    "vflip",
 ]

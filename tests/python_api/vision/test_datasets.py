@@ -54,7 +54,9 @@ DAMAGED = {
     "huge": idx_bytes(IMAGES, (2**32 - 1,) * 3),
     "huge_and_empty": idx_bytes(IMAGES[:0], (2**32 - 1, 0, 9)),
     "huge_gzip": gzip.compress(idx_bytes(IMAGES, (2**20, 28, 28))),
-    "plausible_gzip": gzip.compress(idx_bytes(np.random.default_rng(0).integers(0, 256, 50_000), (50_000, 28, 28))),
+    "plausible_gzip": gzip.compress(
+        idx_bytes(np.random.default_rng(0).integers(0, 256, 50_000), (50_000, 28, 28))
+    ),
     "cut_gzip": ZIPPED[:-5],
     "checksum": ZIPPED[:-8] + bytes(4) + ZIPPED[-4:],
     "garbled_gzip": ZIPPED[:10] + b"\xff" * 40,

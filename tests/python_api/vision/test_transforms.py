@@ -71,8 +71,16 @@ def test_arrays_and_tensors_agree_with_pillow(transform, tolerance, kind):
 
 @pytest.mark.parametrize("kind", ["pil", "array"])
 def test_grey_images_have_no_channel_axis(kind):
-    steps = [T.Resize(12), T.Pad(1), T.Pad(1, 0, "edge"), T.RandomRotation(9), T.ColorJitter(0.1, 0.1, 0.1, 0.1)]
-    out = T.Compose([*steps, T.RandomErasing(1, value="random"), T.RandomCrop(8)])(KINDS[kind](PIXELS[..., 0]))
+    steps = [
+        T.Resize(12),
+        T.Pad(1),
+        T.Pad(1, 0, "edge"),
+        T.RandomRotation(9),
+        T.ColorJitter(0.1, 0.1, 0.1, 0.1),
+    ]
+    out = T.Compose([*steps, T.RandomErasing(1, value="random"), T.RandomCrop(8)])(
+        KINDS[kind](PIXELS[..., 0])
+    )
     assert np.asarray(out).shape == (8, 8) and T.to_tensor(out).shape == [1, 8, 8]
 
 
