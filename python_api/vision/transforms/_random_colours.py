@@ -29,31 +29,31 @@ class _Jitter(BaseTransform):
         self.value = None if ends == (self._neutral, self._neutral) else ends
 
     def _apply_image(self, img: Image) -> Image:
-        return img if self.value is None else type(self)._adjust(img, random.uniform(*self.value))
+        return img if self.value is None else self._adjust(img, random.uniform(*self.value))
 
 
 class BrightnessTransform(_Jitter):
     """Scales the brightness by a factor within `value` of 1, or from a (least, greatest) pair."""
 
-    _adjust = functional.adjust_brightness
+    _adjust = staticmethod(functional.adjust_brightness)
 
 
 class ContrastTransform(_Jitter):
     """Scales the contrast by a factor within `value` of 1, or from a (least, greatest) pair."""
 
-    _adjust = functional.adjust_contrast
+    _adjust = staticmethod(functional.adjust_contrast)
 
 
 class SaturationTransform(_Jitter):
     """Scales the saturation by a factor within `value` of 1, or from a (least, greatest) pair."""
 
-    _adjust = functional.adjust_saturation
+    _adjust = staticmethod(functional.adjust_saturation)
 
 
 class HueTransform(_Jitter):
     """Moves the hues by up to `value` turns either way, or by turns from a (least, greatest) pair."""
 
-    _adjust = functional.adjust_hue
+    _adjust = staticmethod(functional.adjust_hue)
     _limits, _neutral = (-0.5, 0.5), 0.0
 
 
