@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+import dygrad
 import dygrad.nn.functional as F
 from dygrad.kernels.core.dtype import REALS
 from tests.ops.table import cases, error, normal, sample, uniform
@@ -227,3 +228,25 @@ for shuffle, reference in [
             error(ValueError, "4 axes", normal(4, 2, 2), 2),
         ],
     )
+
+
+def random_crop(x, shape, seed):
+    """A seed picks the same elements on every device as on the CPU."""
+    numbered = dygrad.to_tensor(np.arange(x.size).reshape(x.shape), place="cpu")
+    return x.ravel()[dygrad.random_crop(numbered, shape, seed).numpy()]
+
+
+cases(
+    dygrad.random_crop,
+    reference=random_crop,
+    samples=[
+        sample(normal(2, 3, 4, 5), [2, 3], 7),
+        sample(normal(4, 6), [1], 0),
+        sample(normal(0, 3), [2], 1),
+    ],
+    errors=[
+        error(ValueError, "shape must fit", normal(2, 3), [4]),
+        error(ValueError, "shape must fit", normal(3), [1, 1]),
+        error(TypeError, "seed", normal(3), [1], 0.5),
+    ],
+)
