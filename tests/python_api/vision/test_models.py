@@ -1,10 +1,8 @@
-import hashlib
-
 import pytest
 
 import dygrad
+from dygrad.utils import download
 from dygrad.vision import models
-from dygrad.vision.models import _weights
 
 
 @pytest.mark.parametrize(
@@ -22,17 +20,14 @@ def test_published_sizes(build, count, features):
     assert model(dygrad.ones([1, 3, 32, 32])).shape == features
 
 
-def test_pretrained_weights_come_through_the_cache(tmp_path, monkeypatch):
-    from dygrad.utils import download
-
-    published, path = models.LeNet(), tmp_path / "lenet.pdparams"
-    dygrad.save(published.state_dict(), str(path))
-    monkeypatch.setattr(download, "WEIGHTS_HOME", str(tmp_path))
-    monkeypatch.setattr(_weights, "_FOLDER", (tmp_path / "absent").as_uri())
-    monkeypatch.setitem(_weights._MD5, "lenet", hashlib.md5(path.read_bytes()).hexdigest())
-    with pytest.warns(UserWarning, match="fc.2.weight"):
-        model = _weights.with_weights(models.LeNet(3), "lenet", True)
-    assert model.fc[1].weight.tolist() == published.fc[1].weight.tolist()
+def test_pretrained_weights_fill_all_but_another_classifier(tmp_path, monkeypatch):
+    published, path, asked = models.resnet18(num_classes=5), str(tmp_path / "weights.pdparams"), []
+    dygrad.save(published.state_dict(), path)
+    monkeypatch.setattr(download, "get_weights_path_from_url", lambda *args: asked.extend(args) or path)
+    with pytest.warns(UserWarning, match=r"\['fc.weight', 'fc.bias'\]"):
+        model = models.resnet18(pretrained=True, num_classes=3)
+    assert asked[0].endswith("/resnet18.pdparams") and len(asked[1]) == 32
+    assert model.conv1.weight.tolist() == published.conv1.weight.tolist()
 
 
 def test_bad_arguments():
