@@ -209,7 +209,9 @@ static dg_status momentum(const dg_arg *args) {
 
 static const char BAD_BETAS[] = "beta1 and beta2 must lie in [0, 1)", BAD_STEPS[] = "steps count from 1";
 
-static int has_valid_betas(coefficients c) { return c.beta1 >= 0 && c.beta1 < 1 && c.beta2 >= 0 && c.beta2 < 1; }
+static int has_valid_betas(coefficients c) {
+    return c.beta1 >= 0 && c.beta1 < 1 && c.beta2 >= 0 && c.beta2 < 1;
+}
 
 static dg_status adam(const dg_arg *args) {
     enum { ARG_PEAKS = ARG_MOMENTS + 2, ARG_STEPS, ARG_DECAYS, ARG_BETA1, ARG_BETA2, ARG_EPSILON };

@@ -61,9 +61,10 @@ static inline int prepare_product(sequence *s, dg_gemm product) {
         dg_gemm_plan(&s->product);
         return 1;
     }
-    s->packed = dg_scratch(DG_SCRATCH_KERNEL, s->gates * dg_gemm_packed_bytes(s->dtype, product.k, product.n));
-    if (s->packed) dg_parallel_for(s->gates, gemm_ceil_div(THREAD_WORK, product.k * product.n), pack_gates, s);
-    return s->packed != NULL;
+    const int64_t bytes = dg_gemm_packed_bytes(s->dtype, product.k, product.n);
+    if (!(s->packed = dg_scratch(DG_SCRATCH_KERNEL, s->gates * bytes))) return 0;
+    dg_parallel_for(s->gates, gemm_ceil_div(THREAD_WORK, product.k * product.n), pack_gates, s);
+    return 1;
 }
 
 /* The patch's columns of a @ (the gate's weight), written or added to c. Both point into the patch. */
@@ -81,11 +82,13 @@ static inline int multiply_patch(const sequence *s, patch p, int gate, const voi
         dg_gemm_run_packed(&g, packed + dg_gemm_packed_bytes(s->dtype, g.k, p.first), g.k);
         return 1;
     }
-    right->data += gate * s->gate_bytes + p.first * (g.swapped ? right->row : right->column) * dg_itemsize(s->dtype);
+    const int64_t stride = g.swapped ? right->row : right->column;
+    right->data += gate * s->gate_bytes + p.first * stride * dg_itemsize(s->dtype);
     return dg_gemm_run(&g);
 }
 
-static inline void run_units(sequence *s, int64_t pass, int64_t top, int64_t bottom, int64_t first, int64_t end) {
+static inline void run_units(sequence *s, int64_t pass, int64_t top, int64_t bottom, int64_t first,
+                             int64_t end) {
     for (; first < end; first += BLOCK_UNITS)
         if (!s->work(s, (patch){pass, top, bottom, first, gemm_min(first + BLOCK_UNITS, end)})) s->failed = 1;
 }

@@ -1,6 +1,7 @@
 /* One patch of a recurrent step. A template: define T, and TYPED(name) to add its suffix. */
 
-static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, const T *previous, const T *old_cell) {
+static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, const T *previous,
+                                const T *old_cell) {
     const int64_t n = s->units;
     const T *x = ROW(PROJECTED, row, s->gates * n), *bias = ROW(BIAS, 0, 0);
     T *hidden = ROW(HIDDENS, row, n), *cell = s->gates > 1 ? ROW(CELLS, row, n) : NULL;

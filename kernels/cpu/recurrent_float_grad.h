@@ -14,8 +14,10 @@ static void TYPED(differentiate_row)(const sequence *s, patch p, int64_t i, int6
     const int has_gates = s->gates > 1;
     const T *g_hidden = ROW(G_HIDDENS, row, n), *g_cell = has_gates ? ROW(G_CELLS, row, n) : NULL;
     const T *g_gates = has_gates ? ROW(G_GATES, row, all) : NULL;
-    const T *gates = ROW(has_gates ? GATES : HIDDENS, row, all), *cell = has_gates ? ROW(CELLS, row, n) : NULL;
-    T *out = ROW(PROJECTED_GRAD, row, all), *recurrent = s->kind == GRU ? ROW(RECURRENT_GRAD, row, all) : NULL;
+    const T *gates = ROW(has_gates ? GATES : HIDDENS, row, all);
+    const T *cell = has_gates ? ROW(CELLS, row, n) : NULL;
+    T *out = ROW(PROJECTED_GRAD, row, all);
+    T *recurrent = s->kind == GRU ? ROW(RECURRENT_GRAD, row, all) : NULL;
     T *carried = s->width == n ? ROW(HIDDEN_GRAD, i, n) : NULL;
     T *carried_cell = s->kind == LSTM ? ROW(CELL_GRAD, i, n) : NULL;
     const int is_padding = IS_PADDING(VALID, row);

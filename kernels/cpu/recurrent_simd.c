@@ -21,7 +21,8 @@ static dg_status recurrence(const dg_arg *args) {
     s.work = s.dtype == DG_FLOAT32 ? forward_patch_f32 : forward_patch_f64;
     dg_gemm product = {
         .dtype = s.dtype, .m = s.batch, .n = s.units, .k = s.width, .alpha = 1,
-        .a = {NULL, s.width, 1}, .b = {args[WEIGHT].array->data, 1, s.width}, .c = {NULL, s.gates * s.units, 1}};
+        .a = {NULL, s.width, 1}, .b = {args[WEIGHT].array->data, 1, s.width},
+        .c = {NULL, s.gates * s.units, 1}};
     return prepare_product(&s, product) ? run_sequence(&s) : DG_OUT_OF_MEMORY;
 }
 

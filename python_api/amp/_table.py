@@ -33,10 +33,8 @@ _NAMES = {
         hypot maximum minimum clip floor ceil trunc round sin cos atan atan2 asinh acosh erf erfc normal_cdf
         tanh sigmoid log_sigmoid softsign relu leaky_relu elu hardtanh hardsigmoid hardswish silu gelu
         gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
-        max min
-        concat index_add index_put dropout max_pool avg_pool
+        max min concat index_add index_put dropout max_pool avg_pool recurrence
         batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
-        recurrence
     """,
     Precision.UNTOUCHED: """
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort

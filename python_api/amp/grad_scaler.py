@@ -32,6 +32,8 @@ class GradScaler:
     `incr_every_n_steps` good ones in a row.
     """
 
+    _scale: float
+
     def __init__(
         self,
         enable: bool = True,

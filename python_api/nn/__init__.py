@@ -6,7 +6,7 @@ from dygrad.nn import functional, init, initializer, utils
 from dygrad.nn import layer as _layer
 from dygrad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from dygrad.nn.layer import *
-from dygrad.nn.layer import activation, common, conv, loss, norm, pooling  # Paddle has these paths too.
+from dygrad.nn.layer import activation, common, conv, loss, norm, pooling, rnn  # Paddle has these paths too.
 from dygrad.nn.parameter import Parameter
 
 # A type checker cannot follow a computed list, and with none it sees every name above.

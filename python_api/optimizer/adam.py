@@ -32,7 +32,7 @@ class AdamBase(Optimizer):
     _epsilon = Setting("epsilon")
     _lazy_mode = Setting("lazy_mode")
     _amsgrad = Setting("amsgrad")
-    _saved_slots = _MOMENTS + _POWERS
+    _saved_slots: tuple[str, ...] = _MOMENTS + _POWERS
 
     def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
         return _MOMENTS if settings.get("amsgrad") else _MOMENTS[:2]

@@ -46,6 +46,7 @@ FAMILIES = {
         "bincount histogram histogram_bin_edges median nanmean nanmedian nanquantile nansum quantile",
         "",
     ),
+    "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
     "dygrad.linalg._solvers": ("inverse", ""),
 }
 MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}

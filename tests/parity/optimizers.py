@@ -7,7 +7,7 @@ from tests.parity.table import case, fixed, normal
 DATA = fixed(normal(5, 3)), fixed(normal(3, 4)), fixed(normal(4))
 
 
-def train(p, make, x, weight, bias, state=True):
+def train(p, make, x, weight, bias):
     with p.utils.unique_name.guard():
         net = p.nn.Linear(3, 4)
         net.set_state_dict({"weight": weight, "bias": bias})
@@ -64,6 +64,12 @@ optimizer_cases("Adagrad", epsilon=0.01, initial_accumulator_value=0.5)
 optimizer_cases("Adadelta", epsilon=0.01, rho=0.7)
 optimizer_cases("RMSProp", rho=0.7, epsilon=0.01, momentum=0.5, centered=True)
 optimizer_cases("Adamax", beta1=0.7, beta2=0.8, epsilon=0.01)
+case(
+    lambda p, *data: train(
+        p, lambda p, params: p.optimizer.SGD(0.1, params, grad_clip=p.nn.ClipGradByNorm(0.5)), *data
+    ),
+    *DATA,
+)
 
 
 def lbfgs(settings, **options):
@@ -123,3 +129,11 @@ def subclassed(p):
 
 
 case(subclassed)
+
+
+def autocast_states(p):
+    with p.autocast("cpu", "bfloat16", enabled=False):
+        return p.is_autocast_enabled(), p.get_autocast_dtype()
+
+
+case(autocast_states)

@@ -33,7 +33,7 @@ layer(lambda p: p.nn.LSTM(2, 5, proj_size=3), normal(3, 4, 2))
 layer(
     lambda p: p.nn.LSTM(2, 5, proj_size=3), normal(3, 4, 2), None, LENGTHS, differs="`LSTM` with `proj_size`"
 )
-layer(lambda p: p.nn.GRU(2, 5, bias_ih_attr=False), normal(3, 4, 2), differs="Recurrent weight names")
+layer(lambda p: p.nn.LSTM(2, 5, 2, proj_size=3), normal(3, 4, 2), differs="Recurrent weight names")
 case(
     lambda p, x: p.nn.RNNCellBase().get_initial_states(x, ([2], [-1, 3]), "int32", 7, 1), fixed(normal(3, 4))
 )

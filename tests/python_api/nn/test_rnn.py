@@ -86,6 +86,13 @@ def test_half_types_and_an_empty_batch(kind):
     assert_close([half], [exact], 1e-2)
 
 
+def test_a_layer_without_a_bias_names_each_weight_rightly():
+    net = nn.GRU(2, 5, 2, bias_ih_attr=False)
+    assert net.bias_hh_l1 is net[1].cell.bias_hh and "bias_ih_l0" not in net.state_dict()
+    assert net[0].cell.bias_ih.stop_gradient and not net[0].cell.bias_ih.numpy().any()
+    assert net(dygrad.ones([3, 4, 2]))[1].shape == [2, 3, 5]
+
+
 def test_bad_arguments():
     net, x, state = nn.LSTM(3, 5), dygrad.zeros([2, 4, 3]), dygrad.zeros([1, 2, 5])
     for match, call in [
