@@ -58,19 +58,25 @@ half, float, double, cfloat, cdouble = float16, float32, float64, complex64, com
 # Imported on first use, which keeps `import dygrad` quick.
 _LAZY_MODULES = (
     "amp",
+    "base",
     "cuda",
     "distributed",
     "distribution",
     "fft",
     "geometric",
+    "hapi",
     "incubate",
     "io",
+    "jit",
     "linalg",
+    "metric",
     "optimizer",
     "profiler",
     "regularizer",
+    "static",
     "testing",
     "utils",
+    "version",
     "vision",
 )
 
@@ -78,13 +84,15 @@ _LAZY_MODULES = (
 def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
         return _import_module(f"{__name__}.{name}")
+    if name == "summary":
+        return _import_module("dygrad.hapi").summary
     if name in _deferred.MODULE_OF:
         return globals().setdefault(name, _deferred.load(name))
     raise _variant.missing_attribute(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_deferred.MODULE_OF})
+    return sorted({*globals(), "summary", *_deferred.MODULE_OF})
 
 
-_missing.explain_missing_names()
+_missing.explain_missing_names(Tensor)

@@ -6,6 +6,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import NoReturn
 
+from dygrad._missing_members import TENSOR_MEMBERS
+
 _ADVICE = "If Paddle has it, dygrad does not implement it."
 
 
@@ -37,15 +39,24 @@ class _ExplainingLoader(SourceFileLoader):
 class _PublicModuleFinder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if _is_public(name) else None
+        is_alias = name.startswith("paddle.") and sys.modules.get("paddle") is sys.modules.get("dygrad")
+        if not _is_public(name.replace("paddle", "dygrad", 1) if is_alias else name):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        # An import gets the explanation. A probe by importlib.util.find_spec must still get None.
+        if spec is None and sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+            raise missing_module(name)
         if spec is None or type(spec.loader) is not SourceFileLoader:
             return None
         spec.loader = _ExplainingLoader(name, spec.loader.path)
         return spec
 
 
-def explain_missing_names() -> None:
-    """Give every public module, imported now or later, a `__getattr__` that raises `missing_name`."""
+def explain_missing_names(tensor_class: type) -> None:
+    """Make Tensor, and every public module imported now or later, say what it lacks."""
+    for name in TENSOR_MEMBERS.split():
+        if name not in vars(tensor_class):
+            setattr(tensor_class, name, MissingMember(f"Tensor.{name}"))
     for name, module in list(sys.modules.items()):
         if _is_public(name):
             _explain(module)

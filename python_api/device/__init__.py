@@ -5,6 +5,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import Any as _Any
 
+from dygrad import _missing
 from dygrad.device._choice import (
     Device,
     device_guard,
@@ -89,7 +90,7 @@ class _Package(_ModuleType):
     def __getattr__(self, name: str) -> _Any:
         if name in ("cuda", "plugin"):
             return _import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _missing.missing_name(__name__, name)
 
 
 _sys.modules[__name__].__class__ = _Package

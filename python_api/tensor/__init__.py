@@ -5,6 +5,7 @@ import typing as _typing
 from types import ModuleType
 from typing import Any
 
+from dygrad import _missing
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import _deferred, _values
@@ -50,7 +51,7 @@ if not _typing.TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name not in _deferred.MODULE_OF:
-        raise AttributeError(f"module 'dygrad.tensor' has no attribute {name!r}")
+        raise _missing.missing_name(__name__, name)
     return _deferred.load(name)
 
 

@@ -15,4 +15,9 @@ def random_source() -> Any:
     # numpy.random.seed() drops the seed sequence that the generator starts with.
     if np.random.get_bit_generator().seed_seq is None:
         return np.random
+    return own_source()
+
+
+def own_source() -> Any:
+    """A NumPy generator that follows dygrad.seed."""
     return np.random.RandomState(np.random.PCG64(default_generator._next_key()))

@@ -8,16 +8,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from dygrad._numbers import integer, real
+from dygrad.io.dataloader._randomness import own_source
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
     InvalidTypeError,
     OutOfRangeError,
     UnimplementedError,
 )
-from dygrad.kernels.core.generator import Generator, default_generator
+from dygrad.kernels.core.generator import Generator
 
 __all__ = [
     "ChainDataset",
@@ -152,7 +151,7 @@ class Subset(Dataset[Any]):
 
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
-    """Disjoint random subsets, which follow `dygrad.seed`. `lengths` are counts, or fractions that sum to 1."""
+    """Disjoint random subsets, set by `dygrad.seed`. `lengths` are counts, or fractions that sum to 1."""
     if generator is not None and not isinstance(generator, Generator):
         raise InvalidTypeError(f"random_split: generator must be a dygrad.Generator, but is {generator!r}.")
     total = len(dataset)
@@ -165,7 +164,7 @@ def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | 
         counts = [integer(length, "random_split", "lengths", 0) for length in lengths]
     else:
         raise InvalidArgumentError(
-            f"random_split: lengths must sum to the dataset's length, {total}, or to 1, but are {list(lengths)}."
+            f"random_split: lengths must sum to the {total} samples, or to 1, but are {list(lengths)}."
         )
-    order = np.random.RandomState(np.random.PCG64(default_generator._next_key())).permutation(total).tolist()
+    order = own_source().permutation(total).tolist()
     return [Subset(dataset, order[end - n : end]) for n, end in zip(counts, itertools.accumulate(counts))]

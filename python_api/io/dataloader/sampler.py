@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dygrad._numbers import integer
-from dygrad.io.dataloader._randomness import random_source
+from dygrad.io.dataloader._randomness import own_source, random_source
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
 __all__ = ["RandomSampler", "Sampler", "SequenceSampler", "SubsetRandomSampler", "WeightedRandomSampler"]
@@ -103,13 +103,13 @@ class WeightedRandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
-    """The given indices, in a random order."""
+    """The given indices, in a random order that follows `dygrad.seed`."""
 
     def __init__(self, indices: Sequence[int]) -> None:
         self.indices = indices
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[place] for place in random_source().permutation(len(self)).tolist())
+        return (self.indices[place] for place in own_source().permutation(len(self)).tolist())
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -1,0 +1,6 @@
+"""Paddle's older paths to the parameter class and the mode."""
+
+from dygrad.framework import in_dynamic_mode as in_dygraph_mode
+from dygrad.nn.parameter import Parameter as EagerParamBase
+
+__all__ = ["EagerParamBase", "in_dygraph_mode"]

@@ -1,0 +1,207 @@
+"""Metrics that accumulate over batches, and top-k accuracy as a function."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import dygrad
+from dygrad._numbers import choice, integer
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+
+__all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
+
+
+class Metric(ABC):
+    """Call `update` for each batch, with what `compute` returns, and then `accumulate`."""
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    @abstractmethod
+    def update(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    @abstractmethod
+    def accumulate(self) -> Any: ...
+
+    @abstractmethod
+    def name(self) -> Any: ...
+
+    def compute(self, *args: Any, **kwargs: Any) -> Any:
+        return args
+
+
+def _hits(op: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
+    """[..., k]: 1 where the class of that rank is the label's."""
+    scores, label = require_tensor(scores, op, "the prediction").detach(), require_tensor(label, op, "label")
+    if not scores.ndim or k > scores.shape[-1]:
+        raise InvalidArgumentError(
+            f"{op}: the top {k} classes are asked for, but the prediction is {scores.shape}."
+        )
+    rows = scores.shape[:-1]
+    if label.shape == rows:
+        label = label.unsqueeze(-1)
+    elif label.shape == scores.shape and scores.shape[-1] != 1:
+        label = label.argmax(-1, keepdim=True)
+    elif label.shape != [*rows, 1]:
+        raise InvalidArgumentError(
+            f"{op}: label must have shape {rows} or {[*rows, 1]}, or be one-hot, but has {label.shape}."
+        )
+    hits: Tensor = (scores.topk(k)[1] == label).astype("float32")
+    return hits
+
+
+def accuracy(
+    input: Tensor,
+    label: Tensor,
+    k: int = 1,
+    correct: Tensor | None = None,
+    total: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The share of rows whose label is among the `k` best scores. Counts go to `correct` and `total`."""
+    hits = _hits("accuracy", input, label, integer(k, "accuracy", "k", 1)).sum(-1)
+    for arg, target, count in (("correct", correct, hits.astype("int64").sum()), ("total", total, hits.size)):
+        if target is not None:
+            require_tensor(target, "accuracy", arg).copy_(dygrad.zeros_like(target) + count)
+    share: Tensor = hits.sum() / max(hits.size, 1)
+    return share
+
+
+class Accuracy(Metric):
+    """Top-k accuracy for each k of `topk`."""
+
+    def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
+        self.topk = tuple(integer(k, "Accuracy", "topk", 1) for k in topk)
+        if not self.topk:
+            raise InvalidArgumentError("Accuracy: topk must not be empty.")
+        self.maxk = max(self.topk)
+        name = name or "acc"
+        self._name = [name] if self.maxk == 1 else [f"{name}_top{k}" for k in self.topk]
+        self.reset()
+
+    def reset(self) -> None:
+        self.total = [0.0] * len(self.topk)
+        self.count = [0] * len(self.topk)
+
+    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
+        return _hits("Accuracy.compute", pred, label, self.maxk)
+
+    def update(self, correct: Any, *args: Any) -> Any:
+        """Add the result of `compute`, and return this batch's accuracy."""
+        hits = np.asarray(correct, dtype=np.float64)
+        if hits.shape[-1:] != (self.maxk,):
+            raise InvalidArgumentError(
+                f"Accuracy.update: correct must be [..., {self.maxk}], but is {list(hits.shape)}."
+            )
+        rows = hits.size // self.maxk
+        found = [hits[..., :k].sum() for k in self.topk]
+        self.total = [before + new for before, new in zip(self.total, found)]
+        self.count = [before + rows for before in self.count]
+        return _shares(found, [rows] * len(found))
+
+    def accumulate(self) -> Any:
+        return _shares(self.total, self.count)
+
+    def name(self) -> list[str]:
+        return self._name
+
+
+def _shares(parts: list[float], wholes: list[int]) -> Any:
+    shares = [np.float64(part) / max(whole, 1) for part, whole in zip(parts, wholes)]
+    return shares[0] if len(shares) == 1 else shares
+
+
+def _binary(op: str, preds: Any, labels: Any) -> tuple[Any, Any]:
+    """The probabilities, and which samples are positive."""
+    chances, classes = (np.asarray(values, dtype=np.float64).reshape(-1) for values in (preds, labels))
+    if len(chances) != len(classes):
+        raise InvalidArgumentError(f"{op}: preds has {len(chances)} samples, but labels has {len(classes)}.")
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise InvalidArgumentError(
+            f"{op}: preds must lie in [0, 1], but range from {chances.min()} to {chances.max()}."
+        )
+    if not ((classes == 0) | (classes == 1)).all():
+        raise InvalidArgumentError(
+            f"{op}: labels must be 0 or 1, but hold {np.unique(classes)[:5].tolist()}."
+        )
+    return chances, classes == 1
+
+
+class _Named(Metric):
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.reset()
+
+    def name(self) -> str:
+        return self._name
+
+
+class Precision(_Named):
+    """The share of predicted positives, those of probability 0.5 or more, that are right."""
+
+    def __init__(self, name: str = "precision") -> None:
+        super().__init__(name)
+
+    def reset(self) -> None:
+        self.tp = self.fp = 0
+
+    def update(self, preds: Any, labels: Any) -> None:
+        chances, positive = _binary("Precision.update", preds, labels)
+        self.tp += int((chances[positive] >= 0.5).sum())
+        self.fp += int((chances[~positive] >= 0.5).sum())
+
+    def accumulate(self) -> float:
+        return self.tp / max(self.tp + self.fp, 1)
+
+
+class Recall(_Named):
+    """The share of positives that get a probability above 0.5."""
+
+    def __init__(self, name: str = "recall") -> None:
+        super().__init__(name)
+
+    def reset(self) -> None:
+        self.tp = self.fn = 0
+
+    def update(self, preds: Any, labels: Any) -> None:
+        chances, positive = _binary("Recall.update", preds, labels)
+        self.tp += int((chances[positive] > 0.5).sum())
+        self.fn += int((chances[positive] <= 0.5).sum())
+
+    def accumulate(self) -> float:
+        return self.tp / max(self.tp + self.fn, 1)
+
+
+class Auc(_Named):
+    """The area under the ROC curve, from a histogram of probabilities. It is 0 without both classes."""
+
+    def __init__(self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc") -> None:
+        self._curve = choice(curve, "Auc", "curve", "ROC")
+        self._num_thresholds = integer(num_thresholds, "Auc", "num_thresholds", 1)
+        super().__init__(name)
+
+    def reset(self) -> None:
+        self._stat_pos = np.zeros(self._num_thresholds + 1)
+        self._stat_neg = np.zeros(self._num_thresholds + 1)
+
+    def update(self, preds: Any, labels: Any) -> None:
+        """Add a batch. `preds` is [samples, 2]: the probabilities of class 0 and class 1."""
+        preds = np.asarray(preds)
+        if preds.ndim != 2 or preds.shape[1] != 2:
+            raise InvalidArgumentError(f"Auc.update: preds must be [samples, 2], but is {list(preds.shape)}.")
+        chances, positive = _binary("Auc.update", preds[:, 1], labels)
+        # A float32 product can round up into the next bin, and does so in Paddle.
+        bins = (chances.astype(np.promote_types(preds.dtype, np.float32)) * self._num_thresholds).astype(
+            np.int64
+        )
+        np.add.at(self._stat_pos, bins[positive], 1)
+        np.add.at(self._stat_neg, bins[~positive], 1)
+
+    def accumulate(self) -> float:
+        negatives_below = np.cumsum(self._stat_neg) - self._stat_neg / 2
+        return float(self._stat_pos @ negatives_below / max(self._stat_pos.sum() * self._stat_neg.sum(), 1))
