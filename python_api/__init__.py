@@ -1,14 +1,14 @@
 """dygrad: a fast eager autograd engine with PaddlePaddle's API."""
 
+import typing as _typing
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
-from typing import Any as _Any
 
 from dygrad import _missing, _variant
 from dygrad.kernels import table as _table
 
 # isort: split
-from dygrad import autograd, device, errors, framework, nn, tensor
+from dygrad import autograd, device, errors, framework, tensor
 from dygrad._paddle_alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.device import (
@@ -45,10 +45,13 @@ from dygrad.kernels.core.dtype import (
 )
 from dygrad.kernels.core.dtype import bool_ as bool
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn.param_attr import ParamAttr
-from dygrad.nn.parameter import create_parameter
 from dygrad.tensor import *
 from dygrad.tensor import _deferred
+
+if _typing.TYPE_CHECKING:
+    from dygrad import nn, optimizer
+    from dygrad.nn.param_attr import ParamAttr
+    from dygrad.nn.parameter import create_parameter
 
 __version__ = "0.1.0"
 
@@ -70,6 +73,7 @@ _LAZY_MODULES = (
     "jit",
     "linalg",
     "metric",
+    "nn",
     "optimizer",
     "profiler",
     "regularizer",
@@ -81,7 +85,7 @@ _LAZY_MODULES = (
 )
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
         return _import_module(f"{__name__}.{name}")
     if name == "summary":

@@ -17,6 +17,7 @@ def install_as_paddle() -> None:
 
     This holds for the rest of the process and for its `multiprocessing` children, whether or not
     PaddlePaddle is installed. Call it before anything imports `paddle`. Calling it again is harmless.
+    `__version__` becomes that of the Paddle release whose API dygrad follows.
     """
     present = sys.modules.get("paddle")
     if present is not None and present is not sys.modules["dygrad"]:
@@ -29,6 +30,8 @@ def install_as_paddle() -> None:
     if _ALIASES not in sys.meta_path:
         sys.meta_path.insert(0, _ALIASES)
         _extend_to_spawned_children()
+    # Scripts compare this with the Paddle release that they need.
+    vars(sys.modules["dygrad"])["__version__"] = "3.3.1"
     _alias_loaded_modules()
 
 

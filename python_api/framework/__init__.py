@@ -1,13 +1,12 @@
 """Settings that apply to the whole program."""
 
+from dygrad._missing import missing_name as _missing_name
 from dygrad.framework.dtypes import *
 from dygrad.framework.io import *
 from dygrad.framework.printing import *
 from dygrad.framework.runtime import *
-from dygrad.nn.param_attr import ParamAttr
 
 __all__ = [
-    "ParamAttr",
     "build_info",
     "disable_static",
     "finfo",
@@ -23,3 +22,11 @@ __all__ = [
     "set_num_threads",
     "set_printoptions",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name != "ParamAttr":
+        raise _missing_name(__name__, name)
+    from dygrad.nn.param_attr import ParamAttr  # dygrad.nn is imported on first use.
+
+    return ParamAttr

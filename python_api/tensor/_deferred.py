@@ -46,6 +46,8 @@ FAMILIES = {
         "bincount histogram histogram_bin_edges median nanmean nanmedian nanquantile nansum quantile",
         "",
     ),
+    "dygrad.nn.param_attr": ("", "ParamAttr"),
+    "dygrad.nn.parameter": ("", "create_parameter"),
     "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
     "dygrad.linalg._solvers": ("inverse", ""),
 }

@@ -154,3 +154,8 @@ def test_a_wrong_command_line_is_explained(python, arguments, text):
     status, _, errors = python("-m", "dygrad", *arguments)
     assert status == 2
     assert text in errors and "Traceback" not in errors
+
+
+def test_a_script_sees_the_version_of_paddles_api():
+    code = "import dygrad; dygrad.install_as_paddle(); import paddle; print(paddle.__version__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "3.3.1"

@@ -240,8 +240,8 @@ def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Te
     return reduction.max(grouped, axis + 1, False)
 
 
-relu_ = inplace(relu)
-leaky_relu_ = inplace(leaky_relu)
-thresholded_relu_ = inplace(thresholded_relu)
-elu_ = inplace(elu)
-hardtanh_ = inplace(hardtanh)
+relu_ = inplace(relu, method=False)
+leaky_relu_ = inplace(leaky_relu, method=False)
+thresholded_relu_ = inplace(thresholded_relu, method=False)
+elu_ = inplace(elu, method=False)
+hardtanh_ = inplace(hardtanh, method=False)
