@@ -83,20 +83,21 @@ _LAZY_MODULES = (
     "version",
     "vision",
 )
+_LAZY_FUNCTIONS = {"load": "dygrad.framework.io", "save": "dygrad.framework.io", "summary": "dygrad.hapi"}
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
         return _import_module(f"{__name__}.{name}")
-    if name == "summary":
-        return _import_module("dygrad.hapi").summary
+    if name in _LAZY_FUNCTIONS:
+        return getattr(_import_module(_LAZY_FUNCTIONS[name]), name)
     if name in _deferred.MODULE_OF:
         return globals().setdefault(name, _deferred.load(name))
     raise _variant.missing_attribute(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "summary", *_deferred.MODULE_OF})
+    return sorted({*globals(), *_LAZY_FUNCTIONS, *_deferred.MODULE_OF})
 
 
 _missing.explain_missing_names(Tensor)

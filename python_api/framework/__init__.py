@@ -1,8 +1,11 @@
 """Settings that apply to the whole program."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+from dygrad import _missing
 from dygrad._missing import missing_name as _missing_name
 from dygrad.framework.dtypes import *
-from dygrad.framework.io import *
 from dygrad.framework.printing import *
 from dygrad.framework.runtime import *
 
@@ -15,8 +18,6 @@ __all__ = [
     "get_num_threads",
     "iinfo",
     "in_dynamic_mode",
-    "load",
-    "save",
     "set_default_dtype",
     "set_flags",
     "set_num_threads",
@@ -30,3 +31,10 @@ def __getattr__(name: str) -> object:
     from dygrad.nn.param_attr import ParamAttr  # dygrad.nn is imported on first use.
 
     return ParamAttr
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in ("io", "load", "save"):
+        raise _missing.missing_name(__name__, name)
+    io = _import_module(f"{__name__}.io")
+    return io if name == "io" else getattr(io, name)

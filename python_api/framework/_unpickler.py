@@ -94,7 +94,8 @@ def _restore_array(array: np.ndarray[Any, Any], state: Any) -> None:
         raise ValueError(
             f"an array claims shape {list(shape)} of {dtype}, but its data has length {len(data)}"
         )
-    array.__setstate__((1, tuple(shape), dtype, bool(is_fortran), data))
+    checked: Any = 1, tuple(shape), dtype, bool(is_fortran), data
+    array.__setstate__(checked)
 
 
 class PlainUnpickler(pickle._Unpickler):

@@ -1,10 +1,13 @@
-"""Checkpoint files. The formats are imported on first use."""
+"""Checkpoint files."""
 
 from __future__ import annotations
 
 import os
+from contextlib import nullcontext
 from typing import Any
 
+from dygrad._atomic import replacing
+from dygrad.framework import _paddle_format, _safetensors_format
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 
 __all__ = ["load", "save"]
@@ -31,11 +34,6 @@ def save(obj: Any, path: Any, protocol: int = 4) -> None:
 
     The old file stays whole until the new one is complete. Missing folders are made.
     """
-    from contextlib import nullcontext
-
-    from dygrad._atomic import replacing
-    from dygrad.framework import _paddle_format, _safetensors_format
-
     name = _file_name(path, "save", "write")
     if not isinstance(protocol, int) or protocol not in (2, 3, 4):
         raise InvalidArgumentError(f"save: protocol must be 2, 3 or 4, but is {protocol!r}.")
@@ -53,8 +51,6 @@ def load(
 
     Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds.
     """
-    from dygrad.framework import _paddle_format, _safetensors_format
-
     name = _file_name(path, "load", "read")
     if name is None:
         label = str(getattr(path, "name", "the file object"))

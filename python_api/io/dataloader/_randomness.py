@@ -13,7 +13,7 @@ def random_source() -> Any:
     Paddle shuffles with NumPy's, so a script that seeds NumPy sees its samples in the same order on both.
     """
     # numpy.random.seed() drops the seed sequence that the generator starts with.
-    if np.random.get_bit_generator().seed_seq is None:
+    if np.random.get_bit_generator().seed_seq is None:  # type: ignore[attr-defined,unused-ignore]
         return np.random
     return own_source()
 
