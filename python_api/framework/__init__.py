@@ -3,7 +3,6 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from dygrad import _missing
 from dygrad._missing import missing_name as _missing_name
 from dygrad.framework.dtypes import *
 from dygrad.framework.printing import *
@@ -25,16 +24,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> _Any:
+    if name in ("io", "load", "save"):
+        io = _import_module(f"{__name__}.io")
+        return io if name == "io" else getattr(io, name)
     if name != "ParamAttr":
         raise _missing_name(__name__, name)
     from dygrad.nn.param_attr import ParamAttr  # dygrad.nn is imported on first use.
 
     return ParamAttr
-
-
-def __getattr__(name: str) -> _Any:
-    if name not in ("io", "load", "save"):
-        raise _missing.missing_name(__name__, name)
-    io = _import_module(f"{__name__}.io")
-    return io if name == "io" else getattr(io, name)

@@ -114,3 +114,9 @@ def test_download_checks_and_caches(tmp_path, monkeypatch):
         finally:
             server.shutdown()
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == [path]
+
+
+def test_paddles_other_paths():
+    assert dygrad.framework.ParamAttr is dygrad.base.ParamAttr is dygrad.ParamAttr
+    assert dygrad.framework.save is dygrad.framework.io.save is dygrad.save
+    assert dygrad.version.full_version == "3.3.1"
