@@ -1,18 +1,36 @@
 """A Llama decoder, and the loading of its weights from a Hugging Face checkpoint folder."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import dygrad as paddle
 import dygrad.nn.functional as F
 from dygrad import Tensor, nn
+from dygrad.incubate.nn.functional import swiglu
 
 # For each layer, the keys and values of the positions seen so far.
 Cache = dict[nn.Layer, tuple[Tensor, Tensor]]
 Rotation = tuple[Tensor, Tensor]
+
+# Any other value of these keys in config.json asks for something that this model does not do.
+FIXED_SETTINGS = {
+    "model_type": "llama",
+    "hidden_act": "silu",
+    "attention_bias": False,
+    "attention_dropout": 0,
+    "mlp_bias": False,
+    "rope_type": "default",
+    "rope_interleaved": False,
+    "partial_rotary_factor": 1,
+    "sliding_window": None,
+    "quantization_config": None,
+    "auto_map": None,
+}
 
 
 @dataclass
@@ -32,33 +50,47 @@ class Config:
 
     @classmethod
     def read(cls, path: Path) -> "Config":
-        raw = json.loads(path.read_text("utf-8"))
+        try:
+            raw = json.loads(path.read_bytes())
+            if not isinstance(raw, dict):
+                raise ValueError("it must hold a JSON object")
+            return cls.parse({key: value for key, value in raw.items() if value is not None})
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @classmethod
+    def parse(cls, raw: dict[str, Any]) -> "Config":
+        # Newer checkpoints keep the rotary settings in a section of their own.
         rope = raw.get("rope_scaling") or raw.get("rope_parameters") or {}
-        settings = {**raw, "rope_type": rope.get("rope_type", rope.get("type", "default"))}
-        supported = {
-            "model_type": "llama",
-            "hidden_act": "silu",
-            "rope_type": "default",
-            "attention_bias": False,
-            "mlp_bias": False,
-        }
-        for key, value in supported.items():
+        settings = {**raw, "rope_type": rope.get("type", "default"), **rope}
+        for key, value in FIXED_SETTINGS.items():
             if settings.get(key, value) != value:
-                raise ValueError(f"{path}: {key} is {settings[key]!r}, and only {value!r} is supported")
-        stop = raw.get("eos_token_id")
+                raise ValueError(f"{key} is {settings[key]!r}, and only {value!r} is implemented")
+
+        def positive(key: str, default: float | None = None, kind: type = int) -> Any:
+            value: Any = settings.get(key, default)
+            if type(value) not in (int, kind) or not 0 < value < math.inf:
+                raise ValueError(f"{key} must be a positive {kind.__name__}, but it is {value!r}")
+            return value
+
+        width, heads = positive("hidden_size"), positive("num_attention_heads")
+        key_heads, head_width = positive("num_key_value_heads", heads), positive("head_dim", width // heads)
+        if heads % key_heads or head_width % 2:
+            raise ValueError("num_key_value_heads must divide num_attention_heads, and head_dim must be even")
+        stop = raw.get("eos_token_id", [])
         return cls(
-            vocabulary=raw["vocab_size"],
-            width=raw["hidden_size"],
-            inner_width=raw["intermediate_size"],
-            layers=raw["num_hidden_layers"],
-            heads=raw["num_attention_heads"],
-            key_heads=raw.get("num_key_value_heads") or raw["num_attention_heads"],
-            head_width=raw.get("head_dim") or raw["hidden_size"] // raw["num_attention_heads"],
-            positions=raw.get("max_position_embeddings", 2048),
-            epsilon=raw.get("rms_norm_eps", 1e-6),
-            rope_base=rope.get("rope_theta", raw.get("rope_theta", 10000.0)),
+            vocabulary=positive("vocab_size"),
+            width=width,
+            inner_width=positive("intermediate_size"),
+            layers=positive("num_hidden_layers"),
+            heads=heads,
+            key_heads=key_heads,
+            head_width=head_width,
+            positions=positive("max_position_embeddings", 2048),
+            epsilon=positive("rms_norm_eps", 1e-6, float),
+            rope_base=positive("rope_theta", 10000.0, float),
             tied=raw.get("tie_word_embeddings", False),
-            stop_tokens=[stop] if isinstance(stop, int) else stop or [],
+            stop_tokens=stop if isinstance(stop, list) else [stop],
         )
 
 
@@ -91,6 +123,7 @@ class Attention(nn.Layer):
         if cache is not None:
             if self in cache:
                 key, value = (paddle.concat(pair, axis=1) for pair in zip(cache[self], (key, value)))
+                # is_causal would align the first query with the first key, not the last with the last.
                 mask = paddle.ones([length, key.shape[1]], "bool").tril(key.shape[1] - length)
             cache[self] = key, value
         mixed = F.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
@@ -105,7 +138,7 @@ class FeedForward(nn.Layer):
         self.down_proj = projection(config.inner_width, config.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
+        return self.down_proj(swiglu(self.gate_proj(x), self.up_proj(x)))
 
 
 class Block(nn.Layer):
@@ -148,14 +181,24 @@ class Llama(nn.Layer):
 
 def load_llama(folder: Path) -> Llama:
     """The model in `folder`, in float32."""
-    model = Llama(Config.read(folder / "config.json"))
+    config = Config.read(folder / "config.json")
+    files = [folder / "model.safetensors"]
+    if not files[0].exists():
+        files = sorted(folder.glob("model-*-of-*.safetensors")) or files
     state = {}
-    for shard in sorted(folder.glob("model*.safetensors")) or [folder / "model.safetensors"]:
-        for key, tensor in paddle.load(shard).items():
-            if key.endswith("inv_freq") or (model.config.tied and key == "lm_head.weight"):
-                continue
+    for file in files:
+        for key, tensor in paddle.load(file).items():
             # Hugging Face stores a linear layer's weight as [out, in].
             is_linear = key.endswith(("_proj.weight", "lm_head.weight"))
-            state[key.removeprefix("model.")] = tensor.T if is_linear else tensor
-    model.load_state_dict(state)
+            if not key.endswith("rotary_emb.inv_freq"):
+                state[key.removeprefix("model.")] = tensor.T if is_linear else tensor
+    if config.tied and "lm_head.weight" in state:
+        head = state.pop("lm_head.weight").T
+        if not paddle.equal_all(head, state.setdefault("embed_tokens.weight", head)):
+            raise ValueError(f"{folder}: tie_word_embeddings is set, but lm_head and embed_tokens differ")
+    model = Llama(config)
+    try:
+        model.load_state_dict(state)
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(f"{folder}: the weights do not fit config.json. {error}") from None
     return model

@@ -1,0 +1,1 @@
+"""Complete programs. Run one from the root, as `python -m examples.<name>`."""
