@@ -122,6 +122,8 @@ class _Values(TensorMethods):
 
 # So that `array * tensor` is left to the tensor.
 Tensor.__array_priority__ = 100
+# Pickles and messages name the class by its public path.
+Tensor.__module__ = "dygrad"
 
 
 def _like(kind: type[Tensor], data: Tensor, stop_gradient: bool) -> Tensor:
