@@ -134,6 +134,9 @@ def table_rows(codes: NDArray[np.int64], training_rows: int, least: int = 5) -> 
 
 
 class DeepFEFM(nn.Layer):
+    first: paddle.Tensor
+    second: paddle.Tensor
+
     def __init__(self, height: int, fields: int = FIELDS, width: int = 8, hidden: int = 64) -> None:
         super().__init__()
         # Column 0 is a value's first-order weight, and the other columns are its embedding.

@@ -84,10 +84,11 @@ _LAZY_MODULES = (
     "vision",
 )
 _LAZY_FUNCTIONS = {"load": "dygrad.framework.io", "save": "dygrad.framework.io", "summary": "dygrad.hapi"}
+_ABSENT = {"optimizer", "testing"} if _variant.INFERENCE_ONLY else set()
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _LAZY_MODULES and not (_variant.INFERENCE_ONLY and name in ("optimizer", "testing")):
+    if name in _LAZY_MODULES and name not in _ABSENT:
         return _import_module(f"{__name__}.{name}")
     if name in _LAZY_FUNCTIONS:
         return getattr(_import_module(_LAZY_FUNCTIONS[name]), name)
@@ -97,7 +98,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_FUNCTIONS, *_deferred.MODULE_OF})
+    return sorted({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS, *_deferred.MODULE_OF} - _ABSENT)
 
 
 _missing.explain_missing_names(Tensor)

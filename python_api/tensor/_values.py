@@ -59,7 +59,9 @@ class _Values(TensorMethods):
         if len(index) == 1 and self.ndim != 1:
             if not -self._numel <= index[0] < self._numel:
                 raise OutOfRangeError(f"item: {index[0]} is out of range for {self._numel} elements.")
-            index = tuple(np.unravel_index(index[0] % self._numel, self._shape)) if self.ndim else ()
+            index = (
+                tuple(map(int, np.unravel_index(index[0] % self._numel, self._shape))) if self.ndim else ()
+            )
         return to_number(self[index], "item")
 
     def __bool__(self) -> bool:
