@@ -4,6 +4,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from dygrad.eager.accumulation.accumulate cimport as_private
+from dygrad.eager.accumulation.node cimport AccumulationNode
 from dygrad.eager.grad_node cimport GradNode, give
 from dygrad.eager.grad_tensor_holder cimport replace
 from dygrad.eager.history cimport connect, rewrite
@@ -72,9 +73,14 @@ cdef class FunctionNode(GradNode):
 
 def with_history(Tensor tensor not None, edge):
     """Give a new tensor the history at (node, slot), if there is one."""
-    if edge is not None:
+    if edge is None:
+        return tensor
+    if isinstance(edge[0], AccumulationNode):
+        # A leaf comes back as a leaf, with the same `grad`.
+        tensor.accumulator = edge[0]
+    else:
         tensor.node, tensor.slot = <GradNode?>edge[0], edge[1]
-        tensor.differentiable = True
+    tensor.differentiable = True
     return tensor
 
 

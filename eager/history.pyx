@@ -51,6 +51,20 @@ cdef class ViewNode(GradNode):
 
 
 @cython.final
+cdef class LostNode(GradNode):
+    """The history of a view whose base was written, and then dropped the history of that write."""
+
+    def name(self):
+        return "view_backward"
+
+    cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
+        raise PreconditionNotMetError(
+            "view_backward: the base of this view was modified in place, and then detached or given other "
+            "memory, so the view has no gradient. Take a clone() of the view before the base is changed."
+        )
+
+
+@cython.final
 cdef class WriteNode(GradNode):
     """The history of a base after a write. Its inputs are the old base and the written value."""
 
@@ -94,10 +108,29 @@ cdef int derive_from(Tensor view, Tensor base) except -1:
     return replace_history(view, node, 0)
 
 
-cdef int refresh_view(Tensor view) except -1:
-    cdef Tensor base = root_of(view)
-    if base is view:
+cdef int leave_base(Tensor view) except -1:
+    cdef bint is_lost = view.node is not None and view._missed_a_write()
+    view.base = None
+    if not is_lost:
         return 0
+    cdef bint was_differentiable = view.differentiable
+    cdef LostNode node = LostNode.__new__(LostNode)
+    node.reserve_edges(1)
+    node.reserve_slots(1)
+    give(&node.edges[0].node, view.node)
+    node.edges[0].slot = view.slot
+    node.stamp()
+    replace_history(view, node, 0)
+    view.differentiable = was_differentiable
+    return 0
+
+
+cdef int refresh_view(Tensor view) except -1:
+    cdef Tensor base = view.base
+    if base is None:
+        return 0
+    if view.generation != base.generation:
+        return leave_base(view)
     if not view.severed or view.node is not None:
         derive_from(view, base)
         view.differentiable &= not view.severed

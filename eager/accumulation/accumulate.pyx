@@ -10,7 +10,7 @@ from dygrad.kernels.core.array cimport dg_is_half
 from dygrad.kernels.core.capi cimport items_of, refcount
 from dygrad.kernels.core.op cimport is_exclusive
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor
+from dygrad.kernels.core.tensor cimport Tensor, is_stale, is_tensor, recorder
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.dtype import float32
@@ -37,6 +37,8 @@ cdef object as_private(PyObject* gradient):
         return private_rows(gradient)
     if not is_private(gradient):
         return clone(<object>gradient)
+    if is_stale(<Tensor>gradient) and not thread_state().no_grad:
+        recorder.refresh(<Tensor>gradient)
     (<Tensor>gradient).base = None
     (<Tensor>gradient).severed = False
     return <object>gradient

@@ -7,6 +7,7 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
+from libc.stdint cimport uint64_t
 
 from dygrad.eager.accumulation.accumulate cimport accumulate, as_private
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
@@ -80,14 +81,14 @@ cdef class AccumulationNode(GradNode):
         elif not is_tensor(incoming) and not isinstance(self.gradient, Tensor):
             owned = as_private(incoming)
             total = accumulate(<PyObject*>self.gradient, <PyObject*>owned)
-        elif self.wide is not None and self.wide_version == (<Tensor>self.gradient).storage.version:
+        elif self.wide is not None and self.wide_version == contents_of(<Tensor>self.gradient):
             total = accumulate(<PyObject*>self.wide, incoming)
         else:
             total = accumulate(<PyObject*>self.gradient, incoming)
         self.wide = None
         if isinstance(total, Tensor) and is_half and (<Tensor>total).array.dtype != gradient_dtype(self):
             self.wide, total = total, cast(total, dtype_of(self.slots.dtype))
-            self.wide_version = (<Tensor>total).storage.version
+            self.wide_version = contents_of(<Tensor>total)
         self.gradient = total
         self.is_zero = False
         return 0
@@ -102,6 +103,11 @@ cdef class AccumulationNode(GradNode):
             if self.is_zero:
                 self.gradient, self.is_zero = zeros, False
         return self.gradient
+
+
+cdef inline uint64_t contents_of(Tensor tensor) noexcept:
+    """A number that changes when the tensor is written, or is given other memory."""
+    return (tensor.storage.serial << 24) + tensor.storage.version
 
 
 cdef inline int gradient_dtype(AccumulationNode node) noexcept:

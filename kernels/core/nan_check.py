@@ -46,8 +46,10 @@ def _arrays(values: Iterable[object]) -> Iterator[np.ndarray[Any, Any]]:
     for value in values:
         if isinstance(value, list | tuple):
             yield from _arrays(value)
-        elif isinstance(value, float):
-            yield np.array(value)
+        elif isinstance(value, float | np.generic | np.ndarray):
+            array = np.asarray(value)
+            if array.dtype.kind in "fc" or array.dtype.name == "bfloat16":
+                yield array
         elif isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex):
             yield to_numpy(value)
 

@@ -17,7 +17,7 @@ from dygrad.kernels.core.device cimport Device, table_row_of
 from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, new_tensor, recorder
+from dygrad.kernels.core.tensor cimport Tensor, is_stale, new_tensor, recorder
 
 import numpy as np
 
@@ -254,6 +254,8 @@ cdef object run_composite(Op op, int dtype, object outputs, tuple args, bint rec
             if not dg_same_shape(&(<Tensor?>results[i]).array, &expected.array):
                 results[i] = OPS["broadcast"](results[i], shape_list(&expected.array))
             if is_fresh(items_of(results)[i], expected.array.dtype):
+                if recorded and is_stale(<Tensor>results[i]):
+                    recorder.refresh(<Tensor>results[i])
                 (<Tensor>results[i]).base = None
             else:
                 results[i] = cast(results[i], dtype_of(expected.array.dtype))

@@ -4,13 +4,14 @@
 Note: views. `base` is the tensor that a chain of views starts from. A recorded write raises the base's
 `epoch`; a view whose epoch differs is stale, and the recorder derives its history anew before use.
 A `severed` view was cut from the graph on purpose, and stays constant. When a base is given other memory its
-`generation` changes, and its earlier views stand alone.
+`generation` changes, and its earlier views stand alone. The generation's high bits keep the epoch of that
+moment, so that such a view can tell whether it missed a write.
 """
 
 cimport cython
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_CLEAR
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from dygrad.kernels.core.array cimport (
     DG_FLOAT32,
@@ -36,6 +37,8 @@ from dygrad.kernels.core.storage cimport Storage, new_storage
 import numpy as np
 
 from dygrad.kernels.core.errors import InvalidTypeError
+
+cdef int GENERATION_BITS = 12
 
 
 cdef class Recorder:
@@ -212,8 +215,15 @@ cdef class Tensor:
     def detach_(self):
         """Drop this tensor's history, and return it."""
         self.node, self.base, self.differentiable = None, None, False
-        self.generation += 1
+        self._leave_views()
         return self
+
+    def _leave_views(self):
+        self.generation = max(<uint32_t>(self.generation + 1), <uint32_t>(self.epoch << GENERATION_BITS))
+
+    def _missed_a_write(self):
+        """Whether the base was written after this view's last use, and before it left its views."""
+        return self.base is not None and self.epoch < self.base.generation >> GENERATION_BITS
 
     def detach(self):
         """A tensor that shares this one's memory, and has no history."""
@@ -353,6 +363,8 @@ cdef Tensor tensor_over(Storage storage, const dg_array* layout):
 
 cdef Tensor root_of(Tensor tensor):
     if tensor.base is not None and tensor.generation != tensor.base.generation:
+        if is_stale(tensor):
+            recorder.refresh(tensor)
         tensor.base = None
     return tensor if tensor.base is None else tensor.base
 

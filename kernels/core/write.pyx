@@ -225,7 +225,7 @@ def rebind(Tensor target not None, Tensor source not None):
     if recorder is not None:
         recorder.record_rebind(target, source)
     target.base = None
-    target.generation += 1
+    target._leave_views()
     take_memory(target, source)
 
 
@@ -239,6 +239,6 @@ def adopt(Tensor target not None, Tensor view not None):
         recorder.record_adoption(target, view)
     if view.storage is not target.storage:
         target.base = None
-        target.generation += 1
+        target._leave_views()
     take_memory(target, view)
     return target

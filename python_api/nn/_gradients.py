@@ -102,7 +102,9 @@ def p_norm(grads: list[Any], order: float) -> Tensor:
 
 def shrink_factor(norm: Tensor, limit: float) -> Tensor:
     """min(1, limit / norm), which is exactly one where nothing is clipped, and NaN for a NaN norm."""
-    factor: Tensor = where(norm <= limit, 1.0, limit / norm)
+    fits = norm <= limit
+    # A zero norm is not divided by, which FLAGS_check_nan_inf would report.
+    factor: Tensor = where(fits, 1.0, limit / where(fits, 1.0, norm))
     return factor
 
 

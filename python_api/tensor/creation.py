@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from dygrad._api import api
+from dygrad.kernels.core import flags, write
 from dygrad.kernels.core import tensor as core
-from dygrad.kernels.core import write
-from dygrad.kernels.core.device import CPU, as_device
+from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
+    DType,
     as_dtype,
     bool_,
     complex64,
@@ -126,6 +127,14 @@ def full(
     return _filled("full", shape, fill_value, dtype, device, requires_grad)
 
 
+def _unwritten(shape: tuple[int, ...], dtype: DType, device: Device) -> Tensor:
+    # The check would take what the memory held for a fault of the op that fills part of it.
+    if flags.get("FLAGS_check_nan_inf"):
+        zeros: Tensor = copy.full(shape, 0, dtype, device)
+        return zeros
+    return core.empty(shape, dtype, device)
+
+
 @api()
 @inline_sizes
 def empty(
@@ -139,7 +148,7 @@ def empty(
 ) -> Tensor:
     """A tensor whose elements are whatever its memory held."""
     return leaf(
-        core.empty(parse_shape(shape, "empty"), dtype_or_default(dtype), as_device(device)), requires_grad
+        _unwritten(parse_shape(shape, "empty"), dtype_or_default(dtype), as_device(device)), requires_grad
     )
 
 
@@ -201,7 +210,7 @@ def empty_like(
 ) -> Tensor:
     """Uninitialised memory with the shape of x, and by default its dtype and device."""
     sizes, dtype, device = like(x, dtype, device, "empty_like")
-    return leaf(core.empty(sizes, as_dtype(dtype), as_device(device)), requires_grad)
+    return leaf(_unwritten(sizes, as_dtype(dtype), as_device(device)), requires_grad)
 
 
 @api()

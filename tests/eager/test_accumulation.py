@@ -145,3 +145,12 @@ def test_a_gradient_of_the_wrong_shape_names_the_node(wrong):
 
     with pytest.raises(ValueError, match=r"Faulty_backward gave a gradient of shape .* shape \[2\]"):
         Faulty.apply(leaf([1.0, 2.0])).backward()
+
+
+def test_a_half_gradient_that_is_given_other_memory_is_added_to():
+    x = leaf([1.0], "float16")
+    x.backward()
+    x.backward()
+    x.grad.data = const([10.0], "float16")
+    x.backward()
+    assert_values(x.grad, [11])

@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 
 import dygrad
@@ -61,3 +62,23 @@ def test_the_graph_can_be_walked_and_drawn(tmp_path):
     assert (text.count("label="), text.count("->")) == (3, 3)
     y.backward(dump_backward_graph_path=tmp_path)
     assert (tmp_path / "backward_graph.dot").read_text() == text
+
+
+@pytest.mark.parametrize("mask", [np.float32("-inf"), np.full(2, -np.inf, "float32")])
+def test_a_numpy_infinity_is_a_mask_too(nan_check, mask):
+    assert (dygrad.zeros([2]) + mask).tolist() == [-np.inf] * 2
+
+
+@pytest.mark.parametrize("clip", [dygrad.nn.ClipGradByNorm, dygrad.nn.ClipGradByGlobalNorm])
+def test_clipping_a_zero_gradient_passes(nan_check, clip):
+    ((_, clipped),) = clip(1.0)([(leaf([1.0]), const([0.0]))])
+    assert_values(clipped, [0])
+
+
+@pytest.mark.parametrize("make", [lambda x: dygrad.empty(x.shape), dygrad.empty_like])
+def test_what_fresh_memory_held_is_no_fault(nan_check, make):
+    model = dygrad.ones([256])
+    dygrad.to_tensor(np.full(256, np.nan, "float32"))
+    buffer = make(model)
+    buffer[const([3], "int64")] = 1.0
+    assert buffer.sum().item() == 1

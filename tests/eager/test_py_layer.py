@@ -156,3 +156,22 @@ def test_an_error_in_forward_restores_the_grad_mode():
     with pytest.raises(ZeroDivisionError):
         layer(lambda ctx, x: 1 / 0, None).apply(leaf([1.0]))
     assert dygrad.is_grad_enabled()
+
+
+def test_a_saved_leaf_comes_back_as_a_leaf_with_its_gradient():
+    def forward(ctx, x):
+        with dygrad.enable_grad():
+            inner = x.detach().requires_grad_()
+            y = inner * inner
+        ctx.save_for_backward(inner, y)
+        return y.detach()
+
+    def backward(ctx, g):
+        inner, y = ctx.saved_tensor()
+        assert inner.is_leaf
+        y.backward(g)
+        return inner.grad
+
+    x = leaf([1.0, 2.0])
+    layer(forward, backward).apply(x).backward()
+    assert_values(x.grad, [2, 4])

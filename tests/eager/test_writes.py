@@ -213,3 +213,48 @@ def test_a_slice_bound_that_changes_later_does_not_move_the_gradient():
     end.add_(end)
     y.backward()
     assert_values(x.grad, [1, 0])
+
+
+LEAVE_VIEWS = [
+    lambda base: base.detach_(),
+    lambda base: setattr(base, "data", dygrad.zeros_like(base)),
+    lambda base: base.reshape_([4]),
+]
+
+
+@pytest.mark.parametrize("leave", LEAVE_VIEWS)
+@pytest.mark.parametrize("use", [lambda view: view, lambda view: view[:], lambda view: view.scale_(1.0)])
+def test_a_view_that_missed_a_write_to_its_former_base_has_no_gradient(leave, use):
+    base = (leaf([[1.0, 2.0], [3.0, 4.0]]) * 1).transpose_([1, 0])
+    view = base[0]
+    base.scale_(2.0)
+    leave(base)
+    assert_values(use(view), [2, 6])
+    with pytest.raises(RuntimeError, match="detached or given other memory"):
+        view.backward()
+
+
+@pytest.mark.parametrize("leave", LEAVE_VIEWS)
+def test_a_view_that_missed_no_write_outlives_its_base(leave):
+    x = leaf([[1.0, 2.0], [3.0, 4.0]])
+    base = (x * 1).transpose_([1, 0]).scale_(2.0)
+    view = base[0]
+    leave(base)
+    base.add_(leaf(0.0))
+    view.backward()
+    assert_values(x.grad, [[2, 0], [2, 0]])
+
+
+def test_a_gradient_that_is_a_view_of_a_filled_buffer_keeps_its_history():
+    def through_buffer(gradient):
+        buffer = dygrad.zeros_like(gradient)
+        view = buffer[:]
+        buffer[:] = gradient
+        return view
+
+    x = leaf([1.0, 2.0])
+    handle = x.register_hook(through_buffer)
+    (slope,) = dygrad.grad(x**3, x, create_graph=True)
+    handle.remove()
+    slope.backward()
+    assert_values(x.grad, [6, 12])
