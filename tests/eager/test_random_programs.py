@@ -4,6 +4,7 @@ For a long run: python -m tests.eager.test_random_programs --count 100000
 """
 
 import argparse
+import re
 import sys
 from collections import Counter
 from functools import cache
@@ -17,6 +18,7 @@ from tests.eager.program_generator import DYGRAD_IMPORTS, NUMPY_NAMES, generate
 
 FIRST_ORDER, SECOND_ORDER = "right gradients", "right gradients and second derivatives"
 STALE, OVERLAP = "refused: a saved tensor was modified in place", "refused: a write to overlapping memory"
+LOST = "refused: a view missed a write to a base that then moved"
 SEEDS = range(500)
 
 
@@ -135,6 +137,9 @@ def outcome(program, interpreter, seed):
     try:
         return check_gradients(interpreter, tensors, seed)
     except DygradError as error:
+        if "given other memory" in str(error):
+            assert any(re.match(r"(\w+) = fresh\(\1\.reshape", line) for line in program.numpy_lines)
+            return LOST
         if program.writes_saved_memory and "in place" in str(error):
             return STALE
         raise
@@ -158,7 +163,7 @@ def outcomes():
 
 
 def test_programs_give_right_gradients_and_errors_are_rare():
-    assert outcomes()[STALE] + outcomes()[OVERLAP] <= 0.03 * len(SEEDS)
+    assert outcomes()[STALE] + outcomes()[OVERLAP] + outcomes()[LOST] <= 0.03 * len(SEEDS)
     assert outcomes()[SECOND_ORDER] >= 0.2 * len(SEEDS)
 
 
