@@ -17,9 +17,12 @@ is_coalesced is_dist is_same_shape is_sparse is_sparse_coo is_sparse_csr is_tens
 lcm_ ldexp ldexp_ log_normal_ lu lu_unpack multi_dot multigammaln multigammaln_ multiplex new_empty
 nextafter nnz num_shard offset ormqr pca_lowrank pin_memory placements process_mesh random_
 reconstruct_from_ reduce_as renorm renorm_ resize_ rows scatter_nd scatter_reduce set_ set_string_list
-set_tensor set_vocab shard_index sparse_dim split_with_sizes stack stft stride svd_lowrank to_dense
+set_tensor set_vocab sparse_dim split_with_sizes stack stft stride svd_lowrank to_dense
 to_sparse_coo to_sparse_csr top_p_sampling type uint8 value values vander
 """
+
+# Paddle divides these packages into modules differently, so each module answers for its package's names.
+_REGROUPED = ("dygrad.tensor", "dygrad.nn.functional", "dygrad.nn.layer")
 
 _ADVICE = "If Paddle has it, dygrad does not implement it."
 
@@ -37,10 +40,16 @@ def _is_public(name: str) -> bool:
 
 
 def _explain(module: ModuleType) -> None:
-    def refuse(name: str) -> NoReturn:
+    package = module.__name__.rpartition(".")[0]
+
+    def find_or_refuse(name: str) -> object:
+        if package in _REGROUPED and not name.startswith("_"):
+            value = getattr(sys.modules[package], name, None)
+            if callable(value):
+                return value
         raise missing_name(module.__name__, name)
 
-    vars(module).setdefault("__getattr__", refuse)
+    vars(module).setdefault("__getattr__", find_or_refuse)
 
 
 class _ExplainingLoader(SourceFileLoader):

@@ -34,6 +34,7 @@ if _typing.TYPE_CHECKING:
     from dygrad.tensor.differences import *
     from dygrad.tensor.placement import *
     from dygrad.tensor.products import *
+    from dygrad.tensor.routing import *
     from dygrad.tensor.sets import *
     from dygrad.tensor.sorting import *
     from dygrad.tensor.special import *

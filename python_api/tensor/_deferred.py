@@ -29,6 +29,7 @@ FAMILIES = {
         "cross inner kron tensordot trace",
         "einsum ger vecdot",
     ),
+    "dygrad.tensor.routing": ("shard_index", "multiplex"),
     "dygrad.tensor.sets": (
         "isin unique unique_consecutive",
         "",

@@ -8,7 +8,8 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, operators, require_tensor
 from dygrad.kernels.core.write import adopt
 from dygrad.kernels.ops.matmul import matmul as _product
-from dygrad.kernels.ops.view import reshape, subscript, transpose
+from dygrad.kernels.ops.view import reshape, subscript
+from dygrad.kernels.ops.view import transpose as permute_axes
 from dygrad.tensor._norms import norm
 
 __all__ = [
@@ -132,7 +133,7 @@ def t_(input: Tensor, name: str | None = None) -> Tensor:
     if require_tensor(input, "t_", "input").ndim > 2:
         raise _mismatch("t_", "input must have at most 2 axes (use transpose for more)", input=input)
     if input.ndim == 2:
-        adopt(input, transpose(input, (1, 0)))
+        adopt(input, permute_axes(input, (1, 0)))
     return input
 
 

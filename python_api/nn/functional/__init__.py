@@ -3,12 +3,14 @@
 import typing as _typing
 
 from dygrad.nn._exports import star_names as _star_names
+from dygrad.nn.functional._classification import *
 from dygrad.nn.functional._interpolation import *
 from dygrad.nn.functional._labels import *
 from dygrad.nn.functional._linear import *
 from dygrad.nn.functional._padding import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *
+from dygrad.nn.functional.distance import *
 from dygrad.nn.functional.dropout import *
 from dygrad.nn.functional.flash_attention import flash_attn_qkvpacked
 from dygrad.nn.functional.folding import *

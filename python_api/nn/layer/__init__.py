@@ -7,6 +7,7 @@ from dygrad.nn.layer.activation import *
 from dygrad.nn.layer.common import *
 from dygrad.nn.layer.container import *
 from dygrad.nn.layer.conv import *
+from dygrad.nn.layer.distance import *
 from dygrad.nn.layer.folding import *
 from dygrad.nn.layer.layers import *
 from dygrad.nn.layer.loss import *

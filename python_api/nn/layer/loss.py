@@ -2,6 +2,7 @@
 
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import loss as functional
+from dygrad.nn.functional._classification import multi_label_soft_margin_loss, soft_margin_loss
 from dygrad.nn.functional._losses import REDUCTIONS, check_reduction
 from dygrad.nn.layer.layers import Layer
 
@@ -13,8 +14,10 @@ __all__ = [
     "L1Loss",
     "MSELoss",
     "MarginRankingLoss",
+    "MultiLabelSoftMarginLoss",
     "NLLLoss",
     "SmoothL1Loss",
+    "SoftMarginLoss",
 ]
 
 
@@ -175,3 +178,30 @@ class SmoothL1Loss(Layer):
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
+
+
+class SoftMarginLoss(Layer):
+    """`nn.functional.soft_margin_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction = check_reduction("SoftMarginLoss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return soft_margin_loss(input, label, self.reduction)
+
+
+class MultiLabelSoftMarginLoss(Layer):
+    """`nn.functional.multi_label_soft_margin_loss` as a layer."""
+
+    def __init__(
+        self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.reduction = check_reduction("MultiLabelSoftMarginLoss", reduction)
+        self.name = name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return multi_label_soft_margin_loss(input, label, self.weight, self.reduction)

@@ -1,0 +1,131 @@
+"""Distances between vectors, and the losses that train embeddings with them."""
+
+from dygrad._api import api
+from dygrad._numbers import real
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import sqrt
+from dygrad.kernels.ops.reduction import mean, sum
+from dygrad.kernels.ops.softmax import log_softmax
+from dygrad.kernels.ops.view import reshape, transpose
+from dygrad.nn.functional._losses import as_type, operands, reduce_losses
+from dygrad.tensor._arguments import existing_axis
+from dygrad.tensor._norms import vector_norm
+
+__all__ = [
+    "cosine_embedding_loss",
+    "hinge_embedding_loss",
+    "npair_loss",
+    "pairwise_distance",
+    "triplet_margin_loss",
+]
+
+
+def _hinge(x: Tensor) -> Tensor:
+    return where(x <= 0, 0.0, x)
+
+
+def _by_sign(label: Tensor, alike: Tensor, unlike: Tensor) -> Tensor:
+    return where(label == 1, alike, where(label == -1, unlike, 0.0))
+
+
+def _distance(op: str, x: Tensor, y: Tensor, p: float, epsilon: float, keepdim: bool = False) -> Tensor:
+    difference = x - y + real(epsilon, op, "epsilon")
+    return vector_norm(difference, real(p, op, "p"), existing_axis(difference, -1, op), keepdim)
+
+
+@api()
+def pairwise_distance(
+    x: Tensor,
+    y: Tensor,
+    p: float = 2.0,
+    epsilon: float = 1e-6,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The p-norm of x - y + epsilon along the last axis."""
+    x, y, dtype = operands("pairwise_distance", x, y, names=("x", "y"))
+    return as_type(_distance("pairwise_distance", x, y, p, epsilon, keepdim), dtype)
+
+
+@api()
+def triplet_margin_loss(
+    input: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    epsilon: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """max(0, margin + d(input, positive) - d(input, negative)), where d is `pairwise_distance`.
+
+    With `swap`, the negative's distance is to the nearer of input and positive.
+    """
+    op = "triplet_margin_loss"
+    x, near, dtype = operands(op, input, positive, names=("input", "positive"))
+    _, far, _ = operands(op, x, negative, names=("input", "negative"))
+    apart = _distance(op, x, far, p, epsilon)
+    if swap:
+        other = _distance(op, near, far, p, epsilon)
+        apart = where(other < apart, other, apart)
+    shortfall = real(margin, op, "margin", 0) + _distance(op, x, near, p, epsilon) - apart
+    return reduce_losses(op, _hinge(shortfall), reduction, dtype)
+
+
+@api()
+def hinge_embedding_loss(
+    input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """The input where the label is 1, and max(0, margin - input) where it is -1."""
+    op = "hinge_embedding_loss"
+    x, sign, dtype = operands(op, input, label)
+    return reduce_losses(op, _by_sign(sign, x, _hinge(real(margin, op, "margin") - x)), reduction, dtype)
+
+
+@api()
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    label: Tensor,
+    margin: float = 0,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """For each pair of rows, 1 - cosine where the label is 1, and max(0, cosine - margin) where it is -1."""
+    op = "cosine_embedding_loss"
+    x, y, dtype = operands(op, input1, input2, names=("input1", "input2"))
+    if x.ndim not in (1, 2) or y.ndim != x.ndim or require_tensor(label, op, "label").ndim != 1:
+        raise InvalidArgumentError(
+            f"{op}: input1 and input2 must both be vectors or both matrices, and label a vector, "
+            f"but they are {x.shape}, {y.shape} and {require_tensor(label, op, 'label').shape}."
+        )
+    lengths = sqrt(sum(x * x, -1, False) + 1e-11) * sqrt(sum(y * y, -1, False) + 1e-11)
+    cosine = sum(x * y, -1, False) / lengths
+    losses = _by_sign(label, 1 - cosine, _hinge(cosine - real(margin, op, "margin")))
+    return reduce_losses(op, losses, reduction, dtype)
+
+
+@api()
+def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
+    """The cross entropy of picking, by dot product, the positives that share each anchor's label.
+
+    The mean squared lengths of both sets of rows are added, times `l2_reg` / 4.
+    """
+    op = "npair_loss"
+    x, y, dtype = operands(op, anchor, positive, True, ("anchor", "positive"))
+    if require_tensor(labels, op, "labels")._shape[:1] != x._shape[:1] or (
+        x.ndim != 2 or labels._numel != x._shape[0]
+    ):
+        raise InvalidArgumentError(
+            f"{op}: anchor must be a matrix with one label for each row, "
+            f"but they are {x.shape} and {labels.shape}."
+        )
+    count = x._shape[0]
+    same = as_type(reshape(labels, (count, 1)) == reshape(labels, (1, count)), x.dtype)
+    picked = sum(same * log_softmax(x @ transpose(y, (1, 0)), 1), 1, False) / sum(same, 1, False)
+    penalty = sum(x * x + y * y, 1, False) * (real(l2_reg, op, "l2_reg") / 4)
+    return as_type(mean(penalty - picked, None, False), dtype)

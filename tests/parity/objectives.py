@@ -1,0 +1,34 @@
+"""Embedding and classification losses, and routing by id."""
+
+import numpy as np
+
+from tests.parity.table import case, fixed, integers, layer, normal, uniform
+
+SIGNS = fixed([1.0, -1.0, -1.0, 1.0])
+BITS = fixed(integers(4, 3, high=2).astype(float))
+
+
+def functional(name, *inputs, **options):
+    case(lambda p, *args: getattr(p.nn.functional, name)(*args, **options), *inputs, label=name)
+
+
+functional("sigmoid_focal_loss", normal(4, 3), BITS)
+functional("sigmoid_focal_loss", normal(4, 3), BITS, fixed([3.0]), alpha=0.6, gamma=0.5, reduction="none")
+functional("soft_margin_loss", normal(4), SIGNS, reduction="none")
+functional("multi_label_soft_margin_loss", normal(4, 3), BITS, fixed(uniform(3)), reduction="none")
+functional("dice_loss", uniform(2, 4, 3), integers(2, 4, 1, high=3), epsilon=0.1)
+functional("npair_loss", normal(4, 3), normal(4, 3), fixed([0.0, 1.0, 0.0, 2.0]), l2_reg=0.3)
+functional("pairwise_distance", normal(4, 3), normal(4, 3))
+functional("triplet_margin_loss", normal(4, 3), normal(4, 3), normal(4, 3))
+functional("hinge_embedding_loss", normal(4), SIGNS)
+functional("cosine_embedding_loss", normal(4, 3), normal(4, 3), SIGNS)
+
+layer(lambda p: p.nn.PairwiseDistance(3.0, 0.1, True), normal(4, 3), normal(4, 3))
+layer(lambda p: p.nn.TripletMarginLoss(2.0, 1.0, 0.1, True, "none"), normal(6, 3), normal(6, 3), normal(6, 3))
+layer(lambda p: p.nn.HingeEmbeddingLoss(0.2, "none"), normal(4), SIGNS)
+layer(lambda p: p.nn.CosineEmbeddingLoss(-0.5, "none"), normal(4, 3), normal(4, 3), SIGNS)
+layer(lambda p: p.nn.SoftMarginLoss("sum"), normal(4), SIGNS)
+layer(lambda p: p.nn.MultiLabelSoftMarginLoss(reduction="sum"), normal(4, 3), BITS)
+
+case(lambda p, x, y, i: p.multiplex([x, y], i), normal(3, 2), normal(3, 2), np.int32([[1], [0], [1]]))
+case(lambda p, ids: p.shard_index(ids, 10, 3, 1, ignore_value=-7), np.arange(10).reshape(10, 1))
