@@ -6,6 +6,7 @@ Since the graph is the ordinary one, grad(), higher orders, hooks and parameters
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -33,6 +34,7 @@ class _Replay:
         self.autocast, self.device = autocast_state(), current_device()
         self.thread, self.newest_before = threading.get_ident(), newest_serial()
         self.read: dict[Storage, int] = {}
+        self.holders: list[tuple[weakref.ref[Tensor], Storage]] = []
         self.forms: list[tuple[Any, ...]] = []
         self.remade: dict[int, tuple[Tensor, int]] = {}
 
@@ -50,6 +52,7 @@ class _Replay:
             )
         # What the function itself updates, such as running statistics, is expected to change.
         self.read = {storage: version for storage, version in self.read.items() if storage.version == version}
+        self.holders = [(holder, storage) for holder, storage in self.holders if _holds(holder, storage)]
         return result
 
     def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
@@ -57,6 +60,7 @@ class _Replay:
             for tensor in tensors_in(args):
                 if tensor._storage.serial <= self.newest_before:
                     self.read.setdefault(tensor._storage, tensor._version)
+                    self.holders.append((weakref.ref(tensor), tensor._storage))
         return proceed(op, args)
 
     def drop(self, tensor: Tensor) -> int:
@@ -75,6 +79,11 @@ class _Replay:
     def run_again(self) -> dict[int, tuple[Tensor, int]]:
         for storage, version in self.read.items():
             check_version(storage, version, "recompute", "a tensor that the function read")
+        if not all(holder() is None or _holds(holder, storage) for holder, storage in self.holders):
+            raise PreconditionNotMetError(
+                "recompute: a tensor that the function read was given other data after the forward pass. "
+                "Call backward() first."
+            )
         saved: list[tuple[Tensor, int]] = []
 
         def keep(tensor: Tensor) -> Tensor:
@@ -101,6 +110,11 @@ class _Replay:
                 "the training mode and stop_gradient as they were until backward is done."
             )
         return dict(enumerate(saved))
+
+
+def _holds(holder: weakref.ref[Tensor], storage: Storage) -> bool:
+    tensor = holder()
+    return tensor is not None and tensor._storage is storage
 
 
 def _frozen(value: Any) -> Any:

@@ -95,3 +95,11 @@ def test_the_second_run_has_the_autocast_state_of_the_first(backward_inside):
     grads, seen = run(recompute)
     assert seen == [dygrad.bfloat16] * 2
     assert grads == run(lambda function, x: function(x))[0]
+
+
+def test_new_data_in_a_tensor_that_the_function_read_is_an_error():
+    weight = leaf([2.0])
+    y = recompute(lambda x: dygrad.tanh(x * weight), leaf([1.0]))
+    weight.data = const([5.0])
+    with pytest.raises(RuntimeError, match="other data"):
+        y.backward()
