@@ -27,7 +27,7 @@ from dygrad.tensor._arguments import (
     whole_range,
 )
 
-__all__ = ["arange", "linspace"]
+__all__ = ["arange", "linspace", "logspace"]
 
 
 def _counting(count: int, dtype: DType, device: Device) -> Tensor:
@@ -110,3 +110,18 @@ def linspace(
     half_step = (last / 2 - first / 2) / gaps
     values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
     return leaf(_delivered(values, target, as_device(device)), requires_grad)
+
+
+@api()
+@owns_errors
+def logspace(
+    start: float | Tensor,
+    stop: float | Tensor,
+    num: Integer,
+    base: float | Tensor = 10.0,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`base` to the power of each value of `linspace(start, stop, num)`."""
+    powers = float(real_number(base, "logspace", "base")) ** linspace(start, stop, num, float64, device="cpu")
+    return _delivered(powers, dtype_or_default(dtype), as_device(None))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.parity.table import booleans, case, each, fixed, integers, normal
+from tests.parity.table import booleans, case, each, fixed, integers, layer, normal
 
 X = normal(2, 3, 4)
 MATRIX = normal(3, 4)
@@ -61,3 +61,9 @@ case(
     ]
 )
 each("is_tensor is_floating_point is_integer is_complex", fixed(MATRIX))
+
+layer(lambda p: p.nn.Unflatten(1, [2, -1]), normal(2, 6))
+case(lambda p: [p.logspace(-2, 1, 5), p.logspace(0, 3, 4, base=2, dtype="int32")])
+case(lambda p, x: p.nn.functional.temporal_shift(x, 3), normal(6, 6, 2, 1))
+case(lambda p, x: p.nn.functional.temporal_shift(x, 2, 0.4, data_format="NHWC"), normal(4, 1, 2, 5))
+case(lambda p, x: p.nn.functional.temporal_shift(x, 1), normal(2, 4, 1, 1))

@@ -113,3 +113,14 @@ layer(
     gradient=False,
     tolerance=1e-3,
 )
+
+
+def dilated_stages(p):
+    """Stages built as a subclass of ResNet builds them."""
+    block = p.vision.models.resnet.BottleneckBlock
+    model = p.vision.models.ResNet(block, 18, width=4, num_classes=0)
+    model.inplanes, model._norm_layer = 3, p.nn.InstanceNorm2D
+    return p.nn.Sequential(*(model._make_layer(block, 16, 2, stride=2, dilate=True) for _ in range(2)))
+
+
+layer(dilated_stages, fixed(normal(1, 3, 6, 6)), gradient=False, tolerance=1e-3)

@@ -16,6 +16,7 @@ PATHS = {
     "tensor.stat": "mean std",
     "nn.functional.activation": "softmax log_softmax",
     "nn.functional.common": "cosine_similarity label_smooth",
+    "nn.functional.extension": "sequence_mask temporal_shift",
     "nn.functional.loss": "sigmoid_focal_loss triplet_margin_loss",
     "nn.layer.common": "CosineSimilarity",
     "nn.layer.loss": "TripletMarginLoss",

@@ -12,6 +12,7 @@ from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *
 from dygrad.nn.functional.distance import *
 from dygrad.nn.functional.dropout import *
+from dygrad.nn.functional.extension import *
 from dygrad.nn.functional.flash_attention import flash_attn_qkvpacked
 from dygrad.nn.functional.folding import *
 from dygrad.nn.functional.input import *

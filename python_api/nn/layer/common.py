@@ -19,9 +19,20 @@ from dygrad.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad2D
 from dygrad.nn.layer.vision import Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
 from dygrad.nn.param_attr import ParamAttrLike
 from dygrad.nn.parameter import Parameter
-from dygrad.tensor.manipulation import flatten
+from dygrad.tensor._arguments import Integers
+from dygrad.tensor.manipulation import flatten, unflatten
 
-__all__ = ["Bilinear", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = [
+    "Bilinear",
+    "Dropout",
+    "Dropout2D",
+    "Dropout3D",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Linear",
+    "Unflatten",
+]
 # Paddle keeps these here too.
 __all__ += ["Pad1D", "Pad2D", "Pad3D", "ZeroPad2D", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D"]
 __all__ += ["Fold", "Unfold"]
@@ -56,6 +67,17 @@ class Flatten(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return flatten(input, self.start_axis, self.stop_axis)
+
+
+class Unflatten(Layer):
+    """Splits one axis into several. One of their sizes may be -1."""
+
+    def __init__(self, axis: int, shape: Integers, name: str | None = None) -> None:
+        super().__init__()
+        self.axis, self.shape, self.name = axis, shape, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return unflatten(input, self.axis, self.shape)
 
 
 class Linear(Layer):

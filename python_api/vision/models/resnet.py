@@ -116,7 +116,8 @@ class ResNet(nn.Layer):
         if depth not in _BLOCKS:
             raise InvalidArgumentError(f"ResNet: depth must be one of {list(_BLOCKS)}, but it is {depth!r}.")
         self.num_classes, self.with_pool, self.groups, self.base_width = num_classes, with_pool, groups, width
-        self.inplanes = 64
+        self.inplanes, self.dilation = 64, 1
+        self._norm_layer: Callable[[int], nn.Layer] = nn.BatchNorm2D
         self.conv1, self.bn1, self.relu = _conv(3, 64, 7, 2), nn.BatchNorm2D(64), nn.ReLU()
         self.maxpool = nn.MaxPool2D(3, 2, 1)
         self.layer1, self.layer2, self.layer3, self.layer4 = (
@@ -129,14 +130,26 @@ class ResNet(nn.Layer):
             self.fc = nn.Linear(self.inplanes, num_classes)
 
     def _make_layer(
-        self, block: type[BasicBlock | BottleneckBlock], planes: int, blocks: int, stride: int = 1
+        self,
+        block: type[BasicBlock | BottleneckBlock],
+        planes: int,
+        blocks: int,
+        stride: int = 1,
+        dilate: bool = False,
     ) -> nn.Layer:
+        """One stage. Subclasses call this, so it keeps Paddle's parameters and its way of calling `block`."""
+        norm, dilation = self._norm_layer, self.dilation
+        if dilate:
+            self.dilation, stride = dilation * stride, 1
         inputs, outputs, shortcut = self.inplanes, planes * block.expansion, None
         if stride != 1 or inputs != outputs:
-            shortcut = nn.Sequential(_conv(inputs, outputs, 1, stride), nn.BatchNorm2D(outputs))
+            shortcut = nn.Sequential(_conv(inputs, outputs, 1, stride), norm(outputs))
         self.inplanes = outputs
-        first = block(inputs, planes, stride, shortcut, self.groups, self.base_width)
-        rest = [block(outputs, planes, 1, None, self.groups, self.base_width) for _ in range(blocks - 1)]
+        first = block(inputs, planes, stride, shortcut, self.groups, self.base_width, dilation, norm)
+        rest = [
+            block(outputs, planes, groups=self.groups, base_width=self.base_width, norm_layer=norm)
+            for _ in range(blocks - 1)
+        ]
         return nn.Sequential(first, *rest)
 
     def forward(self, x: Tensor) -> Tensor:
