@@ -39,10 +39,10 @@ class _Aliases:
     """The import finder and loader of `paddle.*`."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        from importlib.util import find_spec
-
         if name.partition(".")[0] != "paddle":
             return None
+        from importlib.util import find_spec  # After that check, since this import comes here too.
+
         real = find_spec(_real_name(name))
         if real is None:
             return None

@@ -54,6 +54,8 @@ def test_every_module_is_the_same_object_under_both_names(python):
             for entry in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
                 if INFERENCE_ONLY and entry.name in ("dygrad.optimizer", "dygrad.testing"):
                     continue
+                if package.__name__ == "dygrad.kernels.cuda":  # Its modules need CuPy.
+                    continue
                 before = dict(vars(package))
                 module = importlib.import_module(entry.name.replace("dygrad", "paddle", 1))
                 assert module is sys.modules[entry.name], entry.name
