@@ -1,7 +1,7 @@
 # Every target sets up what it needs, in .venv. Only Python, make and a C compiler must be there.
 PYTHON ?= python3
 PYTEST_ARGS ?= -n auto
-BENCH_ARGS ?= overhead small wide_mlp
+BENCH_ARGS ?= overhead small large kernel
 
 VENV := .venv
 INFERENCE_VENV := .venv-inference

@@ -64,6 +64,13 @@ cdef class Recorder:
 
 
 recorder = None
+cdef object load_rules = None
+
+
+def set_rule_loader(function):
+    """Have `function()` called before the first tensor asks for a gradient."""
+    global load_rules
+    load_rules = function
 
 
 cdef int set_recorder(Recorder instance) except -1:
@@ -166,6 +173,9 @@ cdef class Tensor:
     def stop_gradient(self, value):
         if value not in (True, False):
             raise InvalidTypeError(f"stop_gradient must be True or False, but it is {value!r}.")
+        if not value and load_rules is not None:
+            load_rules()
+            set_rule_loader(None)
         if is_stale(self):
             recorder.refresh(self)
         self.differentiable = not value

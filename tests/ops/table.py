@@ -168,6 +168,8 @@ def _rewind():
 
 def load():
     """Import every table, and return all cases."""
+    if not INFERENCE_ONLY:  # Which checks apply to an op depends on its rule.
+        importlib.import_module("dygrad.eager.start").load_rules()
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         is_table = not module.name.startswith("test_") and module.name not in ("conftest", "harness", "table")
         needs_training = module.name.endswith("_grad") or module.name.startswith("optimizer")
