@@ -147,6 +147,11 @@ def check_write(Tensor target not None, str op):
             f"{op}: {what} that has stop_gradient=False cannot be modified in place while gradients are "
             "recorded. Do it under no_grad(), or on a clone()."
         )
+    if base.node is not None and not base.differentiable and target.differentiable:
+        raise PreconditionNotMetError(
+            f"{op}: the tensor is a view with a gradient, but its base now has stop_gradient=True, "
+            "so the write cannot be right for both. Write to a clone()."
+        )
     if dg_may_overlap_itself(&base.array):
         raise PreconditionNotMetError(
             f"{op}: elements of the tensor that this one is a view of overlap in memory, so the write has no "

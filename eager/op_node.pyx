@@ -184,6 +184,11 @@ dg_keep_spares(&spares, OpNode, recycle)
 
 
 cpdef object released_error(GradNode node):
+    if node.edge_count == 0:
+        return PreconditionNotMetError(
+            "backward: a leaf was given another shape, dtype or device after the forward pass, so its "
+            "gradient no longer fits. Call backward() first, or run forward again."
+        )
     return PreconditionNotMetError(
         f"{node.name()}: an earlier backward pass released the tensors that this node saved. To run backward "
         "through a graph a second time, pass retain_graph=True the first time; to start a new graph, "

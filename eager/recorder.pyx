@@ -95,6 +95,7 @@ cdef int follow_layout(Tensor target, Tensor source) except -1:
             indices = transfer(gradient.indices, source.storage.device)
             new.gradient = SelectedRows(indices, like(gradient.values, source), gradient.height)
     target.accumulator = new
+    old.released = True  # A graph that still leads there would lose its gradient without a word.
     return 0
 
 

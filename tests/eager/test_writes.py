@@ -258,3 +258,24 @@ def test_a_gradient_that_is_a_view_of_a_filled_buffer_keeps_its_history():
     handle.remove()
     slope.backward()
     assert_values(x.grad, [6, 12])
+
+
+def test_converting_a_leaf_between_forward_and_backward_is_an_error():
+    layer = dygrad.nn.Linear(1, 1)
+    y = layer(const([[1.0]]))
+    layer.to(dtype="float64")
+    with pytest.raises(RuntimeError, match="another shape, dtype or device"):
+        y.backward()
+    layer(const([[3.0]], "float64")).backward()
+    assert_values(layer.weight.grad, [[3]])
+
+
+def test_a_write_through_a_view_of_a_frozen_base_is_refused():
+    x = leaf([1.0, 2.0])
+    base = x * 2
+    first, second = base[:1], base[1:]
+    base.stop_gradient = True
+    with pytest.raises(RuntimeError, match="base now has stop_gradient=True"):
+        first.scale_(3.0)
+    (first + second).backward()
+    assert_values(x.grad, [2, 2])
