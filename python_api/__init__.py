@@ -8,7 +8,7 @@ from dygrad import _missing, _variant
 from dygrad.kernels import table as _table
 
 # isort: split
-from dygrad import autograd, device, errors, framework, tensor
+from dygrad import _lazy, autograd, device, errors, framework, tensor
 from dygrad._paddle_alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.device import (
@@ -46,7 +46,6 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.dtype import bool_ as bool
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import *
-from dygrad.tensor import _deferred
 
 if _typing.TYPE_CHECKING:
     from dygrad import nn, optimizer
@@ -58,47 +57,17 @@ __version__ = "0.1.0"
 newaxis = None
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
-# Imported on first use, which keeps `import dygrad` quick.
-_LAZY_MODULES = (
-    "amp",
-    "base",
-    "cuda",
-    "distributed",
-    "distribution",
-    "fft",
-    "geometric",
-    "hapi",
-    "incubate",
-    "io",
-    "jit",
-    "linalg",
-    "metric",
-    "nn",
-    "optimizer",
-    "profiler",
-    "regularizer",
-    "static",
-    "testing",
-    "utils",
-    "version",
-    "vision",
-)
-_LAZY_FUNCTIONS = {"load": "dygrad.framework.io", "save": "dygrad.framework.io", "summary": "dygrad.hapi"}
-_ABSENT = {"optimizer", "testing"} if _variant.INFERENCE_ONLY else set()
-
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _LAZY_MODULES and name not in _ABSENT:
+    if name in _lazy.MODULES:
         return _import_module(f"{__name__}.{name}")
-    if name in _LAZY_FUNCTIONS:
-        return getattr(_import_module(_LAZY_FUNCTIONS[name]), name)
-    if name in _deferred.MODULE_OF:
-        return globals().setdefault(name, _deferred.load(name))
+    if name in _lazy.MODULE_OF:
+        return globals().setdefault(name, _lazy.load(name))
     raise _variant.missing_attribute(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS, *_deferred.MODULE_OF} - _ABSENT)
+    return sorted({*globals(), *_lazy.MODULES, *_lazy.MODULE_OF})
 
 
 _missing.explain_missing_names(Tensor)

@@ -6,9 +6,9 @@ from dygrad._missing import missing_name
 from dygrad.kernels.core.errors import UnavailableError
 from dygrad.kernels.variant import INFERENCE_ONLY
 
-__all__ = ["INFERENCE_ONLY", "missing_attribute", "unavailable"]
+__all__ = ["ABSENT_PACKAGES", "INFERENCE_ONLY", "missing_attribute", "unavailable"]
 
-_TRAINING_PACKAGES = ("dygrad.eager", "dygrad.optimizer", "dygrad.testing")
+ABSENT_PACKAGES = ("dygrad.eager", "dygrad.optimizer", "dygrad.testing") if INFERENCE_ONLY else ()
 
 
 class _UnavailableImportError(UnavailableError, ImportError):
@@ -33,7 +33,7 @@ def unavailable(feature: str) -> UnavailableError:
 
 def missing_attribute(name: str) -> AttributeError:
     """The error for `dygrad.<name>` where there is no such attribute."""
-    if INFERENCE_ONLY and f"dygrad.{name}" in _TRAINING_PACKAGES:
+    if f"dygrad.{name}" in ABSENT_PACKAGES:
         return _UnavailableAttributeError(_explain(f"dygrad.{name}"))
     return missing_name("dygrad", name)
 
@@ -43,7 +43,7 @@ class _TrainingPackageGuard:
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name in _TRAINING_PACKAGES:
+        if name in ABSENT_PACKAGES:
             raise _UnavailableImportError(_explain(name))
 
 

@@ -5,10 +5,10 @@ import typing as _typing
 from types import ModuleType
 from typing import Any
 
-from dygrad import _missing
+from dygrad import _lazy, _missing
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.tensor import _deferred, _values
+from dygrad.tensor import _values
 from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
 from dygrad.tensor.diagonals import *
@@ -51,9 +51,9 @@ if not _typing.TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _deferred.MODULE_OF:
+    if name not in _lazy.MODULE_OF:
         raise _missing.missing_name(__name__, name)
-    return _deferred.load(name)
+    return _lazy.load(name)
 
 
 class _CallableModule(ModuleType):

@@ -5,13 +5,13 @@ import sys
 import pytest
 
 import dygrad
-from dygrad.tensor import _deferred
+from dygrad import _lazy
 
 
-@pytest.mark.parametrize("module", [name for name in _deferred.FAMILIES if name.startswith("dygrad.tensor.")])
+@pytest.mark.parametrize("module", [name for name in _lazy.FAMILIES if name.startswith("dygrad.tensor.")])
 def test_the_table_lists_each_family_in_full(module):
     family = importlib.import_module(module)
-    methods, functions = (group.split() for group in _deferred.FAMILIES[module])
+    methods, functions = (group.split() for group in _lazy.FAMILIES[module])
     assert sorted(methods + functions) == sorted(family.__all__)
     assert [
         name for name in family.__all__ if vars(dygrad.Tensor).get(name) is getattr(family, name)
@@ -23,13 +23,13 @@ def test_the_table_lists_each_family_in_full(module):
 
 def test_linalg_methods():
     found = [n for n in dygrad.linalg.__all__ if hasattr(dygrad.Tensor, n) and not hasattr(dygrad, n)]
-    assert found == _deferred.LINALG_METHODS.split()
+    assert found == _lazy.LINALG_METHODS.split()
 
 
 def test_a_family_loads_at_its_first_use():
     code = """if True:
         import sys, dygrad
-        assert not set(dygrad.tensor._deferred.FAMILIES) & set(sys.modules)
+        assert not set(dygrad._lazy.FAMILIES) & set(sys.modules)
         x = dygrad.to_tensor([[4.0]])
         assert x.cholesky().item() == 2 and dygrad.Tensor.argsort(x).item() == 0
         from dygrad import lgamma

@@ -1,9 +1,36 @@
-"""The families that are imported when one of their names is first used, which keeps `import dygrad` quick."""
+"""The modules and names that are imported at their first use, which keeps `import dygrad` quick."""
 
 from importlib import import_module
 from typing import Any
 
+from dygrad._variant import ABSENT_PACKAGES
 from dygrad.kernels.core.tensor import Tensor
+
+_SUBMODULES = (
+    "amp",
+    "base",
+    "cuda",
+    "distributed",
+    "distribution",
+    "fft",
+    "geometric",
+    "hapi",
+    "incubate",
+    "io",
+    "jit",
+    "linalg",
+    "metric",
+    "nn",
+    "optimizer",
+    "profiler",
+    "regularizer",
+    "static",
+    "testing",
+    "utils",
+    "version",
+    "vision",
+)
+MODULES = tuple(name for name in _SUBMODULES if f"dygrad.{name}" not in ABSENT_PACKAGES)
 
 # For each module: its names that are also Tensor methods, then those that are only functions.
 FAMILIES = {
@@ -50,6 +77,8 @@ FAMILIES = {
     "dygrad.nn.param_attr": ("", "ParamAttr"),
     "dygrad.nn.parameter": ("", "create_parameter"),
     "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
+    "dygrad.framework.io": ("", "load save"),
+    "dygrad.hapi": ("", "summary"),
     "dygrad.linalg._solvers": ("inverse", ""),
 }
 MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}
