@@ -14,7 +14,7 @@ import dygrad
 from dygrad.framework import _paddle_format
 
 # Never rewrite these: they show that files from earlier releases, and from Paddle, still open.
-STORED = Path(__file__).with_name("checkpoints")
+STORED = Path(__file__).parents[1] / "stored"
 WEIGHT = [[0, 1, 2], [3, 4, 5]]
 
 
