@@ -44,12 +44,12 @@ DG_INLINE void TYPED(cross_block)(TYPED(strip) *s, const TYPED(block) *b, int64_
     s->b = b->tiles;
     s->b_row = b->row;
     s->b_tile = b->tile;
-    if (height <= 2 && b->tile == TILE_WIDTH) { /* unpacked, so tiles can be wider */
+    if (height <= 2) {
         UNROLLED for (int vectors = WIDEST_TILE; vectors > GEMM_TILE_VECTORS; vectors /= 2) {
             int64_t end = b->whole - (b->whole - done) % (vectors * LANES(T));
             if (end == done || height * vectors > WIDEST_TILE) continue;
             TYPED(tiles)[height - 1][vectors - 1](s, done, end);
-            s->b = b->tiles + (done = end);
+            s->b = b->tiles + (done = end) / TILE_WIDTH * b->tile;
         }
     }
     if (done < b->whole) TYPED(tiles)[height - 1][GEMM_TILE_VECTORS - 1](s, done, b->whole);

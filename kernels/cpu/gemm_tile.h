@@ -63,6 +63,7 @@ static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *s, c
 DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64_t end, int rows,
                                      int vectors) {
     const int width = vectors * LANES(T);
+    const int64_t b_tile = s->b_tile;
     const T *tile = s->b;
     do {
         if (s->depth >= PREFETCH_DEPTH)
@@ -79,7 +80,8 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
             VEC(T) row[WIDEST_TILE];
             if (vectors == GEMM_TILE_VECTORS)
                 UNROLLED for (int j = 0; j < width; j += LINE_LANES) __builtin_prefetch(b + b_ahead + j);
-            UNROLLED for (int j = 0; j < vectors; j++) row[j] = v_load(b + j * LANES(T));
+            UNROLLED for (int j = 0; j < vectors; j++)
+                row[j] = v_load(b + j / GEMM_TILE_VECTORS * b_tile + j % GEMM_TILE_VECTORS * LANES(T));
             UNROLLED for (int i = 0; i < rows; i++) {
                 if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
                 VEC(T) factor = v_splat(T, a[i * a_row]);
@@ -109,7 +111,7 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
             const int64_t c_row = s->c_row;
             EACH_SUM v_store(c + i * c_row + j * LANES(T), sums[i][j]);
         }
-        tile += vectors > GEMM_TILE_VECTORS ? width : s->b_tile;
+        tile += (vectors + GEMM_TILE_VECTORS - 1) / GEMM_TILE_VECTORS * b_tile;
     } while ((first += width) < end);
 }
 
@@ -129,7 +131,7 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
 
 TILE_SHAPES(TILE_FUNCTION)
 
-/* By rows - 1 and vectors - 1. Tiles wider than GEMM_TILE_VECTORS need b unpacked. */
+/* By rows - 1 and vectors - 1. A tile wider than GEMM_TILE_VECTORS spans several tiles of b. */
 static void (*const TYPED(tiles)[GEMM_TILE_ROWS][WIDEST_TILE])(const TYPED(strip) *, int64_t, int64_t) = {
     TILE_SHAPES(TILE_ENTRY)};
 
