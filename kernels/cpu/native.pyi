@@ -1,7 +1,24 @@
+from typing import Any
+
+from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tensor import Tensor
 
 MAX_THREADS: int
 ISAS: tuple[str, ...]
+
+class Activation:
+    op: Op | None
+    numbers: tuple[float, ...]
+    dtype: DType
+    def __init__(self, op: Op | None, numbers: tuple[float, ...], dtype: DType) -> None: ...
+    def __call__(self, x: Tensor) -> Tensor: ...
+    def __index__(self) -> int: ...
+
+class Packings:
+    key: Any
+    def __init__(self, key: Any) -> None: ...
+    def __index__(self) -> int: ...
 
 def register_kernels(ops: dict[str, Op]) -> None: ...
 def selected_isa() -> str: ...
