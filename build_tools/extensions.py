@@ -33,7 +33,7 @@ def build(inference_only: bool) -> dict[str, Path]:
         jobs.append((name, partial(toolchain.compile_module, source, flags)))
     if NATIVE_MODULE in main_sources:
         for source in _kernel_sources(inference_only):
-            isas = toolchain.isas if source.name.endswith(("_simd.c", "_simd_grad.c")) else ["baseline"]
+            isas = toolchain.isas if sources.is_built_per_isa(source) else ["baseline"]
             jobs.extend((NATIVE_MODULE, partial(toolchain.compile_kernel, source, isa)) for isa in isas)
 
     objects: dict[str, list[Path]] = {name: [] for name in main_sources}

@@ -30,6 +30,10 @@ def is_training_only(path: Path) -> bool:
     )
 
 
+def is_built_per_isa(path: Path) -> bool:
+    return path.name.endswith(("_simd.c", "_simd_grad.c"))
+
+
 def find(pattern: str, inference_only: bool = False) -> list[Path]:
     """The files of a variant, in any of the source folders, whose name matches `pattern`."""
     paths = (path for folder in PACKAGE_DIRS.values() for path in Path(folder).rglob(pattern))

@@ -23,6 +23,12 @@ MODULE_FLAGS = ("-O2", "-fwrapv", "-DNDEBUG", "-DCYTHON_USE_TYPE_SPECS=1", "-DCY
 # Without contraction, a value does not depend on which loop (vector body or tail) computed it.
 KERNEL_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra")
 
+# These follow the flags above, in the build that `python -m build_tools.sanitize` makes.
+SANITIZERS = "-fsanitize=address,undefined"
+SANITIZER_FLAGS = (SANITIZERS, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", "-DDG_SANITIZE")
+SANITIZED_MODULE_FLAGS = ("-O0", "-UCYTHON_USE_FREELISTS", "-DCYTHON_USE_FREELISTS=0", "-DDG_SPARES=0")
+SANITIZED_KERNEL_FLAGS = ("-O1", "-w")
+
 # The levels of DG_ISA in kernels/cpu/kernel.h.
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
 _AVX512 = (*_AVX2, "-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw")
@@ -44,7 +50,10 @@ class Toolchain:
         self._cython_version = version("Cython")
         self._is_apple = "apple" in target
         self._user_flags = _words("CPPFLAGS") + _words("CFLAGS")
-        self._objects = sources.BUILD_DIR / f"objects-{target}-{sys.implementation.cache_tag}"
+        self._sanitized_isas = _words("DYGRAD_SANITIZE")
+        folder = "sanitized-objects" if self._sanitized_isas else "objects"
+        self._objects = sources.BUILD_DIR / f"{folder}-{target}-{sys.implementation.cache_tag}"
+        self._plain_objects = sources.BUILD_DIR / f"objects-{target}-{sys.implementation.cache_tag}"
         self.isas = list(ISA_FLAGS) if target.startswith(("x86_64", "amd64")) else ["baseline"]
 
     def compile_module(self, source: Path, flags: Sequence[str] = ()) -> Path:
@@ -52,17 +61,24 @@ class Toolchain:
         c_file = self._cythonize(source) if source.suffix == ".pyx" else source
         headers = dict.fromkeys(sysconfig.get_path(name) for name in ("include", "platinclude"))
         flags = [*MODULE_FLAGS, *(f"-I{folder}" for folder in headers), *flags]
-        return self._compile(c_file, f"{source}.o", flags, (source.parent, *INCLUDE_DIRS))
+        if self._sanitized_isas:
+            flags += [*SANITIZER_FLAGS, *SANITIZED_MODULE_FLAGS]
+        return self._compile(c_file, self._objects / f"{source}.o", flags, (source.parent, *INCLUDE_DIRS))
 
     def compile_kernel(self, source: Path, isa: str) -> Path:
-        return self._compile(source, f"{source}.{isa}.o", [*KERNEL_FLAGS, *ISA_FLAGS[isa]], INCLUDE_DIRS)
+        folder, flags = self._plain_objects, [*KERNEL_FLAGS, *ISA_FLAGS[isa]]
+        # An ISA that will not run under the sanitizers is linked as the normal build has it.
+        if self._sanitized_isas and (isa in self._sanitized_isas or not sources.is_built_per_isa(source)):
+            folder, flags = self._objects, [*flags, *SANITIZER_FLAGS, *SANITIZED_KERNEL_FLAGS]
+        return self._compile(source, folder / f"{source}.{isa}.o", flags, INCLUDE_DIRS)
 
     def link(self, module: str, objects: Sequence[Path]) -> Path:
         output = self._objects / f"{module}.so"
         kind = ["-bundle", "-undefined", "dynamic_lookup"] if self._is_apple else ["-shared"]
         debugging = any(flag.startswith("-g") and flag != "-g0" for flag in self._user_flags)
         strip = [] if debugging else ["-Wl,-x" if self._is_apple else "-s"]
-        flags = [*kind, *strip, "-pthread", *self._user_flags, *_words("LDFLAGS")]
+        extra = [SANITIZERS] if self._sanitized_isas else strip
+        flags = [*kind, *extra, "-pthread", *self._user_flags, *_words("LDFLAGS")]
         return step.make(
             output,
             [*flags, *objects, "-lm", "-o", output],
@@ -70,6 +86,16 @@ class Toolchain:
             tool=self._compiler,
             tool_version=self._compiler_version,
         )
+
+    def sanitizer_libraries(self) -> list[str]:
+        """What a process must preload to import sanitized modules. The runtime needs C++'s beside it."""
+        machine = self._ask_compiler("-dumpmachine").partition("-")[0]
+        is_clang = "clang" in self._ask_compiler("--version")
+        names = [f"libclang_rt.asan-{machine}.so" if is_clang else "libasan.so", "libstdc++.so.6"]
+        paths = [self._ask_compiler(f"-print-file-name={name}").strip() for name in names]
+        if not os.path.isabs(paths[0]):
+            raise step.BuildError(f"{self._compiler[0]} has no {names[0]}. Install its sanitizer runtime.")
+        return paths
 
     def _cythonize(self, source: Path) -> Path:
         output = sources.BUILD_DIR / "cython" / source.with_suffix(".c")
@@ -83,8 +109,9 @@ class Toolchain:
             cache=os.environ.get("DYGRAD_CYTHON_CACHE"),
         )
 
-    def _compile(self, source: Path, name: str, flags: Sequence[str], include_dirs: Sequence[Path]) -> Path:
-        output = self._objects / name
+    def _compile(
+        self, source: Path, output: Path, flags: Sequence[str], include_dirs: Sequence[Path]
+    ) -> Path:
         # With -iquote, a header of the project cannot shadow a system header of the same name.
         includes = [f"-iquote{folder}" for folder in include_dirs]
         common = COMMON_FLAGS if self._is_apple else COMMON_FLAGS + ELF_FLAGS

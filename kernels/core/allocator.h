@@ -24,3 +24,23 @@ static inline void *dg_host_block(int64_t nbytes) {
 #endif
     return block;
 }
+
+/* The cache would hide overruns and stale pointers from AddressSanitizer. So in that build each host block
+ * that is handed out is swapped for a new one of the exact size, and is closed while it lies in the cache. */
+#ifdef DG_SANITIZE
+#include <sanitizer/asan_interface.h>
+
+#define DG_CHECKS_BLOCKS 1
+#define dg_close_block ASAN_POISON_MEMORY_REGION
+
+static inline void *dg_exact_block(void *block, int64_t nbytes) {
+    free(block);
+    if (posix_memalign(&block, 64, nbytes)) abort();
+    if (nbytes == 0) dg_close_block(block, 1);
+    return block;
+}
+#else
+#define DG_CHECKS_BLOCKS 0
+#define dg_close_block(block, nbytes) ((void)0)
+#define dg_exact_block(block, nbytes) (block)
+#endif

@@ -14,6 +14,9 @@ cdef extern from "allocator.h":
     int dg_size_class(int64_t nbytes)
     int64_t dg_class_bytes(int size_class)
     void* dg_host_block(int64_t nbytes)
+    bint DG_CHECKS_BLOCKS
+    void* dg_exact_block(void* block, int64_t nbytes)
+    void dg_close_block(void* block, int64_t nbytes)
 
 
 cdef class Allocator:
@@ -38,6 +41,8 @@ cdef class Allocator:
         self.ever_allocated += nbytes
         if self.allocated > self.peak_allocated:
             self.peak_allocated = self.allocated
+        if DG_CHECKS_BLOCKS and type(self) is Allocator:
+            block = dg_exact_block(block, nbytes)
         return block
 
     cdef void give_back(self, void* block, int64_t nbytes) noexcept:
@@ -52,6 +57,8 @@ cdef class Allocator:
         if shelf.count == shelf.capacity or shelf.block_bytes > self.cache_limit:
             self.release(block)
             return
+        if DG_CHECKS_BLOCKS and type(self) is Allocator:
+            dg_close_block(block, nbytes)
         shelf.blocks[shelf.count] = block
         shelf.count += 1
         self.clock += 1

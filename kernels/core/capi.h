@@ -37,7 +37,9 @@ static inline traverseproc dg_replace_traverse(PyObject *type, traverseproc trav
 
 /* Spare instances of one type, for the four objects that every op makes. A spare keeps a reference
  * count of one and empty fields, so reuse skips the zeroing and the set-up that Cython's free lists do. */
+#ifndef DG_SPARES /* The sanitized build keeps none. */
 #define DG_SPARES 1024
+#endif
 
 typedef struct {
     PyTypeObject *type;

@@ -6,6 +6,13 @@
 
 enum { ALIGNMENT = 64, PAGE_BYTES = 4096, KEPT_BYTES = 16 << 20 };
 
+/* Under AddressSanitizer every block is new and of the exact size, so that none hides an overrun. */
+#ifdef DG_SANITIZE
+enum { REUSES_BLOCKS = 0 };
+#else
+enum { REUSES_BLOCKS = 1 };
+#endif
+
 typedef struct {
     void *memory;
     size_t bytes;
@@ -29,12 +36,13 @@ static void create_exit_key(void) { has_exit_key = pthread_key_create(&exit_key,
 void *dg_scratch(dg_scratch_slot slot, size_t bytes) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     block *held = &blocks[slot];
-    if (bytes < held->bytes && (held->bytes <= KEPT_BYTES || bytes > KEPT_BYTES)) return held->memory;
+    int is_suitable = bytes < held->bytes && (held->bytes <= KEPT_BYTES || bytes > KEPT_BYTES);
+    if (REUSES_BLOCKS && is_suitable) return held->memory;
     release(held);
     if (bytes > SIZE_MAX / 2) return NULL;
     pthread_once(&once, create_exit_key);
     if (has_exit_key) pthread_setspecific(exit_key, blocks);
-    bytes = (bytes / PAGE_BYTES + 1) * PAGE_BYTES;
+    if (REUSES_BLOCKS) bytes = (bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     void *memory;
     if (posix_memalign(&memory, ALIGNMENT, bytes) != 0) return NULL;
     *held = (block){memory, bytes};
