@@ -4,7 +4,7 @@ import sys
 import sysconfig
 import zipfile
 
-from build_tools import extensions, sources
+from build_tools import extensions, sources, stubs
 
 MAX_UNPACKED_BYTES = 30_000_000
 
@@ -14,7 +14,8 @@ def expected_files() -> set[str]:
     copied = (path for pattern in patterns for path in sources.find(pattern))
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     compiled = {name.replace(".", "/") + suffix for name in extensions.modules(inference_only=False)}
-    return compiled | {sources.installed_path(path).as_posix() for path in copied}
+    generated = {stubs.PACKAGE_STUB, stubs.METHODS_STUB}
+    return compiled | generated | {sources.installed_path(path).as_posix() for path in copied}
 
 
 def main(path: str) -> int:

@@ -9,7 +9,7 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
-from build_tools import extensions, sources, step
+from build_tools import extensions, sources, step, stubs
 
 
 def setup_arguments() -> dict[str, Any]:
@@ -33,6 +33,8 @@ class BuildPython(build_py):
             for stale in (Path(self.build_lib, "dygrad"), *sources.BUILD_DIR.glob("bdist.*/wheel/dygrad")):
                 shutil.rmtree(stale, ignore_errors=True)
         super().run()
+        if not self.editable_mode:
+            stubs.write(Path(self.build_lib))
 
     def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
         return [entry for entry in super().find_package_modules(package, package_dir) if _ships(entry[2])]

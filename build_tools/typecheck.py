@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from build_tools import sources
+from build_tools import sources, stubs
 
 _MIRROR = sources.BUILD_DIR / "typecheck"
 _OTHER_FOLDERS = ("build_tools", "benchmarks", "examples", "plugins/opencl/dygrad_opencl")
@@ -16,6 +16,7 @@ _OTHER_FOLDERS = ("build_tools", "benchmarks", "examples", "plugins/opencl/dygra
 
 def main() -> int:
     sources.mirror(("*.py", "*.pyi"), _MIRROR)
+    stubs.write(_MIRROR)
     targets = [str(_MIRROR / "dygrad"), *(folder for folder in _OTHER_FOLDERS if Path(folder).is_dir())]
     result = subprocess.run(
         [sys.executable, "-m", "mypy", *sys.argv[1:], *targets],

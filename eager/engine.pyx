@@ -16,7 +16,6 @@ from dygrad.kernels.core.state cimport ThreadState, thread_state
 
 from dygrad.eager.history import edge_of
 from dygrad.eager.hooks import final
-from dygrad.eager.op_node import released_error
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.ops.copy import full, zeros_like
 
@@ -41,6 +40,7 @@ cdef class Task:
     cdef GradTensorHolder holder
     cdef list roots
     cdef dict captured  # (node, slot) -> gradient, for grad(); None for backward()
+    cdef set retained
     cdef bint retain_graph
 
     cdef int plan(self, list outputs, list seeds, set blocked) except -1:
@@ -64,7 +64,7 @@ cdef class Task:
         # Before anything accumulates, so that the error leaves every gradient as it was.
         for index in range(schedule.step_count):
             if schedule.steps[index].runs and (<GradNode>schedule.steps[index].node).released:
-                raise released_error(<GradNode>schedule.steps[index].node)
+                raise (<GradNode>schedule.steps[index].node)._released_error()
         self.holder = GradTensorHolder()
         self.holder.reserve(schedule.place_count + schedule.most_edges + 1)
         cdef PyObject** incoming = self.results()
@@ -149,9 +149,18 @@ cdef class Task:
             conform(gradient, meta, f"a hook before {node.name()}", False)
             finish(gradient, meta, node.edge_count == 0)
         if hooks.retainer is not None and self.captured is None:
+            self.retain(hooks.retainer, <object>gradient[0])
+        return 0
+
+    cdef int retain(self, AccumulationNode retainer, object gradient) except -1:
+        """A view is retained at each of its histories. The latest, which runs first, is the one to count."""
+        if self.retained is None:
+            self.retained = set()
+        if retainer not in self.retained:
+            self.retained.add(retainer)
             # The second reference makes the retainer copy a gradient that still has to flow on.
-            flowing = <object>gradient[0]
-            (<AccumulationNode?>hooks.retainer).receive(<PyObject*>flowing)
+            flowing = [gradient]
+            retainer.receive(items_of(flowing)[0])
         return 0
 
     cdef int check_reached(self, list edges) except -1:

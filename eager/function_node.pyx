@@ -12,7 +12,6 @@ from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor
 
-from dygrad.eager.op_node import released_error
 from dygrad.kernels.ops.copy import full
 
 
@@ -54,7 +53,7 @@ cdef class FunctionNode(GradNode):
         cdef int i
         backward = self.backward
         if backward is None:
-            raise released_error(self)
+            raise self._released_error()
         for i in range(self.slot_count):
             if gradients[i] != NULL:
                 replace(&gradients[i], as_private(gradients[i]))

@@ -13,7 +13,7 @@ from dygrad.kernels.core.tensor cimport Tensor
 
 import os
 
-from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError
 
 cdef uint64_t last_sequence = 0
 cdef object find_origin = None
@@ -54,6 +54,13 @@ cdef class GradNode:
 
     def __repr__(self):
         return f"<GradNode {self.name()}>"
+
+    def _released_error(self):
+        return PreconditionNotMetError(
+            f"{self.name()}: an earlier backward pass released the tensors that this node saved. To run "
+            "backward through a graph a second time, pass retain_graph=True the first time; to start a new "
+            "graph, detach() the tensors that are carried over."
+        )
 
     def _output_shapes(self):
         return [

@@ -83,11 +83,16 @@ cdef class WriteNode(GradNode):
         return give(&results[1], written)
 
 
+cdef inline object hooks_of(Tensor tensor):
+    cdef GradNode node = <GradNode>tensor.node
+    return None if node is None or node._hooks is None else node._hooks.get(tensor.slot)
+
+
 cdef int replace_history(Tensor tensor, GradNode node, int slot) except -1:
     """Hooks stay with the old value, as they were registered on it. retain_grads follows the tensor."""
-    cdef GradNode old = <GradNode>tensor.node
-    if old is not None and old._hooks is not None and tensor.slot in old._hooks:
-        old._hooks[tensor.slot].hand_over_retainer(node, slot)
+    hooks = hooks_of(tensor)
+    if hooks is not None:
+        hooks.hand_over_retainer(node, slot)
     if node is None:
         tensor.node = None
         tensor.differentiable = False
@@ -126,6 +131,16 @@ cdef int leave_base(Tensor view) except -1:
 
 
 cdef int refresh_view(Tensor view) except -1:
+    """Catch up with a write to the base. The moment is arbitrary, so earlier uses stay retained too."""
+    hooks = hooks_of(view)
+    retainer = None if hooks is None else hooks.retainer
+    follow_base(view)
+    if retainer is not None:
+        hooks.retainer = retainer
+    return 0
+
+
+cdef int follow_base(Tensor view) except -1:
     cdef Tensor base = view.base
     if base is None:
         return 0
@@ -180,7 +195,7 @@ cdef int rewrite(Tensor target, object value, bint value_is_private) except -1:
     base.epoch += 1
     target.severed = False
     if base is not target and target.accumulator is not None:
-        refresh_view(target)
+        follow_base(target)
     return 0
 
 

@@ -37,7 +37,7 @@ from dygrad.kernels.core.op cimport Op
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
 
-from dygrad.kernels.core.errors import PreconditionNotMetError, UnimplementedError
+from dygrad.kernels.core.errors import UnimplementedError
 
 
 @cython.final
@@ -93,7 +93,7 @@ cdef class OpNode(GradNode):
         cdef tuple saved = self.saved
         cdef int i
         if self.released:
-            raise released_error(self)
+            raise self._released_error()
         if self.has_many_outputs:
             gradient = tuple([peek(gradients[i]) for i in range(self.slot_count)])
         else:
@@ -181,19 +181,6 @@ cdef void recycle(PyObject* dying) noexcept:
 
 
 dg_keep_spares(&spares, OpNode, recycle)
-
-
-cpdef object released_error(GradNode node):
-    if node.edge_count == 0:
-        return PreconditionNotMetError(
-            "backward: a leaf was given another shape, dtype or device after the forward pass, so its "
-            "gradient no longer fits. Call backward() first, or run forward again."
-        )
-    return PreconditionNotMetError(
-        f"{node.name()}: an earlier backward pass released the tensors that this node saved. To run backward "
-        "through a graph a second time, pass retain_graph=True the first time; to start a new graph, "
-        "detach() the tensors that are carried over."
-    )
 
 
 cdef inline bint has_gradient_dtype(object outputs) noexcept:

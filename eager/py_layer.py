@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, with_history
 from dygrad.eager.history import check_write, edge_of
@@ -33,7 +34,10 @@ def _rebuilt(value: Any, replace: Callable[[Any], Any], kind: type = Tensor) -> 
         new = [_rebuilt(item, replace, kind) for item in old]
         if any(a is not b for a, b in zip(old, new, strict=True)):
             if isinstance(value, dict):
-                return dict(zip(value, new, strict=True))
+                twin = copy.copy(value)
+                for key, item in zip(value, new, strict=True):
+                    twin[key] = item
+                return twin
             return type(value)(*new) if hasattr(value, "_fields") else type(value)(new)
     return value
 
@@ -64,6 +68,11 @@ class PyLayerContext:
         self._constants: list[Tensor] = []
         self._materialize = True
         self._nodes: dict[int, FunctionNode] = {}  # by thread, while backward runs
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors for backward, which fails if one is modified in place in between."""
@@ -122,7 +131,7 @@ class PyLayer:
         inputs = list(tensors_in(arguments))
         is_recorded = is_grad_enabled() and any(edge_of(tensor) is not None for tensor in inputs)
         ctx = PyLayerContext(cls.__name__, is_recorded)
-        ctx.needs_input_grad = tuple(  # type: ignore[attr-defined]
+        ctx.needs_input_grad = tuple(
             is_recorded and any(not tensor.stop_gradient for tensor in tensors_in(arg)) for arg in arguments
         )
         call = _Call(cls, ctx, arguments, inputs) if is_recorded else None

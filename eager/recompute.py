@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
@@ -21,6 +21,45 @@ from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.state import autocast_state, is_grad_enabled, set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.storage import Storage, newest_serial
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.write import overlaps_itself, overwrite
+from dygrad.kernels.ops.copy import clone
+
+Proceed = Callable[[Op, tuple[Any, ...]], Any]
+
+# Any constant that the function reads may turn out to be state, so only small ones are copied beforehand.
+_LARGEST_REWOUND = 1 << 16
+
+
+class _State:
+    """What the function updates, such as running statistics. Its second run must not update them again."""
+
+    def __init__(self) -> None:
+        # By layout: the tensor, and its values before the first run.
+        self.parts: dict[tuple[Any, ...], tuple[Tensor, Tensor | None]] = {}
+
+    def note(self, tensor: Tensor, proceed: Proceed) -> None:
+        key = tensor._storage, tensor._offset, tensor._shape, tensor._strides
+        if key not in self.parts and not overlaps_itself(tensor):
+            part, is_copied = tensor.detach(), tensor.stop_gradient and tensor._numel <= _LARGEST_REWOUND
+            self.parts[key] = part, proceed(clone, (part,)) if is_copied else None
+
+    def forget(self, unchanged: dict[Storage, int]) -> None:
+        self.parts = {key: found for key, found in self.parts.items() if key[0] not in unchanged}
+
+    def holds(self, tensor: Tensor) -> bool:
+        return any(key[0] is tensor._storage for key in self.parts)
+
+    @contextmanager
+    def rewound(self) -> Iterator[None]:
+        present = [(part, clone(part)) for part, _ in self.parts.values()]
+        try:
+            for part, before in reversed(self.parts.values()):
+                if before is not None:
+                    overwrite(part, before)
+            yield
+        finally:
+            for part, values in present:
+                overwrite(part, values)
 
 
 class _Replay:
@@ -35,6 +74,7 @@ class _Replay:
         self.thread, self.newest_before = threading.get_ident(), newest_serial()
         self.read: dict[Storage, int] = {}
         self.holders: list[tuple[weakref.ref[Tensor], Storage]] = []
+        self.state = _State()
         self.forms: list[tuple[Any, ...]] = []
         self.remade: dict[int, tuple[Tensor, int]] = {}
 
@@ -50,17 +90,19 @@ class _Replay:
             raise PreconditionNotMetError(
                 "recompute: the function modified an argument in place, so it cannot be run a second time."
             )
-        # What the function itself updates, such as running statistics, is expected to change.
+        # What the function itself updates is expected to change.
         self.read = {storage: version for storage, version in self.read.items() if storage.version == version}
+        self.state.forget(self.read)
         self.holders = [(holder, storage) for holder, storage in self.holders if _holds(holder, storage)]
         return result
 
-    def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
+    def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
         if threading.get_ident() == self.thread:
             for tensor in tensors_in(args):
                 if tensor._storage.serial <= self.newest_before:
                     self.read.setdefault(tensor._storage, tensor._version)
                     self.holders.append((weakref.ref(tensor), tensor._storage))
+                    self.state.note(tensor, proceed)
         return proceed(op, args)
 
     def drop(self, tensor: Tensor) -> int:
@@ -87,6 +129,7 @@ class _Replay:
         saved: list[tuple[Tensor, int]] = []
 
         def keep(tensor: Tensor) -> Tensor:
+            tensor = clone(tensor) if self.state.holds(tensor) else tensor
             saved.append((tensor, tensor._version))
             return tensor
 
@@ -98,7 +141,7 @@ class _Replay:
         )
         try:
             set_current_device(self.device)
-            with saved_tensors_hooks(keep, lambda tensor: tensor), draws:
+            with self.state.rewound(), saved_tensors_hooks(keep, lambda tensor: tensor), draws:
                 self.function(*_frozen(self.args), **_frozen(self.keywords))
         finally:
             set_grad_mode(grad_mode)

@@ -47,11 +47,6 @@ from dygrad.kernels.core.dtype import bool_ as bool
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import *
 
-if _typing.TYPE_CHECKING:
-    from dygrad import nn, optimizer
-    from dygrad.nn.param_attr import ParamAttr
-    from dygrad.nn.parameter import create_parameter
-
 __version__ = "0.1.0"
 
 newaxis = None

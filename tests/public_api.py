@@ -20,7 +20,7 @@ def public_modules(package=dygrad):
 
 def public_names(module):
     if module is not dygrad:
-        return sorted(module.__all__)
+        return sorted(getattr(module, "__all__", ()))
     return [name for name in dir(dygrad) if name[0] != "_" and f"dygrad.{name}" not in _PRIVATE_PACKAGES]
 
 

@@ -19,7 +19,7 @@ from dygrad.kernels.core.tensor cimport Tensor, is_tensor
 import os
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.ops.copy import cast, full
 
 
@@ -41,6 +41,12 @@ os.register_at_fork(after_in_child=_count_fork)
 cdef class AccumulationNode(GradNode):
     def name(self):
         return "accumulation"
+
+    def _released_error(self):
+        return PreconditionNotMetError(
+            "backward: a leaf was given another shape, dtype or device after the forward pass, so its "
+            "gradient no longer fits. Call backward() first, or run forward again."
+        )
 
     cdef int apply(self, PyObject** gradients, PyObject** results, const int* targets) except -1:
         self.receive(gradients[0])

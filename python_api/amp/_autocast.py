@@ -16,6 +16,7 @@ from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.scope import Scope
 from dygrad.kernels.core.state import autocast_state, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
@@ -105,11 +106,6 @@ class _State:
             _interceptions.add(self.interception)
 
 
-class _OuterStates(threading.local):
-    def __init__(self) -> None:
-        self.stack: list[_State | None] = []
-
-
 def half_dtype(dtype: Any, op: str) -> DType:
     half = as_dtype(dtype.lower() if isinstance(dtype, str) else dtype)
     if half not in (float16, bfloat16):
@@ -133,7 +129,7 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
     return frozenset(own for name in listed for own in own_names(name))
 
 
-class auto_cast(ContextDecorator):
+class auto_cast(Scope, ContextDecorator):
     """Run this thread's matrix products, convolutions and attention in `dtype`. Also a decorator.
 
     At "O1", ops whose results have a wide range (sums, softmax, losses, exp) run in float32, and the rest in
@@ -142,6 +138,8 @@ class auto_cast(ContextDecorator):
     nothing. The custom lists name more ops to run in `dtype` (white) or in float32 (black). In-place ops and
     float64 tensors are left alone.
     """
+
+    _swap = staticmethod(swap_autocast_state)
 
     def __init__(
         self,
@@ -156,7 +154,7 @@ class auto_cast(ContextDecorator):
             raise InvalidTypeError("auto_cast: as a decorator it needs parentheses, as in @auto_cast().")
         level = level.upper() if isinstance(level, str) else level
         choice(level, "auto_cast", "level", "O0", "OD", "O1", "O2")
-        self._outer = _OuterStates()
+        self._outer = {}
         self._policy = None
         if not enable or level == "O0":
             return
@@ -166,11 +164,8 @@ class auto_cast(ContextDecorator):
             raise InvalidArgumentError(f"auto_cast: {sorted(white & black)} are in both custom lists.")
         self._policy = _policy(level, half_dtype(dtype, "auto_cast"), bool(use_promote), white, black)
 
-    def __enter__(self) -> None:
-        self._outer.stack.append(swap_autocast_state(None if self._policy is None else _State(self._policy)))
-
-    def __exit__(self, *exception: object) -> None:
-        swap_autocast_state(self._outer.stack.pop())
+    def _setting(self) -> _State | None:
+        return None if self._policy is None else _State(self._policy)
 
 
 def autocast(

@@ -132,7 +132,10 @@ class _Gradients(TensorMethods):
                 dump_backward_graph_path=dump_backward_graph_path,
             )
 
-    grad = property(_engine.get_gradient, _engine.set_gradient, doc="The accumulated gradient, or None.")
+    # It may also be None or a SelectedRows, which a script knows and should not have to check.
+    grad: Tensor | Any = property(
+        _engine.get_gradient, _engine.set_gradient, doc="The accumulated gradient, or None."
+    )
 
     def gradient(self) -> np.ndarray[Any, Any] | tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]] | None:
         """The gradient as an array. A sparse one is its values and its rows."""

@@ -2,35 +2,34 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.scope import Scope
 from dygrad.kernels.core.state import set_grad_mode
 
 F = TypeVar("F", bound=Callable[..., Any])
+_Mode = TypeVar("_Mode", bound="_GradMode")
 
 
-class _GradMode:
+class _GradMode(Scope):
     """A context manager, and a decorator with or without parentheses."""
 
     _enabled: bool
-    # By thread, since one object may be entered again, or by several threads.
-    _outer_modes: dict[int, list[bool]]
+    _swap = staticmethod(set_grad_mode)
 
+    @overload
+    def __new__(cls: type[_Mode], func: None = None) -> _Mode: ...
+    @overload
+    def __new__(cls, func: F) -> F: ...  # type: ignore[misc]
     def __new__(cls, func: Any = None) -> Any:
         mode = super().__new__(cls)
-        mode._outer_modes = {}
+        mode._outer = {}
         return mode if func is None else mode(func)
 
-    def __enter__(self) -> None:
-        self._outer_modes.setdefault(threading.get_ident(), []).append(set_grad_mode(self._enabled))
-
-    def __exit__(self, *exception: object) -> None:
-        outer = self._outer_modes.get(threading.get_ident())
-        if outer:
-            set_grad_mode(outer.pop())
+    def _setting(self) -> bool:
+        return self._enabled
 
     def __call__(self, func: F) -> F:
         if not callable(func):
@@ -79,7 +78,7 @@ class enable_grad(_GradMode):
 class set_grad_enabled(_GradMode):
     """Sets the mode at once. As a context manager it restores the earlier mode at the end."""
 
-    def __new__(cls, mode: bool) -> Any:
+    def __new__(cls, mode: bool) -> "set_grad_enabled":
         return super().__new__(cls)
 
     def __init__(self, mode: bool) -> None:
@@ -93,9 +92,9 @@ class set_grad_enabled(_GradMode):
             set_grad_mode(self._before)
             self._before = None
 
-    def __enter__(self) -> None:
+    def _setting(self) -> bool:
         self._undo()
-        super().__enter__()
+        return self._enabled
 
     def __call__(self, func: F) -> F:
         self._undo()

@@ -3,6 +3,7 @@
 import sys as _sys
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from dygrad import _missing
@@ -44,6 +45,10 @@ from dygrad.device._memory import (
     synchronize,
 )
 from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace
+
+if _TYPE_CHECKING:
+    from dygrad.device import cuda as cuda
+    from dygrad.device import plugin as plugin
 
 __all__ = [
     "CPUPlace",

@@ -4,10 +4,10 @@ import typing as _typing
 
 from dygrad.nn import functional, init, initializer, utils
 from dygrad.nn import layer as _layer
-from dygrad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from dygrad.nn.clip import *
 from dygrad.nn.layer import *
 from dygrad.nn.layer import activation, common, conv, loss, norm, pooling, rnn  # Paddle has these paths too.
-from dygrad.nn.parameter import Parameter
+from dygrad.nn.parameter import Parameter as Parameter
 
 # A type checker cannot follow a computed list, and with none it sees every name above.
 if not _typing.TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,8 @@ class _GeneratedName:
 
 
 class _Values(TensorMethods):
-    name = _GeneratedName()
-    persistable = False
+    name: str = _GeneratedName()  # type: ignore[assignment]
+    persistable: bool = False
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy of the values."""
@@ -118,8 +118,8 @@ class _Values(TensorMethods):
             twin.name = f"{self.name}_deepcopy_{next(_name_numbers)}"
         return twin
 
-    __dlpack__ = dlpack.to_dlpack
-    __dlpack_device__ = dlpack.dlpack_device
+    __dlpack__: Callable[..., Any] = dlpack.to_dlpack
+    __dlpack_device__: Callable[..., tuple[int, int]] = dlpack.dlpack_device
 
 
 # So that `array * tensor` is left to the tensor.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dygrad._api import api
+from dygrad._api import TensorMethods, api
 from dygrad._numbers import integer
 from dygrad.kernels.core import layout
 from dygrad.kernels.core.dtype import bool_, int32
@@ -30,7 +30,10 @@ __all__ = [
 
 concatenate, row_stack = concat, vstack
 reverse, swapdims = flip, swapaxes
-Tensor.reverse, Tensor.swapdims = flip, swapaxes  # type: ignore[attr-defined]
+
+
+class _OtherSpellings(TensorMethods):
+    reverse, swapdims = flip, swapaxes
 
 
 @api(method=True)

@@ -245,24 +245,43 @@ class _Conversions(TensorMethods):
 _transfer = copy.transfer
 
 
-def _add_cast_method(name: str, dtype: DType) -> None:
-    def method(self: Tensor) -> Tensor:
-        return self.astype(dtype)
+class _Casts(TensorMethods):
+    def bool(self) -> Tensor:
+        """The values as bool."""
+        return self.astype(dtypes.bool_)
 
-    method.__name__, method.__doc__ = name, f"The values as {dtype.name}."
-    setattr(Tensor, name, method)
+    def byte(self) -> Tensor:
+        """The values as uint8."""
+        return self.astype(dtypes.uint8)
 
+    def char(self) -> Tensor:
+        """The values as int8."""
+        return self.astype(dtypes.int8)
 
-for _name, _dtype in {
-    "bool": dtypes.bool_,
-    "byte": dtypes.uint8,
-    "char": dtypes.int8,
-    "short": dtypes.int16,
-    "int": dtypes.int32,
-    "long": dtypes.int64,
-    "half": dtypes.float16,
-    "bfloat16": dtypes.bfloat16,
-    "float": dtypes.float32,
-    "double": dtypes.float64,
-}.items():
-    _add_cast_method(_name, _dtype)
+    def short(self) -> Tensor:
+        """The values as int16."""
+        return self.astype(dtypes.int16)
+
+    def int(self) -> Tensor:
+        """The values as int32."""
+        return self.astype(dtypes.int32)
+
+    def long(self) -> Tensor:
+        """The values as int64."""
+        return self.astype(dtypes.int64)
+
+    def half(self) -> Tensor:
+        """The values as float16."""
+        return self.astype(dtypes.float16)
+
+    def bfloat16(self) -> Tensor:
+        """The values as bfloat16."""
+        return self.astype(dtypes.bfloat16)
+
+    def float(self) -> Tensor:
+        """The values as float32."""
+        return self.astype(dtypes.float32)
+
+    def double(self) -> Tensor:
+        """The values as float64."""
+        return self.astype(dtypes.float64)

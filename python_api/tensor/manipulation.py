@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import api
+from dygrad._api import TensorMethods, api
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_ints
@@ -67,7 +67,7 @@ def _with_copied_sizes(x: Tensor, shape: Integers) -> Shape:
 
 
 @api(method=True)
-def reshape(x: Tensor, shape: Integers, name: str | None = None, *more: Integer) -> Tensor:
+def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
     """x in another shape. One size may be -1, and a 0 keeps the size that x has on that axis.
 
     The result is a view, unless the strides of x make that impossible.
@@ -84,7 +84,7 @@ def reshape(x: Tensor, shape: Integers, name: str | None = None, *more: Integer)
 
 @api(method=True)
 @owns_errors
-def view(x: Tensor, shape_or_dtype: Any, name: str | None = None, *more: Integer) -> Tensor:
+def view(x: Tensor, shape_or_dtype: Any, name: str | Integer | None = None, *more: Integer) -> Tensor:
     """The memory of x in another shape, or its bits as another dtype. Unlike reshape, it never copies."""
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
         return ops.bitcast(x, as_dtype(shape_or_dtype))
@@ -201,21 +201,19 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
         raise InvalidArgumentError(
             f"t: input has at most two axes, but it is {input.shape}. Use transpose()."
         )
-    return _reversed_axes(input)
+    return input.T
 
 
-def _reversed_axes(x: Tensor) -> Tensor:
-    """This tensor with its axes in reverse order."""
-    return ops.transpose(x, tuple(range(x.ndim - 1, -1, -1)))
+class _Transposes(TensorMethods):
+    @property
+    def T(self) -> Tensor:
+        """This tensor with its axes in reverse order."""
+        return ops.transpose(self, tuple(range(self.ndim - 1, -1, -1)))
 
-
-def _transposed_matrices(x: Tensor) -> Tensor:
-    """This tensor with its last two axes swapped."""
-    return _swapped(x, -2, -1, "mT")
-
-
-setattr(Tensor, "T", property(_reversed_axes))  # noqa: B010
-setattr(Tensor, "mT", property(_transposed_matrices))  # noqa: B010
+    @property
+    def mT(self) -> Tensor:
+        """This tensor with its last two axes swapped."""
+        return _swapped(self, -2, -1, "mT")
 
 
 @api(method=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api, inplace
+from dygrad._api import TensorMethods, api, inplace
 from dygrad._numbers import choice, integer
 from dygrad._operands import in_dtype
 from dygrad.kernels.core.device import current_device
@@ -31,7 +31,11 @@ __all__ = [
     "tril_indices", "triu_indices",
 ]  # fmt: skip
 
-take_along_dim = Tensor.take_along_dim = take_along_axis  # type: ignore[attr-defined]
+take_along_dim = take_along_axis
+
+
+class _OtherSpellings(TensorMethods):
+    take_along_dim = take_along_axis
 
 
 @api(method=True)

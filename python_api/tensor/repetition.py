@@ -34,7 +34,7 @@ def _expanded(op: str, x: Tensor, shape: Integers) -> Tensor:
 
 
 @api(method=True)
-def expand(x: Tensor, shape: Integers, name: str | None = None, *more: Integer) -> Tensor:
+def expand(x: Tensor, shape: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
     """A copy of x, broadcast to `shape`. A size of -1 keeps that of x."""
     return _expanded("expand", x, joined(shape, name, more))
 
@@ -74,7 +74,7 @@ def _tiled(op: str, arg: str, x: Tensor, repeats: Integers) -> Tensor:
 
 
 @api(method=True)
-def tile(x: Tensor, repeat_times: Integers, name: str | None = None, *more: Integer) -> Tensor:
+def tile(x: Tensor, repeat_times: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
     """x repeated as a whole along each axis.
 
     The shorter of its shape and `repeat_times` gains leading ones.
@@ -141,7 +141,7 @@ def repeat_interleave(
 
 
 @api(method=True)
-def flip(x: Tensor, axis: Integers, name: str | None = None, *more: int) -> Tensor:
+def flip(x: Tensor, axis: Integers, name: str | int | None = None, *more: int) -> Tensor:
     """A copy of x in reverse order along each of the given axes."""
     rank, listed = require_tensor(x, "flip", "x").ndim, parse_ints(joined(axis, name, more), "flip", "axis")
     axes = parse_axes(listed, rank, "flip") if listed else ()

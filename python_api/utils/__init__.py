@@ -2,9 +2,14 @@
 
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from dygrad._missing import missing_name as _missing_name
 from dygrad.utils import unique_name
+
+if _TYPE_CHECKING:
+    from dygrad.utils import dlpack as dlpack
+    from dygrad.utils import download as download
 
 __all__ = ["try_import", "unique_name"]
 

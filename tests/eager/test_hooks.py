@@ -177,3 +177,17 @@ def test_an_unpack_hook_must_give_back_the_same_kind_of_tensor():
         y = dygrad.exp(leaf([1.0, 2.0]))
     with pytest.raises(ValueError, match=r"unpack hook.*float32 \[2\]"):
         y.backward()
+
+
+@pytest.mark.parametrize(("later_factor", "expected"), [(None, 2), (5, 5)])
+@pytest.mark.parametrize("touched", [False, True])
+def test_a_retained_view_whose_base_is_written(touched, later_factor, expected):
+    base = leaf([1.0, 2.0]) * 1
+    view = base[:1]
+    view.retain_grads()
+    loss = view * 2
+    base.scale_(3.0)
+    if touched:
+        assert not view.stop_gradient
+    (loss if later_factor is None else loss + view * later_factor).backward()
+    assert_values(view.grad, [expected])

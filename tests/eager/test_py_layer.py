@@ -1,5 +1,6 @@
 import gc
 import weakref
+from collections import OrderedDict, defaultdict
 
 import numpy as np
 import pytest
@@ -175,3 +176,16 @@ def test_a_saved_leaf_comes_back_as_a_leaf_with_its_gradient():
     x = leaf([1.0, 2.0])
     layer(forward, backward).apply(x).backward()
     assert_values(x.grad, [2, 4])
+
+
+@pytest.mark.parametrize("kind", [OrderedDict, lambda **items: defaultdict(list, **items)])
+def test_a_returned_dict_keeps_its_class(kind):
+    class Named(dygrad.autograd.PyLayer):
+        forward = staticmethod(lambda ctx, x: kind(same=x, label="a"))
+        backward = staticmethod(lambda ctx, gradients: gradients[0] * 3)
+
+    x = leaf([1.0])
+    result = Named.apply(x)
+    assert type(result) is type(kind()) and list(result) == ["same", "label"]
+    result["same"].backward()
+    assert_values(x.grad, [3])

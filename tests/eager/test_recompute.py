@@ -103,3 +103,21 @@ def test_new_data_in_a_tensor_that_the_function_read_is_an_error():
     weight.data = const([5.0])
     with pytest.raises(RuntimeError, match="other data"):
         y.backward()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_state_is_updated_once_and_the_gradient_is_that_of_the_first_call(nested):
+    def run(wrap):
+        dygrad.seed(0)
+        block = nn.Sequential(nn.utils.spectral_norm(nn.Linear(4, 4)), nn.BatchNorm1D(4), nn.Tanh())
+        calls = const([0.0])
+
+        def counted(x):
+            return (wrap(block, x) if nested else block(x)) * calls.add_(const([1.0])).clone()
+
+        first, second = (wrap(counted, dygrad.randn([5, 4])) for _ in range(2))
+        (first * second).sum().backward()
+        state = [tensor.tolist() for tensor in block.state_dict().values()]
+        return [p.grad.tolist() for p in block.parameters() if p.trainable], state, calls.item()
+
+    assert run(recompute) == run(lambda function, x: function(x))

@@ -13,7 +13,7 @@ from dygrad.nn.functional.conv import *
 from dygrad.nn.functional.distance import *
 from dygrad.nn.functional.dropout import *
 from dygrad.nn.functional.extension import *
-from dygrad.nn.functional.flash_attention import flash_attn_qkvpacked
+from dygrad.nn.functional.flash_attention import flash_attn_qkvpacked as flash_attn_qkvpacked
 from dygrad.nn.functional.folding import *
 from dygrad.nn.functional.input import *
 from dygrad.nn.functional.loss import *

@@ -1,0 +1,24 @@
+# cython: auto_pickle=False
+"""The `with` block that changes a setting of the calling thread.
+
+It is compiled because Ctrl-C lands at the start of a Python `__exit__`, which would leave the setting on.
+"""
+
+from cpython.pythread cimport PyThread_get_thread_ident
+
+
+cdef class Scope:
+    """A subclass gives `_setting()`, a dict `_outer`, and a compiled `_swap` that returns the old setting."""
+
+    def __enter__(self):
+        setting, swap = self._setting(), self._swap
+        # By thread, since one object may be entered again, or by several threads.
+        self._outer.setdefault(PyThread_get_thread_ident(), []).append(swap(setting))
+
+    def __exit__(self, *exception):
+        thread = PyThread_get_thread_ident()
+        cdef list outer = self._outer.get(thread)
+        if outer:
+            self._swap(outer.pop())
+            if not outer:
+                del self._outer[thread]
