@@ -20,6 +20,7 @@ typedef struct { int64_t step, top, bottom, first, end; } patch; /* rows and uni
 typedef struct sequence {
     const dg_arg *args;
     int kind, gates, reverse, dtype;
+    int forgets; /* cells and gates have room for one step, which each step overwrites */
     int64_t steps, batch, units, width; /* `width` is the initial state's */
     int64_t passes, columns;            /* passes over the weight, and the most columns that one has */
     int (*work)(const struct sequence *s, patch p);
@@ -87,10 +88,14 @@ static inline int multiply_patch(const sequence *s, patch p, int gate, const voi
     return dg_gemm_run(&g);
 }
 
-static inline void run_units(sequence *s, int64_t pass, int64_t top, int64_t bottom, int64_t first,
+/* Odd passes run backwards, and so start on the part of the weight that is still in the cache. */
+static inline void run_units(sequence *s, int64_t pass, int64_t top, int64_t bottom, int64_t begin,
                              int64_t end) {
-    for (; first < end; first += BLOCK_UNITS)
+    const int64_t blocks = (end - begin + BLOCK_UNITS - 1) / BLOCK_UNITS;
+    for (int64_t block = 0; block < blocks; block++) {
+        const int64_t first = begin + (pass & 1 ? blocks - 1 - block : block) * BLOCK_UNITS;
         if (!s->work(s, (patch){pass, top, bottom, first, gemm_min(first + BLOCK_UNITS, end)})) s->failed = 1;
+    }
 }
 
 static inline void all_passes_of_rows(void *context, int64_t begin, int64_t end) {
@@ -114,8 +119,9 @@ static inline dg_status run_sequence(sequence *s) {
         int64_t least = gemm_ceil_div(THREAD_WORK, s->steps * s->units * unit_work);
         dg_parallel_for(s->batch, gemm_max(gemm_ceil_div(s->batch, threads), least), all_passes_of_rows, s);
     } else {
+        const int64_t share = gemm_ceil_div(s->columns, threads * BLOCK_UNITS) * BLOCK_UNITS;
         for (s->pass = 0; s->pass < s->passes; s->pass++)
-            dg_parallel_for(s->columns, grain, one_pass_of_units, s);
+            dg_parallel_for(s->columns, gemm_max(grain, share), one_pass_of_units, s);
     }
     return s->failed ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }

@@ -1,11 +1,12 @@
 /* One patch of a recurrent step. A template: define T, and TYPED(name) to add its suffix. */
 
-static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, const T *previous,
+/* `kept_row` is the row of the cells and gates. The old cell may lie there too. */
+static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, int64_t kept_row, const T *previous,
                                 const T *old_cell) {
     const int64_t n = s->units;
     const T *x = ROW(PROJECTED, row, s->gates * n), *bias = ROW(BIAS, 0, 0);
-    T *hidden = ROW(HIDDENS, row, n), *cell = s->gates > 1 ? ROW(CELLS, row, n) : NULL;
-    T *gates = s->gates > 1 ? ROW(GATES, row, s->gates * n) : hidden;
+    T *hidden = ROW(HIDDENS, row, n), *cell = s->gates > 1 ? ROW(CELLS, kept_row, n) : NULL;
+    T *gates = s->gates > 1 ? ROW(GATES, kept_row, s->gates * n) : hidden;
     if (IS_PADDING(VALID, row)) {
         EACH_VECTOR {
             for (int k = 0; k < s->gates; k++) STORE(gates + k * n, v_splat(T, 0));
@@ -47,12 +48,16 @@ static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, const T
 static int TYPED(forward_patch)(const sequence *s, patch p) {
     const int64_t n = s->units, now = first_row(s, p.step), before = p.step ? first_row(s, p.step - 1) : 0;
     const T *previous = ROW(p.step ? HIDDENS : HIDDEN, before, n);
-    const T *old_cells = s->kind == LSTM ? ROW(p.step ? CELLS : CELL, before, n) : NULL;
-    T *sums = ROW(s->gates > 1 ? GATES : HIDDENS, now + p.top, s->gates * n);
-    for (int k = 0; k < s->gates; k++)
+    const T *old_cells = s->kind == LSTM ? ROW(p.step ? CELLS : CELL, s->forgets ? 0 : before, n) : NULL;
+    const int64_t kept = s->forgets ? 0 : now;
+    T *sums = s->gates > 1 ? ROW(GATES, kept + p.top, s->gates * n) : ROW(HIDDENS, now + p.top, n);
+    for (int i = 0; i < s->gates; i++) {
+        const int k = p.step & 1 ? s->gates - 1 - i : i; /* as in run_units */
         if (!multiply_patch(s, p, k, previous + p.top * s->width, sums + k * n + p.first)) return 0;
+    }
     for (int64_t i = p.top; i < p.bottom; i++)
-        TYPED(activate_row)(s, p, now + i, previous + i * s->width, old_cells ? old_cells + i * n : NULL);
+        TYPED(activate_row)(s, p, now + i, kept + i, previous + i * s->width,
+                            old_cells ? old_cells + i * n : NULL);
     return 1;
 }
 
