@@ -4,11 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from dygrad.inference._passes import attention, gates, linear, norms, recurrent, simplify
 from dygrad.inference._passes.editor import Editor, Shared
 from dygrad.jit._program import Graph
 from dygrad.kernels.core.device import Device
 
-PASSES: list[Callable[[Editor], None]] = []
+PASSES: list[Callable[[Editor], None]] = [
+    simplify.fold_constants,
+    simplify.drop_idle_steps,
+    simplify.merge_repeats,
+    norms.fuse_norms,
+    gates.fuse_gates,
+    attention.fuse_attention,
+    linear.fold_into_weights,
+    simplify.drop_idle_steps,
+    simplify.merge_repeats,
+    linear.merge_projections,
+    linear.pack_linears,
+    recurrent.pack_recurrences,
+]
 
 
 def optimize(graph: Graph, device: Device, shared: Shared) -> Graph:

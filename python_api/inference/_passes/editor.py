@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from dygrad.jit._program import SEED, Graph, Pattern, Step, Value
+from dygrad.jit._program import DEVICE, SEED, Formula, Graph, Pattern, Step, Value, leaves
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
 
 Shared = dict[Any, Any]
+
+
+class _Fold:
+    """A step on constants, with weak references to its outputs."""
+
+    def __init__(self) -> None:
+        self.results: list[Callable[[], Tensor | None]] = []
 
 
 class Editor:
@@ -24,7 +32,6 @@ class Editor:
         self._graph, self._shared = graph, shared
         self._outputs = list(graph.outputs)
         self._returned = set(graph.outputs)
-        self._constants: dict[int, Value] = {}
         self._producers: dict[Value, Step] = {}
         self._users: dict[Value, dict[int, Step]] = {}
         # What stands in the place of each original step; and, by id, the place of each live step.
@@ -94,6 +101,13 @@ class Editor:
     def remove(self, step: Step) -> None:
         self.replace(step)
 
+    def emit(self, steps: list[Step], op: Op, *args: Any, shape: Pattern) -> Value:
+        """Add to `steps` one whose output has the dtype of its first argument; or fold it, on constants."""
+        if all(leaf.constant is not None for leaf in args if type(leaf) is Value) and is_plain(args):
+            return self.fold(op, *args)
+        steps.append(Step(op, args, (like(args[0], shape),)))
+        return steps[-1].outputs[0]
+
     def alias(self, value: Value, other: Value) -> None:
         """Let all that read `value` read `other`, which must be made before them."""
         if value in self._returned:
@@ -107,17 +121,54 @@ class Editor:
         self._sweep([] if step is None else [step])
 
     def constant(self, tensor: Tensor) -> Value:
-        """One Value for each tensor, so that equal steps on it are seen to be equal."""
-        if id(tensor) not in self._constants:
-            self._constants[id(tensor)] = Value.of(tensor)
-        return self._constants[id(tensor)]
+        return Value.of(tensor)
 
     def derived(self, tag: Hashable, sources: tuple[Tensor | None, ...], make: Callable[[], Any]) -> Any:
         """`make()`, once for all graphs of the program. `tag` and `sources` must decide its result."""
-        key = (tag, *map(id, sources))
+        key = (tag, *[None if source is None else self._origin(source) for source in sources])
         if key not in self._shared:
-            self._shared[key] = make(), sources  # The ids stay valid while the sources live.
-        return self._shared[key][0]
+            self._shared[key] = make()
+        return self._shared[key]
+
+    def computed(self, op: Op, *args: Any) -> list[Value]:
+        """The outputs of a step on constants. Graphs share them, for as long as one holds them."""
+        folds = self._shared.setdefault(_Fold, {})
+        fold = folds.setdefault(self.identity(op, args), _Fold())
+        tensors = [result() for result in fold.results]
+        if not tensors or any(tensor is None for tensor in tensors):
+            plain = [self.device if arg is DEVICE else constant_of(arg, arg) for arg in args]
+            results = op(*plain)
+            tensors = list(results) if type(results) is tuple else [results]
+            fold.results = [weakref.ref(tensor) for tensor in tensors]
+            for position, tensor in enumerate(tensors):
+                tensor._folded_by = fold, position
+        return [Value.of(tensor) for tensor in tensors if tensor is not None]
+
+    def fold(self, op: Op, *args: Any) -> Value:
+        return self.computed(op, *args)[0]
+
+    def identity(self, op: Op, args: tuple[Any, ...]) -> Hashable:
+        """Equal for steps that surely give the same results, unless they draw random numbers."""
+        return op, *map(self._frozen, args)
+
+    def _frozen(self, arg: Any) -> Hashable:
+        kind = type(arg)
+        if kind is Value:
+            return arg if arg.constant is None else self._origin(arg.constant)
+        if kind is tuple or kind is list:
+            return tuple, *map(self._frozen, arg)
+        if kind is slice:
+            return slice, *map(self._frozen, (arg.start, arg.stop, arg.step))
+        # Python calls 1, 1.0 and True equal, and 0.0 and -0.0 too.
+        return kind, repr(arg) if kind is float or kind is complex else arg
+
+    def _origin(self, tensor: Tensor) -> Hashable:
+        """Names a constant. A folded one has the same name each time it is made, so it need not be kept."""
+        origin: Hashable = getattr(tensor, "_folded_by", None)
+        if origin is None:
+            origin = Tensor, id(tensor)
+            self._shared[origin] = tensor  # An id is valid only while its object lives.
+        return origin
 
     def _link(self, step: Step, place: int) -> None:
         self._place_of[id(step)] = place
@@ -131,8 +182,10 @@ class Editor:
         for value in step.outputs:
             if self._producers.get(value) is step:
                 del self._producers[value]
-        for value in step.inputs():
-            self._users[value].pop(id(step), None)
+        for value in set(step.inputs()):
+            del self._users[value][id(step)]
+            if not self._users[value]:
+                del self._users[value]
 
     def _sources(self, step: Step) -> list[Step]:
         return [self._producers[value] for value in step.inputs() if value in self._producers]
@@ -156,8 +209,13 @@ def like(value: Value, shape: Pattern | None = None) -> Value:
     return Value(value.dtype, value.shape if shape is None else shape)
 
 
-def constant_of(arg: Any) -> Tensor | None:
-    return arg.constant if type(arg) is Value else None
+def constant_of(arg: Any, otherwise: Any = None) -> Any:
+    return arg.constant if type(arg) is Value and arg.constant is not None else otherwise
+
+
+def is_plain(args: tuple[Any, ...]) -> bool:
+    """Whether arguments depend neither on the inputs' sizes nor on the random generator."""
+    return not any(type(leaf) is Formula or leaf is SEED for leaf in leaves(args))
 
 
 def are_constant(*args: Any) -> bool:

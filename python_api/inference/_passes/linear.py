@@ -1,0 +1,242 @@
+"""Products with a constant matrix take in the steps that follow them, and get a packed weight."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dygrad.inference._passes.editor import Editor, are_constant, constant_of, is_plain, like
+from dygrad.inference._passes.matching import (
+    WIDE_FLOATS,
+    activation_of,
+    affine,
+    other_operand,
+    runs_fused_ops,
+)
+from dygrad.jit._program import DEVICE, Step, Value
+from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.interop import to_numpy
+from dygrad.kernels.cpu.native import Activation
+from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops._fused import block_depth, pack_matrices, packed_linear, softmax_attention
+from dygrad.kernels.ops.activation import relu
+from dygrad.kernels.ops.attention import attention
+from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
+from dygrad.kernels.ops.copy import concat, full
+from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.view import reshape, subscript, transpose
+
+FEWEST_COLUMNS = 4  # With fewer, dot products on the plain weight are faster.
+_PLAIN = (False, False, 1.0, 1.0)
+_NO_ACTIVATION = Activation(None, (), float32)
+
+
+def _is_linear(step: Step) -> bool:
+    x, weight, addend, flips_x = step.args[:4]
+    dtype = step.outputs[0].dtype
+    return (
+        are_constant(weight)
+        and len(weight.shape) == 2
+        and 0 not in weight.shape
+        and not flips_x
+        and is_plain(step.args)
+        and dtype in WIDE_FLOATS
+        and all(value is None or value.dtype is dtype for value in (x, weight, addend))
+    )
+
+
+def _per_column(editor: Editor, arg: Any, out: Value) -> Value | None:
+    """`arg` with one axis, if it is a constant that is the same for all rows of `out`."""
+    tensor, columns = constant_of(arg), out.shape[-1]
+    if tensor is None or arg.dtype is not out.dtype or len(arg.shape) > len(out.shape):
+        return None
+    is_row = tensor._numel == 1 or tensor._numel == arg.shape[-1] == columns
+    return editor.fold(reshape, arg, (-1,)) if is_row else None
+
+
+def _is_finite(value: Value) -> bool:
+    return bool(np.isfinite(to_numpy(constant_of(value))).all())
+
+
+class _Linear:
+    """`x @ weight + bias`, which gives the output of `last`."""
+
+    def __init__(self, editor: Editor, last: Step, weight: Value) -> None:
+        self.editor, self.last, self.weight = editor, last, weight
+        self.bias: Value | None = None
+        self.x: Value = last.args[0]
+        self.before: list[Step] = []
+
+    def scale(self, factor: Any) -> None:
+        self.weight = self.editor.fold(ops.multiply, self.weight, factor)
+        self.bias = self.bias and self.editor.fold(ops.multiply, self.bias, factor)
+
+    def shift(self, term: Any) -> None:
+        bias = self.bias or self.editor.fold(full, self.weight.shape[1:], 0.0, self.weight.dtype, DEVICE)
+        self.bias = self.editor.fold(ops.add, bias, term)
+
+    def take_arithmetic(self, user: Step, out: Value) -> bool:
+        if found := affine(user):
+            if found[1] != 1:
+                self.scale(found[1])
+            if found[2]:
+                self.shift(found[2])
+            return True
+        if user.op not in (ops.add, ops.subtract, ops.multiply, ops.divide):
+            return False
+        operand = _per_column(self.editor, other_operand(user, out), out)
+        if operand is None or (user.op in (ops.subtract, ops.divide) and user.args[0] is not out):
+            return False
+        if user.op in (ops.add, ops.subtract):
+            self.shift(operand if user.op is ops.add else self.editor.fold(ops.negative, operand))
+            return True
+        factor = operand if user.op is ops.multiply else self.editor.fold(ops.reciprocal, operand)
+        if _is_finite(factor):
+            self.scale(factor)
+        return _is_finite(factor)
+
+    def take_batch_norm(self, user: Step, out: Value) -> bool:
+        x, mean, variance, weight, bias, residual, axis, epsilon = user.args
+        if x is not out or residual is out or axis != len(out.shape) - 1 or not is_plain(user.args):
+            return False
+        if not are_constant(mean, variance, weight, bias):
+            return False
+        factor = self.editor.fold(ops.rsqrt, self.editor.fold(ops.add, variance, epsilon))
+        factor = factor if weight is None else self.editor.fold(ops.multiply, factor, weight)
+        if not _is_finite(factor):
+            return False
+        self.shift(self.editor.fold(ops.negative, mean))
+        self.scale(factor)
+        if bias is not None:
+            self.shift(bias)
+        return True
+
+    def take_reshape(self, user: Step, out: Value) -> bool:
+        """One that keeps the rows whole can be done to x instead, which lets later steps be taken in."""
+        shape, inner = user.outputs[0].shape, self.weight.shape[0]
+        if len(shape) < 2 or shape[-1] != out.shape[-1] or type(user.args[1]) is not tuple:
+            return False
+        sizes = (*user.args[1][:-1], inner)
+        self.x = self.editor.emit(self.before, reshape, self.x, sizes, shape=(*shape[:-1], inner))
+        return True
+
+    def take_followers(self) -> None:
+        while user := self.editor.sole_user(out := self.last.outputs[0]):
+            is_norm = user.op in (fixed_batch_norm, fixed_batch_norm_relu)
+            take = self.take_reshape if user.op is reshape else self.take_arithmetic
+            if not (self.take_batch_norm if is_norm else take)(user, out):
+                return
+            self.last = user
+            if is_norm and (user.args[5] is not None or user.op is fixed_batch_norm_relu):
+                return
+
+    def put(self) -> None:
+        last, (out,) = self.last, self.last.outputs
+        calls: list[tuple[Any, ...]] = []
+        if last.op in (fixed_batch_norm, fixed_batch_norm_relu) and last.args[5] is not None:
+            calls.append((ops.add, last.args[5]))
+        if last.op is fixed_batch_norm_relu:
+            calls.append((relu,))
+        steps = [*self.before, Step(matmul, (self.x, self.weight, self.bias, *_PLAIN), (like(out),))]
+        for op, *args in calls:
+            steps.append(Step(op, (*steps[-1].outputs, *args), (like(out),)))
+        self.editor.replace(last, *steps[:-1], steps[-1]._replace(outputs=(out,)))
+
+
+def fold_into_weights(editor: Editor) -> None:
+    """Scales, shifts and batch norms. What is left of each product is `x @ weight + bias`."""
+    for step in editor.steps(matmul):
+        if not _is_linear(step):
+            continue
+        x, weight, addend, _, flips_weight, alpha, beta = step.args
+        bias = _per_column(editor, addend, step.outputs[0]) if beta else None
+        is_residual = addend is not None and bias is None and beta != 0
+        if not (math.isfinite(alpha) and math.isfinite(beta)) or (is_residual and beta != 1):
+            continue
+        linear = _Linear(editor, step, editor.fold(transpose, weight, (1, 0)) if flips_weight else weight)
+        if alpha != 1:
+            linear.scale(alpha)
+        if is_residual:
+            editor.replace(step, Step(matmul, (x, linear.weight, addend, *_PLAIN), step.outputs))
+            continue
+        if bias is not None:
+            linear.shift(bias if beta == 1 else editor.fold(ops.multiply, bias, beta))
+        linear.take_followers()
+        linear.put()
+
+
+def _is_packable(editor: Editor, step: Step) -> bool:
+    return (
+        runs_fused_ops(editor, step.outputs[0])
+        and _is_linear(step)
+        and step.args[3:] == _PLAIN
+        and step.args[1].shape[1] >= FEWEST_COLUMNS
+    )
+
+
+def _bias_of(step: Step) -> Value | None:
+    addend: Value | None = step.args[2]
+    return addend if addend and are_constant(addend) and addend.shape == step.args[1].shape[1:] else None
+
+
+def _only_feeds_attention(editor: Editor, value: Value) -> bool:
+    while user := editor.sole_user(value, reshape, transpose, subscript):
+        # Splitting the last axis never copies.
+        if user.op is reshape and user.outputs[0].shape[: len(value.shape) - 1] != value.shape[:-1]:
+            return False
+        value = user.outputs[0]
+    return editor.sole_user(value, attention, softmax_attention) is not None
+
+
+def merge_projections(editor: Editor) -> None:
+    """Queries, keys and values of one input come from one product. Attention reads its parts in place."""
+    groups: dict[tuple[Value, bool], list[Value]] = {}
+    for step in editor.steps(matmul):
+        is_simple = _is_packable(editor, step) and step.args[2] is _bias_of(step)
+        if is_simple and _only_feeds_attention(editor, step.outputs[0]):
+            groups.setdefault((step.args[0], step.args[2] is None), []).append(step.outputs[0])
+    for (x, lacks_bias), outputs in groups.items():
+        steps = [step for step in map(editor.producer, outputs) if step is not None]
+        if len(steps) < 2:
+            continue
+        weight = editor.fold(concat, *[step.args[1] for step in steps], 1)
+        bias = None if lacks_bias else editor.fold(concat, *[step.args[2] for step in steps], 0)
+        whole = like(x, (*x.shape[:-1], weight.shape[1]))
+        first, product = 0, [Step(matmul, (x, weight, bias, *_PLAIN), (whole,))]
+        for step in steps:
+            end = first + step.args[1].shape[1]
+            editor.replace(step, *product, Step(subscript, (whole, (..., slice(first, end))), step.outputs))
+            first, product = end, []
+
+
+def packed_matrices(editor: Editor, matrices: Value, depth: int) -> Value:
+    tensor = constant_of(matrices)
+    return Value.of(editor.derived((pack_matrices, depth), (tensor,), lambda: pack_matrices(tensor, depth)))
+
+
+def pack_linears(editor: Editor) -> None:
+    """The packed op also adds a residual and applies an activation."""
+    for step in editor.steps(matmul):
+        if not _is_packable(editor, step):
+            continue
+        (x, weight, addend), last, bias = step.args[:3], step, _bias_of(step)
+        residual = addend if bias is None else None
+        out = step.outputs[0]
+        if residual is None and (user := editor.sole_user(out, ops.add)):
+            other = other_operand(user, out)
+            if (
+                type(other) is Value
+                and other is not out
+                and (other.dtype, other.shape) == (float32, out.shape)
+            ):
+                last, residual = user, other
+        user = editor.sole_user(last.outputs[0])
+        activation = activation_of(user)
+        if user is not None and activation is not None:
+            last = user
+        depth = block_depth(weight.shape[0])
+        packed = packed_matrices(editor, editor.fold(subscript, weight, (None,)), depth)
+        settings = weight.shape[1], depth, _NO_ACTIVATION if activation is None else activation
+        editor.replace(last, Step(packed_linear, (x, packed, bias, residual, *settings), last.outputs))
