@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,18 @@ def sketch(array: np.ndarray) -> list[float]:
     return np.bincount(np.arange(values.size) % 61, values * signs).tolist()
 
 
+def median_seconds(step: Callable[[], Any], seconds: float, wait: Callable[[], None] | None = None) -> float:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        step()
+        if wait:
+            wait()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
 def measure(framework: str, names: list[str], threads: int, seconds: float, device: str) -> None:
     """Print one JSON line per workload: the median step time and sketches of what it computed."""
     for name in names:
@@ -45,29 +58,29 @@ def measure(framework: str, names: list[str], threads: int, seconds: float, devi
             for _ in range(CHECKED_STEPS):
                 result = step()
             sample = [sketch(array) for array in [result.detach().cpu().numpy(), *dialect.effects()]]
-            times: list[float] = []
-            end = time.perf_counter() + seconds
-            while len(times) < 3 or time.perf_counter() < end:
-                start = time.perf_counter()
-                step()
-                dialect.wait()
-                times.append(time.perf_counter() - start)
-            row: Row = {"time": statistics.median(times), "sample": sample}
+            row: Row = {"time": median_seconds(step, seconds, dialect.wait), "sample": sample}
         except Exception as error:
             row = {"error": f"{type(error).__name__}: {error}"[:160]}
         print("ROW", json.dumps({"name": name, **row}), flush=True)
 
 
-def run_round(framework: str, names: list[str], args: argparse.Namespace) -> list[Row]:
+def worker_rows(module: str, arguments: list[str], threads: int) -> list[Row]:
+    """Run a module of this folder in a new process. What else it prints is shown only if it fails."""
     # A forced OpenBLAS kernel would slow whichever framework uses that library.
     env = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    env["OMP_NUM_THREADS"] = str(threads)
+    command, root = [sys.executable, "-m", module, *arguments], Path(__file__).parent.parent
+    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    if done.returncode:
+        print(done.stderr[-2000:], file=sys.stderr)
+    return [json.loads(line[4:]) for line in done.stdout.splitlines() if line.startswith("ROW ")]
+
+
+def run_round(framework: str, names: list[str], args: argparse.Namespace) -> list[Row]:
+    arguments = [*names, "--worker", framework, "--threads", str(args.threads)]
+    arguments += ["--seconds", str(args.seconds), "--device", args.device]
     # Paddle keeps its default of one thread: more slow it on most of these workloads.
-    env["OMP_NUM_THREADS"] = "1" if framework == "paddle" else str(args.threads)
-    command = [sys.executable, "-m", "benchmarks.compare", *names, "--worker", framework]
-    command += ["--threads", str(args.threads), "--seconds", str(args.seconds), "--device", args.device]
-    root = Path(__file__).parent.parent
-    output = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout
-    return [json.loads(line[4:]) for line in output.splitlines() if line.startswith("ROW ")]
+    return worker_rows("benchmarks.compare", arguments, 1 if framework == "paddle" else args.threads)
 
 
 def agree(ours: list[list[float]], theirs: list[list[float]]) -> bool:

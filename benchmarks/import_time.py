@@ -11,8 +11,8 @@ import sys
 MODULES = ("numpy", "dygrad")
 
 
-def seconds_to_import(module: str) -> float:
-    code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+def seconds_to_run(program: str) -> float:
+    code = f"import time; start = time.perf_counter()\n{program}\nprint(time.perf_counter() - start)"
     # An installed package has its bytecode; a checkout gets it in the first round.
     env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     return float(subprocess.check_output([sys.executable, "-c", code], env=env))
@@ -25,7 +25,7 @@ def main() -> int:
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    rounds = [[seconds_to_import(module) for module in MODULES] for _ in range(args.rounds)]
+    rounds = [[seconds_to_run(f"import {module}") for module in MODULES] for _ in range(args.rounds)]
     numpy_time, dygrad_time = map(min, zip(*rounds))
     ratio = dygrad_time / numpy_time
     print(f"import numpy {numpy_time * 1e3:.1f} ms, import dygrad {dygrad_time * 1e3:.1f} ms: {ratio:.2f}x")
