@@ -79,7 +79,6 @@ cdef class Task:
         return self.holder.gradients + self.schedule.place_count
 
     cdef int run(self) except -1:
-        cdef unsigned done = 0
         cdef Step* step
         while self.schedule.ready_count:
             step = &self.schedule.steps[self.schedule.pop()]
@@ -88,9 +87,7 @@ cdef class Task:
             else:
                 with timer(<object>step.node):
                     self.visit(step)
-            done += 1
-            if done % 64 == 0:
-                PyErr_CheckSignals()
+            PyErr_CheckSignals()
         return 0
 
     cdef inline int visit(self, Step* step) except -1:

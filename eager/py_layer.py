@@ -11,6 +11,7 @@ from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, 
 from dygrad.eager.history import check_write, edge_of
 from dygrad.eager.tensor_wrapper import TensorWrapper, wrap
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
@@ -136,11 +137,8 @@ class PyLayer:
         )
         call = _Call(cls, ctx, arguments, inputs) if is_recorded else None
         node = None if call is None else FunctionNode(cls.__name__, inputs, call.backward)
-        outer = set_grad_mode(False)
-        try:
+        with Swapped((set_grad_mode, False)):
             result = cls.forward(ctx, *args, **kwargs)
-        finally:
-            set_grad_mode(outer)
         return result if call is None or node is None else call.record(node, inputs, result)
 
 

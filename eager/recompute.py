@@ -18,6 +18,7 @@ from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
 from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import autocast_state, is_grad_enabled, set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.storage import Storage, newest_serial
 from dygrad.kernels.core.tensor import Tensor
@@ -80,8 +81,8 @@ class _Replay:
 
     def run_first(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         given = {tensor._storage: tensor._version for tensor in tensors_in((args, keywords))}
-        add_interceptor(self.note_reads)
         try:
+            add_interceptor(self.note_reads)
             with saved_tensors_hooks(self.drop, self.fetch), noting_keys(self.random_keys):
                 result = self.function(*args, **keywords)
         finally:
@@ -134,18 +135,13 @@ class _Replay:
             return tensor
 
         draws = repeating_keys(self.random_keys) if self.same_draws else nullcontext()
-        grad_mode, autocast, device = (
-            set_grad_mode(True),
-            swap_autocast_state(self.autocast),
-            current_device(),
-        )
+        settings = Swapped((set_grad_mode, True), (swap_autocast_state, self.autocast))
+        device = current_device()
         try:
             set_current_device(self.device)
-            with self.state.rewound(), saved_tensors_hooks(keep, lambda tensor: tensor), draws:
+            with self.state.rewound(), settings, saved_tensors_hooks(keep, lambda tensor: tensor), draws:
                 self.function(*_frozen(self.args), **_frozen(self.keywords))
         finally:
-            set_grad_mode(grad_mode)
-            swap_autocast_state(autocast)
             set_current_device(device)
         if [(tensor._shape, tensor.dtype) for tensor, _ in saved] != self.forms:
             raise PreconditionNotMetError(

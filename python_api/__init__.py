@@ -1,7 +1,6 @@
 """dygrad: a fast eager autograd engine with PaddlePaddle's API."""
 
 import typing as _typing
-from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 
 from dygrad import _missing, _variant
@@ -55,7 +54,7 @@ half, float, double, cfloat, cdouble = float16, float32, float64, complex64, com
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _lazy.MODULES:
-        return _import_module(f"{__name__}.{name}")
+        return _lazy.module(f"{__name__}.{name}")
     if name in _lazy.MODULE_OF:
         return globals().setdefault(name, _lazy.load(name))
     raise _variant.missing_attribute(name)

@@ -1,6 +1,10 @@
 """The modules and names that are imported at their first use, which keeps `import dygrad` quick."""
 
+import os
+from _thread import RLock
 from importlib import import_module
+from itertools import accumulate
+from types import ModuleType
 from typing import Any
 
 from dygrad._variant import ABSENT_PACKAGES
@@ -89,18 +93,38 @@ LINALG_METHODS = (
 )
 
 
+_lock = RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=RLock()))
+
+
+def module(name: str) -> ModuleType:
+    """Import a module, safely beside other threads.
+
+    Python locks a module before its package, so two threads that enter one package by different modules
+    can deadlock. Here they take turns, and packages come first. The wait is bounded, since the other thread
+    may in turn be waiting for a module that this one imports with a statement.
+    """
+    lock = _lock
+    has_turn = lock.acquire(timeout=5)
+    try:
+        return [import_module(path) for path in accumulate(name.split("."), "{}.{}".format)][-1]
+    finally:
+        if has_turn:
+            lock.release()
+
+
 def load(name: str) -> Any:
-    return getattr(import_module(MODULE_OF[name]), name)
+    return getattr(module(MODULE_OF[name]), name)
 
 
 class _Method:
     """Stands in for a method until the import of its module replaces it."""
 
-    def __init__(self, module: str, name: str) -> None:
-        self.module, self.name = module, name
+    def __init__(self, path: str, name: str) -> None:
+        self.path, self.name = path, name
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
-        return getattr(import_module(self.module), self.name).__get__(tensor, owner)
+        return getattr(module(self.path), self.name).__get__(tensor, owner)
 
 
 for _module, _names in [

@@ -130,12 +130,13 @@ cdef object widened(object gradient):
 
 
 def keep_wide_gradients(tensors):
-    """From now on, those tensors that are of a half type have float32 gradients."""
+    """From now on, those tensors that are of a half type have float32 gradients. So do their copies."""
     cdef AccumulationNode node
     for tensor in tensors:
         node = accumulator_of(tensor)
         node.wait_for_writer()
         node.gradient, node.wide, node.keeps_wide = widened(node.gradient), None, True
+        tensor._keeps_wide_gradient = True
 
 
 cdef AccumulationNode new_accumulator(Tensor tensor):

@@ -16,6 +16,7 @@ from dygrad.kernels.core.dtype import DType, bfloat16, float16, float32
 from dygrad.kernels.core.errors import HostFallbackWarning
 from dygrad.kernels.core.interop import from_numpy, host_view
 from dygrad.kernels.core.op import OPS, Op
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 
@@ -69,11 +70,8 @@ def _run(op: Op, *args: Any) -> None:
 
 
 def _unrecorded(op: Op, args: tuple[Any, ...]) -> Any:
-    previous = set_grad_mode(False)
-    try:
+    with Swapped((set_grad_mode, False)):
         return op(*args)
-    finally:
-        set_grad_mode(previous)
 
 
 def _tensors(value: object) -> list[Tensor]:

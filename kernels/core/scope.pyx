@@ -1,7 +1,7 @@
 # cython: auto_pickle=False
-"""The `with` block that changes a setting of the calling thread.
+"""The `with` blocks that change a setting of the calling thread.
 
-It is compiled because Ctrl-C lands at the start of a Python `__exit__`, which would leave the setting on.
+They are compiled because Ctrl-C lands at the start of a Python `__exit__`, which would leave the setting on.
 """
 
 from cpython.pythread cimport PyThread_get_thread_ident
@@ -22,3 +22,20 @@ cdef class Scope:
             self._swap(outer.pop())
             if not outer:
                 del self._outer[thread]
+
+
+cdef class Swapped:
+    """A block for one use, from pairs of a compiled swap function and the setting to give it."""
+
+    cdef tuple changes
+    cdef list undo
+
+    def __init__(self, *changes):
+        self.changes = changes
+
+    def __enter__(self):
+        self.undo = [(swap, swap(setting)) for swap, setting in self.changes]
+
+    def __exit__(self, *exception):
+        for swap, setting in self.undo:
+            swap(setting)

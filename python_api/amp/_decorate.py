@@ -8,6 +8,7 @@ from dygrad import _variant
 from dygrad._numbers import choice
 from dygrad._saved import load_saved
 from dygrad.amp._autocast import half_dtype
+from dygrad.autograd._engine import keep_wide_gradients
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
@@ -102,7 +103,5 @@ def decorate(
         if saved_as is not None:
             model.register_state_dict_hook(_SaveAs(saved_as))
         if master_grad:
-            from dygrad.eager.accumulation.node import keep_wide_gradients
-
             keep_wide_gradients(model.parameters())
     return result

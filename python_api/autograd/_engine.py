@@ -13,6 +13,7 @@ __all__ = [
     "edge_of",
     "get_gradient",
     "graphviz",
+    "keep_wide_gradients",
     "recompute",
     "register_final_hook",
     "register_hook",
@@ -26,7 +27,12 @@ __all__ = [
 
 if TYPE_CHECKING or not INFERENCE_ONLY:
     import dygrad.eager.start  # noqa: F401
-    from dygrad.eager.accumulation.node import clear_gradients, get_gradient, set_gradient
+    from dygrad.eager.accumulation.node import (
+        clear_gradients,
+        get_gradient,
+        keep_wide_gradients,
+        set_gradient,
+    )
     from dygrad.eager.accumulation.selected_rows import SelectedRows
     from dygrad.eager.debugging import graphviz
     from dygrad.eager.engine import run_backward, set_timer
@@ -55,7 +61,7 @@ else:
         if gradient is not None:
             raise unavailable("Setting grad")
 
-    clear_gradients = get_gradient = edge_of = set_timer = _nothing
+    clear_gradients = get_gradient = edge_of = keep_wide_gradients = set_timer = _nothing
     run_backward = _refuse("Computing gradients with backward() or grad()")
     graphviz = _refuse("The backward graph")
     register_hook = _refuse("register_hook")

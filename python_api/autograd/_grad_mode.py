@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast, overload
 
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.scope import Scope
+from dygrad.kernels.core.scope import Scope, Swapped
 from dygrad.kernels.core.state import set_grad_mode
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,11 +37,8 @@ class _GradMode(Scope):
         enabled = self._enabled
 
         def run(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-            outer = set_grad_mode(enabled)
-            try:
+            with Swapped((set_grad_mode, enabled)):
                 return function(*args, **keywords)
-            finally:
-                set_grad_mode(outer)
 
         def call(*args: Any, **keywords: Any) -> Any:
             return run(func, *args, **keywords)

@@ -1,8 +1,8 @@
 """Settings that apply to the whole program."""
 
-from importlib import import_module as _import_module
 from typing import Any as _Any
 
+from dygrad import _lazy
 from dygrad._missing import missing_name as _missing_name
 from dygrad.framework.dtypes import *
 from dygrad.framework.printing import *
@@ -25,11 +25,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("io", "load", "save"):
-        io = _import_module(f"{__name__}.io")
-        return io if name == "io" else getattr(io, name)
-    if name != "ParamAttr":
-        raise _missing_name(__name__, name)
-    from dygrad.nn.param_attr import ParamAttr  # dygrad.nn is imported on first use.
-
-    return ParamAttr
+    if name == "io":
+        return _lazy.module(f"{__name__}.io")
+    if name in ("load", "save", "ParamAttr"):
+        return _lazy.load(name)
+    raise _missing_name(__name__, name)

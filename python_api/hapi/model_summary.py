@@ -7,6 +7,7 @@ from typing import Any
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import full
@@ -43,12 +44,11 @@ def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any =
 
     modes = [(layer, layer.training) for layer in net.sublayers(include_self=True)]
     hooks = [layer.register_forward_post_hook(note) for layer in net.sublayers() or [net]]
-    recording = set_grad_mode(False)
     try:
-        net.eval()
-        net(*inputs)
+        with Swapped((set_grad_mode, False)):
+            net.eval()
+            net(*inputs)
     finally:
-        set_grad_mode(recording)
         for hook in hooks:
             hook.remove()
         for layer, training in modes:

@@ -6,6 +6,7 @@ from typing import cast as cast_type
 
 from dygrad._operands import floating, in_dtype
 from dygrad.kernels.core.dtype import DType, float32, promote
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
@@ -22,11 +23,8 @@ def without_autocast(function: Function) -> Function:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        state = swap_autocast_state(None)
-        try:
+        with Swapped((swap_autocast_state, None)):
             return function(*args, **kwargs)
-        finally:
-            swap_autocast_state(state)
 
     return cast_type(Function, wrapper)
 

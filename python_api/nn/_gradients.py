@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from dygrad import _variant
@@ -13,6 +12,7 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.op import OPS
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops import reduction
@@ -21,16 +21,10 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import add, clip, hypot, maximum
 
 
-@contextmanager
-def clipping(op: str) -> Iterator[None]:
+def clipping(op: str) -> Swapped:
     if _variant.INFERENCE_ONLY:
         raise _variant.unavailable(op)
-    recording, autocast = set_grad_mode(False), swap_autocast_state(None)
-    try:
-        yield
-    finally:
-        set_grad_mode(recording)
-        swap_autocast_state(autocast)
+    return Swapped((set_grad_mode, False), (swap_autocast_state, None))
 
 
 def merged(grad: Any, op: str) -> Any:

@@ -10,6 +10,7 @@ from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import rebind
@@ -98,11 +99,8 @@ def build_parameter(
     parameter.do_model_average = settings.do_model_average
     parameter.need_clip = settings.need_clip
     if initializer is not None:
-        recording = set_grad_mode(False)
-        try:
+        with Swapped((set_grad_mode, False)):
             initializer(parameter, None)  # Paddle's initializers take a second argument, for static graphs
-        finally:
-            set_grad_mode(recording)
     return parameter
 
 

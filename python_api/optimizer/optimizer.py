@@ -17,6 +17,7 @@ from dygrad.kernels.core.errors import (
     PreconditionNotMetError,
     UnimplementedError,
 )
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.index import take
@@ -105,11 +106,8 @@ class Optimizer(Planner):
             if not batch.has_rows:
                 self._update(batch, pick(grads, batch.positions), rate)
                 continue
-            recording = set_grad_mode(False)
-            try:
+            with Swapped((set_grad_mode, False)):
                 self._update_rows(batch, grads[batch.positions[0]], rate)
-            finally:
-                set_grad_mode(recording)
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         """Call the kernel."""

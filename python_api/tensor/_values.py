@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dygrad._api import TensorMethods
+from dygrad.autograd._engine import keep_wide_gradients
 from dygrad.framework.printing import describe
 from dygrad.kernels.core import dlpack
 from dygrad.kernels.core.dtype import bfloat16, bool_
@@ -106,14 +107,19 @@ class _Values(TensorMethods):
         bits = array.view("uint16") if self.dtype is bfloat16 else array
         return _unpickle, (type(self), bits, self._device.name, self.stop_gradient), vars(self) or None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_keeps_wide_gradient" in state:
+            keep_wide_gradients([self])
+
     def __copy__(self) -> Tensor:
         twin = _like(type(self), self.detach(), self.stop_gradient)
-        vars(twin).update(vars(self))
+        twin.__setstate__(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         twin = memo[id(self)] = _like(type(self), clone(self.detach()), self.stop_gradient)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__setstate__(copy.deepcopy(vars(self), memo))
         if "name" in vars(self):
             twin.name = f"{self.name}_deepcopy_{next(_name_numbers)}"
         return twin
