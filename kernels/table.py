@@ -23,6 +23,7 @@ def import_families(package: ModuleType) -> None:
 
 import_families(ops)
 native.register_kernels(OPS)
+BUILT_IN_OPS = dict(OPS)  # without those that are declared later, such as the predictor's
 flags.define(
     "FLAGS_conv_winograd", True, "On the CPU, use Winograd's method for 3 x 3 kernels.", native.allow_winograd
 )

@@ -11,7 +11,7 @@ class Device:
     backend: Any
     allocator: Allocator
     is_host: bool
-    def __init__(self, place: Place, backend: object = None) -> None: ...
+    def __init__(self, place: Place, backend: object = None, listed: bool = True) -> None: ...
 
 CPU: Device
 

@@ -25,9 +25,12 @@ cdef int table_row_of(str kind) except -1:
 
 @cython.final
 cdef class Device:
-    """`backend` gives the memory of a device other than the host: see backends.py."""
+    """`backend` gives the memory of a device other than the host: see backends.py.
 
-    def __init__(self, place, backend=None):
+    One that is not `listed` cannot be found by name.
+    """
+
+    def __init__(self, place, backend=None, bint listed=True):
         self.place = place
         self.name = place._name
         self.kind = place.get_device_type()
@@ -39,7 +42,7 @@ cdef class Device:
             self.allocator = Allocator(self.name, limit)
         else:
             self.allocator = BufferAllocator(self.name, limit, backend.allocate)
-        if opened.setdefault(self.name, self) is not self:
+        if listed and opened.setdefault(self.name, self) is not self:
             raise InvalidTypeError(f"the device {self.name} is already open.")
 
     def __repr__(self):

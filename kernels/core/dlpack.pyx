@@ -21,6 +21,7 @@ from dygrad.kernels.core.layout cimport check_rank, check_size
 from dygrad.kernels.core.op cimport converted
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, tensor_over
+from dygrad.kernels.core.tracing cimport tracer_or_none
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
@@ -103,6 +104,8 @@ def dlpack_device(Tensor self not None):
 
 def to_dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=None, copy=None):
     """A DLPack capsule that shares the tensor's memory."""
+    if tracer_or_none() is not None:
+        tracer_or_none().read_values(self)
     cdef bint is_host = self.storage.device.is_host
     wanted = dlpack_device(self) if dl_device is None else tuple(dl_device)
     if wanted != (HOST_DEVICE, 0) or (not is_host and copy is False) or stream not in (None, -1):

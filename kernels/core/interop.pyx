@@ -21,6 +21,7 @@ from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
 from dygrad.kernels.core.op cimport converted, copy_into, copy_op
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, new_tensor, require_tensor, tensor_over
+from dygrad.kernels.core.tracing cimport tracer_or_none
 
 import numpy as np
 
@@ -62,6 +63,8 @@ cpdef object host_view(Tensor tensor):
     """An array on a CPU tensor's own memory. Writes through it are not counted in the version."""
     if not tensor.storage.device.is_host:
         raise PreconditionNotMetError(f"a tensor on {tensor.storage.device.name} has no host memory.")
+    if tracer_or_none() is not None:
+        tracer_or_none().read_values(tensor)
     cdef HostBuffer buffer = HostBuffer.__new__(HostBuffer)
     buffer.tensor = tensor_over(tensor.storage, &tensor.array)
     array = np.asarray(buffer)
@@ -121,6 +124,8 @@ cpdef Tensor from_numpy(object array, object dtype=None, object device=None):
 
 cpdef Tensor from_data(object data, object dtype=None, object device=None):
     """A copy, with no history, of a tensor, an array, a number or nested lists of them."""
+    if tracer_or_none() is not None and tracer_or_none().holds_traced(data):
+        return tracer_or_none().from_data(data, dtype, device)
     if isinstance(data, Tensor):
         code = (<Tensor>data).array.dtype if dtype is None else as_dtype(dtype).code
         return moved(
@@ -161,6 +166,8 @@ cdef bint holds_tensors(object data) except -1:
 cpdef object to_numpy(Tensor tensor):
     """A new array with the tensor's values."""
     require_tensor(tensor, "numpy", "x")
+    if tracer_or_none() is not None:
+        tracer_or_none().read_values(tensor)
     cdef DType dtype = dtype_of(tensor.array.dtype)
     array = np.empty(int_tuple(tensor.array.shape, tensor.array.rank), dtype.numpy)
     copy_into(borrow(array.view("uint16") if dtype is bfloat16 else array, dtype), moved(tensor, host))
@@ -200,6 +207,8 @@ def to_number(Tensor tensor not None, str op):
             f"{op}: the tensor must have exactly one element, but its shape is {tensor.shape}. "
             "Reduce it first, for example with any(), all() or sum()."
         )
+    if tracer_or_none() is not None and tracer_or_none().holds_traced(tensor):
+        return tracer_or_none().items_of(tensor, op)[0]
     if tensor.storage.device.is_host:
         if tensor.array.dtype == DG_FLOAT32:
             return (<float*>tensor.array.data)[0]

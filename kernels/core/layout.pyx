@@ -7,6 +7,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
 from dygrad.kernels.core.array cimport DG_MAX_RANK, dg_array
+from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
 
 from dygrad.kernels.core.errors import (
     AxisError,
@@ -25,7 +26,16 @@ MAX_RANK = DG_MAX_RANK
 cdef int64_t MAX_ELEMENTS = <int64_t>1 << 57
 
 
-cpdef int64_t parse_int(object value, str op, str arg) except? -1:
+cpdef object parse_int(object value, str op, str arg):
+    """An int, or while tracing perhaps a Symbol."""
+    if tracer_or_none() is not None:
+        value = tracer_or_none().integer(value)
+        if isinstance(value, Symbol):
+            return value
+    return read_int(value, op, arg)
+
+
+cdef int64_t read_int(object value, str op, str arg) except? -1:
     cdef int overflow = 0
     if type(value) is not int:
         try:
@@ -62,7 +72,7 @@ cdef int read_ints(object values, int64_t* out, str op, str arg) except -1:
     for value in values:
         if count == DG_MAX_RANK:
             check_rank(max(len(values), count + 1), op)
-        out[count] = parse_int(value, op, arg)
+        out[count] = read_int(value, op, arg)
         count += 1
     return count
 
@@ -80,6 +90,11 @@ cdef int read_shape(object values, dg_array* out, str op, str arg) except -1:
 
 cpdef tuple parse_shape(object values, str op, str arg="shape"):
     cdef dg_array array
+    if tracer_or_none() is not None:
+        values = parse_ints(values, op, arg)
+        # The op that takes the shape checks the other sizes, when the program runs.
+        read_shape([1 if isinstance(size, Symbol) else size for size in values], &array, op, arg)
+        return values
     read_shape(values, &array, op, arg)
     return int_tuple(array.shape, array.rank)
 
@@ -103,7 +118,7 @@ cdef int check_rank(Py_ssize_t rank, str op) except -1:
 
 cpdef int parse_axis(object axis, int rank, str op) except -1:
     """An axis counted from the front. A 0-d tensor takes 0 and -1."""
-    cdef int64_t index = parse_int(axis, op, "axis")
+    cdef int64_t index = read_int(axis, op, "axis")
     cdef int count = max(rank, 1)
     if not -count <= index < count:
         raise AxisError(
@@ -149,6 +164,8 @@ cdef bint broadcast_into(dg_array* out, int rank, const int64_t* shape) noexcept
 
 def broadcast_shapes(str op, *shapes):
     cdef dg_array out, one
+    if tracer_or_none() is not None:
+        return tracer_or_none().broadcast_shapes(op, shapes)
     out.rank = 0
     for shape in shapes:
         read_shape(shape, &one, op, "shape")

@@ -14,6 +14,7 @@ from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.state import in_backward
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.views import View
 
 listeners: list[Callable[[bool], None]] = []
@@ -66,7 +67,7 @@ def find_fault(values: Iterable[object], allow_infinity: bool = False) -> str | 
 
 def _check(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
     # Composites and rules may mask an infinity on the way, so only their results are checked.
-    if _nesting.inside_op or in_backward() or isinstance(op, View):
+    if _nesting.inside_op or in_backward() or isinstance(op, View) or current_tracer() is not None:
         return proceed(op, args)
     _nesting.inside_op = True
     try:

@@ -18,6 +18,7 @@ from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_stale, new_tensor, recorder
+from dygrad.kernels.core.tracing cimport Symbol
 
 import numpy as np
 
@@ -198,9 +199,16 @@ cdef class Proceed:
 
 
 def add_interceptor(interceptor):
-    """Pass every op call, on every thread, through `interceptor(op, args, proceed)`."""
+    """Pass every op call, on every thread, through `interceptor(op, args, proceed)`.
+
+    One that has a true attribute `innermost` sees the calls as all the others leave them.
+    """
     global interceptors
-    interceptors += (interceptor,)
+    interceptors = tuple(sorted(interceptors + (interceptor,), key=is_innermost))
+
+
+def is_innermost(interceptor):
+    return getattr(interceptor, "innermost", False)
 
 
 def remove_interceptor(interceptor):
@@ -316,6 +324,8 @@ cdef Tensor converted(Tensor source, int dtype):
 cdef object as_number(object value):
     """A Python or NumPy number as a bool, int, float or complex; None for anything else."""
     if type(value) is float or type(value) is int or type(value) is bool or type(value) is complex:
+        return value
+    if isinstance(value, Symbol):
         return value
     if isinstance(value, np.bool_):
         return bool(value)

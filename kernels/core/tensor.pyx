@@ -33,6 +33,7 @@ from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
 from dygrad.kernels.core.storage cimport Storage, new_storage
+from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
 
 import numpy as np
 
@@ -91,7 +92,7 @@ cdef class Operators:
 cdef Operators ops = Operators()
 operators = ops
 
-cdef tuple NUMERIC_TYPES = (int, float, complex, np.number, np.bool_, np.ndarray)
+cdef tuple NUMERIC_TYPES = (int, float, complex, np.number, np.bool_, np.ndarray, Symbol)
 cdef Storage nothing = new_storage(0, host)
 
 
@@ -103,6 +104,11 @@ cdef inline bint is_operand(object value) except -1:
 
 cdef inline object apply(object op, object left, object right):
     return op(left, right) if is_operand(left) and is_operand(right) else NotImplemented
+
+
+cdef inline tuple sizes_of(Tensor tensor):
+    tracer = tracer_or_none()
+    return int_tuple(tensor.array.shape, tensor.array.rank) if tracer is None else tracer.shape_of(tensor)
 
 
 class ElementCount(int):
@@ -138,11 +144,11 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        return list(int_tuple(self.array.shape, self.array.rank))
+        return list(sizes_of(self))
 
     @property
     def strides(self):
-        return list(int_tuple(self.array.strides, self.array.rank))
+        return list(self._strides)
 
     @property
     def ndim(self):
@@ -150,6 +156,8 @@ cdef class Tensor:
 
     @property
     def size(self):
+        if tracer_or_none() is not None and type(self._numel) is not int:
+            return tracer_or_none().element_count(self)
         count = ElementCount(self.array.numel)
         count._shape = int_tuple(self.array.shape, self.array.rank)
         return count
@@ -192,10 +200,12 @@ cdef class Tensor:
 
     @property
     def _shape(self):
-        return int_tuple(self.array.shape, self.array.rank)
+        return sizes_of(self)
 
     @property
     def _strides(self):
+        if tracer_or_none() is not None:
+            tracer_or_none().read_strides(self)
         return int_tuple(self.array.strides, self.array.rank)
 
     @property
@@ -204,7 +214,7 @@ cdef class Tensor:
 
     @property
     def _numel(self):
-        return self.array.numel
+        return self.array.numel if tracer_or_none() is None else tracer_or_none().numel_of(self)
 
     @property
     def _device(self):
@@ -237,12 +247,15 @@ cdef class Tensor:
 
     def detach(self):
         """A tensor that shares this one's memory, and has no history."""
-        return tensor_over(self.storage, &self.array)
+        cdef Tensor alias = tensor_over(self.storage, &self.array)
+        if tracer_or_none() is not None:
+            tracer_or_none().share(alias, self)
+        return alias
 
     def __len__(self):
         if self.array.rank == 0:
             raise InvalidTypeError("len: a 0-d tensor has no length.")
-        return self.array.shape[0]
+        return self.array.shape[0] if tracer_or_none() is None else sizes_of(self)[0]
 
     def __hash__(self):
         return <Py_ssize_t><PyObject*>self >> 4

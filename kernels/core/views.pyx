@@ -37,6 +37,7 @@ from dygrad.kernels.core.tensor cimport (
     root_of,
     tensor_over,
 )
+from dygrad.kernels.core.tracing cimport Symbol
 
 from operator import index
 
@@ -190,6 +191,8 @@ cdef tuple plain_key(tuple key):
             )
         elif isinstance(item, (int, np.integer)) and type(item) is not bool:
             item = index(item)
+        elif isinstance(item, Symbol):
+            item = parse_int(item, "index", "an index")
         else:
             return None
         plain = plain or list(key)

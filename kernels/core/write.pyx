@@ -29,6 +29,7 @@ from dygrad.kernels.core.tensor cimport (
     require_tensor,
     root_of,
 )
+from dygrad.kernels.core.tracing cimport tracer_or_none
 
 from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
@@ -163,6 +164,9 @@ set_copy_op(assign)
 def overwrite(Tensor target not None, value):
     """Write with no history, as set_value does."""
     check_writable(target, "set_value")
+    if tracer_or_none() is not None:
+        assign(target, value)
+        return
     if isinstance(value, Tensor):
         value = moved(value.detach(), target.storage.device)
     store(target, as_source(target, value, "set_value"), True)
@@ -190,6 +194,8 @@ def update(str op, function, tuple args, dict keywords):
             f"{op}: the result is {result.dtype.name}, which cannot be written to {target.dtype.name}. "
             "Cast the tensor with astype() first."
         )
+    if tracer_or_none() is not None:
+        return assign(target, result)
     write(target, as_source(target, result, op), op, is_private)
     return target
 
@@ -215,9 +221,12 @@ cdef class InPlace(Op):
         return update(self.name, self.op, pack(args, count), {})
 
 
-cdef void take_memory(Tensor target, Tensor source) noexcept:
+cdef int take_memory(Tensor target, Tensor source) except -1:
+    if tracer_or_none() is not None:
+        tracer_or_none().share(target, source)
     dg_copy_layout(&target.array, &source.array)
     target.storage = source.storage
+    return 0
 
 
 def rebind(Tensor target not None, Tensor source not None):

@@ -89,6 +89,7 @@ cdef extern from "pool.h" nogil:
 
     int dg_num_threads()
     void dg_set_num_threads(int count)
+    int dg_swap_own_threads(int count)
     void dg_trim_scratch()
 
 
@@ -410,6 +411,10 @@ def get_num_threads():
 def set_num_threads(int count):
     with nogil:
         dg_set_num_threads(count)
+
+
+def swap_own_threads(int count):
+    return dg_swap_own_threads(count)
 
 
 def allow_winograd(bint allowed):

@@ -220,7 +220,16 @@ static int default_threads(void) {
     return count < DG_MAX_THREADS ? (int)count : DG_MAX_THREADS;
 }
 
+static _Thread_local int own_threads;
+
+int dg_swap_own_threads(int count) {
+    int last = own_threads;
+    own_threads = count < DG_MAX_THREADS ? count : DG_MAX_THREADS;
+    return last;
+}
+
 int dg_num_threads(void) {
+    if (own_threads > 0) return own_threads;
     int unset = 0;
     if (!pool.wanted) atomic_compare_exchange_strong(&pool.wanted, &unset, default_threads());
     return pool.wanted;

@@ -19,6 +19,9 @@ void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context);
 int dg_num_threads(void);
 void dg_set_num_threads(int count);
 
+/* Gives the calling thread's kernels a count of their own, or with 0 the common one. Returns the last. */
+int dg_swap_own_threads(int count);
+
 /* Memory that belongs to the calling thread, aligned to 64 bytes, and valid until that thread next
  * asks for the same slot, or its kernel or task returns. NULL when it cannot be had. The matrix product
  * has its own slots, so that kernels and tasks can call it. */

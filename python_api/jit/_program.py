@@ -100,6 +100,7 @@ class Program(NamedTuple):
     outputs: tuple[Port, ...]
     structure: Any
     graphs: tuple[Graph, ...]
+    parameters: frozenset[str]  # the names of the constants that were trainable
 
 
 def mapped(arg: Any, function: Callable[[Any], Any]) -> Any:

@@ -1,14 +1,69 @@
-"""to_static, which leaves its function as it is."""
+"""Saving a model as a program, and loading it. The decorators leave their functions to run eagerly."""
 
 from __future__ import annotations
 
 import functools
+import os
 import warnings
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.device import current_device
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
-__all__ = ["not_to_static", "to_static"]
+if TYPE_CHECKING:
+    from dygrad.jit._translated import TranslatedLayer
+
+__all__ = ["enable_to_static", "ignore_module", "load", "not_to_static", "save", "to_static"]
+
+# Paddle's options for the files and passes of its own format.
+_IDLE_OPTIONS = ("clip_extra", "combine_params", "separate_parameters", "skip_prune_program")
+
+
+def save(
+    layer: Callable[..., Any],
+    path: str | os.PathLike[str],
+    input_spec: Sequence[Any] | None = None,
+    **configs: Any,
+) -> None:
+    """Trace a layer in evaluation mode, or a function, and write it to the one file `<path>.dygrad`.
+
+    `input_spec` has an entry for each argument: an InputSpec, in which None stands for any size; a tensor,
+    which stands for its shape; lists or dicts of those; or any other value, which is passed as it is. By
+    default it is the one given to `to_static`. Forward hooks run, as in any call.
+    """
+    from dygrad.jit import _file
+    from dygrad.jit._capture import capture
+    from dygrad.jit._translated import TranslatedLayer
+
+    prefix = _file.as_path(path, "jit.save")
+    if not os.path.basename(prefix):
+        raise InvalidArgumentError(f"jit.save: path must end in a file's prefix, but it is {prefix!r}.")
+    for option, value in configs.items():
+        if option not in _IDLE_OPTIONS and (option, bool(value)) not in _DEFAULT_OPTIONS:
+            raise UnimplementedError(f"jit.save: the option {option}={value!r} is not supported.")
+    is_loaded = isinstance(layer, TranslatedLayer) and input_spec is None
+    program = layer._runner.program if is_loaded else capture(layer, input_spec)  # type: ignore[attr-defined]
+    _file.write(program, prefix.removesuffix(_file.SUFFIX) + _file.SUFFIX)
+
+
+_DEFAULT_OPTIONS = (
+    ("with_hook", True),
+    ("skip_forward", False),
+    ("output_spec", False),
+    ("input_names_after_prune", False),
+)
+
+
+def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
+    """The model that `save` wrote to `path`, on the current device. None of its Python code is needed."""
+    from dygrad.jit import _file
+    from dygrad.jit._translated import TranslatedLayer
+
+    if configs:
+        raise UnimplementedError(f"jit.load: a program is one file, so it takes no {', '.join(configs)}.")
+    return TranslatedLayer(_file.read(_file.file_for(_file.as_path(path, "jit.load")), "jit.load", current_device()))
 
 
 @functools.cache
@@ -24,19 +79,32 @@ def to_static(
     *,
     full_graph: bool | None = None,
 ) -> Any:
-    """Return the function or layer itself, which runs eagerly. The options change no result."""
+    """Return the function or layer itself, which runs eagerly. `input_spec` is kept for `save`."""
     _say_once()
-    return _unchanged("to_static", function)
+    return _unchanged("to_static", input_spec, function)
 
 
 def not_to_static(func: Any = None) -> Any:
     """Return the function itself."""
-    return _unchanged("not_to_static", func)
+    return _unchanged("not_to_static", None, func)
 
 
-def _unchanged(op: str, function: Any) -> Any:
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """Changes nothing: functions run eagerly either way."""
+
+
+def ignore_module(modules: Sequence[Any]) -> None:
+    """Changes nothing: no source code is rewritten."""
+
+
+def _unchanged(op: str, input_spec: Any, function: Any) -> Any:
     if function is None:
-        return functools.partial(_unchanged, op)
+        return functools.partial(_unchanged, op, input_spec)
     if not callable(function):
         raise InvalidTypeError(f"{op}: expected a function or a layer, but got {function!r}.")
+    if input_spec is not None:
+        # A bound `forward` has no attributes of its own, and its function serves other layers too.
+        is_forward = getattr(function, "__name__", "") == "forward" and hasattr(function, "__self__")
+        with suppress(AttributeError, TypeError):  # then `save` asks for input_spec
+            vars(function.__self__ if is_forward else function)["_input_spec"] = input_spec
     return function

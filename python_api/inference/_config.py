@@ -1,0 +1,174 @@
+"""The settings of a predictor."""
+
+from __future__ import annotations
+
+import os
+from enum import Enum
+from typing import Any
+
+from dygrad._numbers import integer
+from dygrad.jit._file import SUFFIX, as_path, file_for
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place
+from dygrad.kernels.cpu import native
+
+Path = str | os.PathLike[str]
+
+
+class PrecisionType(Enum):
+    """Only Float32 is supported, and means the dtypes that the model was saved with."""
+
+    Float32 = 0
+    Int8 = 1
+    Half = 2
+    Bfloat16 = 3
+
+
+class Config:
+    """The model that a predictor runs, its device and its threads.
+
+    The model is named by its .dygrad file; by the prefix given to jit.save; by the .json (or .pdmodel) and
+    .pdiparams names that Paddle has for that prefix; by a folder and the prefix in it; or by a folder that
+    holds one model. Config(other) copies.
+    """
+
+    Precision = PrecisionType
+
+    def __init__(self, prog_file: Path | Config | None = None, params_file: Path | None = None) -> None:
+        self._prog_file = self._params_file = ""
+        self._place: Place = CPUPlace()
+        self._threads = 0
+        self._optimizes = True
+        self._onednn = True
+        self._logs = True
+        if isinstance(prog_file, Config) and params_file is None:
+            vars(self).update(vars(prog_file))
+        elif prog_file is not None or params_file is not None:
+            self.set_model(prog_file, params_file)  # type: ignore[arg-type]
+
+    def set_model(self, prog_file: Path, params_file: Path | None = None) -> None:
+        paths = as_path(prog_file, "Config"), "" if params_file is None else as_path(params_file, "Config")
+        self._prog_file, self._params_file = paths
+
+    def set_prog_file(self, prog_file: Path) -> None:
+        self._prog_file = as_path(prog_file, "set_prog_file")
+
+    def set_params_file(self, params_file: Path) -> None:
+        self._params_file = as_path(params_file, "set_params_file")
+
+    def prog_file(self) -> str:
+        return self._prog_file
+
+    def params_file(self) -> str:
+        return self._params_file
+
+    def model_dir(self) -> str:
+        return self._prog_file if os.path.isdir(self._prog_file) else ""
+
+    def _file(self) -> str:
+        first, second = self._prog_file, self._params_file
+        if not first:
+            raise InvalidArgumentError("create_predictor: the Config names no model. Call set_model().")
+        if os.path.isdir(first) and (second or not os.path.exists(first + SUFFIX)):
+            found = [second] if second else sorted(n for n in os.listdir(first) if n.endswith(SUFFIX))
+            if len(found) != 1:
+                raise InvalidArgumentError(
+                    f"create_predictor: the folder {first!r} must hold one {SUFFIX} file, but has {found}."
+                )
+            return file_for(os.path.join(first, found[0]))
+        if second and os.path.realpath(file_for(second)) != os.path.realpath(file_for(first)):
+            raise InvalidArgumentError(
+                f"create_predictor: a program and its weights are one file, so {first!r} and {second!r} must "
+                "have the same prefix."
+            )
+        return file_for(first)
+
+    def enable_use_gpu(
+        self,
+        memory_pool_init_size_mb: int = 0,
+        device_id: int = 0,
+        precision_mode: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """Run on a GPU. Its memory pool grows as it is needed, whatever size is given."""
+        _require_saved_precision(precision_mode, "enable_use_gpu")
+        self._place = CUDAPlace(integer(device_id, "enable_use_gpu", "device_id", 0))
+
+    def enable_custom_device(
+        self, device_type: str, device_id: int = 0, precision: PrecisionType = PrecisionType.Float32
+    ) -> None:
+        """Run on a plug-in's device."""
+        _require_saved_precision(precision, "enable_custom_device")
+        if not isinstance(device_type, str):
+            raise InvalidTypeError(f"enable_custom_device: device_type must be a str, not {device_type!r}.")
+        self._place = CustomPlace(device_type, integer(device_id, "enable_custom_device", "device_id", 0))
+
+    def disable_gpu(self) -> None:
+        if self.use_gpu():
+            self._place = CPUPlace()
+
+    def use_gpu(self) -> bool:
+        return self._place.is_gpu_place()
+
+    def gpu_device_id(self) -> int:
+        return self._place.get_device_id() if self.use_gpu() else 0
+
+    def set_cpu_math_library_num_threads(self, cpu_math_library_num_threads: int) -> None:
+        """The threads of this predictor's runs. By default they are those of `dygrad.get_num_threads()`."""
+        count = integer(cpu_math_library_num_threads, "set_cpu_math_library_num_threads", "the count", 1)
+        self._threads = min(count, native.MAX_THREADS)
+
+    def cpu_math_library_num_threads(self) -> int:
+        return self._threads or native.get_num_threads()
+
+    def switch_ir_optim(self, x: bool = True) -> None:
+        """With False, the ops run as they were saved, with nothing folded, fused or packed."""
+        self._optimizes = bool(x)
+
+    def ir_optim(self) -> bool:
+        return self._optimizes
+
+    def enable_onednn(self) -> None:
+        """Changes no result, nor does disable_onednn: dygrad has one set of CPU kernels."""
+        self._onednn = True
+
+    def disable_onednn(self) -> None:
+        self._onednn = False
+
+    def onednn_enabled(self) -> bool:
+        return self._onednn
+
+    enable_mkldnn, disable_mkldnn, mkldnn_enabled = enable_onednn, disable_onednn, onednn_enabled
+
+    def disable_glog_info(self) -> None:
+        """A predictor logs nothing in any case."""
+        self._logs = False
+
+    def glog_info_disabled(self) -> bool:
+        return not self._logs
+
+    def enable_memory_optim(self, x: bool = True) -> None:
+        """Changes nothing: buffers are always reused."""
+
+    def _tune_paddle(self, x: Any = True) -> None:
+        """Changes nothing: this tunes a part of Paddle that dygrad does without."""
+
+    delete_pass = enable_new_executor = enable_new_ir = set_optimization_level = _tune_paddle
+    set_mkldnn_cache_capacity = set_onednn_cache_capacity = _tune_paddle
+    switch_specify_input_names = switch_use_feed_fetch_ops = _tune_paddle
+
+    def summary(self) -> str:
+        settings = {
+            "model": self._prog_file,
+            "device": self._place._name,
+            "threads": self.cpu_math_library_num_threads(),
+            "ir_optim": self._optimizes,
+        }
+        return "\n".join(f"{name:<9}{value}" for name, value in settings.items())
+
+
+def _require_saved_precision(precision: PrecisionType, op: str) -> None:
+    if precision is not PrecisionType.Float32:
+        raise UnimplementedError(
+            f"{op}: the precision must be PrecisionType.Float32, but it is {precision}. For a half type, "
+            "save the model under amp.auto_cast, or after casting it."
+        )

@@ -1,0 +1,112 @@
+"""The predictor, which runs a saved program."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, overload
+
+import dygrad
+from dygrad._numbers import integer
+from dygrad.inference._config import Config
+from dygrad.inference._handle import Tensor as Handle
+from dygrad.jit import _file
+from dygrad.jit._runner import Runner
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
+from dygrad.kernels.core.tensor import Tensor
+
+
+class Predictor:
+    """Handles belong to one predictor, so give each thread a `clone()`. Clones share the weights."""
+
+    def __init__(self, config: Config) -> None:
+        if not isinstance(config, Config):
+            raise InvalidTypeError(f"create_predictor: config must be a Config, but it is {config!r}.")
+        device, rewrite = as_device(config._place), None
+        program = _file.read(config._file(), "create_predictor", device)
+        if config.ir_optim():
+            from dygrad.inference._passes import optimize
+
+            rewrite = partial(optimize, device=device, shared={})
+        self._runner, self._threads = Runner(program, device, "Predictor.run", rewrite), config._threads
+        self._make_handles()
+
+    def _make_handles(self) -> None:
+        program, device = self._runner.program, self._runner.device
+        self._inputs = {port.name: Handle(port, device, True) for port in program.inputs}
+        self._outputs = {port.name: Handle(port, device, False) for port in program.outputs}
+
+    def get_input_names(self) -> list[str]:
+        return list(self._inputs)
+
+    def get_output_names(self) -> list[str]:
+        return list(self._outputs)
+
+    def get_input_handle(self, name: str) -> Handle:
+        return _named(self._inputs, name, "input")
+
+    def get_output_handle(self, name: str) -> Handle:
+        return _named(self._outputs, name, "output")
+
+    @overload
+    def run(self, inputs: None = None) -> None: ...
+    @overload
+    def run(self, inputs: Sequence[Any]) -> list[Tensor]: ...
+    def run(self, inputs: Sequence[Any] | None = None) -> list[Tensor] | None:
+        """Return the outputs for a list of tensors or arrays. With none, read and fill the handles."""
+        if isinstance(inputs, (list, tuple)):
+            return self._runner.run(inputs, False, self._threads)
+        if inputs is not None:
+            raise InvalidTypeError(
+                f"Predictor.run: inputs must be a list, for {self.get_input_names()}, but it is a "
+                f"{type(inputs).__name__}."
+            )
+        for handle in self._outputs.values():
+            handle._value = None  # so that a run that fails leaves no earlier result
+        given = [handle._tensor("Predictor.run") for handle in self._inputs.values()]
+        for handle, output in zip(self._outputs.values(), self._runner.run(given, False, self._threads)):
+            handle._value = output
+        return None
+
+    def clone(self) -> Predictor:
+        """A predictor with handles of its own."""
+        twin = copy.copy(self)
+        twin._make_handles()
+        return twin
+
+    def clear_intermediate_tensor(self) -> None:
+        """Changes nothing: a run frees each of its tensors after the last use."""
+
+    def try_shrink_memory(self) -> None:
+        """Give the buffers that are kept for reuse back to the system."""
+        self._runner.device.allocator.empty_cache()
+
+
+def _named(handles: dict[str, Handle], name: str, kind: str) -> Handle:
+    if not isinstance(name, str) or name not in handles:
+        raise InvalidArgumentError(f"get_{kind}_handle: the {kind}s are {list(handles)}, but name is {name!r}.")
+    return handles[name]
+
+
+def create_predictor(config: Config) -> Predictor:
+    """Load and check the model that `config` names. Later changes to `config` have no effect on it."""
+    return Predictor(config)
+
+
+class PredictorPool:
+    """A predictor and its clones, `size` in all."""
+
+    def __init__(self, config: Config, size: int = 1) -> None:
+        size, first = integer(size, "PredictorPool", "size", 1), Predictor(config)
+        self._size, self._first, self._clones = size, first, {0: first}
+
+    def retrieve(self, idx: int) -> Predictor:
+        if (index := integer(idx, "retrieve", "idx", 0)) >= self._size:
+            raise OutOfRangeError(f"retrieve: idx must be below the pool's size, {self._size}, but is {idx}.")
+        return self._clones.get(index) or self._clones.setdefault(index, self._first.clone())
+
+
+def get_version() -> str:
+    return f"dygrad {dygrad.__version__}"

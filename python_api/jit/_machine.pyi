@@ -1,0 +1,21 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from dygrad.kernels.core.tensor import Tensor
+
+class Call:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        slots: tuple[int, ...],
+        results: tuple[int, ...],
+        dying: tuple[int, ...],
+    ) -> None: ...
+
+class Machine:
+    def __init__(
+        self, calls: Iterable[Call], outputs: Iterable[int], register_count: int, settled_count: int
+    ) -> None: ...
+    def run(
+        self, inputs: list[Tensor], settled: tuple[Any, ...], records: bool, threads: int
+    ) -> list[Tensor]: ...

@@ -1,0 +1,81 @@
+"""The input sizes that a model is tried at. Which of its free axes must be equal is not known."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from dygrad.jit._program import Port
+from dygrad.jit._walk import Shapes
+
+Axis = tuple[int, int]  # an input, and one of its axes
+Sizes = dict[Axis, int]
+
+# Images need room for their strides and multiples of them, and sequences must fit their position tables.
+_SAMPLE_SIZES = (5, 2, 32, 64, 224, 256, 512)
+_PROBE_SIZES = (1, 2, 3, 4, 7, 16, 33, 96, 224, 512, 4099)
+
+
+def elements(shapes: Shapes) -> int:
+    return sum(math.prod(shape) for shape in shapes)
+
+
+class Probes:
+    def __init__(self, ports: Sequence[Port]) -> None:
+        self._ports = ports
+        self._axes = [
+            (i, axis) for i, port in enumerate(ports) for axis, size in enumerate(port.shape) if size is None
+        ]
+        self._batch = [axis for axis in self._axes if axis[1] == 0]
+
+    def _shapes(self, sizes: Sizes) -> Shapes:
+        return tuple(
+            tuple(sizes.get((i, axis), size or 0) for axis, size in enumerate(port.shape))
+            for i, port in enumerate(self._ports)
+        )
+
+    def _groups(self) -> list[Sequence[Axis]]:
+        """Sets of axes that may change together."""
+        axes = self._axes
+        if len(axes) <= 4:
+            return [part for n in range(len(axes), 0, -1) for part in itertools.combinations(axes, n)]
+        keys = (
+            lambda at: at,
+            lambda at: at[1],
+            lambda at: at[1] > 0,
+            lambda at: len(self._ports[at[0]].shape) - at[1],
+        )
+        groups = {tuple(a for a in axes if key(a) == key(axis)): None for key in keys for axis in axes}
+        return [axes, *groups]
+
+    def samples(self, known_sizes: Iterable[int]) -> Iterator[Shapes]:
+        """Sizes for the first trace, the likeliest first. `known_sizes` are those of the model's weights."""
+        fixed = [size for port in self._ports for size in port.shape if size]
+        tried: set[Shapes] = set()
+        for size in (*_SAMPLE_SIZES, *sorted({*known_sizes, *fixed, 1})[:16]):
+            for batch in (2, size) if size <= 64 else (2,):
+                shapes = self._shapes(dict.fromkeys(self._axes, size) | dict.fromkeys(self._batch, batch))
+                if shapes not in tried:
+                    tried.add(shapes)
+                    yield shapes
+
+    def around(self, sample: Shapes, sizes: Iterable[int] = ()) -> list[Shapes]:
+        """Sizes that differ from `sample`, the smallest first: the usual ones, or else each of `sizes`."""
+        base = {(i, axis): sample[i][axis] for i, axis in self._axes}
+        groups, others = self._groups(), [axis for axis in self._axes if axis[1]]
+        changes = [dict.fromkeys(group, size) for size in sizes for group in groups]
+        if not changes:
+            changes = [
+                dict.fromkeys(group, size)
+                for size in _PROBE_SIZES
+                for group in (self._axes, self._batch, others)
+            ]
+            changes += [dict.fromkeys(group, 1) for group in groups]
+            changes += [{axis: base[axis] * n for axis in group} for group in groups for n in (2, 3)]
+            changes += [{axis: base[axis] + 1 for axis in group} for group in groups]
+            changes += [dict.fromkeys(self._batch, 1) | dict.fromkeys(others, n) for n in _PROBE_SIZES]
+            changes += [dict.fromkeys(self._batch, 0) | dict.fromkeys(others, n) for n in (1, 3, 64, 96)]
+            changes.append(dict.fromkeys(self._batch, 0))
+        found = dict.fromkeys([sample, *[self._shapes(base | change) for change in changes]])
+        return sorted(found, key=elements)

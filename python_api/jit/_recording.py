@@ -1,0 +1,152 @@
+"""A graph while it is being recorded, with the walks that tell which sizes vary.
+
+Each step is also run, on stand-ins, at many other input sizes. A size that is the same at all of them is
+given to the model as a plain int. That is only a presumption, but the graph states it, and it is checked
+whenever the graph meets new input sizes. Input sizes at which a guard does not hold take another path through
+the model, and are set aside for a trace of their own.
+"""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, NoReturn
+
+from dygrad.jit._program import SEED, Formula, Graph, Guard, Port, Step, Value, leaves
+from dygrad.jit._walk import Shapes, ShapeWalk
+from dygrad.kernels.core.errors import DygradError, UnimplementedError
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.tracing import swap_tracer
+
+# What a value depends on, at most.
+CONSTANTS, SIZES, DATA = range(3)
+
+WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
+
+
+class UntraceableError(UnimplementedError):
+    """The model does something that a saved program cannot hold."""
+
+
+class untraced:
+    """A block whose ops and reads of tensors are the tracer's own."""
+
+    def __enter__(self) -> None:
+        self._tracer = swap_tracer(None)
+
+    def __exit__(self, *_: object) -> None:
+        swap_tracer(self._tracer)
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def _callers() -> tuple[FrameType, FrameType | None]:
+    """The innermost frame outside the tracer, and the model's innermost own frame if there is one."""
+    frame = sys._getframe(1)
+    while _package(frame).startswith("dygrad.jit") and frame.f_back is not None:
+        frame = frame.f_back
+    own: FrameType | None = frame
+    while own is not None and _package(own).partition(".")[0] in ("dygrad", "numpy"):
+        own = None if _package(own) == "dygrad.jit._capture" else own.f_back
+    return frame, own
+
+
+class Recording:
+    def __init__(self, ports: Sequence[Port], sample: Shapes, probes: Sequence[Shapes]) -> None:
+        self.is_open = True
+        self.refusal: UntraceableError | None = None
+        self.inputs = tuple([Value(port.dtype, port.shape, name=port.name) for port in ports])
+        self.steps: list[Step] = []
+        self.guards: dict[Formula, Guard] = {}
+        self.own_guards: list[Guard] = []  # those that the model's code asks for, and not dygrad's
+        self.sample = ShapeWalk(self.inputs, sample)
+        self.walks = [ShapeWalk(self.inputs, shapes) for shapes in probes if shapes != sample]
+        self.diverted: list[Shapes] = []
+        self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
+        self._formulas: dict[tuple[Any, ...], Formula] = {}
+
+    def refuse(self, problem: str, advice: str) -> NoReturn:
+        """The error is kept too, since the model, or NumPy, may catch it and go on."""
+        caller, own = _callers()
+        frame = own or caller
+        path, line = frame.f_code.co_filename, frame.f_lineno
+        source = linecache.getline(path, line).strip()
+        place = f'File "{path}", line {line}, in {frame.f_code.co_name}' + f"\n    {source}" * bool(source)
+        error = UntraceableError(f"jit.save: {problem}, at\n  {place}\n{advice}")
+        self.refusal = self.refusal or error
+        raise error
+
+    def formula(self, kind: str, *operands: Any) -> Formula:
+        key = kind, *[repr(item) if type(item) is float else item for item in operands]
+        return self._formulas.setdefault(key, Formula(kind, operands))
+
+    def guard(self, formula: Formula, expected: bool) -> None:
+        if formula in self.guards:
+            return
+        caller, own = _callers()
+        frame = own or caller
+        # Enough to find the line by, and none of the model's code.
+        origin = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+        if caller is not own:
+            origin = f"{caller.f_code.co_name.strip('_')}, called at {origin}" if own else _package(caller)
+        guard = self.guards[formula] = Guard(formula, expected, origin, len(self.steps))
+        if caller is own:
+            self.own_guards.append(guard)
+        self.keep(lambda walk: walk.holds(guard))
+
+    def keep(self, agrees: Callable[[ShapeWalk], bool]) -> None:
+        """Divert the walks that do not agree, and drop those that fail: the model cannot take their sizes."""
+        kept = []
+        with untraced():
+            for walk in self.walks:
+                try:
+                    if agrees(walk):
+                        kept.append(walk)
+                    else:
+                        self.diverted.append(walk.shapes)
+                except WALK_ERRORS:
+                    pass
+        self.walks = kept
+
+    def witnesses(self) -> list[ShapeWalk]:
+        """The walks that count as evidence. With an empty input, even x[:1] would seem to vary."""
+        return [walk for walk in self.walks if not any(0 in shape for shape in walk.shapes)]
+
+    def add(self, op: Op, args: tuple[Any, ...], count: int = 1) -> tuple[Value, ...]:
+        """Append a step with `count` results, and find their dtypes and shapes."""
+        outputs = tuple([Value.__new__(Value) for _ in range(count)])
+        for value in outputs:
+            value.constant, value.name = None, ""
+        step = Step(op, args, outputs)
+
+        def runs(walk: ShapeWalk) -> bool:
+            walk.run(step)
+            return True
+
+        with untraced():
+            self.sample.run(step)
+            self.keep(runs)
+            witnesses = self.witnesses()
+            for value in outputs:
+                tensor = self.sample.tensors[value]
+                shapes = [tensor._shape, *[walk.tensors[value]._shape for walk in witnesses]]
+                value.dtype = tensor.dtype
+                value.shape = tuple([sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)])
+                self.depends_on[value] = max([CONSTANTS, *map(self._dependence, leaves(args))])
+            self.keep(lambda walk: walk.mismatch(outputs) is None)
+        self.steps.append(step)
+        return outputs
+
+    def _dependence(self, leaf: Any) -> int:
+        if type(leaf) is Value:
+            return self.depends_on.get(leaf, CONSTANTS)
+        return DATA if leaf is SEED else SIZES if type(leaf) is Formula else CONSTANTS
+
+    def graph(self, outputs: Sequence[Value]) -> Graph:
+        guards = tuple(self.guards.values())
+        return Graph(self.inputs, tuple(self.steps), tuple(outputs), guards, self.sample.shapes)

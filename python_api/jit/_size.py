@@ -1,0 +1,128 @@
+"""What `x.shape` holds, while a model is traced, for an axis that can have any size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from dygrad.jit._formulas import BINARY, COMPARISONS, UNARY, calculate
+from dygrad.jit._program import Formula
+from dygrad.kernels.core.tracing import Symbol
+
+if TYPE_CHECKING:
+    from dygrad.jit._recording import Recording
+
+
+class Size(Symbol):
+    """Arithmetic on it is recorded, a comparison becomes a guard, and a plain number cannot be had.
+
+    One that the model keeps after its trace has ended acts as the number that it was there.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number leaves the arithmetic to this class
+
+    def __init__(self, recording: Recording, formula: Formula, sample: Any) -> None:
+        self.recording, self.formula, self.sample = recording, formula, sample
+
+    def _plain(self, use: str) -> Any:
+        if self.recording.is_open:
+            self._refuse(use)
+        return self.sample
+
+    def _refuse(self, use: str) -> NoReturn:
+        self.recording.refuse(
+            f"a size that can vary is {use}, which would fix it at the traced {self.sample}",
+            "Give it to dygrad's functions as it is, and compute with + - * / // % ** and math.floor or "
+            "math.ceil; or put a number in place of None in input_spec.",
+        )
+
+    def __index__(self) -> int:
+        return int(self._plain("used as a plain integer, as by range(), len() or a list"))
+
+    def __int__(self) -> int:
+        return int(self._plain("turned into an int"))
+
+    def __float__(self) -> float:
+        return float(self._plain("turned into a float"))
+
+    def __hash__(self) -> int:
+        return hash(self._plain("used as the key of a dict or a set"))
+
+    def __bool__(self) -> bool:
+        return not self == 0  # noqa: SIM201 (!= is defined through this ==)
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else not equal
+
+    def __pos__(self) -> Size:
+        return self
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return apply("floordiv", self, other), apply("mod", self, other)
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return apply("floordiv", other, self), apply("mod", other, self)
+
+    def __deepcopy__(self, memo: object) -> Size:
+        return self
+
+    def __copy__(self) -> Size:
+        return self
+
+    def __repr__(self) -> str:
+        # Not the number alone, which as the name of something would choose by the traced size.
+        return f"None({self.sample})" if self.recording.is_open else repr(self.sample)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self) if self.recording.is_open else format(self.sample, spec)
+
+
+class Count(Size):
+    """`x.size`, which can also be called for the shape or one axis of it."""
+
+    shape: tuple[Any, ...]
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return list(self.shape) if dim is None else self.shape[dim]
+
+
+def _operand(value: Any) -> Any:
+    """A live Size, a Python number, or None for anything else."""
+    if isinstance(value, Size):
+        return value if value.recording.is_open else value.sample
+    if type(value).__module__ == "numpy" and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, (int, float)):
+        return float(value) if isinstance(value, float) else int(value)
+    return None
+
+
+def apply(kind: str, *given: Any) -> Any:
+    operands = [_operand(value) for value in given]
+    if any(operand is None for operand in operands):
+        return NotImplemented
+    sizes = [operand for operand in operands if isinstance(operand, Size)]
+    sample = calculate(kind, *[item.sample if isinstance(item, Size) else item for item in operands])
+    if not sizes:
+        return sample
+    if kind == "mul" and type(operands[0]) is int and operands[0] == 1:  # how every product starts
+        return operands[1]
+    recording = sizes[0].recording
+    formula = recording.formula(kind, *[item.formula if isinstance(item, Size) else item for item in operands])
+    if kind not in COMPARISONS:
+        return Size(recording, formula, sample)
+    if formula.operands[0] is not formula.operands[1]:
+        recording.guard(formula, sample)
+    return sample
+
+
+def _method(kind: str, reflected: bool = False) -> Callable[..., Any]:
+    return lambda *operands: apply(kind, *(operands[::-1] if reflected else operands))
+
+
+for _kind in (*UNARY, *COMPARISONS):
+    setattr(Size, f"__{_kind}__", _method(_kind))
+for _kind in BINARY.keys() - {"broadcast"}:
+    setattr(Size, f"__{_kind}__", _method(_kind))
+    setattr(Size, f"__r{_kind}__", _method(_kind, reflected=True))

@@ -1,0 +1,276 @@
+"""Watches a model run. The dispatcher hands it each op, and tensors tell it of everything else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from dygrad.jit._encoding import is_storable
+from dygrad.jit._memory import Constants, Memory
+from dygrad.jit._program import DEVICE, SEED, STREAM, Value, mapped
+from dygrad.jit._recording import CONSTANTS, DATA, Recording, untraced
+from dygrad.jit._size import Count, Size, apply
+from dygrad.kernels.core import interop, layout
+from dygrad.kernels.core.device import Device, as_device
+from dygrad.kernels.core.dtype import DType, as_dtype, bool_
+from dygrad.kernels.core.elementwise import Elementwise
+from dygrad.kernels.core.generator import Key
+from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.core.write import InPlace, assign, update
+from dygrad.kernels.ops import copy
+from dygrad.kernels.ops.view import subscript, unbind
+
+Proceed = Callable[[Op, tuple[Any, ...]], Any]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def intercept(op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
+    tracer = current_tracer()
+    return proceed(op, args) if tracer is None else tracer.call(op, args, proceed)
+
+
+intercept.innermost = True  # type: ignore[attr-defined]
+
+
+def _own(method: Method) -> Method:
+    @wraps(method)
+    def run_untraced(*args: Any) -> Any:
+        with untraced():
+            return method(*args)
+
+    return cast(Method, run_untraced)
+
+
+def _is_inexact(dtype: DType) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def _sample(leaf: Any) -> Any:
+    return leaf.sample if isinstance(leaf, Size) else leaf
+
+
+class Tracer:
+    def __init__(self, recording: Recording, constants: Constants) -> None:
+        self.recording = recording
+        self.memory = Memory(recording, constants)
+        self.drawn_keys: list[Key] = []
+
+    def call(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
+        if isinstance(op, InPlace):
+            return update(op.name, op.op, args, {})
+        if op is assign:
+            target, value = self._as_tensors(args)
+            return self._assign(target, value, proceed)
+        if not is_storable(op) and op is not copy.transfer:
+            self.recording.refuse(f"the op {op.name} is for training", "A program holds a forward pass only.")
+        count = len(args) - len(op.attrs)
+        if isinstance(op, Elementwise):
+            args = self._as_tensors(args)
+        args = args[:count] + mapped(args[count:], self._attribute)
+        with untraced():
+            stored = self._stored(op, args)
+            result = proceed(op, mapped(args, _sample))
+            self._record(op, args, stored, result if type(result) is tuple else (result,))
+        return result
+
+    def _as_tensors(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Arrays and lists become tensors."""
+        device = next((arg._device for arg in args if isinstance(arg, Tensor)), None)
+        return tuple(
+            interop.from_data(arg, None, device) if isinstance(arg, (np.ndarray, list, tuple)) else arg
+            for arg in args
+        )
+
+    def _attribute(self, leaf: Any) -> Any:
+        """Tensors, arrays and ranges in an attribute become numbers."""
+        if isinstance(leaf, (Tensor, np.ndarray)):
+            return mapped(leaf.tolist(), self._attribute)
+        return tuple(leaf) if isinstance(leaf, range) else leaf
+
+    def _stored(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        stored = list(mapped(args, self._stored_leaf))
+        for position, name in enumerate(op.attrs, len(args) - len(op.attrs)):
+            if name == "device":
+                stored[position] = DEVICE
+            elif name == "dtype":
+                stored[position] = as_dtype(args[position])
+            elif name == "seed" and args[position : position + 2] in self.drawn_keys:
+                stored[position : position + 2] = SEED, STREAM
+        return tuple(stored)
+
+    def _stored_leaf(self, leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            return self.memory.value_of(leaf)
+        if isinstance(leaf, Size):
+            return leaf.formula if leaf.recording is self.recording else leaf.sample
+        if isinstance(leaf, np.generic):
+            return float(leaf) if leaf.dtype.name == "bfloat16" else leaf.item()
+        if isinstance(leaf, (Device, Place)):
+            return DEVICE
+        # A subclass, such as that of `x.size` or an enum, is stored as its number.
+        return next((kind(leaf) for kind in (bool, int, float) if isinstance(leaf, kind)), leaf)
+
+    def _record(
+        self, op: Op, args: tuple[Any, ...], stored: tuple[Any, ...], results: tuple[Tensor, ...]
+    ) -> None:
+        if op is copy.transfer:  # a program runs on one device
+            op, stored = copy.clone, stored[:1]
+        elif op is unbind and stored[0].shape[stored[1]] is None:
+            self.recording.refuse(
+                "the model takes apart an axis whose size can vary, as a loop over it does",
+                "Use an op or a layer that takes the whole axis, or put a number in place of None in "
+                "input_spec.",
+            )
+        elif isinstance(op, Elementwise) and _is_inexact(results[0].dtype):
+            stored = self._with_float_operand(op, stored, results[0].dtype)
+        values = self.recording.add(op, stored, len(results))
+        if results and isinstance(args[0], Tensor) and results[0]._storage is args[0]._storage:
+            self.memory.add_views(results, values, args[0], op, stored[1:])
+        else:
+            for result, value in zip(results, values):
+                self.memory.add(result, value)
+
+    def _with_float_operand(self, op: Elementwise, stored: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
+        """Spell out a promotion to the default dtype, which may be another where the program runs."""
+        positions = [i for i, operand in enumerate(op.operands) if not operand.endswith("bool")]
+        tensors = [i for i in positions if type(stored[i]) is Value]
+        if any(_is_inexact(stored[i].dtype) for i in tensors):
+            return stored
+        promoted = list(stored)
+        for i in tensors:
+            (promoted[i],) = self.recording.add(copy.cast, (stored[i], dtype))
+        if not tensors:
+            first = positions[0]
+            (promoted[first],) = self.recording.add(copy.full, ((), stored[first], dtype, DEVICE))
+        return tuple(promoted)
+
+    @_own
+    def _assign(self, target: Tensor, value: Any, proceed: Proceed) -> Any:
+        # Tried on a copy, for its errors; and recorded before it happens, since it may be refused.
+        proceed(assign, (copy.clone(target.detach()), _sample(value)))
+        self.memory.write(target, self._stored_leaf(value))
+        return proceed(assign, (target, _sample(value)))
+
+    # What follows is called by tensors, and by the functions that parse sizes.
+
+    @_own
+    def shape_of(self, tensor: Tensor) -> tuple[Any, ...]:
+        value, recording = self.memory.peek(tensor), self.recording
+        if value is None:
+            return tensor._shape
+        return tuple(
+            Size(recording, recording.formula("dim", value, axis), sample) if size is None else size
+            for axis, (size, sample) in enumerate(zip(value.shape, tensor._shape))
+        )
+
+    def numel_of(self, tensor: Tensor) -> Any:
+        return math.prod(self.shape_of(tensor))
+
+    def element_count(self, tensor: Tensor) -> Count:
+        numel = self.numel_of(tensor)
+        count = Count(self.recording, numel.formula, numel.sample)
+        count.shape = self.shape_of(tensor)
+        return count
+
+    @_own
+    def share(self, tensor: Tensor, source: Tensor) -> None:
+        self.memory.share(tensor, source)
+
+    @_own
+    def dependence(self, tensor: Tensor) -> int:
+        value = self.memory.peek(tensor)
+        return CONSTANTS if value is None else self.recording.depends_on.get(value, CONSTANTS)
+
+    def depends_on_data(self, tensor: Tensor) -> bool:
+        return self.dependence(tensor) == DATA
+
+    def holds_traced(self, data: Any) -> bool:
+        """Whether a number, a tensor, or lists of them hold anything that is not a constant."""
+        if isinstance(data, Tensor):
+            return self.dependence(data) != CONSTANTS
+        if isinstance(data, (list, tuple)):
+            return any(map(self.holds_traced, data))
+        return isinstance(data, Size) and data.recording is self.recording
+
+    def read_strides(self, tensor: Tensor) -> None:
+        if self.holds_traced(tensor):
+            self.recording.refuse("the model reads strides", "A saved program lays out memory as it likes.")
+
+    def read_values(self, tensor: Tensor) -> None:
+        if self.holds_traced(tensor) and any(isinstance(item, Size) for item in self.items_of(tensor, "numpy")):
+            self.recording.refuse(
+                "the model gives NumPy a size that can vary", "Use x.shape, item() or tolist() for sizes."
+            )
+
+    def _refuse_read(self, reader: str) -> NoReturn:
+        use = {"bool": "branches on", "numpy": "gives NumPy"}.get(reader, "reads into Python")
+        self.recording.refuse(
+            f"the model {use} the value of a tensor that depends on its input, which would fix the traced one",
+            "Keep values in tensors, and choose between them with dygrad.where(). The shape of a result can "
+            "depend on sizes, but not on values, as that of nonzero() or x[mask] does.",
+        )
+
+    def items_of(self, tensor: Tensor, reader: str) -> list[Any]:
+        """The elements of a tensor that is computed from sizes: a Size for each that varies."""
+        if self.depends_on_data(tensor) or tensor.dtype.is_complex:
+            self._refuse_read(reader)
+        recording, items = self.recording, []
+        count = len(range(self.numel_of(tensor)))
+        for position in range(count):
+            with untraced():
+                formula = recording.formula("item", self.memory.value_of(tensor), position)
+                size = Size(recording, formula, recording.sample.number(formula))
+                recording.keep(lambda walk, formula=formula: walk.number(formula) is not None)  # type: ignore[misc]
+                varies = any(walk.number(formula) != size.sample for walk in recording.witnesses())
+            if tensor.dtype is bool_:
+                items.append(bool(size))
+            else:
+                items.append(size if varies or size != size.sample else size.sample)
+        return items
+
+    def integer(self, value: Any) -> Any:
+        """`value` as parse_int wants it: a Size for a tensor that holds one, and no Size of a float."""
+        if isinstance(value, Tensor) and value.dtype.is_integer and self.holds_traced(value):
+            value = value.item()
+        if isinstance(value, Size) and (value.recording is not self.recording or type(value.sample) is float):
+            return value.sample
+        return value
+
+    def broadcast_shapes(self, op: str, shapes: Sequence[Any]) -> tuple[Any, ...]:
+        shapes = [layout.parse_shape(shape, op) for shape in shapes]
+        with untraced():
+            result: list[Any] = [1] * len(layout.broadcast_shapes(op, *mapped(shapes, _sample)))
+        for shape in shapes:
+            for axis, size in enumerate(shape, len(result) - len(shape)):
+                known = result[axis]
+                if type(known) is int and type(size) is int:
+                    result[axis] = size if known == 1 else known
+                elif type(known) is int or type(size) is int:
+                    fixed, varying = (known, size) if type(known) is int else (size, known)
+                    result[axis] = varying if fixed == 1 else fixed
+                elif known.formula is not size.formula:
+                    result[axis] = apply("broadcast", known, size)
+        return tuple(result)
+
+    def from_data(self, data: Any, dtype: Any, device: Any) -> Tensor:
+        """to_tensor of traced tensors and sizes, in ops."""
+        if isinstance(data, Tensor):
+            made = copy.cast(data, data.dtype if dtype is None else as_dtype(dtype))
+            return made if device is None else copy.transfer(made, as_device(device))
+        with untraced():
+            sample = interop.from_data(mapped(data, _sample), dtype, device)
+        return self._assembled(data, sample.dtype, sample._device)
+
+    def _assembled(self, data: Any, dtype: DType, device: Device) -> Tensor:
+        if not self.holds_traced(data) or isinstance(data, Tensor):
+            return interop.from_data(data, dtype, device)
+        if isinstance(data, Size):
+            return copy.full((), data, dtype, device)
+        return copy.concat(*[subscript(self._assembled(item, dtype, device), (None,)) for item in data], 0)
