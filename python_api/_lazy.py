@@ -20,6 +20,7 @@ _SUBMODULES = (
     "geometric",
     "hapi",
     "incubate",
+    "inference",
     "io",
     "jit",
     "linalg",

@@ -7,6 +7,7 @@ from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tracing import Symbol
 
 
 def real(value: Any, op: str, arg: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -14,7 +15,7 @@ def real(value: Any, op: str, arg: str, low: float = -math.inf, high: float = ma
     try:
         if isinstance(value, (str, bytes)):
             raise TypeError
-        number = float(value)
+        number = value * 1.0 if isinstance(value, Symbol) else float(value)
     except (TypeError, ValueError):
         raise InvalidTypeError(f"{op}: {arg} must be a number, but is {value!r}.") from None
     if not low <= number <= high:

@@ -8,12 +8,13 @@ from typing import Any
 from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops.copy import cast
 
 
 def number(value: Any, op: str, arg: str) -> float:
     """A Python int or float, from any real number."""
-    if type(value) is float or type(value) is int:
+    if type(value) is float or type(value) is int or isinstance(value, Symbol):
         return value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)

@@ -12,7 +12,10 @@ cdef extern from *:
 
 
 cdef class Symbol:
-    """A number that is known only when a traced program runs. Argument checks let it through to the op."""
+    """A number that is known only when a traced program runs. Argument checks let it through to the op.
+
+    A subclass gives it arithmetic, and `sample`, which is the number at the sizes of the trace.
+    """
 
 
 tracing_threads = 0

@@ -13,8 +13,9 @@ import numpy as np
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bool_, int32, int64
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, OutOfRangeError
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.interop import from_data, from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import Symbol, current_tracer
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops.copy import cast, full, transfer
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
@@ -49,6 +50,8 @@ def _not_an_index(what: str) -> OutOfRangeError:
 
 
 def _index_tensor(item: Any, device: Device) -> Tensor:
+    if (tracer := current_tracer()) is not None and isinstance(item, list) and tracer.holds_traced(item):
+        item = from_data(item, None, device)
     if not isinstance(item, Tensor):
         try:
             array = np.asarray(item)
@@ -70,14 +73,22 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
     return cast(tensor, int64)
 
 
+def _is_integer(item: Any) -> bool:
+    return type(item) is int or isinstance(item, Symbol)
+
+
+def _is_traced_data(index: Tensor) -> bool:
+    return (tracer := current_tracer()) is not None and tracer.depends_on_data(index)
+
+
 def _parsed(x: Tensor, key: tuple[Any, ...]) -> list[Any]:
     """The key as ints, slices, None, ... and tensors. A 0-d integer tensor acts as an int."""
     items = []
     for item in key:
-        if item is not None and item is not ... and type(item) is not slice and type(item) is not int:
+        if item is not None and item is not ... and type(item) is not slice and not _is_integer(item):
             item = _index_tensor(item, x._device)
-            if item.ndim == 0 and item.dtype is not bool_:
-                item = int(item)
+            if item.ndim == 0 and item.dtype is not bool_ and not _is_traced_data(item):
+                item = item.item()
         items.append(item)
     return items
 
@@ -116,8 +127,8 @@ def _select(x: Tensor, items: list[Any]) -> _Selection:
             indexed_axes += range(view_axis, view_axis + made)
         else:
             basic.append(item)
-            made = 1 if item is None else 0 if type(item) is int else used
-        if isinstance(item, (Tensor, int)):
+            made = 1 if item is None else 0 if _is_integer(item) else used
+        if isinstance(item, Tensor) or _is_integer(item):
             advanced_places.append(place)
         x_axis += used
         view_axis += made

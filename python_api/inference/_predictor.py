@@ -86,7 +86,9 @@ class Predictor:
 
 def _named(handles: dict[str, Handle], name: str, kind: str) -> Handle:
     if not isinstance(name, str) or name not in handles:
-        raise InvalidArgumentError(f"get_{kind}_handle: the {kind}s are {list(handles)}, but name is {name!r}.")
+        raise InvalidArgumentError(
+            f"get_{kind}_handle: the {kind}s are {list(handles)}, but name is {name!r}."
+        )
     return handles[name]
 
 

@@ -16,7 +16,7 @@ from dygrad.jit._memory import Constants
 from dygrad.jit._probes import Probes, elements
 from dygrad.jit._program import Formula, Graph, Port, Program, Value, leaves
 from dygrad.jit._pruning import pruned
-from dygrad.jit._recording import WALK_ERRORS, Recording, UntraceableError
+from dygrad.jit._recording import WALK_ERRORS, Recording, UntraceableError, is_empty
 from dygrad.jit._size import Size
 from dygrad.jit._tracer import Tracer, intercept
 from dygrad.jit._walk import Shapes, ShapeWalk, Walk, dependencies_first, inner_formulas, made_values
@@ -36,15 +36,17 @@ MOST_GRAPHS = 48
 MOST_SAMPLE_ELEMENTS = 1 << 22  # in inputs of sizes that the tracer chooses, beyond the first trace's
 
 
-def capture(model: Callable[..., Any], input_spec: Sequence[Any] | None) -> Program:
-    """The model, and the random generator, are left as they were."""
+def capture(
+    model: Callable[..., Any], input_spec: Sequence[Any] | None, examples: Sequence[Shapes] = ()
+) -> Program:
+    """The model, and the random generator, are left as they were. `examples` are shapes to try first."""
     if current_tracer() is not None:
         raise PreconditionNotMetError("jit.save: it cannot be called by a model that is being saved.")
     random_state = default_generator.get_state()
     add_interceptor(intercept)
     try:
         with no_grad():
-            return _Capture(_Model(model, input_spec)).program()
+            return _Capture(_Model(model, input_spec)).program(examples)
     finally:
         remove_interceptor(intercept)
         default_generator.set_state(random_state)
@@ -74,7 +76,7 @@ class _Model:
             for leaf_name, leaf in nesting.flattened(argument, name):
                 if _is_input(leaf):
                     self._add_port(leaf_name, leaf)
-        weights = self.layer.parameters() if self.layer else []
+        weights = [] if self.layer is None else self.layer.parameters()
         self.weight_sizes = {size for weight in weights for size in weight._shape}
         self.device = weights[0]._device if weights else current_device()
 
@@ -109,12 +111,14 @@ class _Model:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Evaluation mode. Afterwards each layer gets back its attributes, and so its mode and its caches."""
-        layers = self.layer.sublayers(include_self=True) if self.layer else []
+        layers = [] if self.layer is None else self.layer.sublayers(include_self=True)
         attributes = [vars(layer) for layer in layers]
-        holders = [item for held in attributes for item in held.values() if type(item) in (Registry, dict, list)]
+        holders = [
+            item for held in attributes for item in held.values() if type(item) in (Registry, dict, list)
+        ]
         saved = [(holder, copy.copy(holder)) for holder in (*holders, *attributes)]
         try:
-            if self.layer:
+            if self.layer is not None:
                 self.layer.eval()
             yield
         finally:
@@ -152,8 +156,8 @@ class _Capture:
         self._seen: set[Shapes] = set()
         self._pending: list[Shapes] = []
 
-    def program(self) -> Program:
-        sample = self._trace_first()
+    def program(self, examples: Sequence[Shapes]) -> Program:
+        sample = self._trace_first(examples)
         limit = max(elements(sample) * 4, MOST_SAMPLE_ELEMENTS)
         while self._pending:
             # One with no axis of size 0 or 1 stands for the most others.
@@ -164,7 +168,7 @@ class _Capture:
             try:
                 self._trace(shapes, self._pending)
             except UntraceableError:
-                if min(map(_least, shapes)):
+                if not is_empty(shapes):
                     raise
             except Exception:  # the model itself does not take these sizes
                 continue
@@ -173,13 +177,13 @@ class _Capture:
         outputs = [_port(name, [graph.outputs[i] for graph in graphs]) for i, name in enumerate(names)]
         return Program(tuple(self._model.ports), tuple(outputs), structure, graphs, self._name_constants())
 
-    def _trace_first(self) -> Shapes:
+    def _trace_first(self, examples: Sequence[Shapes]) -> Shapes:
         first_error = None
-        for sample in self._probes.samples(self._model.weight_sizes):
+        for sample in (*examples, *self._probes.samples(self._model.weight_sizes)):
             if first_error is not None and elements(sample) > MOST_SAMPLE_ELEMENTS:
                 continue
             try:
-                self._trace(sample, self._probes.around(sample))
+                self._trace(sample, examples)
                 return sample
             except UntraceableError:
                 raise
@@ -279,7 +283,7 @@ class _Capture:
     def _name_constants(self) -> frozenset[str]:
         """Give constants their names in the layer. Returns those of the trainable ones."""
         layer, trainable = self._model.layer, set()
-        named = [*layer.named_parameters(), *layer.named_buffers()] if layer else []
+        named = [] if layer is None else [*layer.named_parameters(), *layer.named_buffers()]
         for name, tensor in named:
             key = tensor._storage.serial, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
             if key in self._constants and not self._constants[key].name:

@@ -25,7 +25,15 @@ SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1
 
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
-_MALFORMED = (DygradError, ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MALFORMED = (
+    DygradError,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 def as_path(path: Any, op: str) -> str:
@@ -65,7 +73,12 @@ def write(program: Program, path: str) -> None:
     data, constants = encoding.encode(program)
     text = json.dumps(data, separators=(",", ":"))
     arrays = {name: _stored(value) for name, value in constants.items()}
-    metadata = {"format": FORMAT, "version": str(VERSION), "checksum": _checksum(text, arrays), "program": text}
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        "checksum": _checksum(text, arrays),
+        "program": text,
+    }
     content = save(arrays, metadata)
     with replacing(path) as file:
         file.write(content)
@@ -140,7 +153,9 @@ def _restored(array: Array, value: Value) -> Array:
 
 def _check_graphs(program: Program) -> None:
     for graph in program.graphs:
-        if not all(fits(shape, port.shape) for shape, port in zip(graph.example, program.inputs, strict=True)):
+        if not all(
+            fits(shape, port.shape) for shape, port in zip(graph.example, program.inputs, strict=True)
+        ):
             raise ValueError("a graph's example does not fit the inputs")
         walk = ShapeWalk(graph.inputs, graph.example)
         if walk.follow(graph) is not None:

@@ -33,6 +33,8 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv": operator.floordiv,
     "mod": operator.mod,
     "pow": _power,
+    "max": max,
+    "min": min,
     "broadcast": lambda one, other: other if one == 1 else one,
 }
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

@@ -41,6 +41,10 @@ class untraced:
         swap_tracer(self._tracer)
 
 
+def is_empty(shapes: Shapes) -> bool:
+    return any(0 in shape for shape in shapes)
+
+
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
@@ -115,7 +119,7 @@ class Recording:
 
     def witnesses(self) -> list[ShapeWalk]:
         """The walks that count as evidence. With an empty input, even x[:1] would seem to vary."""
-        return [walk for walk in self.walks if not any(0 in shape for shape in walk.shapes)]
+        return [walk for walk in self.walks if is_empty(self.sample.shapes) or not is_empty(walk.shapes)]
 
     def add(self, op: Op, args: tuple[Any, ...], count: int = 1) -> tuple[Value, ...]:
         """Append a step with `count` results, and find their dtypes and shapes."""

@@ -48,7 +48,9 @@ class _Compiled:
         self._registers |= {SEED: len(graph.inputs), STREAM: len(graph.inputs) + 1}
         self._settled: list[Any] = []
         self._sized: list[int] = []  # those of the settled arguments that hold formulas
-        last_use = {value: i for i, step in enumerate(graph.steps) for value in (*step.outputs, *step.inputs())}
+        last_use = {
+            value: i for i, step in enumerate(graph.steps) for value in (*step.outputs, *step.inputs())
+        }
         calls, outputs = [], set(graph.outputs)
         for i, step in enumerate(graph.steps):
             if any(arg is SEED for arg in step.args):
@@ -57,7 +59,9 @@ class _Compiled:
             slots = tuple([self._slot(arg) for arg in step.args])
             results = [self._registers.setdefault(value, len(self._registers)) for value in step.outputs]
             used = {*step.outputs, *step.inputs()} - outputs
-            dying = [self._registers[value] for value in used if value.constant is None and last_use[value] == i]
+            dying = [
+                self._registers[value] for value in used if value.constant is None and last_use[value] == i
+            ]
             calls.append(Call(step.op, slots, tuple(results), tuple(sorted(dying))))
         returned = [self._slot(value) for value in graph.outputs]
         self.machine = Machine(calls, returned, len(self._registers), len(self._settled))

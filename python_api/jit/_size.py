@@ -109,7 +109,9 @@ def apply(kind: str, *given: Any) -> Any:
     if kind == "mul" and type(operands[0]) is int and operands[0] == 1:  # how every product starts
         return operands[1]
     recording = sizes[0].recording
-    formula = recording.formula(kind, *[item.formula if isinstance(item, Size) else item for item in operands])
+    formula = recording.formula(
+        kind, *[item.formula if isinstance(item, Size) else item for item in operands]
+    )
     if kind not in COMPARISONS:
         return Size(recording, formula, sample)
     if formula.operands[0] is not formula.operands[1]:
@@ -123,6 +125,6 @@ def _method(kind: str, reflected: bool = False) -> Callable[..., Any]:
 
 for _kind in (*UNARY, *COMPARISONS):
     setattr(Size, f"__{_kind}__", _method(_kind))
-for _kind in BINARY.keys() - {"broadcast"}:
+for _kind in BINARY.keys() - {"broadcast", "max", "min"}:
     setattr(Size, f"__{_kind}__", _method(_kind))
     setattr(Size, f"__r{_kind}__", _method(_kind, reflected=True))

@@ -204,7 +204,9 @@ class Tracer:
             self.recording.refuse("the model reads strides", "A saved program lays out memory as it likes.")
 
     def read_values(self, tensor: Tensor) -> None:
-        if self.holds_traced(tensor) and any(isinstance(item, Size) for item in self.items_of(tensor, "numpy")):
+        if self.holds_traced(tensor) and any(
+            isinstance(item, Size) for item in self.items_of(tensor, "numpy")
+        ):
             self.recording.refuse(
                 "the model gives NumPy a size that can vary", "Use x.shape, item() or tolist() for sizes."
             )
@@ -212,7 +214,7 @@ class Tracer:
     def _refuse_read(self, reader: str) -> NoReturn:
         use = {"bool": "branches on", "numpy": "gives NumPy"}.get(reader, "reads into Python")
         self.recording.refuse(
-            f"the model {use} the value of a tensor that depends on its input, which would fix the traced one",
+            f"the model {use} the value of a tensor that depends on its input, which would be fixed",
             "Keep values in tensors, and choose between them with dygrad.where(). The shape of a result can "
             "depend on sizes, but not on values, as that of nonzero() or x[mask] does.",
         )

@@ -107,7 +107,9 @@ class Walk:
         made = step.op(*args)
         made = made if type(made) is tuple else (made,)
         if len(made) != len(step.outputs):
-            raise InvalidArgumentError(f"{step.op.name}: it has {len(made)} results, not {len(step.outputs)}.")
+            raise InvalidArgumentError(
+                f"{step.op.name}: it has {len(made)} results, not {len(step.outputs)}."
+            )
         self.tensors.update(zip(step.outputs, made))
 
     def holds(self, guard: Guard) -> bool:

@@ -63,7 +63,9 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
 
     if configs:
         raise UnimplementedError(f"jit.load: a program is one file, so it takes no {', '.join(configs)}.")
-    return TranslatedLayer(_file.read(_file.file_for(_file.as_path(path, "jit.load")), "jit.load", current_device()))
+    return TranslatedLayer(
+        _file.read(_file.file_for(_file.as_path(path, "jit.load")), "jit.load", current_device())
+    )
 
 
 @functools.cache

@@ -11,13 +11,14 @@ from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import AxisError, DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Integer = int | Tensor
 Integers = Integer | Sequence[Integer]
 Shape = tuple[int, ...]
 
-INTEGER_TYPES = (int, np.integer)
+INTEGER_TYPES = (int, np.integer, Symbol)
 
 
 def inline_sizes(function: Function) -> Function:
@@ -25,7 +26,7 @@ def inline_sizes(function: Function) -> Function:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if len(args) > 1 and isinstance(args[1], (int, np.integer, Tensor)):
+        if len(args) > 1 and isinstance(args[1], (*INTEGER_TYPES, Tensor)):
             return function(args, **kwargs)
         return function(*args, **kwargs)
 
@@ -60,7 +61,7 @@ def real_number(value: object, op: str, arg: str) -> int | float:
     """A Python or NumPy number, or a tensor or array of one element, as a Python number."""
     if isinstance(value, (Tensor, np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
-    if not isinstance(value, (int, float)):
+    if not isinstance(value, (int, float, Symbol)):
         raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {value!r}.")
     if isinstance(value, int) and value.bit_length() >= 1024:
         raise InvalidArgumentError(f"{op}: {arg} is an integer too large for any dtype.")

@@ -11,6 +11,7 @@ from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import float32, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, contiguous
@@ -208,7 +209,8 @@ def _apply(steps: Steps, x: Tensor) -> Tensor:
 
 def contract(terms: Terms, result: str, operands: list[Tensor]) -> Tensor:
     """Multiply the operands and sum over the labels that `result` lacks. The result is never a view."""
-    plan = _plan(terms, result, tuple([x._shape for x in operands]))
+    planner = _plan if current_tracer() is None else _plan.__wrapped__  # a traced size is no key
+    plan = planner(terms, result, tuple([x._shape for x in operands]))
     working = dtype = reduce(promote, [x.dtype for x in operands])
     if not (dtype.is_floating_point or dtype.is_complex or dtype is int32):
         working = int64

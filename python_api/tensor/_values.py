@@ -16,6 +16,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, O
 from dygrad.kernels.core.interop import from_numpy, to_number, to_numpy
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import unbind
@@ -49,6 +50,8 @@ class _Values(TensorMethods):
 
     def tolist(self) -> Any:
         """The values as nested lists of Python numbers."""
+        if (tracer := current_tracer()) is not None and tracer.holds_traced(self):
+            return np.array(tracer.items_of(self, "tolist"), object).reshape(self._shape).tolist()
         array = to_numpy(self)
         return (array.astype("float32") if self.dtype is bfloat16 else array).tolist()
 

@@ -20,10 +20,11 @@ from dygrad.kernels.core.dtype import (
     int64,
 )
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.interop import from_data, from_numpy
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops import copy, view
 from dygrad.tensor._arguments import (
     Integer,
@@ -128,8 +129,9 @@ def full(
 
 
 def _unwritten(shape: tuple[int, ...], dtype: DType, device: Device) -> Tensor:
-    # The check would take what the memory held for a fault of the op that fills part of it.
-    if flags.get("FLAGS_check_nan_inf"):
+    # The check would take what the memory held for a fault of the op that fills part of it, and a tracer
+    # would keep it.
+    if flags.get("FLAGS_check_nan_inf") or current_tracer() is not None:
         zeros: Tensor = copy.full(shape, 0, dtype, device)
         return zeros
     return core.empty(shape, dtype, device)
@@ -311,7 +313,7 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
 @api()
 def shape(input: Tensor) -> Tensor:
     """The shape, as an int64 vector on the CPU."""
-    return from_numpy(np.array(require_tensor(input, "shape", "input")._shape, np.int64), None, CPU)
+    return from_data(require_tensor(input, "shape", "input")._shape, int64, CPU)
 
 
 @api(method=True)

@@ -16,6 +16,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, creation
 from dygrad.kernels.ops.logic import where
 from dygrad.tensor._arguments import (
@@ -28,6 +29,10 @@ from dygrad.tensor._arguments import (
 )
 
 __all__ = ["arange", "linspace", "logspace"]
+
+
+def _is_float(number: object) -> bool:
+    return isinstance(number.sample if isinstance(number, Symbol) else number, float)
 
 
 def _counting(count: int, dtype: DType, device: Device) -> Tensor:
@@ -61,24 +66,24 @@ def arange(
         start, end = 0, start
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
-    exact = not any(isinstance(bound, float) for bound in (first, stop, stride))
-    if stride == 0 or not (exact or (math.isfinite((stop - first) / stride) and math.isfinite(stride))):
+    exact = not any(_is_float(bound) for bound in (first, stop, stride))
+    if stride == 0 or not (exact or (abs((stop - first) / stride) < math.inf and abs(stride) < math.inf)):
         raise InvalidArgumentError(
             f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "
             f"{stride}."
         )
-    count = max(int(-((first - stop) // stride)) if exact else math.ceil((stop - first) / stride), 0)
+    count = max(-((first - stop) // stride) if exact else math.ceil((stop - first) / stride), 0)
     target = int64 if dtype is None and exact else dtype_or_default(dtype)
     if count and target.is_integer:
         limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
-        if not (limits.min <= int(first) <= limits.max and limits.min <= int(last) <= limits.max):
+        if not (all(limits.min <= math.trunc(bound) <= limits.max for bound in (first, last))):
             raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
     if first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     working = int64 if exact and target.is_integer else float64
     values = _counting(count, working, as_device(device))
     if count:
-        values = values * stride + first if working is int64 else values * float(stride) + float(first)
+        values = values * stride + first if working is int64 else values * (stride * 1.0) + first * 1.0
     return leaf(_delivered(values, target, as_device(device)), requires_grad)
 
 
@@ -94,7 +99,7 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
-    first, last = float(real_number(start, "linspace", "start")), float(real_number(stop, "linspace", "stop"))
+    first, last = real_number(start, "linspace", "start") * 1.0, real_number(stop, "linspace", "stop") * 1.0
     (count,), target = parse_shape((num,), "linspace", "num"), dtype_or_default(dtype)
     # The values are computed in float64, which holds every integer only below 2^53.
     lowest, highest = whole_range(target) if target.is_integer else (-math.inf, math.inf)
