@@ -24,8 +24,9 @@ conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, con
         .all_outputs = result->shape[1],
     };
     if ((p.is_lanewise = p.inputs == 1 && p.outputs == 1)) {
-        p.groups = divide_up(groups, loops->lanes);
-        p.outputs = loops->lanes;
+        /* With channels last, two vectors use more of each cache line. */
+        p.outputs = loops->lanes * (has_channels_last(&p, &p.result) && !result->contiguous ? 2 : 1);
+        p.groups = divide_up(groups, p.outputs);
     }
     p.panel_lanes = least(divide_up(p.outputs, loops->lanes), loops->tile_vectors) * loops->lanes;
     p.panel_row = p.panel_lanes * loops->item;
@@ -52,20 +53,48 @@ void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_
     }
 }
 
+static dg_ending ending_at(const conv_problem *p, char *to) {
+    const int limits = p->activation && p->activation->is_clamp;
+    return (dg_ending){to, p->residual ? p->residual + (to - p->result_data) : NULL,
+                       limits ? p->activation->low : -INFINITY, limits ? p->activation->high : INFINITY};
+}
+
+void dg_conv_finish(const conv_problem *p, char *sums, int64_t row, int64_t rows, dg_planes result,
+                    const dg_pieces *pieces) {
+    const dg_window_loops *loops = p->loops;
+    const int is_last = has_channels_last(p, &p->result);
+    dg_ending ending = ending_at(p, result.data);
+    if (p->activation && !(is_last && p->activation->is_clamp)) {
+        if (ending.addend) loops->end_rows(sums, row, result.count, &ending, pieces, 1);
+        ending.addend = NULL;
+        for (int64_t j = 0; j * loops->lanes < result.count; j++)
+            dg_activate(p->activation, sums + j * loops->vector, row, rows);
+    }
+    if (is_last) loops->end_rows(sums, row, result.count, &ending, pieces, 0);
+    else loops->deinterleave(sums, row, result, pieces);
+}
+
+/* How tiles find the source: staged plane by plane, staged as a row for each position, or where it lies. */
+typedef enum { STAGED_PLANES, STAGED_ROWS, IN_PLACE } source_form;
+
 typedef struct {
     conv_problem p;
     dg_boxes boxes;
     dg_layout layout;
     int64_t phases, panels;
     int has_gaps;                 /* some windows have no terms */
+    int ends_in_tiles;            /* whole vectors go from the registers to the result */
+    int streams_weights;          /* they come from beyond the level 2 cache, for each box */
+    source_form form;
     int64_t chunk, apart;         /* input channels that are staged at a time, and the bytes between them */
+    int64_t unit, staged_bytes;   /* between staged positions, and of them all */
     int64_t block, blocks;        /* panels that an item has, and such blocks in a group */
     int64_t band, bands;          /* input channels whose weights are packed at a time, and such bands */
     int64_t panel_bytes, sums_bytes; /* of a panel's weights, and of its sums for a box */
     /* A panel's weights go by phase, channel and tap. `terms` has that order for one chunk. */
     char *weights;
     int64_t *first_taps, *tap_numbers, *terms;
-    size_t staged, sums, rows, c_rows, first_rows, source_pieces, result_pieces, task_bytes;
+    size_t staged, sums, rows, c_rows, end_rows, first_rows, source_pieces, result_pieces, task_bytes;
     atomic_int outcome;
 } convolution;
 
@@ -104,7 +133,7 @@ typedef struct {
     dg_box box, next;
     dg_pieces source, result;
     char *staged, *sums;
-    int64_t *rows, *c_rows, *first_rows; /* by phase */
+    int64_t *rows, *c_rows, *end_rows, *first_rows; /* by phase */
 } prepared_box;
 
 static prepared_box prepare_box(const convolution *job, char *scratch, int64_t index) {
@@ -116,45 +145,50 @@ static prepared_box prepare_box(const convolution *job, char *scratch, int64_t i
         .sums = scratch + job->sums,
         .rows = (int64_t *)(scratch + job->rows),
         .c_rows = (int64_t *)(scratch + job->c_rows),
+        .end_rows = (int64_t *)(scratch + job->end_rows),
         .first_rows = (int64_t *)(scratch + job->first_rows),
     };
-    b.source = dg_find_pieces(&p->source, &job->layout, &b.box, (dg_piece *)(scratch + job->source_pieces));
+    if (job->form != IN_PLACE)
+        b.source =
+            dg_find_pieces(&p->source, &job->layout, &b.box, (dg_piece *)(scratch + job->source_pieces));
     b.result = result_pieces(&p->result, &b.box, (dg_piece *)(scratch + job->result_pieces));
-    if (b.source.has_padding) memset(b.staged, 0, (size_t)(job->chunk * job->apart));
+    if (b.source.has_padding) memset(b.staged, 0, (size_t)job->staged_bytes);
     b.first_rows[0] = 0;
     for (int64_t phase = 0, done = 0; phase < job->phases; phase++) {
         dg_number_windows(&p->source, &b.box, phase, p->panel_row, b.c_rows + done);
-        done += dg_list_windows(&p->source, &job->layout, &b.box, phase, staged_unit(p), b.rows + done);
+        if (job->ends_in_tiles) dg_place_windows(&p->source, &p->result, &b.box, phase, b.end_rows + done);
+        done += dg_list_windows(&p->source, &job->layout, &b.box, phase, job->unit, b.rows + done);
         b.first_rows[phase + 1] = done;
     }
     return b;
 }
 
-/* Adds the staged channels' share to a panel's sums. */
-static void add_chunk(const convolution *job, const prepared_box *b, const char *weights, char *sums,
-                      int64_t outputs, int64_t input, int64_t inputs, const char *bias, dg_lookahead *ahead) {
+/* Adds a chunk's share to a panel's sums. `product` has all that the phases share, and b at the panel. */
+static void add_chunk(const convolution *job, const prepared_box *b, dg_product product, int64_t input,
+                      int64_t inputs) {
     const conv_problem *p = &job->p;
+    const char *weights = product.b;
     for (int64_t phase = 0; phase < job->phases; phase++) {
         const int64_t first_tap = job->first_taps[phase], taps = job->first_taps[phase + 1] - first_tap;
-        const int64_t first_row = b->first_rows[phase], rows = b->first_rows[phase + 1] - first_row;
-        if (!rows) continue;
-        multiply_in_chains(p->loops, (dg_product){
-            .a = b->staged,
-            .b = weights + (first_tap * p->inputs + input * taps) * p->panel_row,
-            .c = sums,
-            .rows = b->rows + first_row,
-            .terms = job->terms + first_tap * job->chunk,
-            .c_rows = b->c_rows + first_row,
-            .row_count = rows,
-            .term_count = inputs * taps,
-            .b_row = p->panel_row,
-            .vectors = (int)divide_up(outputs, p->loops->lanes),
-            .is_lanewise = p->is_lanewise,
-            .adds = input > 0 || job->has_gaps,
-            .bias = bias,
-            .ahead = ahead,
-        });
+        const int64_t first_row = b->first_rows[phase];
+        product.b = weights + (first_tap * p->inputs + input * taps) * p->panel_row;
+        product.rows = b->rows + first_row;
+        product.c_rows = b->c_rows + first_row;
+        product.end_rows = b->end_rows + first_row;
+        product.terms = job->terms + first_tap * job->chunk;
+        product.row_count = b->first_rows[phase + 1] - first_row;
+        product.term_count = inputs * taps;
+        if (product.row_count) multiply_in_chains(p->loops, product);
     }
+}
+
+/* Gives the address from which the offsets of rows and terms count. */
+static const char *stage_chunk(const convolution *job, const prepared_box *b, dg_planes planes) {
+    const conv_problem *p = &job->p;
+    if (job->form == IN_PLACE) return planes.data + dg_box_start(&p->source, &b->box);
+    if (job->form == STAGED_ROWS) p->loops->interleave(b->staged, job->unit, planes, &b->source);
+    else p->loops->stage(b->staged, job->apart, planes, &b->source);
+    return b->staged;
 }
 
 /* The chunk that is staged after the one that ends at `input`. */
@@ -171,11 +205,13 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t panels = least(job->block, job->panels - first_panel), steps = tiles_of(p, b->box.count);
+    const int64_t start = dg_box_start(&p->result, &b->box), filter = p->source.taps * p->panel_row;
+    const char *weights = job->weights + (group * job->panels + first_panel) * job->panel_bytes;
     /* One pass runs even with no inputs, for the bias. */
     for (int64_t input = 0; input == 0 || input < p->inputs; input += job->chunk) {
-        const int64_t inputs = least(job->chunk, p->inputs - input);
-        stage_source(p, b->staged, job->apart, source_planes(p, group, input, inputs), &b->source);
-        dg_lookahead ahead[2] = {next_chunk(job, b, group, input + inputs, panels * steps)};
+        const int64_t inputs = least(job->chunk, p->inputs - input), end = input + inputs;
+        const char *source = stage_chunk(job, b, source_planes(p, group, input, inputs));
+        dg_lookahead ahead[2] = {next_chunk(job, b, group, end, panels * steps)};
         for (int64_t i = 0; i < panels; i++) {
             const int64_t output = (first_panel + i) * p->panel_lanes;
             const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
@@ -186,11 +222,28 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
                               vectors = p->panel_lanes / loops->lanes;
                 fill_with_bias(p, job->has_gaps ? sums : bias, rows, vectors, group, output, outputs);
             }
-            const char *weights = job->weights + (group * job->panels + first_panel + i) * job->panel_bytes;
             const dg_planes result = result_planes(p, group, output, outputs);
-            if (input + inputs == p->inputs) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
-            add_chunk(job, b, weights, sums, outputs, input, inputs, p->bias ? bias : NULL, ahead);
-            if (input + inputs == p->inputs) loops->deinterleave(sums, p->panel_row, result, &b->result);
+            const dg_ending ending = ending_at(p, result.data + start);
+            const int ends_in_tiles = end == p->inputs && job->ends_in_tiles && outputs % loops->lanes == 0;
+            const int finishes = end == p->inputs && !ends_in_tiles;
+            if (finishes) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
+            const int64_t next = i + 1 < panels     ? (i + 1) * job->panel_bytes + input * filter
+                                 : end < p->inputs ? end * filter
+                                                   : panels * job->panel_bytes;
+            add_chunk(job, b, (dg_product){
+                .a = source,
+                .b = weights + i * job->panel_bytes,
+                .c = sums,
+                .b_row = p->panel_row,
+                .vectors = (int)divide_up(outputs, loops->lanes),
+                .is_lanewise = p->is_lanewise,
+                .adds = input > 0 || job->has_gaps,
+                .bias = p->bias ? bias : NULL,
+                .ahead = ahead,
+                .next_b = job->streams_weights ? weights + next : NULL,
+                .ending = ends_in_tiles ? &ending : NULL,
+            }, input, inputs);
+            if (finishes) dg_conv_finish(p, sums, p->panel_row, b->box.count, result, &b->result);
         }
     }
 }
@@ -210,12 +263,38 @@ static void convolve_items(void *context, int64_t begin, int64_t end) {
     }
 }
 
-/* A chunk's weights for one panel stay in the level 1 cache, and its staged channels and the sums in level 2.
- * Of all this only `chunk` affects rounding, and only `block` depends on the threads. */
+/* A chunk's weights for one panel stay in the level 1 cache, and its staged channels in level 2. */
+static void plan_chunks(convolution *job, int64_t phase_taps) {
+    const conv_problem *p = &job->p;
+    const int64_t item = p->loops->item, lanes = p->loops->lanes, room = dg_cache_bytes(2) / 4;
+    const int64_t terms = least(most(dg_cache_bytes(1) / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
+    const int64_t positions = job->layout.positions, plane = odd_lines(positions * staged_unit(p));
+    job->chunk = even_part(p->inputs, least(terms / phase_taps, room / plane));
+    job->form = p->is_lanewise ? STAGED_ROWS : STAGED_PLANES;
+    job->unit = staged_unit(p), job->apart = plane;
+    job->staged_bytes = job->chunk * plane;
+    if (p->is_lanewise || !has_channels_last(p, &p->source) || p->inputs < lanes) return;
+
+    job->apart = item;
+    const int64_t vectors = most(least(terms / phase_taps, room / positions / item) / lanes, 1);
+    job->chunk = least(even_part(divide_up(p->inputs, lanes), vectors) * lanes, p->inputs);
+    if (dg_stays_inside(&p->source)) {
+        job->form = IN_PLACE, job->unit = 1, job->staged_bytes = 0;
+        job->chunk = even_part(p->inputs, terms / phase_taps);
+        job->layout = dg_layout_in_place(&p->source);
+    } else {
+        job->form = STAGED_ROWS, job->unit = odd_lines(job->chunk * item);
+        job->staged_bytes = positions * job->unit;
+    }
+}
+
+/* The sums stay in the level 2 cache. Of all this only `chunk` affects rounding, and only `block` depends on
+ * the threads. */
 static int plan(convolution *job) {
     const conv_problem *p = &job->p;
-    const int64_t level1 = dg_cache_bytes(1), level2 = dg_cache_bytes(2);
-    int64_t windows = p->is_lanewise ? MOST_BOX_WINDOWS : BOX_WINDOWS, phase_taps = 1;
+    const int64_t level2 = dg_cache_bytes(2);
+    int64_t windows = p->is_lanewise && !has_channels_last(p, &p->result) ? MOST_BOX_WINDOWS : BOX_WINDOWS;
+    int64_t phase_taps = 1;
     double residues = 1;
     for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++) {
         windows = least(windows * a->spread, MOST_BOX_WINDOWS * least(a->spread, 4));
@@ -228,11 +307,12 @@ static int plan(convolution *job) {
     windows = job->boxes.largest.count;
     job->phases = dg_phase_count(&p->source);
     job->has_gaps = !p->inputs || (double)job->phases < residues;
-    job->apart = odd_lines(job->layout.positions * staged_unit(p));
-    int64_t terms = least(most(level1 / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
-    job->chunk = even_part(p->inputs, least(terms / phase_taps, level2 / 4 / job->apart));
+    job->ends_in_tiles =
+        has_channels_last(p, &p->result) && !job->has_gaps && (!p->activation || p->activation->is_clamp);
     job->panels = divide_up(p->outputs, p->panel_lanes);
     job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
+    job->streams_weights = p->packings && job->phases == 1;
+    plan_chunks(job, phase_taps);
     job->band = p->is_transposed ? PACKED_BAND : most(p->inputs, 1);
     job->bands = divide_up(p->inputs, job->band);
     job->sums_bytes = odd_lines((windows + p->loops->lanes) * p->panel_row);
@@ -241,37 +321,52 @@ static int plan(convolution *job) {
     job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
     job->blocks = divide_up(job->panels, job->block);
 
-    job->staged = reserve(&job->task_bytes, job->chunk, job->apart);
+    job->staged = reserve(&job->task_bytes, 1, job->staged_bytes);
     job->sums = reserve(&job->task_bytes, job->block, job->sums_bytes);
     job->rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
     job->c_rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
+    job->end_rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
     job->first_rows = reserve(&job->task_bytes, job->phases + 1, sizeof(int64_t));
     job->source_pieces = reserve(&job->task_bytes, job->layout.most_pieces, sizeof(dg_piece));
     job->result_pieces = reserve(&job->task_bytes, windows, sizeof(dg_piece));
     return 1;
 }
 
+/* Into `scratch`, or else once for all calls. */
+static void pack_weights(convolution *job, char *scratch) {
+    const conv_problem *p = &job->p;
+    const int64_t panels = p->groups * job->panels, bytes = panels * job->panel_bytes;
+    const int form = p->is_lanewise && p->panel_row > p->loops->vector ? PACKED_WIDE_LANES : PACKED_DIRECT;
+    int is_new = 1;
+    job->weights = p->packings ? packing_for(p, form, (size_t)bytes, &is_new) : scratch;
+    if (!job->weights) job->outcome = CONV_NO_MEMORY;
+    if (!job->weights || !is_new) return;
+    if (job->bands) run_items(panels * job->bands, (double)bytes / 4, pack_panels, job);
+    if (!p->packings) return;
+    if (job->outcome == CONV_DONE) job->weights = dg_keep_packing(p->packings, form, job->weights);
+    else free(job->weights);
+}
+
 static conv_outcome convolve_directly(const conv_problem *p) {
     convolution job = {.p = *p};
     if (!plan(&job)) return CONV_NO_MEMORY;
-    const int64_t taps = p->source.taps, panels = p->groups * job.panels;
-    size_t bytes = 0, weights = reserve(&bytes, panels, job.panel_bytes);
+    const int64_t taps = p->source.taps;
+    size_t bytes = 0, weights = reserve(&bytes, p->packings ? 0 : p->groups * job.panels, job.panel_bytes);
     size_t tables = reserve(&bytes, job.phases + 1 + taps + taps * job.chunk, sizeof(int64_t));
     char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
     if (!scratch) return CONV_NO_MEMORY;
-    job.weights = scratch + weights;
     job.first_taps = (int64_t *)(scratch + tables);
     job.tap_numbers = job.first_taps + job.phases + 1;
     job.terms = job.tap_numbers + taps;
     job.first_taps[0] = 0;
     for (int64_t phase = 0, done = 0; phase < job.phases; phase++) {
         int64_t *terms = job.terms + done * job.chunk;
-        int64_t count = dg_list_taps(&p->source, &job.layout, phase, staged_unit(p), terms);
+        int64_t count = dg_list_taps(&p->source, &job.layout, phase, job.unit, terms);
         repeat_taps(terms, count, job.chunk, job.apart);
         dg_number_taps(&p->source, phase, 1, job.tap_numbers + done);
         job.first_taps[phase + 1] = done += count;
     }
-    if (job.bands) run_items(panels * job.bands, (double)(panels * job.panel_bytes) / 4, pack_panels, &job);
+    pack_weights(&job, scratch + weights);
     if (job.outcome == CONV_DONE)
         run_items(job.boxes.count * p->groups * job.blocks, direct_work(p), convolve_items, &job);
     return job.outcome;
@@ -308,19 +403,22 @@ static dg_status multiply_images(const conv_problem *p, int dtype) {
     return dg_find_kernel("matmul", dtype)(args);
 }
 
+dg_status dg_convolve(const conv_problem *p) {
+    /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
+    if (dg_winograd_pays(p) && dg_winograd(p) == CONV_DONE) return DG_SUCCESS;
+    return convolve_directly(p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
+}
+
 static dg_status convolve(const dg_arg *args, int is_transposed) {
     const dg_array *out = args[0].array, *bias = args[3].array;
     if (!out->numel) return DG_SUCCESS;
     conv_problem p = dg_conv_problem(args[1].array, out, args[2].array, args + 4, is_transposed);
     p.bias = bias ? bias->data : NULL;
-    if (suits_matmul(&p)) return multiply_images(&p, out->dtype);
-    /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
-    if (dg_winograd_pays(&p) && dg_winograd(&p) == CONV_DONE) return DG_SUCCESS;
-    return convolve_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
+    return args[1].array->contiguous && suits_matmul(&p) ? multiply_images(&p, out->dtype) : dg_convolve(&p);
 }
 
 static dg_status conv(const dg_arg *args) { return convolve(args, 0); }
 static dg_status conv_transpose(const dg_arg *args) { return convolve(args, 1); }
 
-DG_KERNEL("conv", "tcccIIIi", DG_WIDE_FLOATS, conv)
-DG_KERNEL("conv_transpose", "tcccIIIi", DG_WIDE_FLOATS, conv_transpose)
+DG_KERNEL("conv", "ttccIIIi", DG_WIDE_FLOATS, conv)
+DG_KERNEL("conv_transpose", "ttccIIIi", DG_WIDE_FLOATS, conv_transpose)

@@ -6,7 +6,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "activation.h"
 #include "machine.h"
+#include "packings.h"
 #include "pool.h"
 #include "window_loops.h"
 
@@ -18,16 +20,23 @@ enum {
 
 typedef enum { CONV_DONE, CONV_NO_MEMORY, CONV_NOT_FINITE } conv_outcome;
 
+/* The forms in which a constant weight is kept. */
+enum { PACKED_DIRECT, PACKED_WIDE_LANES, PACKED_WINOGRAD };
+
 /* For a weight's gradient, the result is the gradient that came in, and the weight is what is written. */
 typedef struct {
     const dg_window_loops *loops;
     dg_windows source, result;
     char *source_data, *result_data, *weight, *bias;
     int is_transposed;
-    int is_lanewise;              /* depthwise: a vector's worth of groups then counts as one */
+    int is_lanewise;                 /* depthwise: a panel's worth of groups then counts as one */
     int64_t groups, inputs, outputs; /* the last two are the channels of a group */
     int64_t all_outputs;
     int64_t panel_lanes, panel_row;  /* the channels of a panel, and their bytes */
+    /* For inference. Each may be NULL. A residual is laid out as the result, whose channels then come last. */
+    const char *residual;
+    const dg_activation *activation;
+    dg_packings *packings;
 } conv_problem;
 
 /* `settings` are stride, padding, dilation and groups. */
@@ -37,6 +46,25 @@ conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, con
 /* Writes a row of vectors for each tap of `inputs` input channels, in the weight's order of taps. */
 void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_t group, int64_t input,
                           int64_t inputs, int64_t output, int64_t outputs);
+
+/* Runs a problem from dg_conv_problem by the best method. */
+dg_status dg_convolve(const conv_problem *p);
+
+/* Writes sums, with their bias, to some planes of the result: the residual is added, and the activation
+ * applied. `rows` of them are staged, `row` bytes apart. */
+void dg_conv_finish(const conv_problem *p, char *sums, int64_t row, int64_t rows, dg_planes result,
+                    const dg_pieces *pieces);
+
+/* Finds a form of the weights among the packings, or else gives new memory for it, and sets `is_new`. */
+static inline char *packing_for(const conv_problem *p, int form, size_t bytes, int *is_new) {
+    char *kept = p->packings->forms[form];
+    *is_new = !kept;
+    return kept ? kept : dg_host_block((int64_t)bytes + 64);
+}
+
+static inline int has_channels_last(const conv_problem *p, const dg_windows *windows) {
+    return windows->plane == p->loops->item;
+}
 
 int dg_winograd_pays(const conv_problem *p);
 conv_outcome dg_winograd(const conv_problem *p);
@@ -66,12 +94,12 @@ static inline void fill_with_bias(const conv_problem *p, char *rows, int64_t cou
 
 /* Bytes of a staged position of one input channel. */
 static inline int64_t staged_unit(const conv_problem *p) {
-    return p->is_lanewise ? p->loops->vector : p->loops->item;
+    return p->is_lanewise ? p->panel_row : p->loops->item;
 }
 
 static inline void stage_source(const conv_problem *p, char *staged, int64_t apart, dg_planes planes,
                                 const dg_pieces *pieces) {
-    if (p->is_lanewise) p->loops->interleave(staged, p->loops->vector, planes, pieces);
+    if (p->is_lanewise) p->loops->interleave(staged, p->panel_row, planes, pieces);
     else p->loops->stage(staged, apart, planes, pieces);
 }
 
@@ -91,13 +119,17 @@ static inline void count_up(int64_t *offsets, int64_t count, int64_t step) {
 }
 
 static inline int64_t tiles_of(const conv_problem *p, int64_t rows) {
-    return rows / (p->is_lanewise || p->panel_lanes == p->loops->lanes ? 9 : 6);
+    return rows / (p->panel_lanes == p->loops->lanes ? 9 : 6);
 }
 
 /* Runs a product in chains of at most MOST_TERMS. */
 static inline void multiply_in_chains(const dg_window_loops *loops, dg_product product) {
+    const dg_ending *ending = product.ending;
+    const char *next_b = product.next_b;
     for (int64_t left = product.term_count, chain = even_part(left, MOST_TERMS); left > 0; left -= chain) {
         product.term_count = least(left, chain);
+        product.ending = left > chain ? NULL : ending;
+        product.next_b = left > chain && next_b ? product.b + chain * product.b_row : next_b;
         loops->multiply(&product);
         product.terms += product.term_count;
         product.b += product.term_count * product.b_row;

@@ -25,15 +25,20 @@ static inline int64_t taps_before(const dg_axis *a, int64_t window, int64_t end)
 }
 
 /* Taps that lie beyond the source in every window are left out. */
-static inline dg_windows pooling_windows(const dg_array *source, const dg_array *result,
-                                         const dg_arg *settings) {
-    const dg_array image = as_one_image(source);
+static inline dg_windows windows_within(const dg_array *source, const dg_array *result,
+                                        const dg_arg *settings) {
     const int64_t *stride = settings[1].integers, *padding = settings[2].integers,
                   *dilation = settings[3].integers;
     int64_t taps[AXES];
     for (int i = 0; i < settings[0].count; i++)
         taps[i] = least(settings[0].integers[i], divide_up(source->shape[2 + i] + padding[i], dilation[i]));
-    return dg_sliding_windows(&image, result, taps, stride, padding, dilation);
+    return dg_sliding_windows(source, result, taps, stride, padding, dilation);
+}
+
+static inline dg_windows pooling_windows(const dg_array *source, const dg_array *result,
+                                         const dg_arg *settings) {
+    const dg_array image = as_one_image(source);
+    return windows_within(&image, result, settings);
 }
 
 /* One axis's factor in the divisor of a window's sum. */

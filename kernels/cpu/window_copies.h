@@ -32,20 +32,33 @@ DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart)
     v_transpose_pieces(vectors);
 }
 
+/* For channels that lie side by side already. */
+static void TYPED(copy_rows)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces) {
+    const int64_t pitch = pieces->pitch, rest = from.count % LANES(T), whole = from.count - rest;
+    for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        T *to = AT(staged, piece->staged * row);
+        const T *source = AT(from.data, piece->source);
+        for (int64_t left = piece->count; left--; to = AT(to, row), source = AT(source, pitch)) {
+            ROLLED for (int64_t j = 0; j < whole; j += LANES(T)) {
+                VEC(T) value = v_load(source + j);
+                IN_REGISTER(value);
+                v_store(to + j, value);
+            }
+            if (rest) v_store(to + whole, v_load_partial(source + whole, rest, 0));
+        }
+    }
+}
+
 static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces) {
     const int64_t pitch = pieces->pitch, plane = from.plane;
+    if (plane == sizeof(T)) return TYPED(copy_rows)(staged, row, from, pieces);
     for (; from.count > 0; from.count -= LANES(T), from.data += LANES(T) * plane, staged += VEC_BYTES) {
         const int64_t lanes = least(from.count, LANES(T));
         for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
             char *to = staged + piece->staged * row;
             const T *source = AT(from.data, piece->source);
             const int64_t count = piece->count, last = count - PIECE_LANES(T);
-            if (plane == sizeof(T) && lanes == LANES(T)) {
-                for (int64_t i = 0; i < count; i++) v_store(AT(to, i * row), v_load(AT(source, i * pitch)));
-            } else if (plane == sizeof(T)) {
-                for (int64_t i = 0; i < count; i++)
-                    v_store(AT(to, i * row), v_load_partial(AT(source, i * pitch), lanes, 0));
-            } else if (lanes < LANES(T) || last < 0 || pitch != sizeof(T)) {
+            if (lanes < LANES(T) || last < 0 || pitch != sizeof(T)) {
                 for (int64_t i = 0; i < count; i++) v_store(AT(to, i * row), v_splat(T, 0));
                 for (int64_t lane = 0; lane < lanes; lane++)
                     ROLLED for (int64_t i = 0; i < count; i++)
@@ -84,6 +97,34 @@ static void TYPED(deinterleave)(const char *staged, int64_t row, dg_planes to, c
                     if (j < to.count) v_store(AT(target + i, j * plane), vectors[j]);
                 if (i == last) break;
             }
+        }
+    }
+}
+
+/* A NaN stays. */
+DG_INLINE VEC(T) TYPED(limited)(VEC(T) value, VEC(T) low, VEC(T) high) {
+    return v_min_or_second(high, v_max_or_second(low, value));
+}
+
+static void TYPED(end_rows)(char *staged, int64_t row, int64_t channels, const dg_ending *ending,
+                            const dg_pieces *pieces, int stays) {
+    const VEC(T) low = v_splat(T, (T)ending->low), high = v_splat(T, (T)ending->high);
+    const int64_t pitch = pieces->pitch, rest = channels % LANES(T), whole = channels - rest;
+    char *const target = ending->to;
+    const char *const addend = ending->addend;
+    for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        T *from = AT(staged, piece->staged * row);
+        for (int64_t left = piece->count, at = piece->source; left--; from = AT(from, row), at += pitch) {
+            T *to = stays ? from : AT(target, at);
+            ROLLED for (int64_t j = 0; j < whole; j += LANES(T)) {
+                VEC(T) value = v_load(from + j);
+                if (addend) value += v_load(AT(addend, at) + j);
+                v_store(to + j, TYPED(limited)(value, low, high));
+            }
+            if (!rest) continue;
+            VEC(T) value = v_load(from + whole);
+            if (addend) value += v_load_partial(AT(addend, at) + whole, rest, 0);
+            v_store_partial(to + whole, TYPED(limited)(value, low, high), rest);
         }
     }
 }

@@ -5,6 +5,13 @@
 
 #include "windows.h"
 
+/* The last steps of a result whose channels lie side by side: the addend is added, and the sum is limited. */
+typedef struct {
+    char *to;
+    const char *addend; /* NULL, or laid out as `to` is */
+    double low, high;
+} dg_ending;
+
 /* c[i] = sum over k of a[rows[i] + terms[k]] * b[k], where b[k] and c[i] are `vectors` wide. It is the
  * matrix product's register tile, with tables of offsets in place of a's strides. An element is one chain
  * of multiply-adds in the order of k, to which anything else is added last. */
@@ -15,10 +22,14 @@ typedef struct {
     int64_t row_count, term_count; /* neither is 0 */
     int64_t b_row;
     int vectors;
-    int is_lanewise; /* a holds vectors too, and b is one wide: each lane is a product of its own */
+    int is_lanewise;     /* a holds vectors too: each lane is a product of its own */
     int adds;            /* to what c holds */
     dg_lookahead *ahead; /* two, for which each tile is a step */
     const char *bias;    /* otherwise, to this row, if it is not NULL */
+    const char *next_b;  /* if not NULL, as much again is fetched from there on the way */
+    /* With an ending, row i goes to its end_rows[i], and not to c. */
+    const dg_ending *ending;
+    const int64_t *end_rows;
 } dg_product;
 
 /* One transform of Winograd's method, on `count` squares of vectors. */
@@ -51,6 +62,15 @@ typedef struct {
     const int64_t *labels, *firsts, *bases;  /* for maxima: a winner is bases[window] + labels[tap] */
 } dg_pooling;
 
+/* A pooling of windows that lie `pitch` bytes apart, in a tensor whose channels lie side by side. */
+typedef struct {
+    const char *from;
+    char *to;
+    const int64_t *taps;
+    int64_t tap_count, window_count, pitch, channels;
+    double divisor; /* 0 for maxima */
+} dg_row_pooling;
+
 typedef struct dg_window_loops {
     int64_t item, lanes, vector, tile_vectors; /* `item` and `vector` are sizes in bytes */
     void (*multiply)(const dg_product *product);
@@ -59,12 +79,16 @@ typedef struct dg_window_loops {
     /* Between planes and a row of whole vectors for each position. Spare lanes are staged as zeros. */
     void (*interleave)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces);
     void (*deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces);
+    /* Ends `channels` of each staged row. With `stays`, the rows are changed where they are. */
+    void (*end_rows)(char *staged, int64_t row, int64_t channels, const dg_ending *ending,
+                     const dg_pieces *pieces, int stays);
     /* Sets `count` rows of `vectors` to `items` values, and then zeros. */
     void (*fill)(char *rows, int64_t count, int64_t vectors, const char *values, int64_t items);
     /* Returns 0 if it is WINOGRAD_RESULT or WINOGRAD_WEIGHT_GRAD, and a result is not finite. */
     int (*transform[TRANSFORMS])(const dg_squares *squares);
     void (*means)(const dg_pooling *pooling);
     void (*maxima)(const dg_pooling *pooling);
+    void (*pool_row)(const dg_row_pooling *pooling);
 } dg_window_loops;
 
 /* By ISA, for float32 and float64. */

@@ -12,13 +12,14 @@ enum {
     LANEWISE_ROWS = 9, /* enough sums to hide the latency, and no more pointers than there are registers */
     PREFETCH_BYTES = 1024,
     SUM_BLOCK = 256,
+    POOLED_VECTORS = 4,
 };
 
 #define LOOPS                                                                                             \
     {sizeof(T), LANES(T), VEC_BYTES, GEMM_TILE_VECTORS, TYPED(multiply), TYPED(stage), TYPED(interleave), \
-     TYPED(deinterleave), TYPED(fill),                                                                    \
+     TYPED(deinterleave), TYPED(end_rows), TYPED(fill),                                                   \
      {TYPED(source), TYPED(weight), TYPED(result), TYPED(weight_grad), TYPED(result_grad)},               \
-     TYPED(means), TYPED(maxima)}
+     TYPED(means), TYPED(maxima), TYPED(pool_row)}
 
 #define T float
 #define I int32_t

@@ -18,6 +18,17 @@ static dg_windows with_totals(dg_windows windows) {
     return windows;
 }
 
+dg_array dg_channels_second(const dg_array *array) {
+    dg_array view = *array;
+    for (int axis = 1; axis < array->rank; axis++) {
+        const int from = axis == 1 ? array->rank - 1 : axis - 1;
+        view.shape[axis] = array->shape[from];
+        view.strides[axis] = array->strides[from];
+    }
+    dg_update_layout(&view);
+    return view;
+}
+
 dg_windows dg_single_positions(const dg_array *array) {
     dg_windows windows;
     int64_t step = dg_itemsize(array->dtype);
@@ -28,6 +39,13 @@ dg_windows dg_single_positions(const dg_array *array) {
     }
     windows.plane = step;
     windows.axes[BATCH] = (dg_axis){array->shape[0], array->shape[0], 1, 1, 1, 0, 1, step * array->shape[1]};
+    if (!array->contiguous) {
+        const int64_t item = dg_itemsize(array->dtype);
+        windows.axes[BATCH].step = array->strides[0] * item;
+        windows.plane = array->strides[1] * item;
+        for (int own = 2; own < array->rank; own++)
+            windows.axes[AXES - array->rank + own].step = array->strides[own] * item;
+    }
     return with_totals(windows);
 }
 
@@ -116,6 +134,26 @@ static int64_t origin(const dg_axis *a, int64_t first) {
     return divide_up(first * a->stride - a->before, a->spread);
 }
 
+int dg_stays_inside(const dg_windows *windows) {
+    EACH_AXIS {
+        const dg_axis *a = &windows->axes[axis];
+        if (a->before || a->spread != 1 || span(a, a->count) > a->size) return 0;
+    }
+    return 1;
+}
+
+dg_layout dg_layout_in_place(const dg_windows *windows) {
+    dg_layout layout = {.positions = 1};
+    EACH_AXIS layout.step[axis] = windows->axes[axis].step;
+    return layout;
+}
+
+int64_t dg_box_start(const dg_windows *windows, const dg_box *box) {
+    int64_t start = 0;
+    EACH_AXIS start += origin(&windows->axes[axis], box->first[axis]) * windows->axes[axis].step;
+    return start;
+}
+
 typedef struct {
     const dg_windows *windows;
     const dg_layout *layout;
@@ -170,11 +208,18 @@ dg_lookahead dg_look_ahead(const dg_windows *windows, const dg_box *box, dg_plan
         last += (high - 1) * a->step;
         needed *= least(high - low, a->taps * box->extent[axis]);
     }
-    if (last - first > 4 * needed || !planes.count) return (dg_lookahead){0};
-    const int64_t image = windows->axes[BATCH].step;
+    const int64_t image = windows->axes[BATCH].step, position = windows->axes[WIDTH].step;
+    if (last - first > 4 * needed || last < first || least(least(planes.count, planes.plane), image) < 1)
+        return (dg_lookahead){0};
     dg_lookahead ahead = {planes.data + box->first[BATCH] * image + first, 0, last - first + 64, planes.plane,
                           planes.count, 0};
-    if (ahead.span >= planes.plane) { /* whole planes, which adjoin */
+    if (planes.plane < position) { /* channels last: a stretch for each position, unless they adjoin */
+        const int64_t reach = last - first + (box->extent[BATCH] - 1) * image;
+        ahead.span = planes.count * planes.plane;
+        ahead.apart = position;
+        ahead.stretches = ahead.span < position ? reach / position + 1 : 1;
+        if (ahead.span >= position) ahead.span += reach;
+    } else if (ahead.span >= planes.plane) { /* whole planes, which adjoin */
         ahead.span += (planes.count - 1) * planes.plane;
         ahead.apart = image;
         ahead.stretches = box->extent[BATCH];
@@ -275,17 +320,28 @@ int64_t dg_list_windows(const dg_windows *windows, const dg_layout *layout, cons
     return list(&g, unit, offsets);
 }
 
-void dg_number_windows(const dg_windows *windows, const dg_box *box, int64_t phase, int64_t unit,
-                       int64_t *numbers) {
+static void list_results(const dg_windows *windows, const dg_box *box, int64_t phase, const int64_t *steps,
+                         int64_t *offsets) {
     grid g = {0};
-    int64_t step = 1, skipped;
+    int64_t skipped;
     EACH_AXIS_FROM_LAST {
         const dg_axis *a = &windows->axes[axis];
         first_read(a, box->first[axis], first_tap(a, &phase), &skipped);
-        g.start += skipped * step;
+        g.start += skipped * steps[axis];
         g.counts[axis] = divide_up(box->extent[axis] - skipped, a->spread);
-        g.steps[axis] = a->spread * step;
-        step *= box->extent[axis];
+        g.steps[axis] = a->spread * steps[axis];
     }
-    list(&g, unit, numbers);
+    list(&g, 1, offsets);
+}
+
+void dg_number_windows(const dg_windows *windows, const dg_box *box, int64_t phase, int64_t unit,
+                       int64_t *numbers) {
+    int64_t steps[AXES];
+    EACH_AXIS_FROM_LAST steps[axis] = unit, unit *= box->extent[axis];
+    list_results(windows, box, phase, steps, numbers);
+}
+
+void dg_place_windows(const dg_windows *windows, const dg_windows *result, const dg_box *box, int64_t phase,
+                      int64_t *offsets) {
+    list_results(windows, box, phase, dg_layout_in_place(result).step, offsets);
 }

@@ -26,7 +26,10 @@ typedef struct {
     int64_t plane;       /* bytes between channels */
 } dg_windows;
 
-/* The settings have an entry for each spatial axis of `source`, which is contiguous. */
+/* The same elements as an array whose channels come last, with the channels as axis 1. */
+dg_array dg_channels_second(const dg_array *array);
+
+/* The settings have an entry for each spatial axis of `source`, which has any strides. */
 dg_windows dg_sliding_windows(const dg_array *source, const dg_array *result, const int64_t *taps,
                               const int64_t *stride, const int64_t *padding, const int64_t *dilation);
 /* The same settings for the adjoint. Its taps are in reverse order. */
@@ -60,6 +63,12 @@ typedef struct {
 } dg_layout;
 
 dg_layout dg_layout_for(const dg_windows *windows, const dg_box *largest);
+
+/* Where no window reaches beyond the source, a box can be read where it lies. This layout counts in bytes,
+ * from dg_box_start. */
+int dg_stays_inside(const dg_windows *windows);
+dg_layout dg_layout_in_place(const dg_windows *windows);
+int64_t dg_box_start(const dg_windows *windows, const dg_box *box);
 
 /* The stretches of a source plane that a box stages. */
 typedef struct {
@@ -119,6 +128,9 @@ int64_t dg_list_windows(const dg_windows *windows, const dg_layout *layout, cons
 void dg_number_taps(const dg_windows *windows, int64_t phase, int64_t unit, int64_t *numbers);
 void dg_number_windows(const dg_windows *windows, const dg_box *box, int64_t phase, int64_t unit,
                        int64_t *numbers);
+/* The same windows, by how many bytes their results lie after the box's first. */
+void dg_place_windows(const dg_windows *windows, const dg_windows *result, const dg_box *box, int64_t phase,
+                      int64_t *offsets);
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -1,7 +1,8 @@
 /* 3 x 3 convolutions of stride 1, by Winograd's F(4 x 4, 3 x 3): a quarter of the multiplications.
  *
  * Squares of the source and the weights are transformed to 36 points. At each point one matrix product sums
- * over the channels, and the sums are transformed back. An item of work is a box of squares. */
+ * over the channels, and the sums are transformed back. An item of work is a box of squares and a block of
+ * panels. */
 #include "winograd.h"
 
 #include "conv.h"
@@ -10,10 +11,12 @@
 enum {
     BOX_SQUARES = 48,
     FEWEST_BOX_SQUARES = 12,
+    MOST_BOX_SQUARES = 64,
     SLAB_BYTES = 6 << 20, /* of transformed weights, at a time */
     FEWEST_CHANNELS = 16,
     SQUARE_WORK = 300,    /* to stage and transform a vector's worth of squares, in multiply-adds */
     WEIGHT_WORK = 500,
+    READING_WORK = 400,
 };
 
 static atomic_int is_allowed = 1;
@@ -25,6 +28,9 @@ static double winograd_work(const conv_problem *p) {
     const double inputs = (double)p->inputs, lanes = (double)p->loops->lanes;
     const double vectors = (double)divide_up(p->outputs, p->loops->lanes);
     double per_square = SQUARE_POINTS * inputs * vectors + SQUARE_WORK * (inputs / lanes + vectors);
+    /* Packed weights need only be read, and that goes on beside the arithmetic. */
+    if (p->packings)
+        return (double)p->groups * fmax(squares * per_square, READING_WORK * inputs * vectors);
     return (double)p->groups * (squares * per_square + WEIGHT_WORK * inputs * vectors);
 }
 
@@ -45,6 +51,7 @@ typedef struct {
     dg_boxes boxes;
     dg_layout source_layout, result_layout;
     int64_t group, first_panel, panels; /* the slab */
+    int64_t blocks;
     /* Each has a matrix for each point, this many bytes apart. */
     int64_t weights_point, sources_point, sums_point;
     char *weights;
@@ -109,7 +116,8 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
     }
 }
 
-static int convolve_box(const winograd *job, char *scratch, const dg_box *box, const dg_box *next) {
+static int convolve_box(const winograd *job, char *scratch, const dg_box *box, const dg_box *next,
+                        int64_t first_panel, int64_t end_panel) {
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t lanes = loops->lanes, vector = loops->vector;
@@ -118,21 +126,22 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
     int64_t *squares = (int64_t *)(scratch + job->result_squares);
     dg_pieces pieces =
         dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
-    dg_list_windows(&job->result, &job->result_layout, box, 0, vector, squares);
+    dg_list_windows(&job->result, &job->result_layout, box, 0, p->panel_row, squares);
     const int64_t steps = SQUARE_POINTS * tiles_of(p, box->count);
     dg_lookahead ahead[2] = {0};
-    for (int64_t panel = 0; panel < job->panels; panel++) {
-        int64_t output = (job->first_panel + panel) * p->panel_lanes;
+    for (int64_t panel = first_panel; panel < end_panel; panel++) {
+        const int64_t output = (job->first_panel + panel) * p->panel_lanes;
         const dg_planes result =
             result_planes(p, job->group, output, least(p->panel_lanes, p->outputs - output));
         const int vectors = (int)divide_up(result.count, lanes);
         ahead[0] = dg_look_ahead(&job->result, box, result, steps);
-        if (panel + 1 == job->panels)
+        if (panel + 1 == end_panel)
             ahead[1] = dg_look_ahead(&job->source, next, source_planes(p, job->group, 0, p->inputs), steps);
-        for (int64_t point = 0; point < SQUARE_POINTS; point++)
+        const char *weights = job->weights + panel * SQUARE_POINTS * job->weights_point;
+        for (int64_t point = 0; point < SQUARE_POINTS; point++, weights += job->weights_point)
             multiply_in_chains(loops, (dg_product){
                 .a = scratch + job->sources + point * job->sources_point,
-                .b = job->weights + (panel * SQUARE_POINTS + point) * job->weights_point,
+                .b = weights,
                 .c = sums + point * job->sums_point,
                 .rows = job->rows,
                 .terms = job->terms,
@@ -142,26 +151,26 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
                 .b_row = p->panel_row,
                 .vectors = vectors,
                 .ahead = ahead,
+                .next_b = p->packings ? weights + job->weights_point : NULL,
             });
-        for (int j = 0; j < vectors; j++, output += lanes) {
-            const int64_t outputs = least(lanes, p->outputs - output);
-            _Alignas(64) char bias[MOST_PANEL_ROW];
-            fill_with_bias(p, bias, 1, 1, job->group, output, outputs);
+        _Alignas(64) char bias[MOST_PANEL_ROW];
+        fill_with_bias(p, bias, 1, vectors, job->group, output, result.count);
+        for (int j = 0; j < vectors; j++) {
             if (!loops->transform[WINOGRAD_RESULT](&(dg_squares){
                 .from = sums + j * vector,
-                .to = staged,
+                .to = staged + j * vector,
                 .from_squares = job->c_rows,
                 .to_squares = squares,
                 .count = box->count,
                 .from_row = SQUARE_TAPS * job->sums_point,
                 .from_column = job->sums_point,
-                .to_row = job->result_layout.step[HEIGHT] * vector,
-                .to_column = vector,
-                .bias = bias,
+                .to_row = job->result_layout.step[HEIGHT] * p->panel_row,
+                .to_column = p->panel_row,
+                .bias = bias + j * vector,
             }))
                 return 0;
-            loops->deinterleave(staged, vector, result_planes(p, job->group, output, outputs), &pieces);
         }
+        dg_conv_finish(p, staged, p->panel_row, job->result_layout.positions, result, &pieces);
     }
     return 1;
 }
@@ -170,10 +179,14 @@ static void convolve_boxes(void *context, int64_t begin, int64_t end) {
     winograd *job = context;
     char *scratch = dg_scratch(DG_SCRATCH_TASK, job->task_bytes);
     if (!scratch) job->outcome = CONV_NO_MEMORY;
-    for (int64_t index = begin; index < end && job->outcome == CONV_DONE; index++) {
+    for (int64_t count; begin < end && job->outcome == CONV_DONE; begin += count) {
+        const int64_t index = begin / job->blocks, block = begin % job->blocks;
+        count = least(end - begin, job->blocks - block);
         dg_box box = dg_box_at(&job->source, &job->boxes, index);
         dg_box next = dg_box_at(&job->source, &job->boxes, least(index + 1, job->boxes.count - 1));
-        if (!convolve_box(job, scratch, &box, &next)) job->outcome = CONV_NOT_FINITE;
+        if (!convolve_box(job, scratch, &box, &next, job->panels * block / job->blocks,
+                          job->panels * (block + count) / job->blocks))
+            job->outcome = CONV_NOT_FINITE;
     }
 }
 
@@ -183,8 +196,14 @@ static void plan(winograd *job) {
     const int64_t vector = p->loops->vector;
     job->source = dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS);
     job->result = dg_square_windows(&p->result, SQUARE_SIDE, SQUARE_SIDE);
-    int64_t share = divide_up(job->source.count, dg_num_threads());
-    job->boxes = dg_cut_into_boxes(&job->source, most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES));
+    const int64_t threads = dg_num_threads(), share = divide_up(job->source.count, threads);
+    /* Each box reads all the weights. Where they outweigh the source, threads take panels instead. */
+    const int by_panels = p->packings && p->outputs > job->source.count;
+    const int64_t room = by_panels ? MOST_BOX_SQUARES : most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES);
+    job->boxes = dg_cut_into_boxes(&job->source, room);
+    job->blocks = 1;
+    if (by_panels && job->boxes.count % threads)
+        job->blocks = least(threads, divide_up(p->outputs, p->panel_lanes));
     job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);
     job->result_layout = dg_layout_for(&job->result, &job->boxes.largest);
     const int64_t squares = job->boxes.largest.count, strips = divide_up(squares, GEMM_TILE_ROWS);
@@ -192,7 +211,7 @@ static void plan(winograd *job) {
     job->sources_point = odd_lines(strips * GEMM_TILE_ROWS * divide_up(p->inputs, p->loops->lanes) * vector);
     job->sums_point = odd_lines(squares * p->panel_row);
 
-    job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, vector);
+    job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, p->panel_row);
     job->sources = reserve(&job->task_bytes, SQUARE_POINTS, job->sources_point);
     job->sums = reserve(&job->task_bytes, SQUARE_POINTS, job->sums_point);
     job->source_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
@@ -218,26 +237,49 @@ static void list_offsets(winograd *job, int64_t *tables) {
     count_up(job->weight_rows, p->inputs, p->panel_row);
 }
 
+static double slab_vectors(const winograd *job) {
+    return (double)(job->panels * job->p.inputs * job->p.panel_lanes / job->p.loops->lanes);
+}
+
+static void transform_slab(winograd *job) {
+    run_items(job->panels, slab_vectors(job) * WEIGHT_WORK, transform_weights, job);
+}
+
+/* The transformed weights of all groups, made once for all calls. */
+static char *packed_weights(winograd *job, int64_t panels) {
+    const conv_problem *p = &job->p;
+    const int64_t group_bytes = panels * SQUARE_POINTS * job->weights_point;
+    int is_new;
+    char *packed = packing_for(p, PACKED_WINOGRAD, (size_t)(p->groups * group_bytes), &is_new);
+    if (!packed || !is_new) return packed;
+    for (job->group = 0, job->panels = panels; job->group < p->groups; job->group++) {
+        job->weights = packed + job->group * group_bytes;
+        transform_slab(job);
+    }
+    return dg_keep_packing(p->packings, PACKED_WINOGRAD, packed);
+}
+
 conv_outcome dg_winograd(const conv_problem *p) {
     winograd job = {.p = *p};
     plan(&job);
     const int64_t panels = divide_up(p->outputs, p->panel_lanes),
                   panel_bytes = SQUARE_POINTS * job.weights_point;
-    const int64_t slab = even_part(panels, SLAB_BYTES / panel_bytes);
-    size_t bytes = 0, weights = reserve(&bytes, slab, panel_bytes);
+    const int64_t slab = p->packings ? panels : even_part(panels, SLAB_BYTES / panel_bytes);
+    size_t bytes = 0, weights = reserve(&bytes, p->packings ? 0 : slab, panel_bytes);
     size_t tables = reserve(&bytes, 2 * (job.boxes.largest.count + p->inputs), sizeof(int64_t));
     char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
     if (!scratch) return CONV_NO_MEMORY;
-    job.weights = scratch + weights;
     list_offsets(&job, (int64_t *)(scratch + tables));
+    char *packed = p->packings ? packed_weights(&job, panels) : NULL;
+    if (p->packings && !packed) return CONV_NO_MEMORY;
     for (job.group = 0; job.group < p->groups; job.group++) {
+        job.weights = packed ? packed + job.group * panels * panel_bytes : scratch + weights;
         for (job.first_panel = 0; job.first_panel < panels && job.outcome == CONV_DONE;
              job.first_panel += slab) {
             job.panels = least(slab, panels - job.first_panel);
-            double vectors = (double)(job.panels * p->inputs * p->panel_lanes / p->loops->lanes);
-            run_items(job.panels, vectors * WEIGHT_WORK, transform_weights, &job);
-            run_items(job.boxes.count, vectors * SQUARE_POINTS * (double)job.source.count, convolve_boxes,
-                      &job);
+            if (!packed) transform_slab(&job);
+            run_items(job.boxes.count * job.blocks,
+                      slab_vectors(&job) * SQUARE_POINTS * (double)job.source.count, convolve_boxes, &job);
         }
     }
     return job.outcome;

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from dygrad.kernels.core.dtype import float32, uint8
+from dygrad.kernels.core.dtype import DType, float32, uint8
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.general import General
 from dygrad.kernels.core.layout import broadcast_shapes
@@ -22,9 +22,16 @@ MAX_DEPTH = 512  # rows in a block of a packed weight: the longest chain of roun
 _WIDEST_TILE = 64  # columns, with any ISA
 
 
-def fused(name: str, inputs: str, attrs: str, infer: Callable[..., Any], outputs: str = "out") -> General:
+def fused(
+    name: str,
+    inputs: str,
+    attrs: str,
+    infer: Callable[..., Any],
+    outputs: str = "out",
+    dtypes: tuple[DType, ...] = (float32,),
+) -> General:
     """An op on the C kernel of this name."""
-    op = General(name, inputs, attrs, (float32,), infer, None, outputs, False)
+    op = General(name, inputs, attrs, dtypes, infer, None, outputs, False)
     register_kernels({name: op})
     return op
 

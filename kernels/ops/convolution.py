@@ -49,7 +49,7 @@ def convolved_shape(
 
 
 @lru_cache(maxsize=1024)
-def _transposed_shape(
+def transposed_shape(
     x: Shape, weight: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
 ) -> Shape:
     op = "conv_transpose"
@@ -92,7 +92,7 @@ def _infer_conv(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: objec
 def _infer_transpose(
     x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object
 ) -> tuple[Shape, DType]:
-    return _result("conv_transpose", _transposed_shape(x._shape, weight._shape, *settings), x, weight, bias)
+    return _result("conv_transpose", transposed_shape(x._shape, weight._shape, *settings), x, weight, bias)
 
 
 def _filters(weight: Tensor, groups: int) -> Tensor:
@@ -126,7 +126,7 @@ def _conv_transpose(
     dilation: Shape,
     groups: int,
 ) -> Tensor:
-    shape = _transposed_shape(x._shape, weight._shape, stride, padding, dilation, groups)
+    shape = transposed_shape(x._shape, weight._shape, stride, padding, dilation, groups)
     filters, counts = _filters(weight, groups), x._shape[2:]
     rows = reshape(x, (shape[0], *filters._shape[:2], math.prod(counts)))
     taps = reshape(matmul(filters, rows, None, True, False, 1.0, 0.0), shape[:2] + weight._shape[2:] + counts)

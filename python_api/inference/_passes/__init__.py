@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dygrad.inference._passes import attention, gates, linear, norms, recurrent, simplify
+from dygrad.inference._passes import attention, convolution, gates, linear, norms, recurrent, simplify
 from dygrad.inference._passes.editor import Editor, Shared
 from dygrad.jit._program import Graph
 from dygrad.kernels.core.device import Device
@@ -19,6 +19,7 @@ PASSES: list[Callable[[Editor], None]] = [
     linear.fold_into_weights,
     simplify.drop_idle_steps,
     simplify.merge_repeats,
+    convolution.fuse_convolutions,
     linear.merge_projections,
     linear.pack_linears,
     recurrent.pack_recurrences,

@@ -5,26 +5,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from dygrad.inference._passes.editor import Editor, are_constant, constant_of, is_plain, like
+from dygrad.inference._passes.folding import Folding, per_channel
 from dygrad.inference._passes.matching import (
     WIDE_FLOATS,
     activation_of,
-    affine,
     other_operand,
     runs_fused_ops,
 )
-from dygrad.jit._program import DEVICE, Step, Value
+from dygrad.jit._program import Step, Value
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.cpu.native import Activation
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._fused import block_depth, pack_matrices, packed_linear, softmax_attention
-from dygrad.kernels.ops.activation import relu
 from dygrad.kernels.ops.attention import attention
-from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
-from dygrad.kernels.ops.copy import concat, full
+from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape, subscript, transpose
 
@@ -47,71 +42,20 @@ def _is_linear(step: Step) -> bool:
     )
 
 
-def _per_column(editor: Editor, arg: Any, out: Value) -> Value | None:
-    """`arg` with one axis, if it is a constant that is the same for all rows of `out`."""
-    tensor, columns = constant_of(arg), out.shape[-1]
-    if tensor is None or arg.dtype is not out.dtype or len(arg.shape) > len(out.shape):
-        return None
-    is_row = tensor._numel == 1 or tensor._numel == arg.shape[-1] == columns
-    return editor.fold(reshape, arg, (-1,)) if is_row else None
-
-
-def _is_finite(value: Value) -> bool:
-    return bool(np.isfinite(to_numpy(constant_of(value))).all())
-
-
-class _Linear:
-    """`x @ weight + bias`, which gives the output of `last`."""
-
+class _Linear(Folding):
     def __init__(self, editor: Editor, last: Step, weight: Value) -> None:
-        self.editor, self.last, self.weight = editor, last, weight
-        self.bias: Value | None = None
+        super().__init__(editor, last, weight, None, -1)
         self.x: Value = last.args[0]
         self.before: list[Step] = []
 
-    def scale(self, factor: Any) -> None:
-        self.weight = self.editor.fold(ops.multiply, self.weight, factor)
-        self.bias = self.bias and self.editor.fold(ops.multiply, self.bias, factor)
+    def scaled_weight(self, factor: Any) -> Value:
+        return self.editor.fold(ops.multiply, self.weight, factor)
 
-    def shift(self, term: Any) -> None:
-        bias = self.bias or self.editor.fold(full, self.weight.shape[1:], 0.0, self.weight.dtype, DEVICE)
-        self.bias = self.editor.fold(ops.add, bias, term)
+    def product(self, out: Value) -> list[Step]:
+        return [*self.before, Step(matmul, (self.x, self.weight, self.bias, *_PLAIN), (out,))]
 
-    def take_arithmetic(self, user: Step, out: Value) -> bool:
-        if found := affine(user):
-            if found[1] != 1:
-                self.scale(found[1])
-            if found[2]:
-                self.shift(found[2])
-            return True
-        if user.op not in (ops.add, ops.subtract, ops.multiply, ops.divide):
-            return False
-        operand = _per_column(self.editor, other_operand(user, out), out)
-        if operand is None or (user.op in (ops.subtract, ops.divide) and user.args[0] is not out):
-            return False
-        if user.op in (ops.add, ops.subtract):
-            self.shift(operand if user.op is ops.add else self.editor.fold(ops.negative, operand))
-            return True
-        factor = operand if user.op is ops.multiply else self.editor.fold(ops.reciprocal, operand)
-        if _is_finite(factor):
-            self.scale(factor)
-        return _is_finite(factor)
-
-    def take_batch_norm(self, user: Step, out: Value) -> bool:
-        x, mean, variance, weight, bias, residual, axis, epsilon = user.args
-        if x is not out or residual is out or axis != len(out.shape) - 1 or not is_plain(user.args):
-            return False
-        if not are_constant(mean, variance, weight, bias):
-            return False
-        factor = self.editor.fold(ops.rsqrt, self.editor.fold(ops.add, variance, epsilon))
-        factor = factor if weight is None else self.editor.fold(ops.multiply, factor, weight)
-        if not _is_finite(factor):
-            return False
-        self.shift(self.editor.fold(ops.negative, mean))
-        self.scale(factor)
-        if bias is not None:
-            self.shift(bias)
-        return True
+    def take(self, user: Step, out: Value) -> bool:
+        return self.take_reshape(user, out) if user.op is reshape else super().take(user, out)
 
     def take_reshape(self, user: Step, out: Value) -> bool:
         """One that keeps the rows whole can be done to x instead, which lets later steps be taken in."""
@@ -122,28 +66,6 @@ class _Linear:
         self.x = self.editor.emit(self.before, reshape, self.x, sizes, shape=(*shape[:-1], inner))
         return True
 
-    def take_followers(self) -> None:
-        while user := self.editor.sole_user(out := self.last.outputs[0]):
-            is_norm = user.op in (fixed_batch_norm, fixed_batch_norm_relu)
-            take = self.take_reshape if user.op is reshape else self.take_arithmetic
-            if not (self.take_batch_norm if is_norm else take)(user, out):
-                return
-            self.last = user
-            if is_norm and (user.args[5] is not None or user.op is fixed_batch_norm_relu):
-                return
-
-    def put(self) -> None:
-        last, (out,) = self.last, self.last.outputs
-        calls: list[tuple[Any, ...]] = []
-        if last.op in (fixed_batch_norm, fixed_batch_norm_relu) and last.args[5] is not None:
-            calls.append((ops.add, last.args[5]))
-        if last.op is fixed_batch_norm_relu:
-            calls.append((relu,))
-        steps = [*self.before, Step(matmul, (self.x, self.weight, self.bias, *_PLAIN), (like(out),))]
-        for op, *args in calls:
-            steps.append(Step(op, (*steps[-1].outputs, *args), (like(out),)))
-        self.editor.replace(last, *steps[:-1], steps[-1]._replace(outputs=(out,)))
-
 
 def fold_into_weights(editor: Editor) -> None:
     """Scales, shifts and batch norms. What is left of each product is `x @ weight + bias`."""
@@ -151,7 +73,7 @@ def fold_into_weights(editor: Editor) -> None:
         if not _is_linear(step):
             continue
         x, weight, addend, _, flips_weight, alpha, beta = step.args
-        bias = _per_column(editor, addend, step.outputs[0]) if beta else None
+        bias = per_channel(editor, addend, step.outputs[0], -1) if beta else None
         is_residual = addend is not None and bias is None and beta != 0
         if not (math.isfinite(alpha) and math.isfinite(beta)) or (is_residual and beta != 1):
             continue

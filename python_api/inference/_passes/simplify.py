@@ -65,7 +65,7 @@ def _is_dense(editor: Editor, value: Value) -> bool:
     return step is not None and not isinstance(step.op, View)
 
 
-def _axes_of(step: Step) -> tuple[int, ...] | None:
+def axes_of(step: Step) -> tuple[int, ...] | None:
     """The order of axes that a transpose gives."""
     x, perm = step.args
     return tuple([axis % len(x.shape) for axis in perm]) if type(perm) is tuple and is_plain(perm) else None
@@ -80,7 +80,7 @@ def _joined(editor: Editor, step: Step) -> Step | None:
     if step.op is reshape:
         copies_once = editor.sole_user(step.args[0]) is not None or _is_dense(editor, source)
         return Step(reshape, (source, step.args[1]), step.outputs) if copies_once else None
-    first, second = _axes_of(inner), _axes_of(step)
+    first, second = axes_of(inner), axes_of(step)
     if first is None or second is None:
         return None
     return Step(transpose, (source, tuple([first[axis] for axis in second])), step.outputs)
@@ -89,7 +89,7 @@ def _joined(editor: Editor, step: Step) -> Step | None:
 def _is_same_view(step: Step) -> bool:
     x, out = step.args[0], step.outputs[0]
     if step.op is transpose:
-        return _axes_of(step) == tuple(range(len(x.shape)))
+        return axes_of(step) == tuple(range(len(x.shape)))
     if step.op is subscript:
         return all(item is Ellipsis or item == _WHOLE for item in step.args[1])
     # A reshape keeps the number of elements, which settles one unknown size.
