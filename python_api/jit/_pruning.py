@@ -21,7 +21,7 @@ def pruned(graph: Graph) -> Graph:
         for node in dependencies_first(root, needs, needed):
             needed.add(node)
     kept = [not needed.isdisjoint(step.outputs) for step in graph.steps]
-    positions = [0, *accumulate(kept)]
+    positions = list(accumulate(kept, initial=0))
     return graph._replace(
         steps=tuple([step for step, is_kept in zip(graph.steps, kept) if is_kept]),
         guards=tuple([guard._replace(position=positions[guard.position]) for guard in graph.guards]),
