@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, with_history
 from dygrad.eager.history import check_write, edge_of
+from dygrad.eager.nesting import flattened, rebuilt, tensors_in
 from dygrad.eager.tensor_wrapper import TensorWrapper, wrap
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.scope import Swapped
@@ -16,31 +16,6 @@ from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import clone
-
-
-def tensors_in(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
-
-
-def _rebuilt(value: Any, replace: Callable[[Any], Any], kind: type = Tensor) -> Any:
-    """The same nesting of lists, tuples and dicts, with each `kind` in it replaced."""
-    if isinstance(value, kind):
-        return replace(value)
-    if isinstance(value, list | tuple | dict):
-        old = list(value.values() if isinstance(value, dict) else value)
-        new = [_rebuilt(item, replace, kind) for item in old]
-        if any(a is not b for a, b in zip(old, new, strict=True)):
-            if isinstance(value, dict):
-                twin = copy.copy(value)
-                for key, item in zip(value, new, strict=True):
-                    twin[key] = item
-                return twin
-            return type(value)(*new) if hasattr(value, "_fields") else type(value)(new)
-    return value
 
 
 class _Saved:
@@ -83,12 +58,12 @@ class PyLayerContext:
             return self._saved_tensors[-1]
 
         self._saved_tensors = []
-        self._saved = _rebuilt(tensors, save) if self._is_recorded else tensors
+        self._saved = rebuilt(tensors, save) if self._is_recorded else tensors
 
     def saved_tensor(self) -> Any:
         """What save_for_backward was given, as a tuple."""
         node = self._nodes.get(threading.get_ident())
-        return _rebuilt(self._saved, lambda saved: saved.restore(self._label, node), _Saved)
+        return rebuilt(self._saved, lambda saved: saved.restore(self._label, node), _Saved)
 
     saved_tensors = property(saved_tensor)
 
@@ -179,7 +154,7 @@ class _Call:
             _slots_of(item, numbers) for item in top if next(tensors_in(item), None) is not None
         ]
         remaining = iter(outputs)
-        return _rebuilt(result, lambda _: next(remaining))
+        return rebuilt(result, lambda _: next(remaining))
 
     def _written_inputs(self, inputs: list[Tensor], returned: list[Tensor]) -> set[int]:
         changed = [
@@ -217,7 +192,7 @@ class _Call:
             ]
         self.ctx._nodes[threading.get_ident()] = node
         try:
-            result = self.layer.backward(self.ctx, *_rebuilt(self.output_nesting, gradients.__getitem__, int))
+            result = self.layer.backward(self.ctx, *rebuilt(self.output_nesting, gradients.__getitem__, int))
         finally:
             self.ctx._nodes.pop(threading.get_ident(), None)
         return self._per_input(result)
@@ -233,7 +208,7 @@ class _Call:
             given = [
                 [None] * count if item is None else item for count, item in zip(counts, given, strict=True)
             ]
-        flat = _flattened(given)
+        flat = flattened(given)
         if len(flat) != sum(counts):
             raise InvalidArgumentError(
                 f"{self.layer.__name__}: backward must return a gradient or None for each of the "
@@ -245,13 +220,3 @@ class _Call:
 def _slots_of(value: Any, numbers: Iterator[int]) -> Any:
     """An output's slot, or a list of slots for a nested output."""
     return next(numbers) if isinstance(value, Tensor) else [next(numbers) for _ in tensors_in(value)]
-
-
-def _flattened(items: Any) -> list[Any]:
-    if isinstance(items, list | tuple | dict):
-        return [
-            leaf
-            for item in (items.values() if isinstance(items, dict) else items)
-            for leaf in _flattened(item)
-        ]
-    return [items]

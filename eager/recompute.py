@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
-from dygrad.eager.py_layer import tensors_in
+from dygrad.eager.nesting import frozen, tensors_in
 from dygrad.eager.tensor_wrapper import check_version
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
@@ -68,7 +68,7 @@ class _Replay:
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
     ) -> None:
         # The caller may go on to change a list that it passed, such as a cache.
-        self.function, self.args, self.keywords = function, _frozen(args), _frozen(keywords)
+        self.function, self.args, self.keywords = function, frozen(args), frozen(keywords)
         self.same_draws = same_draws
         self.random_keys: list[Key] = []
         self.autocast, self.device = autocast_state(), current_device()
@@ -140,7 +140,7 @@ class _Replay:
         try:
             set_current_device(self.device)
             with self.state.rewound(), settings, saved_tensors_hooks(keep, lambda tensor: tensor), draws:
-                self.function(*_frozen(self.args), **_frozen(self.keywords))
+                self.function(*frozen(self.args), **frozen(self.keywords))
         finally:
             set_current_device(device)
         if [(tensor._shape, tensor.dtype) for tensor, _ in saved] != self.forms:
@@ -154,12 +154,6 @@ class _Replay:
 def _holds(holder: weakref.ref[Tensor], storage: Storage) -> bool:
     tensor = holder()
     return tensor is not None and tensor._storage is storage
-
-
-def _frozen(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_frozen, value))
-    return {key: _frozen(item) for key, item in value.items()} if type(value) is dict else value
 
 
 def recompute(

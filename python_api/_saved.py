@@ -11,7 +11,10 @@ from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import cast, transfer
+from dygrad.kernels.ops.copy import cast, on_device
+
+# In a saved state dict, the entry that maps each key to its parameter's name.
+NAME_TABLE = "StructuredToParameterName@@"
 
 
 def unwrap_saved(value: Any, op: str, key: str) -> Any:
@@ -59,6 +62,4 @@ def load_saved(value: Any, dtype: DType | None, device: Device, copy: bool = Fal
         tensor, copy = from_numpy(value, None, device), False
     if copy or (dtype is not None and tensor.dtype is not dtype):
         tensor = cast(tensor, dtype or tensor.dtype)
-    if tensor._device is not device:
-        tensor = transfer(tensor, device)
-    return tensor
+    return on_device(tensor, device)

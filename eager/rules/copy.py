@@ -1,7 +1,6 @@
 from dygrad.eager.rule import joint_rule, no_rule, rule
-from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import cast, clone, concat, embed, full, transfer
+from dygrad.kernels.ops.copy import cast, clone, concat, embed, full, on_device, transfer
 from dygrad.kernels.ops.view import subscript
 
 
@@ -17,13 +16,9 @@ def _split(
     return pieces
 
 
-def _transfer_back(g: Tensor, x_device: Device) -> Tensor:
-    return g if g._device is x_device else transfer(g, x_device)
-
-
 rule(cast, x=lambda g: g, complex=True)
 rule(clone, x=lambda g: g, complex=True)
-rule(transfer, x=_transfer_back, complex=True)
+rule(transfer, x=lambda g, x_device: on_device(g, x_device), complex=True)
 rule(embed, x=lambda g, key: subscript(g, key), complex=True)
 joint_rule(concat, _split, complex=True)
 no_rule(full, "it has no tensor input")

@@ -3,11 +3,11 @@
 import os
 from _thread import _local, allocate_lock
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.scope import Swapped, attribute_swap
 
 __all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
 
@@ -35,28 +35,17 @@ class _Tapes(_local):
 
 
 _tapes = _Tapes()
+_swap_noting, _swap_repeating = attribute_swap(_tapes, "noting"), attribute_swap(_tapes, "repeating")
 
 
-@contextmanager
-def noting_keys(keys: list[Key]) -> Iterator[None]:
+def noting_keys(keys: list[Key]) -> Swapped:
     """Append the key of each draw on this thread to `keys`."""
-    outer = _tapes.noting
-    _tapes.noting = (*outer, keys)
-    try:
-        yield
-    finally:
-        _tapes.noting = outer
+    return Swapped((_swap_noting, (*_tapes.noting, keys)))
 
 
-@contextmanager
-def repeating_keys(keys: list[Key]) -> Iterator[None]:
+def repeating_keys(keys: list[Key]) -> Swapped:
     """Make this thread's draws use `keys`, and leave the generator as it is."""
-    outer = _tapes.noting, _tapes.repeating
-    _tapes.noting, _tapes.repeating = (), iter(keys)
-    try:
-        yield
-    finally:
-        _tapes.noting, _tapes.repeating = outer
+    return Swapped((_swap_noting, ()), (_swap_repeating, iter(keys)))
 
 
 class GeneratorState(NamedTuple):

@@ -39,3 +39,14 @@ cdef class Swapped:
     def __exit__(self, *exception):
         for swap, setting in self.undo:
             swap(setting)
+
+
+def attribute_swap(owner, str name):
+    """The swap function for a setting that is an attribute."""
+
+    def swap(setting):
+        previous = getattr(owner, name)
+        setattr(owner, name, setting)
+        return previous
+
+    return swap

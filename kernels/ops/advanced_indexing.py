@@ -17,7 +17,7 @@ from dygrad.kernels.core.interop import from_data, from_numpy
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, current_tracer
 from dygrad.kernels.core.write import assign
-from dygrad.kernels.ops.copy import cast, full, transfer
+from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
@@ -65,7 +65,7 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
             # One too large for int64 must stay out of range, and not wrap.
             array = np.minimum(array.astype(np.uint64), np.uint64(2**63 - 1)).astype(np.int64)
         item = from_numpy(np.asarray(array), None, device)
-    tensor: Tensor = item if item._device is device else transfer(item, device)
+    tensor: Tensor = on_device(item, device)
     if tensor.dtype in (int64, int32, bool_):
         return tensor
     if not tensor.dtype.is_integer:
@@ -184,7 +184,7 @@ def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
     """`value` in x's dtype, on x's device and of this shape."""
     if not isinstance(value, Tensor):
         return full(shape, value, x.dtype, x._device)
-    converted = value if value._device is x._device else transfer(value, x._device)
+    converted = on_device(value, x._device)
     if converted.dtype is not x.dtype:
         converted = cast(converted, x.dtype)
     own = value._shape

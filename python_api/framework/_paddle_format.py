@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from dygrad._saved import NAME_TABLE
 from dygrad.framework._unpickler import PlainUnpickler, UnsafeContent
 from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -18,7 +19,6 @@ from dygrad.kernels.core.interop import from_numpy, host_view, to_numpy
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.layer.layers import Layer
 
-_NAME_TABLE = "StructuredToParameterName@@"
 _SLICE_TABLE = "UnpackBigParamInfor@@"
 _SLICE_BYTES = 2**30 - 1  # Protocols 2 and 3 cannot hold 4 GiB in one piece.
 
@@ -65,7 +65,7 @@ def write(obj: Any, file: BinaryIO, protocol: int) -> None:
         obj = {key: _as_array(value) if key in names else value for key, value in obj.items()}
         if protocol < 4:
             _slice_large(obj, list(names))
-        obj[_NAME_TABLE] = names
+        obj[NAME_TABLE] = names
     try:
         _Pickler(file, protocol).dump(obj)
     except (pickle.PicklingError, AttributeError, TypeError, OverflowError) as error:
@@ -90,7 +90,7 @@ def read(file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, w
                 obj[key] = np.concatenate([obj.pop(part) for part in entry["slices"]]).reshape(
                     entry["OriginShape"]
                 )
-        names = dict(obj[_NAME_TABLE]) if isinstance(obj, dict) and _NAME_TABLE in obj else None
+        names = dict(obj[NAME_TABLE]) if isinstance(obj, dict) and NAME_TABLE in obj else None
         has_pairs = names is None and _holds(obj, _is_pair, set())
     except UnsafeContent as error:
         raise InvalidArgumentError(
@@ -117,7 +117,7 @@ def read(file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, w
             if isinstance(value, np.ndarray):
                 obj[key] = restore(value, names.get(key))
         if not keep_name_table:
-            del obj[_NAME_TABLE]
+            del obj[NAME_TABLE]
         return obj
     # As in Paddle, bare arrays stand for tensors only in a file that has no pairs.
     if has_pairs:

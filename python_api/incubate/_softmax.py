@@ -1,11 +1,12 @@
 """The softmax of masked attention scores."""
 
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.attention import causally_masked
 from dygrad.kernels.ops.softmax import softmax
-from dygrad.nn.functional._normalization import floating, rounded
+from dygrad.nn.functional._normalization import floating
 from dygrad.tensor._arguments import owns_errors
 
 
@@ -13,7 +14,7 @@ from dygrad.tensor._arguments import owns_errors
 def softmax_mask_fuse(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     """The softmax of `x + mask` along the last axis."""
     scores = widen(floating(x, "softmax_mask_fuse")) + floating(mask, "softmax_mask_fuse", "mask")
-    return rounded(softmax(scores, -1), x.dtype)
+    return in_dtype(softmax(scores, -1), x.dtype)
 
 
 def softmax_mask_fuse_upper_triangle(x: Tensor) -> Tensor:

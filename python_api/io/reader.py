@@ -18,7 +18,7 @@ from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import transfer
+from dygrad.kernels.ops.copy import on_device
 
 __all__ = ["DataLoader"]
 
@@ -166,7 +166,7 @@ def _on_device(batch: Any, device: Device) -> Any:
     if isinstance(batch, np.ndarray):
         return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
     if isinstance(batch, Tensor):
-        return batch if batch._device is device else transfer(batch, device)
+        return on_device(batch, device)
     if isinstance(batch, (list, tuple)):
         fields = [_on_device(field, device) for field in batch]
         return type(batch)(*fields) if hasattr(batch, "_fields") else fields

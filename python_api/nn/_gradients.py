@@ -16,7 +16,7 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops.copy import cast, full, transfer
+from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import add, clip, hypot, maximum
 
@@ -46,10 +46,6 @@ def map_values(grad: Any, function: Callable[[Tensor], Tensor]) -> Any:
     return type(grad)(grad.indices, function(grad.values), grad.height)
 
 
-def _on(device: Device, tensor: Tensor) -> Tensor:
-    return tensor if tensor._device is device else transfer(tensor, device)
-
-
 def _wide(dtype: DType) -> DType:
     return float64 if dtype is float64 else float32
 
@@ -58,7 +54,7 @@ def scaled(grad: Any, factor: Tensor) -> Any:
     """`grad * factor` in the gradient's dtype, rounded once."""
 
     def scale(values: Tensor) -> Tensor:
-        wide, here = _wide(values.dtype), _on(values._device, factor)
+        wide, here = _wide(values.dtype), on_device(factor, values._device)
         here = here if here.dtype is wide else cast(here, wide)
         return values * here if values.dtype is wide else cast(cast(values, wide) * here, values.dtype)
 
@@ -74,7 +70,7 @@ def l2_norm(grads: list[Any]) -> Tensor:
     for (dtype, device), tensors in alike.items():
         norm = empty((), _wide(dtype), device)
         OPS["l2_norm"](tensors, norm)
-        norms.append(_on(values_of(grads[0])._device, norm))
+        norms.append(on_device(norm, values_of(grads[0])._device))
     return functools.reduce(hypot, norms)
 
 
@@ -84,13 +80,13 @@ def p_norm(grads: list[Any], order: float) -> Tensor:
         return l2_norm(grads)
     first = values_of(grads[0])
     sizes = [abs(cast(values, _wide(values.dtype))) for values in map(values_of, grads) if values._numel]
-    peaks = [_on(first._device, reduction.max(size, None, False)) for size in sizes]
+    peaks = [on_device(reduction.max(size, None, False), first._device) for size in sizes]
     largest: Tensor = functools.reduce(maximum, peaks, full((), 0.0, _wide(first.dtype), first._device))
     if order == math.inf or not sizes:
         return largest
     unit: Tensor = where((largest > 0) & (largest < math.inf), largest, 1.0)  # keeps the powers in range
-    sums = [reduction.sum((size / _on(size._device, unit)) ** order, None, False) for size in sizes]
-    total: Tensor = functools.reduce(add, [_on(first._device, part) for part in sums])
+    sums = [reduction.sum((size / on_device(unit, size._device)) ** order, None, False) for size in sizes]
+    total: Tensor = functools.reduce(add, [on_device(part, first._device) for part in sums])
     return total ** (1 / order) * unit
 
 

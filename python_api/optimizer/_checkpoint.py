@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dygrad._saved import unwrap_saved
+from dygrad._saved import NAME_TABLE, unwrap_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer._plan import Entry
 
 MASTER = "master_weights"
 SCHEDULER = "LR_Scheduler"
-_NAME_TABLE = "StructuredToParameterName@@"
 
 Record = dict[str, Any]  # one parameter's saved values, by slot
 
@@ -27,7 +26,7 @@ def read_records(op: str, saved: Mapping[str, Any], slots: Iterable[str]) -> dic
     pattern = re.compile(rf"(.+?)(?:_fp32_master_\d+)?_({'|'.join(slots)})_\d+")
     records: dict[str, Record] = {}
     for key, value in saved.items():
-        if key in (MASTER, SCHEDULER, _NAME_TABLE):
+        if key in (MASTER, SCHEDULER, NAME_TABLE):
             continue
         match = pattern.fullmatch(key) if slots and isinstance(key, str) else None
         if match is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from dygrad._aliases import write_out
 from dygrad._api import TensorMethods, api, inplace
 from dygrad._operands import in_dtype, is_exact, number
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
@@ -17,6 +16,7 @@ from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import nonzero
 from dygrad.kernels.ops.view import subscript
+from dygrad.tensor._arguments import into
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_and_", "bitwise_invert", "bitwise_invert_", "bitwise_left_shift",
@@ -94,33 +94,28 @@ def logical_not(x: Tensor, name: str | None = None) -> Tensor:
     return ops.bitwise_not(_truth(x, "logical_not", "x"))
 
 
-def _into(out: Tensor | None, result: Tensor, op: str) -> Tensor:
-    """The bitwise functions take `out` by position too."""
-    return result if out is None else write_out(op, result, out)
-
-
 @api(method=True, op=ops.bitwise_and)
 def bitwise_and(x: Tensor, y: Tensor | int, out: Tensor | None = None, name: str | None = None) -> Tensor:
     """x & y, for integers or bools."""
-    return _into(out, ops.bitwise_and(x, y), "bitwise_and")
+    return into(out, ops.bitwise_and(x, y), "bitwise_and")
 
 
 @api(method=True, op=ops.bitwise_or)
 def bitwise_or(x: Tensor, y: Tensor | int, out: Tensor | None = None, name: str | None = None) -> Tensor:
     """x | y, for integers or bools."""
-    return _into(out, ops.bitwise_or(x, y), "bitwise_or")
+    return into(out, ops.bitwise_or(x, y), "bitwise_or")
 
 
 @api(method=True, op=ops.bitwise_xor)
 def bitwise_xor(x: Tensor, y: Tensor | int, out: Tensor | None = None, name: str | None = None) -> Tensor:
     """x ^ y, for integers or bools."""
-    return _into(out, ops.bitwise_xor(x, y), "bitwise_xor")
+    return into(out, ops.bitwise_xor(x, y), "bitwise_xor")
 
 
 @api(method=True, op=ops.bitwise_not)
 def bitwise_not(x: Tensor, out: Tensor | None = None, name: str | None = None) -> Tensor:
     """~x, for integers or bools."""
-    return _into(out, ops.bitwise_not(x), "bitwise_not")
+    return into(out, ops.bitwise_not(x), "bitwise_not")
 
 
 @api(method=True, op=ops.left_shift)
@@ -128,7 +123,7 @@ def bitwise_left_shift(
     x: Tensor, y: Tensor | int, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """x << y, which is the same whether arithmetic or not. A negative count moves every bit out."""
-    return _into(out, ops.left_shift(x, y), "bitwise_left_shift")
+    return into(out, ops.left_shift(x, y), "bitwise_left_shift")
 
 
 @api(method=True, op=ops.right_shift)
@@ -142,7 +137,7 @@ def bitwise_right_shift(
         count = in_dtype(y, result.dtype) if isinstance(y, Tensor) else ones * -y
         filled = ops.where((count < 0) | (count >= width), ones, ops.left_shift(ones, width - count))
         result = result & ~filled
-    return _into(out, result, "bitwise_right_shift")
+    return into(out, result, "bitwise_right_shift")
 
 
 @api(method=True, op=ops.isnan)

@@ -12,7 +12,8 @@ from typing import Any
 
 from dygrad._aliases import write_out
 from dygrad._api import api, inplace
-from dygrad.kernels.core.dtype import DType, as_dtype, bool_, default_dtype, int32, int64
+from dygrad._operands import floating, in_dtype
+from dygrad.kernels.core.dtype import as_dtype, bool_, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.op import Op
@@ -21,7 +22,7 @@ from dygrad.kernels.ops import reduction as ops
 from dygrad.kernels.ops import scan
 from dygrad.kernels.ops import softmax as softmax_ops
 from dygrad.kernels.ops._axes import merge_axes, reduced_count, reduced_shape, widen
-from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import squared_error
 from dygrad.kernels.ops.math import sqrt
@@ -53,24 +54,15 @@ __all__ = [
 _Axes = int | Sequence[int] | Tensor | None
 
 
-def _as(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else cast(x, dtype)
-
-
-def _as_float(x: Tensor, op: str) -> Tensor:
-    dtype = require_tensor(x, op, "x").dtype
-    return cast(x, default_dtype()) if dtype.is_integer or dtype is bool_ else x
-
-
 def _accumulate(op: Op, x: Tensor, dtype: Any, *attrs: Any) -> Tensor:
     """Run an op whose only integer type is int64. Products of int32 stay int32, and sums widen."""
     result = require_tensor(x, op.name, "x").dtype if dtype is None else as_dtype(dtype)
-    x = _as(x, result)
+    x = in_dtype(x, result)
     if not result.is_integer and result is not bool_:
         return op(x, *attrs)
     if dtype is None and (result is not int32 or op is scan.cumsum):
         result = int64
-    return _as(op(_as(x, int64), *attrs), result)
+    return in_dtype(op(in_dtype(x, int64), *attrs), result)
 
 
 @api(method=True)
@@ -83,7 +75,7 @@ def sum(
     if isinstance(dtype, bool):
         return sum(x, axis, None if keepdim is False else keepdim, dtype)
     dtype = as_dtype(dtype)
-    return _as(ops.sum(_as(require_tensor(x, "sum", "x"), dtype), axis, keepdim), dtype)
+    return in_dtype(ops.sum(in_dtype(require_tensor(x, "sum", "x"), dtype), axis, keepdim), dtype)
 
 
 @api(method=True)
@@ -95,8 +87,8 @@ def mean(
         dtype = as_dtype(dtype)
         if dtype.is_integer or dtype is bool_:
             raise InvalidTypeError(f"mean: dtype must be a floating type, but it is {dtype.name}.")
-        x = _as(require_tensor(x, "mean", "x"), dtype)
-    return ops.mean(_as_float(x, "mean"), axis, keepdim)
+        x = in_dtype(require_tensor(x, "mean", "x"), dtype)
+    return ops.mean(floating(x, "mean"), axis, keepdim)
 
 
 @api(method=True)
@@ -142,7 +134,7 @@ def _truth(name: str, op: Op, of_nothing: bool, x: Tensor, axis: _Axes, keepdim:
     axes = parse_axes(axis, require_tensor(x, name, "x").ndim, name)
     if x._numel == 0:
         return full(reduced_shape(x._shape, axes, keepdim), of_nothing, bool_, x._device)
-    return op(_as(x, bool_), axes, keepdim)
+    return op(in_dtype(x, bool_), axes, keepdim)
 
 
 @api(method=True)
@@ -161,7 +153,7 @@ def any(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None =
 def count_nonzero(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """How many elements are nonzero, as int64. NaN counts."""
     axes = parse_axes(axis, require_tensor(x, "count_nonzero", "x").ndim, "count_nonzero")
-    return ops.sum(_as(x, bool_), axes, keepdim)
+    return ops.sum(in_dtype(x, bool_), axes, keepdim)
 
 
 def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: Any) -> Tensor:
@@ -172,7 +164,7 @@ def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: Any) ->
     lines, along = (reshape(x, (x._numel,)), 0) if axis is None else (x, parse_axis(axis, rank, op.name))
     if dtype is int32 and rank and lines._shape[along] > 2**31:
         raise InvalidArgumentError(f"{op.name}: int32 cannot hold every position in {x.shape}. Use int64.")
-    result = _as(op(lines, along, bool(keepdim)), dtype)
+    result = in_dtype(op(lines, along, bool(keepdim)), dtype)
     return reshape(result, (1,) * rank) if axis is None and keepdim else result
 
 
@@ -195,7 +187,7 @@ def argmin(
 @api(method=True)
 def logsumexp(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """log(sum(exp(x))), with no overflow. An entry of -inf adds nothing, and gets zero gradient."""
-    x = _as_float(x, "logsumexp")
+    x = floating(x, "logsumexp")
     axes = parse_axes(axis, x.ndim, "logsumexp")
     if len(axes) == 1:
         return softmax_ops.logsumexp(x, axes[0], bool(keepdim))
@@ -208,7 +200,7 @@ def softmax(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
     """PyTorch's form of `nn.functional.softmax`. With no `dim`, ranks 0, 1 and 3 use axis 0, and others 1."""
     rank = require_tensor(input, "softmax", "input").ndim
     axis = (0 if rank in (0, 1, 3) else 1) if dim is None else parse_axis(dim, rank, "softmax")
-    return softmax_ops.softmax(input if dtype is None else _as(input, as_dtype(dtype)), axis)
+    return softmax_ops.softmax(input if dtype is None else in_dtype(input, as_dtype(dtype)), axis)
 
 
 def _scan(op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
@@ -262,9 +254,9 @@ def var(
         raise InvalidTypeError(f"var: correction must be a finite number, but it is {correction!r}.")
     if unbiased is not None and correction != 1:
         raise InvalidArgumentError("var: give either unbiased or correction, not both.")
-    x = _as_float(x, "var")
+    x = floating(x, "var")
     correction = float(correction if unbiased is None else bool(unbiased))
-    return _as(_variance("var", x, axis, correction, keepdim), x.dtype)
+    return in_dtype(_variance("var", x, axis, correction, keepdim), x.dtype)
 
 
 @api(method=True)
@@ -272,7 +264,7 @@ def std(
     x: Tensor, axis: _Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """The square root of `var`. Where all values are equal, the gradient is zero."""
-    x = _as_float(x, "std")
+    x = floating(x, "std")
     variance = _variance("std", x, axis, 1 if unbiased or unbiased is None else 0, keepdim)
     flat = variance == 0
-    return _as(where(flat, 0.0, sqrt(where(flat, 1.0, variance))), x.dtype)
+    return in_dtype(where(flat, 0.0, sqrt(where(flat, 1.0, variance))), x.dtype)

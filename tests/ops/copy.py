@@ -12,11 +12,6 @@ def embed(x, shape, key):
     return result
 
 
-def sum_to(x, shape):
-    summed = x.sum(tuple(range(x.ndim - len(shape))))
-    return summed.sum(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
-
-
 cases(
     ops.cast, reference=lambda x, dtype: x, samples=[sample(normal(3, 23), DTYPE), sample(normal(0), DTYPE)]
 )
@@ -74,17 +69,6 @@ cases(
         sample(normal(0, 5), (4, 5), (slice(2, 2),)),
     ],
     errors=[error(IndexError, "4", normal(5), (4, 5), (4,)), error(ValueError, "3", normal(3), (4, 5), (0,))],
-)
-cases(
-    ops.sum_to,
-    name="sum_to",
-    reference=sum_to,
-    samples=[
-        sample(normal(2, 3, 4), (3, 1)),
-        sample(normal(2, 3), ()),
-        sample(normal(2, 3), (2, 3)),
-        sample(normal(0, 3), (1, 3)),
-    ],
 )
 cases(
     assign,

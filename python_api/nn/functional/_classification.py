@@ -2,7 +2,7 @@
 
 from dygrad._api import api
 from dygrad._numbers import real
-from dygrad._operands import floating
+from dygrad._operands import floating, in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import widen
@@ -10,7 +10,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import sigmoid_cross_entropy
 from dygrad.kernels.ops.reduction import mean, sum
 from dygrad.kernels.ops.view import reshape
-from dygrad.nn.functional._losses import as_type, factor, operands, reduce_losses
+from dygrad.nn.functional._losses import factor, operands, reduce_losses
 from dygrad.nn.functional.activation import sigmoid
 from dygrad.nn.functional.input import one_hot
 from dygrad.tensor._arguments import existing_axis
@@ -43,7 +43,7 @@ def sigmoid_focal_loss(
     if normalizer is not None:
         if require_tensor(normalizer, op, "normalizer")._numel != 1:
             raise InvalidArgumentError(f"{op}: normalizer must be one number, but it is {normalizer.shape}.")
-        losses = losses / as_type(reshape(normalizer, ()), x.dtype)
+        losses = losses / in_dtype(reshape(normalizer, ()), x.dtype)
     return reduce_losses(op, losses, reduction, dtype)
 
 
@@ -87,6 +87,6 @@ def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | N
             f"but they are {input.shape} and {label.shape}."
         )
     x, axes = widen(input), tuple(range(1, input.ndim))
-    truth = as_type(one_hot(reshape(label, x._shape[:-1]), x._shape[-1]), x.dtype)
+    truth = in_dtype(one_hot(reshape(label, x._shape[:-1]), x._shape[-1]), x.dtype)
     masses = sum(x + truth, axes, False) + real(epsilon, op, "epsilon", 0)
     return reduce_losses(op, 1 - 2 * sum(x * truth, axes, False) / masses, "mean", input.dtype)

@@ -3,6 +3,7 @@
 import math
 import numbers
 
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32, float64, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
@@ -36,10 +37,6 @@ def check_number(op: str, arg: str, value: float, low: float = -math.inf, high: 
     return float(value)
 
 
-def as_type(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else cast(x, dtype)
-
-
 def operands(
     op: str, x: Tensor, y: Tensor, same_shape: bool = False, names: tuple[str, str] = ("input", "label")
 ) -> tuple[Tensor, Tensor, DType]:
@@ -60,14 +57,14 @@ def operands(
     if not dtype.is_floating_point:
         dtype = default_dtype()
     wide = float64 if dtype is float64 else float32
-    return as_type(x, wide), as_type(y, wide), dtype
+    return in_dtype(x, wide), in_dtype(y, wide), dtype
 
 
 def factor(op: str, arg: str, weight: Tensor, x: Tensor) -> Tensor:
     """A weight in x's dtype, which must broadcast to x's shape."""
     if broadcast_shapes(op, require_tensor(weight, op, arg)._shape, x._shape) != x._shape:
         raise InvalidArgumentError(f"{op}: {arg} must broadcast to {x.shape}, but it is {weight.shape}.")
-    return as_type(weight, x.dtype)
+    return in_dtype(weight, x.dtype)
 
 
 def reduce_losses(op: str, losses: Tensor, reduction: str, dtype: DType) -> Tensor:
@@ -106,7 +103,7 @@ def _class_weights(op: str, weight: Tensor, x: Tensor, axis: int) -> Tensor:
         raise InvalidArgumentError(
             f"{op}: weight must have one entry for each class, [{x._shape[axis]}], but it is {weight.shape}."
         )
-    return as_type(weight, x.dtype)
+    return in_dtype(weight, x.dtype)
 
 
 def hard_label_losses(
@@ -153,7 +150,7 @@ def soft_label_losses(
         raise InvalidArgumentError(
             f"{op}: a soft label must have the input's shape, {x.shape}, but it is {label.shape}."
         )
-    label = as_type(label, x.dtype)
+    label = in_dtype(label, x.dtype)
     if smoothing and x._numel:
         label = _smooth(label, 1 / x._shape[axis], smoothing)
     # An impossible class that the label also rules out adds 0, not 0 * -inf.
@@ -174,4 +171,4 @@ def reduce_weighted(op: str, losses: Tensor, weights: Tensor | None, reduction: 
     """As reduce_losses, but the mean divides by the total weight."""
     if weights is None or reduction != "mean":
         return reduce_losses(op, losses, reduction, dtype)
-    return as_type(sum(losses, None, False) / mean_divisor(weights, losses.dtype), dtype)
+    return in_dtype(sum(losses, None, False) / mean_divisor(weights, losses.dtype), dtype)

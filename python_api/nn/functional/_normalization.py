@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from dygrad._numbers import choice, real
-from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -23,10 +22,6 @@ def floating(x: Tensor, op: str, arg: str = "x") -> Tensor:
     if not require_tensor(x, op, arg).dtype.is_floating_point:
         raise InvalidTypeError(f"{op}: {arg} must have a float dtype, but it is {x.dtype.name}.")
     return x
-
-
-def rounded(result: Tensor, dtype: DType) -> Tensor:
-    return result if result.dtype is dtype else cast(result, dtype)
 
 
 def non_negative(value: Any, op: str, arg: str) -> float:

@@ -2,6 +2,7 @@
 
 from dygrad._api import api
 from dygrad._numbers import real
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.logic import where
@@ -9,7 +10,7 @@ from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.reduction import mean, sum
 from dygrad.kernels.ops.softmax import log_softmax
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.nn.functional._losses import as_type, operands, reduce_losses
+from dygrad.nn.functional._losses import operands, reduce_losses
 from dygrad.tensor._arguments import existing_axis
 from dygrad.tensor._norms import vector_norm
 
@@ -46,7 +47,7 @@ def pairwise_distance(
 ) -> Tensor:
     """The p-norm of x - y + epsilon along the last axis."""
     x, y, dtype = operands("pairwise_distance", x, y, names=("x", "y"))
-    return as_type(_distance("pairwise_distance", x, y, p, epsilon, keepdim), dtype)
+    return in_dtype(_distance("pairwise_distance", x, y, p, epsilon, keepdim), dtype)
 
 
 @api()
@@ -125,7 +126,7 @@ def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float =
             f"but they are {x.shape} and {labels.shape}."
         )
     count = x._shape[0]
-    same = as_type(reshape(labels, (count, 1)) == reshape(labels, (1, count)), x.dtype)
+    same = in_dtype(reshape(labels, (count, 1)) == reshape(labels, (1, count)), x.dtype)
     picked = sum(same * log_softmax(x @ transpose(y, (1, 0)), 1), 1, False) / sum(same, 1, False)
     penalty = sum(x * x + y * y, 1, False) * (real(l2_reg, op, "l2_reg") / 4)
-    return as_type(mean(penalty - picked, None, False), dtype)
+    return in_dtype(mean(penalty - picked, None, False), dtype)

@@ -3,6 +3,7 @@
 import math
 
 from dygrad._api import api
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
@@ -16,7 +17,6 @@ from dygrad.kernels.ops.softmax import log_softmax, softmax
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._losses import (
     REDUCTIONS,
-    as_type,
     check_number,
     check_reduction,
     class_labels,
@@ -143,7 +143,7 @@ def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | 
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """The unreduced `mse_loss`."""
     x, y, dtype = operands("square_error_cost", input, label)
-    return as_type(ops.squared_error(x, y), dtype)
+    return in_dtype(ops.squared_error(x, y), dtype)
 
 
 @api()
@@ -226,7 +226,7 @@ def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | No
     """-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon), unreduced."""
     x, y, dtype = operands("log_loss", input, label, same_shape=True)
     epsilon = check_number("log_loss", "epsilon", epsilon, 0)
-    return as_type((y - 1) * log(1 - x + epsilon) - y * log(x + epsilon), dtype)
+    return in_dtype((y - 1) * log(1 - x + epsilon) - y * log(x + epsilon), dtype)
 
 
 @api()
@@ -245,7 +245,7 @@ def kl_div(
     probability, logarithm = (exp(y), y) if log_target else (y, log(y))
     losses = where(absent, 0.0, probability * (logarithm - where(absent, 0.0, x)))
     if reduction == "batchmean":
-        return as_type(sum(losses, None, False) / (losses._shape[0] if losses.ndim else 1), dtype)
+        return in_dtype(sum(losses, None, False) / (losses._shape[0] if losses.ndim else 1), dtype)
     return reduce_losses("kl_div", losses, reduction, dtype)
 
 

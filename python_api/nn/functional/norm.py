@@ -7,6 +7,7 @@ from typing import Any
 
 from dygrad._api import api
 from dygrad._numbers import integer, real
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
@@ -27,7 +28,6 @@ from dygrad.nn.functional._normalization import (
     floating,
     non_negative,
     normalize_channels,
-    rounded,
     track,
 )
 from dygrad.tensor._arguments import into, on_axis, owns_errors
@@ -221,7 +221,7 @@ def local_response_norm(
     total = along(squares, axis, 0, channels)
     for start in range(1, before + after + 1):
         total = total + along(squares, axis, start, start + channels)
-    return rounded(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
+    return in_dtype(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
 
 
 @api()
@@ -237,7 +237,7 @@ def normalize(
     """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
     wide = widen(floating(x, "normalize"))
     length = maximum(vector_norm(wide, p, axis, True), non_negative(epsilon, "normalize", "epsilon"))
-    return into(out, rounded(wide / length, x.dtype), "normalize")
+    return into(out, in_dtype(wide / length, x.dtype), "normalize")
 
 
 @api()
@@ -255,4 +255,4 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
     a, b = aligned(x1), aligned(x2)
     lengths = euclidean_norm(a, axis, False) * euclidean_norm(b, axis, False)
     cosine = reduction.sum(a * b, axis, False) / maximum(lengths, non_negative(eps, op, "eps"))
-    return rounded(cosine, promote(x1.dtype, x2.dtype))
+    return in_dtype(cosine, promote(x1.dtype, x2.dtype))

@@ -6,6 +6,7 @@ import sys
 
 from dygrad._api import api
 from dygrad._numbers import real
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, promote
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -14,7 +15,7 @@ from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.random import Key, dropout_settings
 from dygrad.kernels.ops.view import subscript
-from dygrad.nn.functional._normalization import beside, floating, rounded
+from dygrad.nn.functional._normalization import beside, floating
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -39,7 +40,7 @@ def attend(
     dtype = floating(query, op, "query").dtype
     if floating(key, op, "key").dtype is not dtype or floating(value, op, "value").dtype is not dtype:
         dtype = promote(promote(dtype, key.dtype), floating(value, op, "value").dtype)
-        query, key, value = (rounded(x, dtype) for x in (query, key, value))
+        query, key, value = (in_dtype(x, dtype) for x in (query, key, value))
     if mask is not None and require_tensor(mask, op, "attn_mask").dtype is not bool_:
         if not mask.dtype.is_floating_point:
             raise InvalidTypeError(f"{op}: attn_mask must be bool or a float, but it is {mask.dtype.name}.")
@@ -57,7 +58,7 @@ def attend(
         raise
     weights = ops.dropped(weights, *dropout)
     out = cast(ops.weighted_values(weights, widen(value)), dtype)
-    return out, rounded(weights, dtype)
+    return out, in_dtype(weights, dtype)
 
 
 @api()

@@ -7,15 +7,13 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from dygrad._saved import check_saved, load_saved
+from dygrad._saved import NAME_TABLE, check_saved, load_saved
 from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.nn.layer._hooks import Hook, HookRemoveHelper, add_hook
 from dygrad.nn.layer._tree import LayerTree
 from dygrad.nn.parameter import Parameter
-
-_NAME_TABLE = "StructuredToParameterName@@"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -71,7 +69,7 @@ class LayerState(LayerTree):
         """Pair the layer's tensors with saved values, and check every pair."""
         if not isinstance(saved, Mapping):
             raise InvalidTypeError(f"{op}: state_dict must be a dict, but is a {type(saved).__name__}.")
-        pairs, missing, used = [], [], {_NAME_TABLE}
+        pairs, missing, used = [], [], {NAME_TABLE}
         for path, tensor in self._collect({}, "", True, False, True).items():
             key = path if use_structured_name else tensor.name
             if key in saved:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dygrad._numbers import integer
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
@@ -19,7 +20,7 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.random import draw_normal
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.nn.functional._normalization import floating, non_negative, rounded
+from dygrad.nn.functional._normalization import floating, non_negative
 from dygrad.nn.functional.norm import normalize
 from dygrad.nn.parameter import Parameter
 from dygrad.utils import unique_name
@@ -52,7 +53,7 @@ def power_iteration(matrix: Tensor, u: Tensor, v: Tensor, steps: int, eps: float
 
 
 def spectrally_normalized(weight: Tensor, matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    return rounded(widen(weight) / reduction.sum(u * _times(matrix, v, False), 0, False), weight.dtype)
+    return in_dtype(widen(weight) / reduction.sum(u * _times(matrix, v, False), 0, False), weight.dtype)
 
 
 class _Hook:
@@ -83,7 +84,7 @@ class _WeightNorm(_Hook):
         lengths = self.lengths(wide)
         scale = getattr(layer, f"{self.name}_g") / (lengths + (lengths == 0))  # zeros stay zeros
         weight = wide * (scale if self.dim is None else reshape(scale, channel_shape(wide._shape, self.dim)))
-        return rounded(weight, direction.dtype)
+        return in_dtype(weight, direction.dtype)
 
 
 class _SpectralNorm(_Hook):

@@ -28,6 +28,7 @@ USES = [
     lambda: dygrad.ones([1]).topk(1),
     lambda: dygrad.vision.models.LeNet,
     lambda: dygrad.framework.ParamAttr,
+    lambda: dygrad.jit.save,
     lambda: dygrad.device.cuda.device_count,
 ]
 NAMES = [*_lazy.MODULES, *(groups[1].split()[0] for groups in _lazy.FAMILIES.values() if groups[1])]

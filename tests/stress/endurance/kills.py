@@ -21,7 +21,20 @@ def load_state(path):
     return dygrad.concat([dygrad.load(path)[name] for name in "abcd"])
 
 
-FORMATS = {"model.pdparams": (save_state, load_state), "model.safetensors": (save_state, load_state)}
+def save_program(path, number):
+    layer = dygrad.nn.Linear(200, 500, dygrad.nn.initializer.Constant(number))
+    dygrad.jit.save(layer, path, [dygrad.static.InputSpec([1, 200])])
+
+
+def load_program(path):
+    return dygrad.jit.load(path)(dygrad.eye(1, 200))
+
+
+FORMATS = {
+    "model.pdparams": (save_state, load_state),
+    "model.safetensors": (save_state, load_state),
+    "model.dygrad": (save_program, load_program),
+}
 
 
 def keep_saving(save, path, first, pipe):
