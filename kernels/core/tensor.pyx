@@ -213,6 +213,10 @@ cdef class Tensor:
         return self.array.offset
 
     @property
+    def _host_address(self):
+        return <size_t>self.array.data
+
+    @property
     def _numel(self):
         return self.array.numel if tracer_or_none() is None else tracer_or_none().numel_of(self)
 

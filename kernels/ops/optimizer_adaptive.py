@@ -1,4 +1,4 @@
-"""The steps of Adagrad, Adadelta, RMSProp, Adamax and Adam-mini. optimizer.py explains the arguments."""
+"""The steps of Adagrad, Adadelta, RMSProp, Adamax, LAMB and Adam-mini. optimizer.py has the arguments."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dygrad.kernels.core.dtype import FLOATS, float64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, sqrt
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, store_moment
@@ -76,6 +77,24 @@ def _adamax(*args: Any) -> None:
         store_moment(means[i], mean)
         store_moment(peaks[i], peak)
         step.write(i, weight - mean / peak * (rate / (1 - beta1 ** steps[i])))
+
+
+def _lamb(*args: Any) -> None:
+    *common, means, squares, steps, decays, beta1, beta2, epsilon, always_adapt = args
+    step, decays = adam_step(common, (means, squares), steps, decays, beta1, beta2, "lamb")
+    for i, rate in enumerate(step.rates):
+        weight, grad = step.read(i)
+        mean = widen(means[i]) * beta1 + grad * (1 - beta1)
+        square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
+        store_moment(means[i], mean)
+        store_moment(squares[i], square)
+        root = sqrt(square / (1 - beta2 ** steps[i])) + epsilon
+        update = mean / (1 - beta1 ** steps[i]) / root + weight * decays[i]
+        if decays[i] or always_adapt:
+            own, proposed = (euclidean_norm(tensor, None, False) for tensor in (weight, update))
+            both = (own > 0) & (proposed > 0)
+            update = update * (where(both, own, 1.0) / where(both, proposed, 1.0))
+        step.write(i, weight - update * rate)
 
 
 def _divides(blocks: Tensor | None, shape: tuple[int, ...]) -> bool:
@@ -149,6 +168,7 @@ adadelta = _optimizer("adadelta", "squares, changes", "rho, epsilon", _adadelta)
 # `means` is empty except for the centered form.
 rmsprop = _optimizer("rmsprop", "velocities, squares, means", "rho, epsilon, momentum", _rmsprop)
 adamax = _optimizer("adamax", "means, peaks", "steps, beta1, beta2, epsilon", _adamax)
+lamb = _optimizer("lamb", "means, squares", "steps, decays, beta1, beta2, epsilon, always_adapt", _lamb)
 # Adam, but an element of `squares` and `peaks` stands for a block of the parameter. Their size on an axis is
 # the parameter's or 1; on one axis of a matrix, any divisor.
 adam_mini = _optimizer(

@@ -7,6 +7,7 @@ from dygrad.optimizer.adam import Adam
 from dygrad.optimizer.adamax import Adamax
 from dygrad.optimizer.adamw import AdamW
 from dygrad.optimizer.adamw_mini import AdamWMini
+from dygrad.optimizer.lamb import Lamb
 from dygrad.optimizer.lbfgs import LBFGS
 from dygrad.optimizer.momentum import Momentum
 from dygrad.optimizer.optimizer import Optimizer
@@ -22,6 +23,7 @@ __all__ = [
     "AdamW",
     "AdamWMini",
     "Adamax",
+    "Lamb",
     "Momentum",
     "Optimizer",
     "RMSProp",

@@ -12,12 +12,13 @@ from dygrad.kernels.core import dlpack, interop
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import assign, overwrite, rebind
 from dygrad.kernels.ops import copy
+from dygrad.tensor._arguments import existing_axis
 
 __all__ = [
     "from_dlpack",
@@ -173,6 +174,10 @@ class _Conversions(TensorMethods):
         """The tensor on the host."""
         return self.to(CPU)
 
+    def pin_memory(self, blocking: bool = True) -> Tensor:
+        """The tensor on the host. Its pages are not locked, which changes only the speed of a transfer."""
+        return self.cpu()
+
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
         """The tensor on a GPU."""
         return self.to(gpu_place(device_id, "cuda"))
@@ -232,6 +237,24 @@ class _Conversions(TensorMethods):
     def element_size(self) -> int:
         """The bytes of one element."""
         return self.dtype.itemsize
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    def stride(self, dim: int | None = None) -> Any:
+        """How many elements apart the neighbours lie, as a list for all axes or for the one given."""
+        return self.strides if dim is None else self.strides[existing_axis(self, dim, "stride")]
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        if self._device.is_host:
+            return self._host_address
+        start: int | None = getattr(self._storage.buffer, "ptr", None)
+        if start is None:
+            raise UnimplementedError(f"data_ptr: the memory of {self._device.name} has no addresses.")
+        return start + self._offset * self.itemsize
 
     def is_selected_rows(self) -> bool:
         """False: a sparse gradient is a SelectedRows."""

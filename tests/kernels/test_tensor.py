@@ -167,3 +167,13 @@ def test_errors_are_typed_and_say_what_came(action, error, text):
 def test_a_method_refuses_what_is_not_a_tensor(method, other):
     with pytest.raises(TypeError):
         getattr(dygrad.Tensor, method)(other)
+
+
+def test_the_layout_in_memory():
+    x = dygrad.zeros([2, 3, 4], "float16")
+    part = x.transpose([2, 0, 1])[1:, 1]
+    assert (part.stride(), part.stride(-1), part.itemsize) == ([1, 4], 4, 2)
+    assert x.data_ptr() == np.from_dlpack(x).ctypes.data == part.data_ptr() - 13 * 2
+    assert x.pin_memory().data_ptr() == x.data_ptr() != x.clone().data_ptr()
+    with pytest.raises(IndexError, match="stride"):
+        part.stride(2)

@@ -179,6 +179,17 @@ def adamax(params, grads, masters, rate, scales, l1, l2, m, peaks, steps, beta1,
         p -= own_rate / (1 - beta1 ** steps[i]) * m[i] / peaks[i]
 
 
+def lamb(params, grads, masters, rate, scales, l1, l2, m, v, steps, decays, beta1, beta2, epsilon, always):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        m[i][...] = beta1 * m[i] + (1 - beta1) * g
+        v[i][...] = beta2 * v[i] + (1 - beta2) * g * g
+        update = m[i] / (1 - beta1 ** steps[i]) / (np.sqrt(v[i] / (1 - beta2 ** steps[i])) + epsilon)
+        update += decays[i] * p
+        if (decays[i] or always) and p.any():
+            update *= np.linalg.norm(p) / np.linalg.norm(update)
+        p -= own_rate * update
+
+
 def adam_mini(
     params, grads, masters, rate, scales, l1, l2, m, v, peaks, steps, decays, beta1, beta2, epsilon
 ):
@@ -238,6 +249,13 @@ cases(
         error(ValueError, "one item for each", *ONE, [normal(3)], [normal(3)], (), 0.8, 0.9, 1e-2),
         error(ValueError, "beta1", *ONE, [normal(3)], [normal(3)], (1,), 1.0, 0.9, 1e-2),
     ],
+)
+cases(
+    adaptive.lamb,
+    reference=lamb,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), positives(), STEPS, L2, 0.8, 0.9, 1e-2, False))
+    + plain_and_regularized(lambda: (tensors(), positives(), STEPS, L2, 0.8, 0.9, 1e-2, True)),
 )
 cases(
     adaptive.adam_mini,

@@ -72,6 +72,20 @@ case(
 )
 
 
+def lamb(group, **settings):
+    def make(p, params):
+        groups = [{"params": params[:1], **group}, {"params": params[1:]}] if group else params
+        return p.optimizer.Lamb(0.05, parameters=groups, **settings)
+
+    case(lambda p, *data: train(p, make, *data), *DATA, label="Lamb", tolerance=1e-4)
+
+
+lamb({})
+lamb({"lamb_weight_decay": 0.3, "learning_rate": 0.5}, beta1=0.7, beta2=0.8, epsilon=0.01)
+lamb({}, exclude_from_weight_decay_fn=lambda parameter: parameter.ndim == 1)
+lamb({}, lamb_weight_decay=0.0, always_adapt=True)
+
+
 def lbfgs(settings, **options):
     def make(p, params):
         return p.optimizer.LBFGS(parameters=params, **settings)

@@ -3,7 +3,7 @@ import pytest
 
 import dygrad
 from dygrad import nn
-from dygrad.optimizer import Adadelta, Adagrad, Adamax, RMSProp
+from dygrad.optimizer import Adadelta, Adagrad, Adamax, Lamb, RMSProp
 
 KINDS = [
     (Adagrad, {"initial_accumulator_value": 0.1}),
@@ -12,6 +12,7 @@ KINDS = [
     (RMSProp, {"momentum": 0.5}),
     (RMSProp, {"centered": True}),
     (Adamax, {}),
+    (Lamb, {}),
 ]
 
 
