@@ -63,8 +63,6 @@ static inline dg_matrix head_matrix(const attention *a, const dg_array *array, i
     return (dg_matrix){array->data + at * dg_itemsize(array->dtype), strides[1], strides[3]};
 }
 
-static inline dg_matrix flipped(dg_matrix x) { return (dg_matrix){x.data, x.column, x.row}; }
-
 /* How many of `count` keys from `first` on are seen by the queries before `end`. */
 static inline int64_t keys_seen(const attention *a, int64_t end, int64_t first, int64_t count) {
     return a->causal ? gemm_min(count, end - first) : count;

@@ -65,8 +65,8 @@ static void NAME(attend_band)(NAME(job) *job, int64_t head, int64_t begin, int64
     if (last == 0) NAME(clear)(ROWS_FROM(out, begin), end - begin, a->value_width);
     for (int64_t first = 0; first < last; first += KEY_BLOCK) {
         const int64_t block = gemm_min(KEY_BLOCK, last - first);
-        const NAME(factor) keys =
-            NAME(make_factor)(a, key_room, flipped(head_matrix(a, a->key, head, first)), a->width, block);
+        const dg_matrix key = head_matrix(a, a->key, head, first);
+        const NAME(factor) keys = NAME(make_factor)(a, key_room, gemm_transposed(key), a->width, block);
         const NAME(factor) values =
             NAME(make_factor)(a, value_room, head_matrix(a, a->value, head, first), block, a->value_width);
         for (int64_t top = a->causal ? gemm_max(begin, first) : begin; top < end; top += LOW_BLOCK) {

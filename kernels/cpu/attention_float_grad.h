@@ -76,9 +76,10 @@ static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, i
     NAME(clear)(value_grad, block, value_width);
     const int64_t used = keys_seen(a, a->queries, first, block);
     if (used <= 0) return;
-    const NAME(factor) key_columns = NAME(make_factor)(a, rooms->key_columns, flipped(key), width, used);
+    const NAME(factor) key_columns =
+        NAME(make_factor)(a, rooms->key_columns, gemm_transposed(key), width, used);
     const NAME(factor) value_columns =
-        NAME(make_factor)(a, rooms->value_columns, flipped(value), value_width, used);
+        NAME(make_factor)(a, rooms->value_columns, gemm_transposed(value), value_width, used);
     const NAME(factor) keys = NAME(make_factor)(a, rooms->keys, key, used, width);
 
     for (int64_t top = a->causal ? first : 0; top < a->queries; top += HIGH_BLOCK) {
@@ -105,10 +106,11 @@ static void NAME(differentiate_keys)(NAME(job) *job, const NAME(rooms) *rooms, i
             const int64_t at = skipped * SCORE_PITCH + done;
             const NAME(factor) later_seeds = NAME(without_rows)(seeds, skipped);
             const NAME(factor) later_queries = NAME(without_rows)(queries, skipped);
-            NAME(multiply)(a, ROWS_FROM(value_grad, done), 1, 1, flipped(SCORE_MATRIX(rooms->weights + at)),
-                           &later_seeds, count, value_width, height - skipped);
+            NAME(multiply)(a, ROWS_FROM(value_grad, done), 1, 1,
+                           gemm_transposed(SCORE_MATRIX(rooms->weights + at)), &later_seeds, count,
+                           value_width, height - skipped);
             NAME(multiply)(a, ROWS_FROM(key_grad, done), 1, a->scale,
-                           flipped(SCORE_MATRIX(rooms->slopes + at)), &later_queries, count, width,
+                           gemm_transposed(SCORE_MATRIX(rooms->slopes + at)), &later_queries, count, width,
                            height - skipped);
         }
     }

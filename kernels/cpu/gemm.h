@@ -67,4 +67,24 @@ static inline int64_t gemm_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t gemm_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t gemm_ceil_div(int64_t a, int64_t b) { return a <= b ? 1 : (a - 1) / b + 1; }
 
+static inline dg_matrix gemm_transposed(dg_matrix x) { return (dg_matrix){x.data, x.column, x.row}; }
+
+/* The matrix from row i and column j on, for elements of `size` bytes. An absent one stays so. */
+static inline dg_matrix gemm_from(dg_matrix x, int64_t i, int64_t j, int64_t size) {
+    if (x.data) x.data += (i * x.row + j * x.column) * size;
+    return x;
+}
+
+static inline void gemm_swap_operands(dg_gemm *g) {
+    const dg_matrix a = g->a;
+    const int64_t m = g->m;
+    g->m = g->n;
+    g->n = m;
+    g->a = gemm_transposed(g->b);
+    g->b = gemm_transposed(a);
+    g->c = gemm_transposed(g->c);
+    g->addend = gemm_transposed(g->addend);
+    g->swapped = !g->swapped;
+}
+
 #endif

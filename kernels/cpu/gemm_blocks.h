@@ -74,6 +74,7 @@ DG_INLINE void TYPED(run_strips)(TYPED(strip) *s, const TYPED(block) *b, int64_t
 /* Rows [top, bottom) of c. A part of a is packed just before its first use, and kept for the next. */
 DG_INLINE void TYPED(run_band)(const dg_gemm *g, int64_t top, int64_t bottom, T *packed_a, T *packed_b) {
     TYPED(strip) s;
+    s.a_ahead = !packed_a && g->a.column == 1 ? 2 * LINE_LANES : 0;
     s.b_ahead = g->pack_b ? 16 * TILE_WIDTH : 2 * TILE_WIDTH;
     for (int64_t p = 0; p < g->k; p += g->depth) {
         s.depth = gemm_min(g->depth, g->k - p);
@@ -120,14 +121,14 @@ static __attribute__((noinline)) int TYPED(run_tiled)(const dg_gemm *g) {
     s.a_row = g->a.row;
     s.a_column = g->a.column;
     s.depth = g->k;
-    s.b_ahead = 0;
+    s.a_ahead = s.b_ahead = 0;
     const TYPED(block) b = TYPED(prepare_b)(g, packed, 0, 0, g->k);
     TYPED(aim)(&s, g, 0, 0, 0);
     TYPED(run_strips)(&s, &b, g->m, 0);
     return 1;
 }
 
-static void TYPED(run_packed)(const dg_gemm *g, const T *packed, int64_t depth) {
+static inline void TYPED(run_packed)(const dg_gemm *g, const T *packed, int64_t depth) {
     const int64_t panel = (depth + 1) * TILE_WIDTH, whole = g->n - g->n % TILE_WIDTH;
     const T *edge = packed + whole / TILE_WIDTH * panel;
     const TYPED(block) b = {packed, edge, TILE_WIDTH, panel, TILE_WIDTH, g->n, whole};

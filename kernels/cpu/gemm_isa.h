@@ -14,6 +14,18 @@
 /* v[0 .. PIECE_LANES) holds a square in each piece. Transposes those squares in place. */
 #define v_transpose_pieces(v) BY_FLOAT(v_transpose_pieces, *(v))(v)
 
+/* LANES runs of one piece each, `from_step` elements apart, become vectors `to_step` apart. */
+#define v_copy_transposed(to, to_step, from, from_step)                                  \
+    do {                                                                                 \
+        enum { SIDE = PIECE_LANES(*(to)) };                                              \
+        VEC(__typeof__(*(to))) square[SIDE];                                             \
+        _Pragma("GCC unroll 4") for (int run = 0; run < SIDE; run++)                     \
+            square[run] = v_load_pieces((from) + run * (from_step), SIDE * (from_step)); \
+        v_transpose_pieces(square);                                                      \
+        _Pragma("GCC unroll 4") for (int run = 0; run < SIDE; run++)                     \
+            v_store((to) + run * (to_step), square[run]);                                \
+    } while (0)
+
 /* Two habits of GCC slow a register tile down. On x86 it loads a vector again for each use of it. On Arm it
  * moves all loads to the top of the loop, and then has too few registers for the sums. */
 #ifdef __x86_64__
@@ -62,5 +74,40 @@ DG_INLINE void v_transpose_pieces_f64(vf64 *v) {
     v[0] = VEC_ZIP(lo, 1, f64, pd, float64x2_t, a, b);
     v[1] = VEC_ZIP(hi, 2, f64, pd, float64x2_t, a, b);
 }
+
+/* A bit for each lane of a mask. */
+DG_INLINE unsigned v_lane_bits(vi32 mask) {
+#if VEC_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(__x86_64__)
+    return (unsigned)VEC_X86(movemask_ps)((vf32)mask);
+#else
+    return vaddvq_u32((uint32x4_t)(mask & (vi32){1, 2, 4, 8}));
+#endif
+}
+
+/* Adds to each sum the dot product of the two bfloat16 in its lane of a with those of b. It is assembly, so
+ * that no other code is compiled for the extension: check dg_has_bfloat16_dots() first. */
+#ifdef v_dot_pairs /* a test's model of the instruction */
+#define VEC_DOTS_PAIRS 1
+#elif VEC_BYTES == 64
+#define VEC_DOTS_PAIRS 1
+DG_INLINE vf32 v_dot_pairs(vi32 a, vi32 b, vf32 sums) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#define VEC_DOTS_PAIRS 1
+/* BFDOT, encoded here because Clang 14 refuses the name in a function that lacks the extension. */
+__asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        ".set .Lnumber_v\\n, \\n\n.endr");
+DG_INLINE vf32 v_dot_pairs(vi32 a, vi32 b, vf32 sums) {
+    __asm__(".inst 0x6e40fc00 | .Lnumber_%0 | (.Lnumber_%1 << 5) | (.Lnumber_%2 << 16)"
+            : "+w"(sums) : "w"(a), "w"(b));
+    return sums;
+}
+#else
+#define VEC_DOTS_PAIRS 0
+#endif
 
 #endif

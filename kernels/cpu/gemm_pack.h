@@ -3,13 +3,8 @@
 /* LANES(T) columns of b that are each contiguous. */
 DG_INLINE void TYPED(pack_transposed)(T *to, const T *b, int64_t column, int64_t depth) {
     int64_t p = 0;
-    for (; p + PIECE_LANES(T) <= depth; p += PIECE_LANES(T)) {
-        VEC(T) square[PIECE_LANES(T)];
-        UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)
-            square[i] = v_load_pieces(b + p + i * column, PIECE_LANES(T) * column);
-        v_transpose_pieces(square);
-        UNROLLED for (int i = 0; i < PIECE_LANES(T); i++) v_store(to + (p + i) * TILE_WIDTH, square[i]);
-    }
+    for (; p + PIECE_LANES(T) <= depth; p += PIECE_LANES(T))
+        v_copy_transposed(to + p * TILE_WIDTH, TILE_WIDTH, b + p, column);
     for (; p < depth; p++)
         for (int j = 0; j < LANES(T); j++) to[p * TILE_WIDTH + j] = b[p + j * column];
 }

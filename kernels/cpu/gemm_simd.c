@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "gemm_half.h"
 #include "gemm_isa.h"
 #include "machine.h"
 #include "pool.h"
@@ -42,6 +43,8 @@ DG_INLINE int64_t even_block(int64_t size, int64_t limit, int64_t step) {
     return (size + step - 1) / step * step;
 }
 
+#define MULTIPLY_ADD(a, row, sum) v_fma(v_splat(T, *(a)), row, sum)
+
 #define T float
 #define TYPED(name) name##_f32
 #include "gemm_tile.h"
@@ -59,6 +62,21 @@ DG_INLINE int64_t even_block(int64_t size, int64_t limit, int64_t step) {
 #include "gemm_dots.h"
 #undef T
 #undef TYPED
+
+#if VEC_DOTS_PAIRS
+#undef MULTIPLY_ADD
+#define MULTIPLY_ADD(a, row, sum) v_dot_pairs(v_splat(int32_t, *(const int32_t *)(a)), (vi32)(row), sum)
+#define T float
+#define TYPED(name) name##_words
+#include "gemm_tile.h"
+#include "gemm_pack.h"
+#include "gemm_blocks.h"
+#undef T
+#undef TYPED
+int dg_gemm_run_words(const dg_gemm *g) { return run_tiled_words(g); }
+#else
+int dg_gemm_run_words(const dg_gemm *g) { return (void)g, 0; }
+#endif
 
 /* Unsigned, so that overflow wraps around. */
 #define INTEGER_PRODUCT(name, U)                                                                       \
@@ -110,20 +128,6 @@ void dg_gemm_run_packed(const dg_gemm *g, const void *packed, int64_t depth) {
     else run_packed_f64(g, packed, depth);
 }
 
-static inline dg_matrix transposed(dg_matrix x) { return (dg_matrix){x.data, x.column, x.row}; }
-
-static inline void swap_operands(dg_gemm *g) {
-    dg_matrix a = g->a;
-    int64_t m = g->m;
-    g->m = g->n;
-    g->n = m;
-    g->a = transposed(g->b);
-    g->b = transposed(a);
-    g->c = transposed(g->c);
-    g->addend = transposed(g->addend);
-    g->swapped = !g->swapped;
-}
-
 /* Costs are estimates, in the time of one vector multiply-add. Moving a single element takes about 2.5. */
 DG_INLINE double tiled_cost(int64_t m, int64_t n, int64_t k, dg_matrix b, int64_t c_column, int lanes) {
     double vectors = (double)((n + lanes - 1) / lanes), per_k = vectors * (double)m;
@@ -154,10 +158,10 @@ DG_INLINE void choose_method(dg_gemm *g, int lanes) {
     if (g->b.column == 1 && g->c.column == 1 && (g->n % lanes == 0 || is_tiny)) return;
     double tiled = tiled_cost(g->m, g->n, g->k, g->b, g->c.column, lanes);
     double dots = dots_cost(g->m, g->n, g->k, g->a.column, g->b.row, g->c.column, lanes);
-    double swapped_tiled = tiled_cost(g->n, g->m, g->k, transposed(g->a), g->c.row, lanes);
+    double swapped_tiled = tiled_cost(g->n, g->m, g->k, gemm_transposed(g->a), g->c.row, lanes);
     double swapped_dots = dots_cost(g->n, g->m, g->k, g->b.row, g->a.column, g->c.row, lanes);
     if ((swapped_tiled < swapped_dots ? swapped_tiled : swapped_dots) < (tiled < dots ? tiled : dots)) {
-        swap_operands(g);
+        gemm_swap_operands(g);
         tiled = swapped_tiled;
         dots = swapped_dots;
     }

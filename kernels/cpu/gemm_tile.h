@@ -1,4 +1,4 @@
-/* The register-tiled micro-kernel. A template: define T, and TYPED(name) to add its suffix.
+/* The register-tiled micro-kernel. A template: define T, MULTIPLY_ADD, and TYPED(name) to add a suffix.
  *
  * Each element is one chain of multiply-adds in the order of k, then fma(beta, addend, alpha * sum), in
  * a tile of any shape. So how a product is cut into tiles never changes a bit. */
@@ -13,6 +13,7 @@ typedef struct {
     int64_t b_row, b_tile; /* b is contiguous along a tile, and readable up to a whole vector */
     int64_t c_row, c_column, addend_row, addend_column;
     int64_t b_ahead;       /* how far ahead of each read b is prefetched */
+    int64_t a_ahead;       /* how much of each row of the next strip a tile prefetches */
     int64_t depth;
     T alpha, beta;
     int scales;         /* alpha is not 1 */
@@ -58,6 +59,15 @@ static __attribute__((noinline)) void TYPED(write_sums)(const TYPED(strip) *s, c
     }
 }
 
+/* Goes on from `done` along the next strip of a. The hardware is slow to follow so many short runs. */
+DG_INLINE int64_t TYPED(prefetch_a)(const TYPED(strip) *s, int64_t done) {
+    const int64_t end = gemm_min(done + s->a_ahead, s->depth);
+    ROLLED for (; done < end; done += LINE_LANES)
+        UNROLLED for (int i = 0; i < GEMM_TILE_ROWS; i++)
+            __builtin_prefetch(s->a + (GEMM_TILE_ROWS + i) * s->a_row + done, 0, 2);
+    return done;
+}
+
 /* Computes columns [first, end) of a strip, reading b from the start. `rows` and `vectors` are constants,
  * so that the sums stay in registers. */
 DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64_t end, int rows,
@@ -65,11 +75,14 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
     const int width = vectors * LANES(T);
     const int64_t b_tile = s->b_tile;
     const T *tile = s->b;
+    int64_t fetched = 0;
     do {
-        if (s->depth >= PREFETCH_DEPTH)
+        if (s->depth >= PREFETCH_DEPTH) {
             ROLLED for (int i = 0; i < rows; i++)
                 for (int j = 0; j < width; j += LINE_LANES)
                     __builtin_prefetch(s->c + i * s->c_row + first + j);
+            if (rows == GEMM_TILE_ROWS) fetched = TYPED(prefetch_a)(s, fetched);
+        }
 
         VEC(T) sums[GEMM_TILE_ROWS][WIDEST_TILE];
         EACH_SUM sums[i][j] = v_splat(T, 0);
@@ -84,8 +97,8 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
                 row[j] = v_load(b + j / GEMM_TILE_VECTORS * b_tile + j % GEMM_TILE_VECTORS * LANES(T));
             UNROLLED for (int i = 0; i < rows; i++) {
                 if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
-                VEC(T) factor = v_splat(T, a[i * a_row]);
-                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = v_fma(factor, row[j], sums[i][j]);
+                UNROLLED for (int j = 0; j < vectors; j++)
+                    sums[i][j] = MULTIPLY_ADD(a + i * a_row, row[j], sums[i][j]);
             }
             a += a_column;
             b += b_row;

@@ -13,6 +13,11 @@
 #ifdef __APPLE__
 #include <sys/sysctl.h>
 #endif
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 enum { PATH_BYTES = 1024 };
 
@@ -105,4 +110,22 @@ int64_t dg_cache_bytes(int level) {
     if (bytes > common * 4) bytes = common * 4; /* a larger one is shared between cores */
     atomic_store_explicit(&known[level - 1], bytes, memory_order_relaxed);
     return bytes;
+}
+
+static int reports_bfloat16_dots(void) {
+#if defined(__x86_64__)
+    unsigned a, b, c, d;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || a < 1) return 0;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 5 & 1;
+#elif defined(__linux__)
+    return getauxval(AT_HWCAP2) >> 14 & 1; /* HWCAP2_BF16, which older headers lack */
+#else
+    return 0;
+#endif
+}
+
+int dg_has_bfloat16_dots(void) {
+    static _Atomic int known = -1; /* asking takes microseconds in a virtual machine */
+    if (known < 0) known = reports_bfloat16_dots();
+    return known;
 }

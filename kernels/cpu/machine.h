@@ -10,4 +10,7 @@ int dg_available_cpus(void);
 /* Bytes of the level 1 data cache or the level 2 cache of one core, or a common size if unknown. */
 int64_t dg_cache_bytes(int level);
 
+/* Whether the processor has AVX512-BF16, or Arm's BFDOT. */
+int dg_has_bfloat16_dots(void);
+
 #endif

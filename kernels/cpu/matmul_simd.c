@@ -1,7 +1,8 @@
 /* The matmul kernel: batches, long sums and threads, around the product in gemm.h. */
 #include <stdatomic.h>
 
-#include "gemm.h"
+#include "gemm_half.h"
+#include "gemm_sparse.h"
 #include "pool.h"
 
 enum {
@@ -22,11 +23,13 @@ typedef struct {
 
 typedef struct {
     dg_gemm product; /* of the first matrices of the batch */
+    int (*run)(const dg_gemm *);
+    int64_t tile; /* the columns of the tiles that `run` uses */
     int rank;
     batch_axis axes[DG_MAX_RANK]; /* innermost first */
     int64_t total_depth;          /* if not 0, the first axis runs over segments of a sum this long */
     int64_t row_pieces, column_pieces;
-    atomic_int out_of_memory;
+    atomic_int out_of_memory, too_small;
 } batch;
 
 static inline void advance(dg_matrix *matrix, int64_t bytes) {
@@ -58,42 +61,49 @@ static void select_matrices(const batch *job, int64_t index, dg_gemm *g) {
     advance(&g->addend, offsets[ADDEND] * size);
 }
 
+static inline void run_product(batch *job, const dg_gemm *g) {
+    const int outcome = job->run(g);
+    if (outcome == 0) job->out_of_memory = 1;
+    if (outcome == GEMM_TOO_SMALL) job->too_small = 1;
+}
+
 static void run_matrices(void *context, int64_t begin, int64_t end) {
     batch *job = context;
     for (int64_t index = begin; index < end; index++) {
         dg_gemm g = job->product;
         select_matrices(job, index, &g);
-        if (!dg_gemm_run(&g)) job->out_of_memory = 1;
+        run_product(job, &g);
     }
 }
 
-/* Pieces are numbered by matrix, then column, then row. Those of one column run as one, and so share the
- * packing of b. */
+/* Pieces are numbered by matrix, then column, then row. Neighbours that form a rectangle run as one, and so
+ * share what is packed. */
 static void run_pieces(void *context, int64_t begin, int64_t end) {
     batch *job = context;
-    const int64_t size = dg_itemsize(job->product.dtype), tile = GEMM_TILE_BYTES / size;
+    const int64_t size = dg_itemsize(job->product.dtype), tile = job->tile, down = job->row_pieces;
     while (begin < end) {
-        int64_t row = begin % job->row_pieces, rest = begin / job->row_pieces;
-        int64_t column = rest % job->column_pieces, count = gemm_min(end - begin, job->row_pieces - row);
+        const int64_t row = begin % down, column = begin / down % job->column_pieces;
+        const int64_t rows = gemm_min(end - begin, down - row);
+        const int64_t columns = rows < down ? 1 : gemm_min((end - begin) / down, job->column_pieces - column);
         dg_gemm g = job->product;
-        select_matrices(job, rest / job->column_pieces, &g);
-        int64_t i = cut(g.m, GEMM_TILE_ROWS, job->row_pieces, row);
+        select_matrices(job, begin / down / job->column_pieces, &g);
+        int64_t i = cut(g.m, GEMM_TILE_ROWS, down, row);
         int64_t j = cut(g.n, tile, job->column_pieces, column);
-        g.m = cut(g.m, GEMM_TILE_ROWS, job->row_pieces, row + count) - i;
-        g.n = cut(g.n, tile, job->column_pieces, column + 1) - j;
-        advance(&g.a, i * g.a.row * size);
-        advance(&g.b, j * g.b.column * size);
-        advance(&g.c, (i * g.c.row + j * g.c.column) * size);
-        advance(&g.addend, (i * g.addend.row + j * g.addend.column) * size);
-        if (g.m && g.n && !dg_gemm_run(&g)) job->out_of_memory = 1;
-        begin += count;
+        g.m = cut(g.m, GEMM_TILE_ROWS, down, row + rows) - i;
+        g.n = cut(g.n, tile, job->column_pieces, column + columns) - j;
+        g.a = gemm_from(g.a, i, 0, size);
+        g.b = gemm_from(g.b, 0, j, size);
+        g.c = gemm_from(g.c, i, j, size);
+        g.addend = gemm_from(g.addend, i, j, size);
+        if (g.m && g.n) run_product(job, &g);
+        begin += rows * columns;
     }
 }
 
 /* Shares each matrix between `threads`, on the grid that leaves each the least to compute and to read. */
 static void choose_pieces(batch *job, int64_t threads) {
     const dg_gemm *g = &job->product;
-    const int64_t tile = GEMM_TILE_BYTES / dg_itemsize(g->dtype);
+    const int64_t tile = job->tile;
     int64_t strips = gemm_ceil_div(g->m, GEMM_TILE_ROWS), tiles = gemm_ceil_div(g->n, tile), across = 1;
     double least = INFINITY;
     for (int64_t columns = 1; columns <= threads; columns++) {
@@ -106,25 +116,17 @@ static void choose_pieces(batch *job, int64_t threads) {
     /* More pieces than threads, where that costs little, let a fast thread help a slow one. */
     int64_t down = threads / across;
     int64_t piece_rows = g->pack_b ? PACKING_PIECE : PIECE, piece_columns = g->pack_a ? PACKING_PIECE : PIECE;
+    if (g->pack_a && g->pack_b) piece_rows = piece_columns = 2 * PACKING_PIECE;
     if (!g->pack_b && g->depth < g->k) piece_columns = PACKING_PIECE; /* b streams best in long runs */
     job->row_pieces = gemm_min(strips, gemm_max(g->m / (down * piece_rows), 1) * down);
     job->column_pieces = gemm_min(tiles, gemm_max(g->n / (across * piece_columns), 1) * across);
 }
 
-static dg_status run_batch(batch *job) {
-    dg_gemm *g = &job->product;
-    dg_gemm_plan(g);
-    int64_t count = 1;
-    for (int axis = 0; axis < job->rank; axis++) count *= job->axes[axis].size;
-    /* In vector multiply-adds. With a short side, the time goes into reading and writing. */
-    int64_t vectors = g->n * dg_itemsize(g->dtype) / VEC_BYTES + 1;
-    double work = (double)(g->m + 3) * (double)vectors * (double)(g->k + 3) + MATRIX_WORK;
-    double useful_threads = work * (double)count / THREAD_WORK;
-    if (useful_threads < 2 && !job->rank) return dg_gemm_run(g) ? DG_SUCCESS : DG_OUT_OF_MEMORY;
-
+/* `work` is that of one matrix. */
+static void share_out(batch *job, int64_t count, double work) {
+    const double useful_threads = work * (double)count / THREAD_WORK;
     int64_t threads = dg_num_threads();
     if (useful_threads < (double)threads) threads = (int64_t)useful_threads;
-    job->out_of_memory = 0;
     if (threads < 2) {
         run_matrices(job, 0, count);
     } else if (count >= 4 * threads || count % threads == 0 || work < 2 * THREAD_WORK) {
@@ -132,6 +134,35 @@ static dg_status run_batch(batch *job) {
     } else {
         choose_pieces(job, threads);
         dg_parallel_for(count * job->row_pieces * job->column_pieces, 1, run_pieces, job);
+    }
+}
+
+static dg_status run_batch(batch *job) {
+    dg_gemm *g = &job->product;
+    const int is_half = dg_is_half(g->dtype);
+    const int64_t lane_bytes = is_half ? (int64_t)sizeof(float) : dg_itemsize(g->dtype);
+    (is_half ? dg_gemm_plan_half : dg_gemm_plan)(g);
+    int64_t count = 1;
+    for (int axis = 0; axis < job->rank; axis++) count *= job->axes[axis].size;
+    /* In vector multiply-adds. With a short side, the time goes into reading and writing. */
+    int64_t vectors = g->n * lane_bytes / VEC_BYTES + 1;
+    double work = (double)(g->m + 3) * (double)vectors * (double)(g->k + 3) + MATRIX_WORK;
+    if (work < 2 * THREAD_WORK && !job->rank && !is_half)
+        return dg_gemm_run(g) ? DG_SUCCESS : DG_OUT_OF_MEMORY;
+
+    job->run = !is_half ? dg_gemm_run : dg_gemm_suits_pairs(g) ? dg_gemm_run_pairs : dg_gemm_run_half;
+    job->tile = GEMM_TILE_BYTES / lane_bytes;
+    /* In a batch, the first matrices need not be like the others. */
+    if (!job->rank && dg_gemm_plan_sparse(g)) {
+        job->run = dg_gemm_run_sparse;
+        job->tile = SPARSE_TILE_COLUMNS;
+    }
+    atomic_init(&job->out_of_memory, 0);
+    atomic_init(&job->too_small, 0);
+    share_out(job, count, work);
+    if (job->too_small) {
+        job->run = dg_gemm_run_half;
+        share_out(job, count, work);
     }
     return job->out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
@@ -210,7 +241,7 @@ static dg_status matmul(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array, *y = args[2].array;
     const dg_array *addend = args[7].real == 0 ? NULL : args[3].array;
     const int transpose_x = args[4].integer != 0, transpose_y = args[5].integer != 0;
-    const int is_float = DG_BIT(out->dtype) & DG_WIDE_FLOATS;
+    const int is_float = dg_is_inexact(out->dtype);
     batch job;
     dg_gemm *g = &job.product;
     g->alpha = args[6].real;
@@ -240,7 +271,7 @@ static dg_status matmul(const dg_arg *args) {
                             stride_of(addend, from_end)}};
         if (axis.size > 1 && (job.rank || !fold_into_rows(g, &axis))) job.axes[job.rank++] = axis;
     }
-    if (is_float && g->k >= 2 * SEGMENT_DEPTH) {
+    if (DG_BIT(out->dtype) & DG_WIDE_FLOATS && g->k >= 2 * SEGMENT_DEPTH) {
         int64_t most = gemm_min(MAX_PARTIAL_SUMS / out->numel, MAX_SEGMENTS);
         int64_t segments = gemm_min(g->k / SEGMENT_DEPTH, most);
         if (segments > 1) return run_in_segments(&job, segments, out->numel);
@@ -248,4 +279,4 @@ static dg_status matmul(const dg_arg *args) {
     return run_batch(&job);
 }
 
-DG_KERNEL("matmul", "ttttiiff", DG_WIDE_FLOATS | DG_BIT(DG_INT32) | DG_BIT(DG_INT64), matmul)
+DG_KERNEL("matmul", "ttttiiff", DG_HALVES | DG_WIDE_FLOATS | DG_BIT(DG_INT32) | DG_BIT(DG_INT64), matmul)

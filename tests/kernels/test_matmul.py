@@ -1,6 +1,9 @@
 """The matrix product, across the shapes and strides that choose its tiles, packing, blocks and threads."""
 
 import itertools
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +14,9 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import broadcast, subscript, transpose
 
 FLOATS = ["float32", "float64"]
+HALVES = ["float16", "bfloat16"]
 TRANSPOSES = list(itertools.product([False, True], repeat=2))
+DOTS_SOURCES = ["gemm_half_simd.c", "machine.c", "scratch.c"]
 
 # Each takes another way through the planner on some ISA: (m, k, n).
 LARGE_SHAPES = [
@@ -68,7 +73,8 @@ def in_float64(x, y, addend, transpose_x, transpose_y, alpha, beta):
 
 def assert_exact(*args):
     layouts = [(arg.shape, arg.strides) if isinstance(arg, dygrad.Tensor) else arg for arg in args]
-    assert np.array_equal(matmul(*args).numpy(), in_float64(*args)), layouts
+    result = matmul(*args).numpy()
+    assert np.array_equal(result, in_float64(*args).astype(result.dtype)), layouts
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -82,7 +88,7 @@ def test_every_edge_of_a_tile(rng, dtype, transposes):
         assert_exact(x, y, make((n,)) if (m + n) % 2 else None, *transposes, 1.0, 1.0)
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64"])
+@pytest.mark.parametrize("dtype", [*FLOATS, "float16", "int32", "int64"])
 def test_any_strides_and_batches(rng, dtype):
     def broadcasting_to(shape):
         return [size if rng.random() < 0.6 else 1 for size in shape][rng.choice([0, 0, 1, 2]) :]
@@ -172,6 +178,66 @@ def test_nan_and_infinity_reach_only_their_own_row_and_column(dtype, transposes,
     np.testing.assert_array_equal(matmul(x, y, None, *transposes, 1.0, 0.0).numpy(), expected)
 
 
+def mostly_zeros(rng, shape):
+    return rng.standard_normal(shape, np.float32) * (rng.random(shape) < 0.3)
+
+
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("sparse", ["x", "y"])
+@pytest.mark.parametrize("shape", [(259, 700, 301), (531, 126, 262)], ids=str)
+def test_skipping_zeros_changes_no_bit(rng, threads, shape, sparse, transposes):
+    m, _, n = shape
+    x, y = operands(lambda shape: rng.standard_normal(shape, np.float32), *shape, *transposes)
+    x, y = (mostly_zeros(rng, x.shape), y) if sparse == "x" else (x, mostly_zeros(rng, y.shape))
+    x[70, 3], y[5, 90], y[100, 7] = np.inf, -np.inf, np.nan
+    for count, addend_shape in zip((1, 2, 3, 7), [None, (n,), (m, 1), (m, n)], strict=True):
+        threads(count)
+        addend = addend_shape and from_numpy(rng.standard_normal(addend_shape, np.float32))
+        result = matmul(from_numpy(x), from_numpy(y), addend, *transposes, 0.3, 0.7).numpy()
+        # A batch is multiplied in full.
+        twice = broadcast(from_numpy(x), (2, *x.shape)), from_numpy(np.stack([y, y]))
+        np.testing.assert_array_equal(result, matmul(*twice, addend, *transposes, 0.3, 0.7).numpy()[0])
+        assert 0.98 < np.isfinite(result).mean() < 1
+
+
+def assert_rounded_once(dtype, x, y, addend, *options):
+    halves = [None if tensor is None else tensor.astype(dtype) for tensor in (x, y, addend)]
+    expected = from_numpy(in_float64(x, y, addend, *options)).astype(dtype)
+    result = matmul(*halves, *options)
+    assert result.dtype is expected.dtype
+    assert np.array_equal(result.astype("float32").numpy(), expected.astype("float32").numpy())
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("shape", [*LARGE_SHAPES, (390, 3, 1500), (7, 1, 1), (3, 5, 4)], ids=str)
+def test_half_types_round_once(rng, dtype, shape):
+    def make(shape):
+        return from_numpy(whole_numbers(rng, shape, "float32"))
+
+    m, _, n = shape
+    for transposes, addend_shape in zip(TRANSPOSES, [(n,), (m, n), (m, 1), None], strict=True):
+        addend = addend_shape and make(addend_shape)
+        assert_rounded_once(dtype, *operands(make, *shape, *transposes), addend, *transposes, 2.0, -1.0)
+
+
+@pytest.mark.parametrize("shape", LARGE_SHAPES, ids=str)
+def test_half_bits_do_not_depend_on_the_thread_count(rng, threads, shape):
+    def make(shape):
+        return from_numpy(rng.standard_normal(shape, np.float32)).astype("float16")
+
+    for transposes in TRANSPOSES:
+        args, results = (*operands(make, *shape, *transposes), None, *transposes, 1.0, 0.0), set()
+        for count in (1, 7):
+            threads(count)
+            results.add(matmul(*args).numpy().tobytes())
+        assert len(results) == 1
+
+
+def test_subnormal_bfloat16_counts():
+    x, y = (dygrad.full([40, 40], value, "bfloat16") for value in (2.0**-130, 2.0**120))
+    assert (matmul(x, y, None, False, False, 1.0, 0.0).astype("float32").numpy() == 40 / 1024).all()
+
+
 @pytest.mark.parametrize("k", [0, 3, 9000])
 def test_the_addend_is_not_read_when_beta_is_zero(k):
     x, y, addend = from_numpy(np.ones((2, k))), from_numpy(np.ones((k, 5))), from_numpy(np.full(5, np.nan))
@@ -191,3 +257,15 @@ def test_integers_refuse_a_factor_that_they_cannot_hold(alpha):
     x = from_numpy(np.ones((2, 2), "int64"))
     with pytest.raises(ValueError, match="whole numbers"):
         matmul(x, x, None, False, False, alpha, 0.0)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_bfloat16_dots_on_a_model_of_the_instruction(tmp_path):
+    here, program = Path(__file__).parent, tmp_path / "dots"
+    kernels = here.parents[1] / "kernels/cpu"
+    sources = [here / "bfloat16_dots.c", *(kernels / name for name in DOTS_SOURCES)]
+    flags = ["-DMODEL", "-fno-strict-aliasing", "-pthread", f"-iquote{kernels}"]
+    subprocess.run(["cc", *flags, *sources, "-lm", "-o", program], check=True)
+    result = subprocess.run([program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert int(result.stdout.split()[0]) >= 30
