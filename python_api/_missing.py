@@ -42,6 +42,9 @@ def _explain(module: ModuleType) -> None:
     package = module.__name__.rpartition(".")[0]
 
     def find_or_refuse(name: str) -> object:
+        # Imported by an earlier attempt at this package, which Ctrl-C cut short.
+        if submodule := sys.modules.get(f"{module.__name__}.{name}"):
+            return submodule
         if package in _REGROUPED and not name.startswith("_"):
             value = getattr(sys.modules[package], name, None)
             if callable(value):

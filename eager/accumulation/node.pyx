@@ -155,9 +155,15 @@ cpdef AccumulationNode accumulator_of(Tensor tensor):
     return <AccumulationNode>tensor.accumulator
 
 
+cdef inline object gradient_of(Tensor tensor):
+    # Held here, since another thread may give the tensor a new node while `read` waits.
+    cdef AccumulationNode node = <AccumulationNode>tensor.accumulator
+    return None if node is None else node.read()
+
+
 def get_gradient(Tensor tensor not None):
     """The gradient that backward has accumulated: a Tensor, a SelectedRows, or None."""
-    return None if tensor.accumulator is None else (<AccumulationNode>tensor.accumulator).read()
+    return gradient_of(tensor)
 
 
 def set_gradient(Tensor tensor not None, gradient):
@@ -177,12 +183,7 @@ def set_gradient(Tensor tensor not None, gradient):
 
 
 def gradients(tensors):
-    cdef Tensor tensor
-    return [
-        None
-        if tensor.accumulator is None
-        else (<AccumulationNode>tensor.accumulator).read() for tensor in tensors
-    ]
+    return [gradient_of(<Tensor?>tensor) for tensor in tensors]
 
 
 def clear_gradients(tensors, bint set_to_zero):

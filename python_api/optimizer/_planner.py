@@ -219,7 +219,8 @@ class Planner:
             raise InvalidTypeError(
                 f"{self._op}: parameter {param.name} must be floating-point, but is {param.dtype.name}."
             )
-        state = self._states.get(param) or ParameterState()
+        # Threads that take their first step together must all end up with the same tensors.
+        state = self._states.setdefault(param, ParameterState())
         dtype, device = self._moment_dtype(param), param._device
         for slot, moment in state.moments.items():
             if moment._shape != self._moment_shape(param, slot):
@@ -227,19 +228,20 @@ class Planner:
                     f"{self._op}: parameter {param.name} has changed its shape from {moment.shape} to "
                     f"{param.shape} since the last step. Create a new optimizer."
                 )
-        state.moments = {
-            slot: load_saved(state.moments[slot], dtype, device)
-            if slot in state.moments
-            else full(self._moment_shape(param, slot), self._initial_moment(entry), dtype, device)
-            for slot in entry.slots
-        }
+        for slot in entry.slots:
+            if slot not in state.moments:
+                initial = full(self._moment_shape(param, slot), self._initial_moment(entry), dtype, device)
+                state.moments.setdefault(slot, initial)
+        state.moments = {slot: load_saved(state.moments[slot], dtype, device) for slot in entry.slots}
+        master = state.master
         if not entry.has_master:
             state.master = None
-        elif state.master is None or state.master._shape != param._shape:
-            state.master = load_saved(param, float32, device)
         else:
-            state.master = load_saved(state.master, float32, device)
-        entry.state = self._states[param] = state
+            fitted = load_saved(
+                param if master is None or master._shape != param._shape else master, float32, device
+            )
+            state.master = fitted if state.master is master else state.master
+        entry.state = state
         return state
 
     def __getstate__(self) -> dict[str, Any]:

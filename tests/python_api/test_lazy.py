@@ -35,3 +35,22 @@ def test_a_family_loads_at_its_first_use():
         from dygrad import lgamma
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_package_is_whole_after_ctrl_c_cut_its_first_import_short():
+    code = """if True:
+        import sys, dygrad
+        class Interrupt:
+            def find_spec(self, name, *rest):
+                if name == "dygrad.nn.layer.vision":
+                    sys.meta_path.remove(self)
+                    raise KeyboardInterrupt
+        sys.meta_path.insert(0, Interrupt())
+        try:
+            dygrad.nn
+        except KeyboardInterrupt:
+            assert dygrad.nn.layer.norm.LayerNorm is dygrad.nn.LayerNorm
+        else:
+            sys.exit("the import was not interrupted")
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,9 +1,12 @@
 """Eight threads train at once. The argument is the number of steps that each takes."""
 
+import copy
+import random
 import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
@@ -28,17 +31,17 @@ def together(work):
 
 def separate_models_end_as_they_would_alone(steps):
     def train(index):
-        random = np.random.default_rng(index)
+        numbers = np.random.default_rng(index)
         model = nn.Sequential(
             nn.Conv2D(4, 8, 3), nn.BatchNorm2D(8), nn.GELU(), nn.Flatten(), nn.Linear(1568, 32)
         )
         for parameter in model.parameters():
-            parameter.set_value(random.uniform(0.0, 0.1, parameter.shape))
+            parameter.set_value(numbers.uniform(0.0, 0.1, parameter.shape))
         optimizer = dygrad.optimizer.AdamW(
             parameters=model.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1)
         )
         for _ in range(steps):
-            x = dygrad.to_tensor(random.normal(size=(4, 4, 16, 16)), "float32")
+            x = dygrad.to_tensor(numbers.normal(size=(4, 4, 16, 16)), "float32")
             with dygrad.amp.auto_cast(index % 2 == 0, dtype="bfloat16"):
                 out = dygrad.autograd.recompute(model, x) if index % 3 == 0 else model(x)
             out.float().square().mean().backward()
@@ -121,6 +124,50 @@ def a_shared_model_without_a_lock_still_learns(steps):
     assert loss() < 0.9 * before
 
 
+def a_shared_optimizer_saves_the_state_that_it_uses(steps):
+    for _ in range(steps):
+        weights = [dygrad.zeros([LARGE], "bfloat16").requires_grad_() for _ in range(3)]
+        optimizer = dygrad.optimizer.Momentum(1.0, 0.0, weights, multi_precision=True)
+        dygrad.autograd.backward(weights)
+        together(lambda _, optimizer=optimizer: optimizer.step())
+        dygrad.autograd.backward(weights)
+        optimizer.step()
+        state = optimizer.state_dict()
+        del state["master_weights"]
+        assert all((velocity == 2).all() for velocity in state.values())
+
+
+def parameters_survive_whatever_is_done_to_them(steps):
+    model = nn.Sequential(nn.Linear(200, 200), nn.BatchNorm1D(200), nn.Tanh())
+    optimizer, weight = dygrad.optimizer.Adam(parameters=model.parameters()), model[0].weight
+    actions = [
+        optimizer.step,
+        model.clear_gradients,
+        lambda: model(dygrad.ones([200, 200], weight.dtype)).sum().backward(),
+        lambda: (weight * weight).sum().backward(),
+        lambda: weight.register_hook(lambda gradient: gradient * 2).remove(),
+        lambda: setattr(weight, "grad", dygrad.ones_like(weight)),
+        lambda: setattr(weight, "data", weight.detach().clone()),
+        lambda: model.set_state_dict(copy.deepcopy(model.state_dict())),
+        lambda: optimizer.set_state_dict(optimizer.state_dict()),
+        lambda: model.to(dtype="float64" if weight.dtype is dygrad.float32 else "float32"),
+        dygrad.device.empty_cache,
+    ]
+
+    def meddle(index):
+        chance = random.Random(index)
+        for _ in range(5 * steps):
+            with suppress(dygrad.errors.DygradError):  # such as for a dtype that changed halfway
+                chance.choice(actions)()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dygrad.errors.StaleGradientWarning)
+        together(meddle)
+    weight.clear_gradient(False)
+    (weight * 3).sum().backward()
+    assert (weight.grad == 3).all()
+
+
 def main(steps):
     dygrad.seed(0)
     dygrad.set_num_threads(2)
@@ -131,6 +178,8 @@ def main(steps):
         shared_leaves_lose_no_gradient,
         a_shared_optimizer_under_a_lock_loses_no_update,
         a_shared_model_without_a_lock_still_learns,
+        a_shared_optimizer_saves_the_state_that_it_uses,
+        parameters_survive_whatever_is_done_to_them,
     ):
         scenario(steps)
         print(f"{scenario.__name__}: {THREADS} threads, {steps} steps each")
