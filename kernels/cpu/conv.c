@@ -2,7 +2,7 @@
  * channels and taps, and b is the weight. An item of work is a box, a group and a block of panels. */
 #include "conv.h"
 
-enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8, FEWEST_MATMUL_TILES = 8 };
+enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8 };
 
 conv_problem dg_conv_problem(const dg_array *source, const dg_array *result, const dg_array *weight,
                              const dg_arg *settings, int is_transposed) {
@@ -372,37 +372,6 @@ static conv_outcome convolve_directly(const conv_problem *p) {
     return job.outcome;
 }
 
-/* With one tap that moves by one, each image is a matrix already. Its product needs no staging, and is the
- * faster unless planes are too short to fill tiles by themselves. */
-static int suits_matmul(const conv_problem *p) {
-    for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++)
-        if (a->taps != 1 || a->stride != 1 || a->spread != 1 || a->before || a->size != a->count) return 0;
-    const int64_t fewest = FEWEST_MATMUL_TILES * p->loops->tile_vectors * p->loops->vector;
-    return !p->is_lanewise && (p->source.axes[BATCH].size == 1 || p->source.plane >= fewest);
-}
-
-static dg_array matrices(int dtype, char *data, int64_t batch, int64_t groups, int64_t rows,
-                         int64_t columns) {
-    dg_array array = {.data = data, .dtype = dtype, .rank = 4, .shape = {batch, groups, rows, columns}};
-    dg_make_contiguous(&array);
-    return array;
-}
-
-static dg_status multiply_images(const conv_problem *p, int dtype) {
-    const int64_t batch = p->source.axes[BATCH].size, groups = p->groups, size = p->source.count / batch;
-    const int flips = p->is_transposed;
-    const dg_array out = matrices(dtype, p->result_data, batch, groups, p->outputs, size);
-    const dg_array x = matrices(dtype, p->source_data, batch, groups, p->inputs, size);
-    const dg_array bias = matrices(dtype, p->bias, 1, groups, p->outputs, 1);
-    const dg_array weight =
-        matrices(dtype, p->weight, 1, groups, flips ? p->inputs : p->outputs, flips ? p->outputs : p->inputs);
-    const dg_arg args[] = {
-        {.array = &out},    {.array = &weight}, {.array = &x}, {.array = p->bias ? &bias : NULL},
-        {.integer = flips}, {.integer = 0},     {.real = 1},   {.real = 1},
-    };
-    return dg_find_kernel("matmul", dtype)(args);
-}
-
 dg_status dg_convolve(const conv_problem *p) {
     /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
     if (dg_winograd_pays(p) && dg_winograd(p) == CONV_DONE) return DG_SUCCESS;
@@ -414,7 +383,9 @@ static dg_status convolve(const dg_arg *args, int is_transposed) {
     if (!out->numel) return DG_SUCCESS;
     conv_problem p = dg_conv_problem(args[1].array, out, args[2].array, args + 4, is_transposed);
     p.bias = bias ? bias->data : NULL;
-    return args[1].array->contiguous && suits_matmul(&p) ? multiply_images(&p, out->dtype) : dg_convolve(&p);
+    if (args[1].array->contiguous && dg_suits_matmul(&p)) return dg_multiply_images(&p);
+    if (args[1].array->contiguous && !dg_winograd_pays(&p) && dg_sharing_pays(&p)) return dg_share_out(&p);
+    return dg_convolve(&p);
 }
 
 static dg_status conv(const dg_arg *args) { return convolve(args, 0); }

@@ -66,6 +66,10 @@ static inline int has_channels_last(const conv_problem *p, const dg_windows *win
     return windows->plane == p->loops->item;
 }
 
+int dg_suits_matmul(const conv_problem *p);
+dg_status dg_multiply_images(const conv_problem *p);
+int dg_sharing_pays(const conv_problem *p);
+dg_status dg_share_out(const conv_problem *p);
 int dg_winograd_pays(const conv_problem *p);
 conv_outcome dg_winograd(const conv_problem *p);
 

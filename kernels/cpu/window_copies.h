@@ -25,6 +25,21 @@ static void TYPED(stage)(char *staged, int64_t apart, dg_planes from, const dg_p
     }
 }
 
+static void TYPED(add_planes)(const char *staged, int64_t apart, dg_planes to, const dg_pieces *pieces) {
+    const int64_t pitch = pieces->pitch;
+    for (int64_t channel = 0; channel < to.count; channel++, staged += apart, to.data += to.plane) {
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+            const T *restrict from = (const T *)staged + piece->staged;
+            T *restrict target = AT(to.data, piece->source);
+            const int64_t count = piece->count;
+            if (pitch == sizeof(T))
+                for (int64_t i = 0; i < count; i++) target[i] += from[i];
+            else
+                _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) *AT(target, i * pitch) += from[i];
+        }
+    }
+}
+
 /* Turns PIECE_LANES elements of each of LANES lines, `apart` bytes from each other, into vectors. */
 DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart) {
     UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)

@@ -76,6 +76,8 @@ typedef struct dg_window_loops {
     void (*multiply)(const dg_product *product);
     /* Stages each plane by itself, `apart` bytes from the last. */
     void (*stage)(char *staged, int64_t apart, dg_planes from, const dg_pieces *pieces);
+    /* Its adjoint: adds such planes to where they would be staged from. */
+    void (*add_planes)(const char *staged, int64_t apart, dg_planes to, const dg_pieces *pieces);
     /* Between planes and a row of whole vectors for each position. Spare lanes are staged as zeros. */
     void (*interleave)(char *staged, int64_t row, dg_planes from, const dg_pieces *pieces);
     void (*deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces);

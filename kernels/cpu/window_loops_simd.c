@@ -16,8 +16,8 @@ enum {
 };
 
 #define LOOPS                                                                                             \
-    {sizeof(T), LANES(T), VEC_BYTES, GEMM_TILE_VECTORS, TYPED(multiply), TYPED(stage), TYPED(interleave), \
-     TYPED(deinterleave), TYPED(end_rows), TYPED(fill),                                                   \
+    {sizeof(T), LANES(T), VEC_BYTES, GEMM_TILE_VECTORS, TYPED(multiply), TYPED(stage), TYPED(add_planes), \
+     TYPED(interleave), TYPED(deinterleave), TYPED(end_rows), TYPED(fill),                                \
      {TYPED(source), TYPED(weight), TYPED(result), TYPED(weight_grad), TYPED(result_grad)},               \
      TYPED(means), TYPED(maxima), TYPED(pool_row)}
 

@@ -51,12 +51,13 @@ typedef struct {
     dg_boxes boxes;
     dg_layout source_layout, result_layout;
     int64_t group, first_panel, panels; /* the slab */
-    int64_t blocks;
+    int64_t blocks, slabs;              /* slabs is 0 if threads share the transformed weights */
     /* Each has a matrix for each point, this many bytes apart. */
     int64_t weights_point, sources_point, sums_point;
     char *weights;
     int64_t *rows, *terms, *c_rows, *weight_rows;
-    size_t staged, sources, sums, source_squares, result_squares, source_pieces, result_pieces, task_bytes;
+    size_t own_weights, staged, sources, sums,
+        source_squares, result_squares, source_pieces, result_pieces, task_bytes;
     atomic_int outcome;
 } winograd;
 
@@ -121,7 +122,6 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t lanes = loops->lanes, vector = loops->vector;
-    transform_sources(job, scratch, box);
     char *staged = scratch + job->staged, *sums = scratch + job->sums;
     int64_t *squares = (int64_t *)(scratch + job->result_squares);
     dg_pieces pieces =
@@ -151,7 +151,7 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
                 .b_row = p->panel_row,
                 .vectors = vectors,
                 .ahead = ahead,
-                .next_b = p->packings ? weights + job->weights_point : NULL,
+                .next_b = weights + job->weights_point,
             });
         _Alignas(64) char bias[MOST_PANEL_ROW];
         fill_with_bias(p, bias, 1, vectors, job->group, output, result.count);
@@ -184,9 +184,29 @@ static void convolve_boxes(void *context, int64_t begin, int64_t end) {
         count = least(end - begin, job->blocks - block);
         dg_box box = dg_box_at(&job->source, &job->boxes, index);
         dg_box next = dg_box_at(&job->source, &job->boxes, least(index + 1, job->boxes.count - 1));
+        transform_sources(job, scratch, &box);
         if (!convolve_box(job, scratch, &box, &next, job->panels * block / job->blocks,
                           job->panels * (block + count) / job->blocks))
             job->outcome = CONV_NOT_FINITE;
+    }
+}
+
+/* An item of work is a slab, whose weights this thread transforms for itself, and all the boxes. */
+static void convolve_slabs(void *context, int64_t begin, int64_t end) {
+    winograd *shared = context, job = *shared;
+    char *scratch = dg_scratch(DG_SCRATCH_TASK, job.task_bytes);
+    if (!scratch) shared->outcome = CONV_NO_MEMORY;
+    const int64_t panels = divide_up(job.p.outputs, job.p.panel_lanes);
+    for (int64_t slab = begin; slab < end && shared->outcome == CONV_DONE; slab++) {
+        job.weights = scratch + job.own_weights;
+        job.first_panel = panels * slab / job.slabs;
+        job.panels = panels * (slab + 1) / job.slabs - job.first_panel;
+        transform_weights(&job, 0, job.panels);
+        for (int64_t index = 0; index < job.boxes.count; index++) {
+            const dg_box box = dg_box_at(&job.source, &job.boxes, index);
+            if (job.boxes.count > 1 || slab == begin) transform_sources(&job, scratch, &box);
+            if (!convolve_box(&job, scratch, &box, &box, 0, job.panels)) shared->outcome = CONV_NOT_FINITE;
+        }
     }
 }
 
@@ -198,12 +218,11 @@ static void plan(winograd *job) {
     job->result = dg_square_windows(&p->result, SQUARE_SIDE, SQUARE_SIDE);
     const int64_t threads = dg_num_threads(), share = divide_up(job->source.count, threads);
     /* Each box reads all the weights. Where they outweigh the source, threads take panels instead. */
-    const int by_panels = p->packings && p->outputs > job->source.count;
+    const int by_panels = p->outputs > job->source.count;
     const int64_t room = by_panels ? MOST_BOX_SQUARES : most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES);
     job->boxes = dg_cut_into_boxes(&job->source, room);
-    job->blocks = 1;
-    if (by_panels && job->boxes.count % threads)
-        job->blocks = least(threads, divide_up(p->outputs, p->panel_lanes));
+    const int64_t panels = divide_up(p->outputs, p->panel_lanes);
+    job->blocks = by_panels && job->boxes.count % threads ? least(threads, panels) : 1;
     job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);
     job->result_layout = dg_layout_for(&job->result, &job->boxes.largest);
     const int64_t squares = job->boxes.largest.count, strips = divide_up(squares, GEMM_TILE_ROWS);
@@ -211,6 +230,13 @@ static void plan(winograd *job) {
     job->sources_point = odd_lines(strips * GEMM_TILE_ROWS * divide_up(p->inputs, p->loops->lanes) * vector);
     job->sums_point = odd_lines(squares * p->panel_row);
 
+    if (by_panels && !p->packings) {
+        /* The sources of a lone box serve from slab to slab, which can then be as small as a panel. */
+        const int64_t panel_bytes = SQUARE_POINTS * job->weights_point;
+        const int64_t widest = job->boxes.count == 1 ? 1 : most(SLAB_BYTES / 2 / panel_bytes, 1);
+        job->slabs = least(divide_up(panels, widest * threads) * threads, panels);
+        job->own_weights = reserve(&job->task_bytes, divide_up(panels, job->slabs), panel_bytes);
+    }
     job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, p->panel_row);
     job->sources = reserve(&job->task_bytes, SQUARE_POINTS, job->sources_point);
     job->sums = reserve(&job->task_bytes, SQUARE_POINTS, job->sums_point);
@@ -265,7 +291,7 @@ conv_outcome dg_winograd(const conv_problem *p) {
     const int64_t panels = divide_up(p->outputs, p->panel_lanes),
                   panel_bytes = SQUARE_POINTS * job.weights_point;
     const int64_t slab = p->packings ? panels : even_part(panels, SLAB_BYTES / panel_bytes);
-    size_t bytes = 0, weights = reserve(&bytes, p->packings ? 0 : slab, panel_bytes);
+    size_t bytes = 0, weights = reserve(&bytes, p->packings || job.slabs ? 0 : slab, panel_bytes);
     size_t tables = reserve(&bytes, 2 * (job.boxes.largest.count + p->inputs), sizeof(int64_t));
     char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
     if (!scratch) return CONV_NO_MEMORY;
@@ -273,6 +299,10 @@ conv_outcome dg_winograd(const conv_problem *p) {
     char *packed = p->packings ? packed_weights(&job, panels) : NULL;
     if (p->packings && !packed) return CONV_NO_MEMORY;
     for (job.group = 0; job.group < p->groups; job.group++) {
+        if (job.slabs) {
+            run_items(job.slabs, winograd_work(p) / (double)p->groups, convolve_slabs, &job);
+            continue;
+        }
         job.weights = packed ? packed + job.group * panels * panel_bytes : scratch + weights;
         for (job.first_panel = 0; job.first_panel < panels && job.outcome == CONV_DONE;
              job.first_panel += slab) {
