@@ -74,9 +74,6 @@ void dg_conv_finish(const conv_problem *p, char *sums, int64_t row, int64_t rows
     else loops->deinterleave(sums, row, result, pieces);
 }
 
-/* How tiles find the source: staged plane by plane, staged as a row for each position, or where it lies. */
-typedef enum { STAGED_PLANES, STAGED_ROWS, IN_PLACE } source_form;
-
 typedef struct {
     conv_problem p;
     dg_boxes boxes;
@@ -84,10 +81,9 @@ typedef struct {
     int64_t phases, panels;
     int has_gaps;                 /* some windows have no terms */
     int ends_in_tiles;            /* whole vectors go from the registers to the result */
-    int streams_weights;          /* they come from beyond the level 2 cache, for each box */
-    source_form form;
-    int64_t chunk, apart;         /* input channels that are staged at a time, and the bytes between them */
-    int64_t unit, staged_bytes;   /* between staged positions, and of them all */
+    int is_in_place;              /* tiles read the source where it lies */
+    int64_t chunk;                /* input channels that are staged at a time */
+    conv_staging staging;
     int64_t block, blocks;        /* panels that an item has, and such blocks in a group */
     int64_t band, bands;          /* input channels whose weights are packed at a time, and such bands */
     int64_t panel_bytes, sums_bytes; /* of a panel's weights, and of its sums for a box */
@@ -148,16 +144,16 @@ static prepared_box prepare_box(const convolution *job, char *scratch, int64_t i
         .end_rows = (int64_t *)(scratch + job->end_rows),
         .first_rows = (int64_t *)(scratch + job->first_rows),
     };
-    if (job->form != IN_PLACE)
+    if (!job->is_in_place)
         b.source =
             dg_find_pieces(&p->source, &job->layout, &b.box, (dg_piece *)(scratch + job->source_pieces));
     b.result = result_pieces(&p->result, &b.box, (dg_piece *)(scratch + job->result_pieces));
-    if (b.source.has_padding) memset(b.staged, 0, (size_t)job->staged_bytes);
+    if (b.source.has_padding) memset(b.staged, 0, (size_t)job->staging.bytes);
     b.first_rows[0] = 0;
     for (int64_t phase = 0, done = 0; phase < job->phases; phase++) {
         dg_number_windows(&p->source, &b.box, phase, p->panel_row, b.c_rows + done);
         if (job->ends_in_tiles) dg_place_windows(&p->source, &p->result, &b.box, phase, b.end_rows + done);
-        done += dg_list_windows(&p->source, &job->layout, &b.box, phase, job->unit, b.rows + done);
+        done += dg_list_windows(&p->source, &job->layout, &b.box, phase, job->staging.unit, b.rows + done);
         b.first_rows[phase + 1] = done;
     }
     return b;
@@ -185,9 +181,8 @@ static void add_chunk(const convolution *job, const prepared_box *b, dg_product 
 /* Gives the address from which the offsets of rows and terms count. */
 static const char *stage_chunk(const convolution *job, const prepared_box *b, dg_planes planes) {
     const conv_problem *p = &job->p;
-    if (job->form == IN_PLACE) return planes.data + dg_box_start(&p->source, &b->box);
-    if (job->form == STAGED_ROWS) p->loops->interleave(b->staged, job->unit, planes, &b->source);
-    else p->loops->stage(b->staged, job->apart, planes, &b->source);
+    if (job->is_in_place) return planes.data + dg_box_start(&p->source, &b->box);
+    stage_source(p, &job->staging, b->staged, planes, &b->source);
     return b->staged;
 }
 
@@ -227,6 +222,7 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
             const int ends_in_tiles = end == p->inputs && job->ends_in_tiles && outputs % loops->lanes == 0;
             const int finishes = end == p->inputs && !ends_in_tiles;
             if (finishes) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
+            /* Packed weights are seldom in a near cache, so each product fetches those of the next. */
             const int64_t next = i + 1 < panels     ? (i + 1) * job->panel_bytes + input * filter
                                  : end < p->inputs ? end * filter
                                                    : panels * job->panel_bytes;
@@ -240,7 +236,7 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
                 .adds = input > 0 || job->has_gaps,
                 .bias = p->bias ? bias : NULL,
                 .ahead = ahead,
-                .next_b = job->streams_weights ? weights + next : NULL,
+                .next_b = p->packings && job->phases == 1 ? weights + next : NULL,
                 .ending = ends_in_tiles ? &ending : NULL,
             }, input, inputs);
             if (finishes) dg_conv_finish(p, sums, p->panel_row, b->box.count, result, &b->result);
@@ -268,24 +264,18 @@ static void plan_chunks(convolution *job, int64_t phase_taps) {
     const conv_problem *p = &job->p;
     const int64_t item = p->loops->item, lanes = p->loops->lanes, room = dg_cache_bytes(2) / 4;
     const int64_t terms = least(most(dg_cache_bytes(1) / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
-    const int64_t positions = job->layout.positions, plane = odd_lines(positions * staged_unit(p));
-    job->chunk = even_part(p->inputs, least(terms / phase_taps, room / plane));
-    job->form = p->is_lanewise ? STAGED_ROWS : STAGED_PLANES;
-    job->unit = staged_unit(p), job->apart = plane;
-    job->staged_bytes = job->chunk * plane;
-    if (p->is_lanewise || !has_channels_last(p, &p->source) || p->inputs < lanes) return;
-
-    job->apart = item;
-    const int64_t vectors = most(least(terms / phase_taps, room / positions / item) / lanes, 1);
-    job->chunk = least(even_part(divide_up(p->inputs, lanes), vectors) * lanes, p->inputs);
-    if (dg_stays_inside(&p->source)) {
-        job->form = IN_PLACE, job->unit = 1, job->staged_bytes = 0;
-        job->chunk = even_part(p->inputs, terms / phase_taps);
+    const int64_t positions = job->layout.positions, deepest = terms / phase_taps;
+    const int64_t fitting = least(deepest, room / odd_lines(positions * item));
+    const int has_rows = stages_rows(p) && !p->is_lanewise;
+    if ((job->is_in_place = has_rows && dg_stays_inside(&p->source))) {
+        job->chunk = even_part(p->inputs, deepest);
         job->layout = dg_layout_in_place(&p->source);
-    } else {
-        job->form = STAGED_ROWS, job->unit = odd_lines(job->chunk * item);
-        job->staged_bytes = positions * job->unit;
+        job->staging = (conv_staging){1, item, 0};
+        return;
     }
+    const int64_t step = has_rows ? lanes : 1;
+    job->chunk = least(even_part(divide_up(p->inputs, step), fitting / step) * step, most(p->inputs, 1));
+    job->staging = staging_for(p, positions, job->chunk);
 }
 
 /* The sums stay in the level 2 cache. Of all this only `chunk` affects rounding, and only `block` depends on
@@ -311,7 +301,6 @@ static int plan(convolution *job) {
         has_channels_last(p, &p->result) && !job->has_gaps && (!p->activation || p->activation->is_clamp);
     job->panels = divide_up(p->outputs, p->panel_lanes);
     job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
-    job->streams_weights = p->packings && job->phases == 1;
     plan_chunks(job, phase_taps);
     job->band = p->is_transposed ? PACKED_BAND : most(p->inputs, 1);
     job->bands = divide_up(p->inputs, job->band);
@@ -321,7 +310,7 @@ static int plan(convolution *job) {
     job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
     job->blocks = divide_up(job->panels, job->block);
 
-    job->staged = reserve(&job->task_bytes, 1, job->staged_bytes);
+    job->staged = reserve(&job->task_bytes, 1, job->staging.bytes);
     job->sums = reserve(&job->task_bytes, job->block, job->sums_bytes);
     job->rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
     job->c_rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
@@ -361,8 +350,8 @@ static conv_outcome convolve_directly(const conv_problem *p) {
     job.first_taps[0] = 0;
     for (int64_t phase = 0, done = 0; phase < job.phases; phase++) {
         int64_t *terms = job.terms + done * job.chunk;
-        int64_t count = dg_list_taps(&p->source, &job.layout, phase, job.unit, terms);
-        repeat_taps(terms, count, job.chunk, job.apart);
+        int64_t count = dg_list_taps(&p->source, &job.layout, phase, job.staging.unit, terms);
+        repeat_taps(terms, count, job.chunk, job.staging.apart);
         dg_number_taps(&p->source, phase, 1, job.tap_numbers + done);
         job.first_taps[phase + 1] = done += count;
     }

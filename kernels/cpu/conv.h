@@ -96,15 +96,27 @@ static inline void fill_with_bias(const conv_problem *p, char *rows, int64_t cou
     p->loops->fill(rows, count, vectors, bias, bias ? outputs : 0);
 }
 
-/* Bytes of a staged position of one input channel. */
-static inline int64_t staged_unit(const conv_problem *p) {
-    return p->is_lanewise ? p->panel_row : p->loops->item;
+/* The source is staged as it lies: plane by plane, or as a row of channels for each position. Lanewise
+ * products always need rows. */
+typedef struct {
+    int64_t unit, apart, bytes; /* between positions, between channels, and in all */
+} conv_staging;
+
+static inline int stages_rows(const conv_problem *p) {
+    return p->is_lanewise || (has_channels_last(p, &p->source) && p->inputs >= p->loops->lanes);
 }
 
-static inline void stage_source(const conv_problem *p, char *staged, int64_t apart, dg_planes planes,
-                                const dg_pieces *pieces) {
-    if (p->is_lanewise) p->loops->interleave(staged, p->panel_row, planes, pieces);
-    else p->loops->stage(staged, apart, planes, pieces);
+static inline conv_staging staging_for(const conv_problem *p, int64_t positions, int64_t channels) {
+    const int64_t item = p->loops->item, plane = odd_lines(positions * item);
+    if (!stages_rows(p)) return (conv_staging){item, plane, channels * plane};
+    const int64_t row = p->is_lanewise ? p->panel_row : odd_lines(channels * item);
+    return (conv_staging){row, item, positions * row};
+}
+
+static inline void stage_source(const conv_problem *p, const conv_staging *staging, char *staged,
+                                dg_planes planes, const dg_pieces *pieces) {
+    if (stages_rows(p)) p->loops->interleave(staged, staging->unit, planes, pieces);
+    else p->loops->stage(staged, staging->apart, planes, pieces);
 }
 
 /* The pieces of the result that a box covers, when it is staged with no gaps. */

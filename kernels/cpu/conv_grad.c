@@ -108,7 +108,8 @@ typedef struct {
     weight_job shared;
     dg_boxes boxes;
     dg_layout layout;
-    int64_t apart, sums_bytes;
+    conv_staging staging;
+    int64_t sums_bytes;
     size_t staged, seeds, sums, rows, c_rows, terms, source_pieces, result_pieces;
 } direct_job;
 
@@ -118,8 +119,8 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
     char *staged = scratch + job->staged, *seeds = scratch + job->seeds, *sums = scratch + job->sums;
     int64_t *rows = (int64_t *)(scratch + job->rows), *c_rows = (int64_t *)(scratch + job->c_rows);
     int64_t *terms = (int64_t *)(scratch + job->terms);
-    const int64_t taps = dg_list_taps(&p->source, &job->layout, 0, staged_unit(p), rows);
-    repeat_taps(rows, taps, item->inputs, job->apart);
+    const int64_t taps = dg_list_taps(&p->source, &job->layout, 0, job->staging.unit, rows);
+    repeat_taps(rows, taps, item->inputs, job->staging.apart);
     count_up(c_rows, item->inputs * taps, p->panel_row);
     const dg_planes planes = source_planes(p, item->group, item->input, item->inputs);
     const int64_t steps = tiles_of(p, item->inputs * taps) * divide_up(job->boxes.largest.count, MOST_TERMS);
@@ -128,9 +129,9 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
         dg_pieces source =
             dg_find_pieces(&p->source, &job->layout, &box, (dg_piece *)(scratch + job->source_pieces));
         dg_pieces result = result_pieces(&p->result, &box, (dg_piece *)(scratch + job->result_pieces));
-        dg_list_windows(&p->source, &job->layout, &box, 0, staged_unit(p), terms);
-        if (source.has_padding) memset(staged, 0, (size_t)(item->inputs * job->apart));
-        stage_source(p, staged, job->apart, planes, &source);
+        dg_list_windows(&p->source, &job->layout, &box, 0, job->staging.unit, terms);
+        if (source.has_padding) memset(staged, 0, (size_t)job->staging.bytes);
+        stage_source(p, &job->staging, staged, planes, &source);
         const dg_box next = dg_box_at(&p->source, &job->boxes, least(index + 1, item->end_box - 1));
         dg_lookahead ahead[2] = {
             dg_look_ahead(&p->source, &next, planes, steps * divide_up(item->outputs, p->panel_lanes))};
@@ -169,17 +170,18 @@ static conv_outcome sum_directly(const conv_problem *p) {
     job.layout = dg_layout_for(&p->source, &job.boxes.largest);
     if (!job.layout.positions) return CONV_NO_MEMORY;
     const int64_t windows = job.boxes.largest.count;
-    job.apart = odd_lines(job.layout.positions * staged_unit(p));
+    const int64_t plane = odd_lines(job.layout.positions * p->loops->item);
     shared->boxes = job.boxes.count;
     shared->fewest_boxes = divide_up(SEGMENT_WINDOWS, windows);
-    shared->inputs = even_part(p->inputs, least(BLOCK_ROWS / taps, level2 / 4 / job.apart));
+    shared->inputs = even_part(p->inputs, least(BLOCK_ROWS / taps, level2 / 4 / plane));
     shared->outputs = level2 / 2 / (shared->inputs * taps * p->loops->item);
     dg_plan_weight_items(shared);
 
     size_t *bytes = &shared->task_bytes;
     const int64_t rows = shared->inputs * taps;
     job.sums_bytes = odd_lines((rows + p->loops->lanes) * p->panel_row);
-    job.staged = reserve(bytes, shared->inputs, job.apart);
+    job.staging = staging_for(p, job.layout.positions, shared->inputs);
+    job.staged = reserve(bytes, 1, job.staging.bytes);
     job.seeds = reserve(bytes, windows, p->panel_row);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes, job.sums_bytes);
     job.rows = reserve(bytes, rows, sizeof(int64_t));
@@ -202,4 +204,4 @@ static dg_status conv_weight_grad(const dg_arg *args) {
     return sum_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
 }
 
-DG_KERNEL("conv_weight_grad", "tcc_IIIi", DG_WIDE_FLOATS, conv_weight_grad)
+DG_KERNEL("conv_weight_grad", "ttt_IIIi", DG_WIDE_FLOATS, conv_weight_grad)

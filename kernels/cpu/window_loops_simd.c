@@ -1,8 +1,7 @@
 /* Instantiates the loops of window_loops.h. */
 #include "window_loops.h"
 
-#include "gemm.h"
-#include "gemm_isa.h"
+#include "gemm_term.h"
 
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")

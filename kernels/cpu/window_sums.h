@@ -32,19 +32,11 @@ DG_INLINE void TYPED(tile)(const dg_product *p, TYPED(tile_rows) at, const char 
     const int64_t *term = p->terms, *end = term + p->term_count, b_row = p->b_row;
     do {
         const int64_t offset = *term;
-        VEC(T) row[GEMM_TILE_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            if (!is_lanewise && vectors > 1 && j * VEC_BYTES % 64 == 0) __builtin_prefetch(far + j * VEC_BYTES);
-            row[j] = v_load(AT(b, j * VEC_BYTES));
-            IN_REGISTER(row[j]);
-        }
-        UNROLLED for (int i = 0; i < rows; i++) {
-            if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
-            const T *factors = AT(a[i], offset);
-            UNROLLED for (int j = 0; j < vectors; j++)
-                sums[i][j] = v_fma(is_lanewise ? v_load(factors + j * LANES(T)) : v_splat(T, *factors), row[j],
-                                   sums[i][j]);
-        }
+        if (!is_lanewise && vectors > 1)
+            UNROLLED for (int j = 0; j < vectors * VEC_BYTES; j += 64) __builtin_prefetch(far + j);
+        GEMM_ADD_TERM(sums, rows, vectors,
+                      is_lanewise ? v_load(AT(a[i], offset) + j * LANES(T)) : v_splat(T, *AT(a[i], offset)),
+                      v_load(AT(b, j * VEC_BYTES)));
         b += b_row;
         far += far_step;
     } while (++term < end);

@@ -151,7 +151,7 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
                 .b_row = p->panel_row,
                 .vectors = vectors,
                 .ahead = ahead,
-                .next_b = weights + job->weights_point,
+                .next_b = p->packings || job->slabs ? weights + job->weights_point : NULL,
             });
         _Alignas(64) char bias[MOST_PANEL_ROW];
         fill_with_bias(p, bias, 1, vectors, job->group, output, result.count);

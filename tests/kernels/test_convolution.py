@@ -25,11 +25,19 @@ DIRECT = [
     ((1, 2, 2000), (5, 2, 3), (1,), (900, 0), (700,), 1),  # staged tap by tap
     ((2, 3, 32, 48), (24, 3, 16, 16), (16, 16), (0, 0, 0, 0), (1, 1), 1),
 ]
+# One side has so few channels that the matrix product shares out each tap.
+FEW_CHANNELS = [
+    ((1, 1, 91, 75), (40, 1, 5, 4), (2, 3), (2, 1, 2, 0), (1, 2), 1),  # slabs of one image
+    ((2, 33, 50, 47), (1, 33, 3, 2), (1, 1), (1, 0, 2, -1), (2, 1), 1),
+    ((1, 1, 9000), (37, 1, 3), (4,), (5, 0), (1,), 1),  # positions that no tap reaches
+    ((1, 1, 9, 21, 30), (48, 1, 2, 3, 3), (2, 1, 1), (0, 1, 1, 1, 1, 1), (1, 1, 1), 1),
+]
 WINOGRAD = [
     ((3, 35, 30, 27), (41, 35, 3, 3), *SAME_3X3, 1),
     ((9, 64, 33, 34), (48, 32, 3, 3), (1, 1), (0, 2, 1, 0), (1, 1), 2),  # segments
     ((4, 270, 12, 11), (170, 270, 3, 3), *SAME_3X3, 1),  # slabs and blocks
     ((2, 32, 3, 16, 16), (32, 32, 1, 3, 3), (1, 1, 1), (1, 1, 1, 0, 1, 1), (1, 1, 1), 1),
+    ((8, 90, 12, 12), (100, 90, 3, 3), *SAME_3X3, 1),  # several boxes on each thread's own slabs
 ]
 
 
@@ -85,15 +93,27 @@ def tight(problem, g):
     return stride, padding, dilation, groups
 
 
+def channels_last(x):
+    """The same values, with the channels last in memory."""
+    return x.moveaxis(1, -1).contiguous().moveaxis(-1, 1)
+
+
+def in_each_layout(op, args):
+    yield op(*args).numpy()
+    activations = 1 + (op.name == "conv_weight_grad")
+    yield op(*map(channels_last, args[:activations]), *args[activations:]).numpy()
+
+
 def assert_exact(rng, problem, dtype):
     """Small whole numbers add up exactly in any order."""
     for op, args in calls(problem, lambda shape: from_numpy(rng.integers(-3, 4, shape).astype(dtype))):
-        assert np.array_equal(op(*args).numpy(), op.composite(*args).numpy()), (op.name, problem)
+        expected = op.composite(*args).numpy()
+        assert all(np.array_equal(found, expected) for found in in_each_layout(op, args)), (op.name, problem)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_convolutions_equal_their_composites(rng, dtype):
-    for problem in DIRECT + [draw_problem(rng) for _ in range(60)]:
+    for problem in DIRECT + FEW_CHANNELS + [draw_problem(rng) for _ in range(60)]:
         assert_exact(rng, problem, dtype)
 
 
@@ -103,7 +123,8 @@ def test_winograd_stays_close_to_float64(rng, problem, dtype, tolerance):
     for op, args in calls(problem, lambda shape: from_numpy(rng.standard_normal(shape).astype(dtype))):
         wide = [arg.astype("float64") if isinstance(arg, dygrad.Tensor) else arg for arg in args]
         expected = op.composite(*wide).numpy()
-        assert np.abs(op(*args).numpy() - expected).max() < tolerance * np.abs(expected).max(), op.name
+        for found in in_each_layout(op, args):
+            assert np.abs(found - expected).max() < tolerance * np.abs(expected).max(), op.name
 
 
 def test_without_winograd_whole_numbers_are_exact(rng):
@@ -133,7 +154,7 @@ def test_a_finite_result_survives_an_overflow_in_winograd(rng):
     np.testing.assert_allclose(out.numpy(), reference.conv(x, weight, None, *settings), rtol=1e-5)
 
 
-@pytest.mark.parametrize("problem", DIRECT[:6] + WINOGRAD[:3])
+@pytest.mark.parametrize("problem", DIRECT[:6] + FEW_CHANNELS + WINOGRAD[:3] + WINOGRAD[4:])
 def test_any_thread_count_gives_the_same_bits(rng, threads, problem):
     for op, args in calls(problem, lambda shape: from_numpy(rng.standard_normal(shape, "float32"))):
         threads(1)

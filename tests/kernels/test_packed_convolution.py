@@ -18,7 +18,15 @@ from dygrad.kernels.ops._packed_windows import (
 )
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import transpose
-from tests.kernels.test_convolution import DIRECT, FLOATS, WINOGRAD, draw_problem, pooling_problems, tight
+from tests.kernels.test_convolution import (
+    DIRECT,
+    FLOATS,
+    WINOGRAD,
+    channels_last,
+    draw_problem,
+    pooling_problems,
+    tight,
+)
 from tests.support import at_thread_counts
 
 ACTIVATIONS = [(None,), ("relu",), ("hardtanh", -2, 6), ("clip", 3, -1), ("leaky_relu", 0.25), ("hardswish",)]
@@ -32,10 +40,6 @@ IN_PLACE = [
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def channels_last(x):
-    return transpose(clone(transpose(x, to_last(x.ndim))), to_second(x.ndim))
 
 
 def reversed_in_memory(x):

@@ -1,0 +1,24 @@
+/* The micro-kernel: one term of a register tile. gemm_tile.h finds its operands by strides, and
+ * window_sums.h by tables of offsets. */
+#ifndef DG_GEMM_TERM_H
+#define DG_GEMM_TERM_H
+
+#include "gemm.h"
+#include "gemm_isa.h"
+
+/* sums[i][j] += A * B, for constant `rows` and `vectors`. B is a vector that is written in terms of j, and A
+ * in terms of i and j. */
+#define GEMM_ADD_TERM(sums, rows, vectors, A, B)                                                          \
+    do {                                                                                                  \
+        __typeof__(sums[0][0]) b_vectors[sizeof sums[0] / sizeof sums[0][0]];                             \
+        UNROLLED for (int j = 0; j < (vectors); j++) {                                                    \
+            b_vectors[j] = (B);                                                                           \
+            if ((rows) > 1) IN_REGISTER(b_vectors[j]);                                                    \
+        }                                                                                                 \
+        UNROLLED for (int i = 0; i < (rows); i++) {                                                       \
+            if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();                                                    \
+            UNROLLED for (int j = 0; j < (vectors); j++) sums[i][j] = v_fma(A, b_vectors[j], sums[i][j]); \
+        }                                                                                                 \
+    } while (0)
+
+#endif
