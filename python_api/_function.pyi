@@ -10,7 +10,7 @@ class Function:
         self,
         function: Callable[..., Any],
         op: Op | None,
-        keywords: frozenset[str],
-        translate: Callable[..., Any],
+        keywords: frozenset[str] | None,
+        translate: Callable[..., Any] | None,
     ) -> None: ...
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...

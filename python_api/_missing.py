@@ -6,6 +6,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import NoReturn
 
+from dygrad._guards import guard_module
+
 # What Paddle's Tensor has and dygrad's may lack. A member that dygrad defines is left as it is.
 TENSOR_MEMBERS = """
 apply apply_ block block_diag broadcast_shape broadcast_shapes broadcast_tensors cast_ cauchy_ cdouble cfloat
@@ -52,6 +54,7 @@ def _explain(module: ModuleType) -> None:
         raise missing_name(module.__name__, name)
 
     vars(module).setdefault("__getattr__", find_or_refuse)
+    guard_module(module)
 
 
 class _ExplainingLoader(SourceFileLoader):
@@ -84,6 +87,7 @@ def explain_missing_names(tensor_class: type) -> None:
     for name, module in list(sys.modules.items()):
         if _is_public(name):
             _explain(module)
+    guard_module(sys.modules["dygrad"])
     if PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _PublicModuleFinder)
 

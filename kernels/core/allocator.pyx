@@ -8,6 +8,7 @@ from libc.stdlib cimport free, realloc
 import gc
 
 from dygrad.kernels.core.errors import ResourceExhaustedError
+from dygrad.kernels.core.memory import ALWAYS_POSSIBLE, host_limit
 
 
 cdef extern from "allocator.h":
@@ -98,7 +99,7 @@ cdef class Allocator:
 
     cdef void* obtain(self, int64_t nbytes) except? NULL:
         """A new block, or NULL when memory is short."""
-        return dg_host_block(nbytes)
+        return NULL if nbytes > ALWAYS_POSSIBLE and nbytes > host_limit() else dg_host_block(nbytes)
 
     cdef void release(self, void* block) noexcept:
         free(block)

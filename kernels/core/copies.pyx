@@ -83,7 +83,7 @@ cdef class Embed(Copying):
     cdef Tensor compute(self, PyObject** args, Py_ssize_t count):
         cdef Tensor x = <Tensor>args[0]
         cdef dg_array shape, part
-        cdef tuple key = plain_key(<tuple?>args[2])
+        cdef tuple key = plain_key(<tuple>args[2]) if type(<object>args[2]) is tuple else None
         if key is None:
             raise InvalidTypeError("embed: key takes only integers, slices, None and the ellipsis.")
         read_shape(<object>args[1], &shape, self.name, "shape")

@@ -20,8 +20,9 @@ from dygrad.kernels.core.storage cimport mark_written
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
 from dygrad.kernels.core.write cimport check_writable, may_share_memory
 
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.op import OPS, split_names
+from dygrad.kernels.core.values import described
 
 
 @cython.final
@@ -62,26 +63,42 @@ cdef class General(Op):
         if not self.has_plain_inputs(args, count):
             plain = self.with_plain_inputs(pack(args, count))
             return self.call(items_of(plain), count)
-        device = (
-            device_of(self, args, count - self.attr_count) if self.inputs else <Device?>args[self.device_attr]
-        )
-        specs = PyObject_Vectorcall(self.infer, args, count, NULL)
+        if self.inputs:
+            device = device_of(self, args, count - self.attr_count)
+        elif type(<object>args[self.device_attr]) is Device:
+            device = <Device>args[self.device_attr]
+        else:
+            raise self.attribute_error(args, count)
+        specs = self.inferred(args, count)
         if type(specs) is list:
             outputs = tuple([self.allocate(spec, device) for spec in specs])
         else:
             outputs = self.allocate(specs, device)
         first = outputs[0] if type(outputs) is tuple and outputs else outputs
-        cdef int dtype = (<Tensor?>args[0] if self.inputs else <Tensor?>first).array.dtype
+        cdef int dtype = (<Tensor>args[0] if self.inputs else <Tensor?>first).array.dtype
         if self.updates:
             copy_into(first, <Tensor>args[0])
         return self.dispatch(device, dtype, outputs, args, count)
+
+    cdef inline object inferred(self, PyObject** args, Py_ssize_t count):
+        try:
+            return PyObject_Vectorcall(self.infer, args, count, NULL)
+        except TypeError as error:
+            if isinstance(error, DygradError) or not self.attrs:
+                raise
+            raise self.attribute_error(args, count) from error
+
+    cdef object attribute_error(self, PyObject** args, Py_ssize_t count):
+        values = pack(args + count - self.attr_count, self.attr_count)
+        given = ", ".join([f"{name}={described(value)}" for name, value in zip(self.attrs, values)])
+        return InvalidTypeError(f"{self.name}: one of these has the wrong type: {given}.")
 
     cdef Tensor allocate(self, spec, Device device):
         cdef dg_array shape
         sizes, dtype = spec
         read_shape(sizes, &shape, self.name, "the result's shape")
         if type(dtype) is not DType:
-            raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, but it is {dtype!r}.")
+            raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, but it is {described(dtype)}.")
         return new_tensor(&shape, (<DType>dtype).code, device)
 
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1:
@@ -92,7 +109,7 @@ cdef class General(Op):
         cdef Kernel kernel = kernel_for(self, device, target.array.dtype)
         if kernel is None:
             return False
-        PyObject_Vectorcall(self.infer, args, count, NULL)
+        self.inferred(args, count)
         cdef list separate = list(pack(args, count))
         for i in range(1, count - self.attr_count):
             if is_tensor(args[i]) and may_share_memory(target, <Tensor>args[i]):

@@ -51,7 +51,7 @@ MAX_ORDER = 30  # the largest whose factorial float32 can hold with room to spar
 
 
 def _infer_polygamma(x: Tensor, n: int) -> tuple[tuple[int, ...], DType]:
-    if not 1 <= n <= MAX_ORDER:
+    if type(n) is not int or not 1 <= n <= MAX_ORDER:
         raise InvalidArgumentError(f"polygamma: n must be in [1, {MAX_ORDER}], but it is {n}.")
     return x._shape, x.dtype
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import dygrad
+from dygrad.kernels.core.values import as_array
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -93,7 +94,7 @@ class Accuracy(Metric):
 
     def update(self, correct: Any, *args: Any) -> Any:
         """Add the result of `compute`, and return this batch's accuracy."""
-        hits = np.asarray(correct, dtype=np.float64)
+        hits = as_array(correct, "Accuracy.update", "correct", np.float64)
         if hits.shape[-1:] != (self.maxk,):
             raise InvalidArgumentError(
                 f"Accuracy.update: correct must be [..., {self.maxk}], but is {list(hits.shape)}."
@@ -118,7 +119,8 @@ def _shares(parts: list[float], wholes: list[int]) -> Any:
 
 def _binary(op: str, preds: Any, labels: Any) -> tuple[Any, Any]:
     """The probabilities, and which samples are positive."""
-    chances, classes = (np.asarray(values, dtype=np.float64).reshape(-1) for values in (preds, labels))
+    chances = as_array(preds, op, "preds", np.float64).reshape(-1)
+    classes = as_array(labels, op, "labels", np.float64).reshape(-1)
     if len(chances) != len(classes):
         raise InvalidArgumentError(f"{op}: preds has {len(chances)} samples, but labels has {len(classes)}.")
     if not ((chances >= 0) & (chances <= 1)).all():
@@ -191,7 +193,7 @@ class Auc(_Named):
 
     def update(self, preds: Any, labels: Any) -> None:
         """Add a batch. `preds` is [samples, 2]: the probabilities of class 0 and class 1."""
-        preds = np.asarray(preds)
+        preds = as_array(preds, "Auc.update", "preds")
         if preds.ndim != 2 or preds.shape[1] != 2:
             raise InvalidArgumentError(f"Auc.update: preds must be [samples, 2], but is {list(preds.shape)}.")
         chances, positive = _binary("Auc.update", preds[:, 1], labels)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad._api import TensorMethods, api
 from dygrad._numbers import integer
 from dygrad.kernels.core import layout
@@ -150,6 +151,7 @@ def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str |
         cuts = [0, *parse_ints(num_or_indices, "tensor_split", "num_or_indices"), x._shape[axis]]
     else:
         count = integer(num_or_indices, "tensor_split", "num_or_indices", 1)
+        require_room(count, TENSOR_BYTES, "tensor_split", "num_or_indices")
         size, larger = divmod(x._shape[axis], count)
         cuts = [i * size + min(i, larger) for i in range(count + 1)]
     return [along(x, axis, start, end) for start, end in pairwise(cuts)]

@@ -154,7 +154,7 @@ def fill_diagonal_(
     if len(shape) > 2:
         x[(arange(shape[0], int64, x._device),) * len(shape)] = value
     else:
-        for start in range(0, shape[0], shape[1] + 1) if wrap else [0]:
+        for start in range(0, shape[0], shape[1] + 1) if wrap and shape[1] else [0]:
             assign(diagonal(along(x, 0, start, start + shape[1] + 1 if wrap else None), offset), value)
     return x
 

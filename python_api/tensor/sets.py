@@ -31,7 +31,7 @@ def _distinct(op: str, x: Tensor, axis: int | None, sort: bool, dtype: Any, want
     size, width = x._shape[axis], math.prod(x._shape[one] for one in others)
     keys = view.reshape(view.transpose(x.detach(), (*others, axis)), (width, size))
     order = arange(size, int64, device)
-    if sort:
+    if sort and size:
         for row in reversed(range(width)):  # stable sorts, from the last key to the first
             order = (
                 argsort(keys[row], True)

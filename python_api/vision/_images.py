@@ -92,6 +92,10 @@ def colour(fill: Any, img: Image, op: str) -> list[float]:
 
 def pil_colour(fill: Any, img: Image, op: str) -> Any:
     if isinstance(fill, str):
+        try:
+            pillow("ImageColor").getrgb(fill)
+        except ValueError:
+            raise InvalidArgumentError(f"{op}: fill is {fill!r}, which names no colour.") from None
         return fill
     values = [value if img.mode == "F" else int(value) for value in colour(fill, img, op)]
     return values[0] if len(values) == 1 else tuple(values)

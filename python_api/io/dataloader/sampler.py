@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from dygrad.kernels.core.values import as_array
 from dygrad._numbers import integer
 from dygrad.io.dataloader._randomness import own_source, random_source
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -83,7 +84,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __init__(self, weights: Any, num_samples: int, replacement: bool = True) -> None:
         op = "WeightedRandomSampler"
-        self.weights = np.asarray(weights, dtype=np.float64)
+        self.weights = as_array(weights, op, "weights", np.float64)
         self.num_samples = integer(num_samples, op, "num_samples", 1)
         self.replacement = replacement
         if self.weights.ndim != 1 or not (np.isfinite(self.weights) & (self.weights >= 0)).all():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad.kernels.core.values import as_array
 from dygrad._numbers import integer
 from dygrad._saved import load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -35,7 +36,8 @@ class Assign(Initializer):
     def __init__(self, value: Any, name: str | None = None) -> None:
         if not isinstance(value, (Tensor, np.ndarray, list, tuple)):
             raise InvalidTypeError(f"Assign: value must be a tensor, an array or a list, but is {value!r}.")
-        self._value: Any = clone(value.detach()) if isinstance(value, Tensor) else np.array(value)
+        is_tensor = isinstance(value, Tensor)
+        self._value: Any = clone(value.detach()) if is_tensor else as_array(value, "Assign", "value").copy()
 
     def _values(self, like: Tensor) -> object:
         values = load_saved(self._value, like.dtype, like._device)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.tensor._arguments import existing_axis
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
@@ -60,10 +61,11 @@ class RNNCellBase(Layer):
     ) -> Any:
         """States filled with `init_value`, for the batch and the device of `batch_ref`."""
         like = require_tensor(first_leaf(batch_ref), "get_initial_states", "batch_ref")
+        batch = like._shape[existing_axis(like, batch_dim_idx, "get_initial_states", "batch_ref")]
 
         def filled(shape: Any, dtype: Any) -> Any:
             if not isinstance(shape, dict) and all(isinstance(size, int) for size in shape):
-                sizes = (like._shape[batch_dim_idx], *(shape[1:] if shape and shape[0] == -1 else shape))
+                sizes = (batch, *(shape[1:] if shape and shape[0] == -1 else shape))
                 return full(sizes, init_value, as_dtype(first_leaf(dtype)), like._device)
             alike = isinstance(dtype, (list, tuple, dict)) and len(dtype) == len(shape)
             keys: Any = shape if isinstance(shape, dict) else range(len(shape))

@@ -156,7 +156,7 @@ class LayerList(_LayerSequence):
         self._rearrange(members)
 
     def __add__(self, other: Iterable[Layer]) -> LayerList:
-        return LayerList([*self, *other])
+        return LayerList([*self, *LayerList(other)])
 
     def pop(self, key: int | slice = -1) -> Any:
         sublayer = self[key]

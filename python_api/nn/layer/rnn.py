@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad._numbers import choice, integer, real
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -163,6 +164,7 @@ class RNNBase(LayerList):
         choice(direction, op, "direction", "forward", "bidirect", "bidirectional")
         self.num_directions = 1 if direction == "forward" else 2
         self.num_layers = integer(num_layers, op, "num_layers", 1)
+        require_room(self.num_layers, LAYER_BYTES, op, "num_layers")
         self.dropout = real(dropout, op, "dropout", 0.0, 1.0)
         self.input_size, self.time_major = input_size, time_major
         names = [

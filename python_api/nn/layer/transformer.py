@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad._numbers import integer
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import default_dtype
@@ -166,6 +167,7 @@ class _Stack(Layer):
         super().__init__()
         op = type(self).__name__
         self.num_layers = integer(num_layers, op, "num_layers", 0)
+        require_room(self.num_layers, LAYER_BYTES, op, "num_layers")
         if self.num_layers > 1 and not hasattr(layer, "_config"):
             raise InvalidTypeError(
                 f"{op}: the layer must be a {op}Layer, but it is a {type(layer).__name__}."
@@ -263,6 +265,9 @@ class Transformer(Layer):
         custom_decoder: Layer | None = None,
     ) -> None:
         super().__init__()
+        for arg, part in (("custom_encoder", custom_encoder), ("custom_decoder", custom_decoder)):
+            if part is not None and not callable(part):
+                raise InvalidTypeError(f"Transformer: {arg} must be a Layer, but it is a {type(part).__name__}.")
         weights, biases = _encoder_and_decoder_attrs(weight_attr), _encoder_and_decoder_attrs(bias_attr)
         settings = d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout
         if custom_encoder is None:

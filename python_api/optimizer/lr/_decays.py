@@ -71,7 +71,7 @@ class PiecewiseDecay(LRScheduler):
         self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
     ) -> None:
         self.boundaries = _ascending(boundaries, self._op, "boundaries")
-        self.values = [real(value, self._op, "values") for value in values]
+        self.values = [real(value, self._op, "values") for value in list(values)]
         if len(self.values) <= len(self.boundaries):
             raise InvalidArgumentError(
                 f"{self._op}: {len(boundaries)} boundaries need {len(boundaries) + 1} values, "

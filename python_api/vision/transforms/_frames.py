@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad.kernels.core.values import as_array
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.interop import from_numpy
@@ -52,6 +53,8 @@ def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     """A rectangle of the image. What lies outside is black in a PIL image, and is left off in the others."""
     size_of(img, "crop")
     if is_pil(img):
+        if width < 0 or height < 0:
+            raise InvalidArgumentError(f"crop: height and width cannot be negative, but are {height} and {width}.")
         return img.crop((left, top, left + width, top + height))
     return img[_box(img, top, left, height, width, "crop")]
 
@@ -129,10 +132,16 @@ def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = Fa
     box = _box(img, parse_int(i, "erase", "i"), parse_int(j, "erase", "j"), h, w, "erase")
     if isinstance(img, Tensor):
         out = img if inplace else clone(img)
-        out[box] = v if isinstance(v, Tensor) else from_numpy(np.asarray(v), img.dtype, img._device)
+        out[box] = v if isinstance(v, Tensor) else from_numpy(as_array(v, "erase", "v"), img.dtype, img._device)
         return out
-    pixels = img if inplace and not is_pil(img) else np.array(img)
-    np.atleast_3d(pixels)[box] = np.atleast_3d(v) if np.ndim(v) == 2 else v
+    pixels, v = img if inplace and not is_pil(img) else np.array(img), as_array(v, "erase", "v")
+    region = np.atleast_3d(pixels)[box]
+    try:
+        region[...] = np.atleast_3d(v) if v.ndim == 2 else v
+    except ValueError:
+        raise InvalidArgumentError(
+            f"erase: v must broadcast to the rectangle, {list(region.shape)}, but it is {list(v.shape)}."
+        ) from None
     if not is_pil(img):
         return pixels
     if inplace:
