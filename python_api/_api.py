@@ -27,10 +27,9 @@ def api(*, method: bool = False, op: Op | None = None, aliases: bool = True) -> 
     """With `op`, a call with just the op's arguments, all positional, skips the function's body."""
 
     def publish(function: F) -> F:
-        public: Any = function
-        if aliases or op is not None:
-            keywords = frozenset(_keywords(function))
-            public = update_wrapper(Function(function, op, keywords, call_translated), function)
+        keywords = frozenset(_keywords(function))
+        translate = call_translated if aliases or op is not None else None
+        public: Any = update_wrapper(Function(function, op, keywords, translate), function)
         if method:
             setattr(Tensor, function.__name__, public)
         return cast(F, public)

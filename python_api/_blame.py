@@ -125,7 +125,9 @@ def _problems(error: Exception, suspects: list[_Argument]) -> Iterator[str]:
         items = value[:100] if isinstance(value, list | tuple) else ()
         if isinstance(error, OverflowError) or "too big" in text:
             sizes = getattr(value, "shape", ())
-            if any(isinstance(number, int | float) and abs(number) >= 2**30 for number in (value, *items, *sizes)):
+            if any(
+                isinstance(number, int | float) and abs(number) >= 2**30 for number in (value, *items, *sizes)
+            ):
                 yield f"{name} is {described(value)}, which is too large"
         # Where the annotation allows anything, Python's message still says which type it could not use.
         elif "Any" in str(hint) and any(_mentions(text, item) for item in (value, *items)):

@@ -13,7 +13,8 @@ from dygrad.kernels.core.tensor import Tensor
 
 _VARIADIC = 4  # inspect.CO_VARARGS
 _SPECIAL_METHODS = frozenset(
-    f"__{name}__" for name in "init call getitem setitem contains len add iadd array".split()
+    f"__{name}__"
+    for name in ("init", "call", "getitem", "setitem", "contains", "len", "add", "iadd", "array")
 )
 
 

@@ -10,6 +10,7 @@ from dygrad.kernels.core import flags
 from dygrad.kernels.core.allocator import BufferAllocator
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.place import CPUPlace, Place
+from dygrad.kernels.core.values import described
 
 cdef dict opened = {}
 cdef list kinds = []
@@ -95,7 +96,7 @@ cpdef Device as_device(object value):
     if isinstance(value, str):
         value = Place(value)
     if not isinstance(value, Place):
-        raise InvalidTypeError(f"a device is a name such as 'cpu', or a Place, but it is {value!r}.")
+        raise InvalidTypeError(f"a device is a name such as 'cpu', or a Place, but it is {described(value)}.")
     device = opened.get(value._name)
     return <Device?>opener(value) if device is None else <Device>device
 

@@ -20,6 +20,7 @@ from dygrad.kernels.core.array cimport (
 import numpy as np
 
 from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.values import described
 
 
 @cython.final
@@ -133,11 +134,11 @@ cpdef DType as_dtype(object value):
         found = by_spelling.get(value)
         if found is None and value is not None:
             found = by_spelling.get(np.dtype(value).name)
-    except (TypeError, ValueError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError, RecursionError, OverflowError):
         found = None
     if found is None:
         names = ", ".join([dtype.name for dtype in ALL])
-        raise InvalidTypeError(f"dtype must be one of {names}, but it is {value!r}.")
+        raise InvalidTypeError(f"dtype must be one of {names}, but it is {described(value)}.")
     return <DType>found
 
 
@@ -153,7 +154,11 @@ def default_dtype():
 def set_default_dtype(d):
     """Choose the float dtype that Python floats and new parameters get."""
     global default_float
-    cdef DType dtype = as_dtype(d)
+    cdef DType dtype
+    try:
+        dtype = as_dtype(d)
+    except InvalidTypeError as error:
+        raise InvalidTypeError(f"set_default_dtype: {error.args[0]}") from None
     if not dtype.is_floating_point:
         raise InvalidTypeError(f"set_default_dtype: d must be a float dtype, but it is {dtype.name}.")
     default_float = dtype.code

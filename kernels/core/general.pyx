@@ -98,7 +98,7 @@ cdef class General(Op):
         sizes, dtype = spec
         read_shape(sizes, &shape, self.name, "the result's shape")
         if type(dtype) is not DType:
-            raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, but it is {described(dtype)}.")
+            raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, not {described(dtype)}.")
         return new_tensor(&shape, (<DType>dtype).code, device)
 
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1:
@@ -138,8 +138,10 @@ cdef class Reduction(Op):
         cdef dg_array shape
         keepdim = <object>args[2]
         if keepdim is not True and keepdim is not False:
-            if keepdim not in (0, 1):
-                raise InvalidTypeError(f"{self.name}: keepdim must be True or False, but it is {keepdim!r}.")
+            if getattr(keepdim, "size", 1) != 1 or keepdim not in (0, 1):
+                raise InvalidTypeError(
+                    f"{self.name}: keepdim must be True or False, but it is {described(keepdim)}."
+                )
             keepdim = bool(keepdim)
         for axis in axes:
             reduced |= 1u << axis

@@ -27,6 +27,7 @@ import numpy as np
 
 from dygrad.kernels.core.dtype import ALL, bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.values import check_nesting
 
 cdef dict native_dtypes = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
 native_dtypes[np.dtype("uint16")] = bfloat16
@@ -133,6 +134,8 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
         )
     if isinstance(data, (np.ndarray, np.generic)) or hasattr(type(data), "__array__"):
         return from_numpy(data, dtype, device)
+    if type(data) is range or isinstance(data, (list, tuple)) and data and type(data[0]) not in (float, int):
+        check_nesting(data, "to_tensor", "data")
     try:
         array = np.array(data)
     except (ValueError, OverflowError) as error:

@@ -15,6 +15,7 @@ from dygrad.kernels.core.errors import (
     InvalidTypeError,
     ResourceExhaustedError,
 )
+from dygrad.kernels.core.memory import INTEGER_BYTES, require_room
 
 
 cdef extern from *:
@@ -52,8 +53,11 @@ cdef str describe(object value):
     return repr(value) if isinstance(value, (float, str, type(None))) else f"a {type(value).__name__}"
 
 
-cdef object as_sequence(object values):
-    if type(values) is list or type(values) is tuple or isinstance(values, (list, tuple, range)):
+cdef object as_sequence(object values, str op, str arg):
+    if type(values) is list or type(values) is tuple or isinstance(values, (list, tuple)):
+        return values
+    if type(values) is range:
+        require_room(len(values), INTEGER_BYTES, op, arg)
         return values
     if type(values) is not int and getattr(values, "ndim", 0) == 1:
         return values.tolist()
@@ -62,13 +66,13 @@ cdef object as_sequence(object values):
 
 cpdef tuple parse_ints(object values, str op, str arg):
     """An integer, or a list, tuple, array or tensor of them, as a tuple of ints."""
-    return tuple([parse_int(value, op, arg) for value in as_sequence(values)])
+    return tuple([parse_int(value, op, arg) for value in as_sequence(values, op, arg)])
 
 
 cdef int read_ints(object values, int64_t* out, str op, str arg) except -1:
     """As parse_ints, into room for one per axis. Returns how many there are."""
     cdef int count = 0
-    values = as_sequence(values)
+    values = as_sequence(values, op, arg)
     for value in values:
         if count == DG_MAX_RANK:
             check_rank(max(len(values), count + 1), op)
@@ -133,10 +137,11 @@ cpdef tuple parse_axes(object axes, int rank, str op):
     cdef int64_t found[DG_MAX_RANK]
     cdef int count = 0, index
     if axes is not None:
-        for axis in as_sequence(axes):
+        axes = as_sequence(axes, op, "axis")
+        for axis in axes:
             bit = 1u << parse_axis(axis, rank, op)
             if mask & bit:
-                raise InvalidArgumentError(f"{op}: axis names an axis twice: {list(as_sequence(axes))}.")
+                raise InvalidArgumentError(f"{op}: axis names an axis twice: {list(axes)}.")
             mask |= bit
     for index in range(rank):
         if mask == 0 or mask >> index & 1:

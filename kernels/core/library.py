@@ -7,16 +7,23 @@ import numpy as np
 
 from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import DType
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.general import General
 from dygrad.kernels.core.interop import host_view
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import described
 
-__all__ = ["KERNELS", "library_op", "register_library"]
+__all__ = ["KERNELS", "library_op", "register_library", "require_real"]
 
 Function = Callable[..., Any]
 
 KERNELS: dict[General, Function] = {}
+
+
+def require_real(value: Any, op: str, arg: str) -> None:
+    """For an `infer`, since the library would take a list or a string much further."""
+    if not isinstance(value, float) and not (isinstance(value, int) and value.bit_length() < 64):
+        raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {described(value)}.")
 
 
 def _call_numpy(function: Function, outputs: tuple[Tensor, ...], *args: Any) -> None:

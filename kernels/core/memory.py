@@ -9,8 +9,8 @@ from functools import cache
 from dygrad.kernels.core.errors import ResourceExhaustedError
 
 ALWAYS_POSSIBLE = 1 << 24  # bytes
-TENSOR_BYTES = 512  # about what a tensor takes beside its elements
-LAYER_BYTES = 8192
+# About the least that one Python object of each kind takes.
+INTEGER_BYTES, TENSOR_BYTES, LAYER_BYTES = 32, 256, 4096
 
 
 def _read(path: str) -> list[str]:
@@ -43,6 +43,6 @@ def require_room(count: int, item_bytes: int, op: str, arg: str) -> None:
     """For a list or a loop whose length comes from an argument."""
     if count * item_bytes > ALWAYS_POSSIBLE and count * item_bytes > host_limit():
         raise ResourceExhaustedError(
-            f"{op}: {arg} calls for {count:,} items, which cannot fit in the {host_limit():,} bytes of memory "
-            "that this process can have."
+            f"{op}: {arg} calls for {count:,} items, which cannot fit in the {host_limit():,} bytes of "
+            "memory that this process can have."
         )

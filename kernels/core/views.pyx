@@ -16,7 +16,7 @@ from dygrad.kernels.core.array cimport (
     dg_update_layout,
 )
 from dygrad.kernels.core.capi cimport items_of
-from dygrad.kernels.core.dtype cimport DType
+from dygrad.kernels.core.dtype cimport DType, as_dtype
 from dygrad.kernels.core.layout cimport (
     check_rank,
     check_size,
@@ -45,6 +45,7 @@ import numpy as np
 
 from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
+from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 
 
 cdef Tensor view_of(Tensor source, dg_array* layout):
@@ -164,7 +165,7 @@ cdef class Subscript(View):
     cdef object call(self, PyObject** args, Py_ssize_t count):
         cdef Tensor x = require_tensor(<object>args[0], self.name, "x")
         cdef dg_array layout
-        cdef tuple key = plain_key(<tuple?>args[1])
+        cdef tuple key = plain_key(<tuple>args[1]) if type(<object>args[1]) is tuple else None
         if key is None:
             raise InvalidTypeError("subscript: key takes only integers, slices, None and the ellipsis.")
         apply_key(&x.array, key, &layout)
@@ -342,6 +343,8 @@ cdef class Unbind(View):
         cdef int64_t position
         if x.array.rank == 0:
             raise InvalidArgumentError("unbind: a 0-d tensor has no axis to split along.")
+        if x.array.shape[axis] > 1024:
+            require_room(x.array.shape[axis], TENSOR_BYTES, self.name, "the axis")
         leading = (slice(None),) * axis
         for position in range(x.array.shape[axis]):
             apply_key(&x.array, leading + (position,), &layout)
@@ -355,7 +358,7 @@ cdef class Bitcast(View):
 
     cdef object call(self, PyObject** args, Py_ssize_t count):
         cdef Tensor x = require_tensor(<object>args[0], self.name, "x")
-        cdef DType dtype = <DType?>args[1]
+        cdef DType dtype = as_dtype(<object>args[1])
         cdef int64_t old = dg_itemsize(x.array.dtype), new = dtype.itemsize
         cdef dg_array layout
         cdef int axis, last = x.array.rank - 1

@@ -266,7 +266,7 @@ cdef class NativeKernel(Kernel):
                 value.real = <object>args[position]
             elif letter == b"a":
                 value.integer = 0
-                for axis in <tuple?>args[position]:
+                for axis in <tuple?>(<object>args[position]):
                     value.integer |= 1 << axis
             elif letter != b"_":
                 if letter == b"*":

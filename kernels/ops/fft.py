@@ -1,11 +1,12 @@
 """Discrete Fourier transforms with no normalisation but `scale`. The last of `axes` is the one halved."""
 
 import math
+from operator import index
 from typing import Any
 
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.library import library_op
+from dygrad.kernels.core.library import library_op, require_real
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.complex import complex_dtype, real_dtype
@@ -15,8 +16,13 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _last_size(op: str, x: Tensor, axes: Shape) -> int:
-    if not axes or len(set(axes)) < len(axes) or not all(0 <= a < x.ndim and x._shape[a] for a in axes):
+def _last_size(op: str, x: Tensor, axes: Shape, scale: float) -> int:
+    require_real(scale, op, "scale")
+    if (
+        not axes
+        or len(set(axes)) < len(axes)
+        or not all(0 <= index(a) < x.ndim and x._shape[a] for a in axes)
+    ):
         raise InvalidArgumentError(
             f"{op}: axes must be distinct axes of x that are not empty, but they are {list(axes)} and x is "
             f"{x.shape}."
@@ -25,17 +31,17 @@ def _last_size(op: str, x: Tensor, axes: Shape) -> int:
 
 
 def _infer_fft(x: Tensor, axes: Shape, inverse: bool, scale: float) -> tuple[Shape, DType]:
-    _last_size("fft", x, axes)
+    _last_size("fft", x, axes, scale)
     return x._shape, x.dtype
 
 
 def _infer_rfft(x: Tensor, axes: Shape, scale: float) -> tuple[Shape, DType]:
-    size = _last_size("rfft", x, axes)
+    size = _last_size("rfft", x, axes, scale)
     return resized(x._shape, axes[-1], size // 2 + 1), complex_dtype(x.dtype)
 
 
 def _infer_irfft(x: Tensor, axes: Shape, size: int, scale: float) -> tuple[Shape, DType]:
-    if _last_size("irfft", x, axes) != size // 2 + 1 or size < 1:
+    if _last_size("irfft", x, axes, scale) != size // 2 + 1 or size < 1:
         raise InvalidArgumentError(f"irfft: axis {axes[-1]} of {x.shape} is no spectrum of {size} points.")
     return resized(x._shape, axes[-1], size), real_dtype(x.dtype)
 

@@ -9,7 +9,7 @@ from typing import Any
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
-from dygrad.kernels.core.library import library_op
+from dygrad.kernels.core.library import library_op, require_real
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape
@@ -97,6 +97,7 @@ def _infer_qr(x: Tensor, full: bool) -> list[Result]:
 
 
 def _infer_pinv(x: Tensor, rcond: float) -> Result:
+    require_real(rcond, "pinv", "rcond")
     batch, rows, columns = matrix_sizes("pinv", x)
     return (*batch, columns, rows), x.dtype
 

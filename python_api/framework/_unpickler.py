@@ -1,8 +1,9 @@
 """Reads a pickle of arrays and plain data, and refuses every other.
 
 Note: what is trusted. No number in the file is believed before the bytes behind it have been read, and
-NumPy's own restoring code sees only checked values. The pure-Python unpickler is the base because its
-opcodes can be replaced; the time goes into reading array data either way.
+NumPy's own restoring code sees only checked values. A pickle can name one object many times, so what is
+copied or hashed is charged to an allowance that grows with the bytes read. The pure-Python unpickler is
+the base because its opcodes can be replaced; the time goes into reading array data either way.
 """
 
 from __future__ import annotations
@@ -11,11 +12,17 @@ import math
 import pickle
 import re
 from collections import OrderedDict
-from typing import Any, BinaryIO, ClassVar
+from collections.abc import Callable
+from typing import Any, BinaryIO, ClassVar, cast
 
 import numpy as np
 
+from dygrad.kernels.core.values import described
+
+MOST_DEPTH = 100
+_MOST_AXES = 64  # of a NumPy array
 _CHUNK = 1 << 26
+_FIRST_ALLOWANCE, _ALLOWANCE_PER_BYTE = 1 << 20, 8
 _ARRAY_CLASS = object()  # The class itself would allocate any shape that it is called with.
 
 
@@ -28,7 +35,7 @@ class _ExactReader:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self.readline = file.readline
+        self._allowance = _FIRST_ALLOWANCE
 
     def read(self, count: int) -> bytes:
         chunks, missing = [], count
@@ -38,64 +45,40 @@ class _ExactReader:
                 raise EOFError(f"it ends {missing} bytes too early")
             chunks.append(chunk)
             missing -= len(chunk)
+        self._allowance += _ALLOWANCE_PER_BYTE * count
         return b"".join(chunks)
+
+    def readline(self) -> bytes:
+        line = self._file.readline()
+        self._allowance += _ALLOWANCE_PER_BYTE * len(line)
+        return line
+
+    def charge(self, count: int) -> None:
+        self._allowance -= count
+        if self._allowance < 0:
+            raise ValueError("it unfolds to far more data than it holds")
 
 
 def _dtype(code: Any, align: Any = False, copy: Any = True) -> np.dtype[Any]:
     if not isinstance(code, str) or not re.fullmatch(r"[biufcSUO]\d+", code):
-        raise UnsafeContent(f"an array of dtype {code!r}")
+        raise UnsafeContent(f"an array of dtype {described(code)}")
     return np.dtype(code, False, True)
+
+
+def _shape(sizes: Any) -> tuple[int, ...]:
+    if len(sizes) > _MOST_AXES or not all(type(size) is int and 0 <= size < 2**63 for size in sizes):
+        raise ValueError("an array's shape is malformed")
+    return tuple(sizes)
 
 
 def _empty_array(kind: Any, shape: Any, code: Any) -> np.ndarray[Any, Any]:
     return np.empty(0, np.int8)
 
 
-def _array_from_buffer(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray[Any, Any]:
-    return np.frombuffer(_bytearray(data), dtype).reshape(shape, order=order)
-
-
-def _scalar(dtype: Any, data: Any) -> Any:
-    return dtype.type() if dtype.itemsize == 0 else np.frombuffer(_bytes(data), dtype, 1)[0]
-
-
-def _bytes(data: Any = b"", encoding: Any = "latin1") -> bytes:
-    if isinstance(data, str) and encoding in ("latin1", "latin-1"):
-        return data.encode("latin1")
-    if not isinstance(data, (bytes, bytearray)):
-        raise ValueError(f"expected bytes, but found a {type(data).__name__}")
-    return bytes(data)
-
-
-def _bytearray(*arguments: Any) -> bytearray:
-    return bytearray(_bytes(*arguments))
-
-
-_GLOBALS: dict[str, Any] = {
-    "_codecs.encode": _bytes,
-    "builtins.bytearray": _bytearray,
-    "builtins.bytes": _bytes,
-    "collections.OrderedDict": OrderedDict,
-    "numpy.core.multiarray._reconstruct": _empty_array,
-    "numpy.core.multiarray.scalar": _scalar,
-    "numpy.core.numeric._frombuffer": _array_from_buffer,
-    "numpy.dtype": _dtype,
-    "numpy.ndarray": _ARRAY_CLASS,
-    **{f"builtins.{kind.__name__}": kind for kind in (complex, frozenset, set, slice, tuple)},
-}
-
-
-def _restore_array(array: np.ndarray[Any, Any], state: Any) -> None:
-    _, shape, dtype, is_fortran, data = state
-    if array.size or not isinstance(dtype, np.dtype) or not all(type(n) is int and n >= 0 for n in shape):
-        raise ValueError("an array's description is malformed")
-    data = data if dtype.hasobject and isinstance(data, list) else _bytes(data)
-    if len(data) != math.prod(shape) * (1 if dtype.hasobject else max(dtype.itemsize, 1)):
-        raise ValueError(
-            f"an array claims shape {list(shape)} of {dtype}, but its data has length {len(data)}"
-        )
-    checked: Any = 1, tuple(shape), dtype, bool(is_fortran), data
-    array.__setstate__(checked)
+def _slice(*bounds: Any) -> slice:
+    if any(isinstance(bound, slice | np.ndarray) for bound in bounds):
+        raise ValueError("a slice is malformed")  # Python frees a chain of them by recursion, unchecked
+    return slice(*bounds)
 
 
 class PlainUnpickler(pickle._Unpickler):
@@ -104,7 +87,10 @@ class PlainUnpickler(pickle._Unpickler):
     read: Any
 
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(_ExactReader(file), encoding="latin1")
+        reader = _ExactReader(file)
+        super().__init__(reader, encoding="latin1")
+        self._charge = reader.charge
+        self._depths: dict[int, tuple[int, Any]] = {}  # of arrays of objects, by id
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
@@ -112,19 +98,97 @@ class PlainUnpickler(pickle._Unpickler):
             from dygrad.kernels.core.generator import GeneratorState
 
             return GeneratorState
-        if path not in _GLOBALS:
+        allowed = {
+            "_codecs.encode": self._bytes,
+            "builtins.bytearray": self._bytearray,
+            "builtins.bytes": self._bytes,
+            "builtins.complex": complex,
+            "builtins.frozenset": lambda items=(): frozenset(self._keys(self._items(items))),
+            "builtins.set": lambda items=(): set(self._keys(self._items(items))),
+            "builtins.slice": _slice,
+            "builtins.tuple": lambda items=(): tuple(self._items(items)),
+            "collections.OrderedDict": self._ordered_dict,
+            "numpy.core.multiarray._reconstruct": _empty_array,
+            "numpy.core.multiarray.scalar": self._scalar,
+            "numpy.core.numeric._frombuffer": self._array_from_buffer,
+            "numpy.dtype": _dtype,
+            "numpy.ndarray": _ARRAY_CLASS,
+        }
+        if path not in allowed:
             raise UnsafeContent(f"{module}.{name}")
-        return _GLOBALS[path]
+        return allowed[path]
+
+    def _items(self, items: Any) -> Any:
+        if not isinstance(items, list | tuple):
+            raise ValueError(f"expected a list, but found a {type(items).__name__}")
+        self._charge(len(items))
+        return items
+
+    def _keys(self, keys: Any) -> Any:
+        """Python hashes a tuple by unchecked recursion, and anew for each time that a part occurs."""
+        level = keys
+        for _ in range(MOST_DEPTH):
+            self._charge(sum(key.bit_length() >> 6 for key in level if type(key) is int))
+            parts = [(key.start, key.stop, key.step) if type(key) is slice else key for key in level]
+            nested = [part for part in parts if isinstance(part, tuple | frozenset)]
+            if not nested:
+                return keys
+            self._charge(sum(map(len, nested)))
+            level = [item for part in nested for item in part]
+        raise ValueError(f"a key is nested more than {MOST_DEPTH} deep")
+
+    def _ordered_dict(self, pairs: Any = ()) -> OrderedDict[Any, Any]:
+        self._keys([key for key, _ in self._items(pairs)])
+        return OrderedDict(pairs)
+
+    def _bytes(self, data: Any = b"", encoding: Any = "latin1") -> bytes:
+        is_text = isinstance(data, str) and encoding in ("latin1", "latin-1")
+        if not is_text and not isinstance(data, (bytes, bytearray)):
+            raise ValueError(f"expected bytes, but found a {type(data).__name__}")
+        self._charge(len(data))
+        return data.encode("latin1") if is_text else bytes(data)
+
+    def _bytearray(self, *arguments: Any) -> bytearray:
+        return bytearray(self._bytes(*arguments))
+
+    def _array_from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray[Any, Any]:
+        if not isinstance(dtype, np.dtype) or not isinstance(order, str):
+            raise ValueError("an array's description is malformed")
+        return np.frombuffer(self._bytearray(data), dtype).reshape(_shape(shape), order=cast(Any, order))
+
+    def _scalar(self, dtype: Any, data: Any) -> Any:
+        return dtype.type() if dtype.itemsize == 0 else np.frombuffer(self._bytes(data), dtype, 1)[0]
+
+    def _restore_array(self, array: np.ndarray[Any, Any], state: Any) -> None:
+        _, shape, dtype, is_fortran, data = state
+        if array.size or not isinstance(dtype, np.dtype):
+            raise ValueError("an array's description is malformed")
+        shape, data = _shape(shape), self._items(data) if dtype.hasobject else self._bytes(data)
+        if len(data) != math.prod(shape) * (1 if dtype.hasobject else max(dtype.itemsize, 1)):
+            raise ValueError(
+                f"an array claims shape {list(shape)} of {dtype}, but its data has length {len(data)}"
+            )
+        if dtype.hasobject:  # NumPy frees arrays of arrays by unchecked recursion
+            inner = [item for item in data if isinstance(item, np.ndarray)]
+            depth = 1 + max([self._depths.get(id(item), (0,))[0] for item in inner], default=0)
+            if depth > MOST_DEPTH or id(array) in self._depths:
+                raise ValueError(f"arrays are nested more than {MOST_DEPTH} deep")
+            for item in inner:
+                self._depths.setdefault(id(item), (0, item))
+            self._depths[id(array)] = depth, array
+        checked: Any = 1, shape, dtype, bool(is_fortran), data
+        array.__setstate__(checked)
 
     def _build(self) -> None:
         state = self.stack.pop()
         target = self.stack[-1]
         if isinstance(target, np.ndarray):
-            _restore_array(target, state)
+            self._restore_array(target, state)
         elif isinstance(target, np.dtype):  # Only the byte order is taken from the file.
             own_state: Any = target.newbyteorder(state[1]).__reduce__()[2]
             target.__setstate__(own_state)  # type: ignore[attr-defined]
         elif type(target) is OrderedDict and not any(hasattr(OrderedDict, key) for key in state):
+            self._charge(len(state))
             vars(target).update(state)
         else:
             raise UnsafeContent(f"state for a {type(target).__name__}")
@@ -138,3 +202,23 @@ class PlainUnpickler(pickle._Unpickler):
     dispatch[pickle.BUILD[0]] = _build
     dispatch[pickle.BYTEARRAY8[0]] = _read_bytearray
     dispatch[pickle.EXT1[0]] = dispatch[pickle.EXT2[0]] = dispatch[pickle.EXT4[0]] = _refuse_extension
+
+
+def _check_keys_of(opcode: bytes, keys: slice, target: Callable[[Any], Any] | None = None) -> None:
+    """`keys` are where the opcode's keys lie on the stack, and `target` finds what they go into."""
+    load = PlainUnpickler.dispatch[opcode[0]]
+
+    def checked(self: PlainUnpickler) -> None:
+        if target is not None and not isinstance(target(self), dict | set):
+            raise ValueError(f"it puts items into a {type(target(self)).__name__}")
+        self._keys(self.stack[keys])
+        load(self)
+
+    PlainUnpickler.dispatch[opcode[0]] = checked
+
+
+_check_keys_of(pickle.SETITEM, slice(-2, -1), lambda self: self.stack[-3])
+_check_keys_of(pickle.SETITEMS, slice(0, None, 2), lambda self: self.metastack[-1][-1])
+_check_keys_of(pickle.ADDITEMS, slice(None), lambda self: self.metastack[-1][-1])
+_check_keys_of(pickle.DICT, slice(0, None, 2))
+_check_keys_of(pickle.FROZENSET, slice(None))

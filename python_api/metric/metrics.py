@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import dygrad
-from dygrad.kernels.core.values import as_array
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.values import as_array
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 

@@ -19,6 +19,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import rebind
 from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops.logic import equal
 from dygrad.kernels.ops.view import unbind
 
 _name_numbers = itertools.count()
@@ -72,10 +73,18 @@ class _Values(TensorMethods):
         return bool(to_number(self, "bool"))
 
     def __int__(self) -> int:
-        return int(to_number(self, "int"))
+        try:
+            return int(to_number(self, "int"))
+        except TypeError:
+            _refuse_complex(self, "int")
+            raise
 
     def __float__(self) -> float:
-        return float(to_number(self, "float"))
+        try:
+            return float(to_number(self, "float"))
+        except TypeError:
+            _refuse_complex(self, "float")
+            raise
 
     def __complex__(self) -> complex:
         return complex(to_number(self, "complex"))
@@ -83,7 +92,7 @@ class _Values(TensorMethods):
     def __index__(self) -> int:
         if not (self.dtype.is_integer or self.dtype is bool_) or self._numel != 1:
             raise InvalidTypeError(
-                f"only a single integer can be an index, not {self.dtype.name} {self.shape}."
+                f"index: only a single integer can be an index, not {self.dtype.name} {self.shape}."
             )
         return int(self)
 
@@ -93,7 +102,7 @@ class _Values(TensorMethods):
         return (self[row] for row in range(length)) if self.stop_gradient else iter(unbind(self, 0))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(to_numpy(self == value).any())
+        return bool(to_numpy(equal(self, value)).any())
 
     def __repr__(self) -> str:
         return describe(self)
@@ -135,6 +144,13 @@ class _Values(TensorMethods):
 Tensor.__array_priority__ = 100
 # Pickles and messages name the class by its public path.
 Tensor.__module__ = "dygrad"
+
+
+def _refuse_complex(tensor: Tensor, op: str) -> None:
+    if tensor.dtype.is_complex:
+        raise InvalidTypeError(
+            f"{op}: the tensor is {tensor.dtype.name}. Take real() or abs() first."
+        ) from None
 
 
 def _like(kind: type[Tensor], data: Tensor, stop_gradient: bool) -> Tensor:

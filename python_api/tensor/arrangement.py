@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad._api import TensorMethods, api
 from dygrad._numbers import integer
 from dygrad.kernels.core import layout
 from dygrad.kernels.core.dtype import bool_, int32
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int, parse_ints, parse_shape
+from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops._axes import Shape, along

@@ -25,6 +25,7 @@ from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.core.values import check_nesting
 from dygrad.kernels.ops import copy, view
 from dygrad.tensor._arguments import (
     Integer,
@@ -291,6 +292,7 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
 
 def _from_data(data: Any, device: Any) -> Tensor:
+    check_nesting(data, "assign", "x")
     try:
         array = np.asarray(data)
     except ValueError:

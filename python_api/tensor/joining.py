@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dygrad._api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis, parse_int, parse_ints
+from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops.split import split as split_op
@@ -67,6 +68,8 @@ def _equal_parts(op: str, arg: str, x: Tensor, count: object, axis: int) -> list
             f"{op}: {arg} must be a positive number of pieces that divides {size}, as x is {x.shape} and "
             f"axis is {axis}, but it is {parts}."
         )
+    if parts > 1024:
+        require_room(parts, TENSOR_BYTES, op, arg)
     return list(split_op(x, (size // parts,) * parts, axis))
 
 
@@ -113,4 +116,5 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     count = shape.pop(axis)
     if num is not None and parse_int(num, "unstack", "num") != count:
         raise InvalidArgumentError(f"unstack: num must be {count}, the size of axis {axis}, but it is {num}.")
+    require_room(count, TENSOR_BYTES, "unstack", "the axis")
     return [view.reshape(piece, shape) for piece in split_op(x, (1,) * count, axis)] if count else []

@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from dygrad.kernels.core.values import as_array
 from dygrad._numbers import integer
 from dygrad.io.dataloader._randomness import own_source, random_source
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.values import as_array
 
 __all__ = ["RandomSampler", "Sampler", "SequenceSampler", "SubsetRandomSampler", "WeightedRandomSampler"]
 

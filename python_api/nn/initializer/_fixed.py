@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.values import as_array
 from dygrad._numbers import integer
 from dygrad._saved import load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import as_array
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.initializer._base import Initializer

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from dygrad.tensor._arguments import existing_axis
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
@@ -20,6 +19,7 @@ from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.nn.initializer import Constant, Uniform
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.tensor._arguments import existing_axis
 
 
 def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:

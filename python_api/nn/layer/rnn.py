@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad._numbers import choice, integer, real
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import concat, contiguous, transfer
 from dygrad.kernels.ops.creation import arange

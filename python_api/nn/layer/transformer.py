@@ -6,11 +6,11 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad._numbers import integer
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.attention import causally_masked
 from dygrad.kernels.ops.copy import full
@@ -267,7 +267,9 @@ class Transformer(Layer):
         super().__init__()
         for arg, part in (("custom_encoder", custom_encoder), ("custom_decoder", custom_decoder)):
             if part is not None and not callable(part):
-                raise InvalidTypeError(f"Transformer: {arg} must be a Layer, but it is a {type(part).__name__}.")
+                raise InvalidTypeError(
+                    f"Transformer: {arg} must be a Layer, but it is a {type(part).__name__}."
+                )
         weights, biases = _encoder_and_decoder_attrs(weight_attr), _encoder_and_decoder_attrs(bias_attr)
         settings = d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout
         if custom_encoder is None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.values import check_nesting
 from dygrad._numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import check_nesting
 from dygrad.optimizer.lr._base import LRScheduler
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.values import as_array
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_int, parse_ints
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import as_array
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.index import take
@@ -54,7 +54,9 @@ def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     size_of(img, "crop")
     if is_pil(img):
         if width < 0 or height < 0:
-            raise InvalidArgumentError(f"crop: height and width cannot be negative, but are {height} and {width}.")
+            raise InvalidArgumentError(
+                f"crop: height and width cannot be negative, but are {height} and {width}."
+            )
         return img.crop((left, top, left + width, top + height))
     return img[_box(img, top, left, height, width, "crop")]
 
@@ -132,7 +134,9 @@ def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = Fa
     box = _box(img, parse_int(i, "erase", "i"), parse_int(j, "erase", "j"), h, w, "erase")
     if isinstance(img, Tensor):
         out = img if inplace else clone(img)
-        out[box] = v if isinstance(v, Tensor) else from_numpy(as_array(v, "erase", "v"), img.dtype, img._device)
+        out[box] = (
+            v if isinstance(v, Tensor) else from_numpy(as_array(v, "erase", "v"), img.dtype, img._device)
+        )
         return out
     pixels, v = img if inplace and not is_pil(img) else np.array(img), as_array(v, "erase", "v")
     region = np.atleast_3d(pixels)[box]
