@@ -50,7 +50,9 @@ def test_mypy_sees_every_public_name_and_checks_a_script(tmp_path):
     probe.write_text("\n".join(lines))
     command = [sys.executable, "-m", "build_tools.typecheck", str(probe), str(SCRIPT)]
     report = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-    errors = [line for line in report if "error:" in line]
+    # The same run checks the project's own source, whose errors are for `make lint`.
+    own = (f"{probe.name}:", f"{SCRIPT.name}:")
+    errors = [line for line in report if "error:" in line and any(name in line for name in own)]
     assert not errors, "\n".join(errors)
     types = [line.partition("Revealed type is ")[2] for line in report if "Revealed type" in line]
     assert [name for name, found in zip(names, types, strict=True) if found == '"Any"'] == []
