@@ -40,3 +40,8 @@ def swap_tracer(tracer):
         Py_INCREF(tracer)
         dg_tracer = <PyObject*>tracer
     return previous
+
+
+def typical(size):
+    """A plain number for a choice that changes no result, such as the cheapest order of some products."""
+    return size.sample if isinstance(size, Symbol) else size

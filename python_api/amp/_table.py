@@ -33,14 +33,14 @@ _NAMES = {
         hypot maximum minimum clip floor ceil trunc round sin cos atan atan2 asinh acosh erf erfc normal_cdf
         tanh sigmoid log_sigmoid softsign relu leaky_relu elu hardtanh hardsigmoid hardswish silu gelu
         gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
-        max min concat index_add index_put dropout max_pool avg_pool recurrence
+        max min concat index_add index_put dropout max_pool avg_pool recurrence projected_recurrence
         batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
     """,
     Precision.UNTOUCHED: """
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort
         isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor bitwise_not left_shift right_shift
         top_positions insertion_points as_real conjugate complex_multiply complex_divide complex_pow
-        complex_function fft irfft
+        complex_function fft irfft resample vet
         moving_average descend
     """,
 }

@@ -35,13 +35,14 @@ class Probes:
             for i, port in enumerate(self._ports)
         )
 
-    def _groups(self) -> list[Sequence[Axis]]:
+    def _groups(self, base: Sizes) -> list[Sequence[Axis]]:
         """Sets of axes that may change together."""
         axes = self._axes
-        if len(axes) <= 4:
+        if len(axes) <= 6:
             return [part for n in range(len(axes), 0, -1) for part in itertools.combinations(axes, n)]
         keys = (
             lambda at: at,
+            lambda at: base[at],
             lambda at: at[1],
             lambda at: at[1] > 0,
             lambda at: len(self._ports[at[0]].shape) - at[1],
@@ -63,7 +64,7 @@ class Probes:
     def around(self, sample: Shapes, sizes: Iterable[int] = ()) -> list[Shapes]:
         """Sizes that differ from `sample`, the smallest first: the usual ones, or else each of `sizes`."""
         base = {(i, axis): sample[i][axis] for i, axis in self._axes}
-        groups, others = self._groups(), [axis for axis in self._axes if axis[1]]
+        groups, others = self._groups(base), [axis for axis in self._axes if axis[1]]
         changes = [dict.fromkeys(group, size) for size in sizes for group in groups]
         if not changes:
             changes = [
@@ -72,10 +73,11 @@ class Probes:
                 for group in (self._axes, self._batch, others)
             ]
             changes += [dict.fromkeys(group, 1) for group in groups]
-            changes += [{axis: base[axis] * n for axis in group} for group in groups for n in (2, 3)]
+            factors = (2, 3) if len(groups) < 16 else (2,)
+            changes += [{axis: base[axis] * n for axis in group} for group in groups for n in factors]
             changes += [{axis: base[axis] + 1 for axis in group} for group in groups]
             changes += [dict.fromkeys(self._batch, 1) | dict.fromkeys(others, n) for n in _PROBE_SIZES]
             changes += [dict.fromkeys(self._batch, 0) | dict.fromkeys(others, n) for n in (1, 3, 64, 96)]
             changes.append(dict.fromkeys(self._batch, 0))
         found = dict.fromkeys([sample, *[self._shapes(base | change) for change in changes]])
-        return sorted(found, key=elements)
+        return sorted([shapes for shapes in found if elements(shapes) < 1 << 40], key=elements)

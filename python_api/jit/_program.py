@@ -117,3 +117,9 @@ def leaves(arg: Any) -> list[Any]:
     found: list[Any] = []
     mapped(arg, found.append)
     return found
+
+
+def constants_of(program: Program) -> list[Value]:
+    used = [(*[step.args for step in graph.steps], graph.outputs) for graph in program.graphs]
+    values = [leaf for leaf in leaves(used) if type(leaf) is Value and leaf.constant is not None]
+    return list(dict.fromkeys(values))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dygrad.jit._nesting import flattened, rebuilt
-from dygrad.jit._program import Program, Value, leaves, mapped
+from dygrad.jit._program import Program, constants_of, mapped
 from dygrad.jit._recording import untraced
 from dygrad.jit._runner import Runner
 from dygrad.jit._size import Size
@@ -72,9 +72,3 @@ class TranslatedLayer(Layer):
             # As guards, since the graph is right only where the sizes that it states are.
             assert all(want is None or want == size for want, size in zip(value.shape, tensor._shape))
         return [walk.tensor(value).clone() for value in graph.outputs]
-
-
-def constants_of(program: Program) -> list[Value]:
-    used = [(*[step.args for step in graph.steps], graph.outputs) for graph in program.graphs]
-    values = [leaf for leaf in leaves(used) if type(leaf) is Value and leaf.constant is not None]
-    return list(dict.fromkeys(values))

@@ -23,7 +23,15 @@ Shapes = tuple[tuple[int, ...], ...]
 
 # A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
 MOST_SIZE_ELEMENTS = 1 << 16
-_SLOW_ON_FEW_ELEMENTS = ("conv", "conv_transpose", "max_pool", "avg_pool", "attention", "polygamma")
+_SLOW_ON_FEW_ELEMENTS = (
+    "conv",
+    "conv_transpose",
+    "max_pool",
+    "avg_pool",
+    "attention",
+    "polygamma",
+    "resample",
+)
 
 
 class _NoMemory:

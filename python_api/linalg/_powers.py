@@ -10,6 +10,7 @@ from dygrad.kernels.core.dtype import bool_, complex128, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import typical
 from dygrad.kernels.ops import linalg as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import widen
@@ -53,6 +54,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
             f"multi_dot: x must be two or more matrices whose sides match in turn, but they are {shapes}."
         )
     # For each stretch of the chain: its least cost, and where its last product divides it.
+    sides = [[typical(size) for size in side] for side in sides]
     best = {(i, i): (0, i) for i in range(len(x))}
     for length in range(1, len(x)):
         for i in range(len(x) - length):

@@ -11,7 +11,7 @@ from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import float32, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.core.tracing import current_tracer, typical
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, contiguous
@@ -95,14 +95,14 @@ def _sizes(terms: Terms, shapes: tuple[Shape, ...]) -> Sizes:
     for term, shape in zip(terms, shapes, strict=True):
         own: Sizes = {}
         for label, size in zip(term, shape, strict=True):
-            known = sizes.get(label, 1)
+            known = sizes.get(label, size)
             if own.setdefault(label, size) != size or (known != size and 1 not in (known, size)):
                 subject = f"the label {label!r}" if label in ascii_letters else "an axis under '...'"
                 raise InvalidArgumentError(
                     f"einsum: {subject} has both size {known if own[label] == size else own[label]} and size "
                     f"{size}. The operands are {', '.join(str(list(one)) for one in shapes)}."
                 )
-            sizes[label] = known if size == 1 else size
+            sizes[label] = size if known == size or known == 1 else known
     return sizes
 
 
@@ -157,7 +157,7 @@ def _next_pair(terms: list[str], result: str, sizes: Sizes) -> tuple[int, int]:
     """Greedily: of the pairs that share a label, the one that shrinks the data most, then the cheapest."""
 
     def count(labels: str) -> int:
-        return math.prod(sizes[label] for label in set(labels))
+        return math.prod(typical(sizes[label]) for label in set(labels))
 
     def cost(pair: tuple[int, int]) -> tuple[bool, int, int]:
         x, y = terms[pair[0]], terms[pair[1]]

@@ -9,6 +9,7 @@ from dygrad.kernels.core.dtype import bool_, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops._matrices import diagonal_numbers
@@ -110,6 +111,8 @@ def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
 
 def _by_differences(x: Tensor, y: Tensor, p: float, row_elements: int) -> Tensor:
     """A few rows of x at a time, which bounds the memory where no graph keeps the differences."""
+    if isinstance(x._shape[-2], Symbol) or isinstance(row_elements, Symbol):  # a trace cannot loop over rows
+        return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
     step = max(_PIECE_ELEMENTS // max(row_elements, 1), 1)
     starts = range(0, max(x._shape[-2], 1), step)
     return concat(

@@ -73,7 +73,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
     of_x, of_y = _paired_axes(axes, require_tensor(x, "tensordot", "x"), require_tensor(y, "tensordot", "y"))
     x_term, y_labels = ascii_letters[: x.ndim], list(ascii_letters[x.ndim : x.ndim + y.ndim])
     for one, other in zip(of_x, of_y, strict=True):
-        if len({x._shape[one], y._shape[other]} - {1}) > 1:
+        if x._shape[one] != y._shape[other] and 1 not in (x._shape[one], y._shape[other]):
             raise InvalidArgumentError(
                 f"tensordot: axis {one} of x {x.shape} and axis {other} of y {y.shape} must have one size."
             )

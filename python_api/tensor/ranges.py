@@ -16,7 +16,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import Symbol
+from dygrad.kernels.core.tracing import typical
 from dygrad.kernels.ops import copy, creation
 from dygrad.kernels.ops.logic import where
 from dygrad.tensor._arguments import (
@@ -29,10 +29,6 @@ from dygrad.tensor._arguments import (
 )
 
 __all__ = ["arange", "linspace", "logspace"]
-
-
-def _is_float(number: object) -> bool:
-    return isinstance(number.sample if isinstance(number, Symbol) else number, float)
 
 
 def _counting(count: int, dtype: DType, device: Device) -> Tensor:
@@ -66,7 +62,7 @@ def arange(
         start, end = 0, start
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
-    exact = not any(_is_float(bound) for bound in (first, stop, stride))
+    exact = not any(isinstance(typical(bound), float) for bound in (first, stop, stride))
     if stride == 0 or not (exact or (abs((stop - first) / stride) < math.inf and abs(stride) < math.inf)):
         raise InvalidArgumentError(
             f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "

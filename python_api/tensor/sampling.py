@@ -12,6 +12,7 @@ from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import copy, reduction, scan, view
+from dygrad.kernels.ops.checks import vetted
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -22,10 +23,6 @@ from dygrad.tensor._arguments import Integers, leaf, owns_errors, probability, w
 from dygrad.tensor._positions import flat
 
 __all__ = ["bernoulli", "bernoulli_", "multinomial", "random_crop", "randperm"]
-
-
-def _all(mask: Tensor) -> bool:
-    return int(reduction.sum(mask, None, False)) == mask._numel
 
 
 @api()
@@ -51,8 +48,9 @@ def randperm(
 def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
     if not isinstance(p, Tensor):
         p = probability(p, op)
-    elif not _all((p >= 0) & (p <= 1)):
-        raise InvalidArgumentError(f"{op}: {arg} must hold probabilities in [0, 1], but it has other values.")
+    else:
+        problem = f"{op}: {arg} must hold probabilities in [0, 1], but it has other values."
+        p = vetted(p, ~((p >= 0) & (p <= 1)), problem)
     # 52 random bits, so that a tiny probability is not rounded up to 2^-24.
     chances = view.broadcast(p, x._shape) if isinstance(p, Tensor) else p
     return copy.cast(draw_uniform(x._shape, 0.0, 1.0, float64, x._device) < chances, x.dtype)
@@ -116,14 +114,15 @@ def multinomial(
     if count < 1:
         raise InvalidArgumentError(f"multinomial: num_samples must be positive, but it is {count}.")
     weights = copy.cast(view.reshape(x.detach(), (-1, x._shape[-1])), float64)
-    if not _all((weights >= 0) & (weights < float("inf"))):
-        raise InvalidArgumentError("multinomial: x must hold finite weights that are not negative.")
+    is_valid = (weights >= 0) & (weights < float("inf"))
+    weights = vetted(weights, ~is_valid, "multinomial: x must hold finite weights that are not negative.")
     needed = 1 if replacement else count
-    if not _all(reduction.sum(weights > 0, 1, False) >= needed):
-        raise InvalidArgumentError(
-            f"multinomial: each row of x needs at least {needed} positive weights for num_samples={count} "
-            f"and replacement={replacement}."
-        )
+    weights = vetted(
+        weights,
+        reduction.sum(weights > 0, 1, False) < needed,
+        f"multinomial: each row of x needs at least {needed} positive weights for num_samples={count} "
+        f"and replacement={replacement}.",
+    )
     if replacement or count == 1:
         drawn = _with_replacement(weights / reduction.max(weights, 1, True), count)
     else:

@@ -1,6 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.ops.recurrent import GATES, GRU, LSTM, RELU, TANH, recurrence
+from dygrad.kernels.ops.recurrent_projected import projected_recurrence
 from tests.ops.table import cases, error, normal, sample
 
 VALID = np.arange(3)[:, None] < np.array([3, 0, 1, 2])
@@ -63,4 +64,27 @@ cases(
             (6, "kind", 4),
         ]
     ],
+)
+
+
+def projected_reference(gated, h, c, weight, bias, projection, valid, reverse):
+    hiddens = [None] * len(gated)
+    for t in range(len(gated))[:: -1 if reverse else 1]:
+        i, f, g, o = np.split(gated[t] + h @ weight.T + (0 if bias is None else bias), 4, 1)
+        cell = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        goes_on = True if valid is None else valid[t, :, None]
+        h, c = np.where(goes_on, (sigmoid(o) * np.tanh(cell)) @ projection, h), np.where(goes_on, cell, c)
+        hiddens[t] = h
+    return np.stack(hiddens), c
+
+
+PROJECTED = normal(3, 4, 12), normal(4, 2), normal(4, 3), normal(12, 2)
+cases(
+    projected_recurrence,
+    reference=projected_reference,
+    samples=[
+        sample(*PROJECTED, normal(12), normal(3, 2), None, False),
+        sample(*PROJECTED, None, normal(3, 2), VALID, True),
+    ],
+    errors=[error(ValueError, "hidden state", *PROJECTED, None, normal(3, 5), None, False)],
 )

@@ -12,11 +12,12 @@ from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import typical
 from dygrad.kernels.ops import math as math_ops
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.resampling import resample
 from dygrad.nn.functional import _pooling
-from dygrad.nn.functional._resampling import filter_taps, nearest_taps, point_taps, resample
 from dygrad.nn.functional._windows import FORMATS, is_channels_last, per_axis
 from dygrad.tensor._arguments import Integers, owns_errors, whole_range
 
@@ -73,7 +74,7 @@ def _targets(sizes: Shape, size: Any, scale_factor: Any, recompute: bool | None)
                 f"{_OP}: scale_factor must be one number or {rank}, and leave each of the sizes "
                 f"{list(sizes)} finite and at least 1, but it is {scales}."
             )
-        counts = tuple([int(n * scale) for n, scale in zip(sizes, scales)])
+        counts = tuple([math.floor(n * scale) for n, scale in zip(sizes, scales)])
         if not recompute:
             return counts, [1 / scale for scale in scales]
     return counts, [n / count for n, count in zip(sizes, counts)]
@@ -134,19 +135,19 @@ def interpolate(
         return rounded_to(_pooling.adaptive_average(rank, out, counts, FORMATS[rank][channels_last]), x.dtype)
 
     # Shrink first and grow last, and let the axis whose elements lie next to each other see the least data.
-    cubic = mode == "bicubic"
-    for k in sorted(range(rank), key=lambda k: k - rank if counts[k] < sizes[k] else rank - k):
+    method = mode if mode == "nearest" else "cubic" if mode == "bicubic" else "linear"
+    if antialias:
+        method += "_filter"
+    elif mode != "nearest" and not align_corners and (mode == "bicubic" or align_mode == 0):
+        method += "_centred"
+    for k in sorted(
+        range(rank), key=lambda k: k - rank if typical(counts[k]) < typical(sizes[k]) else rank - k
+    ):
         n, count = sizes[k], counts[k]
         step = (n - 1) / max(count - 1, 1) * (count > 1) if align_corners else steps[k]
         if count == n and (step == 1 or n == 1):
             continue
-        if mode == "nearest":
-            taps = nearest_taps(n, count, step)
-        elif antialias:
-            taps = filter_taps(n, count, step, cubic)
-        else:
-            taps = point_taps(n, count, step, not align_corners and (cubic or align_mode == 0), cubic)
-        out = resample(out, first + k, taps)
+        out = resample(out, first + k, count, step, method)
     return out if mode == "nearest" else rounded_to(out, x.dtype)
 
 

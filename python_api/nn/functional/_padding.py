@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from dygrad._api import api
 from dygrad._numbers import choice
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import clone, concat, embed, full
+from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.math import clip
 from dygrad.nn.functional._windows import FORMATS, is_channels_last
 from dygrad.tensor._arguments import Integers, owns_errors, real_number
 
@@ -70,12 +70,12 @@ def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tenso
             f"pad: axis {axis} of x, which is {x.shape}, is too short to {mode} {max(before, after)} "
             "elements from."
         )
-    source = np.arange(-before, size + after)
+    source = arange(max(before + size + after, 0), int64, x._device) - before
     if mode == "reflect":
         source = size - 1 - abs(size - 1 - abs(source))
     else:
-        source = source % size if mode == "circular" else np.minimum(np.maximum(source, 0), size - 1)
-    return take(x, from_numpy(source, None, x._device), axis)
+        source = source % size if mode == "circular" else clip(source, 0, size - 1)
+    return take(x, source, axis)
 
 
 @api()

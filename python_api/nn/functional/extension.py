@@ -1,5 +1,7 @@
 """Functions on sequences."""
 
+import math
+
 from dygrad._api import api
 from dygrad._numbers import integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -31,7 +33,7 @@ def temporal_shift(
             f"but they are {x.shape} and {frames}."
         )
     videos = reshape(x, (x._shape[0] // frames, frames, *x._shape[1:]))
-    first, second = int(videos._shape[axis] * ratio), int(videos._shape[axis] * 2 * ratio)
+    first, second = math.floor(videos._shape[axis] * ratio), math.floor(videos._shape[axis] * 2 * ratio)
     early, late = on_axis(1, slice(None, -1)), on_axis(1, slice(1, None))
     past, future, present = (
         subscript(videos, on_axis(axis, channels))

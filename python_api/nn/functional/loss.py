@@ -10,6 +10,7 @@ from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import loss as ops
 from dygrad.kernels.ops._axes import reduced_shape
+from dygrad.kernels.ops.checks import vetted
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
 from dygrad.kernels.ops.reduction import sum
@@ -186,11 +187,12 @@ def binary_cross_entropy(
     """-label * log(input) - (1 - label) * log(1 - input), times `weight`. Each logarithm stops at -100."""
     op = "binary_cross_entropy"
     x, y, dtype = operands(op, input, label, same_shape=True)
-    if sum((x < 0) | (x > 1), None, False).item():
-        raise InvalidArgumentError(
-            f"{op}: input must hold probabilities in [0, 1], but some of its values lie outside. "
-            "For logits, use binary_cross_entropy_with_logits."
-        )
+    x = vetted(
+        x,
+        (x < 0) | (x > 1),
+        f"{op}: input must hold probabilities in [0, 1], but some of its values lie outside. "
+        "For logits, use binary_cross_entropy_with_logits.",
+    )
     losses = ops.binary_cross_entropy(x, y)
     if weight is not None:
         losses = losses * factor(op, "weight", weight, x)

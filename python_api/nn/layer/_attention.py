@@ -92,7 +92,7 @@ class MultiHeadAttention(Layer):
             raise InvalidTypeError(f"gen_cache: type must be Cache or StaticCache, but it is {type!r}.")
         if value is not None:
             return self.Cache(key, value)
-        shape = (len(require_tensor(key, "gen_cache", "key")), self.num_heads, 0, self.head_dim)
+        shape = (*require_tensor(key, "gen_cache", "key")._shape[:1], self.num_heads, 0, self.head_dim)
         return self.Cache(full(shape, 0.0, key.dtype, key._device), full(shape, 0.0, key.dtype, key._device))
 
     def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import ALL, DType
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import multiply_add
+from dygrad.kernels.ops.view import reshape
 
 # The positions and the weights, both [taps, outputs]. No weights: one tap, which is copied.
 Taps = tuple[Any, Any]
@@ -68,9 +73,40 @@ def filter_taps(size: int, count: int, step: float, cubic: bool) -> Taps:
     return _tidied(positions, weights / weights.sum(0), size)
 
 
-def resample(x: Tensor, axis: int, taps: Taps) -> Tensor:
+# Each gives the taps for a size, a count and a step.
+METHODS: dict[str, Callable[[int, int, float], Taps]] = {
+    "nearest": nearest_taps,
+    "linear": partial(point_taps, centred=False, cubic=False),
+    "linear_centred": partial(point_taps, centred=True, cubic=False),
+    "linear_filter": partial(filter_taps, cubic=False),
+    "cubic": partial(point_taps, centred=False, cubic=True),
+    "cubic_centred": partial(point_taps, centred=True, cubic=True),
+    "cubic_filter": partial(filter_taps, cubic=True),
+}
+
+
+def _infer(x: Tensor, axis: int, count: int, step: float, method: str) -> tuple[tuple[int, ...], DType]:
+    shape = x._shape
+    if type(axis) is not int or not 0 <= axis < len(shape) or type(count) is not int:
+        raise InvalidArgumentError(f"resample: axis must be one of x's {x.shape}, and count an integer.")
+    if type(method) is not str or method not in METHODS:
+        raise InvalidArgumentError(f"resample: method must be one of {list(METHODS)}, but it is {method!r}.")
+    if method != "nearest" and not (x.dtype.is_floating_point or x.dtype.is_complex):
+        raise InvalidTypeError(f"resample: {method} blends values, so x cannot be {x.dtype.name}.")
+    size = shape[axis]
+    is_number = type(step) in (int, float)
+    if min(size, count) < 1 or not (is_number and 0 <= step <= size + 1 and step * (count - 1) <= size):
+        raise InvalidArgumentError(
+            f"resample: {count} outputs that are {step!r} apart must lie within the {size} inputs."
+        )
+    return (*shape[:axis], count, *shape[axis + 1 :]), x.dtype
+
+
+def _resample(x: Tensor, axis: int, count: int, step: float, method: str) -> Tensor:
     """A product with a dense matrix would cost the axis's length for each output, and spread any NaN."""
-    positions, weights = taps
+    if x._numel == 0:
+        return reshape(x, _infer(x, axis, count, step, method)[0])
+    positions, weights = METHODS[method](x._shape[axis], count, step)
     out: Tensor = take(x, from_numpy(positions[0], None, x._device), axis)
     if weights is None:
         return out
@@ -80,3 +116,7 @@ def resample(x: Tensor, axis: int, taps: Taps) -> Tensor:
         values = take(x, from_numpy(position, None, x._device), axis)
         out = multiply_add(values, from_numpy(weight, x.dtype, x._device), out)
     return out
+
+
+# An op, so that a saved program can resize images of any size.
+resample = general("resample", "x", "axis, count, step, method", ALL, infer=_infer, composite=_resample)

@@ -1,0 +1,27 @@
+"""Checks on the values of a tensor, in a form that a saved program can repeat."""
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import ALL, DType, bool_
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.ops import reduction
+
+
+def vetted(x: Tensor, faults: Tensor, message: str) -> Tensor:
+    """x, unless one of `faults` is true."""
+    if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):
+        checked: Tensor = vet(x, faults, message)
+        return checked
+    if reduction.sum(faults, None, False):
+        raise InvalidArgumentError(message)
+    return x
+
+
+def _infer(x: Tensor, faults: Tensor, message: str) -> tuple[tuple[int, ...], DType]:
+    if faults.dtype is not bool_ or type(message) is not str:
+        raise InvalidTypeError("vet: faults must be a bool tensor, and message a str.")
+    return x._shape, x.dtype
+
+
+vet = general("vet", "x, faults", "message", ALL, infer=_infer, composite=vetted)

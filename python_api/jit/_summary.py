@@ -1,0 +1,35 @@
+"""What `python -m dygrad inspect` prints."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+
+from dygrad.jit import _file
+from dygrad.jit._program import constants_of
+from dygrad.jit._runner import describe
+
+
+def summary(path: str) -> str:
+    path = _file.file_for(path)
+    program = _file.read(path, "inspect")
+    tensors = [value.constant for value in constants_of(program) if value.constant is not None]
+    elements = sum(tensor._numel for tensor in tensors)
+    weight_bytes = sum(tensor._numel * tensor.dtype.itemsize for tensor in tensors)
+    steps, others = program.graphs[0].steps, len(program.graphs) - 1
+    sections = {
+        "inputs": [(port.name, describe(port)) for port in program.inputs],
+        "outputs": [(port.name, describe(port)) for port in program.outputs],
+        f"ops ({len(steps)}" + f", and {others} more graphs for other input sizes" * bool(others) + ")": [
+            (name, str(count)) for name, count in Counter(step.op.name for step in steps).most_common()
+        ],
+        "size": [
+            ("file", f"{os.path.getsize(path):,} bytes"),
+            ("weights", f"{weight_bytes:,} bytes, {elements:,} elements, {len(tensors)} tensors"),
+        ],
+    }
+    width = max(len(name) for rows in sections.values() for name, _ in rows)
+    lines = [path]
+    for title, rows in sections.items():
+        lines += [f"{title}:", *[f"  {name:<{width}}  {text}" for name, text in rows]]
+    return "\n".join(lines)
