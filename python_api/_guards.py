@@ -12,10 +12,8 @@ from dygrad._function import Function
 from dygrad.kernels.core.tensor import Tensor
 
 _VARIADIC = 4  # inspect.CO_VARARGS
-_SPECIAL_METHODS = frozenset(
-    f"__{name}__"
-    for name in ("init", "call", "getitem", "setitem", "contains", "len", "add", "iadd", "array")
-)
+_SPECIAL_METHODS = {"__init__", "__call__", "__array__", "__add__", "__iadd__"}
+_SPECIAL_METHODS |= {"__getitem__", "__setitem__", "__contains__", "__len__"}
 
 
 @cache

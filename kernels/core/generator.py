@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.errors import (
+    DygradError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    PreconditionNotMetError,
+)
 from dygrad.kernels.core.scope import Swapped, attribute_swap
 
 __all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
@@ -76,7 +81,11 @@ class Generator:
     _seed = _stream = 0
 
     def __new__(cls, device: Any = None) -> "Generator":
-        as_device(device)
+        try:
+            as_device(device)
+        except DygradError as error:
+            error.args = (f"Generator: {error.args[0]}",)
+            raise
         return default_generator
 
     def manual_seed(self, seed: int) -> "Generator":

@@ -6,6 +6,7 @@ A state dict holds bare arrays and a table of their names. Any other tensor is a
 from __future__ import annotations
 
 import pickle
+import weakref
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
@@ -86,11 +87,8 @@ def read(file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, w
     try:
         obj = PlainUnpickler(file).load() if weights_only else pickle.load(file, encoding="latin1")
         if isinstance(obj, dict):
-            for key, entry in obj.pop(_SLICE_TABLE, {}).items():
-                obj[key] = np.concatenate([obj.pop(part) for part in entry["slices"]]).reshape(
-                    entry["OriginShape"]
-                )
-        names = dict(obj[NAME_TABLE]) if isinstance(obj, dict) and NAME_TABLE in obj else None
+            _join_slices(obj)
+        names = {**obj[NAME_TABLE]} if isinstance(obj, dict) and NAME_TABLE in obj else None
         has_pairs = names is None and _holds(obj, _is_pair, set())
     except UnsafeContent as error:
         raise InvalidArgumentError(
@@ -100,14 +98,43 @@ def read(file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, w
     except OSError:
         raise
     except Exception as error:  # Damage can surface as nearly any exception.
-        raise InvalidArgumentError(
-            f"load: {name!r} is damaged, or is not a checkpoint ({type(error).__name__}: {error})."
-        ) from error
+        raise _damaged(name, error) from error
+    try:
+        return _with_tensors(obj, names, has_pairs, return_numpy, keep_name_table)
+    except RecursionError as error:
+        raise _damaged(name, error) from None
+
+
+def _damaged(name: str, error: Exception) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"load: {name!r} is damaged, or is not a checkpoint ({type(error).__name__}: {error})."
+    )
+
+
+def _join_slices(state: dict[Any, Any]) -> None:
+    used: dict[int, Array] = {}
+    for key, entry in state.pop(_SLICE_TABLE, {}).items():
+        parts = [state.pop(part) for part in entry["slices"] if isinstance(part, str)]
+        for part in parts:
+            if type(part) is not np.ndarray or id(part) in used:
+                raise ValueError("the slices of a large array are malformed")
+            used[id(part)] = part
+        state[key] = np.concatenate(parts).reshape(entry["OriginShape"])
+        used[id(state[key])] = state[key]
+
+
+def _with_tensors(
+    obj: Any, names: dict[Any, Any] | None, has_pairs: bool, return_numpy: bool, keep_name_table: bool
+) -> Any:
+    copies: dict[int, tuple[weakref.ref[Array], Tensor]] = {}  # an array with many names is copied once
 
     def restore(array: Array, tensor_name: Any) -> Any:
         if return_numpy or array.dtype.kind not in "biufc":
             return array
-        tensor = from_numpy(array)
+        source, tensor = copies.get(id(array), (None, None))
+        is_copied = source is not None and source() is array
+        tensor = tensor.detach() if is_copied and tensor is not None else from_numpy(array)
+        copies[id(array)] = weakref.ref(array), tensor
         if isinstance(tensor_name, str) and tensor_name:
             tensor.name = tensor_name
         return tensor
