@@ -21,10 +21,24 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import dialects, sweep_convolution, sweep_matmul, sweep_recurrent, sweep_transformer  # noqa: F401
-from benchmarks.workloads import WORKLOADS
+from benchmarks import (  # noqa: F401 (the sweeps add their workloads)
+    chart,
+    dialects,
+    peak,
+    sweep_convolution,
+    sweep_matmul,
+    sweep_recurrent,
+    sweep_transformer,
+)
+from benchmarks.workloads import LARGE_STEPS, WORKLOADS
 
 CHECKED_STEPS = 3
+AVX2_ONLY = {
+    "DYGRAD_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 # A workload's name, with its "time" and "sample", or with an "error".
 Row = dict[str, Any]
@@ -97,7 +111,7 @@ def report(
 ) -> bool:
     subject, *peers = frameworks
     print(f"{'microseconds a step':26}" + "".join(f"{f:>12}" for f in frameworks) + "    speed-up")
-    ratios = []
+    ratios: dict[str, float] = {}
     for name in names:
         rows = [best.get((f, name), {"error": "the process died"}) for f in frameworks]
         ours, timed_peers = rows[0], [row for row in rows[1:] if "time" in row]
@@ -106,16 +120,39 @@ def report(
         elif not agree(ours["sample"], timed_peers[0]["sample"]):
             verdict = "WRONG RESULT"
         else:
-            ratios.append(min(row["time"] for row in timed_peers) / ours["time"])
-            verdict = f"{ratios[-1]:.2f}x"
+            ratios[name] = min(row["time"] for row in timed_peers) / ours["time"]
+            verdict = f"{ratios[name]:.2f}x"
         cells = "".join(f"{r['time'] * 1e6:12.0f}" if "time" in r else f"{'-':>12}" for r in rows)
         print(f"{name:26}{cells}    {verdict}")
     if len(ratios) < len(names):
         print(f"{subject}: {len(names) - len(ratios)} of {len(names)} workloads failed")
         return False
-    mean = statistics.geometric_mean(ratios)
-    print(f"{subject} over the best of {', '.join(peers)}: mean {mean:.2f}x, worst {min(ratios):.2f}x")
-    return mean >= args.at_least and min(ratios) >= args.each
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios.values())
+    print(f"{subject} over the best of {', '.join(peers)}: mean {mean:.2f}x, worst {worst:.2f}x")
+    groups: dict[str, dict[str, float]] = {}
+    for name, ratio in ratios.items():
+        groups.setdefault(WORKLOADS[name].group, {})[name] = ratio
+    for group, own in groups.items() if len(groups) > 1 else ():
+        print(
+            f"  {group}: mean {statistics.geometric_mean(own.values()):.2f}x, worst {min(own.values()):.2f}x"
+        )
+    if args.chart:
+        title = f"Speed-up of {subject} over {' or '.join(peers)}" + ", whichever is faster" * (
+            len(peers) > 1
+        )
+        args.chart.write_text(chart.svg(title, groups), encoding="utf-8")
+    return mean >= args.at_least and worst >= args.each
+
+
+def report_peak(best: dict[tuple[str, str], Row], frameworks: list[str], args: argparse.Namespace) -> None:
+    """A share can pass 100%, where zeros or Winograd's method save multiplications."""
+    rate = peak.measure(args.threads, args.avx2)
+    print(f"share of the peak, which is {rate / 1e9:.0f} GFLOP/s")
+    for name, step in LARGE_STEPS.items():
+        times = [best.get((f, name), {}).get("time") for f in frameworks]
+        if any(times):
+            cells = (f"{step.operations / t / rate:12.0%}" if t else f"{'-':>12}" for t in times)
+            print(f"{name:26}{''.join(cells)}")
 
 
 def main() -> int:
@@ -128,6 +165,9 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
     parser.add_argument("--at-least", type=float, default=0.0)
     parser.add_argument("--each", type=float, default=0.0)
+    parser.add_argument("--avx2", action="store_true", help="hold dygrad and PyTorch to AVX2")
+    parser.add_argument("--peak", action="store_true", help="add the large steps' share of the CPU's peak")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
     selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep"}
@@ -135,9 +175,13 @@ def main() -> int:
     unknown = {*args.select} - {*WORKLOADS} - {group for group, _ in WORKLOADS.values()}
     if unknown:
         parser.error(f"nothing is called {sorted(unknown)}; workloads: {', '.join(WORKLOADS)}")
+    if args.device != "cpu" and (args.avx2 or args.peak):
+        parser.error("--avx2 and --peak are for --device cpu")
     if args.worker:
         measure(args.worker, names, args.threads, args.seconds, args.device)
         return 0
+    if args.avx2:
+        os.environ.update(AVX2_ONLY)
     frameworks = args.frameworks.split(",")
     best: dict[tuple[str, str], Row] = {}
     for _ in range(args.rounds):
@@ -146,7 +190,10 @@ def main() -> int:
                 key = framework, row["name"]
                 if row.get("time", np.inf) <= best.get(key, {}).get("time", np.inf):
                     best[key] = row
-    return 0 if report(best, names, frameworks, args) else 1
+    passed = report(best, names, frameworks, args)
+    if args.peak:
+        report_peak(best, frameworks, args)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -18,13 +18,27 @@ class Workload(NamedTuple):
     build: Build
 
 
+class LargeStep(NamedTuple):
+    build: Callable[[Dialect, int], Step]  # with the batch scaled by a factor
+    operations: float  # in its matrix products and convolutions, as they are defined
+
+
 WORKLOADS: dict[str, Workload] = {}
+LARGE_STEPS: dict[str, LargeStep] = {}
 
 
 def workload(group: str) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
         WORKLOADS[build.__name__] = Workload(group, build)
         return build
+
+    return register
+
+
+def large(operations: float) -> Callable[[Callable[[Dialect, int], Step]], None]:
+    def register(build: Callable[[Dialect, int], Step]) -> None:
+        WORKLOADS[build.__name__] = Workload("large", lambda d: build(d, 1))
+        LARGE_STEPS[build.__name__] = LargeStep(build, operations)
 
     return register
 
@@ -139,21 +153,22 @@ def deepfm_sparse(d: Dialect) -> Step:
     return training(loss_of, d.sgd(parts.parameters()))
 
 
-@workload("large")
-def wide_mlp(d: Dialect) -> Step:
-    net, x, y = mlp(d, [784, 1024, 1024, 10], d.nn.ReLU), d.randn(256, 784), d.randint(10, 256)
+@large(operations=2.45e9)
+def wide_mlp(d: Dialect, scale: int) -> Step:
+    net = mlp(d, [784, 1024, 1024, 10], d.nn.ReLU)
+    x, y = d.randn(256 * scale, 784), d.randint(10, 256 * scale)
     return training(lambda: d.F.cross_entropy(net(x), y), d.adamw(net.parameters()))
 
 
-@workload("large")
-def resnet8(d: Dialect) -> Step:
+@large(operations=12.8e9)
+def resnet8(d: Dialect, scale: int) -> Step:
     def unit(n_in: int, n_out: int, stride: int = 1) -> Layer:
         return d.nn.Sequential(d.conv(n_in, n_out, stride), d.batch_norm(n_out), d.nn.ReLU())
 
     downs = [unit(3, 32), unit(32, 64, 2), unit(64, 128, 2)]
     blocks = [d.nn.Sequential(unit(c, c), unit(c, c)) for c in (32, 64, 128)]
     head = d.linear(128, 10)
-    images, labels = d.randn(32, 3, 32, 32), d.randint(10, 32)
+    images, labels = d.randn(32 * scale, 3, 32, 32), d.randint(10, 32 * scale)
 
     def loss_of() -> Tensor:
         x = images
@@ -165,9 +180,9 @@ def resnet8(d: Dialect) -> Step:
     return training(loss_of, d.sgd(d.List([*downs, *blocks, head]).parameters()))
 
 
-@workload("large")
-def gpt_4_layers(d: Dialect) -> Step:
-    batch, length, width, heads, vocabulary = 8, 128, 256, 4, 2048
+@large(operations=23.4e9)
+def gpt_4_layers(d: Dialect, scale: int) -> Step:
+    batch, length, width, heads, vocabulary = 8 * scale, 128, 256, 4, 2048
 
     class Block(d.Module):  # type: ignore[name-defined]
         def __init__(self) -> None:
