@@ -1,5 +1,6 @@
 """dygrad: a fast eager autograd engine with PaddlePaddle's API."""
 
+import os as _os
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -65,3 +66,7 @@ def __dir__() -> list[str]:
 
 
 _missing.explain_missing_names(Tensor)
+
+# Under MPICH's mpiexec, a rank that fails before it joins the job must end it too.
+if _os.environ.get("PMI_SIZE", "1") != "1":
+    _import_module("dygrad.distributed")

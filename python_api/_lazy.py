@@ -84,6 +84,7 @@ FAMILIES = {
     "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
     "dygrad.framework.io": ("", "load save"),
     "dygrad.hapi": ("", "summary"),
+    "dygrad.distributed.parallel": ("", "DataParallel"),
     "dygrad.linalg._solvers": ("inverse", ""),
 }
 MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}

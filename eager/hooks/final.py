@@ -25,6 +25,11 @@ def register_final_hook(hook: Callable[[], object]) -> HookHandle:
     return add_hook(_pending.hooks, hook, "register_final_hook")
 
 
+def is_pending(handle: HookHandle) -> bool:
+    """Whether the running or the next backward pass of this thread will call the hook."""
+    return _pending.hooks is not None and handle._key in _pending.hooks
+
+
 def run_pending() -> None:
     hooks = _pending.hooks
     while hooks:

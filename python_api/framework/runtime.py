@@ -1,5 +1,6 @@
 """Flags, threads, and what this build is."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,9 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     return {name: _flags.get(name) for name in ([flags] if isinstance(flags, str) else flags)}
 
 
+_threads_were_chosen = False
+
+
 def get_num_threads() -> int:
     """How many threads a large CPU kernel uses."""
     return native.get_num_threads()
@@ -45,12 +49,20 @@ def get_num_threads() -> int:
 
 def set_num_threads(count: int) -> None:
     """Set how many threads a large CPU kernel uses. Results are the same at any count."""
+    global _threads_were_chosen
     count = parse_int(count, "set_num_threads", "count")
     if not 1 <= count <= native.MAX_THREADS:
         raise InvalidArgumentError(
             f"set_num_threads: count must be in [1, {native.MAX_THREADS}], but it is {count}."
         )
     native.set_num_threads(count)
+    _threads_were_chosen = True
+
+
+def _share_threads(processes: int) -> None:
+    """Leave room for other processes on the same cores, unless the user has chosen a count."""
+    if not (_threads_were_chosen or os.environ.get("OMP_NUM_THREADS")):
+        native.set_num_threads(max(native.get_num_threads() // processes, 1))
 
 
 def build_info() -> dict[str, Any]:

@@ -29,6 +29,20 @@ def shuffled(p):
     return [batch for _ in range(2) for batch in loader], [[int(n) for n in sampler] for sampler in samplers]
 
 
+def shared_out(p, length, batch_size, ranks, shuffle, drop_last):
+    found = []
+    for rank in range(ranks):
+        sampler = p.io.DistributedBatchSampler(range(length), batch_size, ranks, rank, shuffle, drop_last)
+        found += [len(sampler), list(sampler), list(sampler)]
+        sampler.set_epoch(7)
+        found += [list(sampler), sampler.epoch, sampler.num_samples, sampler.total_size]
+    return found
+
+
+for sizes in ((23, 4, 3), (16, 4, 2), (2, 3, 5), (7, 2, 1)):
+    case(shared_out, *sizes, False, False)
+    case(shared_out, *sizes, True, False)
+    case(shared_out, *sizes, True, True)
 case(top_k, SCORES, LABELS)
 case(binary, SCORES, LABELS)
 case(shuffled)

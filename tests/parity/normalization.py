@@ -27,6 +27,24 @@ layer(lambda p: p.nn.BatchNorm1D(4), normal(1, 4), differs="Batch norm of one va
 case(lambda p, *a: [functional(p).batch_norm(*a, True, 0.6), a[1], a[2]], IMAGES, *RUNNING, *CHANNELS)
 case(lambda p, *a: functional(p).batch_norm(*a, epsilon=0.1), IMAGES, *RUNNING, *CHANNELS)
 
+
+def synchronized(p, x):
+    """Paddle's SyncBatchNorm runs only on a GPU, so the layer that it came from computes there."""
+    plain = p.nn.BatchNorm2D(4, 0.5)
+    model = p.DataParallel(p.nn.SyncBatchNorm.convert_sync_batchnorm(p.nn.Sequential(plain)))
+    out = model(x) if p.__name__ == "dygrad" else plain(x)
+    fixed_affine = p.nn.SyncBatchNorm(4, weight_attr=False, bias_attr=False)
+    return (
+        out,
+        dict(model.state_dict()),
+        [(name, tensor.stop_gradient) for name, tensor in model.named_parameters()],
+        repr(model),
+        dict(fixed_affine.state_dict()),
+    )
+
+
+case(synchronized, IMAGES)
+
 layer(lambda p: p.nn.LayerNorm(5), IMAGES)
 layer(lambda p: p.nn.LayerNorm([2, 5], 1e-3, bias_attr=False), IMAGES)
 layer(lambda p: p.nn.LayerNorm(5, eps=1e-3, elementwise_affine=False), IMAGES)

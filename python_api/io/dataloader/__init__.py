@@ -1,7 +1,7 @@
 """The parts that a DataLoader is made of."""
 
 from dygrad.io.dataloader import collate
-from dygrad.io.dataloader.batch_sampler import BatchSampler
+from dygrad.io.dataloader.batch_sampler import BatchSampler, DistributedBatchSampler
 from dygrad.io.dataloader.dataset import *
 from dygrad.io.dataloader.sampler import *
 from dygrad.io.dataloader.worker import get_worker_info
@@ -12,6 +12,7 @@ __all__ = [
     "ComposeDataset",
     "ConcatDataset",
     "Dataset",
+    "DistributedBatchSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

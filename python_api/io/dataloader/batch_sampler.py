@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from dygrad._numbers import integer
 from dygrad.io.dataloader.dataset import IterableDataset
 from dygrad.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 
-__all__ = ["BatchSampler"]
+__all__ = ["BatchSampler", "DistributedBatchSampler"]
 
 
 def in_groups(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
@@ -49,3 +51,55 @@ class BatchSampler(Sampler[list[int]]):
 
     def __len__(self) -> int:
         return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+
+class DistributedBatchSampler(BatchSampler):
+    """This rank's share of each batch of `batch_size * num_replicas` indices.
+
+    The first samples are repeated until all ranks have equally many. With `shuffle`, the order depends on
+    `epoch` alone, which every pass advances. `num_replicas` and `rank` default to those of the job.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = False,
+        drop_last: bool = False,
+    ) -> None:
+        from dygrad.distributed import get_rank, get_world_size
+
+        op = "DistributedBatchSampler"
+        if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
+            raise InvalidTypeError(f"{op}: dataset must have a length, but is a {type(dataset).__name__}.")
+        self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
+        self.batch_size = integer(batch_size, op, "batch_size", 1)
+        self.nranks = (
+            get_world_size() if num_replicas is None else integer(num_replicas, op, "num_replicas", 1)
+        )
+        self.local_rank = get_rank() if rank is None else integer(rank, op, "rank", 0)
+        if self.local_rank >= self.nranks:
+            raise InvalidArgumentError(
+                f"{op}: rank must be less than num_replicas, {self.nranks}, but is {self.local_rank}."
+            )
+        self.epoch = 0
+        self.num_samples = -(-len(dataset) // self.nranks)
+        self.total_size = self.num_samples * self.nranks
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass."""
+        self.epoch = integer(epoch, "set_epoch", "epoch", 0)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.arange(self.total_size) % max(len(self.dataset), 1)
+        if self.shuffle:
+            np.random.RandomState(self.epoch).shuffle(order)
+            self.epoch += 1
+        step = self.batch_size * self.nranks
+        for start in range(0, len(self) * step, step):
+            yield order[start : start + step].reshape(self.nranks, -1)[self.local_rank].tolist()
+
+    def __len__(self) -> int:
+        return (self.num_samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size

@@ -16,6 +16,7 @@ from dygrad.nn.functional._normalization import CHANNELS_FIRST, CHANNELS_LAST, f
 from dygrad.nn.initializer import Constant, Normal
 from dygrad.nn.layer._batch_norm import BatchNorm, BatchNorm1D, BatchNorm2D, BatchNorm3D, check_rank
 from dygrad.nn.layer._batch_norm import _BatchNormBase as _BatchNormBase
+from dygrad.nn.layer._sync_batch_norm import SyncBatchNorm
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
 from dygrad.nn.parameter import Parameter
@@ -35,6 +36,7 @@ __all__ = [
     "LocalResponseNorm",
     "RMSNorm",
     "SpectralNorm",
+    "SyncBatchNorm",
 ]
 
 

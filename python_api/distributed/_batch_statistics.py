@@ -1,0 +1,65 @@
+"""The mean and variance of a batch that is spread over the ranks, with derivatives of every order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dygrad.autograd._engine import PyLayer
+from dygrad.distributed import _messages
+from dygrad.distributed._groups import init_parallel_env
+from dygrad.distributed._host import Array, as_tensor, describe, flat_values
+from dygrad.kernels.core.state import swap_autocast_state
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import concat
+
+_OP = "SyncBatchNorm"
+
+
+class _SumOverRanks(PyLayer):
+    """Its own adjoint. `call` names the forward pass, so that ranks cannot pair different layers."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, call: int, known: Array | None = None) -> Tensor:
+        ctx.call, lane = call, init_parallel_env()._lane
+        if known is None:
+            _, parts = lane.run(
+                _OP, _messages.meet_and_gather(lane, _OP, f"backward, for call {call}", flat_values(x))
+            )
+            known = np.empty_like(parts[0])
+            _messages.combine(parts, _messages.SUM, known)
+        return as_tensor(known, x._shape, x._device)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return _SumOverRanks.apply(gradient, ctx.call)
+
+
+def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
+    """From this rank's statistics of `count` values a channel. None if no rank has any."""
+    lane, channels = init_parallel_env()._lane, mean._numel
+    own = np.concatenate([flat_values(mean), flat_values(variance)])
+    details = f"of {describe(mean)}{'' if mean.stop_gradient else ' with a gradient'}"
+    counts, parts = lane.run(_OP, _messages.meet_and_gather(lane, _OP, details, own, count))
+    total = sum(counts)
+    if not total:
+        return None
+    with np.errstate(all="ignore"):
+        shares = [(n / total, part.astype(np.float64)) for n, part in zip(counts, parts) if n]
+        center = sum(share * part[:channels] for share, part in shares)
+        spread = sum(share * (part[channels:] + (part[:channels] - center) ** 2) for share, part in shares)
+        known = np.concatenate([center, spread]).astype(own.dtype)
+    fixed = as_tensor(known[:channels], (channels,), mean._device)
+    if mean.stop_gradient:
+        return fixed, as_tensor(known[channels:], (channels,), mean._device)
+    autocast = swap_autocast_state(None)
+    try:
+        # The moments about a constant are sums over the ranks. The terms that are zero here have derivatives.
+        offset = mean - fixed
+        moments = concat(mean, variance + offset * offset, 0) * (count / total)
+        moments = _SumOverRanks.apply(moments, lane.started, known)
+        offset = moments[:channels] - fixed
+        return moments[:channels], moments[channels:] - offset * offset
+    finally:
+        swap_autocast_state(autocast)

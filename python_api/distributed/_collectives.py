@@ -1,0 +1,385 @@
+"""Communication of tensors. Results are written in place, and no gradient flows through any of it.
+
+With `sync_op=False` a call returns a Task at once. It reads its tensors when its turn comes, as on a stream,
+so they must stay as they are until `wait()`.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dygrad._numbers import integer
+from dygrad.autograd._engine import SelectedRows
+from dygrad.distributed import _messages
+from dygrad.distributed._groups import Group, checked, resolve
+from dygrad.distributed._host import Array, as_tensor, describe, flat_values, new_array, new_flat, store
+from dygrad.distributed._lanes import Lane, Steps, Task
+from dygrad.distributed._messages import meet
+from dygrad.distributed._rows import all_reduce_rows, local_rows
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.ops.view import reshape
+
+
+class ReduceOp:
+    """How values are combined. For bool, SUM and MAX are `or`, and PROD and MIN are `and`."""
+
+    SUM: ClassVar[int] = _messages.SUM
+    MAX: ClassVar[int] = _messages.MAX
+    MIN: ClassVar[int] = _messages.MIN
+    PROD: ClassVar[int] = _messages.PROD
+    AVG: ClassVar[int] = _messages.AVG
+
+
+_OP_NAMES = ("SUM", "MAX", "MIN", "PROD", "AVG")
+
+
+def _reduction(name: str, tensor: Any, op: object) -> str:
+    """Checks the op, and describes the call."""
+    if type(op) is not int or not 0 <= op < len(_OP_NAMES):
+        raise InvalidArgumentError(f"{name}: op must be a member of ReduceOp, but it is {op!r}.")
+    dtype = tensor.dtype
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    if (op == ReduceOp.AVG and not is_inexact) or (op in (ReduceOp.MAX, ReduceOp.MIN) and dtype.is_complex):
+        raise InvalidTypeError(f"{name}: ReduceOp.{_OP_NAMES[op]} is not defined for {dtype.name}.")
+    return f"({_OP_NAMES[op]}) of {describe(tensor)}"
+
+
+def _target(tensor: object, op: str, arg: str = "tensor") -> Tensor:
+    if isinstance(tensor, SelectedRows):  # It would be converted, and the write lost.
+        raise InvalidTypeError(f"{op}: {arg} is a rows gradient, which only all_reduce can write to.")
+    return require_tensor(tensor, op, arg)
+
+
+def _one_for_each(tensors: object, lane: Lane, like: Tensor | None, op: str, arg: str) -> list[Tensor]:
+    if not isinstance(tensors, list | tuple):
+        raise InvalidTypeError(f"{op}: {arg} must be a list of tensors, but it is {type(tensors).__name__}.")
+    if len(tensors) != lane.size:
+        raise InvalidArgumentError(
+            f"{op}: {arg} must hold a tensor for each of the {lane.size} ranks, but it has {len(tensors)}."
+        )
+    for tensor in tensors:
+        _target(tensor, op, f"each of {arg}")
+        if like is not None and describe(tensor) != describe(like):
+            raise InvalidArgumentError(
+                f"{op}: each of {arg} must be {describe(like)}, but one is {describe(tensor)}."
+            )
+    return list(tensors)
+
+
+def _receiver(out: Any, lane: Lane, like: Tensor, op: str, arg: str) -> Callable[[Sequence[Array]], None]:
+    """What puts a part from each rank into `out`: an empty list, a list of tensors, or one for all."""
+    if isinstance(out, Tensor):
+        if out.dtype is not like.dtype or out._numel != lane.size * like._numel:
+            raise InvalidArgumentError(
+                f"{op}: {arg} must have room for exactly {lane.size} of {describe(like)}, but it is "
+                f"{describe(out)}."
+            )
+        return lambda parts: store(out, np.concatenate(parts))
+    shape, device = like._shape, like._device
+    if isinstance(out, list) and not out:
+        return lambda parts: out.extend([as_tensor(part, shape, device) for part in parts])
+    targets = _one_for_each(out, lane, like, op, arg)
+
+    def fill(parts: Sequence[Array]) -> None:
+        # `[zeros] * n` holds one tensor n times, and the part of this rank may be a target's own memory.
+        results, seen = [as_tensor(part, shape, device) for part in parts], set()
+        for position, (target, result) in enumerate(zip(targets, results)):
+            if id(target) in seen and isinstance(out, list):
+                out[position] = result
+            else:
+                overwrite(target, result)
+            seen.add(id(target))
+
+    return fill
+
+
+def _start(lane: Lane, op: str, steps: Steps[None], sync_op: bool) -> Task:
+    task = lane.start(op, steps)
+    if sync_op:
+        task.wait()
+    return task
+
+
+def all_reduce(
+    tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
+) -> Task:
+    """Combine the ranks' tensors, and give each the result, the same bit for bit."""
+    name, members = "all_reduce", resolve(group, "all_reduce")
+    lane, cards = members._lane, members._cards
+    if isinstance(tensor, SelectedRows):
+        return _start(lane, name, _reduce_rows(lane, tensor, op), sync_op)
+    details = _reduction(name, _target(tensor, name), op)
+
+    def steps() -> Steps[None]:
+        votes = yield from meet(lane, name, details, sync_op and cards.may_reduce(tensor, op))
+        if all(votes) and (yield from cards.connect(tensor._device)):
+            overwrite(tensor, cards.all_reduce(tensor, op))
+        elif lane.peers:
+            result, out = new_flat(tensor._numel, tensor.dtype)
+            yield from _messages.all_reduce(lane, flat_values(tensor), op, out)
+            overwrite(tensor, reshape(result, tensor._shape))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def _reduce_rows(lane: Lane, rows: SelectedRows, op: int) -> Steps[None]:
+    details, own = _reduction("all_reduce", rows, op), local_rows(rows, rows.dtype)
+    if op not in (ReduceOp.SUM, ReduceOp.AVG):
+        raise InvalidArgumentError(f"all_reduce: a rows gradient takes SUM or AVG, not {_OP_NAMES[op]}.")
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, "all_reduce", f"{details} as rows")
+        result = yield from all_reduce_rows(lane, own, op, rows._shape, rows.dtype, rows._device)
+        rows._pieces, rows._count = result._pieces, result._count
+
+    return steps()
+
+
+def reduce(
+    tensor: Tensor, dst: int, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
+) -> Task:
+    """Combine the ranks' tensors into that of rank `dst`. The others stay as they are."""
+    name, members = "reduce", resolve(group, "reduce")
+    lane, root = members._lane, members._position(dst, name, "dst")
+    details = f"{_reduction(name, _target(tensor, name), op)} to rank {dst}"
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, details)
+        if parts := (yield from _messages.gather(lane, flat_values(tensor), root)):
+            _store_combined(tensor, parts, op)
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def _store_combined(tensor: Tensor, parts: Sequence[Array], op: int) -> None:
+    result, out = new_flat(tensor._numel, tensor.dtype)
+    _messages.combine(parts, op, out)
+    overwrite(tensor, reshape(result, tensor._shape))
+
+
+def reduce_scatter(
+    tensor: Tensor,
+    tensor_list: list[Tensor],
+    op: int = ReduceOp.SUM,
+    group: Group | None = None,
+    sync_op: bool = True,
+) -> Task:
+    """Combine entry i of every rank's `tensor_list` into the `tensor` of the group's i-th rank."""
+    name, lane = "reduce_scatter", resolve(group, "reduce_scatter")._lane
+    details = _reduction(name, _target(tensor, name), op)
+    sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list")
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, details)
+        _store_combined(tensor, (yield from _messages.all_to_all(lane, [*map(flat_values, sources)])), op)
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
+    """Give every rank the values of rank `src`."""
+    name, members = "broadcast", resolve(group, "broadcast")
+    lane, cards, root = members._lane, members._cards, members._position(src, name, "src")
+    details = f"of {describe(_target(tensor, name))} from rank {src}"
+
+    def steps() -> Steps[None]:
+        votes = yield from meet(lane, name, details, sync_op and cards.may_serve(tensor._device))
+        if all(votes) and (yield from cards.connect(tensor._device)):
+            result = cards.broadcast(tensor, root)
+        elif lane.rank == root:
+            yield from _messages.broadcast(lane, flat_values(tensor), root)
+        else:
+            result, out = new_flat(tensor._numel, tensor.dtype)
+            yield from _messages.broadcast(lane, out, root)
+        if lane.rank != root:
+            overwrite(tensor, reshape(result, tensor._shape))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def all_gather(
+    tensor_list: list[Tensor], tensor: Tensor, group: Group | None = None, sync_op: bool = True
+) -> Task:
+    """Put every rank's `tensor` in `tensor_list`, which is empty or has a tensor to fill for each rank."""
+    name, lane = "all_gather", resolve(group, "all_gather")._lane
+    tensor = require_tensor(tensor, name, "tensor")
+    receive = _receiver(tensor_list, lane, tensor, name, "tensor_list")
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, f"of {describe(tensor)}")
+        receive((yield from _messages.all_gather(lane, flat_values(tensor))))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def gather(
+    tensor: Tensor,
+    gather_list: list[Tensor] | None = None,
+    dst: int = 0,
+    group: Group | None = None,
+    sync_op: bool = True,
+) -> Task:
+    """`all_gather` for rank `dst` alone."""
+    name, members = "gather", resolve(group, "gather")
+    lane, root, tensor = (
+        members._lane,
+        members._position(dst, name, "dst"),
+        require_tensor(tensor, name, "tensor"),
+    )
+    receive = _receiver(gather_list, lane, tensor, name, "gather_list") if lane.rank == root else None
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, f"of {describe(tensor)} to rank {dst}")
+        parts = yield from _messages.gather(lane, flat_values(tensor), root)
+        if receive is not None:
+            receive(parts)
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def scatter(
+    tensor: Tensor,
+    tensor_list: Sequence[Tensor] | None = None,
+    src: int = 0,
+    group: Group | None = None,
+    sync_op: bool = True,
+) -> Task:
+    """Give the group's i-th rank entry i of the `tensor_list` of rank `src`."""
+    name, members = "scatter", resolve(group, "scatter")
+    lane, root, tensor = members._lane, members._position(src, name, "src"), _target(tensor, name)
+    sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list") if lane.rank == root else []
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, f"of {describe(tensor)} from rank {src}")
+        if sources:
+            own = flat_values(sources[root])
+            yield from _messages.exchange(lane, {peer: flat_values(sources[peer]) for peer in lane.peers}, {})
+        else:
+            own = new_array(tensor._numel, tensor.dtype.numpy)
+            yield from _messages.exchange(lane, {}, {root: own})
+        store(tensor, own)
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def alltoall(
+    out_tensor_list: list[Tensor],
+    in_tensor_list: list[Tensor],
+    group: Group | None = None,
+    sync_op: bool = True,
+) -> Task:
+    """Send entry i of `in_tensor_list` to the group's i-th rank, and receive entry i of the other from it."""
+    name, lane = "alltoall", resolve(group, "alltoall")._lane
+    first = _one_for_each(in_tensor_list, lane, None, name, "in_tensor_list")[0]
+    sources = _one_for_each(in_tensor_list, lane, first, name, "in_tensor_list")
+    receive = _receiver(out_tensor_list, lane, first, name, "out_tensor_list")
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, f"of {describe(first)}")
+        receive((yield from _messages.all_to_all(lane, [*map(flat_values, sources)])))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def _split_counts(tensor: Tensor, sizes: Sequence[int] | None, parts: int, arg: str) -> list[int]:
+    """The number of elements in each part, where `sizes` are along the first axis."""
+    name, height = "alltoall_single", tensor._shape[0] if tensor.ndim else -1
+    rows = [integer(size, name, arg, 0) for size in sizes] if sizes else [max(height, 0) // parts] * parts
+    if len(rows) != parts or sum(rows) != height:
+        raise InvalidArgumentError(
+            f"{name}: {arg} must cut the first axis of {tensor.shape} in {parts} parts, but it is {sizes}."
+        )
+    return [count * prod(tensor._shape[1:]) for count in rows]
+
+
+def alltoall_single(
+    out_tensor: Tensor,
+    in_tensor: Tensor,
+    in_split_sizes: list[int] | None = None,
+    out_split_sizes: list[int] | None = None,
+    group: Group | None = None,
+    sync_op: bool = True,
+) -> Task:
+    """`alltoall` on parts of the first axis, which are equal unless their sizes are given."""
+    name, lane = "alltoall_single", resolve(group, "alltoall_single")._lane
+    source, target = require_tensor(in_tensor, name, "in_tensor"), _target(out_tensor, name, "out_tensor")
+    if source.dtype is not target.dtype:
+        raise InvalidTypeError(
+            f"{name}: in_tensor is {describe(source)}, but out_tensor is {describe(target)}."
+        )
+    sent = _split_counts(source, in_split_sizes, lane.size, "in_split_sizes")
+    expected = _split_counts(target, out_split_sizes, lane.size, "out_split_sizes")
+
+    def steps() -> Steps[None]:
+        yield from meet(lane, name, f"of {source.dtype.name}")
+        plans = np.array((yield from _messages.all_gather(lane, np.array([*sent, *expected], np.int64))))
+        for giver, taker in np.argwhere(plans[:, : lane.size] != plans[:, lane.size :].T):
+            raise InvalidArgumentError(
+                f"{name}: rank {lane.members[giver]} sends {plans[giver, taker]} elements to rank "
+                f"{lane.members[taker]}, which expects {plans[taker, lane.size + giver]}."
+            )
+        parts = np.split(flat_values(source), list(itertools.accumulate(sent))[:-1])
+        store(target, np.concatenate((yield from _messages.all_to_all(lane, parts, expected))))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def _pass_on(name: str, tensor: Tensor, other: object, is_sender: bool, group: object, sync_op: bool) -> Task:
+    members, arg = resolve(group, name), "dst" if is_sender else "src"
+    peer = members._position(other, name, arg)
+    if peer == members.rank:
+        raise InvalidArgumentError(f"{name}: {arg} must be another rank, but it is this one, {other}.")
+    lane = members._pair(*((members.rank, peer) if is_sender else (peer, members.rank)))
+
+    def steps() -> Steps[None]:
+        yield from _messages.meet_peer(lane, peer, name, describe(tensor))
+        if is_sender:
+            yield from _messages.exchange(lane, {peer: flat_values(tensor)}, {})
+        else:
+            result, out = new_flat(tensor._numel, tensor.dtype)
+            yield from _messages.exchange(lane, {}, {peer: out})
+            overwrite(tensor, reshape(result, tensor._shape))
+
+    return _start(lane, name, steps(), sync_op)
+
+
+def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
+    """Send a tensor to rank `dst`. This ends when that rank has received it."""
+    return _pass_on("send", require_tensor(tensor, "send", "tensor"), dst, True, group, sync_op)
+
+
+def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
+    """Fill a tensor with what rank `src` sends."""
+    return _pass_on("recv", _target(tensor, "recv"), src, False, group, sync_op)
+
+
+def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:
+    """`send`, without waiting."""
+    return send(tensor, dst, group, False)
+
+
+def irecv(tensor: Tensor, src: int | None = None, group: Group | None = None) -> Task:
+    """`recv`, without waiting. `src` must be given."""
+    return _pass_on("irecv", _target(tensor, "irecv"), src, False, group, False)
+
+
+def barrier(group: Group | None = None) -> None:
+    """Wait until every rank of the group has come here. Outside the group it does nothing."""
+    if group is None or checked(group, "barrier").is_member():
+        lane = resolve(group, "barrier")._lane
+        lane.run("barrier", meet(lane, "barrier"))
+
+
+def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
+    """Finish all that was started in the group with `sync_op=False`, and so whatever writes to `tensor`."""
+    require_tensor(tensor, "wait", "tensor")
+    if group is None or checked(group, "wait").is_member():
+        members = resolve(group, "wait")
+        members._lane.hub.drain([members._lane, *members._pairs.values()])

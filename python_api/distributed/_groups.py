@@ -1,0 +1,259 @@
+"""Groups of ranks, and what a process knows of its place among them."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from dygrad._numbers import choice, integer, positive
+from dygrad.distributed import _environment, _job, _messages
+from dygrad.distributed._lanes import Lane
+from dygrad.distributed._nccl import Cards
+from dygrad.kernels.core.device import current_device
+from dygrad.kernels.core.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    PreconditionNotMetError,
+    UnimplementedError,
+)
+
+_BACKENDS = ("auto", "mpi", "gloo", "nccl")
+
+
+class Group:
+    """Ranks that communicate among themselves. `init_parallel_env` and `new_group` make them."""
+
+    def __init__(self, id: int, ranks: list[int], communicator: Any, backend: str, timeout: float) -> None:
+        job = _job.current()
+        self._id, self._ranks = id, ranks
+        self._rank = ranks.index(job.place.rank) if job.place.rank in ranks else -1
+        self._lane = Lane(job.hub, communicator, (id,), ranks, self._rank, timeout)
+        self._cards = Cards(self._lane, backend not in ("mpi", "gloo"))
+        self._pairs: dict[tuple[int, int], Lane] = {}
+        self._tags = itertools.count(3)  # 0 is the group's own lane, and 1 and 2 are for send and recv
+
+    @property
+    def id(self) -> int:
+        return self._id
+
+    @property
+    def rank(self) -> int:
+        """This process's position in the group, or -1."""
+        return self._rank
+
+    @property
+    def ranks(self) -> list[int]:
+        return list(self._ranks)
+
+    @property
+    def nranks(self) -> int:
+        return len(self._ranks)
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks, or -1 outside the group."""
+        return len(self._ranks) if self.is_member() else -1
+
+    @property
+    def name(self) -> str:
+        return f"_default_pg{self._id or ''}"
+
+    @property
+    def backend(self) -> str:
+        return "MPI"
+
+    def is_member(self) -> bool:
+        return self._rank >= 0
+
+    def get_group_rank(self, rank: int) -> int:
+        """The position in the group of a rank of the world, or -1."""
+        return self._ranks.index(rank) if self.is_member() and rank in self._ranks else -1
+
+    def get_global_rank(self, rank: int) -> int:
+        return self._ranks[rank] if self.is_member() else -1
+
+    def _position(self, rank: object, op: str, arg: str) -> int:
+        if (position := self.get_group_rank(integer(rank, op, arg, 0))) < 0:
+            raise InvalidArgumentError(
+                f"{op}: {arg} must be one of the ranks {self._ranks}, but it is {rank}."
+            )
+        return position
+
+    def _pair(self, sender: int, receiver: int) -> Lane:
+        """The lane for what one member sends to another."""
+        if (sender, receiver) not in self._pairs:
+            lane = self._pairs[sender, receiver] = self._lane.beside(1 if sender < receiver else 2)
+            lane.key, lane.members = (
+                (self._id, sender, receiver),
+                (self._ranks[sender], self._ranks[receiver]),
+            )
+        return self._pairs[sender, receiver]
+
+    def __repr__(self) -> str:
+        ranks = ", ".join(map(str, self._ranks))
+        return f"rank: {self.rank}, nranks: {self.nranks}, id: {self.id}, ranks: {ranks}; name: {self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return get_group, (self._id,)
+
+
+_groups: dict[int, Group] = {}
+_ids = itertools.count(1)
+_world: Group | None = None
+
+
+def _backend(name: str | None, op: str) -> str:
+    chosen = name or os.environ.get("PADDLE_DISTRI_BACKEND") or "auto"
+    return choice(str(chosen).lower(), op, "backend", *_BACKENDS)
+
+
+def init_parallel_env(nccl_config: None = None) -> Group:
+    """Join the job that the launcher started, and return the group of all its ranks.
+
+    Without a launcher, that is a world of one. Calling it again is harmless.
+    """
+    global _world
+    if nccl_config is not None:
+        raise UnimplementedError("init_parallel_env: nccl_config is not supported. Set NCCL's variables.")
+    if _world is None:
+        backend, timeout = _backend(None, "init_parallel_env"), _environment.timeout_seconds()
+        job = _job.current()
+        _world = Group(0, list(range(job.place.size)), job.communicator, backend, timeout)
+    return _groups.setdefault(0, _world)
+
+
+def resolve(group: object, op: str) -> Group:
+    """The group that an argument names, of which this rank is a member."""
+    if group is None:
+        return init_parallel_env()
+    group = checked(group, op)
+    if not group.is_member():
+        raise InvalidArgumentError(f"{op}: rank {get_rank()} is not a member of the group ({group}).")
+    if group.id and group.id not in _groups:
+        raise PreconditionNotMetError(f"{op}: the group was destroyed.")
+    return group
+
+
+def checked(group: object, op: str) -> Group:
+    if not isinstance(group, Group):
+        raise InvalidTypeError(f"{op}: group must be a Group or None, but it is {type(group).__name__}.")
+    return group
+
+
+def new_group(
+    ranks: Iterable[int] | None = None,
+    backend: str | None = None,
+    timeout: datetime.timedelta | None = None,
+    nccl_comm_init_option: int = 0,
+    nccl_config: None = None,
+) -> Group:
+    """A group of some ranks, in ascending order. Every rank of the world calls this, member or not."""
+    op, world = "new_group", init_parallel_env()
+    if nccl_config is not None:
+        raise UnimplementedError(f"{op}: nccl_config is not supported. Set NCCL's variables.")
+    if not isinstance(ranks, Iterable | None):
+        raise InvalidTypeError(f"{op}: ranks must be a list of ranks, but it is {ranks!r}.")
+    members = world.ranks if ranks is None else sorted(world._position(rank, op, "a rank") for rank in ranks)
+    if not members or len(set(members)) < len(members):
+        raise InvalidArgumentError(f"{op}: ranks must be distinct, and at least one, but they are {members}.")
+    seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout
+    seconds = world._lane.timeout if seconds is None else positive(seconds, op, "timeout")
+    backend = _backend(backend, op)
+    world._lane.run(op, _messages.meet(world._lane, op, f"of {members}"))
+    communicator = None
+    if len(members) > 1:
+        job = _job.current()
+        communicator = job.communicator.Split(0 if world.rank in members else job.mpi.UNDEFINED, world.rank)
+    group = Group(next(_ids), members, communicator, backend, seconds)
+    return _groups.setdefault(group.id, group)
+
+
+def get_group(id: int = 0) -> Group | None:
+    """The group with this id. That of the world is 0."""
+    if id not in _groups:
+        warnings.warn(f"get_group: there is no group {id}.", stacklevel=2)
+    return _groups.get(id)
+
+
+def destroy_process_group(group: Group | None = None) -> None:
+    """Finish what is pending, and forget one group, or all. The process stays in the job until it exits."""
+    whole = group is None or checked(group, "destroy_process_group").id == 0
+    for each in [each for each in _groups.values() if whole or each is group]:
+        each._lane.hub.drain()
+        del _groups[each.id]
+        if each.id and each._lane.communicator:
+            each._lane.communicator.Free()
+
+
+def is_initialized() -> bool:
+    """Whether `init_parallel_env` has run, which the first communication also does."""
+    return 0 in _groups
+
+
+def is_available() -> bool:
+    """True: a world of one needs no library."""
+    return True
+
+
+def get_backend(group: Group | None = None) -> str:
+    return resolve(group, "get_backend").backend
+
+
+def get_rank(group: Group | None = None) -> int:
+    """This process's rank in the world, or in a group, outside of which it is -1."""
+    return _job.placement().rank if group is None else checked(group, "get_rank").rank
+
+
+def get_world_size(group: Group | None = None) -> int:
+    """The number of ranks in the world, or in a group, outside of which it is -1."""
+    return _job.placement().size if group is None else checked(group, "get_world_size").world_size
+
+
+class ParallelEnv:
+    """This process's place in the job. As in Paddle, `local_rank` is `rank`, not the rank on the machine."""
+
+    @property
+    def rank(self) -> int:
+        return get_rank()
+
+    @property
+    def world_size(self) -> int:
+        return get_world_size()
+
+    @property
+    def device_id(self) -> int:
+        """The card for this rank: FLAGS_selected_gpus, or else its rank on its machine."""
+        return _environment.number("FLAGS_selected_gpus", _job.placement().local_rank)
+
+    @property
+    def device_type(self) -> str:
+        """The type of the current device if that is a plug-in, and else empty."""
+        kind = current_device().kind
+        return "" if kind in ("cpu", "gpu") else kind
+
+    @property
+    def current_endpoint(self) -> str:
+        """PADDLE_CURRENT_ENDPOINT. MPI makes no use of it."""
+        return os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
+
+    @property
+    def trainer_endpoints(self) -> list[str]:
+        """PADDLE_TRAINER_ENDPOINTS. MPI makes no use of it."""
+        return os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
+
+    @property
+    def nrings(self) -> int:
+        return 1
+
+    @property
+    def pg_timeout(self) -> int:
+        """How long a rank waits for the others, in milliseconds."""
+        return round(1000 * _environment.timeout_seconds())
+
+    local_rank = rank
+    nranks = world_size
+    dev_id = device_id

@@ -1,0 +1,127 @@
+"""Joining and leaving the job. mpi4py is imported here alone, and only in a job of several ranks."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from dygrad.distributed import _ending, _environment
+from dygrad.distributed._environment import Placement
+from dygrad.distributed._lanes import Hub
+from dygrad.distributed._standstill import Reports
+from dygrad.framework import runtime
+from dygrad.kernels.core.errors import PreconditionNotMetError, UnavailableError
+
+# Children inherit the launcher's variables, and must not take themselves for the rank.
+_FIRST, _JOINED = "DYGRAD_FIRST_PID", "DYGRAD_JOINED_PID"
+MARKS = (_FIRST, _JOINED)
+_NOT_A_RANK = (
+    "only a rank itself can communicate, and this process is a child of one, such as a loader's worker."
+)
+
+
+class Job:
+    def __init__(self, place: Placement) -> None:
+        self.place = place
+        self.mpi: Any = None
+        self.communicator: Any = None
+        self.hub = Hub(None)
+        if place.size == 1:
+            return
+        if os.environ.setdefault(_JOINED, str(os.getpid())) != str(os.getpid()):
+            raise PreconditionNotMetError(f"init_parallel_env: {_NOT_A_RANK}")
+        self._owns_mpi = "mpi4py.MPI" not in sys.modules
+        self.mpi = _start_mpi(place)
+        _ending.watch(_leave, _abort)
+        os.register_at_fork(after_in_child=lambda: setattr(self.hub, "closed_because", _NOT_A_RANK))
+        # Copies, so that a script may use mpi4py as well.
+        self.communicator = self.mpi.COMM_WORLD.Dup()
+        self.hub.reports = Reports(self.mpi, self.communicator.Dup())
+        machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
+        self.place = Placement(self.communicator.rank, place.size, machine.rank)
+        _share_cores(machine)
+        machine.Free()
+        with suppress(AttributeError, ValueError):  # Whole lines do not mix, and survive an abort.
+            sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+
+    def leave(self) -> None:
+        if self.hub.reports is None or self.mpi.Is_finalized():
+            return
+        self.hub.drain()
+        self.hub.closed_because = "this rank has left the job."
+        self.hub.reports.leave(self.hub.started)
+        if self._owns_mpi:
+            self.mpi.Finalize()
+
+
+_job: Job | None = None
+_was_asked = False
+
+
+def _import_mpi() -> Any:
+    # mpi4py would finalize MPI at the exit of a forked child too.
+    import_module("mpi4py").rc.finalize = False
+    return import_module("mpi4py.MPI")
+
+
+def _start_mpi(place: Placement) -> Any:
+    try:
+        mpi = _import_mpi()
+    except (ImportError, RuntimeError) as error:
+        raise UnavailableError(
+            f"init_parallel_env: mpi4py cannot load an MPI library ({error}). Install one, such as the mpich "
+            "wheel."
+        ) from None
+    if not mpi.Is_initialized():
+        mpi.Init_thread()
+    if mpi.COMM_WORLD.size != place.size:
+        raise PreconditionNotMetError(
+            f"init_parallel_env: there are {place.size} processes, but MPI sees {mpi.COMM_WORLD.size}. "
+            "Use the mpiexec of the library that mpi4py loads, or with srun the --mpi option that it needs."
+        )
+    return mpi
+
+
+def _share_cores(machine: Any) -> None:
+    """Divide this rank's processors by the number of ranks that may run on them."""
+    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    sharers = sum(not own.isdisjoint(other) for other in machine.allgather(own))
+    runtime._share_threads(sharers)
+
+
+def current() -> Job:
+    """The job, which the first call joins. That waits for all ranks."""
+    global _job
+    if _job is None:
+        _job = Job(_environment.placement())
+    return _job
+
+
+def placement() -> Placement:
+    global _was_asked
+    _was_asked = True
+    return _environment.placement() if _job is None else _job.place
+
+
+def _leave() -> None:
+    # The others may be waiting for this rank in MPI_Init, and can only be told from the inside.
+    if _job is not None or (_was_asked and _environment.placement().size > 1):
+        current().leave()
+
+
+def _abort(status: int) -> None:
+    if _environment.has_mpi4py():
+        mpi = _import_mpi()
+        if mpi.Is_initialized() and not mpi.Is_finalized():
+            mpi.COMM_WORLD.Abort(status)
+
+
+def watch_before_joining() -> None:
+    """MPICH's mpiexec lets the others wait for ever for a rank that ends before MPI_Init."""
+    size, pid = os.environ.get("PMI_SIZE", ""), str(os.getpid())
+    is_one_of_several = size.isdigit() and int(size) > 1 and "PMI_FD" in os.environ
+    if is_one_of_several and os.environ.setdefault(_FIRST, pid) == pid and _environment.has_mpi4py():
+        _ending.watch(_leave, _abort)

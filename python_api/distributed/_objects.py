@@ -1,0 +1,84 @@
+"""Communication of Python objects. They travel as pickles, so ranks must trust each other."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+import numpy as np
+
+from dygrad.distributed import _messages
+from dygrad.distributed._groups import Group, resolve
+from dygrad.distributed._lanes import Steps
+from dygrad.distributed._messages import meet, pickled
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+
+
+def _require_list(value: object, op: str, arg: str) -> None:
+    if not isinstance(value, list):
+        raise InvalidTypeError(f"{op}: {arg} must be a list, but it is {type(value).__name__}.")
+
+
+def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
+    """Append every rank's `obj` to `object_list`. A list of one None for each rank is filled instead."""
+    name, lane = "all_gather_object", resolve(group, "all_gather_object")._lane
+    _require_list(object_list, name, "object_list")
+    data = pickled(obj)
+
+    def steps() -> Steps[list[Any]]:
+        return (yield from _messages.all_gather(lane, data, (yield from meet(lane, name, "", data.size))))
+
+    objects = [pickle.loads(part.data) for part in lane.run(name, steps())]
+    if len(object_list) == lane.size and all(item is None for item in object_list):
+        object_list.clear()
+    object_list.extend(objects)
+
+
+def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
+    """Make every rank's `object_list` hold what that of rank `src` holds."""
+    name, members = "broadcast_object_list", resolve(group, "broadcast_object_list")
+    lane, root = members._lane, members._position(src, name, "src")
+    _require_list(object_list, name, "object_list")
+    own = pickled(object_list if lane.rank == root else None)
+
+    def steps() -> Steps[Any]:
+        sizes = yield from meet(lane, name, f"from rank {src}", own.size)
+        data = own if lane.rank == root else np.empty(sizes[root], np.uint8)
+        yield from _messages.broadcast(lane, data, root)
+        return data
+
+    data = lane.run(name, steps())
+    if lane.rank != root:
+        object_list[:] = pickle.loads(data.data)
+
+
+def scatter_object_list(
+    out_object_list: list[Any],
+    in_object_list: list[Any] | None = None,
+    src: int = 0,
+    group: Group | None = None,
+) -> None:
+    """Make `out_object_list` of the group's i-th rank hold just entry i of `in_object_list` of rank `src`."""
+    name, members = "scatter_object_list", resolve(group, "scatter_object_list")
+    lane, root = members._lane, members._position(src, name, "src")
+    _require_list(out_object_list, name, "out_object_list")
+    if lane.rank == root and (
+        not isinstance(in_object_list, list | tuple) or len(in_object_list) != lane.size
+    ):
+        raise InvalidArgumentError(
+            f"{name}: in_object_list must hold an object for each of {lane.size} ranks."
+        )
+    parts = [pickled(item) for item in in_object_list or ()] if lane.rank == root else []
+
+    def steps() -> Steps[Any]:
+        yield from meet(lane, name, f"from rank {src}")
+        sizes = np.array([part.size for part in parts] or [0] * lane.size, np.int64)
+        yield from _messages.broadcast(lane, sizes, root)
+        if parts:
+            yield from _messages.exchange(lane, {peer: parts[peer] for peer in lane.peers}, {})
+            return parts[root]
+        own = np.empty(sizes[lane.rank], np.uint8)
+        yield from _messages.exchange(lane, {}, {root: own})
+        return own
+
+    out_object_list[:] = [pickle.loads(lane.run(name, steps()).data)]

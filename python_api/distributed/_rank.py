@@ -1,0 +1,77 @@
+"""What each rank of the launcher and of spawn runs. It joins the job first, so that any failure ends that."""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import runpy
+import sys
+from typing import Any, TextIO
+
+from dygrad.__main__ import _run
+from dygrad._paddle_alias import install_as_paddle
+from dygrad.device import set_device
+from dygrad.distributed import _ending, _job, _spawn
+
+
+class _Tee:
+    def __init__(self, stream: TextIO, log: TextIO) -> None:
+        self._stream, self._log = stream, log
+
+    def write(self, text: str) -> int:
+        self._log.write(text)
+        return self._stream.write(text)
+
+    def flush(self) -> None:
+        self._log.flush()
+        self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _show_only(card: str) -> None:
+    """A number counts among the cards that are visible now."""
+    visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
+    # Paddle's launcher takes the machine's own numbers, so those come first.
+    if card not in visible and card.isdigit() and int(card) < len(visible):
+        card = visible[int(card)]
+    os.environ.update(CUDA_VISIBLE_DEVICES=card, FLAGS_selected_gpus="0")
+
+
+def main(
+    argv: list[str], cards: list[str], log_dir: str | None = None, is_module: bool = False, call: str = ""
+) -> None:
+    faulthandler.enable()
+    if cards:  # before MPI, which may start CUDA
+        _show_only(cards[_job.placement().local_rank])
+    rank, size, local_rank = _job.current().place
+    os.environ.update(
+        PADDLE_TRAINER_ID=str(rank),
+        PADDLE_TRAINERS_NUM=str(size),
+        PADDLE_RANK_IN_NODE=str(local_rank),
+        PADDLE_LOCAL_RANK=str(local_rank),
+    )
+    if log_dir:
+        os.makedirs(log_dir, exist_ok=True)
+        log = open(os.path.join(log_dir, f"workerlog.{rank}"), "a", 1, "utf-8", "replace")  # noqa: SIM115
+        sys.stdout, sys.stderr = _Tee(sys.stdout, log), _Tee(sys.stderr, log)
+    if cards:
+        set_device("gpu")
+    try:
+        if call:
+            _spawn.serve(call, rank)
+        elif is_module:
+            install_as_paddle()
+            sys.argv = argv
+            runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
+        else:
+            _run(argv)
+    except SystemExit as stop:
+        _ending.note_exit(stop.code)
+        raise
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

@@ -1,0 +1,218 @@
+"""Averages a model's gradients while backward runs.
+
+Ranks may finish their gradients in different orders, or not at all, or as rows. So backward only starts
+buckets, in the order of a plan that all ranks share, and on a lane of its own, which keeps them apart from
+the model's own collectives. It waits for nothing until its end. There the ranks meet and tell each other
+what they have, and whatever the buckets did not cover is averaged then. The next plan holds the
+gradients that were dense on every rank, in the order in which the first rank finished them.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from dygrad.autograd._engine import get_gradient, register_final_hook, register_hook, register_reduce_hook
+from dygrad.distributed import _buckets, _messages
+from dygrad.distributed._buckets import DENSE, NEW, ON_CARD, ROWS, TRAINABLE, UNSENT, Bucket, Census
+from dygrad.distributed._groups import Group, resolve
+from dygrad.distributed._lanes import Lane, Task
+from dygrad.eager.hooks.final import is_pending
+from dygrad.eager.hooks.handle import HookHandle
+from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.tensor import Tensor
+
+OP = "DataParallel"
+_WAIT = "DataParallel's backward"
+
+
+class _Pass:
+    """One backward pass."""
+
+    def __init__(self, end: HookHandle, plan: Sequence[Bucket]) -> None:
+        self.end = end
+        self.reached_outputs = False
+        self.order: dict[int, None] = {}
+        self.missing = [len(bucket.indices) for bucket in plan]
+        self.started: list[tuple[Task, Tensor]] = []
+        self.sent: set[int] = set()  # those whose present gradient is in a started bucket
+
+
+class Reducer:
+    def __init__(self, named: Sequence[tuple[str, Tensor]], group: Group, limits: tuple[int, int]) -> None:
+        self.names, self.parameters = [name for name, _ in named], [tensor for _, tensor in named]
+        self.group, self.limits = group, limits
+        self.allows_unused = False
+        self._lane: Lane | None = None
+        self._plan: list[Bucket] = []
+        self._bucket_of: dict[int, int] = {}
+        self._census: Census | None = None
+        self._heard = b""
+        self._pass: _Pass | None = None
+        self._new: set[int] = set()  # those that got a gradient since the last average
+        self._is_due = self._follows_forward = False
+        self._reminder: HookHandle | None = None
+        self._abandoned = 0
+        self._unhooked = list(range(len(named)))
+        self._handles: list[HookHandle] = []
+        weakref.finalize(self, _remove, self._handles)
+
+    def expect(self, outputs: Iterable[Tensor] | None) -> None:
+        """After a forward pass, with its outputs, or with None under no_sync."""
+        # A frozen parameter takes no hook, and may thaw at any time.
+        for index in [index for index in self._unhooked if not self.parameters[index].stop_gradient]:
+            hook = partial(_call_weakly, weakref.WeakMethod(self._on_gradient), index)
+            self._handles.append(register_reduce_hook(self.parameters[index], hook))
+            self._unhooked.remove(index)
+        self._set_due(outputs is not None)
+        if outputs is not None:
+            self._follows_forward = True
+            # A rank whose loss reaches no parameter must still take part.
+            self._reminder = register_final_hook(self._on_reminder)
+            # The outputs may see a second backward, or their first after those of a later forward.
+            for output in outputs:
+                if not (output.is_leaf or output.stop_gradient):
+                    register_hook(output, self._on_output)
+
+    def _set_due(self, is_due: bool) -> None:
+        if self._reminder is not None:
+            self._reminder.remove()
+        self._is_due, self._follows_forward, self._reminder = is_due, False, None
+
+    def _current(self) -> _Pass:
+        old = self._pass
+        if old is not None and is_pending(old.end):
+            return old
+        if old is not None and old.started:
+            # That pass raised, perhaps at another point on each rank. Starting the rest puts all in step.
+            self._abandoned += 1
+            self._start_up_to(old, len(self._plan))
+        self._pass = _Pass(register_final_hook(self._on_end), self._plan)
+        return self._pass
+
+    def _on_output(self, gradient: Tensor) -> None:
+        self._current().reached_outputs = True
+
+    def _on_gradient(self, index: int) -> None:
+        current = self._current()
+        self._new.add(index)
+        if index in current.order:  # A nested backward has added to it again.
+            current.sent.discard(index)
+            return
+        current.order[index] = None
+        if index in self._bucket_of:
+            current.missing[self._bucket_of[index]] -= 1
+        if self._is_due or current.reached_outputs:
+            ready = len(current.started)
+            while ready < len(self._plan) and not current.missing[ready]:
+                ready += 1
+            self._start_up_to(current, ready)
+            if current.started:
+                self.group._lane.hub.poll()
+
+    def _start_up_to(self, current: _Pass, count: int) -> None:
+        for bucket in self._plan[len(current.started) : count]:
+            gradients: list[Tensor | None] = []
+            for index, start, end in zip(bucket.indices, bucket.offsets, bucket.offsets[1:]):
+                gradient = get_gradient(self.parameters[index])
+                fits = isinstance(gradient, Tensor) and gradient.dtype is bucket.dtype
+                fits = fits and gradient._numel == end - start
+                gradients.append(gradient if fits else None)
+                if fits or gradient is None:
+                    current.sent.add(index)
+            assert self._lane is not None
+            current.started.append(_buckets.start_bucket(self._lane, _WAIT, bucket, gradients))
+
+    def _on_reminder(self) -> None:
+        current = self._current()
+        current.end.remove()
+        self._pass = None
+        self._average(current)
+
+    def _on_end(self) -> None:
+        current, self._pass = self._pass, None
+        if current is not None and current.order and (self._is_due or current.reached_outputs):
+            self._average(current)
+
+    def _average(self, current: _Pass) -> None:
+        lane, count = resolve(self.group, OP)._lane, len(self.parameters)
+        covered = {index for bucket in self._plan[: len(current.started)] for index in bucket.indices}
+        unsent, own = covered - current.sent, np.full(2 * count, -1, np.int64)
+        own[:count] = [
+            _buckets.state_of(parameter, index in self._new, self.group) | UNSENT * (index in unsent)
+            for index, parameter in enumerate(self.parameters)
+        ]
+        own[count : count + len(current.order)] = list(current.order)
+        details = f"of {count} parameters" + (f" on lane {self._lane.tag}" if self._lane else "")
+        details += f", after {self._abandoned} that raised" if self._abandoned else ""
+        try:
+            steps = _messages.meet_and_gather(lane, _WAIT, details, own, len(current.started))
+            started, parts = lane.run(_WAIT, steps)
+        except BaseException:
+            self._pass = current  # It counts as one that raised.
+            raise
+        self._lane = self._lane or lane.beside(next(self.group._tags))
+        heard = b"".join(part.data for part in parts)
+        self._start_up_to(current, max(started))  # Another rank may have got further.
+        for task, _ in current.started:
+            task.wait()
+        plan, is_repeat = self._plan, heard == self._heard
+        if not is_repeat:
+            self._learn(Census([part[:count] for part in parts], self.names, OP), parts[0][count:].tolist())
+            self._heard = heard
+        census = self._census
+        assert census is not None
+        wanted = [index for index, state in enumerate(census.any) if state & NEW and state & (DENSE | ROWS)]
+        done = set()
+        for bucket, (_, flat) in zip(plan, current.started):
+            good = {
+                index
+                for index, start, end in zip(bucket.indices, bucket.offsets, bucket.offsets[1:])
+                if census.any[index] & (NEW | DENSE | ROWS | UNSENT) == NEW | DENSE
+                and (census.dtype(index), census.size(index)) == (bucket.dtype, end - start)
+            }
+            _buckets.deliver(bucket, flat, self.parameters, good)
+            done |= good
+        rest = [index for index in wanted if index not in done]
+        if rest:
+            _buckets.average(self.group, _WAIT, self.parameters, rest, census, self.limits[0])
+        if any(state & NEW for state in census.any):
+            must_use_all = self._follows_forward and not self.allows_unused
+            self._new.clear()
+            self._set_due(is_grad_enabled())  # Under create_graph, a backward through the gradients follows.
+            if must_use_all:
+                self._refuse_unused(census)
+
+    def _learn(self, census: Census, order: list[int]) -> None:
+        self._census = census
+        if any(state & NEW for state in census.any):
+            steady = NEW | DENSE
+            indices = [i for i in order if i >= 0 and census.all[i] & (steady | ON_CARD) == steady]
+            self._plan = _buckets.in_buckets(indices, census, *self.limits)
+            self._bucket_of = {i: number for number, bucket in enumerate(self._plan) for i in bucket.indices}
+
+    def _refuse_unused(self, census: Census) -> None:
+        unused = census.states & (TRAINABLE | NEW) == TRAINABLE
+        if unused.any():
+            position = int(unused.any(1).argmax())
+            names = [self.names[index] for index in np.flatnonzero(unused[position])]
+            listing = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+            raise PreconditionNotMetError(
+                f"{OP}: on rank {self.group.get_global_rank(position)}, backward gave no gradient to "
+                f"{listing}. If that is intended, pass find_unused_parameters=True, or set stop_gradient."
+            )
+
+
+def _call_weakly(method: Callable[[], Callable[[int], None] | None], index: int) -> None:
+    """The parameters hold their hooks, and the reducer holds the parameters."""
+    if (bound := method()) is not None:
+        bound(index)
+
+
+def _remove(handles: list[HookHandle]) -> None:
+    for handle in handles:
+        handle.remove()

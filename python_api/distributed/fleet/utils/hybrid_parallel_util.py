@@ -1,0 +1,34 @@
+"""Averaging gradients by hand, as scripts do after a backward under no_sync."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from dygrad.autograd._engine import get_gradient
+from dygrad.distributed import _buckets, _messages
+from dygrad.distributed._groups import resolve
+from dygrad.kernels.core.state import set_grad_mode
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+
+__all__ = ["fused_allreduce_gradients"]
+
+
+def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any = None) -> None:
+    """Replace each gradient by the average over the ranks, where a missing one counts as zeros."""
+    op = "fused_allreduce_gradients"
+    group = resolve(None if hcg is None else hcg.get_data_parallel_group(), op)
+    tensors = {id(item): require_tensor(item, op, "each of parameter_list") for item in parameter_list}
+    parameters = [tensor for tensor in tensors.values() if not getattr(tensor, "no_sync", False)]
+    if group.nranks == 1:
+        return
+    states = [_buckets.state_of(tensor, get_gradient(tensor) is not None, group) for tensor in parameters]
+    steps = _messages.meet_and_gather(
+        group._lane, op, f"of {len(states)} parameters", np.array(states, np.int64)
+    )
+    census = _buckets.Census(group._lane.run(op, steps)[1], [tensor.name for tensor in parameters], op)
+    recording = set_grad_mode(False)
+    try:
+        _buckets.average(group, op, parameters, range(len(parameters)), census, 25 << 20)
+    finally:
+        set_grad_mode(recording)

@@ -1,0 +1,83 @@
+"""SyncBatchNorm."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import batch_norm as ops
+from dygrad.nn.functional._normalization import beside, channel_axis, check_running, track
+from dygrad.nn.initializer import Constant
+from dygrad.nn.layer._batch_norm import _BatchNormBase, _WithStatistics
+from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
+
+
+class SyncBatchNorm(_BatchNormBase):
+    """Batch normalization that trains with the statistics of all ranks' batches together.
+
+    Those batches may differ in size, or be empty. In training mode every rank must call the layer. As in
+    Paddle, an attribute of False gives a weight of ones or a bias of zeros that is not trained.
+    """
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+        for member, value in (("weight", 1.0), ("bias", 0.0)):
+            if getattr(self, member) is None:
+                attr = ParamAttr(initializer=Constant(value), trainable=False)
+                setattr(self, member, self.create_parameter([num_features], attr, self._dtype, not value))
+
+    def _normalize(self, x: Tensor, uses_batch: bool, data_format: str, relu: bool = False) -> Tensor:
+        if uses_batch:
+            from dygrad.distributed import _batch_statistics, get_world_size
+
+        if not uses_batch or get_world_size() == 1:
+            return super()._normalize(x, uses_batch, data_format, relu)
+        op = type(self).__name__
+        axis = channel_axis(x, data_format, op)
+        check_running(op, x, axis, self._mean, self._variance)
+        weight, bias = beside(x, self.weight, op, "weight"), beside(x, self.bias, op, "bias")
+        _, mean, variance = ops.batch_norm(x, None, None, None, axis, self._epsilon)
+        joint = _batch_statistics.over_all_ranks(mean, variance, x._numel // max(x._shape[axis], 1))
+        if joint is not None:
+            mean, variance = joint
+            track(self._mean, mean, self._momentum)
+            track(self._variance, variance, self._momentum)
+        out: Tensor = ops.fixed_batch_norm(x, mean, variance, weight, bias, None, axis, self._epsilon)
+        return out
+
+    @classmethod
+    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
+        """Replace each BatchNorm1D, 2D and 3D by a SyncBatchNorm with the same tensors, mode and hooks."""
+        if not isinstance(layer, Layer):
+            raise InvalidTypeError(f"convert_sync_batchnorm: layer must be a Layer, but it is {layer!r}.")
+        converted: dict[Layer, Any] = {}
+        everything = layer.sublayers(include_self=True)
+        for old in everything:
+            if isinstance(old, SyncBatchNorm) or not isinstance(old, _WithStatistics):
+                continue
+            if type(old).forward is _BatchNormBase.forward:  # type: ignore[comparison-overlap]
+                converted[old] = cls.__new__(cls)
+                converted[old].__setstate__(old.__getstate__())
+            else:
+                warnings.warn(
+                    f"convert_sync_batchnorm: {type(old).__name__} has a forward of its own, so it stays, "
+                    "and uses the statistics of its rank alone.",
+                    stacklevel=2,
+                )
+        for parent in everything:
+            table = converted.get(parent, parent)._sub_layers
+            table.update({name: converted[old] for name, old in table.items() if old in converted})
+        result: Layer = converted.get(layer, layer)
+        return result

@@ -1,0 +1,497 @@
+"""Each check compares the ranks with one process that does the work of all."""
+
+import copy
+import gc
+import pickle
+import threading
+import weakref
+from contextlib import nullcontext
+
+import pytest
+
+import dygrad
+import dygrad.distributed as dist
+import dygrad.nn.functional as F
+from dygrad import nn
+from dygrad.autograd import recompute
+from dygrad.distributed import fleet
+from dygrad.errors import PreconditionNotMetError
+from tests.distributed import nccl_stand_in
+from tests.distributed.ranks import (
+    assert_close,
+    assert_gradients,
+    assert_same_bits,
+    bytes_sent,
+    needs_ranks,
+    normal,
+    place,
+    share,
+    small_pieces,
+    wrapped,
+)
+
+ONE_EACH = {"comm_buffer_size": 0, "last_comm_buffer_size": 0}
+
+
+def mlp(width=8):
+    dygrad.seed(dist.get_rank())
+    return nn.Sequential(
+        nn.Linear(4, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 2)
+    )
+
+
+def loss(model, rank, step=0, *args):
+    return model(normal([rank, step], 3, 4), *args).astype("float32").square().mean()
+
+
+def compare(model, work=None, steps=3, tolerance=1e-6, **options):
+    """`work(model, rank, step)` makes a rank's backward passes. Buckets start from the second step."""
+    work = work or (lambda model, rank, step: loss(model, rank, step).backward())
+    (rank, size), (parallel, alone) = place(), wrapped(model, **(ONE_EACH | options))
+    alone.no_sync = nullcontext
+    for step in range(steps):
+        parallel.clear_gradients(False)
+        alone.clear_gradients(False)
+        work(parallel, rank, step)
+        for other in range(size):
+            work(alone, other, step)
+        for parameter in alone.parameters():
+            if parameter.grad is not None:
+                parameter.grad = parameter.grad / size
+        assert_gradients(parallel, alone, tolerance)
+    return parallel
+
+
+def train_both(model, optimizer_of, loss_of, steps=6, **options):
+    """The ranks on shares of each batch, and one process on the whole."""
+    parallel, alone = wrapped(model, **options)
+    start = [parameter.clone() for parameter in alone.parameters()]
+    for each, part in ((parallel, share), (alone, lambda batch: batch)):
+        optimizer = optimizer_of(each.parameters())
+        for step in range(steps):
+            loss_of(each, part, step).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+    assert_same_bits(parallel.parameters())
+    assert_close(parallel.parameters(), alone.parameters())
+    assert all((new - old).abs().max() > 1e-4 for new, old in zip(alone.parameters(), start))
+
+
+def regression(model, part, step):
+    return F.mse_loss(model(part(normal(step, 12, 4))), part(normal(step + 100, 12, 2)))
+
+
+def check_a_dense_model_trains_as_on_the_whole_batch():
+    clip = nn.ClipGradByGlobalNorm(0.3)
+    train_both(mlp(), lambda p: dygrad.optimizer.Momentum(0.1, parameters=p, grad_clip=clip), regression)
+    train_both(mlp(), lambda p: dygrad.optimizer.AdamW(0.01, parameters=p), regression, **ONE_EACH)
+    train_both(mlp(300), lambda p: dygrad.optimizer.SGD(0.1, p), regression, last_comm_buffer_size=0.01)
+
+
+def check_deepfefm_trains_as_on_the_whole_batch():
+    from examples import deepfefm
+
+    rows = deepfefm.synthetic_rows(6 * 24, 0)
+    ids, height = deepfefm.table_rows(rows.codes, len(rows.codes), 1)
+    ids, labels = dygrad.to_tensor(ids).reshape([6, 24, -1]), dygrad.to_tensor(rows.labels).reshape([6, 24])
+
+    def clicks(model, part, step):
+        return F.binary_cross_entropy_with_logits(model(part(ids[step])), part(labels[step]))
+
+    # Adam would turn the rounding of a gradient near zero into a whole step, unless epsilon is large.
+    for optimizer_of in (
+        lambda p: dygrad.optimizer.SGD(0.1, p),
+        lambda p: dygrad.optimizer.Adam(0.003, epsilon=1e-4, parameters=p, lazy_mode=True),
+    ):
+        dygrad.seed(dist.get_rank())
+        train_both(deepfefm.DeepFEFM(height).eval(), optimizer_of, clicks)
+
+
+def check_the_result_does_not_depend_on_the_buckets():
+    found = []
+    for options in ({}, ONE_EACH, {"comm_buffer_size": 3e-4, "last_comm_buffer_size": 1e-4}):
+        with nullcontext() if found else small_pieces():
+            found.append([parameter.grad.tolist() for parameter in compare(mlp(), **options).parameters()])
+    assert found[0] == found[1] == found[2]
+
+
+@needs_ranks(2)
+def check_buckets_are_averaged_while_backward_runs():
+    parallel, done = compare(mlp()), []
+    x = dygrad.to_tensor(normal(0, 3, 4), stop_gradient=False)
+    hidden = parallel._layers[0]
+
+    def look(gradient):
+        done.extend(task.wait() for task, _ in parallel._reducer._pass.started)
+
+    hidden.register_forward_post_hook(lambda layer, inputs, out: (out.register_hook(look), None)[1])
+    parallel(x).sum().backward()
+    assert done == [True] * 4
+
+
+class Branches(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.branches = nn.LayerList([nn.Linear(4, 4) for _ in range(4)])
+
+    def forward(self, x, order):
+        for index in order:
+            x = self.branches[index](x).tanh()
+        return x
+
+
+def check_gradients_that_come_in_another_order_on_each_rank():
+    orders = [(0, 1, 2, 3), (3, 2, 1, 0), (1, 3, 0, 2)]
+    compare(
+        Branches(),
+        lambda model, rank, step: loss(model, rank, step, orders[(rank + step // 2) % 3]).backward(),
+        4,
+    )
+
+
+def check_unused_parameters():
+    # By step and rank. Branch 3 ends unused by all, and at step 4 the first rank uses nothing.
+    uses = [[(0, 1, 2, 3)] * 3] * 2 + [
+        [(0, 1), (1, 2, 3), (1,)],
+        [(2, 1, 0)] * 3,
+        [(), (0,), (1,)],
+        [(0, 1)] * 3,
+    ]
+
+    def work(model, rank, step):
+        (loss(model, rank, step, uses[step][rank]) + dygrad.to_tensor(0.0, stop_gradient=False)).backward()
+
+    compare(Branches(), work, len(uses), find_unused_parameters=True)
+    compare(Branches(), work, len(uses), find_unused_parameters=True, last_comm_buffer_size=1)
+
+
+@needs_ranks(2)
+def check_unused_parameters_are_an_error_on_all_ranks_unless_allowed():
+    rank, _ = place()
+    parallel, everything = dygrad.DataParallel(Branches(), **ONE_EACH), (0, 1, 2, 3)
+    for order, text in [
+        (everything, None),
+        ((0, 1, 3) if rank == 1 else everything, "on rank 1, .* branches.2.weight, branches.2.bias. If"),
+        ((0, 1, 2), "on rank 0, .* branches.3.weight"),
+        (() if rank == 1 else everything, "on rank 1, .* and 3 more"),
+        (everything, None),
+    ]:
+        total = loss(parallel, rank, 0, order) + dygrad.to_tensor(0.0, stop_gradient=False)
+        with pytest.raises(PreconditionNotMetError, match=f"{text}.*find_unused") if text else nullcontext():
+            total.backward()
+        assert_same_bits([parameter.grad for parameter in parallel.parameters()])
+
+
+def check_accumulation():
+    def with_no_sync(model, rank, step):
+        with model.no_sync():
+            for part in range(rank + 1):
+                loss(model, rank, part, (0, 1)).backward()
+        loss(model, rank, step, (1, 2, 3)).backward()
+
+    def without(model, rank, step):
+        for part in range(3):
+            loss(model, rank, part + step).backward()
+
+    compare(Branches(), with_no_sync)
+    compare(mlp(), without)
+
+
+def check_nothing_is_sent_under_no_sync_or_no_grad_or_past_the_wrapper():
+    rank, _ = place()
+    parallel = compare(mlp())
+    alone, before = copy.deepcopy(parallel._layers), bytes_sent()
+    for model in (parallel, alone):
+        model.clear_gradients(False)
+    loss(parallel._layers, rank).backward()
+    with dygrad.no_grad():
+        loss(parallel, rank)
+    with parallel.no_sync():
+        late = loss(parallel, rank)
+    late.backward()
+    (2 * loss(alone, rank)).backward()
+    assert bytes_sent() == before
+    assert_close(*([parameter.grad for parameter in model.parameters()] for model in (parallel, alone)))
+
+
+def check_averaging_by_hand():
+    def work(model, rank, step):
+        with model.no_sync():
+            loss(model, rank, step, (0, 1 + rank % 2)).backward()
+        if isinstance(model, dygrad.DataParallel):
+            fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(model.parameters(), None)
+
+    compare(Branches(), work)
+
+
+def check_several_forwards_and_backwards():
+    def one_backward(model, rank, step):
+        sum(loss(model, rank, step + part) for part in range(2 + rank)).backward()
+
+    def one_each(model, rank, step):
+        for each in [loss(model, rank, step), loss(model, rank, step + 1)]:
+            each.backward()
+
+    def twice(model, rank, step):
+        total = loss(model, rank, step)
+        total.backward(retain_graph=True)
+        total.backward()
+
+    def on_a_thread(model, rank, step):
+        thread = threading.Thread(target=loss(model, rank, step).backward)
+        thread.start()
+        thread.join()
+
+    threads = set(dist.init_parallel_env()._lane.hub.threads)
+    for work in (one_backward, one_each, twice, on_a_thread):
+        compare(mlp(), work, tolerance=2e-6)
+    dist.init_parallel_env()._lane.hub.threads = threads
+
+
+def check_grad_is_local_and_a_gradient_penalty_is_averaged():
+    def work(model, rank, step):
+        x = dygrad.to_tensor(normal([rank, step], 3, 4), stop_gradient=False)
+        out, before = model(x), bytes_sent()
+        slope, own = dygrad.grad(out.sum(), [x, model.parameters()[-1]], create_graph=True)
+        assert bytes_sent() == before and own.tolist() == [3, 3]
+        (slope.square().mean() + out.mean()).backward()
+
+    compare(mlp(), work)
+
+
+def check_a_backward_through_averaged_gradients():
+    parallel, alone = wrapped(mlp(), **ONE_EACH)
+    for step in range(2):
+        for model, part in ((parallel, share), (alone, lambda batch: batch)):
+            model.clear_gradients(False)
+            dygrad.autograd.backward(regression(model, part, step), create_graph=True)
+            penalty = sum(parameter.grad.square().sum() for parameter in model.parameters())
+            model.clear_gradients(False)
+            penalty.backward()
+        assert_gradients(parallel, alone)
+
+
+class Reentrant(dygrad.autograd.PyLayer):
+    """Recomputation as scripts write it, with a backward inside backward."""
+
+    @staticmethod
+    def forward(ctx, layer, x):
+        ctx.layer, ctx.x = layer, x.detach()
+        return layer(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        ctx.x.stop_gradient = False
+        with dygrad.enable_grad():
+            ctx.layer(ctx.x).backward(gradient)
+        return ctx.x.grad
+
+
+class Repeats(nn.Layer):
+    def __init__(self, call):
+        super().__init__()
+        self.call, self.first, self.shared, self.tied = (
+            call,
+            nn.Linear(4, 4),
+            nn.Linear(4, 4),
+            nn.Linear(4, 4),
+        )
+        self.tied.weight = self.first.weight
+
+    def forward(self, x):
+        x = self.first(x)
+        for layer in (self.shared, self.tied, self.shared):
+            x = self.call(layer, x).tanh()
+        return x
+
+
+def check_tied_weights_and_recompute():
+    for call in (lambda layer, x: layer(x), recompute, Reentrant.apply):
+        compare(Repeats(call))
+    compare(mlp(), lambda model, rank, step: recompute(loss, model, rank, step).backward())
+
+
+class Table(nn.Layer):
+    def __init__(self, height=50):
+        super().__init__()
+        self.table, self.scale = self.create_parameter([height, 4]), self.create_parameter([4])
+
+    def forward(self, ids, kind):
+        x = F.embedding(dygrad.to_tensor(ids, "int64"), self.table, sparse=kind != "dense") if kind else 1
+        return (x * self.scale).astype("float32").sum() + (self.table.sum() if kind == "both" else 0)
+
+
+def look_up(kinds):
+    return lambda model, rank, step: model(
+        [1, 7 + rank, 1, step][: 4 * (step != rank + 3)], kinds[step][rank]
+    ).backward()
+
+
+def check_rows_on_one_rank_and_dense_or_nothing_on_another():
+    rows, dense = ["rows"] * 3, ["dense"] * 3
+    kinds = [rows, rows, dense, rows, ["rows", None, "rows"], dense, dense, ["dense", "rows", None]]
+    kinds += [["rows", "both", "rows"], [None, "rows", None], [None] * 3]
+    for dtype, tolerance in (("float32", 1e-6), ("bfloat16", 0.03)):
+        compare(Table().astype(dtype), look_up(kinds), len(kinds), tolerance, find_unused_parameters=True)
+
+
+def check_rows_cost_what_they_hold():
+    (rank, size), parallel = place(), dygrad.DataParallel(Table(100_000), find_unused_parameters=True)
+    for _ in range(3):
+        before = bytes_sent()
+        parallel([5, 5, 9 + rank], "rows").backward()
+        assert bytes_sent() - before <= 300 * (size - 1)
+    assert size == 1 or parallel._layers.table.grad.rows() == [5, *range(9, 9 + size)]
+    parallel([5], "dense").backward()
+    parallel.clear_gradients(True)
+    parallel([5], None if rank else "rows").backward()
+    assert parallel._layers.table.grad.rows() == [5]
+
+
+def check_all_reduce_of_a_rows_gradient():
+    (rank, size), model = place(), Table()
+    model([1, 1, 2 + rank], "rows").backward()
+    dist.all_reduce(model.table.grad)
+    assert model.table.grad.rows() == [1, *range(2, 2 + size)]
+    assert_close([model.table.grad.values], [dygrad.to_tensor([[2.0 * size]] + [[1.0]] * size) * model.scale])
+
+
+def check_half_gradients_are_summed_in_float32():
+    rank, size = place()
+    for dtype, own, expected in [
+        ("float16", 60000.0, 60000.0),
+        ("bfloat16", 2.0**-8 if rank else 1.0, (1 + (size - 1) * 2.0**-8) / size),
+    ]:
+        parallel = dygrad.DataParallel(nn.Linear(1, 1, bias_attr=False).astype(dtype))
+        for _ in range(2):
+            parallel.clear_gradients()
+            parallel(dygrad.to_tensor([[own]], dtype)).backward()
+            assert_close([parallel._layers.weight.grad], [dygrad.to_tensor([[expected]], dtype)], 0)
+
+
+def check_mixed_precision_skips_a_step_on_all_ranks():
+    rank, size = place()
+    for level, master_grad in (("O1", False), ("O2", False), ("O2", True)):
+        model = mlp()
+        optimizer = dygrad.optimizer.AdamW(
+            0.01, parameters=model.parameters(), grad_clip=nn.ClipGradByNorm(1)
+        )
+        dygrad.amp.decorate(model, optimizer, level, master_grad=master_grad)
+        parallel, scaler = dygrad.DataParallel(model), dygrad.amp.GradScaler(init_loss_scaling=64)
+        moved = []
+        for step in range(4):
+            before = model[0].weight.clone()
+            with dygrad.amp.auto_cast(level=level):
+                total = loss(parallel, rank, step) * (1e30 if (step, rank) == (2, size - 1) else 1)
+            scaler.scale(total).backward()
+            scaler.minimize(optimizer, total)
+            optimizer.clear_grad()
+            moved.append(not dygrad.equal_all(before, model[0].weight))
+            assert_same_bits(model.parameters())
+        assert moved == [True, True, False, True] and scaler._scale == 32
+
+
+def check_parameters_that_freeze_thaw_and_change_dtype():
+    def work(model, rank, step):
+        first = model.parameters()[0]
+        first.stop_gradient = step in (0, 1, 4)
+        if step == 6:
+            model.astype("float64")
+        model(normal([rank, step], 3, 4, dtype=first.dtype)).square().mean().backward()
+
+    model = mlp()
+    model[0].weight.stop_gradient = True
+    compare(model, work, 8)
+
+
+def check_a_parameter_that_stays_each_ranks_own():
+    rank, _ = place()
+    model = nn.Linear(1, 1)
+    model.weight.no_sync = True
+    dygrad.DataParallel(model)(dygrad.to_tensor([[1.0]])).backward(dygrad.to_tensor([[2.0 * rank]]))
+    assert (model.weight.grad.item(), model.bias.grad.item()) == (2 * rank, dist.get_world_size() - 1)
+
+
+def check_two_models_in_one_graph():
+    rank, size = place()
+    generator, critic = dygrad.DataParallel(Branches(), **ONE_EACH), dygrad.DataParallel(mlp(), **ONE_EACH)
+    alone = copy.deepcopy(generator._layers), copy.deepcopy(critic._layers)
+    for step in range(3):
+        for (make, judge), ranks in (((generator, critic), [rank]), (alone, range(size))):
+            make.clear_gradients()
+            judge.clear_gradients()
+            for each in ranks:
+                fake = make(normal([each, step], 3, 4), range(4))
+                (judge(fake.detach()).mean() / len(ranks)).backward()
+                (judge(fake).square().mean() / len(ranks)).backward()
+        assert_gradients(generator, alone[0])
+        assert_gradients(critic, alone[1])
+
+
+def check_a_backward_that_raised_on_all_ranks_leaves_them_in_step():
+    def fail(gradient):
+        raise KeyError
+
+    def work(model, rank, step):
+        if step == 2 and isinstance(model, dygrad.DataParallel):
+            handle = model.parameters()[rank].register_hook(fail)
+            with pytest.raises(KeyError):
+                loss(model, rank, 9).backward()
+            handle.remove()
+            model.clear_gradients(False)
+        loss(model, rank, step).backward()
+
+    compare(mlp(), work, 4)
+
+
+@needs_ranks(2)
+def check_a_parameter_added_after_wrapping_is_refused():
+    parallel = compare(mlp())
+    parallel._layers[4] = nn.Linear(8, 2)
+    with pytest.raises(PreconditionNotMetError, match="4.weight was added after"):
+        loss(parallel, 0)
+
+
+def check_copies_average_too_and_wrappers_are_freed():
+    rank, _ = place()
+    parallel = compare(mlp())
+    for twin in (copy.deepcopy(parallel), pickle.loads(pickle.dumps(parallel))):
+        twin.clear_gradients()
+        loss(twin, rank, 2).backward()
+        assert_gradients(twin, parallel._layers, 0)
+    gc.disable()
+    try:
+        model, alive = parallel._layers, weakref.ref(parallel._reducer or parallel)
+        del parallel
+        assert alive() is None
+    finally:
+        gc.enable()
+    compare(model)
+
+
+def check_a_group_of_some_ranks():
+    rank, size = place()
+    group = dist.new_group(range(size // 2, size))
+    if group.is_member():
+        model = nn.Linear(1, 1, dygrad.ParamAttr(initializer=nn.initializer.Constant(rank)))
+        dygrad.DataParallel(model, group=group)(dygrad.to_tensor([[1.0 * rank]])).backward()
+        assert (model.weight.item(), model.weight.grad.item()) == (size // 2, sum(group.ranks) / group.nranks)
+
+
+def check_a_model_on_a_device():
+    dygrad.set_device("numpy")
+    assert compare(mlp()).parameters()[0].grad.device == "numpy:0"
+    kinds = [["rows"] * 3, ["rows", None, "dense"]]
+    compare(Table(), look_up(kinds), 2, find_unused_parameters=True)
+
+
+@needs_ranks(2)
+def check_nccl_averages_the_gradients_on_cards():
+    dygrad.set_device("numpy")
+    with nccl_stand_in.installed() as (group, calls):
+        compare(mlp(), group=group, comm_buffer_size=1)
+        assert [name for name, *_ in calls] == ["broadcast"] * 6 + ["allReduce"] * 3
+        kinds = [["rows"] * 3, ["dense", None, "rows"]]
+        compare(Table().astype("float16"), look_up(kinds), 2, 4e-3, find_unused_parameters=True, group=group)
+    with nccl_stand_in.installed(available=False) as (group, calls):
+        assert compare(mlp(), group=group)._reducer._plan and not calls
