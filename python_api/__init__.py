@@ -69,4 +69,4 @@ _missing.explain_missing_names(Tensor)
 
 # Under MPICH's mpiexec, a rank that fails before it joins the job must end it too.
 if _os.environ.get("PMI_SIZE", "1") != "1":
-    _import_module("dygrad.distributed")
+    _lazy.module("dygrad.distributed")

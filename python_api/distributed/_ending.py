@@ -26,7 +26,7 @@ class _Exit(SystemExit):
 
     @property
     def code(self) -> Any:  # type: ignore[override]
-        code = SystemExit.code.__get__(self)  # type: ignore[union-attr,misc]
+        code = SystemExit.code.__get__(self)  # type: ignore[union-attr]
         if sys._getframe().f_back is None and threading.current_thread() is threading.main_thread():
             note_exit(code)
         return code

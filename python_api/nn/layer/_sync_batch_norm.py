@@ -67,7 +67,7 @@ class SyncBatchNorm(_BatchNormBase):
         for old in everything:
             if isinstance(old, SyncBatchNorm) or not isinstance(old, _WithStatistics):
                 continue
-            if type(old).forward is _BatchNormBase.forward:  # type: ignore[comparison-overlap]
+            if type(old).forward is _BatchNormBase.forward:
                 converted[old] = cls.__new__(cls)
                 converted[old].__setstate__(old.__getstate__())
             else:
