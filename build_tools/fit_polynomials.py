@@ -45,7 +45,7 @@ def problems(single: bool) -> dict[str, tuple[Function, Function, Any, Any, int]
         a = pivot * (1 + q) / (1 - q)
         return mp.erfc(a) * mp.exp(a * a) * (a + pivot)
 
-    return {
+    tables: dict[str, tuple[Function, Function, Any, Any, int]] = {
         "exp": (lambda r: (mp.expm1(r) - r) / r**2, abs, -half_ln2, half_ln2, 5 if single else 11),
         "log": (
             lambda z: (2 * mp.atanh(root(z)) / root(z) - 2) / z,
@@ -78,6 +78,15 @@ def problems(single: bool) -> dict[str, tuple[Function, Function, Any, Any, int]
             10 if single else 22,
         ),
     }
+    if single:  # for kernels/cpu/linear_simd.c, which needs only absolute accuracy
+        tables["log_tail"] = (
+            lambda a: mp.log(mp.ncdf(-a)),
+            lambda a: mp.ncdf(-a) * (1 + a),
+            zero,
+            zero + 5.5,
+            9,
+        )
+    return tables
 
 
 def main() -> None:

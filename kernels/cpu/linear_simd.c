@@ -1,17 +1,18 @@
 /* activation(x @ weight + bias + residual) in float32, on a weight that was packed once.
  *
  * The weight is cut into blocks of rows, which dg_gemm_pack lays out one after the other. */
-#include "activation.h"
+#include "gemm_panels.h"
 #include "machine.h"
 #include "rows.h"
+#include "vector_math.h"
 
 #define T float
 
 enum {
     TILE_WIDTH = GEMM_TILE_BYTES / sizeof(T),
-    WIDE_TILE = 8 * LANES(T),        /* the columns that one or two rows take at a time */
-    BAND_ROWS = 32 * GEMM_TILE_ROWS, /* of x, that stay in the level 2 cache while the weight passes */
-    THREAD_WORK = 1 << 14,           /* vector multiply-adds that repay a thread */
+    WIDE_TILE = 8 * LANES(T), /* the columns that one or two rows take at a time */
+    MOST_BAND_ROWS = 256,
+    THREAD_WORK = 1 << 14,    /* vector multiply-adds that repay a thread */
 };
 
 static inline int64_t packed_bytes(int64_t depth, int64_t columns) {
@@ -48,36 +49,29 @@ typedef struct {
     int64_t m, n, k, depth;
     int64_t bands, band; /* of rows */
     int64_t units, unit; /* of columns, in which threads share a band */
-    int64_t width;       /* of a block of the weight */
 } linear;
 
-static void finish_row(T *row, const T *residual, const dg_activation *activation, int64_t count) {
-    if (residual) ALONG_ROW(count, WRITE(row, READ(row) + READ(residual)));
-    if (!activation || !activation->loop) return;
-    const int64_t vectors = count / LANES(T), rest = count % LANES(T);
-    if (vectors) dg_activate(activation, (char *)row, VEC_BYTES, vectors);
-    if (!rest) return;
-    VEC(T) last = v_load_partial(row + count - rest, rest, 1);
-    dg_activate(activation, (char *)&last, VEC_BYTES, 1);
-    v_store_partial(row + count - rest, last, rest);
-}
-
-static void run_block(const linear *job, int64_t top, int64_t rows, int64_t first, int64_t columns) {
+static void run_block(const linear *job, int64_t top, int64_t first, int64_t end) {
     const int64_t n = job->n, at = top * n + first;
-    dg_gemm product = {
-        .dtype = DG_FLOAT32, .m = rows, .n = columns, .alpha = 1, .beta = 1,
-        .a = {NULL, job->k, 1}, .c = {(char *)(job->out + at), n, 1},
-        .addend = {job->bias ? (char *)(job->bias + first) : NULL, 0, 1}};
+    dg_panels product = {
+        .m = gemm_min(job->band, job->m - top), .n = end - first, .a_row = job->k, .c = job->out + at,
+        .c_row = n, .addend = job->bias ? job->bias + first : NULL};
     const char *packed = job->packed;
     for (int64_t done = 0; done < job->k; done += product.k) {
         product.k = gemm_min(job->depth, job->k - done);
-        product.a.data = (char *)(job->x + top * job->k + done);
-        dg_gemm_run_packed(&product, packed + packed_bytes(product.k, first), product.k);
+        product.a = job->x + top * job->k + done;
+        product.packed = packed + packed_bytes(product.k, first);
         packed += packed_bytes(product.k, n);
+        product.next = packed + packed_bytes(product.k, first);
+        if (done + product.k == job->k) {
+            product.next = job->packed + packed_bytes(job->depth, end % n);
+            product.residual = job->residual ? job->residual + at : NULL;
+            product.activation = job->activation;
+        }
+        dg_gemm_run_panels(&product);
         product.addend = product.c;
+        product.addend_row = n;
     }
-    for (int64_t i = at; i < at + rows * n; i += n)
-        finish_row(job->out + i, job->residual ? job->residual + i : NULL, job->activation, columns);
 }
 
 /* Units are numbered by band, then column. So threads split the columns of a single band, and each keeps its
@@ -87,28 +81,50 @@ static void run_units(void *context, int64_t begin, int64_t end) {
     while (begin < end) {
         const int64_t top = begin / job->units * job->band, unit = begin % job->units;
         const int64_t count = gemm_min(end - begin, job->units - unit);
-        const int64_t stop = gemm_min((unit + count) * job->unit, job->n);
-        for (int64_t first = unit * job->unit; first < stop; first += job->width)
-            run_block(job, top, gemm_min(job->band, job->m - top), first, gemm_min(job->width, stop - first));
+        run_block(job, top, unit * job->unit, gemm_min((unit + count) * job->unit, job->n));
         begin += count;
     }
 }
 
 static void run_linear(linear *job) {
     const int64_t threads = dg_num_threads(), strips = gemm_ceil_div(job->m, GEMM_TILE_ROWS);
-    int64_t bands = gemm_ceil_div(job->m, BAND_ROWS);
+    /* A band of x stays in the level 2 cache while the weight passes. */
+    const int64_t fitting = dg_cache_bytes(2) / 2 / (job->depth * (int64_t)sizeof(T));
+    int64_t bands = gemm_ceil_div(job->m, gemm_max(gemm_min(fitting, MOST_BAND_ROWS), GEMM_TILE_ROWS));
     if (job->m > job->n) bands = gemm_ceil_div(bands, threads) * threads;
     job->band = gemm_ceil_div(strips, bands) * GEMM_TILE_ROWS;
     job->bands = gemm_ceil_div(job->m, job->band);
     job->unit = job->m <= 2 ? WIDE_TILE : TILE_WIDTH;
     job->units = gemm_ceil_div(job->n, job->unit);
-    const int64_t unit_bytes = job->depth * job->unit * (int64_t)sizeof(T);
-    job->width = gemm_max(dg_cache_bytes(2) / 4 / unit_bytes, 1) * job->unit;
     /* With few rows, the time goes into reading the weight. */
     const int64_t work = (gemm_min(job->m, job->band) + 3) * (job->unit / LANES(T)) * (job->k + 8);
     const int64_t count = job->bands * job->units, grain = gemm_ceil_div(THREAD_WORK, work);
     if (count < 2 * grain) run_units(job, 0, count);
     else dg_parallel_for(count, grain, run_units, job);
+}
+
+/* log(normal_cdf(-a)), from build_tools/fit_polynomials.py. From a = 11 on, its exponential is 0. */
+static const float log_tail_terms_f32[] = {
+    -1.58944499e-06f, 2.29187408e-05f, -0.000108887245f, -0.000142009711f, 0.00495534763f, -0.0364272632f,
+    -0.318286031f, -0.797886908f, -0.693147123f,
+};
+
+/* GELU in half the steps of the op's loop. It is as close in absolute terms, but not relative to the tiny
+ * results far below 0. */
+static void quick_gelu(char *const *data, const int64_t *steps, int64_t vectors) {
+    const int64_t step = steps[0];
+    _Pragma("GCC unroll 2") for (char *at = data[0]; vectors > 0; vectors--, at += step) {
+        const VEC(T) x = v_load((T *)at), size = v_min_or_second(v_abs(x), v_splat(T, 11));
+        const VEC(T) tail = v_exp_flushed(vm_horner_f32(log_tail_terms_f32, 9, size));
+        v_store((T *)at, v_fma(-size, tail, v_max_or_second(v_splat(T, 0), x)));
+    }
+}
+
+static const dg_activation *quickest(const dg_activation *activation) {
+    static const dg_activation gelu = {.loop = quick_gelu};
+    static _Atomic dg_loop gelu_loop;
+    if (!gelu_loop) gelu_loop = dg_find_map("gelu")->loops[DG_LANES_FLOAT32];
+    return activation->loop == gelu_loop ? &gelu : activation;
 }
 
 enum { OUT, X, PACKED, BIAS, RESIDUAL, COLUMNS, DEPTH, ACTIVATION };
@@ -127,7 +143,7 @@ static dg_status run_and_broadcast(linear *job, const dg_arg *args) {
     job->activation = NULL;
     run_linear(job);
     dg_map(dg_find_map("add"), DG_FLOAT32, out, (const dg_array *[]){&product, args[RESIDUAL].array});
-    finish_row((T *)out->data, NULL, activation, out->numel);
+    dg_finish_row((T *)out->data, NULL, activation, out->numel);
     return DG_SUCCESS;
 }
 
@@ -140,7 +156,7 @@ static dg_status packed_linear(const dg_arg *args) {
         .out = (T *)out->data, .x = (T *)x->data, .packed = packed->data, .bias = data_or_null(args[BIAS]),
         .residual = data_or_null(args[RESIDUAL]), .n = args[COLUMNS].integer, .depth = args[DEPTH].integer,
         .k = x->rank ? x->shape[x->rank - 1] : 0,
-        .activation = (const dg_activation *)(uintptr_t)args[ACTIVATION].integer};
+        .activation = quickest((const dg_activation *)(uintptr_t)args[ACTIVATION].integer)};
     if (job.n < 1 || job.k < 1 || job.depth < 1 || job.depth > job.k || job.n > packed->numel / job.k ||
         all_packed_bytes(job.k, job.depth, job.n) > packed->numel)
         return DG_VALUE_ERROR("x does not match the packed weight.");

@@ -3,7 +3,7 @@
 #ifndef DG_RECURRENT_H
 #define DG_RECURRENT_H
 
-#include "gemm.h"
+#include "gemm_panels.h"
 #include "kernel.h"
 #include "pool.h"
 
@@ -80,7 +80,16 @@ static inline int multiply_patch(const sequence *s, patch p, int gate, const voi
     g.n = g.swapped ? p.bottom - p.top : p.end - p.first;
     if (s->packed) {
         const char *packed = s->packed + gate * dg_gemm_packed_bytes(s->dtype, g.k, columns);
-        dg_gemm_run_packed(&g, packed + dg_gemm_packed_bytes(s->dtype, g.k, p.first), g.k);
+        packed += dg_gemm_packed_bytes(s->dtype, g.k, p.first);
+        if (s->dtype == DG_FLOAT64) {
+            dg_gemm_run_packed(&g, packed, g.k);
+            return 1;
+        }
+        const int64_t to_next_gate = dg_gemm_packed_bytes(s->dtype, g.k, columns);
+        dg_gemm_run_panels(&(dg_panels){
+            .m = g.m, .n = g.n, .k = g.k, .a = a, .a_row = g.a.row, .c = c, .c_row = g.c.row,
+            .addend = g.addend.data ? c : NULL, .addend_row = g.c.row, .packed = packed,
+            .next = p.step & 1 ? packed - to_next_gate : packed + to_next_gate});
         return 1;
     }
     const int64_t stride = g.swapped ? right->row : right->column;
