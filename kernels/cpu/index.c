@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "map.h"
 #include "pool.h"
 
 enum { NEAR_BYTES = 256 << 10, FEW_INDICES = 16 };
@@ -123,6 +124,16 @@ static dg_status take_rows(const dg_array *out, const dg_array *x, dg_indices in
                            int64_t lowest) {
     dg_status status = dg_check_indices(indices, lowest, x->shape[axis]);
     if (status.code != DG_OK || out->numel == 0) return status;
+    /* Scattered rows that are each taken several times are gathered once. */
+    dg_array dense;
+    if (!x->contiguous && x->numel <= NEAR_BYTES / dg_itemsize(x->dtype) && out->numel >= 4 * x->numel) {
+        dense = *x;
+        dg_make_contiguous(&dense);
+        if (!(dense.data = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(x->numel * dg_itemsize(x->dtype)))))
+            return DG_OUT_OF_MEMORY;
+        dg_copy(&dense, x);
+        x = &dense;
+    }
     take_job job = {.indices = indices, .out = out->data};
     if (!dg_rows_of(&job.source, x, axis)) return DG_OUT_OF_MEMORY;
     int64_t grain = rows_per_task(job.source.row_bytes);

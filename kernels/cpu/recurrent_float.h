@@ -49,10 +49,14 @@ static int TYPED(forward_patch)(const sequence *s, patch p) {
     const int64_t n = s->units, now = first_row(s, p.step), before = p.step ? first_row(s, p.step - 1) : 0;
     const T *previous = ROW(p.step ? HIDDENS : HIDDEN, before, n);
     const T *old_cells = s->kind == LSTM ? ROW(p.step ? CELLS : CELL, s->forgets ? 0 : before, n) : NULL;
+    const T *projected = ROW(PROJECTED, 0, 0);
     const int64_t kept = s->forgets ? 0 : now;
     T *sums = s->gates > 1 ? ROW(GATES, kept + p.top, s->gates * n) : ROW(HIDDENS, now + p.top, n);
     for (int i = 0; i < s->gates; i++) {
         const int k = p.step & 1 ? s->gates - 1 - i : i; /* as in run_units */
+        for (int64_t row = now + p.top; row < now + p.bottom; row++)
+            for (int64_t j = p.first; j < p.end; j += 64 / sizeof(T))
+                __builtin_prefetch(projected + (row * s->gates + k) * n + j, 0, 2);
         if (!multiply_patch(s, p, k, previous + p.top * s->width, sums + k * n + p.first)) return 0;
     }
     for (int64_t i = p.top; i < p.bottom; i++)

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dygrad.inference._passes import attention, convolution, gates, linear, norms, recurrent, simplify
+from dygrad.inference._passes import (
+    attention,
+    convolution,
+    gates,
+    linear,
+    norms,
+    recurrent,
+    simplify,
+    unchecked,
+)
 from dygrad.inference._passes.editor import Editor, Shared
 from dygrad.jit._program import Graph
 from dygrad.kernels.core.device import Device
@@ -23,6 +32,7 @@ PASSES: list[Callable[[Editor], None]] = [
     linear.merge_projections,
     linear.pack_linears,
     recurrent.pack_recurrences,
+    unchecked.skip_checks,
 ]
 
 
