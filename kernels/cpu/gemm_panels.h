@@ -5,7 +5,7 @@
 #include "activation.h"
 #include "gemm.h"
 
-/* c = activation(a @ b + addend + residual). Rows are contiguous, and those of the residual are spaced as c's.
+/* c = activation(a @ b + addend + residual). Rows are contiguous, and the residual's are spaced as c's.
  * Each element gets the bits that dg_gemm_run_packed, an addition and the activation would give it. */
 typedef struct {
     int64_t m, n, k;

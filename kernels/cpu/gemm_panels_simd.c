@@ -2,7 +2,12 @@
  * pass it. So b is read from afar only once, and the next panel has all that time to arrive. */
 #include "gemm_panels.h"
 
-#include "gemm_isa.h"
+/* Left to itself, GCC moves the sums of an unrolled loop from register to register, and spills some. */
+#if VEC_BYTES == 32
+#define GEMM_ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#endif
+
+#include "gemm_term.h"
 #include "machine.h"
 #include "rows.h"
 
@@ -11,13 +16,6 @@
 #define EACH_ROW UNROLLED for (int i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLLED for (int j = 0; j < GEMM_TILE_VECTORS; j++)
 #define EACH_SUM EACH_ROW EACH_VECTOR
-
-/* Left to itself, GCC moves the sums of an unrolled loop from register to register, and spills some. */
-#if VEC_BYTES == 32
-#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
-#else
-#define ACCUMULATE(sum, a, b) ((sum) = v_fma(a, b, sum))
-#endif
 
 enum { WIDTH = GEMM_TILE_BYTES / sizeof(T), TURN = 4 /* steps along k between two looks at the counter */ };
 
@@ -32,20 +30,12 @@ void dg_finish_row(T *row, const T *residual, const dg_activation *activation, i
     v_store_partial(row + count - rest, last, rest);
 }
 
-DG_INLINE void multiply_add(VEC(T) sums[][GEMM_TILE_VECTORS], const T *const *a, int64_t p, const T *b, int rows) {
-    VEC(T) row[GEMM_TILE_VECTORS];
-    EACH_VECTOR {
-        row[j] = v_load(b + j * LANES(T));
-        IN_REGISTER(row[j]);
-    }
-    EACH_ROW {
-        if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
-        const VEC(T) factor = v_splat(T, a[i][p]);
-        EACH_VECTOR ACCUMULATE(sums[i][j], factor, row[j]);
-    }
+DG_INLINE void add_term(VEC(T) sums[][GEMM_TILE_VECTORS], const T *const *a, int64_t p, const T *b,
+                        int rows) {
+    GEMM_ADD_TERM(sums, rows, GEMM_TILE_VECTORS, v_splat(T, a[i][p]), v_load(b + j * LANES(T)));
 }
 
-/* Where the next tile lies. It prefetches from `ahead` on, twice a turn and `step` bytes further each time. */
+/* Where the next tile lies. It prefetches from `ahead` on, twice a turn, `step` bytes apart. */
 typedef struct {
     const T *a, *b, *addend, *residual;
     T *c;
@@ -80,11 +70,11 @@ DG_INLINE void run_tile(const dg_panels *g, cursor *at, int rows) {
     int64_t p = -g->k;
     EACH_SUM sums[i][j] = v_splat(T, 0);
     DOWN_ROWS(at->a, g->a_row, a[i] = row - p; __asm__("" : "+r"(a[i])));
-    for (; p % TURN; p++, b += WIDTH) multiply_add(sums, a, p, b, rows);
+    for (; p % TURN; p++, b += WIDTH) add_term(sums, a, p, b, rows);
     for (; p; p += TURN, b += TURN * WIDTH, ahead += 2 * step) {
         __builtin_prefetch(ahead, 0, 2);
         __builtin_prefetch(ahead + step, 0, 2);
-        UNROLLED for (int i = 0; i < TURN; i++) multiply_add(sums, a, p + i, b + i * WIDTH, rows);
+        UNROLLED for (int i = 0; i < TURN; i++) add_term(sums, a, p + i, b + i * WIDTH, rows);
     }
     at->ahead = ahead;
 
@@ -107,7 +97,8 @@ static __typeof__(tile_6) *const tiles[GEMM_TILE_ROWS + 1] = {[3] = tile_3, tile
 
 /* Strips share the rows evenly, so that none has fewer than 3. */
 static void run_panels(const dg_panels *g, int64_t end) {
-    const int64_t strips = gemm_ceil_div(g->m, GEMM_TILE_ROWS), height = g->m / strips, higher = g->m % strips;
+    const int64_t strips = gemm_ceil_div(g->m, GEMM_TILE_ROWS);
+    const int64_t height = g->m / strips, higher = g->m % strips;
     const int64_t bytes = dg_gemm_packed_bytes(DG_FLOAT32, g->k, WIDTH);
     const int64_t step = gemm_ceil_div(TURN * GEMM_TILE_BYTES, 2 * strips);
     const char *b = g->packed;
@@ -138,5 +129,6 @@ void dg_gemm_run_panels(const dg_panels *g) {
     run_panels(g, whole);
     if (whole == g->n) return;
     const int64_t width = gemm_max(dg_cache_bytes(2) / 4 / (g->k * GEMM_TILE_BYTES), 1) * WIDTH;
-    for (int64_t first = whole; first < g->n; first += width) run_strips(g, first, gemm_min(first + width, g->n));
+    for (int64_t first = whole; first < g->n; first += width)
+        run_strips(g, first, gemm_min(first + width, g->n));
 }

@@ -6,6 +6,10 @@
 #include "gemm.h"
 #include "gemm_isa.h"
 
+#ifndef GEMM_ACCUMULATE
+#define GEMM_ACCUMULATE(sum, a, b) ((sum) = v_fma(a, b, sum))
+#endif
+
 /* sums[i][j] += A * B, for constant `rows` and `vectors`. B is a vector that is written in terms of j, and A
  * in terms of i and j. */
 #define GEMM_ADD_TERM(sums, rows, vectors, A, B)                                                          \
@@ -17,7 +21,7 @@
         }                                                                                                 \
         UNROLLED for (int i = 0; i < (rows); i++) {                                                       \
             if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();                                                    \
-            UNROLLED for (int j = 0; j < (vectors); j++) sums[i][j] = v_fma(A, b_vectors[j], sums[i][j]); \
+            UNROLLED for (int j = 0; j < (vectors); j++) GEMM_ACCUMULATE(sums[i][j], A, b_vectors[j]);    \
         }                                                                                                 \
     } while (0)
 

@@ -112,7 +112,7 @@ static const float log_tail_terms_f32[] = {
 /* GELU in half the steps of the op's loop. It is as close in absolute terms, but not relative to the tiny
  * results far below 0. */
 static void quick_gelu(char *const *data, const int64_t *steps, int64_t vectors) {
-    enum { GROUP = 12 }; /* Two short loops over a group overlap better than one long chain for each vector. */
+    enum { GROUP = 12 }; /* Two short loops over a group overlap better than one long one. */
     const int64_t step = steps[0];
     const VEC(T) largest = v_splat(T, 11), zero = v_splat(T, 0);
     for (char *at = data[0]; vectors > 0; vectors -= GROUP) {
@@ -122,8 +122,10 @@ static void quick_gelu(char *const *data, const int64_t *steps, int64_t vectors)
             sizes[i] = v_min_or_second(v_abs(v_load((T *)(at + i * step))), largest);
             logs[i] = vm_horner_f32(log_tail_terms_f32, 9, sizes[i]);
         }
-        for (int64_t i = 0; i < count; i++, at += step)
-            v_store((T *)at, v_fma(-sizes[i], v_exp_flushed(logs[i]), v_max_or_second(zero, v_load((T *)at))));
+        for (int64_t i = 0; i < count; i++, at += step) {
+            const VEC(T) positive = v_max_or_second(zero, v_load((T *)at));
+            v_store((T *)at, v_fma(-sizes[i], v_exp_flushed(logs[i]), positive));
+        }
     }
 }
 
