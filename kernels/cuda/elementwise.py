@@ -15,7 +15,7 @@ from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import C_TYPES, WORDS, Kernel, by_dtype, kernel
-from dygrad.kernels.cuda.layouts import Shape, broadcast_strides, merged_axes, pack
+from dygrad.kernels.cuda.layouts import Shape, broadcast_strides, merged_axes, pack, words
 from dygrad.kernels.cuda.runtime import address
 
 FILE = "elementwise.cu"
@@ -106,6 +106,13 @@ def dense(x: Tensor) -> Tensor:
     out = scratch(x, x.dtype, *x._shape)
     copy(out, x)
     return out
+
+
+def mixed(x: Tensor | None, dtype: DType) -> bytes:
+    """The Mixed of operands.cuh, for a kernel of `dtype`. `x` is a vector, or is contiguous."""
+    if x is None:
+        return words(0, 0, 0)
+    return words(address(x), x.dtype is not dtype, x._strides[0] if x.ndim == 1 else 1)
 
 
 def _arange(out: Tensor, *_: object) -> None:

@@ -11,12 +11,22 @@ from dygrad.kernels.core.layout import MAX_RANK
 Shape = tuple[int, ...]
 Axis = tuple[int, Shape]  # its size, and each operand's stride
 
-MAX_THREADS = 256
+MAX_THREADS, TILE = 256, 64
+# Below this, a size that a kernel keeps in 32 bits leaves room for what its last tile adds.
+SHORT_LIMIT = 2**31 - 4 * TILE
 
 
 def words(*values: int) -> bytes:
     """A structure of 64-bit integers and pointers."""
     return struct.pack(f"{len(values)}q", *values)
+
+
+def divisor(value: int) -> bytes:
+    """The Divisor of operands.cuh. Nothing is divided by an empty size, so 1 stands in for it."""
+    value = max(value, 1)
+    shift = (value - 1).bit_length()
+    factors = [(((1 << shift) - value) << bits) // value + 1 for bits in (64, 32)]
+    return struct.pack("qqQQ", value, shift, *factors)
 
 
 def power_of_two(count: int) -> int:
@@ -94,3 +104,8 @@ def lines_along(shape: Shape, axis: int, share: int = 4) -> Lines:
     length, inner = shape[axis], math.prod(shape[axis + 1 :])
     number, teams = math.prod(shape[:axis]) * inner, teams_for(length, inner, share)
     return Lines(number, length, inner, teams, words(number, length, inner, *teams))
+
+
+def tiles(size: int) -> int:
+    """How many tiles of tile.cuh cover `size`."""
+    return -(-size // TILE)

@@ -23,6 +23,13 @@ template <class To, class From> DEVICE To bit_cast(From from) {
     return to;
 }
 
+// The value of the lane whose index differs in the bit `offset`. The whole warp must call this.
+template <class T> DEVICE T shuffle(T value, int offset) {
+    struct Words { int at[sizeof(T) / 4]; } words = bit_cast<Words>(value);
+    for (int &word : words.at) word = SHUFFLE_XOR(word, offset);
+    return bit_cast<T>(words);
+}
+
 #ifdef __CUDA_ARCH__
 DEVICE float float16_value(unsigned short bits) {
     float value;

@@ -17,9 +17,13 @@ _KERNELS = {
 }
 
 
+def pack_draw(count: int, seed: int, stream: int) -> bytes:
+    return struct.pack("qQQ", count, int(seed) % 2**64, int(stream) % 2**64)
+
+
 def _draw(op: str, out: Tensor, in_block: int, seed: int, stream: int, *parameters: float) -> None:
     """One block of Philox gives `in_block` values."""
-    draw = struct.pack("qQQ", out._numel, int(seed) % 2**64, int(stream) % 2**64)
+    draw = pack_draw(out._numel, seed, stream)
     backend_of(out).launch(
         _KERNELS[op][out.dtype], -(-out._numel // in_block), draw, address(out), *parameters
     )

@@ -9,8 +9,10 @@ from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
+from dygrad.kernels.cuda.elementwise import copy
 from dygrad.kernels.cuda.layouts import Shape, merged_axes, pack, teams_for, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.ops._normalization import computed_in
 
 # A line is cut into parts until about this many threads are busy, but a thread keeps at least LEAST_SHARE
 # elements. It never adds more than MOST_SHARE, which bounds the rounding error.
@@ -76,6 +78,20 @@ _SUMS = _kernels("sum", "Sum")
 
 def sum_into(out: Tensor, x: Tensor, axes: Shape) -> None:
     _reduce(_SUMS[x.dtype], out, x, axes)
+
+
+def partial_sums(out: Tensor, parts: int) -> Tensor:
+    """Room for the `parts` unrounded terms of each element of `out`, which `add_parts` then fills."""
+    wide = computed_in(out.dtype)
+    return out if parts == 1 and out.dtype is wide else scratch(out, wide, parts, out._numel)
+
+
+def add_parts(out: Tensor, partials: Tensor) -> None:
+    if partials is not out:
+        total = out if out.dtype is partials.dtype else scratch(out, partials.dtype, *out._shape)
+        sum_into(total, partials, (0,))
+        if total is not out:
+            copy(out, total)
 
 
 for _op, _reduction, _launcher in (

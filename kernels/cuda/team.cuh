@@ -4,17 +4,14 @@
 
 // The value of the thread whose index differs in the bit `offset`. The whole block must call this.
 template <class T> DEVICE T exchange(T value, int offset) {
-    if (offset < WARP) {
-        struct Words { int at[sizeof(T) / 4]; } words = bit_cast<Words>(value);
-        for (int &word : words.at) word = SHUFFLE_XOR(word, offset);
-        return bit_cast<T>(words);
-    }
-    __shared__ T offered[MAX_THREADS];
-    offered[threadIdx.x] = value;
+    if (offset < WARP) return shuffle(value, offset);
+    struct alignas(T) Whole { int at[sizeof(T) / 4]; };  // so that padding is written too
+    __shared__ Whole offered[MAX_THREADS];
+    offered[threadIdx.x] = bit_cast<Whole>(value);
     __syncthreads();
-    value = offered[threadIdx.x ^ offset];
+    const Whole taken = offered[threadIdx.x ^ offset];
     __syncthreads();
-    return value;
+    return bit_cast<T>(taken);
 }
 
 // Integers are unsigned here, so that they wrap.

@@ -44,3 +44,10 @@ def deterministic():
     dygrad.set_flags({"FLAGS_cudnn_deterministic": True})
     yield
     dygrad.set_flags({"FLAGS_cudnn_deterministic": False})
+
+
+@pytest.fixture(params=[None, 2], ids=["full grid", "two blocks"])
+def any_grid(request, monkeypatch):
+    """A grid that is too small makes every kernel loop."""
+    if request.param:
+        monkeypatch.setattr("dygrad.kernels.cuda.backend.MAX_BLOCKS", request.param)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import dygrad
+from benchmarks import sweep_convolution, sweep_transformer
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import UnavailableError
 
@@ -42,7 +43,8 @@ def main():
         print("PyTorch is not installed, so the benchmark has no peer and is left out.")
         return failed
     timing = ["--device", "gpu", "--frameworks", "dygrad,torch", "--rounds", "1", "--seconds", "0.3"]
-    return run("benchmarks.compare", *timing) or failed
+    fused = [*sweep_transformer.SHAPES, *sweep_convolution.LAYERS]
+    return run("benchmarks.compare", "overhead", "small", "large", "kernel", *fused, *timing) or failed
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """The emulator catches faults that are planted in kernels and in launches."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import dygrad
+import dygrad.nn.functional as F
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.op import OPS
+from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, Kernel, program
 
 PLANTED = """
@@ -81,13 +85,16 @@ USES = {
     "reduce<Sum, float>": lambda: dygrad.ones([2, 1000]).sum(1),
     "sort_tiles<Unsigned>": lambda: OPS["argsort"](dygrad.rand([300]), True),
     "matmul<int>": lambda: dygrad.ones([3, 40], "int32") @ dygrad.ones([40, 3], "int32"),
+    "conv_tiled<float>": lambda: F.conv1d(dygrad.ones([1, 20, 9]), dygrad.ones([8, 20, 2])),
+    "attention<float>": lambda: F.scaled_dot_product_attention(*[dygrad.ones([1, 9, 2, 4])] * 3),
 }
 
 
 @pytest.mark.parametrize("barrier", [0, 1])
 @pytest.mark.parametrize("name", USES)
 def test_each_barrier_of_the_real_sources_is_missed_when_removed(emulator, monkeypatch, name, barrier):
-    pieces = program([KERNELS[name]]).split("__syncthreads();")
+    monkeypatch.setattr("dygrad.kernels.cuda.backend.MAX_BLOCKS", 1)
+    pieces = program([KERNELS[name]]).rsplit("__syncthreads();", 2)
     assert len(pieces) == 3
     text = (
         pieces[0] + "__syncthreads();" * barrier + pieces[1] + "__syncthreads();" * (1 - barrier) + pieces[2]
@@ -98,3 +105,8 @@ def test_each_barrier_of_the_real_sources_is_missed_when_removed(emulator, monke
     monkeypatch.setitem(backend._loaded, KERNELS[name], backend.card.load(mutant))
     with pytest.raises(emulator.KernelFault, match="no barrier between"):
         USES[name]()
+
+
+def test_every_barrier_is_removed_above():
+    sources = [path.read_text() for path in Path(catalogue.__file__).parent.glob("*.cu*")]
+    assert "".join(sources).count("__syncthreads();") == 2 * len(USES)

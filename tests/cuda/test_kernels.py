@@ -47,13 +47,6 @@ def assert_like_cpu(function, *arrays, tolerance=0.0):
             np.testing.assert_array_equal(actual, expected)
 
 
-@pytest.fixture(params=[None, 2], ids=["full grid", "two blocks"])
-def any_grid(request, monkeypatch):
-    """A grid that is too small makes every kernel loop."""
-    if request.param:
-        monkeypatch.setattr("dygrad.kernels.cuda.backend.MAX_BLOCKS", request.param)
-
-
 def test_elementwise_on_aligned_shifted_and_broadcast_operands(any_grid):
     def views(x, bias):
         return [x * x, x[1:] + x[:-1], x[:, 1:] - x[:, :-1], x + bias, x.T / 3, x[::-1, ::2] * bias[::2]]

@@ -13,12 +13,13 @@ from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, program
 
 SHARDS = 12
+NO_SPILLS = ["-Xptxas=--warn-on-spills", "-Xptxas=--warning-as-error"]
 FLOAT_ATOMIC = re.compile(r"\b(atom|red)\.\S*f(16|32|64)")
 
 
 def compiled_entries(cupy_runtime, kernels, architecture):
     """Each kernel's PTX."""
-    options = cupy_runtime.compile_options(architecture)
+    options = cupy_runtime.compile_options(architecture) + NO_SPILLS
     compiled = cupy_runtime.compile_kernels(program(kernels), [kernel.name for kernel in kernels], options)
     assert compiled.binary.startswith(b"\x7fELF")
     entries = {text.partition("(")[0]: text for text in compiled.ptx.decode().split(".entry ")[1:]}

@@ -8,6 +8,7 @@
 #define __global__ static
 #define __forceinline__ inline
 #define __shared__ static
+#define __launch_bounds__(...)
 
 struct Index { unsigned x; };
 
