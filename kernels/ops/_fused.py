@@ -79,6 +79,10 @@ def _infer_attention(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale
     return [((batch, queries, heads, v[3]), float32), ((2, batch, heads, queries), float32)]
 
 
+def _infer_dots(x: Tensor, y: Tensor, keepdim: bool) -> Spec:
+    return broadcast_shapes("row_dots", x._shape, y._shape)[:-1] + (1,) * keepdim, float32
+
+
 # Bytes in the layout that the matrix product reads on this machine.
 pack_matrices = fused("pack_matrices", "matrices", "depth", _infer_pack)
 
@@ -100,3 +104,6 @@ packed_recurrence = fused(
 softmax_attention = fused(
     "softmax_attention", "query, key, value, mask?", "scale, fill", _infer_attention, "out, statistics"
 )
+
+# x and y have one rank and one width, and the other axes may broadcast.
+row_dots = fused("row_dots", "x, y", "keepdim", _infer_dots)

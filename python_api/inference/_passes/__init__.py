@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dygrad.inference._passes import (
     attention,
     convolution,
+    dots,
     gates,
     linear,
     norms,
@@ -32,6 +33,7 @@ PASSES: list[Callable[[Editor], None]] = [
     linear.merge_projections,
     linear.pack_linears,
     recurrent.pack_recurrences,
+    dots.fuse_dots,
     unchecked.skip_checks,
 ]
 

@@ -57,7 +57,7 @@ def merge_repeats(editor: Editor) -> None:
                 editor.alias(value, other)
 
 
-def _is_dense(editor: Editor, value: Value) -> bool:
+def is_dense(editor: Editor, value: Value) -> bool:
     """Whether the value is known to be contiguous."""
     step = editor.producer(value)
     if step is not None and step.op is reshape:
@@ -78,7 +78,7 @@ def _joined(editor: Editor, step: Step) -> Step | None:
         return None
     source = inner.args[0]
     if step.op is reshape:
-        copies_once = editor.sole_user(step.args[0]) is not None or _is_dense(editor, source)
+        copies_once = editor.sole_user(step.args[0]) is not None or is_dense(editor, source)
         return Step(reshape, (source, step.args[1]), step.outputs) if copies_once else None
     first, second = axes_of(inner), axes_of(step)
     if first is None or second is None:
@@ -120,5 +120,5 @@ def drop_idle_steps(editor: Editor) -> None:
             continue
         source = None if keeps_layouts else _copied(step)
         # With several readers, each might make the contiguous copy for itself.
-        if source is not None and (_is_dense(editor, source) or editor.sole_user(out) is not None):
+        if source is not None and (is_dense(editor, source) or editor.sole_user(out) is not None):
             editor.alias(out, source)
