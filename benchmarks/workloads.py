@@ -35,10 +35,11 @@ def workload(group: str) -> Callable[[Build], Build]:
     return register
 
 
-def large(operations: float) -> Callable[[Callable[[Dialect, int], Step]], None]:
-    def register(build: Callable[[Dialect, int], Step]) -> None:
+def large(operations: float) -> Callable[[Callable[..., Step]], Callable[..., Step]]:
+    def register(build: Callable[..., Step]) -> Callable[..., Step]:
         WORKLOADS[build.__name__] = Workload("large", lambda d: build(d, 1))
         LARGE_STEPS[build.__name__] = LargeStep(build, operations)
+        return build
 
     return register
 
@@ -161,7 +162,7 @@ def wide_mlp(d: Dialect, scale: int) -> Step:
 
 
 @large(operations=12.8e9)
-def resnet8(d: Dialect, scale: int) -> Step:
+def resnet8(d: Dialect, scale: int, wrap: Callable[[Layer], Layer] = lambda model: model) -> Step:
     def unit(n_in: int, n_out: int, stride: int = 1) -> Layer:
         return d.nn.Sequential(d.conv(n_in, n_out, stride), d.batch_norm(n_out), d.nn.ReLU())
 
@@ -170,14 +171,19 @@ def resnet8(d: Dialect, scale: int) -> Step:
     head = d.linear(128, 10)
     images, labels = d.randn(32 * scale, 3, 32, 32), d.randint(10, 32 * scale)
 
-    def loss_of() -> Tensor:
-        x = images
-        for down, block in zip(downs, blocks):
-            x = down(x)
-            x = x + block(x)
-        return d.F.cross_entropy(head(x.mean([2, 3])), labels)
+    class Network(d.Module):  # type: ignore[name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.parts = d.List([*downs, *blocks, head])
 
-    return training(loss_of, d.sgd(d.List([*downs, *blocks, head]).parameters()))
+        def forward(self, x: Tensor) -> Tensor:
+            for down, block in zip(downs, blocks):
+                x = down(x)
+                x = x + block(x)
+            return head(x.mean([2, 3]))
+
+    model = wrap(Network())
+    return training(lambda: d.F.cross_entropy(model(images), labels), d.sgd(model.parameters()))
 
 
 @large(operations=23.4e9)

@@ -18,12 +18,12 @@ from dygrad.autograd._engine import SelectedRows
 from dygrad.distributed import _messages
 from dygrad.distributed._groups import Group, checked, resolve
 from dygrad.distributed._host import Array, as_tensor, describe, flat_values, new_array, new_flat, store
-from dygrad.distributed._lanes import Lane, Steps, Task
+from dygrad.distributed._lanes import Lane, MismatchError, Steps, Task
 from dygrad.distributed._messages import meet
 from dygrad.distributed._rows import all_reduce_rows, local_rows
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.core.write import overlaps_itself, overwrite
 from dygrad.kernels.ops.view import reshape
 
 
@@ -54,7 +54,12 @@ def _reduction(name: str, tensor: Any, op: object) -> str:
 def _target(tensor: object, op: str, arg: str = "tensor") -> Tensor:
     if isinstance(tensor, SelectedRows):  # It would be converted, and the write lost.
         raise InvalidTypeError(f"{op}: {arg} is a rows gradient, which only all_reduce can write to.")
-    return require_tensor(tensor, op, arg)
+    target = require_tensor(tensor, op, arg)
+    if overlaps_itself(target):
+        raise InvalidArgumentError(
+            f"{op}: elements of {arg} share memory, so it cannot be written. Clone it."
+        )
+    return target
 
 
 def _one_for_each(tensors: object, lane: Lane, like: Tensor | None, op: str, arg: str) -> list[Tensor]:
@@ -321,7 +326,7 @@ def alltoall_single(
         yield from meet(lane, name, f"of {source.dtype.name}")
         plans = np.array((yield from _messages.all_gather(lane, np.array([*sent, *expected], np.int64))))
         for giver, taker in np.argwhere(plans[:, : lane.size] != plans[:, lane.size :].T):
-            raise InvalidArgumentError(
+            raise MismatchError(
                 f"{name}: rank {lane.members[giver]} sends {plans[giver, taker]} elements to rank "
                 f"{lane.members[taker]}, which expects {plans[taker, lane.size + giver]}."
             )

@@ -227,7 +227,8 @@ class ParallelEnv:
     @property
     def device_id(self) -> int:
         """The card for this rank: FLAGS_selected_gpus, or else its rank on its machine."""
-        return _environment.number("FLAGS_selected_gpus", _job.placement().local_rank)
+        card = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112
+        return int(card) if card.isdecimal() else _job.placement().local_rank
 
     @property
     def device_type(self) -> str:

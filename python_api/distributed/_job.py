@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import os
 import sys
 from contextlib import suppress
@@ -18,6 +19,7 @@ from dygrad.kernels.core.errors import PreconditionNotMetError, UnavailableError
 # Children inherit the launcher's variables, and must not take themselves for the rank.
 _FIRST, _JOINED = "DYGRAD_FIRST_PID", "DYGRAD_JOINED_PID"
 MARKS = (_FIRST, _JOINED)
+LEAST_JOIN_SECONDS = 60
 _NOT_A_RANK = (
     "only a rank itself can communicate, and this process is a child of one, such as a loader's worker."
 )
@@ -51,6 +53,8 @@ class Job:
         if self.hub.reports is None or self.mpi.Is_finalized():
             return
         self.hub.drain()
+        if self.hub.closed_because:
+            raise PreconditionNotMetError(f"at exit: {self.hub.closed_because}")
         self.hub.closed_because = "this rank has left the job."
         self.hub.reports.leave(self.hub.started)
         if self._owns_mpi:
@@ -68,15 +72,21 @@ def _import_mpi() -> Any:
 
 
 def _start_mpi(place: Placement) -> Any:
+    # MPI_Init waits for all ranks, and no Python code runs meanwhile.
+    faulthandler.dump_traceback_later(
+        max(_environment.timeout_seconds(), LEAST_JOIN_SECONDS), exit=True, file=2
+    )
     try:
         mpi = _import_mpi()
+        if not mpi.Is_initialized():
+            mpi.Init_thread()
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
             f"init_parallel_env: mpi4py cannot load an MPI library ({error}). Install one, such as the mpich "
             "wheel."
         ) from None
-    if not mpi.Is_initialized():
-        mpi.Init_thread()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
     if mpi.COMM_WORLD.size != place.size:
         raise PreconditionNotMetError(
             f"init_parallel_env: there are {place.size} processes, but MPI sees {mpi.COMM_WORLD.size}. "

@@ -26,6 +26,10 @@ REPORT_SECONDS = 1.0
 SAME_CALLS = "All ranks must make the same calls in the same order, and so take the same number of steps."
 
 
+class MismatchError(PreconditionNotMetError):
+    """The members' calls do not fit together. All raise it at the same point, and so stay in step."""
+
+
 class Hub:
     """What the lanes of one process share."""
 
@@ -114,21 +118,20 @@ class Task:
         self._error: Exception | None = None
 
     def _advance(self) -> bool:
-        assert self._steps is not None
-        try:
-            while not self._requests or self._requests[0].Testall(self._requests):
+        while self._steps is not None and (not self._requests or self._requests[0].Testall(self._requests)):
+            try:
                 self._requests = next(self._steps)
-            return False
-        except StopIteration as end:
-            self._result = end.value
-        except Exception as error:  # It belongs to whoever waits for this task, not to whoever polled.
-            self._error = error
-            self._lane.hub.unseen_errors.append(error)
-        except BaseException:
-            self._lane.hub.closed_because = f"{self._what} was interrupted, so the ranks are out of step."
-            raise
-        self._steps, self._requests = None, []
-        return True
+            except StopIteration as end:
+                self._steps, self._result = None, end.value
+            except BaseException as error:
+                self._steps, hub = None, self._lane.hub
+                if self._lane.peers and not isinstance(error, MismatchError):
+                    hub.closed_because = f"{self._what} was cut short here, so the ranks are out of step."
+                if not isinstance(error, Exception):
+                    raise
+                self._error = error  # It belongs to whoever waits for this task, not to whoever polled.
+                hub.unseen_errors.append(error)
+        return self._steps is None
 
     def is_completed(self) -> bool:
         """Whether `wait()` would return at once. Asking also lets the operation proceed."""

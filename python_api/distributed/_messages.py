@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from dygrad.distributed._host import Array, new_array
-from dygrad.distributed._lanes import SAME_CALLS, Lane, Steps
-from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.distributed._lanes import SAME_CALLS, Lane, MismatchError, Steps
 
 # Before MPI 4 a count is a 32-bit int. This also bounds the scratch memory of a reduction.
 PIECE_BYTES = 1 << 26
 # Up to this much traffic, one round of whole arrays is quicker than two rounds of shares.
 ONE_ROUND_BYTES = 1 << 17
+# This many elements stay in the cache from one operand to the next.
+BLOCK = 1 << 14
 
 SUM, MAX, MIN, PROD, AVG = range(5)
 _FUNCTIONS = {SUM: np.add, MAX: np.maximum, MIN: np.minimum, PROD: np.multiply, AVG: np.add}
@@ -67,17 +68,17 @@ def meet_peer(lane: Lane, peer: int, op: str, details: str) -> Steps[None]:
     yield from exchange(lane, {peer: own}, {peer: theirs})
     lane.is_meeting = False
     if own.tobytes() != theirs.tobytes():
-        raise PreconditionNotMetError(
+        raise MismatchError(
             f"{op}: the tensor is {details} here, but {theirs.tobytes().decode().rstrip()} at the other end."
         )
 
 
-def _mismatch(op: str, members: Sequence[int], calls: list[str]) -> PreconditionNotMetError:
+def _mismatch(op: str, members: Sequence[int], calls: list[str]) -> MismatchError:
     firsts = {call: rank for rank, call in reversed(list(zip(members, calls)))}
     listing = "; ".join(
         f"rank {rank} is in {call}" for call, rank in sorted(firsts.items(), key=lambda x: x[1])
     )
-    return PreconditionNotMetError(f"{op}: the ranks make different calls: {listing}. {SAME_CALLS}")
+    return MismatchError(f"{op}: the ranks make different calls: {listing}. {SAME_CALLS}")
 
 
 def all_gather(lane: Lane, own: Array, counts: Sequence[int] | None = None) -> Steps[list[Array]]:
@@ -116,18 +117,15 @@ def combine(parts: Sequence[Array], op: int, out: Array) -> None:
     """
     function, is_half = _FUNCTIONS[op], out.itemsize == 2 and out.dtype.kind != "i"
     with np.errstate(all="ignore"):
-        # Blocks stay in the cache from one operand to the next.
-        for start in range(0, out.size, 1 << 15):
-            first, *rest = (part[start : start + (1 << 15)] for part in parts)
-            block = out[start : start + (1 << 15)]
-            if is_half:
-                first, rest = first.astype(np.float32), [part.astype(np.float32) for part in rest]
-            total = first
-            for part in rest:
-                total = function(total, part, out=None if total is first else total)
-            if op == AVG and rest:
-                np.divide(total, len(parts), out=total)
-            block[...] = total
+        for start in range(0, out.size, BLOCK):
+            blocks = [part[start : start + BLOCK] for part in parts]
+            total, *rest = [block.astype(np.float32) for block in blocks] if is_half else blocks
+            steps: list[Any] = [(function, block) for block in rest] + [(np.divide, len(parts))] * (op == AVG)
+            target = out[start : start + BLOCK]
+            for number, (step, operand) in enumerate(steps, 1):
+                total = step(total, operand, out=target if number == len(steps) and not is_half else None)
+            if total is not target:
+                target[...] = total
 
 
 def all_reduce(lane: Lane, source: Array, op: int, out: Array) -> Steps[None]:

@@ -9,7 +9,6 @@ import runpy
 import sys
 from typing import Any, TextIO
 
-from dygrad.__main__ import _run
 from dygrad._paddle_alias import install_as_paddle
 from dygrad.device import set_device
 from dygrad.distributed import _ending, _job, _spawn
@@ -67,6 +66,8 @@ def main(
             sys.argv = argv
             runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
         else:
+            from dygrad.__main__ import _run  # Not sooner: runpy would warn of it, under `-m dygrad run`.
+
             _run(argv)
     except SystemExit as stop:
         _ending.note_exit(stop.code)

@@ -56,6 +56,7 @@ class Reducer:
         self._new: set[int] = set()  # those that got a gradient since the last average
         self._is_due = self._follows_forward = False
         self._reminder: HookHandle | None = None
+        self._was_used = np.zeros(len(named), bool)
         self._abandoned = 0
         self._unhooked = list(range(len(named)))
         self._handles: list[HookHandle] = []
@@ -189,6 +190,7 @@ class Reducer:
 
     def _learn(self, census: Census, order: list[int]) -> None:
         self._census = census
+        self._was_used |= (census.states & NEW).any(0)
         if any(state & NEW for state in census.any):
             steady = NEW | DENSE
             indices = [i for i in order if i >= 0 and census.all[i] & (steady | ON_CARD) == steady]
@@ -196,7 +198,8 @@ class Reducer:
             self._bucket_of = {i: number for number, bucket in enumerate(self._plan) for i in bucket.indices}
 
     def _refuse_unused(self, census: Census) -> None:
-        unused = census.states & (TRAINABLE | NEW) == TRAINABLE
+        """As in Paddle, a part of the model that is never used needs no flag."""
+        unused = (census.states & (TRAINABLE | NEW) == TRAINABLE) & self._was_used
         if unused.any():
             position = int(unused.any(1).argmax())
             names = [self.names[index] for index in np.flatnonzero(unused[position])]

@@ -77,9 +77,12 @@ def _close(process: subprocess.Popen[bytes], folder: str, daemon: bool, owner: i
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _ranks_and_cards(nprocs: int, gpus: str | None) -> tuple[int, list[str]]:
+def _ranks_and_cards(nprocs: int, gpus: str | None, backend: str) -> tuple[int, list[str]]:
     size = None if nprocs == -1 else integer(nprocs, "spawn", "nprocs", 1)
-    cards = [str(card) for card in range(device_count())] if gpus is None else str(gpus).split(",")
+    if gpus is None:  # In Paddle, gloo is how a script asks for the CPU.
+        cards = [] if backend == "gloo" else [str(card) for card in range(device_count())]
+    else:
+        cards = str(gpus).split(",")
     if size is None:
         size = (len(cards) or native.get_num_threads()) if _environment.has_mpi4py() else 1
     if len(cards) < size and gpus is not None:
@@ -103,7 +106,8 @@ def spawn(
     """
     from multiprocessing import spawn as startup
 
-    op, gpus, backend = "spawn", options.pop("gpus", None), options.pop("backend", None)
+    op, gpus = "spawn", options.pop("gpus", None)
+    backend = _backend(options.pop("backend", None), op)
     if options.get("start_method") in (None, "spawn"):
         options.pop("start_method", None)
     if options:
@@ -116,12 +120,12 @@ def spawn(
         call = pickle.dumps(preparation) + pickle.dumps((func, tuple(args)))
     except (pickle.PicklingError, AttributeError, RuntimeError, TypeError) as error:
         raise InvalidTypeError(f"{op}: func and args must be picklable: {error}") from None
-    size, cards = _ranks_and_cards(nprocs, gpus)
+    size, cards = _ranks_and_cards(nprocs, gpus, backend)
     folder = tempfile.mkdtemp(prefix="dygrad-spawn-")
     try:
         Path(folder, "call").write_bytes(call)
         command, env = _mpiexec.command(size, 1, [], {"argv": [], "cards": cards, "call": folder})
-        env["PADDLE_DISTRI_BACKEND"] = _backend(backend, op)
+        env["PADDLE_DISTRI_BACKEND"] = backend
         process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
     except BaseException:
         shutil.rmtree(folder)

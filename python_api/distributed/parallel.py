@@ -42,9 +42,9 @@ class DataParallel(Layer):
     """Runs a copy of `layers` on each rank. `backward()` leaves the ranks' average in every `grad`.
 
     All ranks start from the parameters and buffers of the group's first rank. Gradients travel in buckets of
-    `comm_buffer_size` MiB, the last of `last_comm_buffer_size`. A trainable parameter that gets no gradient
-    on some rank is an error unless `find_unused_parameters` is set. A tensor whose `no_sync` attribute is
-    true stays each rank's own.
+    `comm_buffer_size` MiB, the last of `last_comm_buffer_size`. A trainable parameter that gets a gradient
+    on only some ranks, or in only some steps, is an error unless `find_unused_parameters` is set. A tensor
+    whose `no_sync` attribute is true stays each rank's own.
     """
 
     def __init__(

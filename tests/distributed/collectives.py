@@ -250,6 +250,7 @@ def check_bad_arguments():
         (InvalidArgumentError, "room for exactly", lambda: dist.all_gather(dygrad.ones([7]), tensor)),
         (InvalidArgumentError, "must cut", lambda: dist.alltoall_single(tensor, tensor, [5] * size)),
         (InvalidArgumentError, "another rank", lambda: dist.send(tensor, dist.get_rank())),
+        (InvalidArgumentError, "share memory", lambda: dist.all_reduce(tensor.as_strided([2], [0]))),
         (InvalidArgumentError, "distinct", lambda: dist.new_group([0, 0])),
         (InvalidArgumentError, "backend must be one of", lambda: dist.new_group(backend="bkcl")),
         (InvalidTypeError, "must be a list", lambda: dist.all_gather_object(None, 1)),
@@ -273,7 +274,7 @@ def check_calls_that_differ_raise_on_every_rank_and_write_nothing():
     ]:
         with pytest.raises(PreconditionNotMetError, match=f"different calls: rank 0 is in .*{text}"):
             call()
-    with pytest.raises(InvalidArgumentError, match="rank 0 sends 1 elements to rank 1, which expects 2"):
+    with pytest.raises(PreconditionNotMetError, match="rank 0 sends 1 elements to rank 1, which expects 2"):
         dist.alltoall_single(dygrad.ones([size * (1 + odd)]), dygrad.ones([size]))
     dist.all_reduce(tensor)
     assert tensor.tolist() == [size, size]

@@ -161,6 +161,7 @@ def check_unused_parameters():
     def work(model, rank, step):
         (loss(model, rank, step, uses[step][rank]) + dygrad.to_tensor(0.0, stop_gradient=False)).backward()
 
+    compare(Branches(), lambda model, rank, step: loss(model, rank, step, (0, 2)).backward())
     compare(Branches(), work, len(uses), find_unused_parameters=True)
     compare(Branches(), work, len(uses), find_unused_parameters=True, last_comm_buffer_size=1)
 

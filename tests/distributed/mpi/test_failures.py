@@ -1,6 +1,7 @@
 """Whatever goes wrong in one rank ends the job. A rank that sleeps would outlast the test."""
 
 import signal
+import sys
 
 import pytest
 
@@ -42,6 +43,12 @@ def test_a_wait_has_a_limit():
     script = "import time, dygrad.distributed as d; time.sleep(600 * d.init_parallel_env().rank); d.barrier()"
     result = run(*plain(2), "-c", script, PADDLE_PG_TIMEOUT="200")
     assert result.returncode == 1 and "barrier: the other ranks did not come within 0.2 s" in result.stderr
+
+
+def test_the_wait_for_a_rank_that_never_joins_has_a_limit():
+    script = "import dygrad.distributed as d; d._job.LEAST_JOIN_SECONDS = 0; d.init_parallel_env()"
+    result = run(*plain(1), "-c", script, ":", sys.executable, "-c", "", PADDLE_PG_TIMEOUT="1000")
+    assert result.returncode != 0 and "in init_parallel_env" in result.stderr
 
 
 def test_a_rank_may_end_before_the_others():
