@@ -11,7 +11,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-mpi test-cuda gpu-check lint bench build clean
+.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check lint bench build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -36,6 +36,10 @@ parity: build $(VENV)/.has-test $(VENV)/.has-parity
 # Jobs of 2 and 3 ranks on this machine. A file's tests share their launches, so they stay together.
 test-mpi: build $(VENV)/.has-test $(VENV)/.has-test-mpi
 	$(BIN)/python -m pytest tests/distributed/mpi --dist loadfile $(PYTEST_ARGS)
+
+# Downloads a model of 90 MB from Hugging Face.
+test-onnx: build $(VENV)/.has-test $(VENV)/.has-test-onnx
+	$(BIN)/python -m pytest tests/onnx_models $(PYTEST_ARGS)
 
 # All that can be shown of the GPU without one. Needs Linux and a C++ compiler.
 test-cuda: build $(VENV)/.has-test $(VENV)/.has-test-cuda

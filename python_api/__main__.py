@@ -1,4 +1,4 @@
-"""`python -m dygrad` runs a Paddle script, unchanged, on dygrad, or checks a device."""
+"""`python -m dygrad` runs a Paddle script, unchanged, on dygrad, converts a model, or checks a device."""
 
 import builtins
 import os
@@ -13,9 +13,11 @@ __all__: list[str] = []
 
 _USAGE = """\
 usage: python -m dygrad run script.py [args]
+       python -m dygrad convert model.onnx OUT [options]
        python -m dygrad check-device NAME
 
 run           runs the script as `python script.py [args]` would, except that `import paddle` gives dygrad
+convert       writes an ONNX model as the program OUT.dygrad; `convert --help` lists the options
 check-device  runs the conformance suite on a device, and lists what is missing or wrong"""
 
 
@@ -24,6 +26,10 @@ def _main(arguments: list[str]) -> None:
     options = arguments[1:2] if command in ("run", "check-device") else [command]
     if options in (["-h"], ["--help"]):
         print(_USAGE)
+    elif command == "convert":
+        from dygrad.onnx._command import convert_command
+
+        sys.exit(convert_command(arguments[1:]))
     elif command == "check-device" and len(arguments) == 2:
         from dygrad.device._conformance import check_device
 

@@ -26,6 +26,7 @@ _SUBMODULES = (
     "linalg",
     "metric",
     "nn",
+    "onnx",
     "optimizer",
     "profiler",
     "regularizer",

@@ -4,8 +4,8 @@ from dygrad._variant import INFERENCE_ONLY
 
 # These import packages that the inference-only build lacks, so they cannot even be collected there.
 collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFERENCE_ONLY else []
-# It needs real Paddle, so `make parity` names it.
-collect_ignore.append("parity")
+# They need real Paddle, and the onnx package, so `make parity` and `make test-onnx` name them.
+collect_ignore += ["parity", "onnx_models"]
 
 
 def pytest_addoption(parser):

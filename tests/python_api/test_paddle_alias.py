@@ -54,7 +54,7 @@ def test_every_module_is_the_same_object_under_both_names(python):
             for entry in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
                 if INFERENCE_ONLY and entry.name in ("dygrad.optimizer", "dygrad.testing"):
                     continue
-                if package.__name__ == "dygrad.kernels.cuda":  # Its modules need CuPy.
+                if package.__name__ in ("dygrad.kernels.cuda", "dygrad.onnx"):  # They need extras.
                     continue
                 before = dict(vars(package))
                 module = importlib.import_module(entry.name.replace("dygrad", "paddle", 1))

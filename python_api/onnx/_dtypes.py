@@ -1,0 +1,31 @@
+"""dygrad's dtypes and ONNX's element types."""
+
+from onnx import TensorProto
+
+from dygrad.kernels.core import dtype as dtypes
+
+CODES: dict[dtypes.DType, int] = {
+    dtypes.bool_: TensorProto.BOOL,
+    dtypes.uint8: TensorProto.UINT8,
+    dtypes.int8: TensorProto.INT8,
+    dtypes.int16: TensorProto.INT16,
+    dtypes.int32: TensorProto.INT32,
+    dtypes.int64: TensorProto.INT64,
+    dtypes.float16: TensorProto.FLOAT16,
+    dtypes.bfloat16: TensorProto.BFLOAT16,
+    dtypes.float32: TensorProto.FLOAT,
+    dtypes.float64: TensorProto.DOUBLE,
+    dtypes.complex64: TensorProto.COMPLEX64,
+    dtypes.complex128: TensorProto.COMPLEX128,
+}
+DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+
+def code_name(code: int) -> str:
+    known = code in TensorProto.DataType.values()
+    return str(TensorProto.DataType.Name(code)).lower() if known else f"number {code}"
+
+
+def type_string(dtype: dtypes.DType) -> str:
+    """As the schemas of ONNX's ops name a tensor of this dtype."""
+    return f"tensor({code_name(CODES[dtype])})"

@@ -1,0 +1,84 @@
+"""While a model is traced for export, an op that ONNX lacks runs as its composite."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from dygrad._operands import in_dtype
+from dygrad.jit._size import Size
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import DType, float32, int64
+from dygrad.kernels.core.elementwise import Elementwise
+from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer, swap_tracer
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.copy import clone, full
+from dygrad.kernels.ops.math import maximum
+from dygrad.kernels.ops.view import broadcast
+from dygrad.onnx._export.table import TABLE
+
+
+def common_dtype(op: Elementwise, operands: Sequence[Any], result: DType) -> DType:
+    """That in which an elementwise op computes."""
+    if op.result is None:
+        return result
+    tracer = swap_tracer(None)
+    try:
+        common: Any = full((), False, "bool", CPU)
+        for x in operands:
+            x = full((1,) * min(x.ndim, 1), 0, x.dtype, CPU) if isinstance(x, Tensor) else x
+            x = x.sample if isinstance(x, Size) else x
+            common = maximum(common, type(x)(0) if type(x) is int else x)
+    finally:
+        swap_tracer(tracer)
+    dtype: DType = common.dtype
+    if dtype not in op.dtypes:
+        return float32
+    return int64 if dtype.is_integer and not all(isinstance(x, Tensor) for x in operands) else dtype
+
+
+def _as_composite(op: Op, args: tuple[Any, ...], results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    if isinstance(op, Elementwise):
+        dtype = common_dtype(op, args, results[0].dtype)
+        args = tuple(
+            x if name.endswith("bool") or type(x) in (int, float) else _as_tensor(x, dtype, results[0])
+            for name, x in zip(op.operands, args)
+        )
+    made = op.composite(*[widen(x) if isinstance(x, Tensor) else x for x in args])
+    made = [made] if isinstance(made, Tensor) else made
+    return tuple(clone(_fitted(new, old)) for new, old in zip(made, results, strict=True))
+
+
+def _as_tensor(x: Any, dtype: DType, like: Tensor) -> Tensor:
+    return in_dtype(x, dtype) if isinstance(x, Tensor) else full((), x, dtype, like._device)
+
+
+def _fitted(new: Tensor, old: Tensor) -> Tensor:
+    patterns = [[size if type(size) is int else None for size in x.shape] for x in (new, old)]
+    return in_dtype(new if patterns[0] == patterns[1] else broadcast(new, old.shape), old.dtype)
+
+
+@contextmanager
+def expanding_composites(opset: int) -> Iterator[None]:
+    thread = threading.get_ident()
+
+    def intercept(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
+        result = proceed(op, args)  # For its checks and dtypes. If nothing uses its step, that is dropped.
+        is_direct = op.name in TABLE and TABLE[op.name].since <= opset
+        if is_direct or op.composite is None or current_tracer() is None or threading.get_ident() != thread:
+            return result
+        results = result if type(result) is tuple else (result,)
+        if any(isinstance(x, Tensor) and x.dtype.is_complex for x in (*args, *results)):
+            return result
+        made = _as_composite(op, args, results)
+        return made if type(result) is tuple else made[0]
+
+    add_interceptor(intercept)
+    try:
+        yield
+    finally:
+        remove_interceptor(intercept)

@@ -1,0 +1,136 @@
+"""Small tensors that follow from sizes and constants, held as numbers.
+
+An exported graph computes its shapes in int64 tensors. As numbers, they leave no step in the program, and a
+fixed size stays fixed when it is joined with dynamic ones.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dygrad.kernels.core.device import current_device
+from dygrad.kernels.core.dtype import DType, bool_, int32, int64
+from dygrad.kernels.core.errors import UnimplementedError
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.ops.copy import concat, full
+from dygrad.kernels.ops.view import reshape
+
+_MOST_ITEMS = 32
+_ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+# Ops that only move the elements of these inputs about.
+_MOVED = {
+    "Concat": slice(None),
+    "Where": slice(1, None),
+    **dict.fromkeys(
+        ("Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+        slice(1),
+    ),
+}
+
+
+def is_fixed(number: Any) -> bool:
+    """False for a number that depends on the inputs' sizes."""
+    return type(number) in (int, float, bool, complex)
+
+
+def items_of(x: Tensor) -> list[Any]:
+    items: list[Any] = reshape(x, (-1,)).tolist()
+    return items
+
+
+class Known:
+    """Has its items, a tensor, or both, and makes either from the other when it is asked for."""
+
+    def __init__(
+        self, shape: Sequence[int], dtype: DType, items: list[Any] | None, tensor: Tensor | None = None
+    ) -> None:
+        self.shape, self.dtype, self._items, self._tensor = list(shape), dtype, items, tensor
+        self.is_constant = items is not None and all(map(is_fixed, items))
+
+    def items(self) -> list[Any]:
+        if self._items is None:
+            self._items = items_of(self.tensor())
+        return self._items
+
+    def tensor(self) -> Tensor:
+        if self._tensor is not None:
+            return self._tensor
+        if self.is_constant:
+            self._tensor = from_numpy(np.array(self._items, self.dtype.numpy).reshape(self.shape))
+        elif math.prod(self.shape) == 1:
+            self._tensor = full(self.shape, self.items()[0], self.dtype, current_device())
+        else:
+            pieces = [full((1,), item, self.dtype, current_device()) for item in self.items()]
+            self._tensor = reshape(concat(*pieces, 0), self.shape)
+        return self._tensor
+
+
+def as_tensor(value: Any) -> Any:
+    return value.tensor() if type(value) is Known else value
+
+
+def numbers_of(value: Tensor | Known) -> list[Any]:
+    if isinstance(value, Known):
+        return value.items()
+    tracer = current_tracer()
+    if tracer is not None and tracer.depends_on_data(value):
+        raise UnimplementedError("a shape or a condition depends on data, not just on sizes.")
+    return items_of(value)
+
+
+def _is_small(x: Any) -> bool:
+    return isinstance(x, Tensor) and all(map(is_fixed, x.shape)) and math.prod(x.shape) <= _MOST_ITEMS
+
+
+def stored(x: Tensor) -> Tensor | Known:
+    """One of the model's own tensors."""
+    return Known(x.shape, x.dtype, items_of(x), x) if _is_small(x) else x
+
+
+def evaluate(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[Any]) -> list[Any]:
+    """`call(args)`, where every argument is Known or absent."""
+    if all(arg is None or arg.is_constant for arg in args):
+        return [Known(y.shape, y.dtype, items_of(y)) if _is_small(y) else y for y in call(args)]
+    results = _from_sizes(op_type, call, args)
+    return results or [Known(y.shape, y.dtype, None, y) if _is_small(y) else y for y in call(args)]
+
+
+def _from_sizes(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[Any]) -> list[Any] | None:
+    if op_type in _MOVED:
+        return _moved(call, args, range(len(args))[_MOVED[op_type]])
+    if any(arg is None or arg.dtype is not int64 for arg in args) or len(args) != 2:
+        return None
+    x, y = args
+    grids = np.broadcast_arrays(*[np.arange(math.prod(arg.shape)).reshape(arg.shape) for arg in args])
+    pairs = [(x.items()[i], y.items()[j]) for i, j in zip(grids[0].flat, grids[1].flat)]
+    if op_type in _ARITHMETIC:
+        return [Known(grids[0].shape, int64, [_ARITHMETIC[op_type](*pair) for pair in pairs])]
+    # Exporters look for -1 among the sizes. Comparing with anything else would split the program in two.
+    if op_type == "Equal" and y.is_constant and all(item < 0 for item in y.items()):
+        return [Known(grids[0].shape, bool_, [bool(first == second) for first, second in pairs])]
+    return None
+
+
+def _moved(call: Callable[[list[Any]], list[Any]], args: list[Any], places: range) -> list[Any] | None:
+    """Runs the op on the items' positions."""
+    others = [arg for place, arg in enumerate(args) if place not in places and arg is not None]
+    dtype = args[places[0]].dtype
+    if dtype not in (int32, int64) or not all(arg.is_constant for arg in others):
+        return None
+    items: list[Any] = []
+    numbered = list(args)
+    for place in places:
+        start = len(items)
+        items += args[place].items()
+        numbered[place] = Known(args[place].shape, dtype, list(range(start, len(items))))
+    results = call(numbered)
+    if not all(map(_is_small, results)):
+        return None
+    return [Known(y.shape, dtype, [items[position] for position in items_of(y)]) for y in results]

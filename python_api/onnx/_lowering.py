@@ -1,0 +1,318 @@
+"""From a model's protos to nodes that can be run. On the way, all that dygrad lacks for it is noted."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import AttributeProto, defs, helper
+
+from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.errors import UnimplementedError
+from dygrad.onnx._dtypes import DTYPES, code_name
+from dygrad.onnx._known import stored
+from dygrad.onnx._ops import TABLE
+from dygrad.onnx._ops.table import NEWEST_OPSET, OLDEST_OPSET, Entry, Parameter
+from dygrad.onnx._reading import damaged, read_tensor
+
+# A few functions that each call the next twice would otherwise take forever.
+_MOST_EXPANDED_NODES, _DEEPEST = 200_000, 48
+_SIZED_BY_DATA = ("NonMaxSuppression", "Unique")
+
+Attributes = dict[str, onnx.AttributeProto]
+Opsets = dict[str, int]
+IsData = ChainMap[str, bool]  # for each name, whether it depends on the elements of an input
+
+
+class Block(NamedTuple):
+    """A graph, or the body of a function."""
+
+    inputs: tuple[str, ...]
+    constants: dict[str, Any]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+
+class Node(NamedTuple):
+    """It has an `entry`, or else `expand` gives its body for the types of its inputs."""
+
+    label: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    schema: defs.OpSchema | None = None
+    entry: Entry | None = None
+    attributes: dict[str, Any] = {}  # noqa: RUF012
+    expand: Callable[[Sequence[onnx.TypeProto]], Block] | None = None
+
+
+class _Context(NamedTuple):
+    opsets: Opsets
+    attributes: Attributes  # those of the function call that is being expanded
+    depth: int
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
+    return {_domain(each.domain): each.version for each in imports}
+
+
+def _trimmed(names: Iterable[str]) -> tuple[str, ...]:
+    kept = list(names)
+    while kept and not kept[-1]:
+        kept.pop()
+    return tuple(kept)
+
+
+def find_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op_type, opset, domain)
+    except (defs.SchemaError, TypeError):
+        return None
+
+
+def is_mapped(schema: defs.OpSchema) -> bool:
+    if schema.domain or schema.name not in TABLE or schema.since_version > NEWEST_OPSET:
+        return False
+    oldest = find_schema(schema.name, 9 if schema.name == "Scan" else OLDEST_OPSET)  # Scan was redefined.
+    return oldest is None or schema.since_version >= oldest.since_version
+
+
+class Lowering:
+    def __init__(self, model: onnx.ModelProto, path: str) -> None:
+        self._path = path
+        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self._lacking: dict[str, list[str]] = {}
+        self._expanded_nodes = 0
+        self._context = _Context(_opsets(model.opset_import), {}, 0)
+
+    def lacks(self, what: str, where: str) -> None:
+        self._lacking.setdefault(what, []).append(where)
+
+    def refuse_if_lacking(self) -> None:
+        if self._lacking:
+            lines = [
+                f"\n  {what}: {places[0]}" + (f" and {len(places) - 1} more" if len(places) > 1 else "")
+                for what, places in sorted(self._lacking.items())
+            ]
+            raise UnimplementedError(f"convert: dygrad does not support all of this model.{''.join(lines)}")
+
+    def dtype(self, code: int, where: str) -> DType | None:
+        if code not in DTYPES:
+            self.lacks(f"the dtype {code_name(code)}", where)
+        return DTYPES.get(code)
+
+    def main_graph(self, graph: onnx.GraphProto) -> Block:
+        opset, newest = self._context.opsets.get("", 0), defs.onnx_opset_version()
+        if opset > newest:
+            self.lacks(f"opset {opset}", f"the onnx package that is installed knows those up to {newest}")
+        return self._graph(graph, [True] * len(graph.input), ChainMap(), self._context)[0]
+
+    def _tensor(self, proto: onnx.TensorProto, where: str) -> Any:
+        dtype = self.dtype(proto.data_type, where)
+        return None if dtype is None else stored(read_tensor(proto, dtype, self._path))
+
+    def _graph(
+        self, graph: onnx.GraphProto, inputs: Sequence[bool], outer: IsData, context: _Context
+    ) -> tuple[Block, list[bool]]:
+        """The block, and which of its outputs depend on data."""
+        constants = {
+            each.name: self._tensor(each, f"initializer {each.name!r}") for each in graph.initializer
+        }
+        for sparse in graph.sparse_initializer:
+            self.lacks("a sparse tensor", f"initializer {sparse.values.name!r}")
+            constants[sparse.values.name] = None
+        names = tuple(each.name for each in graph.input if each.name not in constants)
+        given = {name: i < len(inputs) and inputs[i] for i, name in enumerate(names)}
+        is_data = outer.new_child(given | dict.fromkeys(constants, False))
+        nodes = tuple(self._node(node, is_data, context) for node in graph.node)
+        outputs = tuple(each.name for each in graph.output)
+        return Block(names, constants, nodes, outputs), _looked_up(outputs, is_data, "an output")
+
+    def _function(
+        self, function: onnx.FunctionProto, inputs: Sequence[bool], context: _Context
+    ) -> tuple[Block, list[bool]]:
+        self._expanded_nodes += len(function.node) + 1
+        if context.depth > _DEEPEST or self._expanded_nodes > _MOST_EXPANDED_NODES:
+            raise damaged(f"the function {function.name!r} calls itself, or expands to too many nodes")
+        attributes = {each.name: each for each in function.attribute_proto} | context.attributes
+        context = _Context(context.opsets | _opsets(function.opset_import), attributes, context.depth + 1)
+        is_data = ChainMap({name: i < len(inputs) and inputs[i] for i, name in enumerate(function.input)})
+        nodes = tuple(self._node(node, is_data, context) for node in function.node)
+        block = Block(tuple(function.input), {}, nodes, tuple(function.output))
+        return block, [is_data.get(name, False) for name in function.output]
+
+    def _node(self, proto: onnx.NodeProto, is_data: IsData, context: _Context) -> Node:
+        domain, outputs = _domain(proto.domain), _trimmed(proto.output)
+        where = f"node {proto.name or (outputs[0] if outputs else '')!r}"
+        title = f"{domain}.{proto.op_type}" if domain else f"{proto.op_type}"
+        node = Node(f"{where} ({title})", _trimmed(proto.input), outputs)
+        inputs = _looked_up(node.inputs, is_data, f"an input of {node.label}")
+        attributes = {}
+        for each in proto.attribute:
+            if not each.ref_attr_name:
+                attributes[each.name] = each
+            elif each.ref_attr_name in context.attributes:
+                attributes[each.name] = context.attributes[each.ref_attr_name]
+        opset = context.opsets.get(domain, 0)
+        function = self._functions.get((domain, proto.op_type, proto.overload))
+        schema = find_schema(proto.op_type, opset, domain)
+        results = [any(inputs)] * len(outputs)
+        if function is not None:
+            for name in attributes.keys() - {
+                *function.attribute,
+                *[a.name for a in function.attribute_proto],
+            }:
+                self.lacks(f"the attribute {name} of {title}", where)
+            body, results = self._function(function, inputs, context._replace(attributes=attributes))
+            node = node._replace(expand=lambda types: body)
+        elif schema is not None and is_mapped(schema):
+            entry = TABLE[schema.name]
+            _check_form(node, schema, attributes)
+            node, results = self._mapped(node, schema, entry, attributes, is_data, context)
+        elif schema is not None and (schema.has_function or schema.has_context_dependent_function):
+            _check_form(node, schema, attributes)
+            node = self._by_definition(node._replace(schema=schema), attributes, inputs, context)
+        elif schema is not None and schema.name in _SIZED_BY_DATA:
+            self.lacks(f"the op {title}, whose result has a size that depends on data", where)
+        else:
+            self.lacks(f"the op {title}" + (f" of opset {opset}" if title in TABLE else ""), where)
+        if len(results) < len(outputs):
+            raise damaged(f"{node.label} has more outputs than its body")
+        for name, result in zip(outputs, results):
+            if name and name in is_data.maps[0]:
+                raise damaged(f"{node.label} assigns {name!r}, which has a value already")
+            is_data[name] = result
+        return node
+
+    def _mapped(
+        self,
+        node: Node,
+        schema: defs.OpSchema,
+        entry: Entry,
+        given: Attributes,
+        is_data: IsData,
+        context: _Context,
+    ) -> tuple[Node, list[bool]]:
+        where = node.label.rpartition(" (")[0]
+        inputs, depends = [bool(name) and is_data[name] for name in node.inputs], entry.is_random
+        for position, holds_data in enumerate(inputs):
+            parameter = entry.input(position)
+            if holds_data and parameter.fixes_shape:
+                name = schema.inputs[position].name
+                self.lacks(f"{schema.name} whose input {name} depends on data, not just on sizes", where)
+            depends |= holds_data and parameter.kind != "described" and not parameter.fixes_shape
+        attributes: dict[str, Any] = {}
+        results = [depends] * len(node.outputs)
+        for name, proto in given.items():
+            if name not in schema.attributes or name not in entry.named:
+                self.lacks(f"the attribute {name} of {schema.name}", where)
+            elif proto.type == AttributeProto.GRAPH:
+                if context.depth > _DEEPEST:
+                    raise damaged("its graphs are nested too deeply")
+                inner = context._replace(depth=context.depth + 1)
+                attributes[name], found = self._graph(proto.g, inputs, is_data, inner)
+                results = [a or b for a, b in zip(results, found[int(schema.name == "Loop") :])]
+            else:
+                subject = f"{schema.name} with {name}"
+                attributes[name] = self._attribute(proto, entry.named[name], subject, where)
+        extras = {"version": schema.since_version, "outputs": len(node.outputs)}
+        attributes |= {name: value for name, value in extras.items() if name in entry.named}
+        return node._replace(schema=schema, entry=entry, attributes=attributes), results
+
+    def _attribute(self, proto: AttributeProto, parameter: Parameter, subject: str, where: str) -> Any:
+        if proto.type == AttributeProto.TENSOR:
+            return self._tensor(proto.t, where)
+        value = helper.get_attribute_value(proto)
+        if proto.type == AttributeProto.STRING:
+            value = value.decode(errors="replace")
+        elif proto.type == AttributeProto.STRINGS:
+            value = [item.decode(errors="replace") for item in value]
+        if parameter.choices and value not in parameter.choices:
+            self.lacks(f"{subject}={value!r}", where)
+        if parameter.kind == "dtype":
+            return (
+                None
+                if value == 0 and subject.endswith(("output_dtype", "precision"))
+                else self.dtype(value, where)
+            )
+        return value
+
+    def _by_definition(self, node: Node, given: Attributes, inputs: list[bool], context: _Context) -> Node:
+        """ONNX defines some ops by others. For some of those, the body depends on the types of the inputs."""
+        schema = node.schema
+        for name in given.keys() - schema.attributes.keys():
+            self.lacks(f"the attribute {name} of {schema.name}", node.label.rpartition(" (")[0])
+        defaults = {name: each.default_value for name, each in schema.attributes.items()}
+        attributes = {name: each for name, each in defaults.items() if each.name} | given
+        call = helper.make_node(schema.name, node.inputs, node.outputs, domain=schema.domain)
+        for name, each in given.items():
+            call.attribute.append(each)
+            call.attribute[-1].name = name
+        is_static = schema.has_function
+        versions = (
+            schema.function_opset_versions if is_static else schema.context_dependent_function_opset_versions
+        )
+        version = max([each for each in versions if each <= context.opsets[schema.domain]] or [min(versions)])
+        bodies: dict[bytes, Block] = {}
+
+        def lowered(types: Sequence[onnx.TypeProto]) -> Block | None:
+            if is_static:
+                text = schema.get_function_with_opset_version(version)
+            else:
+                described = [each.SerializeToString() for each in types]
+                text = schema.get_context_dependent_function_with_opset_version(
+                    version, call.SerializeToString(), described
+                )
+            if text and text not in bodies:
+                function = onnx.FunctionProto.FromString(text)
+                bodies[text] = self._function(function, inputs, context._replace(attributes=attributes))[0]
+            return bodies.get(text)
+
+        def expand(types: Sequence[onnx.TypeProto]) -> Block:
+            body = lowered(types)
+            if body is None:
+                self.lacks(f"{schema.name} with these inputs and attributes", node.label)
+            self.refuse_if_lacking()
+            assert body is not None
+            return body
+
+        # Now, with a guess at the types, so that what the body lacks is reported with all the rest.
+        try:
+            lowered([_usual_type(schema, position) for position in range(len(node.inputs))])
+        except (ValueError, RuntimeError, onnx.shape_inference.InferenceError):
+            bodies.clear()
+        return node._replace(expand=expand)
+
+
+def _usual_type(schema: defs.OpSchema, position: int) -> onnx.TypeProto:
+    allowed = schema.inputs[min(position, len(schema.inputs) - 1)].types
+    code = onnx.TensorProto.FLOAT if "tensor(float)" in allowed else onnx.TensorProto.INT64
+    return helper.make_tensor_type_proto(code, None)
+
+
+def _looked_up(names: Sequence[str], is_data: IsData, role: str) -> list[bool]:
+    for name in names:
+        if name and name not in is_data:
+            raise damaged(f"{name!r} is {role}, but nothing before it has that name")
+    return [bool(name) and is_data[name] for name in names]
+
+
+def _check_form(node: Node, schema: defs.OpSchema, attributes: Attributes) -> None:
+    if len(node.inputs) > schema.max_input or not 0 < len(node.outputs) <= schema.max_output:
+        raise damaged(f"{node.label} has {len(node.inputs)} inputs and {len(node.outputs)} outputs")
+    for position in range(max(len(node.inputs), schema.min_input)):
+        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+        if formal.option != formal.option.Optional and not "".join(
+            map(str, node.inputs[position : position + 1])
+        ):
+            raise damaged(f"{node.label} lacks its input {formal.name}")
+    for name, expected in schema.attributes.items():
+        if name in attributes and attributes[name].type != expected.type.value:
+            raise damaged(f"the attribute {name} of {node.label} must be of type {expected.type.name}")
+        if name not in attributes and expected.required:
+            raise damaged(f"{node.label} lacks its attribute {name}")

@@ -1,0 +1,18 @@
+"""ONNX's ops as functions of tensors, in a file for each family. Importing them fills the table."""
+
+from dygrad.onnx._ops import (
+    attention,
+    control,
+    elementwise,
+    indexing,
+    normalization,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resampling,
+    shapes,
+    signals,
+    windows,
+)
+from dygrad.onnx._ops.table import TABLE

@@ -1,0 +1,68 @@
+"""What the families share. A size may be dynamic: it takes arithmetic, and a comparison is a branch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dygrad.jit._size import apply
+from dygrad.kernels.core.device import current_device
+from dygrad.kernels.core.dtype import DType, int64
+from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.view import reshape, subscript, transpose
+
+
+def require(condition: Any, expected: str) -> None:
+    if not condition:
+        raise InvalidArgumentError(f"{expected}.")
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise AxisError(f"axis {axis} does not exist among {rank} axes.")
+    return axis % rank
+
+
+def axes_of(axes: Sequence[int], rank: int) -> list[int]:
+    found = [axis_of(axis, rank) for axis in axes]
+    require(len(set(found)) == len(found), f"the axes must differ, but they are {list(axes)}")
+    return found
+
+
+def filled(shape: Sequence[Any], value: Any, dtype: DType) -> Tensor:
+    return full(tuple(shape), value, dtype, current_device())
+
+
+def counting(count: Any, trailing: int = 0, dtype: DType = int64) -> Tensor:
+    """0, 1, 2 and so on, with `trailing` axes of size 1 after them."""
+    numbers: Tensor = arange(count, dtype, current_device())
+    return reshape(numbers, (count, *(1,) * trailing)) if trailing else numbers
+
+
+def at(x: Tensor, axis: int, key: Any) -> Tensor:
+    return subscript(x, (*(slice(None),) * axis, key))
+
+
+def moved(x: Tensor, source: int, target: int) -> Tensor:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    order.insert(target, source)
+    return x if source == target else transpose(x, tuple(order))
+
+
+def flat(x: Tensor) -> Tensor:
+    return x if x.ndim == 1 else reshape(x, (math.prod(x.shape),))
+
+
+def along_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one of `rank` axes."""
+    return reshape(vector, (math.prod(vector.shape), *(1,) * (rank - axis - 1)))
+
+
+def larger(x: Any, y: Any) -> Any:
+    return apply("max", x, y)
+
+
+def smaller(x: Any, y: Any) -> Any:
+    return apply("min", x, y)

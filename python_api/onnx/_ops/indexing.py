@@ -1,0 +1,184 @@
+"""Gathering, scattering and selecting."""
+
+import math
+from typing import Any, Literal
+
+from dygrad._operands import in_dtype
+from dygrad.kernels.core.dtype import bool_, int64
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import flip, widen
+from dygrad.kernels.ops.copy import concat
+from dygrad.kernels.ops.index import index_add, index_put, ravel_index, take, true_positions
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.sort import argsort, top_positions
+from dygrad.kernels.ops.view import broadcast, reshape
+from dygrad.onnx._known import Known, as_tensor
+from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
+from dygrad.onnx._ops.table import Held, Number, Settled, maps
+
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+
+
+@maps("Gather")
+def gather(x: Tensor, indices: Held, *, axis: int = 0) -> Tensor:
+    axis = axis_of(axis, x.ndim)
+    if type(indices) is Known and not indices.shape:
+        return at(x, axis, indices.items()[0])
+    return take(x, as_tensor(indices), axis)
+
+
+def _positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Where in the flat x each index points: it gives the coordinate on `axis`, and its place the others."""
+    require(indices.ndim == x.ndim, "the data and the indices must have the same number of axes")
+    axis, rank = axis_of(axis, x.ndim), x.ndim
+    coordinates = [indices if i == axis else counting(n, rank - i - 1) for i, n in enumerate(indices.shape)]
+    return ravel_index(*coordinates, tuple(x.shape))
+
+
+@maps("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return take(flat(x), _positions(x, indices, axis), 0)
+
+
+def _rows(x: Tensor, indices: Tensor, batch_dims: int) -> tuple[Tensor, Tensor]:
+    """x with its indexed axes merged, and the positions along that axis."""
+    rank = indices.ndim - 1
+    require(0 <= batch_dims <= rank, "the indices must have more axes than batch_dims")
+    used = batch_dims + indices.shape[-1]
+    require(used <= x.ndim, f"the indices must name at most the {x.ndim} axes of the data")
+    coordinates = [counting(size, rank - i - 1) for i, size in enumerate(indices.shape[:batch_dims])]
+    coordinates += [at(indices, rank, i) for i in range(indices.shape[-1])]
+    rows = reshape(x, (math.prod(x.shape[:used]), *x.shape[used:]))
+    if not coordinates:
+        return rows, filled(indices.shape[:-1], 0, int64)
+    return rows, ravel_index(*coordinates, tuple(x.shape[:used]))
+
+
+@maps("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return take(*_rows(x, indices, batch_dims), 0)
+
+
+def _products(positions: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Sorted by position, with the product of each run in its last element."""
+    order = argsort(positions, True)
+    positions, values, reach = take(positions, order, 0), take(values, order, 0), 1
+    while reach < positions.shape[0]:
+        later, earlier = slice(reach, None), slice(-reach)
+        factors = where(at(positions, 0, later) == at(positions, 0, earlier), at(values, 0, earlier), True)
+        values = concat(at(values, 0, slice(reach)), at(values, 0, later) * factors, 0)
+        reach *= 2
+    return positions, values
+
+
+def _scattered(x: Tensor, positions: Tensor, values: Tensor, how: str) -> Tensor:
+    """Along the first axis. Where positions repeat, index_put keeps the last value."""
+    if how in ("none", "add"):
+        return (index_put if how == "none" else index_add)(x, positions, values, 0)
+    shape, width = tuple(x.shape), math.prod(x.shape[1:])
+    require(values.shape == positions.shape + x.shape[1:], "the updates must have the shape that is indexed")
+    positions = flat(reshape(flat(positions), (-1, 1)) * width + counting(width))
+    x, values = flat(x), flat(values)
+    if how == "mean":
+        counts = index_add(filled(x.shape, 1, int64), positions, filled(positions.shape, 1, int64), 0)
+        if x.dtype.is_floating_point:
+            means = index_add(widen(x), positions, widen(values), 0) / counts
+        else:
+            means = index_add(in_dtype(x, int64), positions, in_dtype(values, int64), 0) // counts
+        return reshape(in_dtype(means, x.dtype), shape)
+    if how == "mul":
+        positions, values = _products(positions, values)
+    else:
+        # NaN sorts last, so it wins either way.
+        order = argsort(values if how == "max" else -values if x.dtype.is_floating_point else ~values, True)
+        positions, values = take(positions, order, 0), take(values, order, 0)
+    combine = {"mul": ops.multiply, "max": ops.maximum, "min": ops.minimum}[how]
+    return reshape(index_put(x, positions, combine(take(x, positions, 0), values), 0), shape)
+
+
+@maps("ScatterElements", "Scatter")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
+) -> Tensor:
+    return reshape(_scattered(flat(x), _positions(x, indices, axis), updates, reduction), tuple(x.shape))
+
+
+@maps("ScatterND")
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none") -> Tensor:
+    return reshape(_scattered(*_rows(x, indices, 0), updates, reduction), tuple(x.shape))
+
+
+@maps("TensorScatter")
+def write_to_cache(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:
+    axis = axis_of(axis, cache.ndim)
+    require(axis > 0, "axis must not be that of the batch")
+    places = counting(update.shape[axis], cache.ndim - axis - 1)
+    if starts is not None:
+        places = places + along_axis(starts, 0, cache.ndim)
+    if mode == "circular":
+        places = ops.remainder(places, cache.shape[axis])
+    return scatter_elements(cache, broadcast(places, tuple(update.shape)), update, axis=axis)
+
+
+@maps("ReverseSequence")
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
+) -> Tensor:
+    require(batch_axis != time_axis and x.ndim > 1, "the input must have an axis each for batch and time")
+    times, ends = counting(x.shape[time_axis], batch_axis), along_axis(lengths, batch_axis, 2)
+    sources = where(times < ends, ends - 1 - times, times)
+    coordinates = (counting(x.shape[batch_axis], time_axis), sources)[:: 1 if time_axis else -1]
+    rows = reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:]))
+    return take(rows, ravel_index(*coordinates, tuple(x.shape[:2])), 0)
+
+
+@maps("TopK")
+def top_k(
+    x: Tensor, k: Number, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> tuple[Tensor, Tensor]:
+    """Without `sorted`, any order will do."""
+    axis, last = axis_of(axis, x.ndim), x.ndim - 1
+    indices = moved(top_positions(moved(x, axis, last), k, bool(largest)), last, axis)
+    return gather_elements(x, indices, axis=axis), indices
+
+
+def _extreme_position(op: Any) -> Any:
+    def position(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+        axis = axis_of(axis, x.ndim)
+        if select_last_index:
+            return ops.subtract(x.shape[axis] - 1, op(flip(x, axis), axis, bool(keepdims)))
+        return op(x, axis, bool(keepdims))
+
+    return position
+
+
+maps("ArgMax")(_extreme_position(reduction.argmax))
+maps("ArgMin")(_extreme_position(reduction.argmin))
+
+
+def _true_places(value: Any) -> Tensor:
+    mask = flat(in_dtype(as_tensor(value), bool_))
+    return true_positions(mask, reduction.sum(mask, None, False).item())
+
+
+@maps("NonZero")
+def nonzero(x: Settled) -> Tensor:
+    places, shape = at(_true_places(x), 0, None), x.shape
+    rows = [ops.remainder(places // math.prod(shape[axis + 1 :]), size) for axis, size in enumerate(shape)]
+    return concat(*rows, 0) if rows else at(places, 0, slice(0))
+
+
+@maps("Compress")
+def compress(x: Tensor, condition: Settled, *, axis: int | None = None) -> Tensor:
+    if axis is None:
+        return take(flat(x), _true_places(condition), 0)
+    return take(x, _true_places(condition), axis_of(axis, x.ndim))

@@ -1,0 +1,255 @@
+"""RNN, GRU and LSTM. The usual forms are one fused op, at any length; the others are unrolled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+from dygrad.kernels.core.errors import UnimplementedError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import activation, recurrent
+from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops.copy import concat
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.view import reshape
+from dygrad.onnx._known import is_fixed
+from dygrad.onnx._ops import elementwise
+from dygrad.onnx._ops.common import at, counting, filled, moved, require
+from dygrad.onnx._ops.table import maps
+
+Direction = Literal["forward", "reverse", "bidirectional"]
+Floats = list[float] | None
+Function = Callable[[Tensor], Tensor]
+States = list[Tensor]
+
+# Each with the number of parameters that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
+    "relu": (activation.relu, 0),
+    "tanh": (activation.tanh, 0),
+    "sigmoid": (activation.sigmoid, 0),
+    "softsign": (activation.softsign, 0),
+    "softplus": (elementwise.softplus, 0),
+    "leakyrelu": (elementwise.leaky_relu, 1),
+    "thresholdedrelu": (elementwise.thresholded_relu, 1),
+    "elu": (elementwise.elu, 1),
+    "hardsigmoid": (elementwise.hard_sigmoid, 2),
+    "affine": (lambda x, alpha=1.0, beta=0.0: x * alpha + beta, 2),
+    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * activation.tanh(x * beta), 2),
+}
+# ONNX's gates, in the order of the fused op.
+_FUSED_ORDER = {recurrent.LSTM: (0, 2, 3, 1), recurrent.GRU: (1, 0, 2)}
+
+
+def _functions(names: list[str], alphas: Floats, betas: Floats, clip: float | None) -> list[Function]:
+    left = {"alpha": list(alphas or ()), "beta": list(betas or ())}
+    found: list[Function] = []
+    for name in names:
+        require(name in _ACTIVATIONS, f"the activation {name!r} must be one of {list(_ACTIVATIONS)}")
+        function, count = _ACTIVATIONS[name]
+        found.append(partial(function, **{key: left[key].pop(0) for key in list(left)[:count] if left[key]}))
+    if clip is None:
+        return found
+    return [partial(lambda function, x: function(ops.clip(x, -clip, clip)), each) for each in found]
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return matmul(x, weight, bias, False, True, 1.0, 0.0 if bias is None else 1.0)
+
+
+def _gates(x: Tensor, count: int, axis: int) -> list[Tensor]:
+    units = x.shape[axis] // count
+    return [at(x, axis, slice(units * gate, units * (gate + 1))) for gate in range(count)]
+
+
+def _stacked(xs: list[Tensor], axis: int) -> Tensor:
+    pieces = [reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in xs]
+    return pieces[0] if len(pieces) == 1 else concat(*pieces, axis)
+
+
+def _fused(
+    kind: int, x: Tensor, weights: list[Any], first: States, valid: Tensor | None, reverse: bool
+) -> tuple[Tensor, States]:
+    if kind in _FUSED_ORDER:
+        order = _FUSED_ORDER[kind]
+        weights = [
+            w if w is None else concat(*[_gates(w, len(order), 0)[i] for i in order], 0) for w in weights
+        ]
+    w, r, w_bias, r_bias = weights
+    cell = first[1] if kind == recurrent.LSTM else None
+    states = recurrent.recurrence(_linear(x, w, w_bias), first[0], cell, r, r_bias, valid, kind, reverse)
+    return states[0], [at(state, 0, 0 if reverse else -1) for state in states[: len(first)]]
+
+
+def _unrolled(
+    step: Callable[..., States],
+    x: Tensor,
+    weights: list[Any],
+    first: States,
+    valid: Tensor | None,
+    reverse: bool,
+) -> tuple[Tensor, States]:
+    if not is_fixed(x.shape[0]):
+        raise UnimplementedError(
+            "with these attributes it is unrolled, so the length of its sequence must be fixed. Give --shape."
+        )
+    w, r, w_bias, r_bias = weights
+    projected, states, hiddens = _linear(x, w, w_bias), first, []
+    order = -1 if reverse else 1
+    for time in range(x.shape[0])[::order]:
+        fresh = step(at(projected, 0, time), r, r_bias, *states)
+        if valid is not None:
+            fresh = [where(at(at(valid, 0, time), 1, None), new, old) for new, old in zip(fresh, states)]
+        states = fresh
+        hiddens.append(states[0])
+    return _stacked(hiddens[::order], 0), states
+
+
+def _run(
+    operands: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
+    initial: list[Tensor | None],
+    direction: str,
+    hidden_size: int | None,
+    layout: int,
+    runner: Callable[[int], Callable[..., tuple[Tensor, States]]],
+) -> tuple[Tensor, ...]:
+    x, w, r, bias, lengths = operands
+    reverses = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
+    require(x.ndim == w.ndim == r.ndim == 3, "X, W and R must have 3 axes")
+    require(w.shape[0] == r.shape[0] == len(reverses), "W and R must hold a matrix for each direction")
+    require(hidden_size in (None, r.shape[2]), "hidden_size must be the last size of R")
+    x = moved(x, layout, 0)
+    valid = None if lengths is None else counting(x.shape[0], 1) < lengths
+    sequences, finals = [], []
+    for i, reverse in enumerate(reverses):
+        biases = [None, None] if bias is None else _gates(at(bias, 0, i), 2, 0)
+        first = [
+            filled((x.shape[1], r.shape[2]), 0, x.dtype) if s is None else at(s, layout, i) for s in initial
+        ]
+        hiddens, last = runner(i)(x, [at(w, 0, i), at(r, 0, i), *biases], first, valid, reverse)
+        sequences.append(hiddens if valid is None else where(at(valid, 2, None), hiddens, 0))
+        finals.append(last)
+    out = moved(_stacked(sequences, 1), 2, 0 if layout else 2)
+    return out, *[_stacked(list(states), layout) for states in zip(*finals)]
+
+
+def _names(given: list[str] | None, usual: list[str], direction: str) -> list[str]:
+    count = len(usual) * (2 if direction == "bidirectional" else 1)
+    names = [name.lower() for name in given or usual * 2]
+    require(len(names) >= count, f"activations must hold {count} names")
+    return names[:count]
+
+
+@maps("RNN")
+def simple(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    hidden: Tensor | None = None,
+    *,
+    activation_alpha: Floats = None,
+    activation_beta: Floats = None,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    layout: Literal[0, 1] = 0,
+) -> tuple[Tensor, ...]:
+    names = _names(activations, ["tanh"], direction)
+    functions = _functions(names, activation_alpha, activation_beta, clip)
+
+    def runner(i: int) -> Any:
+        if clip is None and names[i] in ("tanh", "relu"):
+            return partial(_fused, recurrent.TANH if names[i] == "tanh" else recurrent.RELU)
+        return partial(_unrolled, lambda term, r, r_bias, h: [functions[i](term + _linear(h, r, r_bias))])
+
+    return _run((x, w, r, bias, lengths), [hidden], direction, hidden_size, layout, runner)
+
+
+@maps("GRU")
+def gated(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    hidden: Tensor | None = None,
+    *,
+    activation_alpha: Floats = None,
+    activation_beta: Floats = None,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    layout: Literal[0, 1] = 0,
+    linear_before_reset: int = 0,
+) -> tuple[Tensor, ...]:
+    usual = ["sigmoid", "tanh"]
+    names = _names(activations, usual, direction)
+    functions = _functions(names, activation_alpha, activation_beta, clip)
+
+    def step(f: Function, g: Function, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor) -> States:
+        xs, hs = _gates(term, 3, 1), _gates(_linear(h, r, r_bias), 3, 1)
+        keep, reset = f(xs[0] + hs[0]), f(xs[1] + hs[1])
+        if linear_before_reset:
+            carried = reset * hs[2]
+        else:
+            carried = _linear(
+                reset * h, _gates(r, 3, 0)[2], None if r_bias is None else _gates(r_bias, 3, 0)[2]
+            )
+        return [(1 - keep) * g(xs[2] + carried) + keep * h]
+
+    def runner(i: int) -> Any:
+        if clip is None and linear_before_reset and names[2 * i : 2 * i + 2] == usual:
+            return partial(_fused, recurrent.GRU)
+        return partial(_unrolled, partial(step, *functions[2 * i : 2 * i + 2]))
+
+    return _run((x, w, r, bias, lengths), [hidden], direction, hidden_size, layout, runner)
+
+
+@maps("LSTM")
+def with_cell(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    hidden: Tensor | None = None,
+    cell: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    activation_alpha: Floats = None,
+    activation_beta: Floats = None,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+    layout: Literal[0, 1] = 0,
+) -> tuple[Tensor, ...]:
+    usual = ["sigmoid", "tanh", "tanh"]
+    names = _names(activations, usual, direction)
+    functions, unclipped = (_functions(names, activation_alpha, activation_beta, c) for c in (clip, None))
+
+    def step(i: int, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor, c: Tensor) -> States:
+        f, g = functions[3 * i : 3 * i + 2]
+        sums = _gates(term + _linear(h, r, r_bias), 4, 1)
+
+        def gate(which: int, c: Tensor) -> Tensor:
+            return f(
+                sums[which]
+                if peepholes is None
+                else sums[which] + _gates(at(peepholes, 0, i), 3, 0)[which] * c
+            )
+
+        admit = gate(0, c)
+        c = (1 - admit if input_forget else gate(2, c)) * c + admit * g(sums[3])
+        return [gate(1, c) * unclipped[3 * i + 2](c), c]
+
+    def runner(i: int) -> Any:
+        if clip is None and peepholes is None and not input_forget and names[3 * i : 3 * i + 3] == usual:
+            return partial(_fused, recurrent.LSTM)
+        return partial(_unrolled, partial(step, i))
+
+    return _run((x, w, r, bias, lengths), [hidden, cell], direction, hidden_size, layout, runner)
