@@ -1,12 +1,13 @@
 /* softmax(scale * query @ key' + mask) @ value in float32, as a model that spells it out gets it.
  *
  * The attention kernel does the work. It differs from those steps only in rows whose keys are all masked, or
- * all about as low as the number that masks them. Such rows are computed again here. */
+ * all about as low as the number that masks them, and where the model clears NaN weights. Such rows are
+ * computed again here. */
 #include "rows.h"
 
 #define T float
 
-enum { OUT, STATISTICS, QUERY, KEY, VALUE, MASK, SCALE, FILL };
+enum { OUT, STATISTICS, QUERY, KEY, VALUE, MASK, SCALE, FILL, CLEARS_NAN };
 enum { BATCH, HEAD, POSITION, WIDTH };
 
 /* exp() of less than minus this is 0. */
@@ -15,7 +16,7 @@ enum { BATCH, HEAD, POSITION, WIDTH };
 typedef struct {
     dg_array arrays[MASK + 1]; /* as [batch, position, head, width], but for the mask */
     const T *peaks, *totals;
-    int has_mask;
+    int has_mask, clears_nan;
     T scale, fill;
     _Atomic int failed;
 } job;
@@ -69,14 +70,16 @@ static void attend_plainly(const job *a, int64_t batch, int64_t head, int64_t qu
     for (int64_t key = 0; key < keys; key++) total += scores[key] = expf(scores[key] - peak);
     memset(out, 0, (size_t)width * sizeof(T));
     for (int64_t key = 0; key < keys; key++) {
-        const T *restrict row = row_of(value, batch, key, head), weight = (T)(scores[key] / total);
+        const T *restrict row = row_of(value, batch, key, head);
+        const T weight = a->clears_nan && isnan(total) ? 0 : (T)(scores[key] / total);
         for (int64_t i = 0; i < width; i++) out[i] += weight * row[i * step];
     }
 }
 
 /* The attention kernel marks a row that saw no key with a peak of 0 and a total of 1. */
 static inline int is_suspect(const job *a, int64_t row) {
-    return (a->peaks[row] == 0 && a->totals[row] == 1) || a->peaks[row] <= a->fill + NO_WEIGHT;
+    const T peak = a->peaks[row], total = a->totals[row];
+    return (peak == 0 && total == 1) || peak <= a->fill + NO_WEIGHT || (a->clears_nan && isnan(total));
 }
 
 static void redo_rows(void *context, int64_t begin, int64_t end) {
@@ -99,7 +102,8 @@ static dg_status softmax_attention(const dg_arg *args) {
     T *statistics = (T *)args[STATISTICS].array->data;
 
     job a = {.peaks = statistics, .totals = statistics + rows, .has_mask = mask != NULL,
-             .scale = (T)args[SCALE].real, .fill = (T)args[FILL].real};
+             .scale = (T)args[SCALE].real, .fill = (T)args[FILL].real,
+             .clears_nan = args[CLEARS_NAN].integer != 0};
     a.arrays[OUT] = *out;
     for (int i = QUERY; i <= VALUE; i++)
         a.arrays[i] = by_position(args[i].array, batch, heads, i == QUERY ? queries : keys);
@@ -122,4 +126,4 @@ static dg_status softmax_attention(const dg_arg *args) {
     return a.failed ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 
-DG_KERNEL("softmax_attention", "ttttttff", DG_BIT(DG_FLOAT32), softmax_attention)
+DG_KERNEL("softmax_attention", "ttttttffi", DG_BIT(DG_FLOAT32), softmax_attention)

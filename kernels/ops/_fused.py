@@ -67,7 +67,7 @@ def _infer_recurrence(
     return [((steps, batch, units), float32), ((1, batch, cells), float32), ((1, batch, gates), float32)]
 
 
-def _infer_attention(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, fill: float) -> Any:
+def _infer_attention(query: Tensor, key: Tensor, value: Tensor, mask: Any, *_: Any) -> Any:
     v = value._shape
     batch, heads, queries = broadcast_shapes(
         "softmax_attention",
@@ -100,9 +100,14 @@ packed_recurrence = fused(
 )
 
 # From [batch, head, position, width], which may broadcast, to [batch, position, head, width]. A float mask
-# is added to the scores. Where a bool one is false, the score is `fill`.
+# is added to the scores. Where a bool one is false, the score is `fill`. With `clears_nan`, a weight
+# that is NaN counts as 0.
 softmax_attention = fused(
-    "softmax_attention", "query, key, value, mask?", "scale, fill", _infer_attention, "out, statistics"
+    "softmax_attention",
+    "query, key, value, mask?",
+    "scale, fill, clears_nan",
+    _infer_attention,
+    "out, statistics",
 )
 
 # x and y have one rank and one width, and the other axes may broadcast.

@@ -10,7 +10,7 @@ from dygrad.inference._passes.matching import number_of, runs_fused_ops, scaling
 from dygrad.jit._program import Step, Value
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.ops._fused import softmax_attention
-from dygrad.kernels.ops.logic import bitwise_not, where
+from dygrad.kernels.ops.logic import bitwise_not, isnan, where
 from dygrad.kernels.ops.math import add
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.softmax import softmax
@@ -73,8 +73,20 @@ def _by_head(editor: Editor, steps: list[Step], x: Value, flipped: bool = False)
     return x
 
 
+def _without_nan(editor: Editor, weights: Value) -> Value | None:
+    """`where(isnan(weights), 0, weights)`, by which PyTorch's exports give 0 for a query that sees no key."""
+    users = {user.op: user for user in editor.users(weights)}
+    if len(editor.users(weights)) != 2 or users.keys() != {isnan, where} or editor.is_output(weights):
+        return None
+    (condition, zero, kept), (out,) = users[where].args, users[where].outputs
+    is_cleared = editor.sole_producer(condition) is users[isnan] and number_of(zero) == 0 and kept is weights
+    return out if is_cleared and (out.dtype, out.shape) == (weights.dtype, weights.shape) else None
+
+
 def _fuse(editor: Editor, step: Step) -> None:
     (weights,), rank = step.outputs, len(step.outputs[0].shape)
+    cleared = _without_nan(editor, weights)
+    weights = cleared or weights
     last = editor.sole_user(weights, matmul)
     if last is None or not is_plain(last.args) or not 2 <= rank <= 4 or step.args[1] not in (-1, rank - 1):
         return
@@ -97,7 +109,8 @@ def _fuse(editor: Editor, step: Step) -> None:
         mask = _by_head(editor, steps, mask)
     flips_query, flips_key = scores.product.args[3:5]
     operands = [(query, flips_query), (key, not flips_key), (value, flips_value)]
-    args = (*[_by_head(editor, steps, *operand) for operand in operands], mask, scale, scores.fill)
+    heads_first = [_by_head(editor, steps, *operand) for operand in operands]
+    args = (*heads_first, mask, scale, scores.fill, cleared is not None)
     (out,) = last.outputs
     batch, heads, queries, width = (*out.shape[:-2], 1, 1)[:2] + out.shape[-2:]
     fused = like(out, (batch, queries, heads, width))

@@ -73,11 +73,18 @@ def test_sizes_that_broadcast_or_vanish_when_it_runs(serve):
         assert served.work == ["softmax_attention"]
 
 
-def test_nan_and_infinity_spread_alike(serve):
-    q, k, v = operands(1, 3)
-    served = serve(lambda q, k, v: F.softmax(scores(q, k)) @ v, q, k, v)
+def cleared(weights, value=0.0):
+    return weights.masked_fill(weights.isnan(), value)
+
+
+@pytest.mark.parametrize("finish", [lambda weights: weights, cleared])
+def test_nan_and_infinity_spread_alike(serve, finish):
+    (q, k, v), mask = operands(1, 4), np.zeros((5, 7), "float32")
+    served = serve(lambda q, k, v, mask: finish(F.softmax(scores(q, k) + mask)) @ v, q, k, v, mask, free=0)
+    assert served.work == ["softmax_attention"]
     q[0, 0, 0, 0], q[0, 0, 1], k[0, 1, 2, 3], v[0, 2, 1, 1] = np.nan, np.inf, np.inf, np.nan
-    served(q, k, v)
+    mask[4] = mask[0, 2] = -np.inf
+    served(q, k, v, mask)
 
 
 NEAR_MISSES = {
@@ -88,6 +95,7 @@ NEAR_MISSES = {
     "weights transposed": lambda q, k, v: dygrad.matmul(F.softmax(scores(q, k)), v, transpose_x=True),
     "a scaled mask": lambda q, k, v: F.softmax((scores(q, k) + v) / 3) @ v,
     "a fill that hides nothing": lambda q, k, v: F.softmax(scores(q, k).masked_fill(v > 0, 0.0)) @ v,
+    "NaN replaced by 1": lambda q, k, v: cleared(F.softmax(scores(q, k)), 1.0) @ v,
     "capped scores": lambda q, k, v: F.softmax(dygrad.tanh(scores(q, k))) @ v,
     "float64": lambda q, k, v: F.softmax(scores(q, k) + v.astype("float64")) @ v.astype("float64"),
 }
