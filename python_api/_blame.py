@@ -122,7 +122,8 @@ def _problems(error: Exception, suspects: list[_Argument]) -> Iterator[str]:
             yield f"{name} must be {_annotations.in_words(hint)}, but it is {described(value)}"
     text = str(error).rstrip(".")
     for name, value, hint in suspects:
-        items = value[:100] if isinstance(value, list | tuple) else ()
+        items = value[:100] if isinstance(value, list | tuple | bytes) else ()
+        items = value.flat[:100] if isinstance(value, np.ndarray) and value.dtype == object else items
         if isinstance(error, OverflowError) or "too big" in text:
             sizes = getattr(value, "shape", ())
             if any(
@@ -130,7 +131,9 @@ def _problems(error: Exception, suspects: list[_Argument]) -> Iterator[str]:
             ):
                 yield f"{name} is {described(value)}, which is too large"
         # Where the annotation allows anything, Python's message still says which type it could not use.
-        elif "Any" in str(hint) and any(_mentions(text, item) for item in (value, *items)):
+        elif (hint is object or "Any" in str(hint)) and any(
+            _mentions(text, item) for item in (value, *items)
+        ):
             yield f"{name} cannot be {described(value)}: {text}"
 
 

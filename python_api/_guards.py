@@ -13,7 +13,7 @@ from dygrad.kernels.core.tensor import Tensor
 
 _VARIADIC = 4  # inspect.CO_VARARGS
 _SPECIAL_METHODS = {"__init__", "__call__", "__array__", "__add__", "__iadd__"}
-_SPECIAL_METHODS |= {"__getitem__", "__setitem__", "__contains__", "__len__"}
+_SPECIAL_METHODS |= {"__getitem__", "__setitem__", "__contains__", "__len__", "__repr__"}
 
 
 @cache

@@ -16,6 +16,7 @@ from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, OutOfR
 from dygrad.kernels.core.interop import from_data, from_numpy
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, current_tracer
+from dygrad.kernels.core.values import check_nesting
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
@@ -53,6 +54,7 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
     if (tracer := current_tracer()) is not None and isinstance(item, list) and tracer.holds_traced(item):
         item = from_data(item, None, device)
     if not isinstance(item, Tensor):
+        check_nesting(item, "indexing", "an index")
         try:
             array = np.asarray(item)
         except ValueError:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import FLOATS, DType, bfloat16, float16, float32, float64, int64
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
@@ -168,6 +168,8 @@ def _rounded_down(value: float, dtype: DType) -> float:
 @lru_cache(maxsize=256)
 def _representable_ends(low: float, high: float, dtype: DType) -> tuple[float, float]:
     """The first and the last number of `dtype` in [low, high). Rounding cannot move a value past them."""
+    if dtype not in _FORMATS:
+        raise InvalidTypeError(f"uniform: values are drawn in a real float dtype, and not in {dtype.name}.")
     precision, _, too_large = _FORMATS[dtype]
     largest = math.ldexp(1 - 2.0**-precision, too_large)
     if not -largest <= low <= high <= largest:

@@ -88,6 +88,8 @@ class GradScaler:
         self._overflowed[optimizer] = self._found_inf
 
     def _may_step(self, optimizer: Any, method: str) -> bool:
+        if not callable(getattr(optimizer, method, None)):
+            raise InvalidTypeError(f"{_OP}.{method}: optimizer must be an Optimizer, but is {optimizer!r}.")
         if not self._enable:
             return True
         if optimizer in self._stepped:

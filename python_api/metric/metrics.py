@@ -11,6 +11,7 @@ import numpy as np
 import dygrad
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.values import as_array
 
@@ -185,6 +186,7 @@ class Auc(_Named):
     def __init__(self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc") -> None:
         self._curve = choice(curve, "Auc", "curve", "ROC")
         self._num_thresholds = integer(num_thresholds, "Auc", "num_thresholds", 1)
+        require_room(self._num_thresholds, 16, "Auc", "num_thresholds")
         super().__init__(name)
 
     def reset(self) -> None:

@@ -26,7 +26,9 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
         try:
             return np.array(batch)
         except ValueError:
-            raise _uneven("shape", {np.shape(sample) for sample in batch}) from None
+            raise _uneven(
+                "shape", {getattr(sample, "shape", type(sample).__name__) for sample in batch}
+            ) from None
     if isinstance(first, Mapping):
         if any(sample.keys() != first.keys() for sample in batch):
             raise _uneven("set of keys", {tuple(sample) for sample in batch})

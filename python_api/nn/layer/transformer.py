@@ -178,6 +178,10 @@ class _Stack(Layer):
         self.norm = norm
 
     def _run(self, x: Tensor, others: tuple[Any, ...], masks: dict[str, Any], cache: Any) -> Any:
+        if isinstance(cache, dict):
+            raise InvalidTypeError(
+                f"{type(self).__name__}: cache must be the list from gen_cache, not a dict."
+            )
         if cache is not None and len(cache) != len(self.layers):
             raise InvalidArgumentError(
                 f"{type(self).__name__}: cache needs an item for each of {len(self.layers)} layers, but it "

@@ -41,6 +41,7 @@ class LRScheduler:
         """Move on by one epoch, or to `epoch`."""
         if epoch is not None:
             real(epoch, f"{self._op}.step", "epoch", 0.0)
+            epoch = epoch.item() if hasattr(epoch, "item") else epoch
         previous = self.last_epoch
         self.last_epoch = previous + 1 if epoch is None else epoch
         try:
