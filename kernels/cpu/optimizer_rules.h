@@ -27,7 +27,10 @@ DG_INLINE VEC(T) NAMED(flushed)(VEC(T) moment) {
         const int whole = 0;                               \
         __VA_ARGS__                                        \
     }
-#define LOAD(p) (whole ? v_load((p) + i) : v_load_partial((p) + i, count - i, 0))
+/* A step waits on memory, and the hardware alone follows this many streams too slowly. */
+#define LOAD(p) \
+    (whole ? (__builtin_prefetch((const char *)((p) + i) + PREFETCH_BYTES), v_load((p) + i)) \
+           : v_load_partial((p) + i, count - i, 0))
 #define STORE(p, v) (whole ? v_store((p) + i, v) : v_store_partial((p) + i, v, count - i))
 
 static void NAMED(sgd)(const coefficients *c, void *const *operands, int64_t count) {

@@ -8,6 +8,7 @@
 #define MAX_MOMENTS 3
 #define BLOCK 512        /* elements: the unit of threading, and of widening half types */
 #define GRAIN_BLOCKS 64  /* the least work that is worth another thread */
+#define PREFETCH_BYTES 384
 
 enum { WEIGHTS, GRADIENTS, MOMENTS, OPERANDS = MOMENTS + MAX_MOMENTS };
 
