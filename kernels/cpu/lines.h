@@ -15,6 +15,8 @@
 #define SHORT_LINE 56        /* up to this length, interleaving costs less than working across lanes */
 #define STACK_VECTORS 168    /* panels that fit need no scratch memory */
 #define TASK_ELEMENTS 16384
+#define MAX_PARTS 64         /* that a long panel is reduced in, */
+#define PART_ELEMENTS 32768  /* each at least this long */
 
 typedef enum { LOSS_NONE, LOSS_MEAN, LOSS_SUM } loss_reduction;
 

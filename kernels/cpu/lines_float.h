@@ -100,14 +100,7 @@ static dg_status NAME(for_each_panel)(line_job *job, NAME(panel_function) functi
     return job->out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 
-/* The functions below give each lane the value for its line. */
-
-DG_INLINE V NAME(line_sum)(NAME(panel) panel, V partial) {
-    return panel.width == 1 ? v_splat(T, v_reduce_sum(partial)) : partial;
-}
-
-/* Skips NaN, which reaches the result through the exponentials. */
-DG_INLINE V NAME(line_max)(NAME(panel) panel) {
+DG_INLINE V NAME(lane_max)(NAME(panel) panel) {
     V a = v_splat(T, -INFINITY), b = a, c = a, d = a;
     const T *x = panel.x;
     int64_t left = panel.size;
@@ -118,17 +111,65 @@ DG_INLINE V NAME(line_max)(NAME(panel) panel) {
         d = v_max_or_second(v_load(x + 3 * W), d);
     }
     EACH_VECTOR(left, a = v_max_or_second(LOAD(x, -INFINITY), a));
-    a = v_max_or_second(v_max_or_second(a, b), v_max_or_second(c, d));
-    return panel.width == 1 ? v_splat(T, v_reduce_max(a)) : a;
+    return v_max_or_second(v_max_or_second(a, b), v_max_or_second(c, d));
 }
 
-/* The sum of exp(x - shift). With `keep`, the terms are left in the panel's output. */
-DG_INLINE V NAME(line_exp_sum)(NAME(panel) panel, V shift, int keep) {
+DG_INLINE V NAME(lane_exp_sum)(NAME(panel) panel, V shift, int keep) {
     V total;
     SUM_VECTORS(total, panel.size, ({
                     V term = v_exp(LOAD(panel.x, -INFINITY) - shift);
                     if (keep) STORE(panel.out, term);
                     term;
                 }));
-    return NAME(line_sum)(panel, total);
+    return total;
+}
+
+/* A long panel is reduced in parts, which threads share if they are free. Its size alone decides the cuts. */
+typedef struct {
+    NAME(panel) panel;
+    int64_t part; /* elements */
+    int sums, keep;
+    V shift, results[MAX_PARTS];
+} NAME(parts);
+
+static void NAME(reduce_parts)(void *context, int64_t begin, int64_t end) {
+    NAME(parts) *parts = context;
+    for (int64_t index = begin; index < end; index++) {
+        const int64_t start = index * parts->part;
+        NAME(panel) own = parts->panel;
+        own.x += start;
+        own.size = at_most(own.size - start, parts->part);
+        if (parts->keep) own.out += start;
+        parts->results[index] =
+            parts->sums ? NAME(lane_exp_sum)(own, parts->shift, parts->keep) : NAME(lane_max)(own);
+    }
+}
+
+static __attribute__((noinline)) V NAME(reduce_long)(NAME(panel) panel, int sums, V shift, int keep) {
+    const int64_t part = (panel.size / (MAX_PARTS * PART_ELEMENTS) + 1) * PART_ELEMENTS;
+    const int64_t count = (panel.size + part - 1) / part;
+    NAME(parts) parts = {.panel = panel, .part = part, .sums = sums, .keep = keep, .shift = shift};
+    dg_parallel_for(count, 1, NAME(reduce_parts), &parts);
+    V result = parts.results[0];
+    for (int64_t i = 1; i < count; i++)
+        result = sums ? result + parts.results[i] : v_max_or_second(parts.results[i], result);
+    return result;
+}
+
+/* The functions below give each lane the value for its line. */
+
+DG_INLINE V NAME(line_sum)(NAME(panel) panel, V partial) {
+    return panel.width == 1 ? v_splat(T, v_reduce_sum(partial)) : partial;
+}
+
+/* Skips NaN, which reaches the result through the exponentials. */
+DG_INLINE V NAME(line_max)(NAME(panel) panel) {
+    V most = panel.size > PART_ELEMENTS ? NAME(reduce_long)(panel, 0, (V){0}, 0) : NAME(lane_max)(panel);
+    return panel.width == 1 ? v_splat(T, v_reduce_max(most)) : most;
+}
+
+/* The sum of exp(x - shift). With `keep`, the terms are left in the panel's output. */
+DG_INLINE V NAME(line_exp_sum)(NAME(panel) panel, V shift, int keep) {
+    return NAME(line_sum)(panel, panel.size > PART_ELEMENTS ? NAME(reduce_long)(panel, 1, shift, keep)
+                                                            : NAME(lane_exp_sum)(panel, shift, keep));
 }

@@ -31,9 +31,9 @@ static void NAME(log_softmax_grad_panel)(const line_job *job, NAME(panel) panel)
 /* seed * softmax(x). It starts again from x, because exp(x - logsumexp(x)) is inexact for large x. */
 static void NAME(scaled_softmax)(NAME(panel) panel, V seed) {
     V scale = seed / NAME(line_exp_sum)(panel, NAME(line_max)(panel), 1);
-    MASK(T) unused = seed == 0;
-    EACH_VECTOR(panel.size, MASK(T) zero = unused | (LOAD(panel.x, 0) == (T)-INFINITY);
-                STORE(panel.out, (V)(~zero & (MASK(T))(LOAD(panel.out, 0) * scale))));
+    vi32 unused = (vi32)(seed == 0); /* as 64-bit masks, these crash GCC 12 with SSE2 */
+    EACH_VECTOR(panel.size, vi32 zero = unused | (vi32)(LOAD(panel.x, 0) == (T)-INFINITY);
+                STORE(panel.out, (V)(~zero & (vi32)(LOAD(panel.out, 0) * scale))));
 }
 
 DG_INLINE V NAME(line_seed)(const line_job *job, NAME(panel) panel) {

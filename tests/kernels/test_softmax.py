@@ -11,6 +11,7 @@ from dygrad.kernels.ops.softmax import log_softmax, logsumexp, softmax
 LAYOUTS = [
     *[((19, length), 1) for length in (1, 4, 10, 16, 56, 57, 129)],
     ((3, 50_000), 1),
+    ((9000, 9), 0),
     ((5000, 10), 1),
     ((300, 70), 0),
     ((3000, 2), 0),
@@ -87,7 +88,9 @@ def test_one_very_long_line_is_accurate():
     assert_close(logsumexp(from_numpy(array), 0, False), np.log(np.exp(array.astype(float)).sum()), 2)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((5000, 10), 1), ((40, 3000), 1), ((300, 700), 0)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((5000, 10), 1), ((40, 3000), 1), ((300, 700), 0), ((1, 150_001), 1)], ids=str
+)
 def test_results_do_not_depend_on_the_thread_count(shape, axis):
     x, labels = map(from_numpy, problem(shape, axis, "float32"))
     previous, results = dygrad.get_num_threads(), set()
