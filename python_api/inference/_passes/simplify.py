@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
-from dygrad.inference._passes.editor import Editor, is_plain
+from dygrad.inference._passes.editor import Editor, are_constant, constant_of, is_plain
 from dygrad.inference._passes.matching import scaling
 from dygrad.jit._program import SEED, Step, Value
 from dygrad.kernels.core.errors import DygradError
@@ -14,7 +14,7 @@ from dygrad.kernels.core.views import View
 from dygrad.kernels.ops.copy import cast, clone, concat
 from dygrad.kernels.ops.view import bitcast, broadcast, reshape, subscript, transpose, unbind
 
-SMALL = 1 << 16  # elements that a folded step may always have
+SPARE = 1 << 22  # elements
 _NEVER_COPY = (transpose, subscript, broadcast, unbind, bitcast)
 _WHOLE = slice(None)
 
@@ -23,25 +23,30 @@ def _stored(tensor: Tensor) -> int:
     return math.prod([size for size, stride in zip(tensor._shape, tensor._strides) if stride])
 
 
-def _is_worth_folding(step: Step) -> bool:
-    constants = [value.constant for value in step.inputs()]
-    if any(constant is None for constant in constants) or not is_plain(step.args):
-        return False
-    if any(None in value.shape for value in step.outputs):
-        return False
-    made = sum(math.prod(value.shape) for value in step.outputs)  # type: ignore[arg-type]
-    return step.op in _NEVER_COPY or made <= max(SMALL, sum(map(_stored, constants)))  # type: ignore[arg-type]
+def _growth(editor: Editor, step: Step) -> float:
+    """The elements that folding the step would add to the constants; infinite if it cannot be folded."""
+    if not (are_constant(*step.inputs()) and is_plain(step.args)):
+        return math.inf
+    if step.op in _NEVER_COPY:
+        return 0
+    sizes = [[math.inf if size is None else size for size in value.shape] for value in step.outputs]
+    freed = [_stored(constant_of(value)) for value in {*step.inputs()} if editor.sole_user(value)]
+    return sum(map(math.prod, sizes)) - sum(freed)
 
 
 def fold_constants(editor: Editor) -> None:
-    """A step on constants runs now, unless its result would take much more memory than they do."""
+    """Steps on constants run now, as long as the constants grow by no more than their own size and SPARE."""
+    constants = {value for step in editor.steps() for value in step.inputs() if value.constant is not None}
+    room: float = SPARE + sum([_stored(constant_of(value)) for value in constants])
     for step in editor.steps():
-        if not _is_worth_folding(step):
+        growth = _growth(editor, step)
+        if not growth <= room:
             continue
         try:
             results = editor.computed(step.op, *step.args)
         except DygradError:  # Each run will raise it.
             continue
+        room -= max(growth, 0)
         for value, result in zip(step.outputs, results):
             editor.alias(value, result)
 

@@ -50,11 +50,6 @@ def test_a_reshape_between_two_unknown_sizes_stays(serve):
     assert served(normal(2, 5))[0].shape == (5, 2)
 
 
-def test_a_large_broadcast_is_not_folded(serve):
-    column, row = weight(600, 1), weight(600)
-    assert serve(lambda x: x * (column + row), normal(1, 600, 600)).work == ["add", "multiply"]
-
-
 def test_equal_outputs_get_memory_of_their_own(serve):
     predictor = serve(lambda x: (x + 1, x + 1, x.clone(), W * 2), normal(2, 4)).predictors[0]
     x = dygrad.zeros([2, 4])
@@ -118,3 +113,12 @@ def test_ops_that_skip_their_checks_still_refuse_a_bad_index(serve):
     served(np.array([[1, 1, 3], [2, 0, 4]]))
     with pytest.raises(OutOfRangeError, match="index 5"):
         served(np.array([[0, 5, 2]]))
+
+
+@pytest.mark.parametrize(("side", "count", "left"), [(100, 3, 0), (100_000, 1, 1), (1024, 9, 5)])
+def test_folding_stops_before_the_constants_grow_large(side, count, left):
+    row = Value.of(dygrad.ones([side]))
+    columns = [Value.of(dygrad.ones([side, 1])) for _ in range(count)]
+    steps = tuple(Step(add, (row, column), (Value(row.dtype, (side, side)),)) for column in columns)
+    graph = Graph((), steps, tuple(step.outputs[0] for step in steps), (), ())
+    assert len(optimize(graph, CPU, {}).steps) == left
