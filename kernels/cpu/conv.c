@@ -266,16 +266,16 @@ static void plan_chunks(convolution *job, int64_t phase_taps) {
     const int64_t terms = least(most(dg_cache_bytes(1) / 2 / p->panel_row, MOST_TERMS / 2), MOST_TERMS);
     const int64_t positions = job->layout.positions, deepest = terms / phase_taps;
     const int64_t fitting = least(deepest, room / odd_lines(positions * item));
-    const int has_rows = stages_rows(p) && !p->is_lanewise;
+    const int has_rows = has_channels_last(p, &p->source) && p->inputs >= lanes;
     if ((job->is_in_place = has_rows && dg_stays_inside(&p->source))) {
         job->chunk = even_part(p->inputs, deepest);
         job->layout = dg_layout_in_place(&p->source);
-        job->staging = (conv_staging){1, item, 0};
+        job->staging = (conv_staging){.unit = 1, .apart = item};
         return;
     }
     const int64_t step = has_rows ? lanes : 1;
     job->chunk = least(even_part(divide_up(p->inputs, step), fitting / step) * step, most(p->inputs, 1));
-    job->staging = staging_for(p, positions, job->chunk);
+    job->staging = staging_for(p, positions, job->chunk, has_rows);
 }
 
 /* The sums stay in the level 2 cache. Of all this only `chunk` affects rounding, and only `block` depends on

@@ -96,26 +96,23 @@ static inline void fill_with_bias(const conv_problem *p, char *rows, int64_t cou
     p->loops->fill(rows, count, vectors, bias, bias ? outputs : 0);
 }
 
-/* The source is staged as it lies: plane by plane, or as a row of channels for each position. Lanewise
- * products always need rows. */
+/* The source is staged plane by plane, or as a row of channels for each position, as lanewise products need. */
 typedef struct {
+    int has_rows;
     int64_t unit, apart, bytes; /* between positions, between channels, and in all */
 } conv_staging;
 
-static inline int stages_rows(const conv_problem *p) {
-    return p->is_lanewise || (has_channels_last(p, &p->source) && p->inputs >= p->loops->lanes);
-}
-
-static inline conv_staging staging_for(const conv_problem *p, int64_t positions, int64_t channels) {
+static inline conv_staging staging_for(const conv_problem *p, int64_t positions, int64_t channels,
+                                       int has_rows) {
     const int64_t item = p->loops->item, plane = odd_lines(positions * item);
-    if (!stages_rows(p)) return (conv_staging){item, plane, channels * plane};
+    if (!has_rows && !p->is_lanewise) return (conv_staging){0, item, plane, channels * plane};
     const int64_t row = p->is_lanewise ? p->panel_row : odd_lines(channels * item);
-    return (conv_staging){row, item, positions * row};
+    return (conv_staging){1, row, item, positions * row};
 }
 
 static inline void stage_source(const conv_problem *p, const conv_staging *staging, char *staged,
                                 dg_planes planes, const dg_pieces *pieces) {
-    if (stages_rows(p)) p->loops->interleave(staged, staging->unit, planes, pieces);
+    if (staging->has_rows) p->loops->interleave(staged, staging->unit, planes, pieces);
     else p->loops->stage(staged, staging->apart, planes, pieces);
 }
 

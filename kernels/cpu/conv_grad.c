@@ -180,7 +180,7 @@ static conv_outcome sum_directly(const conv_problem *p) {
     size_t *bytes = &shared->task_bytes;
     const int64_t rows = shared->inputs * taps;
     job.sums_bytes = odd_lines((rows + p->loops->lanes) * p->panel_row);
-    job.staging = staging_for(p, job.layout.positions, shared->inputs);
+    job.staging = staging_for(p, job.layout.positions, shared->inputs, 0);
     job.staged = reserve(bytes, 1, job.staging.bytes);
     job.seeds = reserve(bytes, windows, p->panel_row);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes, job.sums_bytes);

@@ -2,8 +2,54 @@
  *
  * A stretch that is not a whole number of blocks ends with a block that overlaps the one before. */
 
+/* Turns PIECE_LANES elements of each of LANES lines, `apart` bytes from each other, into vectors. */
+DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart) {
+    UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)
+        vectors[i] = (VEC(T))v_load_pieces_at((const char *)from + i * apart, PIECE_LANES(T) * apart);
+    v_transpose_pieces(vectors);
+}
+
+/* Turns `count` rows of PIECE_LANES channels into `planes` of them. It reads LANES rows at least. */
+DG_INLINE void TYPED(rows_to_planes)(T *to, int64_t plane, int64_t planes, const char *from, int64_t row,
+                                     int64_t count) {
+    const int64_t last = count - LANES(T);
+    VEC(T) vectors[PIECE_LANES(T)];
+    if (last < 0) {
+        TYPED(load_across)(vectors, (const T *)from, row);
+        UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+            if (j < planes) v_store_partial(AT(to, j * plane), vectors[j], count);
+        return;
+    }
+    for (int64_t i = 0;; i = least(i + LANES(T), last)) {
+        TYPED(load_across)(vectors, AT(from, i * row), row);
+        UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+            if (j < planes) v_store(AT(to + i, j * plane), vectors[j]);
+        if (i == last) break;
+    }
+}
+
+/* For channels that lie side by side, at least PIECE_LANES of them. */
+static void TYPED(stage_across)(char *staged, int64_t apart, dg_planes from, const dg_pieces *pieces) {
+    const int64_t pitch = pieces->pitch, last = from.count - PIECE_LANES(T);
+    for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        for (int64_t channel = 0;; channel = least(channel + PIECE_LANES(T), last)) {
+            T *to = AT(staged, channel * apart) + piece->staged;
+            const T *source = AT(from.data, piece->source) + channel;
+            if (piece->count >= LANES(T))
+                TYPED(rows_to_planes)(to, apart, PIECE_LANES(T), (const char *)source, pitch, piece->count);
+            else
+                ROLLED for (int64_t i = 0; i < piece->count; i++)
+                    UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+                        AT(to, j * apart)[i] = AT(source, i * pitch)[j];
+            if (channel == last) break;
+        }
+    }
+}
+
 static void TYPED(stage)(char *staged, int64_t apart, dg_planes from, const dg_pieces *pieces) {
     const int64_t pitch = pieces->pitch;
+    if (from.plane == sizeof(T) && from.count >= PIECE_LANES(T))
+        return TYPED(stage_across)(staged, apart, from, pieces);
     for (int64_t channel = 0; channel < from.count; channel++, staged += apart, from.data += from.plane) {
         for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
             T *to = (T *)staged + piece->staged;
@@ -38,13 +84,6 @@ static void TYPED(add_planes)(const char *staged, int64_t apart, dg_planes to, c
                 _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) *AT(target, i * pitch) += from[i];
         }
     }
-}
-
-/* Turns PIECE_LANES elements of each of LANES lines, `apart` bytes from each other, into vectors. */
-DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart) {
-    UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)
-        vectors[i] = (VEC(T))v_load_pieces_at((const char *)from + i * apart, PIECE_LANES(T) * apart);
-    v_transpose_pieces(vectors);
 }
 
 /* For channels that lie side by side already. */
@@ -95,24 +134,9 @@ static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const d
 static void TYPED(deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces) {
     const int64_t plane = to.plane;
     for (; to.count > 0; to.count -= PIECE_LANES(T), to.data += PIECE_LANES(T) * plane, staged += 16) {
-        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
-            const char *from = staged + piece->staged * row;
-            T *target = AT(to.data, piece->source);
-            const int64_t count = piece->count, last = count - LANES(T);
-            VEC(T) vectors[PIECE_LANES(T)];
-            if (last < 0) {
-                TYPED(load_across)(vectors, (const T *)from, row);
-                UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
-                    if (j < to.count) v_store_partial(AT(target, j * plane), vectors[j], count);
-                continue;
-            }
-            for (int64_t i = 0;; i = least(i + LANES(T), last)) {
-                TYPED(load_across)(vectors, AT(from, i * row), row);
-                UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
-                    if (j < to.count) v_store(AT(target + i, j * plane), vectors[j]);
-                if (i == last) break;
-            }
-        }
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++)
+            TYPED(rows_to_planes)(AT(to.data, piece->source), plane, to.count, staged + piece->staged * row,
+                                  row, piece->count);
     }
 }
 
