@@ -380,5 +380,5 @@ static dg_status convolve(const dg_arg *args, int is_transposed) {
 static dg_status conv(const dg_arg *args) { return convolve(args, 0); }
 static dg_status conv_transpose(const dg_arg *args) { return convolve(args, 1); }
 
-DG_KERNEL("conv", "ttccIIIi", DG_WIDE_FLOATS, conv)
-DG_KERNEL("conv_transpose", "ttccIIIi", DG_WIDE_FLOATS, conv_transpose)
+DG_KERNEL("conv", "tlccIIIi", DG_WIDE_FLOATS, conv)
+DG_KERNEL("conv_transpose", "tlccIIIi", DG_WIDE_FLOATS, conv_transpose)

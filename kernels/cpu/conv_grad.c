@@ -204,4 +204,4 @@ static dg_status conv_weight_grad(const dg_arg *args) {
     return sum_directly(&p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
 }
 
-DG_KERNEL("conv_weight_grad", "ttt_IIIi", DG_WIDE_FLOATS, conv_weight_grad)
+DG_KERNEL("conv_weight_grad", "tll_IIIi", DG_WIDE_FLOATS, conv_weight_grad)

@@ -3,8 +3,11 @@
 
 #include <stdlib.h>
 
+#define GEMM_ACCUMULATE(sum, a, b) ((sum) = MULTIPLY_ADD(a, b, sum))
+#define GEMM_KEEP(b) (void)(b)
+
 #include "gemm_half.h"
-#include "gemm_isa.h"
+#include "gemm_term.h"
 #include "machine.h"
 #include "pool.h"
 

@@ -6,8 +6,12 @@
 #include "gemm.h"
 #include "gemm_isa.h"
 
+/* A file may define these two first, to suit its operands or to guide the compiler. */
 #ifndef GEMM_ACCUMULATE
 #define GEMM_ACCUMULATE(sum, a, b) ((sum) = v_fma(a, b, sum))
+#endif
+#ifndef GEMM_KEEP
+#define GEMM_KEEP(b) IN_REGISTER(b)
 #endif
 
 /* sums[i][j] += A * B, for constant `rows` and `vectors`. B is a vector that is written in terms of j, and A
@@ -17,7 +21,7 @@
         __typeof__(sums[0][0]) b_vectors[sizeof sums[0] / sizeof sums[0][0]];                             \
         UNROLLED for (int j = 0; j < (vectors); j++) {                                                    \
             b_vectors[j] = (B);                                                                           \
-            if ((rows) > 1) IN_REGISTER(b_vectors[j]);                                                    \
+            if ((rows) > 1) GEMM_KEEP(b_vectors[j]);                                                      \
         }                                                                                                 \
         UNROLLED for (int i = 0; i < (rows); i++) {                                                       \
             if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();                                                    \

@@ -90,16 +90,10 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
         const int64_t a_row = s->a_row, a_column = s->a_column, b_row = s->b_row, b_ahead = s->b_ahead;
         int64_t left = s->depth;
         do {
-            VEC(T) row[WIDEST_TILE];
             if (vectors == GEMM_TILE_VECTORS)
                 UNROLLED for (int j = 0; j < width; j += LINE_LANES) __builtin_prefetch(b + b_ahead + j);
-            UNROLLED for (int j = 0; j < vectors; j++)
-                row[j] = v_load(b + j / GEMM_TILE_VECTORS * b_tile + j % GEMM_TILE_VECTORS * LANES(T));
-            UNROLLED for (int i = 0; i < rows; i++) {
-                if (i == GEMM_TILE_ROWS / 2) KEEP_ORDER();
-                UNROLLED for (int j = 0; j < vectors; j++)
-                    sums[i][j] = MULTIPLY_ADD(a + i * a_row, row[j], sums[i][j]);
-            }
+            GEMM_ADD_TERM(sums, rows, vectors, a + i * a_row,
+                          v_load(b + j / GEMM_TILE_VECTORS * b_tile + j % GEMM_TILE_VECTORS * LANES(T)));
             a += a_column;
             b += b_row;
         } while (--left);

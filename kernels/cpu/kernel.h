@@ -24,6 +24,7 @@
  *
  *   t  array    a tensor with any strides, or NULL for None
  *   c  array    the same, but contiguous: copied first where it is not
+ *   l  array    as c, but one whose channels (axis 1) lie side by side is not copied
  *   w  array    a contiguous tensor to write: copied in and back where it is not
  *   T C W  arrays  a list of those, with NULL for None
  *   *  arrays   all the inputs of a variadic op, as T
