@@ -160,8 +160,7 @@ class _Capture:
         sample = self._trace_first(examples)
         limit = max(elements(sample) * 4, MOST_SAMPLE_ELEMENTS)
         while self._pending:
-            # One with no axis of size 0 or 1 stands for the most others.
-            shapes = min(self._pending, key=lambda shapes: (min(map(_least, shapes)) < 2, elements(shapes)))
+            shapes = min(self._pending, key=_preference)
             self._pending.remove(shapes)
             if elements(shapes) > limit or any(_takes(graph, shapes) for graph in self._graphs):
                 continue
@@ -187,7 +186,7 @@ class _Capture:
                 return sample
             except UntraceableError:
                 raise
-            except Exception as error:
+            except (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError) as error:
                 first_error = first_error or error
         assert first_error is not None
         raise first_error
@@ -196,8 +195,9 @@ class _Capture:
         recording = Recording(self._model.ports, shapes, [*probes, *self._probes.around(shapes)])
         with self._model.evaluating():
             graph, signature = self._record(recording, self._model.inputs(shapes, 0))
-            others = [walk.shapes for walk in recording.witnesses() if elements(walk.shapes) > 1]
-            self._check(graph, min(others, key=elements, default=shapes))
+            limit = 4 * elements(shapes)
+            others = [walk.shapes for walk in recording.witnesses() if elements(walk.shapes) <= limit]
+            self._check(graph, signature[0], min(others, key=_preference, default=shapes))
         if self._signature not in (None, signature):
             raise UntraceableError(
                 f"jit.save: the model returns other things for inputs of {_listed(shapes)} than for "
@@ -253,7 +253,7 @@ class _Capture:
             raise UntraceableError("jit.save: the model returns no tensor.")
         return recording.graph([tracer.memory.value_of(tensor) for tensor in tensors]), (structure, names)
 
-    def _check(self, graph: Graph, shapes: Shapes) -> None:
+    def _check(self, graph: Graph, structure: Any, shapes: Shapes) -> None:
         """Call the model again, on other data, to find what the tracer cannot see."""
         random_state = default_generator.get_state()
         for attempt in ((shapes, 1), (graph.example, 1), (graph.example, 0)):
@@ -264,16 +264,13 @@ class _Capture:
             except Exception:  # such as an index of 1 into a table of one row
                 if attempt[1] == 0:
                     raise
-        expected: list[Any] = []
-        nesting.structure_of(returned, lambda leaf, _: expected.append(leaf))
         default_generator.set_state(random_state)
         walk = Walk(self._model.device)
         walk.tensors.update(zip(graph.inputs, self._model.inputs(*attempt)))
         walk.follow(graph)
-        got = [walk.tensor(value) for value in graph.outputs]
-        is_literal = [isinstance(leaf, nesting.LITERALS) for leaf in expected]
-        tensors = [leaf for leaf, literal in zip(expected, is_literal) if not literal]
-        if len(tensors) == len(got) and not all(map(_agree, got, tensors)):
+        replayed = nesting.rebuilt(structure, [walk.tensor(value) for value in graph.outputs])
+        got, expected = ([leaf for _, leaf in nesting.flattened(data)] for data in (replayed, returned))
+        if len(got) != len(expected) or not all(map(_agree, got, expected)):
             raise UntraceableError(
                 "jit.save: a second call of the model does not give what its trace does. It may keep state "
                 "between calls, draw random numbers outside dygrad, or compute on another thread. A saved "
@@ -295,8 +292,9 @@ class _Capture:
         return frozenset(trainable)
 
 
-def _least(shape: tuple[int, ...]) -> int:
-    return min(shape, default=2)
+def _preference(shapes: Shapes) -> tuple[int, int]:
+    """Small sizes are quick to run, but those of 0 and 1 are special, and stand for few others."""
+    return sum(size < 2 for shape in shapes for size in shape), elements(shapes)
 
 
 def _listed(shapes: Shapes) -> str:
@@ -328,8 +326,10 @@ def _port(name: str, values: Sequence[Value]) -> Port:
     return Port(name, values[0].dtype, tuple([n[0] if len(set(n)) == 1 else None for n in zip(*alike)]))
 
 
-def _agree(got: Tensor, expected: Tensor) -> bool:
-    if got._shape != expected._shape:
+def _agree(got: Any, expected: Any) -> bool:
+    if not isinstance(got, Tensor):
+        return repr(got) == repr(expected)
+    if got._shape != tuple(np.shape(expected)):
         return False
     one, other = (np.asarray(tensor).astype(np.complex128) for tensor in (got, expected))
     # The same kernels ran, but perhaps on other layouts, which may round otherwise.

@@ -14,6 +14,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops.view import reshape, subscript, unbind
 from dygrad.kernels.table import BUILT_IN_OPS
@@ -112,7 +113,11 @@ class Walk:
             args[position] = part
         if step.op is unbind and args[0]._shape[args[1]] != len(step.outputs):
             raise InvalidArgumentError(f"unbind: the axis must have size {len(step.outputs)}.")
-        made = step.op(*args)
+        autocast = swap_autocast_state(None)  # the trace has settled every dtype
+        try:
+            made = step.op(*args)
+        finally:
+            swap_autocast_state(autocast)
         made = made if type(made) is tuple else (made,)
         if len(made) != len(step.outputs):
             raise InvalidArgumentError(

@@ -13,8 +13,8 @@ from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import recurrent
 from dygrad.kernels.ops.copy import cast, contiguous, full
-from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
+from dygrad.kernels.ops.recurrent_projected import projected_recurrence
 from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.nn.initializer import Constant, Uniform
 from dygrad.nn.layer.layers import Layer
@@ -150,36 +150,20 @@ class FusedCell(RNNCellBase):
             reshape(contiguous(x), (steps * batch, size)), self.weight_ih, bias_ih, False, True, 1.0, 1.0
         )
         operands = [reshape(x, (steps, batch, x._shape[1])), *[*states, None][:2], weight, bias_hh]
+        operands += [self.weight_ho] if self.proj_size else []
         dtypes = {item.dtype for item in operands if item is not None}
         if len(dtypes) > 1:
             dtype = functools.reduce(promote, dtypes)
             operands = [
                 item if item is None or item.dtype is dtype else cast(item, dtype) for item in operands
             ]
-        if self.proj_size:
-            return self._scan_projecting(operands, valid, reverse)
-        hiddens, cells, _ = recurrent.recurrence(*operands, valid, self._kind, reverse)
         last = (0 if reverse else -1,)
+        if self.proj_size:
+            hiddens, cell = projected_recurrence(*operands, valid, bool(reverse))
+            return hiddens, (subscript(hiddens, last), cell)
+        hiddens, cells, _ = recurrent.recurrence(*operands, valid, self._kind, reverse)
         hidden = subscript(hiddens, last)
         return hiddens, (hidden, subscript(cells, last)) if self._kind == recurrent.LSTM else hidden
-
-    def _scan_projecting(
-        self, operands: list[Any], valid: Tensor | None, reverse: bool
-    ) -> tuple[Tensor, Any]:
-        (projected, hidden, cell, weight, bias), outputs = operands, []
-        masks = None if valid is None else recurrent.in_order(reshape(valid, (*valid._shape, 1)), reverse)
-        for i, x in enumerate(recurrent.in_order(projected, reverse)):
-            x = reshape(x, (1, *x._shape))
-            wide, cells, _ = recurrent.recurrence(x, hidden, cell, weight, bias, None, self._kind, False)
-            new = matmul(reshape(wide, cell._shape), self.weight_ho, None, False, False, 1.0, 0.0)
-            new, new_cell = (
-                new if new.dtype is hidden.dtype else cast(new, hidden.dtype),
-                reshape(cells, cell._shape),
-            )
-            hidden = new if masks is None else where(masks[i], new, hidden)
-            cell = new_cell if masks is None else where(masks[i], new_cell, cell)
-            outputs.append(hidden)
-        return recurrent.stacked(outputs, reverse), (hidden, cell)
 
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
         """One step on inputs of [batch, input_size]. The states start as zeros."""

@@ -11,11 +11,12 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops.copy import concat, contiguous, transfer
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.recurrent import in_order, stacked
-from dygrad.kernels.ops.view import reshape, subscript, transpose
+from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
 from dygrad.nn.functional import dropout
 from dygrad.nn.layer._cells import (
     FusedCell,
@@ -86,11 +87,31 @@ def _call_each_step(
     return map_nested(lambda *steps: stacked(list(steps), reverse), *outputs), states
 
 
+def _scan_with_padding(
+    op: str, cell: Any, x: Tensor, states: Any, valid: Any, reverse: bool
+) -> tuple[Tensor, Any]:
+    """As _call_each_step, with no loop over the steps, which a trace could not follow.
+
+    A step past a sample's length still has an output: that of the state which it carries over.
+    """
+    (steps, batch, size), first = x._shape, cell._read_states(op, x, states)
+    outputs, last = cell._scan(op, x, states, valid, reverse)
+    carried = map_nested(
+        lambda state: reshape(broadcast(state, (steps, *state._shape)), (steps * batch, state._shape[1])),
+        tuple(first) if reverse else last,
+    )
+    padding = cell(reshape(x, (steps * batch, size)), carried)[0]
+    return _choose(valid, outputs, reshape(padding, outputs._shape)), last
+
+
 def _run(
     op: str, cell: Any, inputs: Any, states: Any, lengths: Any, time_major: bool, reverse: bool, **kwargs: Any
 ) -> tuple[Any, Any]:
     if lengths is None and not kwargs and _is_plain(cell):
         outputs, states = cell._scan(op, _by_time(op, inputs, time_major, 3), states, None, reverse)
+    elif current_tracer() is not None and not kwargs and _is_plain(cell):
+        x = _by_time(op, inputs, time_major, 3)
+        outputs, states = _scan_with_padding(op, cell, x, states, _valid_steps(op, lengths, x), reverse)
     else:
         xs = map_nested(lambda x: _by_time(op, x, time_major), inputs)
         valid = _valid_steps(op, lengths, first_leaf(xs))
