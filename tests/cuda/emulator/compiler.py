@@ -19,7 +19,7 @@ CACHE = ROOT / "build" / "emulator"
 HEADERS = (HERE / "cuda.h", HERE / "fiber.h", ROOT / "kernels/cpu/half.h")
 CC, CXX = (shlex.split(os.environ.get(name) or default) for name, default in (("CC", "cc"), ("CXX", "c++")))
 KERNEL_FLAGS = [
-    *("-std=c++17", "-O1", "-fsanitize=thread,alignment", "-ffp-contract=off", "-fno-strict-aliasing"),
+    *("-std=c++17", "-fsanitize=thread,alignment", "-ffp-contract=off", "-fno-strict-aliasing"),
     *(
         "-fno-exceptions",
         "-fvisibility=hidden",
@@ -65,7 +65,9 @@ def machine_library():
 def kernel_library(unit):
     """Kernel number i of the unit is the symbol `kernel_i`."""
     exports = [f"EXPORT(kernel_{i}, {kernel.name})" for i, kernel in enumerate(unit)]
-    return _library("\n".join(['#include "cuda.h"', program(unit), *exports]), ".cpp", CXX, KERNEL_FLAGS)
+    # Elementwise kernels are most of the catalogue, and take longer to optimize than to run.
+    flags = [*KERNEL_FLAGS, "-Og" if unit[0].file == "elementwise.cu" else "-O1"]
+    return _library("\n".join(['#include "cuda.h"', program(unit), *exports]), ".cpp", CXX, flags)
 
 
 @cache
