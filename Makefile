@@ -11,7 +11,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check lint bench build clean
+.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check lint bench bench-inference build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -60,6 +60,9 @@ lint: $(VENV)/.has-lint
 bench: build $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
 	$(BIN)/python -m benchmarks.import_time
+
+bench-inference: build $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.inference $(BENCH_ARGS)
 
 # Always runs: the build itself knows which sources have changed.
 build: $(VENV)/.ready

@@ -6,7 +6,7 @@ Every engine runs in a process of its own, in alternating rounds; a figure is th
 Each takes and returns its own kind of array. ONNX Runtime runs what PyTorch exports; for MiniLM, it and
 dygrad start from the published file. `start` is the time from a new interpreter's first line to the MLP's
 first prediction, over that of `import numpy`. Exits 1 if an engine fails, an element differs by more than
-1e-4, or a threshold is missed. The peers: pip install 'dygrad[bench]'
+1e-4, or a threshold is missed. `make bench-inference` installs the peers and runs this.
 """
 
 import argparse
@@ -146,7 +146,7 @@ def verdict(case: str, times: dict[str, float | None], args: argparse.Namespace)
             theirs = np.load(args.folder / f"{case} {peer}.npy")
             if ours.shape != theirs.shape or not np.abs(ours - theirs).max() <= TOLERANCE:
                 faults.append(f"DIFFERS from {peer}")
-            elif times[peer] < least * times["dygrad"]:  # type: ignore[operator]
+            elif times[peer] < least * times["dygrad"]:
                 faults.append(f"under {least}x {peer}")
     return faults
 

@@ -160,7 +160,7 @@ class Editor:
         if kind is slice:
             return slice, *map(self._frozen, (arg.start, arg.stop, arg.step))
         # Python calls 1, 1.0 and True equal, and 0.0 and -0.0 too.
-        return kind, repr(arg) if kind is float or kind is complex else arg
+        return id(kind), repr(arg) if kind is float or kind is complex else arg
 
     def _origin(self, tensor: Tensor) -> Hashable:
         """Names a constant. A folded one has the same name each time it is made, so it need not be kept."""

@@ -105,7 +105,7 @@ def _copied(step: Step) -> Value | None:
     """The value of which the step makes a mere copy."""
     x, out = step.args[0], step.outputs[0]
     if step.op is clone or (step.op in (cast, concat) and len(step.args) == 2 and x.dtype is out.dtype):
-        return x  # type: ignore[no-any-return]
+        return x
     found = scaling(step)
     return found[0] if found is not None and found[1] == 1 else None
 
