@@ -4,7 +4,8 @@
 
 Each rank has a batch of 32. One job times, in alternating rounds, its first rank alone, all ranks with no
 communication, which is the most that the machine allows, and all ranks together. A figure is the best round's
-mean. Exits 1 if the ranks' weights differ, if the frameworks' do, or if dygrad's gain is under --at-least.
+median step, on the slowest rank. Exits 1 if the ranks' weights differ, if the frameworks' do, or if dygrad's
+gain is under --at-least.
 """
 
 import argparse
@@ -29,13 +30,14 @@ BATCH = 32
 MODES = ("alone", "unconnected", "together")
 
 
-def seconds_a_step(step: Step | None, count: int, barrier: Callable[[], object]) -> float:
+def median_step(step: Step | None, count: int, barrier: Callable[[], object]) -> float:
     barrier()
-    start = time.perf_counter()
-    for _ in range(count if step else 0):
-        step()  # type: ignore[misc]
-    barrier()
-    return (time.perf_counter() - start) / count
+    ends = [time.perf_counter()]
+    for _ in range(count):
+        if step is not None:
+            step()
+        ends.append(time.perf_counter())
+    return float(np.median(np.diff(ends)))
 
 
 def measure(framework: str, args: argparse.Namespace) -> None:
@@ -45,7 +47,7 @@ def measure(framework: str, args: argparse.Namespace) -> None:
         rank, store = int(os.environ["RANK"]), Path(args.folder, "store").as_uri()
         dist.init_process_group("gloo", store, rank=rank, world_size=args.ranks)
         parallel = dialect.nn.parallel.DistributedDataParallel
-        options = {"broadcast_buffers": False, "gradient_as_bucket_view": True}
+        options = {"forward_sync_buffers": False, "gradient_as_bucket_view": True}
     else:
         rank, parallel, options = dist.get_rank(), dialect.fw.DataParallel, {}
     dialect.rng = np.random.default_rng(rank)
@@ -62,10 +64,9 @@ def measure(framework: str, args: argparse.Namespace) -> None:
         together()
         found["bytes"] = hub.bytes_sent - before
     steps = dict(zip(MODES, (None if rank else local, local, together)))
-    rounds = [
-        [seconds_a_step(steps[mode], args.steps, dist.barrier) for mode in MODES] for _ in range(args.rounds)
+    found["rounds"] = [
+        [median_step(steps[mode], args.steps, dist.barrier) for mode in MODES] for _ in range(args.rounds)
     ]
-    found.update(zip(MODES, np.min(rounds, 0).tolist()))
     Path(args.folder, f"{rank}.json").write_text(json.dumps(found))
     if framework == "torch":
         dist.destroy_process_group()
@@ -116,7 +117,8 @@ def main() -> int:
     for framework in args.frameworks.split(","):
         ranks = run_job(framework, args)
         first = ranks[0]
-        rates = [BATCH * (1 if mode == "alone" else args.ranks) / first[mode] for mode in MODES]
+        seconds = np.max([rank["rounds"] for rank in ranks], 0).min(0)
+        rates = BATCH * np.array([1, args.ranks, args.ranks]) / seconds
         gain, sent = rates[2] / rates[0], f"{first['bytes']:,}" if "bytes" in first else "-"
         print(f"{framework:16}" + "".join(f"{rate:13.0f}" for rate in rates) + f"{gain:12.2f}x{sent:>13}")
         changes = changes or first["changes"]

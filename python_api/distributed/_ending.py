@@ -31,6 +31,10 @@ class _Exit(SystemExit):
             note_exit(code)
         return code
 
+    @code.setter
+    def code(self, code: object) -> None:
+        SystemExit.code.__set__(self, code)  # type: ignore[union-attr]
+
 
 def _exit(status: object = None, /) -> NoReturn:
     """Exit the interpreter by raising SystemExit(status)."""

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -52,20 +51,18 @@ def placement() -> Placement:
     """Where `launched()` says, if the ranks can reach each other."""
     place = launched()
     if place.size > 1 and not has_mpi4py():
-        # Printed, since a script may have turned warnings off.
-        sys.stderr.write(
-            warnings.formatwarning(
-                f"this is process {place.rank} of {place.size}, but mpi4py is not installed. Each runs ALONE "
-                "as rank 0 of a world of one, and nothing is averaged. Install dygrad[mpi].",
-                RuntimeWarning,
-                "dygrad.distributed",
-                0,
-            )
-        )
-        return ALONE
+        return _alone(f"this is process {place.rank} of {place.size}, but mpi4py is not installed")
     if place.size == 1:
         _refuse_other_launchers()
+    if place is ALONE and any(name in os.environ for name in ("PMIX_RANK", "PMI_RANK", "PMI_ID")):
+        return _alone("an MPI launcher started this process, but did not set PMI_RANK and PMI_SIZE")
     return place
+
+
+def _alone(reason: str) -> Placement:
+    # Printed, since a script may have turned warnings off.
+    sys.stderr.write(f"dygrad: warning: {reason}. Each runs ALONE as rank 0, and nothing is averaged.\n")
+    return ALONE
 
 
 def _refuse_other_launchers() -> None:

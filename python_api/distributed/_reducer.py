@@ -23,7 +23,7 @@ from dygrad.distributed._lanes import Lane, Task
 from dygrad.eager.hooks.final import is_pending
 from dygrad.eager.hooks.handle import HookHandle
 from dygrad.kernels.core.errors import PreconditionNotMetError
-from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.state import in_backward, is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 
 OP = "DataParallel"
@@ -57,7 +57,7 @@ class Reducer:
         self._is_due = self._follows_forward = False
         self._reminder: HookHandle | None = None
         self._was_used = np.zeros(len(named), bool)
-        self._abandoned = 0
+        self._abandoned = 0  # passes that raised since the ranks last met
         self._unhooked = list(range(len(named)))
         self._handles: list[HookHandle] = []
         weakref.finalize(self, _remove, self._handles)
@@ -69,15 +69,17 @@ class Reducer:
             hook = partial(_call_weakly, weakref.WeakMethod(self._on_gradient), index)
             self._handles.append(register_reduce_hook(self.parameters[index], hook))
             self._unhooked.remove(index)
+        # The outputs may see a second backward, or their first after those of a later forward.
+        for output in outputs or ():
+            if not (output.is_leaf or output.stop_gradient):
+                register_hook(output, self._on_output)
+        if in_backward():  # The forward pass is being recomputed.
+            return
         self._set_due(outputs is not None)
         if outputs is not None:
             self._follows_forward = True
             # A rank whose loss reaches no parameter must still take part.
             self._reminder = register_final_hook(self._on_reminder)
-            # The outputs may see a second backward, or their first after those of a later forward.
-            for output in outputs:
-                if not (output.is_leaf or output.stop_gradient):
-                    register_hook(output, self._on_output)
 
     def _set_due(self, is_due: bool) -> None:
         if self._reminder is not None:
@@ -89,9 +91,7 @@ class Reducer:
         if old is not None and is_pending(old.end):
             return old
         if old is not None and old.started:
-            # That pass raised, perhaps at another point on each rank. Starting the rest puts all in step.
-            self._abandoned += 1
-            self._start_up_to(old, len(self._plan))
+            self._abandon(old)
         self._pass = _Pass(register_final_hook(self._on_end), self._plan)
         return self._pass
 
@@ -140,35 +140,8 @@ class Reducer:
             self._average(current)
 
     def _average(self, current: _Pass) -> None:
-        lane, count = resolve(self.group, OP)._lane, len(self.parameters)
-        covered = {index for bucket in self._plan[: len(current.started)] for index in bucket.indices}
-        unsent, own = covered - current.sent, np.full(2 * count, -1, np.int64)
-        own[:count] = [
-            _buckets.state_of(parameter, index in self._new, self.group) | UNSENT * (index in unsent)
-            for index, parameter in enumerate(self.parameters)
-        ]
-        own[count : count + len(current.order)] = list(current.order)
-        details = f"of {count} parameters" + (f" on lane {self._lane.tag}" if self._lane else "")
-        details += f", after {self._abandoned} that raised" if self._abandoned else ""
-        try:
-            steps = _messages.meet_and_gather(lane, _WAIT, details, own, len(current.started))
-            started, parts = lane.run(_WAIT, steps)
-        except BaseException:
-            self._pass = current  # It counts as one that raised.
-            raise
-        self._lane = self._lane or lane.beside(next(self.group._tags))
-        heard = b"".join(part.data for part in parts)
-        self._start_up_to(current, max(started))  # Another rank may have got further.
-        for task, _ in current.started:
-            task.wait()
-        plan, is_repeat = self._plan, heard == self._heard
-        if not is_repeat:
-            self._learn(Census([part[:count] for part in parts], self.names, OP), parts[0][count:].tolist())
-            self._heard = heard
-        census = self._census
-        assert census is not None
-        wanted = [index for index, state in enumerate(census.any) if state & NEW and state & (DENSE | ROWS)]
-        done = set()
+        plan, census = self._plan, self._meet(current)
+        rest = {index for index, state in enumerate(census.any) if state & NEW and state & (DENSE | ROWS)}
         for bucket, (_, flat) in zip(plan, current.started):
             good = {
                 index
@@ -177,10 +150,9 @@ class Reducer:
                 and (census.dtype(index), census.size(index)) == (bucket.dtype, end - start)
             }
             _buckets.deliver(bucket, flat, self.parameters, good)
-            done |= good
-        rest = [index for index in wanted if index not in done]
+            rest -= good
         if rest:
-            _buckets.average(self.group, _WAIT, self.parameters, rest, census, self.limits[0])
+            _buckets.average(self.group, _WAIT, self.parameters, sorted(rest), census, self.limits[0])
         if any(state & NEW for state in census.any):
             must_use_all = self._follows_forward and not self.allows_unused
             self._new.clear()
@@ -188,8 +160,51 @@ class Reducer:
             if must_use_all:
                 self._refuse_unused(census)
 
+    def _meet(self, current: _Pass) -> Census:
+        """Hear what the other ranks have, and finish the buckets that any has started."""
+        lane, count = resolve(self.group, OP)._lane, len(self.parameters)
+        covered = {index for bucket in self._plan[: len(current.started)] for index in bucket.indices}
+        unsent = covered - current.sent
+        states = [
+            _buckets.state_of(parameter, index in self._new, self.group) | UNSENT * (index in unsent)
+            for index, parameter in enumerate(self.parameters)
+        ]
+        order = [*current.order, *[-1] * (count - len(current.order))]
+        details = f"of {count} parameters" + (f" on lane {self._lane.tag}" if self._lane else "")
+        progress = self._abandoned * (len(self._plan) + 1) + len(current.started)
+        try:
+            steps = _messages.meet_and_gather(lane, _WAIT, details, np.array(states + order, np.int64), progress)
+            progresses, parts = lane.run(_WAIT, steps)
+        except BaseException:
+            self._pass = current  # It counts as one that raised.
+            raise
+        self._lane = self._lane or lane.beside(next(self.group._tags))
+        self._catch_up(current, progresses)
+        heard = b"".join(part.data for part in parts)
+        if self._census is None or heard != self._heard:
+            self._census = Census([part[:count] for part in parts], self.names, OP)
+            self._heard = heard
+            self._learn(self._census, parts[0][count:].tolist())
+        return self._census
+
+    def _catch_up(self, current: _Pass, progresses: list[int]) -> None:
+        abandoned, started = divmod(max(progresses), len(self._plan) + 1)
+        while self._abandoned < abandoned:
+            self._abandon(current)
+        self._start_up_to(current, started)
+        assert self._lane is not None
+        if self._lane.queue:
+            self._lane.queue[-1].wait()
+        if min(progresses) // (len(self._plan) + 1) < abandoned:
+            current.started = []  # They have met the buckets of another pass.
+        self._abandoned = 0
+
+    def _abandon(self, old: _Pass) -> None:
+        """A pass may raise at another point on each rank. The lane stays in step by running the whole plan."""
+        self._start_up_to(old, len(self._plan))
+        self._abandoned, old.started = self._abandoned + 1, []
+
     def _learn(self, census: Census, order: list[int]) -> None:
-        self._census = census
         self._was_used |= (census.states & NEW).any(0)
         if any(state & NEW for state in census.any):
             steady = NEW | DENSE

@@ -23,7 +23,7 @@ from dygrad.distributed._groups import (
 from dygrad.distributed._host import describe
 from dygrad.distributed._objects import all_gather_object
 from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError, UnimplementedError
-from dygrad.kernels.core.state import in_backward, is_grad_enabled
+from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overlaps_itself, rebind
 from dygrad.kernels.ops.copy import clone
@@ -128,8 +128,7 @@ class DataParallel(Layer):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         outputs = self._layers(*inputs, **kwargs)
-        # Within backward, this is recompute at work.
-        if is_grad_enabled() and not in_backward():
+        if is_grad_enabled():
             if self._reducer is None:
                 self._make_reducer()
             if (reducer := self._reducer) is not None:

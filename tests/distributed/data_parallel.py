@@ -6,6 +6,7 @@ import pickle
 import threading
 import weakref
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 
@@ -309,7 +310,13 @@ class Repeats(nn.Layer):
 def check_tied_weights_and_recompute():
     for call in (lambda layer, x: layer(x), recompute, Reentrant.apply):
         compare(Repeats(call))
-    compare(mlp(), lambda model, rank, step: recompute(loss, model, rank, step).backward())
+
+    def around_the_wrapper(call, model, rank, step):
+        x = dygrad.to_tensor(normal([rank, step], 3, 4), stop_gradient=False)
+        call(model, x).square().mean().backward()
+
+    for call in (recompute, Reentrant.apply):
+        compare(mlp(), partial(around_the_wrapper, call))
 
 
 class Table(nn.Layer):
@@ -429,20 +436,35 @@ def check_two_models_in_one_graph():
         assert_gradients(critic, alone[1])
 
 
-def check_a_backward_that_raised_on_all_ranks_leaves_them_in_step():
+def check_ranks_stay_in_step_when_a_backward_raises_and_is_tried_again():
+    # By step and rank: the parameters at which the attempts fail.
+    failures = [[[0], [], []], [[0], [1], [2]], [[], [0], []], [[0, 2], [5], [1]], [[], [], []]]
+
     def fail(gradient):
         raise KeyError
 
     def work(model, rank, step):
-        if step == 2 and isinstance(model, dygrad.DataParallel):
-            handle = model.parameters()[rank].register_hook(fail)
+        for index in failures[step][rank] if isinstance(model, dygrad.DataParallel) else ():
+            handle = model.parameters()[index].register_hook(fail)
             with pytest.raises(KeyError):
                 loss(model, rank, 9).backward()
             handle.remove()
             model.clear_gradients(False)
         loss(model, rank, step).backward()
 
-    compare(mlp(), work, 4)
+    compare(mlp(), work, len(failures))
+
+
+@needs_ranks(2)
+def check_a_step_too_many_is_an_error_from_which_the_ranks_recover():
+    def work(model, rank, step):
+        if step == 1 and isinstance(model, dygrad.DataParallel):
+            with pytest.raises(PreconditionNotMetError, match="0 is in DataParallel's.*1 is in barrier"):
+                dist.barrier() if rank else loss(model, 0, 9).backward()
+            model.clear_gradients(False)
+        loss(model, rank, step).backward()
+
+    compare(mlp(), work)
 
 
 @needs_ranks(2)

@@ -49,6 +49,12 @@ def test_other_launchers_are_refused(monkeypatch, variables, error, text):
         _environment.placement.__wrapped__()
 
 
+def test_a_launcher_that_gives_no_size_is_announced(monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", {"PMIX_RANK": "1"})
+    assert _environment.placement.__wrapped__() == (0, 1, 0)
+    assert "Each runs ALONE" in capsys.readouterr().err
+
+
 def test_a_rank_without_mpi4py_says_that_it_runs_alone():
     script = """
 import sys, warnings

@@ -45,8 +45,11 @@ def run(*command, limit=60, **variables):
 
 def assert_gone(pids):
     def is_running(pid):
-        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-        return state.strip()[:1] not in ("", "Z")
+        try:
+            os.kill(int(pid), 0)
+            return sys.platform != "linux" or "zombie" not in Path(f"/proc/{pid}/status").read_text()
+        except (ProcessLookupError, FileNotFoundError):
+            return False
 
     deadline = time.monotonic() + 20
     while (alive := [*filter(is_running, pids)]) and time.monotonic() < deadline:

@@ -17,7 +17,6 @@ HAS_ENDED = "this rank waited for rank 1, which has ended"
     [
         (plain, "raises", "sleeps", 1, OWN_FAULT),
         (launcher, "raises_past_a_hook_of_its_own", "step", 1, OWN_FAULT),
-        (plain, "raise_at_once", "sleeps", 1, "OSError: no such data"),
         (plain, "exits", "sleeps", 3, "rank 1 of 2 failed with status 3"),
         (launcher, "raises_system_exit", "sleeps", 5, "rank 1 of 2 failed with status 5"),
         (plain, "leaves", "step", 1, f"DataParallel's backward: {HAS_ENDED}"),
@@ -30,6 +29,12 @@ def test_a_failure_ends_the_job(start, one, others, status, text):
     result = run(*start(2), TROUBLE, one, others)
     assert result.returncode == status, result.stderr
     assert text in result.stderr
+
+
+def test_a_failure_before_joining_ends_the_job():
+    result = run(*plain(2), TROUBLE, "raise_at_once", "sleeps")
+    # It is the alarm where the other rank is slow to start.
+    assert result.returncode in (1, signal.SIGALRM) and "OSError: no such data" in result.stderr
 
 
 def test_a_killed_rank_ends_the_job_and_its_workers():

@@ -50,7 +50,8 @@ def survives_an_exit_and_a_childs():
     try:
         sys.exit(4)
     except SystemExit as stop:
-        assert stop.code == 4
+        stop.code += 1
+        assert stop.code == 5
     if not os.fork():
         sys.exit(7)
     assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
@@ -65,13 +66,11 @@ def finishes_later():
     print("finished")
 
 
-def sleeps():
+if action == "sleeps":
     print(os.getpid())
-    time.sleep(600)
-
-
 step()
 {
+    "sleeps": lambda: time.sleep(600),
     "exits": lambda: sys.exit(3),
     "leaves": lambda: None,
     "waits": dist.barrier,
