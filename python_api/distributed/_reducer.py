@@ -173,7 +173,9 @@ class Reducer:
         details = f"of {count} parameters" + (f" on lane {self._lane.tag}" if self._lane else "")
         progress = self._abandoned * (len(self._plan) + 1) + len(current.started)
         try:
-            steps = _messages.meet_and_gather(lane, _WAIT, details, np.array(states + order, np.int64), progress)
+            steps = _messages.meet_and_gather(
+                lane, _WAIT, details, np.array(states + order, np.int64), progress
+            )
             progresses, parts = lane.run(_WAIT, steps)
         except BaseException:
             self._pass = current  # It counts as one that raised.
@@ -200,7 +202,7 @@ class Reducer:
         self._abandoned = 0
 
     def _abandon(self, old: _Pass) -> None:
-        """A pass may raise at another point on each rank. The lane stays in step by running the whole plan."""
+        """A pass may raise at another point on each rank. Running the whole plan keeps the lane even."""
         self._start_up_to(old, len(self._plan))
         self._abandoned, old.started = self._abandoned + 1, []
 
