@@ -59,6 +59,7 @@ lint: $(VENV)/.has-lint
 
 bench: build $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.import_time
 
 bench-inference: build $(VENV)/.has-bench

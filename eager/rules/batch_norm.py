@@ -4,10 +4,9 @@ from dygrad.eager.rule import joint_rule
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import batch_norm as ops
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops._normalization import channel_shape
 from dygrad.kernels.ops.batch_norm_grad import batch_norm_grad
+from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.math import rsqrt
-from dygrad.kernels.ops.view import broadcast, reshape
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -28,15 +27,13 @@ def _by_batch(
         x_grad, weight_grad, bias_grad, passed = batch_norm_grad(
             g_out, x, mean, variance, weight, out, axis, epsilon, False
         )
-    # The statistics have gradients of their own in higher orders.
+    # The statistics have gradients of their own in higher orders, and across ranks.
     if x._numel and (g_mean is not None or g_variance is not None):
-        shape, share = channel_shape(x._shape, axis), x._shape[axis] / x._numel
-        terms = [] if x_grad is None else [x_grad]
-        if g_mean is not None:
-            terms.append(broadcast(reshape(g_mean * share, shape), x._shape))
-        if g_variance is not None:
-            terms.append((x - reshape(mean, shape)) * reshape(g_variance * (2 * share), shape))
-        x_grad = sum(terms[1:], terms[0])
+        # They add a line in x for each channel, which is one pass of a norm with a variance of 1.
+        share, ones = x._shape[axis] / x._numel, full(mean._shape, 1, mean.dtype, mean._device)
+        slope = ones * 0 if g_variance is None else g_variance * (2 * share)
+        shift = None if g_mean is None else g_mean * share
+        x_grad = ops.fixed_batch_norm(x, mean, ones, slope, shift, x_grad, axis, 0.0)
     return x_grad, weight_grad, bias_grad, g_out if out is None else passed
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from dygrad.autograd._engine import PyLayer
 from dygrad.distributed import _messages
 from dygrad.distributed._groups import init_parallel_env
-from dygrad.distributed._host import Array, as_tensor, describe, flat_values
-from dygrad.kernels.core.state import swap_autocast_state
+from dygrad.distributed._host import Array, as_tensor, describe, flat_values, full_precision
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import concat
 
@@ -53,13 +52,10 @@ def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, 
     fixed = as_tensor(known[:channels], (channels,), mean._device)
     if mean.stop_gradient:
         return fixed, as_tensor(known[channels:], (channels,), mean._device)
-    autocast = swap_autocast_state(None)
-    try:
+    with full_precision():
         # The moments about a constant are sums over the ranks. The terms that are zero here have derivatives.
         offset = mean - fixed
         moments = concat(mean, variance + offset * offset, 0) * (count / total)
         moments = _SumOverRanks.apply(moments, lane.started, known)
         offset = moments[:channels] - fixed
         return moments[:channels], moments[channels:] - offset * offset
-    finally:
-        swap_autocast_state(autocast)

@@ -1,10 +1,11 @@
 """Tensors as the flat host arrays that MPI sends.
 
-Arithmetic on messages is NumPy's: an operation advances whenever anything polls, so it must not depend on the
-grad mode, the autocast state or the interceptors of that moment.
+An operation advances whenever anything polls, so its arithmetic must not depend on the grad mode or the
+autocast state of that moment.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.interop import host_view
+from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops.copy import transfer
@@ -53,6 +55,15 @@ def as_tensor(values: Array, shape: Sequence[int], device: Device) -> Tensor:
 def store(target: Tensor, values: Array) -> None:
     """Write with no history, as set_value does."""
     overwrite(target, as_tensor(values, target._shape, CPU))
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    autocast = swap_autocast_state(None)
+    try:
+        yield
+    finally:
+        swap_autocast_state(autocast)
 
 
 def describe(tensor: Any) -> str:

@@ -12,10 +12,10 @@ from importlib import import_module
 from typing import Any
 
 from dygrad.distributed import _messages
+from dygrad.distributed._host import full_precision
 from dygrad.distributed._lanes import Lane, Steps
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import FLOATS, int32, int64
-from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast, clone
@@ -61,8 +61,7 @@ class Cards:
 
     def all_reduce(self, tensor: Tensor, op: int) -> Tensor:
         """A new tensor. Half types travel as float32, or every hop would round them."""
-        autocast = swap_autocast_state(None)
-        try:
+        with full_precision():
             wide = computed_in(tensor.dtype)
             total = clone(tensor.detach()) if wide is tensor.dtype else cast(tensor.detach(), wide)
             total = total if total.is_contiguous() else clone(total)
@@ -70,8 +69,6 @@ class Cards:
             self._call("allReduce", total, total._numel, kind, how)
             total = total / self._lane.size if op == _messages.AVG else total
             return total if wide is tensor.dtype else cast(total, tensor.dtype)
-        finally:
-            swap_autocast_state(autocast)
 
     def broadcast(self, tensor: Tensor, root: int) -> Tensor:
         """A new tensor."""

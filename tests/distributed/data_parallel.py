@@ -349,7 +349,7 @@ def check_rows_cost_what_they_hold():
         before = bytes_sent()
         parallel([5, 5, 9 + rank], "rows").backward()
         assert bytes_sent() - before <= 300 * (size - 1)
-    assert size == 1 or parallel._layers.table.grad.rows() == [5, *range(9, 9 + size)]
+    assert size == 1 or sorted(parallel._layers.table.grad.rows()) == [5, *range(9, 9 + size)]
     parallel([5], "dense").backward()
     parallel.clear_gradients(True)
     parallel([5], None if rank else "rows").backward()
@@ -360,8 +360,11 @@ def check_all_reduce_of_a_rows_gradient():
     (rank, size), model = place(), Table()
     model([1, 1, 2 + rank], "rows").backward()
     dist.all_reduce(model.table.grad)
-    assert model.table.grad.rows() == [1, *range(2, 2 + size)]
-    assert_close([model.table.grad.values], [dygrad.to_tensor([[2.0 * size]] + [[1.0]] * size) * model.scale])
+    assert sorted(model.table.grad.rows()) == [1, *range(2, 2 + size)]
+    assert_close(
+        [model.table.grad.to_dense()[1 : 2 + size]],
+        [dygrad.to_tensor([[2.0 * size]] + [[1.0]] * size) * model.scale],
+    )
 
 
 def check_half_gradients_are_summed_in_float32():
