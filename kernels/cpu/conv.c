@@ -297,8 +297,8 @@ static int plan(convolution *job) {
     windows = job->boxes.largest.count;
     job->phases = dg_phase_count(&p->source);
     job->has_gaps = !p->inputs || (double)job->phases < residues;
-    job->ends_in_tiles =
-        has_channels_last(p, &p->result) && !job->has_gaps && (!p->activation || p->activation->is_clamp);
+    const int only_limits = !p->activation || p->activation->is_clamp;
+    job->ends_in_tiles = has_channels_last(p, &p->result) && !job->has_gaps && only_limits;
     job->panels = divide_up(p->outputs, p->panel_lanes);
     job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
     plan_chunks(job, phase_taps);

@@ -33,7 +33,7 @@ typedef struct {
     int64_t groups, inputs, outputs; /* the last two are the channels of a group */
     int64_t all_outputs;
     int64_t panel_lanes, panel_row;  /* the channels of a panel, and their bytes */
-    /* For inference. Each may be NULL. A residual is laid out as the result, whose channels then come last. */
+    /* For inference, or else NULL. A residual is laid out as the result, whose channels then come last. */
     const char *residual;
     const dg_activation *activation;
     dg_packings *packings;
@@ -96,7 +96,7 @@ static inline void fill_with_bias(const conv_problem *p, char *rows, int64_t cou
     p->loops->fill(rows, count, vectors, bias, bias ? outputs : 0);
 }
 
-/* The source is staged plane by plane, or as a row of channels for each position, as lanewise products need. */
+/* The source is staged plane by plane, or as a row of channels for each position, which lanes need. */
 typedef struct {
     int has_rows;
     int64_t unit, apart, bytes; /* between positions, between channels, and in all */

@@ -43,7 +43,8 @@ static dg_status packed_conv(const dg_arg *args) {
     /* A residual that is not laid out like the result is added in a pass of its own. */
     dg_array own = unbroadcast(&out, x, weight, settings, is_transposed);
     const int fits = dg_same_shape(&own, &out);
-    const int fuses = !residual || (fits && args[10].integer && out.shape[1] > 1 && is_laid_out_as(residual, &out));
+    const int has_rows = args[10].integer && out.shape[1] > 1;
+    const int fuses = !residual || (fits && has_rows && is_laid_out_as(residual, &out));
     if (!fits) {
         dg_make_contiguous(&own);
         if (!(own.data = malloc((size_t)(own.numel * dg_itemsize(own.dtype))))) return DG_OUT_OF_MEMORY;

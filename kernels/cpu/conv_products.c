@@ -68,11 +68,12 @@ int dg_sharing_pays(const conv_problem *p) {
     if (p->groups != 1 || p->is_lanewise || p->source.taps > MOST_SHARES / p->outputs ||
         p->source.plane < FEWEST_BOX_POSITIONS * p->loops->item)
         return 0;
-    /* In vector multiply-adds, for each source position and tap. */
+    /* In vector multiply-adds, for each source position and tap. A tile of one vector waits for its loads. */
     const double lanes = (double)p->loops->lanes, inputs = (double)p->inputs;
     const double adding = (width->spread == 1 ? 1 : 2.5) + 40 / (double)width->size;
-    return (double)p->outputs * (inputs / lanes + adding) <
-           0.95 * inputs * (double)divide_up(p->outputs, p->loops->lanes) * (p->outputs > lanes ? 0.8 : 1.2);
+    const int64_t vectors = divide_up(p->outputs, p->loops->lanes);
+    const double direct = inputs * (vectors == 1 ? 1.5 : (double)vectors);
+    return (double)p->outputs * (inputs / lanes + adding) < 0.75 * direct;
 }
 
 /* The result's positions from `first` to `end` on the job's axis, as each source position's one tap. */
@@ -93,7 +94,8 @@ static dg_windows targets_of(const sharing *job, int64_t tap, int64_t first, int
 static int reaches(const sharing *job, const dg_box *box, int64_t first, int64_t end) {
     const dg_axis *a = &job->p->source.axes[job->axis];
     const int64_t low = box->first[job->axis], high = low + box->extent[job->axis] - 1;
-    return high * a->spread + a->before >= first && low * a->spread + a->before - (a->taps - 1) * a->dilation < end;
+    return high * a->spread + a->before >= first &&
+           low * a->spread + a->before - (a->taps - 1) * a->dilation < end;
 }
 
 static int share_slab(const sharing *job, char *scratch, int64_t image, int64_t first, int64_t end) {
@@ -169,7 +171,8 @@ dg_status dg_share_out(const conv_problem *p) {
     while (job.axis < WIDTH && p->result.axes[job.axis].size == 1) job.axis++;
     const int64_t batch = p->source.axes[BATCH].size, shares = p->outputs * p->source.taps * p->loops->item;
     const int64_t room = dg_cache_bytes(2) / 2 / (shares + p->inputs * p->loops->item);
-    job.boxes = dg_cut_into_boxes(&job.positions, least(most(room, 2 * FEWEST_BOX_POSITIONS), MOST_BOX_POSITIONS));
+    job.boxes =
+        dg_cut_into_boxes(&job.positions, least(most(room, 2 * FEWEST_BOX_POSITIONS), MOST_BOX_POSITIONS));
     job.slabs = least(divide_up(dg_num_threads(), batch), divide_up(job.boxes.count, 2));
     job.shares = reserve(&job.task_bytes, job.boxes.largest.count, shares);
     job.pieces = reserve(&job.task_bytes, job.boxes.largest.count, sizeof(dg_piece));

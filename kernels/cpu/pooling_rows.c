@@ -34,7 +34,8 @@ static void pool_rows(void *context, int64_t begin, int64_t end) {
     const int64_t position = job->channels * job->loops->item;
     /* The windows that lie wholly in the source. */
     const int64_t inner = divide_up(w->before, w->stride);
-    const int64_t outer = least(divide_up(w->size + w->before - (w->taps - 1) * w->dilation, w->stride), w->count);
+    const int64_t outer =
+        least(divide_up(w->size + w->before - (w->taps - 1) * w->dilation, w->stride), w->count);
     int64_t *taps = dg_scratch(DG_SCRATCH_TASK, (size_t)job->most_taps * sizeof *taps);
     if (!taps) job->out_of_memory = 1;
     for (int64_t row = begin; taps && row < end; row++) {

@@ -156,11 +156,12 @@ DG_INLINE void TYPED(pool_vectors)(const dg_row_pooling *p, const T *from, T *to
     const VEC(T) start = v_splat(T, is_maximum ? -INFINITY : 0);
     UNROLLED for (int j = 0; j < vectors; j++) totals[j] = start;
     for (int64_t tap = 0; tap < p->tap_count;) {
-        UNROLLED for (int j = 0; j < vectors; j++) sums[j] = is_maximum ? totals[j] : start;
-        for (int64_t end = least(tap + SUM_BLOCK, p->tap_count); tap < end; tap++) {
+        const int64_t end = is_maximum ? p->tap_count : least(tap + SUM_BLOCK, p->tap_count);
+        UNROLLED for (int j = 0; j < vectors; j++) sums[j] = start;
+        ROLLED for (; tap < end; tap++) {
             const T *at = AT(from, p->taps[tap]);
             UNROLLED for (int j = 0; j < vectors; j++) {
-                const VEC(T) value = lanes < LANES(T) ? v_load_partial(at, lanes, 0) : v_load(at + j * LANES(T));
+                VEC(T) value = lanes < LANES(T) ? v_load_partial(at, lanes, 0) : v_load(at + j * LANES(T));
                 sums[j] = is_maximum ? v_max(value, sums[j]) : sums[j] + value;
             }
         }
@@ -177,8 +178,9 @@ DG_INLINE void TYPED(pool_windows)(const dg_row_pooling p, int is_maximum) {
         int64_t j = 0;
         for (; j + POOLED_VECTORS * LANES(T) <= p.channels; j += POOLED_VECTORS * LANES(T))
             TYPED(pool_vectors)(&p, from + j, to + j, POOLED_VECTORS, LANES(T), is_maximum);
-        for (; j < p.channels; j += LANES(T))
-            TYPED(pool_vectors)(&p, from + j, to + j, 1, least(p.channels - j, LANES(T)), is_maximum);
+        for (; j + LANES(T) <= p.channels; j += LANES(T))
+            TYPED(pool_vectors)(&p, from + j, to + j, 1, LANES(T), is_maximum);
+        if (j < p.channels) TYPED(pool_vectors)(&p, from + j, to + j, 1, p.channels % LANES(T), is_maximum);
     }
 }
 

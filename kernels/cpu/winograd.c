@@ -219,8 +219,8 @@ static void plan(winograd *job) {
     const int64_t threads = dg_num_threads(), share = divide_up(job->source.count, threads);
     /* Each box reads all the weights. Where they outweigh the source, threads take panels instead. */
     const int by_panels = p->outputs > job->source.count;
-    const int64_t room = by_panels ? MOST_BOX_SQUARES : most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES);
-    job->boxes = dg_cut_into_boxes(&job->source, room);
+    const int64_t even_box = most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES);
+    job->boxes = dg_cut_into_boxes(&job->source, by_panels ? MOST_BOX_SQUARES : even_box);
     const int64_t panels = divide_up(p->outputs, p->panel_lanes);
     job->blocks = by_panels && job->boxes.count % threads ? least(threads, panels) : 1;
     job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);

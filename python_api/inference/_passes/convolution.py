@@ -10,6 +10,7 @@ from dygrad.inference._passes.layouts import Call, Move, Transposes, as_it_is
 from dygrad.inference._passes.matching import WIDE_FLOATS, activation_of, other_operand
 from dygrad.inference._passes.simplify import axes_of
 from dygrad.jit._program import Step, Value
+from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.cpu.native import Activation
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._packed_windows import (
@@ -19,11 +20,14 @@ from dygrad.kernels.ops._packed_windows import (
     to_last,
     to_second,
 )
+from dygrad.kernels.ops.activation import relu
+from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
 from dygrad.kernels.ops.convolution import conv, conv_transpose
 from dygrad.kernels.ops.copy import embed
 from dygrad.kernels.ops.pooling import avg_pool, max_pool
 from dygrad.kernels.ops.view import reshape, transpose
 
+FEWEST_FEATURES = 16  # With fewer, rows of channels are too short for elementwise loops.
 _WHOLE = slice(None)
 _CHANNELS_LAST = len(packed_conv.inputs) + packed_conv.attrs.index("channels_last")
 
@@ -144,6 +148,24 @@ def _put_channels_first(editor: Editor, step: Step) -> None:
         editor.replace(view, Step(packed_conv, args, view.outputs))
 
 
+def _join_norms_and_relus(editor: Editor) -> None:
+    """For a batch norm that comes before a convolution, and so cannot be folded."""
+    for step in editor.steps(fixed_batch_norm):
+        if user := editor.sole_user(step.outputs[0], relu):
+            editor.replace(user, Step(fixed_batch_norm_relu, step.args, user.outputs))
+
+
+def _leaves_channels_last(editor: Editor, step: Step) -> bool:
+    """Whether the model itself turns features with their channels last into images, and computes on those."""
+    shape = step.args[0].shape
+    return (
+        len(shape) > 3
+        and axes_of(step) == to_second(len(shape))
+        and (shape[-1] or 0) >= FEWEST_FEATURES
+        and any(type(user.op) is Elementwise for user in editor.users(step.outputs[0]))
+    )
+
+
 def fuse_convolutions(editor: Editor) -> None:
     if not any(editor.steps(conv, conv_transpose)):
         return
@@ -155,7 +177,11 @@ def fuse_convolutions(editor: Editor) -> None:
             transposes.views.update(step.outputs)
     transposes.move()
     _fold(editor)
+    _join_norms_and_relus(editor)
     if editor.device.is_host:
+        for step in editor.steps(transpose):
+            if _leaves_channels_last(editor, step):
+                transposes.views.update(step.outputs)
         for step in editor.steps(conv, conv_transpose):
             if _has_fixed_filters(step):
                 _pack(editor, step, transposes.views)

@@ -19,6 +19,7 @@ from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
 from dygrad.kernels.ops.copy import cast, clone, concat, embed
 from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.resampling import resample
 from dygrad.kernels.ops.split import split
 from dygrad.kernels.ops.view import subscript, transpose
 
@@ -73,6 +74,8 @@ class Move:
             kept = [source for axis, source in enumerate(self.perm) if axis not in axes]
             if rest[1] or kept == sorted(kept):
                 return self.operand(x), tuple(sorted([self.perm[axis] for axis in axes])), rest[1]
+        if op is resample and type(rest[0]) is int:
+            return self.operand(x), self.perm[rest[0]], *rest[1:]
         if op is concat and type(rest[-1]) is int:
             return *map(self.operand, self.step.args[:-1]), self.perm[rest[-1]]
         if (op is split or (op is take and len(rest[0].shape) == 1)) and type(rest[1]) is int:

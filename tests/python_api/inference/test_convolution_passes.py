@@ -159,6 +159,23 @@ def test_channels_stay_last_through_other_steps():
     assert steps["packed_conv"] == 3 and not steps["clone"] and not steps["max_pool"]
 
 
+def test_a_batch_norm_before_a_convolution_takes_its_relu():
+    conv, batch_norm = nn.Conv2D(2, 4, 3), norm(nn.BatchNorm2D, 2)
+    steps = steps_of(lambda x: conv(F.relu(batch_norm(x))), [[None, 2, 5, 5]])
+    assert steps == {"fixed_batch_norm_relu": 1, "packed_conv": 1}
+
+
+def test_a_linear_layer_on_the_channels_takes_its_scale_and_residual():
+    stem, conv, last = (nn.Conv2D(16, 16, 3, padding=1, groups=groups) for groups in (1, 16, 1))
+    linear, scale = nn.Linear(16, 16), dygrad.randn([16, 1, 1])
+
+    def model(x):
+        x = stem(x)
+        return last(x + linear(conv(x).transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2]) * scale)
+
+    assert steps_of(model, [[None, 16, 4, 5]]) == {"packed_conv": 3, "packed_linear": 1}
+
+
 def test_other_steps_read_the_usual_layout():
     first, second, group_norm = nn.Conv2D(3, 8, 3), nn.Conv2D(8, 8, 1), nn.GroupNorm(2, 8)
 
