@@ -1,4 +1,4 @@
-"""`python -m dygrad` runs a Paddle script, unchanged, on dygrad, converts a model, or checks a device."""
+"""`python -m dygrad` runs a Paddle script unchanged, converts or shows a model, or checks a device."""
 
 import builtins
 import os
@@ -8,28 +8,33 @@ from types import ModuleType, TracebackType
 from typing import NoReturn
 
 from dygrad._paddle_alias import install_as_paddle
+from dygrad.kernels.core.errors import DygradError
 
 __all__: list[str] = []
 
 _USAGE = """\
 usage: python -m dygrad run script.py [args]
        python -m dygrad convert model.onnx OUT [options]
+       python -m dygrad inspect FILE
        python -m dygrad check-device NAME
 
 run           runs the script as `python script.py [args]` would, except that `import paddle` gives dygrad
 convert       writes an ONNX model as the program OUT.dygrad; `convert --help` lists the options
+inspect       prints the inputs, outputs, ops and size of a saved program
 check-device  runs the conformance suite on a device, and lists what is missing or wrong"""
 
 
 def _main(arguments: list[str]) -> None:
     command = arguments[0] if arguments else ""
-    options = arguments[1:2] if command in ("run", "check-device") else [command]
+    options = arguments[1:2] if command in ("run", "inspect", "check-device") else [command]
     if options in (["-h"], ["--help"]):
         print(_USAGE)
     elif command == "convert":
         from dygrad.onnx._command import convert_command
 
         sys.exit(convert_command(arguments[1:]))
+    elif command == "inspect" and len(arguments) == 2:
+        _inspect(arguments[1])
     elif command == "check-device" and len(arguments) == 2:
         from dygrad.device._conformance import check_device
 
@@ -43,6 +48,15 @@ def _main(arguments: list[str]) -> None:
 def _refuse(message: str) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(2)
+
+
+def _inspect(path: str) -> None:
+    from dygrad.jit._summary import summary
+
+    try:
+        print(summary(path))
+    except (DygradError, OSError) as error:
+        _refuse(str(error))
 
 
 def _run(argv: list[str]) -> None:

@@ -13,6 +13,7 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import FLOATS, DType, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.ops import _windows as windows
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape
@@ -105,7 +106,7 @@ def adaptive_taps(size: Shape, counts: Shape, device: Device) -> list[Taps]:
     for n, m in zip(size, counts, strict=True):
         edges = arange(m, int64, device) * n
         first = edges // m
-        axes.append(Taps.of(first, (edges + (n + m - 1)) // m - first, min(n // m + 2, n), 1))
+        axes.append(Taps.of(first, (edges + (n + m - 1)) // m - first, smaller(n // m + 2, n), 1))
     return axes
 
 

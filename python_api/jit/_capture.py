@@ -32,7 +32,7 @@ from dygrad.nn.layer._registry import Registry
 from dygrad.nn.layer.layers import Layer
 from dygrad.static.input import InputSpec
 
-MOST_GRAPHS = 48
+MOST_GRAPHS = 32
 MOST_SAMPLE_ELEMENTS = 1 << 22  # in inputs of sizes that the tracer chooses, beyond the first trace's
 
 

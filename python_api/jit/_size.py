@@ -24,6 +24,10 @@ class Size(Symbol):
     def __init__(self, recording: Recording, formula: Formula, sample: Any) -> None:
         self.recording, self.formula, self.sample = recording, formula, sample
 
+    @staticmethod
+    def apply(kind: str, *operands: Any) -> Any:
+        return apply(kind, *operands)
+
     def _plain(self, use: str) -> Any:
         if self.recording.is_open:
             self._refuse(use)

@@ -12,6 +12,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int, parse_ints, parse_shape
 from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops._axes import flip as flipped
@@ -153,7 +154,7 @@ def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str |
         count = integer(num_or_indices, "tensor_split", "num_or_indices", 1)
         require_room(count, TENSOR_BYTES, "tensor_split", "num_or_indices")
         size, larger = divmod(x._shape[axis], count)
-        cuts = [i * size + min(i, larger) for i in range(count + 1)]
+        cuts = [i * size + smaller(i, larger) for i in range(count + 1)]
     return [along(x, axis, start, end) for start, end in pairwise(cuts)]
 
 

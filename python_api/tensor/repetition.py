@@ -7,6 +7,7 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, index, scan, view
 from dygrad.tensor._arguments import (
     Integer,
@@ -57,7 +58,7 @@ def _tiled(op: str, arg: str, x: Tensor, repeats: Integers) -> Tensor:
     shape = parse_shape([size * count for size, count in zip(own, counts, strict=True)], op, "the result")
     # Each repeated axis gets a new one before it. Those of size 1 are left out, to keep the rank low.
     pairs = [pair for size, count in zip(own, counts, strict=True) for pair in ((1, count), (size, size))]
-    pairs = [pair for pair in pairs if pair != (1, 1)]
+    pairs = [pair for pair in pairs if isinstance(pair[1], Symbol) or pair != (1, 1)]
     if len(pairs) > MAX_RANK:
         tiled: Tensor = view.reshape(x, own)
         for axis, count in enumerate(counts):

@@ -7,6 +7,7 @@ from dygrad._api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_int, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.ops import view
 from dygrad.tensor._arguments import Integer, Integers, existing_axis, on_axis
 
@@ -115,7 +116,7 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: s
     offset = parse_int(offset, "diagonal", "offset")
     shape, strides = x._shape, _row_major_strides(x)
     row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(shape[rows] - row, shape[columns] - column), 0)
+    length = larger(smaller(shape[rows] - row, shape[columns] - column), 0)
     others = [axis for axis in range(x.ndim) if axis not in (rows, columns)]
     return view.as_strided(
         x,

@@ -12,7 +12,7 @@ from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import typical
+from dygrad.kernels.core.tracing import Symbol, larger, smaller, typical
 from dygrad.kernels.ops import math as math_ops
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.copy import cast, clone
@@ -128,7 +128,9 @@ def interpolate(
         raise InvalidArgumentError(f"{_OP}: x must have no empty spatial axis, but it is {x.shape}.")
     counts, steps = _targets(sizes, size, scale_factor, recompute_scale_factor)
     parse_shape((*x._shape[:first], *counts, *x._shape[first + rank :]), _OP, "the resized shape")
-    if counts == sizes:
+    # Resizing to the same size changes nothing, so a trace need not tell that case from the others.
+    is_open = size is not None and any(isinstance(n, Symbol) for n in (*sizes, *counts))
+    if not is_open and counts == sizes:
         return clone(x)
     out = x if mode == "nearest" else as_floats(x)
     if mode == "area":
@@ -144,8 +146,8 @@ def interpolate(
         range(rank), key=lambda k: k - rank if typical(counts[k]) < typical(sizes[k]) else rank - k
     ):
         n, count = sizes[k], counts[k]
-        step = (n - 1) / max(count - 1, 1) * (count > 1) if align_corners else steps[k]
-        if count == n and (step == 1 or n == 1):
+        step = (n - 1) / larger(count - 1, 1) * smaller(count - 1, 1) if align_corners else steps[k]
+        if not is_open and count == n and (step == 1 or n == 1):
             continue
         out = resample(out, first + k, count, step, method)
     return out if mode == "nearest" else rounded_to(out, x.dtype)

@@ -10,6 +10,7 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import clone, concat, embed, full
 from dygrad.kernels.ops.creation import arange
@@ -50,7 +51,7 @@ def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
     key = [slice(None)] * x.ndim
     for axis, (before, after) in borders.items():
         if before < 0 or after < 0:
-            x = along(x, axis, max(-before, 0), max(x._shape[axis] + min(after, 0), 0))
+            x = along(x, axis, larger(-before, 0), larger(x._shape[axis] + smaller(after, 0), 0))
         start = min(max(before, 0), shape[axis])
         key[axis] = slice(start, start + x._shape[axis])
     if value == 0 and math.copysign(1, value) > 0:
@@ -70,7 +71,7 @@ def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tenso
             f"pad: axis {axis} of x, which is {x.shape}, is too short to {mode} {max(before, after)} "
             "elements from."
         )
-    source = arange(max(before + size + after, 0), int64, x._device) - before
+    source = arange(larger(before + size + after, 0), int64, x._device) - before
     if mode == "reflect":
         source = size - 1 - abs(size - 1 - abs(source))
     else:

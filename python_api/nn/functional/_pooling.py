@@ -106,7 +106,7 @@ def _adaptive_counts(name: str, size: Shape, output_size: Any) -> Shape:
 
 def _even_windows(size: Shape, counts: Shape) -> Windows | None:
     """The sliding windows that equal the adaptive ones, if there are any."""
-    if any(n % count for n, count in zip(size, counts, strict=True)):
+    if sum([n % count for n, count in zip(size, counts, strict=True)]):  # one question of traced sizes
         return None
     return [n // count for n, count in zip(size, counts, strict=True)], None, 0, 1, False
 
@@ -115,7 +115,7 @@ def adaptive_average(rank: int, x: Tensor, output_size: Any, data_format: str) -
     name = f"adaptive_avg_pool{rank}d"
     x, last = _input(name, rank, x, data_format)
     counts = _adaptive_counts(name, x._shape[2:], output_size)
-    if max(counts) == 1:
+    if all(count == 1 for count in counts):
         out = reduction.mean(x, tuple(range(2, x.ndim)), True)
     elif windows := _even_windows(x._shape[2:], counts):
         out = _slide(ops.avg_pool, name, x, last, windows, True, 0.0)

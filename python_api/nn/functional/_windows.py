@@ -9,6 +9,7 @@ from dygrad._numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import larger
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._windows import spans
 from dygrad.kernels.ops.copy import contiguous
@@ -42,7 +43,7 @@ def per_axis(value: Any, rank: int, op: str, arg: str, low: int = 1) -> Shape:
     if type(value) is int and value >= low:
         return (value,) * rank
     values = parse_ints(value, op, arg)
-    if len(values) not in (1, rank) or min(values) < low:
+    if len(values) not in (1, rank) or any(one < low for one in values):
         raise InvalidArgumentError(
             f"{op}: {arg} must be one integer or {rank}, each at least {low}, but it is {value!r}."
         )
@@ -76,5 +77,5 @@ def parse_padding(padding: Any, rank: int, channels_last: bool, op: str) -> Shap
 def same_padding(size: Shape, window: Shape, stride: Shape, dilation: Shape) -> Shape:
     """What gives ceil(size / stride) windows. An odd element goes after the input."""
     axes = zip(size, stride, spans(window, dilation), strict=True)
-    totals = [max(span - (n - 1) % step - 1, 0) for n, step, span in axes]
+    totals = [larger(span - (n - 1) % step - 1, 0) for n, step, span in axes]
     return tuple([total // 2 for total in totals] + [total - total // 2 for total in totals])

@@ -24,8 +24,8 @@ def path(tmp_path):
 def writes_in_place(x):
     out = dygrad.zeros_like(x)
     row, turned = out[:, 0], out.transpose([1, 0, 2])
-    out += x
-    row *= 2
+    out.add_(x)
+    row.scale_(2)
     turned[-1, :, 1:3] = 7
     out[out > 1.5] = 0
     out.detach().add_(x)
@@ -287,7 +287,9 @@ def test_what_the_tracer_cannot_see_is_refused(model, path):
         dygrad.jit.save(model, path, SEQUENCES)
 
 
-def test_a_loop_that_a_size_ends_is_refused(path):
+def test_a_loop_that_a_size_ends_is_refused(path, monkeypatch):
+    monkeypatch.setattr("dygrad.jit._capture.MOST_GRAPHS", 5)
+
     def loops(x):
         step = 0
         while step < x.shape[1]:
