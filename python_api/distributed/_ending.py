@@ -25,7 +25,7 @@ class _Exit(SystemExit):
     """Exit handlers are not told the status, but the interpreter reads it from here, with no frame below."""
 
     @property
-    def code(self) -> Any:  # type: ignore[override]
+    def code(self) -> Any:
         code = SystemExit.code.__get__(self)  # type: ignore[union-attr]
         if sys._getframe().f_back is None and threading.current_thread() is threading.main_thread():
             note_exit(code)
