@@ -43,15 +43,19 @@ static __attribute__((noinline)) void TYPED(pack_b)(T *packed, int64_t panel, co
 /* a becomes strips of depth x strip_height, each starting at its first row times depth. */
 static __attribute__((noinline)) void TYPED(pack_a)(T *packed, const T *a, int64_t row, int64_t column,
                                                     int64_t depth, int64_t rows) {
-    for (int64_t top = 0; top < depth; top += ROWS_PER_PASS) {
-        int64_t count = gemm_min(ROWS_PER_PASS, depth - top);
+    enum { PASS = 8 }; /* columns, which fill whole cache lines of a strip */
+    for (int64_t top = 0; top < depth; top += PASS) {
+        int64_t count = gemm_min(PASS, depth - top);
         for (int64_t i = 0, height; i < rows; i += height) {
             height = strip_height(rows - i);
             T *to = packed + i * depth + top * height;
             const T *from = a + i * row + top * column;
-            if (row == 1 && height == GEMM_TILE_ROWS) {
-                for (int64_t p = 0; p < count; p++, to += height, from += column)
-                    memcpy(to, from, GEMM_TILE_ROWS * sizeof(T));
+            if (row == 1 && height == GEMM_TILE_ROWS && count == PASS) {
+                if (i % (2 * GEMM_TILE_ROWS) == 0)
+                    UNROLLED for (int p = 0; p < PASS; p++)
+                        __builtin_prefetch(from + (p + 2 * PASS) * column);
+                UNROLLED for (int p = 0; p < PASS; p++)
+                    memcpy(to + p * GEMM_TILE_ROWS, from + p * column, GEMM_TILE_ROWS * sizeof(T));
             } else {
                 for (int64_t r = 0; r < height; r++)
                     for (int64_t p = 0; p < count; p++) to[p * height + r] = from[p * column + r * row];

@@ -24,7 +24,7 @@ enum {
     STREAMED_ROWS = 24,      /* of a, up to which b is read too few times to be worth packing */
     STREAMED_DEPTH = 32,     /* rows of such a b that a prefetcher can follow at once */
     STREAMED_WIDTH = 4096,
-    ROWS_PER_PASS = 4,       /* that packing reads side by side */
+    ROWS_PER_PASS = 4,       /* that packing b reads side by side */
     PACKED_ROWS = 96,        /* of a, packed at a time */
     BAND_ROWS = 1536,        /* of a, kept packed at a time */
     STACK_BYTES = 24 << 10,  /* of packed b that need no scratch memory */
