@@ -172,7 +172,7 @@ class _Capture:
             except Exception:  # the model itself does not take these sizes
                 continue
         structure, names = self._signature
-        graphs = tuple(map(pruned, self._graphs))
+        graphs = tuple(self._graphs)
         outputs = [_port(name, [graph.outputs[i] for graph in graphs]) for i, name in enumerate(names)]
         return Program(tuple(self._model.ports), tuple(outputs), structure, graphs, self._name_constants())
 
@@ -204,7 +204,7 @@ class _Capture:
                 f"{_listed(self._graphs[0].example)}. A saved program has one set of outputs."
             )
         self._signature = signature
-        self._graphs.append(graph)
+        self._graphs.append(pruned(graph, recording.measured))
         if len(self._graphs) > MOST_GRAPHS:
             origin = (recording.own_guards or graph.guards)[-1].origin
             raise UntraceableError(

@@ -122,7 +122,7 @@ class Memory:
         new = self._fitted(source, old)
         if holding.links:
             whole = holding.block.value
-            shape, count = self._sizes(whole), self._count(whole)
+            shape, count = self._recording.sizes_of(whole), self._count(whole)
             places = self._one(reshape, self._one(arange, count, int64, DEVICE), shape)
             flat = self._one(reshape, whole, (count,))
             flat = self._one(index_put, flat, self._through(holding.links, places), new, 0)
@@ -133,11 +133,11 @@ class Memory:
         self._traced_storages.add(target._storage.serial)
 
     def _fitted(self, source: Any, like: Value) -> Value:
-        shape = self._sizes(like)
+        shape = self._recording.sizes_of(like)
         if type(source) is not Value:
             return self._one(full, shape, source, like.dtype, DEVICE)
         if extra := max(len(source.shape) - len(shape), 0):
-            source = self._one(reshape, source, self._sizes(source)[extra:])
+            source = self._one(reshape, source, self._recording.sizes_of(source)[extra:])
         if source.dtype is not like.dtype:
             source = self._one(cast, source, like.dtype)
         is_same = source.shape == like.shape and None not in like.shape
@@ -146,13 +146,9 @@ class Memory:
     def _one(self, op: Op, *args: Any) -> Value:
         return self._recording.add(op, args)[0]
 
-    def _sizes(self, value: Value) -> tuple[Any, ...]:
-        formula = self._recording.formula
-        return tuple([formula("dim", value, i) if n is None else n for i, n in enumerate(value.shape)])
-
     def _count(self, value: Value) -> Any:
         count: Any = 1
-        for size in self._sizes(value):
+        for size in self._recording.sizes_of(value):
             is_plain = type(count) is type(size) is int
             count = count * size if is_plain else self._recording.formula("mul", count, size)
         return count

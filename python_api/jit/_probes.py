@@ -14,7 +14,7 @@ Sizes = dict[Axis, int]
 
 # Images need room for their strides and multiples of them, and sequences must fit their position tables.
 _SAMPLE_SIZES = (5, 2, 32, 64, 224, 256, 512)
-_PROBE_SIZES = (1, 2, 3, 4, 7, 16, 33, 96, 224, 512, 4099)
+_PROBE_SIZES = (1, 2, 3, 4, 7, 16, 33, 96, 224, 512, 4099, 1_000_003)
 
 
 def elements(shapes: Shapes) -> int:

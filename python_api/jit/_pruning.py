@@ -1,15 +1,17 @@
-"""Drops the steps that neither an output nor a guard needs."""
+"""Drops the steps that no output, guard or size needs."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from dygrad.jit._program import Formula, Graph, Value, leaves
+from dygrad.jit._program import Formula, Graph, Step, Value, leaves
 from dygrad.jit._walk import dependencies_first
 
 
-def pruned(graph: Graph) -> Graph:
+def pruned(graph: Graph, measured: Iterable[Value]) -> Graph:
+    """The values in `measured` stay, since the graph is right only where they have their stated sizes."""
     makers = {value: step for step in graph.steps for value in step.outputs}
 
     def needs(node: Any) -> list[Any]:
@@ -17,7 +19,7 @@ def pruned(graph: Graph) -> Graph:
         return [leaf for leaf in leaves(parts) if type(leaf) in (Value, Formula)]
 
     needed: set[Any] = set()
-    for root in (*graph.outputs, *[guard.formula for guard in graph.guards]):
+    for root in (*graph.outputs, *measured, *[guard.formula for guard in graph.guards]):
         for node in dependencies_first(root, needs, needed):
             needed.add(node)
     kept = [not needed.isdisjoint(step.outputs) for step in graph.steps]
@@ -26,3 +28,13 @@ def pruned(graph: Graph) -> Graph:
         steps=tuple([step for step, is_kept in zip(graph.steps, kept) if is_kept]),
         guards=tuple([guard._replace(position=positions[guard.position]) for guard in graph.guards]),
     )
+
+
+def data_steps(graph: Graph) -> list[Step]:
+    """The steps that the outputs need once the formulas are worked out."""
+    needed, steps = set(graph.outputs), []
+    for step in reversed(graph.steps):
+        if not needed.isdisjoint(step.outputs):
+            needed.update(step.inputs())
+            steps.append(step)
+    return steps[::-1]

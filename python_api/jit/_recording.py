@@ -72,6 +72,7 @@ class Recording:
         self.walks = [ShapeWalk(self.inputs, shapes) for shapes in probes if shapes != sample]
         self.diverted: list[Shapes] = []
         self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
+        self.measured: set[Value] = set()  # whose presumed sizes the graph may rely on
         self._formulas: dict[tuple[Any, ...], Formula] = {}
 
     def refuse(self, problem: str, advice: str) -> NoReturn:
@@ -88,6 +89,12 @@ class Recording:
     def formula(self, kind: str, *operands: Any) -> Formula:
         key = kind, *[repr(item) if type(item) is float else item for item in operands]
         return self._formulas.setdefault(key, Formula(kind, operands))
+
+    def sizes_of(self, value: Value) -> tuple[Any, ...]:
+        """An int or a formula for each axis."""
+        if any(None in port.shape for port in self.inputs):
+            self.measured.add(value)
+        return tuple([self.formula("dim", value, i) if n is None else n for i, n in enumerate(value.shape)])
 
     def guard(self, formula: Formula, expected: bool) -> None:
         if formula in self.guards:

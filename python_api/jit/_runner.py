@@ -8,6 +8,7 @@ from typing import Any
 
 from dygrad.jit._machine import Call, Machine
 from dygrad.jit._program import DEVICE, SEED, STREAM, Formula, Graph, Port, Program, Value, leaves
+from dygrad.jit._pruning import data_steps
 from dygrad.jit._walk import Shapes, ShapeWalk, fits, made_values
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
@@ -48,11 +49,12 @@ class _Compiled:
         self._registers |= {SEED: len(graph.inputs), STREAM: len(graph.inputs) + 1}
         self._settled: list[Any] = []
         self._sized: list[int] = []  # those of the settled arguments that hold formulas
+        steps = data_steps(graph)
         last_use = {
-            value: i for i, step in enumerate(graph.steps) for value in (*step.outputs, *step.inputs())
+            value: i for i, step in enumerate(steps) for value in (*step.outputs, *step.inputs())
         }
         calls, outputs = [], set(graph.outputs)
-        for i, step in enumerate(graph.steps):
+        for i, step in enumerate(steps):
             if any(arg is SEED for arg in step.args):
                 key = self._registers[SEED], self._registers[STREAM]
                 calls.append(Call(default_generator._next_key, (), key, ()))

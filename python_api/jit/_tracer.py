@@ -122,7 +122,7 @@ class Tracer:
     ) -> None:
         if op is copy.transfer:  # a program runs on one device
             op, stored = copy.clone, stored[:1]
-        elif op is unbind and stored[0].shape[stored[1]] is None:
+        elif op is unbind and type(self.recording.sizes_of(stored[0])[stored[1]]) is not int:
             self.recording.refuse(
                 "the model takes apart an axis whose size can vary, as a loop over it does",
                 "Use an op or a layer that takes the whole axis, or put a number in place of None in "
@@ -166,8 +166,8 @@ class Tracer:
         if value is None:
             return tensor._shape
         return tuple(
-            Size(recording, recording.formula("dim", value, axis), sample) if size is None else size
-            for axis, (size, sample) in enumerate(zip(value.shape, tensor._shape))
+            size if type(size) is int else Size(recording, size, sample)
+            for size, sample in zip(recording.sizes_of(value), tensor._shape)
         )
 
     def numel_of(self, tensor: Tensor) -> Any:

@@ -166,6 +166,13 @@ def test_an_assertion_on_a_size_is_kept_as_a_check(path):
         loaded(dygrad.randn([1, 11, 4]))
 
 
+def test_a_size_that_only_seems_fixed_is_checked(path):
+    check_saved(lambda x: x + x[5000:].shape[0], [InputSpec([None])], path, *noise([9], [5003]))
+    loaded = check_saved(lambda x: x + x[2**21 :].shape[0], [InputSpec([None])], path, *noise([9]))
+    with pytest.raises(ValueError, match=r"saved with \[0\] for \[3\]"):
+        loaded(dygrad.zeros([2**21 + 3]))
+
+
 def test_a_check_on_values_is_repeated_at_each_run(path):
     edges = InputSpec([None], "int64")
     dygrad.jit.save(dygrad.geometric.send_u_recv, path, [InputSpec([None, 2]), edges, edges])
