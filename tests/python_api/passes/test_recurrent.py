@@ -17,8 +17,13 @@ def test_outputs_and_last_states_with_padding(serve, kind):
     served(normal(60, 3, 5), np.arange(60) % 4)
 
 
-def test_a_projecting_lstm(serve):
-    assert serve(nn.LSTM(5, 12, proj_size=7), normal(2, 3, 5)).work.count("packed_recurrence") == 3
+def test_one_step_from_a_state_of_another_width(serve):
+    matrix = weight(48, 7)
+
+    def model(x, hidden, cell):
+        return recurrence(x, hidden, cell, matrix, None, None, LSTM, False)
+
+    assert serve(model, normal(1, 9, 48), normal(9, 7), normal(9, 12), free=0).work == ["packed_recurrence"]
 
 
 @pytest.mark.parametrize("batch", [1, 3, 20])
