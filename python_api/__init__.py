@@ -47,7 +47,7 @@ from dygrad.kernels.core.dtype import bool_ as bool
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import *
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 newaxis = None
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
