@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in .venv. Only Python, make and a C compiler must be there.
 PYTHON ?= python3
 PYTEST_ARGS ?= -n auto
+SANITIZE_ARGS ?=
 BENCH_ARGS ?= overhead small large kernel
 
 VENV := .venv
@@ -11,7 +12,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check lint bench bench-inference build clean
+.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -50,6 +51,10 @@ gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check$(if $(PYTHONPATH),:$(P
 gpu-check:
 	$(PYTHON) setup.py --quiet build --build-lib build/gpu-check
 	$(PYTHON) -m tests.cuda.on_card
+
+# The tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a build of its own. Needs Linux.
+sanitize: build $(VENV)/.has-test $(VENV)/.has-examples
+	$(BIN)/python -m build_tools.sanitize $(SANITIZE_ARGS) $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

@@ -4,6 +4,7 @@ A positional call reaches the op with no Python frame, and a call that fails get
 """
 
 cimport cython
+from cpython.exc cimport PyErr_Fetch, PyErr_NormalizeException, PyErr_Restore, PyErr_SetObject
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 
@@ -20,6 +21,12 @@ from dygrad.kernels.core.capi cimport (
 from dygrad.kernels.core.op cimport Op, invoke
 
 
+cdef extern from *:
+    void PyException_SetCause(object error, PyObject* cause)
+
+ctypedef PyObject* (*unchecked_call)(object, PyObject**, size_t, PyObject*) noexcept
+
+
 @cython.final
 @cython.binding(False)
 cdef class Function:
@@ -31,7 +38,7 @@ cdef class Function:
     cdef dict __dict__
 
     def __cinit__(self, function, Op op, frozenset keywords, translate):
-        self.entry = enter
+        self.entry = <vectorcall_function>guarded
         dg_enable_vectorcall(self, &self.entry)
         self._function = function
         self._op = op
@@ -40,9 +47,9 @@ cdef class Function:
 
     def __call__(self, *args, **keywords):
         if not keywords:
-            return enter(self, items_of(args), len(args), NULL)
+            return self.entry(self, items_of(args), len(args), NULL)
         values, names = args + tuple(keywords.values()), tuple(keywords)
-        return enter(self, items_of(values), len(args), <PyObject*>names)
+        return self.entry(self, items_of(values), len(args), <PyObject*>names)
 
     def __get__(self, instance, owner):
         return self if instance is None else PyMethod_New(self, instance)
@@ -62,45 +69,46 @@ cdef class Function:
         return f"<function {self.__qualname__}>"
 
 
-ctypedef PyObject* (*unchecked_call)(object, PyObject**, size_t, PyObject*) noexcept
+# Failures are handled through the C API, so that a success pays for no `try` and a traceback gains no frame.
+cdef PyObject* guarded(object instance, PyObject** args, size_t flagged_count, PyObject* names) noexcept:
+    cdef PyObject* result = (<unchecked_call>enter)(instance, args, flagged_count, names)
+    if result == NULL:
+        explain_failure(instance, args, PyVectorcall_NARGS(flagged_count), names)
+    return result
+
+
+cdef void explain_failure(object function, PyObject** args, Py_ssize_t count, PyObject* names) noexcept:
+    """Replace the pending error with a better one, if there is one."""
+    cdef PyObject* kind
+    cdef PyObject* error
+    cdef PyObject* traceback
+    PyErr_Fetch(&kind, &error, &traceback)
+    PyErr_NormalizeException(&kind, &error, &traceback)
+    better = None
+    if isinstance(<object>error, Exception) and traceback != NULL:
+        try:
+            (<object>error).__traceback__ = <object>traceback
+            better = explained(<object>error, function, args, count, () if names == NULL else <tuple>names)
+        except KeyboardInterrupt as interrupt:
+            better = interrupt
+        except Exception:  # The stack or the memory is full, or Python is shutting down.
+            pass
+    if better is None:
+        PyErr_Restore(kind, error, traceback)
+        return
+    PyException_SetCause(better, error)  # which takes the reference
+    Py_XDECREF(kind)
+    Py_XDECREF(traceback)
+    PyErr_SetObject(type(better), better)
+
+
+cdef object explained(error, function, PyObject** args, Py_ssize_t count, tuple names):
+    from dygrad._blame import explain
+
+    return explain(error, function, pack(args, count), dict(zip(names, pack(args + count, len(names)))))
 
 
 cdef object enter(object instance, PyObject** args, size_t flagged_count, PyObject* names):
-    # Called through this type so that a success does not pay for entering a `try`.
-    cdef PyObject* result = (<unchecked_call>forward)(instance, args, flagged_count, names)
-    if result == NULL:
-        fail(<Function>instance, args, PyVectorcall_NARGS(flagged_count), names)
-    value = <object>result
-    Py_XDECREF(result)
-    return value
-
-
-cdef int fail(Function self, PyObject** args, Py_ssize_t count, PyObject* names) except -1:
-    try:
-        raise_pending()
-    except Exception as error:
-        keys = () if names == NULL else <tuple>names
-        keywords = dict(zip(keys, pack(args + count, len(keys))))
-        better = explained(error, self, pack(args, count), keywords)
-        if better is None:
-            raise
-        raise better from error
-
-
-cdef inline int raise_pending() except -1:
-    return -1
-
-
-cdef object explained(error, function, tuple args, dict keywords):
-    try:
-        from dygrad._blame import explain
-
-        return explain(error, function, args, keywords)
-    except Exception:  # The stack or the memory is full, or Python is shutting down.
-        return None
-
-
-cdef object forward(object instance, PyObject** args, size_t flagged_count, PyObject* names):
     cdef Function self = <Function>instance
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
     if names == NULL:

@@ -98,11 +98,14 @@ def test_copies(marked):
 
 
 @heavy
-@pytest.mark.parametrize("shape", [(COUNT,), (ROWS, COLUMNS)])
-def test_cumsum(shape):
-    sums = broadcast(dygrad.ones([1]), shape).cumsum(0)
-    assert sums.flatten()[-1].item() == shape[0]
-    assert sums.flatten()[2**31 - 1].item() == 2**31 * shape[0] // COUNT
+def test_cumsum():
+    values = np.zeros(COUNT, "float32")  # pages that are only read take no memory
+    values[5], values[FAR] = 3, 9
+    x = dygrad.from_dlpack(values)
+    assert x.cumsum(0)[dygrad.to_tensor([4, 5, FAR - 1, FAR, -1])].tolist() == [0, 3, 3, 12, 12]
+    sums = x.reshape([ROWS, COLUMNS]).cumsum(0)
+    assert sums[-1, 4:8].tolist() == [0, 3, 0, 9]
+    assert sums[FAR // COLUMNS - 1, 7].item() == 0
 
 
 @heavy

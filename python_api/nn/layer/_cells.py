@@ -9,8 +9,9 @@ from typing import Any
 
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
-from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.values import described
 from dygrad.kernels.ops import recurrent
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.matmul import matmul
@@ -64,6 +65,10 @@ class RNNCellBase(Layer):
         batch = like._shape[existing_axis(like, batch_dim_idx, "get_initial_states", "batch_ref")]
 
         def filled(shape: Any, dtype: Any) -> Any:
+            if not isinstance(shape, (list, tuple, dict)):
+                raise InvalidTypeError(
+                    f"get_initial_states: shape must be lists of sizes, but it holds {described(shape)}."
+                )
             if not isinstance(shape, dict) and all(isinstance(size, int) for size in shape):
                 sizes = (batch, *(shape[1:] if shape and shape[0] == -1 else shape))
                 return full(sizes, init_value, as_dtype(first_leaf(dtype)), like._device)

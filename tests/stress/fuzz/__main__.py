@@ -14,7 +14,13 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.modules["cupy"] = sys.modules["pyopencl"] = None  # a call that names another device must not open it
 
 
+ASAN_CAP = ":max_allocation_size_mb=128"
+
+
 def main():
+    if "DYGRAD_TEST_SANITIZED" in os.environ and ASAN_CAP not in os.environ["ASAN_OPTIONS"]:
+        os.environ["ASAN_OPTIONS"] += ASAN_CAP  # which is read when a process starts
+        os.execv(sys.executable, sys.orig_argv)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("campaign", choices=["calls", "ops", "files", "programs"])
     parser.add_argument("count", type=int, help="about how many trials in all")

@@ -61,6 +61,8 @@ def _is_conventional(error, name):
     if isinstance(error, TypeError):
         is_operator = name.endswith("__") and "unsupported operand" in str(error)
         return is_operator or bool(WRONG_SIGNATURE.search(str(error)))
+    if isinstance(error, RecursionError) and "repr" in name:
+        return True  # as for any object that holds a deep list
     if isinstance(error, AssertionError):
         return name.endswith("gradcheck")  # its verdict
     if isinstance(error, LookupError):
