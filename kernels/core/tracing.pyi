@@ -1,6 +1,7 @@
 from typing import Any
 
-class Symbol:
+# It stands in for an int or a float, so type checkers let it pass for either.
+class Symbol(Any):
     sample: Any
 
 def current_tracer() -> Any: ...

@@ -16,7 +16,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import typical
+from dygrad.kernels.core.tracing import larger, typical
 from dygrad.kernels.ops import copy, creation
 from dygrad.kernels.ops.logic import where
 from dygrad.tensor._arguments import (
@@ -68,7 +68,7 @@ def arange(
             f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "
             f"{stride}."
         )
-    count = max(-((first - stop) // stride) if exact else math.ceil((stop - first) / stride), 0)
+    count = larger(math.ceil(-((first - stop) // stride) if exact else (stop - first) / stride), 0)
     target = int64 if dtype is None and exact else dtype_or_default(dtype)
     if count and target.is_integer:
         limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
