@@ -1,6 +1,7 @@
 """The matrix product, across the shapes and strides that choose its tiles, packing, blocks and threads."""
 
 import itertools
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -260,6 +261,7 @@ def test_integers_refuse_a_factor_that_they_cannot_hold(alpha):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.skipif("DYGRAD_ISA" in os.environ, reason="the program is the same on every ISA")
 def test_bfloat16_dots_on_a_model_of_the_instruction(tmp_path):
     here, program = Path(__file__).parent, tmp_path / "dots"
     kernels = here.parents[1] / "kernels/cpu"
