@@ -97,6 +97,8 @@ LAYERS: dict[str, Convolution | Pooling] = {
     "inception_5x5_35": Convolution((5, 48, 35, 35), 64, 5),
     "deeplab_dilated_33": Convolution((2, 256, 33, 33), 256, 3, dilation=6),
     "dcgan_transposed": Convolution((16, 128, 16, 16), 64, 4, 2, is_transposed=True),
+    "dcgan_to_rgb": Convolution((16, 64, 32, 32), 3, 4, 2, is_transposed=True),
+    "dcgan_from_rgb": Convolution((16, 3, 64, 64), 64, 4, 2),
     "lenet_5x5": Convolution((64, 6, 14, 14), 16, 5),
     "wavenet_1d": Convolution((4, 64, 4001), 128, 3, dilation=128),
     "unet_3d": Convolution((1, 16, 21, 33, 33), 32, 3),

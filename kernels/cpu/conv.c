@@ -56,7 +56,8 @@ void dg_conv_read_weights(const conv_problem *p, char *rows, int64_t row, int64_
 static dg_ending ending_at(const conv_problem *p, char *to) {
     const int limits = p->activation && p->activation->is_clamp;
     return (dg_ending){to, p->residual ? p->residual + (to - p->result_data) : NULL,
-                       limits ? p->activation->low : -INFINITY, limits ? p->activation->high : INFINITY};
+                       limits ? p->activation->low : -INFINITY, limits ? p->activation->high : INFINITY,
+                       limits ? NULL : p->activation};
 }
 
 void dg_conv_finish(const conv_problem *p, char *sums, int64_t row, int64_t rows, dg_planes result,
@@ -297,8 +298,7 @@ static int plan(convolution *job) {
     windows = job->boxes.largest.count;
     job->phases = dg_phase_count(&p->source);
     job->has_gaps = !p->inputs || (double)job->phases < residues;
-    const int only_limits = !p->activation || p->activation->is_clamp;
-    job->ends_in_tiles = has_channels_last(p, &p->result) && !job->has_gaps && only_limits;
+    job->ends_in_tiles = has_channels_last(p, &p->result) && !job->has_gaps;
     job->panels = divide_up(p->outputs, p->panel_lanes);
     job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
     plan_chunks(job, phase_taps);

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "activation.h"
 #include "machine.h"
 #include "packings.h"
 #include "pool.h"

@@ -3,6 +3,7 @@
 #ifndef DG_WINDOW_LOOPS_H
 #define DG_WINDOW_LOOPS_H
 
+#include "activation.h"
 #include "windows.h"
 
 /* The last steps of a result whose channels lie side by side: the addend is added, and the sum is limited. */
@@ -10,6 +11,7 @@ typedef struct {
     char *to;
     const char *addend; /* NULL, or laid out as `to` is */
     double low, high;
+    const dg_activation *activation; /* one that tiles apply in place of the limits, or NULL */
 } dg_ending;
 
 /* c[i] = sum over k of a[rows[i] + terms[k]] * b[k], where b[k] and c[i] are `vectors` wide. It is the

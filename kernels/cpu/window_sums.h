@@ -48,8 +48,15 @@ DG_INLINE void TYPED(tile)(const dg_product *p, TYPED(tile_rows) at, const char 
     if (ending) {
         c = ending->to, c_rows = at.end;
         if (ending->addend) EACH_SUM sums[i][j] += v_load(AT(ending->addend, c_rows[i]) + j * LANES(T));
-        const VEC(T) low = v_splat(T, (T)ending->low), high = v_splat(T, (T)ending->high);
-        EACH_SUM sums[i][j] = TYPED(limited)(sums[i][j], low, high);
+        if (ending->activation) {
+            VEC(T) spilled[LANEWISE_ROWS * GEMM_TILE_VECTORS];
+            EACH_SUM spilled[i * vectors + j] = sums[i][j];
+            dg_activate(ending->activation, (char *)spilled, VEC_BYTES, rows * vectors);
+            EACH_SUM sums[i][j] = spilled[i * vectors + j];
+        } else {
+            const VEC(T) low = v_splat(T, (T)ending->low), high = v_splat(T, (T)ending->high);
+            EACH_SUM sums[i][j] = TYPED(limited)(sums[i][j], low, high);
+        }
     }
     UNROLLED for (int i = 0; i < rows; i++) {
         T *row = AT(c, c_rows[i]);
