@@ -1,17 +1,88 @@
+"""Runs the Python blocks of the manual, a page at a time, each in a process of its own."""
+
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-import dygrad
-
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# What a page takes for granted, and what then shows that its code did its job.
+AROUND = {
+    "checkpoints.md": (
+        """
+import dygrad
+model = dygrad.nn.Linear(2, 2)
+optimizer = dygrad.optimizer.Adam(parameters=model.parameters())
+""",
+        'assert sorted(dygrad.load("run/model.pdparams")) == ["bias", "weight"]',
+    ),
+    "contributing.md": (
+        """
+import sys
+import numpy as np
+from dygrad import Tensor, testing, to_tensor
+from dygrad._api import api
+from dygrad.eager.rule import rule
+from dygrad.kernels.core.declare import unary
+from dygrad.kernels.core.dtype import FLOATS
+from dygrad.kernels.ops import activation as ops
+from tests.ops.table import _CASES, cases, unary_samples
+def unary(name, *args, declare=unary, **options):
+    return vars(ops).setdefault(name, declare(name, *args, **options))
+""",
+        """
+x = to_tensor([-1.0, 0.5], "float64", stop_gradient=False)
+assert np.allclose(squareplus(x).numpy(), _CASES[-1].reference(x.numpy()))
+testing.gradgradcheck(squareplus, x)
+""",
+    ),
+    "gradient-checks.md": (
+        "",
+        "check = TestCumsum('test_grad'); check.test_output(); check.test_grad()",
+    ),
+}
+# These need more than `make test` installs, so they are run beside the tests of their topic.
+ELSEWHERE = ("onnx.md", "devices.md")
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+
+
+def run_page(page, folder):
+    before, after = AROUND.get(page.name, ("", ""))
+    script = folder / "page.py"
+    script.write_text("\n".join(["import dygrad; dygrad.seed(0)", before, code_of(page), after]), "utf-8")
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    subprocess.run([sys.executable, script], cwd=folder, env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
 @pytest.mark.training
-@pytest.mark.parametrize("page", ["README.md", "docs/autograd.md", "docs/limits.md", "docs/performance.md"])
-def test_the_code_on_a_page_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    assert any("assert" in block for block in blocks)
-    dygrad.seed(0)
-    exec("\n".join(blocks), {})
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if code_of(page) and page.name not in ELSEWHERE],
+    ids=lambda page: page.name,
+)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    run_page(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(#([^)]+))?\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8"))) == {
+        p.name for p in PAGES[1:]
+    }

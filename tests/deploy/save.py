@@ -1,4 +1,4 @@
-"""Save five models, and what they give at sizes that the tracer did not run: `python -m tests.deploy.save DIR`."""
+"""Save five models, with their results at sizes other than the traced: `python -m tests.deploy.save DIR`."""
 
 import sys
 from pathlib import Path

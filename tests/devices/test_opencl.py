@@ -9,6 +9,7 @@ import pytest
 import dygrad
 from dygrad.errors import OutOfRangeError, ResourceExhaustedError, UnavailableError
 from tests.support import run_python
+from tests.test_docs import ROOT, run_page
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +86,8 @@ def test_without_a_platform_set_device_says_so(tmp_path):
     environment = {**os.environ, "OCL_ICD_VENDORS": str(tmp_path)}
     result = run_python("import dygrad; dygrad.set_device('opencl')", environment)
     assert "(Unavailable) there is no OpenCL platform" in result.stderr
+
+
+@pytest.mark.training
+def test_the_code_in_the_manual_runs(tmp_path):
+    run_page(ROOT / "docs" / "devices.md", tmp_path)
