@@ -1,5 +1,17 @@
 /* One patch of a recurrent step. A template: define T, and TYPED(name) to add its suffix. */
 
+/* The usual gate, on whole vectors and with no decisions. Returns the unit at which it stopped. The input
+ * lies far away, so that of the next step, `ahead` elements on, is prefetched. */
+DG_INLINE int64_t TYPED(squash)(T *gate, const T *bias, const T *x, int64_t ahead, patch p, int is_tanh) {
+    int64_t j = p.first;
+    for (; j + LANES(T) <= p.end; j += LANES(T)) {
+        __builtin_prefetch(x + ahead + j, 0, 2);
+        const VEC(T) sum = (bias ? v_load(gate + j) + v_load(bias + j) : v_load(gate + j)) + v_load(x + j);
+        v_store(gate + j, is_tanh ? v_tanh(sum) : v_sigmoid(sum));
+    }
+    return j;
+}
+
 /* `kept_row` is the row of the cells and gates. The old cell may lie there too. */
 static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, int64_t kept_row, const T *previous,
                                 const T *old_cell) {
@@ -18,8 +30,14 @@ static void TYPED(activate_row)(const sequence *s, patch p, int64_t row, int64_t
     /* A gate at a time: short loops let the processor overlap their long chains. */
     for (int k = 0; k < s->gates; k++) {
         T *gate = gates + k * n;
-        EACH_VECTOR {
-            VEC(T) sum = bias ? LOAD(gate) + LOAD(bias + k * n) : LOAD(gate);
+        const T *own_bias = bias ? bias + k * n : NULL;
+        const int64_t ahead = (s->reverse ? -s->batch : s->batch) * s->gates * n;
+        int64_t j = p.first;
+        if (s->gates > 1 && k != 2) j = TYPED(squash)(gate, own_bias, x + k * n, ahead, p, 0);
+        else if (s->kind == LSTM) j = TYPED(squash)(gate, own_bias, x + k * n, ahead, p, 1);
+        for (; j < p.end; j += LANES(T)) {
+            __builtin_prefetch(x + k * n + ahead + j, 0, 2);
+            VEC(T) sum = bias ? LOAD(gate) + LOAD(own_bias) : LOAD(gate);
             if (s->kind == GRU && k == 2) {
                 STORE(cell, sum);
                 sum *= LOAD(gates);
@@ -49,14 +67,10 @@ static int TYPED(forward_patch)(const sequence *s, patch p) {
     const int64_t n = s->units, now = first_row(s, p.step), before = p.step ? first_row(s, p.step - 1) : 0;
     const T *previous = ROW(p.step ? HIDDENS : HIDDEN, before, n);
     const T *old_cells = s->kind == LSTM ? ROW(p.step ? CELLS : CELL, s->forgets ? 0 : before, n) : NULL;
-    const T *projected = ROW(PROJECTED, 0, 0);
     const int64_t kept = s->forgets ? 0 : now;
     T *sums = s->gates > 1 ? ROW(GATES, kept + p.top, s->gates * n) : ROW(HIDDENS, now + p.top, n);
     for (int i = 0; i < s->gates; i++) {
         const int k = p.step & 1 ? s->gates - 1 - i : i; /* as in run_units */
-        for (int64_t row = now + p.top; row < now + p.bottom; row++)
-            for (int64_t j = p.first; j < p.end; j += 64 / sizeof(T))
-                __builtin_prefetch(projected + (row * s->gates + k) * n + j, 0, 2);
         if (!multiply_patch(s, p, k, previous + p.top * s->width, sums + k * n + p.first)) return 0;
     }
     for (int64_t i = p.top; i < p.bottom; i++)
