@@ -4,7 +4,6 @@ import collections
 import re
 
 import numpy as np
-import onnx
 import pytest
 
 from dygrad.kernels.core.errors import UnimplementedError
@@ -77,8 +76,6 @@ def _needs_other_types(model):
             for a in node.attribute
             if a.name == "to" or a.HasField("t")
         ]
-        if node.op_type in ("Pack", "Unpack"):  # Their bodies compute in uint64.
-            codes.append(onnx.TensorProto.UINT64)
     return any(code not in DTYPES for code in codes)
 
 
@@ -93,10 +90,10 @@ def _unmapped_ops(model):
 def outcome(case, folder):
     model, feeds = node_cases.prepared(case)
     unmapped = [*_unmapped_ops(model)]
-    if _needs_other_types(model):
-        kind, says = "refused: a type that dygrad lacks", "the dtype|no tensor"
-    elif unmapped:
+    if unmapped:
         kind, says = "refused: an op that is not mapped", f"the op [\\w.]*{unmapped[0]}"
+    elif _needs_other_types(model):
+        kind, says = "refused: a type that dygrad lacks", "the dtype|no tensor"
     else:
         kind, says = "refused: a form of a mapped op", _entry_for(case.name, REFUSED_FORMS)
     if says:

@@ -1,0 +1,237 @@
+"""Exported models, checked by onnx and run by ONNX Runtime."""
+
+import math
+
+import numpy as np
+import onnx
+import pytest
+
+import dygrad
+import dygrad.nn.functional as F
+from dygrad import nn
+from dygrad.errors import InvalidArgumentError, UnimplementedError
+from dygrad.kernels.core.dtype import float32, int64
+from dygrad.static import InputSpec
+from examples.deepfefm import DeepFEFM
+from tests.onnx_models.support import assert_same, floats, predictor_of, runtime_of
+from tests.ops import table
+from tests.ops.harness import calls, map_nest, tensors_in
+
+
+def exported(model, specs, folder, opset=None):
+    dygrad.onnx.export(model, folder / "model", specs, opset)
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    return runtime_of(folder / "model.onnx")
+
+
+def eagerly(model, *arrays):
+    if isinstance(model, nn.Layer):
+        model.eval()
+    return [out.numpy() for out in tensors_in(model(*map(dygrad.to_tensor, arrays)))]
+
+
+def op_types(folder):
+    return [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(4, 9), nn.GELU(), nn.Dropout(), nn.BatchNorm1D(9), nn.Linear(9, 3), nn.Softmax())
+
+
+def cnn():
+    return nn.Sequential(
+        nn.Conv2D(3, 4, 3, stride=2, padding="SAME"),
+        nn.GroupNorm(2, 4),
+        nn.Hardswish(),
+        nn.MaxPool2D(2, ceil_mode=True),
+        nn.Conv2DTranspose(4, 4, 3, stride=2, output_padding=1),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.AvgPool2D(3, 2, 1),
+    )
+
+
+def transformer():
+    return nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2)
+
+
+SEQUENCES = [(1, 1, 8), (3, 11, 8)]
+IMAGES = [(1, 3, 33, 20), (2, 3, 16, 47)]
+MODELS = {
+    "mlp": (mlp, [(1, 4), (7, 4), (0, 4)], [None, 4], (9, 13, 21)),
+    "cnn": (cnn, IMAGES, [None, 3, None, None], (11, 17)),
+    "resnet18": (dygrad.vision.models.resnet18, IMAGES, [None, 3, None, None], (None,)),
+    "lstm": (lambda: nn.LSTM(8, 5, 2, direction="bidirect"), SEQUENCES, [None, None, 8], (10, 17)),
+    "gru": (lambda: nn.GRU(8, 5, time_major=True), SEQUENCES, [None, None, 8], (11,)),
+    "rnn": (lambda: nn.SimpleRNN(8, 5, activation="relu"), SEQUENCES, [None, None, 8], (None,)),
+    "transformer": (transformer, SEQUENCES, [None, None, 8], (9, 12, 17, 23)),
+}
+
+
+@pytest.mark.parametrize(("name", "opset"), [(name, opset) for name in MODELS for opset in MODELS[name][3]])
+def test_models_and_their_way_back(name, opset, tmp_path):
+    make, shapes, spec, _ = MODELS[name]
+    dygrad.seed(0)
+    model = make()
+    theirs = exported(model, [InputSpec(spec)], tmp_path, opset)
+    assert model.training and "If" not in op_types(tmp_path)
+    assert onnx.load(tmp_path / "model.onnx").opset_import[0].version == (opset or 17)
+    back = predictor_of(dygrad.onnx.convert(tmp_path / "model.onnx", tmp_path / "back"))
+    for shape in shapes:
+        expected = eagerly(model, floats(*shape))
+        assert_same(theirs(floats(*shape)), expected)
+        assert_same(back(floats(*shape)), expected)
+
+
+def test_deepfefm(tmp_path):
+    model = DeepFEFM(50, fields=6)
+    run = exported(model, [InputSpec([None, 6], "int64")], tmp_path)
+    back = predictor_of(dygrad.onnx.convert(tmp_path / "model.onnx", tmp_path / "back"))
+    for batch in (1, 9):
+        ids = np.random.default_rng(batch).integers(0, 50, (batch, 6))
+        assert_same(run(ids), eagerly(model, ids), 1e-6)
+        assert_same(back(ids), eagerly(model, ids), 1e-6)
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_sequence_lengths(layer, tmp_path):
+    model = layer(8, 5, direction="bidirect")
+
+    def forward(x, lengths):
+        return model(x, sequence_length=lengths)
+
+    run = exported(forward, [InputSpec([None, None, 8]), InputSpec([None], "int64")], tmp_path)
+    feeds = floats(3, 7, 8), np.array([7, 1, 4])
+    assert_same(run(*feeds), eagerly(forward, *feeds))
+    # Each direction is one node, which takes the sequence and the weight, with no product before it.
+    assert op_types(tmp_path).count(layer.__name__) == 2 and not {"Gemm", "MatMul"} & {*op_types(tmp_path)}
+
+
+def test_arithmetic_on_sizes(tmp_path):
+    def forward(x):
+        n, m = x.shape
+        part = x[: (n + 1) // 2, -((m - 9) % 3) - 1 :] * math.ceil(n / 3) / m**0.5
+        return part, x[-4::-1], dygrad.arange((2 - n) // 3, m), dygrad.shape(x)
+
+    run = exported(forward, [InputSpec([None, None])], tmp_path)
+    for shape in [(1, 3), (4, 7), (9, 11)]:
+        assert_same(run(floats(*shape)), eagerly(forward, floats(*shape)))
+
+
+def test_a_branch_on_sizes_becomes_an_if(tmp_path):
+    linear = nn.Linear(4, 4)
+
+    def forward(x):
+        x = linear(x)
+        return x * 2 if x.shape[0] == 1 else x[:20] + 1 if x.shape[0] > 20 else x.tanh()
+
+    run = exported(forward, [InputSpec([None, 4])], tmp_path)
+    assert op_types(tmp_path).count("If") == op_types(tmp_path).count("Gemm") == 1
+    for batch in (1, 2, 20, 21, 50):
+        assert_same(run(floats(batch, 4)), eagerly(forward, floats(batch, 4)))
+
+
+def test_a_branch_that_changes_nothing_is_left_out(tmp_path):
+    exported(lambda x: x.tanh() if x.shape[0] > 3 else dygrad.tanh(x), [InputSpec([None])], tmp_path)
+    assert op_types(tmp_path) == ["Tanh"]
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [lambda x: -x if x.shape[0] > 5_000_000 else x + 0, lambda x: x + x[5_000_000:].shape[0]],
+)
+def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_path):
+    run = exported(forward, [InputSpec([None], "int8")], tmp_path)
+    assert run(np.ones(9, np.int8))[0].tolist() == [1] * 9
+    with pytest.raises(Exception, match="path_that_was_not_exported"):
+        run(np.ones(5_000_001, np.int8))
+
+
+def test_names(tmp_path):
+    specs = [InputSpec([None, 3], name="a"), InputSpec([3], "float32")]
+    run = exported(lambda x, y: {"sum": x + y, "again": x + y, "a": x, "ones": dygrad.ones([2])}, specs, tmp_path)
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    assert [port.name for port in (*graph.input, *graph.output)] == ["a", "y", "sum", "again", "a_output", "ones"]
+    x, y = floats(2, 3), floats(3)
+    assert_same(run(x, y), [x + y, x + y, x, np.ones(2, np.float32)])
+
+
+def test_a_loaded_program(tmp_path):
+    model = mlp()
+    dygrad.jit.save(model, tmp_path / "saved", [InputSpec([None, 4])])
+    run = exported(dygrad.jit.load(tmp_path / "saved"), None, tmp_path)
+    assert_same(run(floats(5, 4)), eagerly(model, floats(5, 4)))
+
+
+def test_large_weights_go_to_a_second_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("dygrad.onnx._export.model.MOST_BYTES_IN_ONE_FILE", 1000)
+    model = nn.Sequential(nn.Linear(40, 50), nn.Linear(50, 30))
+    run = exported(model, [InputSpec([None, 40])], tmp_path)
+    assert (tmp_path / "model.onnx.data").stat().st_size == 4 * (40 * 50 + 50 * 30)
+    assert_same(run(floats(2, 40)), eagerly(model, floats(2, 40)))
+
+
+def test_one_error_lists_all_and_the_old_file_stays(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(b"old")
+    with pytest.raises(UnimplementedError) as caught:
+        exported(lambda x: dygrad.linalg.svdvals(x).cumsum(0) + dygrad.linalg.pinv(x), [InputSpec([3, 3])], tmp_path, 9)
+    assert str(caught.value).splitlines()[1:] == [
+        "  cumsum: it needs opset_version 11 or later",
+        "  pinv: ONNX has no such op",
+        "  svdvals: ONNX has no such op",
+    ]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_arguments(tmp_path):
+    specs = [InputSpec([2])]
+    for opset in (8, 999):
+        with pytest.raises(InvalidArgumentError, match="opset_version"):
+            dygrad.onnx.export(F.relu, tmp_path / "model", specs, opset)
+    with pytest.raises(InvalidArgumentError, match="prefix"):
+        dygrad.onnx.export(F.relu, f"{tmp_path}/", specs)
+    with pytest.raises(UnimplementedError, match="output_spec"):
+        dygrad.onnx.export(F.relu, tmp_path / "model", specs, output_spec=[dygrad.ones([2])])
+    with pytest.raises(UnimplementedError, match=r"onnx\.export: the model branches"):
+        dygrad.onnx.export(lambda x: x if x.sum() > 0 else -x, tmp_path / "model", specs)
+
+
+# Random ops, those that ONNX lacks, and two whose samples need a form that it lacks.
+NOT_EXPORTED = """as_complex as_real attention bitcast cholesky complex_divide complex_function complex_multiply
+complex_pow conjugate descend dropout eig eigh eigvalsh fft inverse irfft moving_average pinv qr recurrence rfft
+slogdet solve svd svdvals"""
+
+
+def _is_exported(case):
+    name = case.is_op and case.function.name
+    is_forward = name and case.function.outputs and case.function.inputs and "_grad" not in name
+    return is_forward and name not in NOT_EXPORTED.split() and not case.name.endswith(("bfloat16", "64", "128"))
+
+
+def check_sample(call, opset, folder):
+    arguments = call.tensors()
+
+    def forward(*inputs):
+        given = iter(inputs)
+        args, kwargs = map_nest(lambda x: next(given) if isinstance(x, dygrad.Tensor) else x, arguments)
+        return call.case.function(*args, **kwargs)
+
+    arrays = [x.numpy() for x in tensors_in(arguments)]
+    run = exported(forward, [InputSpec.from_numpy(array) for array in arrays], folder, opset)
+    assert_same(run(*arrays), eagerly(forward, *arrays), 2e-4)
+
+
+@pytest.mark.parametrize(("opset", "dtype"), [(19, float32), (26, int64)])
+def test_the_samples_of_every_op(opset, dtype, tmp_path):
+    """Runtimes differ among themselves on NaN, infinities and empty tensors."""
+    checked = 0
+    for case in filter(_is_exported, table.load()):
+        usable = [
+            call
+            for call in calls(case, "cpu", dtypes=[dtype])
+            if all(x.size and np.isfinite(x.numpy()).all() for x in tensors_in(call.tensors()))
+        ]
+        for call in usable[:: len(usable) // 3 + 1]:
+            with call.labelled():
+                check_sample(call, opset, tmp_path)
+            checked += 1
+    assert checked > 100
