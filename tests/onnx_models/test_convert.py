@@ -129,7 +129,7 @@ def test_recurrent_ops_with_lengths_and_states(op, attributes, is_fused, tmp_pat
 
 def test_a_decoder_with_a_cache_takes_an_empty_one(tmp_path):
     model = parsed(
-        """g (float[n, 2, length, 4] x, float[n, 2, past, 4] old, bool[n, 1, 1, "past + length"] mask)
+        """g (float[n, 2, length, 4] x, float[n, 2, past, 4] old, bool[n, 1, length, "past + length"] mask)
         => (float[n, 2, length, 4] y, float[n, 2, ?, 4] k)
         { y, k, v = Attention <is_causal = 1> (x, x, x, mask, old, old) }""",
         24,
@@ -137,7 +137,7 @@ def test_a_decoder_with_a_cache_takes_an_empty_one(tmp_path):
     ours, theirs = converted(model, tmp_path), onnx.reference.ReferenceEvaluator(model)
     for batch, length, past in [(1, 5, 0), (1, 1, 5), (3, 2, 9)]:
         feeds = {"x": floats(batch, 2, length, 4), "old": floats(batch, 2, past, 4)}
-        feeds["mask"] = floats(batch, 1, 1, past + length) > -1
+        feeds["mask"] = floats(batch, 1, length, past + length) > -1
         assert_same(ours(*feeds.values()), theirs.run(None, feeds))
 
 

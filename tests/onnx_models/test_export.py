@@ -106,6 +106,29 @@ def test_sequence_lengths(layer, tmp_path):
     assert op_types(tmp_path).count(layer.__name__) == 2 and not {"Gemm", "MatMul"} & {*op_types(tmp_path)}
 
 
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_interpolation(mode, tmp_path):
+    options = [{"scale_factor": 3}, {"scale_factor": 0.7}, {"size": [5, 13]}]
+    if mode != "nearest":
+        options += [{"size": [5, 13], "align_corners": True}, {"size": [3, 4], "antialias": True}]
+
+    def forward(x):
+        return [F.interpolate(x, mode=mode, **each) for each in options]
+
+    for spec, shapes in (([None, 3, None, None], IMAGES), (IMAGES[0], IMAGES[:1])):
+        run = exported(forward, [InputSpec(spec)], tmp_path)
+        for shape in shapes:
+            assert_same(run(floats(*shape)), eagerly(forward, floats(*shape)))
+
+
+def test_checks_of_values_are_kept(tmp_path):
+    run = exported(F.binary_cross_entropy, [InputSpec([None]), InputSpec([None])], tmp_path)
+    half = np.full(3, 0.5, np.float32)
+    assert_same(run(half, half), eagerly(F.binary_cross_entropy, half, half))
+    with pytest.raises(Exception, match="binary_cross_entropy"):
+        run(half + 1, half)
+
+
 def test_arithmetic_on_sizes(tmp_path):
     def forward(x):
         n, m = x.shape
@@ -137,7 +160,10 @@ def test_a_branch_that_changes_nothing_is_left_out(tmp_path):
 
 @pytest.mark.parametrize(
     "forward",
-    [lambda x: -x if x.shape[0] > 5_000_000 else x + 0, lambda x: x + x[5_000_000:].shape[0]],
+    [
+        lambda x: -x if x.shape[0] > 5_000_000 else x + 0,
+        lambda x: dygrad.concat([x, rest := x[5_000_000:]]) + rest.shape[0],
+    ],
 )
 def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_path):
     run = exported(forward, [InputSpec([None], "int8")], tmp_path)

@@ -11,8 +11,7 @@ from functools import reduce
 
 from dygrad.jit._program import Guard
 from dygrad.jit._walk import ShapeWalk
-from dygrad.kernels.core.dtype import int64
-from dygrad.onnx._export.terms import Term, cast, constant, node
+from dygrad.onnx._export.terms import Term, unless
 from dygrad.onnx._export.translation import Translation
 
 
@@ -40,12 +39,10 @@ def joined(paths: Sequence[Translation], known: frozenset[Term] = frozenset()) -
 
 
 def _checked(outputs: list[Term], conditions: list[Term]) -> list[Term]:
-    """ONNX has no assertion, but an index out of range is an error."""
     if not conditions:
         return outputs
-    zero = node("Gather", constant([0]), cast(~reduce(Term.__and__, conditions), int64))
-    zero.name = "these_input_sizes_take_a_path_that_was_not_exported"
-    return [node("Reshape", each, node("Shape", each) + zero) for each in outputs]
+    fails = ~reduce(Term.__and__, conditions)
+    return [unless(fails, each, "these input sizes take a path that was not exported") for each in outputs]
 
 
 def _choice(condition: Term, then: list[Term], otherwise: list[Term]) -> list[Term]:

@@ -16,6 +16,7 @@ from dygrad.onnx._export.terms import (
     opset,
     reduce,
     transpose,
+    unless,
     usual,
     vector,
 )
@@ -87,6 +88,11 @@ def top_positions(x: Operand, count: Any, descending: bool) -> Term:
 
 exports("argsort")(lambda x, stable: top_positions(x, x.shape[-1], False))
 exports("det")(lambda x: node("Det", x.wide))
+
+
+@exports("vet")
+def vet(x: Operand, faults: Operand, message: str) -> Term:
+    return unless(reduce("ReduceSum", cast(faults.term, int64), range(faults.rank), False) > 0, x.term, message)
 
 
 def scaled(x: Term, factor: Any) -> Term:

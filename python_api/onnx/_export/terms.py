@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -226,6 +227,13 @@ def transpose(x: Term, perm: Sequence[int]) -> Term:
         key = x, tuple(perm)
         return current.get().made.setdefault(key, weight(x.attributes["value"].transpose(perm), x.name))
     return node("Transpose", x, perm=list(perm))
+
+
+def unless(fails: Term, x: Term, message: str) -> Term:
+    """x, or an error. ONNX has no assertion, but an index can be out of range, and the error names its node."""
+    zero = node("Gather", constant([0]), cast(fails, int64))
+    zero.name = re.sub(r"\W+", "_", message)
+    return node("Reshape", x, node("Shape", x) + zero)
 
 
 def filled(shape: Sequence[Any], value: Any, dtype: DType) -> Term:

@@ -14,7 +14,7 @@ from dygrad.jit._walk import ShapeWalk, Walk, dependencies_first, inner_formulas
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.onnx._export import elementwise, layers, layout, reductions, terms  # noqa: F401
+from dygrad.onnx._export import elementwise, layers, layout, reductions, resampling, terms  # noqa: F401
 from dygrad.onnx._export.composites import common_dtype
 from dygrad.onnx._export.table import TABLE, Operand, size_of
 from dygrad.onnx._export.terms import (
