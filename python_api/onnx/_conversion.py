@@ -17,7 +17,7 @@ from dygrad.onnx._model import Input, Model
 from dygrad.static.input import InputSpec
 
 Sizes = list[int | str]
-_MOST_VARIED_NAMES = 6
+_MOST_VARIED_NAMES, _MOST_NAMED_SIZES = 6, 10
 
 
 def converted(path: str, shapes: Any, example: Any) -> Program:
@@ -35,7 +35,7 @@ def converted(path: str, shapes: Any, example: Any) -> Program:
         given = _narrowed(each._replace(shape=sizes), sample.get(each.name), "example")
         chosen |= {name: n for name, n in zip(sizes, given) if type(name) is str and type(n) is int}
     try:
-        return capture(model, specs, _examples(declared, chosen))
+        return capture(model, specs, _examples(declared, chosen, model.named_sizes))
     except DygradError as error:
         text = Exception.__str__(error).replace("jit.save: ", "").removeprefix("convert: ")
         if isinstance(error, UntraceableError):  # Its line and its advice are for a model in Python.
@@ -79,7 +79,7 @@ def _narrowed(port: Input, given: Sequence[Any] | None, arg: str) -> Sizes:
     ]
 
 
-def _examples(declared: list[Sizes], chosen: dict[str, int]) -> list[Shapes]:
+def _examples(declared: list[Sizes], chosen: dict[str, int], named_sizes: list[int]) -> list[Shapes]:
     """Shapes in which axes of one name are equal. The tracer tries others too, but cannot know the names."""
     names = list(dict.fromkeys(size for sizes in declared for size in sizes if type(size) is str))
     # Such as "past + sequence". Some exporters write "past + 1" for that, so the sum is only a start.
@@ -111,6 +111,11 @@ def _examples(declared: list[Sizes], chosen: dict[str, int]) -> list[Shapes]:
         choices.append(
             first | {name: 0} | {total: first[total] - first[name] for total in sums if name in sums[total]}
         )
+    # An exporter may have frozen a size that it declares dynamic. Then a constant of the model holds that.
+    for size in [size for size in named_sizes if 1 < size <= 4096][:_MOST_NAMED_SIZES]:
+        choices += [
+            completed({name: batch if name in leading else size for name in names}) for batch in (2, 1)
+        ]
     shapes = [
         tuple(tuple(max(choice.get(n, n), 0) for n in sizes) for sizes in declared) for choice in choices
     ]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, defs, helper
 
-from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.onnx._dtypes import DTYPES, code_name
-from dygrad.onnx._known import stored
+from dygrad.onnx._known import Known, stored
 from dygrad.onnx._ops import TABLE
 from dygrad.onnx._ops.table import NEWEST_OPSET, OLDEST_OPSET, Entry, Parameter
 from dygrad.onnx._reading import damaged, read_tensor
@@ -88,6 +88,7 @@ class Lowering:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._lacking: dict[str, list[str]] = {}
         self._expanded_nodes = 0
+        self.named_sizes: Counter[int] = Counter()
         self._context = _Context(_opsets(model.opset_import), {}, 0)
 
     def lacks(self, what: str, where: str) -> None:
@@ -114,7 +115,11 @@ class Lowering:
 
     def _tensor(self, proto: onnx.TensorProto, where: str) -> Any:
         dtype = self.dtype(proto.data_type, where)
-        return None if dtype is None else stored(read_tensor(proto, dtype, self._path))
+        if dtype is None:
+            return None
+        value = stored(read_tensor(proto, dtype, self._path))
+        self.named_sizes.update(value.items() if type(value) is Known and dtype is int64 else value.shape)
+        return value
 
     def _graph(
         self, graph: onnx.GraphProto, inputs: Sequence[bool], outer: IsData, context: _Context

@@ -42,6 +42,7 @@ class Model:
         proto = read_model(path)
         lowering = Lowering(proto, path)
         self._block = lowering.main_graph(proto.graph)
+        self.named_sizes = [size for size, _ in lowering.named_sizes.most_common()]
         declared = {each.name: each.type for each in proto.graph.input}
         for role, ports in (("input", proto.graph.input), ("output", proto.graph.output)):
             for port in ports:

@@ -45,37 +45,66 @@ DYNAMIC = [
     (18, f'{scales(0.4, 0.6)} y = Resize <mode = "cubic", antialias = 1> (x, , s)'),
     (18, f"s = Shape(x) k = {ints(1, 1, 2, 3)} n = Mul(s, k) y = Resize(x, , , n)"),
     (18, f'n = {ints(5, 4)} y = Resize <mode = "linear", antialias = 1, axes = [2, 3]> (x, , , n)'),
-    (11, f'{scales(2, 3)} y = Resize <coordinate_transformation_mode = "align_corners", mode = "linear"> (x, none, s)'),
+    (
+        11,
+        f"{scales(2, 3)} "
+        'y = Resize <coordinate_transformation_mode = "align_corners", mode = "linear"> (x, none, s)',
+    ),
     (10, f"{scales(0.5, 2.5)} y = Resize(x, s)"),
     (7, 'y = Upsample <scales = [1.0, 1.0, 2.0, 3.0], mode = "linear"> (x)'),
     (18, f'p = {ints(0, 0, 2, -1, 0, 0, 3, 4)} y = Pad <mode = "reflect"> (x, p)'),
-    (18, f"s = Shape(x) k = {ints(1, 1, 4, 4)} r = Mod(s, k) p = Concat <axis = 0> (r, r) y = Pad(x, p, half)"),
+    (
+        18,
+        f"s = Shape(x) k = {ints(1, 1, 4, 4)} r = Mod(s, k) p = Concat <axis = 0> (r, r) y = Pad(x, p, half)",
+    ),
     (7, "y = Pad <pads = [0, 0, 1, 0, 0, 0, 2, 3], value = 2.0> (x)"),
-    (7, "c = Clip <min = -0.5, max = 0.5> (x) y = Slice <starts = [1, -3], ends = [1000, -1], axes = [2, 3]> (c)"),
-    (7, "a, b = Split <axis = 1, split = [1, 1]> (x) s = Squeeze <axes = [1]> (a) y = Unsqueeze <axes = [0]> (s)"),
+    (
+        7,
+        "c = Clip <min = -0.5, max = 0.5> (x) "
+        "y = Slice <starts = [1, -3], ends = [1000, -1], axes = [2, 3]> (c)",
+    ),
+    (
+        7,
+        "a, b = Split <axis = 1, split = [1, 1]> (x) s = Squeeze <axes = [1]> (a) "
+        "y = Unsqueeze <axes = [0]> (s)",
+    ),
     (7, "d = Dropout <ratio = 0.3> (x) y, i = TopK <k = 3> (d)"),
     (11, "s = Softmax(x) y = ReduceSum <axes = [0, -1], keepdims = 0> (s)"),
     (11, "y = LogSoftmax <axis = 2> (x)"),
     (18, f"a = {ints(-9)} b = {ints(-1000)} y = Slice(x, a, b, last, last)"),
     (18, "a, y, c = Split <axis = 2, num_outputs = 3> (x)"),
     (18, "s = Shape(x) n = Gather(s, two) r = Range(one, n, two) y = Gather <axis = 2> (x, r)"),
-    (18, "s = Shape(x) n = Gather(s, zero) k = Unsqueeze(n, first) t = Concat <axis = 0> (k, last) y = Reshape(x, t)"),
+    (
+        18,
+        "s = Shape(x) n = Gather(s, zero) k = Unsqueeze(n, first) t = Concat <axis = 0> (k, last) "
+        "y = Reshape(x, t)",
+    ),
     (18, "s = Shape(x) m = ReduceMax(x, first) y = Expand(m, s)"),
     (18, "s = Shape(x) n = Gather(s, two) f = Cast <to = 1> (n) r = Sqrt(f) y = Div(x, r)"),
     (18, "s = Shape(x) t = Tile(x, s) u = Trilu <upper = 0> (t, one) y = CumSum <reverse = 1> (u, two)"),
     (18, 'y = Einsum <equation = "bchw,bdhv->bwv"> (x, x)'),
-    (18, 'i = ArgMax <axis = 2> (x) g = GatherElements <axis = 2> (x, i) y = ScatterElements <axis = 2, reduction = "add"> (x, i, g)'),
-    (18, "y = InstanceNormalization(x, pair, pair)"),
-    (23, "y = Attention <is_causal = 1> (x, x, x)"),
-    (18, "q = SplitToSequence <axis = 1> (x) a = SequenceAt(q, one) r = SequenceInsert(q, a, zero) y = ConcatFromSequence <axis = 3> (r)"),
     (
         18,
-        """s = Shape(x) n = Gather(s, zero) c = Equal(n, one)
-        y = If(c) <then_branch = a () => (float p) { p = Neg(x) }, else_branch = b () => (float q) { q = Exp(x) }>""",
+        "i = ArgMax <axis = 2> (x) g = GatherElements <axis = 2> (x, i) "
+        'y = ScatterElements <axis = 2, reduction = "add"> (x, i, g)',
+    ),
+    (18, "y = InstanceNormalization(x, pair, pair)"),
+    (23, "y = Attention <is_causal = 1> (x, x, x)"),
+    (
+        18,
+        "q = SplitToSequence <axis = 1> (x) a = SequenceAt(q, one) r = SequenceInsert(q, a, zero) "
+        "y = ConcatFromSequence <axis = 3> (r)",
     ),
     (
         18,
-        """y = Loop(two, , x) <body = a (int64 i, bool c, float[?, ?, ?, ?] v) => (bool d, float[?, ?, ?, ?] u)
+        """s = Shape(x) n = Gather(s, zero) c = Equal(n, one)
+        y = If(c) <then_branch = a () => (float p) { p = Neg(x) }, else_branch = b () => (float q)
+        { q = Exp(x) }>""",
+    ),
+    (
+        18,
+        """y = Loop(two, , x) <body = a (int64 i, bool c, float[?, ?, ?, ?] v)
+        => (bool d, float[?, ?, ?, ?] u)
         { d = Identity(c) f = Cast <to = 1> (i) m = Mul(v, x) u = Add(m, f) }>""",
     ),
 ]
@@ -84,7 +113,9 @@ DYNAMIC = [
 def on_images(body, opset=18):
     model = parsed(f"g (float[n, 2, h, w] x) => (float y) {{ {body} }}", opset, **CONSTANTS)
     outputs = [model.graph.output[0]]
-    outputs += [each.g.output[0] for node in model.graph.node for each in node.attribute if "branch" in each.name]
+    outputs += [
+        each.g.output[0] for node in model.graph.node for each in node.attribute if "branch" in each.name
+    ]
     for port in outputs:
         port.type.tensor_type.ClearField("shape")
     return model
@@ -104,7 +135,12 @@ def test_at_sizes_other_than_the_traced(opset, body, tmp_path):
         ("RNN", 'activations = ["Relu", "Tanh"]', True),
         ("GRU", "linear_before_reset = 1", True),
         ("LSTM", "input_forget = 0", True),
-        ("RNN", 'activations = ["Affine", "ScaledTanh"], activation_alpha = [0.5, 2.0], activation_beta = [0.0, 0.3]', False),
+        (
+            "RNN",
+            'activations = ["Affine", "ScaledTanh"], activation_alpha = [0.5, 2.0], '
+            "activation_beta = [0.0, 0.3]",
+            False,
+        ),
         ("GRU", "clip = 0.7", False),
         ("LSTM", "input_forget = 1, clip = 0.9", False),
     ],
@@ -112,8 +148,10 @@ def test_at_sizes_other_than_the_traced(opset, body, tmp_path):
 def test_recurrent_ops_with_lengths_and_states(op, attributes, is_fused, tmp_path):
     rows = 3 * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     model = parsed(
-        f"""g (float[steps, n, 4] x, int32[n] lengths, float[2, n, 3] h) => (float[steps, 2, n, 3] y, float[2, n, 3] z)
-        {{ y, z = {op} <direction = "bidirectional", hidden_size = 3, {attributes}> (x, w, r, b, lengths, h) }}""",
+        f"""g (float[steps, n, 4] x, int32[n] lengths, float[2, n, 3] h)
+        => (float[steps, 2, n, 3] y, float[2, n, 3] z)
+        {{ y, z = {op} <direction = "bidirectional", hidden_size = 3, {attributes}>
+        (x, w, r, b, lengths, h) }}""",
         w=floats(2, rows, 4),
         r=floats(2, rows, 3),
         b=floats(2, 2 * rows),
@@ -161,12 +199,20 @@ def test_functions_of_the_model(tmp_path):
 
 
 def test_random_ops_draw_anew(tmp_path):
-    body = "u = RandomUniformLike <low = 2.0, high = 4.0> (x) v = RandomNormalLike <mean = 1.0, scale = 2.0> (x)"
+    body = (
+        "u = RandomUniformLike <low = 2.0, high = 4.0> (x) v = RandomNormalLike <mean = 1.0, scale = 2.0> (x)"
+    )
     run = converted(parsed(f"g (float[n] x) => (float[n] u, float[n] v) {{ {body} }}"), tmp_path)
     dygrad.seed(0)
     (uniform, normal), (again, _) = run(floats(20000)), run(floats(20000))
     assert 2 <= uniform.min() < 2.01 and 3.99 < uniform.max() < 4 and (uniform != again).any()
     np.testing.assert_allclose([normal.mean(), normal.std()], [1, 2], atol=0.05)
+
+
+def test_bernoulli_gives_ones_at_the_given_chance(tmp_path):
+    run = converted(parsed("g (float[n] x) => (float[n] y) { y = Bernoulli(x) }"), tmp_path)
+    dygrad.seed(0)
+    assert abs(run(np.full(20000, 0.2, np.float32))[0].mean() - 0.2) < 0.02
 
 
 def test_shapes_and_example(tmp_path):
@@ -187,8 +233,15 @@ def test_shapes_and_example(tmp_path):
     assert converted(model, tmp_path, shapes={"x": [-1, 407]})(floats(3, 407))[0].shape == (3, 37, 11)
 
 
+def test_a_size_that_the_exporter_froze_is_found(tmp_path):
+    model = parsed("g (float[n, m] x) => (float[37, n] y) { y = Reshape(x, shape) }", shape=[37, -1])
+    assert converted(model, tmp_path)(floats(3, 37))[0].shape == (37, 3)
+
+
 def python(*arguments, folder):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False, cwd=folder)
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, check=False, cwd=folder
+    )
 
 
 def test_the_command(tmp_path, pytestconfig):

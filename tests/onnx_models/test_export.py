@@ -35,7 +35,9 @@ def op_types(folder):
 
 
 def mlp():
-    return nn.Sequential(nn.Linear(4, 9), nn.GELU(), nn.Dropout(), nn.BatchNorm1D(9), nn.Linear(9, 3), nn.Softmax())
+    return nn.Sequential(
+        nn.Linear(4, 9), nn.GELU(), nn.Dropout(), nn.BatchNorm1D(9), nn.Linear(9, 3), nn.Softmax()
+    )
 
 
 def cnn():
@@ -61,6 +63,7 @@ MODELS = {
     "cnn": (cnn, IMAGES, [None, 3, None, None], (11, 17)),
     "resnet18": (dygrad.vision.models.resnet18, IMAGES, [None, 3, None, None], (None,)),
     "lstm": (lambda: nn.LSTM(8, 5, 2, direction="bidirect"), SEQUENCES, [None, None, 8], (10, 17)),
+    "projected": (lambda: nn.LSTM(8, 5, proj_size=3), [(2, 3, 8)], [None, 3, 8], (None,)),
     "gru": (lambda: nn.GRU(8, 5, time_major=True), SEQUENCES, [None, None, 8], (11,)),
     "rnn": (lambda: nn.SimpleRNN(8, 5, activation="relu"), SEQUENCES, [None, None, 8], (None,)),
     "transformer": (transformer, SEQUENCES, [None, None, 8], (9, 12, 17, 23)),
@@ -153,6 +156,15 @@ def test_a_branch_on_sizes_becomes_an_if(tmp_path):
         assert_same(run(floats(batch, 4)), eagerly(forward, floats(batch, 4)))
 
 
+def test_a_branch_has_its_own_constants(tmp_path):
+    def forward(x):
+        return F.interpolate(x.mean(0, True), [4, 4]) if x.shape[0] > 2 else x
+
+    run = exported(forward, [InputSpec([None, 1, 2, 2])], tmp_path)
+    for batch in (2, 3):
+        assert_same(run(floats(batch, 1, 2, 2)), eagerly(forward, floats(batch, 1, 2, 2)))
+
+
 def test_a_branch_that_changes_nothing_is_left_out(tmp_path):
     exported(lambda x: x.tanh() if x.shape[0] > 3 else dygrad.tanh(x), [InputSpec([None])], tmp_path)
     assert op_types(tmp_path) == ["Tanh"]
@@ -174,9 +186,18 @@ def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_pa
 
 def test_names(tmp_path):
     specs = [InputSpec([None, 3], name="a"), InputSpec([3], "float32")]
-    run = exported(lambda x, y: {"sum": x + y, "again": x + y, "a": x, "ones": dygrad.ones([2])}, specs, tmp_path)
+    run = exported(
+        lambda x, y: {"sum": x + y, "again": x + y, "a": x, "ones": dygrad.ones([2])}, specs, tmp_path
+    )
     graph = onnx.load(tmp_path / "model.onnx").graph
-    assert [port.name for port in (*graph.input, *graph.output)] == ["a", "y", "sum", "again", "a_output", "ones"]
+    assert [port.name for port in (*graph.input, *graph.output)] == [
+        "a",
+        "y",
+        "sum",
+        "again",
+        "a_output",
+        "ones",
+    ]
     x, y = floats(2, 3), floats(3)
     assert_same(run(x, y), [x + y, x + y, x, np.ones(2, np.float32)])
 
@@ -199,7 +220,12 @@ def test_large_weights_go_to_a_second_file(tmp_path, monkeypatch):
 def test_one_error_lists_all_and_the_old_file_stays(tmp_path):
     (tmp_path / "model.onnx").write_bytes(b"old")
     with pytest.raises(UnimplementedError) as caught:
-        exported(lambda x: dygrad.linalg.svdvals(x).cumsum(0) + dygrad.linalg.pinv(x), [InputSpec([3, 3])], tmp_path, 9)
+        exported(
+            lambda x: dygrad.linalg.svdvals(x).cumsum(0) + dygrad.linalg.pinv(x),
+            [InputSpec([3, 3])],
+            tmp_path,
+            9,
+        )
     assert str(caught.value).splitlines()[1:] == [
         "  cumsum: it needs opset_version 11 or later",
         "  pinv: ONNX has no such op",
@@ -221,16 +247,18 @@ def test_arguments(tmp_path):
         dygrad.onnx.export(lambda x: x if x.sum() > 0 else -x, tmp_path / "model", specs)
 
 
-# Random ops, those that ONNX lacks, and two whose samples need a form that it lacks.
-NOT_EXPORTED = """as_complex as_real attention bitcast cholesky complex_divide complex_function complex_multiply
-complex_pow conjugate descend dropout eig eigh eigvalsh fft inverse irfft moving_average pinv qr recurrence rfft
-slogdet solve svd svdvals"""
+# Ops that ONNX lacks or that only train; and attention and recurrence, whose other results are for training.
+NOT_EXPORTED = """as_complex as_real attention bitcast cholesky complex_divide complex_function
+complex_multiply complex_pow conjugate descend dropout eig eigh eigvalsh fft inverse irfft moving_average pinv
+qr recurrence rfft slogdet solve svd svdvals"""
 
 
 def _is_exported(case):
     name = case.is_op and case.function.name
     is_forward = name and case.function.outputs and case.function.inputs and "_grad" not in name
-    return is_forward and name not in NOT_EXPORTED.split() and not case.name.endswith(("bfloat16", "64", "128"))
+    return (
+        is_forward and name not in NOT_EXPORTED.split() and not case.name.endswith(("bfloat16", "64", "128"))
+    )
 
 
 def check_sample(call, opset, folder):

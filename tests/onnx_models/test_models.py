@@ -28,7 +28,9 @@ def resnet18():
         scale, bias, mean, variance = random.uniform(0.5, 1.5, (4, new))
         return add("BatchNormalization", x, scale, bias - 1, mean - 1, variance)
 
-    x = add("MaxPool", add("Relu", conv("image", 3, 64, 7, 2)), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    x = add(
+        "MaxPool", add("Relu", conv("image", 3, 64, 7, 2)), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4
+    )
     old = 64
     for new in (64, 64, 128, 128, 256, 256, 512, 512):
         y = conv(add("Relu", conv(x, old, new, 3, new // old)), new, new, 3, 1)

@@ -41,16 +41,17 @@ DIFFERING = {
     # Random, from NumPy's generator.
     r"test_bernoulli(_double)?(_expanded)?": _zeros_and_ones,
     # They spell out Log(ReduceSum(Exp(x))), which rounds to 0, and expect what LogSoftmax itself gives.
-    r"test_logsoftmax_small_log_probability_\w+_axis_-?\d_expanded\w*": _log_softmax_in_steps,
+    r"test_logsoftmax_small_log_probability_\w+_axis_-?\d_expanded(_ver18)?": _log_softmax_in_steps,
     # Two of 192 results of a long chain of float16 nodes are two steps off, where one is allowed.
     r"test_attention_4d_causal_fp16_expanded": _within_two_steps,
     # It counts taps beyond the padding in the divisor. ONNX Runtime and PyTorch do not.
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": _as_in_onnx_runtime,
 }
-# Forms of mapped ops that are refused, with what the error must say.
+# Forms of other ops that are refused, with what the error must say.
 REFUSED_FORMS = {
     r"test_bernoulli_seed(_expanded)?": "the attribute seed",
     r"test_training_dropout(_default)?(_mask)?": "training_mode is set",
+    r"test_pack_\w+": "the dtype uint32",
     r"test_scan_sum": "Scan of opset 8",
 }
 
@@ -95,7 +96,7 @@ def outcome(case, folder):
     elif _needs_other_types(model):
         kind, says = "refused: a type that dygrad lacks", "the dtype|no tensor"
     else:
-        kind, says = "refused: a form of a mapped op", _entry_for(case.name, REFUSED_FORMS)
+        kind, says = "refused: a form of another op", _entry_for(case.name, REFUSED_FORMS)
     if says:
         with pytest.raises(UnimplementedError, match=says):
             converted(model, folder)

@@ -11,16 +11,21 @@ from tests.onnx_models.support import converted, floats, parsed, predictor_of
 
 
 def on_vectors(body, opset=18, functions="", **initializers):
-    return parsed(f"g (float[3] x, int64[1] k) => (float[3] y) {{ {body} }} {functions}", opset, **initializers)
+    return parsed(
+        f"g (float[3] x, int64[1] k) => (float[3] y) {{ {body} }} {functions}", opset, **initializers
+    )
 
 
 def test_one_error_lists_all_that_is_unsupported(tmp_path):
     model = on_vectors(
-        """a = own.Mystery(x) b = own.Mystery(a) c = Relu <slope = 2.0> (b) d = Cast <to = 12> (c) e = Unique(x)
-        f = Reshape(x, k) h = Pad <mode = "mirror"> (x, p) i = own.Wrapper(x) j = RandomNormalLike <seed = 1.0> (x)
+        """a = own.Mystery(x) b = own.Mystery(a) c = Relu <slope = 2.0> (b) d = Cast <to = 12> (c)
+        e = Unique(x)
+        f = Reshape(x, k) h = Pad <mode = "mirror"> (x, p) i = own.Wrapper(x)
+        j = RandomNormalLike <seed = 1.0> (x)
         y = If(t) <then_branch = a () => (float[3] u) { u = StringNormalizer(x) },
                    else_branch = b () => (float[3] v) { v = Neg(x) }>""",
-        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y) { y = NonMaxSuppression(x, x) }',
+        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y)
+        { y = NonMaxSuppression(x, x) }',
         p=[1, 1],
         t=True,
         wide=np.uint16(1),
@@ -84,7 +89,9 @@ def test_graphs_that_make_no_sense(body, kind, says, tmp_path, monkeypatch):
 def test_functions_that_never_end(callee, tmp_path, monkeypatch):
     monkeypatch.setattr("dygrad.onnx._lowering._MOST_EXPANDED_NODES", 3000)
     head = '<domain: "own", opset_import: ["": 18, "own": 1]>'
-    functions = [f"{head} F{i} (x) => (y) {{ a = own.F{callee(i)}(x) y = own.F{callee(i)}(a) }}" for i in range(40)]
+    functions = [
+        f"{head} F{i} (x) => (y) {{ a = own.F{callee(i)}(x) y = own.F{callee(i)}(a) }}" for i in range(40)
+    ]
     with pytest.raises(InvalidArgumentError, match="calls itself, or expands to too many nodes"):
         converted(on_vectors("y = own.F0(x)", functions="\n".join(functions)), tmp_path)
 
@@ -101,7 +108,9 @@ def test_a_tensor_that_does_not_fill_its_shape(dims, raw, tmp_path):
 
 def with_external_data(folder, **fields):
     model = on_vectors("y = Add(x, w)")
-    tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[3], data_location=1)
+    tensor = model.graph.initializer.add(
+        name="w", data_type=onnx.TensorProto.FLOAT, dims=[3], data_location=1
+    )
     for key, value in fields.items():
         tensor.external_data.add(key=key, value=str(value))
     (folder / "model.onnx").write_bytes(model.SerializeToString())
@@ -141,14 +150,18 @@ def test_external_data_stays_in_the_models_folder(tmp_path):
 def test_a_changed_byte_gives_a_model_or_a_typed_error(tmp_path):
     model = parsed(
         """g (float[1, 1, 4] x) => (float[1, 2] y) { c = Conv <pads = [1, 1], strides = [2]> (x, w)
-        s = Shape <end = 1> (c) t = Concat <axis = 0> (s, rest) r = Reshape(c, t) y = Gelu <approximate = "tanh"> (r) }""",
+        s = Shape <end = 1> (c) t = Concat <axis = 0> (s, rest) r = Reshape(c, t)
+        y = Gelu <approximate = "tanh"> (r) }""",
         20,
         w=floats(1, 1, 3),
     )
     model.graph.initializer.append(helper.make_tensor("rest", onnx.TensorProto.INT64, [1], [-1]))
     whole, refused = model.SerializeToString(), 0
     for position, byte in enumerate(whole):
-        for data in (whole[:position], *[whole[:position] + bytes([byte ^ bit]) + whole[position + 1 :] for bit in (1, 128)]):
+        for data in (
+            whole[:position],
+            *[whole[:position] + bytes([byte ^ bit]) + whole[position + 1 :] for bit in (1, 128)],
+        ):
             (tmp_path / "model.onnx").write_bytes(data)
             try:
                 dygrad.onnx.convert(tmp_path / "model.onnx", tmp_path / "out")

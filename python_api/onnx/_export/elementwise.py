@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dygrad.kernels.core.dtype import bool_, float64
+from dygrad.kernels.core.dtype import bool_, float64, int64
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.table import exports
-from dygrad.onnx._export.terms import Term, apply, cast, equal, node, opset, where
+from dygrad.onnx._export.terms import Term, apply, cast, constant, equal, node, opset, where
 
 _SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp IsNaN Log Reciprocal Sigmoid Sin Sinh
 Sqrt Tan Tanh"""
@@ -109,3 +109,21 @@ def power(x: Term, y: Term) -> Any:
     if x.dtype.is_floating_point or opset() >= 12:
         return node("Pow", x, y)
     return node("Pow", cast(x, float64), cast(y, float64))
+
+
+def _power_of_two(y: Term, most: int) -> Term:
+    """From a table, since ONNX shifts only unsigned types."""
+    powers = constant([2**n if n < 63 else -(2**63) if n == 63 else 0 for n in range(most + 1)])
+    return node("Gather", powers, where(y < 0, most, minimum(cast(y, int64), constant(most))))
+
+
+@exports("left_shift")
+def left_shift(x: Term, y: Term) -> Term:
+    return cast(x, int64) * _power_of_two(y, 64)
+
+
+@exports("right_shift")
+def right_shift(x: Term, y: Term) -> Term:
+    x = cast(x, int64)
+    sign = node("Neg", cast(x < 0, int64))
+    return where((y < 0) | (y > 62), sign, terms.floor_divide(x, _power_of_two(y, 62)))

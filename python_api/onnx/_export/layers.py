@@ -299,8 +299,10 @@ def recurrence(
 ) -> Any:
     """`valid` is true up to each sequence's length, as the layers make it."""
     width, units = fixed("weight's shape", w.shape)
-    if width != units * recurrent.GATES[kind]:
-        raise UnexportableError("ONNX's LSTM has no proj_size")
+    if cell and width != 4 * units:  # One step from a projected state, whose term is added beforehand.
+        term = projected.wide + node("MatMul", hidden.wide, transpose(w.wide, (1, 0)))
+        nothing = Operand(constant(np.zeros((width, width // 4)), term.dtype), (width, width // 4))
+        return recurrence(projected._replace(term=term), cell, cell, nothing, bias, valid, kind, reverse)
     x, w_input, input_bias = _before_projection(projected, width)
     halves = [
         _by_gate(each or constant(np.zeros(width), x.dtype), kind, units)
@@ -330,4 +332,4 @@ def recurrence(
         sequence = where(unsqueeze(valid.term, [2]), sequence, first[0] if reverse else last[0])
     unused = UnexportableError("ONNX does not give its gates")
     cells = Term("LastStep", (last[1],), {"step": 0 if reverse else -1}, x.dtype) if cell else unused
-    return [sequence, cells, unused]
+    return [sequence, unsqueeze(last[1], [0]) if cell and projected.pattern[0] == 1 else cells, unused]

@@ -15,7 +15,7 @@ from onnx import helper
 from dygrad import __version__
 from dygrad._atomic import replacing
 from dygrad.jit._capture import capture
-from dygrad.jit._program import Graph, Port, Program, Value
+from dygrad.jit._program import Port, Program, Value
 from dygrad.jit._translated import TranslatedLayer
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
 from dygrad.onnx._dtypes import CODES
@@ -53,14 +53,6 @@ def export_model(layer: Callable[..., Any], input_spec: Sequence[Any] | None, op
     finally:
         terms.current.reset(token)
     _write(model, arrays, path)
-
-
-def _is_for_empty_inputs(graph: Graph) -> bool:
-    return any(
-        size == 0 and free is None
-        for x, shape in zip(graph.inputs, graph.example)
-        for size, free in zip(shape, x.shape)
-    )
 
 
 def _model_of(program: Program, opset: int) -> tuple[onnx.ModelProto, dict[str, tuple[int, np.ndarray]]]:

@@ -92,7 +92,9 @@ exports("det")(lambda x: node("Det", x.wide))
 
 @exports("vet")
 def vet(x: Operand, faults: Operand, message: str) -> Term:
-    return unless(reduce("ReduceSum", cast(faults.term, int64), range(faults.rank), False) > 0, x.term, message)
+    return unless(
+        reduce("ReduceSum", cast(faults.term, int64), range(faults.rank), False) > 0, x.term, message
+    )
 
 
 def scaled(x: Term, factor: Any) -> Term:

@@ -230,7 +230,7 @@ def transpose(x: Term, perm: Sequence[int]) -> Term:
 
 
 def unless(fails: Term, x: Term, message: str) -> Term:
-    """x, or an error. ONNX has no assertion, but an index can be out of range, and the error names its node."""
+    """x, or an error. ONNX has no assertion, but an index out of range fails, with its node's name."""
     zero = node("Gather", constant([0]), cast(fails, int64))
     zero.name = re.sub(r"\W+", "_", message)
     return node("Reshape", x, node("Shape", x) + zero)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from dygrad.jit._walk import dependencies_first
 from dygrad.onnx._dtypes import CODES
@@ -20,10 +20,15 @@ def _inputs(term: Term) -> list[Term]:
     return [each for each in term.inputs if each is not None]
 
 
+def _is_small(term: Term) -> bool:
+    return term.op == "Constant" and term.attributes["value"].size <= 16
+
+
 class Writer:
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = set(reserved)
         self._counts: dict[str, int] = {}
+        self._stored: dict[Term, str] = {}
         self.initializers: dict[str, tuple[int, np.ndarray]] = {}
 
     def _fresh(self, wanted: str) -> str:
@@ -42,9 +47,8 @@ class Writer:
         wanted = dict(zip(outputs, output_names))
         for output, output_name in zip(outputs, output_names):
             for term in dependencies_first(output, _inputs, names):
-                if term.op == "Constant":
-                    name = names.maps[-1][term] = self._fresh(term.name or "constant")
-                    self.initializers[name] = CODES[term.dtype], term.attributes["value"]
+                if term.op == "Constant" and not (_is_small(term) and names.maps[1:]):
+                    names[term] = self._initializer(term)
                 else:
                     nodes.append(self._node(term, names, wanted))
             if names[output] != output_name:
@@ -53,12 +57,20 @@ class Writer:
                 )
         return nodes
 
+    def _initializer(self, term: Term) -> str:
+        if term not in self._stored:
+            self._stored[term] = self._fresh(term.name or "constant")
+            self.initializers[self._stored[term]] = CODES[term.dtype], term.attributes["value"]
+        return self._stored[term]
+
     def _node(self, term: Term, names: Names, wanted: dict[Term, str]) -> onnx.NodeProto:
         if term.op == "LastStep":
             raise UnexportableError("recurrence: ONNX's LSTM gives only the last cell state")
         attributes = term.attributes
         if term.op == "If":
             attributes = {name: self._branch(name, outputs, names) for name, outputs in attributes.items()}
+        elif term.op == "Constant":
+            attributes = {"value": numpy_helper.from_array(attributes["value"])}
         title = self._fresh(term.name or term.op)
         for each in term.siblings:
             names[each] = wanted.get(each) or self._fresh(f"{title}_output")
@@ -66,6 +78,8 @@ class Writer:
         return helper.make_node(term.op, inputs, [names[each] for each in term.siblings], title, **attributes)
 
     def _branch(self, title: str, outputs: Sequence[Term], names: Names) -> onnx.GraphProto:
+        # Shape inference cannot read the constants of an enclosing graph, so a branch has its own.
+        names = ChainMap({term: name for term, name in names.items() if not _is_small(term)})
         output_names = [self._fresh(f"{title}_output") for _ in outputs]
         ports = [
             helper.make_tensor_value_info(name, CODES[x.dtype], None)

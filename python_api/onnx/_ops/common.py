@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad.jit._size import apply
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
@@ -58,11 +57,3 @@ def flat(x: Tensor) -> Tensor:
 def along_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
     """A vector, shaped to broadcast along one of `rank` axes."""
     return reshape(vector, (math.prod(vector.shape), *(1,) * (rank - axis - 1)))
-
-
-def larger(x: Any, y: Any) -> Any:
-    return apply("max", x, y)
-
-
-def smaller(x: Any, y: Any) -> Any:
-    return apply("min", x, y)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from dygrad._operands import in_dtype
 from dygrad.kernels.core.device import current_device
-from dygrad.kernels.core.dtype import DType, bool_, float32
+from dygrad.kernels.core.dtype import DType, bool_, float32, float64
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.random import draw_normal, draw_uniform
@@ -29,6 +30,12 @@ def uniform(*, dtype: DType = float32, high: float = 1.0, low: float = 0.0, shap
 @maps("RandomUniformLike", is_random=True)
 def uniform_like(x: Described, *, dtype: DType | None = None, high: float = 1.0, low: float = 0.0) -> Tensor:
     return uniform(dtype=dtype or x.dtype, high=high, low=low, shape=x.shape)
+
+
+@maps("Bernoulli", is_random=True)
+def bernoulli(chances: Tensor, *, dtype: DType | None = None) -> Tensor:
+    draws = uniform(dtype=float64, shape=chances.shape)
+    return in_dtype(draws < chances, dtype or chances.dtype)
 
 
 @maps("Dropout")

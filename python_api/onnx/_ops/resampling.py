@@ -10,6 +10,7 @@ import numpy as np
 from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import float32, float64, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import larger
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import widen
@@ -19,7 +20,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional import vision
 from dygrad.onnx._known import is_fixed
-from dygrad.onnx._ops.common import along_axis, at, axes_of, counting, larger, require
+from dygrad.onnx._ops.common import along_axis, at, axes_of, counting, require
 from dygrad.onnx._ops.table import Numbers, maps
 
 Coordinates = Literal[

@@ -10,13 +10,14 @@ from dygrad.kernels.core.dtype import DType, float32, float64, int64
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript
 from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of, stored
-from dygrad.onnx._ops.common import at, axes_of, axis_of, counting, filled, larger, require, smaller
+from dygrad.onnx._ops.common import at, axes_of, axis_of, counting, filled, require
 from dygrad.onnx._ops.table import Described, Held, Number, Numbers, Settled, maps
 
 

@@ -6,13 +6,14 @@ from typing import Any, Literal, NamedTuple
 from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import float32, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import larger
 from dygrad.kernels.ops import convolution, pooling, reduction
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._windows import spans
 from dygrad.kernels.ops.index import index_put
 from dygrad.kernels.ops.view import reshape
-from dygrad.onnx._ops.common import counting, filled, flat, larger, require
+from dygrad.onnx._ops.common import counting, filled, flat, require
 from dygrad.onnx._ops.table import Numbers, maps
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
