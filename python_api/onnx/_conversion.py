@@ -117,6 +117,7 @@ def _examples(declared: list[Sizes], chosen: dict[str, int], named_sizes: list[i
             completed({name: batch if name in leading else size for name in names}) for batch in (2, 1)
         ]
     shapes = [
-        tuple(tuple(max(choice.get(n, n), 0) for n in sizes) for sizes in declared) for choice in choices
+        tuple(tuple(max(choice[n], 0) if isinstance(n, str) else n for n in sizes) for sizes in declared)
+        for choice in choices
     ]
     return list(dict.fromkeys(shapes)) if names else []

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad.jit._recording import untraced
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, bool_, int32, int64
 from dygrad.kernels.core.errors import UnimplementedError
@@ -97,7 +98,11 @@ def stored(x: Tensor) -> Tensor | Known:
 def evaluate(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[Any]) -> list[Any]:
     """`call(args)`, where every argument is Known or absent."""
     if all(arg is None or arg.is_constant for arg in args):
-        return [Known(y.shape, y.dtype, items_of(y)) if _is_small(y) else y for y in call(args)]
+        with untraced():
+            made = call(args)
+            if all(type(y) is Known or _is_small(y) for y in made):
+                return [y if type(y) is Known else stored(y) for y in made]
+        return call(args)  # A large result is smaller in the file as the step that makes it.
     results = _from_sizes(op_type, call, args)
     return results or [Known(y.shape, y.dtype, None, y) if _is_small(y) else y for y in call(args)]
 
@@ -130,7 +135,8 @@ def _moved(call: Callable[[list[Any]], list[Any]], args: list[Any], places: rang
         start = len(items)
         items += args[place].items()
         numbered[place] = Known(args[place].shape, dtype, list(range(start, len(items))))
-    results = call(numbered)
-    if not all(map(_is_small, results)):
-        return None
-    return [Known(y.shape, dtype, [items[position] for position in items_of(y)]) for y in results]
+    with untraced():
+        results = call(numbered)
+        if not all(map(_is_small, results)):
+            return None
+        return [Known(y.shape, dtype, [items[position] for position in items_of(y)]) for y in results]

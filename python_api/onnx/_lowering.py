@@ -41,7 +41,7 @@ class Node(NamedTuple):
     label: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    schema: defs.OpSchema | None = None
+    schema: Any = None  # None for a function of the model
     entry: Entry | None = None
     attributes: dict[str, Any] = {}  # noqa: RUF012
     expand: Callable[[Sequence[onnx.TypeProto]], Block] | None = None

@@ -24,8 +24,8 @@ def test_one_error_lists_all_that_is_unsupported(tmp_path):
         j = RandomNormalLike <seed = 1.0> (x)
         y = If(t) <then_branch = a () => (float[3] u) { u = StringNormalizer(x) },
                    else_branch = b () => (float[3] v) { v = Neg(x) }>""",
-        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y)
-        { y = NonMaxSuppression(x, x) }',
+        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y) '
+        "{ y = NonMaxSuppression(x, x) }",
         p=[1, 1],
         t=True,
         wide=np.uint16(1),

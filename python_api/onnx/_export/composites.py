@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from dygrad._operands import in_dtype
+from dygrad.jit._recording import untraced
 from dygrad.jit._size import Size
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, float32, int64
 from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer, swap_tracer
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.math import maximum
@@ -26,15 +27,12 @@ def common_dtype(op: Elementwise, operands: Sequence[Any], result: DType) -> DTy
     """That in which an elementwise op computes."""
     if op.result is None:
         return result
-    tracer = swap_tracer(None)
-    try:
+    with untraced():
         common: Any = full((), False, "bool", CPU)
         for x in operands:
             x = full((1,) * min(x.ndim, 1), 0, x.dtype, CPU) if isinstance(x, Tensor) else x
             x = x.sample if isinstance(x, Size) else x
             common = maximum(common, type(x)(0) if type(x) is int else x)
-    finally:
-        swap_tracer(tracer)
     dtype: DType = common.dtype
     if dtype not in op.dtypes:
         return float32
@@ -48,6 +46,7 @@ def _as_composite(op: Op, args: tuple[Any, ...], results: tuple[Tensor, ...]) ->
             x if name.endswith("bool") or type(x) in (int, float) else _as_tensor(x, dtype, results[0])
             for name, x in zip(op.operands, args)
         )
+    assert op.composite is not None
     made = op.composite(*[widen(x) if isinstance(x, Tensor) else x for x in args])
     made = [made] if isinstance(made, Tensor) else made
     return tuple(clone(_fitted(new, old)) for new, old in zip(made, results, strict=True))
@@ -58,8 +57,9 @@ def _as_tensor(x: Any, dtype: DType, like: Tensor) -> Tensor:
 
 
 def _fitted(new: Tensor, old: Tensor) -> Tensor:
-    patterns = [[size if type(size) is int else None for size in x.shape] for x in (new, old)]
-    return in_dtype(new if patterns[0] == patterns[1] else broadcast(new, old.shape), old.dtype)
+    with untraced():  # A step whose shape is read stays in the program.
+        is_whole = new._shape == old._shape
+    return in_dtype(new if is_whole else broadcast(new, old.shape), old.dtype)
 
 
 @contextmanager

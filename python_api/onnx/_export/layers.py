@@ -86,7 +86,8 @@ def _windows(
     Opsets differ on ceil_mode, and know no lone window that overhangs. At fixed sizes, padding does for both.
     """
     fixed("window", (*window, *stride, *dilation))
-    sizes, counts = x.pattern[2:], out.shape[2:]
+    sizes: Sizes = x.pattern[2:]
+    counts: Sizes = out.shape[2:]
     if all(type(n) is int for n in (*sizes, *counts, *padding)):
         tight = tight_padding(sizes, counts, window, stride, padding, dilation)
         padding, ceil_mode = tuple(map(max, padding, tight)), False
@@ -261,7 +262,8 @@ def _by_gate(x: Term, kind: int, units: int) -> Term:
 def _before_projection(projected: Operand, width: int) -> tuple[Term, Term, Term | None]:
     """The sequence, its weight and its bias. ONNX's op does the product that ours is given."""
     term: Any = projected.wide
-    inner, bias = term.inputs[0] if term.op == "Reshape" else term, None
+    inner: Any = term.inputs[0] if term.op == "Reshape" else term
+    bias: Any = None
     if inner.op == "Add":
         inner, bias = inner.inputs
     if (

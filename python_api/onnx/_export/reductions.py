@@ -11,6 +11,7 @@ from dygrad.onnx._export.terms import (
     Term,
     cast,
     constant,
+    filled,
     node,
     nodes,
     opset,
@@ -80,6 +81,8 @@ def log_softmax(x: Operand, axis: int) -> Term:
 
 @exports("top_positions")
 def top_positions(x: Operand, count: Any, descending: bool) -> Term:
+    if type(count) is int and count == 0:
+        return filled([*x.shape[:-1], 0], 0, int64)
     term, order = x.wide, {"axis": x.rank - 1, "largest": None if descending else 0}
     if opset() < 10 and type(count) is int and descending:
         return nodes("TopK", [term.dtype, int64], term, k=count, **order)[1]

@@ -115,7 +115,7 @@ def nodes(op: str, dtypes: Sequence[DType], *inputs: Term | None, **given: Any) 
     while inputs and inputs[-1] is None:
         inputs = inputs[:-1]
     attributes = {name: tuple(x) if type(x) is list else x for name, x in given.items() if x is not None}
-    _require_op(op, [each and each.dtype for each in inputs], list(attributes))
+    _require_op(op, [None if each is None else each.dtype for each in inputs], list(attributes))
     made, key = current.get().made, (op, inputs, tuple(attributes.items()), len(dtypes))
     if key not in made or op.startswith("Random"):
         outputs = tuple(Term(op, inputs, attributes, dtype) for dtype in dtypes)

@@ -12,7 +12,7 @@ from dygrad.jit._formulas import COMPARISONS, READERS
 from dygrad.jit._program import Formula, Graph, Guard, Step, Value, leaves, mapped
 from dygrad.jit._walk import ShapeWalk, Walk, dependencies_first, inner_formulas
 from dygrad.kernels.core.device import CPU
-from dygrad.kernels.core.dtype import DType, bool_, float64, int64
+from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int64
 from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.onnx._export import elementwise, layers, layout, reductions, resampling, terms  # noqa: F401
 from dygrad.onnx._export.composites import common_dtype
@@ -108,7 +108,7 @@ class Translation:
         working = dtype if dtype is bool_ and op.name.startswith("bitwise") else usual(dtype)
         given = [arg.term if type(arg) is Operand else arg for arg in map(self._argument, step.args)]
         if dtype.itemsize == 2 and any(type(n) in (int, float) and math.inf > abs(n) > 6e4 for n in samples):
-            working = terms.float32 if dtype.is_floating_point else working  # float16 cannot hold the number
+            working = float32 if dtype.is_floating_point else working  # float16 cannot hold the number
         return [cast(x, bool_ if name.endswith("bool") else working) for name, x in zip(op.operands, given)]
 
     def _argument(self, leaf: Any) -> Any:

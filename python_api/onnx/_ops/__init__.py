@@ -16,3 +16,5 @@ from dygrad.onnx._ops import (
     windows,
 )
 from dygrad.onnx._ops.table import TABLE
+
+__all__ = ["TABLE"]

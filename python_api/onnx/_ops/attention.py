@@ -21,7 +21,7 @@ from dygrad.onnx._ops.common import along_axis, at, counting, filled, require
 from dygrad.onnx._ops.table import maps
 
 
-def _by_head(x: Tensor, heads: int | None) -> Tensor:
+def _by_head(x: Tensor, heads: Any) -> Tensor:
     """As [batch, position, head, width]."""
     if x.ndim == 4:
         return fused.swap_heads(x)

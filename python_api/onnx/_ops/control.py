@@ -35,7 +35,8 @@ def loop(
     count: Number = None, condition: Number = None, *initial: Held, body: Body, outputs: int
 ) -> tuple[Any, ...]:
     require(count is not None or condition is not None, "it must have a trip count or a condition")
-    states, rounds, goes_on = list(initial), [], condition is None or bool(condition)
+    rounds: list[list[Any]] = []
+    states, goes_on = list(initial), condition is None or bool(condition)
     while goes_on and (count is None or len(rounds) < _fixed(count)):
         again, *results = body(Known([], int64, [len(rounds)]), Known([], bool_, [True]), *states)
         states = results[: len(states)]

@@ -203,7 +203,7 @@ def gated(
     def runner(i: int) -> Any:
         if clip is None and linear_before_reset and names[2 * i : 2 * i + 2] == usual:
             return partial(_fused, recurrent.GRU)
-        return partial(_unrolled, partial(step, *functions[2 * i : 2 * i + 2]))
+        return partial(_unrolled, partial(step, functions[2 * i], functions[2 * i + 1]))
 
     return _run((x, w, r, bias, lengths), [hidden], direction, hidden_size, layout, runner)
 

@@ -35,7 +35,7 @@ def constant(
     require(len(given) == 1, "it must have exactly one value")
     if value is not None:
         return value
-    return stored(from_numpy(np.array(given[0], "int64" if value_float is value_floats else "float32")))
+    return stored(from_numpy(np.array(given[0], "int64" if options[1:3] == (None, None) else "float32")))
 
 
 @maps("Shape")
