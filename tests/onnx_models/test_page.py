@@ -7,4 +7,4 @@ def test_the_op_list_is_current():
 
 
 def test_the_code_runs(tmp_path):
-    run_page("docs/onnx.md", tmp_path)
+    run_page(op_list.PAGE, tmp_path)
