@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+from _thread import get_ident
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +62,7 @@ class PyLayerContext:
 
     def saved_tensor(self) -> Any:
         """What save_for_backward was given, as a tuple."""
-        node = self._nodes.get(threading.get_ident())
+        node = self._nodes.get(get_ident())
         return rebuilt(self._saved, lambda saved: saved.restore(self._label, node), _Saved)
 
     saved_tensors = property(saved_tensor)
@@ -190,11 +190,11 @@ class _Call:
             gradients = [
                 node._zeros(slot) if given is None else given for slot, given in enumerate(gradients)
             ]
-        self.ctx._nodes[threading.get_ident()] = node
+        self.ctx._nodes[get_ident()] = node
         try:
             result = self.layer.backward(self.ctx, *rebuilt(self.output_nesting, gradients.__getitem__, int))
         finally:
-            self.ctx._nodes.pop(threading.get_ident(), None)
+            self.ctx._nodes.pop(get_ident(), None)
         return self._per_input(result)
 
     def _per_input(self, result: Any) -> list[Any]:

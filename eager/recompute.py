@@ -5,8 +5,8 @@ Since the graph is the ordinary one, grad(), higher orders, hooks and parameters
 
 from __future__ import annotations
 
-import threading
 import weakref
+from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -72,7 +72,7 @@ class _Replay:
         self.same_draws = same_draws
         self.random_keys: list[Key] = []
         self.autocast, self.device = autocast_state(), current_device()
-        self.thread, self.newest_before = threading.get_ident(), newest_serial()
+        self.thread, self.newest_before = get_ident(), newest_serial()
         self.read: dict[Storage, int] = {}
         self.holders: list[tuple[weakref.ref[Tensor], Storage]] = []
         self.state = _State()
@@ -98,7 +98,7 @@ class _Replay:
         return result
 
     def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
-        if threading.get_ident() == self.thread:
+        if get_ident() == self.thread:
             for tensor in tensors_in(args):
                 if tensor._storage.serial <= self.newest_before:
                     self.read.setdefault(tensor._storage, tensor._version)

@@ -4,6 +4,9 @@ import os as _os
 import typing as _typing
 from math import e, inf, nan, pi
 
+# First, and from here: under a deep chain of imports, CPython can take half as long again to load NumPy.
+import numpy as _numpy
+
 from dygrad import _missing, _variant
 from dygrad.kernels import table as _table
 

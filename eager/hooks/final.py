@@ -1,6 +1,6 @@
 """Final hooks: functions that run once, when the outermost backward pass on this thread ends."""
 
-import threading
+from _thread import _local
 from collections.abc import Callable
 
 from dygrad.eager.hooks.handle import HookHandle, add_hook
@@ -8,7 +8,7 @@ from dygrad.eager.hooks.handle import HookHandle, add_hook
 Hooks = dict[object, Callable[[], object]]
 
 
-class _Pending(threading.local):
+class _Pending(_local):
     hooks: Hooks | None = None
 
 

@@ -1,7 +1,7 @@
 """Finds the driver of a kind of device, and opens devices through it."""
 
 import os
-import threading
+from _thread import RLock
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, Protocol
@@ -48,12 +48,12 @@ class Driver(Protocol):
 
 
 drivers: dict[str, Driver] = {}
-_opening = threading.RLock()
+_opening = RLock()
 
 
 def _renew_lock() -> None:
     global _opening
-    _opening = threading.RLock()
+    _opening = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+from _thread import _local
 from typing import Any
 
 from dygrad.kernels.core.device import Device as OpenDevice
@@ -14,7 +14,7 @@ from dygrad.kernels.core.tensor import Tensor
 PlaceLike = str | Place | int
 
 
-class _Entered(threading.local):
+class _Entered(_local):
     """The devices that this thread's `with` blocks will go back to."""
 
     def __init__(self) -> None:
