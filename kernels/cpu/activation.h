@@ -13,7 +13,7 @@ enum { DG_ACTIVATION_NUMBERS = 2 };
 typedef struct {
     const dg_map_op *op; /* NULL for no activation */
     dg_loop loop;
-    /* If it only limits values, a kernel may do that by itself: min_or_second(high, max_or_second(low, x)). */
+    /* If it only limits values, a kernel may do that itself: min_or_second(high, max_or_second(low, x)). */
     int is_clamp;
     double low, high;
     union {
@@ -23,8 +23,8 @@ typedef struct {
 } dg_activation;
 
 /* For float32 or float64. `op` may be NULL. Returns 0 if it cannot serve with `count` numbers. */
-static inline int dg_prepare_activation(dg_activation *a, const dg_map_op *op, int dtype, const double *numbers,
-                                        int count) {
+static inline int dg_prepare_activation(dg_activation *a, const dg_map_op *op, int dtype,
+                                        const double *numbers, int count) {
     *a = (dg_activation){op, .is_clamp = 1, .low = -INFINITY, .high = INFINITY};
     if (!op) return !count;
     if (op->masks || op->operands != count + 2 || count > DG_ACTIVATION_NUMBERS) return 0;

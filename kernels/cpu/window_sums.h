@@ -48,7 +48,7 @@ DG_INLINE void TYPED(tile)(const dg_product *p, TYPED(tile_rows) at, const char 
     if (ending) {
         c = ending->to, c_rows = at.end;
         if (ending->addend) EACH_SUM sums[i][j] += v_load(AT(ending->addend, c_rows[i]) + j * LANES(T));
-        if (ending->activation) {
+        if (__builtin_expect(ending->activation != NULL, 0)) {
             VEC(T) spilled[LANEWISE_ROWS * GEMM_TILE_VECTORS];
             EACH_SUM spilled[i * vectors + j] = sums[i][j];
             dg_activate(ending->activation, (char *)spilled, VEC_BYTES, rows * vectors);
