@@ -52,7 +52,8 @@ def _arrays(values: Iterable[object]) -> Iterator[np.ndarray[Any, Any]]:
             if array.dtype.kind in "fc" or array.dtype.name == "bfloat16":
                 yield array
         elif isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex):
-            yield to_numpy(value)
+            # A saved program is checked on tensors that have only a shape.
+            yield np.zeros(0) if value._device.kind == "shapes" else to_numpy(value)
 
 
 def find_fault(values: Iterable[object], allow_infinity: bool = False) -> str | None:

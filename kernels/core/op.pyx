@@ -18,7 +18,7 @@ from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_stale, new_tensor, recorder
-from dygrad.kernels.core.tracing cimport Symbol
+from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
 
 import numpy as np
 
@@ -325,8 +325,8 @@ cdef object as_number(object value):
     """A Python or NumPy number as a bool, int, float or complex; None for anything else."""
     if type(value) is float or type(value) is int or type(value) is bool or type(value) is complex:
         return value
-    if isinstance(value, Symbol):
-        return value
+    if isinstance(value, Symbol):  # a model may keep one after its trace
+        return value.sample if tracer_or_none() is None else value
     if isinstance(value, np.bool_):
         return bool(value)
     if isinstance(value, (int, np.integer)):

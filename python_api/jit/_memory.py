@@ -6,11 +6,12 @@ import weakref
 from typing import Any, NamedTuple
 
 from dygrad.jit._program import DEVICE, Value
-from dygrad.jit._recording import Recording
+from dygrad.jit._recording import Recording, UntraceableError, refusal_here
+from dygrad.jit._walk import ShapeWalk
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.storage import newest_serial
-from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_put
@@ -19,11 +20,19 @@ from dygrad.kernels.ops.view import bitcast, broadcast, reshape
 Constants = dict[tuple[Any, ...], Value]
 
 
+def layout_key(tensor: Tensor) -> tuple[Any, ...]:
+    """Equal for tensors that have the same elements of the same memory."""
+    return tensor._storage.serial, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
+
+
 class _Block:
     """The memory that some tensors share, and the value of the tensor that it was made for."""
 
     def __init__(self, value: Value, outlives_call: bool = False) -> None:
         self.value, self.outlives_call = value, outlives_call
+        # The blocks that are this same memory at some input sizes. A write to one leaves the others unknown.
+        self.kin = [self]
+        self.doubt: UntraceableError | None = None
 
 
 class _Link(NamedTuple):
@@ -66,11 +75,7 @@ class Memory:
                 "A saved program holds a forward pass only.",
             )
         outlives_call = serial < self._first_serial
-        key: tuple[Any, ...]
-        if outlives_call:
-            key = serial, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
-        else:
-            key = tensor._shape, tensor.dtype, tensor.numpy().tobytes()
+        key = layout_key(tensor) if outlives_call else (tensor._shape, tensor.dtype, tensor.numpy().tobytes())
         if key not in self._constants:
             self._constants[key] = Value.of(tensor.detach() if outlives_call else clone(tensor.detach()))
         value = self._constants[key]
@@ -78,11 +83,16 @@ class Memory:
 
     def peek(self, tensor: Tensor) -> Value | None:
         """The value of a traced tensor; None for one that ops have not made or used."""
-        is_known = id(tensor) in self._holdings or tensor._storage.serial in self._traced_storages
-        return self.value_of(tensor) if is_known else None
+        is_traced = id(tensor) in self._holdings or tensor._storage.serial in self._traced_storages
+        return self._refreshed(self._holding(tensor)) if is_traced else None
 
     def value_of(self, tensor: Tensor) -> Value:
         holding = self._holding(tensor)
+        if holding.block.doubt is not None:
+            self._recording.refuse_with(holding.block.doubt)
+        return self._refreshed(holding)
+
+    def _refreshed(self, holding: _Holding) -> Value:
         if holding.source is not holding.block.value:
             holding.source = holding.block.value
             holding.value = self._through(holding.links, holding.source)
@@ -105,13 +115,41 @@ class Memory:
             link = _Link(op, attrs, len(views), which)
             self._hold(view, _Holding(parent.block, (*parent.links, link), value))
 
+    def aliasing_varies(self, x: Tensor, op: Op | None = None, attrs: tuple[Any, ...] = ()) -> bool:
+        """Whether the op, or with None contiguous(), gives a view of x at some sizes and a copy at others."""
+        holding, recording = self._holding(x), self._recording
+        if all(link.op is reshape for link in holding.links):
+            return False
+
+        def is_view(walk: ShapeWalk) -> bool:
+            whole = walk.tensor(holding.block.value)
+            view = empty(whole._shape, whole.dtype, walk.device)
+            for link in holding.links:
+                made = link.op(view, *walk.resolve(link.attrs))
+                view = made[link.which] if type(made) is tuple else made
+            return (
+                view.is_contiguous()
+                if op is None
+                else op(view, *walk.resolve(attrs))._storage is view._storage
+            )
+
+        return len({is_view(walk) for walk in (recording.sample, *recording.witnesses())}) > 1
+
+    def add_possible_alias(self, tensor: Tensor, value: Value, x: Tensor) -> None:
+        block = _Block(value)
+        block.kin = self._holding(x).block.kin
+        block.kin.append(block)
+        if tensor._storage is not x._storage:
+            self._traced_storages.add(tensor._storage.serial)
+        self._hold(tensor, _Holding(block, (), value))
+
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self._hold(tensor, self._holding(source))
 
     def write(self, target: Tensor, source: Any) -> None:
         """`source` is a value, or a number or formula, which broadcasts to the target."""
         old, holding = self.value_of(target), self._holding(target)
-        if holding.block.outlives_call:
+        if any(block.outlives_call for block in holding.block.kin):
             self._recording.refuse(
                 "the model writes to a parameter, a buffer or another tensor that outlives the call",
                 "A saved program has no state. Take the state as an input and return the new one, or write "
@@ -129,6 +167,13 @@ class Memory:
             holding.block.value = self._one(reshape, flat, shape)
         else:
             holding.block.value = new
+        for block in holding.block.kin:
+            if block is not holding.block:
+                block.doubt = refusal_here(
+                    "the model later uses a tensor that this write changes at some input sizes only",
+                    "reshape() and contiguous() of a slice or a transpose share its memory only where they "
+                    "can. Write to a clone().",
+                )
         holding.value, holding.source = new, holding.block.value
         self._traced_storages.add(target._storage.serial)
 

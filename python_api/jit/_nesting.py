@@ -32,6 +32,10 @@ def replaced(data: Any, function: Callable[[Any], Any]) -> Any:
     return function(data)
 
 
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    return unused_name(f"{name}_{len(taken)}", taken) if name in taken else name
+
+
 def structure_of(data: Any, place: Callable[[Any, str], Any], name: str = "") -> Any:
     """`place(leaf, key)` gives a leaf's position among the outputs, or None to keep it as a literal."""
     if isinstance(data, Mapping) and all(isinstance(key, str) for key in data):

@@ -6,11 +6,14 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from dygrad.jit._program import Port
-from dygrad.jit._walk import Shapes
+from dygrad.jit._formulas import READERS
+from dygrad.jit._program import Formula, Port, leaves
+from dygrad.jit._walk import Shapes, dependencies_first, inner_formulas
 
 Axis = tuple[int, int]  # an input, and one of its axes
 Sizes = dict[Axis, int]
+
+MOST_SAMPLE_ELEMENTS = 1 << 22  # in inputs of sizes that the tracer chooses, beyond the first trace's
 
 # Images need room for their strides and multiples of them, and sequences must fit their position tables.
 _SAMPLE_SIZES = (5, 2, 32, 64, 224, 256, 512)
@@ -19,6 +22,33 @@ _PROBE_SIZES = (1, 2, 3, 4, 7, 16, 33, 96, 224, 512, 4099, 1_000_003)
 
 def elements(shapes: Shapes) -> int:
     return sum(math.prod(shape) for shape in shapes)
+
+
+def preference(shapes: Shapes) -> tuple[int, int]:
+    """Small sizes are quick to run, but those of 0 and 1 are special, and stand for few others."""
+    return sum(size < 2 for shape in shapes for size in shape), elements(shapes)
+
+
+def contrasting(sample: Shapes, others: Iterable[Shapes]) -> Shapes:
+    """Those of `others` that share the fewest sizes with the sample, and do not take much longer to run."""
+
+    def likeness(shapes: Shapes) -> tuple[int, ...]:
+        shared = sum(a == b for one, other in zip(shapes, sample) for a, b in zip(one, other))
+        return preference(shapes)[0], shared, elements(shapes)
+
+    limit = 4 * elements(sample)
+    return min([shapes for shapes in others if elements(shapes) <= limit], key=likeness, default=sample)
+
+
+def thresholds(formulas: Sequence[Formula]) -> list[int]:
+    """The numbers that formulas name, and their neighbours: where a comparison may turn."""
+    parts: set[Formula] = set()
+    for formula in formulas:
+        for part in dependencies_first(formula, inner_formulas, parts):
+            parts.add(part)
+    numbers = [leaf for part in parts if part.kind not in READERS for leaf in leaves(part.operands)]
+    whole = {int(n) for n in numbers if isinstance(n, (int, float)) and 0 < n < MOST_SAMPLE_ELEMENTS}
+    return sorted({n + step for n in whole for step in (-1, 0, 1)} - {0})
 
 
 class Probes:
@@ -79,5 +109,10 @@ class Probes:
             changes += [dict.fromkeys(self._batch, 1) | dict.fromkeys(others, n) for n in _PROBE_SIZES]
             changes += [dict.fromkeys(self._batch, 0) | dict.fromkeys(others, n) for n in (1, 3, 64, 96)]
             changes.append(dict.fromkeys(self._batch, 0))
+            # A cache that is empty as yet, beside inputs that are not.
+            caches = [group for group in groups if set(group) < set(others)]
+            changes += [
+                dict.fromkeys(group, 0) for group in caches if len({i for i, _ in group}) < len(self._ports)
+            ]
         found = dict.fromkeys([sample, *[self._shapes(base | change) for change in changes]])
         return sorted([shapes for shapes in found if elements(shapes) < 1 << 40], key=elements)

@@ -13,18 +13,16 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from dygrad.jit._program import SEED, Formula, Graph, Guard, Port, Step, Value, leaves
-from dygrad.jit._walk import Shapes, ShapeWalk
-from dygrad.kernels.core.errors import DygradError, UnimplementedError
+from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk
+from dygrad.kernels.core.errors import NotFoundError, UnimplementedError
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tracing import swap_tracer
 
 # What a value depends on, at most.
 CONSTANTS, SIZES, DATA = range(3)
-
-WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
 
 
 class UntraceableError(UnimplementedError):
@@ -49,21 +47,47 @@ def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
+def is_models_own(frame: FrameType) -> bool:
+    return _package(frame).partition(".")[0] not in ("dygrad", "numpy")
+
+
 def _callers() -> tuple[FrameType, FrameType | None]:
     """The innermost frame outside the tracer, and the model's innermost own frame if there is one."""
     frame = sys._getframe(1)
     while _package(frame).startswith("dygrad.jit") and frame.f_back is not None:
         frame = frame.f_back
     own: FrameType | None = frame
-    while own is not None and _package(own).partition(".")[0] in ("dygrad", "numpy"):
+    while own is not None and not is_models_own(own):
         own = None if _package(own) == "dygrad.jit._capture" else own.f_back
     return frame, own
+
+
+def refusal_at(frame: FrameType, line: int, problem: str, advice: str) -> UntraceableError:
+    path = frame.f_code.co_filename
+    source = linecache.getline(path, line).strip()
+    place = f'File "{path}", line {line}, in {frame.f_code.co_name}' + f"\n    {source}" * bool(source)
+    return UntraceableError(f"jit.save: {problem}, at\n  {place}\n{advice}")
+
+
+def refusal_here(problem: str, advice: str) -> UntraceableError:
+    caller, own = _callers()
+    frame = own or caller
+    return refusal_at(frame, frame.f_lineno, problem, advice)
+
+
+class Failure(NamedTuple):
+    """An op that raised an error, and the input sizes at which it would not."""
+
+    step: Step
+    survivors: list[Shapes]
 
 
 class Recording:
     def __init__(self, ports: Sequence[Port], sample: Shapes, probes: Sequence[Shapes]) -> None:
         self.is_open = True
         self.refusal: UntraceableError | None = None
+        self.refusal_if_caught: UntraceableError | None = None
+        self.failure: Failure | None = None  # of the last op
         self.inputs = tuple([Value(port.dtype, port.shape, name=port.name) for port in ports])
         self.steps: list[Step] = []
         self.guards: dict[Formula, Guard] = {}
@@ -71,20 +95,40 @@ class Recording:
         self.sample = ShapeWalk(self.inputs, sample)
         self.walks = [ShapeWalk(self.inputs, shapes) for shapes in probes if shapes != sample]
         self.diverted: list[Shapes] = []
+        self.last_diverted: list[Shapes] = []  # by the last guard that diverted any
         self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
         self.measured: set[Value] = set()  # whose presumed sizes the graph may rely on
         self._formulas: dict[tuple[Any, ...], Formula] = {}
 
     def refuse(self, problem: str, advice: str) -> NoReturn:
+        self.refuse_with(refusal_here(problem, advice))
+
+    def refuse_with(self, error: UntraceableError) -> NoReturn:
         """The error is kept too, since the model, or NumPy, may catch it and go on."""
-        caller, own = _callers()
-        frame = own or caller
-        path, line = frame.f_code.co_filename, frame.f_lineno
-        source = linecache.getline(path, line).strip()
-        place = f'File "{path}", line {line}, in {frame.f_code.co_name}' + f"\n    {source}" * bool(source)
-        error = UntraceableError(f"jit.save: {problem}, at\n  {place}\n{advice}")
         self.refusal = self.refusal or error
         raise error
+
+    def note_failure(self, op: Op, args: tuple[Any, ...], error: Exception) -> None:
+        """A model that catches the error has branched, on whatever made the op fail."""
+        step = Step(op, args, ())
+
+        def survives(walk: ShapeWalk) -> bool:
+            try:
+                walk.results(step)
+            except WALK_ERRORS:
+                return False
+            return True
+
+        self.failure = Failure(step, [walk.shapes for walk in self.walks if survives(walk)])
+        is_lack = isinstance(error, (TypeError, NotImplementedError, NotFoundError))  # the same for any input
+        is_variable = self._dependence(args) != CONSTANTS and (
+            self.failure.survivors or survives(self.sample)
+        )
+        if is_variable and not is_lack and self.refusal_if_caught is None:
+            self.refusal_if_caught = refusal_here(
+                f"the model catches an error that {op.name} raises only for some inputs",
+                "Compare sizes with `if`, and choose between values with dygrad.where().",
+            )
 
     def formula(self, kind: str, *operands: Any) -> Formula:
         key = kind, *[repr(item) if type(item) is float else item for item in operands]
@@ -108,7 +152,9 @@ class Recording:
         guard = self.guards[formula] = Guard(formula, expected, origin, len(self.steps))
         if caller is own:
             self.own_guards.append(guard)
+        before = len(self.diverted)
         self.keep(lambda walk: walk.holds(guard))
+        self.last_diverted = self.diverted[before:] or self.last_diverted
 
     def keep(self, agrees: Callable[[ShapeWalk], bool]) -> None:
         """Divert the walks that do not agree, and drop those that fail: the model cannot take their sizes."""
@@ -148,15 +194,19 @@ class Recording:
                 shapes = [tensor._shape, *[walk.tensors[value]._shape for walk in witnesses]]
                 value.dtype = tensor.dtype
                 value.shape = tuple([sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)])
-                self.depends_on[value] = max([CONSTANTS, *map(self._dependence, leaves(args))])
+                self.depends_on[value] = self._dependence(args)
             self.keep(lambda walk: walk.mismatch(outputs) is None)
         self.steps.append(step)
+        self.failure = None
         return outputs
 
-    def _dependence(self, leaf: Any) -> int:
-        if type(leaf) is Value:
-            return self.depends_on.get(leaf, CONSTANTS)
-        return DATA if leaf is SEED else SIZES if type(leaf) is Formula else CONSTANTS
+    def _dependence(self, args: tuple[Any, ...]) -> int:
+        def of(leaf: Any) -> int:
+            if type(leaf) is Value:
+                return self.depends_on.get(leaf, CONSTANTS)
+            return DATA if leaf is SEED else SIZES if type(leaf) is Formula else CONSTANTS
+
+        return max(map(of, leaves(args)), default=CONSTANTS)
 
     def graph(self, outputs: Sequence[Value]) -> Graph:
         guards = tuple(self.guards.values())

@@ -9,9 +9,9 @@ from typing import Any
 from dygrad.jit._machine import Call, Machine
 from dygrad.jit._program import DEVICE, SEED, STREAM, Formula, Graph, Port, Program, Value, leaves
 from dygrad.jit._pruning import data_steps
-from dygrad.jit._walk import Shapes, ShapeWalk, fits, made_values
+from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk, fits, made_values
 from dygrad.kernels.core.device import Device
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.tensor import Tensor
@@ -50,9 +50,7 @@ class _Compiled:
         self._settled: list[Any] = []
         self._sized: list[int] = []  # those of the settled arguments that hold formulas
         steps = data_steps(graph)
-        last_use = {
-            value: i for i, step in enumerate(steps) for value in (*step.outputs, *step.inputs())
-        }
+        last_use = {value: i for i, step in enumerate(steps) for value in (*step.outputs, *step.inputs())}
         calls, outputs = [], set(graph.outputs)
         for i, step in enumerate(steps):
             if any(arg is SEED for arg in step.args):
@@ -135,7 +133,7 @@ class Runner:
             walk = ShapeWalk(graph.inputs, shapes)
             try:
                 guard = walk.follow(graph)
-            except (DygradError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            except WALK_ERRORS as error:
                 reasons.append((len(graph.steps) + len(walk.tensors), str(error).rstrip(".")))
                 continue
             if guard is not None:

@@ -2,15 +2,38 @@
 
 from __future__ import annotations
 
+import operator
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 from dygrad.jit._formulas import BINARY, COMPARISONS, UNARY, calculate
 from dygrad.jit._program import Formula
+from dygrad.jit._recording import Recording, is_models_own
 from dygrad.kernels.core.tracing import Symbol
 
-if TYPE_CHECKING:
-    from dygrad.jit._recording import Recording
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "negative": operator.neg,
+    "absolute": abs,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "maximum": lambda *sizes: apply("max", *sizes),
+    "minimum": lambda *sizes: apply("min", *sizes),
+    "sqrt": lambda size: size**0.5,
+    "floor": lambda size: size // 1,
+    "ceil": lambda size: -(-size // 1),
+}
 
 
 class Size(Symbol):
@@ -19,8 +42,6 @@ class Size(Symbol):
     One that the model keeps after its trace has ended acts as the number that it was there.
     """
 
-    __array_ufunc__ = None  # so that a NumPy number leaves the arithmetic to this class
-
     def __init__(self, recording: Recording, formula: Formula, sample: Any) -> None:
         self.recording, self.formula, self.sample = recording, formula, sample
 
@@ -28,17 +49,29 @@ class Size(Symbol):
     def apply(kind: str, *operands: Any) -> Any:
         return apply(kind, *operands)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(size, int)` in the model's code goes the way that it does with no tracer."""
+        return type(self.sample) if is_models_own(sys._getframe(1)) else type(self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        operands = [_operand(item) for item in inputs]
+        is_simple = method == "__call__" and not options and all(item is not None for item in operands)
+        if is_simple and ufunc.__name__ in _UFUNCS and self.recording.is_open:
+            return _UFUNCS[ufunc.__name__](*operands)
+        use = f"given to numpy.{ufunc.__name__}"
+        return getattr(ufunc, method)(
+            *[n._plain(use) if isinstance(n, Size) else n for n in inputs], **options
+        )
+
     def _plain(self, use: str) -> Any:
         if self.recording.is_open:
-            self._refuse(use)
+            self.recording.refuse(
+                f"a size that can vary is {use}, which would fix it at the traced {self.sample}",
+                "Give it to dygrad's functions as it is, and compute with + - * / // % **, with math.floor "
+                "in place of int; or put a number in place of None in input_spec.",
+            )
         return self.sample
-
-    def _refuse(self, use: str) -> NoReturn:
-        self.recording.refuse(
-            f"a size that can vary is {use}, which would fix it at the traced {self.sample}",
-            "Give it to dygrad's functions as it is, and compute with + - * / // % ** and math.floor or "
-            "math.ceil; or put a number in place of None in input_spec.",
-        )
 
     def __index__(self) -> int:
         return int(self._plain("used as a plain integer, as by range(), len() or a list"))
@@ -67,6 +100,18 @@ class Size(Symbol):
 
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return apply("floordiv", other, self), apply("mod", other, self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return apply("round", self) if digits is None else round(self._plain("rounded to digits"), digits)
+
+    def __lshift__(self, bits: Any) -> Any:
+        return apply("mul", self, 2**bits)
+
+    def __rshift__(self, bits: Any) -> Any:
+        return apply("floordiv", self, 2**bits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self.sample), (self._plain("pickled"),)
 
     def __deepcopy__(self, memo: object) -> Size:
         return self
@@ -127,7 +172,7 @@ def _method(kind: str, reflected: bool = False) -> Callable[..., Any]:
     return lambda *operands: apply(kind, *(operands[::-1] if reflected else operands))
 
 
-for _kind in (*UNARY, *COMPARISONS):
+for _kind in (*UNARY.keys() - {"round"}, *COMPARISONS):
     setattr(Size, f"__{_kind}__", _method(_kind))
 for _kind in BINARY.keys() - {"broadcast", "max", "min"}:
     setattr(Size, f"__{_kind}__", _method(_kind))

@@ -25,7 +25,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import InPlace, assign, update
 from dygrad.kernels.ops import copy
-from dygrad.kernels.ops.view import subscript, unbind
+from dygrad.kernels.ops.view import as_strided, reshape, subscript, unbind
 
 Proceed = Callable[[Op, tuple[Any, ...]], Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -76,7 +76,11 @@ class Tracer:
         args = args[:count] + mapped(args[count:], self._attribute)
         with untraced():
             stored = self._stored(op, args)
-            result = proceed(op, mapped(args, _sample))
+            try:
+                result = proceed(op, mapped(args, _sample))
+            except Exception as error:
+                self.recording.note_failure(op, stored, error)
+                raise
             self._record(op, args, stored, result if type(result) is tuple else (result,))
         return result
 
@@ -131,7 +135,9 @@ class Tracer:
         elif isinstance(op, Elementwise) and _is_inexact(results[0].dtype):
             stored = self._with_float_operand(op, stored, results[0].dtype)
         values = self.recording.add(op, stored, len(results))
-        if results and isinstance(args[0], Tensor) and results[0]._storage is args[0]._storage:
+        if op in (reshape, as_strided) and self.memory.aliasing_varies(args[0], op, stored[1:]):
+            self.memory.add_possible_alias(results[0], values[0], args[0])
+        elif results and isinstance(args[0], Tensor) and results[0]._storage is args[0]._storage:
             self.memory.add_views(results, values, args[0], op, stored[1:])
         else:
             for result, value in zip(results, values):
@@ -183,6 +189,16 @@ class Tracer:
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.share(tensor, source)
 
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        with untraced():
+            varies = self.memory.aliasing_varies(tensor)
+        if not varies:
+            return copy.contiguous(tensor)
+        made = copy.clone(tensor)
+        with untraced():
+            self.memory.add_possible_alias(made, self.memory.value_of(made), tensor)
+        return made
+
     @_own
     def dependence(self, tensor: Tensor) -> int:
         value = self.memory.peek(tensor)
@@ -231,10 +247,9 @@ class Tracer:
                 size = Size(recording, formula, recording.sample.number(formula))
                 recording.keep(lambda walk, formula=formula: walk.number(formula) is not None)  # type: ignore[misc]
                 varies = any(walk.number(formula) != size.sample for walk in recording.witnesses())
-            if tensor.dtype is bool_:
-                items.append(bool(size))
-            else:
-                items.append(size if varies or size != size.sample else size.sample)
+            # A number that seems fixed is given plain, and comparing with it leaves a guard that checks that.
+            is_fixed = not varies and size == size.sample
+            items.append(bool(size) if tensor.dtype is bool_ else size.sample if is_fixed else size)
         return items
 
     def integer(self, value: Any) -> Any:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
+from dygrad.jit import _encoding as encoding
 from dygrad.jit._nesting import flattened, rebuilt
-from dygrad.jit._program import Program, constants_of, mapped
+from dygrad.jit._program import Program, constants_of
 from dygrad.jit._recording import untraced
 from dygrad.jit._runner import Runner
-from dygrad.jit._size import Size
 from dygrad.jit._walk import Walk
-from dygrad.kernels.core.device import current_device
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.device import Device, as_device, current_device
+from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.nn.layer.layers import Layer
@@ -28,47 +29,86 @@ class TranslatedLayer(Layer):
 
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self._constants = constants_of(program)
-        for value in self._constants:
+        for value in constants_of(program):
             assert value.constant is not None
             if value.name in program.parameters:
-                value.constant = self._parameters[value.name] = Parameter(value.constant)
+                self._parameters[value.name] = Parameter(value.constant)
             elif not value.name.startswith("@"):
                 self._buffers[value.name] = value.constant
-        self._runner = Runner(program, current_device(), _OP)
+        self._adopt(program, current_device())
         self.training = False
+
+    def _adopt(self, program: Program, device: Device) -> None:
+        """Point the program at the layer's present tensors, and put its other constants beside them."""
+        state, constants = {**self._buffers, **self._parameters}, constants_of(program)
+        named = [value for value in constants if not value.name.startswith("@")]
+        for value in named:
+            tensor = state.get(value.name)
+            if tensor is None or (tensor.dtype, tensor._shape) != (value.dtype, value.shape):
+                now = "missing" if tensor is None else f"{tensor.dtype.name} {tensor.shape}"
+                raise PreconditionNotMetError(
+                    f"{_OP}: {value.name!r} was saved as {value.dtype.name} {list(value.shape)}, but is now "
+                    f"{now}. A program's dtypes and shapes are fixed: change the model, and save it again."
+                )
+            device = tensor._device
+        for value in constants:
+            assert value.constant is not None
+            value.constant = state[value.name] if value.name in state else value.constant.to(device)
+        self._named_constants, self._runner = named, Runner(program, device, _OP)
+
+    def _current_runner(self) -> Runner:
+        """The layer's tensors may have been replaced, moved or cast."""
+        parameters, buffers, device = self._parameters, self._buffers, self._runner.device
+        for value in self._named_constants:
+            tensor = parameters.get(value.name, buffers.get(value.name))
+            if (
+                tensor is not value.constant
+                or tensor.dtype is not value.dtype
+                or tensor._device is not device
+            ):
+                self._adopt(self._runner.program, device)
+                break
+        return self._runner
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
         """The inputs by position, flat or nested as in `input_spec`, and then by name."""
-        given, program = [leaf for _, leaf in flattened(inputs)], self._runner.program
+        runner = self._current_runner()
+        given, program = [leaf for _, leaf in flattened(inputs)], runner.program
         rest = [port.name for port in program.inputs[len(given) :]]
         if named and sorted(named) != sorted(rest):
             raise InvalidArgumentError(f"{_OP}: the inputs left to name are {rest}, but got {list(named)}.")
         given += [named[name] for name in rest if named]
-        self._follow_parameters()
-        outputs = self._runner.run(given, True) if current_tracer() is None else self._retraced(given)
+        outputs = runner.run(given, True) if current_tracer() is None else _retraced(runner, given)
         return rebuilt(program.structure, outputs)
 
-    def _follow_parameters(self) -> None:
-        """After `to()`, the other constants and the program must go where the parameters are."""
-        weights = self._parameters or self._buffers
-        device = next(iter(weights.values()))._device if weights else self._runner.device
-        if device is not self._runner.device:
-            for value in self._constants:
-                assert value.constant is not None
-                value.constant = value.constant.to(device)
-            self._runner = Runner(self._runner.program, device, _OP)
+    def __getstate__(self) -> dict[str, Any]:
+        """The program goes in the form that files have, which later releases can read."""
+        runner = self._current_runner()
+        data, constants = encoding.encode(runner.program)
+        state = super().__getstate__()
+        del state["_named_constants"], state["_runner"]
+        tensors = {name: value.constant for name, value in constants.items()}
+        return state | {"_program": (json.dumps(data), tensors, runner.device.name)}
 
-    def _retraced(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Inside a model that is being saved, each step and guard is shown to the tracer."""
-        shapes = mapped([x._shape for x in inputs], lambda n: n.sample if isinstance(n, Size) else n)
-        with untraced():
-            self._runner.checked(inputs)
-            graph = self._runner.program.graphs[self._runner.choose(shapes)[0]]
-        walk = Walk(self._runner.device)
-        walk.tensors.update(zip(graph.inputs, inputs))
-        walk.follow(graph)
-        for value, tensor in walk.tensors.items():
-            # As guards, since the graph is right only where the sizes that it states are.
-            assert all(want is None or want == size for want, size in zip(value.shape, tensor._shape))
-        return [walk.tensor(value).clone() for value in graph.outputs]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        text, tensors, device = state.pop("_program")
+        super().__setstate__(state)
+        data = json.loads(text)
+        constants = encoding.declared_constants(data)
+        for name, value in constants.items():
+            value.constant = tensors[name]
+        self._adopt(encoding.decode(data, constants), as_device(device))
+
+
+def _retraced(runner: Runner, inputs: list[Any]) -> list[Tensor]:
+    """Inside a model that is being saved, each step and guard is shown to the tracer."""
+    with untraced():
+        checked = runner.checked(inputs)
+        graph = runner.program.graphs[runner.choose(tuple([x._shape for x in checked]))[0]]
+    walk = Walk(runner.device)
+    for value, given, tensor in zip(graph.inputs, inputs, checked):
+        walk.tensors[value] = given.to(runner.device) if isinstance(given, Tensor) else tensor
+    walk.follow(graph)
+    walk.mismatch(list(walk.tensors))  # for its comparisons, which leave guards
+    return [walk.tensor(value).clone() for value in graph.outputs]

@@ -10,7 +10,7 @@ from dygrad.jit._formulas import READERS, calculate
 from dygrad.jit._program import DEVICE, Formula, Fresh, Graph, Guard, Step, Value, leaves, mapped
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import ALL
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.place import Place
@@ -21,6 +21,9 @@ from dygrad.kernels.table import BUILT_IN_OPS
 
 Node = TypeVar("Node")
 Shapes = tuple[tuple[int, ...], ...]
+
+# How ops and formulas refuse sizes.
+WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
 
 # A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
 MOST_SIZE_ELEMENTS = 1 << 16
@@ -106,19 +109,24 @@ class Walk:
             return mapped(arg, self.resolve)
         return self.device if arg is DEVICE else arg
 
-    def run(self, step: Step) -> None:
+    def results(self, step: Step) -> tuple[Tensor, ...]:
         args = [self.resolve(arg) for arg in step.args]
         drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
         for position, part in zip(drawn, self.key() if drawn else ()):
             args[position] = part
-        if step.op is unbind and args[0]._shape[args[1]] != len(step.outputs):
-            raise InvalidArgumentError(f"unbind: the axis must have size {len(step.outputs)}.")
         autocast = swap_autocast_state(None)  # the trace has settled every dtype
         try:
             made = step.op(*args)
         finally:
             swap_autocast_state(autocast)
-        made = made if type(made) is tuple else (made,)
+        return made if type(made) is tuple else (made,)
+
+    def run(self, step: Step) -> None:
+        if step.op is unbind and self.resolve(step.args[0])._shape[self.resolve(step.args[1])] != len(
+            step.outputs
+        ):
+            raise InvalidArgumentError(f"unbind: the axis must have size {len(step.outputs)}.")
+        made = self.results(step)
         if len(made) != len(step.outputs):
             raise InvalidArgumentError(
                 f"{step.op.name}: it has {len(made)} results, not {len(step.outputs)}."
@@ -139,6 +147,14 @@ class Walk:
             if guard is not None and not self.holds(guard):
                 break
         return guard
+
+    def mismatch(self, values: Iterable[Value]) -> Value | None:
+        """The first value that does not have the dtype and the shape that the graph states."""
+        for value in values:
+            tensor = self.tensor(value)
+            if tensor.dtype is not value.dtype or not fits(tensor._shape, value.shape):
+                return value
+        return None
 
 
 class ShapeWalk(Walk):
@@ -185,14 +201,6 @@ class ShapeWalk(Walk):
         if sum(self.tensors[output]._numel for output in step.outputs) > 3 * MOST_SIZE_ELEMENTS:
             raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
         return step.inputs()
-
-    def mismatch(self, values: Iterable[Value]) -> Value | None:
-        """The first value that does not have the dtype and the shape that the graph states."""
-        for value in values:
-            tensor = self.tensor(value)
-            if tensor.dtype is not value.dtype or not fits(tensor._shape, value.shape):
-                return value
-        return None
 
 
 class _Contents(Walk):

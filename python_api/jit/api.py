@@ -13,12 +13,19 @@ from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
 if TYPE_CHECKING:
+    from dygrad.jit._program import Program
     from dygrad.jit._translated import TranslatedLayer
 
 __all__ = ["enable_to_static", "ignore_module", "load", "not_to_static", "save", "to_static"]
 
 # Paddle's options for the files and passes of its own format.
 _IDLE_OPTIONS = ("clip_extra", "combine_params", "separate_parameters", "skip_prune_program")
+_DEFAULT_OPTIONS = (
+    ("with_hook", True),
+    ("skip_forward", False),
+    ("output_spec", False),
+    ("input_names_after_prune", False),
+)
 
 
 def save(
@@ -31,11 +38,10 @@ def save(
 
     `input_spec` has an entry for each argument: an InputSpec, in which None stands for any size; a tensor,
     which stands for its shape; lists or dicts of those; or any other value, which is passed as it is. By
-    default it is the one given to `to_static`. Forward hooks run, as in any call.
+    default it is the one given to `to_static`, or else that of the last call of a `to_static` layer. Forward
+    hooks run, as in any call.
     """
     from dygrad.jit import _file
-    from dygrad.jit._capture import capture
-    from dygrad.jit._translated import TranslatedLayer
 
     prefix = _file.as_path(path, "jit.save")
     if not os.path.basename(prefix):
@@ -43,17 +49,22 @@ def save(
     for option, value in configs.items():
         if option not in _IDLE_OPTIONS and (option, bool(value)) not in _DEFAULT_OPTIONS:
             raise UnimplementedError(f"jit.save: the option {option}={value!r} is not supported.")
-    is_loaded = isinstance(layer, TranslatedLayer) and input_spec is None
-    program = layer._runner.program if is_loaded else capture(layer, input_spec)  # type: ignore[attr-defined]
-    _file.write(program, prefix.removesuffix(_file.SUFFIX) + _file.SUFFIX)
+    _file.write(_program_of(layer, input_spec), prefix.removesuffix(_file.SUFFIX) + _file.SUFFIX)
 
 
-_DEFAULT_OPTIONS = (
-    ("with_hook", True),
-    ("skip_forward", False),
-    ("output_spec", False),
-    ("input_names_after_prune", False),
-)
+def _program_of(layer: Callable[..., Any], input_spec: Sequence[Any] | None) -> Program:
+    from dygrad.jit import _last_call
+    from dygrad.jit._capture import capture
+    from dygrad.jit._model import declared_spec
+    from dygrad.jit._translated import TranslatedLayer
+
+    if input_spec is None and isinstance(layer, TranslatedLayer):
+        return layer._current_runner().program
+    if input_spec is None and declared_spec(layer) is None and (specs := _last_call.input_specs(layer)):
+        batched, input_spec = specs
+        with suppress(Exception):  # if the fault is not the batch's, it comes again below
+            return capture(layer, batched)
+    return capture(layer, input_spec)
 
 
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
@@ -81,7 +92,7 @@ def to_static(
     *,
     full_graph: bool | None = None,
 ) -> Any:
-    """Return the function or layer itself, which runs eagerly. `input_spec` is kept for `save`."""
+    """The function or layer, which still runs eagerly. `save` gets `input_spec`, or a layer's last call."""
     _say_once()
     return _unchanged("to_static", input_spec, function)
 
@@ -109,4 +120,8 @@ def _unchanged(op: str, input_spec: Any, function: Any) -> Any:
         is_forward = getattr(function, "__name__", "") == "forward" and hasattr(function, "__self__")
         with suppress(AttributeError, TypeError):  # then `save` asks for input_spec
             vars(function.__self__ if is_forward else function)["_input_spec"] = input_spec
+    elif op == "to_static":
+        from dygrad.jit import _last_call
+
+        return _last_call.noted(function)
     return function

@@ -105,6 +105,8 @@ class _Values(TensorMethods):
         return bool(to_numpy(equal(self, value)).any())
 
     def __repr__(self) -> str:
+        if (tracer := current_tracer()) is not None and tracer.holds_traced(self):
+            return f"Tensor(shape={self.shape}, dtype={self.dtype.name}, being traced)"
         return describe(self)
 
     def __format__(self, spec: str) -> str:

@@ -16,6 +16,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, U
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import assign, overwrite, rebind
 from dygrad.kernels.ops import copy
 from dygrad.tensor._arguments import existing_axis
@@ -149,7 +150,8 @@ class _Conversions(TensorMethods):
 
     def contiguous(self) -> Tensor:
         """The tensor itself if it is contiguous, or else a contiguous copy."""
-        return copy.contiguous(self)
+        tracer = current_tracer()
+        return copy.contiguous(self) if tracer is None else tracer.contiguous(self)
 
     def to(
         self,

@@ -10,7 +10,7 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import larger, smaller
+from dygrad.kernels.core.tracing import Symbol, larger, smaller
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import clone, concat, embed, full
 from dygrad.kernels.ops.creation import arange
@@ -52,7 +52,7 @@ def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
     for axis, (before, after) in borders.items():
         if before < 0 or after < 0:
             x = along(x, axis, larger(-before, 0), larger(x._shape[axis] + smaller(after, 0), 0))
-        start = min(max(before, 0), shape[axis])
+        start = smaller(larger(before, 0), shape[axis])
         key[axis] = slice(start, start + x._shape[axis])
     if value == 0 and math.copysign(1, value) > 0:
         return embed(x, shape, tuple(key))
@@ -66,7 +66,7 @@ def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
 
 def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     size = x._shape[axis]
-    if size == 0 or (mode == "reflect" and max(before, after) >= size):
+    if size == 0 or (mode == "reflect" and larger(before, after) >= size):
         raise InvalidArgumentError(
             f"pad: axis {axis} of x, which is {x.shape}, is too short to {mode} {max(before, after)} "
             "elements from."
@@ -101,7 +101,11 @@ def pad(
     if len(amounts) % 2:
         raise InvalidArgumentError(f"pad: pad must hold (before, after) pairs, but it is {list(amounts)}.")
     axes = _axes(x, len(amounts) // 2, mode, data_format, pad_from_left_axis)
-    borders = {axis: pair for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2])) if pair != (0, 0)}
+    borders = {
+        axis: pair
+        for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2]))
+        if any(isinstance(amount, Symbol) or amount for amount in pair)
+    }
     for axis, pair in borders.items():
         shape[axis] += sum(pair)
         if shape[axis] < 0:
