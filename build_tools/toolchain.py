@@ -28,6 +28,7 @@ SANITIZERS = "-fsanitize=address,undefined"
 SANITIZER_FLAGS = (SANITIZERS, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", "-DDG_SANITIZE")
 SANITIZED_MODULE_FLAGS = ("-O0", "-UCYTHON_USE_FREELISTS", "-DCYTHON_USE_FREELISTS=0", "-DDG_SPARES=0")
 SANITIZED_KERNEL_FLAGS = ("-O1", "-w")
+CHECKED_MASKS = Path("build_tools/checked_masks.h")
 
 # The levels of DG_ISA in kernels/cpu/kernel.h.
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
@@ -70,6 +71,7 @@ class Toolchain:
         # An ISA that will not run under the sanitizers is linked as the normal build has it.
         if self._sanitized_isas and (isa in self._sanitized_isas or not sources.is_built_per_isa(source)):
             folder, flags = self._objects, [*flags, *SANITIZER_FLAGS, *SANITIZED_KERNEL_FLAGS]
+            flags += [] if isa == "baseline" else ["-include", str(CHECKED_MASKS)]
         return self._compile(source, folder / f"{source}.{isa}.o", flags, INCLUDE_DIRS)
 
     def link(self, module: str, objects: Sequence[Path]) -> Path:
@@ -118,7 +120,7 @@ class Toolchain:
         return step.make(
             output,
             [*common, *flags, *includes, *self._user_flags, "-c", source, "-o", output],
-            dependencies.of_c(source, include_dirs),
+            dependencies.of_c(source, include_dirs) + [CHECKED_MASKS] * (str(CHECKED_MASKS) in flags),
             tool=self._compiler,
             tool_version=self._compiler_version,
             cache=os.environ.get("DYGRAD_OBJECT_CACHE"),

@@ -47,12 +47,12 @@ def test_the_supervisor_reports_a_crash_a_hang_and_a_raw_error_and_goes_on():
             return supervisor.Job(name, lambda _: types.SimpleNamespace(run=run), 1)
 
         supervisor.CPU_SECONDS = 0.2
-        crash = lambda: os.kill(os.getpid(), signal.SIGSEGV)
+        crash = lambda: os.kill(os.getpid(), signal.SIGKILL)
         jobs = [job("crashes", crash), job("hangs", spin), job("leaks", {}.popitem), job("works", int)]
         report = supervisor.run(jobs, 0)
         print(*report.faults, report.counts["result"], sep="; ")
     """
     found = python("-c", code)
-    assert found.stdout.strip() == "crashes #0: crash (SIGSEGV); hangs #0: hang; leaks KeyError; 1", (
+    assert found.stdout.strip() == "crashes #0: crash (SIGKILL); hangs #0: hang; leaks KeyError; 1", (
         found.stderr
     )
