@@ -1,6 +1,9 @@
 import pytest
 
 from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels.table import all_ops
+
+all_ops()  # Tests walk the table, and find ops in it by name.
 
 # These import packages that the inference-only build lacks, so they cannot even be collected there.
 collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFERENCE_ONLY else []

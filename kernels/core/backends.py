@@ -74,6 +74,9 @@ def custom_kinds() -> list[str]:
 
 
 def find_driver(kind: str) -> Driver:
+    from dygrad.kernels.table import all_ops
+
+    all_ops()  # A driver gives kernels to the ops that are there when it opens a device.
     with _opening:
         if kind not in drivers:
             drivers[kind] = _gpu_driver() if kind == "gpu" else _plugin_driver(kind)

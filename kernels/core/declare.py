@@ -1,4 +1,4 @@
-"""The functions that declare ops. Each enters its op in the table."""
+"""The functions that declare ops. Each enters its op in the table, with its CPU kernels."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -10,8 +10,9 @@ from dygrad.kernels.core.general import General, Procedure, Reduction
 from dygrad.kernels.core.op import OPS, Op, split_names
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import InPlace
+from dygrad.kernels.cpu.native import register_kernels
 
-__all__ = ["binary", "declare", "elementwise", "general", "procedure", "reduction", "unary"]
+__all__ = ["binary", "declare", "elementwise", "general", "procedure", "reduction", "unary", "written_as"]
 
 Function = Callable[..., Any]
 AnyOp = TypeVar("AnyOp", bound=Op)
@@ -20,6 +21,7 @@ AnyOp = TypeVar("AnyOp", bound=Op)
 def declare(op: AnyOp) -> AnyOp:
     if OPS.setdefault(op.name, op) is not op:
         raise ValueError(f"the op {op.name} is declared twice")
+    register_kernels(op)
     if op.inputs and op.outputs and not op.variadic:
         op.inplace = InPlace(op)
     return op
@@ -38,7 +40,7 @@ def elementwise(
 ) -> Elementwise:
     """`body` becomes each device's kernel and, unless the op is primitive, its composite."""
     if composite is None and not primitive:
-        composite = _composite_from(body, integer_body, split_names(inputs))
+        composite = written_as(inputs, body, integer_body)
     return declare(Elementwise(name, inputs, dtypes, body, integer_body, result, composite))
 
 
@@ -89,11 +91,15 @@ def procedure(
 @cache
 def _compiled(body: str, operands: tuple[str, ...]) -> Function:
     from dygrad.kernels.core import formula  # Most programs never need it.
+    from dygrad.kernels.table import all_ops
 
-    return formula.composite(body, operands, OPS)
+    return formula.composite(body, operands, all_ops())
 
 
-def _composite_from(body: str, integer_body: str | None, operands: tuple[str, ...]) -> Function:
+def written_as(inputs: str, body: str, integer_body: str | None = None) -> Function:
+    """A composite in the language of bodies. It is parsed at first use, to keep the import light."""
+    operands = split_names(inputs)
+
     def composite(*args: object) -> Any:
         dtypes = [arg.dtype for arg in args if isinstance(arg, Tensor)]
         exact = not any(dtype.is_floating_point or dtype.is_complex for dtype in dtypes)

@@ -5,7 +5,7 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
-from libc.string cimport strlen
+from libc.string cimport strcmp, strlen
 
 from dygrad.kernels.core.array cimport DG_COMPLEX64, DG_COMPLEX128, DG_FLOAT64, DG_INT64, dg_array
 from dygrad.kernels.core.capi cimport NONE, items_of
@@ -376,25 +376,24 @@ cdef int register_map(Op op, const dg_map_op* loops) except -1:
     return 0
 
 
-def register_kernels(dict ops):
-    """Give each op the C kernels of the highest ISA that is allowed."""
+def register_kernels(Op op not None):
+    """Give an op its C kernels, of the highest ISA that is allowed."""
     cdef const dg_kernel* entry
     cdef NativeKernel kernel
+    cdef bytes name = op.name.encode()
     cdef int isa
-    if "copy" in ops:  # Ops that are declared later come by themselves.
-        select_isa()
-        register_map(ops["copy"], NULL)
-    for name, op in ops.items():
-        if hasattr(op, "body") and dg_find_map(name.encode()) != NULL:
-            register_map(op, dg_find_map(name.encode()))
+    if name == b"copy":
+        register_map(op, NULL)
+    elif hasattr(op, "body") and dg_find_map(name) != NULL:
+        register_map(op, dg_find_map(name))
     for isa in range(dg_selected_isa + 1):
         entry = dg_kernels()
         while entry != NULL:
-            if entry.isa == isa and entry.op.decode() in ops:
+            if entry.isa == isa and strcmp(entry.op, name) == 0:
                 kernel = NativeKernel()
                 kernel.entry, kernel.letters = entry, strlen(entry.signature)
                 dtypes = [dtype for dtype in ALL if entry.dtypes >> (<DType>dtype).code & 1]
-                ops[entry.op.decode()].register("cpu", dtypes, kernel)
+                op.register("cpu", dtypes, kernel)
             entry = entry.next
 
 
@@ -421,3 +420,6 @@ def swap_own_threads(int count):
 
 def allow_winograd(bint allowed):
     dg_allow_winograd(allowed)
+
+
+select_isa()

@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from dygrad.kernels.table import all_ops
 from dygrad.kernels.variant import INFERENCE_ONLY
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ __all__ = ["Driver", "register_kernels"]
 @cache
 def register_kernels() -> None:
     """Each CUDA source has a launcher of the same name, which enters its kernels in the op table."""
+    all_ops()
     for file in sorted(os.listdir(os.path.dirname(__file__))):
         name, extension = os.path.splitext(file)
         trains = name.endswith("_grad") or name.startswith("optimizer")

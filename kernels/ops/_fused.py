@@ -32,7 +32,7 @@ def fused(
 ) -> General:
     """An op on the C kernel of this name."""
     op = General(name, inputs, attrs, dtypes, infer, None, outputs, False)
-    register_kernels({name: op})
+    register_kernels(op)
     return op
 
 

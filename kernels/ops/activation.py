@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dygrad.kernels.core.declare import elementwise, unary
+from dygrad.kernels.core.declare import elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS
-from dygrad.kernels.core.fallback import written_as
 
 tanh = unary(
     "tanh",

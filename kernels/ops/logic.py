@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad.kernels.core.declare import binary, elementwise, unary
+from dygrad.kernels.core.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, INTEGERS, REALS, bool_, int64
-from dygrad.kernels.core.fallback import written_as
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
 

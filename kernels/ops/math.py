@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dygrad.kernels.core.declare import binary, elementwise, unary
+from dygrad.kernels.core.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS, REALS
-from dygrad.kernels.core.fallback import written_as
 
 add = binary("add", REALS, body="x + y", primitive=True)
 subtract = binary("subtract", NUMBERS, body="x - y", primitive=True)

@@ -20,6 +20,7 @@ from dygrad.kernels.core.scope import Scope
 from dygrad.kernels.core.state import autocast_state, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.table import all_ops
 
 _CASTABLE = frozenset([float16, bfloat16, float32])
 
@@ -119,7 +120,7 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
     if listed is None or not all(isinstance(name, str) for name in listed):
         raise InvalidTypeError(f"auto_cast: {arg} must be a list or set of op names, but is {names!r}.")
-    unknown = sorted(name for name in listed if own_names(name)[0] not in OPS)
+    unknown = sorted(name for name in listed if own_names(name)[0] not in all_ops())
     if unknown:
         warnings.warn(
             f"auto_cast: {arg} has no effect on {unknown}, as dygrad has no such ops. To keep a function in "

@@ -29,9 +29,10 @@ from dygrad.kernels.core.dtype import (
 )
 from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.errors import DygradError
-from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.plugin import PRIMITIVES
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.table import all_ops
 
 _REQUIRED_DTYPES = (bool_, int32, int64, float32)
 _RECORDED_PER_OP = 3
@@ -69,7 +70,7 @@ def _recorded_calls() -> dict[Op, list[Sample]]:
 class _Suite:
     def __init__(self, device: Device) -> None:
         self.device, self.faults, self.calls = device, 0, 0
-        self.dtypes = [dtype for dtype in ALL if OPS["copy"].has_kernel(device, dtype)]
+        self.dtypes = [dtype for dtype in ALL if all_ops()["copy"].has_kernel(device, dtype)]
 
     def fault(self, kind: str, text: str) -> None:
         self.faults += 1
@@ -97,7 +98,7 @@ class _Suite:
             backend.synchronize()
 
     def check_presence(self) -> None:
-        for op in map(OPS.__getitem__, PRIMITIVES):
+        for op in map(all_ops().__getitem__, PRIMITIVES):
             needed = [
                 dtype
                 for dtype in op.dtypes
@@ -136,7 +137,7 @@ class _Suite:
 
     def check_kernels(self) -> None:
         recorded, unchecked = _recorded_calls(), []
-        for op in OPS.values():
+        for op in all_ops().values():
             dtypes = [
                 dtype for dtype in op.dtypes if dtype in self.dtypes and op.has_kernel(self.device, dtype)
             ]
@@ -153,7 +154,7 @@ class _Suite:
                 raise Mismatch(f"its losses are {found}, and should be {expected}")
 
     def print_extras(self) -> None:
-        others = [op for op in OPS.values() if op.needs_kernel and op.name not in PRIMITIVES]
+        others = [op for op in all_ops().values() if op.needs_kernel and op.name not in PRIMITIVES]
         present = [op for op in others if any(op.has_kernel(self.device, dtype) for dtype in op.dtypes)]
         for title, items in {
             "Kernels beyond the primitives": present,

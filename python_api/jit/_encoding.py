@@ -14,7 +14,7 @@ from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.layout import MAX_RANK
 from dygrad.kernels.core.op import Op
-from dygrad.kernels.table import BUILT_IN_OPS
+from dygrad.kernels.table import all_ops
 
 DTYPES = {dtype.name: dtype for dtype in ALL}
 _FRESH = {fresh.name: fresh for fresh in (DEVICE, SEED, STREAM)}
@@ -24,7 +24,7 @@ _MOST_NESTING = 4
 def is_storable(op: Op) -> bool:
     """Whether a program may name the op: it gives new tensors on one device, and is no part of backward."""
     is_forward = bool(op.outputs) and "_grad" not in op.name and op.name != "transfer"
-    return is_forward and BUILT_IN_OPS.get(op.name) is op
+    return is_forward and all_ops(training=False).get(op.name) is op
 
 
 def encode(program: Program) -> tuple[dict[str, Any], dict[str, Value]]:
@@ -181,7 +181,7 @@ class _Decoder:
         return Graph(self._inputs, steps, outputs, tuple(guards), example)
 
     def _step(self, name: Any, args: Any, results: Any) -> Step:
-        op = BUILT_IN_OPS.get(_typed(name, str, "an op's name"))
+        op = all_ops(training=False).get(_typed(name, str, "an op's name"))
         if op is None or not is_storable(op):
             raise ValueError(f"it uses the op {name[:40]!r}, which this release of dygrad cannot run")
         args = self._arg(_typed(args, list, "an op's arguments"))

@@ -17,7 +17,7 @@ from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops.view import reshape, subscript, unbind
-from dygrad.kernels.table import BUILT_IN_OPS
+from dygrad.kernels.table import all_ops
 
 Node = TypeVar("Node")
 Shapes = tuple[tuple[int, ...], ...]
@@ -50,7 +50,7 @@ class _NoMemory:
 def shape_device() -> Device:
     """Ops on this device check their arguments and give their results' shapes, and compute nothing."""
     device = Device(Place("shapes"), _NoMemory(), listed=False)
-    for op in BUILT_IN_OPS.values():
+    for op in all_ops(training=False).values():
         op.register(device.kind, ALL, lambda *_: None)
     return device
 

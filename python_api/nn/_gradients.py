@@ -11,7 +11,6 @@ from dygrad import _variant
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
@@ -19,6 +18,7 @@ from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import add, clip, hypot, maximum
+from dygrad.kernels.table import all_ops
 
 
 def clipping(op: str) -> Swapped:
@@ -69,7 +69,7 @@ def l2_norm(grads: list[Any]) -> Tensor:
     norms = []
     for (dtype, device), tensors in alike.items():
         norm = empty((), _wide(dtype), device)
-        OPS["l2_norm"](tensors, norm)
+        all_ops()["l2_norm"](tensors, norm)
         norms.append(on_device(norm, values_of(grads[0])._device))
     return functools.reduce(hypot, norms)
 

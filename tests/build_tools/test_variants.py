@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from build_tools import sources
+from build_tools import sources, stubs
 
 ROOT = Path(__file__).parents[2]
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 COPIED = ["setup.py", "pyproject.toml", "MANIFEST.in", "python_api/_variant.py", "kernels/core/errors.py"]
+COPIED.append("python_api/_lazy.py")
 ALWAYS = [
     "python_api/__init__.py",
     "python_api/py.typed",
@@ -65,14 +66,15 @@ def is_inference_only(folder):
 
 
 def test_one_variant_after_the_other_leaks_nothing(project):
-    common = [*ALWAYS, "python_api/_variant.py", "kernels/core/errors.py", f"kernels/variant{SUFFIX}"]
+    common = [*ALWAYS, *[name for name in COPIED if "/" in name], f"kernels/variant{SUFFIX}"]
     build(project, "build_editable", "0")
     for turn, flag in enumerate("010"):
         with zipfile.ZipFile(build(project, "build_wheel", flag)) as wheel:
             shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
             wheel.extractall(project / f"unpacked{turn}")
         expected = common if flag == "1" else common + TRAINING
-        assert shipped == {sources.installed_path(Path(name)).as_posix() for name in expected}
+        installed = {sources.installed_path(Path(name)).as_posix() for name in expected}
+        assert shipped == installed | {stubs.PACKAGE_STUB, stubs.METHODS_STUB}
         assert is_inference_only(project / f"unpacked{turn}/dygrad/kernels") == (flag == "1")
     assert not is_inference_only(project / "kernels")
 

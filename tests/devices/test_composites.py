@@ -7,6 +7,9 @@ from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import float32
 from tests.ops import harness
 
+# One makes its table of positions with NumPy, and the other must read whether to raise.
+TRANSFERS = {"resample": {"upload"}, "vet": {"download"}}
+
 
 def has_composite(case):
     return case.is_op and case.function.composite is not None
@@ -26,7 +29,7 @@ def test_forward_and_backward_stay_on_the_device(case, calls):
                 y for y in harness.tensors_in(case.function(*args, **kwargs)) if not y.stop_gradient
             ]:
                 dygrad.grad(outputs, leaves, allow_unused=True)
-        assert (calls["upload"], calls["download"]) == (0, 0)
+        assert {kind for kind in ("upload", "download") if calls[kind]} == TRANSFERS.get(case.name, set())
         return result
 
     narrowed = dataclasses.replace(case, dtypes=[float32] if float32 in case.dtypes else case.dtypes[:1])

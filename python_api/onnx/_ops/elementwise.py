@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from dygrad._operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation, logic
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import bitcast
+from dygrad.kernels.table import all_ops
 from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import require
 from dygrad.onnx._ops.table import Described, Held, maps
@@ -61,7 +61,7 @@ for _make, _names in (
     (_folded, {"Sum": "add", "Max": "maximum", "Min": "minimum"}),
 ):
     for _op_type, _name in _names.items():
-        maps(_op_type)(_make(OPS[_name]))
+        maps(_op_type)(_make(all_ops(training=False)[_name]))
 
 
 @maps("Identity")
