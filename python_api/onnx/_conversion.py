@@ -12,12 +12,18 @@ from dygrad.jit._capture import capture
 from dygrad.jit._program import Program
 from dygrad.jit._recording import UntraceableError
 from dygrad.jit._walk import Shapes
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.errors import (
+    DygradError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    OutOfRangeError,
+    UnimplementedError,
+)
 from dygrad.onnx._model import Input, Model
 from dygrad.static.input import InputSpec
 
 Sizes = list[int | str]
-_MOST_VARIED_NAMES, _MOST_NAMED_SIZES = 6, 10
+_MOST_VARIED_NAMES, _MOST_NAMED_SIZES = 6, 32
 
 
 def converted(path: str, shapes: Any, example: Any) -> Program:
@@ -35,7 +41,7 @@ def converted(path: str, shapes: Any, example: Any) -> Program:
         given = _narrowed(each._replace(shape=sizes), sample.get(each.name), "example")
         chosen |= {name: n for name, n in zip(sizes, given) if type(name) is str and type(n) is int}
     try:
-        return capture(model, specs, _examples(declared, chosen, model.named_sizes))
+        return _captured(model, specs, declared, chosen)
     except DygradError as error:
         text = Exception.__str__(error).replace("jit.save: ", "").removeprefix("convert: ")
         if isinstance(error, UntraceableError):  # Its line and its advice are for a model in Python.
@@ -44,6 +50,19 @@ def converted(path: str, shapes: Any, example: Any) -> Program:
             text += " If the model takes only certain sizes, give some with --example."
         error.args = (f"convert: {text}",)
         raise
+
+
+def _captured(model: Model, specs: list[InputSpec], declared: list[Sizes], chosen: dict[str, int]) -> Program:
+    usual = _examples(declared, chosen)
+    try:
+        return capture(model, specs, usual)
+    except (InvalidArgumentError, OutOfRangeError):
+        # An exporter may have frozen a size that it declares dynamic. Then a constant holds that size.
+        likely = [size for size in model.named_sizes if 1 < size <= 4096][:_MOST_NAMED_SIZES]
+        others = [shapes for shapes in _examples(declared, chosen, likely) if shapes not in usual]
+        if not others:
+            raise
+    return capture(model, specs, others)
 
 
 def _by_input(given: Any, arg: str, inputs: Sequence[Input]) -> Mapping[str, Any]:
@@ -79,7 +98,7 @@ def _narrowed(port: Input, given: Sequence[Any] | None, arg: str) -> Sizes:
     ]
 
 
-def _examples(declared: list[Sizes], chosen: dict[str, int], named_sizes: list[int]) -> list[Shapes]:
+def _examples(declared: list[Sizes], chosen: dict[str, int], likely: Sequence[int] = ()) -> list[Shapes]:
     """Shapes in which axes of one name are equal. The tracer tries others too, but cannot know the names."""
     names = list(dict.fromkeys(size for sizes in declared for size in sizes if type(size) is str))
     # Such as "past + sequence". Some exporters write "past + 1" for that, so the sum is only a start.
@@ -111,11 +130,8 @@ def _examples(declared: list[Sizes], chosen: dict[str, int], named_sizes: list[i
         choices.append(
             first | {name: 0} | {total: first[total] - first[name] for total in sums if name in sums[total]}
         )
-    # An exporter may have frozen a size that it declares dynamic. Then a constant of the model holds that.
-    for size in [size for size in named_sizes if 1 < size <= 4096][:_MOST_NAMED_SIZES]:
-        choices += [
-            completed({name: batch if name in leading else size for name in names}) for batch in (2, 1)
-        ]
+    for size in likely:
+        choices += [completed({name: n if name in leading else size for name in names}) for n in (2, 1)]
     shapes = [
         tuple(tuple(max(choice[n], 0) if isinstance(n, str) else n for n in sizes) for sizes in declared)
         for choice in choices
