@@ -175,6 +175,7 @@ def test_a_branch_that_changes_nothing_is_left_out(tmp_path):
     [
         lambda x: -x if x.shape[0] > 5_000_000 else x + 0,
         lambda x: dygrad.concat([x, rest := x[5_000_000:]]) + rest.shape[0],
+        lambda x: x + dygrad.zeros([x.shape[0] // 5_000_000]).shape[0],
     ],
 )
 def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_path):
@@ -182,6 +183,21 @@ def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_pa
     assert run(np.ones(9, np.int8))[0].tolist() == [1] * 9
     with pytest.raises(Exception, match="path_that_was_not_exported"):
         run(np.ones(5_000_001, np.int8))
+
+
+def test_a_weight_that_a_loop_uses_is_stored_once(tmp_path):
+    cell = nn.LSTMCell(8, 5)
+
+    def forward(x):
+        states = None
+        for step in x.unbind(1):
+            states = cell(step, states)[1]
+        return states
+
+    run = exported(forward, [InputSpec([None, 4, 8])], tmp_path)
+    assert_same(run(floats(3, 4, 8)), eagerly(forward, floats(3, 4, 8)))
+    shapes = [each.dims for each in onnx.load(tmp_path / "model.onnx").graph.initializer]
+    assert shapes.count([1, 20, 5]) == 1
 
 
 def test_names(tmp_path):

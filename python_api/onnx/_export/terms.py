@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -78,17 +79,14 @@ def opset() -> int:
 
 def constant(value: Any, dtype: DType = int64) -> Term:
     with np.errstate(all="ignore"):
-        array = np.asarray(value).astype(dtype.numpy)
-    key = array.shape, dtype, array.tobytes()
-    return current.get().made.setdefault(key, Term("Constant", (), {"value": array}, dtype))
+        return weight(np.asarray(value).astype(dtype.numpy), "")
 
 
 def weight(array: np.ndarray, name: str) -> Term:
-    """A constant that may be too large to compare with the others."""
-    if array.size <= 8:
-        return constant(array, as_dtype(array.dtype))
-    term = Term("Constant", (), {"value": array}, as_dtype(array.dtype))
-    term.name = name
+    """Equal arrays are stored once, however many steps or paths lay a weight out anew."""
+    key = array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest()
+    term = current.get().made.setdefault(key, Term("Constant", (), {"value": array}, as_dtype(array.dtype)))
+    term.name = term.name or name
     return term
 
 
@@ -224,8 +222,7 @@ def transpose(x: Term, perm: Sequence[int]) -> Term:
     if list(perm) == sorted(perm):
         return x
     if x.op == "Constant":
-        key = x, tuple(perm)
-        return current.get().made.setdefault(key, weight(x.attributes["value"].transpose(perm), x.name))
+        return weight(x.attributes["value"].transpose(perm), x.name)
     return node("Transpose", x, perm=list(perm))
 
 

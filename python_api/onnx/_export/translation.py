@@ -29,6 +29,7 @@ from dygrad.onnx._export.terms import (
 )
 
 Problems = dict[str, None]
+_SHAPE_ARGUMENT = {"arange": 0, "broadcast": 1, "full": 0, "reshape": 1}
 
 
 @cache
@@ -82,6 +83,13 @@ class Translation:
                 self._terms[value] = cast(result, value.dtype) if is_ready else result
             if step.op.name == "subscript":
                 self._presume(step)
+            elif step.op.name in _SHAPE_ARGUMENT:
+                given = leaves(step.args[_SHAPE_ARGUMENT[step.op.name]])
+                pairs = zip(given, step.outputs[0].shape)
+                steady = [(n, size) for n, size in pairs if type(n) is Formula and size is not None]
+                self.presumptions += [
+                    terms.equal(self._number(n), size) for n, size in steady if self._example.number(n) >= 0
+                ]
         except UnexportableError as error:
             self._problems[f"{step.op.name}: {error}"] = None
             self._terms.update({value: _stand_in(value.dtype) for value in step.outputs})
