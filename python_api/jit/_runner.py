@@ -14,6 +14,7 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
+from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 
 MOST_PLANS = 1024  # input sizes that are remembered
@@ -118,13 +119,18 @@ class Runner:
         number, walk = self.choose(tuple([x._shape for x in inputs]))
         with self._lock:
             if number not in self._compiled:
-                graph = self.program.graphs[number]
-                graph = graph if self._rewrite is None else self._rewrite(graph)
-                self._compiled[number] = _Compiled(graph, self.device)
+                self._compiled[number] = _Compiled(self._rewritten(self.program.graphs[number]), self.device)
             if len(self._plans) >= MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
             plan = self._plans[key] = self._compiled[number].machine, self._compiled[number].settled(walk)
         return plan
+
+    def _rewritten(self, graph: Graph) -> Graph:
+        autocast = swap_autocast_state(None)  # or the first caller's would round the folded weights for good
+        try:
+            return graph if self._rewrite is None else self._rewrite(graph)
+        finally:
+            swap_autocast_state(autocast)
 
     def choose(self, shapes: Shapes) -> tuple[int, ShapeWalk]:
         """The number of the graph that these sizes take, and its walk at them."""

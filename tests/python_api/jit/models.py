@@ -5,6 +5,7 @@ import numpy as np
 import dygrad
 from dygrad import inference
 from dygrad.jit._nesting import flattened
+from dygrad.static import InputSpec
 
 
 def tensors_of(result):
@@ -42,3 +43,7 @@ def check_saved(model, input_spec, path, *calls):
 def noise(*shapes):
     """A call with one random input, for each shape."""
     return [[dygrad.randn(shape)] for shape in shapes]
+
+
+SEQUENCES = [InputSpec([None, None, 4])]
+SEQUENCE_CALLS = noise((1, 1, 4), (1, 6, 4), (3, 1, 4), (4, 4, 4), (2, 5, 4), (9, 41, 4))

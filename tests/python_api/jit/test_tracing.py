@@ -10,15 +10,14 @@ from dygrad import nn
 from dygrad.errors import UnimplementedError
 from dygrad.nn import functional as F
 from dygrad.static import InputSpec
-from tests.python_api.jit.models import assert_same, check_saved, noise, predictor_of
-
-SEQUENCES = [InputSpec([None, None, 4])]
-SEQUENCE_CALLS = noise((1, 1, 4), (1, 6, 4), (3, 1, 4), (4, 4, 4), (2, 5, 4), (9, 41, 4))
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model"
+from tests.python_api.jit.models import (
+    SEQUENCE_CALLS,
+    SEQUENCES,
+    assert_same,
+    check_saved,
+    noise,
+    predictor_of,
+)
 
 
 def writes_in_place(x):
