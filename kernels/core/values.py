@@ -39,7 +39,7 @@ def limit_passed(value: Any) -> str | None:
 
 def check_nesting(data: Any, op: str, arg: str) -> None:
     """Refuse the lists that NumPy would walk for ever. It takes the shape from the first items, as here."""
-    sizes = []
+    sizes: list[int] = []
     while isinstance(data, list | tuple | range) and data:
         if len(sizes) == MAX_RANK:
             raise InvalidArgumentError(

@@ -25,7 +25,7 @@ def tensor_at(address, count):
     [
         # Five elements lie in a block of 64 bytes, which the normal build would let a kernel read.
         ("x = dygrad.ones([5]); tensor_at(address(x), 6).exp()", "heap-buffer-overflow"),
-        ("stale = tensor_at(address(dygrad.ones([5])), 5); stale.sum()", "use-after-poison"),
+        ("stale = tensor_at(address(dygrad.ones([99])), 99); stale.sum()", "use-after-poison"),
         (
             "stale = tensor_at(address(dygrad.ones([5])), 5); x = dygrad.ones([5]); stale.sum()",
             "heap-use-after",

@@ -36,8 +36,9 @@ class Assign(Initializer):
     def __init__(self, value: Any, name: str | None = None) -> None:
         if not isinstance(value, (Tensor, np.ndarray, list, tuple)):
             raise InvalidTypeError(f"Assign: value must be a tensor, an array or a list, but is {value!r}.")
-        is_tensor = isinstance(value, Tensor)
-        self._value: Any = clone(value.detach()) if is_tensor else as_array(value, "Assign", "value").copy()
+        self._value: Any = (
+            clone(value.detach()) if isinstance(value, Tensor) else as_array(value, "Assign", "value").copy()
+        )
 
     def _values(self, like: Tensor) -> object:
         values = load_saved(self._value, like.dtype, like._device)
