@@ -11,6 +11,12 @@ from dygrad.kernels.ops.view import reshape, subscript, transpose
 Shape = tuple[int, ...]
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """One question for each axis, so that a trace needs no other path where a size happens to be 1."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and not any((size - 1) * (size - full) for size, full in pairs)
+
+
 def reduced_shape(shape: Shape, axes: Sequence[int], keepdim: bool) -> Shape:
     """The shape after reducing `axes`, which count from the front."""
     if keepdim:

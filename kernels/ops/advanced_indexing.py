@@ -18,6 +18,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, current_tracer
 from dygrad.kernels.core.values import check_nesting
 from dygrad.kernels.core.write import assign
+from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
 from dygrad.kernels.ops.logic import where
@@ -190,11 +191,10 @@ def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
     if converted.dtype is not x.dtype:
         converted = cast(converted, x.dtype)
     own = value._shape
-    if own == shape:
+    if current_tracer() is None and own == shape:
         return converted
     extra = max(len(own) - len(shape), 0)
-    needed = (1,) * extra + shape
-    if any(size not in (1, wanted) for size, wanted in zip(own[::-1], needed[::-1], strict=False)):
+    if not broadcasts_to(own, (1,) * extra + shape):
         raise InvalidArgumentError(
             f"indexing: value must broadcast to the selection's shape {list(shape)}, but it is {value.shape}."
         )

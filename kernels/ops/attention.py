@@ -12,7 +12,7 @@ from dygrad.kernels.core.dtype import FLOATS, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, broadcasts_to
 from dygrad.kernels.ops._normalization import Spec, computed_in
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -52,7 +52,7 @@ def check_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
             raise InvalidTypeError(
                 f"attention: the mask must be bool or {dtype.name}, not {mask.dtype.name}."
             )
-        if mask.ndim > 4 or any(size not in (1, full) for size, full in zip(mask._shape[::-1], scores[::-1])):
+        if not broadcasts_to(mask._shape, scores):
             raise InvalidArgumentError(
                 f"attention: the mask must broadcast to [batch, head, query, key], which is {list(scores)}, "
                 f"but it is {mask.shape}."

@@ -91,7 +91,8 @@ class _Search:
             if not isinstance(end.error, _SIZE_ERRORS):
                 break
             progress = len(end.graph.steps) + len(end.graph.guards)
-            leads = [lead for lead in end.leads if preference(lead)[0] <= preference(sample)[0]]
+            leads = [lead for lead in end.leads if not is_empty(lead)]
+            leads = [lead for lead in leads if preference(lead)[0] <= preference(sample)[0]]
             if leads and progress > furthest and sample not in examples:
                 samples.insert(0, min(leads, key=preference))
                 furthest = progress
@@ -148,7 +149,7 @@ class _Search:
                 "crop with no `if`, since 0 is a valid amount; or put a number in place of None in "
                 "input_spec."
             )
-        sizes = thresholds([guard.formula for guard in recording.own_guards])
+        sizes = thresholds(recording)
         self._propose(recording.diverted + (self._probes.around(shapes, sizes) if sizes else []))
         return None
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from dygrad.jit._formulas import READERS
-from dygrad.jit._program import Formula, Port, leaves
+from dygrad.jit._program import Formula, Port
+from dygrad.jit._recording import Recording, is_empty
 from dygrad.jit._walk import Shapes, dependencies_first, inner_formulas
 
 Axis = tuple[int, int]  # an input, and one of its axes
@@ -18,6 +20,8 @@ MOST_SAMPLE_ELEMENTS = 1 << 22  # in inputs of sizes that the tracer chooses, be
 # Images need room for their strides and multiples of them, and sequences must fit their position tables.
 _SAMPLE_SIZES = (5, 2, 32, 64, 224, 256, 512)
 _PROBE_SIZES = (1, 2, 3, 4, 7, 16, 33, 96, 224, 512, 4099, 1_000_003)
+_FEW_AXES = 6  # so few that every set of them is tried
+_LONGEST = 1 << 14  # a larger number in one of dygrad's own comparisons is the limit of a dtype
 
 
 def elements(shapes: Shapes) -> int:
@@ -40,15 +44,26 @@ def contrasting(sample: Shapes, others: Iterable[Shapes]) -> Shapes:
     return min([shapes for shapes in others if elements(shapes) <= limit], key=likeness, default=sample)
 
 
-def thresholds(formulas: Sequence[Formula]) -> list[int]:
-    """The numbers that formulas name, and their neighbours: where a comparison may turn."""
-    parts: set[Formula] = set()
-    for formula in formulas:
-        for part in dependencies_first(formula, inner_formulas, parts):
+def thresholds(recording: Recording) -> list[int]:
+    """The sizes at which a guard may turn: the numbers that it names, and their neighbours."""
+    found: set[int] = set()
+    for guard in recording.guards.values():
+        if guard not in recording.own_guards:  # dygrad's are many, and simple
+            found |= _near([n for n in guard.formula.operands if type(n) is int and 1 < n < _LONGEST])
+            continue
+        parts: set[Formula] = set()
+        for part in dependencies_first(guard.formula, inner_formulas, parts):
             parts.add(part)
-    numbers = [leaf for part in parts if part.kind not in READERS for leaf in leaves(part.operands)]
-    whole = {int(n) for n in numbers if isinstance(n, (int, float)) and 0 < n < MOST_SAMPLE_ELEMENTS}
-    return sorted({n + step for n in whole for step in (-1, 0, 1)} - {0})
+        near = _near([leaf for part in parts if part.kind not in READERS for leaf in part.operands])
+        # Where no probe went the other way, the model may be comparing a size that strides have divided.
+        strides = (1,) if guard in recording.turned_guards else (1, 2, 4, 8, 16, 32)
+        found |= {n * stride for n in near for stride in strides}
+    return sorted(found)
+
+
+def _near(numbers: Iterable[Any]) -> set[int]:
+    whole = [int(n) for n in numbers if isinstance(n, (int, float)) and 0 < n < MOST_SAMPLE_ELEMENTS]
+    return {n + step for n in whole for step in (-1, 0, 1)} - {0}
 
 
 class Probes:
@@ -58,6 +73,7 @@ class Probes:
             (i, axis) for i, port in enumerate(ports) for axis, size in enumerate(port.shape) if size is None
         ]
         self._batch = [axis for axis in self._axes if axis[1] == 0]
+        self._others = [axis for axis in self._axes if axis[1] > 0]
 
     def _shapes(self, sizes: Sizes) -> Shapes:
         return tuple(
@@ -68,7 +84,7 @@ class Probes:
     def _groups(self, base: Sizes) -> list[Sequence[Axis]]:
         """Sets of axes that may change together."""
         axes = self._axes
-        if len(axes) <= 6:
+        if len(axes) <= _FEW_AXES:
             return [part for n in range(len(axes), 0, -1) for part in itertools.combinations(axes, n)]
         keys = (
             lambda at: at,
@@ -91,10 +107,23 @@ class Probes:
                     tried.add(shapes)
                     yield shapes
 
+    def _emptied(self, groups: Sequence[Sequence[Axis]]) -> list[Sizes]:
+        """An empty batch; and a cache that is empty as yet, beside inputs that are not."""
+        no_batch = dict.fromkeys(self._batch, 0)
+        caches = [
+            group
+            for group in groups
+            if set(group) < set(self._others)
+            and len({i for i, _ in group}) < len(self._ports)
+            and (len(group) > 1 or len(self._axes) <= _FEW_AXES)
+        ]
+        batches = [no_batch | dict.fromkeys(self._others, n) for n in (1, 3, 64, 96)]
+        return [no_batch, *batches, *[dict.fromkeys(group, 0) for group in caches]]
+
     def around(self, sample: Shapes, sizes: Iterable[int] = ()) -> list[Shapes]:
         """Sizes that differ from `sample`, the smallest first: the usual ones, or else each of `sizes`."""
         base = {(i, axis): sample[i][axis] for i, axis in self._axes}
-        groups, others = self._groups(base), [axis for axis in self._axes if axis[1]]
+        groups, others = self._groups(base), self._others
         changes = [dict.fromkeys(group, size) for size in sizes for group in groups]
         if not changes:
             changes = [
@@ -107,12 +136,6 @@ class Probes:
             changes += [{axis: base[axis] * n for axis in group} for group in groups for n in factors]
             changes += [{axis: base[axis] + 1 for axis in group} for group in groups]
             changes += [dict.fromkeys(self._batch, 1) | dict.fromkeys(others, n) for n in _PROBE_SIZES]
-            changes += [dict.fromkeys(self._batch, 0) | dict.fromkeys(others, n) for n in (1, 3, 64, 96)]
-            changes.append(dict.fromkeys(self._batch, 0))
-            # A cache that is empty as yet, beside inputs that are not.
-            caches = [group for group in groups if set(group) < set(others)]
-            changes += [
-                dict.fromkeys(group, 0) for group in caches if len({i for i, _ in group}) < len(self._ports)
-            ]
+            changes += [] if is_empty(sample) else self._emptied(groups)
         found = dict.fromkeys([sample, *[self._shapes(base | change) for change in changes]])
         return sorted([shapes for shapes in found if elements(shapes) < 1 << 40], key=elements)

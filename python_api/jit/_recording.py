@@ -92,6 +92,7 @@ class Recording:
         self.steps: list[Step] = []
         self.guards: dict[Formula, Guard] = {}
         self.own_guards: list[Guard] = []  # those that the model's code asks for, and not dygrad's
+        self.turned_guards: set[Guard] = set()  # those that some probe with elements does not pass
         self.sample = ShapeWalk(self.inputs, sample)
         self.walks = [ShapeWalk(self.inputs, shapes) for shapes in probes if shapes != sample]
         self.diverted: list[Shapes] = []
@@ -154,7 +155,10 @@ class Recording:
             self.own_guards.append(guard)
         before = len(self.diverted)
         self.keep(lambda walk: walk.holds(guard))
-        self.last_diverted = self.diverted[before:] or self.last_diverted
+        if diverted := self.diverted[before:]:
+            self.last_diverted = diverted
+        if not all(map(is_empty, diverted)):
+            self.turned_guards.add(guard)
 
     def keep(self, agrees: Callable[[ShapeWalk], bool]) -> None:
         """Divert the walks that do not agree, and drop those that fail: the model cannot take their sizes."""

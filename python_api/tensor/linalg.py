@@ -7,6 +7,7 @@ from dygrad._api import api, inplace
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, operators, require_tensor
 from dygrad.kernels.core.write import adopt
+from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.matmul import matmul as _product
 from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.kernels.ops.view import transpose as permute_axes
@@ -142,9 +143,7 @@ def _add_product(
 ) -> Tensor:
     _check_matrices(op, rank, x, y)
     given, shape = require_tensor(input, op, "input")._shape, (*x._shape[:-1], y._shape[-1])
-    if given != shape[-len(given) :] and (
-        len(given) > rank or any(a not in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False))
-    ):
+    if not broadcasts_to(given, shape):
         raise _mismatch(op, f"input must broadcast to the product's shape {list(shape)}", input=input)
     return _product(x, y, input, False, False, _number(alpha, op, "alpha"), _number(beta, op, "beta"))
 

@@ -16,7 +16,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import larger, typical
+from dygrad.kernels.core.tracing import Symbol, larger, typical
 from dygrad.kernels.ops import copy, creation
 from dygrad.kernels.ops.logic import where
 from dygrad.tensor._arguments import (
@@ -74,7 +74,7 @@ def arange(
         limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
         if not (all(limits.min <= math.trunc(bound) <= limits.max for bound in (first, last))):
             raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
-    if first == 0 and stride == 1 and target in NUMBERS:
+    if not isinstance(first, Symbol) and first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     working = int64 if exact and target.is_integer else float64
     values = _counting(count, working, as_device(device))

@@ -9,6 +9,7 @@ from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_i
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, index, scan, view
+from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.tensor._arguments import (
     Integer,
     Integers,
@@ -25,12 +26,9 @@ __all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "
 def _expanded(op: str, x: Tensor, shape: Integers) -> Tensor:
     own, sizes = require_tensor(x, op, "x")._shape, list(parse_ints(shape, op, "shape"))
     added = len(sizes) - len(own)
-    fits = added >= 0 and min(sizes[:added], default=0) >= 0
-    for axis, size in enumerate(own if fits else (), added):
-        fits = fits and (sizes[axis] in (-1, size) or (size == 1 and sizes[axis] >= 0))
-    if not fits:
+    target = tuple([own[i] if size == -1 and i >= 0 else size for i, size in enumerate(sizes, -added)])
+    if any(size < 0 for size in target) or not broadcasts_to(own, target):
         raise InvalidArgumentError(f"{op}: x, which is {x.shape}, cannot be broadcast to {sizes}.")
-    target = [own[axis - added] if size == -1 else size for axis, size in enumerate(sizes)]
     return copy.clone(view.broadcast(x, parse_shape(target, op)))
 
 

@@ -50,7 +50,7 @@ def _axes(x: Tensor, count: int, mode: str, data_format: str | None, from_left: 
 def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
     key = [slice(None)] * x.ndim
     for axis, (before, after) in borders.items():
-        if before < 0 or after < 0:
+        if any(isinstance(amount, Symbol) or amount < 0 for amount in (before, after)):
             x = along(x, axis, larger(-before, 0), larger(x._shape[axis] + smaller(after, 0), 0))
         start = smaller(larger(before, 0), shape[axis])
         key[axis] = slice(start, start + x._shape[axis])

@@ -12,6 +12,7 @@ from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, Invali
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import pooling as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, widen
@@ -106,7 +107,8 @@ def _adaptive_counts(name: str, size: Shape, output_size: Any) -> Shape:
 
 def _even_windows(size: Shape, counts: Shape) -> Windows | None:
     """The sliding windows that equal the adaptive ones, if there are any."""
-    if sum([n % count for n, count in zip(size, counts, strict=True)]):  # one question of traced sizes
+    rest = sum([n % count for n, count in zip(size, counts, strict=True)])
+    if isinstance(rest, Symbol) or rest:  # a trace takes the one way that is right for every size
         return None
     return [n // count for n, count in zip(size, counts, strict=True)], None, 0, 1, False
 

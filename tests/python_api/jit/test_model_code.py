@@ -77,6 +77,31 @@ def test_padding_by_sizes_needs_one_graph(path):
     assert graph_count(check_saved(skip_connection, [InputSpec([None, 2, None, None])], path, *calls)) == 1
 
 
+def test_broadcasting_needs_one_graph(path):
+    def attend(x):
+        batch, length, _ = x.shape
+        mask = x[:, None, None, :, 0].expand([batch, 1, length, length])
+        heads = class_token(x)[:, 1:, None]
+        return F.scaled_dot_product_attention(heads, heads, heads, mask), dygrad.arange(
+            length - 1, length + 2
+        )
+
+    assert graph_count(check_saved(attend, SEQUENCES, path, *SEQUENCE_CALLS)) == 1
+
+
+RARE_SIZES = {
+    "an exact length": (lambda x: dygrad.fft.rfft(x, 41), 41),
+    "even windows": (lambda x: F.adaptive_avg_pool1d(x[..., ::2], 11), 22),
+    "a multiple after a stride": (lambda x: x if x[..., ::8].shape[2] % 11 else -x, 88),
+}
+
+
+@pytest.mark.parametrize("name", RARE_SIZES)
+def test_a_size_that_takes_its_own_path_is_found(name, path):
+    model, size = RARE_SIZES[name]
+    check_saved(model, [InputSpec([1, 1, None])], path, *noise(*[(1, 1, size + n) for n in (-1, 0, 1)]))
+
+
 def test_a_cache_may_be_empty_and_a_mask_must_span_it(path):
     def step(x, cache, mask):
         assert mask.shape[1] == cache.shape[1] + x.shape[1]
