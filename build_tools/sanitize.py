@@ -14,7 +14,15 @@ from build_tools import sources, step
 from build_tools.toolchain import Toolchain
 
 LIBRARY = (sources.BUILD_DIR / "sanitized").absolute()
-QUICK_TESTS = ["tests/stress", "tests/kernels", "tests/ops/test_values.py"]
+_QUICK_KERNELS = ("advanced_indexing", "attention", "convolution", "index", "map", "normalization", "reduce")
+QUICK_TESTS = [
+    *(f"tests/stress/test_{name}.py" for name in ("sanitizers", "bad_input", "fuzz")),
+    *(f"tests/kernels/test_{name}.py" for name in _QUICK_KERNELS),
+    *(f"tests/eager/test_{name}.py" for name in ("backward", "hooks", "py_layer", "writes")),
+    "tests/ops/test_values.py",
+    "-k",
+    "not (calls-15000 or files-3000 or winograd_stays_close)",  # slow, and they reach no other C code
+]
 
 ASAN_OPTIONS = {
     "detect_leaks": 0,  # Python frees little at exit
@@ -61,8 +69,8 @@ def main() -> None:
         raise SystemExit(f"error: {error}") from None
     build(supported_isas()[-1 if options.quick else 0 :])
     # A report goes straight to the file descriptor, and would die with the process if pytest captured that.
-    command = [sys.executable, "-m", "pytest", "--capture=sys", *pytest_arguments]
-    os.execve(sys.executable, command + (QUICK_TESTS if options.quick else []), env)
+    command = [sys.executable, "-m", "pytest", "--capture=sys", *(QUICK_TESTS if options.quick else [])]
+    os.execve(sys.executable, command + pytest_arguments, env)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ _WORDS: dict[Any, str] = {
     float: "a real number",
     complex: "a number",
     str: "a string",
+    slice: "a slice of integers",
     np.ndarray: "an array",
     abc.Callable: "a function",
     abc.Sized: "something with a length",
@@ -64,6 +65,10 @@ def fits(value: Any, hint: Any) -> bool:
         return not is_array and value in hints
     if origin is bool or origin is int:
         return _converts(bool if origin is bool else index, value)
+    if origin is slice and isinstance(value, slice):
+        return all(
+            bound is None or _converts(index, bound) for bound in (value.start, value.stop, value.step)
+        )
     if origin is float:
         return isinstance(value, Real) or (is_array and _converts(float, value))
     if origin in _COLLECTIONS:

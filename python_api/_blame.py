@@ -122,8 +122,8 @@ def _problems(error: Exception, suspects: list[_Argument]) -> Iterator[str]:
             yield f"{name} must be {_annotations.in_words(hint)}, but it is {described(value)}"
     text = str(error).rstrip(".")
     for name, value, hint in suspects:
-        items: Any = value[:100] if isinstance(value, list | tuple | bytes) else ()
-        items = value.flat[:100] if isinstance(value, np.ndarray) and value.dtype == object else items
+        items: Any = value[:100] if isinstance(value, list | tuple | bytes | range) else ()
+        items = value.flat[:100] if isinstance(value, np.ndarray) else items
         if isinstance(error, OverflowError) or "too big" in text:
             sizes = getattr(value, "shape", ())
             if any(

@@ -18,6 +18,8 @@ def real(value: Any, op: str, arg: str, low: float = -math.inf, high: float = ma
         number = value * 1.0 if isinstance(value, Symbol) else float(value)
     except (TypeError, ValueError):
         raise InvalidTypeError(f"{op}: {arg} must be a number, but is {value!r}.") from None
+    except OverflowError:
+        raise InvalidArgumentError(f"{op}: {arg} is an integer too large for a float.") from None
     if not low <= number <= high:
         raise InvalidArgumentError(f"{op}: {arg} must lie in [{low:g}, {high:g}], but is {number}.")
     return number

@@ -10,6 +10,7 @@ from dygrad.kernels.core.device import as_device, current_device, set_current_de
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import described
 
 PlaceLike = str | Place | int
 
@@ -34,7 +35,9 @@ def as_place(device: object, op: str) -> Place:
     if isinstance(device, str):
         return Place(device)
     if not isinstance(device, int) or isinstance(device, bool):
-        raise InvalidTypeError(f"{op}: device must be a name, a Place or an index, but it is {device!r}.")
+        raise InvalidTypeError(
+            f"{op}: device must be a name, a Place or an index, but it is {described(device)}."
+        )
     if device < 0:
         raise InvalidArgumentError(f"{op}: the index of a device cannot be negative, but it is {device}.")
     return Place(f"{'gpu' if current.is_cpu_place() else current.get_device_type()}:{device}")
@@ -103,7 +106,7 @@ class Device(str):
         if index is not None:
             if not isinstance(type, str) or ":" in type:
                 raise InvalidArgumentError(
-                    f"device: with an index, type must be like 'cuda', but it is {type!r}."
+                    f"device: with an index, type must be like 'cuda', but it is {described(type)}."
                 )
             type = f"{type}:{index}"
         place = as_place(type, "device")

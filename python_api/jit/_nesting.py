@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from dygrad.kernels.core.errors import InvalidArgumentError
+
 MOST_DEPTH = 32
 LITERALS = (type(None), bool, int, float, str)
 
 
-def flattened(data: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(data: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """Each leaf of a model's input, with a name for it. As in Paddle, a dict gives its keys in order."""
+    if depth > MOST_DEPTH:
+        raise InvalidArgumentError(f"jit: the inputs are nested more than {MOST_DEPTH} deep.")
     if isinstance(data, Mapping):
         for key in sorted(data, key=str):
-            yield from flattened(data[key], str(key))
+            yield from flattened(data[key], str(key), depth + 1)
     elif isinstance(data, (list, tuple)):
         for position, item in enumerate(data):
-            yield from flattened(item, f"{name}_{position}")
+            yield from flattened(item, f"{name}_{position}", depth + 1)
     else:
         yield name, data
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dygrad._numbers import real
-from dygrad.kernels.core.errors import UnimplementedError
+from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn._gradients import clamped, clipping, l2_norm, merged, scaled, shrink_factor
 
@@ -22,8 +22,13 @@ class ClipGradBase:
     """
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Any]]) -> _Pairs:
+        pairs = list(params_grads)
+        if not all(isinstance(pair, (tuple, list)) for pair in pairs):
+            raise InvalidTypeError(
+                f"{type(self).__name__}: params_grads must hold (parameter, gradient) pairs."
+            )
         with clipping(type(self).__name__):
-            return self._dygraph_clip(list(params_grads))
+            return self._dygraph_clip(pairs)
 
     def _dygraph_clip(self, params_grads: _Pairs) -> _Pairs:
         pairs = [(param, grad) for param, grad in params_grads if grad is not None]

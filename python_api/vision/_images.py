@@ -41,7 +41,7 @@ def size_of(img: Image, op: str) -> tuple[int, int]:
         return img.shape[0], img.shape[1]
     if isinstance(img, Tensor) and img.ndim in (3, 4):
         return img._shape[-2], img._shape[-1]
-    found = f" of shape {list(img.shape)}" if hasattr(img, "shape") else ""
+    found = f" of shape {list(img.shape)}" if isinstance(img, np.ndarray | Tensor) else ""
     raise InvalidTypeError(
         f"{op}: img must be a PIL image, an HW or HWC array, or a CHW or NCHW tensor, but it is a "
         f"{type(img).__name__}{found}."

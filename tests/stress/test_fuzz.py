@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
+pytestmark = [pytest.mark.training, pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux")]
 
 
 def python(*arguments):
@@ -19,7 +19,7 @@ def python(*arguments):
 @pytest.mark.parametrize(
     ("campaign", "count"),
     [
-        pytest.param("calls", 15_000, marks=pytest.mark.training),
+        ("calls", 15_000),
         ("ops", 15_000),
         ("files", 3000),
         ("programs", 600),

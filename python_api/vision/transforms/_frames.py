@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, integer
+from dygrad._numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_int, parse_ints
+from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import as_array
 from dygrad.kernels.ops._axes import flip
@@ -53,11 +54,8 @@ def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     """A rectangle of the image. What lies outside is black in a PIL image, and is left off in the others."""
     size_of(img, "crop")
     if is_pil(img):
-        if width < 0 or height < 0:
-            raise InvalidArgumentError(
-                f"crop: height and width cannot be negative, but are {height} and {width}."
-            )
-        return img.crop((left, top, left + width, top + height))
+        x, y = real(left, "crop", "left"), real(top, "crop", "top")
+        return img.crop((x, y, x + real(width, "crop", "width", 0), y + real(height, "crop", "height", 0)))
     return img[_box(img, top, left, height, width, "crop")]
 
 
@@ -86,6 +84,7 @@ def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant
     is_constant = choice(padding_mode, "pad", "padding_mode", *PADDING_MODES) == "constant"
     if 0 in sizes:
         raise InvalidArgumentError(f"pad: img must not be empty, but it is {sizes[0]} by {sizes[1]}.")
+    require_room((top + sizes[0] + bottom) * (left + sizes[1] + right), 1, "pad", "padding")
     if is_pil(img) and is_constant:
         return pillow("ImageOps").expand(img, (left, top, right, bottom), pil_colour(fill, img, "pad"))
     mode: Any = padding_mode

@@ -149,6 +149,8 @@ def perspective(
         raise InvalidArgumentError(
             f"{op}: startpoints and endpoints must be four points each, but they are {starts} and {ends}."
         )
+    if not np.isfinite(equations).all():
+        raise InvalidArgumentError(f"{op}: startpoints and endpoints are too large: {starts} and {ends}.")
     # Least squares, because the random corners of a tiny image can lie on one line.
     solution = np.linalg.lstsq(np.array(equations), np.ravel(starts), rcond=None)[0]
     return _warp(img, np.append(solution, 1).reshape(3, 3), size, interpolation, fill, op)

@@ -16,12 +16,12 @@ SETTINGS = re.compile(
 )
 WRONG_SIGNATURE = re.compile(
     r"(^|\.)(?!_[a-z])\w+\(\) (missing \d+ required|got an unexpected|got multiple values|takes .* argument)"
-    r"|abstract class|^expected .*\d arguments?, got"
+    r"|abstract class|^ ?expected .*\d arguments?, got"
 )
 # These repeat a step, or call the user's function, as many times as they are told to.
 LONG_WORK = re.compile(r"((MultiplicativeDecay|Halving).*epoch|power_iter(ation)?s)=(\d{9}|1e\+|inf|<)", re.S)
-# Other libraries call these, and their conventions hold.
-PROTOCOLS = ("__array__", "__dlpack__")
+# Python and other libraries call these, and their conventions hold.
+PROTOCOLS = ("__array__", "__dlpack__", "from_dlpack", "__int__")
 
 
 def _guess(parameter, rng):
@@ -56,7 +56,7 @@ def likely_call(target, rng):
 def _is_conventional(error, name):
     if name.endswith(PROTOCOLS):
         return isinstance(
-            error, TypeError | ValueError | IndexError | OverflowError | BufferError | RecursionError
+            error, TypeError | ValueError | LookupError | OverflowError | BufferError | RecursionError
         )
     if isinstance(error, TypeError):
         is_operator = name.endswith("__") and "unsupported operand" in str(error)
@@ -85,7 +85,8 @@ class Trial:
                 if not tensor.stop_gradient and tensor._numel < 10_000 and tensor.dtype.is_floating_point:
                     tensor.backward(retain_graph=True)
         except DygradError as error:
-            if not re.match(r"\(\w+\) [\w.]+(: |\(| has no kernel)", str(error)):
+            is_operator = self.call.target.name.endswith("__") and isinstance(error, MemoryError)
+            if not is_operator and not re.match(r"\(\w+\) [\w.]+(: |\(| has no kernel)", str(error)):
                 raise Fault(
                     f"the error names no function: {re.sub(r'[^a-z ].*', '', error.args[0])}"
                 ) from error

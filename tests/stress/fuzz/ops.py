@@ -4,15 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import dygrad
-from dygrad.kernels.core.op import OPS
+from dygrad.jit._encoding import is_storable
+from dygrad.kernels.table import all_ops
 from tests.ops import harness, table
 from tests.stress.fuzz import values
 from tests.stress.fuzz.supervisor import Fault, Job
-
-
-def is_forward(op):
-    """Gradient kernels and optimizer steps are called by the engine alone."""
-    return bool(op.outputs) and not op.name.endswith("_grad")
 
 
 def _any_input(rng):
@@ -72,9 +68,10 @@ def valid_calls(case):
 def jobs(total):
     samples = {}
     for case in table.load():
-        if case.is_op and is_forward(case.function) and OPS.get(case.function.name) is case.function:
+        if case.is_op and is_storable(case.function):
             samples.setdefault(case.function, []).extend(args for args, _ in valid_calls(case))
+    assert [op for op in all_ops().values() if is_storable(op) and not samples.get(op)] == []
     # Elementwise ops differ only in their formula, and the others each have a shape rule of their own.
-    weights = {op: 1 if hasattr(op, "body") else 10 for op in samples if samples[op]}
+    weights = {op: 1 if hasattr(op, "body") else 10 for op in samples}
     share = total / sum(weights.values())
     return [Job(op.name, partial(_trial, op, samples[op]), int(share * n) + 1) for op, n in weights.items()]
