@@ -168,9 +168,11 @@ class Llama(nn.Layer):
         start = next(iter(cache.values()))[0].shape[1] if cache else 0
         width = self.config.head_width
         frequencies = self.config.rope_base ** (-np.arange(0, width, 2) / width)
-        angles = np.arange(start, start + tokens.shape[1])[:, None, None] * frequencies
+        # In float64, which late positions need and only the CPU is sure to have.
+        positions = paddle.arange(start, start + tokens.shape[1], dtype="float64", device="cpu")
+        angles = positions[:, None, None] * frequencies
         x = self.embed_tokens(tokens)
-        rotation = paddle.to_tensor(np.cos(angles), x.dtype), paddle.to_tensor(np.sin(angles), x.dtype)
+        rotation = angles.cos().astype(x.dtype).to(x.place), angles.sin().astype(x.dtype).to(x.place)
         for block in self.layers:
             x = block(x, rotation, cache)
         x = self.norm(x)

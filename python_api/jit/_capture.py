@@ -68,8 +68,7 @@ class _Search:
     def program(self, examples: Sequence[Shapes]) -> Program:
         limit = max(elements(self._trace_first(examples)) * 4, MOST_SAMPLE_ELEMENTS)
         while self._pending:
-            shapes = min(self._pending, key=preference)
-            self._pending.remove(shapes)
+            shapes = self._pending.pop(0)
             if elements(shapes) <= limit and not self._is_settled(shapes):
                 self._trace_another(shapes)
         structure, names = self._signature
@@ -87,7 +86,7 @@ class _Search:
                 continue
             if (end := self._trace(sample, examples)) is None:
                 return sample
-            first_error = first_error or end.error
+            first_error = first_error or _with_inputs_noted(end.error, self._model.ports, sample)
             if not isinstance(end.error, _SIZE_ERRORS):
                 break
             progress = len(end.graph.steps) + len(end.graph.guards)
@@ -115,7 +114,7 @@ class _Search:
     def _propose(self, candidates: Iterable[Shapes]) -> None:
         fresh = [shapes for shapes in dict.fromkeys(candidates) if shapes not in self._seen]
         self._seen.update(fresh)
-        self._pending += fresh
+        self._pending = sorted(self._pending + fresh, key=preference)
 
     def _is_settled(self, shapes: Shapes) -> bool:
         return any(_settles(graph, None, shapes) for graph in self._graphs) or any(
@@ -225,6 +224,14 @@ class _Search:
 
 def _listed(shapes: Shapes) -> str:
     return ", ".join(str(list(shape)) for shape in shapes)
+
+
+def _with_inputs_noted(error: Exception, ports: Sequence[Port], shapes: Shapes) -> Exception:
+    given = "; ".join(f"{port.name!r}, {port.dtype.name} {list(shape)}" for port, shape in zip(ports, shapes))
+    vars(error).setdefault("__notes__", []).append(
+        f"The model was traced on inputs from input_spec: {given}."
+    )
+    return error
 
 
 def _settles(graph: Graph, failing: Step | None, shapes: Shapes) -> bool:

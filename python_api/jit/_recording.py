@@ -95,10 +95,12 @@ class Recording:
         self.turned_guards: set[Guard] = set()  # those that some probe with elements does not pass
         self.sample = ShapeWalk(self.inputs, sample)
         self.walks = [ShapeWalk(self.inputs, shapes) for shapes in probes if shapes != sample]
+        self._empty_walks = {walk for walk in self.walks if is_empty(walk.shapes) and not is_empty(sample)}
         self.diverted: list[Shapes] = []
         self.last_diverted: list[Shapes] = []  # by the last guard that diverted any
         self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
         self.measured: set[Value] = set()  # whose presumed sizes the graph may rely on
+        self.names: dict[Formula, str] = {}  # of the sizes that were printed
         self._formulas: dict[tuple[Any, ...], Formula] = {}
 
     def refuse(self, problem: str, advice: str) -> NoReturn:
@@ -176,7 +178,7 @@ class Recording:
 
     def witnesses(self) -> list[ShapeWalk]:
         """The walks that count as evidence. With an empty input, even x[:1] would seem to vary."""
-        return [walk for walk in self.walks if is_empty(self.sample.shapes) or not is_empty(walk.shapes)]
+        return [walk for walk in self.walks if walk not in self._empty_walks]
 
     def add(self, op: Op, args: tuple[Any, ...], count: int = 1) -> tuple[Value, ...]:
         """Append a step with `count` results, and find their dtypes and shapes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from dygrad.jit._formulas import BINARY, COMPARISONS, UNARY, calculate
 from dygrad.jit._program import Formula
 from dygrad.jit._recording import Recording, is_models_own
 from dygrad.kernels.core.tracing import Symbol
+
+_name_numbers = itertools.count()
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -120,8 +123,10 @@ class Size(Symbol):
         return self
 
     def __repr__(self) -> str:
-        # Not the number alone, which as the name of something would choose by the traced size.
-        return f"None({self.sample})" if self.recording.is_open else repr(self.sample)
+        if not self.recording.is_open:
+            return repr(self.sample)
+        # Unlike any other size's, so that a cache with such keys never gives what was made for another.
+        return self.recording.names.setdefault(self.formula, f"n{next(_name_numbers)}={self.sample}")
 
     def __format__(self, spec: str) -> str:
         return repr(self) if self.recording.is_open else format(self.sample, spec)

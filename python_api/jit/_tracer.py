@@ -25,7 +25,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import InPlace, assign, update
 from dygrad.kernels.ops import copy
-from dygrad.kernels.ops.view import as_strided, reshape, subscript, unbind
+from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
 
 Proceed = Callable[[Op, tuple[Any, ...]], Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -160,7 +160,13 @@ class Tracer:
     @_own
     def _assign(self, target: Tensor, value: Any, proceed: Proceed) -> Any:
         # Tried on a copy, for its errors; and recorded before it happens, since it may be refused.
-        proceed(assign, (copy.clone(target.detach()), _sample(value)))
+        try:
+            proceed(assign, (copy.clone(target.detach()), _sample(value)))
+        except ValueError as error:
+            if isinstance(value, Tensor):
+                shape = self.recording.sizes_of(self.memory.value_of(target))
+                self.recording.note_failure(broadcast, (self.memory.value_of(value), shape), error)
+            raise
         self.memory.write(target, self._stored_leaf(value))
         return proceed(assign, (target, _sample(value)))
 

@@ -60,7 +60,7 @@ class TranslatedLayer(Layer):
         """The layer's tensors may have been replaced, moved or cast."""
         parameters, buffers, device = self._parameters, self._buffers, self._runner.device
         for value in self._named_constants:
-            tensor = parameters.get(value.name, buffers.get(value.name))
+            tensor: Any = parameters.get(value.name, buffers.get(value.name))
             if (
                 tensor is not value.constant
                 or tensor.dtype is not value.dtype

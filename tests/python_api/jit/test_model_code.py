@@ -12,6 +12,7 @@ from dygrad import nn
 from dygrad.errors import UnimplementedError
 from dygrad.nn import functional as F
 from dygrad.static import InputSpec
+from examples import llama_model
 from tests.python_api.jit.models import SEQUENCE_CALLS, SEQUENCES, assert_same, check_saved, noise
 
 TOKEN, POSITIONS = dygrad.ones([1, 1, 4]), dygrad.arange(256.0).reshape([1, 64, 4])
@@ -87,6 +88,34 @@ def test_broadcasting_needs_one_graph(path):
         )
 
     assert graph_count(check_saved(attend, SEQUENCES, path, *SEQUENCE_CALLS)) == 1
+
+
+def test_a_cache_may_name_its_entries_by_size(path):
+    ramps = {}
+
+    def ramp(length):
+        return ramps.setdefault(f"{length}", dygrad.arange(length).sum())
+
+    calls = [[dygrad.ones([n]), dygrad.ones([m])] for n, m in [(2, 2), (3, 8), (8, 1)]]
+    check_saved(lambda x, y: ramp(x.shape[0]) - ramp(y.shape[0]), [InputSpec([None])] * 2, path, *calls)
+
+
+def test_the_llama_example_takes_any_length_and_a_cache(path):
+    model = llama_model.Llama(llama_model.Config(20, 8, 8, 1, 2, 1, 4, 64, 1e-6, 1e4, True, [])).eval()
+
+    def step(tokens, keys, values):
+        cache = {model.layers[0].self_attn: (keys, values)}
+        return model(tokens, cache), *cache.values()
+
+    sizes = [(1, 1, 0), (2, 4, 0), (1, 1, 7), (3, 2, 3)]
+    calls = [[dygrad.randint(0, 20, [b, n]), *dygrad.randn([2, b, past, 1, 4])] for b, n, past in sizes]
+    check_saved(step, [InputSpec([None, None], "int64"), *[InputSpec([None, None, 1, 4])] * 2], path, *calls)
+
+
+def test_an_error_says_what_the_model_was_given(path):
+    with pytest.raises(TypeError) as caught:
+        dygrad.jit.save(nn.Embedding(3, 2), path, [InputSpec([None, 7], name="ids")])
+    assert "'ids', float32 [2, 7]" in caught.value.__notes__[0]
 
 
 RARE_SIZES = {
