@@ -62,7 +62,7 @@ def explain(
     is_typed = isinstance(error, DygradError)
     if is_typed and (len(error.args) != 1 or _NAMES_A_FUNCTION.match(str(error.args[0]))):
         return None
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     if not all(module.partition(".")[0] in _LIBRARIES for module in modules):
         return None
     if is_typed:

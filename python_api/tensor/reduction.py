@@ -72,7 +72,7 @@ def sum(
     """The sum, as int64 for bools and integers. PyTorch's order, `(x, axis, keepdim, dtype)`, works too."""
     if dtype is None:
         return ops.sum(x, axis, keepdim)
-    if isinstance(dtype, bool):
+    if isinstance(dtype, bool) and keepdim is not True:
         return sum(x, axis, None if keepdim is False else keepdim, dtype)
     dtype = as_dtype(dtype)
     return in_dtype(ops.sum(in_dtype(require_tensor(x, "sum", "x"), dtype), axis, keepdim), dtype)

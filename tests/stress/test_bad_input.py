@@ -57,6 +57,8 @@ X = dygrad.ones([2, 3])
             MemoryError,
             "to_tensor: data",
         ),
+        (lambda: dygrad.sum(X, 0, True, True), TypeError, "sum: dtype must be one of"),
+        (lambda: nn.GRUCell(3, 2).get_initial_states(containing_itself()), ValueError, "contains itself"),
         (lambda: dygrad.ones([2**50]), MemoryError, "ones: cannot allocate"),
         (lambda: dygrad.ones([2**40, 2**40]), MemoryError, "too large to exist"),
         (

@@ -34,8 +34,8 @@ def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
 
 
 def first_leaf(nested: Any) -> Any:
-    while isinstance(nested, (list, tuple, dict)) and nested:
-        nested = next(iter(nested.values() if isinstance(nested, dict) else nested))
+    if isinstance(nested, (list, tuple, dict)) and nested:  # by recursion, which a cycle cannot outlast
+        return first_leaf(next(iter(nested.values() if isinstance(nested, dict) else nested)))
     return nested
 
 

@@ -168,7 +168,7 @@ class _Stack(Layer):
         op = type(self).__name__
         self.num_layers = integer(num_layers, op, "num_layers", 0)
         require_room(self.num_layers, LAYER_BYTES, op, "num_layers")
-        if self.num_layers > 1 and not hasattr(layer, "_config"):
+        if (self.num_layers and layer is None) or (self.num_layers > 1 and not hasattr(layer, "_config")):
             raise InvalidTypeError(
                 f"{op}: the layer must be a {op}Layer, but it is a {type(layer).__name__}."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from dygrad._numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.values import check_nesting
+from dygrad.kernels.core.values import as_array
 from dygrad.optimizer.lr._base import LRScheduler
 
 
@@ -66,7 +66,8 @@ class ReduceOnPlateau(LRScheduler):
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take this epoch's metric: a number, or a tensor or array of one element."""
-        check_nesting(metrics, "ReduceOnPlateau.step", "metrics")
+        if isinstance(metrics, (list, tuple)):
+            metrics = as_array(metrics, "ReduceOnPlateau.step", "metrics")
         values = np.asarray(metrics.numpy() if isinstance(metrics, Tensor) else metrics)
         if values.size != 1 or values.dtype.kind in "OUSc":
             raise InvalidTypeError(f"{self._op}.step: metrics must be one number, but is {metrics!r}.")
