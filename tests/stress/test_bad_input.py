@@ -43,7 +43,7 @@ X = dygrad.ones([2, 3])
         (lambda: nn.Linear(2, 2).set_sublayer({1}, nn.ReLU()), AttributeError, "target must be a string"),
         (lambda: nn.initializer.Uniform(0, 10**400), ValueError, "Uniform: high is an integer too large"),
         (lambda: len(dygrad.io.SubsetRandomSampler(1)), TypeError, "indices must be a list"),
-        (lambda: dygrad.io.ConcatDataset([3, 1]), TypeError, r"ConcatDataset: datasets cannot be \[3, 1\]"),
+        (lambda: dygrad.io.TensorDataset([3, 1]), TypeError, r"TensorDataset: tensors cannot be \[3, 1\]"),
         (lambda: float(dygrad.to_tensor(1j)), TypeError, "float: the tensor is complex64"),
         (
             lambda: dygrad.to_tensor(containing_itself()),

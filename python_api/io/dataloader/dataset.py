@@ -76,6 +76,8 @@ def _parts(op: str, datasets: Iterable[Any], streams: bool) -> list[Any]:
         raise InvalidTypeError(
             f"{op}: {'each' if streams else 'none'} of datasets must be an IterableDataset."
         )
+    if not streams and not all(hasattr(part, "__len__") for part in parts):
+        raise InvalidTypeError(f"{op}: each of datasets must have a length.")
     return parts
 
 
