@@ -11,7 +11,7 @@ from dygrad.jit import _nesting as nesting
 from dygrad.jit._memory import Constants, layout_key
 from dygrad.jit._model import Model
 from dygrad.jit._probes import MOST_SAMPLE_ELEMENTS, Probes, contrasting, elements, preference, thresholds
-from dygrad.jit._program import Graph, Port, Program, Step, Value
+from dygrad.jit._program import Graph, Guard, Port, Program, Step, Value
 from dygrad.jit._pruning import pruned
 from dygrad.jit._recording import Recording, UntraceableError, is_empty, is_models_own, refusal_at
 from dygrad.jit._second_call import check_second_call
@@ -27,6 +27,8 @@ from dygrad.kernels.core.tracing import current_tracer, swap_tracer
 
 MOST_GRAPHS = 32
 MOST_EMPTY_GRAPHS = 8  # in addition, for inputs with no elements
+_MOST_DEAD_ENDS = 32
+_MOST_PENDING_PROBES = 32
 _SIZE_ERRORS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 
 
@@ -55,12 +57,20 @@ class _DeadEnd(NamedTuple):
     leads: list[Shapes]  # sizes that get past the failure
 
 
+class _Path:
+    """A graph or a dead end, with the way that it goes at each guard."""
+
+    def __init__(self, graph: Graph, failing: Step | None = None) -> None:
+        self.graph, self.failing = graph, failing
+        self.turns = tuple([guard.expected for guard in graph.guards])
+
+
 class _Search:
     def __init__(self, model: Model) -> None:
         self._model, self._probes = model, Probes(model.ports)
         self._constants: Constants = {}
         self._graphs: list[Graph] = []
-        self._dead_ends: list[_DeadEnd] = []
+        self._paths: list[_Path] = []
         self._signature: Any = None
         self._seen: set[Shapes] = set()
         self._pending: list[Shapes] = []
@@ -102,13 +112,13 @@ class _Search:
         if is_empty(shapes) and sum(is_empty(graph.example) for graph in self._graphs) >= MOST_EMPTY_GRAPHS:
             return
         try:
-            end = self._trace(shapes, self._pending)
+            end = self._trace(shapes, self._pending[:_MOST_PENDING_PROBES])
         except UntraceableError:
             if not is_empty(shapes):
                 raise
             return
-        if end is not None and len(self._dead_ends) < MOST_GRAPHS:
-            self._dead_ends.append(end)
+        if end is not None and len(self._paths) - len(self._graphs) < _MOST_DEAD_ENDS:
+            self._paths.append(_Path(end.graph, end.step))
             self._propose(end.leads)
 
     def _propose(self, candidates: Iterable[Shapes]) -> None:
@@ -117,9 +127,18 @@ class _Search:
         self._pending = sorted(self._pending + fresh, key=preference)
 
     def _is_settled(self, shapes: Shapes) -> bool:
-        return any(_settles(graph, None, shapes) for graph in self._graphs) or any(
-            _settles(end.graph, end.step, shapes) for end in self._dead_ends
-        )
+        """Whether the sizes follow a known path. Where a guard fails, paths that turn there come next."""
+        paths = list(self._paths)
+        while paths:
+            path = paths.pop(0)
+            outcome = _follow(path, shapes)
+            if outcome is True:
+                return True
+            if outcome is not False:
+                shared = path.graph.guards.index(outcome)
+                turns = (*path.turns[:shared], not outcome.expected)
+                paths.sort(key=lambda other: other.turns[: shared + 1] != turns)
+        return False
 
     def _trace(self, shapes: Shapes, probes: Sequence[Shapes]) -> _DeadEnd | None:
         """Add the graph for these sizes, unless the model itself does not take them."""
@@ -140,13 +159,13 @@ class _Search:
             )
         self._signature = signature
         self._graphs.append(pruned(graph, recording.measured))
+        self._paths.append(_Path(self._graphs[-1]))
         if sum(not is_empty(graph.example) for graph in self._graphs) > MOST_GRAPHS:
             guards = recording.own_guards or graph.guards
             raise UntraceableError(
                 f"jit.save: the sizes of the inputs decide between over {MOST_GRAPHS} paths through the "
-                f"model{f', at {guards[-1].origin}' if guards else ''}. Do not loop over an axis, and pad or "
-                "crop with no `if`, since 0 is a valid amount; or put a number in place of None in "
-                "input_spec."
+                f"model{f', at {guards[-1].origin}' if guards else ''}. Do not loop over an axis, and pad, "
+                "crop or resize with no `if`; or put a number in place of None in input_spec."
             )
         sizes = thresholds(recording)
         self._propose(recording.diverted + (self._probes.around(shapes, sizes) if sizes else []))
@@ -234,18 +253,18 @@ def _with_inputs_noted(error: Exception, ports: Sequence[Port], shapes: Shapes) 
     return error
 
 
-def _settles(graph: Graph, failing: Step | None, shapes: Shapes) -> bool:
-    """Whether these sizes follow the graph to its end, and `failing` refuses them; or an earlier op does."""
-    walk = ShapeWalk(graph.inputs, shapes)
+def _follow(path: _Path, shapes: Shapes) -> Guard | bool:
+    """The guard at which the sizes leave the path; or whether they run to its end or an op refuses them."""
+    walk = ShapeWalk(path.graph.inputs, shapes)
     try:
-        if walk.follow(graph) is not None:
-            return False
-        if failing is not None:
-            walk.results(failing)
+        if (guard := walk.follow(path.graph)) is not None:
+            return guard
+        if path.failing is not None:
+            walk.results(path.failing)
             return False
     except WALK_ERRORS:
         pass
-    return walk.mismatch([value for value in made_values(graph) if value in walk.tensors]) is None
+    return walk.mismatch([value for value in made_values(path.graph) if value in walk.tensors]) is None
 
 
 def _port(name: str, values: Sequence[Value]) -> Port:

@@ -60,9 +60,10 @@ class TranslatedLayer(Layer):
         """The layer's tensors may have been replaced, moved or cast."""
         parameters, buffers, device = self._parameters, self._buffers, self._runner.device
         for value in self._named_constants:
-            tensor: Any = parameters.get(value.name, buffers.get(value.name))
+            tensor = parameters.get(value.name, buffers.get(value.name))
             if (
-                tensor is not value.constant
+                tensor is None
+                or tensor is not value.constant
                 or tensor.dtype is not value.dtype
                 or tensor._device is not device
             ):
