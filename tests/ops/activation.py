@@ -37,7 +37,7 @@ for op, reference in [
     (ops.log_sigmoid, lambda x: -np.logaddexp(0, -x)),
     (ops.softsign, lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + np.abs(x)))),
     (ops.tanhshrink, lambda x: x - np.tanh(x)),
-    (ops.relu, lambda x: np.maximum(x, 0)),
+    (ops.relu, lambda x: np.maximum(x, np.zeros_like(x))),
     (ops.hardswish, gated(lambda x: np.clip(x + 3, 0, 6) / 6)),
     (ops.silu, silu),
     (ops.gelu, gelu),

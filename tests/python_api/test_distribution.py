@@ -28,7 +28,9 @@ def test_samples_agree_with_the_formulas(name):
     if hasattr(p, "cdf"):
         pairs.append((x <= 0.5, p.cdf(dygrad.to_tensor(0.5))))
     for draws, expected in pairs:
-        np.testing.assert_allclose(draws.mean(0).numpy(), expected.numpy(), atol=0.025, strict=True)
+        found = draws.mean(0)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=0.025)
 
 
 def test_categorical_samples_by_softmax_and_gives_probs_by_share():

@@ -22,7 +22,8 @@ class Served:
         ours, plain = ([out.numpy() for out in each.run(list(arrays))] for each in self.predictors)
         for found, wanted in zip(ours, plain, strict=True):
             tolerance = 1e-12 if wanted.dtype == np.float64 else 2e-5
-            np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance, strict=True)
+            assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+            np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance)
         return ours
 
     @property
