@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from dygrad._variant import INFERENCE_ONLY
@@ -17,6 +19,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--emulate"):
         from tests.cuda import emulator
 

@@ -1,4 +1,4 @@
-"""Models to and from ONNX. Both functions need the onnx package: `pip install 'dygrad[onnx]'`."""
+"""Models to and from ONNX. Both functions need the onnx package: `pip install onnx`."""
 
 from dygrad.onnx._api import convert, export
 

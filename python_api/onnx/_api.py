@@ -18,7 +18,7 @@ def _require_onnx(op: str) -> None:
         import onnx  # noqa: F401
     except ImportError as error:
         raise UnavailableError(
-            f"{op}: it needs the onnx package ({error}). Install that with: pip install 'dygrad[onnx]'"
+            f"{op}: it needs the onnx package ({error}). Install that with: pip install onnx"
         ) from None
 
 

@@ -23,7 +23,7 @@ def pillow(module: str = "Image") -> Any:
         return import_module(f"PIL.{module}")
     except ImportError as error:
         raise UnavailableError(
-            "Image files and the 'pil' backend need Pillow: pip install 'dygrad[vision]'. Without it, MNIST "
+            "Image files and the 'pil' backend need Pillow: pip install pillow. Without it, MNIST "
             "gives NumPy arrays under backend='cv2'."
         ) from error
 

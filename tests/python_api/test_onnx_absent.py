@@ -12,4 +12,4 @@ def test_without_the_onnx_package(monkeypatch, tmp_path, capsys):
     with pytest.raises(UnavailableError, match=r"pip install 'dygrad\[onnx\]'"):
         dygrad.onnx.export(dygrad.tanh, tmp_path / "model", [dygrad.ones([1])])
     assert convert_command(["model.onnx", str(tmp_path / "model")]) == 1
-    assert "pip install 'dygrad[onnx]'" in capsys.readouterr().err
+    assert "pip install onnx" in capsys.readouterr().err
