@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from enum import EnumMeta
+from functools import partial
 from types import ModuleType
 
 import dygrad
@@ -32,6 +33,8 @@ def plain_signature(value):
     """The signature with no annotations, and `...` for a default that is no literal. None if it has none."""
     if isinstance(value, ModuleType | EnumMeta):
         return None
+    if value is dygrad.Tensor:  # Python 3.10 stops at its compiled __new__
+        value = partial(value.__init__, None)
     try:
         found = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):
