@@ -63,9 +63,9 @@ class TranslatedLayer(Layer):
             tensor = parameters.get(value.name, buffers.get(value.name))
             if (
                 tensor is None
-                or tensor is not value.constant
                 or tensor.dtype is not value.dtype
                 or tensor._device is not device
+                or tensor is not value.constant
             ):
                 self._adopt(self._runner.program, device)
                 break
