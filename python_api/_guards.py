@@ -41,7 +41,7 @@ def _guard_class(kind: type) -> None:
 def guard_module(module: ModuleType) -> None:
     members = vars(module)
     for name in members.get("__all__") or [name for name in members if name[0] != "_"]:
-        value: Any = members.get(name)
+        value = members.get(name, module)  # a lazy name is guarded when its own module is imported
         if type(value) is FunctionType and _is_own(value):
             members[name] = _guarded(value)
             home = vars(sys.modules[value.__module__])

@@ -14,7 +14,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import complex as ops
 from dygrad.kernels.ops import logic, reduction, scan
 from dygrad.kernels.ops._axes import Shape, reduced_count
-from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts
+from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts, real_part
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.math import hypot
 from dygrad.kernels.ops.matmul import matmul
@@ -42,10 +42,11 @@ def _equal(x: Operand, y: Operand) -> Tensor:
     return reduction.min(_on_pairs(logic.equal, x, y), -1, False)
 
 
-def _isclose(x: Operand, y: Operand, rtol: complex, atol: complex) -> Tensor:
+def _isclose(x: Operand, y: Operand, rtol: Operand, atol: Operand) -> Tensor:
     x, y = _tensors(x, y)
     gap = abs(x - y)
-    return (x == y) | (gap <= atol.real + rtol.real * abs(y)) & (gap < math.inf)
+    relative, absolute = (real_part(tol) if isinstance(tol, Tensor) else tol.real for tol in (rtol, atol))
+    return (x == y) | (gap <= absolute + relative * abs(y)) & (gap < math.inf)
 
 
 def _sign(x: Tensor) -> Tensor:

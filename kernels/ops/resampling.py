@@ -94,7 +94,7 @@ def _infer(x: Tensor, axis: int, count: int, step: float, method: str) -> tuple[
     if method != "nearest" and not (x.dtype.is_floating_point or x.dtype.is_complex):
         raise InvalidTypeError(f"resample: {method} blends values, so x cannot be {x.dtype.name}.")
     size = shape[axis]
-    is_number = type(step) in (int, float)
+    is_number = type(step) in (int, float) and count < 2**63
     if min(size, count) < 1 or not (is_number and 0 <= step <= size + 1 and step * (count - 1) <= size):
         raise InvalidArgumentError(
             f"resample: {count} outputs that are {step!r} apart must lie within the {size} inputs."

@@ -1,6 +1,7 @@
 """Short forms of the programs in endurance/. For a full run, give one a larger count, as in
 `python -m tests.stress.endurance.memory 100000`."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ RUNS = [*(pytest.param(*run, marks=pytest.mark.training) for run in TRAINING.ite
 
 @pytest.mark.parametrize(("program", "count"), RUNS)
 def test_endurance(program, count):
+    if program == "memory" and "DYGRAD_TEST_SANITIZED" in os.environ:
+        pytest.skip("AddressSanitizer holds on to freed memory")
     command = [sys.executable, "-m", f"tests.stress.endurance.{program}", str(count)]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
