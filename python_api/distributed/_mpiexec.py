@@ -18,9 +18,7 @@ from dygrad.kernels.cpu import native
 
 def _find() -> str:
     if not _environment.has_mpi4py():
-        raise UnavailableError(
-            "several ranks need mpi4py and an MPI library: pip install mpi4py mpich"
-        )
+        raise UnavailableError("several ranks need mpi4py and an MPI library: pip install mpi4py mpich")
     # mpi4py prefers the library in Python's own environment, which need not be on the PATH.
     path = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
     if path is None:

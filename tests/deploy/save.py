@@ -50,12 +50,15 @@ def models():
 def main(folder):
     dygrad.seed(0)
     for name, (model, spec, make_input) in models().items():
-        # Some training, so that biases and batch norm's statistics are not their first zeros and ones.
+        # Some training, so that biases and batch norm's statistics are not their first values.
         optimizer = dygrad.optimizer.SGD(0.01, parameters=model.parameters())
         for _ in range(3):
             (model(make_input(8, 6)) - 1).square().mean().backward()
             optimizer.step()
             optimizer.clear_grad()
+        with dygrad.no_grad():  # until those statistics fit the data, as in a trained model
+            for _ in range(30):
+                model(make_input(8, 6))
         dygrad.jit.save(model, folder / name, [spec])
         model.eval()
         for batch, length in (1, 1), (11, 19), (35, 50):
