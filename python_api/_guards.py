@@ -44,8 +44,8 @@ def guard_module(module: ModuleType) -> None:
         value = members.get(name, module)  # a lazy name is guarded when its own module is imported
         if type(value) is FunctionType and _is_own(value):
             members[name] = _guarded(value)
-            home = vars(sys.modules[value.__module__])
-            if home.get(value.__name__) is value:  # where pickle looks for it
-                home[value.__name__] = members[name]
+            home, own_name = vars(sys.modules[value.__module__]), value.__name__
+            if home.get(own_name) is value:  # where pickle looks for it
+                home[own_name] = members[name]
         elif isinstance(value, type) and _is_own(value):
             _guard_class(value)
