@@ -19,7 +19,7 @@ QUICK_TESTS = [
     *(f"tests/stress/test_{name}.py" for name in ("sanitizers", "bad_input", "fuzz")),
     *(f"tests/kernels/test_{name}.py" for name in _QUICK_KERNELS),
     *(f"tests/eager/test_{name}.py" for name in ("backward", "hooks", "py_layer", "writes")),
-    "tests/python_api/inference",
+    "tests/python_api/passes/test_convolution.py",
     "tests/python_api/jit/test_predictor.py",
     "tests/ops/test_values.py",
     "-k",

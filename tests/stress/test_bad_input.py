@@ -152,3 +152,9 @@ def test_an_array_with_many_names_is_copied_once():
     tensors = dygrad.load(io.BytesIO(content))
     assert dygrad.device.memory_allocated("cpu") - before < 2 * array.nbytes
     assert [(tensor.name, tensor[7].item()) for tensor in tensors] == [(f"w{n}", 7) for n in range(100)]
+
+
+def test_attention_with_an_empty_result_does_not_visit_its_keys():
+    query, keys = dygrad.zeros([1, 2, 1, 0]), dygrad.zeros([1, 2**36, 1, 0])
+    mask = dygrad.zeros([1])
+    assert dygrad.nn.functional.scaled_dot_product_attention(query, keys, keys, mask).shape == [1, 2, 1, 0]

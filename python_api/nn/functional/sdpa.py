@@ -50,6 +50,10 @@ def attend(
     scale = real(scale, op, "scale", -sys.float_info.max, sys.float_info.max)
     try:
         if not returns_weights:
+            if value._shape[-1:] == (0,):  # The result is empty, however many keys there are.
+                ops.check_attention(query, key, value, mask, 0)
+                key, value = key[:, :0], value[:, :0]
+                mask = mask if mask is None or mask.ndim == 0 else mask[..., :0]
             return ops.attention(query, key, value, mask, scale, bool(causal), *dropout)[0], None
         ops.check_attention(query, key, value, mask, 0)
         weights = ops.attention_weights(widen(query), widen(key), mask, scale, bool(causal))[0]
