@@ -9,7 +9,12 @@ PACKAGE_DIRS = {"dygrad": "python_api", "dygrad.eager": "eager", "dygrad.kernels
 BUILD_DIR = Path("build")
 FLAG = "DYGRAD_INFERENCE_ONLY"
 
-_TRAINING_FOLDERS = ("eager", "python_api/optimizer", "python_api/testing")
+_TRAINING_PATHS = (
+    "eager",
+    "python_api/optimizer",
+    "python_api/testing",
+    "python_api/distributed/_reducer.py",
+)
 _TRAINING_KERNELS = ("*_grad.*", "optimizer*")
 
 
@@ -23,7 +28,7 @@ def inference_only_requested() -> bool:
 
 
 def is_training_only(path: Path) -> bool:
-    if any(path.is_relative_to(folder) for folder in _TRAINING_FOLDERS):
+    if any(path.is_relative_to(folder) for folder in _TRAINING_PATHS):
         return True
     return path.parts[0] == "kernels" and any(
         fnmatch(part, pattern) for part in path.parts for pattern in _TRAINING_KERNELS

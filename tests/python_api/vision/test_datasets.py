@@ -84,7 +84,7 @@ def test_images_and_labels_must_be_equally_many(tmp_path):
 def test_without_pillow_arrays_still_work(tmp_path, monkeypatch):
     paths = write_mnist(tmp_path, "train", IMAGES, LABELS)
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(RuntimeError, match=r"dygrad\[vision\]"):
+    with pytest.raises(RuntimeError, match="pip install pillow"):
         datasets.MNIST(*paths)
     assert datasets.MNIST(*paths, backend="cv2", transform=transforms.Resize(6))[0][0].shape == (8, 6)
 
