@@ -21,7 +21,8 @@ QUICK_TESTS = [
     *(f"tests/eager/test_{name}.py" for name in ("backward", "hooks", "py_layer", "writes")),
     "tests/python_api/passes/test_convolution.py",
     "tests/python_api/jit/test_predictor.py",
-    "tests/ops/test_values.py",
+    "tests/ops/test_values.py::test_strided",
+    "tests/ops/test_values.py::test_emptied_samples_give_the_reference_or_a_typed_error",
     "-k",
     "not (calls-15000 or files-3000 or winograd_stays_close)",  # slow, and they reach no other C code
 ]
