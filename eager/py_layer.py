@@ -15,6 +15,7 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops.copy import clone
 
 
@@ -114,7 +115,11 @@ class PyLayer:
         node = None if call is None else FunctionNode(cls.__name__, inputs, call.backward)
         with Swapped((set_grad_mode, False)):
             result = cls.forward(ctx, *args, **kwargs)
-        return result if call is None or node is None else call.record(node, inputs, result)
+        if call is not None and node is not None:
+            result = call.record(node, inputs, result)
+        if (tracer := current_tracer()) is not None:
+            tracer.custom_gradient(list(tensors_in(result)), f"the backward of {cls.__name__}")
+        return result
 
 
 class _Call:

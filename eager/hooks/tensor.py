@@ -11,6 +11,7 @@ from dygrad.eager.history import edge_of
 from dygrad.eager.hooks.handle import HookHandle, add_hook
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import current_tracer
 
 TensorHook = Callable[[Tensor], Tensor | None]
 
@@ -45,6 +46,8 @@ def _edge(tensor: Tensor, op: str) -> tuple[GradNode, int]:
 
 def register_hook(self: Tensor, hook: TensorHook) -> HookHandle:
     """Call `hook(gradient)` when this tensor's gradient is complete. It may return a replacement."""
+    if (tracer := current_tracer()) is not None:
+        tracer.custom_gradient([self], "a hook")
     return add_hook(_hooks_at(*_edge(self, "register_hook")).functions, hook, "register_hook")
 
 

@@ -188,6 +188,8 @@ cdef class Tensor:
             recorder.refresh(self)
         self.differentiable = not value
         self.severed = value
+        if value and tracer_or_none() is not None:
+            tracer_or_none().stop_gradient(self)
         if self.differentiable and self.node is None:
             # A leaf is the start of its own history, whatever memory it shares.
             self.base = None
@@ -240,6 +242,8 @@ cdef class Tensor:
         """Drop this tensor's history, and return it."""
         self.node, self.base, self.differentiable = None, None, False
         self._leave_views()
+        if tracer_or_none() is not None:
+            tracer_or_none().stop_gradient(self)
         return self
 
     def _leave_views(self):
@@ -254,6 +258,7 @@ cdef class Tensor:
         cdef Tensor alias = tensor_over(self.storage, &self.array)
         if tracer_or_none() is not None:
             tracer_or_none().share(alias, self)
+            tracer_or_none().stop_gradient(alias)
         return alias
 
     def __len__(self):

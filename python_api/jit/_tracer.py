@@ -195,6 +195,12 @@ class Tracer:
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.share(tensor, source)
 
+    def stop_gradient(self, tensor: Tensor) -> None:
+        """No gradient flows back through `tensor` from here on."""
+
+    def custom_gradient(self, tensors: list[Tensor], what: str) -> None:
+        """Python code, which `what` names, decides the gradient that flows back through `tensors`."""
+
     def contiguous(self, tensor: Tensor) -> Tensor:
         with untraced():
             varies = self.memory.aliasing_varies(tensor)
