@@ -118,7 +118,7 @@ class PyLayer:
         if call is not None and node is not None:
             result = call.record(node, inputs, result)
         if (tracer := current_tracer()) is not None:
-            tracer.custom_gradient(list(tensors_in(result)), f"the backward of {cls.__name__}")
+            tracer.custom_gradient(list(tensors_in(result)), f"the backward of {cls.__name__}", inputs)
         return result
 
 

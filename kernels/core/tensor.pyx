@@ -188,7 +188,7 @@ cdef class Tensor:
             recorder.refresh(self)
         self.differentiable = not value
         self.severed = value
-        if value and tracer_or_none() is not None:
+        if tracer_or_none() is not None:
             tracer_or_none().stop_gradient(self)
         if self.differentiable and self.node is None:
             # A leaf is the start of its own history, whatever memory it shares.
@@ -243,7 +243,7 @@ cdef class Tensor:
         self.node, self.base, self.differentiable = None, None, False
         self._leave_views()
         if tracer_or_none() is not None:
-            tracer_or_none().stop_gradient(self)
+            tracer_or_none().detach(self, self)
         return self
 
     def _leave_views(self):
@@ -257,8 +257,7 @@ cdef class Tensor:
         """A tensor that shares this one's memory, and has no history."""
         cdef Tensor alias = tensor_over(self.storage, &self.array)
         if tracer_or_none() is not None:
-            tracer_or_none().share(alias, self)
-            tracer_or_none().stop_gradient(alias)
+            tracer_or_none().detach(alias, self)
         return alias
 
     def __len__(self):

@@ -165,7 +165,7 @@ def overwrite(Tensor target not None, value):
     """Write with no history, as set_value does."""
     check_writable(target, "set_value")
     if tracer_or_none() is not None:
-        assign(target, value)
+        tracer_or_none().overwrite(target, value)
         return
     if isinstance(value, Tensor):
         value = moved(value.detach(), target.storage.device)
@@ -222,8 +222,6 @@ cdef class InPlace(Op):
 
 
 cdef int take_memory(Tensor target, Tensor source) except -1:
-    if tracer_or_none() is not None:
-        tracer_or_none().share(target, source)
     dg_copy_layout(&target.array, &source.array)
     target.storage = source.storage
     return 0
@@ -233,6 +231,8 @@ def rebind(Tensor target not None, Tensor source not None):
     """Make `target` hold the memory, shape, dtype and device of `source`, keeping its place in the graph."""
     if recorder is not None:
         recorder.record_rebind(target, source)
+    if tracer_or_none() is not None:
+        tracer_or_none().rebind(target, source)
     target.base = None
     target._leave_views()
     take_memory(target, source)
@@ -249,5 +249,7 @@ def adopt(Tensor target not None, Tensor view not None):
     if view.storage is not target.storage:
         target.base = None
         target._leave_views()
+    if tracer_or_none() is not None:
+        tracer_or_none().share(target, view)
     take_memory(target, view)
     return target

@@ -195,10 +195,15 @@ class Tracer:
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.share(tensor, source)
 
+    detach = rebind = share
+
+    def overwrite(self, target: Tensor, value: Any) -> None:
+        assign(target, value)
+
     def stop_gradient(self, tensor: Tensor) -> None:
         """No gradient flows back through `tensor` from here on."""
 
-    def custom_gradient(self, tensors: list[Tensor], what: str) -> None:
+    def custom_gradient(self, tensors: list[Tensor], what: str, inputs: Sequence[Tensor] = ()) -> None:
         """Python code, which `what` names, decides the gradient that flows back through `tensors`."""
 
     def contiguous(self, tensor: Tensor) -> Tensor:
