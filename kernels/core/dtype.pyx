@@ -83,9 +83,6 @@ float64 = declare("float64")
 complex64 = declare("complex64")
 complex128 = declare("complex128")
 
-# Paddle has no uint16, and uses that name for the bits of bfloat16.
-by_spelling["uint16"] = bfloat16
-
 INTEGERS = (uint8, int8, int16, int32, int64)
 FLOATS = (float16, bfloat16, float32, float64)
 COMPLEXES = (complex64, complex128)
@@ -130,12 +127,19 @@ cpdef DType as_dtype(object value):
     """The DType that a DType, a name, a NumPy dtype or a Python type stands for."""
     if type(value) is DType:
         return <DType>value
+    name = None
     try:
         found = by_spelling.get(value)
         if found is None and value is not None:
-            found = by_spelling.get(np.dtype(value).name)
+            name = np.dtype(value).name
+            found = by_spelling.get(name)
     except (TypeError, ValueError, SyntaxError, RecursionError, OverflowError):
         found = None
+    if name == "uint16":
+        raise InvalidTypeError(
+            "dtype is uint16, which no tensor has. Use int32 for whole numbers, or bfloat16, for which "
+            "Paddle uses this name."
+        )
     if found is None:
         names = ", ".join([dtype.name for dtype in ALL])
         raise InvalidTypeError(f"dtype must be one of {names}, but it is {described(value)}.")

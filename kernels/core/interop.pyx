@@ -30,7 +30,6 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, P
 from dygrad.kernels.core.values import check_nesting
 
 cdef dict native_dtypes = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
-native_dtypes[np.dtype("uint16")] = bfloat16
 cdef tuple FORMATS = tuple([text.encode() for text in "? B b h i l e H f d Zf Zd".split()])
 
 
@@ -92,13 +91,14 @@ cdef Tensor borrow(object array, DType dtype):
     return None if misalignment else tensor_over(borrowed_storage(address, 0, array, True), &layout)
 
 
-cdef object in_native_dtype(object array):
-    if array.dtype.name == "bfloat16":
-        return array.view("uint16")
-    if array.dtype.kind == "u" and array.itemsize > 2:
-        if array.size and array.max() >= 2**63:
+cdef object in_native_dtype(object array, DType wanted):
+    """The same numbers in a dtype that tensors have, and in the machine's byte order."""
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        if wanted is not None and not wanted.is_integer:
+            return array.astype("float64")
+        if array.itemsize == 8 and array.size and array.max() >= 2**63:
             raise InvalidArgumentError(f"to_tensor: {array.max()} does not fit in int64.")
-        return array.astype("int64")
+        return array.astype("int32" if array.itemsize == 2 else "int64")
     if array.dtype.kind in "biufc" and array.dtype.newbyteorder("=") in native_dtypes:
         return array.astype(array.dtype.newbyteorder("="))
     raise InvalidTypeError(
@@ -107,16 +107,18 @@ cdef object in_native_dtype(object array):
 
 
 cpdef Tensor from_numpy(object array, object dtype=None, object device=None):
-    """A copy of an array. uint16 is read as the bits of bfloat16, unless an integer dtype is asked for."""
+    """A copy of an array. uint16 is numbers, unless bfloat16 is asked for: then it is the bits."""
     array = np.asarray(array)
     cdef DType wanted = None if dtype is None else as_dtype(dtype)
     cdef DType found = native_dtypes.get(array.dtype)
-    if found is bfloat16 and wanted is not None and wanted.is_integer:
-        array = array.astype("int32")
-        found = None
     if found is None:
-        array = in_native_dtype(array)
-        found = native_dtypes[array.dtype]
+        if array.dtype.name == "bfloat16":
+            array, found = array.view("uint16"), bfloat16
+        elif array.dtype.name == "uint16" and wanted is bfloat16:
+            array, found = array.astype("uint16", copy=False), bfloat16
+        else:
+            array = in_native_dtype(array, wanted)
+            found = native_dtypes[array.dtype]
     cdef Tensor source = borrow(array, found)
     if source is None:
         source = borrow(array.copy(), found)
@@ -137,7 +139,10 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
     if type(data) is range or isinstance(data, (list, tuple)) and data and type(data[0]) not in (float, int):
         check_nesting(data, "to_tensor", "data")
     try:
-        array = np.array(data)
+        try:
+            array = np.array(data)
+        except TypeError:  # NumPy cannot read a 0-d bfloat16 tensor in a list.
+            array = np.array(with_arrays(data))
     except (ValueError, OverflowError) as error:
         raise InvalidArgumentError(
             f"to_tensor: data must be numbers in lists of equal lengths: {error}"
@@ -158,6 +163,12 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
                 f"to_tensor: data holds an integer that does not fit in {limits.dtype}."
             )
     return from_numpy(array, dtype, device)
+
+
+cdef object with_arrays(object data):
+    if isinstance(data, (list, tuple)):
+        return [with_arrays(item) for item in data]
+    return to_numpy(data) if isinstance(data, Tensor) else data
 
 
 cdef bint holds_tensors(object data) except -1:

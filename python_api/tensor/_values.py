@@ -38,8 +38,8 @@ class _Values(TensorMethods):
     name: str = _GeneratedName()  # type: ignore[assignment]
     persistable: bool = False
 
-    def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy of the values."""
+    def numpy(self, unused: bool = False) -> np.ndarray[Any, Any]:
+        """A copy of the values. Paddle takes an argument here, which has no effect."""
         return to_numpy(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
@@ -142,7 +142,7 @@ class _Values(TensorMethods):
     __dlpack_device__: Callable[..., tuple[int, int]] = dlpack.dlpack_device
 
 
-# So that `array * tensor` is left to the tensor.
+# So that a masked array leaves `array * tensor` to the tensor.
 Tensor.__array_priority__ = 100
 # Pickles and messages name the class by its public path.
 Tensor.__module__ = "dygrad"
@@ -164,4 +164,5 @@ def _like(kind: type[Tensor], data: Tensor, stop_gradient: bool) -> Tensor:
 
 def _unpickle(kind: type[Tensor], array: np.ndarray[Any, Any], device: str, stop_gradient: bool) -> Tensor:
     """Stored pickles name this function, so its path and its parameters must stay."""
-    return _like(kind, from_numpy(array, None, device), stop_gradient)
+    dtype = bfloat16 if array.dtype.name == "uint16" else None
+    return _like(kind, from_numpy(array, dtype, device), stop_gradient)

@@ -59,10 +59,9 @@ def on_planes(function: Callable[[Tensor], Tensor], img: Image) -> Image:
     if isinstance(img, Tensor):
         return function(img) if img.ndim == 4 else function(img[None])[0]
     planes = np.atleast_3d(img).transpose(2, 0, 1)[None]
-    # from_numpy reads uint16 as the bits of bfloat16, but in an image it is a whole number.
-    is_16_bit = img.dtype == np.uint16
-    out = function(from_numpy(planes.astype(np.int32) if is_16_bit else planes, None, CPU))[0].numpy()
-    out = out.clip(0, 65535).astype(np.uint16) if is_16_bit else out
+    out = function(from_numpy(planes, None, CPU))[0].numpy()
+    if img.dtype.kind == "u" and out.dtype.kind == "i":  # The tensor had a wider, signed dtype.
+        out = out.clip(0, min(np.iinfo(img.dtype).max, 2**63 - 1)).astype(img.dtype.name)
     return out[0] if img.ndim == 2 and len(out) == 1 else np.ascontiguousarray(out.transpose(1, 2, 0))
 
 

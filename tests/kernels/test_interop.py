@@ -1,4 +1,5 @@
 import gc
+import pickle
 
 import numpy as np
 import pytest
@@ -27,8 +28,49 @@ def test_unusual_arrays():
     assert_values(dygrad.to_tensor(np.array([1.5], ">f8")), [1.5])
     assert_values(dygrad.to_tensor(np.broadcast_to(np.float32(2), (2, 2))), [[2, 2], [2, 2]])
     assert dygrad.to_tensor(np.array([2**32 - 1], "uint32")).tolist() == [2**32 - 1]
-    assert dygrad.to_tensor(np.array([0x3FC0], "uint16")).tolist() == [1.5]
-    assert dygrad.to_tensor(np.array([0x3FC0], "uint16"), "int64").tolist() == [0x3FC0]
+
+
+@pytest.mark.parametrize("code", ["<u2", ">u2", "<u4", ">u4", "<u8", ">u8"])
+def test_unsigned_arrays_are_numbers(code):
+    values = [1000, 50256]
+    array = np.array(values, code)
+    assert dygrad.to_tensor(array).dtype is (dygrad.int32 if array.itemsize == 2 else dygrad.int64)
+    sliced, picked, replaced = (dygrad.zeros([2]) for _ in range(3))
+    sliced[:] = picked[[0, 1]] = array
+    replaced.set_value(array)
+    made = [dygrad.to_tensor(array, dtype) for dtype in (None, "float32", "int64")]
+    made += [dygrad.to_tensor(list(array)), dygrad.Tensor(array), dygrad.assign(array)]
+    made += [dygrad.zeros([2]) + array, array * dygrad.ones([2]), dygrad.arange(60000)[array]]
+    for tensor in (sliced, picked, replaced, *made):
+        assert tensor.tolist() == values
+
+
+def test_uint64_beyond_int64_converts_only_to_floats():
+    array = np.array([2**63], "uint64")
+    assert dygrad.to_tensor(array, "float32").tolist() == [2.0**63]
+    with pytest.raises(ValueError, match="does not fit in int64"):
+        dygrad.to_tensor(array)
+
+
+@pytest.mark.parametrize("code", ["<u2", ">u2"])
+def test_uint16_is_bits_where_bfloat16_is_named(code):
+    bits, target = np.array([0x3FC0], code), dygrad.zeros([1], bfloat16)
+    target.set_value(bits)
+    for tensor in (target, dygrad.to_tensor(bits, bfloat16), pickle.loads(pickle.dumps(target))):
+        assert (tensor.dtype, tensor.tolist()) == (bfloat16, [1.5])
+
+
+@pytest.mark.parametrize("spelling", ["uint16", np.uint16, np.dtype("uint16")])
+def test_uint16_is_no_name_for_bfloat16(spelling):
+    with pytest.raises(TypeError, match="Use int32 for whole numbers, or bfloat16"):
+        dygrad.to_tensor([50256], spelling)
+
+
+def test_lists_of_bfloat16_scalars():
+    two = dygrad.to_tensor(2.0, bfloat16)
+    stacked = dygrad.to_tensor([[two], [two]])
+    assert (stacked.dtype, stacked.tolist()) == (bfloat16, [[2.0], [2.0]])
+    assert dygrad.to_tensor([two, 0.5], "float32").tolist() == [2.0, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def to_tensor(pic: Image, data_format: str = "CHW") -> Tensor:
     pixels = pixels.transpose(2, 0, 1) if channels_first else pixels
     if pixels.dtype == np.uint8:
         pixels = np.divide(pixels, np.float32(255), dtype=np.float32, order="C")
-    return from_numpy(pixels.astype(np.int32) if pixels.dtype.name == "uint16" else pixels)
+    return from_numpy(pixels)
 
 
 def normalize(img: Image, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Image:
