@@ -47,6 +47,7 @@ from dygrad.kernels.core.dtype import (
     uint8,
 )
 from dygrad.kernels.core.dtype import bool_ as bool
+from dygrad.kernels.core.tensor import Shape as Size
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import *
 

@@ -9,6 +9,7 @@ moment, so that such a view can tell whether it missed a write.
 """
 
 cimport cython
+from cpython.list cimport PyList_Append
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_CLEAR
 from libc.stdint cimport int64_t, uint32_t
@@ -34,6 +35,8 @@ from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
 from dygrad.kernels.core.storage cimport Storage, new_storage
 from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
+
+import math
 
 import numpy as np
 
@@ -86,7 +89,7 @@ cdef class Operators:
 
     cdef public object add, subtract, multiply, divide, floor_divide, remainder, pow, matmul, negative, abs
     cdef public object equal, not_equal, less_than, less_equal, greater_than, greater_equal
-    cdef public object bitwise_and, bitwise_or, bitwise_xor, bitwise_not
+    cdef public object bitwise_and, bitwise_or, bitwise_xor, bitwise_not, left_shift, right_shift
 
 
 cdef Operators ops = Operators()
@@ -111,11 +114,63 @@ cdef inline tuple sizes_of(Tensor tensor):
     return int_tuple(tensor.array.shape, tensor.array.rank) if tracer is None else tracer.shape_of(tensor)
 
 
+cdef extern from *:
+    """
+    #define list_item(items, key) PyList_Type.tp_as_mapping->mp_subscript(items, key)
+    #define list_compare PyList_Type.tp_richcompare
+    #define set_metaclass(kind, meta) Py_SET_TYPE(kind, (PyTypeObject *)Py_NewRef(meta))
+    """
+    object list_item(object items, object key)
+    object list_compare(object left, object right, int relation)
+    void set_metaclass(object kind, object meta)
+
+
+@cython.final
+cdef class Shape(list):
+    """`x.shape`: a list that can also be compared and joined with tuples. It is stored as a plain list."""
+
+    def __getitem__(self, key):
+        return Shape(list_item(self, key)) if type(key) is slice else list_item(self, key)
+
+    def __richcmp__(self, other, int relation):
+        return list_compare(self, list(other) if isinstance(other, tuple) else other, relation)
+
+    def __add__(left, right):
+        # A list on the left is declined, or `sizes += x.shape` would no longer extend it in place.
+        if isinstance(left, (Shape, tuple)) and isinstance(right, (list, tuple)):
+            return Shape([*left, *right])
+        return NotImplemented
+
+    def __iadd__(self, other):
+        self.extend(other)
+        return self
+
+    def __reduce__(self):
+        return list, (), None, iter(self)
+
+    def numel(self):
+        """The product of the sizes."""
+        return math.prod(self)
+
+
+class EqualToList(type):
+    """Makes tables of exact types, such as YAML's, find the entry of `list` for a shape."""
+
+    def __eq__(cls, other):
+        return other is cls or other is list
+
+    def __hash__(cls):
+        return hash(list)
+
+
+set_metaclass(Shape, EqualToList)
+
+
 class ElementCount(int):
     """`x.size`: the number of elements, which can also be called for the shape or one axis of it."""
 
     def __call__(self, dim=None):
-        return list(self._shape) if dim is None else self._shape[self._axis(dim)]
+        return Shape(self._shape) if dim is None else self._shape[self._axis(dim)]
 
     def _axis(self, dim):
         if not self._shape:
@@ -144,7 +199,13 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        return list(sizes_of(self))
+        if tracer_or_none() is not None:
+            return Shape(sizes_of(self))
+        cdef int axis
+        shape = Shape.__new__(Shape)
+        for axis in range(self.array.rank):
+            PyList_Append(shape, self.array.shape[axis])
+        return shape
 
     @property
     def strides(self):
@@ -300,6 +361,12 @@ cdef class Tensor:
 
     def __xor__(left, right):
         return apply(ops.bitwise_xor, left, right)
+
+    def __lshift__(left, right):
+        return apply(ops.left_shift, left, right)
+
+    def __rshift__(left, right):
+        return apply(ops.right_shift, left, right)
 
     def __neg__(self):
         return ops.negative(self)

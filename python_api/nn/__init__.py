@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from dygrad.nn import functional, init, initializer, utils
+from dygrad.nn import _rebinding, functional, init, initializer, utils
 from dygrad.nn import layer as _layer
 from dygrad.nn.clip import *
 from dygrad.nn.layer import *

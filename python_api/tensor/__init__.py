@@ -8,7 +8,7 @@ from typing import Any
 from dygrad import _lazy, _missing
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.tensor import _values
+from dygrad.tensor import _numpy, _values
 from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
 from dygrad.tensor.diagonals import *

@@ -3,8 +3,11 @@
 import numbers
 from typing import Any
 
+import numpy as np
+
 from dygrad._api import api, inplace
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor, operators, require_tensor
 from dygrad.kernels.core.write import adopt
 from dygrad.kernels.ops._axes import broadcasts_to
@@ -69,6 +72,10 @@ def matmul(
     """
     if isinstance(x, Tensor) and isinstance(y, Tensor) and x.ndim > 1 and y.ndim > 1:
         return _product(x, y, None, transpose_x, transpose_y, 1.0, 0.0)
+    if isinstance(x, np.ndarray) and isinstance(y, Tensor):
+        return matmul(from_numpy(x, None, y._device), y, transpose_x, transpose_y)
+    if isinstance(x, Tensor) and isinstance(y, np.ndarray):
+        return matmul(x, from_numpy(y, None, x._device), transpose_x, transpose_y)
     return _with_vectors("matmul", x, y, transpose_x, transpose_y)
 
 

@@ -73,7 +73,7 @@ def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more
     The result is a view, unless the strides of x make that impossible.
     """
     sizes: Any = shape if name is None else joined(shape, name, more)
-    if type(sizes) is list or type(sizes) is tuple:
+    if type(sizes) is list or type(sizes) is tuple or isinstance(sizes, list):
         for size in sizes:
             if type(size) is not int or size == 0:
                 break

@@ -226,8 +226,13 @@ cumsum_ = inplace(cumsum)
 cumprod_ = inplace(cumprod)
 
 
-def _variance(op: str, x: Tensor, axis: _Axes, correction: float, keepdim: bool) -> Tensor:
+def _variance(op: str, x: Tensor, axis: _Axes, unbiased: Any, correction: float, keepdim: bool) -> Tensor:
     """The variance of a float tensor, in float32 for the half types."""
+    if not isinstance(correction, numbers.Real) or not math.isfinite(correction):
+        raise InvalidTypeError(f"{op}: correction must be a finite number, but it is {correction!r}.")
+    if unbiased is not None and correction != 1:
+        raise InvalidArgumentError(f"{op}: give either unbiased or correction, not both.")
+    correction = float(correction if unbiased is None else bool(unbiased))
     axes = parse_axes(axis, x.ndim, op)
     # Measuring from one of the values makes the variance of equal values exactly zero.
     first = subscript(x.detach(), tuple([slice(1 if i in axes else None) for i in range(x.ndim)]))
@@ -250,21 +255,22 @@ def var(
 
     `unbiased=False` is another way to say `correction=0`.
     """
-    if not isinstance(correction, numbers.Real) or not math.isfinite(correction):
-        raise InvalidTypeError(f"var: correction must be a finite number, but it is {correction!r}.")
-    if unbiased is not None and correction != 1:
-        raise InvalidArgumentError("var: give either unbiased or correction, not both.")
     x = floating(x, "var")
-    correction = float(correction if unbiased is None else bool(unbiased))
-    return in_dtype(_variance("var", x, axis, correction, keepdim), x.dtype)
+    return in_dtype(_variance("var", x, axis, unbiased, correction, keepdim), x.dtype)
 
 
 @api(method=True)
 def std(
-    x: Tensor, axis: _Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None
+    x: Tensor,
+    axis: _Axes = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    correction: float = 1,
 ) -> Tensor:
     """The square root of `var`. Where all values are equal, the gradient is zero."""
     x = floating(x, "std")
-    variance = _variance("std", x, axis, 1 if unbiased or unbiased is None else 0, keepdim)
+    variance = _variance("std", x, axis, None if unbiased else unbiased, correction, keepdim)
     flat = variance == 0
     return in_dtype(where(flat, 0.0, sqrt(where(flat, 1.0, variance))), x.dtype)
