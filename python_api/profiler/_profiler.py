@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable
 from enum import Enum
 
+from dygrad._atomic import replacing
+from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError, UnimplementedError
 from dygrad.profiler._recording import Event, Recording
 from dygrad.profiler._report import SortedKeys, chrome_trace, table
@@ -140,16 +142,17 @@ class Profiler:
         """Write the last finished recording as a trace that Chrome and Perfetto open."""
         if format != "json":
             raise InvalidArgumentError(f"export: format must be 'json', but it is {format!r}.")
-        with open(path, "w", encoding="utf-8") as file:
-            json.dump(chrome_trace(self._events), file)
+        with replacing(as_path(path, "export")) as file:
+            file.write(json.dumps(chrome_trace(self._events)).encode())
 
 
 def export_chrome_tracing(dir_name: str, worker_name: str | None = None) -> Callable[[Profiler], None]:
     """An `on_trace_ready` that writes each recording to a new file in a folder."""
-    os.makedirs(dir_name, exist_ok=True)
+    folder = os.path.abspath(as_path(dir_name, "export_chrome_tracing", "dir_name"))
+    os.makedirs(folder, exist_ok=True)
 
     def write(profiler: Profiler) -> None:
         name = f"{worker_name or f'pid_{os.getpid()}'}_time_{time.time_ns()}.paddle_trace.json"
-        profiler.export(os.path.join(dir_name, name))
+        profiler.export(os.path.join(folder, name))
 
     return write

@@ -93,7 +93,7 @@ class RecordEvent(ContextDecorator):
 
     def __init__(self, name: str, event_type: object = None) -> None:
         self.name = str(name)
-        self._open: list[_Span | None] = []
+        self._open: list[tuple[int, _Span | None]] = []  # with the threads that began them
 
     def _recreate_cm(self) -> "RecordEvent":
         return RecordEvent(self.name)
@@ -102,12 +102,14 @@ class RecordEvent(ContextDecorator):
         span = None if Recording.active is None else _Span(Recording.active, self.name, "user")
         if span is not None:
             span.__enter__()
-        self._open.append(span)
+        self._open.append((threading.get_ident(), span))
 
     def end(self) -> None:
         if not self._open:
             raise PreconditionNotMetError(f"RecordEvent: {self.name!r} was not begun.")
-        if span := self._open.pop():
+        own = [entry for entry in self._open if entry[0] == threading.get_ident()]
+        self._open.remove(last := (own or self._open)[-1])
+        if span := last[1]:
             span.__exit__()
 
     def __enter__(self) -> "RecordEvent":

@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from itertools import count
 from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -56,22 +57,42 @@ def table(events: Sequence[Event], sorted_by: SortedKeys, by_shape: bool, time_u
     return "\n".join(lines)
 
 
+def _tracks(events: Sequence[Event]) -> Iterator[tuple[Event, int]]:
+    """Each event, with the first of its thread's tracks in which it nests. Viewers drop any that overlap."""
+    threads: dict[int, list[list[int]]] = defaultdict(list)  # for each track, the ends of its open events
+    for event in sorted(events, key=lambda event: (event.start, -event.duration)):
+        tracks, end = threads[event.thread], event.start + event.duration
+        for number in count():
+            if number == len(tracks):
+                tracks.append([])
+            ends = tracks[number]
+            while ends and ends[-1] <= event.start:
+                ends.pop()
+            if not ends or end <= ends[-1]:
+                ends.append(end)
+                yield event, number
+                break
+
+
 def chrome_trace(events: Sequence[Event]) -> dict[str, Any]:
-    origin = min((event.start for event in events), default=0)
-    return {
-        "displayTimeUnit": "ms",
-        "traceEvents": [
-            {
-                "name": f"{event.name}_backward" if event.kind == "backward" else event.name,
-                "cat": event.kind,
-                "ph": "X",
-                "pid": os.getpid(),
-                "tid": event.thread,
-                "ts": (event.start - origin) / 1e3,
-                "dur": event.duration / 1e3,
-                "args": {"bytes allocated": event.allocated}
-                | ({"shapes": event.shapes} if event.shapes else {}),
-            }
-            for event in sorted(events, key=lambda event: event.start)
-        ],
-    }
+    origin, process = min((event.start for event in events), default=0), os.getpid()
+    spare = count(max((event.thread for event in events), default=0) + 1)
+    extra: dict[tuple[int, int], int] = defaultdict(spare.__next__)  # thread ids for further tracks
+    spans = [
+        {
+            "name": f"{event.name}_backward" if event.kind == "backward" else event.name,
+            "cat": event.kind,
+            "ph": "X",
+            "pid": process,
+            "tid": extra[event.thread, track] if track else event.thread,
+            "ts": (event.start - origin) / 1e3,
+            "dur": event.duration / 1e3,
+            "args": {"bytes allocated": event.allocated} | ({"shapes": event.shapes} if event.shapes else {}),
+        }
+        for event, track in _tracks(events)
+    ]
+    names = [
+        {"name": "thread_name", "ph": "M", "pid": process, "tid": tid, "args": {"name": f"{thread}, overlap"}}
+        for (thread, _), tid in extra.items()
+    ]
+    return {"displayTimeUnit": "ms", "traceEvents": spans + names}

@@ -7,12 +7,13 @@ import os
 from urllib.parse import urlsplit
 
 from dygrad._atomic import replacing
+from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError, UnavailableError
 
 __all__ = ["WEIGHTS_HOME", "get_weights_path_from_url"]
 
 WEIGHTS_HOME = os.path.join(
-    os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dygrad", "weights"
+    os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "dygrad", "weights"
 )
 _CHUNK = 1 << 20
 _TIMEOUT_SECONDS = 60
@@ -29,7 +30,9 @@ def get_weights_path_from_url(url: str, md5sum: str | None = None) -> str:
     if parts.scheme not in ("http", "https") or name in ("", ".", ".."):
         raise InvalidArgumentError(f"{op}: url must be the http or https address of a file, but is {url!r}.")
     # A folder for each address, because many files are called model.pdparams.
-    path = os.path.join(WEIGHTS_HOME, hashlib.sha256(url.encode()).hexdigest()[:16], name)
+    path = os.path.join(
+        as_path(WEIGHTS_HOME, op, "WEIGHTS_HOME"), hashlib.sha256(url.encode()).hexdigest()[:16], name
+    )
     if os.path.isfile(path) and (md5sum is None or _md5_of(path) == md5sum.lower()):
         return path
     digest = hashlib.md5(usedforsecurity=False)
