@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dygrad.kernels.core.device import Device
-from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16
+from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
@@ -30,6 +30,12 @@ def unwrap_saved(value: Any, op: str, key: str) -> Any:
     return np.asarray(value)
 
 
+def _as_meant(value: Any, target: DType | None) -> Any:
+    """Paddle gives bfloat16 to NumPy as uint16, so for a bfloat16 target such an array is bits."""
+    is_bits = target is bfloat16 and isinstance(value, np.ndarray) and value.dtype == np.uint16
+    return value.view(bfloat16.numpy) if is_bits else value
+
+
 def check_saved(value: Any, shape: tuple[int, ...], dtype: DType, op: str, key: str) -> Any:
     """Unwrap `value`, and check that it can be loaded into a tensor of this shape and dtype."""
     value = unwrap_saved(value, op, key)
@@ -37,10 +43,9 @@ def check_saved(value: Any, shape: tuple[int, ...], dtype: DType, op: str, key: 
         raise InvalidArgumentError(
             f"{op}: {key!r} must have shape {list(shape)}, but has {list(value.shape)}. Nothing was loaded."
         )
+    value = _as_meant(value, dtype)
     try:
-        found = (
-            bfloat16 if isinstance(value, np.ndarray) and value.dtype == np.uint16 else as_dtype(value.dtype)
-        )
+        found = int64 if isinstance(value, np.ndarray) and value.dtype.kind == "u" else as_dtype(value.dtype)
     except (TypeError, ValueError):
         found = None
     if found is None or (found.is_floating_point, found.is_complex) != (
@@ -59,7 +64,7 @@ def load_saved(value: Any, dtype: DType | None, device: Device, copy: bool = Fal
     if isinstance(value, Tensor):
         tensor = value.detach()
     else:
-        tensor, copy = from_numpy(value, None, device), False
+        tensor, copy = from_numpy(_as_meant(value, dtype), None, device), False
     if copy or (dtype is not None and tensor.dtype is not dtype):
         tensor = cast(tensor, dtype or tensor.dtype)
     return on_device(tensor, device)

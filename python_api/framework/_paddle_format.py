@@ -6,41 +6,24 @@ A state dict holds bare arrays and a table of their names. Any other tensor is a
 from __future__ import annotations
 
 import pickle
-import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from dygrad._saved import NAME_TABLE
+from dygrad.framework._pickle_stream import Source
+from dygrad.framework._pickler import BFLOAT16, AsArray, dump
+from dygrad.framework._restorer import Restorer, is_pair
+from dygrad.framework._streams import Array
 from dygrad.framework._unpickler import PlainUnpickler, UnsafeContent
 from dygrad.kernels.core.dtype import bfloat16
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy, host_view, to_numpy
+from dygrad.kernels.core.errors import InvalidArgumentError, NotFoundError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn.layer.layers import Layer
 
 _SLICE_TABLE = "UnpackBigParamInfor@@"
 _SLICE_BYTES = 2**30 - 1  # Protocols 2 and 3 cannot hold 4 GiB in one piece.
-
-Array = np.ndarray[Any, Any]
-
-
-def _as_array(tensor: Tensor) -> Array:
-    array: Array = host_view(tensor) if tensor._device.is_host else to_numpy(tensor)
-    # Paddle reads an array's memory as row-major.
-    return np.asarray(array.view("uint16") if tensor.dtype is bfloat16 else array, order="C")
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return tuple, ((value.name, _as_array(value)),)
-        if isinstance(value, np.ndarray) and value.dtype.name == "bfloat16":
-            return value.view("uint16").__reduce__()
-        if isinstance(value, Layer):
-            raise InvalidArgumentError(f"save: obj holds a {type(value).__name__}. Save its state_dict().")
-        return NotImplemented
 
 
 def _holds(value: Any, test: Callable[[Any], bool], seen: set[int]) -> bool:
@@ -63,52 +46,99 @@ def _is_state_dict(obj: Any) -> bool:
 def write(obj: Any, file: BinaryIO, protocol: int) -> None:
     if _is_state_dict(obj):
         names = {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}
-        obj = {key: _as_array(value) if key in names else value for key, value in obj.items()}
+        obj = {key: AsArray(value) if key in names else value for key, value in obj.items()}
         if protocol < 4:
             _slice_large(obj, list(names))
         obj[NAME_TABLE] = names
-    try:
-        _Pickler(file, protocol).dump(obj)
-    except (pickle.PicklingError, AttributeError, TypeError, OverflowError) as error:
-        raise InvalidTypeError(f"save: obj cannot be pickled with protocol {protocol}: {error}") from None
+    dump(obj, file, protocol)
 
 
 def _slice_large(state: dict[Any, Any], keys: list[Any]) -> None:
     for key in keys:
-        if state[key].nbytes > _SLICE_BYTES:
-            array = state.pop(key)
-            flat, step = array.reshape(-1), _SLICE_BYTES // array.itemsize
-            slices = {f"{key}@@.{n}": flat[at : at + step] for n, at in enumerate(range(0, flat.size, step))}
+        tensor = state[key].tensor.detach()
+        step = _SLICE_BYTES // tensor.dtype.itemsize
+        if tensor.size > step:
+            flat, starts = tensor.reshape([-1]), range(0, tensor.size, step)
+            slices = {f"{key}@@.{n}": AsArray(flat[at : at + step]) for n, at in enumerate(starts)}
+            del state[key]
             state.update(slices)
-            state.setdefault(_SLICE_TABLE, {})[key] = {"OriginShape": array.shape, "slices": list(slices)}
+            entry = {"OriginShape": tuple(tensor.shape), "slices": list(slices)}
+            state.setdefault(_SLICE_TABLE, {})[key] = entry
 
 
-def read(file: BinaryIO, name: str, return_numpy: bool, keep_name_table: bool, weights_only: bool) -> Any:
+class _TrustingUnpickler(pickle.Unpickler):
+    def __init__(self, file: Any, restorer: Restorer | None) -> None:
+        """`restorer` is for a file that `save` wrote. In any other, a call of `tuple` may mean anything."""
+        super().__init__(file, encoding="latin1")
+        self._restorer = restorer
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            found = super().find_class(module, name)
+        except AttributeError as error:
+            raise NotFoundError(f"load: the file needs {module}.{name}, which is not defined.") from error
+        if self._restorer is None:
+            return found
+        if found is np.dtype:
+            return lambda *arguments: bfloat16.numpy if arguments == BFLOAT16 else np.dtype(*arguments)
+        return partial(_call_tuple, self._restorer) if found is tuple else found
+
+
+def _call_tuple(restorer: Restorer, items: Any = ()) -> Any:
+    result = restorer.call_tuple(items)
+    if isinstance(result, Tensor):  # The unpickler keeps the array until it ends, so empty it.
+        items[1].__setstate__(np.empty(0).__reduce__()[2])
+    return result
+
+
+def read(source: Source, name: str, return_numpy: bool, keep_name_table: bool, weights_only: bool) -> Any:
+    restorer = Restorer(return_numpy)
     try:
-        obj = PlainUnpickler(file).load() if weights_only else pickle.load(file, encoding="latin1")
-        if isinstance(obj, dict):
-            _join_slices(obj)
-        names = {**obj[NAME_TABLE]} if isinstance(obj, dict) and NAME_TABLE in obj else None
-        has_pairs = names is None and _holds(obj, _is_pair, set())
-    except UnsafeContent as error:
-        raise InvalidArgumentError(
-            f"load: {name!r} holds {error}, which is neither an array nor plain data, and reading it could "
-            "run code. If you trust the file, pass weights_only=False."
-        ) from None
+        if weights_only:
+            obj = PlainUnpickler(source, restorer).load()
+        elif source.is_checked:
+            obj = _TrustingUnpickler(source, restorer).load()
+        else:
+            obj = _TrustingUnpickler(source if source.ahead else source.file, None).load()
+        obj = _with_tensors(obj, restorer, source.is_checked, keep_name_table)
     except OSError:
         raise
     except Exception as error:  # Damage can surface as nearly any exception.
-        raise _damaged(name, error) from error
-    try:
-        return _with_tensors(obj, names, has_pairs, return_numpy, keep_name_table)
-    except RecursionError as error:
-        raise _damaged(name, error) from None
+        _explain(error, name, source, weights_only)
+        raise
+    if source.is_sound() is False:
+        raise _damaged(name)
+    return obj
 
 
-def _damaged(name: str, error: Exception) -> InvalidArgumentError:
-    return InvalidArgumentError(
-        f"load: {name!r} is damaged, or is not a checkpoint ({type(error).__name__}: {error})."
-    )
+def _damaged(name: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"load: {name!r} is damaged: it is cut short, or its checksum is wrong.")
+
+
+def _explain(error: Exception, name: str, source: Source, weights_only: bool) -> None:
+    """Raise if the file is to blame. A script may delete a file that it is told is damaged."""
+    advice = "If you trust the file, pass weights_only=False"
+    if name.lower().endswith(".safetensors"):
+        advice += " and safetensors=False"
+    is_sound = source.is_sound()
+    if is_sound is False:
+        raise _damaged(name) from None
+    if isinstance(error, UnsafeContent):
+        raise InvalidArgumentError(
+            f"load: {name!r} holds {error}, which is neither an array nor plain data, and reading it could "
+            f"run code. {advice}."
+        ) from None
+    if isinstance(error, (MemoryError, NotFoundError)) or (
+        isinstance(error, ImportError) and not weights_only
+    ):
+        return
+    problem = f"{type(error).__name__}: {error}"
+    if not source.is_checked:
+        raise InvalidArgumentError(
+            f"load: {name!r} is damaged, or is not a checkpoint ({problem})."
+        ) from error
+    if is_sound and weights_only:
+        raise InvalidArgumentError(f"load: {name!r} is whole, but unusual ({problem}). {advice}.") from error
 
 
 def _join_slices(state: dict[Any, Any]) -> None:
@@ -123,43 +153,25 @@ def _join_slices(state: dict[Any, Any]) -> None:
         used[id(state[key])] = state[key]
 
 
-def _with_tensors(
-    obj: Any, names: dict[Any, Any] | None, has_pairs: bool, return_numpy: bool, keep_name_table: bool
-) -> Any:
-    copies: dict[int, tuple[weakref.ref[Array], Tensor]] = {}  # an array with many names is copied once
+def _with_tensors(obj: Any, restorer: Restorer, is_own: bool, keep_name_table: bool) -> Any:
+    def is_tensor(value: Any) -> bool:
+        # Paddle's files have uint16 for bfloat16, which `save` tells apart.
+        return isinstance(value, np.ndarray) and not (is_own and value.dtype == np.uint16)
 
-    def restore(array: Array, tensor_name: Any) -> Any:
-        if return_numpy or array.dtype.kind not in "biufc":
-            return array
-        source, tensor = copies.get(id(array), (None, None))
-        is_copied = source is not None and source() is array
-        tensor = tensor.detach() if is_copied and tensor is not None else from_numpy(array)
-        copies[id(array)] = weakref.ref(array), tensor
-        if isinstance(tensor_name, str) and tensor_name:
-            tensor.name = tensor_name
-        return tensor
-
-    if names is not None:
+    if isinstance(obj, dict):
+        _join_slices(obj)
+    if isinstance(obj, dict) and NAME_TABLE in obj:
+        names = {**(obj[NAME_TABLE] if keep_name_table else obj.pop(NAME_TABLE))}
         for key, value in obj.items():
-            if isinstance(value, np.ndarray):
-                obj[key] = restore(value, names.get(key))
-        if not keep_name_table:
-            del obj[NAME_TABLE]
+            if is_tensor(value) or (key in names and isinstance(value, np.ndarray)):
+                obj[key] = restorer.restore(value, names.get(key))
+        return obj
+    if restorer.has_tensors:
         return obj
     # As in Paddle, bare arrays stand for tensors only in a file that has no pairs.
-    if has_pairs:
-        return _replace(obj, _is_pair, lambda pair: restore(pair[1], pair[0]), {})
-    return _replace(obj, lambda value: isinstance(value, np.ndarray), lambda array: restore(array, None), {})
-
-
-def _is_pair(value: Any) -> bool:
-    return (
-        type(value) is tuple
-        and len(value) == 2
-        and isinstance(value[0], str)
-        and isinstance(value[1], np.ndarray)
-        and value[1].dtype.kind in "biufc"
-    )
+    if not _holds(obj, is_pair, set()):
+        return _replace(obj, is_tensor, restorer.restore, {})
+    return obj if is_own else _replace(obj, is_pair, lambda pair: restorer.restore(pair[1], pair[0]), {})
 
 
 def _replace(
@@ -167,18 +179,16 @@ def _replace(
 ) -> Any:
     """`value` with `convert` applied where `test` holds. What was shared stays shared."""
     if id(value) in done:
-        return done[id(value)][1]
-    result = value
+        return done[id(value)]
     if test(value):
-        result = convert(value)
+        done[id(value)] = convert(value)
     elif isinstance(value, (dict, list)):
-        done[id(value)] = value, value
-        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-            value[key] = _replace(item, test, convert, done)
+        done[id(value)] = value
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            value[key] = _replace(value[key], test, convert, done)
     elif isinstance(value, tuple):
         items = [_replace(item, test, convert, done) for item in value]
-        result = type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    else:
-        return value
-    done[id(value)] = value, result  # Holding the value keeps its id from being reused.
-    return result
+        is_same = all(new is old for new, old in zip(items, value))
+        done[id(value)] = value if is_same else getattr(value, "_make", tuple)(items)
+    # Only objects from the file are looked up, so the id of one that was freed does no harm.
+    return done.get(id(value), value)

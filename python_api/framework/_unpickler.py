@@ -13,15 +13,21 @@ import pickle
 import re
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, BinaryIO, ClassVar, cast
+from itertools import islice
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from dygrad.framework._pickle_stream import Source
+from dygrad.framework._pickler import BFLOAT16
+from dygrad.framework._restorer import Restorer, holds_numbers
+from dygrad.framework._streams import Array, is_bfloat16
+from dygrad.kernels.core.dtype import as_dtype, bfloat16
 from dygrad.kernels.core.values import described
 
 MOST_DEPTH = 100
 _MOST_AXES = 64  # of a NumPy array
-_CHUNK = 1 << 26
+_MEMO_OF_AN_ARRAY = 32  # more entries than NumPy makes between an array and its bytes
 _FIRST_ALLOWANCE, _ALLOWANCE_PER_BYTE = 1 << 20, 8
 _ARRAY_CLASS = object()  # The class itself would allocate any shape that it is called with.
 
@@ -30,48 +36,13 @@ class UnsafeContent(Exception):
     """Reading on would run code that the file names."""
 
 
-class _ExactReader:
-    """Gives all the bytes that are asked for, or fails having allocated little more than the file holds."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._allowance = _FIRST_ALLOWANCE
-
-    def read(self, count: int) -> bytes:
-        chunks, missing = [], count
-        while missing:
-            chunk = self._file.read(min(missing, _CHUNK))
-            if not chunk:
-                raise EOFError(f"it ends {missing} bytes too early")
-            chunks.append(chunk)
-            missing -= len(chunk)
-        self._allowance += _ALLOWANCE_PER_BYTE * count
-        return b"".join(chunks)
-
-    def readline(self) -> bytes:
-        line = self._file.readline()
-        self._allowance += _ALLOWANCE_PER_BYTE * len(line)
-        return line
-
-    def charge(self, count: int) -> None:
-        self._allowance -= count
-        if self._allowance < 0:
-            raise ValueError("it unfolds to far more data than it holds")
-
-
-def _dtype(code: Any, align: Any = False, copy: Any = True) -> np.dtype[Any]:
-    if not isinstance(code, str) or not re.fullmatch(r"[biufcSUO]\d+", code):
-        raise UnsafeContent(f"an array of dtype {described(code)}")
-    return np.dtype(code, False, True)
-
-
 def _shape(sizes: Any) -> tuple[int, ...]:
     if len(sizes) > _MOST_AXES or not all(type(size) is int and 0 <= size < 2**63 for size in sizes):
         raise ValueError("an array's shape is malformed")
     return tuple(sizes)
 
 
-def _empty_array(kind: Any, shape: Any, code: Any) -> np.ndarray[Any, Any]:
+def _empty_array(kind: Any, shape: Any, code: Any) -> Array:
     return np.empty(0, np.int8)
 
 
@@ -81,16 +52,40 @@ def _slice(*bounds: Any) -> slice:
     return slice(*bounds)
 
 
+def _of_plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, for integers and short text only, on which its work is small."""
+
+    def checked(*arguments: Any) -> Any:
+        if not all(type(item) is int or (type(item) is str and len(item) < 20) for item in arguments):
+            raise ValueError(f"the arguments of {function.__name__} are malformed")
+        return function(*arguments)
+
+    return checked
+
+
 class PlainUnpickler(pickle._Unpickler):
     dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
+    memo: dict[int, Any]
     read: Any
 
-    def __init__(self, file: BinaryIO) -> None:
-        reader = _ExactReader(file)
-        super().__init__(reader, encoding="latin1")
-        self._charge = reader.charge
+    def __init__(self, source: Source, restorer: Restorer) -> None:
+        super().__init__(source, encoding="latin1")
+        self._source, self._restorer = source, restorer
+        self._charged = 0
         self._depths: dict[int, tuple[int, Any]] = {}  # of arrays of objects, by id
+        self._just_read: Array | None = None
+
+    def load(self) -> Any:
+        try:
+            return super().load()
+        finally:  # It holds methods of this object, and that cycle would keep every array alive.
+            self.memo.clear()
+
+    def _charge(self, count: int) -> None:
+        self._charged += count
+        if self._charged > _FIRST_ALLOWANCE + _ALLOWANCE_PER_BYTE * self._source.position:
+            raise ValueError("it unfolds to far more data than it holds")
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
@@ -103,15 +98,19 @@ class PlainUnpickler(pickle._Unpickler):
             "builtins.bytearray": self._bytearray,
             "builtins.bytes": self._bytes,
             "builtins.complex": complex,
+            "builtins.dict": lambda: {},
+            "builtins.int": _of_plain(int),
+            "builtins.list": lambda items=(): list(self._items(items)),
             "builtins.frozenset": lambda items=(): frozenset(self._keys(self._items(items))),
             "builtins.set": lambda items=(): set(self._keys(self._items(items))),
             "builtins.slice": _slice,
-            "builtins.tuple": lambda items=(): tuple(self._items(items)),
+            "builtins.tuple": lambda items=(): self._restorer.call_tuple(self._items(items)),
             "collections.OrderedDict": self._ordered_dict,
+            "dygrad.kernels.core.dtype.as_dtype": _of_plain(as_dtype),
             "numpy.core.multiarray._reconstruct": _empty_array,
             "numpy.core.multiarray.scalar": self._scalar,
             "numpy.core.numeric._frombuffer": self._array_from_buffer,
-            "numpy.dtype": _dtype,
+            "numpy.dtype": self._dtype,
             "numpy.ndarray": _ARRAY_CLASS,
         }
         if path not in allowed:
@@ -151,18 +150,33 @@ class PlainUnpickler(pickle._Unpickler):
     def _bytearray(self, *arguments: Any) -> bytearray:
         return bytearray(self._bytes(*arguments))
 
-    def _array_from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray[Any, Any]:
+    def _dtype(self, code: Any, align: Any = False, copy: Any = True) -> np.dtype[Any]:
+        if not isinstance(code, str) or not re.fullmatch(r"[biufcSUO]\d+", code):
+            raise UnsafeContent(f"an array of dtype {described(code)}")
+        if self._source.is_checked and (code, align, copy) == BFLOAT16:
+            return bfloat16.numpy
+        return np.dtype(code, False, True)
+
+    def _array_from_buffer(self, data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Array:
         if not isinstance(dtype, np.dtype) or not isinstance(order, str):
             raise ValueError("an array's description is malformed")
-        return np.frombuffer(self._bytearray(data), dtype).reshape(_shape(shape), order=cast(Any, order))
+        array = np.frombuffer(self._bytearray(data), dtype)
+        if axes is not None:
+            return array.reshape(_shape(shape)).transpose(_shape(axes))
+        return array.reshape(_shape(shape), order=cast(Any, order))
 
     def _scalar(self, dtype: Any, data: Any) -> Any:
         return dtype.type() if dtype.itemsize == 0 else np.frombuffer(self._bytes(data), dtype, 1)[0]
 
-    def _restore_array(self, array: np.ndarray[Any, Any], state: Any) -> None:
+    def _restore_array(self, array: Array, state: Any) -> None:
         _, shape, dtype, is_fortran, data = state
         if array.size or not isinstance(dtype, np.dtype):
             raise ValueError("an array's description is malformed")
+        if data is self._just_read and data is not None:  # It takes the place of the empty array.
+            self.stack[-1], self._just_read = data, None
+            recent = list(islice(reversed(self.memo), _MEMO_OF_AN_ARRAY))
+            self.memo.update({key: data for key in recent if self.memo[key] is array})
+            return
         shape, data = _shape(shape), self._items(data) if dtype.hasobject else self._bytes(data)
         if len(data) != math.prod(shape) * (1 if dtype.hasobject else max(dtype.itemsize, 1)):
             raise ValueError(
@@ -184,7 +198,9 @@ class PlainUnpickler(pickle._Unpickler):
         target = self.stack[-1]
         if isinstance(target, np.ndarray):
             self._restore_array(target, state)
-        elif isinstance(target, np.dtype):  # Only the byte order is taken from the file.
+        elif isinstance(target, np.dtype) and not is_bfloat16(
+            target
+        ):  # Only the byte order is taken from the file.
             own_state: Any = target.newbyteorder(state[1]).__reduce__()[2]
             target.__setstate__(own_state)  # type: ignore[attr-defined]
         elif type(target) is OrderedDict and not any(hasattr(OrderedDict, key) for key in state):
@@ -193,6 +209,18 @@ class PlainUnpickler(pickle._Unpickler):
         else:
             raise UnsafeContent(f"state for a {type(target).__name__}")
 
+    def _read_bytes(self, width: int) -> None:
+        """An array's bytes, which follow its description, go straight into the memory of its tensor."""
+        count = int.from_bytes(self.read(width), "little")
+        match self.stack:
+            case [int(), tuple(shape), np.dtype() as dtype, False] if holds_numbers(dtype) and math.prod(
+                _shape(shape)
+            ) * dtype.itemsize == count <= (self._source.size or 0):
+                self._just_read = self._restorer.read_array(self.read, shape, dtype)
+                self.stack.append(self._just_read)
+            case _:
+                self.stack.append(self.read(count))
+
     def _read_bytearray(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
@@ -200,6 +228,8 @@ class PlainUnpickler(pickle._Unpickler):
         raise UnsafeContent("a registered pickle extension")
 
     dispatch[pickle.BUILD[0]] = _build
+    dispatch[pickle.BINBYTES[0]] = lambda self: self._read_bytes(4)
+    dispatch[pickle.BINBYTES8[0]] = lambda self: self._read_bytes(8)
     dispatch[pickle.BYTEARRAY8[0]] = _read_bytearray
     dispatch[pickle.EXT1[0]] = dispatch[pickle.EXT2[0]] = dispatch[pickle.EXT4[0]] = _refuse_extension
 

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from contextlib import nullcontext
-from typing import Any
+import pickle
+from contextlib import nullcontext, suppress
+from typing import Any, BinaryIO
 
 from dygrad._atomic import replacing
+from dygrad._paths import as_path
 from dygrad.framework import _paddle_format, _safetensors_format
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.framework._pickle_stream import HEAD_BYTES, Source
+from dygrad.framework._streams import read_up_to
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
 __all__ = ["load", "save"]
 
@@ -16,7 +21,7 @@ __all__ = ["load", "save"]
 def _file_name(path: Any, op: str, method: str) -> str | None:
     """The path as text, or None for a file object."""
     if isinstance(path, (str, bytes, os.PathLike)):
-        name = os.fsdecode(path)
+        name = as_path(path, op, "path")
         if not os.path.basename(name):
             raise InvalidArgumentError(f"{op}: path must end in a file name, but is {name!r}.")
         return name
@@ -25,42 +30,84 @@ def _file_name(path: Any, op: str, method: str) -> str | None:
     return None
 
 
-def _is_safetensors(name: str | None) -> bool:
-    return name is not None and name.lower().endswith(".safetensors")
+def _asks_for_safetensors(name: str | None, option: bool | None) -> bool:
+    return (name or "").lower().endswith(".safetensors") if option is None else option
 
 
-def save(obj: Any, path: Any, protocol: int = 4) -> None:
-    """Write tensors, alone or nested in other data, in Paddle's format, or as safetensors by extension.
+def save(
+    obj: Any,
+    path: Any,
+    protocol: int = 4,
+    *,
+    safetensors: bool | None = None,
+    pickle_protocol: int | None = None,
+    use_binary_format: bool = False,
+) -> None:
+    """Write tensors, alone or nested in other data, in Paddle's format or as safetensors, with a checksum.
 
+    The extension chooses the format, unless `safetensors` does. `pickle_protocol` overrides `protocol`.
     The old file stays whole until the new one is complete. Missing folders are made.
     """
     name = _file_name(path, "save", "write")
+    protocol = protocol if pickle_protocol is None else pickle_protocol
     if not isinstance(protocol, int) or protocol not in (2, 3, 4):
         raise InvalidArgumentError(f"save: protocol must be 2, 3 or 4, but is {protocol!r}.")
+    if use_binary_format:
+        raise UnimplementedError("save: use_binary_format is for static graphs. Leave it out.")
     with nullcontext(path) if name is None else replacing(name) as file:
-        if _is_safetensors(name):
+        if _asks_for_safetensors(name, safetensors):
             _safetensors_format.write(obj, file)
         else:
             _paddle_format.write(obj, file, protocol)
 
 
 def load(
-    path: Any, *, return_numpy: bool = False, keep_name_table: bool = False, weights_only: bool = True
+    path: Any,
+    *,
+    return_numpy: bool = False,
+    keep_name_table: bool = False,
+    weights_only: bool = True,
+    safetensors: bool | None = None,
 ) -> Any:
-    """Read what `save` or Paddle wrote, with tensors on the current device, or as arrays.
+    """Read what `save` or Paddle wrote, in either format, with tensors on the current device, or as arrays.
 
-    Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds.
+    Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds,
+    unless the extension or `safetensors` says that the file is safetensors.
     """
     name = _file_name(path, "load", "read")
-    if name is None:
-        label = str(getattr(path, "name", "the file object"))
-        return _paddle_format.read(path, label, return_numpy, keep_name_table, weights_only)
-    if not os.path.exists(name):
-        raise _NoSuchFileError(2, "load: no such file", name)
-    with open(name, "rb") as file:
-        if _is_safetensors(name):
-            return _safetensors_format.read(name, return_numpy)
-        return _paddle_format.read(file, name, return_numpy, keep_name_table, weights_only)
+    if name is not None:
+        try:
+            os.stat(name)
+        except (FileNotFoundError, NotADirectoryError):
+            raise _NoSuchFileError(2, "load: no such file", name) from None
+    label = name or str(getattr(path, "name", "the file object"))
+    is_expected = _asks_for_safetensors(name, safetensors)
+    with nullcontext(path) if name is None else open(name, "rb") as file:
+        head, ahead = _peek(file)
+        if _safetensors_format.is_safetensors(head) or (is_expected and not head.startswith(pickle.PROTO)):
+            return _read_safetensors(file, ahead, label, return_numpy)
+        is_plain = weights_only or is_expected
+        return _paddle_format.read(Source(file, head, ahead), label, return_numpy, keep_name_table, is_plain)
+
+
+def _peek(file: BinaryIO) -> tuple[bytes, bytes]:
+    """The first bytes, and those of them that could not be put back."""
+    head = read_up_to(file, HEAD_BYTES)
+    with suppress(OSError, AttributeError):
+        if file.seekable():
+            file.seek(file.tell() - len(head))
+            return head, b""
+    return head, head
+
+
+def _read_safetensors(file: BinaryIO, ahead: bytes, name: str, return_numpy: bool) -> dict[str, Any]:
+    device = None if return_numpy else as_device(None)
+    try:
+        return _safetensors_format.Reader(file, ahead).read(device)
+    except _safetensors_format.UnsupportedTensor as error:
+        raise InvalidArgumentError(f"load: in {name!r}, {str(error).rstrip('.')}.") from None
+    except ValueError as error:
+        raise InvalidArgumentError(f"load: {name!r} is damaged, or is not safetensors: {error}.") from None
 
 
 class _NoSuchFileError(FileNotFoundError, ValueError):

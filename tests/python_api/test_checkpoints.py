@@ -60,7 +60,7 @@ def test_round_trip_through_a_file_object(protocol):
     assert first is second and (first.tolist(), first.name) == (tensor.tolist(), tensor.name)
     assert loaded["plain"] == plain
     assert [array.tolist() for array in loaded["arrays"]] == [array.tolist() for array in arrays]
-    assert dygrad.load(file, return_numpy=True).dtype == np.uint16
+    assert dygrad.load(file, return_numpy=True).dtype.name == "bfloat16"
 
 
 def test_old_protocols_slice_large_arrays(tmp_path, monkeypatch):
