@@ -1,7 +1,7 @@
 """The state behind random numbers: a seed, and how many draws it has served."""
 
 import os
-from _thread import _local, allocate_lock
+from _thread import RLock, _local
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,13 +17,13 @@ from dygrad.kernels.core.scope import Swapped, attribute_swap
 __all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
 
 _LIMIT = 1 << 64
-_lock = allocate_lock()
+_lock = RLock()  # a signal handler may use the generator while its own thread holds this
 
 
 def _renew_lock() -> None:
     """The thread that held the lock during a fork does not exist in the child."""
     global _lock
-    _lock = allocate_lock()
+    _lock = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)

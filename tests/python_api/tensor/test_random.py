@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dygrad
+from dygrad.kernels.core import generator
 from dygrad.kernels.core.errors import DygradError
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -172,3 +173,10 @@ def test_shapes_and_dtypes():
 def test_errors(match, call):
     with pytest.raises(DygradError, match=match):
         call()
+
+
+def test_a_signal_handler_may_use_the_generator_that_it_interrupts():
+    with generator._lock:
+        assert generator._lock.acquire(timeout=1)
+        generator._lock.release()
+        assert dygrad.get_rng_state()[0] == generator.default_generator.get_state()
