@@ -38,22 +38,29 @@ class Metric(ABC):
 
 
 def _hits(op: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
-    """[..., k]: 1 where the class of that rank is the label's."""
+    """[..., k]: 1 where the class of that rank is the label's. A row that holds NaN has no such class."""
     scores, label = require_tensor(scores, op, "the prediction").detach(), require_tensor(label, op, "label")
     if not scores.ndim or k > scores.shape[-1]:
         raise InvalidArgumentError(
             f"{op}: the top {k} classes are asked for, but the prediction is {scores.shape}."
         )
-    rows = scores.shape[:-1]
+    if scores.shape[-1] == 1 or (scores.ndim == 1 and label.shape == scores.shape):
+        raise InvalidArgumentError(
+            f"{op}: the prediction must have a score for each class on its last axis, but it is "
+            f"{scores.shape}: one for each sample. For probabilities p of shape [N, 1], pass "
+            "concat([1 - p, p], axis=1)."
+        )
+    rows, counts = scores.shape[:-1], ~scores.isnan().any(-1, keepdim=True)
     if label.shape == rows:
         label = label.unsqueeze(-1)
-    elif label.shape == scores.shape and scores.shape[-1] != 1:
+    elif label.shape == scores.shape:
+        counts = counts & (label > 0).any(-1, keepdim=True)  # a row of zeros names no class
         label = label.argmax(-1, keepdim=True)
     elif label.shape != [*rows, 1]:
         raise InvalidArgumentError(
             f"{op}: label must have shape {rows} or {[*rows, 1]}, or be one-hot, but has {label.shape}."
         )
-    hits: Tensor = (scores.topk(k)[1] == label).astype("float32")
+    hits: Tensor = ((scores.topk(k)[1] == label) & counts).astype("float32")
     return hits
 
 
@@ -66,11 +73,11 @@ def accuracy(
     name: str | None = None,
 ) -> Tensor:
     """The share of rows whose label is among the `k` best scores. Counts go to `correct` and `total`."""
-    hits = _hits("accuracy", input, label, integer(k, "accuracy", "k", 1)).sum(-1)
-    for arg, target, count in (("correct", correct, hits.astype("int64").sum()), ("total", total, hits.size)):
+    hits = _hits("accuracy", input, label, integer(k, "accuracy", "k", 1)).astype("int64").sum(-1)
+    for arg, target, count in (("correct", correct, hits.sum()), ("total", total, hits.size)):
         if target is not None:
             require_tensor(target, "accuracy", arg).copy_(dygrad.zeros_like(target) + count)
-    share: Tensor = hits.sum() / max(hits.size, 1)
+    share: Tensor = (hits.sum() / max(hits.size, 1)).astype("float32")
     return share
 
 
@@ -99,6 +106,10 @@ class Accuracy(Metric):
         if hits.shape[-1:] != (self.maxk,):
             raise InvalidArgumentError(
                 f"Accuracy.update: correct must be [..., {self.maxk}], but is {list(hits.shape)}."
+            )
+        if not ((hits == 0) | (hits == 1)).all():
+            raise InvalidArgumentError(
+                "Accuracy.update: correct must hold only 0 and 1. Pass the result of compute(pred, label)."
             )
         rows = hits.size // self.maxk
         found = [hits[..., :k].sum() for k in self.topk]
