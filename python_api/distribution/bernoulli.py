@@ -10,6 +10,7 @@ from dygrad.distribution.distribution import (
     same_kind,
 )
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.checks import vetted
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, log, log1p
@@ -23,28 +24,33 @@ def _log_odds(p: Tensor) -> Tensor:
 
 
 class Bernoulli(Distribution):
-    """1 with probability `probs`, and else 0. As in Paddle, `probs` is kept one epsilon from 0 and 1."""
+    """1 with probability `probs`, and else 0.
+
+    As in Paddle, the attribute `probs`, and so every logarithm, is kept one epsilon from 0 and 1.
+    """
 
     probs: Tensor  # type: ignore[assignment]
 
     def __init__(self, probs: Parameter, name: str | None = None) -> None:
         (given,), shape = parameters("Bernoulli", probs=probs)
+        message = "Bernoulli: probs must lie in [0, 1]. For logits, pass their sigmoid."
+        self._exact = vetted(given, (given < 0) | (given > 1), message)
         epsilon = dygrad.finfo(given.dtype).eps
-        self.probs = clip(given, epsilon, 1 - epsilon)
+        self.probs = clip(self._exact, epsilon, 1 - epsilon)
         self.logits = _log_odds(self.probs)
         self.name, self.dtype = name or "Bernoulli", given.dtype.name
         super().__init__(shape)
 
     @property
     def mean(self) -> Tensor:
-        return self.probs
+        return self._exact
 
     @property
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        return self._exact * (1 - self._exact)
 
     def sample(self, shape: Shape = ()) -> Tensor:
-        return cast(self._noise(shape) < self.probs, self.probs.dtype)
+        return cast(self._noise(shape) < self._exact, self.probs.dtype)
 
     def rsample(self, shape: Shape = (), temperature: float = 1.0) -> Tensor:
         """The logits of a relaxed sample: their sigmoid nears 0 or 1 as `temperature` falls."""
@@ -61,7 +67,7 @@ class Bernoulli(Distribution):
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of at most `value`."""
         value = as_value(value, self.probs)
-        return where(value < 0, 0, where(value < 1, 1 - self.probs, 1))
+        return where(value < 0, 0, where(value < 1, 1 - self._exact, 1))
 
     def kl_divergence(self, other: Distribution) -> Tensor:
         return self.log_prob(self.probs) - same_kind(other, Bernoulli).log_prob(self.probs)

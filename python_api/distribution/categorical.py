@@ -1,24 +1,24 @@
 import math
 
 import dygrad
+from dygrad._operands import in_dtype
 from dygrad.distribution.distribution import Distribution, Parameter, Shape, parameters, same_kind
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.index import require_index, take
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.index import require_index
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import exp, log
+from dygrad.kernels.ops.math import exp
 from dygrad.kernels.ops.softmax import log_softmax, softmax
 
 __all__ = ["Categorical"]
 
 
 class Categorical(Distribution):
-    """A choice among the entries on the last axis of `logits`.
-
-    As in Paddle, `sample`, `entropy` and `kl_divergence` use softmax(logits), but `probs` and `log_prob` read
-    the same numbers as weights, and use logits / sum(logits).
-    """
+    """A choice among the entries on the last axis, with probabilities `softmax(logits)`."""
 
     def __init__(self, logits: Parameter, name: str | None = None) -> None:
         (self.logits,), shape = parameters("Categorical", logits=logits)
@@ -34,7 +34,7 @@ class Categorical(Distribution):
         whole, count = self._extend_shape(shape), math.prod(parse_shape(shape, "sample"))
         if 0 in whole:
             return dygrad.zeros(whole, "int64", device=self.logits.place)
-        weights = softmax(self.logits.detach(), -1).reshape([-1, self.logits._shape[-1]])
+        weights = softmax(widen(self.logits.detach()), -1).reshape([-1, self.logits._shape[-1]])
         return dygrad.multinomial(weights, count, True).T.reshape(whole).contiguous()
 
     def entropy(self) -> Tensor:
@@ -46,15 +46,16 @@ class Categorical(Distribution):
         logs, other_logs = log_softmax(self.logits, -1), log_softmax(same_kind(other, Categorical).logits, -1)
         return dygrad.sum(exp(logs) * where(logs == -math.inf, 0, logs - other_logs), -1, keepdim=True)
 
-    def prob(self, value: Tensor) -> Tensor:
-        """The share of each class in `value`, whose last axis lists classes for one distribution.
-
-        A vector lists the same classes for the whole batch.
-        """
-        shares = self.logits / dygrad.sum(self.logits, -1, keepdim=True)
-        if require_index(value, "Categorical", "value").ndim <= 1 or shares.ndim == 1:
-            return take(shares, value, shares.ndim - 1)
-        return dygrad.take_along_axis(shares, value, -1)
-
     def log_prob(self, value: Tensor) -> Tensor:
-        return log(self.prob(value))
+        """One result for each class in `value`, which broadcasts against the batch, as samples do.
+
+        A column, with the batch's shape and a last axis of size 1, gives a column.
+        """
+        value, batch = require_index(value, "Categorical", "value"), self._batch_shape
+        value = vetted(value, value < 0, "Categorical: value must hold classes, but one is negative.")
+        logs = log_softmax(self.logits, -1)
+        if value._shape == (*batch, 1):
+            return dygrad.take_along_axis(logs, value, -1)
+        broadcast_shapes("Categorical", value._shape, batch)
+        rows = dygrad.meshgrid([dygrad.arange(size, device=logs.place) for size in batch]) if batch else []
+        return logs[(*rows, in_dtype(value, int64))]

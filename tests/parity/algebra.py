@@ -102,8 +102,9 @@ case(described, "Gumbel", X, POSITIVE, Y, label="Gumbel")
 # Paddle crashes in the backward pass of Bernoulli's log_prob and cdf.
 case(described, "Bernoulli", UNIT, UNIT.round(), label="Bernoulli", **NONE)
 case(lambda p, x: p.distribution.Bernoulli(x).kl_divergence(p.distribution.Bernoulli(x * x)), UNIT)
-case(described, "Categorical", POSITIVE, np.array([[3], [0], [1]]), label="Categorical")
-case(described, "Categorical", POSITIVE, np.array([3, 0]), label="Categorical")
+case(lambda p, x: p.distribution.Categorical(x).entropy(), X, label="Categorical")
+case(lambda p, x, y: p.distribution.Categorical(x).kl_divergence(p.distribution.Categorical(y)), X, Y)
+case(described, "Categorical", POSITIVE, np.array([[3], [0], [1]]), differs="`Categorical`")
 case(lambda p, x, s: p.distribution.Independent(p.distribution.Normal(x, s), 1).log_prob(s), X, POSITIVE)
 case(lambda p, x: p.distribution.Uniform(0.0, 2.0).probs(x), fixed([0.0]), differs="Distributions")
 

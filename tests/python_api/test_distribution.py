@@ -33,11 +33,11 @@ def test_samples_agree_with_the_formulas(name):
         np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=0.025)
 
 
-def test_categorical_samples_by_softmax_and_gives_probs_by_share():
+def test_categorical_reads_logits_as_logits():
     dygrad.seed(0)
     p = D.Categorical(dygrad.to_tensor([[1.0, 3.0], [2.0, 2.0]]))
     np.testing.assert_allclose(p.sample([100, 200]).mean([0, 1]).numpy(), [0.881, 0.5], atol=0.015)
-    assert p.probs(dygrad.to_tensor([[1], [0]])).tolist() == [[0.75], [0.5]]
+    np.testing.assert_allclose(p.probs(dygrad.to_tensor([[1], [0]])).numpy(), [[0.8808], [0.5]], atol=1e-4)
     assert p.sample().shape == [2] and p.sample([0]).shape == [0, 2]
 
 
@@ -93,3 +93,28 @@ def test_gumbel_softmax_draws_classes_and_passes_the_soft_gradient():
     np.testing.assert_allclose(y.mean(1).numpy(), [0.2, 0.8], atol=0.01)
     np.testing.assert_array_equal(*gradients)
     assert gradients[0][0].mean() > 0.1
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (3,), (2, 3)])
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 3)])
+def test_categorical_gives_each_sample_its_own_log_prob(batch, shape):
+    logits = dygrad.randn([*batch, 3])
+    p = D.Categorical(logits)
+    classes = p.sample(shape)
+    logs = np.broadcast_to(F.log_softmax(logits).numpy(), (*shape, *batch, 3))
+    expected = np.take_along_axis(logs, classes.numpy()[..., None], -1)[..., 0]
+    np.testing.assert_array_equal(p.log_prob(classes).numpy(), expected, strict=True)
+
+
+def test_categorical_refuses_what_is_no_sample():
+    p = D.Categorical(dygrad.zeros([2, 3]))
+    for value, error in ([0, -1], ValueError), ([0, 3], IndexError), ([0, 1, 2], ValueError):
+        with pytest.raises(error):
+            p.log_prob(dygrad.to_tensor(value))
+
+
+def test_bernoulli_is_certain_at_the_ends_and_refuses_logits():
+    p = D.Bernoulli(dygrad.to_tensor([0.0, 1.0], "bfloat16"))
+    assert p.sample([2000]).astype("float32").mean(0).tolist() == p.mean.tolist() == [0, 1]
+    with pytest.raises(ValueError, match="sigmoid"):
+        D.Bernoulli([0.5, 2.0])
