@@ -23,7 +23,7 @@ layer(lambda p: p.nn.BatchNorm2D(4, use_global_stats=True, name="stem"), IMAGES)
 layer(lambda p: p.nn.BatchNorm2D(4, weight_attr=False, bias_attr=False), IMAGES)
 layer(lambda p: p.nn.BatchNorm3D(4), normal(2, 4, 2, 3, 2))
 layer(lambda p: p.nn.BatchNorm3D(4, data_format="NDHWC"), normal(2, 2, 3, 2, 4))
-layer(lambda p: p.nn.BatchNorm1D(4), normal(1, 4), differs="Batch norm of one value")
+layer(lambda p: p.nn.BatchNorm1D(4), normal(1, 4))
 case(lambda p, *a: [functional(p).batch_norm(*a, True, 0.6), a[1], a[2]], IMAGES, *RUNNING, *CHANNELS)
 case(lambda p, *a: functional(p).batch_norm(*a, epsilon=0.1), IMAGES, *RUNNING, *CHANNELS)
 

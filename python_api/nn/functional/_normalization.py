@@ -11,7 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops import batch_norm as ops
 from dygrad.kernels.ops._normalization import computed_in
-from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.math import lerp
 
 CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
@@ -86,17 +86,22 @@ def normalize_channels(
     weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
     epsilon = non_negative(epsilon, op, "epsilon")
     out: Tensor
+    by_given = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
     if uses_batch:
         momentum = real(momentum, op, "momentum", 0, 1)
+        if x._numel <= running_mean._numel:
+            # A lone value has no variance, so it passes through. Weight and bias get gradients of zero.
+            zeros = full(running_mean._shape, 0.0, computed_in(x.dtype), x._device)
+            weight, bias = None if weight is None else weight * 0 + 1, None if bias is None else bias * 0
+            out = by_given(x, zeros, zeros + 1, weight, bias, residual, axis, 0.0)
+            return out
         by_batch = ops.batch_norm_relu if relu else ops.batch_norm
         out, mean, variance = by_batch(x, weight, bias, residual, axis, epsilon)
-        if x._numel:
-            track(running_mean, mean, momentum)
-            track(running_var, variance, momentum)
+        track(running_mean, mean, momentum)
+        track(running_var, variance, momentum)
         return out
     mean, variance = beside(x, running_mean, op, "running_mean"), beside(x, running_var, op, "running_var")
     if is_grad_enabled():  # a later training step changes the statistics, and this graph must outlive that
         mean, variance = clone(mean), clone(variance)
-    by_given = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
     out = by_given(x, mean, variance, weight, bias, residual, axis, epsilon)
     return out

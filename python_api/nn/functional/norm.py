@@ -62,7 +62,8 @@ def batch_norm(
     """Normalize each channel: while training by the batch's statistics, and otherwise by the running ones.
 
     A running statistic keeps `momentum` of its value and takes the rest from the batch. The variance is the
-    biased one. `use_global_stats`, unless None, decides in the place of `training`.
+    biased one. `use_global_stats`, unless None, decides in the place of `training`. A batch of one value for
+    each channel has no statistics: it passes through, and the running ones stay.
     """
     uses_batch = training if use_global_stats is None else not use_global_stats
     return normalize_channels(
@@ -191,9 +192,9 @@ def instance_norm(
     check_running(op, x, axis, running_mean, running_var)
     momentum = real(momentum, op, "momentum", 0, 1)
     out = _normalize_groups(op, x, axis, max(x._shape[axis], 1), weight, bias, eps)
-    if x._numel:
-        positions = tuple(other for other in range(1, x.ndim) if other != axis) or (2,)
-        deviations, mean = centered(reshape(widen(x.detach()), (*x._shape, 1)), positions)
+    if x._numel > x._shape[0] * x._shape[axis]:  # a lone value says nothing of a variance
+        positions = tuple(other for other in range(1, x.ndim) if other != axis)
+        deviations, mean = centered(widen(x.detach()), positions)
         for running, observed in ((running_mean, mean), (running_var, average(deviations**2, positions))):
             track(running, reshape(average(observed, (0,)), running._shape), momentum)
     return out

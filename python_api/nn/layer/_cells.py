@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from dygrad._api import api
 from dygrad._numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -37,6 +38,13 @@ def first_leaf(nested: Any) -> Any:
     if isinstance(nested, (list, tuple, dict)) and nested:  # by recursion, which a cycle cannot outlast
         return first_leaf(next(iter(nested.values() if isinstance(nested, dict) else nested)))
     return nested
+
+
+@api()
+def project_inputs(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A `Function`, so that "rnn" in a list of auto_cast covers this product and no other."""
+    out: Tensor = matmul(x, weight, bias, False, True, 1.0, 1.0)
+    return out
 
 
 class RNNCellBase(Layer):
@@ -151,9 +159,7 @@ class FusedCell(RNNCellBase):
         states, bias_ih, bias_hh = self._read_states(op, x, states), self.bias_ih, self.bias_hh
         if self._kind != recurrent.GRU and bias_ih is not None and bias_hh is not None:
             bias_ih, bias_hh = bias_ih + bias_hh, None  # their gradient is then summed once
-        x = matmul(
-            reshape(contiguous(x), (steps * batch, size)), self.weight_ih, bias_ih, False, True, 1.0, 1.0
-        )
+        x = project_inputs(reshape(contiguous(x), (steps * batch, size)), self.weight_ih, bias_ih)
         operands = [reshape(x, (steps, batch, x._shape[1])), *[*states, None][:2], weight, bias_hh]
         operands += [self.weight_ho] if self.proj_size else []
         dtypes = {item.dtype for item in operands if item is not None}

@@ -55,11 +55,10 @@ def add_hook(
     if not callable(hook):
         raise InvalidTypeError(f"{op}: hook must be callable, but is {hook!r}.")
     hook_id = next(i for i in _hook_ids if i not in hooks)  # an unpickled layer brings ids of its own
-    earlier = list(hooks)
+    earlier = list(hooks) if prepend else []
     hooks[hook_id] = _HookWithOptions(hook, with_kwargs, always_call) if with_kwargs or always_call else hook
-    if prepend:
-        for key in earlier:
-            hooks[key] = hooks.pop(key)
+    for key in earlier:
+        hooks[key] = hooks.pop(key)
     return HookRemoveHelper(hooks, hook_id)
 
 

@@ -16,13 +16,35 @@ class Registry(dict[str, Any]):
     edits `layer._sub_layers` itself. The layer is held weakly: reference counts alone free a model.
     """
 
-    __slots__ = ("_layer",)
+    __slots__ = ("__weakref__", "_layer", "_links", "_names")
 
     def __init__(self, layer: object) -> None:
         self._layer = weakref.ref(layer)
+        self._links: dict[str, tuple[weakref.ref[Registry], str]] = {}
+        self._names: list[str] | None = None
+
+    def link(self, name: str, other: Registry, other_name: str) -> None:
+        """Make two entries stand for one member: setting or deleting either does the same to the other."""
+        self._links[name] = weakref.ref(other), other_name
+        other._links[other_name] = weakref.ref(self), name
+
+    def _linked(self, name: str) -> tuple[Registry | None, str]:
+        other, other_name = self._links.get(name, (None, ""))
+        return other and other(), other_name
+
+    def names(self) -> list[str]:
+        """The keys in order, kept so that finding one by position takes constant time."""
+        if self._names is None:
+            self._names = list(self)
+        return self._names
 
     def __setitem__(self, name: str, value: Any) -> None:
+        if self._names is not None and name not in self:
+            self._names.append(name)
         super().__setitem__(name, value)
+        other, other_name = self._linked(name)
+        if other is not None and (other_name not in other or other[other_name] is not value):
+            other[other_name] = value
         layer = self._layer()
         if layer is None or name in LAYER_STATE:
             return
@@ -32,6 +54,10 @@ class Registry(dict[str, Any]):
 
     def __delitem__(self, name: str) -> None:
         super().__delitem__(name)
+        self._names = None
+        other, other_name = self._linked(name)
+        if other is not None:
+            other.pop(other_name, None)
         layer = self._layer()
         if layer is not None and name not in LAYER_STATE:
             vars(layer).pop(name, None)

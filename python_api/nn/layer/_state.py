@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dygrad._saved import NAME_TABLE, check_saved, load_saved
-from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.nn.layer._hooks import Hook, HookRemoveHelper, add_hook
@@ -79,15 +79,26 @@ class LayerState(LayerTree):
                 missing.append(key)
         return pairs, IncompatibleKeys(missing, [key for key in saved if key not in used])
 
+    def _no_match(self, op: str, keys: IncompatibleKeys) -> InvalidArgumentError:
+        own, given = keys
+        return InvalidArgumentError(
+            f"{op}: no key matches. {type(self).__name__} has {len(own)}, starting with {own[:3]}, and "
+            f"state_dict has {len(given)}, starting with {given[:3]}. Pass the model's own entry of a "
+            "checkpoint, or add or strip a prefix."
+        )
+
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> IncompatibleKeys:
         """Copy saved values into the layer, and return the keys that are missing and those left over.
 
-        Missing keys also give a warning. If any value has the wrong shape, nothing changes.
+        Missing keys also give a warning. It is an error if no key matches or a value has the wrong shape, and
+        then nothing changes.
         """
         pairs, keys = self._match("set_state_dict", state_dict, use_structured_name)
         if keys.missing_keys:
+            if not pairs:
+                raise self._no_match("set_state_dict", keys)
             warnings.warn(f"set_state_dict: these keep their values: {keys.missing_keys}.", stacklevel=2)
         _copy_in(pairs)
         return keys
@@ -104,6 +115,8 @@ class LayerState(LayerTree):
                 f"load_state_dict: the keys differ from {type(self).__name__}'s. Missing: "
                 f"{keys.missing_keys}. Unexpected: {keys.unexpected_keys}. strict=False loads the rest."
             )
+        if not pairs and _is_misplaced(keys, state_dict):
+            raise self._no_match("load_state_dict", keys)
         if assign:
             self._assign(pairs)
         else:
@@ -120,6 +133,19 @@ class LayerState(LayerTree):
                 registry.update(
                     {k: replacements[id(t)] for k, t in registry.items() if id(t) in replacements}
                 )
+
+
+def _is_misplaced(keys: IncompatibleKeys, saved: Mapping[str, Any]) -> bool:
+    """Whether the state is nested or differs by a prefix, as a shard with other layers' keys does not."""
+
+    def tails(names: list[str]) -> set[str]:
+        return {name.split(".", i)[-1] for name in map(str, names) for i in range(name.count(".") + 1)}
+
+    own, given = keys
+    is_nested = any(
+        isinstance(value, Mapping) and not value.keys().isdisjoint(own) for value in saved.values()
+    )
+    return is_nested or not tails(own).isdisjoint(given) or not tails(given).isdisjoint(own)
 
 
 def _copy_in(pairs: list[tuple[str, Tensor, Any]]) -> None:

@@ -103,10 +103,10 @@ class LayerTree(LayerMembers):
         members = getattr(self, registry)
         if members.get(target) is not None:
             return members[target]
-        for name, layer in self._sub_layers.items():
-            if layer is not None and target.startswith(name + "."):
+        for end in (i for i, letter in enumerate(target) if letter == "."):
+            if (layer := self._sub_layers.get(target[:end])) is not None:
                 try:
-                    return layer._find(registry, kind, target[len(name) + 1 :])
+                    return layer._find(registry, kind, target[end + 1 :])
                 except AttributeError:
                     continue
         raise AttributeError(f"{type(self).__name__} has no {kind} {target!r}.")

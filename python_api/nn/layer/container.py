@@ -52,7 +52,7 @@ class _LayerSequence(Layer):
     def _key(self, index: Any) -> str:
         if isinstance(index, str):
             return index
-        return list(self._sub_layers)[_position(self, index, len(self._sub_layers))]
+        return self._sub_layers.names()[_position(self, index, len(self._sub_layers))]
 
     def _rearrange(self, members: list[tuple[str, Any]]) -> None:
         self._sub_layers.replace((str(i) if k.isdigit() else k, v) for i, (k, v) in enumerate(members))

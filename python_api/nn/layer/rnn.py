@@ -167,6 +167,10 @@ class BiRNN(Layer):
         return map_nested(lambda ahead, back: concat(ahead, back, ahead.ndim - 1), *outputs), finals
 
 
+def _cells_of(layer: Any) -> list[Any]:
+    return [layer.cell] if isinstance(layer, RNN) else [layer.cell_fw, layer.cell_bw]
+
+
 class RNNBase(LayerList):
     """Layers of built-in cells. Each weight is also an attribute, such as `weight_ih_l0_reverse`."""
 
@@ -201,6 +205,28 @@ class RNNBase(LayerList):
                     setattr(self, f"{name}_l{depth}{suffix}", getattr(cell, name))
             self.hidden_size, self.proj_size = cells[0].hidden_size, cells[0].proj_size
             input_size = len(cells) * (self.proj_size or self.hidden_size)
+        self._link_weights()
+
+    def _link_weights(self) -> None:
+        """Make a weight that is replaced under one of its two names change under the other."""
+        self._aliases: list[dict[str, str]] = []  # for each cell, from this layer's name to the cell's
+        for depth, layer in enumerate(self):
+            for cell, suffix in zip(_cells_of(layer), ("", "_reverse")):
+                aliases = {f"{name}_l{depth}{suffix}": name for name in _WEIGHTS}
+                self._aliases.append(aliases)
+                for alias, name in aliases.items():
+                    self._parameters.link(alias, cell._parameters, name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._link_weights()
+
+    def _hand_down(self, cell: Any, aliases: dict[str, str]) -> None:
+        """Give the cell those weights that are computed for each call, as by weight_norm."""
+        own = vars(self)
+        for alias, name in aliases.items():
+            if alias not in self._parameters and alias in own:
+                vars(cell)[name] = own[alias]
 
     def flatten_parameters(self) -> None:
         """Does nothing: no device needs the weights in one block."""
@@ -235,9 +261,8 @@ class RNNBase(LayerList):
             if depth and self.dropout:
                 x = dropout(x, self.dropout, training=self.training)
             outputs = []
-            for i, cell in enumerate(
-                [layer.cell] if isinstance(layer, RNN) else [layer.cell_fw, layer.cell_bw]
-            ):
+            for i, cell in enumerate(_cells_of(layer)):
+                self._hand_down(cell, self._aliases[len(finals)])
                 run = (
                     functools.partial(cell._scan, op)
                     if _is_plain(cell)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dygrad._numbers import integer
 from dygrad._operands import in_dtype
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.scope import Swapped
+from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.write import overwrite
 from dygrad.kernels.ops import reduction
@@ -39,7 +41,8 @@ def as_matrix(weight: Tensor, dim: int) -> Tensor:
 
 
 def _times(matrix: Tensor, vector: Tensor, transposed: bool) -> Tensor:
-    column = matmul(matrix, reshape(vector, (vector._numel, 1)), None, transposed, False, 1.0, 1.0)
+    with Swapped((swap_autocast_state, None)):  # a half type would round the singular value
+        column = matmul(matrix, reshape(vector, (vector._numel, 1)), None, transposed, False, 1.0, 1.0)
     return reshape(column, (column._numel,))
 
 
@@ -66,6 +69,11 @@ class _Hook:
         raise NotImplementedError
 
     def __call__(self, layer: Layer, inputs: Any) -> None:
+        if self.name in layer._parameters:
+            raise PreconditionNotMetError(
+                f"{type(layer).__name__}: {self.name!r} is computed from other parameters for each call, so "
+                "the parameter that was assigned to it would have no effect. Set those others."
+            )
         vars(layer)[self.name] = self.compute(layer)
 
 

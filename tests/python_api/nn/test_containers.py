@@ -86,3 +86,11 @@ def test_parameter_containers():
 def test_bad_use(kind, action):
     with pytest.raises(kind):
         action()
+
+
+def test_positions_follow_every_change():
+    a, b, c = nn.ReLU(), nn.Tanh(), nn.Sigmoid()
+    row = nn.Sequential(a, b)
+    assert row[-1] is b and row.append(c)[-1] is c
+    del row[0]
+    assert row[0] is b and row.insert(1, a)[1] is a and row[2] is c

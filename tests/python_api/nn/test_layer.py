@@ -318,3 +318,16 @@ def test_repr():
         ")",
     ]
     assert str(net[0].weight).startswith("Parameter containing:\nTensor(shape=[3, 4]")
+
+
+def test_a_state_dict_that_matches_no_key_is_refused():
+    layer = nn.Linear(2, 2)
+    state = layer.state_dict()
+    for wrong in {"model": state, "epoch": 3}, {f"module.{key}": value for key, value in state.items()}:
+        with pytest.raises(ValueError, match=r"no key matches.*'weight'.*'mod"):
+            layer.set_state_dict(wrong)
+        with pytest.raises(ValueError, match="no key matches"):
+            layer.load_state_dict(wrong, strict=False)
+    with pytest.raises(ValueError, match="no key matches"):
+        layer.set_state_dict({})
+    assert nn.ReLU().set_state_dict({}) == ([], [])

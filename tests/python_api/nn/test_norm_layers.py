@@ -152,3 +152,34 @@ def test_spectral_norm_allows_two_passes_before_backward():
         (layer(x) - layer(x * 2)).sum().backward()
     # Scaling the weight changes nothing, so its gradient is at right angles to it.
     assert abs(float((layer.weight_orig.grad * layer.weight_orig).sum())) < 1e-4
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("act", [None, "relu"])
+def test_a_lone_value_passes_through_batch_norm(act):
+    norm = nn.BatchNorm(
+        2, act, param_attr=nn.initializer.Constant(3.0), bias_attr=nn.initializer.Constant(5.0)
+    )
+    x = dygrad.to_tensor([[[2.0], [-1.0]]], stop_gradient=False)
+    y = norm(x)
+    y.sum().backward()
+    assert (y.flatten().tolist(), x.grad.flatten().tolist()) == (
+        ([2, 0], [1, 0]) if act else ([2, -1], [1, 1])
+    )
+    assert norm.weight.grad.tolist() == norm.bias.grad.tolist() == [0, 0]
+    F.instance_norm(dygrad.ones([3, 2, 1]), norm._mean, norm._variance)
+    assert (norm._mean.tolist(), norm._variance.tolist()) == ([0, 0], [1, 1])
+
+
+def test_a_parameter_assigned_over_a_computed_weight_is_refused():
+    layer = nn.utils.weight_norm(nn.Linear(2, 2))
+    layer.weight = dygrad.create_parameter([2, 2], "float32")
+    with pytest.raises(RuntimeError, match="would have no effect"):
+        layer(dygrad.ones([1, 2]))
+
+
+def test_spectral_norm_is_not_rounded_by_auto_cast():
+    norm, weight = nn.SpectralNorm([3, 4]).eval(), dygrad.randn([3, 4])
+    expected = copy.deepcopy(norm)(weight)
+    with dygrad.amp.auto_cast(dtype="bfloat16"):
+        assert norm(weight).tolist() == expected.tolist()

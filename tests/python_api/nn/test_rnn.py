@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -107,3 +109,37 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=match):
             call()
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("kind", [nn.SimpleRNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("norm", [nn.utils.weight_norm, nn.utils.spectral_norm])
+@pytest.mark.parametrize("on_cell", [False, True])
+def test_a_computed_weight_is_the_one_that_runs(kind, norm, on_cell):
+    layer, plain = (kind(2, 3, 2, "bidirect") for _ in range(2))
+    plain.set_state_dict(layer.state_dict())
+    name = "weight_hh" if on_cell else "weight_hh_l1_reverse"
+    norm(layer[1].cell_bw if on_cell else layer, name)
+    layer, x = copy.deepcopy(layer).eval(), dygrad.randn([2, 4, 2])
+    owner = layer[1].cell_bw if on_cell else layer
+    if norm is nn.utils.weight_norm:
+        getattr(owner, f"{name}_g").set_value(getattr(owner, f"{name}_g") * 2)
+    y = layer(x)[0]
+    y.sum().backward()
+    assert all(param.grad is not None for param in layer.parameters())
+    plain.weight_hh_l1_reverse.set_value(getattr(owner, name))
+    np.testing.assert_allclose(y.numpy(), plain(x)[0].numpy(), atol=1e-6)
+    if norm is nn.utils.weight_norm:
+        nn.utils.remove_weight_norm(owner, name)
+        assert layer.weight_hh_l1_reverse is layer[1].cell_bw.weight_hh
+        np.testing.assert_allclose(y.numpy(), layer(x)[0].numpy(), atol=1e-6)
+
+
+def test_a_weight_is_replaced_under_both_of_its_names():
+    layer, other, x = copy.deepcopy(nn.GRU(2, 3)), nn.GRU(2, 3), dygrad.randn([2, 4, 2])
+    layer.weight_ih_l0, layer[0].cell.bias_ih = other.weight_ih_l0, other.bias_ih_l0
+    layer._parameters["bias_hh_l0"] = other.bias_hh_l0
+    del layer._parameters["weight_hh_l0"]
+    layer.weight_hh_l0 = other.weight_hh_l0 * 1  # as weight dropout does
+    assert layer(x)[0].tolist() == other(x)[0].tolist()
+    assert set(layer.parameters()) == set(other.parameters()) - {other.weight_hh_l0}
