@@ -1,9 +1,16 @@
-"""Reading the keys of an optimizer's state dict: `<parameter>[_fp32_master_0]_<slot>_0`."""
+"""Reading the keys of an optimizer's state dict: `<parameter>[_fp32_master_0]_<slot>_0`.
+
+Generated names depend on how many layers a process made earlier, so one name can stand for another parameter
+in the next run. Paddle's format has no key to spare, but it keeps the names of tensors. So the name of each
+saved tensor ends in its parameter's place: `@<position>/<count>/<checksum of all the parameters' names>`.
+"""
 
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 from dygrad._saved import NAME_TABLE, unwrap_saved
@@ -14,10 +21,16 @@ MASTER = "master_weights"
 SCHEDULER = "LR_Scheduler"
 
 Record = dict[str, Any]  # one parameter's saved values, by slot
+Match = dict[str, Entry]  # by saved name
 
 
 def key_of(name: str, slot: str, has_master: bool) -> str:
     return f"{name}{'_fp32_master_0' if has_master else ''}_{slot}_0"
+
+
+def places_of(entries: list[Entry]) -> list[str]:
+    checksum = zlib.crc32(ascii(sorted(entry.param.name for entry in entries)).encode())
+    return [f"@{position}/{len(entries)}/{checksum:x}" for position in range(len(entries))]
 
 
 def read_records(op: str, saved: Mapping[str, Any], slots: Iterable[str]) -> dict[str, Record]:
@@ -54,23 +67,69 @@ def _first_fits(records: list[Record], entries: list[Entry]) -> list[Entry]:
     return [entry for entry in fits if entry is not None]
 
 
-def match_records(op: str, records: dict[str, Record], entries: list[Entry]) -> list[tuple[Entry, Record]]:
-    """Pair parameters with saved state: by name, or else by order, where the shapes leave only one way."""
-    by_name = {entry.param.name: entry for entry in entries}
-    trainable = [entry for entry in entries if not entry.param.stop_gradient]
-    all_saved_are_here = all(name in by_name for name in records)
+def _by_name(records: dict[str, Record], entries: list[Entry], trainable: list[Entry]) -> Match | None:
+    named = {entry.param.name: entry for entry in entries}
     all_here_are_saved = bool(trainable) and all(entry.param.name in records for entry in trainable)
-    if len(by_name) == len(entries) and (all_saved_are_here or all_here_are_saved):
-        return [(by_name[name], record) for name, record in records.items() if name in by_name]
+    if len(named) == len(entries) and (records.keys() <= named.keys() or all_here_are_saved):
+        return {name: named[name] for name in records if name in named}
+    return None
+
+
+def _by_order(records: dict[str, Record], candidates: list[Entry]) -> Match | None:
+    """If the shapes leave just one way. A parameter that never had a gradient has no record."""
     ordered = list(records.values())
-    # A parameter that never had a gradient has no record.
-    for candidates in (trainable, entries):
-        earliest, latest = _first_fits(ordered, candidates), _first_fits(ordered[::-1], candidates[::-1])
-        if len(earliest) == len(ordered) and earliest == latest[::-1]:
-            return list(zip(earliest, ordered, strict=True))
+    earliest, latest = _first_fits(ordered, candidates), _first_fits(ordered[::-1], candidates[::-1])
+    return (
+        dict(zip(records, earliest)) if len(earliest) == len(ordered) and earliest == latest[::-1] else None
+    )
+
+
+def _by_place(records: dict[str, Record], places: list[str], entries: list[Entry]) -> Match | None:
+    here = {place.rpartition("/")[0]: entry for place, entry in zip(places_of(entries), entries)}
+    found = {name: here.get(place.rpartition("/")[0]) for name, place in zip(records, places)}
+    fits = {name: e for name, e in found.items() if e and e.param._shape == _shape_of(records[name])}
+    return fits if len(set(fits.values())) == len(records) else None
+
+
+def _keeps_order(match: Match) -> bool:
+    """Whether names that differ only in their numbers were made in the same order on both sides."""
+    kinds: dict[tuple[str, ...], list[list[list[int]]]] = {}
+    for saved, entry in match.items():
+        names = [name.partition("_deepcopy_")[0] for name in (saved, entry.param.name)]
+        numbers = [[int(number) for number in re.findall("[0-9]{1,18}", name)] for name in names]
+        kinds.setdefault(tuple(re.sub("[0-9]+", "", name) for name in names), []).append(numbers)
+    return all(a[1] <= b[1] for kind in kinds.values() for a, b in pairwise(sorted(kind)))
+
+
+def _match(records: dict[str, Record], entries: list[Entry]) -> Match | None:
+    trainable = [entry for entry in entries if not entry.param.stop_gradient]
+    by_name = _by_name(records, entries, trainable)
+    names = [getattr(next(iter(record.values())), "name", "") for record in records.values()]
+    places = [name[name.rfind("@") :] if "@" in name else "" for name in names]
+    checksums = {place.rpartition("/")[2] for place in places}
+    has_same_names = checksums <= {place.rpartition("/")[2] for place in places_of(entries)} or any(
+        records.keys() == {entry.param.name for entry in group} for group in (trainable, entries)
+    )
+    if by_name is not None and has_same_names:
+        return by_name
+    by_place = _by_place(records, places, entries)
+    if by_place is not None:
+        return by_place if _keeps_order(by_place) else None
+    by_order = _by_order(records, trainable) or _by_order(records, entries)
+    if by_order is None or not _keeps_order(by_order):
+        return by_name
+    return by_order if by_name in (None, by_order) else None
+
+
+def match_records(op: str, records: dict[str, Record], entries: list[Entry]) -> list[tuple[Entry, Record]]:
+    """Pair parameters with saved state, unless names and order disagree and nothing tells which is right."""
+    match = _match(records, entries)
+    if match is not None:
+        return [(entry, records[name]) for name, entry in match.items()]
     saved = {name: list(_shape_of(record) or ()) for name, record in records.items()}
     own = {entry.param.name: entry.param.shape for entry in entries}
     raise InvalidArgumentError(
         f"{op}: the state is for the parameters {saved}, and this optimizer has {own}. They match neither by "
-        "name nor, in just one way, by order. Nothing was loaded."
+        "name nor, in just one way, by order. Build the model under utils.unique_name.guard(), for the same "
+        "names in each run. Nothing was loaded."
     )

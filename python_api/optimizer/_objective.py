@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dygrad._saved import load_saved
 from dygrad.eager.accumulation.node import gradients
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.state import autocast_state, set_grad_mode, swap_autocast_state
@@ -16,6 +17,8 @@ from dygrad.kernels.ops.copy import concat, zeros_like
 from dygrad.kernels.ops.math import sign
 from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.optimizer._plan import Plan
+from dygrad.optimizer._signals import SignalsHeld
+from dygrad.optimizer._watch import prepare_update
 
 
 def _flat(tensors: list[Tensor]) -> Tensor:
@@ -52,11 +55,15 @@ class Objective:
         return _flat(self.plan.params)
 
     def move_to(self, position: Tensor) -> None:
-        start = 0
+        start, values = 0, []
         for param in self.plan.params:
             part = subscript(position, (slice(start, start + param._numel),))
-            overwrite(param, reshape(part, param._shape))
+            values.append(load_saved(reshape(part, param._shape), param.dtype, param._device))
             start += param._numel
+        prepare_update("LBFGS", self.plan.params, values)
+        with SignalsHeld():
+            for param, value in zip(self.plan.params, values):
+                overwrite(param, value)
 
     def call_closure(self) -> Any:
         set_grad_mode(True)

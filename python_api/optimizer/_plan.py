@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.optimizer._watch import StepCount, Watch
 
@@ -42,13 +43,24 @@ class Batch:
     """The arguments of one kernel call, but for the gradients and the learning rate."""
 
     def __init__(
-        self, entries: list[Entry], states: list[ParameterState], positions: list[int], has_rows: bool
+        self,
+        entries: list[Entry],
+        states: list[ParameterState],
+        positions: list[int],
+        has_rows: bool,
+        kernel: Any,
     ) -> None:
         self.positions = positions
         self.has_rows = has_rows  # then there is one parameter
         self.lazy = entries[0].lazy
         self.options = entries[0].options
         self.params = [entry.param for entry in entries]
+        first = self.params[0]
+        has_kernel = kernel is not None and kernel.has_kernel(first._device, first.dtype)
+        # Whether the update is one call of C, which checks and allocates before it writes.
+        self.is_atomic = has_kernel and not has_rows and first._device is CPU
+        # Without a kernel, the composite makes temporaries for one parameter at a time.
+        self.largest = None if has_kernel else max(self.params, key=lambda param: param._numel)
         self.masters = [state.master for state in states if state.master is not None]
         self.moments = {slot: [state.moments[slot] for state in states] for slot in states[0].moments}
         self.steps = [state.steps for state in states]
@@ -84,17 +96,22 @@ def separate_overlaps(params: list[Tensor], positions: list[int]) -> list[list[i
 
     One kernel call writes its parameters from several threads.
     """
-    parts: list[list[int]] = []
-    spans: dict[int, list[tuple[int, int, int]]] = {}  # by storage: first element, last element, part
+    spans = []
     for position in positions:
         param = params[position]
         reaches = [(size - 1) * stride for size, stride in zip(param._shape, param._strides, strict=True)]
         first = param._offset + sum(reach for reach in reaches if reach < 0)
         last = param._offset + sum(reach for reach in reaches if reach > 0)
-        earlier = spans.setdefault(id(param._storage), [])
-        part = max((index + 1 for low, high, index in earlier if low <= last and first <= high), default=0)
-        earlier.append((first, last, part))
-        if part == len(parts):
-            parts.append([])
-        parts[part].append(position)
-    return parts
+        spans.append(((param._storage.serial, first), (param._storage.serial, last), position))
+    runs: list[list[int]] = []  # in each, a span overlaps an earlier one
+    end = (-1, 0)
+    for start, stop, position in sorted(spans):
+        if start > end:
+            runs.append([])
+        runs[-1].append(position)
+        end = max(end, stop)
+    parts: dict[int, list[int]] = {}
+    for run in runs:
+        for index, position in enumerate(sorted(run)):
+            parts.setdefault(index, []).append(position)
+    return [sorted(part) for part in parts.values()]

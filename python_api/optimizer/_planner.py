@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -62,7 +63,22 @@ class GroupSettings:
         return 0.0, real(regularizer, self.op, "weight_decay", 0.0)
 
 
+class _OnOriginals:
+    """A copied optimizer's callback. It is asked about the parameters and names that it was written for."""
+
+    def __init__(self, function: Any, originals: dict[Any, Any]) -> None:
+        if isinstance(function, _OnOriginals):
+            earlier, function = function.originals, function.function
+            originals = {new: earlier.get(old, old) for new, old in originals.items()}
+        self.function: Any = function
+        self.originals: dict[Any, Any] = originals
+
+    def __call__(self, item: Any) -> Any:
+        return self.function(self.originals.get(item, item))
+
+
 class Planner:
+    _kernel: Any = None  # the op that `_update` calls
     _grad_clip = Setting("grad_clip")
     _multi_precision = Setting("multi_precision")
 
@@ -115,10 +131,12 @@ class Planner:
                     f"{self._op}: parameters must all be tensors or all be groups, "
                     f"but one is a {type(param).__name__}."
                 )
-        earlier = set(self._parameter_list)
+        if "_grouped" not in vars(self) or not self._grouped.isdisjoint(map(id, params)):
+            self._grouped: set[int] = set(map(id, self._parameter_list))  # a script may have taken one out
         for param in params:
-            if param in earlier:
+            if id(param) in self._grouped:
                 raise InvalidArgumentError(f"{self._op}: parameter {param.name} is in more than one group.")
+        self._grouped.update(map(id, params))
         self._param_groups.append({**param_group, "params": params})
 
     add_param_group = _add_param_group
@@ -204,7 +222,7 @@ class Planner:
             for part in separate_overlaps(plan.params, positions):
                 entries = [plan.entries[position] for position in part]
                 states = [self._state_for(entry) for entry in entries]
-                batches.append(Batch(entries, states, part, kinds[part[0]] == ROWS))
+                batches.append(Batch(entries, states, part, kinds[part[0]] == ROWS, self._kernel))
         if len(plan.schedules) >= _MAX_SCHEDULES:
             plan.schedules.clear()
         plan.schedules[kinds] = batches
@@ -245,4 +263,23 @@ class Planner:
         return state
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_plan": None}
+        return {key: value for key, value in vars(self).items() if key != "_grouped"} | {"_plan": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Planner:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        params = dict(zip(twin._parameter_list, self._parameter_list, strict=True))
+        names = {new.name: old.name for new, old in params.items()}  # a copied parameter is renamed
+        callbacks = {
+            "apply_decay_param_fun": names,
+            "lr_ratio": params,
+            "exclude_from_weight_decay_fn": params,
+        }
+        wrapped: dict[int, _OnOriginals] = {}
+        for own, copied in zip((self._defaults, *self._param_groups), (twin._defaults, *twin._param_groups)):
+            for key, originals in callbacks.items():
+                if (function := own.get(key)) is not None:
+                    if id(function) not in wrapped:
+                        wrapped[id(function)] = _OnOriginals(function, originals)
+                    copied[key] = wrapped[id(function)]
+        return twin

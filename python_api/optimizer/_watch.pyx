@@ -6,7 +6,11 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 
+from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half, dg_same_shape
 from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.core.write cimport check_writable
+
+from dygrad.kernels.core.errors import InvalidArgumentError
 
 ABSENT, DENSE, ROWS = 0, 1, 2
 
@@ -103,13 +107,52 @@ cdef class StepCount:
         return StepCount, (self.value,)
 
 
-def advance(list counts not None):
-    """Add one to each count, and return the new values."""
-    cdef list values = []
+def next_steps(list counts not None):
+    return [(<StepCount?>count).value + 1 for count in counts]
+
+
+cpdef advance(list counts):
     for count in counts:
         (<StepCount?>count).value += 1
-        values.append((<StepCount>count).value)
-    return values
+
+
+def update_and_count(update, batch, grads, rate):
+    """Count the step just if its one kernel ran: Ctrl-C can land on either side of that."""
+    cdef Tensor first = batch.params[0]
+    cdef unsigned long long version = first.storage.version
+    try:
+        update(batch, grads, rate)
+    finally:
+        if first.storage.version != version:
+            advance(batch.steps)
+
+
+def prepare_update(str op, list params not None, list grads not None):
+    """Raise what the kernel would. Returns the tensors that it will copy, as they are not contiguous."""
+    cdef list strided = []
+    cdef Tensor param, dense
+    cdef Py_ssize_t i
+    for i in range(len(params)):
+        param = params[i]
+        check_writable(param, op)
+        if not param.array.contiguous:
+            strided.append(param)
+        if not isinstance(grads[i], Tensor):
+            continue
+        dense = grads[i]
+        if not dense.array.contiguous:
+            strided.append(dense)
+        if (
+            not dg_same_shape(&dense.array, &param.array)
+            or dense.storage.device is not param.storage.device
+            or dense.array.dtype != param.array.dtype
+            and not (dg_is_half(param.array.dtype) and dense.array.dtype == DG_FLOAT32)
+        ):
+            raise InvalidArgumentError(
+                f"{op}: the gradient of {param.name} must have its shape, dtype and device, but it is "
+                f"{dense.dtype.name} {dense.shape} on {dense._device}."
+            )
+    return strided
 
 
 def kinds_of(list gradients not None):

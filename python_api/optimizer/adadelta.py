@@ -20,6 +20,7 @@ class Adadelta(Optimizer):
     `rho` is the decay of both means. The paper's method has a `learning_rate` of 1.
     """
 
+    _kernel = adadelta
     _epsilon = Setting("epsilon")
     _rho = Setting("rho")
     _saved_slots = ("_avg_squared_grad", "_avg_squared_update")

@@ -20,6 +20,7 @@ class Adagrad(Optimizer):
     That sum starts at `initial_accumulator_value`. Without decay, a sparse gradient costs only its rows.
     """
 
+    _kernel = adagrad
     _epsilon = Setting("epsilon")
     initial_accumulator_value = Setting("initial_accumulator_value")
     _saved_slots = ("moment",)

@@ -16,7 +16,7 @@ from dygrad.kernels.ops.optimizer import adam
 from dygrad.optimizer._checkpoint import Record
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import GroupSettings, Setting
-from dygrad.optimizer._watch import advance
+from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
 
@@ -27,6 +27,7 @@ _POWERS = ("beta1_pow_acc", "beta2_pow_acc")  # a checkpoint's form of the step 
 
 
 class AdamBase(Optimizer):
+    _kernel = adam
     _beta1 = Setting("beta1")
     _beta2 = Setting("beta2")
     _epsilon = Setting("epsilon")
@@ -57,7 +58,7 @@ class AdamBase(Optimizer):
             moments["moment1"],
             moments["moment2"],
             moments.get("moment2_max", ()),
-            advance(batch.steps),
+            next_steps(batch.steps),
             batch.decays,
             beta1,
             beta2,

@@ -8,7 +8,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.optimizer_adaptive import adamax
 from dygrad.optimizer._plan import Batch
 from dygrad.optimizer._planner import GroupSettings
-from dygrad.optimizer._watch import advance
+from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.adam import AdamBase
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.optimizer.optimizer import Clip, Parameters
@@ -19,6 +19,7 @@ __all__ = ["Adamax"]
 class Adamax(AdamBase):
     """Adam that divides by `norm = max(abs(gradient), beta2 * norm + epsilon)` (Kingma and Ba, 2015)."""
 
+    _kernel = adamax
     _saved_slots = ("moment", "inf_norm", "beta1_pow_acc")
 
     def __init__(
@@ -47,4 +48,4 @@ class Adamax(AdamBase):
         return self._saved_slots[:2]
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
-        batch.call(adamax, grads, rate, *batch.moments.values(), advance(batch.steps), *batch.options)
+        batch.call(adamax, grads, rate, *batch.moments.values(), next_steps(batch.steps), *batch.options)

@@ -13,7 +13,7 @@ from dygrad.kernels.ops.optimizer_adaptive import adam_mini
 from dygrad.optimizer._checkpoint import MASTER
 from dygrad.optimizer._plan import Batch, Entry
 from dygrad.optimizer._planner import GroupSettings
-from dygrad.optimizer._watch import advance
+from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.adamw import AdamW
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.optimizer.optimizer import Clip
@@ -61,6 +61,8 @@ class AdamWMini(AdamW):
     `n_heads`. Keys have `n_kv_heads`, by default as many as fit heads of the queries' size. `dim`, the
     model's width, is checked if it is given. The other arguments are AdamW's.
     """
+
+    _kernel = adam_mini
 
     def __init__(
         self,
@@ -170,10 +172,15 @@ class AdamWMini(AdamW):
         entry.options += (blocks == shape,)
         entry.lazy = entry.lazy and blocks[:1] == shape[:1]  # else a second moment spans all rows
 
+    def _temporaries(self, batch: Batch) -> int:
+        if batch.options[-1]:
+            return super()._temporaries(batch)
+        return 7 if batch.params[0].dtype.itemsize == 2 else 4 if batch.l1 or batch.l2 else 1
+
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         *options, is_plain = batch.options
         if is_plain:
             super()._update(batch, grads, rate)
             return
         moments = [batch.moments.get(slot, ()) for slot in ("moment1", "moment2", "moment2_max")]
-        batch.call(adam_mini, grads, rate, *moments, advance(batch.steps), batch.decays, *options)
+        batch.call(adam_mini, grads, rate, *moments, next_steps(batch.steps), batch.decays, *options)

@@ -9,7 +9,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.optimizer_adaptive import lamb
 from dygrad.optimizer._plan import Batch, Entry
 from dygrad.optimizer._planner import GroupSettings, Setting
-from dygrad.optimizer._watch import advance
+from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.adam import AdamBase
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.optimizer.optimizer import Clip, Parameters
@@ -24,6 +24,7 @@ class Lamb(AdamBase):
     Adam's update as it is, unless `always_adapt` is set.
     """
 
+    _kernel = lamb
     _lamb_weight_decay = Setting("lamb_weight_decay")
     always_adapt = Setting("always_adapt")
 
@@ -72,5 +73,5 @@ class Lamb(AdamBase):
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         batch.call(
-            lamb, grads, rate, *batch.moments.values(), advance(batch.steps), batch.decays, *batch.options
+            lamb, grads, rate, *batch.moments.values(), next_steps(batch.steps), batch.decays, *batch.options
         )

@@ -21,6 +21,7 @@ class Momentum(Optimizer):
     gradient before weight decay is added. `use_multi_tensor` changes nothing: the step is always fused.
     """
 
+    _kernel = ops.momentum
     _momentum = Setting("momentum")
     _use_nesterov = Setting("use_nesterov")
     _rescale_grad = Setting("rescale_grad")

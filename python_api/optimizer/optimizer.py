@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from dygrad._numbers import real
@@ -14,18 +15,29 @@ from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
     InvalidTypeError,
+    NonFiniteError,
     PreconditionNotMetError,
     UnimplementedError,
 )
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import set_grad_mode
-from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.optimizer import current_master, put_rows
-from dygrad.optimizer._checkpoint import MASTER, SCHEDULER, Record, key_of, match_records, read_records
+from dygrad.optimizer._checkpoint import (
+    MASTER,
+    SCHEDULER,
+    Record,
+    key_of,
+    match_records,
+    places_of,
+    read_records,
+)
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import Planner, Setting
-from dygrad.optimizer._watch import Watch, kinds_of, pick
+from dygrad.optimizer._signals import SignalsHeld
+from dygrad.optimizer._watch import Watch, advance, kinds_of, pick, prepare_update, update_and_count
 from dygrad.optimizer.lr import LRScheduler
 
 __all__ = ["Optimizer"]
@@ -88,7 +100,7 @@ class Optimizer(Planner):
         self._learning_rate = scheduler
 
     def step(self) -> None:
-        """Update every trainable parameter that has a gradient."""
+        """Update every trainable parameter that has a gradient. If it raises, all have moved or none."""
         self._apply(gradients)
 
     def _apply(self, gradients_of: Callable[[list[Tensor]], list[Any]]) -> None:
@@ -102,21 +114,56 @@ class Optimizer(Planner):
         if type(rate) is not float:
             rate = self.get_lr()
         kinds = kinds_of(grads)
-        for batch in plan.schedules.get(kinds) or self._schedule(plan, kinds):
-            if not batch.has_rows:
-                self._update(batch, pick(grads, batch.positions), rate)
-                continue
-            with Swapped((set_grad_mode, False)):
-                self._update_rows(batch, grads[batch.positions[0]], rate)
+        batches = plan.schedules.get(kinds) or self._schedule(plan, kinds)
+        if len(batches) == 1 and (batch := batches[0]).is_atomic:
+            update_and_count(self._update, batch, pick(grads, batch.positions), rate)
+        else:
+            self._apply_in_parts(batches, grads, rate)
+
+    def _apply_in_parts(self, batches: list[Batch], grads: list[Any], rate: float) -> None:
+        """Move all parameters or none: whatever can fail comes before the first write."""
+        with Swapped((set_grad_mode, False), (swap_autocast_state, None)):
+            parts = [(batch, pick(grads, batch.positions)) for batch in batches]
+            strided = [prepare_update(self._op, batch.params, own) for batch, own in parts]
+            writes = [
+                self._prepare_rows(batch, own[0], rate)
+                if batch.has_rows
+                else partial(self._update, batch, own, rate)
+                for batch, own in parts
+            ]
+            for batch, copied in zip(batches, strided):
+                if copied or batch.largest is not None:
+                    self._require_memory(batch, copied)
+            faults = []
+            with SignalsHeld():
+                for batch, write in zip(batches, writes):
+                    try:
+                        write()
+                    except NonFiniteError as fault:  # FLAGS_check_nan_inf looks after the write
+                        faults.append(fault)
+                    advance(batch.steps)
+        if faults:
+            raise faults[0]
+
+    def _require_memory(self, batch: Batch, copied: list[Tensor]) -> None:
+        """Take, and give back untouched, as much memory as the update will hold at once."""
+        blocks = [empty(tensor._shape, tensor.dtype, tensor._device) for tensor in copied]
+        if (param := batch.largest) is not None and not (batch.has_rows and batch.lazy):
+            dtype = computed_in(param.dtype)
+            blocks += [empty(param._shape, dtype, param._device) for _ in range(self._temporaries(batch))]
+
+    def _temporaries(self, batch: Batch) -> int:
+        """The most tensors of a parameter's size that the composite holds."""
+        return 11
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         """Call the kernel."""
         raise UnimplementedError(f"{self._op} does not define step(). Use SGD, Adam or another subclass.")
 
-    def _update_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> None:
+    def _prepare_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> Callable[[], object]:
+        """Compute what needs memory, and return the function that writes."""
         if not batch.lazy:  # moments and weight decay move every row
-            self._update(batch, [grad.to_dense()], rate)
-            return
+            return partial(self._update, batch, [grad.to_dense()], rate)
         grad = grad._summed(repeat_sums=True)
         part = copy.copy(batch)
         copies: list[tuple[Tensor, Tensor]] = []
@@ -129,8 +176,7 @@ class Optimizer(Planner):
         part.params, part.masters = take_rows(batch.params), take_rows(batch.masters)
         part.moments = {slot: take_rows(tables) for slot, tables in batch.moments.items()}
         self._update(part, [grad.values], rate)
-        for table, rows in copies:
-            put_rows(table, grad.indices, rows)
+        return lambda: [put_rows(table, grad.indices, rows) for table, rows in copies]
 
     def minimize(
         self,
@@ -198,8 +244,8 @@ class Optimizer(Planner):
         """The moments, master weights and scheduler state. The moments are not copies."""
         saved: dict[str, Any] = {}
         masters: dict[str, Tensor] = {}
-        names = set()
-        for entry in self._all_entries():
+        names, entries = set(), self._all_entries()
+        for entry, place in zip(entries, places_of(entries)):
             if entry.param not in self._states or not (entry.slots or entry.has_master):
                 continue
             param, state = entry.param, self._state_for(entry)
@@ -210,9 +256,11 @@ class Optimizer(Planner):
                 )
             names.add(param.name)
             for slot, value in self._export(entry, state).items():
-                saved[key_of(param.name, slot, entry.has_master)] = value
+                key = key_of(param.name, slot, entry.has_master)
+                saved[key], value.name = value, key + place
             if state.master is not None:
                 masters[param.name] = current_master(param.detach(), state.master)
+                masters[param.name].name = f"{param.name}_fp32_master_0{place}"
         if masters:
             saved[MASTER] = masters
         if isinstance(self._learning_rate, LRScheduler):
@@ -222,7 +270,7 @@ class Optimizer(Planner):
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Replace the state with a copy of a saved one. If any of it does not fit, nothing changes.
 
-        Parameters are matched by name, or by order if the names differ.
+        Parameters are matched by name, or by order if the names differ. It is an error if that leaves doubt.
         """
         op = f"{self._op}.set_state_dict"
         if not isinstance(state_dict, Mapping):

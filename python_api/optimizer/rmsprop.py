@@ -22,6 +22,7 @@ class RMSProp(Optimizer):
     uses its variance instead.
     """
 
+    _kernel = rmsprop
     _rho = Setting("rho")
     _epsilon = Setting("epsilon")
     _momentum = Setting("momentum")

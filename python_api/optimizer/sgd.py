@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
@@ -20,6 +22,8 @@ class SGD(Optimizer):
 
     `multi_precision` keeps a float32 master weight for each half-precision parameter.
     """
+
+    _kernel = sgd
 
     def __init__(
         self,
@@ -41,9 +45,8 @@ class SGD(Optimizer):
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         sgd(batch.params, grads, batch.masters, rate, batch.rate_scales, batch.l1, batch.l2)
 
-    def _update_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> None:
+    def _prepare_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> Callable[[], object]:
         if batch.lazy and not batch.masters and grad.dtype is batch.params[0].dtype:
             scale = batch.rate_scales[0] if batch.rate_scales else 1.0
-            add_rows(batch.params[0], grad.indices, grad.values, -rate * scale)
-        else:
-            super()._update_rows(batch, grad, rate)
+            return partial(add_rows, batch.params[0], grad.indices, grad.values, -rate * scale)
+        return super()._prepare_rows(batch, grad, rate)

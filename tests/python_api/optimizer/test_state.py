@@ -8,7 +8,7 @@ import pytest
 
 import dygrad
 from dygrad import nn
-from dygrad.optimizer import SGD, Adam, AdamW, Momentum, lr
+from dygrad.optimizer import SGD, Adam, AdamW, Lamb, Momentum, lr
 from dygrad.utils import unique_name
 
 
@@ -100,7 +100,7 @@ def test_order_skips_parameters_without_state_only_where_that_is_unambiguous():
     optimizer.set_state_dict(stepped([1, 2])[1].state_dict())
     assert list(optimizer.state_dict()) == [f"{param.name}_velocity_0" for param in params[1:]]
     with pytest.raises(ValueError, match="neither by name"):
-        optimizer.set_state_dict(stepped([2])[1].state_dict())
+        optimizer.set_state_dict(as_arrays(stepped([2])[1].state_dict()))
 
 
 @pytest.mark.parametrize(
@@ -151,3 +151,65 @@ def test_reference_counts_alone_free_the_state():
         assert moment() is None
     finally:
         gc.enable()
+
+
+def layers_in_a_row(earlier, frozen=(), unused=()):
+    with unique_name.guard():
+        for _ in range(earlier):
+            nn.Linear(1, 1)
+        weights = [nn.Linear(2, 2, bias_attr=False).weight for _ in range(4)]
+    for i in frozen:
+        weights[i].stop_gradient = True
+    optimizer = Momentum(parameters=weights)
+    sum(weight.sum() * (i + 1) for i, weight in enumerate(weights) if i not in unused).backward()
+    return weights, optimizer
+
+
+def velocities(weights, optimizer):
+    state = optimizer.state_dict()
+    return [float(state.get(f"{weight.name}_velocity_0", dygrad.zeros([1])).mean()) for weight in weights]
+
+
+@pytest.mark.parametrize("earlier", [0, 1, 2, 9])
+@pytest.mark.parametrize("without", [{"frozen": [0]}, {"frozen": [3]}, {"unused": [0]}, {"unused": [1, 3]}])
+def test_state_finds_its_parameters_when_their_names_shift(earlier, without, tmp_path):
+    first, second = layers_in_a_row(1, **without), layers_in_a_row(earlier, **without)
+    first[1].step()
+    dygrad.save({"optimizer": first[1].state_dict()}, tmp_path / "state")
+    second[1].set_state_dict(dygrad.load(tmp_path / "state")["optimizer"])
+    assert velocities(*second) == velocities(*first)
+
+
+def test_bare_arrays_are_refused_where_names_and_order_disagree():
+    _, optimizer = layers_in_a_row(8, frozen=[0])
+    optimizer.step()
+    state = as_arrays(optimizer.state_dict())
+    with pytest.raises(ValueError, match="neither by name"):
+        layers_in_a_row(9, frozen=[0])[1].set_state_dict(state)
+    with pytest.raises(ValueError, match="neither by name"):  # linear_10 now comes before linear_9
+        layers_in_a_row(20, frozen=[0])[1].set_state_dict(dict(sorted(state.items())))
+
+
+@pytest.mark.parametrize("argument", ["apply_decay_param_fun", "lr_ratio", "exclude_from_weight_decay_fn"])
+def test_the_callbacks_of_a_copy_know_its_parameters(argument):
+    def is_first(item):
+        return getattr(item, "name", item) == pair[0][0].weight.name if pair else False
+
+    pair = None
+    pair = build(Lamb if argument.startswith("exclude") else AdamW, **{argument: is_first})
+    twin = copy.deepcopy(copy.deepcopy(pair))
+    assert run(*twin, 2) == run(*pair, 2)
+
+
+def test_groups_are_added_without_reading_the_earlier_ones():
+    reads = []
+
+    class Counting(SGD):
+        _parameter_list = property(lambda self: reads.append(1) or SGD._parameter_list.fget(self))
+
+    params = [dygrad.create_parameter([1], "float32") for _ in range(20)]
+    optimizer = Counting(parameters=[{"params": [param]} for param in params])
+    assert len(reads) == 1
+    with pytest.raises(ValueError, match="more than one group"):
+        optimizer.add_param_group({"params": params[:1]})
+    optimizer.add_param_group({"params": optimizer._param_groups.pop(0)["params"]})
