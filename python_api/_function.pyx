@@ -35,6 +35,7 @@ cdef class Function:
     cdef readonly Op _op
     cdef frozenset keywords  # the function's own; any other goes to `translate`, if there is one
     cdef object translate
+    cdef object wrapper
     cdef dict __dict__
 
     def __cinit__(self, function, Op op, frozenset keywords, translate):
@@ -50,6 +51,15 @@ cdef class Function:
             return self.entry(self, items_of(args), len(args), NULL)
         values, names = args + tuple(keywords.values()), tuple(keywords)
         return self.entry(self, items_of(values), len(args), <PyObject*>names)
+
+    def _wrap(self, decorator):
+        """Send every later call, wherever the function was imported, to `decorator(function)`."""
+        inner = self.wrapper
+        if inner is None:
+            inner = Function(self._function, self._op, self.keywords, self.translate)
+            vars(inner).update(vars(self))
+        self.wrapper = decorator(inner)
+        self.entry = <vectorcall_function>wrapped
 
     def __get__(self, instance, owner):
         return self if instance is None else PyMethod_New(self, instance)
@@ -67,6 +77,10 @@ cdef class Function:
 
     def __repr__(self):
         return f"<function {self.__qualname__}>"
+
+
+cdef object wrapped(object instance, PyObject** args, size_t flagged_count, PyObject* names):
+    return PyObject_Vectorcall((<Function>instance).wrapper, args, flagged_count, names)
 
 
 # Failures are handled through the C API, so that a success pays for no `try` and a traceback gains no frame.

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-import threading
 import warnings
-import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ContextDecorator
 from typing import Any
 
 from dygrad._numbers import choice
-from dygrad.amp._table import DATA_INPUTS, Precision, own_names, precision_of
+from dygrad.amp._state import State
+from dygrad.amp._table import DATA_INPUTS, Precision, functions_named, own_names, precision_of
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.op import OPS, Op, add_interceptor, remove_interceptor
-from dygrad.kernels.core.scope import Scope
+from dygrad.kernels.core.op import OPS, Op
+from dygrad.kernels.core.scope import Scope, Swapped
 from dygrad.kernels.core.state import autocast_state, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.table import all_ops
+from dygrad.tensor.linalg import dot
 
 _CASTABLE = frozenset([float16, bfloat16, float32])
 
@@ -60,51 +60,65 @@ class _Policy:
         if recipe is None:
             recipe = self.recipes[op] = self.recipe(op)
         positions, dtype = recipe
-        found = {
-            i: args[i].dtype
-            for i in (range(len(args)) if positions is None else positions)
-            if isinstance(args[i], Tensor) and args[i].dtype in _CASTABLE
-        }
+        if positions == ():
+            return args
+        found = {i: arg.dtype for i, arg in enumerate(args) if _is_castable(arg)}
         if dtype is None:
-            if len(set(found.values())) < 2:
+            if len({found[i] for i in positions or found if i in found}) < 2:
                 return args
             dtype = float32
-        return tuple(arg if found.get(i, dtype) is dtype else cast(arg, dtype) for i, arg in enumerate(args))
+        cast_args = list(args)
+        for i, own in found.items():
+            # Beside the data, an op takes the data's dtype or float32.
+            wanted = dtype if positions is None or i in positions else float32
+            if own is not dtype and own is not wanted:
+                cast_args[i] = cast(args[i], wanted)
+        return tuple(cast_args)
 
 
 _policy = functools.lru_cache(maxsize=32)(_Policy)
 
 
-def _intercept(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
-    state = swap_autocast_state(None)  # the ops that this one calls are parts of it
-    if state is None:
-        return proceed(op, args)
-    try:
-        return proceed(op, state.policy.cast_inputs(op, args))
-    finally:
-        swap_autocast_state(state)
+def _is_castable(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dtype in _CASTABLE
 
 
-class _Interception:
-    """Keeps the interceptor in place while it lives, so that programs pay for it only meanwhile."""
-
-    def __init__(self) -> None:
-        add_interceptor(_intercept)
-        weakref.finalize(self, remove_interceptor, _intercept)
+def _cast_all(value: Any, dtype: DType) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_cast_all(item, dtype) for item in value)
+    return cast(value, dtype) if _is_castable(value) and value.dtype is not dtype else value
 
 
-_interceptions: weakref.WeakSet[_Interception] = weakref.WeakSet()
-_lock = threading.RLock()
+def _as_one_op(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which consists of several ops, with a dtype of its own wherever a list names it."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        state = autocast_state()
+        policy = None if state is None else state.policy
+        if policy is not None and (name in policy.white or name in policy.black):
+            dtype = policy.dtype if name in policy.white else float32
+            args = _cast_all(args, dtype)
+            keywords = {key: v if key == "out" else _cast_all(v, dtype) for key, v in keywords.items()}
+        elif policy is None or name != "dot":  # unlike matmul, of which it consists, dot keeps its dtype
+            return function(*args, **keywords)
+        with Swapped((swap_autocast_state, None)):
+            return function(*args, **keywords)
+
+    return call
 
 
-class _State:
-    """A thread's autocast state. It can outlive its `with` block: recompute replays it during backward."""
+@functools.cache
+def _resolve(name: str) -> bool:
+    """Make an op or a function of this name follow the lists. False if there is neither."""
+    if name in all_ops():
+        return True
+    functions = functions_named(name)
+    for function in functions:
+        function._wrap(functools.partial(_as_one_op, name))
+    return bool(functions)
 
-    def __init__(self, policy: _Policy) -> None:
-        self.policy = policy
-        with _lock:
-            self.interception = next(iter(_interceptions), None) or _Interception()
-            _interceptions.add(self.interception)
+
+dot._wrap(functools.partial(_as_one_op, "dot"))  # type: ignore[attr-defined]
 
 
 def half_dtype(dtype: Any, op: str) -> DType:
@@ -120,11 +134,10 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
     if listed is None or not all(isinstance(name, str) for name in listed):
         raise InvalidTypeError(f"auto_cast: {arg} must be a list or set of op names, but is {names!r}.")
-    unknown = sorted(name for name in listed if own_names(name)[0] not in all_ops())
-    if unknown:
+    unknown = sorted(name for name in listed if not sum(map(_resolve, own_names(name))))
+    if unknown:  # scripts list ops of other devices and packages, which nothing here can call
         warnings.warn(
-            f"auto_cast: {arg} has no effect on {unknown}, as dygrad has no such ops. To keep a function in "
-            "float32, call it on float32 inputs under auto_cast(enable=False).",
+            f"auto_cast: {arg} has no effect on {unknown}, as dygrad has no such op or function.",
             stacklevel=3,
         )
     return frozenset(own for name in listed for own in own_names(name))
@@ -136,8 +149,8 @@ class auto_cast(Scope, ContextDecorator):
     At "O1", ops whose results have a wide range (sums, softmax, losses, exp) run in float32, and the rest in
     the widest dtype among their inputs. "O2", for a model that `decorate` has cast, treats the former like
     the rest, or with `use_promote=False` runs both in `dtype`. "OD" runs both in float32, and "O0" casts
-    nothing. The custom lists name more ops to run in `dtype` (white) or in float32 (black). In-place ops and
-    float64 tensors are left alone.
+    nothing. The custom lists name more ops or functions to run in `dtype` (white) or in float32 (black).
+    In-place ops, ops that only move values, and float64 tensors are left alone.
     """
 
     _swap = staticmethod(swap_autocast_state)
@@ -165,8 +178,8 @@ class auto_cast(Scope, ContextDecorator):
             raise InvalidArgumentError(f"auto_cast: {sorted(white & black)} are in both custom lists.")
         self._policy = _policy(level, half_dtype(dtype, "auto_cast"), bool(use_promote), white, black)
 
-    def _setting(self) -> _State | None:
-        return None if self._policy is None else _State(self._policy)
+    def _setting(self) -> State | None:
+        return None if self._policy is None else State(self._policy)
 
 
 def autocast(

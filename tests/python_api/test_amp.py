@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 import dygrad
 import dygrad.nn.functional as F
 from dygrad import amp, bfloat16, float16, float32, float64, nn
-from dygrad.amp import _autocast, _table
+from dygrad.amp import _autocast, _state, _table
 from dygrad.kernels.core.op import OPS
 from tests.support import assert_values, const, leaf
 
@@ -21,7 +22,8 @@ def test_the_table_names_only_real_ops_and_each_once():
     assert len(listed) == len(set(listed))
     aliased = [name for names in _table._OWN_NAMES.values() for name in names]
     if not dygrad._variant.INFERENCE_ONLY:
-        assert [name for name in listed + aliased if name not in OPS] == []
+        assert [name for name in listed if name not in OPS] == []
+        assert [name for name in aliased if not _autocast._resolve(name)] == []
     assert all(set(inputs) <= set(OPS[name].inputs) for name, inputs in _table.DATA_INPUTS.items())
 
 
@@ -97,7 +99,7 @@ def test_each_thread_has_its_own_state_and_the_interceptor_leaves_with_the_last(
         thread.join()
         seen.append((x @ x).dtype)
     assert seen == [float32, bfloat16, float16]
-    assert not _autocast._interceptions
+    assert not _state.is_intercepting()
 
 
 def test_bad_arguments():
@@ -228,3 +230,58 @@ def test_a_scale_beyond_float16_is_undone_exactly():
     scaler.scale(w.astype(float32).sum() * 2.0**-12).backward()
     scaler.step(optimizer)
     assert float(w) == -(2.0**-12)
+
+
+def test_dot_keeps_its_dtype_unless_it_is_listed():
+    x = const([300.0])
+    for lists in {}, {"custom_black_list": ["dot"]}:
+        with amp.auto_cast(**lists):
+            assert dygrad.dot(x, x).item() == x.dot(y=x).item() == 90000
+    with amp.auto_cast(custom_white_list=["dot"]):
+        assert dygrad.dot(x, x).dtype is float16
+
+
+@pytest.mark.parametrize(
+    ("name", "compute"),
+    [
+        ("mv", lambda x: dygrad.mv(x, x[0])),
+        ("einsum", lambda x: dygrad.einsum("ij,jk", x, x)),
+        ("bmm", lambda x: x[None].bmm(x[None])),
+        ("add_n", lambda x: dygrad.add_n([x, x])),
+        ("multi_dot", lambda x: dygrad.linalg.multi_dot([x, x])),
+        ("kron", lambda x: dygrad.kron(x, x)),
+        ("variance", lambda x: x.var()),
+        ("kldiv_loss", lambda x: nn.KLDivLoss("none")(x, x)),
+        ("bilinear_interp_v2", lambda x: nn.Upsample([3, 3], mode="bilinear")(x[None, None])),
+        ("bilinear_tensor_product", lambda x: F.bilinear(x, x, dygrad.ones([1, 2, 2]))),
+        ("rnn", lambda x: nn.GRU(2, 2)(x[None])[0]),
+    ],
+)
+def test_paddles_names_in_the_black_list_give_the_float32_result(name, compute):
+    x = const([[300.0, 0.1], [-2.0, 700.0]], "float16")
+    dygrad.seed(0)
+    expected = compute(x.astype(float32))
+    dygrad.seed(0)
+    with amp.auto_cast(custom_white_list=["matmul"], custom_black_list=[name]):
+        found = compute(x)
+        assert (x @ x).dtype is float16
+    assert found.dtype is float32 and found.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("own", [float16, bfloat16])
+@pytest.mark.parametrize("level", ["OD", "O1", "O2"])
+def test_norms_with_half_parameters(own, level):
+    x = dygrad.randn([3, 4, 4]).astype(own)
+    for norm in nn.LayerNorm(4), nn.RMSNorm(4), nn.GroupNorm(2, 4), nn.BatchNorm1D(4), nn.InstanceNorm1D(4):
+        expected = norm(x.astype(float32)).numpy()
+        with amp.auto_cast(level=level, dtype="bfloat16", use_promote=False):
+            found = norm.to(dtype=own)(x)
+        np.testing.assert_allclose(found.astype(float32).numpy(), expected, atol=0.03)
+
+
+def test_leaving_auto_cast_runs_no_python_in_which_ctrl_c_would_be_lost():
+    calls = []
+    with amp.auto_cast():
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    sys.setprofile(None)
+    assert calls == [] and not _state.is_intercepting()
