@@ -59,6 +59,16 @@ def test_training_resumes(writer, reader, optimizer, tmp_path):
 
 
 @DIRECTIONS
+@pytest.mark.parametrize("options", [{"protocol": 2}, {}, {"safetensors": True}])
+def test_tensors_that_are_streamed(writer, reader, options, tmp_path):
+    values, path = np.arange(100_000, dtype="float32").reshape(2, -1), str(tmp_path / "a")
+    writer.save({"w": writer.to_tensor(values), "n": writer.to_tensor([1])}, path, **options)
+    np.testing.assert_array_equal(
+        reader.load(path, safetensors="safetensors" in options)["w"].numpy(), values
+    )
+
+
+@DIRECTIONS
 @pytest.mark.parametrize("protocol", [2, 3, 4])
 def test_nested_objects(writer, reader, protocol, tmp_path):
     tensor = writer.to_tensor([[1.0, 2.0], [3.0, 4.0]])

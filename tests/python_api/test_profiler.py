@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -66,3 +67,27 @@ def test_an_error_ends_the_recording_and_only_one_runs_at_a_time():
             Profiler().start()
         dygrad.ones([1])
     assert rows(profiler) == {("full", "forward"): (1, 4)}
+
+
+def test_overlapping_events_get_tracks_of_their_own(tmp_path):
+    load, step = RecordEvent("load"), RecordEvent("step")
+    with Profiler() as profiler:
+        load.begin(), step.begin(), load.end(), step.end()
+        with RecordEvent("after"):
+            pass
+    profiler.export(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    track = {event["name"]: event["tid"] for event in events}
+    assert track["load"] == track["after"] != track["step"] == track["thread_name"]
+
+
+def test_a_failed_export_keeps_the_old_trace(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "trace.json").write_text("old")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space.*trace.json"):
+        Profiler().export("~/trace.json")
+    assert (tmp_path / "trace.json").read_text() == "old"

@@ -69,8 +69,9 @@ def main(kills):
     for name, (save, load) in FORMATS.items():
         with tempfile.TemporaryDirectory() as folder:
             kill_while_saving(Path(folder, name), save, load, kills, chance)
-            unfinished = len(list(Path(folder).glob(".*.tmp")))
-        print(f"{name}: {kills} kills, {unfinished} of them with a file half written, and none lost")
+            save(Path(folder, name), 0)
+            assert os.listdir(folder) == [name]
+        print(f"{name}: {kills} kills lost no checkpoint, and left no other file")
 
 
 if __name__ == "__main__":
