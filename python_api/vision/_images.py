@@ -72,6 +72,7 @@ def pil_like(array: Any, img: Image) -> Image:
     out = pillow().frombytes(img.mode, array.shape[1::-1], array.tobytes())
     if img.palette is not None:
         out.putpalette(img.getpalette(img.palette.mode), img.palette.mode)
+    out.info.update(img.info)
     return out
 
 
@@ -87,14 +88,3 @@ def colour(fill: Any, img: Image, op: str) -> list[float]:
     if len(values) not in (1, channels):
         raise InvalidArgumentError(f"{op}: fill must be one number or {channels}, but it is {fill!r}.")
     return values * (channels // len(values))
-
-
-def pil_colour(fill: Any, img: Image, op: str) -> Any:
-    if isinstance(fill, str):
-        try:
-            pillow("ImageColor").getrgb(fill)
-        except ValueError:
-            raise InvalidArgumentError(f"{op}: fill is {fill!r}, which names no colour.") from None
-        return fill
-    values = [value if img.mode == "F" else int(value) for value in colour(fill, img, op)]
-    return values[0] if len(values) == 1 else tuple(values)

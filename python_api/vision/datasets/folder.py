@@ -1,4 +1,4 @@
-"""Datasets of the files under a folder."""
+"""Datasets of the files under a folder. Hidden files and folders are passed over."""
 
 from __future__ import annotations
 
@@ -8,28 +8,36 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._paths import as_path
 from dygrad.io import Dataset
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.vision._images import Image
+from dygrad.vision._modes import in_rgb
 from dygrad.vision.image import get_image_backend, image_load
 
 __all__ = ["IMG_EXTENSIONS", "DatasetFolder", "ImageFolder", "default_loader"]
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+_TOOL_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 
 
 def default_loader(path: str) -> Image:
     """An image in RGB: an array under the "cv2" backend, and otherwise a PIL image."""
     if get_image_backend() == "cv2":
         return np.ascontiguousarray(image_load(path)[..., ::-1])
-    return image_load(path, "pil").convert("RGB")
+    return in_rgb(image_load(path, "pil"), f"default_loader: {path}")
+
+
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    """The entries, without those that systems and tools leave, such as ._a.jpg and .ipynb_checkpoints."""
+    return [entry for entry in os.scandir(folder) if entry.name[0] != "." and entry.name not in _TOOL_FOLDERS]
 
 
 def _files_under(folder: str, parents: frozenset[str] = frozenset()) -> Iterator[tuple[str, str]]:
     """Each file's folder and name. Links are followed, except those back to an enclosing folder."""
     real = os.path.realpath(folder)
     if real not in parents:
-        for entry in list(os.scandir(folder)):
+        for entry in _visible(folder):
             if entry.is_dir():
                 yield from _files_under(entry.path, parents | {real})
             else:
@@ -50,7 +58,7 @@ class _Folder(Dataset):
         op = type(self).__name__
         if extensions is not None and is_valid_file is not None:
             raise InvalidArgumentError(f"{op}: give extensions or is_valid_file, but not both.")
-        self.root, self.loader, self.transform = os.path.expanduser(root), loader or default_loader, transform
+        self.root, self.loader, self.transform = as_path(root, op), loader or default_loader, transform
         self.extensions = IMG_EXTENSIONS if extensions is None else extensions
         listed = [self.extensions] if isinstance(self.extensions, str) else self.extensions
         endings = tuple(ending.lower() for ending in listed)
@@ -86,7 +94,7 @@ class DatasetFolder(_Folder):
     """A folder for each class under `root`, numbered in sorted order. An item is an image and its class."""
 
     def _collect(self, find: Callable[[str], list[str]]) -> list[Any]:
-        self.classes = sorted(entry.name for entry in os.scandir(self.root) if entry.is_dir())
+        self.classes = sorted(entry.name for entry in _visible(self.root) if entry.is_dir())
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
         folders = [os.path.join(self.root, name) for name in self.classes]
         samples = [(path, index) for index, folder in enumerate(folders) for path in find(folder)]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dygrad._numbers import choice
+from dygrad._paths import as_path
 from dygrad.io import Dataset
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -46,8 +47,8 @@ class MNIST(Dataset):
         self.backend = choice(backend or get_image_backend(), op, "backend", "pil", "cv2")
         if self.backend == "pil":
             pillow()
-        self.image_path = Path(image_path or self._find("images-idx3-ubyte"))
-        self.label_path = Path(label_path or self._find("labels-idx1-ubyte"))
+        self.image_path = Path(as_path(image_path or self._find("images-idx3-ubyte"), op))
+        self.label_path = Path(as_path(label_path or self._find("labels-idx1-ubyte"), op))
         images, labels = read_idx(self.image_path, 3, op), read_idx(self.label_path, 1, op)
         if len(images) != len(labels):
             raise InvalidArgumentError(

@@ -1,13 +1,13 @@
-"""Changes of colour. In an array or a tensor, white is 255 for uint8 and 1 for floats."""
+"""Changes of colour. White is the largest uint8 or uint16. In floats it is 1 or 255, as the pixels show."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from dygrad._numbers import integer, real
-from dygrad.kernels.core.dtype import uint8
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
@@ -15,18 +15,37 @@ from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, minimum
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
-from dygrad.vision._images import Image, channels_of, is_pil, on_planes, pillow, size_of
+from dygrad.vision._images import Image, channels_of, is_pil, on_planes, pil_like, pillow, size_of
+from dygrad.vision._modes import in_rgb, is_deep, recoloured
 
 
-def _recolour(img: Image, op: str, change: Callable[[Tensor, float], Tensor]) -> Image:
-    """`change` gets floating-point planes, and the value of white."""
+def _black_and_white(planes: Tensor) -> tuple[Tensor, Tensor]:
+    """For each float image. A resize may overshoot both a little, and a normalized image has neither."""
+    low, high = (extreme(planes.detach(), (1, 2, 3), True) for extreme in (reduction.min, reduction.max))
+    white = where(high <= 1.25, 1, where(high <= 1.25 * 255, 255, high * math.inf))
+    return where(low >= -high / 4, 0, low * math.inf), white
+
+
+def _recolour(img: Image, op: str, change: Callable[[Tensor], Tensor], saturates: bool = False) -> Image:
+    """`change` gets floating-point planes."""
+    if is_pil(img):
+        pixels = np.asarray(img)
+        return pil_like(_recolour(pixels, op, change, saturates).astype(pixels.dtype), img)
     if channels_of(img) not in (1, 3):
         raise InvalidArgumentError(f"{op}: img must have 1 or 3 channels, but it is {list(img.shape)}.")
 
     def apply(planes: Tensor) -> Tensor:
-        if planes.dtype is not uint8 and not planes.dtype.is_floating_point:
-            raise InvalidTypeError(f"{op}: img must be uint8 or floating-point, but it is {img.dtype}.")
-        return rounded_to(change(as_floats(planes), 255 if planes.dtype is uint8 else 1), planes.dtype)
+        is_float = planes.dtype.is_floating_point
+        if not is_float and img.dtype.name not in ("uint8", "uint16"):
+            raise InvalidTypeError(
+                f"{op}: img must be uint16, uint8 or floating-point, but it is {img.dtype}."
+            )
+        values = as_floats(planes)
+        out = change(values)
+        # Whole numbers saturate on their way back.
+        return rounded_to(
+            clip(out, *_black_and_white(values)) if saturates and is_float else out, planes.dtype
+        )
 
     return on_planes(apply, img)
 
@@ -42,9 +61,9 @@ def _enhance(img: Image, factor: float, what: str, enhancer: str, dull: Callable
     op = f"adjust_{what}"
     size_of(img, op)
     factor = real(factor, op, f"{what}_factor", 0)
-    if is_pil(img):
-        return getattr(pillow("ImageEnhance"), enhancer)(img).enhance(factor)
-    return _recolour(img, op, lambda x, white: clip(x * factor + dull(x) * (1 - factor), 0, white))
+    if is_pil(img) and not is_deep(img):
+        return recoloured(img, lambda img: getattr(pillow("ImageEnhance"), enhancer)(img).enhance(factor))
+    return _recolour(img, op, lambda x: x * factor + dull(x) * (1 - factor), saturates=True)
 
 
 def adjust_brightness(img: Image, brightness_factor: float) -> Image:
@@ -78,20 +97,23 @@ def _turn_hue(planes: Tensor, turns: float) -> Tensor:
     return value - chroma * clip(minimum(phases, 4 - phases), 0, 1)
 
 
+def _turn_pil_hue(img: Image, turns: float) -> Image:
+    hue, *others = img.convert("RGB").convert("HSV").split()
+    hue = pillow().fromarray(np.asarray(hue) + np.uint8(int(turns * 255) % 256))
+    out = pillow().merge("HSV", (hue, *others)).convert("RGB")
+    if img.mode == "RGBA":
+        out.putalpha(img.getchannel("A"))
+    return out
+
+
 def adjust_hue(img: Image, hue_factor: float) -> Image:
     """Move every hue round the colour wheel, by between -0.5 and 0.5 turns."""
     size_of(img, "adjust_hue")
     turns = real(hue_factor, "adjust_hue", "hue_factor", -0.5, 0.5)
     if not is_pil(img):
-        return _recolour(img, "adjust_hue", lambda planes, _: _turn_hue(planes, turns))
-    if pillow().getmodebase(img.mode) == "L":
-        return img.copy()
-    hue, *others = img.convert("RGB").convert("HSV").split()
-    hue = pillow().fromarray(np.asarray(hue) + np.uint8(int(turns * 255) % 256))
-    out = pillow().merge("HSV", (hue, *others)).convert("RGB").convert(img.mode)
-    if img.mode == "RGBA":
-        out.putalpha(img.getchannel("A"))
-    return out
+        return _recolour(img, "adjust_hue", lambda planes: _turn_hue(planes, turns))
+    is_grey = img.mode not in ("P", "PA") and pillow().getmodebase(img.mode) == "L"
+    return img.copy() if is_grey else recoloured(img, lambda img: _turn_pil_hue(img, turns))
 
 
 def grey_channels(count: int, op: str) -> int:
@@ -105,5 +127,8 @@ def to_grayscale(img: Image, num_output_channels: int = 1) -> Image:
     size_of(img, "to_grayscale")
     count = grey_channels(num_output_channels, "to_grayscale")
     if is_pil(img):
-        return img.convert("L") if count == 1 else img.convert("L").convert("RGB")
-    return _recolour(img, "to_grayscale", lambda planes, _: concat(*[_luma(planes)] * count, 1))
+        if is_deep(img) and count == 1:
+            return img.copy()
+        grey = in_rgb(img, "to_grayscale").convert("L")
+        return grey if count == 1 else grey.convert("RGB")
+    return _recolour(img, "to_grayscale", lambda planes: concat(*[_luma(planes)] * count, 1))

@@ -19,7 +19,8 @@ from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.nn.functional import interpolate
 from dygrad.nn.functional._windows import Sizes, per_axis
-from dygrad.vision._images import Image, colour, is_pil, on_planes, pil_colour, pil_like, pillow, size_of
+from dygrad.vision._images import Image, colour, is_pil, on_planes, pil_like, pillow, size_of
+from dygrad.vision._modes import resampled, with_fill
 
 _PIL_FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos", "hamming")
 _TENSOR_FILTERS = ("nearest", "bilinear", "bicubic", "area")
@@ -37,7 +38,7 @@ def resize(img: Image, size: Sizes, interpolation: str = "bilinear") -> Image:
         target = tuple([target[0] * side // min(height, width) for side in (height, width)])
     if is_pil(img):
         name = choice(interpolation, "resize", "interpolation of a PIL image", *_PIL_FILTERS)
-        return img.resize(target[::-1], pillow().Resampling[name.upper()])
+        return resampled(img, name, lambda img, method: img.resize(target[::-1], method))
     choice(interpolation, "resize", "interpolation of an array or a tensor", *_TENSOR_FILTERS)
     return on_planes(lambda planes: interpolate(planes, target, mode=interpolation), img)
 
@@ -86,7 +87,10 @@ def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant
         raise InvalidArgumentError(f"pad: img must not be empty, but it is {sizes[0]} by {sizes[1]}.")
     require_room((top + sizes[0] + bottom) * (left + sizes[1] + right), 1, "pad", "padding")
     if is_pil(img) and is_constant:
-        return pillow("ImageOps").expand(img, (left, top, right, bottom), pil_colour(fill, img, "pad"))
+        img, pixel = with_fill(img, fill, "pad")
+        padded = pillow("ImageOps").expand(img, (left, top, right, bottom), pixel)
+        padded.info.update(img.info)
+        return padded
     mode: Any = padding_mode
     borders = (top, bottom), (left, right)
     if not isinstance(img, Tensor):

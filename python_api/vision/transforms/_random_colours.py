@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dygrad._numbers import choice, real
-from dygrad.kernels.core.dtype import uint8
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.vision._images import Image, channels_of, colour, size_of
 from dygrad.vision.transforms import functional
@@ -107,8 +106,8 @@ class RandomErasing(BaseTransform):
         if not isinstance(self.value, str):
             return np.reshape(colour(self.value, img, "RandomErasing"), (-1, 1, 1) if is_tensor else -1)
         shape = (channels, height, width) if is_tensor else (height, width, channels)
-        is_bytes = img.dtype is uint8 if is_tensor else np.asarray(img).dtype == np.uint8
-        return np.random.randint(256, size=shape) if is_bytes else np.random.normal(size=shape)
+        levels = {"uint8": 2**8, "uint16": 2**16}.get((img if is_tensor else np.asarray(img)).dtype.name)
+        return np.random.randint(levels, size=shape) if levels else np.random.normal(size=shape)
 
     def _apply_image(self, img: Image) -> Image:
         height, width = size_of(img, "RandomErasing")

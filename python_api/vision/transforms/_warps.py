@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.view import broadcast
 from dygrad.nn.functional import grid_sample
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
-from dygrad.vision._images import Image, colour, is_pil, numbers, on_planes, pil_colour, pillow, size_of
+from dygrad.vision._images import Image, colour, is_pil, numbers, on_planes, pillow, size_of
+from dygrad.vision._modes import resampled, with_fill
 
 Pair = Sequence[float]
 
@@ -33,20 +35,18 @@ def pair(value: Any, op: str, arg: str) -> list[float]:
     return values
 
 
-def _pil_filter(interpolation: str, op: str) -> Any:
-    return pillow().Resampling[choice(interpolation, op, "interpolation", *WARP_FILTERS).upper()]
+def _warp_pil(img: Image, interpolation: str, fill: Any, op: str, warp: Callable[..., Image]) -> Image:
+    img, pixel = with_fill(img, fill, op)
+    name = choice(interpolation, op, "interpolation", *WARP_FILTERS)
+    return resampled(img, name, lambda img, method: warp(img, resample=method, fillcolor=pixel))
 
 
 def _warp(img: Image, matrix: Any, size: tuple[int, int], interpolation: str, fill: Any, op: str) -> Image:
     if is_pil(img):
-        method = "PERSPECTIVE" if matrix[2, :2].any() else "AFFINE"
-        return img.transform(
-            size[::-1],
-            pillow().Transform[method],
-            matrix.ravel().tolist()[: 6 if method == "AFFINE" else 8],
-            _pil_filter(interpolation, op),
-            fillcolor=pil_colour(fill, img, op),
-        )
+        kind, count = ("PERSPECTIVE", 8) if matrix[2, :2].any() else ("AFFINE", 6)
+        method, data = pillow().Transform[kind], matrix.ravel().tolist()[:count]
+        warp = partial(pillow().Image.transform, size=size[::-1], method=method, data=data)
+        return _warp_pil(img, interpolation, fill, op, warp)
     choice(interpolation, op, "interpolation of an array or a tensor", "nearest", "bilinear")
     rows, columns = np.indices(size) + 0.5
     points = np.stack([columns, rows, np.ones(size)], -1) @ matrix.T
@@ -98,8 +98,9 @@ def rotate(
     op = "rotate"
     (height, width), (angle, x, y) = size_of(img, op), _angle_and_centre(img, angle, center, op)
     if is_pil(img):
-        resampling, centre = _pil_filter(interpolation, op), None if center is None else (x, y)
-        return img.rotate(angle, resampling, expand, centre, fillcolor=pil_colour(fill, img, op))
+        centre = None if center is None else (x, y)
+        turn = partial(pillow().Image.rotate, angle=angle, expand=expand, center=centre)
+        return _warp_pil(img, interpolation, fill, op, turn)
     matrix, size = _shift(x, y) @ _clockwise(angle) @ _shift(-x, -y), (height, width)
     if expand:
         corners = matrix @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]

@@ -1,11 +1,12 @@
 import gzip
 import pickle
+import struct
 import sys
 import tracemalloc
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import dygrad
 from dygrad import vision
@@ -129,3 +130,49 @@ def test_a_damaged_image_is_named(root):
     for damaged in (path, root / "dog/notes.txt"):
         with pytest.raises(ValueError, match=f"{damaged.name} is not a readable image"):
             vision.image_load(damaged)
+
+
+def test_what_tools_leave_in_a_folder_is_no_sample_and_no_class(root):
+    for name in ["cat/._b.png", "cat/.thumbs/b.png", ".ipynb_checkpoints/a.png", "__MACOSX/cat/._b.png"]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(b"")
+    assert datasets.DatasetFolder(root).targets == [0, 0, 1]
+    assert len(datasets.ImageFolder(root)) == 3
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
+def test_sixteen_bit_files_keep_their_high_bytes(tmp_path, suffix):
+    path = tmp_path / f"ramp.{suffix}"
+    Image.fromarray(np.uint16([[0, 9000, 63000]])).save(path)
+    for pixels in (vision.image_load(path, "cv2"), np.asarray(datasets.ImageFolder(tmp_path)[0][0])):
+        assert pixels.tolist() == [[[0] * 3, [35] * 3, [246] * 3]]
+
+
+@pytest.mark.parametrize("pixels", [np.float32([[0, 0.5]]), np.int32([[-5, 70000]])])
+def test_an_image_on_an_unknown_scale_is_not_made_rgb(tmp_path, pixels):
+    Image.fromarray(pixels).save(tmp_path / "scan.tif")
+    with pytest.raises(ValueError, match=r"scan\.tif.*do not say what white is"):
+        datasets.ImageFolder(tmp_path)[0]
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_photos_are_turned_upright_despite_a_mistyped_tag(tmp_path, orientation):
+    tags = struct.pack("<HHI4sHHI4s", 274, 3, 1, bytes([orientation]), 282, 2, 3, b"72")
+    image, path = Image.fromarray(IMAGES.astype("uint8")), tmp_path / "photo.png"
+    image.save(path, exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4))
+    image.getexif()[274] = orientation
+    np.testing.assert_array_equal(vision.image_load(path, "cv2")[..., ::-1], ImageOps.exif_transpose(image))
+
+
+def test_unreadable_tags_leave_the_pixels_readable(tmp_path):
+    Image.new("RGB", (3, 2)).save(tmp_path / "photo.png", exif=b"Exif\0\0nonsense")
+    assert vision.image_load(tmp_path / "photo.png", "cv2").shape == (2, 3, 3)
+
+
+def test_later_pages_of_a_file_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    first, second = (Image.new("L", (2, 2), shade) for shade in (1, 2))
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=[second])
+    image = vision.image_load("~/stack.tif")
+    image.seek(1)
+    assert image.getpixel((0, 0)) == 2

@@ -156,3 +156,56 @@ def test_keys_choose_what_happens_to_each_input():
 def test_bad_arguments(call, match):
     with pytest.raises(DygradError, match=match):
         call()
+
+
+DEPTHS = np.random.default_rng(0).integers(1000, 60000, (10, 13)).astype("uint16")
+WARPS = {
+    "resize": lambda image: T.resize(image, (15, 7), "bicubic"),
+    "rotate": lambda image: T.rotate(image, 10, "bilinear", fill=300),
+    "affine": lambda image: T.affine(image, 10, (1, 0), 1.2, 5, "bicubic"),
+    "pad": lambda image: T.pad(image, 1, 300),
+}
+
+
+@pytest.mark.parametrize("name", WARPS)
+@pytest.mark.parametrize(("mode", "code"), [("I;16", "<u2"), ("I;16B", ">u2")])
+def test_sixteen_bit_images_move_as_their_numbers_do(name, mode, code):
+    out = WARPS[name](Image.frombytes(mode, (13, 10), DEPTHS.astype(code).tobytes()))
+    expected = WARPS[name](Image.fromarray(DEPTHS.astype("int32")))
+    assert out.mode == mode
+    np.testing.assert_array_equal(out, np.clip(expected, 0, 65535))
+
+
+@pytest.mark.parametrize("kind", [Image.fromarray, np.copy, lambda pixels: pixels.astype(">u2")])
+def test_sixteen_bit_colours(kind):
+    image = kind(DEPTHS)
+    np.testing.assert_array_equal(T.adjust_brightness(image, 2), np.minimum(DEPTHS * 2.0, 65535))
+    np.testing.assert_array_equal(T.to_grayscale(image), DEPTHS)
+    np.testing.assert_array_equal(T.resize(image, DEPTHS.shape), DEPTHS)
+
+
+@pytest.mark.parametrize("mode", ["CMYK", "YCbCr", "P", "PA", "RGBA"])
+@pytest.mark.parametrize("what", ["brightness", "contrast", "saturation", "hue"])
+def test_colour_changes_act_on_the_colours_shown(mode, what):
+    image, adjust = Image.fromarray(PIXELS).convert(mode), getattr(T, f"adjust_{what}")
+    out, expected = adjust(image, 0.4), adjust(image.convert("RGB"), 0.4)
+    assert out.mode == mode
+    np.testing.assert_allclose(
+        np.asarray(out.convert("RGB"), float), np.asarray(expected, float), atol=3 if mode == "YCbCr" else 0
+    )
+
+
+@pytest.mark.parametrize("mode", ["P", "RGBA", "CMYK"])
+@pytest.mark.parametrize("fill", [(250, 1, 2), "#fa0102"])
+def test_a_fill_may_be_an_rgb_colour(mode, fill):
+    image = Image.fromarray(PIXELS).convert(mode)
+    for out in (T.pad(image, 1, fill), T.rotate(image, 45, fill=fill)):
+        assert out.convert("RGB").getpixel((0, 0)) == (250, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "expected"),
+    [([0, 0.25, 1], [0, 0.5, 1]), ([0, 100, 200], [0, 200, 255]), ([-2, 0, 2.5], [-4, 0, 5])],
+)
+def test_floats_saturate_on_their_own_scale(pixels, expected):
+    assert T.adjust_brightness(np.float32([pixels]), 2).tolist() == [expected]
