@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -129,19 +130,20 @@ class DataLoader:
 
         # A pass owns its pool, so passes may overlap.
         pool, self._idle_pool = self._idle_pool, None
-        pool = pool or Pool(self.num_workers, fetcher, self.worker_init_fn, seed)
-        is_sound = False
+        if pool is None or pool.owner != os.getpid():
+            pool = Pool(self.num_workers, fetcher, self.worker_init_fn, seed)
+        is_complete = is_abandoned = False
         try:
             yield from pool.run(indices, seed, self.prefetch_factor, self.timeout)
-            is_sound = True
+            is_complete = True
         except GeneratorExit:
-            is_sound = True
+            is_abandoned = True
             raise
         finally:
-            if is_sound and self.persistent_workers and self._idle_pool is None:
+            if (is_complete or is_abandoned) and self.persistent_workers and self._idle_pool is None:
                 self._idle_pool = pool
             else:
-                pool.close()
+                pool.close(in_finalizer=is_abandoned)
 
 
 class _Pass:

@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import os
 import select
@@ -139,6 +140,75 @@ time.sleep(60)
         parent.kill()
         # The pipe ends when its last holder does.
         assert select.select([parent.stdout], [], [], 20)[0] and parent.stdout.read() == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+def test_a_worker_that_holds_the_gil_dies_with_its_parent():
+    code = """
+import ctypes, dygrad, os
+def stuck(rows):
+    os.write(1, b"stuck\\n")
+    ctypes.PyDLL(None).sleep(30)
+next(iter(dygrad.io.DataLoader(range(1), num_workers=1, collate_fn=stuck)))
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"stuck\n"
+        parent.kill()
+        assert select.select([parent.stdout], [], [], 20)[0] and parent.stdout.read() == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are spawned")
+def test_forking_beside_the_loader():
+    code = """
+import dygrad, multiprocessing, numpy, os, signal, time
+from dygrad.io import DataLoader
+from dygrad.io.dataloader import _pool
+
+# As on Python 3.14, after a library has made a lock.
+multiprocessing.context._default_context._default_context = multiprocessing.get_context("forkserver")
+multiprocessing.RLock()
+loader = DataLoader(range(4), batch_size=2, num_workers=1, collate_fn=lambda x: x, persistent_workers=True)
+with numpy.random.get_bit_generator().lock:
+    print(list(loader), flush=True)
+if not os.fork():
+    print(list(loader), loader._idle_pool.owner == os.getpid(), flush=True)
+    os._exit(0)
+os.wait()
+
+end = _pool._end
+_pool._end = lambda workers: (signal.raise_signal(signal.SIGINT), end(workers))
+try:
+    for _ in DataLoader(range(9), num_workers=1):
+        break
+    time.sleep(20)
+except KeyboardInterrupt:
+    print("while stopping")
+_pool._end = end
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    list(DataLoader(range(9), num_workers=1))
+except KeyboardInterrupt:
+    print("while forking")
+"""
+    batches = "[[0, 1], [2, 3]]"
+    assert run(code).splitlines() == [batches, f"{batches} True", "while stopping", "while forking"]
+
+
+def test_a_stream_is_not_read_past_its_end():
+    class Restarting(io.IterableDataset):
+        at = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.at = (self.at + 1) % 4
+            if not self.at:
+                raise StopIteration
+            return np.uint16(50254 + self.at)
+
+    batches = itertools.islice(io.DataLoader(Restarting(), batch_size=2), 5)
+    assert values(batches) == [[50255, 50256], [50257]]
 
 
 def test_spawned_workers():

@@ -8,10 +8,12 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dygrad.io.dataloader import worker
@@ -32,9 +34,9 @@ class _Worker:
         their_requests, self.requests = context.Pipe(duplex=False)
         self.replies, their_replies = context.Pipe(duplex=False)
         with their_requests, their_replies:
-            self.process = context.Process(
-                target=worker.serve, args=(info, *setup, their_requests, their_replies), daemon=True
-            )
+            is_main = threading.current_thread() is threading.main_thread()
+            arguments = info, *setup, their_requests, their_replies, is_main
+            self.process = context.Process(target=worker.serve, args=arguments, daemon=True)
             self.process.start()
 
     def send(self, kind: int, argument: Any = None) -> None:
@@ -75,9 +77,42 @@ class _Worker:
         return PreconditionNotMetError(f"DataLoader: worker {self.id} (pid {self.process.pid}) {how}. {hint}")
 
 
-def _stop(workers: list[_Worker], owner: int) -> None:
-    if os.getpid() != owner:  # a forked child's copy of the pool
+@contextmanager
+def _holding_interrupts(in_finalizer: bool = False) -> Iterator[None]:
+    """Keep Ctrl-C until the block ends. Python drops what a finalizer or a hook of `fork` raises."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
         return
+    held: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held and in_finalizer:
+            threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+        elif held:
+            signal.raise_signal(signal.SIGINT)
+
+
+def _context() -> Any:
+    """Paddle forks, and so its scripts have no main guard and their datasets need not pickle."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    # Merely making a lock fixes the method at Python's default, so that one is no choice of the script's.
+    default = multiprocessing.context._default_context._default_context.get_start_method()  # type: ignore[attr-defined]
+    return multiprocessing.get_context(
+        "fork" if sys.platform == "linux" and method in (None, default) else method
+    )
+
+
+def _stop(workers: list[_Worker], owner: int, in_finalizer: bool) -> None:
+    if os.getpid() == owner:  # and not in a forked child's copy of the pool
+        with _holding_interrupts(in_finalizer):
+            _end(workers)
+
+
+def _end(workers: list[_Worker]) -> None:
     for each in workers:
         if each.unanswered:
             each.process.terminate()
@@ -98,17 +133,18 @@ class Pool:
     def __init__(
         self, count: int, fetcher: Fetcher, initialize: Callable[[int], Any] | None, seed: int
     ) -> None:
-        # Paddle forks, and so its scripts have no main guard and their datasets need not pickle.
-        method = multiprocessing.get_start_method(allow_none=True) or (
-            "fork" if sys.platform == "linux" else None
-        )
-        context = multiprocessing.get_context(method)
         self._workers: list[_Worker] = []
         self._is_fresh = True
-        self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
-        for number in range(count):
-            info = worker.WorkerInfo(number, count, fetcher.dataset, seed + number)
-            self._workers.append(_Worker(context, info, fetcher, initialize))
+        self.owner = os.getpid()
+        self._finalizer = weakref.finalize(self, _stop, self._workers, self.owner, True)
+        with _holding_interrupts():
+            for number in range(count):
+                info = worker.WorkerInfo(number, count, fetcher.dataset, seed + number)
+                self._workers.append(_Worker(_context(), info, fetcher, initialize))
+
+    def close(self, in_finalizer: bool) -> None:
+        if self._finalizer.detach():
+            _stop(self._workers, self.owner, in_finalizer)
 
     def run(self, indices: Iterator[Any] | None, seed: int, ahead: int, timeout: float) -> Iterator[Any]:
         """One pass: a batch for each item of `indices`, or, with None, each worker's stream."""
@@ -137,3 +173,8 @@ class Pool:
             if kind == worker.BATCH:
                 ask(each)
                 yield value
+                if os.getpid() != self.owner:
+                    raise PreconditionNotMetError(
+                        "DataLoader: this pass was begun before a fork, and its workers serve the parent. "
+                        "Begin a new pass in this process."
+                    )

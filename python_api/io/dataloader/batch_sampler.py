@@ -20,6 +20,8 @@ def in_groups(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list
     remaining = iter(items)
     while len(group := list(itertools.islice(remaining, size))) >= (size if drop_last else 1):
         yield group
+        if len(group) < size:  # The iterator has ended, and might start over if it were asked again.
+            return
 
 
 class BatchSampler(Sampler[list[int]]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import pickle
 import random
@@ -26,6 +27,7 @@ __all__ = ["WorkerInfo", "get_worker_info"]
 FETCH, NEXT, RESTART, STOP = range(4)
 BATCH, EXHAUSTED, FAILED = range(3)
 POLL_SECONDS = 0.2
+_PR_SET_PDEATHSIG = 1
 
 
 class WorkerInfo(NamedTuple):
@@ -44,11 +46,20 @@ def get_worker_info() -> WorkerInfo | None:
 
 
 def serve(
-    info: WorkerInfo, fetcher: Fetcher, initialize: Callable[[int], Any] | None, requests: Any, replies: Any
+    info: WorkerInfo,
+    fetcher: Fetcher,
+    initialize: Callable[[int], Any] | None,
+    requests: Any,
+    replies: Any,
+    from_main_thread: bool,
 ) -> None:
     global _info
     _info = info
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    # Ctrl-C is the parent's to handle. SIG_IGN would pass on to the programs that a dataset runs.
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    if sys.platform == "linux" and from_main_thread:
+        # _receive cannot run while a library holds the GIL. The kernel watches the thread that forked.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     set_current_device(CPU)  # No other device survives a fork.
     native.set_num_threads(1)
@@ -57,6 +68,8 @@ def serve(
     outbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
     threading.Thread(target=_send, args=(replies, outbox), daemon=True).start()
+    # A new one has a new lock. Another thread may have held the old one during the fork.
+    np.random.set_bit_generator(type(np.random.get_bit_generator())())  # type: ignore[attr-defined,unused-ignore]
     _seed(info.seed)
     stream: Iterator[Any] = iter(())
     end = object()
