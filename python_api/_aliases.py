@@ -10,7 +10,7 @@ from dygrad.kernels.ops.copy import full
 
 # A spelling stands for the first of its names that the function has.
 ALIASES = {
-    "input": ("x", "arr", "logits"),
+    "input": ("x", "arr", "logits", "values"),
     "tensor": ("x",),
     "tensors": ("x", "inputs"),
     "other": ("y",),
@@ -31,6 +31,33 @@ ALIASES = {
     "src": ("values",),
     "eps": ("epsilon",),
     "ord": ("p",),
+    "A": ("x",),
+    "B": ("y",),
+    "x1": ("x",),
+    "x2": ("y",),
+    "elements": ("x",),
+    "test_elements": ("test_x",),
+    "boundaries": ("sorted_sequence",),
+    "end": ("stop",),
+    "steps": ("num",),
+    "n": ("num_rows",),
+    "m": ("num_columns",),
+    "from": ("min",),
+    "to": ("max",),
+    "sizes": ("shape",),
+    "dtype": ("shape_or_dtype",),
+    "dimension": ("axis",),
+    "indices": ("num_or_indices",),
+    "sections": ("num_or_indices",),
+    "indices_or_sections": ("num_or_indices",),
+    "output_size": ("output_sizes",),
+    "kernel_size": ("kernel_sizes",),
+    "stride": ("strides",),
+    "padding": ("paddings",),
+    "dilation": ("dilations",),
+    "return_indices": ("return_mask",),
+    "lambd": ("threshold",),
+    "modules": ("sublayers",),
 }
 
 

@@ -23,12 +23,33 @@ def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
     )
 
 
-def api(*, method: bool = False, op: Op | None = None, aliases: bool = True) -> Callable[[F], F]:
-    """With `op`, a call with just the op's arguments, all positional, skips the function's body."""
+def _with_displaced(keyword: str, flag: str, position: int) -> Callable[..., Any]:
+    def translate(function: Any, own: frozenset[str], args: tuple[Any, ...], given: dict[str, Any]) -> Any:
+        if len(args) == position + 1 and type(args[-1]) is bool and flag not in given:
+            args, given = args[:-1], {**given, flag: args[-1]}
+        return call_translated(function, own | {keyword}, args, given)
+
+    return translate
+
+
+def api(
+    *,
+    method: bool = False,
+    op: Op | None = None,
+    aliases: bool = True,
+    displaced: tuple[str, str] | None = None,
+) -> Callable[[F], F]:
+    """With `op`, a call with just the op's arguments, all positional, skips the function's body.
+
+    `displaced` names two parameters. Where the first is given by keyword, a bool in its place is the second.
+    """
 
     def publish(function: F) -> F:
         keywords = frozenset(_keywords(function))
         translate = call_translated if aliases or op is not None else None
+        if displaced is not None:
+            keywords -= {displaced[0]}
+            translate = _with_displaced(*displaced, _keywords(function).index(displaced[0]))
         public: Any = update_wrapper(Function(function, op, keywords, translate), function)
         if method:
             setattr(Tensor, function.__name__, public)

@@ -8,6 +8,7 @@ from functools import cache, update_wrapper
 from types import FunctionType, ModuleType
 from typing import Any
 
+from dygrad._api import api
 from dygrad._function import Function
 from dygrad.kernels.core.tensor import Tensor
 
@@ -18,6 +19,8 @@ _SPECIAL_METHODS |= {"__getitem__", "__setitem__", "__contains__", "__len__", "_
 
 @cache
 def _guarded(function: FunctionType) -> Any:
+    if function.__name__ == "__init__" and function.__module__.startswith("dygrad.nn.layer."):
+        return api()(function)  # A layer takes PyTorch's spellings, as its function does.
     return update_wrapper(Function(function, None, None, None), function)
 
 

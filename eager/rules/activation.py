@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dygrad.eager.rule import rule
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation as ops
 from dygrad.kernels.ops import activation_grad as fused
 from dygrad.kernels.ops.logic import where
@@ -43,7 +44,10 @@ rule(ops.relu, x=lambda g, out: fused.relu_grad(g, out))
 rule(fused.relu_grad, g=lambda gg, out: fused.relu_grad(gg, out), out=None)
 rule(
     ops.leaky_relu,
-    x=lambda g, x, slope: fused.leaky_relu_grad(g, x, slope),
+    # At 0, as in Paddle, prelu has the slope that it learns, and leaky_relu has 1.
+    x=lambda g, x, slope: (fused.prelu_grad if isinstance(slope, Tensor) else fused.leaky_relu_grad)(
+        g, x, slope
+    ),
     slope=lambda g, x: g * where(x >= 0, 0, x),
 )
 rule(ops.elu, x=lambda g, x, slope, depth, rate: fused.elu_grad(g, x, slope, depth, rate))

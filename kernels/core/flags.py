@@ -25,7 +25,27 @@ class Flag(NamedTuple):
 
 
 FLAGS: dict[str, Flag] = {}
-_values: dict[str, Any] = {}
+
+
+# Paddle's flags that tune its own speed, memory and messages. They cannot change a result here, so they are
+# only stored, and the environment is not read for them.
+_TUNING: dict[str, Any] = {
+    "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_benchmark": False,
+    "FLAGS_call_stack_level": 1,
+    "FLAGS_conv_workspace_size_limit": 512,
+    "FLAGS_cudnn_batchnorm_spatial_persistent": False,
+    "FLAGS_cudnn_exhaustive_search": False,
+    "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
+    "FLAGS_max_inplace_grad_add": 0,
+    "FLAGS_paddle_num_threads": 1,
+    "FLAGS_sort_sum_gradient": False,
+    "FLAGS_use_mkldnn": False,
+    "FLAGS_use_onednn": False,
+    "FLAGS_use_stride_kernel": True,
+}
+_values: dict[str, Any] = dict(_TUNING)
 
 
 def define(name: str, default: bool | int, doc: str, on_change: Callable[[Any], None] | None = None) -> None:
@@ -35,9 +55,13 @@ def define(name: str, default: bool | int, doc: str, on_change: Callable[[Any], 
         set(name, os.environ[name])
 
 
-def parse(name: str, value: object) -> bool | int:
+def parse(name: str, value: object) -> Any:
     """The value as the flag's own type."""
     text = str(value).strip().lower()
+    if name == "FLAGS_use_stride_kernel" and not _TRUTHS.get(text):
+        raise InvalidArgumentError(f"{name} must be true: views always share memory. Use clone() for a copy.")
+    if name in _TUNING:
+        return value
     if isinstance(_find(name).default, bool):
         if text in _TRUTHS:
             return _TRUTHS[text]
@@ -48,13 +72,14 @@ def parse(name: str, value: object) -> bool | int:
 
 
 def get(name: str) -> Any:
-    _find(name)
+    if name not in _TUNING:
+        _find(name)
     return _values[name]
 
 
 def set(name: str, value: object) -> None:
     parsed = parse(name, value)
-    on_change = FLAGS[name].on_change
+    on_change = FLAGS[name].on_change if name in FLAGS else None
     if on_change is not None and parsed != _values[name]:
         on_change(parsed)
     _values[name] = parsed

@@ -16,7 +16,7 @@ from dygrad.kernels.ops import logic, reduction, scan
 from dygrad.kernels.ops._axes import Shape, reduced_count
 from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts, real_part
 from dygrad.kernels.ops.copy import clone, full
-from dygrad.kernels.ops.math import hypot
+from dygrad.kernels.ops.math import hypot, round
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import subscript
 
@@ -77,6 +77,18 @@ def _matmul(
     return from_parts(real, imag)
 
 
+def _sigmoid(x: Tensor) -> Tensor:
+    is_left = real_part(x) < 0  # Either way the exponential cannot overflow.
+    small = complex_function(logic.where(is_left, x, -x), "exp")
+    return logic.where(is_left, small, 1) / (1 + small)
+
+
+def _softplus(x: Tensor, beta: Any, threshold: Any) -> Tensor:
+    is_linear = real_part(x * beta) > threshold.real
+    curved = complex_function(complex_function(logic.where(is_linear, 0, x * beta), "exp"), "log1p")
+    return logic.where(is_linear, x, curved / beta)
+
+
 def _function(name: str) -> Callable[[Tensor], Tensor]:
     return lambda x: complex_function(x, name)
 
@@ -102,6 +114,14 @@ FORMS: dict[str, Callable[..., Tensor]] = {
     "log10": lambda x: as_complex(as_real(complex_function(x, "log")) / math.log(10)),
     "abs": lambda x: hypot(*parts(x)),
     "sign": _sign,
+    "round": lambda x: as_complex(round(as_real(x))),
+    "lerp": lambda x, y, weight: x + weight * (y - x),
+    "sigmoid": _sigmoid,
+    "silu": lambda x: x * _sigmoid(x),
+    "log_sigmoid": lambda x: -_softplus(-x, 1, 40),
+    "softplus": _softplus,
+    "softsign": lambda x: x / (1 + abs(x)),
+    "tanhshrink": lambda x: x - complex_function(x, "tanh"),
     "where": _where,
     "equal": _equal,
     "not_equal": lambda x, y: ~_equal(x, y),

@@ -22,6 +22,7 @@ softplus_grad = elementwise(
 
 relu_grad = elementwise("relu_grad", "g, out", FLOATS, body="0 if out <= 0 else g")
 leaky_relu_grad = elementwise("leaky_relu_grad", "g, x, slope", FLOATS, body="g * slope if x < 0 else g")
+prelu_grad = elementwise("prelu_grad", "g, x, slope", FLOATS, body="g * slope if x <= 0 else g")
 elu_grad = elementwise(
     "elu_grad",
     "g, x, slope, depth, rate",

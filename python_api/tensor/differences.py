@@ -124,6 +124,7 @@ def _by_products(x: Tensor, y: Tensor) -> Tensor:
     """In float64 and about the points' centre, since |x|^2 + |y|^2 - 2 x.y cancels for close points."""
     x, y = in_dtype(x, float64), in_dtype(y, float64)
     centre = reduction.mean(where(abs(y) < math.inf, y, 0).detach(), -2, True)
+    centre = where(abs(centre) < math.inf, centre, 0)  # No points have no centre.
     x, y = x - centre, y - centre
     lengths = reduction.sum(x * x, -1, True) + reduction.sum(y * y, -1, False)[..., None, :]
     squares = matmul(x, y, lengths, False, True, -2.0, 1.0)

@@ -78,6 +78,8 @@ def divide(
     floored = ops.floor_divide(x, y)
     if rounding_mode == "floor":
         return floored
+    if not is_exact(floored):
+        return ops.trunc(ops.divide(x, y))
     return logic.where((floored < 0) & (ops.remainder(x, y) != 0), floored + 1, floored)
 
 
@@ -242,6 +244,8 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     decimals = parse_int(decimals, "round", "decimals")
     if decimals == 0 or (decimals > 0 and is_exact(x)):
         return ops.round(x)
+    if x.dtype.is_complex:
+        return as_complex(round(as_real(x), decimals))
     if is_exact(x):
         return _round_integers(x, 10 ** builtins.min(-decimals, 20))
     return computed_wide(lambda wide: _round_floats(wide, decimals), x)

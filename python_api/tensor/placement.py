@@ -9,7 +9,7 @@ from dygrad._operands import in_dtype
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.layout import parse_axis, parse_int
+from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops import index as ops
@@ -74,10 +74,11 @@ index_fill_ = inplace(index_fill)
 @api(method=True)
 @owns_errors
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
-    """x with the first elements of `value`, in order, where `mask` is true. `mask` broadcasts to x."""
+    """x with the first elements of `value`, in order, where `mask` is true. x and `mask` broadcast."""
     require_tensor(x, "masked_scatter", "x")
     if require_tensor(mask, "masked_scatter", "mask").dtype is not bool_:
         raise InvalidTypeError(f"masked_scatter: mask must be bool, but it is {mask.dtype.name}.")
+    x = view.broadcast(x, broadcast_shapes("masked_scatter", x._shape, mask._shape))
     positions = ops.flat_nonzero(view.broadcast(mask, x._shape))
     if require_tensor(value, "masked_scatter", "value")._numel < positions._numel:
         raise InvalidArgumentError(

@@ -10,6 +10,7 @@ from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     NUMBERS,
     DType,
+    float32,
     float64,
     int64,
 )
@@ -41,6 +42,17 @@ def _delivered(values: Tensor, dtype: DType, device: Device) -> Tensor:
     return values if values._device is device else copy.transfer(values, device)
 
 
+def _truncated(bound: Any) -> Any:
+    return math.trunc(bound) if isinstance(typical(bound), float) and math.isfinite(typical(bound)) else bound
+
+
+def _ends_early_in_float32(first: float, stop: float, stride: float, count: int) -> bool:
+    """Whether the last value rounds to `stop`, and Paddle, which counts in float32, leaves it out."""
+    with np.errstate(all="ignore"):
+        start, end, step, last = np.array([first, stop, stride, first + (count - 1) * stride], np.float32)
+        return bool(last == end and np.ceil((end - start) / step) == count - 1)
+
+
 @api()
 @owns_errors
 def arange(
@@ -56,12 +68,19 @@ def arange(
 ) -> Tensor:
     """start, start + step, ... up to but not including `end`. With one bound, it counts from zero.
 
-    The dtype is int64 if all three are integers, and otherwise the default float dtype.
+    The dtype is int64 if all three are integers, and otherwise the default float dtype. For an integer
+    dtype all three are truncated first, and so are the bounds of `linspace` and `logspace`.
     """
     if end is None:
         start, end = 0, start
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
+    if dtype is not None and dtype_or_default(dtype).is_integer:
+        if 0 < abs(stride) < 1:
+            raise InvalidArgumentError(
+                f"arange: for an integer dtype, step must be whole, but it is {stride}."
+            )
+        first, stop, stride = map(_truncated, (first, stop, stride))
     exact = not any(isinstance(typical(bound), float) for bound in (first, stop, stride))
     if stride == 0 or not (exact or (abs((stop - first) / stride) < math.inf and abs(stride) < math.inf)):
         raise InvalidArgumentError(
@@ -70,6 +89,8 @@ def arange(
         )
     count = larger(math.ceil(-((first - stop) // stride) if exact else (stop - first) / stride), 0)
     target = int64 if dtype is None and exact else dtype_or_default(dtype)
+    if target is float32 and not exact and all(type(n) in (int, float) for n in (first, stop, stride)):
+        count -= count > 1 and _ends_early_in_float32(first, stop, stride, count)
     if count and target.is_integer:
         limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
         if not (all(limits.min <= math.trunc(bound) <= limits.max for bound in (first, last))):
@@ -106,6 +127,8 @@ def linspace(
             f"linspace: for {target.name}, start and stop must be finite and in [{lowest}, {highest}], but "
             f"they are {first} and {last}."
         )
+    if target.is_integer:
+        first, last = _truncated(first) * 1.0, _truncated(last) * 1.0
     steps, gaps = _counting(count, float64, as_device(device)), max(count - 1, 1)
     # Each half counts from its own end. Halving first keeps the difference finite.
     half_step = (last / 2 - first / 2) / gaps
@@ -124,5 +147,8 @@ def logspace(
     name: str | None = None,
 ) -> Tensor:
     """`base` to the power of each value of `linspace(start, stop, num)`."""
+    if dtype_or_default(dtype).is_integer:
+        start = _truncated(real_number(start, "logspace", "start"))
+        stop = _truncated(real_number(stop, "logspace", "stop"))
     powers = float(real_number(base, "logspace", "base")) ** linspace(start, stop, num, float64, device="cpu")
     return _delivered(powers, dtype_or_default(dtype), as_device(None))

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from dygrad._aliases import write_out
-from dygrad._api import api, inplace
+from dygrad._api import api
 from dygrad._operands import floating, in_dtype
 from dygrad.kernels.core.dtype import as_dtype, bool_, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.write import adopt, update
 from dygrad.kernels.ops import reduction as ops
 from dygrad.kernels.ops import scan
 from dygrad.kernels.ops import softmax as softmax_ops
@@ -65,7 +66,7 @@ def _accumulate(op: Op, x: Tensor, dtype: Any, *attrs: Any) -> Tensor:
     return in_dtype(op(in_dtype(x, int64), *attrs), result)
 
 
-@api(method=True)
+@api(method=True, displaced=("dtype", "keepdim"))
 def sum(
     x: Tensor, axis: _Axes = None, dtype: Any = None, keepdim: Any = False, name: str | None = None
 ) -> Tensor:
@@ -222,8 +223,21 @@ def cumprod(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | No
     return _scan(scan.cumprod, x, dim, dtype)
 
 
-cumsum_ = inplace(cumsum)
-cumprod_ = inplace(cumprod)
+def _scan_in_place(name: str, op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
+    update(name, lambda x: reshape(_scan(op, x, axis, dtype), x._shape), (x,), {})
+    return adopt(x, reshape(x, (x._numel,))) if axis is None and x.ndim != 1 else x
+
+
+@api(method=True)
+def cumsum_(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """As cumsum, but writes the result into x and returns that. With no axis, x becomes flat."""
+    return _scan_in_place("cumsum_", scan.cumsum, x, axis, dtype)
+
+
+@api(method=True)
+def cumprod_(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """As cumprod, but writes the result into x and returns that. With no `dim`, x becomes flat."""
+    return _scan_in_place("cumprod_", scan.cumprod, x, dim, dtype)
 
 
 def _variance(op: str, x: Tensor, axis: _Axes, unbiased: Any, correction: float, keepdim: bool) -> Tensor:

@@ -10,6 +10,7 @@ from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import special as ops
 from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import logaddexp, round, sin
@@ -61,7 +62,7 @@ def _sinc(x: Tensor) -> Tensor:
     series: Any = 1.0
     for k in range(12, 0, -2):
         series = 1 - series * square / (k * (k + 1))
-    nearest = round(far.detach())
+    nearest = round(real_part(far.detach()) if x.dtype.is_complex else far.detach())
     return where(is_small, series, (1 - 2 * (nearest % 2)) * sin(math.pi * (far - nearest)) / (math.pi * far))
 
 

@@ -210,18 +210,22 @@ def bincount(
     return totals if weights is None or is_exact(weights) else in_dtype(totals, weights.dtype)
 
 
-def _edges(op: str, x: Tensor, bins: int, low: float, high: float) -> Tensor:
+def _edges(op: str, x: Tensor, bins: int, low: float, high: float, spans_data: bool) -> Tensor:
     count = integer(bins, op, "bins", 1)
     low, high = real_number(low, op, "min"), real_number(high, op, "max")
     if require_tensor(x, op, "input").dtype.is_complex:
         raise InvalidTypeError(f"{op}: input must be real, but it is {x.dtype.name}.")
-    if low == high and x._numel:
+    if spans_data and x._numel:
         low, high = (float(extreme(x, None, False)) for extreme in (reduction.min, reduction.max))
     if not -math.inf < low <= high < math.inf:
         raise InvalidArgumentError(f"{op}: the range must be finite and ascend, but it is [{low}, {high}].")
     if low == high:
         low, high = low - 0.5, high + 0.5
-    return ops.lerp(float(low), float(high), cast(arange(count + 1, int64, x._device), float64) / count)
+    steps = cast(arange(count + 1, int64, x._device), float64)
+    if (high - low) * count == math.inf:
+        return ops.lerp(float(low), float(high), steps / count)
+    # Dividing last keeps an edge exact where it is a whole number.
+    return where(steps < count, steps * float(high - low) / count + float(low), float(high))
 
 
 @api(method=True)
@@ -239,7 +243,7 @@ def histogram(
 
     With `weight` it sums weights, and with `density` it integrates to 1. Both give float32.
     """
-    edges = _edges("histogram", input, bins, min, max)
+    edges = _edges("histogram", input, bins, min, max, bool(min == max))
     values, count = cast(input.detach(), float64), edges._numel - 1
     # In the input's precision, so that a float32 0.1 lies on the edge 0.1 and not beside it.
     rounded = cast(cast(edges, input.dtype), float64) if input.dtype is float32 else edges
@@ -259,5 +263,5 @@ def histogram(
 def histogram_bin_edges(
     input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
 ) -> Tensor:
-    """The `bins + 1` edges that `histogram` uses, in the default dtype."""
-    return cast(_edges("histogram_bin_edges", input, bins, min, max), default_dtype())
+    """`bins + 1` edges from `min` to `max` or, if both are 0, across the data, in the default dtype."""
+    return cast(_edges("histogram_bin_edges", input, bins, min, max, bool(min == max == 0)), default_dtype())

@@ -36,6 +36,7 @@ for op, slope, rest in [
     (ops.sigmoid_grad_grad, lambda g, out: g * (1 - 2 * out), [normal(7)]),
     (ops.softplus_grad, lambda x, beta, above: np.where(beta * x > above, 1, sigmoid(beta * x)), [2, 1]),
     (ops.leaky_relu_grad, lambda x, slope: np.where(x < 0, slope, 1), [normal(7)]),
+    (ops.prelu_grad, lambda x, slope: np.where(x <= 0, slope, 1), [normal(7)]),
     (ops.elu_grad, lambda x, a, b, c: np.where(x > 0, a, b * c * np.exp(c * x)), [1.25, 1.5, 0.5]),
     (ops.hardtanh_grad, lambda x, low, high: (low < x) & (x < high), [-0.5, 1]),
 ]:

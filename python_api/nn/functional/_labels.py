@@ -58,9 +58,12 @@ def label_smooth(
 def sequence_mask(
     x: Tensor, maxlen: int | Tensor | None = None, dtype: Any = "int64", name: str | None = None
 ) -> Tensor:
-    """For each length in x, that many ones and then zeros, on a new last axis of `maxlen` or the longest."""
+    """For each length in x, that many ones and then zeros, on a new last axis of `maxlen`.
+
+    None, or a negative `maxlen`, stands for the greatest length.
+    """
     require_tensor(x, "sequence_mask", "x")
-    if maxlen is None:
+    if maxlen is None or integer(maxlen, "sequence_mask", "maxlen", -(2**63)) < 0:
         maxlen = max(int(reduction.max(x, None, False)), 0) if x._numel else 0
     steps = arange(integer(maxlen, "sequence_mask", "maxlen", 0), int64, x._device)
     return in_dtype(steps < reshape(x, (*x._shape, 1)), as_dtype(dtype))

@@ -80,6 +80,8 @@ def average(
 
 def power_sum(rank: int, x: Tensor, norm_type: float, windows: Windows, data_format: str) -> Tensor:
     name = f"lp_pool{rank}d"
+    if isinstance(windows[2], bool):  # PyTorch has ceil_mode where Paddle has padding.
+        windows = (*windows[:2], 0, windows[3], windows[2] or windows[4])
     x, last = _input(name, rank, x, data_format)
     p = real(norm_type, name, "norm_type")
     if p in (0, -math.inf):

@@ -13,6 +13,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, clip
 from dygrad.kernels.ops.random import draw_uniform
 from dygrad.kernels.ops.view import reshape, unbind
+from dygrad.tensor import take_along_axis
 from dygrad.tensor.ops import sigmoid, tanh, tanh_
 
 __all__ = [
@@ -74,7 +75,8 @@ def rrelu(
     x = floating(x, "rrelu")
     if not training or lower == upper:
         return ops.leaky_relu(x, (lower + upper) / 2)
-    return ops.leaky_relu(x, draw_uniform(x._shape, float(lower), float(upper), x.dtype, x._device))
+    slopes = draw_uniform(x._shape, float(lower), float(upper), x.dtype, x._device)
+    return x * where(x < 0, slopes, 1)
 
 
 @api()
@@ -163,9 +165,9 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
 
 @api()
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
-    """0 where |x| is at most `threshold`, else x."""
+    """0 where |x| is less than `threshold`, else x."""
     x = floating(x, "hardshrink")
-    return where(abs(x) <= number(threshold, "hardshrink", "threshold"), 0, x)
+    return where(abs(x) < number(threshold, "hardshrink", "threshold"), 0, x)
 
 
 @api()
@@ -237,7 +239,8 @@ def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Te
             f"maxout: groups must divide the size of axis {axis}, but groups is {groups} and x is {x.shape}."
         )
     grouped = reshape(x, (*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :]))
-    return reduction.max(grouped, axis + 1, False)
+    # As in max_pool, the first of equal values gets the gradient.
+    return take_along_axis(grouped, reduction.argmax(grouped, axis + 1, True), axis + 1).squeeze(axis + 1)
 
 
 relu_ = inplace(relu, method=False)
