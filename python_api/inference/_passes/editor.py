@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from dygrad.jit._program import DEVICE, SEED, Formula, Graph, Pattern, Step, Value, leaves
@@ -31,7 +31,10 @@ class Editor:
         self.device = device
         self._graph, self._shared = graph, shared
         self._outputs = list(graph.outputs)
-        self._returned = set(graph.outputs)
+        self._returned = _positions(graph.outputs)
+        # By id, for steps of many operands or results: where each operand stands, and the results in use.
+        self._operands: dict[int, dict[Value, list[int]]] = {}
+        self._used: dict[int, list[Value]] = {}
         self._producers: dict[Value, Step] = {}
         self._users: dict[Value, dict[int, Step]] = {}
         # What stands in the place of each original step; and, by id, the place of each live step.
@@ -42,7 +45,7 @@ class Editor:
         self._sweep(list(graph.steps))
 
     def graph(self) -> Graph:
-        steps = tuple([step for place in self._places for step in place])
+        steps = tuple([step._replace(args=tuple(step.args)) for place in self._places for step in place])
         return self._graph._replace(steps=steps, outputs=tuple(self._outputs))
 
     def steps(self, *ops: Op) -> Iterator[Step]:
@@ -111,14 +114,25 @@ class Editor:
     def alias(self, value: Value, other: Value) -> None:
         """Let all that read `value` read `other`, which must be made before them."""
         if value in self._returned:
-            self._outputs = [other if output is value else output for output in self._outputs]
-            self._returned = set(self._outputs)
+            _substitute(self._outputs, self._returned, value, other)
         for user in self.users(value):
-            if id(user) in self._place_of:
+            if id(user) in self._place_of and user.op.variadic:
+                self._replace_operand(user, value, other)
+            elif id(user) in self._place_of:
                 args = tuple([other if arg is value else arg for arg in user.args])
                 self.replace(user, Step(user.op, args, user.outputs))
         step = self._producers.get(value)
         self._sweep([] if step is None else [step])
+
+    def _replace_operand(self, step: Step, value: Value, other: Value) -> None:
+        """The step gets its arguments as a list, which can be edited without a copy of all the others."""
+        if id(step) not in self._operands:
+            old, step = step, step._replace(args=list(step.args))  # type: ignore[arg-type]
+            self._operands[id(step)] = _positions(step.args)
+            self.replace(old, step)
+        _substitute(step.args, self._operands[id(step)], value, other)
+        self._users.setdefault(other, {})[id(step)] = step
+        self._drop_user(value, step)
 
     def constant(self, tensor: Tensor) -> Value:
         return Value.of(tensor)
@@ -179,13 +193,26 @@ class Editor:
 
     def _unlink(self, step: Step) -> None:
         del self._place_of[id(step)]
+        self._operands.pop(id(step), None)
+        self._used.pop(id(step), None)
         for value in step.outputs:
             if self._producers.get(value) is step:
                 del self._producers[value]
         for value in set(step.inputs()):
-            del self._users[value][id(step)]
-            if not self._users[value]:
-                del self._users[value]
+            self._drop_user(value, step)
+
+    def _drop_user(self, value: Value, step: Step) -> None:
+        del self._users[value][id(step)]
+        if not self._users[value]:
+            del self._users[value]
+
+    def _is_read(self, step: Step) -> bool:
+        used = self._used.setdefault(id(step), [])
+        while used and not self.is_used(used[-1]):
+            used.pop()
+        if not used:
+            used += filter(self.is_used, step.outputs)
+        return bool(used)
 
     def _sources(self, step: Step) -> list[Step]:
         return [self._producers[value] for value in step.inputs() if value in self._producers]
@@ -193,7 +220,7 @@ class Editor:
     def _sweep(self, suspects: list[Step]) -> None:
         while suspects:
             step = suspects.pop()
-            if id(step) not in self._place_of or any(map(self.is_used, step.outputs)):
+            if id(step) not in self._place_of or self._is_read(step):
                 continue
             # An unread draw still moves the generator on.
             if any(arg is SEED for arg in step.args):
@@ -202,6 +229,20 @@ class Editor:
             neighbours[:] = [other for other in neighbours if other is not step]
             self._unlink(step)
             suspects += self._sources(step)
+
+
+def _positions(args: Sequence[Any]) -> dict[Value, list[int]]:
+    found: dict[Value, list[int]] = {}
+    for position, arg in enumerate(args):
+        if type(arg) is Value:
+            found.setdefault(arg, []).append(position)
+    return found
+
+
+def _substitute(args: Any, positions: dict[Value, list[int]], value: Value, other: Value) -> None:
+    for position in positions.pop(value):
+        args[position] = other
+        positions.setdefault(other, []).append(position)
 
 
 def like(value: Value, shape: Pattern | None = None) -> Value:

@@ -1,4 +1,6 @@
 import gc
+import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from dygrad.inference._passes import optimize
 from dygrad.jit._program import Graph, Step, Value
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import OutOfRangeError
+from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import add, exp, sin
 from tests.python_api.passes.data import normal, weight
@@ -122,3 +125,27 @@ def test_folding_stops_before_the_constants_grow_large(side, count, left):
     steps = tuple(Step(add, (row, column), (Value(row.dtype, (side, side)),)) for column in columns)
     graph = Graph((), steps, tuple(step.outputs[0] for step in steps), (), ())
     assert len(optimize(graph, CPU, {}).steps) == left
+
+
+def test_the_passes_are_linear_in_the_inputs_of_a_concat():
+    def lines_run(count):
+        x = Value(W.dtype, (4,))
+        scaled = [Step(add, (x, float(i + 1)), (Value(x.dtype, x.shape),)) for i in range(count)]
+        copies = [Step(clone, step.outputs, (Value(x.dtype, x.shape),)) for step in scaled]
+        joined = Step(concat, (*[step.outputs[0] for step in copies], 0), (Value(x.dtype, (4 * count,)),))
+        graph, ticks = Graph((x,), (*scaled, *copies, joined), joined.outputs, (), ((4,),)), itertools.count()
+
+        def tick(*_):
+            next(ticks)
+            return tick
+
+        previous = sys.gettrace()
+        sys.settrace(tick)
+        try:
+            steps = optimize(graph, CPU, {}).steps
+        finally:
+            sys.settrace(previous)
+        assert steps[-1].args[:-1] == tuple(step.outputs[0] for step in scaled)
+        return next(ticks)
+
+    assert lines_run(300) < 12 * lines_run(30)
