@@ -255,3 +255,17 @@ def test_the_command(tmp_path, pytestconfig):
     failed = python(*command, out, folder=pytestconfig.rootpath)
     assert failed.returncode == 1 and "is damaged" in failed.stderr and "Traceback" not in failed.stderr
     assert predictor_of(out)(np.array([[1, 2]], np.float32))[0].tolist() == [[-1, -2]]
+
+
+def test_batch_norm_of_one_axis_has_one_channel(tmp_path):
+    model = parsed(
+        "g (float[n] x) => (float[n] y) { y = BatchNormalization <epsilon = 0.0> (x, s, b, m, v) }",
+        **{name: np.float32([value]) for name, value in zip("sbmv", (6, 1, 2, 4))},
+    )
+    assert_same(converted(model, tmp_path)(np.float32([1, 3, 4])), [np.float32([-2, 4, 7])])
+
+
+@pytest.mark.parametrize(("opset", "name", "dtype"), [(7, "float", "float32"), (10, "bool", "bool")])
+def test_the_mask_of_dropout_has_the_dtype_of_its_opset(opset, name, dtype, tmp_path):
+    model = parsed(f"g (float[n] x) => (float[n] y, {name}[n] mask) {{ y, mask = Dropout (x) }}", opset)
+    assert_same(converted(model, tmp_path)(floats(3)), [floats(3), np.ones(3, dtype)])

@@ -305,3 +305,14 @@ def test_the_samples_of_every_op(opset, dtype, tmp_path):
                 check_sample(call, opset, tmp_path)
             checked += 1
     assert checked > 100
+
+
+@pytest.mark.parametrize("opset", [9, 11, 17])
+def test_large_integers_keep_their_digits(opset, tmp_path):
+    def forward(x, y):
+        near = 2**60 + y
+        return x**2, x**5, x**0, x**y, x // y, x % y, near.argmax(), near.argmin(), (x * 2**31).argmin()
+
+    run = exported(forward, [InputSpec([None], "int64"), InputSpec([None], "int64")], tmp_path, opset)
+    feeds = np.array([2**30 - 1, -297719267, 3, -1, 2, 5]), np.array([2, 1, 39, -3, -1, 100])
+    assert [out.tolist() for out in run(*feeds)] == [out.tolist() for out in eagerly(forward, *feeds)]

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from dygrad.kernels.core.dtype import bool_, float64, int64
+from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.table import exports
 from dygrad.onnx._export.terms import Term, apply, cast, constant, equal, node, opset, where
@@ -105,10 +104,21 @@ def gelu_tanh(x: Term) -> Term:
 
 
 @exports("pow")
-def power(x: Term, y: Term) -> Any:
-    if x.dtype.is_floating_point or opset() >= 12:
+def power(x: Term, y: Term) -> Term:
+    """Integers are squared and multiplied, since runtimes compute their Pow in floats, and lose digits."""
+    if x.dtype.is_floating_point:
         return node("Pow", x, y)
-    return node("Pow", cast(x, float64), cast(y, float64))
+    known = int(y.attributes["value"]) if _number(y) is not None else None
+    result, square, rest = cast(1, x.dtype), x, y
+    if known is not None and known > 0:
+        result = x
+        for bit in f"{known:b}"[1:]:
+            result = result * result * x if bit == "1" else result * result
+        return result
+    for _ in range(8 * x.dtype.itemsize - 1):
+        half = rest / 2
+        result, square, rest = result * where(equal(half + half, rest), 1, square), square * square, half
+    return where((y < 0) & ~(equal(x, 1) | equal(x, -1)), 0, result)
 
 
 def _power_of_two(y: Term, most: int) -> Term:

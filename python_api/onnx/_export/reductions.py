@@ -12,6 +12,8 @@ from dygrad.onnx._export.terms import (
     cast,
     constant,
     filled,
+    floor_divide,
+    modulo,
     node,
     nodes,
     opset,
@@ -37,13 +39,19 @@ exports("euclidean_norm")(_reduction("ReduceL2"))
 exports("logsumexp")(_reduction("ReduceLogSumExp"))
 
 
-def _comparable(x: Operand) -> Term:
-    return cast(x.term, float64) if x.dtype is int64 and opset() < 11 else x.wide
+def _comparable(x: Operand, op: str, axis: int) -> Term:
+    """ONNX Runtime's early ArgMax takes no int64. These floats are exact near the extreme."""
+    if x.dtype is not int64 or opset() >= 11:
+        return x.wide
+    high, low = cast(floor_divide(x.term, 2**32), float64), cast(modulo(x.term, 2**32), float64)
+    return (high - reduce(op.replace("Arg", "Reduce"), high, [axis], True)) * 2**32 + low
 
 
 def _position(op: str) -> Callable[..., Term]:
     def position(x: Operand, axis: int, keepdim: bool) -> Term:
-        return node(op, _comparable(x), axis=axis % x.rank, keepdims=int(keepdim)) if x.rank else constant(0)
+        if not x.rank:
+            return constant(0)
+        return node(op, _comparable(x, op, axis % x.rank), axis=axis % x.rank, keepdims=int(keepdim))
 
     return position
 

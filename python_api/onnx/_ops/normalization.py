@@ -40,7 +40,11 @@ def batch_normalization(
     spatial: Literal[1] = 1,
     training_mode: int = 0,
 ) -> tuple[Tensor, ...]:
-    require(x.ndim > 1, "the input must have an axis of channels")
+    require(x.ndim > 0, "the input must have an axis")
+    if x.ndim == 1:  # It has one channel.
+        options: dict[str, Any] = {"epsilon": epsilon, "momentum": momentum, "training_mode": training_mode}
+        out, *running = batch_normalization(x[:, None], scale, bias, mean, variance, **options)
+        return out[:, 0], *running
     weights = _beside(x, scale), _beside(x, bias)
     if not training_mode:
         return (fixed_batch_norm(x, _beside(x, mean), _beside(x, variance), *weights, None, 1, epsilon),)

@@ -40,9 +40,15 @@ def bernoulli(chances: Tensor, *, dtype: DType | None = None) -> Tensor:
 
 @maps("Dropout")
 def dropout(
-    x: Tensor, ratio: Number = 0.5, training_mode: Number = False, *, seed: int = 0, outputs: int
+    x: Tensor,
+    ratio: Number = 0.5,
+    training_mode: Number = False,
+    *,
+    seed: int = 0,
+    outputs: int,
+    version: int,
 ) -> tuple[Any, ...]:
     """Nothing is drawn, so `seed` changes nothing."""
     if training_mode and ratio != 0:
         raise UnimplementedError("training_mode is set. Export the model in eval mode.")
-    return (x,) if outputs == 1 else (x, filled(x.shape, True, bool_))
+    return (x,) if outputs == 1 else (x, filled(x.shape, True, bool_ if version >= 10 else x.dtype))
