@@ -7,7 +7,8 @@ from enum import Enum
 from typing import Any
 
 from dygrad._numbers import integer
-from dygrad.jit._file import SUFFIX, as_path, file_for
+from dygrad._paths import as_path
+from dygrad.jit._file import SUFFIX, file_for
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place
 from dygrad.kernels.cpu import native

@@ -7,19 +7,21 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
-
+from dygrad.framework import _safetensors_format as safetensors
+from dygrad.framework._streams import Array, chunks_of, on_host
 from dygrad.jit import _encoding as encoding
 from dygrad.jit._program import Program, Value
 from dygrad.jit._walk import ShapeWalk, fits, made_values
 from dygrad.kernels.core.device import CPU, Device
-from dygrad.kernels.core.dtype import bfloat16, bool_
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError, UnimplementedError
-from dygrad.kernels.core.interop import from_numpy, to_numpy
-
-Array = np.ndarray[Any, Any]
+from dygrad.kernels.core.errors import (
+    DygradError,
+    InvalidArgumentError,
+    PreconditionNotMetError,
+    UnimplementedError,
+)
+from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.tensor import Tensor
 
 SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1
@@ -36,12 +38,6 @@ _MALFORMED = (
 )
 
 
-def as_path(path: Any, op: str) -> str:
-    if not isinstance(path, (str, os.PathLike)) or "\0" in os.fsdecode(path):
-        raise InvalidTypeError(f"{op}: the path must be a str or a Path, but it is {path!r}.")
-    return os.fsdecode(path)
-
-
 def file_for(path: str) -> str:
     """The file that is meant by its own name, by its prefix, or by Paddle's names for that prefix."""
     prefix, suffix = os.path.splitext(path)
@@ -52,67 +48,60 @@ def file_for(path: str) -> str:
     return path if os.path.isfile(path) and not os.path.exists(path + SUFFIX) else path + SUFFIX
 
 
-def _checksum(text: str, arrays: Mapping[str, Array]) -> str:
+def _checksum(text: str, tensors: Mapping[str, Tensor | Array]) -> str:
     checksum = zlib.crc32(text.encode())
-    for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+    for name in sorted(tensors):
+        for chunk in chunks_of(tensors[name]):
+            checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"
 
 
-def _stored(value: Value) -> Array:
+def _stored(value: Value) -> Tensor | Array:
     assert value.constant is not None
-    array = to_numpy(value.constant)
-    return np.stack([array.real, array.imag], -1) if value.dtype.is_complex else array
+    if not value.dtype.is_complex:
+        return value.constant
+    return on_host(value.constant)[..., None].view(f"f{value.dtype.itemsize // 2}")
 
 
 def write(program: Program, path: str) -> None:
-    from safetensors.numpy import save
-
     from dygrad._atomic import replacing
 
     data, constants = encoding.encode(program)
     text = json.dumps(data, separators=(",", ":"))
-    arrays = {name: _stored(value) for name, value in constants.items()}
-    metadata = {
-        "format": FORMAT,
-        "version": str(VERSION),
-        "checksum": _checksum(text, arrays),
-        "program": text,
-    }
-    content = save(arrays, metadata)
+    tensors = {name: _stored(value) for name, value in constants.items()}
+    checksum = _checksum(text, tensors)
+    metadata = {"format": FORMAT, "version": str(VERSION), "checksum": checksum, "program": text}
     with replacing(path) as file:
-        file.write(content)
+        safetensors.write(tensors, file, metadata)
+        if _checksum(text, tensors) != checksum:
+            raise PreconditionNotMetError("jit.save: another thread changed a weight meanwhile. Save a copy.")
 
 
 def read(path: str, op: str, device: Device = CPU) -> Program:
     """Everything is checked here, by shape rules alone: nothing is computed from the weights."""
-    from safetensors import SafetensorError, safe_open
-
     if not os.path.isfile(path):
         paddles = any(os.path.exists(path.removesuffix(SUFFIX) + suffix) for suffix in _PADDLE_SUFFIXES)
         advice = ". Paddle's own programs cannot be read: save the model again with dygrad" if paddles else ""
         raise FileNotFoundError(errno.ENOENT, f"{op}: there is no saved program{advice}", path)
     try:
-        with safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            _check_version(metadata, path, op)
-            text = metadata["program"]
-            data = json.loads(text)
-            constants = encoding.declared_constants(data)
-            if any(value.dtype is bfloat16 for value in constants.values()):
-                _ = bfloat16.numpy  # teaches NumPy the name
-            if sorted(file.keys()) != sorted(constants):
-                raise ValueError("its tensors are not those that its program lists")
-            arrays = {name: file.get_tensor(name) for name in constants}
-        if _checksum(text, arrays) != metadata["checksum"]:
+        with open(path, "rb") as file:
+            reader = safetensors.Reader(file)
+            _check_version(reader.metadata, path, op)
+            tensors = reader.read(CPU)
+        text = reader.metadata["program"]
+        data = json.loads(text)
+        constants = encoding.declared_constants(data)
+        if sorted(tensors) != sorted(constants):
+            raise ValueError("its tensors are not those that its program lists")
+        if _checksum(text, tensors) != reader.metadata["checksum"]:
             raise ValueError("its checksum is wrong")
         for name, value in constants.items():
-            value.constant = from_numpy(_restored(arrays.pop(name), value), None, CPU)
+            value.constant = _restored(tensors.pop(name), value)
         program = encoding.decode(data, constants)
         _check_graphs(program)
-    except _NewerFileError:
+    except (_NewerFileError, MemoryError):
         raise
-    except (SafetensorError, *_MALFORMED) as error:
+    except _MALFORMED as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:400].rstrip(".")
         raise InvalidArgumentError(
             f"{op}: {path!r} is damaged, or is not a program from jit.save: {problem}."
@@ -140,15 +129,15 @@ def _check_version(metadata: Mapping[str, str], path: str, op: str) -> None:
         )
 
 
-def _restored(array: Array, value: Value) -> Array:
-    if value.dtype.is_complex and array.shape[-1:] == (2,) and array.dtype.kind == "f":
-        array = array.view(f"c{2 * array.itemsize}")[..., 0]
-    if array.dtype.name != value.dtype.name or array.shape != value.shape:
+def _restored(tensor: Tensor, value: Value) -> Tensor:
+    if value.dtype.is_complex and tensor._shape[-1:] == (2,) and tensor.dtype.is_floating_point:
+        tensor = from_numpy(on_host(tensor).view(f"c{2 * tensor.dtype.itemsize}")[..., 0], None, CPU)
+    if tensor.dtype is not value.dtype or tensor._shape != value.shape:
         raise ValueError(
-            f"the tensor {value.name!r} is {array.dtype.name} {list(array.shape)}, but its program needs "
+            f"the tensor {value.name!r} is {tensor.dtype.name} {list(tensor._shape)}, but its program needs "
             f"{value.dtype.name} {list(value.shape)}"
         )
-    return array.view(np.uint8) != 0 if value.dtype is bool_ else array
+    return tensor
 
 
 def _check_graphs(program: Program) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections import Counter
 
+from dygrad._paths import as_path
 from dygrad.jit import _file
 from dygrad.jit._program import constants_of
 from dygrad.jit._runner import describe
 
 
 def summary(path: str) -> str:
-    path = _file.file_for(path)
+    path = _file.file_for(as_path(path, "inspect"))
     program = _file.read(path, "inspect")
     tensors = [value.constant for value in constants_of(program) if value.constant is not None]
     elements = sum(tensor._numel for tensor in tensors)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from dygrad._paths import as_path
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
@@ -43,7 +44,7 @@ def save(
     """
     from dygrad.jit import _file
 
-    prefix = _file.as_path(path, "jit.save")
+    prefix = as_path(path, "jit.save")
     if not os.path.basename(prefix):
         raise InvalidArgumentError(f"jit.save: path must end in a file's prefix, but it is {prefix!r}.")
     for option, value in configs.items():
@@ -75,7 +76,7 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
     if configs:
         raise UnimplementedError(f"jit.load: a program is one file, so it takes no {', '.join(configs)}.")
     return TranslatedLayer(
-        _file.read(_file.file_for(_file.as_path(path, "jit.load")), "jit.load", current_device())
+        _file.read(_file.file_for(as_path(path, "jit.load")), "jit.load", current_device())
     )
 
 

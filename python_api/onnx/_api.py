@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dygrad._numbers import integer
-from dygrad.jit._file import SUFFIX, as_path, write
+from dygrad._paths import as_path
+from dygrad.jit._file import SUFFIX, write
 from dygrad.kernels.core.errors import InvalidArgumentError, UnavailableError, UnimplementedError
 
 _USUAL_OPSET = 17

@@ -1,5 +1,6 @@
 import json
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from safetensors.numpy import save_file
 
 import dygrad
 from dygrad import nn
-from dygrad.errors import InvalidArgumentError, UnimplementedError
+from dygrad.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from dygrad.jit import _file
 from dygrad.kernels.core.dtype import ALL
 from dygrad.static import InputSpec
@@ -126,3 +127,31 @@ def test_constants_of_each_dtype_and_layout_are_kept(dtype, tmp_path):
     constants = whole, whole.T, whole[1, 2], whole[:0]
     spec, x = [InputSpec([None], dtype)], whole[0]
     check_saved(lambda x: [x.flip(0), *constants], spec, tmp_path / "m", [x])
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    check_saved(lambda x: x * 2, [InputSpec([2])], "~/model", [dygrad.ones([2])])
+    assert (os.listdir(tmp_path), os.listdir(tmp_path / "home")) == (["home"], ["model.dygrad"])
+
+
+def test_saving_and_loading_hold_no_second_copy_of_the_weights(tmp_path):
+    model = nn.Linear(2048, 2048)
+    check_saved(nn.Linear(2, 2), [InputSpec([1, 2])], tmp_path / "imports")
+    tracemalloc.start()
+    try:
+        dygrad.jit.save(model, tmp_path / "m", [InputSpec([1, 2048])])
+        dygrad.jit.load(tmp_path / "m")
+        assert tracemalloc.get_traced_memory()[1] < 2048 * 2048
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_lack_of_memory_is_not_called_damage(path, monkeypatch):
+    def exhausted(*_):
+        raise ResourceExhaustedError("out of memory")
+
+    monkeypatch.setattr("dygrad.framework._streams.empty", exhausted)
+    with pytest.raises(ResourceExhaustedError):
+        dygrad.jit.load(path)
