@@ -43,7 +43,7 @@ _NAMES = {
         cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort
         isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor bitwise_not left_shift right_shift
         top_positions insertion_points as_real conjugate complex_multiply complex_divide complex_pow
-        complex_function fft irfft resample vet
+        complex_function fft irfft resample reroute vet
         moving_average descend
     """,
 }

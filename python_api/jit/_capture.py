@@ -2,47 +2,61 @@
 
 from __future__ import annotations
 
+import math
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dygrad.autograd import no_grad
-from dygrad.jit import _nesting as nesting
-from dygrad.jit._memory import Constants, layout_key
+from dygrad.autograd import enable_grad, no_grad
+from dygrad.jit._gradients import with_refusals
+from dygrad.jit._memory import Sources, layout_key
 from dygrad.jit._model import Model
 from dygrad.jit._probes import MOST_SAMPLE_ELEMENTS, Probes, contrasting, elements, preference, thresholds
 from dygrad.jit._program import Graph, Guard, Port, Program, Step, Value
 from dygrad.jit._pruning import pruned
-from dygrad.jit._recording import Recording, UntraceableError, is_empty, is_models_own, refusal_at
-from dygrad.jit._second_call import check_second_call
-from dygrad.jit._size import Size
+from dygrad.jit._recording import Recording, UntraceableError, is_empty, is_inexact, is_models_own, refusal_at
+from dygrad.jit._second_call import agreeing_data, check_state, disagreement
+from dygrad.jit._state import changes, places_of
 from dygrad.jit._tracer import Tracer, intercept
 from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk, made_values
 from dygrad.kernels.core.errors import PreconditionNotMetError
-from dygrad.kernels.core.generator import default_generator, noting_keys
+from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.op import add_interceptor, remove_interceptor
-from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer, swap_tracer
+from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.ops.copy import clone
 
 MOST_GRAPHS = 32
 MOST_EMPTY_GRAPHS = 8  # in addition, for inputs with no elements
+_MOST_EMPTY_TRACES = 24  # also those that fail
 _MOST_DEAD_ENDS = 32
 _MOST_PENDING_PROBES = 32
+_DIVISIONS = ("floor_divide", "remainder", "pow")  # of integers, which refuse some zeros
 _SIZE_ERRORS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
+
+# What a trace differentiates by. A model that fails with one is traced with the next.
+ALL_GRADIENTS, PARAMETER_GRADIENTS, NO_GRADIENTS = range(3)
 
 
 def capture(
-    function: Callable[..., Any], input_spec: Sequence[Any] | None, examples: Sequence[Shapes] = ()
+    function: Callable[..., Any],
+    input_spec: Sequence[Any] | None,
+    examples: Sequence[Shapes] = (),
+    *,
+    gradients: int = ALL_GRADIENTS,
+    is_pure: bool = False,
 ) -> Program:
-    """The model, and the random generator, are left as they were. `examples` are shapes to try first."""
+    """The model, and the random generator, are left as they were. `examples` are shapes to try first.
+
+    A function that `is_pure` is known to have no state.
+    """
     if current_tracer() is not None:
         raise PreconditionNotMetError("jit.save: it cannot be called by a model that is being saved.")
     model, random_state = Model(function, input_spec), default_generator.get_state()
     add_interceptor(intercept)
     try:
         with no_grad(), model.evaluating():
-            return _Search(model).program(examples)
+            return _Search(model, gradients, is_pure).program(examples)
     finally:
         remove_interceptor(intercept)
         default_generator.set_state(random_state)
@@ -55,6 +69,7 @@ class _DeadEnd(NamedTuple):
     step: Step | None
     error: Exception
     leads: list[Shapes]  # sizes that get past the failure
+    is_of_sizes: bool = True  # or of the data, so that the leads may fail too
 
 
 class _Path:
@@ -66,20 +81,33 @@ class _Path:
 
 
 class _Search:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, gradients: int, is_pure: bool) -> None:
         self._model, self._probes = model, Probes(model.ports)
-        self._constants: Constants = {}
+        self._gradients, self._is_pure = gradients, is_pure
+        self._sources = Sources({}, model.parameters(), set())
         self._graphs: list[Graph] = []
         self._paths: list[_Path] = []
         self._signature: Any = None
         self._seen: set[Shapes] = set()
         self._pending: list[Shapes] = []
+        self._empty_traces = 0
 
     def program(self, examples: Sequence[Shapes]) -> Program:
-        limit = max(elements(self._trace_first(examples)) * 4, MOST_SAMPLE_ELEMENTS)
+        first = self._trace_first(examples)
+        limit = max(elements(first) * 4, MOST_SAMPLE_ELEMENTS)
+        if any(
+            n == 1 and free is None
+            for port, shape in zip(self._model.ports, first)
+            for n, free in zip(shape, port.shape)
+        ):
+            # It may have passed only by broadcasting against a constant, whose size the model takes too.
+            sizes = {size for value in self._sources.constants.values() for size in value.shape if size}
+            self._propose(self._probes.around(first, sorted(sizes)))
         while self._pending:
             shapes = self._pending.pop(0)
-            if elements(shapes) <= limit and not self._is_settled(shapes):
+            # Ops can make an empty input as large as its other axes.
+            extent = sum(math.prod(filter(None, shape)) for shape in shapes)
+            if extent <= limit and not self._is_settled(shapes):
                 self._trace_another(shapes)
         structure, names = self._signature
         graphs = tuple(self._graphs)
@@ -96,6 +124,10 @@ class _Search:
                 continue
             if (end := self._trace(sample, examples)) is None:
                 return sample
+            divides = end.step is not None and end.step.op.name in _DIVISIONS and not end.is_of_sizes
+            if divides and self._model.avoid_zeros():
+                samples.insert(0, sample)
+                continue
             first_error = first_error or _with_inputs_noted(end.error, self._model.ports, sample)
             if not isinstance(end.error, _SIZE_ERRORS):
                 break
@@ -109,8 +141,11 @@ class _Search:
         raise first_error
 
     def _trace_another(self, shapes: Shapes) -> None:
-        if is_empty(shapes) and sum(is_empty(graph.example) for graph in self._graphs) >= MOST_EMPTY_GRAPHS:
-            return
+        if is_empty(shapes):
+            self._empty_traces += 1
+            graphs = sum(is_empty(graph.example) for graph in self._graphs)
+            if graphs >= MOST_EMPTY_GRAPHS or self._empty_traces > _MOST_EMPTY_TRACES:
+                return
         try:
             end = self._trace(shapes, self._pending[:_MOST_PENDING_PROBES])
         except UntraceableError:
@@ -119,7 +154,8 @@ class _Search:
             return
         if end is not None and len(self._paths) - len(self._graphs) < _MOST_DEAD_ENDS:
             self._paths.append(_Path(end.graph, end.step))
-            self._propose(end.leads)
+            if end.is_of_sizes or not is_empty(shapes):
+                self._propose(end.leads)
 
     def _propose(self, candidates: Iterable[Shapes]) -> None:
         fresh = [shapes for shapes in dict.fromkeys(candidates) if shapes not in self._seen]
@@ -142,16 +178,25 @@ class _Search:
 
     def _trace(self, shapes: Shapes, probes: Sequence[Shapes]) -> _DeadEnd | None:
         """Add the graph for these sizes, unless the model itself does not take them."""
-        recording = Recording(self._model.ports, shapes, [*probes, *self._probes.around(shapes)])
-        try:
-            with self._model.keeping_state():
-                graph, signature = self._record(recording, self._model.inputs(shapes))
-                others = [walk.shapes for walk in recording.witnesses()]
-                check_second_call(self._model, graph, signature[0], contrasting(shapes, others))
-        except UntraceableError:
-            raise
-        except Exception as error:
-            return self._dead_end(recording, error)
+        probes = [*probes, *self._probes.around(shapes)]
+        state = {} if self._is_pure else places_of(self._model.function)
+        for gradients in range(self._gradients, NO_GRADIENTS + 1):
+            recording, graph = Recording(self._model.ports, shapes, probes), None
+            try:
+                try:
+                    with self._model.keeping_state():
+                        graph, signature = self._record(recording, gradients)
+                        if self._passes_checks(recording, graph, signature[0], gradients):
+                            break
+                except UntraceableError:
+                    raise
+                except Exception as error:
+                    return self._dead_end(recording, error)
+            except UntraceableError:
+                # Another attempt could also succeed by the state that this one left, which would be frozen.
+                if graph or gradients == NO_GRADIENTS or changes(state, places_of(self._model.function)):
+                    raise
+        assert graph is not None
         if self._signature not in (None, signature):
             raise UntraceableError(
                 f"jit.save: the model returns other things for inputs of {_listed(shapes)} than for "
@@ -173,13 +218,18 @@ class _Search:
 
     def _dead_end(self, recording: Recording, error: Exception) -> _DeadEnd:
         failure = recording.failure
+        end = None
         if failure is not None:
-            return _DeadEnd(recording.graph(()), failure.step, error, failure.survivors)
+            end = _DeadEnd(recording.graph(()), failure.step, error, failure.survivors, failure.is_of_sizes)
+        if end and end.is_of_sizes:
+            return end
+        if isinstance(error, MemoryError):  # A plain call needs less, and would put the blame on the tracer.
+            return end or _DeadEnd(recording.graph(()), None, error, [])
         try:
             with self._model.keeping_state():
                 self._model(self._model.inputs(recording.sample.shapes))
         except Exception as own_error:  # which has plain numbers in its message
-            return _DeadEnd(recording.graph(()), None, own_error, recording.last_diverted)
+            return end or _DeadEnd(recording.graph(()), None, own_error, recording.last_diverted)
         frames = list(traceback.walk_tb(error.__traceback__))
         raise refusal_at(
             *([place for place in frames if is_models_own(place[0])] or frames)[-1],
@@ -188,53 +238,48 @@ class _Search:
             "it a plain int.",
         ) from error
 
-    def _record(self, recording: Recording, inputs: list[Tensor]) -> tuple[Graph, Any]:
-        tracer = Tracer(recording, self._constants)
-        for tensor, value in zip(inputs, recording.inputs):
-            tracer.memory.add(tensor, value)
-        tensors: list[Tensor] = []
-        names: list[str] = []
+    def _record(self, recording: Recording, gradients: int) -> tuple[Graph, Any]:
+        """The model sees stop_gradient as in training, since it may ask before it adds a hook."""
+        inputs = self._model.inputs(recording.sample.shapes)
+        for position, value in enumerate(recording.inputs):
+            if gradients == ALL_GRADIENTS and is_inexact(value.dtype):
+                inputs[position].stop_gradient = False
+                with enable_grad():  # a leaf could not be written to
+                    inputs[position] = clone(inputs[position])
+            elif gradients == PARAMETER_GRADIENTS and is_inexact(value.dtype):
+                recording.refusals[value] = "the gradient of an input for which the model fails to record one"
+        graph, signature = Tracer(recording, self._sources, gradients < NO_GRADIENTS).trace(
+            self._model, inputs
+        )
+        if gradients == NO_GRADIENTS > self._gradients:
+            what = "the gradient of a model that fails, or gives other results, outside no_grad()"
+            recording.refusals |= {value: what for value in graph.outputs if is_inexact(value.dtype)}
+        parameters = {self._sources.constants.get(key) for key in self._sources.parameters}
+        return with_refusals(graph, recording.refusals, parameters), signature
 
-        def place(leaf: Any, key: str) -> int | None:
-            if not isinstance(leaf, (Tensor, Size)):
-                if isinstance(leaf, nesting.LITERALS):
-                    return None
-                raise UntraceableError(
-                    "jit.save: the model must return tensors, numbers or strings, in tuples, lists or dicts "
-                    f"with str keys, but it returns a {type(leaf).__name__}."
-                )
-            tensors.append(leaf if isinstance(leaf, Tensor) else from_data(leaf))
-            names.append(nesting.unused_name(key or f"output_{len(names)}", names))
-            return len(names) - 1
-
-        swap_tracer(tracer)
-        try:
-            with noting_keys(tracer.drawn_keys):
-                structure = nesting.structure_of(self._model(inputs), place)
-        except Exception:
-            if recording.refusal is None:
-                raise
-        finally:
-            swap_tracer(None)
-            recording.is_open = False
-        if (refusal := recording.refusal or recording.refusal_if_caught) is not None:
-            raise refusal
-        if not tensors:
-            raise UntraceableError("jit.save: the model returns no tensor.")
-        recording.failure = None
-        return recording.graph([tracer.memory.value_of(tensor) for tensor in tensors]), (structure, names)
+    def _passes_checks(self, recording: Recording, graph: Graph, structure: Any, gradients: int) -> bool:
+        """False if the graph is right only while gradients are recorded. A program is for inference first."""
+        shapes = contrasting(graph.example, [walk.shapes for walk in recording.witnesses()])
+        if (data := agreeing_data(self._model, graph, structure, shapes)) is None:
+            with enable_grad():
+                if gradients < NO_GRADIENTS and agreeing_data(self._model, graph, structure, shapes):
+                    return False
+            raise disagreement()
+        if not (self._is_pure or is_empty(graph.example)):
+            check_state(self._model, self._sources, data)
+        return True
 
     def _finish_constants(self) -> frozenset[str]:
         """Give constants their names in the layer. Returns those of the trainable ones."""
         layer, trainable = self._model.layer, set()
         named = [] if layer is None else [*layer.named_parameters(), *layer.named_buffers()]
         for name, tensor in named:
-            value = self._constants.get(layout_key(tensor))
+            value = self._sources.constants.get(layout_key(tensor))
             if value is not None and not value.name:
                 value.name = name
                 if not tensor.stop_gradient:
                     trainable.add(name)
-        for number, value in enumerate(self._constants.values()):
+        for number, value in enumerate(self._sources.constants.values()):
             value.name = value.name or f"@{number}"
             if self._model.has_own_train:
                 value.constant = from_data(value.constant)

@@ -10,6 +10,7 @@ class Call:
         slots: tuple[int, ...],
         results: tuple[int, ...],
         dying: tuple[int, ...],
+        inplace: Callable[..., Any] | None = None,
     ) -> None: ...
 
 class Machine:

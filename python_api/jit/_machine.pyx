@@ -18,15 +18,20 @@ from dygrad.kernels.ops.copy import clone
 
 @cython.final
 cdef class Call:
-    """A slot from 0 up is a register, and slot ~n is settled argument n. `dying` are registers to empty."""
+    """A slot from 0 up is a register, and slot ~n is settled argument n. `dying` are registers to empty.
 
-    cdef object function
+    `inplace` is the function's form that writes to its first argument, if that dies here.
+    """
+
+    cdef object function, inplace
     cdef Py_ssize_t* slots
     cdef Py_ssize_t count
     cdef tuple results, dying
 
-    def __cinit__(self, function, tuple slots not None, tuple results not None, tuple dying not None):
-        self.function, self.results, self.dying = function, results, dying
+    def __cinit__(
+        self, function, tuple slots not None, tuple results not None, tuple dying not None, inplace=None
+    ):
+        self.function, self.results, self.dying, self.inplace = function, results, dying, inplace
         self.slots = <Py_ssize_t*>PyMem_Malloc((len(slots) + 1) * sizeof(Py_ssize_t))
         if self.slots == NULL:
             raise MemoryError()
@@ -45,7 +50,8 @@ cdef class Call:
         else:
             for i in range(self.count):
                 args[i] = at(self.slots[i], registers, settled)
-            made = PyObject_Vectorcall(self.function, args, self.count, NULL)
+            function = self.inplace if self.inplace is not None and is_spare(args[0]) else self.function
+            made = PyObject_Vectorcall(function, args, self.count, NULL)
         if type(made) is tuple:
             for i, register in enumerate(self.results):
                 registers[register] = (<tuple>made)[i]
@@ -54,6 +60,10 @@ cdef class Call:
         for register in self.dying:
             registers[register] = None
         return 0
+
+
+cdef inline bint is_spare(PyObject* tensor) noexcept:
+    return thread_state().no_grad and (<Tensor>tensor).array.contiguous and is_exclusive(tensor)
 
 
 cdef inline PyObject* at(Py_ssize_t slot, list registers, tuple settled) noexcept:

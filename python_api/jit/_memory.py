@@ -1,4 +1,8 @@
-"""Which value each tensor holds. A program has no writes, so a write gives its memory a new value."""
+"""Which value each tensor holds. A program has no writes, so a write gives its memory a new value.
+
+A value also stands for its history. So a tensor from detach() has a block of its own on the same memory, and
+a write that records no history gives a value whose gradient is rerouted to the old one.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,31 @@ import weakref
 from typing import Any, NamedTuple
 
 from dygrad.jit._program import DEVICE, Value
-from dygrad.jit._recording import Recording, UntraceableError, refusal_here
+from dygrad.jit._recording import DATA, Recording, UntraceableError, is_inexact, refusal_here
 from dygrad.jit._walk import ShapeWalk
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_put
+from dygrad.kernels.ops.rerouting import reroute
 from dygrad.kernels.ops.view import bitcast, broadcast, reshape
 
-Constants = dict[tuple[Any, ...], Value]
+Key = tuple[Any, ...]
 
 
-def layout_key(tensor: Tensor) -> tuple[Any, ...]:
+class Sources(NamedTuple):
+    """What all traces of a model know of the tensors that no op of theirs made."""
+
+    constants: dict[Key, Value]
+    parameters: dict[Key, bool]  # the trainable ones, and whether each has a gradient hook
+    kept: set[int]  # the storages that an earlier trace computed from its inputs, and the model still holds
+
+
+def layout_key(tensor: Tensor) -> Key:
     """Equal for tensors that have the same elements of the same memory."""
     return tensor._storage.serial, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
 
@@ -33,6 +47,11 @@ class _Block:
         # The blocks that are this same memory at some input sizes. A write to one leaves the others unknown.
         self.kin = [self]
         self.doubt: UntraceableError | None = None
+        self.is_written = self.is_stopped = False
+        self.places: Value | None = None  # the flat position of each element
+        # A detached block lies at `links` in the memory of `root`, and is right while that holds `seen`.
+        self.root, self.seen = self, value
+        self.links: tuple[_Link, ...] = ()
 
 
 class _Link(NamedTuple):
@@ -49,13 +68,28 @@ class _Holding:
 
     def __init__(self, block: _Block, links: tuple[_Link, ...], value: Value) -> None:
         self.block, self.links, self.value, self.source = block, links, value, block.value
+        self._is_stopped = False
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether stop_gradient hides a history, which it can also bring back."""
+        return self._is_stopped if self.links else self.block.is_stopped
+
+    @is_stopped.setter
+    def is_stopped(self, value: bool) -> None:
+        if self.links:
+            self._is_stopped = value
+        else:
+            self.block.is_stopped = value
 
 
 class Memory:
     """Call its methods with no tracer set."""
 
-    def __init__(self, recording: Recording, constants: Constants) -> None:
-        self._recording, self._constants = recording, constants
+    def __init__(self, recording: Recording, sources: Sources, has_gradients: bool) -> None:
+        self._recording, self._sources, self._has_gradients = recording, sources, has_gradients
+        self._unknown_storages = set(sources.kept)  # whose values differ from call to call
+        self._detached_values: dict[Value, Value] = {}
         self._first_serial = newest_serial() + 1
         self._traced_storages: set[int] = set()
         self._holdings: dict[int, tuple[Any, _Holding]] = {}
@@ -76,25 +110,73 @@ class Memory:
             )
         outlives_call = serial < self._first_serial
         key = layout_key(tensor) if outlives_call else (tensor._shape, tensor.dtype, tensor.numpy().tobytes())
-        if key not in self._constants:
-            self._constants[key] = Value.of(tensor.detach() if outlives_call else clone(tensor.detach()))
-        value = self._constants[key]
-        return self._hold(tensor, _Holding(_Block(value, outlives_call), (), value))
+        constants, recording = self._sources.constants, self._recording
+        if key not in constants:
+            constants[key] = Value.of(tensor.detach() if outlives_call else clone(tensor.detach()))
+        value = constants[key]
+        holding = self._hold(tensor, _Holding(_Block(value, outlives_call), (), value))
+        if serial in self._unknown_storages:
+            recording.depends_on[value] = DATA
+        if self._has_gradients and outlives_call and is_inexact(value.dtype):
+            recording.differentiable.add(value)
+            if key in self._sources.parameters:
+                holding.is_stopped = tensor.stop_gradient
+                if self._sources.parameters[key]:
+                    recording.refusals[value] = "a parameter's hook"
+            elif not (tensor.is_leaf or tensor.stop_gradient):
+                recording.refusals[value] = "the history of a tensor that was computed outside forward"
+        return holding
+
+    def is_traced(self, tensor: Tensor) -> bool:
+        return tensor._storage.serial in self._traced_storages
+
+    def hide(self, tensor: Tensor) -> None:
+        """Treat the tensor's values as those of an input, which the model cannot read."""
+        self._unknown_storages.add(tensor._storage.serial)
+
+    def note_kept(self) -> None:
+        for reference, holding in list(self._holdings.values()):
+            tensor, root = reference(), holding.block.root
+            if (
+                tensor is not None
+                and self.is_traced(tensor)
+                and self._recording.depends_on.get(root.value) == DATA
+            ):
+                self._sources.kept.add(tensor._storage.serial)
 
     def peek(self, tensor: Tensor) -> Value | None:
         """The value of a traced tensor; None for one that ops have not made or used."""
-        is_traced = id(tensor) in self._holdings or tensor._storage.serial in self._traced_storages
-        return self._refreshed(self._holding(tensor)) if is_traced else None
+        is_known = id(tensor) in self._holdings or self.is_traced(tensor)
+        is_known = is_known or tensor._storage.serial in self._unknown_storages
+        return self._refreshed(self._holding(tensor)) if is_known else None
 
     def value_of(self, tensor: Tensor) -> Value:
         holding = self._holding(tensor)
-        if holding.block.doubt is not None:
-            self._recording.refuse_with(holding.block.doubt)
+        if holding.block.root.doubt is not None:
+            self._recording.refuse_with(holding.block.root.doubt)
         return self._refreshed(holding)
 
+    def operand(self, tensor: Tensor) -> Value:
+        """The value as an op would get it now: with its history only if that op would record it."""
+        value = self.value_of(tensor)
+        return value if is_grad_enabled() and not self._holding(tensor).is_stopped else self._detached(value)
+
+    def _detached(self, value: Value) -> Value:
+        if value in self._recording.differentiable and value not in self._detached_values:
+            self._detached_values[value] = self._one(bitcast, value, value.dtype)
+        return self._detached_values.get(value, value)
+
+    def _with_history(self, value: Value, history: Value | None) -> Value:
+        value = self._detached(value)
+        return self._one(reroute, value, history, "") if history in self._recording.differentiable else value
+
     def _refreshed(self, holding: _Holding) -> Value:
-        if holding.source is not holding.block.value:
-            holding.source = holding.block.value
+        block = holding.block
+        if block.root is not block and block.seen is not block.root.value:
+            block.seen = block.root.value
+            block.value = self._with_history(self._through(block.links, block.seen), block.value)
+        if holding.source is not block.value:
+            holding.source = block.value
             holding.value = self._through(holding.links, holding.source)
         return holding.value
 
@@ -113,20 +195,26 @@ class Memory:
         parent = self._holding(x)
         for which, (view, value) in enumerate(zip(views, values)):
             link = _Link(op, attrs, len(views), which)
-            self._hold(view, _Holding(parent.block, (*parent.links, link), value))
+            holding = self._hold(view, _Holding(parent.block, (*parent.links, link), value))
+            is_cut = not is_grad_enabled() and parent.value in self._recording.differentiable
+            holding.is_stopped = is_cut or (parent.is_stopped and bool(parent.links))
 
     def aliasing_varies(self, x: Tensor, op: Op | None = None, attrs: tuple[Any, ...] = ()) -> bool:
         """Whether the op, or with None contiguous(), gives a view of x at some sizes and a copy at others."""
         holding, recording = self._holding(x), self._recording
-        if all(link.op is reshape for link in holding.links):
+        root, links = holding.block.root, holding.block.links + holding.links
+        if not recording.walks or all(link.op is reshape for link in links):
             return False
 
         def is_view(walk: ShapeWalk) -> bool:
-            whole = walk.tensor(holding.block.value)
-            view = empty(whole._shape, whole.dtype, walk.device)
-            for link in holding.links:
-                made = link.op(view, *walk.resolve(link.attrs))
-                view = made[link.which] if type(made) is tuple else made
+            whole = walk.tensor(root.value)
+            if holding.block is root and not root.is_written and whole.is_contiguous():
+                view = walk.tensor(holding.value)  # made by these same links, of which there may be many
+            else:
+                view = empty(whole._shape, whole.dtype, walk.device)
+                for link in links:
+                    made = link.op(view, *walk.resolve(link.attrs))
+                    view = made[link.which] if type(made) is tuple else made
             return (
                 view.is_contiguous()
                 if op is None
@@ -137,7 +225,7 @@ class Memory:
 
     def add_possible_alias(self, tensor: Tensor, value: Value, x: Tensor) -> None:
         block = _Block(value)
-        block.kin = self._holding(x).block.kin
+        block.kin = self._holding(x).block.root.kin
         block.kin.append(block)
         if tensor._storage is not x._storage:
             self._traced_storages.add(tensor._storage.serial)
@@ -146,36 +234,84 @@ class Memory:
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self._hold(tensor, self._holding(source))
 
+    def detach(self, tensor: Tensor, source: Tensor, history: Value | None = None) -> None:
+        """`tensor` has the memory of `source`, and the history of a value or none."""
+        self._alias(tensor, source, self._with_history(self._refreshed(self._holding(source)), history))
+
+    def _alias(self, tensor: Tensor, source: Tensor, value: Value) -> None:
+        holding, block = self._holding(source), _Block(value)
+        block.root, block.links = holding.block.root, holding.block.links + holding.links
+        block.seen = block.root.value
+        self._hold(tensor, _Holding(block, (), value))
+
+    def follow_stop_gradient(self, tensor: Tensor) -> None:
+        holding = self._holding(tensor)
+        is_new_leaf = tensor.is_leaf and (bool(holding.links) or not holding.block.outlives_call)
+        if holding.is_stopped and not tensor.stop_gradient and is_new_leaf:
+            self.detach(tensor, tensor)
+        else:
+            holding.is_stopped = tensor.stop_gradient
+
+    def refuse_gradient(self, tensor: Tensor, inputs: list[Value], what: str, is_input: bool) -> None:
+        """From here on the tensor's history leads to `inputs`, but backward cannot follow it."""
+        value = self._one(reroute, self.value_of(tensor), *inputs, what)
+        if is_input:
+            self.write(tensor, value)
+        else:
+            self._alias(tensor, tensor, value)
+
     def write(self, target: Tensor, source: Any) -> None:
         """`source` is a value, or a number or formula, which broadcasts to the target."""
         old, holding = self.value_of(target), self._holding(target)
-        if any(block.outlives_call for block in holding.block.kin):
+        block, root = holding.block, holding.block.root
+        if any(other.outlives_call for other in root.kin):
             self._recording.refuse(
                 "the model writes to a parameter, a buffer or another tensor that outlives the call",
                 "A saved program has no state. Take the state as an input and return the new one, or write "
                 "to a clone().",
             )
-        if any(link.op is bitcast for link in holding.links):
+        if any(link.op is bitcast for link in block.links + holding.links):
             self._recording.refuse("the model writes to a view of another dtype", "Write to a clone().")
         new = self._fitted(source, old)
-        if holding.links:
-            whole = holding.block.value
-            shape, count = self._recording.sizes_of(whole), self._count(whole)
-            places = self._one(reshape, self._one(arange, count, int64, DEVICE), shape)
-            flat = self._one(reshape, whole, (count,))
-            flat = self._one(index_put, flat, self._through(holding.links, places), new, 0)
-            holding.block.value = self._one(reshape, flat, shape)
+        history = self._detached(block.value) if block.is_stopped else block.value
+        if is_grad_enabled():
+            block.value, block.is_stopped, holding.is_stopped = (
+                self._put(block, history, holding.links, new),
+                False,
+                False,
+            )
         else:
-            holding.block.value = new
-        for block in holding.block.kin:
-            if block is not holding.block:
-                block.doubt = refusal_here(
+            block.value = self._with_history(
+                self._put(block, self._detached(history), holding.links, new), history
+            )
+        if is_grad_enabled() or block.value not in self._recording.differentiable:
+            holding.value, holding.source = new, block.value
+        if root is not block:
+            whole = self._put(root, self._detached(root.value), block.links, self._detached(block.value))
+            block.seen = root.value = self._with_history(whole, root.value)
+        root.is_written = True
+        for other in root.kin:
+            if other is not root:
+                other.doubt = refusal_here(
                     "the model later uses a tensor that this write changes at some input sizes only",
                     "reshape() and contiguous() of a slice or a transpose share its memory only where they "
                     "can. Write to a clone().",
                 )
-        holding.value, holding.source = new, holding.block.value
         self._traced_storages.add(target._storage.serial)
+
+    def _put(self, block: _Block, whole: Value, links: tuple[_Link, ...], part: Value) -> Value:
+        """`whole`, with `part` in the place that the links lead to."""
+        if not links:
+            return part
+        if block.places is None:
+            shape, count = self._recording.sizes_of(whole), self._count(whole)
+            block.places = self._one(reshape, self._one(arange, count, int64, DEVICE), shape)
+        places = block.places
+        shape, count = self._recording.sizes_of(places), self._count(places)
+        flat = self._one(
+            index_put, self._one(reshape, whole, (count,)), self._through(links, places), part, 0
+        )
+        return self._one(reshape, flat, shape)
 
     def _fitted(self, source: Any, like: Value) -> Value:
         shape = self._recording.sizes_of(like)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from dygrad._variant import INFERENCE_ONLY
 from dygrad.jit import _nesting as nesting
-from dygrad.jit._memory import layout_key
+from dygrad.jit._memory import Key, layout_key
 from dygrad.jit._program import Port
 from dygrad.jit._walk import Shapes
 from dygrad.kernels.core.device import current_device
@@ -30,7 +32,7 @@ class Model:
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None) -> None:
         if not callable(function):
             raise InvalidTypeError(f"jit.save: layer must be a Layer or a function, but is {function!r}.")
-        self._function = function
+        self.function = function
         owner = function if isinstance(function, Layer) else getattr(function, "__self__", None)
         self.layer = owner if isinstance(owner, Layer) else None
         self._layers = [] if self.layer is None else self.layer.sublayers(include_self=True)
@@ -43,6 +45,7 @@ class Model:
             )
         self._spec = list(input_spec)
         self._examples: list[Tensor | None] = []
+        self._least_integer = 0
         self.ports: list[Port] = []
         for name, argument in zip(_argument_names(forward, len(self._spec)), self._spec):
             for leaf_name, leaf in nesting.flattened(argument, name):
@@ -67,19 +70,34 @@ class Model:
     def inputs(self, shapes: Shapes, variation: int = 0) -> list[Tensor]:
         """Floats lie in (0.1, 0.9), where most functions are defined, and integers index any table."""
         random, tensors = np.random.default_rng(variation), []
-        for port, shape, example in zip(self.ports, shapes, self._examples):
+        for position, (port, shape, example) in enumerate(zip(self.ports, shapes, self._examples)):
             data: Any
             if port.dtype.is_integer or port.dtype is bool_:
-                data = random.integers(0, variation + 1, shape) if example is None else example
+                data = np.zeros(shape, np.int64) if example is None else example
+                if variation:  # zeros and ones, which differ from that in the first element at least
+                    data = (np.arange(math.prod(shape)).reshape(shape) % 3 != 1) & (np.asarray(data) == 0)
+                if example is None and self._least_integer and port.dtype.is_integer:
+                    data = data + self._least_integer + (position if self._least_integer > 1 else 0)
             else:
                 data = random.uniform(0.1, 0.9, shape) if example is None or variation else example
             tensors.append(from_data(data, port.dtype, self.device))
         return tensors
 
+    def avoid_zeros(self) -> bool:
+        """Make up other integers: ones, then some that differ among the inputs. False after that."""
+        has_more = self._least_integer < 2
+        self._least_integer += has_more
+        return has_more
+
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         given = iter(inputs)
         args = nesting.replaced(self._spec, lambda leaf: next(given) if _is_input(leaf) else leaf)
-        return self._function(*args)
+        return self.function(*args)
+
+    def parameters(self) -> dict[Key, bool]:
+        """The trainable ones, and whether each has a gradient hook."""
+        weights = [] if self.layer is None else self.layer.parameters()
+        return {layout_key(weight): _has_hook(weight) for weight in weights if not weight.stop_gradient}
 
     @property
     def has_own_train(self) -> bool:
@@ -121,6 +139,16 @@ class Model:
             for tensor, alias in aliases:
                 if layout_key(tensor) != layout_key(alias):
                     rebind(tensor, alias)
+
+
+def _has_hook(parameter: Tensor) -> bool:
+    if INFERENCE_ONLY:
+        return False
+    from dygrad.eager.history import edge_of
+
+    edge = edge_of(parameter)
+    hooks = None if edge is None else (edge[0]._hooks or {}).get(edge[1])
+    return hooks is not None and bool(hooks.functions)
 
 
 def declared_spec(function: Any) -> Any:

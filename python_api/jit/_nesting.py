@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -36,7 +36,7 @@ def replaced(data: Any, function: Callable[[Any], Any]) -> Any:
     return function(data)
 
 
-def unused_name(name: str, taken: Sequence[str]) -> str:
+def unused_name(name: str, taken: Collection[str]) -> str:
     return unused_name(f"{name}_{len(taken)}", taken) if name in taken else name
 
 

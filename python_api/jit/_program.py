@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.op import Op
-from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tensor import Shape, Tensor
 
 Pattern = tuple[int | None, ...]
 
@@ -106,7 +106,7 @@ class Program(NamedTuple):
 def mapped(arg: Any, function: Callable[[Any], Any]) -> Any:
     """An argument with `function` applied to each leaf. Lists become tuples."""
     kind = type(arg)
-    if kind is tuple or kind is list:
+    if kind is tuple or kind is list or kind is Shape:
         return tuple([mapped(item, function) for item in arg])
     if kind is slice:
         return slice(*mapped((arg.start, arg.stop, arg.step), function))

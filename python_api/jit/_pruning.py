@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -22,10 +22,14 @@ def pruned(graph: Graph, measured: Iterable[Value]) -> Graph:
     for root in (*graph.outputs, *measured, *[guard.formula for guard in graph.guards]):
         for node in dependencies_first(root, needs, needed):
             needed.add(node)
-    kept = [not needed.isdisjoint(step.outputs) for step in graph.steps]
-    positions = list(accumulate(kept, initial=0))
+    return with_steps(graph, [[] if needed.isdisjoint(step.outputs) else [step] for step in graph.steps])
+
+
+def with_steps(graph: Graph, places: Sequence[Sequence[Step]]) -> Graph:
+    """`places` has the steps that stand in for each of the graph's, and perhaps more that follow them all."""
+    positions = list(accumulate(map(len, places), initial=0))
     return graph._replace(
-        steps=tuple([step for step, is_kept in zip(graph.steps, kept) if is_kept]),
+        steps=tuple([step for place in places for step in place]),
         guards=tuple([guard._replace(position=positions[guard.position]) for guard in graph.guards]),
     )
 

@@ -17,9 +17,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from dygrad.jit._program import SEED, Formula, Graph, Guard, Port, Step, Value, leaves
 from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk
+from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import NotFoundError, UnimplementedError
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tracing import swap_tracer
+from dygrad.kernels.ops.view import bitcast
 
 # What a value depends on, at most.
 CONSTANTS, SIZES, DATA = range(3)
@@ -37,6 +39,10 @@ class untraced:
 
     def __exit__(self, *_: object) -> None:
         swap_tracer(self._tracer)
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
 
 
 def is_empty(shapes: Shapes) -> bool:
@@ -58,7 +64,7 @@ def _callers() -> tuple[FrameType, FrameType | None]:
         frame = frame.f_back
     own: FrameType | None = frame
     while own is not None and not is_models_own(own):
-        own = None if _package(own) == "dygrad.jit._capture" else own.f_back
+        own = None if _package(own) == "dygrad.jit._model" else own.f_back
     return frame, own
 
 
@@ -80,6 +86,7 @@ class Failure(NamedTuple):
 
     step: Step
     survivors: list[Shapes]
+    is_of_sizes: bool  # and not of the data, or of recording gradients
 
 
 class Recording:
@@ -99,6 +106,8 @@ class Recording:
         self.diverted: list[Shapes] = []
         self.last_diverted: list[Shapes] = []  # by the last guard that diverted any
         self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
+        self.differentiable: set[Value] = set()  # those that a gradient can flow through
+        self.refusals: dict[Value, str] = {}  # what backward would need at a value, and cannot have
         self.measured: set[Value] = set()  # whose presumed sizes the graph may rely on
         self.names: dict[Formula, str] = {}  # of the sizes that were printed
         self._formulas: dict[tuple[Any, ...], Formula] = {}
@@ -122,10 +131,12 @@ class Recording:
                 return False
             return True
 
-        self.failure = Failure(step, [walk.shapes for walk in self.walks if survives(walk)])
+        self.failure = Failure(
+            step, [walk.shapes for walk in self.walks if survives(walk)], not survives(self.sample)
+        )
         is_lack = isinstance(error, (TypeError, NotImplementedError, NotFoundError))  # the same for any input
         is_variable = self._dependence(args) != CONSTANTS and (
-            self.failure.survivors or survives(self.sample)
+            self.failure.survivors or not self.failure.is_of_sizes
         )
         if is_variable and not is_lack and self.refusal_if_caught is None:
             self.refusal_if_caught = refusal_here(
@@ -194,13 +205,16 @@ class Recording:
         with untraced():
             self.sample.run(step)
             self.keep(runs)
-            witnesses = self.witnesses()
+            witnesses, dependence = self.witnesses(), self._dependence(args)
+            has_gradient = op is not bitcast and not self.differentiable.isdisjoint(step.inputs())
             for value in outputs:
                 tensor = self.sample.tensors[value]
                 shapes = [tensor._shape, *[walk.tensors[value]._shape for walk in witnesses]]
                 value.dtype = tensor.dtype
                 value.shape = tuple([sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)])
-                self.depends_on[value] = self._dependence(args)
+                self.depends_on[value] = dependence
+                if has_gradient and is_inexact(value.dtype):
+                    self.differentiable.add(value)
             self.keep(lambda walk: walk.mismatch(outputs) is None)
         self.steps.append(step)
         self.failure = None

@@ -6,16 +6,21 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from dygrad.jit._gradients import for_inference
 from dygrad.jit._machine import Call, Machine
 from dygrad.jit._program import DEVICE, SEED, STREAM, Formula, Graph, Port, Program, Value, leaves
 from dygrad.jit._pruning import data_steps
 from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk, fits, made_values
 from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.index import index_put
 
 MOST_PLANS = 1024  # input sizes that are remembered
 
@@ -31,7 +36,9 @@ def checked_input(data: Any, port: Port, device: Device, op: str) -> Tensor:
             f"{op}: the input {port.name!r} must be a Tensor or a NumPy array, {describe(port)}, but it is a "
             f"{type(data).__name__}."
         )
-    tensor: Tensor = data.to(device) if isinstance(data, Tensor) else from_data(data, None, device)
+    holds_bits = port.dtype is bfloat16 and isinstance(data, np.ndarray) and data.dtype == np.uint16
+    dtype = bfloat16 if holds_bits else None
+    tensor: Tensor = data.to(device) if isinstance(data, Tensor) else from_data(data, dtype, device)
     if tensor.dtype is not port.dtype or not fits(tensor._shape, port.shape):
         kind = InvalidArgumentError if tensor.dtype is port.dtype else InvalidTypeError
         raise kind(
@@ -63,7 +70,9 @@ class _Compiled:
             dying = [
                 self._registers[value] for value in used if value.constant is None and last_use[value] == i
             ]
-            calls.append(Call(step.op, slots, tuple(results), tuple(sorted(dying))))
+            # Or a loop that fills a tensor row by row would copy all of it each time.
+            inplace = step.op.inplace if step.op is index_put and slots[0] in dying else None
+            calls.append(Call(step.op, slots, tuple(results), tuple(sorted(dying)), inplace))
         returned = [self._slot(value) for value in graph.outputs]
         self.machine = Machine(calls, returned, len(self._registers), len(self._settled))
 
@@ -82,6 +91,14 @@ class _Compiled:
         return tuple(arguments)
 
 
+def replayed(graph: Graph, inputs: list[Tensor], device: Device) -> list[Tensor]:
+    """The outputs of one run, at sizes that take this graph."""
+    walk = ShapeWalk(graph.inputs, tuple([x._shape for x in inputs]))
+    walk.follow(graph)
+    compiled = _Compiled(for_inference(graph), device)
+    return compiled.machine.run(inputs, compiled.settled(walk), False, 0)
+
+
 class Runner:
     """Threads can share one. `rewrite` is applied to each graph before its first run."""
 
@@ -89,18 +106,18 @@ class Runner:
         self, program: Program, device: Device, op: str, rewrite: Callable[[Graph], Graph] | None = None
     ) -> None:
         self.program, self.device, self._op, self._rewrite = program, device, op, rewrite
-        self._compiled: dict[int, _Compiled] = {}
+        self._compiled: dict[tuple[int, bool], _Compiled] = {}
         self._plans: dict[tuple[Any, ...], tuple[Machine, tuple[Any, ...]]] = {}
         self._lock = threading.Lock()
 
     def run(self, inputs: Sequence[Any], records: bool = False, threads: int = 0) -> list[Tensor]:
         try:
-            machine, settled = self._plans[tuple([(x._shape, x.dtype, x._device) for x in inputs])]
+            machine, settled = self._plans[(records, *[(x._shape, x.dtype, x._device) for x in inputs])]
         except (KeyError, AttributeError):
             machine = None
         if machine is None:
             inputs = self.checked(inputs)
-            machine, settled = self._plan(inputs)
+            machine, settled = self._plan(inputs, records)
         return machine.run(list(inputs), settled, records, threads)
 
     def checked(self, inputs: Sequence[Any]) -> list[Tensor]:
@@ -112,17 +129,19 @@ class Runner:
             )
         return [checked_input(data, port, self.device, self._op) for data, port in zip(inputs, ports)]
 
-    def _plan(self, inputs: Sequence[Tensor]) -> tuple[Machine, tuple[Any, ...]]:
-        key = tuple([(x._shape, x.dtype, x._device) for x in inputs])
+    def _plan(self, inputs: Sequence[Tensor], records: bool) -> tuple[Machine, tuple[Any, ...]]:
+        key = records, *[(x._shape, x.dtype, x._device) for x in inputs]
         if (plan := self._plans.get(key)) is not None:
             return plan
         number, walk = self.choose(tuple([x._shape for x in inputs]))
         with self._lock:
-            if number not in self._compiled:
-                self._compiled[number] = _Compiled(self._rewritten(self.program.graphs[number]), self.device)
+            if (compiled := self._compiled.get((number, records))) is None:
+                graph = self.program.graphs[number]
+                graph = graph if records else self._rewritten(for_inference(graph))
+                compiled = self._compiled[number, records] = _Compiled(graph, self.device)
             if len(self._plans) >= MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
-            plan = self._plans[key] = self._compiled[number].machine, self._compiled[number].settled(walk)
+            plan = self._plans[key] = compiled.machine, compiled.settled(walk)
         return plan
 
     def _rewritten(self, graph: Graph) -> Graph:

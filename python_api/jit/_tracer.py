@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
+from dygrad.jit import _nesting as nesting
 from dygrad.jit._encoding import is_storable
-from dygrad.jit._memory import Constants, Memory
-from dygrad.jit._program import DEVICE, SEED, STREAM, Value, mapped
-from dygrad.jit._recording import CONSTANTS, DATA, Recording, untraced
+from dygrad.jit._memory import Memory, Sources
+from dygrad.jit._program import DEVICE, SEED, STREAM, Graph, Value, leaves, mapped
+from dygrad.jit._pruning import data_steps
+from dygrad.jit._recording import (
+    CONSTANTS,
+    DATA,
+    Recording,
+    UntraceableError,
+    is_inexact,
+    refusal_here,
+    untraced,
+)
 from dygrad.jit._size import Count, Size, apply
 from dygrad.kernels.core import interop, layout
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bool_
 from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.generator import Key
+from dygrad.kernels.core.generator import Key, noting_keys
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.scope import Swapped
+from dygrad.kernels.core.state import set_grad_mode, swap_saved_tensor_hooks
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.core.tracing import current_tracer, swap_tracer
 from dygrad.kernels.core.write import InPlace, assign, update
 from dygrad.kernels.ops import copy
 from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
@@ -31,9 +44,16 @@ Proceed = Callable[[Op, tuple[Any, ...]], Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+_running: dict[int, Tracer] = {}  # by thread
+
+
 def intercept(op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
-    tracer = current_tracer()
-    return proceed(op, args) if tracer is None else tracer.call(op, args, proceed)
+    if (tracer := current_tracer()) is not None:
+        return tracer.call(op, args, proceed)
+    if _running and threading.get_ident() not in _running:
+        for tracer in list(_running.values()):
+            tracer.note_other_thread(args)
+    return proceed(op, args)
 
 
 intercept.innermost = True  # type: ignore[attr-defined]
@@ -48,19 +68,74 @@ def _own(method: Method) -> Method:
     return cast(Method, run_untraced)
 
 
-def _is_inexact(dtype: DType) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
-
-
 def _sample(leaf: Any) -> Any:
     return leaf.sample if isinstance(leaf, Size) else leaf
 
 
 class Tracer:
-    def __init__(self, recording: Recording, constants: Constants) -> None:
-        self.recording = recording
-        self.memory = Memory(recording, constants)
+    def __init__(self, recording: Recording, sources: Sources, has_gradients: bool = False) -> None:
+        self.recording, self._sources, self._has_gradients = recording, sources, has_gradients
+        self.memory = Memory(recording, sources, has_gradients)
         self.drawn_keys: list[Key] = []
+
+    def trace(self, model: Callable[[list[Tensor]], Any], inputs: list[Tensor]) -> tuple[Graph, Any]:
+        """The graph of one call, with the structure and the names of its outputs."""
+        recording, kept = self.recording, set(self._sources.kept)
+        for tensor, value in zip(inputs, recording.inputs):
+            self.memory.add(tensor, value)
+            if self._has_gradients and is_inexact(value.dtype):
+                recording.differentiable.add(value)
+        outputs: dict[str, Tensor] = {}
+
+        def place(leaf: Any, key: str) -> int | None:
+            if not isinstance(leaf, (Tensor, Size)):
+                if isinstance(leaf, nesting.LITERALS):
+                    return None
+                raise UntraceableError(
+                    "jit.save: the model must return tensors, numbers or strings, in tuples, lists or dicts "
+                    f"with str keys, but it returns a {type(leaf).__name__}."
+                )
+            name = nesting.unused_name(key or f"output_{len(outputs)}", outputs)
+            outputs[name] = leaf if isinstance(leaf, Tensor) else interop.from_data(leaf)
+            return len(outputs) - 1
+
+        def refuse_backward(_: None) -> NoReturn:
+            recording.refuse("the model computes a gradient", "A saved program holds a forward pass only.")
+
+        hooks = lambda _: None, refuse_backward  # No backward will run, so nothing is kept for one.
+        modes = (set_grad_mode, self._has_gradients), (swap_saved_tensor_hooks, hooks), (swap_tracer, self)
+        _running[threading.get_ident()] = self
+        try:
+            with Swapped(*modes), noting_keys(self.drawn_keys):
+                structure = nesting.structure_of(model(inputs), place)
+                recording.failure = None
+                with untraced():
+                    values = [self.memory.operand(tensor) for tensor in outputs.values()]
+        except Exception:
+            if recording.refusal is None:
+                raise
+        finally:
+            del _running[threading.get_ident()]
+            recording.is_open = False
+            self.memory.note_kept()
+        if (refusal := recording.refusal or recording.refusal_if_caught) is not None:
+            raise refusal
+        if not outputs:
+            raise UntraceableError("jit.save: the model returns no tensor.")
+        graph = recording.graph(values)
+        for leaf in leaves([values, [step.args for step in data_steps(graph)]]) if kept else ():
+            if type(leaf) is Value and leaf.constant is not None and leaf.constant._storage.serial in kept:
+                raise UntraceableError(
+                    "jit.save: a second call of the model uses a tensor that an earlier one drew, or made "
+                    "from its inputs. A program has no state: take it as an input, and return the new one."
+                )
+        return graph, (structure, list(outputs))
+
+    def note_other_thread(self, args: tuple[Any, ...]) -> None:
+        if any(isinstance(arg, Tensor) and self.memory.is_traced(arg) for arg in args):
+            self.recording.refusal = self.recording.refusal or refusal_here(
+                "the model computes on another thread", "Only the thread that calls jit.save is traced."
+            )
 
     def call(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
         if isinstance(op, InPlace):
@@ -105,13 +180,13 @@ class Tracer:
                 stored[position] = DEVICE
             elif name == "dtype":
                 stored[position] = as_dtype(args[position])
-            elif name == "seed" and args[position : position + 2] in self.drawn_keys:
+            elif name == "seed" and args[position : position + 2] in reversed(self.drawn_keys):
                 stored[position : position + 2] = SEED, STREAM
         return tuple(stored)
 
     def _stored_leaf(self, leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
-            return self.memory.value_of(leaf)
+            return self.memory.operand(leaf)
         if isinstance(leaf, Size):
             return leaf.formula if leaf.recording is self.recording else leaf.sample
         if isinstance(leaf, np.generic):
@@ -132,7 +207,7 @@ class Tracer:
                 "Use an op or a layer that takes the whole axis, or put a number in place of None in "
                 "input_spec.",
             )
-        elif isinstance(op, Elementwise) and _is_inexact(results[0].dtype):
+        elif isinstance(op, Elementwise) and is_inexact(results[0].dtype):
             stored = self._with_float_operand(op, stored, results[0].dtype)
         values = self.recording.add(op, stored, len(results))
         if op in (reshape, as_strided) and self.memory.aliasing_varies(args[0], op, stored[1:]):
@@ -147,7 +222,7 @@ class Tracer:
         """Spell out a promotion to the default dtype, which may be another where the program runs."""
         positions = [i for i, operand in enumerate(op.operands) if not operand.endswith("bool")]
         tensors = [i for i in positions if type(stored[i]) is Value]
-        if any(_is_inexact(stored[i].dtype) for i in tensors):
+        if any(is_inexact(stored[i].dtype) for i in tensors):
             return stored
         promoted = list(stored)
         for i in tensors:
@@ -161,7 +236,8 @@ class Tracer:
     def _assign(self, target: Tensor, value: Any, proceed: Proceed) -> Any:
         # Tried on a copy, for its errors; and recorded before it happens, since it may be refused.
         try:
-            proceed(assign, (copy.clone(target.detach()), _sample(value)))
+            with Swapped((set_grad_mode, False)):
+                proceed(assign, (copy.clone(target), _sample(value)))
         except ValueError as error:
             if isinstance(value, Tensor):
                 shape = self.recording.sizes_of(self.memory.value_of(target))
@@ -195,16 +271,39 @@ class Tracer:
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.share(tensor, source)
 
-    detach = rebind = share
+    @_own
+    def detach(self, tensor: Tensor, source: Tensor) -> None:
+        self.memory.detach(tensor, source)
+
+    @_own
+    def rebind(self, tensor: Tensor, source: Tensor) -> None:
+        """`tensor` takes the memory of `source`, and keeps its own history."""
+        has_history = not tensor.stop_gradient and (tensor._shape, tensor.dtype) == (
+            source._shape,
+            source.dtype,
+        )
+        self.memory.detach(tensor, source, self.memory.value_of(tensor) if has_history else None)
 
     def overwrite(self, target: Tensor, value: Any) -> None:
-        assign(target, value)
+        with Swapped((set_grad_mode, False)):
+            assign(target, value)
 
+    @_own
     def stop_gradient(self, tensor: Tensor) -> None:
-        """No gradient flows back through `tensor` from here on."""
+        """The tensor's stop_gradient has been set."""
+        self.memory.follow_stop_gradient(tensor)
 
+    @_own
     def custom_gradient(self, tensors: list[Tensor], what: str, inputs: Sequence[Tensor] = ()) -> None:
-        """Python code, which `what` names, decides the gradient that flows back through `tensors`."""
+        """Python code, which `what` names, decides the gradient of `tensors`, or passes it on to `inputs`."""
+        sources = [self.memory.operand(x) for x in inputs if not x.stop_gradient]
+        for tensor in tensors:
+            if tensor.stop_gradient or not self._has_gradients:
+                continue
+            if sources:
+                self.memory.refuse_gradient(tensor, sources, what, any(tensor is x for x in inputs))
+            else:
+                self.recording.refusals[self.memory.value_of(tensor)] = what
 
     def contiguous(self, tensor: Tensor) -> Tensor:
         with untraced():
@@ -296,7 +395,7 @@ class Tracer:
     def from_data(self, data: Any, dtype: Any, device: Any) -> Tensor:
         """to_tensor of traced tensors and sizes, in ops."""
         if isinstance(data, Tensor):
-            made = copy.cast(data, data.dtype if dtype is None else as_dtype(dtype))
+            made = copy.cast(data.detach(), data.dtype if dtype is None else as_dtype(dtype))
             return made if device is None else copy.transfer(made, as_device(device))
         with untraced():
             sample = interop.from_data(mapped(data, _sample), dtype, device)

@@ -13,6 +13,7 @@ from dygrad.jit._runner import Runner
 from dygrad.jit._walk import Walk
 from dygrad.kernels.core.device import Device, as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.nn.layer.layers import Layer
@@ -79,7 +80,9 @@ class TranslatedLayer(Layer):
         if named and sorted(named) != sorted(rest):
             raise InvalidArgumentError(f"{_OP}: the inputs left to name are {rest}, but got {list(named)}.")
         given += [named[name] for name in rest if named]
-        outputs = runner.run(given, True) if current_tracer() is None else _retraced(runner, given)
+        outputs = (
+            runner.run(given, is_grad_enabled()) if current_tracer() is None else _retraced(runner, given)
+        )
         return rebuilt(program.structure, outputs)
 
     def __getstate__(self) -> dict[str, Any]:

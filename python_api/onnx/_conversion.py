@@ -55,14 +55,14 @@ def converted(path: str, shapes: Any, example: Any) -> Program:
 def _captured(model: Model, specs: list[InputSpec], declared: list[Sizes], chosen: dict[str, int]) -> Program:
     usual = _examples(declared, chosen)
     try:
-        return capture(model, specs, usual)
+        return capture(model, specs, usual, is_pure=True)
     except (InvalidArgumentError, OutOfRangeError):
         # An exporter may have frozen a size that it declares dynamic. Then a constant holds that size.
         likely = [size for size in model.named_sizes if 1 < size <= 4096][:_MOST_NAMED_SIZES]
         others = [shapes for shapes in _examples(declared, chosen, likely) if shapes not in usual]
         if not others:
             raise
-    return capture(model, specs, others)
+    return capture(model, specs, others, is_pure=True)
 
 
 def _by_input(given: Any, arg: str, inputs: Sequence[Input]) -> Mapping[str, Any]:

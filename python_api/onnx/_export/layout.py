@@ -28,7 +28,7 @@ from dygrad.onnx._export.terms import (
 
 _END = 2**63 - 1
 
-exports("cast", "clone")(lambda x, *_: x.term)
+exports("cast", "clone", "reroute")(lambda x, *_: x.term)
 exports("reshape")(lambda x, shape: reshape(x.term, shape))
 exports("transpose")(lambda x, perm: terms.transpose(x.term, [axis % x.rank for axis in perm]))
 exports("broadcast")(lambda x, shape: node("Expand", x.wide, vector(shape)))
@@ -40,7 +40,7 @@ exports("bitcast")(lambda x, dtype: _bitcast(x, dtype))
 def _bitcast(x: Operand, dtype: DType) -> Term:
     if dtype.itemsize != x.dtype.itemsize:
         raise UnexportableError("ONNX cannot view a tensor as a dtype of another width")
-    return nodes("BitCast", [dtype], x.term, to=CODES[dtype])[0]
+    return x.term if dtype is x.dtype else nodes("BitCast", [dtype], x.term, to=CODES[dtype])[0]
 
 
 def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:

@@ -14,7 +14,7 @@ from onnx import helper
 
 from dygrad import __version__
 from dygrad._atomic import replacing
-from dygrad.jit._capture import capture
+from dygrad.jit._capture import NO_GRADIENTS, capture
 from dygrad.jit._program import Port, Program, Value
 from dygrad.jit._translated import TranslatedLayer
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
@@ -43,7 +43,7 @@ def export_model(layer: Callable[..., Any], input_spec: Sequence[Any] | None, op
         input_spec = [InputSpec(port.shape, port.dtype, port.name) for port in layer._runner.program.inputs]
     try:
         with expanding_composites(opset):
-            program = capture(layer, input_spec)
+            program = capture(layer, input_spec, gradients=NO_GRADIENTS)
     except DygradError as error:
         error.args = (Exception.__str__(error).replace("jit.save: ", "onnx.export: ", 1),)
         raise

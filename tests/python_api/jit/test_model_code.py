@@ -261,3 +261,37 @@ def test_a_layer_that_changes_its_weights_is_left_as_it_was(kind, path):
     assert_same([layer.weight], [before], 1e-6)
     for (x,) in SEQUENCE_CALLS:
         assert_same([dygrad.jit.load(path)(x)], [twin(x)])
+
+
+@pytest.mark.parametrize("sizes", [(50,), (7, 9)])
+def test_an_unreturned_value_does_not_pin_an_axis_to_1(sizes, path):
+    positions = dygrad.ones([1, *sizes, 4])
+
+    def model(x):
+        _ = x + positions
+        return x * 2
+
+    spec = [InputSpec([None] * (1 + len(sizes)) + [4])]
+    check_saved(model, spec, path, *noise((3, *sizes, 4), (2, *[1] * len(sizes), 4)))
+
+
+def test_the_search_for_sizes_calls_a_small_model_few_times(path):
+    calls = set()
+
+    def model(x, y):
+        calls.add(object())
+        padded = F.pad(y, [2, 3, 0, -1])
+        return dygrad.index_select(padded * padded[:1], dygrad.to_tensor([0, 0]), 0)
+
+    spec = [InputSpec([None, 3, None, None]) for _ in range(2)]
+    check_saved(model, spec, path, [dygrad.randn([2, 3, 4, 5]), dygrad.randn([3, 3, 6, 2])])
+    assert len(calls) < 150
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda x, y: x // y, lambda x, y: x % y, lambda x, y: x**-y, lambda x, y: 7 // x + x % (y - 1)],
+)
+def test_a_model_may_divide_by_an_integer_input(model, path):
+    inputs = [dygrad.to_tensor([7, -9, 1]), dygrad.to_tensor([2, 4, 3])]
+    check_saved(model, [InputSpec([None], "int64") for _ in inputs], path, inputs)

@@ -289,7 +289,7 @@ def on_another_thread(x):
 
 @pytest.mark.parametrize("model", [Stateful(), on_another_thread, lambda x: x + np.random.rand(4)])
 def test_what_the_tracer_cannot_see_is_refused(model, path):
-    with pytest.raises(UnimplementedError, match="a second call"):
+    with pytest.raises(UnimplementedError, match="a second call|computes on another thread"):
         dygrad.jit.save(model, path, SEQUENCES)
 
 

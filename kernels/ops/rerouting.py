@@ -1,0 +1,18 @@
+"""The op by which a saved program gives a value another's gradient, or none that it could get right."""
+
+from typing import Any
+
+from dygrad.kernels.core.declare import general
+from dygrad.kernels.core.dtype import ALL, DType
+from dygrad.kernels.core.errors import InvalidArgumentError
+
+
+def _infer(*args: Any) -> tuple[tuple[int, ...], DType]:
+    x, *targets, refusal = args
+    if type(refusal) is not str or not (refusal or [target._shape for target in targets] == [x._shape]):
+        raise InvalidArgumentError("reroute: it needs a text for its error, or one target of x's shape.")
+    return x._shape, x.dtype
+
+
+# The value of the first input. Its gradient goes to the second; or, given a `refusal`, backward raises that.
+reroute = general("reroute", "*xs", "refusal", ALL, infer=_infer, composite=lambda x, *_: x)

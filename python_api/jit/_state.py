@@ -1,0 +1,155 @@
+"""The Python state that a model can reach, and what a call changes in it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import operator
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dygrad.jit._memory import layout_key
+from dygrad.jit._size import Size
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.nn.layer.layers import Layer
+
+NUMBERS = (int, float, np.integer, np.floating, np.bool_, Size)
+TWISTERS = (random.Random, np.random.RandomState)
+
+# The search must end soon, also where a model refers to a data set or to a whole library.
+_MOST_DEPTH, _MOST_ITEMS, _MOST_PLACES = 6, 1000, 200_000
+_LIBRARIES = {*sys.stdlib_module_names, "dygrad", "numpy"}
+_WRAPPERS = {
+    MethodType: ("__self__", "__func__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+Member = tuple[Any, Any, Callable[[Any, Any, Any], None], Any]  # a key, its value, a setter and the holder
+
+
+class Place(NamedTuple):
+    """An attribute, an item or a variable. `summary` differs once its value has changed."""
+
+    value: Any
+    summary: Any
+    key: Any
+    setter: Callable[[Any, Any, Any], None]
+    holder: Any
+
+    def put(self, value: Any) -> None:
+        self.setter(self.holder, self.key, value)
+
+
+def places_of(model: Any) -> dict[str, Place]:
+    """By the path to each. Attributes, items, closures, and the globals that functions name are followed."""
+    found: dict[str, Place] = {}
+    roots = {"model": model, "random": random._inst, "numpy.random": np.random.mtrand._rand}  # type: ignore[attr-defined]
+    pending = deque((name, (name, value, operator.setitem, roots), 0) for name, value in roots.items())
+    seen: set[int] = set()
+    while pending:
+        path, (key, value, setter, holder), depth = pending.popleft()
+        if (summary := _summary(value)) is not None:
+            found[path] = Place(value, summary, key, setter, holder)
+        if issubclass(type(value), (*NUMBERS, *TWISTERS, str, Tensor)) or id(value) in seen:
+            continue
+        depth = 0 if issubclass(type(value), Layer) else depth
+        if depth < _MOST_DEPTH and len(found) + len(seen) < _MOST_PLACES:
+            seen.add(id(value))
+            pending += [(f"{path}.{member[0]}", member, depth + 1) for member in _members(value)]
+    return found
+
+
+def changes(before: dict[str, Place], after: dict[str, Place]) -> dict[str, Place]:
+    return {
+        path: now for path, now in after.items() if path in before and before[path].summary != now.summary
+    }
+
+
+def _summary(value: Any) -> Any:
+    kind = type(value)
+    if issubclass(kind, NUMBERS):
+        return repr(value)
+    if issubclass(kind, Tensor):
+        return layout_key(value)
+    if issubclass(kind, (list, deque)):
+        return len(value)
+    if issubclass(kind, np.ndarray):
+        return hash(value.flat[:_MOST_ITEMS].tobytes())
+    if issubclass(kind, random.Random) and kind is not random.SystemRandom:
+        return value.getstate()
+    if issubclass(kind, (np.random.RandomState, np.random.Generator)):
+        state = value.bit_generator.state if kind is np.random.Generator else value.get_state(legacy=False)
+        return [_summary(item) for item in state["state"].values()]
+    if kind is itertools.count:
+        return repr(value)
+    if inspect.isgenerator(value) and (frame := value.gi_frame) is not None:
+        return frame.f_lasti, [_summary(item) for item in frame.f_locals.values() if item is not value]
+    return (
+        operator.length_hint(value) if kind.__module__ == "builtins" and hasattr(kind, "__next__") else None
+    )
+
+
+def _is_users(module: Any) -> bool:
+    return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _items(holder: Any, pairs: Any) -> list[Member]:
+    return [
+        (key, value, operator.setitem, holder) for key, value in list(itertools.islice(pairs, _MOST_ITEMS))
+    ]
+
+
+def _members(value: Any) -> Iterator[Member]:
+    kind = type(value)
+    if issubclass(kind, dict):
+        yield from _items(value, dict.items(value))
+    elif issubclass(kind, (list, tuple, deque)):
+        yield from _items(value, enumerate(value))
+    if kind is FunctionType:
+        yield from _variables(value)
+    elif issubclass(kind, type):
+        for owner in value.__mro__:
+            if _is_users(owner.__module__):
+                yield from [(name, item, setattr, owner) for name, item in list(vars(owner).items())]
+        return
+    for name in _WRAPPERS.get(kind, ()):
+        yield name, getattr(value, name), setattr, value
+    is_plain = kind is FunctionType or kind.__name__.endswith("Namespace") or issubclass(kind, Layer)
+    if is_plain or (_is_users(kind.__module__) and not issubclass(kind, ModuleType)):
+        with suppress(AttributeError):
+            attributes = object.__getattribute__(value, "__dict__")
+            yield from _items(attributes, attributes.items())
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if inspect.ismemberdescriptor(slot) and hasattr(value, name):
+                yield name, getattr(value, name), setattr, value
+        yield "__class__", kind, setattr, value
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for constant in code.co_consts if type(constant) is CodeType for name in _names(constant)]
+    return [*code.co_names, *inner]
+
+
+def _variables(function: FunctionType) -> Iterator[Member]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # it has no value yet
+            yield name, cell.cell_contents, lambda cell, _, value: setattr(cell, "cell_contents", value), cell
+    if _is_users(function.__globals__.get("__name__")):
+        yield "__defaults__", function.__defaults__, setattr, function
+        names, scope = dict.fromkeys(_names(function.__code__)), function.__globals__
+        for name in names:
+            if name in scope:
+                yield name, scope[name], operator.setitem, scope
+            if type(module := scope.get(name)) is ModuleType and _is_users(module.__name__):
+                yield from _items(vars(module), [(n, vars(module)[n]) for n in names if n in vars(module)])
