@@ -12,22 +12,25 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dygrad.autograd._engine import get_gradient, register_final_hook, register_hook, register_reduce_hook
-from dygrad.distributed import _buckets, _messages
+from dygrad.distributed import _buckets, _drift, _messages
 from dygrad.distributed._buckets import DENSE, NEW, ON_CARD, ROWS, TRAINABLE, UNSENT, Bucket, Census
 from dygrad.distributed._groups import Group, resolve
+from dygrad.distributed._host import Array
 from dygrad.distributed._lanes import Lane, Task
 from dygrad.eager.hooks.final import is_pending
 from dygrad.eager.hooks.handle import HookHandle
 from dygrad.kernels.core.errors import PreconditionNotMetError
-from dygrad.kernels.core.state import in_backward, is_grad_enabled
+from dygrad.kernels.core.state import in_backward
 from dygrad.kernels.core.tensor import Tensor
 
 OP = "DataParallel"
 _WAIT = "DataParallel's backward"
+_reducers: weakref.WeakSet[Reducer] = weakref.WeakSet()
 
 
 class _Pass:
@@ -35,7 +38,7 @@ class _Pass:
 
     def __init__(self, end: HookHandle, plan: Sequence[Bucket]) -> None:
         self.end = end
-        self.reached_outputs = False
+        self.reached_outputs = self.reached_local_outputs = False
         self.order: dict[int, None] = {}
         self.missing = [len(bucket.indices) for bucket in plan]
         self.started: list[tuple[Task, Tensor]] = []
@@ -43,7 +46,10 @@ class _Pass:
 
 
 class Reducer:
-    def __init__(self, named: Sequence[tuple[str, Tensor]], group: Group, limits: tuple[int, int]) -> None:
+    def __init__(
+        self, wrapper: Any, named: Sequence[tuple[str, Tensor]], group: Group, limits: tuple[int, int]
+    ) -> None:
+        self._wrapper = weakref.ref(wrapper)
         self.names, self.parameters = [name for name, _ in named], [tensor for _, tensor in named]
         self.group, self.limits = group, limits
         self.allows_unused = False
@@ -54,37 +60,56 @@ class Reducer:
         self._heard = b""
         self._pass: _Pass | None = None
         self._new: set[int] = set()  # those that got a gradient since the last average
-        self._is_due = self._follows_forward = False
+        self._is_due = False  # whether a forward pass waits for its average
         self._reminder: HookHandle | None = None
         self._was_used = np.zeros(len(named), bool)
         self._abandoned = 0  # passes that raised since the ranks last met
-        self._unhooked = list(range(len(named)))
-        self._handles: list[HookHandle] = []
-        weakref.finalize(self, _remove, self._handles)
+        self._meetings = 0
+        weakref.finalize(self, _remove, [*filter(None, map(self._hook, range(len(named))))])
+        # Wrappers may share parameters. The one that ran last answers for those, in a backward that
+        # reaches the outputs of neither.
+        self._ids, self._ceded = {*map(id, self.parameters)}, set[int]()
+        self._sharers = weakref.WeakSet(other for other in _reducers if other._ids & self._ids)
+        for other in self._sharers:
+            other._sharers.add(self)
+        _reducers.add(self)
+        self._claim()
 
-    def expect(self, outputs: Iterable[Tensor] | None) -> None:
-        """After a forward pass, with its outputs, or with None under no_sync."""
+    def _hook(self, index: int) -> HookHandle | None:
+        parameter = self.parameters[index]
+        if not (parameter.dtype.is_floating_point or parameter.dtype.is_complex):
+            return None
         # A frozen parameter takes no hook, and may thaw at any time.
-        for index in [index for index in self._unhooked if not self.parameters[index].stop_gradient]:
+        is_frozen, parameter.stop_gradient = parameter.stop_gradient, False
+        try:
             hook = partial(_call_weakly, weakref.WeakMethod(self._on_gradient), index)
-            self._handles.append(register_reduce_hook(self.parameters[index], hook))
-            self._unhooked.remove(index)
+            return register_reduce_hook(parameter, hook)
+        finally:
+            parameter.stop_gradient = is_frozen
+
+    def _claim(self) -> None:
+        self._ceded.clear()
+        for other in self._sharers:
+            other._ceded |= self._ids
+
+    def expect(self, outputs: Iterable[Tensor], is_local: bool) -> None:
+        """After a forward pass, which is local under no_sync."""
+        self._claim()
         # The outputs may see a second backward, or their first after those of a later forward.
-        for output in outputs or ():
+        for output in outputs:
             if not (output.is_leaf or output.stop_gradient):
-                register_hook(output, self._on_output)
+                register_hook(output, self._on_local_output if is_local else self._on_output)
         if in_backward():  # The forward pass is being recomputed.
             return
-        self._set_due(outputs is not None)
-        if outputs is not None:
-            self._follows_forward = True
+        self._set_due(not is_local)
+        if not is_local:
             # A rank whose loss reaches no parameter must still take part.
             self._reminder = register_final_hook(self._on_reminder)
 
     def _set_due(self, is_due: bool) -> None:
         if self._reminder is not None:
             self._reminder.remove()
-        self._is_due, self._follows_forward, self._reminder = is_due, False, None
+        self._is_due, self._reminder = is_due, None
 
     def _current(self) -> _Pass:
         old = self._pass
@@ -97,6 +122,9 @@ class Reducer:
 
     def _on_output(self, gradient: Tensor) -> None:
         self._current().reached_outputs = True
+
+    def _on_local_output(self, gradient: Tensor) -> None:
+        self._current().reached_local_outputs = True
 
     def _on_gradient(self, index: int) -> None:
         current = self._current()
@@ -136,11 +164,22 @@ class Reducer:
 
     def _on_end(self) -> None:
         current, self._pass = self._pass, None
-        if current is not None and current.order and (self._is_due or current.reached_outputs):
+        if current is not None and current.order and self._must_average(current):
             self._average(current)
 
+    def _must_average(self, current: _Pass) -> bool:
+        if self._is_due or current.reached_outputs:
+            return True
+        # The pass began elsewhere: at a loss that forward left behind, or at another method of the layer.
+        wrapper = self._wrapper()
+        if wrapper is None or wrapper._reducer is not self:
+            return False
+        is_own = any(id(self.parameters[index]) not in self._ceded for index in current.order)
+        return is_own and wrapper.grad_need_sync and not current.reached_local_outputs
+
     def _average(self, current: _Pass) -> None:
-        plan, census = self._plan, self._meet(current)
+        plan, watched = self._plan, self._watched()
+        census, samples = self._meet(current, _drift.sample([self.parameters[index] for index in watched]))
         rest = {index for index, state in enumerate(census.any) if state & NEW and state & (DENSE | ROWS)}
         for bucket, (_, flat) in zip(plan, current.started):
             good = {
@@ -154,13 +193,21 @@ class Reducer:
         if rest:
             _buckets.average(self.group, _WAIT, self.parameters, sorted(rest), census, self.limits[0])
         if any(state & NEW for state in census.any):
-            must_use_all = self._follows_forward and not self.allows_unused
+            must_use_all = self._is_due and not self.allows_unused
             self._new.clear()
-            self._set_due(is_grad_enabled())  # Under create_graph, a backward through the gradients follows.
+            self._set_due(False)
+            # Those without a gradient, such as running statistics, may be each rank's own.
+            names = [self.names[index] if census.any[index] & NEW else None for index in watched]
+            _drift.refuse(samples, names, self.group.ranks, OP)
             if must_use_all:
                 self._refuse_unused(census)
 
-    def _meet(self, current: _Pass) -> Census:
+    def _watched(self) -> Sequence[int]:
+        """The parameters whose values the ranks compare: at first all, and then one in turn."""
+        used: list[int] = np.flatnonzero(self._was_used).tolist()
+        return [used[self._meetings % len(used)]] if used else range(len(self.parameters))
+
+    def _meet(self, current: _Pass, sample: Array) -> tuple[Census, list[Array]]:
         """Hear what the other ranks have, and finish the buckets that any has started."""
         lane, count = resolve(self.group, OP)._lane, len(self.parameters)
         covered = {index for bucket in self._plan[: len(current.started)] for index in bucket.indices}
@@ -174,7 +221,7 @@ class Reducer:
         progress = self._abandoned * (len(self._plan) + 1) + len(current.started)
         try:
             steps = _messages.meet_and_gather(
-                lane, _WAIT, details, np.array(states + order, np.int64), progress
+                lane, _WAIT, details, np.concatenate([np.array(states + order, np.int64), sample]), progress
             )
             progresses, parts = lane.run(_WAIT, steps)
         except BaseException:
@@ -182,12 +229,14 @@ class Reducer:
             raise
         self._lane = self._lane or lane.beside(next(self.group._tags))
         self._catch_up(current, progresses)
+        self._meetings += 1
+        parts, samples = [part[: 2 * count] for part in parts], [part[2 * count :] for part in parts]
         heard = b"".join(part.data for part in parts)
         if self._census is None or heard != self._heard:
             self._census = Census([part[:count] for part in parts], self.names, OP)
             self._heard = heard
             self._learn(self._census, parts[0][count:].tolist())
-        return self._census
+        return self._census, samples
 
     def _catch_up(self, current: _Pass, progresses: list[int]) -> None:
         abandoned, started = divmod(max(progresses), len(self._plan) + 1)

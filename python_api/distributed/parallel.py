@@ -25,6 +25,7 @@ from dygrad.distributed._objects import all_gather_object
 from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError, UnimplementedError
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.write import overlaps_itself, rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.nn.layer._state import IncompatibleKeys
@@ -110,7 +111,7 @@ class DataParallel(Layer):
 
             named = [item for item in self._layers.named_parameters() if _is_shared(item[1])]
             limits = self.comm_buffer_size, self.last_comm_buffer_size
-            self._reducer = Reducer(named, resolve(self.group, _OP), limits)
+            self._reducer = Reducer(self, named, resolve(self.group, _OP), limits)
 
     def _check_parameters(self, reducer: Reducer) -> None:
         """A parameter that was added later has had no broadcast and has no hook, so the ranks would drift."""
@@ -128,18 +129,18 @@ class DataParallel(Layer):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         outputs = self._layers(*inputs, **kwargs)
-        if is_grad_enabled():
+        if is_grad_enabled() and current_tracer() is None:  # One rank may save the model alone.
             if self._reducer is None:
                 self._make_reducer()
             if (reducer := self._reducer) is not None:
                 self._check_parameters(reducer)
                 reducer.allows_unused = self.find_unused_parameters
-                reducer.expect(_tensors_in(outputs) if self.grad_need_sync else None)
+                reducer.expect(_tensors_in(outputs), not self.grad_need_sync)
         return outputs
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
-        """Gradients of forward passes in this block stay local, until a later backward averages the sum."""
+        """Gradients of passes in this block stay local, until a later backward averages the sum."""
         before, self.grad_need_sync = self.grad_need_sync, False
         try:
             yield
@@ -171,7 +172,8 @@ class DataParallel(Layer):
         """Load into the wrapped layer. Every rank loads for itself."""
         keys = self._layers.load_state_dict(state_dict, strict, assign)
         if assign:  # These are other parameters now.
-            self._reducer, self._members = None, []
+            self._members = []
+            self._make_reducer()
         return keys
 
     def __getstate__(self) -> dict[str, Any]:

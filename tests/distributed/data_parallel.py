@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import tempfile
 import threading
 import weakref
 from contextlib import nullcontext
@@ -199,13 +200,14 @@ def check_accumulation():
     compare(mlp(), without)
 
 
-def check_nothing_is_sent_under_no_sync_or_no_grad_or_past_the_wrapper():
+def check_nothing_is_sent_under_no_sync_or_no_grad():
     rank, _ = place()
     parallel = compare(mlp())
     alone, before = copy.deepcopy(parallel._layers), bytes_sent()
     for model in (parallel, alone):
         model.clear_gradients(False)
-    loss(parallel._layers, rank).backward()
+    with parallel.no_sync():
+        loss(parallel._layers, rank).backward()
     with dygrad.no_grad():
         loss(parallel, rank)
     with parallel.no_sync():
@@ -214,6 +216,84 @@ def check_nothing_is_sent_under_no_sync_or_no_grad_or_past_the_wrapper():
     (2 * loss(alone, rank)).backward()
     assert bytes_sent() == before
     assert_close(*([parameter.grad for parameter in model.parameters()] for model in (parallel, alone)))
+
+
+def check_a_backward_that_misses_the_outputs_is_averaged():
+    def inner(model):
+        return getattr(model, "_layers", model)
+
+    def past_the_wrapper(model, rank, step):
+        inner(model)[0].weight.stop_gradient = not step
+        loss(inner(model), rank, step).backward()
+
+    def one_layer(model, rank, step):
+        loss(inner(model)[0], rank, step).backward()
+
+    def auxiliary(model, rank, step):
+        left = []
+        handle = inner(model)[1].register_forward_post_hook(lambda layer, inputs, out: left.append(out))
+        loss(model, rank, step).backward(retain_graph=True)
+        handle.remove()
+        left[0].square().mean().backward()
+
+    for work in (past_the_wrapper, one_layer, auxiliary):
+        model = mlp()
+        model[0].weight.stop_gradient = work is past_the_wrapper
+        compare(model, work)
+
+
+def check_only_the_wrapper_in_use_averages():
+    (rank, _), model = place(), mlp()
+    old, new = dygrad.DataParallel(model), dygrad.DataParallel(model)
+    for wrapper in (new, old):
+        before = bytes_sent()
+        with wrapper.no_sync():
+            loss(wrapper, rank).backward()
+        assert bytes_sent() == before
+    kept = loss(new, rank)
+    kept.backward()
+    del old, new, wrapper
+    before = bytes_sent()
+    loss(model, rank).backward()
+    assert bytes_sent() == before
+
+
+@needs_ranks(2)
+def check_ranks_that_drift_apart_get_an_error():
+    rank, _ = place()
+
+    def loads_alone(parallel):
+        if rank == 0:
+            parallel.set_state_dict({name: value + 1 for name, value in parallel.state_dict().items()})
+
+    def steps_at_its_own_rate(parallel):
+        loss(parallel, rank).backward()
+        dygrad.optimizer.SGD(0.1 * (1 + rank), parallel.parameters()).step()
+
+    def steps_on_local_gradients(parallel):
+        with parallel.no_sync():
+            loss(parallel, rank).backward()
+        dygrad.optimizer.SGD(0.1, parallel.parameters()).step()
+
+    for mistake in (loads_alone, steps_at_its_own_rate, steps_on_local_gradients):
+        parallel = dygrad.DataParallel(mlp())
+        mistake(parallel)
+        with pytest.raises(PreconditionNotMetError, match="differs between rank 0 and rank 1"):
+            loss(parallel, rank).backward()
+    parallel = compare(mlp())
+    parallel.parameters()[3].set_value(normal(rank, 8))
+    with pytest.raises(PreconditionNotMetError, match="2.bias differs"):
+        for _ in parallel.parameters():
+            loss(parallel, rank).backward()
+
+
+def check_rounding_and_running_statistics_are_no_drift():
+    (rank, _), model = place(), nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1D(4))
+    parallel = dygrad.DataParallel(model)
+    model[0].weight.set_value(model[0].weight * (1 + 1e-6 * rank))
+    for step in range(7):
+        loss(parallel, rank, step).backward()
+    assert_same_bits([model[0].weight.grad])
 
 
 def check_averaging_by_hand():
@@ -493,6 +573,15 @@ def check_copies_average_too_and_wrappers_are_freed():
     finally:
         gc.enable()
     compare(model)
+
+
+def check_one_rank_saves_the_program_alone():
+    parallel, before = compare(mlp()), bytes_sent()
+    if dist.get_rank() == 0:
+        with tempfile.TemporaryDirectory() as folder:
+            dygrad.jit.save(parallel, f"{folder}/model", [dygrad.static.InputSpec([None, 4])])
+        dygrad.to_tensor(1.0, stop_gradient=False).exp().backward()
+    assert bytes_sent() == before
 
 
 def check_a_group_of_some_ranks():

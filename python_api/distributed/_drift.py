@@ -1,0 +1,48 @@
+"""Notices parameters that are no longer the same on all ranks, from a few values of each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dygrad.distributed._host import Array, on, view
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.view import reshape
+
+VALUES = 8
+# Unlike processors may round the same update differently, and that adds up over a long job.
+RELATIVE, RELATIVE_FOR_HALVES, ABSOLUTE = 1e-3, 3e-2, 1e-5
+
+
+def sample(parameters: Sequence[Tensor]) -> Array:
+    """A row for each parameter, of its tolerance and its values. They are float32, in words of 64 bits."""
+    rows = np.zeros((len(parameters), VALUES), np.float32)
+    with np.errstate(all="ignore"):
+        for row, parameter in zip(rows, parameters):
+            # The odd step keeps the values from all lying in one column.
+            step = parameter._numel // (VALUES - 1) | 1
+            flat = reshape(parameter.detach(), (parameter._numel,))
+            values = view(on(flat[::step], CPU))[: VALUES - 1].real
+            row[0] = RELATIVE_FOR_HALVES if parameter.dtype.itemsize == 2 else RELATIVE
+            row[1 : 1 + values.size] = values
+    return rows.view(np.int64).ravel()
+
+
+def refuse(samples: Sequence[Array], names: Sequence[str | None], ranks: Sequence[int], op: str) -> None:
+    """Raises, on all ranks alike, if a parameter that has a name here differs."""
+    if all(other.tobytes() == samples[0].tobytes() for other in samples[1:]):
+        return
+    rows = np.stack(samples).view(np.float32).reshape(len(ranks), -1, VALUES)
+    values = rows[..., 1:]
+    with np.errstate(all="ignore"):
+        tolerances = rows[0, :, 0] * np.abs(values[0]).max(1) + ABSOLUTE
+        differs = np.abs(values - values[0]).max(2) > tolerances
+    for position, index in np.argwhere(differs):
+        if names[index] is not None:
+            raise PreconditionNotMetError(
+                f"{op}: {names[index]} differs between rank {ranks[0]} and rank {ranks[position]}. After "
+                "wrapping, every rank must load the same state and take the same steps, at the same learning "
+                "rate and not on gradients from no_sync(). If it is meant to differ, set its no_sync to True "
+                "before wrapping."
+            )
