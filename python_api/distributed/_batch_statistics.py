@@ -36,13 +36,13 @@ class _SumOverRanks(PyLayer):
 
 
 def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
-    """From this rank's statistics of `count` values a channel. None if no rank has any."""
+    """From this rank's statistics of `count` values a channel. None if the whole batch has fewer than two."""
     lane, channels = init_parallel_env()._lane, mean._numel
     own = np.concatenate([flat_values(mean), flat_values(variance)])
     details = f"of {describe(mean)}{'' if mean.stop_gradient else ' with a gradient'}"
     counts, parts = lane.run(_OP, _messages.meet_and_gather(lane, _OP, details, own, count))
     total = sum(counts)
-    if not total:
+    if total < 2:
         return None
     with np.errstate(all="ignore"):
         shares = [(n / total, part.astype(np.float64)) for n, part in zip(counts, parts) if n]

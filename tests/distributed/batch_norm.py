@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ import dygrad
 import dygrad.distributed as dist
 from dygrad import nn
 from dygrad.autograd import recompute
-from dygrad.errors import PreconditionNotMetError
+from dygrad.errors import PreconditionNotMetError, UnimplementedError
 from tests.distributed.data_parallel import ONE_EACH
 from tests.distributed.ranks import (
     assert_close,
@@ -59,6 +61,36 @@ def check_it_trains_as_batch_norm_on_the_whole_batch():
             assert_close([parallel.eval()(x)], [alone.eval()(x)])
 
 
+class Doubled(nn.BatchNorm1D):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+class ByHand(nn.BatchNorm1D):
+    def forward(self, x):
+        return nn.functional.batch_norm(x, self._mean, self._variance, self.weight, self.bias, self.training)
+
+
+def check_norms_with_a_forward_of_their_own():
+    x = normal(0, 6, 3) + 1
+    for build in (lambda: nn.BatchNorm(3, "relu"), lambda: nn.BatchNorm(3, "tanh"), lambda: Doubled(3)):
+        parallel, alone = both(build)
+        parallel = pickle.loads(pickle.dumps(parallel))
+        out, whole = parallel(share(x)), alone(x)
+        out.exp().mean().backward()
+        whole.exp().mean().backward()
+        assert_close([out, *parallel.parameters()], [share(whole), *alone.parameters()])
+        assert_gradients(parallel, alone)
+
+
+@needs_ranks(2)
+def check_a_norm_that_takes_the_statistics_itself_is_refused():
+    layer, x = nn.SyncBatchNorm.convert_sync_batchnorm(ByHand(3)), normal(0, 6, 3)
+    assert_close([layer.eval()(x)], [x], 1e-4)
+    with pytest.raises(UnimplementedError, match="ByHand.forward computes"):
+        layer.train()(x)
+
+
 def check_uneven_and_empty_batches():
     rank, size = place()
     parallel, alone = both(network, **ONE_EACH)
@@ -78,6 +110,11 @@ def check_uneven_and_empty_batches():
     parallel(normal(0, 0, 2, 4, 4)).sum().backward()
     assert_close(parallel.parameters(), before, 0)
     assert not any(parameter.grad.any() for parameter in parallel.parameters() if parameter.trainable)
+
+
+def check_a_lone_value_passes_through():
+    layer, x = nn.SyncBatchNorm(3), share(normal(0, 1, 3))
+    assert_close([layer(x), layer._variance], [x, dygrad.ones([3])], 0)
 
 
 def check_second_derivatives_and_recompute():

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
+from functools import cache
 from typing import Any
 
-from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import batch_norm as ops
 from dygrad.nn.functional._normalization import beside, channel_axis, check_running, track
+from dygrad.nn.functional.activation import relu as rectified
 from dygrad.nn.initializer import Constant
-from dygrad.nn.layer._batch_norm import _BatchNormBase, _WithStatistics
+from dygrad.nn.layer._batch_norm import BatchNorm1D, BatchNorm2D, BatchNorm3D, _BatchNormBase, _WithStatistics
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
 
@@ -50,16 +51,20 @@ class SyncBatchNorm(_BatchNormBase):
         weight, bias = beside(x, self.weight, op, "weight"), beside(x, self.bias, op, "bias")
         _, mean, variance = ops.batch_norm(x, None, None, None, axis, self._epsilon)
         joint = _batch_statistics.over_all_ranks(mean, variance, x._numel // max(x._shape[axis], 1))
-        if joint is not None:
-            mean, variance = joint
-            track(self._mean, mean, self._momentum)
-            track(self._variance, variance, self._momentum)
+        if joint is None:  # A lone value passes through.
+            return super()._normalize(x, uses_batch, data_format, relu)
+        mean, variance = joint
+        track(self._mean, mean, self._momentum)
+        track(self._variance, variance, self._momentum)
         out: Tensor = ops.fixed_batch_norm(x, mean, variance, weight, bias, None, axis, self._epsilon)
-        return out
+        return rectified(out) if relu else out
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
-        """Replace each BatchNorm1D, 2D and 3D by a SyncBatchNorm with the same tensors, mode and hooks."""
+        """Replace each batch norm by a SyncBatchNorm with the same tensors, mode and hooks.
+
+        A BatchNorm, or a layer of a subclass, also keeps its methods, and so its activation.
+        """
         if not isinstance(layer, Layer):
             raise InvalidTypeError(f"convert_sync_batchnorm: layer must be a Layer, but it is {layer!r}.")
         converted: dict[Layer, Any] = {}
@@ -67,17 +72,48 @@ class SyncBatchNorm(_BatchNormBase):
         for old in everything:
             if isinstance(old, SyncBatchNorm) or not isinstance(old, _WithStatistics):
                 continue
-            if type(old).forward is _BatchNormBase.forward:
-                converted[old] = cls.__new__(cls)
-                converted[old].__setstate__(old.__getstate__())
-            else:
-                warnings.warn(
-                    f"convert_sync_batchnorm: {type(old).__name__} has a forward of its own, so it stays, "
-                    "and uses the statistics of its rank alone.",
-                    stacklevel=2,
-                )
+            is_plain = type(old) in (BatchNorm1D, BatchNorm2D, BatchNorm3D)
+            converted[old] = cls.__new__(cls) if is_plain else _blank(type(old))
+            converted[old].__setstate__(old.__getstate__())
         for parent in everything:
             table = converted.get(parent, parent)._sub_layers
             table.update({name: converted[old] for name, old in table.items() if old in converted})
         result: Layer = converted.get(layer, layer)
         return result
+
+
+@cache
+def _synchronized(base: Any) -> Any:
+    """The subclass of a batch norm that is a SyncBatchNorm too."""
+
+    class Synchronized(base, SyncBatchNorm):
+        extra_repr = base.extra_repr
+        _has_normalized = False
+
+        def _normalize(self, *args: Any, **keywords: Any) -> Tensor:
+            self._has_normalized = True
+            out: Tensor = super()._normalize(*args, **keywords)
+            return out
+
+        def forward(self, *args: Any, **keywords: Any) -> Any:
+            from dygrad.distributed import get_world_size
+
+            self._has_normalized, version = False, self._mean._version
+            out = super().forward(*args, **keywords)
+            if self._mean._version != version and not self._has_normalized and get_world_size() > 1:
+                raise UnimplementedError(
+                    f"convert_sync_batchnorm: {base.__name__}.forward computes the batch's statistics "
+                    "itself, so they are those of one rank. Let it call super().forward()."
+                )
+            return out
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _blank, (base,), self.__getstate__()
+
+    Synchronized.__name__ = Synchronized.__qualname__ = f"Sync{base.__name__}"
+    return Synchronized
+
+
+def _blank(base: Any) -> Any:
+    """Pickles name this function, since they cannot name the class."""
+    return base.__new__(_synchronized(base))
