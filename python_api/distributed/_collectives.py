@@ -1,29 +1,32 @@
-"""Communication of tensors. Results are written in place, and no gradient flows through any of it.
+"""Communication of tensors. Results are written in place, and no gradient travels between ranks.
 
-With `sync_op=False` a call returns a Task at once. It reads its tensors when its turn comes, as on a stream,
-so they must stay as they are until `wait()`.
+With `sync_op=False` a call returns a Task at once. It sends what its tensors hold at the call, or what an
+earlier task of the same lane writes to them.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from dygrad._numbers import integer
-from dygrad.autograd._engine import SelectedRows
+from dygrad.autograd._engine import PyLayer, SelectedRows
 from dygrad.distributed import _messages
 from dygrad.distributed._groups import Group, checked, resolve
 from dygrad.distributed._host import Array, as_tensor, describe, flat_values, new_array, new_flat, store
 from dygrad.distributed._lanes import Lane, MismatchError, Steps, Task
 from dygrad.distributed._messages import meet
 from dygrad.distributed._rows import all_reduce_rows, local_rows
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overlaps_itself, overwrite
+from dygrad.kernels.core.write import assign, overlaps_itself, overwrite
+from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import reshape
 
 
@@ -62,6 +65,36 @@ def _target(tensor: object, op: str, arg: str = "tensor") -> Tensor:
     return target
 
 
+class _Replaced(PyLayer):
+    """The history of a tensor whose values now come from other ranks."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, op: str) -> Tensor:
+        ctx.op = op
+        result: Tensor = clone(x)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        raise PreconditionNotMetError(
+            f"backward: {ctx.op} replaced a tensor's values, and no gradient travels between ranks. Give "
+            f"{ctx.op} a detach().clone(), or call it after backward."
+        )
+
+
+def _end_history(tensor: Tensor, op: str) -> None:
+    """For a tensor that `op` will write. It is done now, since the write may come in any grad mode."""
+    if not (tensor.is_leaf or tensor.stop_gradient):
+        with suppress(InvalidArgumentError):  # A view of a leaf changes with it, and so its history holds.
+            assign(tensor, _Replaced.apply(tensor, op))
+
+
+def _end_history_unless_summed(tensor: Tensor, lane: Lane, op: int, name: str) -> None:
+    """As in Paddle, a loss that is summed or averaged still gives the gradient of this rank's own."""
+    if lane.peers and op not in (ReduceOp.SUM, ReduceOp.AVG):
+        _end_history(tensor, name)
+
+
 def _one_for_each(tensors: object, lane: Lane, like: Tensor | None, op: str, arg: str) -> list[Tensor]:
     if not isinstance(tensors, list | tuple):
         raise InvalidTypeError(f"{op}: {arg} must be a list of tensors, but it is {type(tensors).__name__}.")
@@ -86,11 +119,15 @@ def _receiver(out: Any, lane: Lane, like: Tensor, op: str, arg: str) -> Callable
                 f"{op}: {arg} must have room for exactly {lane.size} of {describe(like)}, but it is "
                 f"{describe(out)}."
             )
+        _end_history(out, op)
         return lambda parts: store(out, np.concatenate(parts))
     shape, device = like._shape, like._device
     if isinstance(out, list) and not out:
         return lambda parts: out.extend([as_tensor(part, shape, device) for part in parts])
     targets = _one_for_each(out, lane, like, op, arg)
+    for position, target in enumerate(targets):
+        if target is not like or position != lane.rank or op == "alltoall":
+            _end_history(target, op)
 
     def fill(parts: Sequence[Array]) -> None:
         # `[zeros] * n` holds one tensor n times, and the part of this rank may be a target's own memory.
@@ -105,10 +142,27 @@ def _receiver(out: Any, lane: Lane, like: Tensor, op: str, arg: str) -> Callable
     return fill
 
 
-def _start(lane: Lane, op: str, steps: Steps[None], sync_op: bool) -> Task:
+# The last task of each lane that writes to each storage. It keeps the storage alive until it has run.
+_writers: WeakValueDictionary[tuple[Lane, int], Task] = WeakValueDictionary()
+
+
+def _source(tensor: Tensor, lane: Lane, sync_op: bool) -> Tensor:
+    """What a call reads when its turn comes. By then the caller of a task may have reused the tensor."""
+    if sync_op or ((writer := _writers.get((lane, id(tensor._storage)))) and writer._steps is not None):
+        return tensor
+    copy: Tensor = clone(tensor.detach())
+    return copy
+
+
+def _start(
+    lane: Lane, op: str, steps: Steps[None], sync_op: bool, out: Tensor | Sequence[Tensor] | None = None
+) -> Task:
     task = lane.start(op, steps)
     if sync_op:
         task.wait()
+    elif out is not None:
+        for target in [out] if isinstance(out, Tensor) else out:
+            _writers[lane, id(target._storage)] = task
     return task
 
 
@@ -121,6 +175,8 @@ def all_reduce(
     if isinstance(tensor, SelectedRows):
         return _start(lane, name, _reduce_rows(lane, tensor, op), sync_op)
     details = _reduction(name, _target(tensor, name), op)
+    _end_history_unless_summed(tensor, lane, op, name)
+    source = _source(tensor, lane, sync_op)
 
     def steps() -> Steps[None]:
         votes = yield from meet(lane, name, details, sync_op and cards.may_reduce(tensor, op))
@@ -128,10 +184,10 @@ def all_reduce(
             overwrite(tensor, cards.all_reduce(tensor, op))
         elif lane.peers:
             result, out = new_flat(tensor._numel, tensor.dtype)
-            yield from _messages.all_reduce(lane, flat_values(tensor), op, out)
+            yield from _messages.all_reduce(lane, flat_values(source), op, out)
             overwrite(tensor, reshape(result, tensor._shape))
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, tensor)
 
 
 def _reduce_rows(lane: Lane, rows: SelectedRows, op: int) -> Steps[None]:
@@ -154,13 +210,16 @@ def reduce(
     name, members = "reduce", resolve(group, "reduce")
     lane, root = members._lane, members._position(dst, name, "dst")
     details = f"{_reduction(name, _target(tensor, name), op)} to rank {dst}"
+    if lane.rank == root:
+        _end_history_unless_summed(tensor, lane, op, name)
+    source = _source(tensor, lane, sync_op)
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, details)
-        if parts := (yield from _messages.gather(lane, flat_values(tensor), root)):
+        if parts := (yield from _messages.gather(lane, flat_values(source), root)):
             _store_combined(tensor, parts, op)
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, tensor if lane.rank == root else None)
 
 
 def _store_combined(tensor: Tensor, parts: Sequence[Array], op: int) -> None:
@@ -180,12 +239,14 @@ def reduce_scatter(
     name, lane = "reduce_scatter", resolve(group, "reduce_scatter")._lane
     details = _reduction(name, _target(tensor, name), op)
     sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list")
+    _end_history(tensor, name)
+    sources = [_source(source, lane, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, details)
         _store_combined(tensor, (yield from _messages.all_to_all(lane, [*map(flat_values, sources)])), op)
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, tensor)
 
 
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
@@ -193,20 +254,23 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     name, members = "broadcast", resolve(group, "broadcast")
     lane, cards, root = members._lane, members._cards, members._position(src, name, "src")
     details = f"of {describe(_target(tensor, name))} from rank {src}"
+    if lane.rank != root:
+        _end_history(tensor, name)
+    source = _source(tensor, lane, sync_op) if lane.rank == root else tensor
 
     def steps() -> Steps[None]:
         votes = yield from meet(lane, name, details, sync_op and cards.may_serve(tensor._device))
         if all(votes) and (yield from cards.connect(tensor._device)):
             result = cards.broadcast(tensor, root)
         elif lane.rank == root:
-            yield from _messages.broadcast(lane, flat_values(tensor), root)
+            yield from _messages.broadcast(lane, flat_values(source), root)
         else:
             result, out = new_flat(tensor._numel, tensor.dtype)
             yield from _messages.broadcast(lane, out, root)
         if lane.rank != root:
             overwrite(tensor, reshape(result, tensor._shape))
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, None if lane.rank == root else tensor)
 
 
 def all_gather(
@@ -216,12 +280,13 @@ def all_gather(
     name, lane = "all_gather", resolve(group, "all_gather")._lane
     tensor = require_tensor(tensor, name, "tensor")
     receive = _receiver(tensor_list, lane, tensor, name, "tensor_list")
+    source = _source(tensor, lane, sync_op)
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, f"of {describe(tensor)}")
-        receive((yield from _messages.all_gather(lane, flat_values(tensor))))
+        receive((yield from _messages.all_gather(lane, flat_values(source))))
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, tensor_list)
 
 
 def gather(
@@ -239,14 +304,15 @@ def gather(
         require_tensor(tensor, name, "tensor"),
     )
     receive = _receiver(gather_list, lane, tensor, name, "gather_list") if lane.rank == root else None
+    source = _source(tensor, lane, sync_op)
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, f"of {describe(tensor)} to rank {dst}")
-        parts = yield from _messages.gather(lane, flat_values(tensor), root)
+        parts = yield from _messages.gather(lane, flat_values(source), root)
         if receive is not None:
             receive(parts)
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, gather_list if lane.rank == root else None)
 
 
 def scatter(
@@ -260,6 +326,8 @@ def scatter(
     name, members = "scatter", resolve(group, "scatter")
     lane, root, tensor = members._lane, members._position(src, name, "src"), _target(tensor, name)
     sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list") if lane.rank == root else []
+    _end_history(tensor, name)
+    sources = [_source(source, lane, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, f"of {describe(tensor)} from rank {src}")
@@ -271,7 +339,7 @@ def scatter(
             yield from _messages.exchange(lane, {}, {root: own})
         store(tensor, own)
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, tensor)
 
 
 def alltoall(
@@ -285,12 +353,13 @@ def alltoall(
     first = _one_for_each(in_tensor_list, lane, None, name, "in_tensor_list")[0]
     sources = _one_for_each(in_tensor_list, lane, first, name, "in_tensor_list")
     receive = _receiver(out_tensor_list, lane, first, name, "out_tensor_list")
+    sources = [_source(source, lane, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, f"of {describe(first)}")
         receive((yield from _messages.all_to_all(lane, [*map(flat_values, sources)])))
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, out_tensor_list)
 
 
 def _split_counts(tensor: Tensor, sizes: Sequence[int] | None, parts: int, arg: str) -> list[int]:
@@ -321,6 +390,8 @@ def alltoall_single(
         )
     sent = _split_counts(source, in_split_sizes, lane.size, "in_split_sizes")
     expected = _split_counts(target, out_split_sizes, lane.size, "out_split_sizes")
+    _end_history(target, name)
+    source = _source(source, lane, sync_op)
 
     def steps() -> Steps[None]:
         yield from meet(lane, name, f"of {source.dtype.name}")
@@ -333,7 +404,7 @@ def alltoall_single(
         parts = np.split(flat_values(source), list(itertools.accumulate(sent))[:-1])
         store(target, np.concatenate((yield from _messages.all_to_all(lane, parts, expected))))
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(lane, name, steps(), sync_op, target)
 
 
 def _pass_on(name: str, tensor: Tensor, other: object, is_sender: bool, group: object, sync_op: bool) -> Task:
@@ -342,6 +413,10 @@ def _pass_on(name: str, tensor: Tensor, other: object, is_sender: bool, group: o
     if peer == members.rank:
         raise InvalidArgumentError(f"{name}: {arg} must be another rank, but it is this one, {other}.")
     lane = members._pair(*((members.rank, peer) if is_sender else (peer, members.rank)))
+    if is_sender:
+        tensor = _source(tensor, lane, sync_op)
+    else:
+        _end_history(tensor, name)
 
     def steps() -> Steps[None]:
         yield from _messages.meet_peer(lane, peer, name, describe(tensor))

@@ -2,6 +2,7 @@ import copy
 import functools
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,12 @@ def check_what_a_rank_knows():
     ranks = []
     dist.all_gather_object(ranks, rank)
     assert ranks == world.ranks == list(range(size))
+
+
+def check_a_kill_would_leave_no_shared_memory():
+    dist.barrier()
+    lines = [line for maps in Path("/proc/self").glob("maps") for line in maps.read_text().splitlines()]
+    assert not [line for line in lines if "/dev/shm/mpich" in line and not line.endswith("(deleted)")]
 
 
 def check_every_reduction_of_every_dtype():
@@ -191,6 +198,31 @@ def check_a_task_returns_before_the_others_come():
         dist.send(token, 1)
     task.wait()
     assert tensor.item() == size
+
+
+@needs_ranks(2)
+def check_a_task_sends_what_its_input_held_at_the_call():
+    rank, size = place()
+    token, buffer, side = dygrad.ones([1]), dygrad.ones([size]), dist.new_group()
+    outs = [dygrad.zeros([size]) for _ in range(4)]
+    gathered, exchanged, later = [], [], {"sync_op": False}
+    if rank == 1:  # It holds rank 0's tasks up until that has reused its buffer.
+        dist.recv(token, 0, side)
+    tasks = [
+        dist.all_gather(gathered, buffer, **later),
+        dist.alltoall(exchanged, [buffer] * size, **later),
+        dist.alltoall_single(outs[0], buffer, **later),
+        dist.scatter(outs[1], [buffer] * size, **later),
+        dist.broadcast(outs[2] if rank else buffer, 0, **later),
+        dist.isend(buffer, (rank + 1) % size),
+    ]
+    buffer.fill_(7)
+    if rank == 0:
+        outs[2].fill_(1)
+        dist.send(token, 1, side)
+    dist.recv(outs[3], (rank - 1) % size)
+    assert all(task.wait() for task in tasks)
+    assert dygrad.concat([*gathered, *exchanged, *outs]).tolist() == [1] * size * (2 * size + 4)
 
 
 @needs_ranks(2)
