@@ -16,7 +16,8 @@ VARIANT_MODULE = "dygrad.kernels.variant"
 
 def modules(inference_only: bool) -> dict[str, Path]:
     """The name and main source of each extension module."""
-    found = {sources.module_name(path): path for path in sources.find("*.pyx", inference_only)}
+    in_c = [path for path in sources.find("*.c", inference_only) if path.is_relative_to("python_api")]
+    found = {sources.module_name(path): path for path in (*sources.find("*.pyx", inference_only), *in_c)}
     return {**found, VARIANT_MODULE: Path("build_tools/variant.c")}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import builtins
 import os
+import posix
 import signal
 import sys
 import threading
@@ -15,6 +16,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
 
+from dygrad.distributed import _guard
 from dygrad.distributed._environment import launched
 
 # For the script's own threads and exit handlers, and again for MPI to abort.
@@ -47,7 +49,7 @@ class _Watch:
         self.pid, self.status = os.getpid(), 0
         self.aborting = threading.Lock()
         self.report, sys.excepthook = sys.excepthook, self.on_exception
-        sys.exit = _exit
+        sys.exit, os._exit = _exit, self.exit_at_once
         for name in ("exit", "quit"):
             setattr(builtins, name, lambda code=None: _exit(code))
         atexit.register(self.on_exit)
@@ -69,6 +71,15 @@ class _Watch:
             timer.daemon = True
             timer.start()
 
+    def exit_at_once(self, status: int) -> NoReturn:
+        """os._exit. mpiexec would kill the ranks that are still at work, and might report success."""
+        if os.getpid() == self.pid:
+            # Another thread cannot leave the job on behalf of the one that communicates.
+            is_main = threading.current_thread() is threading.main_thread()
+            self.status = self.status or status % 256 or int(not is_main)
+            self.on_exit()
+        posix._exit(status)
+
     def on_exit(self) -> None:
         if os.getpid() != self.pid:
             return
@@ -76,7 +87,8 @@ class _Watch:
             self.status = self.status or 1
         try:
             if not self.status:
-                return self.leave()
+                self.leave()
+                return _guard.note_leaving()
         except BaseException:
             traceback.print_exc()
             self.status = 1
@@ -84,9 +96,9 @@ class _Watch:
 
     def end_job(self) -> None:
         self.aborting.acquire()
-        place = launched()
+        rank, size, _ = launched()
         notice = (
-            f"dygrad: rank {place.rank} of {place.size} failed with status {self.status}. Ending the job.\n"
+            f"dygrad: rank {rank} of {size or 'several'} failed with status {self.status}. Ending the job.\n"
         )
         for stream, text in ((sys.stdout, ""), (sys.stderr, notice)):
             with suppress(Exception):
@@ -100,7 +112,7 @@ class _Watch:
         try:
             self.abort(self.status)
         finally:
-            os._exit(self.status)
+            posix._exit(self.status)
 
 
 _watch: _Watch | None = None

@@ -4,6 +4,7 @@ import os
 import sys
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
@@ -16,6 +17,9 @@ LAUNCHERS = (
     ("MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_LOCAL_RANK",)),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", ("SLURM_LOCALID",)),
 )
+# Some launchers give only the rank. MPI then knows the size.
+RANKS = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "ALPS_APP_PE")
+UNKNOWN = 0
 
 
 class Placement(NamedTuple):
@@ -34,11 +38,32 @@ def number(name: str, default: int) -> int:
     return int(text) if text else default
 
 
+def _is_in_slurm_shell() -> bool:
+    """`srun -n 4 --pty bash` gives only task 0 the terminal, so what is typed there runs once."""
+    if "SLURM_PTY_PORT" not in os.environ or number("SLURM_PROCID", 0):
+        return False
+    # The task may be the script itself, or belong to an srun that inherited the variable from such a shell.
+    try:
+        task = Path(f"/proc/{number('SLURM_TASK_PID', 0)}/stat").read_bytes()
+    except OSError:
+        return True
+    _, _, group, _, terminal, *_ = task.rpartition(b")")[2].split()
+    # Only an interactive shell gives its commands process groups of their own.
+    return int(terminal) != 0 and (int(group) != os.getpgrp() or hasattr(sys, "ps1"))
+
+
 def launched() -> Placement:
+    """The size is UNKNOWN if the launcher gives none."""
+    in_shell, tasks = _is_in_slurm_shell(), os.environ.get("SLURM_STEP_NUM_TASKS")
     for size, rank, local_ranks in LAUNCHERS:
         if os.environ.get(size) and os.environ.get(rank):
             local = next((name for name in local_ranks if os.environ.get(name)), rank)
-            return Placement(number(rank, 0), number(size, 1), number(local, 0))
+            # Slurm's PMI describes the shell's step too.
+            if not (in_shell and local in (rank, "SLURM_LOCALID") and os.environ[size] == tasks):
+                return Placement(number(rank, 0), number(size, 1), number(local, 0))
+    for rank in (*RANKS, "SLURM_PROCID"):
+        if number(rank, 0) or (rank in RANKS and rank in os.environ and not in_shell):
+            return Placement(number(rank, 0), UNKNOWN, 0)
     return ALONE
 
 
@@ -48,27 +73,18 @@ def has_mpi4py() -> bool:
 
 @cache
 def placement() -> Placement:
-    """Where `launched()` says, if the ranks can reach each other."""
+    """Where `launched()` says, unless the ranks of another launcher would all take themselves for rank 0."""
     place = launched()
-    if place.size > 1 and not has_mpi4py():
-        return _alone(f"this is process {place.rank} of {place.size}, but mpi4py is not installed")
     if place.size == 1:
         _refuse_other_launchers()
-    if place is ALONE and any(name in os.environ for name in ("PMIX_RANK", "PMI_RANK", "PMI_ID")):
-        return _alone("an MPI launcher started this process, but did not set PMI_RANK and PMI_SIZE")
     return place
 
 
-def _alone(reason: str) -> Placement:
-    # Printed, since a script may have turned warnings off.
-    sys.stderr.write(f"dygrad: warning: {reason}. Each runs ALONE as rank 0, and nothing is averaged.\n")
-    return ALONE
-
-
 def _refuse_other_launchers() -> None:
+    is_torchs = "TORCHELASTIC_RUN_ID" in os.environ or "RANK" in os.environ
     for launcher, size in (
         ("Paddle's launcher", number("PADDLE_TRAINERS_NUM", 1)),
-        ("torchrun", number("WORLD_SIZE", 1) if "TORCHELASTIC_RUN_ID" in os.environ else 1),
+        ("a launcher like torchrun", number("WORLD_SIZE", 1) if is_torchs else 1),
     ):
         if size > 1:
             raise PreconditionNotMetError(

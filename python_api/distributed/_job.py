@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import faulthandler
 import os
+import re
 import sys
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from dygrad.distributed import _ending, _environment
-from dygrad.distributed._environment import Placement
+from dygrad.distributed import _ending, _environment, _guard
+from dygrad.distributed._environment import UNKNOWN, Placement
 from dygrad.distributed._lanes import Hub
 from dygrad.distributed._standstill import Reports
 from dygrad.framework import runtime
@@ -43,9 +45,10 @@ class Job:
         self.communicator = self.mpi.COMM_WORLD.Dup()
         self.hub.reports = Reports(self.mpi, self.communicator.Dup())
         machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
-        self.place = Placement(self.communicator.rank, place.size, machine.rank)
+        self.place = Placement(self.communicator.rank, self.communicator.size, machine.rank)
         _share_cores(machine)
         machine.Free()
+        _unlink_shared_memory()
         with suppress(AttributeError, ValueError):  # Whole lines do not mix, and survive an abort.
             sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
 
@@ -72,6 +75,11 @@ def _import_mpi() -> Any:
 
 
 def _start_mpi(place: Placement) -> Any:
+    if not _environment.has_mpi4py():
+        raise UnavailableError(
+            f"init_parallel_env: a launcher started this process as rank {place.rank} of a job, but mpi4py "
+            "is not installed, so it cannot reach the others: pip install mpi4py mpich"
+        )
     # MPI_Init waits for all ranks, and no Python code runs meanwhile.
     faulthandler.dump_traceback_later(
         max(_environment.timeout_seconds(), LEAST_JOIN_SECONDS), exit=True, file=2
@@ -87,9 +95,13 @@ def _start_mpi(place: Placement) -> Any:
         ) from None
     finally:
         faulthandler.cancel_dump_traceback_later()
-    if mpi.COMM_WORLD.size != place.size:
+    size = mpi.COMM_WORLD.size
+    if place.size not in (size, UNKNOWN) or place.rank >= size:
+        started = (
+            f"this is process {place.rank}" if place.size == UNKNOWN else f"there are {place.size} processes"
+        )
         raise PreconditionNotMetError(
-            f"init_parallel_env: there are {place.size} processes, but MPI sees {mpi.COMM_WORLD.size}. "
+            f"init_parallel_env: {started}, but MPI sees {size}. "
             "Use the mpiexec of the library that mpi4py loads, or with srun the --mpi option that it needs."
         )
     return mpi
@@ -100,6 +112,13 @@ def _share_cores(machine: Any) -> None:
     own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
     sharers = sum(not own.isdisjoint(other) for other in machine.allgather(own))
     runtime._share_threads(sharers)
+
+
+def _unlink_shared_memory() -> None:
+    """MPICH would leave its file for good if the job fails. All ranks of the machine have it open by now."""
+    with suppress(OSError):
+        for path in re.findall(rb"/dev/shm/mpich_shm_\w+$", Path("/proc/self/maps").read_bytes(), re.M):
+            os.unlink(path)
 
 
 def current() -> Job:
@@ -113,7 +132,9 @@ def current() -> Job:
 def placement() -> Placement:
     global _was_asked
     _was_asked = True
-    return _environment.placement() if _job is None else _job.place
+    if _job is None and _environment.placement().size != UNKNOWN:
+        return _environment.placement()
+    return current().place
 
 
 def _leave() -> None:
@@ -127,6 +148,14 @@ def _abort(status: int) -> None:
         mpi = _import_mpi()
         if mpi.Is_initialized() and not mpi.Is_finalized():
             mpi.COMM_WORLD.Abort(status)
+
+
+def start_guard() -> None:
+    """Go on as the rank in a child of this process."""
+    if (place := _environment.launched()).size > 1:
+        _guard.start(place.rank)
+        os.environ.pop(_FIRST, None)
+        watch_before_joining()
 
 
 def watch_before_joining() -> None:

@@ -11,7 +11,8 @@ from typing import Any, TextIO
 
 from dygrad._paddle_alias import install_as_paddle
 from dygrad.device import set_device
-from dygrad.distributed import _ending, _job, _spawn
+from dygrad.distributed import _ending, _job, _mpiexec, _spawn
+from dygrad.kernels.core.errors import PreconditionNotMetError
 
 
 class _Tee:
@@ -40,12 +41,24 @@ def _show_only(card: str) -> None:
 
 
 def main(
-    argv: list[str], cards: list[str], log_dir: str | None = None, is_module: bool = False, call: str = ""
+    argv: list[str],
+    cards: list[str],
+    per_machine: int,
+    log_dir: str | None = None,
+    is_module: bool = False,
+    call: str = "",
 ) -> None:
+    _job.start_guard()
     faulthandler.enable()
+    if _job.placement().local_rank >= per_machine:
+        raise PreconditionNotMetError(
+            f"launch: one machine got more than its {per_machine} ranks, so there are fewer than --nnodes. "
+            "Name distinct machines in --ips, or run in a scheduler's allocation of enough."
+        )
     if cards:  # before MPI, which may start CUDA
         _show_only(cards[_job.placement().local_rank])
     rank, size, local_rank = _job.current().place
+    _mpiexec.let_the_script_listen()
     os.environ.update(
         PADDLE_TRAINER_ID=str(rank),
         PADDLE_TRAINERS_NUM=str(size),

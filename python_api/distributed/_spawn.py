@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import shutil
 import subprocess
 import tempfile
 import traceback
@@ -17,6 +16,7 @@ from typing import Any
 from dygrad._numbers import integer
 from dygrad.device.cuda import device_count
 from dygrad.distributed import _environment, _mpiexec
+from dygrad.distributed._ending import GRACE_SECONDS
 from dygrad.distributed._groups import _backend
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
@@ -26,26 +26,68 @@ from dygrad.kernels.core.errors import (
 )
 from dygrad.kernels.cpu import native
 
+# It reads the job's pid, and later a line that says that the job is over. If its input ends first, the
+# caller was killed. It is in a session of its own, so that it survives a signal to the caller's group.
+_JANITOR = """
+read job
+read over || { kill $job; rm -rf -- "$0"; sleep 2; kill -9 $job; } 2>/dev/null
+rm -rf -- "$0"
+"""
+
+
+class _Processes:
+    """The job and its folder. Neither outlives this process, however that ends."""
+
+    def __init__(self, call: bytes, size: int, cards: list[str], backend: str) -> None:
+        self.folder, self._owner = Path(tempfile.mkdtemp(prefix="dygrad-spawn-")), os.getpid()
+        command = ["/bin/sh", "-c", _JANITOR, str(self.folder)]
+        self._janitor = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
+        assert self._janitor.stdin is not None
+        os.register_at_fork(after_in_child=self._janitor.stdin.close)
+        try:
+            (self.folder / "call").write_bytes(call)
+            command, env = _mpiexec.command(
+                size, 1, [], {"argv": [], "cards": cards, "call": str(self.folder)}
+            )
+            env["PADDLE_DISTRI_BACKEND"] = backend
+            self.job = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
+        except BaseException:
+            self._janitor.communicate(b"\n\n")
+            raise
+        self._janitor.stdin.write(b"%d\n" % self.job.pid)
+
+    def close(self, ends_job: bool) -> None:
+        if os.getpid() != self._owner or self._janitor.returncode is not None:
+            return
+        if ends_job:
+            self.job.terminate()
+            try:
+                self.job.wait(GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                self.job.kill()
+        self.job.wait()
+        self._janitor.communicate(b"\n")
+
 
 class MultiprocessContext:
     """A running job. Once `join` is true, `return_queues` has a queue with each rank's result."""
 
-    def __init__(self, process: subprocess.Popen[bytes], folder: str, size: int, daemon: bool) -> None:
-        self._process, self._folder, self._has_ended = process, Path(folder), False
+    def __init__(self, processes: _Processes, size: int, daemon: bool) -> None:
+        self._processes, self._folder, self._has_ended = processes, processes.folder, False
         self._failure = ""
         self.return_queues: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(size)]
         # The job outlives this object, as processes outlive theirs.
-        self._close = weakref.finalize(MultiprocessContext, _close, process, folder, daemon, os.getpid())
+        self._close = weakref.finalize(MultiprocessContext, processes.close, daemon)
 
     def join(self, timeout: float | None = None) -> bool:
         """Whether the job has ended. If a rank failed, this raises with its traceback."""
         try:
-            status = self._process.wait(timeout)
+            status = self._processes.job.wait(timeout)
         except subprocess.TimeoutExpired:
             return False
         except BaseException:
-            self._process.terminate()
-            self._close()
+            self._processes.close(True)
+            self._has_ended, self._failure = True, self._failure or "the job was interrupted."
             raise
         if not self._has_ended:
             self._has_ended = True
@@ -65,16 +107,8 @@ class MultiprocessContext:
             self._failure = f"a rank exited or was killed, with status {status}."
         else:
             for rank, queue in enumerate(self.return_queues):
-                if (path := self._folder / f"result.{rank}").exists():
-                    queue.put(pickle.loads(path.read_bytes()))
-
-
-def _close(process: subprocess.Popen[bytes], folder: str, daemon: bool, owner: int) -> None:
-    if os.getpid() == owner:
-        if daemon:
-            process.terminate()
-        process.wait()
-        shutil.rmtree(folder, ignore_errors=True)
+                path = self._folder / f"result.{rank}"  # A rank that calls sys.exit() leaves none.
+                queue.put(pickle.loads(path.read_bytes()) if path.exists() else None)
 
 
 def _ranks_and_cards(nprocs: int, gpus: str | None, backend: str) -> tuple[int, list[str]]:
@@ -101,8 +135,8 @@ def spawn(
     """Call `func(*args)` on each of `nprocs` new ranks of this machine: by default, one a card or a core.
 
     Each imports the main script again, so this call belongs under `if __name__ == "__main__":`. The options
-    are `gpus` ("0,1"), `backend`, and `start_method`, which can only be "spawn". With `daemon`, the job ends
-    when this process does.
+    are `gpus` ("0,1"), `backend`, and `start_method`, which can only be "spawn". At its exit this process
+    waits for the job, or with `daemon` ends it. If it is killed, the job ends either way.
     """
     from multiprocessing import spawn as startup
 
@@ -121,16 +155,7 @@ def spawn(
     except (pickle.PicklingError, AttributeError, RuntimeError, TypeError) as error:
         raise InvalidTypeError(f"{op}: func and args must be picklable: {error}") from None
     size, cards = _ranks_and_cards(nprocs, gpus, backend)
-    folder = tempfile.mkdtemp(prefix="dygrad-spawn-")
-    try:
-        Path(folder, "call").write_bytes(call)
-        command, env = _mpiexec.command(size, 1, [], {"argv": [], "cards": cards, "call": folder})
-        env["PADDLE_DISTRI_BACKEND"] = backend
-        process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    context = MultiprocessContext(process, folder, size, daemon)
+    context = MultiprocessContext(_Processes(call, size, cards, backend), size, daemon)
     if join:
         context.join()
     return context

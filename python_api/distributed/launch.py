@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 
+from dygrad._paths import as_path
 from dygrad.distributed import _mpiexec
 from dygrad.kernels.core.errors import DygradError
 
@@ -71,10 +72,10 @@ def _main(arguments: list[str]) -> None:
         parser.error(f"--nnodes is {machines}, but --ips names {len(options.ips)}.")
     if not options.module and not os.path.isfile(options.script):
         parser.error(f"there is no script {options.script!r}.")
-    hosts = [] if options.ips in (["127.0.0.1"], ["localhost"]) else options.ips[:machines]
-    work = {"argv": argv, "is_module": options.module, "cards": options.gpus, "log_dir": options.log_dir}
+    work = {"argv": argv, "is_module": options.module, "cards": options.gpus}
     try:
-        command, env = _mpiexec.command(per_machine, machines, hosts, work)
+        work["log_dir"] = options.log_dir and as_path(options.log_dir, "launch", "--log_dir")
+        command, env = _mpiexec.command(per_machine, machines, options.ips[:machines], work)
     except DygradError as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
     # With no process in between, signals reach mpiexec, which ends all ranks, and its status is the job's.

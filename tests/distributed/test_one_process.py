@@ -15,6 +15,8 @@ from dygrad.errors import InvalidArgumentError, InvalidTypeError, PreconditionNo
 from dygrad.io import DistributedBatchSampler
 from tests.support import run_python
 
+SHELL = "SLURM_PTY_PORT=40000 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_LOCALID=0"
+
 
 @pytest.mark.parametrize(
     ("variables", "expected"),
@@ -28,6 +30,14 @@ from tests.support import run_python
             "SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 SLURM_LOCALID=0 PMI_SIZE=8 PMI_RANK=6 MPI_LOCALRANKID=2",
             (6, 8, 2),
         ),
+        (SHELL, (0, 1, 0)),
+        (f"{SHELL} PMI_SIZE=4 PMI_RANK=0", (0, 1, 0)),
+        (f"{SHELL} PMIX_RANK=0", (0, 1, 0)),
+        (f"{SHELL} PMI_SIZE=4 PMI_RANK=0 MPI_LOCALRANKID=0", (0, 4, 0)),
+        (f"{SHELL} OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK=0", (0, 4, 0)),
+        (f"{SHELL} SLURM_PROCID=1 SLURM_LOCALID=1", (1, 4, 1)),
+        ("PMIX_RANK=0", (0, _environment.UNKNOWN, 0)),
+        ("SLURM_NTASKS=8 SLURM_PROCID=3", (3, _environment.UNKNOWN, 0)),
     ],
 )
 def test_a_launchers_variables_give_the_place(monkeypatch, variables, expected):
@@ -35,11 +45,32 @@ def test_a_launchers_variables_give_the_place(monkeypatch, variables, expected):
     assert _environment.launched() == expected
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
+@pytest.mark.parametrize(
+    ("has_terminal", "is_typed", "size"), [(True, True, 1), (True, False, 4), (False, True, 4)]
+)
+def test_a_slurm_task_is_told_from_a_command_in_its_shell(monkeypatch, has_terminal, is_typed, size):
+    controller, terminal = os.openpty()
+    script = "import os, sys; sys.argv[1] and os.open(sys.argv[1], os.O_RDWR); print(flush=True); input()"
+    command = [sys.executable, "-S", "-c", script, os.ttyname(terminal) * has_terminal]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, start_new_session=True) as task:
+        task.stdout.readline()
+        variables = dict(pair.split("=") for pair in f"{SHELL} SLURM_TASK_PID={task.pid}".split())
+        monkeypatch.setattr(os, "environ", variables)
+        monkeypatch.setattr(os, "getpgrp", lambda: task.pid + is_typed)
+        place = _environment.launched()
+        task.communicate(b"\n")
+    os.close(terminal)
+    os.close(controller)
+    assert place == (0, size, 0)
+
+
 @pytest.mark.parametrize(
     ("variables", "error", "text"),
     [
         ({"PADDLE_TRAINERS_NUM": "2"}, PreconditionNotMetError, "Paddle's launcher started 2"),
         ({"WORLD_SIZE": "3", "TORCHELASTIC_RUN_ID": "x"}, PreconditionNotMetError, "torchrun started 3"),
+        ({"WORLD_SIZE": "2", "RANK": "1"}, PreconditionNotMetError, "like torchrun started 2"),
         ({"PMI_SIZE": "two", "PMI_RANK": "0"}, InvalidArgumentError, "PMI_SIZE must be a whole number"),
     ],
 )
@@ -49,24 +80,19 @@ def test_other_launchers_are_refused(monkeypatch, variables, error, text):
         _environment.placement.__wrapped__()
 
 
-def test_a_launcher_that_gives_no_size_is_announced(monkeypatch, capsys):
-    monkeypatch.setattr(os, "environ", {"PMIX_RANK": "1"})
-    assert _environment.placement.__wrapped__() == (0, 1, 0)
-    assert "Each runs ALONE" in capsys.readouterr().err
-
-
-def test_a_rank_without_mpi4py_says_that_it_runs_alone():
+def test_a_rank_without_mpi4py_knows_its_place_and_cannot_communicate():
     script = """
-import sys, warnings
+import sys
 sys.modules["mpi4py"] = None
-warnings.simplefilter("ignore")
 import dygrad
-dygrad.distributed.all_reduce(dygrad.ones([1]))
 print(dygrad.distributed.get_rank(), dygrad.distributed.get_world_size())
+try:
+    dygrad.DataParallel(dygrad.nn.Linear(1, 1))
+except dygrad.errors.UnavailableError as error:
+    print(error)
 """
     result = run_python(script, {**os.environ, "PMI_SIZE": "2", "PMI_RANK": "1"})
-    assert result.stdout == "0 1\n"
-    assert result.stderr.count("process 1 of 2, but mpi4py is not installed. Each runs ALONE") == 1
+    assert result.stdout.startswith("1 2\n") and "mpi4py is not installed" in result.stdout
 
 
 def test_the_launcher_runs_one_rank_without_mpi(tmp_path):
@@ -107,7 +133,10 @@ def test_the_launcher_refuses(arguments, text, capsys, monkeypatch):
     ("version", "expected"),
     [
         ("HYDRA build details", "-n 8 -ppn 4 -hosts a,b"),
-        ("mpiexec (Open MPI) 5", "-n 8 --bind-to none --map-by ppr:4:node:OVERSUBSCRIBE --host a:4,b:4"),
+        (
+            "mpiexec (Open MPI) 5",
+            "-n 8 --bind-to none --map-by ppr:4:node:OVERSUBSCRIBE --host a:4,b:4 -x SEED",
+        ),
     ],
 )
 def test_the_command_for_several_machines(version, expected, tmp_path, monkeypatch):
@@ -115,9 +144,11 @@ def test_the_command_for_several_machines(version, expected, tmp_path, monkeypat
     mpiexec.write_text(f"#!/bin/sh\necho '{version}'\n")
     mpiexec.chmod(0o700)
     monkeypatch.setattr(_mpiexec, "_find", lambda: str(mpiexec))
+    variables = {"SEED": "1", "HOSTNAME": "a", "SLURM_NODEID": "0", "BASH_FUNC_module%%": "() { :; }"}
+    monkeypatch.setattr(os, "environ", variables)
     command, env = _mpiexec.command(4, 2, ["a", "b"], {})
     assert command[1 : command.index(sys.executable)] == expected.split()
-    assert env.get("UCX_TLS") == os.environ.get("UCX_TLS")
+    assert env == variables
 
 
 def test_a_cycle_of_three_waits_is_found_and_a_chain_is_not():
@@ -155,6 +186,10 @@ def test_the_sampler_gives_each_rank_its_part_of_each_batch():
     first, second = list(sampler), list(sampler)
     sampler.set_epoch(0)
     assert list(sampler) == first != second and sorted(first[0]) == list(range(20)) and len(sampler) == 1
+    data = [0, 1]
+    sampler = DistributedBatchSampler(data, 2, 2, 1)
+    data += [2, 3]
+    assert list(sampler) == [[2, 3]]
     with pytest.raises(InvalidArgumentError, match="rank must be less than num_replicas"):
         DistributedBatchSampler(range(4), 2, 2, 2)
     with pytest.raises(InvalidTypeError, match="must have a length"):
@@ -183,9 +218,9 @@ def test_conversion_keeps_tensors_modes_hooks_and_sharing():
     norm.register_forward_pre_hook(lambda *_: calls.append(1))
     model = nn.Sequential(norm, nn.LayerList([norm]), nn.BatchNorm2D(2).eval(), nn.BatchNorm(2, "relu"))
     before = dict(model.state_dict())
-    with pytest.warns(UserWarning, match="BatchNorm has a forward of its own"):
-        assert nn.SyncBatchNorm.convert_sync_batchnorm(model) is model
-    assert [type(model[i]) for i in (0, 2, 3)] == [nn.SyncBatchNorm, nn.SyncBatchNorm, nn.BatchNorm]
+    assert nn.SyncBatchNorm.convert_sync_batchnorm(model) is model
+    assert all(isinstance(model[i], nn.SyncBatchNorm) for i in (0, 2, 3))
+    assert "SyncBatchNorm" in repr(model[3])
     assert model[0] is model[1][0] and (model[0].training, model[2].training) == (True, False)
     assert [(key, id(value)) for key, value in model.state_dict().items()] == [
         (key, id(value)) for key, value in before.items()

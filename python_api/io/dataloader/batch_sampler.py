@@ -87,7 +87,11 @@ class DistributedBatchSampler(BatchSampler):
                 f"{op}: rank must be less than num_replicas, {self.nranks}, but is {self.local_rank}."
             )
         self.epoch = 0
-        self.num_samples = -(-len(dataset) // self.nranks)
+        self._measure()
+
+    def _measure(self) -> None:
+        """The dataset may grow or shrink between passes."""
+        self.num_samples = -(-len(self.dataset) // self.nranks)
         self.total_size = self.num_samples * self.nranks
 
     def set_epoch(self, epoch: int) -> None:
@@ -95,6 +99,7 @@ class DistributedBatchSampler(BatchSampler):
         self.epoch = integer(epoch, "set_epoch", "epoch", 0)
 
     def __iter__(self) -> Iterator[list[int]]:
+        self._measure()
         order = np.arange(self.total_size) % max(len(self.dataset), 1)
         if self.shuffle:
             np.random.RandomState(self.epoch).shuffle(order)

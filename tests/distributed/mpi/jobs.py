@@ -29,7 +29,9 @@ def started(*command, **variables):
     env = {**os.environ, "UCX_TLS": "self,sm", "OMP_NUM_THREADS": "1", **variables}
     env = {name: value for name, value in env.items() if value is not None}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*map(str, command)], cwd=ROOT, env=env, text=True, **pipes) as job:
+    with subprocess.Popen(
+        [*map(str, command)], cwd=ROOT, env=env, text=True, start_new_session=True, **pipes
+    ) as job:
         try:
             yield job
         finally:

@@ -1,5 +1,6 @@
 """Whatever goes wrong in one rank ends the job. A rank that sleeps would outlast the test."""
 
+import os
 import signal
 import sys
 
@@ -31,6 +32,12 @@ def test_a_failure_ends_the_job(start, one, others, status, text):
     assert text in result.stderr
 
 
+def test_a_job_that_c_code_cuts_short_fails():
+    result = run(*launcher(2), TROUBLE, "exits_in_c", "sleeps")
+    # mpiexec may report the rank that it then killed.
+    assert result.returncode in (1, signal.SIGKILL) and "rank 1 ended without leaving" in result.stderr
+
+
 def test_a_failure_before_joining_ends_the_job():
     result = run(*plain(2), TROUBLE, "raise_at_once", "sleeps")
     # It is the alarm where the other rank is slow to start.
@@ -56,15 +63,36 @@ def test_the_wait_for_a_rank_that_never_joins_has_a_limit():
     assert result.returncode != 0 and "in init_parallel_env" in result.stderr
 
 
-def test_a_rank_may_end_before_the_others():
-    result = run(*plain(2), TROUBLE, "survives_an_exit_and_a_childs", "finishes_later")
+@pytest.mark.parametrize("action", ["survives_an_exit_and_a_childs", "leaves_by_os_exit"])
+def test_a_rank_may_end_before_the_others(action):
+    result = run(*plain(2), TROUBLE, action, "finishes_later")
     assert (result.returncode, result.stdout, result.stderr) == (0, "finished\n", "")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_signal_to_the_launcher_leaves_no_rank(number):
+@pytest.mark.parametrize(
+    ("kill", "number"),
+    [
+        (os.kill, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.kill, signal.SIGKILL),
+        (os.killpg, signal.SIGKILL),
+    ],
+)
+def test_a_signal_to_the_launcher_leaves_no_rank(kill, number):
     with started(*launcher(2), TROUBLE, "sleeps", "sleeps") as job:
         pids = [int(job.stdout.readline()) for _ in range(2)]
-        job.send_signal(number)
+        kill(job.pid, number)
         assert job.wait(60) != 0
         assert_gone(pids)
+
+
+@pytest.mark.parametrize(("kill", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGKILL)])
+def test_a_killed_caller_of_spawn_leaves_no_rank_and_no_folder(kill, number, tmp_path):
+    work = "import os, time; print(os.getpid()); time.sleep(600)"
+    script = f"import dygrad; dygrad.distributed.spawn(exec, [{work!r}], 2)"
+    with started(sys.executable, "-c", script, TMPDIR=str(tmp_path)) as job:
+        pids = [int(job.stdout.readline()) for _ in range(2)]
+        kill(job.pid, number)
+        job.communicate(timeout=60)
+    assert_gone(pids)
+    assert not list(tmp_path.iterdir())

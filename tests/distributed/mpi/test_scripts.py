@@ -62,12 +62,36 @@ def test_ranks_share_the_cores_unless_the_script_chose(cores):
 def test_the_launcher_shares_the_cores_passes_arguments_and_keeps_logs(cores, tmp_path):
     (tmp_path / "report.py").write_text(REPORT)
     arguments = ["--", "--gpus", "a b", ":", "-m"]
-    command = [*launcher(2, "--log_dir", tmp_path / "log", "-m"), "report", *arguments]
+    command = [*launcher(2, "--log_dir=~/log", "-m"), "report", *arguments]
     path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
-    result = run(*command, OMP_NUM_THREADS=None, UCX_TLS=None, PYTHONPATH=path)
+    result = run(*command, OMP_NUM_THREADS=None, UCX_TLS=None, PYTHONPATH=path, HOME=str(tmp_path))
     lines = sorted(result.stdout.splitlines(keepends=True))
     assert [*map(json.loads, lines)] == [[rank, max(cores // 2, 1), arguments] for rank in (0, 1)]
     assert [(tmp_path / "log" / f"workerlog.{rank}").read_text() for rank in (0, 1)] == lines
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("options", [[], ["--ips", "127.0.0.2"]])
+def test_one_machine_of_an_allocation_is_one_machine_and_listens_on_loopback(options, tmp_path):
+    (tmp_path / "nodes").write_text("127.0.0.1\n127.0.0.2\n")
+    shell = {"SLURM_PTY_PORT": "1", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0", "PMIX_RANK": "0"}
+    variables = {"PBS_NODEFILE": str(tmp_path / "nodes"), "OUTSIDE": str(os.getpid()), **shell}
+    result = run(*launcher(2, *options), SCRIPTS / "listeners.py", UCX_TLS=None, **variables)
+    found = sorted(map(json.loads, result.stdout.splitlines()))
+    assert found == [[card, ["0100007F"], "0.0.0.0"] for card in (0, 1)], result.stderr
+
+
+def test_more_machines_than_there_are_is_an_error():
+    result = run(*launcher(1, "--nnodes", 2, "--ips", "127.0.0.1,127.0.0.1", "-m"), "this")
+    assert result.returncode != 0 and "fewer than --nnodes" in result.stderr
+
+
+def test_mpi_gives_the_size_where_the_launcher_does_not():
+    script = "import dygrad.distributed as d; print(d.get_world_size())"
+    mpiexec, *options = plain(2)
+    assert run(mpiexec, "-pmi-port", *options, "-c", script).stdout.split() == ["2", "2"]
+    result = run(sys.executable, "-c", script, ALPS_APP_PE="1")
+    assert result.returncode == 1 and "this is process 1, but MPI sees 1" in result.stderr
 
 
 def test_a_launcher_of_another_mpi_is_an_error():

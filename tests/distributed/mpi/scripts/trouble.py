@@ -1,5 +1,6 @@
 """Rank 1 does what the first argument names, and the others what the second does."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -59,6 +60,12 @@ def survives_an_exit_and_a_childs():
     dist.all_reduce(dygrad.ones([2]), sync_op=False)
 
 
+def leaves_by_os_exit():
+    step()
+    dist.all_reduce(dygrad.ones([2]))
+    os._exit(0)
+
+
 def finishes_later():
     step()
     dist.all_reduce(dygrad.ones([2]))
@@ -72,6 +79,7 @@ step()
 {
     "sleeps": lambda: time.sleep(600),
     "exits": lambda: sys.exit(3),
+    "exits_in_c": lambda: ctypes.CDLL(None).exit(0),
     "leaves": lambda: None,
     "waits": dist.barrier,
     "waits_in_a_group": lambda: dist.barrier(group),

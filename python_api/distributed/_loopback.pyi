@@ -1,0 +1,1 @@
+"""A library for LD_PRELOAD. As a module it is empty."""
