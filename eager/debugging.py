@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.engine import set_watcher
 from dygrad.eager.grad_node import GradNode, set_origin_finder
 from dygrad.kernels.core import flags, nan_check
@@ -10,6 +11,7 @@ from dygrad.kernels.core.tensor import Tensor
 
 
 def _check_gradient(node: GradNode, gradient: object) -> None:
+    gradient = gradient.values if isinstance(gradient, PartialGradient) else gradient
     fault = nan_check.find_fault([getattr(gradient, "_pieces", gradient)])
     if fault is None:
         return

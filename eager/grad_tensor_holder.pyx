@@ -12,6 +12,7 @@ from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
 
+from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -71,6 +72,8 @@ cdef int conform(PyObject** gradient, const SlotMeta* meta, object giver, bint m
     The gradient of a half tensor may stay float32 until `finish`. `giver` is a node or a description.
     """
     if not is_tensor(gradient[0]):
+        if isinstance(<object>gradient[0], PartialGradient):
+            return 0
         return conform_rows(gradient, meta, giver)
     if <PyObject*>(<Tensor>gradient[0]).storage.device != meta.device:
         raise mismatch(<object>gradient[0], meta, giver)
@@ -118,9 +121,10 @@ cdef int conform_rows(PyObject** gradient, const SlotMeta* meta, object giver) e
 cdef int finish(PyObject** gradient, const SlotMeta* meta, bint keeps_rows) except -1:
     """Bring a complete sum to the form that hooks and nodes get."""
     if not is_tensor(gradient[0]):
-        if not keeps_rows:
-            replace(gradient, (<object>gradient[0]).to_dense())
-    elif (<Tensor>gradient[0]).array.dtype != meta.dtype:
+        if keeps_rows and type(<object>gradient[0]) is SelectedRows:
+            return 0
+        replace(gradient, (<object>gradient[0]).to_dense())
+    if (<Tensor>gradient[0]).array.dtype != meta.dtype:
         replace(gradient, cast(<object>gradient[0], dtype_of(meta.dtype)))
     return 0
 

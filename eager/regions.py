@@ -1,14 +1,10 @@
 """Gradients between a view and its base, when all that is known is where each lies in their storage."""
 
-from math import prod
 from typing import NamedTuple
 
-from dygrad.kernels.core.dtype import int64
+from dygrad.eager.accumulation.partial import AtStrides, PartialGradient
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import assign, overlaps_itself
-from dygrad.kernels.ops.copy import full
-from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import index_add
+from dygrad.kernels.core.write import assign
 from dygrad.kernels.ops.view import as_strided, reshape
 
 
@@ -40,18 +36,13 @@ def placement(base: Tensor, view: Tensor) -> Placement:
 
 
 def spread(gradient: Tensor, size: int, region: Region) -> Tensor:
-    """The adjoint of as_strided: a flat tensor in which each element sums the places that show it."""
-    flat = full((size,), 0, gradient.dtype, gradient._device)
-    part = as_strided(flat, *region)
-    if not overlaps_itself(part):
-        assign(part, gradient)
-        return flat
-    count = (prod(region.shape),)
-    positions = reshape(as_strided(arange(size, int64, gradient._device), *region), count)
-    return index_add.inplace(flat, positions, reshape(gradient, count), 0)
+    """The adjoint of as_strided, as a flat tensor."""
+    return AtStrides(gradient, (size,), region).to_dense()
 
 
-def view_to_base(gradient: Tensor, where: Placement) -> Tensor:
+def view_to_base(gradient: Tensor, where: Placement) -> Tensor | PartialGradient:
+    if where.base is None:
+        return AtStrides(gradient, where.shape, where.view)
     return _as_base(spread(gradient, where.size, where.view), where)
 
 

@@ -22,6 +22,13 @@ def assert_values(tensor, expected, rtol=1e-6):
     np.testing.assert_allclose(tensor.numpy().astype("float64"), expected, rtol=rtol, atol=0)
 
 
+def allocated_by(action):
+    """How many more bytes the CPU's tensors take after `action()`."""
+    before = dygrad.device.memory_allocated("cpu")
+    action()
+    return dygrad.device.memory_allocated("cpu") - before
+
+
 def run_python(code, env=None):
     """Run code in a new interpreter, for what could crash or must happen at import."""
     return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=300)

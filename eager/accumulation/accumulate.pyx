@@ -12,6 +12,7 @@ from dygrad.kernels.core.op cimport is_exclusive
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_stale, is_tensor, recorder
 
+from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.ops.copy import cast, clone
@@ -64,15 +65,16 @@ cdef inline bint is_writable(PyObject* gradient) noexcept:
 
 
 cdef object accumulate(PyObject* total, PyObject* incoming):
-    """The sum of two gradients of one tensor, each dense or rows. A dense sum of half types is float32."""
+    """The sum of two gradients, each dense, rows or partial. A dense sum of half types is float32."""
     if not is_tensor(total):
-        return (
-            add_rows(incoming, <object>total)
-            if is_tensor(incoming)
-            else join_rows(<object>total, <object>incoming)
-        )
+        if is_tensor(incoming):
+            return add_sparse(incoming, <object>total)
+        if type(<object>total) is SelectedRows is type(<object>incoming):
+            return join_rows(<object>total, <object>incoming)
+        dense = (<object>total).to_dense()
+        return add_sparse(<PyObject*>dense, <object>incoming)
     if not is_tensor(incoming):
-        return add_rows(total, <object>incoming)
+        return add_sparse(total, <object>incoming)
     if is_writable(total):
         return add_in_place(<object>total, <object>incoming)
     if is_writable(incoming):
@@ -82,14 +84,26 @@ cdef object accumulate(PyObject* total, PyObject* incoming):
     return add_op(<object>total, <object>incoming)
 
 
-cdef object add_rows(PyObject* dense, object rows):
-    if is_writable(dense):
+cdef inline bint takes_recorded_writes(PyObject* gradient) noexcept:
+    return (
+        is_exclusive(gradient)
+        and (<Tensor>gradient).array.contiguous
+        and (<Tensor>gradient).base is None
+        and (<Tensor>gradient).differentiable == ((<Tensor>gradient).node is not None)
+        and not dg_is_half((<Tensor>gradient).array.dtype)
+    )
+
+
+cdef object add_sparse(PyObject* dense, object sparse):
+    if is_writable(dense) if thread_state().no_grad else takes_recorded_writes(dense):
         total = <object>dense
     else:
         total = cast(
             <object>dense, float32 if dg_is_half((<Tensor>dense).array.dtype) else (<Tensor>dense).dtype
         )
-    for indices, values in rows._pieces:
+    if isinstance(sparse, PartialGradient):
+        return sparse.add_to(total)
+    for indices, values in sparse._pieces:
         index_add.inplace(
             total, indices, values if values.dtype is total.dtype else cast(values, total.dtype), 0
         )

@@ -1,3 +1,4 @@
+from dygrad.eager.accumulation.partial import AtIndices
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.dtype import int64
@@ -12,8 +13,8 @@ from dygrad.kernels.ops.view import reshape
 Shape = tuple[int, ...]
 
 
-def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> Tensor:
-    return ops.index_add.inplace(full(x_shape, 0, g.dtype, g._device), index, g, axis)
+def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> AtIndices:
+    return AtIndices(g, x_shape, (index, axis))
 
 
 def _not_overwritten(g: Tensor, index: Tensor, values_shape: Shape, axis: int) -> Tensor:
@@ -30,7 +31,7 @@ def _of_last_writers(g: Tensor, index: Tensor, axis: int) -> Tensor:
 
 def _of_table(
     g: Tensor, weight_shape: Shape, ids: Tensor, padding_idx: int, sparse: bool
-) -> Tensor | SelectedRows:
+) -> AtIndices | SelectedRows:
     height, width = weight_shape
     if not sparse:
         if padding_idx != ops.NO_PADDING:

@@ -1,9 +1,7 @@
-from math import prod
-
-from dygrad.eager.regions import Region, spread
+from dygrad.eager.accumulation.partial import AtKey, AtStrides
 from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import concat, embed, zeros_like
+from dygrad.kernels.ops.copy import concat, zeros_like
 from dygrad.kernels.ops.view import as_strided, bitcast, broadcast, reshape, subscript, transpose, unbind
 
 
@@ -18,16 +16,14 @@ def _stack(pieces: tuple[Tensor | None, ...], axis: int) -> Tensor:
     return concat(*[subscript(zeros if piece is None else piece, new_axis) for piece in pieces], axis)
 
 
-def _as_strided(
-    g: Tensor, x_shape: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int, ...], offset: int
-) -> Tensor:
-    return reshape(spread(g, prod(x_shape), Region(shape, strides, offset)), x_shape)
-
-
 rule(reshape, x=lambda g, x_shape: reshape(g, x_shape), complex=True)
 rule(transpose, x=lambda g, perm: transpose(g, _inverse(perm)), complex=True)
-rule(subscript, x=lambda g, x_shape, key: embed(g, x_shape, key), complex=True)
+rule(subscript, x=lambda g, x_shape, key: AtKey(g, x_shape, key), complex=True)
 rule(broadcast, x=lambda g: g, complex=True)
-rule(as_strided, x=_as_strided, complex=True)
+rule(
+    as_strided,
+    x=lambda g, x_shape, shape, strides, offset: AtStrides(g, x_shape, (shape, strides, offset)),
+    complex=True,
+)
 rule(unbind, x=lambda g, axis: _stack(g, axis), complex=True)
 no_rule(bitcast, "the bits of a number are not a smooth function of it")
