@@ -162,6 +162,11 @@ cdef class Task:
 
     cdef int check_reached(self, list edges) except -1:
         """Before the pass, so that the error leaves the graph usable."""
+        if not self.roots and edges[0] is not None:
+            raise InvalidArgumentError(
+                "grad: the outputs have stop_gradient=True, so they depend on no input. If they come from "
+                "grad(), pass create_graph=True there. If they are constants, pass allow_unused=True."
+            )
         for position, edge in enumerate(edges):
             if edge is None or self.schedule.find(<PyObject*>(<tuple>edge)[0]) < 0:
                 raise unused_error(position, edge is None)

@@ -7,7 +7,7 @@ from dygrad.eager.accumulation.accumulate cimport as_private
 from dygrad.eager.accumulation.node cimport AccumulationNode
 from dygrad.eager.grad_node cimport GradNode, give
 from dygrad.eager.grad_tensor_holder cimport replace
-from dygrad.eager.history cimport connect, rewrite
+from dygrad.eager.history cimport rewrite
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor
@@ -17,18 +17,20 @@ from dygrad.kernels.ops.copy import full
 
 @cython.final
 cdef class FunctionNode(GradNode):
-    """`backward(node, gradients)` gets a gradient or None per output, and returns the same per input."""
+    """`backward(node, gradients)` gets a gradient or None per output, and returns the same per edge."""
 
     cdef str label
     cdef object backward
 
-    def __init__(self, str label, list inputs, backward):
+    def __init__(self, str label, list edges, backward):
         cdef int i
         self.label = label
         self.backward = backward
-        self.reserve_edges(len(inputs))
-        for i in range(len(inputs)):
-            connect(&self.edges[i], <Tensor?>inputs[i])
+        self.reserve_edges(len(edges))
+        for i, edge in enumerate(edges):
+            if edge is not None:
+                give(&self.edges[i].node, <GradNode?>edge[0])
+                self.edges[i].slot = edge[1]
         self.stamp()
 
     def name(self):
@@ -41,6 +43,27 @@ cdef class FunctionNode(GradNode):
             self.describe(slot, <Tensor?>outputs[slot])
             if differentiable[slot]:
                 self.own(slot, outputs[slot])
+
+    def _edges(self):
+        return [
+            (<object>self.edges[i].node, self.edges[i].slot)
+            for i in range(self.edge_count)
+            if self.edges[i].node != NULL
+        ]
+
+    def _precedes_a_leaf(self, GradNode start not None, set stops):
+        """Whether a path from `start` that avoids `stops` ends in a leaf that is newer than this node."""
+        cdef list pending = [start]
+        cdef set seen = set(stops)
+        cdef GradNode node
+        while pending:
+            node = pending.pop()
+            if node.sequence > self.sequence and node not in seen:
+                if isinstance(node, AccumulationNode):
+                    return True
+                seen.add(node)
+                pending += node.next_functions
+        return False
 
     def _zeros(self, int slot):
         if not 0 <= slot < self.slot_count:
@@ -68,6 +91,12 @@ cdef class FunctionNode(GradNode):
         self.released = True
         self.backward = None
         return 0
+
+
+def through_function(Tensor tensor not None, str label, list edges, backward):
+    """Make a new tensor the only output of a node, and return it."""
+    FunctionNode(label, edges, backward)._attach([tensor], [True])
+    return tensor
 
 
 def with_history(Tensor tensor not None, edge):

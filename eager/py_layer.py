@@ -4,86 +4,26 @@ from __future__ import annotations
 
 from _thread import get_ident
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, with_history
+import numpy as np
+
+from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, through_function
 from dygrad.eager.history import check_write, edge_of
 from dygrad.eager.nesting import flattened, rebuilt, tensors_in
-from dygrad.eager.tensor_wrapper import TensorWrapper, wrap
+from dygrad.eager.py_layer_context import PyLayerContext, Saved, without_derivative
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
+from dygrad.kernels.core.state import float_reads, is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops.copy import clone
 
-
-class _Saved:
-    """A saved tensor, and where its history is: an output's slot, or any other edge."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor: Tensor | None = tensor
-        self.wrapper: TensorWrapper = wrap(tensor, 0, False)
-        self.version = tensor._version
-        self.edge = edge_of(tensor)
-        self.slot: int | None = None
-
-    def restore(self, label: str, node: FunctionNode | None) -> Tensor:
-        tensor = self.wrapper.unwrap(label, "a saved tensor")
-        return with_history(tensor, self.edge if self.slot is None or node is None else (node, self.slot))
-
-
-class PyLayerContext:
-    """Carries values from a PyLayer's forward to its backward. Any attribute may be set on it."""
-
-    def __init__(self, label: str = "PyLayer", is_recorded: bool = True) -> None:
-        self._label = label
-        self._is_recorded = is_recorded
-        self._saved: Any = ()
-        self._saved_tensors: list[_Saved] = []
-        self._constants: list[Tensor] = []
-        self._materialize = True
-        self._nodes: dict[int, FunctionNode] = {}  # by thread, while backward runs
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
-
-    def save_for_backward(self, *tensors: Any) -> None:
-        """Keep tensors for backward, which fails if one is modified in place in between."""
-
-        def save(tensor: Tensor) -> _Saved:
-            self._saved_tensors.append(_Saved(tensor))
-            return self._saved_tensors[-1]
-
-        self._saved_tensors = []
-        self._saved = rebuilt(tensors, save) if self._is_recorded else tensors
-
-    def saved_tensor(self) -> Any:
-        """What save_for_backward was given, as a tuple."""
-        node = self._nodes.get(get_ident())
-        return rebuilt(self._saved, lambda saved: saved.restore(self._label, node), _Saved)
-
-    saved_tensors = property(saved_tensor)
-
-    def mark_non_differentiable(self, *args: Tensor) -> None:
-        """Make these outputs constants. Backward still gets an argument for each."""
-        self._constants += tensors_in(args)
-
-    def mark_not_inplace(self, *args: Tensor) -> None:
-        """Say that forward returns these inputs unchanged. dygrad sees that from their versions."""
-
-    def mark_dirty(self, *args: Tensor) -> None:
-        """Say that forward modifies these inputs in place. dygrad sees that from their versions."""
-
-    def set_materialize_grads(self, value: bool) -> None:
-        """With False, backward gets None and not zeros for an output that was not used."""
-        self._materialize = bool(value)
-
-    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
-        """Backward always gets gradients in its outputs' dtypes, which both values allow."""
+_OUTSIDE = (
+    "computes outside the graph, such as with NumPy, item(), no_grad() or a new leaf. Write it in dygrad's "
+    "ops, on the saved inputs and outputs."
+)
 
 
 class PyLayer:
@@ -106,17 +46,18 @@ class PyLayer:
         """Run forward, and record backward as its gradient."""
         arguments = (*args, *kwargs.values())
         inputs = list(tensors_in(arguments))
-        is_recorded = is_grad_enabled() and any(edge_of(tensor) is not None for tensor in inputs)
+        edges = [edge_of(tensor) for tensor in inputs] if is_grad_enabled() else []
+        is_recorded = any(edges)
         ctx = PyLayerContext(cls.__name__, is_recorded)
         ctx.needs_input_grad = tuple(
             is_recorded and any(not tensor.stop_gradient for tensor in tensors_in(arg)) for arg in arguments
         )
         call = _Call(cls, ctx, arguments, inputs) if is_recorded else None
-        node = None if call is None else FunctionNode(cls.__name__, inputs, call.backward)
+        node = None if call is None else FunctionNode(cls.__name__, edges, call.backward)
         with Swapped((set_grad_mode, False)):
             result = cls.forward(ctx, *args, **kwargs)
         if call is not None and node is not None:
-            result = call.record(node, inputs, result)
+            result = call.record(node, arguments, inputs, result)
         if (tracer := current_tracer()) is not None:
             tracer.custom_gradient(list(tensors_in(result)), f"the backward of {cls.__name__}", inputs)
         return result
@@ -131,10 +72,13 @@ class _Call:
         self.layer, self.ctx = layer, ctx
         self.tensor_counts = [len(list(tensors_in(arg))) for arg in arguments]
         self.versions = [tensor._version for tensor in inputs]
-        self.newest_before = newest_serial()
+        self.newest_before, self.reads_before = newest_serial(), float_reads()
+        self.keeps_floats = False
         self.output_nesting: Any = None
 
-    def record(self, node: FunctionNode, inputs: list[Tensor], result: Any) -> Any:
+    def record(
+        self, node: FunctionNode, arguments: tuple[Any, ...], inputs: list[Tensor], result: Any
+    ) -> Any:
         returned = list(tensors_in(result))
         if not returned:
             raise InvalidArgumentError(f"{self.layer.__name__}: forward must return at least one tensor.")
@@ -144,10 +88,9 @@ class _Call:
         constants = {*map(id, self.ctx._constants)}
         node._attach(outputs, [id(tensor) not in constants for tensor in returned])
         slots = {id(tensor): slot for slot, tensor in enumerate(returned) if not outputs[slot].stop_gradient}
-        for saved in self.ctx._saved_tensors:
-            if saved.edge is None or id(saved.tensor) in written:
-                saved.slot = slots.get(id(saved.tensor))
-            saved.tensor = None
+        for saved in self.ctx._save_attributes():
+            self._find_history(saved, inputs, slots, written, constants)
+        self.keeps_floats = float_reads() != self.reads_before and _keeps_floats(self.ctx, arguments)
         self.ctx._constants = []
         for slot, tensor in enumerate(returned):
             if id(tensor) in written:
@@ -160,6 +103,26 @@ class _Call:
         ]
         remaining = iter(outputs)
         return rebuilt(result, lambda _: next(remaining))
+
+    def _find_history(
+        self,
+        saved: Saved,
+        inputs: list[Tensor],
+        slots: dict[int, int],
+        written: set[int],
+        constants: set[int],
+    ) -> None:
+        tensor, saved.tensor = saved.tensor, None
+        assert tensor is not None
+        saved.was_rewritten = tensor._version != saved.version
+        if saved.edge is not None and id(tensor) not in written:
+            return
+        saved.slot = slots.get(id(tensor))
+        if saved.slot is None and _is_inexact(tensor) and id(tensor) not in constants:
+            saved.is_intermediate = tensor._storage.serial > self.newest_before or (
+                any(each._storage is tensor._storage and not each.stop_gradient for each in inputs)
+                and not any(each is tensor for each in inputs)
+            )
 
     def _written_inputs(self, inputs: list[Tensor], returned: list[Tensor]) -> set[int]:
         changed = [
@@ -195,12 +158,55 @@ class _Call:
             gradients = [
                 node._zeros(slot) if given is None else given for slot, given in enumerate(gradients)
             ]
-        self.ctx._nodes[get_ident()] = node
+        return (
+            self._differentiable_backward(node, gradients)
+            if is_grad_enabled()
+            else self._run(node, gradients)
+        )
+
+    def _run(self, node: FunctionNode, gradients: list[Tensor | None]) -> list[Any]:
+        thread = get_ident()
+        ctx, old_values = self.ctx._as_forward_left_it(node)
+        versions = [value._version for value in old_values]
         try:
-            result = self.layer.backward(self.ctx, *rebuilt(self.output_nesting, gradients.__getitem__, int))
+            ctx._nodes[thread] = node
+            result = self.layer.backward(ctx, *rebuilt(self.output_nesting, gradients.__getitem__, int))
         finally:
-            self.ctx._nodes.pop(get_ident(), None)
+            ctx._nodes.pop(thread, None)
+            ctx._restored.pop(thread, None)
+        if old_values and versions != [value._version for value in old_values]:
+            raise PreconditionNotMetError(
+                f"{self.layer.__name__}: backward wrote to a tensor on ctx that has changed since forward, "
+                "so the write reached only a copy. Keep such state in an object, and put that on ctx."
+            )
         return self._per_input(result)
+
+    def _differentiable_backward(self, node: FunctionNode, gradients: list[Tensor | None]) -> list[Any]:
+        """Under create_graph. A result whose history cannot be whole gets one that raises."""
+        label = self.layer.__name__
+        # Once every gradient has a history, a result without one was computed outside the graph.
+        gradients = [
+            through_function(g.detach(), "seed", [], lambda *_: [])
+            if g is not None and g.stop_gradient and _is_inexact(g)
+            else g
+            for g in gradients
+        ]
+        sources = [edge for g in gradients if g is not None and (edge := edge_of(g))]
+        reads = float_reads()
+        results = self._run(node, gradients)
+        left_graph = self.keeps_floats or float_reads() != reads
+
+        def is_whole(result: Tensor) -> bool:
+            if left_graph or (edge := edge_of(result)) is None:
+                return not left_graph and not (result != 0).any()
+            return not node._precedes_a_leaf(edge[0], {source for source, _ in sources})
+
+        return [
+            without_derivative(result, label, node._edges() + sources, _OUTSIDE)
+            if isinstance(result, Tensor) and not is_whole(result)
+            else result
+            for result in results
+        ]
 
     def _per_input(self, result: Any) -> list[Any]:
         counts = [count for count in self.tensor_counts if count]
@@ -220,6 +226,21 @@ class _Call:
                 f"{sum(counts)} tensors that forward was given, but it returned {len(flat)}."
             )
         return flat
+
+
+def _is_inexact(tensor: Tensor) -> bool:
+    return tensor.dtype.is_floating_point or tensor.dtype.is_complex
+
+
+def _keeps_floats(ctx: PyLayerContext, arguments: tuple[Any, ...]) -> bool:
+    """Whether the context holds floats outside tensors, other than those that forward was given."""
+    given = {*map(id, flattened(arguments))}
+    return any(
+        isinstance(value, float | complex | np.generic | np.ndarray)
+        and np.asarray(value).dtype.kind in "fc"
+        and id(value) not in given
+        for value in flattened([vars(ctx), ctx._saved])
+    )
 
 
 def _slots_of(value: Any, numbers: Iterator[int]) -> Any:

@@ -1,164 +1,208 @@
 """recompute: the graph is recorded as usual, but its saved tensors are made again when backward asks.
 
-Since the graph is the ordinary one, grad(), higher orders, hooks and parameters in closures all work.
+Since the graph is the ordinary one, grad(), higher orders, hooks and parameters in closures all work. The
+gradient is right if the second call saves the values that the first did, so that is what is checked.
 """
 
 from __future__ import annotations
 
-import weakref
-from _thread import get_ident
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import pickle
+import random
+from collections.abc import Callable
 from typing import Any
 
-from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
-from dygrad.eager.nesting import frozen, tensors_in
-from dygrad.eager.tensor_wrapper import check_version
+import numpy as np
+
+from dygrad.eager.fingerprint import all_match, fingerprint
+from dygrad.eager.function_node import through_function
+from dygrad.eager.history import edge_of
+from dygrad.eager.nesting import frozen, rebuilt, tensors_in
+from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
-from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import autocast_state, is_grad_enabled, set_grad_mode, swap_autocast_state
-from dygrad.kernels.core.storage import Storage, newest_serial
+from dygrad.kernels.core.snapshot import Snapshot
+from dygrad.kernels.core.state import (
+    autocast_state,
+    set_grad_mode,
+    swap_autocast_state,
+    swap_saver,
+    swap_write_log,
+    write_log,
+)
+from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overlaps_itself, overwrite
-from dygrad.kernels.ops.copy import clone
-
-Proceed = Callable[[Op, tuple[Any, ...]], Any]
-
-# Any constant that the function reads may turn out to be state, so only small ones are copied beforehand.
-_LARGEST_REWOUND = 1 << 16
+from dygrad.kernels.core.write import overwrite, rebind
 
 
-class _State:
-    """What the function updates, such as running statistics. Its second run must not update them again."""
+class _UndoLog:
+    """The old values of the state that a call writes, such as running statistics."""
 
     def __init__(self) -> None:
-        # By layout: the tensor, and its values before the first run.
-        self.parts: dict[tuple[Any, ...], tuple[Tensor, Tensor | None]] = {}
+        self.newest_before, self.outer = newest_serial(), write_log()
+        self.parts: dict[tuple[Any, ...], tuple[Tensor, Snapshot]] = {}
 
-    def note(self, tensor: Tensor, proceed: Proceed) -> None:
-        key = tensor._storage, tensor._offset, tensor._shape, tensor._strides
-        if key not in self.parts and not overlaps_itself(tensor):
-            part, is_copied = tensor.detach(), tensor.stop_gradient and tensor._numel <= _LARGEST_REWOUND
-            self.parts[key] = part, proceed(clone, (part,)) if is_copied else None
+    def __call__(self, target: Tensor) -> None:
+        if target._storage.serial <= self.newest_before:
+            if (layout := _layout(target)) not in self.parts:
+                self.parts[layout] = target.detach(), Snapshot(target)
+            if self.outer is not None:
+                self.outer(target)
 
-    def forget(self, unchanged: dict[Storage, int]) -> None:
-        self.parts = {key: found for key, found in self.parts.items() if key[0] not in unchanged}
+    def undo(self) -> None:
+        for part, old in reversed(self.parts.values()):
+            overwrite(part, old.read())
 
-    def holds(self, tensor: Tensor) -> bool:
-        return any(key[0] is tensor._storage for key in self.parts)
 
-    @contextmanager
-    def rewound(self) -> Iterator[None]:
-        present = [(part, clone(part)) for part, _ in self.parts.values()]
-        try:
-            for part, before in reversed(self.parts.values()):
-                if before is not None:
-                    overwrite(part, before)
-            yield
-        finally:
-            for part, values in present:
-                overwrite(part, values)
+class _Argument:
+    """A tensor argument. The second call gets a twin, so that a hook that it registers is not doubled."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.wrapper, self.edge = wrap(tensor, 0, False), edge_of(tensor)
+        self.kind, self.attributes = type(tensor), vars(tensor)
+
+    def twin(self) -> Tensor:
+        tensor = Tensor.__new__(self.kind)
+        rebind(tensor, self.wrapper.unwrap("recompute", "an argument"))
+        vars(tensor).update(self.attributes)
+        if self.edge is None:
+            return tensor
+        return through_function(tensor, "recompute", [self.edge], lambda node, gradients: gradients)
+
+
+class _Saved:
+    """A tensor that a node saved. Calling it gives the tensor, from the replay once it is dropped."""
+
+    __slots__ = ("is_new", "position", "replay", "snapshot")
+
+    def __init__(self, replay: _Replay, position: int, tensor: Tensor) -> None:
+        self.replay, self.position = replay, position
+        self.snapshot: Snapshot | None = Snapshot(tensor)
+        # Dropping a weight or an argument would free nothing.
+        self.is_new = tensor._storage.serial > replay.writes.newest_before
+
+    def __call__(self, op: str = "", name: str = "") -> Tensor:
+        return self.replay.fetch(self.position) if self.snapshot is None else self.snapshot.read()
 
 
 class _Replay:
-    def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, Any]) -> None:
+        self.function = function
+        by_id = {id(tensor): _Argument(tensor) for tensor in tensors_in(arguments)}
+        self.tensors = list(by_id.values())
         # The caller may go on to change a list that it passed, such as a cache.
-        self.function, self.args, self.keywords = function, frozen(args), frozen(keywords)
-        self.same_draws = same_draws
+        self.arguments = rebuilt(frozen(arguments), lambda tensor: by_id[id(tensor)])
+        self.autocast, self.device, self.writes = autocast_state(), current_device(), _UndoLog()
         self.random_keys: list[Key] = []
-        self.autocast, self.device = autocast_state(), current_device()
-        self.thread, self.newest_before = get_ident(), newest_serial()
-        self.read: dict[Storage, int] = {}
-        self.holders: list[tuple[weakref.ref[Tensor], Storage]] = []
-        self.state = _State()
+        self.generators: list[tuple[_HostGenerator, Any]] = []
         self.forms: list[tuple[Any, ...]] = []
-        self.remade: dict[int, tuple[Tensor, int]] = {}
+        self.fingerprints: dict[int, object] = {}  # by the position of each dropped tensor
+        self.remade: dict[int, Snapshot | None] = {}
 
-    def run_first(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        given = {tensor._storage: tensor._version for tensor in tensors_in((args, keywords))}
-        try:
-            add_interceptor(self.note_reads)
-            with saved_tensors_hooks(self.drop, self.fetch), noting_keys(self.random_keys):
-                result = self.function(*args, **keywords)
-        finally:
-            remove_interceptor(self.note_reads)
+    def call(self, arguments: tuple[Any, Any], saved: list[_Saved]) -> Any:
+        def save(tensor: Tensor) -> _Saved:
+            saved.append(_Saved(self, len(saved), tensor))
+            return saved[-1]
+
+        with Swapped((swap_saver, save)):
+            return self.function(*arguments[0], **arguments[1])
+
+    def run_first(self, arguments: tuple[Any, Any]) -> Any:
+        given = {tensor._storage: tensor._version for tensor in tensors_in(arguments)}
+        states = [(generator, generator.get()) for generator in _HOST_GENERATORS]
+        saved: list[_Saved] = []
+        with Swapped((swap_write_log, self.writes)), noting_keys(self.random_keys):
+            result = self.call(arguments, saved)
         if any(storage.version != version for storage, version in given.items()):
             raise PreconditionNotMetError(
                 "recompute: the function modified an argument in place, so it cannot be run a second time."
             )
-        # What the function itself updates is expected to change.
-        self.read = {storage: version for storage, version in self.read.items() if storage.version == version}
-        self.state.forget(self.read)
-        self.holders = [(holder, storage) for holder, storage in self.holders if _holds(holder, storage)]
+        self.generators = [(generator, state) for generator, state in states if generator.get() != state]
+        self.forms = _forms(saved)
+        dropped = [each for each in saved if each.is_new]
+        self.fingerprints = dict(zip([each.position for each in dropped], _fingerprints(dropped)))
+        for each in dropped:
+            each.snapshot = None
         return result
 
-    def note_reads(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
-        if get_ident() == self.thread:
-            for tensor in tensors_in(args):
-                if tensor._storage.serial <= self.newest_before:
-                    self.read.setdefault(tensor._storage, tensor._version)
-                    self.holders.append((weakref.ref(tensor), tensor._storage))
-                    self.state.note(tensor, proceed)
-        return proceed(op, args)
-
-    def drop(self, tensor: Tensor) -> int:
-        self.forms.append((tensor._shape, tensor.dtype))
-        return len(self.forms) - 1
-
     def fetch(self, position: int) -> Tensor:
-        found = self.remade.pop(position, None)
-        if found is None:
+        snapshot = self.remade.pop(position, None)
+        if snapshot is None:
             remade = self.run_again()
-            found, self.remade = remade.pop(position), remade
-        tensor, version = found
-        check_version(tensor._storage, version, "recompute", "a tensor that the function computed")
-        return tensor
+            snapshot, self.remade = remade.pop(position), remade
+        assert snapshot is not None
+        return snapshot.read()
 
-    def run_again(self) -> dict[int, tuple[Tensor, int]]:
-        for storage, version in self.read.items():
-            check_version(storage, version, "recompute", "a tensor that the function read")
-        if not all(holder() is None or _holds(holder, storage) for holder, storage in self.holders):
-            raise PreconditionNotMetError(
-                "recompute: a tensor that the function read was given other data after the forward pass. "
-                "Call backward() first."
-            )
-        saved: list[tuple[Tensor, int]] = []
-
-        def keep(tensor: Tensor) -> Tensor:
-            tensor = clone(tensor) if self.state.holds(tensor) else tensor
-            saved.append((tensor, tensor._version))
-            return tensor
-
-        draws = repeating_keys(self.random_keys) if self.same_draws else nullcontext()
-        settings = Swapped((set_grad_mode, True), (swap_autocast_state, self.autocast))
-        device = current_device()
+    def run_again(self) -> dict[int, Snapshot | None]:
+        twins = {argument: argument.twin() for argument in self.tensors}
+        arguments = rebuilt(frozen(self.arguments), twins.__getitem__, _Argument)
+        saved: list[_Saved] = []
+        writes, device = _UndoLog(), current_device()
+        states = [(generator, generator.get()) for generator, _ in self.generators]
+        settings = (set_grad_mode, True), (swap_autocast_state, self.autocast), (swap_write_log, writes)
         try:
             set_current_device(self.device)
-            with self.state.rewound(), settings, saved_tensors_hooks(keep, lambda tensor: tensor), draws:
-                self.function(*frozen(self.args), **frozen(self.keywords))
+            for generator, state in self.generators:
+                generator.set(state)
+            with Swapped(*settings), repeating_keys(self.random_keys):
+                self.writes.undo()
+                self.call(arguments, saved)
         finally:
+            writes.undo()
             set_current_device(device)
-        if [(tensor._shape, tensor.dtype) for tensor, _ in saved] != self.forms:
-            raise PreconditionNotMetError(
-                "recompute: the function did not run the same ops the second time. Keep its control flow, "
-                "the training mode and stop_gradient as they were until backward is done."
+            for generator, state in states:
+                generator.set(state)
+        if _forms(saved) != self.forms:
+            raise _differs("did not run the same ops", "its control flow, training mode and stop_gradient")
+        remade = [saved[position] for position in self.fingerprints]
+        if not all_match(list(self.fingerprints.values()), _fingerprints(remade)):
+            raise _differs(
+                "computed other values", "the weights, tensors, numbers and generators that it reads"
             )
-        return dict(enumerate(saved))
+        return {each.position: each.snapshot for each in remade}
 
 
-def _holds(holder: weakref.ref[Tensor], storage: Storage) -> bool:
-    tensor = holder()
-    return tensor is not None and tensor._storage is storage
+class _HostGenerator:
+    """A global generator of another library."""
+
+    def __init__(self, get: Callable[[], Any], set: Callable[[Any], object]) -> None:
+        self.get, self.set = get, set
 
 
-def recompute(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
-) -> Any:
-    if not is_grad_enabled():
-        return function(*args, **keywords)
-    return _Replay(function, args, keywords, same_draws).run_first(args, keywords)
+_HOST_GENERATORS = (
+    _HostGenerator(random.getstate, random.setstate),
+    # Pickled, since the state holds an array and must be compared.
+    _HostGenerator(
+        lambda: pickle.dumps(np.random.get_state(legacy=False)),
+        lambda state: np.random.set_state(pickle.loads(state)),
+    ),
+)
+
+
+def _layout(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor._storage, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
+
+
+def _forms(saved: list[_Saved]) -> list[tuple[Any, ...]]:
+    return [((tensor := each())._shape, tensor.dtype, tensor._device) for each in saved]
+
+
+def _fingerprints(saved: list[_Saved]) -> list[object]:
+    """One for each. An op's output is often saved again as the next op's input, and is read only once."""
+    tensors = [each() for each in saved]
+    layouts = list(map(_layout, tensors))
+    with Swapped((swap_autocast_state, None)):
+        found = {layout: fingerprint(tensor) for layout, tensor in dict(zip(layouts, tensors)).items()}
+    return [found[layout] for layout in layouts]
+
+
+def _differs(how: str, what: str) -> PreconditionNotMetError:
+    return PreconditionNotMetError(
+        f"recompute: the function {how} the second time, so its gradient would be wrong. Keep {what} as they "
+        "were until backward is done, or pass what changes as an argument."
+    )
+
+
+def recompute(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return _Replay(function, (args, keywords)).run_first((args, keywords))

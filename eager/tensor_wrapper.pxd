@@ -1,16 +1,10 @@
-from libc.stdint cimport uint64_t
-
-from dygrad.kernels.core.array cimport dg_array
-from dygrad.kernels.core.storage cimport Storage
+from dygrad.kernels.core.snapshot cimport Snapshot
 from dygrad.kernels.core.tensor cimport Tensor
 
 
-cdef class TensorWrapper:
-    cdef Storage storage
-    cdef uint64_t version
+cdef class TensorWrapper(Snapshot):
     cdef int slot  # which input or output of its node the tensor was
     cdef bint is_output
-    cdef dg_array layout
 
     cpdef Tensor unwrap(self, str op, str name)
 

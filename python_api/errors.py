@@ -11,7 +11,6 @@ from dygrad.kernels.core.errors import (
     OutOfRangeError,
     PreconditionNotMetError,
     ResourceExhaustedError,
-    StaleGradientWarning,
     UnavailableError,
     UnimplementedError,
 )
@@ -27,7 +26,6 @@ __all__ = [
     "OutOfRangeError",
     "PreconditionNotMetError",
     "ResourceExhaustedError",
-    "StaleGradientWarning",
     "UnavailableError",
     "UnimplementedError",
 ]

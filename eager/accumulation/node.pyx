@@ -172,7 +172,8 @@ def set_gradient(Tensor tensor not None, gradient):
         if not isinstance(gradient, (Tensor, SelectedRows)):
             raise InvalidTypeError(f"grad must be a Tensor or None, but it is {type(gradient).__name__}.")
         dtype = tensor.dtype
-        if node.keeps_wide and dg_is_half(tensor.array.dtype):
+        # A half tensor may have a float32 gradient, as GradScaler leaves it.
+        if dg_is_half(tensor.array.dtype) and (node.keeps_wide or gradient.dtype is dtype_of(DG_FLOAT32)):
             gradient, dtype = widened(gradient), dtype_of(DG_FLOAT32)
         found = f"{gradient.dtype.name} {gradient.shape} on {gradient._device}"
         expected = f"{dtype.name} {tensor.shape} on {tensor._device}"

@@ -37,11 +37,14 @@ def elementwise(
     result: DType | None = None,
     composite: Function | None = None,
     primitive: bool = False,
+    integer_check: Callable[..., None] | None = None,
 ) -> Elementwise:
     """`body` becomes each device's kernel and, unless the op is primitive, its composite."""
     if composite is None and not primitive:
         composite = written_as(inputs, body, integer_body)
-    return declare(Elementwise(name, inputs, dtypes, body, integer_body, result, composite))
+    op = Elementwise(name, inputs, dtypes, body, integer_body, result, composite)
+    op.integer_check = integer_check
+    return declare(op)
 
 
 def unary(name: str, dtypes: Sequence[DType], **options: Any) -> Elementwise:

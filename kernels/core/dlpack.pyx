@@ -6,11 +6,13 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsul
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from dygrad.kernels.core.array cimport (
     DG_DTYPE_COUNT,
     dg_array,
     dg_extent,
+    dg_is_inexact,
     dg_itemsize,
     dg_make_contiguous,
     dg_update_layout,
@@ -19,7 +21,9 @@ from dygrad.kernels.core.device cimport host
 from dygrad.kernels.core.interop cimport moved
 from dygrad.kernels.core.layout cimport check_rank, check_size
 from dygrad.kernels.core.op cimport converted
-from dygrad.kernels.core.storage cimport borrowed_storage
+from dygrad.kernels.core.snapshot cimport preserve
+from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.storage cimport Storage, borrowed_storage, new_storage
 from dygrad.kernels.core.tensor cimport Tensor, tensor_over
 from dygrad.kernels.core.tracing cimport tracer_or_none
 
@@ -98,6 +102,24 @@ cdef void describe(Tensor tensor, Description* out) noexcept:
     out.strides = tensor.array.strides
 
 
+@cython.final
+@cython.no_gc_clear
+cdef class Export:
+    """Marks a tensor's memory as shared, for as long as a consumer holds it."""
+
+    cdef Tensor tensor
+
+    def __cinit__(self, Tensor tensor not None):
+        self.tensor = tensor
+        tensor.storage.sharers += 1
+        preserve(tensor)
+
+    def __dealloc__(self):
+        if self.tensor is not None:
+            self.tensor.storage.sharers -= 1
+            self.tensor.storage.version += 1  # The consumer may have written.
+
+
 def dlpack_device(Tensor self not None):
     return (HOST_DEVICE, 0) if self.storage.device.is_host else (EXTERNAL_DEVICE, self.place.get_device_id())
 
@@ -116,18 +138,20 @@ def to_dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=
     cdef bint versioned = max_version is not None and max_version[0] >= 1
     if shared.storage.read_only and not versioned:
         raise BufferError("__dlpack__: read-only memory needs a consumer of DLPack 1.0 or later.")
+    cdef Export export = Export(shared)
+    thread_state().float_reads += dg_is_inexact(self.array.dtype)
     cdef void* managed = calloc(1, sizeof(Versioned))
     if managed == NULL:
         raise MemoryError()
-    Py_INCREF(shared)
+    Py_INCREF(export)
     if not versioned:
-        (<Legacy*>managed).owner = <void*>shared
+        (<Legacy*>managed).owner = <void*>export
         (<Legacy*>managed).deleter = delete_legacy
         describe(shared, &(<Legacy*>managed).tensor)
         return PyCapsule_New(managed, "dltensor", <void (*)(object) noexcept>delete_unconsumed)
     cdef Versioned* header = <Versioned*>managed
     header.major = 1
-    header.owner = <void*>shared
+    header.owner = <void*>export
     header.deleter = delete_versioned
     header.flags = READ_ONLY * shared.storage.read_only | COPIED * (shared.storage is not self.storage)
     describe(shared, &header.tensor)
@@ -146,11 +170,11 @@ cdef class Loan:
             self.deleter(self.managed)
 
 
-cdef int read_layout(const Description* source, dg_array* layout) except -1:
+cdef int read_layout(const Description* source, dg_array* layout, bint copy) except -1:
     cdef int code, axis
     if source.device_type != HOST_DEVICE:
         raise UnimplementedError(
-            "from_dlpack: only host memory can be shared. Move the data to the CPU first."
+            "from_dlpack: only host memory can be shared. Pass device='cpu' to copy the data."
         )
     for code in range(DG_DTYPE_COUNT):
         if (
@@ -173,38 +197,44 @@ cdef int read_layout(const Description* source, dg_array* layout) except -1:
         for axis in range(source.ndim):
             layout.strides[axis] = source.strides[axis]
         dg_update_layout(layout)
-    if layout.numel and (<size_t>source.data + source.byte_offset) % min(dg_itemsize(code), 8):
-        raise InvalidArgumentError("from_dlpack: the memory is not aligned to its dtype. Pass a copy.")
+    if not copy and layout.numel and (<size_t>source.data + source.byte_offset) % min(dg_itemsize(code), 8):
+        raise InvalidArgumentError("from_dlpack: the memory is not aligned to its dtype. Pass copy=True.")
     return 0
 
 
-def from_dlpack(source):
-    """A tensor on the memory of a DLPack producer or capsule."""
+cdef object capsule_of(object producer, bint to_host, object copy):
+    # A producer on a card makes the copy that brings its data here.
+    options = {"dl_device": (HOST_DEVICE, 0), "copy": copy} if to_host else {}
+    try:
+        return producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # It follows a version before 1.0.
+        return producer.__dlpack__()
+
+
+def from_dlpack(source, bint to_host=False, copy=None):
+    """A tensor on the memory of a DLPack producer or capsule, or on a copy of it if `copy` is true."""
     cdef Loan loan = Loan()
     cdef Description* description
     cdef dg_array layout
     cdef int64_t low, high
     cdef bint read_only = False
     if isinstance(source, Tensor):
-        return source.detach()
+        return converted(source, (<Tensor>source).array.dtype) if copy else source.detach()
     if hasattr(source, "__dlpack__"):
-        try:
-            source = source.__dlpack__(max_version=(1, 0))
-        except TypeError:
-            source = source.__dlpack__()
+        source = capsule_of(source, to_host, copy)
     if PyCapsule_IsValid(source, "dltensor_versioned"):
         loan.managed = PyCapsule_GetPointer(source, "dltensor_versioned")
         if (<Versioned*>loan.managed).major != 1:
             raise UnimplementedError("from_dlpack: the capsule is of a DLPack version after 1.")
         description = &(<Versioned*>loan.managed).tensor
-        read_layout(description, &layout)
+        read_layout(description, &layout, copy)
         read_only = (<Versioned*>loan.managed).flags & READ_ONLY
         PyCapsule_SetName(source, "used_dltensor_versioned")
         loan.deleter = (<Versioned*>loan.managed).deleter
     elif PyCapsule_IsValid(source, "dltensor"):
         loan.managed = PyCapsule_GetPointer(source, "dltensor")
         description = &(<Legacy*>loan.managed).tensor
-        read_layout(description, &layout)
+        read_layout(description, &layout, copy)
         PyCapsule_SetName(source, "used_dltensor")
         loan.deleter = (<Legacy*>loan.managed).deleter
     else:
@@ -216,4 +246,10 @@ def from_dlpack(source):
     layout.offset = -low
     cdef int itemsize = dg_itemsize(layout.dtype)
     cdef char* start = <char*>description.data + description.byte_offset + low * itemsize
-    return tensor_over(borrowed_storage(start, (high - low) * itemsize, loan, read_only), &layout)
+    cdef Storage storage = borrowed_storage(start, (high - low) * itemsize, loan, read_only)
+    if not copy:
+        return tensor_over(storage, &layout)
+    if <size_t>start % itemsize:
+        storage = new_storage(storage.nbytes, host)
+        memcpy(storage.block, start, storage.nbytes)
+    return converted(tensor_over(storage, &layout), layout.dtype)

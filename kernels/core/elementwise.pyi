@@ -9,6 +9,7 @@ class Elementwise(TensorOp):
     integer_body: str | None
     operands: tuple[str, ...]
     result: DType | None
+    integer_check: Callable[..., None] | None
     def __init__(
         self,
         name: str,

@@ -32,6 +32,7 @@ from dygrad.kernels.core.dtype cimport (
 from dygrad.kernels.core.interop cimport from_data
 from dygrad.kernels.core.layout cimport broadcast_into, check_size
 from dygrad.kernels.core.op cimport Kernel, Op, as_number, device_of, kernel_for
+from dygrad.kernels.core.snapshot cimport before_write
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
 from dygrad.kernels.core.write cimport fits, may_share_memory, number_for
 
@@ -48,6 +49,7 @@ cdef class Elementwise(Op):
     cdef readonly str body, integer_body
     cdef readonly tuple operands
     cdef readonly DType result
+    cdef public object integer_check  # raises for integer operands that have no result
     cdef unsigned conditions
 
     def __init__(self, str name, str inputs, dtypes, str body, str integer_body, DType result, composite):
@@ -81,6 +83,8 @@ cdef class Elementwise(Op):
                     operand.storage is target.storage and dg_same_elements(&operand.array, &target.array)
                 ):
                     return False
+        self.check(dtype, args, count)
+        before_write(target)
         self.launch(kernel, target, args, count)
         return True
 
@@ -112,7 +116,13 @@ cdef class Elementwise(Op):
         cdef Device device = device_of(self, args, count)
         cdef int out_dtype = dtype if self.result is None else self.result.code
         cdef Tensor out = new_tensor(self.result_shape(args, count, &shape), out_dtype, device)
+        self.check(dtype, args, count)
         return self.dispatch(device, dtype, out, args, count)
+
+    cdef inline int check(self, int dtype, PyObject** args, Py_ssize_t count) except -1:
+        if dtype < DG_FLOAT16 and self.integer_check is not None:
+            self.integer_check(self.name, *pack(args, count))
+        return 0
 
     cdef inline const dg_array* result_shape(
         self, PyObject** args, Py_ssize_t count, dg_array* room

@@ -72,9 +72,5 @@ class ResourceExhaustedError(DygradError, MemoryError):
     category = "ResourceExhausted"
 
 
-class StaleGradientWarning(RuntimeWarning):
-    """Backward read a tensor that an optimizer or `set_value` changed after the forward pass."""
-
-
 class HostFallbackWarning(RuntimeWarning):
     """FLAGS_host_fallback ran an op on the host, because its device has no kernel for it."""

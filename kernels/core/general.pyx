@@ -15,8 +15,8 @@ from dygrad.kernels.core.layout cimport (
     shape_list,
 )
 from dygrad.kernels.core.op cimport Kernel, Op, converted, copy_into, device_of, kernel_for
+from dygrad.kernels.core.snapshot cimport before_write
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.storage cimport mark_written
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
 from dygrad.kernels.core.write cimport check_writable, may_share_memory
 
@@ -114,6 +114,7 @@ cdef class General(Op):
         for i in range(1, count - self.attr_count):
             if is_tensor(args[i]) and may_share_memory(target, <Tensor>args[i]):
                 separate[i] = converted(<Tensor>args[i], (<Tensor>args[i]).array.dtype)
+        before_write(target)
         self.launch(kernel, target, items_of(separate), count)
         return True
 
@@ -283,6 +284,9 @@ cdef class Procedure(Op):
         cdef Kernel kernel = kernel_for(self, first.storage.device, first.array.dtype)
         cdef Tensor target
         cdef bint no_grad = thread_state().no_grad
+        # All copies come first, so that a lack of memory leaves every tensor as it was.
+        for target in targets:
+            before_write(target)
         if kernel is not None:
             kernel.launch(self, args, count)
         elif not self.dtype_mask >> first.array.dtype & 1:
@@ -290,15 +294,11 @@ cdef class Procedure(Op):
         elif self.composite is None:
             self.substitute(first.storage.device, first.array.dtype).launch(self, args, count)
         else:
-            hard_versions = [target.storage.hard_version for target in targets]
             thread_state().no_grad = True
             try:
                 PyObject_Vectorcall(self.composite, args, count, NULL)
             finally:
                 thread_state().no_grad = no_grad
-            # The composite's in-place ops are parts of this one soft write.
-            for target, version in zip(targets, hard_versions):
-                target.storage.hard_version = version
         for target in targets:
-            mark_written(target.storage, True)
+            target.storage.version += 1
         return 0

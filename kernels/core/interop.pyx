@@ -12,6 +12,7 @@ from dygrad.kernels.core.array cimport (
     DG_INT64,
     DG_MAX_RANK,
     dg_array,
+    dg_is_inexact,
     dg_itemsize,
     dg_update_layout,
 )
@@ -19,6 +20,7 @@ from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype, default_code, dtype_of
 from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
 from dygrad.kernels.core.op cimport converted, copy_into, copy_op
+from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, new_tensor, require_tensor, tensor_over
 from dygrad.kernels.core.tracing cimport tracer_or_none
@@ -182,6 +184,7 @@ cpdef object to_numpy(Tensor tensor):
     require_tensor(tensor, "numpy", "x")
     if tracer_or_none() is not None:
         tracer_or_none().read_values(tensor)
+    thread_state().float_reads += dg_is_inexact(tensor.array.dtype)
     cdef DType dtype = dtype_of(tensor.array.dtype)
     array = np.empty(int_tuple(tensor.array.shape, tensor.array.rank), dtype.numpy)
     copy_into(borrow(array.view("uint16") if dtype is bfloat16 else array, dtype), moved(tensor, host))
@@ -223,6 +226,7 @@ def to_number(Tensor tensor not None, str op):
         )
     if tracer_or_none() is not None and tracer_or_none().holds_traced(tensor):
         return tracer_or_none().items_of(tensor, op)[0]
+    thread_state().float_reads += dg_is_inexact(tensor.array.dtype)
     if tensor.storage.device.is_host:
         if tensor.array.dtype == DG_FLOAT32:
             return (<float*>tensor.array.data)[0]

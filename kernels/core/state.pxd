@@ -5,6 +5,8 @@ cdef struct ThreadState:
     int backward_depth
     PyObject* device
     PyObject* autocast
-    PyObject* saved_tensor_hooks
+    PyObject* saver
+    PyObject* write_log
+    unsigned long float_reads
 
 cdef ThreadState* thread_state() noexcept

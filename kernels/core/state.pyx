@@ -1,4 +1,4 @@
-"""What each thread sets for itself: grad mode, the current device, autocast and saved-tensor hooks."""
+"""What each thread sets for itself: grad mode, the current device, autocast and how tensors are saved."""
 
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
@@ -53,5 +53,21 @@ def swap_autocast_state(state):
     return swap(&thread_state().autocast, state)
 
 
-def swap_saved_tensor_hooks(hooks):
-    return swap(&thread_state().saved_tensor_hooks, hooks)
+def swap_saver(saver):
+    """Have grad nodes keep `saver(tensor)`, a function of (op, name) that gives the tensor back."""
+    return swap(&thread_state().saver, saver)
+
+
+def swap_write_log(log):
+    """Have `log(tensor)` called before each write."""
+    return swap(&thread_state().write_log, log)
+
+
+def write_log():
+    cdef PyObject* log = thread_state().write_log
+    return None if log == NULL else <object>log
+
+
+def float_reads():
+    """How often this thread has taken floats out of a tensor, where no gradient can follow them."""
+    return thread_state().float_reads

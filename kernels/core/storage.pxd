@@ -9,16 +9,10 @@ cdef class Storage:
     cdef readonly Device device
     cdef object lender  # keeps memory alive that another library owns
     cdef bint read_only
+    cdef int sharers  # how many other libraries may write to it unseen
     cdef readonly uint64_t serial  # grows with each new storage
-    cdef readonly uint64_t version, hard_version
-    cdef int pending_writes  # while an in-place op runs, tensor wrappers must save copies
+    cdef readonly uint64_t version  # grows with each write
+    cdef void* snapshots  # the first in a list of those that still read this memory
 
 cdef Storage new_storage(int64_t nbytes, Device device)
 cdef Storage borrowed_storage(void* address, int64_t nbytes, object lender, bint read_only)
-
-
-cdef inline void mark_written(Storage storage, bint soft) noexcept:
-    # Every write passes here. A soft one, by an optimizer or set_value, only warns in backward.
-    storage.version += 1
-    if not soft:
-        storage.hard_version = storage.version

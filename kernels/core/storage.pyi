@@ -7,7 +7,8 @@ class Storage:
     device: Device
     serial: int
     version: int
-    hard_version: int
+    @property
+    def exposed(self) -> bool: ...
     @property
     def buffer(self) -> Any: ...
 

@@ -19,8 +19,8 @@ from dygrad.kernels.core.capi cimport pack, refcount
 from dygrad.kernels.core.dtype cimport COMPLEX_KIND, INTEGER_KIND, dtype_of, kind_of
 from dygrad.kernels.core.interop cimport from_data, moved
 from dygrad.kernels.core.op cimport Op, as_number, converted, copy_into
+from dygrad.kernels.core.snapshot cimport before_write
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.storage cimport Storage, mark_written
 from dygrad.kernels.core.tensor cimport (
     Tensor,
     is_stale,
@@ -45,6 +45,13 @@ cdef int check_writable(Tensor target, str op) except -1:
             f"strides {target.strides}), so a write to it has no single result. Write to a clone()."
         )
     return 0
+
+
+def prepare_writes(tensors, str op):
+    """Do what could fail in a write to each tensor, so that several writes happen all or not at all."""
+    for tensor in tensors:
+        check_writable(<Tensor?>tensor, op)
+        before_write(<Tensor>tensor)
 
 
 def overlaps_itself(Tensor tensor not None):
@@ -113,11 +120,12 @@ cdef object as_source(Tensor target, object value, str op):
     return source
 
 
-cdef int store(Tensor target, object source, bint soft) except -1:
+cdef int store(Tensor target, object source) except -1:
     if isinstance(source, Tensor) and may_share_memory(target, source):
         source = converted(source, target.array.dtype)
+    before_write(target)
     copy_into(target, source)
-    mark_written(target.storage, soft)
+    target.storage.version += 1
     return 0
 
 
@@ -139,7 +147,7 @@ cdef int write(Tensor target, object source, str op, bint source_is_private) exc
     cdef bint recorded = changes_history(target, &value, 1)
     if recorded:
         recorder.check_write(target, op)
-    store(target, source, False)
+    store(target, source)
     if recorded:
         recorder.record_write(target, source, source_is_private)
     return 0
@@ -162,14 +170,22 @@ set_copy_op(assign)
 
 
 def overwrite(Tensor target not None, value):
-    """Write with no history, as set_value does."""
+    """Change the values, and no history."""
     check_writable(target, "set_value")
     if tracer_or_none() is not None:
         tracer_or_none().overwrite(target, value)
         return
     if isinstance(value, Tensor):
         value = moved(value.detach(), target.storage.device)
-    store(target, as_source(target, value, "set_value"), True)
+    store(target, as_source(target, value, "set_value"))
+
+
+def set_value(Tensor target not None, Tensor value not None):
+    """Write a constant. A tensor that was computed from others no longer depends on them."""
+    if recorder is not None and root_of(target).node is not None:
+        assign(target, moved(value.detach(), target.storage.device))
+    else:
+        overwrite(target, value)
 
 
 def update(str op, function, tuple args, dict keywords):
@@ -177,13 +193,8 @@ def update(str op, function, tuple args, dict keywords):
     if not args or not isinstance(args[0], Tensor):
         raise InvalidTypeError(f"{op}: the first argument must be the Tensor to change.")
     cdef Tensor target = args[0]
-    cdef Storage storage = target.storage
     check_writable(target, op)
-    storage.pending_writes += 1
-    try:
-        result = function(*args, **keywords)
-    finally:
-        storage.pending_writes -= 1
+    result = function(*args, **keywords)
     cdef bint is_private = refcount(<PyObject*>result) == 1
     if not dg_same_shape(&(<Tensor?>result).array, &target.array):
         raise InvalidArgumentError(
@@ -216,7 +227,7 @@ cdef class InPlace(Op):
             target = <Tensor>args[0]
             check_writable(target, self.name)
             if not changes_history(target, args, count) and self.op.call_into(target, args, count):
-                mark_written(target.storage, False)
+                target.storage.version += 1
                 return target
         return update(self.name, self.op, pack(args, count), {})
 

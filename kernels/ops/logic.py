@@ -39,7 +39,9 @@ def _bitwise_not(x: Tensor) -> Any:
     return bitwise_xor(x, True) if x.dtype is bool_ else 0 - x - 1
 
 
-_shift_int64_right = written_as("x, y", "0 - (x < 0) if (y < 0) | (y > 62) else x // 2 ** y")
+_shift_int64_right = written_as(
+    "x, y", "far = (y < 0) | (y > 62); 0 - (x < 0) if far else x // 2 ** (0 if far else y)"
+)
 
 
 def _right_shift(x: Any, y: Any) -> Any:

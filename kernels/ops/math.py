@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from dygrad.kernels.core.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS, REALS
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.interop import to_numpy
+from dygrad.kernels.core.tensor import Tensor
+
+
+def _values(operand: Tensor | int) -> Any:
+    if not isinstance(operand, Tensor):
+        return operand
+    # A saved program is checked on tensors that have only a shape.
+    return np.ones(1) if operand._device.kind == "shapes" else to_numpy(operand)
+
+
+def _check_divisor(op: str, x: Tensor | int, y: Tensor | int) -> None:
+    if not (_values(y).all() if isinstance(y, Tensor) else y):
+        raise InvalidArgumentError(f"{op}: integer division by zero. Mask the zeros of y, or cast to floats.")
+
+
+def _check_power(op: str, x: Tensor | int, y: Tensor | int) -> None:
+    if np.any(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
+        raise InvalidArgumentError(f"{op}: the integer 0 has no negative power. Cast to floats.")
+
 
 add = binary("add", REALS, body="x + y", primitive=True)
 subtract = binary("subtract", NUMBERS, body="x - y", primitive=True)
 multiply = binary("multiply", REALS, body="x * y", primitive=True)
 divide = binary("divide", FLOATS, body="x / y", primitive=True)
-floor_divide = binary("floor_divide", NUMBERS, body="x // y", primitive=True)
-pow = binary("pow", NUMBERS, body="x ** y", primitive=True)
+floor_divide = binary("floor_divide", NUMBERS, body="x // y", primitive=True, integer_check=_check_divisor)
+pow = binary("pow", NUMBERS, body="x ** y", primitive=True, integer_check=_check_power)
 remainder = binary(
     "remainder",
     NUMBERS,
@@ -18,8 +43,9 @@ remainder = binary(
     composite=written_as(
         "x, y",
         "q = x // y; rest = x if q == 0 else x - q * y; copysign(rest, y)",
-        "0 if y == 0 else x - x // y * y",
+        "x - x // y * y",
     ),
+    integer_check=_check_divisor,
 )
 negative = unary("negative", NUMBERS, body="-x", composite=written_as("x", "x * -1", "0 - x"))
 abs = unary(

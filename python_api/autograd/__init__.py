@@ -2,8 +2,6 @@
 
 from dygrad.autograd._backward import backward, grad, to_graphviz
 from dygrad.autograd._engine import (
-    PyLayer,
-    PyLayerContext,
     SelectedRows,
     register_final_hook,
     register_reduce_hook,
@@ -12,6 +10,7 @@ from dygrad.autograd._engine import (
 from dygrad.autograd._grad_mode import enable_grad, no_grad, set_grad_enabled
 from dygrad.autograd._jacobian import hessian, jacobian
 from dygrad.autograd._recompute import recompute
+from dygrad.autograd.py_layer import PyLayer, PyLayerContext
 from dygrad.kernels.core.state import is_grad_enabled
 
 Function = PyLayer

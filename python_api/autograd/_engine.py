@@ -14,7 +14,6 @@ __all__ = [
     "get_gradient",
     "graphviz",
     "keep_wide_gradients",
-    "recompute",
     "register_final_hook",
     "register_hook",
     "register_reduce_hook",
@@ -40,10 +39,10 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
     from dygrad.eager.hooks.final import register_final_hook
     from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
     from dygrad.eager.hooks.tensor import register_hook, register_reduce_hook, retain_grads
-    from dygrad.eager.py_layer import PyLayer, PyLayerContext
-    from dygrad.eager.recompute import recompute
+    from dygrad.eager.py_layer import PyLayer
+    from dygrad.eager.py_layer_context import PyLayerContext
 else:
-    from dygrad.autograd._forward_only import PyLayer, PyLayerContext, recompute
+    from dygrad.autograd._forward_only import PyLayer, PyLayerContext
 
     def _refuse(feature: str) -> Callable[..., NoReturn]:
         def refuse(*args: Any, **keywords: Any) -> NoReturn:

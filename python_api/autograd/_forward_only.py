@@ -22,9 +22,3 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **keywords: Any) -> Any:
         return cls.forward(PyLayerContext(), *args, **keywords)
-
-
-def recompute(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], same_draws: bool
-) -> Any:
-    return function(*args, **keywords)

@@ -17,7 +17,7 @@ from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer
-from dygrad.kernels.core.write import assign, overwrite, rebind
+from dygrad.kernels.core.write import assign, overwrite, rebind, set_value
 from dygrad.kernels.ops import copy
 from dygrad.tensor._arguments import existing_axis
 
@@ -53,11 +53,11 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
 
 def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array, unless a copy is asked for."""
-    tensor = _share(dlpack)
+    tensor = _share(dlpack, device is not None, copy)
     target = tensor._device if device is None else as_device(device)
     if target is not tensor._device and copy is False:
         raise BufferError(f"from_dlpack: the data must be copied to reach {target}, but copy is False.")
-    return interop.from_data(tensor, None, target) if copy or target is not tensor._device else tensor
+    return tensor if target is tensor._device else interop.from_data(tensor, None, target)
 
 
 _share = dlpack.from_dlpack
@@ -185,13 +185,13 @@ class _Conversions(TensorMethods):
         return self.to(gpu_place(device_id, "cuda"))
 
     def set_value(self, value: Any) -> None:
-        """Overwrite the values, outside the graph. The shape must be the same; the dtype is converted."""
+        """Overwrite the values with a constant. The shape must be the same; the dtype is converted."""
         source = value if isinstance(value, Tensor) else interop.from_data(value, self.dtype, self._device)
         if source._shape != self._shape:
             raise InvalidArgumentError(
                 f"set_value: the tensor is {self.shape}, but the value is {source.shape}."
             )
-        overwrite(self, source)
+        set_value(self, source)
 
     def copy_(self, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
         """Write `other`, broadcast, into this tensor. For a trainable leaf this is like set_value."""

@@ -279,6 +279,16 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         return copy.clone(x)
     require_tensor(output, "assign", "output")
     is_variable = output.is_leaf and not output.stop_gradient
+    if (
+        is_variable
+        and is_grad_enabled()
+        and not x.stop_gradient
+        and not (x.persistable and output.persistable)
+    ):
+        raise InvalidArgumentError(
+            "assign: output is a leaf with stop_gradient=False, so no gradient could reach x through it. Use "
+            "the result of assign(x), or copy just the values under no_grad() or with set_value()."
+        )
     if output._shape == x._shape and output.dtype is x.dtype:
         (write.overwrite if is_variable else write.assign)(output, x)
     elif output.is_leaf and (is_variable or x.stop_gradient or not is_grad_enabled()):

@@ -91,7 +91,7 @@ def true_divide(input: Tensor, other: Tensor | float) -> Tensor:
 
 @api(method=True, op=ops.floor_divide)
 def floor_divide(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """x / y, rounded down. An integer divided by zero gives 0."""
+    """x / y, rounded down. Dividing an integer by zero is an error."""
     return ops.floor_divide(x, y)
 
 

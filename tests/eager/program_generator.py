@@ -1,4 +1,4 @@
-"""Random programs of views, in-place writes, indexing, broadcasting and reuse.
+"""Random programs of views, writes, indexing, optimizer steps, DLPack aliases, PyLayers and recompute.
 
 Each step is a line of dygrad code and the NumPy line that means the same. The generator runs the NumPy lines
 as it goes, so it knows every shape, and which variables share memory.
@@ -13,7 +13,7 @@ import numpy as np
 LARGEST_VALUE = 20.0  # Finite differences of sin lose their accuracy far beyond this.
 LARGEST_SIZE = 150
 # How often a write may go where it can cause a documented error.
-SAVED_RISK, WINDOWS_RISK = 0.02, 0.3
+CLOSURE_RISK, WINDOWS_RISK = 0.1, 0.3
 
 NUMPY_NAMES = {
     "np": np,
@@ -25,7 +25,10 @@ NUMPY_NAMES = {
     "fresh": lambda value: np.array(value, order="C"),
     "windows": np.lib.stride_tricks.sliding_window_view,
 }
-DYGRAD_IMPORTS = "from dygrad import concat, grad, sin, tanh, to_tensor, where"
+DYGRAD_IMPORTS = """from dygrad import concat, from_dlpack, grad, no_grad, sin, tanh, to_tensor, where
+from dygrad.autograd import recompute
+from dygrad.optimizer import SGD
+from tests.eager.sine_layers import *"""
 
 
 @dataclass
@@ -36,7 +39,8 @@ class Program:
     kinds: list = field(default_factory=list)
     variables: list = field(default_factory=list)
     scored: list = field(default_factory=list)  # the variables that the loss reads
-    writes_saved_memory: bool = False  # Backward may then refuse.
+    writes_a_closure: bool = False  # Backward through recompute may then refuse.
+    leaves_the_graph: bool = False  # A second derivative may then be refused.
     writes_through_windows: bool = False  # The write may then be refused,
     writes_overlapping_memory: bool = False  # and here it must be.
 
@@ -44,7 +48,7 @@ class Program:
 @dataclass
 class Memory:
     is_leaf: bool = False
-    is_saved: bool = False
+    is_closure: bool = False  # A recomputed function reads it.
 
 
 def spell(key):
@@ -71,6 +75,7 @@ class Generator:
         self.arrays = dict(NUMPY_NAMES)
         self.memory = {}  # variable -> Memory, one object for all that alias
         self.windowed = set()  # the variables that look through unfold
+        self.aliases = {}  # DLPack alias -> the variable that it was made of
 
     def generate(self):
         for number in range(self.random.randint(1, 3)):
@@ -93,8 +98,14 @@ class Generator:
             self.assign: 4,
             self.assign_advanced: 3,
             self.reshape_in_place: 1,
+            self.optimizer_step: 1.5,
+            self.set_value: 1.5,
+            self.dlpack_alias: 1.5,
+            self.unrecorded_write: 2.5,
+            self.py_layer: 2,
+            self.recompute: 2,
         }
-        for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(4, 16)):
+        for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randint(4, 20)):
             length = len(self.program.dygrad_lines)
             step()
             self.program.kinds += [step.__name__] * (len(self.program.dygrad_lines) > length)
@@ -131,8 +142,8 @@ class Generator:
 
     def pick_target(self, condition=lambda array: True):
         names = [name for name, memory in self.memory.items() if not memory.is_leaf]
-        if not self.chance(SAVED_RISK):
-            names = [name for name in names if not self.memory[name].is_saved]
+        if not self.chance(CLOSURE_RISK):
+            names = [name for name in names if not self.memory[name].is_closure]
         if not self.chance(WINDOWS_RISK):
             names = [name for name in names if name not in self.windowed]
         return self.pick(condition, names)
@@ -223,12 +234,8 @@ class Generator:
         if source in self.windowed:
             self.windowed.add(name)
 
-    def save(self, *names):
-        for name in names:
-            self.memory[name].is_saved = True
-
     def write(self, target, key, dygrad_line, numpy_line):
-        self.program.writes_saved_memory |= self.memory[target].is_saved
+        self.program.writes_a_closure |= self.memory[target].is_closure
         if target in self.windowed:
             self.program.writes_through_windows = True
             self.program.writes_overlapping_memory = overlaps_itself(self.arrays[target], self.evaluate(key))
@@ -268,6 +275,8 @@ class Generator:
         if array.ndim > 1 and self.chance(0.5):
             method, argument = "transpose", self.random.sample(range(array.ndim), array.ndim)
         line = f"{name}.{method}_({argument})"
+        self.program.writes_a_closure |= self.memory[name].is_closure
+        self.aliases = {alias: source for alias, source in self.aliases.items() if source != name}
         if np.may_share_memory(getattr(array, method)(argument), array):
             self.emit(line, f"{name} = {name}.{method}({argument})")
         else:
@@ -325,16 +334,10 @@ class Generator:
         kind = self.random.choice(["multiply", "multiply", "sin", "tanh", "matmul"])
         if kind == "matmul" and array.ndim == 2:
             self.define(f"{name} @ {name}.transpose([1, 0])")
-            self.save(name)
         elif kind == "multiply":
-            source, other = self.operand(array.shape, name)
-            self.define(f"{name} * {other}")
-            self.save(name, source)
-        elif kind == "tanh":
-            self.save(self.define(f"tanh({name})"))
+            self.define(f"{name} * {self.operand(array.shape, name)[1]}")
         else:
-            self.define(f"sin({name})")
-            self.save(name)
+            self.define(f"{'tanh' if kind == 'tanh' else 'sin'}({name})")
 
     def gather(self):
         name, array = self.pick(lambda array: array.ndim and 0 < array.size <= LARGEST_SIZE // 4)
@@ -345,7 +348,7 @@ class Generator:
         name, array = self.pick_target()
         if name is None:
             return
-        source, other = self.operand(array.shape, name)
+        other = self.operand(array.shape, name)[1]
         number = round(self.random.uniform(-1.5, 1.5), 1)
         method, value = self.random.choice(
             [
@@ -360,11 +363,6 @@ class Generator:
             ]
         )
         self.write(name, "[...]", f"{name}.{method}", f"{name}[...] = {value}")
-        # An in-place op saves a copy of what it overwrites, but its other operand and its result as they are.
-        if method.startswith("multiply_") and self.memory[source] is not self.memory[name]:
-            self.save(source)
-        if method == "tanh_()":
-            self.save(name)
 
     def store(self, name, key):
         shape = self.arrays[name][self.evaluate(key)].shape
@@ -383,6 +381,78 @@ class Generator:
         name, array = self.pick_target(lambda array: array.ndim and array.size)
         if name:
             self.store(name, self.advanced_key(array.shape))
+
+    def shift(self, name, line, held=None):
+        """A write that changes no history. To the derivative, that is the addition of a constant."""
+        delta = self.values(self.arrays[name].shape).tolist()
+        line = line.format(held or name, f"to_tensor({delta}, 'float64')")
+        self.write(name, "[...]", line, f"{name}[...] += {delta}")
+
+    def pick_whole(self):
+        """A variable whose elements each have an address of their own."""
+        return self.pick(
+            lambda array: array.size, [name for name in self.memory if name not in self.windowed]
+        )
+
+    def optimizer_step(self):
+        name = self.random.choice(list(self.program.leaves))
+        self.shift(name, "{0}.grad = -{1}; SGD(1.0, [{0}]).step(); {0}.clear_grad(False)")
+
+    def set_value(self):
+        name, array = self.pick_whole()
+        if self.memory[name].is_leaf:
+            self.shift(name, "{0}.set_value({0} + {1})")
+        else:
+            values = self.values(array.shape).tolist()
+            self.write(name, "[...]", f"{name}.set_value(np.array({values}))", f"{name}[...] = {values}")
+
+    def dlpack_alias(self):
+        if self.chance(0.3):
+            values, name = self.values(self.shape()).tolist(), self.new_name()
+            self.define(f"from_dlpack(shared_{name} := np.array({values}))", f"{values}")
+            self.aliases[f"from_dlpack(shared_{name})"] = name
+        else:
+            name, alias = self.pick_whole()[0], f"alias{len(self.program.dygrad_lines)}"
+            self.emit(f"{alias} = from_dlpack({name}.__dlpack__())", "")
+            self.aliases[alias] = name
+
+    def unrecorded_write(self):
+        if self.aliases and self.chance(0.7):
+            alias, name = self.random.choice(list(self.aliases.items()))
+            self.shift(name, "{}.add_({})", alias)
+        else:
+            lines = [
+                "{}.data.add_({})",
+                "with no_grad(): {}.add_({})",
+                "from_dlpack({}.__dlpack__()).add_({})",
+            ]
+            self.shift(self.pick_whole()[0], self.random.choice(lines))
+
+    def py_layer(self):
+        kind = self.random.choice(
+            ["SavesInput", "KeepsInput", "SavesOutput", "InPlace", "Intermediate", "NumPy"]
+        )
+        self.program.leaves_the_graph |= kind in ("Intermediate", "NumPy")
+        if kind == "InPlace":
+            name, _ = self.pick_target()
+            if name and name not in self.windowed:
+                self.write(name, "[...]", f"InPlace.apply({name})", f"{name}[...] += 1")
+        else:
+            name, _ = self.pick()
+            self.define(f"{kind}.apply({name})", f"{'tanh' if kind == 'SavesOutput' else 'sin'}({name})")
+
+    def recompute(self):
+        name, array = self.pick()
+        source, other = self.operand(array.shape, name)
+        body = self.random.choice(["sin(tanh(a) * b)", "tanh(a * a + b).clone().sin_()", "inner(sin(a), b)"])
+        plain = body.replace("inner(sin(a), b)", "tanh(sin(a) * b)")
+        plain = plain.replace("tanh(a * a + b).clone().sin_()", "sin(tanh(a * a + b))")
+        body = body.replace("inner(", "recompute(lambda c, d: tanh(c * d), ")
+        call = f"recompute(lambda a, b: {body}, {name}, {other})"
+        if self.chance(0.3):
+            call = f"recompute(lambda a: (lambda b: {body})({other}), {name})"
+            self.memory[source].is_closure = True
+        self.define(call, f"(lambda a, b: {plain})({name}, {other})")
 
 
 def generate(seed):

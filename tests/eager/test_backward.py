@@ -8,6 +8,12 @@ import dygrad
 from tests.support import assert_values, const, leaf
 
 
+def test_a_missing_create_graph_is_named():
+    x = leaf([1.0])
+    with pytest.raises(ValueError, match="create_graph=True"):
+        dygrad.grad(dygrad.grad(x**3, x), x)
+
+
 def test_a_missing_seed_is_ones_and_a_constant_does_nothing():
     x = leaf([1.0, 2.0])
     (x * x).backward()

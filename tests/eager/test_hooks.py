@@ -159,12 +159,7 @@ def test_packed_tensors_give_up_their_memory():
     assert not loss.stop_gradient
 
 
-def test_saved_tensor_hooks_do_not_hide_a_write():
-    with saved_tensors_hooks(lambda t: t, lambda t: t):
-        y = dygrad.exp(leaf([1.0]))
-    y.scale_(2.0)
-    with pytest.raises(RuntimeError, match=r"exp: .*modified in place"):
-        y.backward()
+def test_a_pack_hook_must_not_write():
     with (
         saved_tensors_hooks(lambda t: t.scale_(2.0), lambda t: t),
         pytest.raises(RuntimeError, match="pack hook"),

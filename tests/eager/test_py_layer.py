@@ -7,11 +7,8 @@ import pytest
 
 import dygrad
 from dygrad.autograd import PyLayer, saved_tensors_hooks
+from tests.eager.sine_layers import layer, saving
 from tests.support import assert_values, const, leaf
-
-
-def layer(forward, backward):
-    return type("Custom", (PyLayer,), {"forward": staticmethod(forward), "backward": staticmethod(backward)})
 
 
 class ExpTimes(PyLayer):
@@ -49,14 +46,106 @@ def test_saving_an_output_makes_no_cycle():
         gc.enable()
 
 
-def test_saved_tensors_are_version_checked_and_packed():
-    x, packed = leaf([1.0]) * 1, []
+def test_saved_tensors_are_packed_and_outlast_a_write():
+    source, packed = leaf([1.0]), []
+    x = source * 1
     with saved_tensors_hooks(lambda t: packed.append(t) or t, lambda t: t):
         y = ExpTimes.apply(x)
     assert len(packed) == 2
     x.scale_(2.0)
-    with pytest.raises(RuntimeError, match=r"ExpTimes: .*modified in place"):
+    y.backward()
+    assert_values(source.grad, [2 * np.e])
+
+
+def test_a_tensor_that_forward_saves_and_then_writes_is_refused():
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.exp_()
+
+    y = layer(forward, lambda ctx, g: ctx.saved_tensor()).apply(leaf([1.0]) * 1)
+    with pytest.raises(RuntimeError, match="after forward saved it"):
         y.backward()
+
+
+def test_tensors_kept_as_attributes_outlast_a_write():
+    def forward(ctx, x):
+        ctx.kept = {"inputs": [x]}
+        return x * x
+
+    x = leaf([3.0])
+    hidden = x * 1
+    y = layer(forward, lambda ctx, g: 2 * ctx.kept["inputs"][0] * g).apply(hidden)
+    hidden.scale_(10.0)
+    (slope,) = dygrad.grad(y, x, create_graph=True)
+    assert (slope.item(), dygrad.grad(slope, x)[0].item()) == (6, 2)
+
+
+def test_backward_may_update_state_on_ctx_or_is_refused():
+    def backward(ctx, g):
+        ctx.count.add_(const([1.0]))
+        return g
+
+    count = const([0.0])
+    counting = layer(lambda ctx, x: setattr(ctx, "count", count) or x * 1, backward)
+    counting.apply(leaf([1.0])).backward()
+    assert count.item() == 1
+    with pytest.raises(RuntimeError, match="reached only a copy"):
+        counting.apply(counting.apply(leaf([1.0]))).backward()
+
+
+def nested_backward(ctx, g):
+    x = ctx.saved_tensor()[0].detach().requires_grad_()
+    with dygrad.enable_grad():
+        return dygrad.grad(x.sin(), x, g, create_graph=True)[0]
+
+
+def keep(ctx, **attributes):
+    vars(ctx).update(attributes)
+
+
+def saves_input(ctx, x):
+    return saving(ctx, x, x.sin())
+
+
+BROKEN_HISTORIES = {
+    "saved": (lambda ctx, x: saving(ctx, x.cos(), x.sin()), lambda ctx, g: g * ctx.saved_tensor()[0]),
+    "view": (lambda ctx, x: saving(ctx, x[:], x.sin()), lambda ctx, g: g * ctx.saved_tensor()[0].cos()),
+    "attribute": (lambda ctx, x: keep(ctx, slope=x.cos()) or x.sin(), lambda ctx, g: g * ctx.slope),
+    "array": (lambda ctx, x: keep(ctx, x=x.numpy()) or x.sin(), lambda ctx, g: g * np.cos(ctx.x)),
+    "item": (saves_input, lambda ctx, g: g * ctx.saved_tensor()[0].cos().item()),
+    "no_grad": (saves_input, dygrad.no_grad(lambda ctx, g: g * ctx.saved_tensor()[0].cos())),
+    "new leaf": (saves_input, nested_backward),
+}
+
+
+@pytest.mark.parametrize("methods", BROKEN_HISTORIES.values(), ids=BROKEN_HISTORIES)
+def test_a_second_derivative_that_the_graph_cannot_know_raises(methods):
+    x = leaf([1.0])
+    (slope,) = dygrad.grad(layer(*methods).apply(x) + x * x, x, create_graph=True)
+    assert_values(slope, [np.cos(1) + 2])
+    with pytest.raises(RuntimeError, match="Custom: it has no second derivative"):
+        dygrad.grad(slope, x)
+
+
+def marked_mask(ctx, x):
+    mask = (x > 0).astype(x.dtype)
+    ctx.mark_non_differentiable(mask)
+    return saving(ctx, mask, x * mask * 3)
+
+
+WHOLE_HISTORIES = {
+    "linear": (lambda ctx, x: keep(ctx, factor=3.0) or x * 3, lambda ctx, g: g * ctx.factor),
+    "bool mask": (lambda ctx, x: saving(ctx, x > 0, x * 3), lambda ctx, g: g * ctx.saved_tensor()[0] * 3),
+    "marked mask": (marked_mask, lambda ctx, g: g * ctx.saved_tensor()[0] * 3),
+    "foreign forward": (lambda ctx, x: dygrad.to_tensor(x.numpy() * 3), lambda ctx, g: g * 3),
+}
+
+
+@pytest.mark.parametrize("methods", WHOLE_HISTORIES.values(), ids=WHOLE_HISTORIES)
+def test_constants_do_not_stop_a_second_derivative(methods):
+    x, custom = leaf([1.0]), layer(*methods)
+    (slope,) = dygrad.grad(custom.apply(x) ** 2 + custom.apply(x), x, create_graph=True)
+    assert_values(dygrad.grad(slope, x)[0], [18])
 
 
 def test_a_second_backward_needs_retain_graph():

@@ -17,7 +17,9 @@ from dygrad.kernels.core.errors import DygradError
 from tests.eager.program_generator import DYGRAD_IMPORTS, NUMPY_NAMES, generate
 
 FIRST_ORDER, SECOND_ORDER = "right gradients", "right gradients and second derivatives"
-STALE, OVERLAP = "refused: a saved tensor was modified in place", "refused: a write to overlapping memory"
+OVERLAP = "refused: a write to overlapping memory"
+CLOSURE = "refused: recompute read a tensor that was written later"
+OUTSIDE = "right gradients; refused the second derivative of a PyLayer that leaves the graph"
 LOST = "refused: a view missed a write to a base that then moved"
 SEEDS = range(500)
 
@@ -140,8 +142,10 @@ def outcome(program, interpreter, seed):
         if "given other memory" in str(error):
             assert any(re.match(r"(\w+) = fresh\(\1\.reshape", line) for line in program.numpy_lines)
             return LOST
-        if program.writes_saved_memory and "in place" in str(error):
-            return STALE
+        if program.writes_a_closure and "recompute: " in str(error):
+            return CLOSURE
+        if program.leaves_the_graph and "no second derivative" in str(error):
+            return OUTSIDE
         raise
 
 
@@ -163,13 +167,13 @@ def outcomes():
 
 
 def test_programs_give_right_gradients_and_errors_are_rare():
-    assert outcomes()[STALE] + outcomes()[OVERLAP] + outcomes()[LOST] <= 0.03 * len(SEEDS)
+    assert outcomes()[CLOSURE] + outcomes()[OVERLAP] + outcomes()[LOST] <= 0.03 * len(SEEDS)
     assert outcomes()[SECOND_ORDER] >= 0.2 * len(SEEDS)
 
 
 def test_programs_use_every_kind_of_step():
     kinds = Counter(kind for seed in range(200) for kind in generate(seed).kinds)
-    assert len(kinds) == 13 and min(kinds.values()) >= 10
+    assert len(kinds) == 19 and min(kinds.values()) >= 10
 
 
 def test_a_write_missing_from_the_graph_is_caught_and_printed_as_runnable_code(monkeypatch):

@@ -1,3 +1,4 @@
+import random
 import threading
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import dygrad
 from dygrad import nn
 from dygrad.autograd import recompute
+from tests.eager.sine_layers import layer, saving
 from tests.support import assert_values, const, leaf
 
 
@@ -67,7 +69,7 @@ def test_a_change_to_anything_the_function_read_is_an_error():
     offset = const([1.0])
     y = recompute(lambda x: dygrad.tanh(x + offset), leaf([1.0]))
     offset.scale_(2.0)
-    with pytest.raises(RuntimeError, match=r"recompute: .*modified in place"):
+    with pytest.raises(RuntimeError, match="computed other values"):
         y.backward()
     with pytest.raises(RuntimeError, match="modified an argument"):
         recompute(lambda x: x.scale_(2.0), leaf([1.0]) * 1)
@@ -101,7 +103,7 @@ def test_new_data_in_a_tensor_that_the_function_read_is_an_error():
     weight = leaf([2.0])
     y = recompute(lambda x: dygrad.tanh(x * weight), leaf([1.0]))
     weight.data = const([5.0])
-    with pytest.raises(RuntimeError, match="other data"):
+    with pytest.raises(RuntimeError, match="computed other values"):
         y.backward()
 
 
@@ -121,3 +123,90 @@ def test_state_is_updated_once_and_the_gradient_is_that_of_the_first_call(nested
         return [p.grad.tolist() for p in block.parameters() if p.trainable], state, calls.item()
 
     assert run(recompute) == run(lambda function, x: function(x))
+
+
+class Block(nn.Layer):
+    def __init__(self, middle):
+        super().__init__()
+        self.first, self.second, self.middle, self.calls = nn.Linear(4, 4), nn.Linear(4, 4), middle, 0
+        self.register_buffer("state", dygrad.ones([70_000]))
+
+    def forward(self, x):
+        self.calls += 1
+        return self.second(self.middle(self, self.first(x)).tanh())
+
+
+def assigns_a_buffer(block, h):
+    block.state = block.state * 0.5 + h.detach().abs().mean()
+    return h / block.state[:4]
+
+
+def hooks_its_input(call, block, x):
+    return call(lambda x: x.register_hook(lambda g: -2 * g) and block(x), x)
+
+
+def then(change):
+    def run(call, block, x):
+        y = call(lambda x: block(x), x)
+        change(block, x)
+        return y + call(block, x)
+
+    return run
+
+
+def plainly(call, block, x):
+    return call(block, x)
+
+
+def forces(call, block, x):
+    return call(lambda x: dygrad.grad(block(x).sum(), x, create_graph=True)[0], x)
+
+
+REPEATED = {
+    "numpy": (lambda _, h: h * np.random.rand(3, 4).astype("float32"), plainly),
+    "python": (lambda _, h: h * random.random(), plainly),
+    "assigned buffer": (assigns_a_buffer, plainly),
+    "large state": (lambda block, h: h * block.state.scale_(0.5)[:4], then(lambda *_: None)),
+    "state only written": (
+        lambda block, h: block.state.fill_(block.calls).numel() * h,
+        then(lambda *_: None),
+    ),
+    "counter": (lambda block, h: h * block.calls, then(lambda *_: None)),
+    "eval": (lambda block, h: nn.functional.dropout(h, training=block.training), then(lambda b, _: b.eval())),
+    "new mask": (lambda block, h: h * block.state[:4], then(lambda b, _: setattr(b, "state", b.state * 3))),
+    "written argument": (lambda _, h: h, then(lambda _, x: x.scale_(2.0))),
+    "grad inside": (lambda _, h: h, forces),
+    "hook inside": (lambda _, h: h, hooks_its_input),
+}
+
+
+@pytest.mark.parametrize(("middle", "run"), REPEATED.values(), ids=REPEATED)
+def test_the_second_call_repeats_the_first_and_leaves_no_trace(middle, run):
+    def outcome(call):
+        dygrad.seed(0), np.random.seed(0), random.seed(0)
+        block, x = Block(middle), dygrad.randn([3, 4]).requires_grad_()
+        run(call, block, x * 1).square().sum().backward()
+        state = block.state[:4].tolist(), block.calls, block.training, np.random.rand(), random.random()
+        return x.grad.tolist(), block.first.weight.grad.tolist(), state
+
+    assert outcome(recompute) == outcome(lambda function, x: function(x))
+
+
+@pytest.mark.parametrize("size", [4, 100_000])
+def test_any_other_difference_is_an_error(size):
+    generator, masks = np.random.default_rng(0), iter(np.eye(2, size, dtype="float32"))
+    for noise in (lambda: float(generator.random()), lambda: dygrad.to_tensor(next(masks))):
+        # A zero input hides the difference from the result, but not from the gradient.
+        y = recompute(lambda x, noise=noise: x * (noise() + x), leaf(np.zeros(size)))
+        with pytest.raises(RuntimeError, match="computed other values"):
+            y.backward()
+
+
+def test_reading_saved_tensors_twice_calls_the_function_no_more_often():
+    square = layer(
+        lambda ctx, x: saving(ctx, x, x * x),
+        lambda ctx, g: g * (ctx.saved_tensor()[0] + ctx.saved_tensor()[0]),
+    )
+    x, calls = leaf([1.0]), []
+    recompute(lambda x: calls.append(1) or square.apply(square.apply(square.apply(x))), x).backward()
+    assert (len(calls), x.grad.item()) == (2, 8)

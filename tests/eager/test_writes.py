@@ -1,72 +1,10 @@
 import warnings
 
-import numpy as np
 import pytest
 
 import dygrad
-from dygrad.errors import StaleGradientWarning
+from tests.eager.test_saved_values import WRITES
 from tests.support import assert_values, const, leaf
-
-
-def assign_item(key, value):
-    return lambda t: t.__setitem__(key, value)
-
-
-WRITES = {
-    "add_": lambda t: t.add_(const(1.0)),
-    "zero_": lambda t: t.zero_(),
-    "fill_": lambda t: t.fill_(3),
-    "uniform_": lambda t: t.uniform_(),
-    "copy_": lambda t: t.copy_(const([5.0, 6.0])),
-    "item": assign_item(0, 9.0),
-    "index": assign_item([1], 9.0),
-    "mask": assign_item(const([True, False], "bool"), 9.0),
-    "view": lambda t: t[1:].scale_(2.0),
-    "detach": lambda t: t.detach().scale_(2.0),
-    "data": lambda t: t.data.scale_(2.0),
-    "dlpack": lambda t: dygrad.from_dlpack(t).scale_(2.0),
-    "out": lambda t: dygrad.add(const([1.0, 1.0]), const(1.0), out=t),
-    "assign": lambda t: dygrad.assign(const([1.0, 1.0]), t),
-    "no_grad": dygrad.no_grad(lambda t: t.scale_(2.0)),
-}
-
-
-@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
-def test_every_kind_of_write_makes_a_saved_tensor_stale(write):
-    factor = const([1.0, 2.0])
-    y = leaf([1.0, 1.0]) * factor
-    write(factor)
-    with pytest.raises(RuntimeError, match=r"multiply: backward needs y .* modified in place"):
-        y.backward()
-
-
-def step(parameter):
-    parameter.grad = dygrad.ones_like(parameter)
-    dygrad.optimizer.SGD(0.1, parameters=[parameter]).step()
-
-
-@pytest.mark.parametrize("write", [step, lambda p: p.set_value(np.float32([5.0]))])
-def test_optimizer_steps_and_set_value_warn_or_raise_by_flag(write):
-    parameter = dygrad.create_parameter([1], "float32")
-    y = parameter * parameter
-    write(parameter)
-    with pytest.warns(StaleGradientWarning, match="multiply"):
-        y.backward(retain_graph=True)
-    dygrad.set_flags({"FLAGS_strict_version_check": True})
-    try:
-        with pytest.raises(RuntimeError, match="optimizer step or set_value"):
-            y.backward()
-    finally:
-        dygrad.set_flags({"FLAGS_strict_version_check": False})
-
-
-def test_a_soft_write_does_not_excuse_a_hard_one():
-    factor = const([1.0])
-    y = leaf([1.0]) * factor
-    factor.scale_(2.0)
-    factor.set_value(const([3.0]))
-    with pytest.raises(RuntimeError, match="modified in place"):
-        y.backward()
 
 
 def test_a_write_to_what_no_rule_needs_is_harmless():

@@ -155,3 +155,20 @@ def test_two_imports_of_one_array_are_seen_to_overlap():
     array = np.arange(100.0)
     dygrad.from_dlpack(array[1:]).add_(dygrad.from_dlpack(array[:-1]))
     assert array.tolist() == [0, *range(1, 199, 2)]
+
+
+def test_from_dlpack_asks_a_card_for_a_copy_on_the_host():
+    class OnCard:
+        def __dlpack__(self, *, dl_device=None, copy=None, **_):
+            assert (dl_device, copy) == ((1, 0), True)
+            return np.ones(2).__dlpack__()
+
+    assert dygrad.from_dlpack(OnCard(), device="cpu", copy=True).tolist() == [1, 1]
+
+
+def test_from_dlpack_copies_unaligned_memory_only_when_asked():
+    unaligned = np.frombuffer(bytearray(17), "float32", 4, 1)
+    unaligned[:] = [1, 2, 3, 4]
+    assert dygrad.from_dlpack(unaligned, copy=True).tolist() == [1, 2, 3, 4]
+    with pytest.raises(ValueError, match="copy=True"):
+        dygrad.from_dlpack(unaligned)

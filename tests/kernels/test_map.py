@@ -132,7 +132,8 @@ def test_floats_saturate_as_integers(source, dtype):
 def test_integer_arithmetic_at_the_limits_is_numpys(dtype):
     info = np.iinfo(dtype.numpy)
     a = np.array([info.min, info.max, 0, 1, 7, -1, -7]).astype(dtype.numpy)
-    x, y, b = dygrad.to_tensor(a), dygrad.to_tensor(a[:, None]), a[:, None]
+    b = a[a != 0, None]
+    x, y = dygrad.to_tensor(a), dygrad.to_tensor(b)
     for found, expected in (x // y, a // b), (x % y, a % b), (x * y, a * b), (x - y, a - b), (abs(x), abs(a)):
         np.testing.assert_array_equal(found.numpy(), expected)
 
@@ -143,3 +144,23 @@ def test_float_division_at_the_edges_is_numpys(dtype):
     x, y = dygrad.to_tensor(a), dygrad.to_tensor(a[:, None])
     np.testing.assert_allclose((x // y).numpy(), a // a[:, None], rtol=np.finfo(dtype).eps)
     np.testing.assert_array_equal((x % y).numpy(), a % a[:, None])
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        dygrad.floor_divide,
+        dygrad.remainder,
+        dygrad.Tensor.floor_divide_,
+        dygrad.Tensor.remainder_,
+        lambda x, y: dygrad.divide(x, y, rounding_mode="trunc"),
+        lambda x, y: x // 0,
+        lambda x, y: 7 % y,
+        lambda x, y: y**-1,
+    ],
+)
+def test_integer_division_by_zero_raises_and_changes_nothing(divide):
+    x = dygrad.to_tensor([7, 7])
+    with pytest.raises(ValueError, match="by zero|0 has no negative power"):
+        divide(x, dygrad.to_tensor([2, 0]))
+    assert x.tolist() == [7, 7]

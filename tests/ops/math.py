@@ -66,7 +66,7 @@ for op, reference in [
     (ops.remainder, np.remainder),
 ]:
     negative = sample(normal(9), uniform(9, low=-3, high=-0.5))
-    by_zero = sample(normal(4), np.zeros(4), gradient=False)
+    by_zero = sample(normal(4), np.zeros(4), gradient=False, only=FLOATS)
     cases(
         op, reference=reference, samples=[*binary_samples(y=(0.5, 3)), *with_numbers(0.5), negative, by_zero]
     )

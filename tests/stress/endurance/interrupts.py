@@ -27,7 +27,7 @@ def fingerprint():
     dygrad.seed(0)
     model = dygrad.nn.Sequential(dygrad.nn.Linear(4, 4), dygrad.nn.Dropout())
     model(dygrad.randn([2, 4])).square().sum().backward()
-    settings = dygrad.is_grad_enabled(), state.in_backward(), state.swap_saved_tensor_hooks(None)
+    settings = dygrad.is_grad_enabled(), state.in_backward(), state.swap_saver(None), state.write_log()
     return settings, model[0].weight.grad.tolist()
 
 

@@ -4,7 +4,6 @@ import copy
 import random
 import sys
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -118,9 +117,7 @@ def a_shared_model_without_a_lock_still_learns(steps):
             optimizers[index % 2].clear_grad(number % 2 == 0)
 
     before = loss()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dygrad.errors.StaleGradientWarning)
-        together(train)
+    together(train)
     assert loss() < 0.9 * before
 
 
@@ -160,9 +157,7 @@ def parameters_survive_whatever_is_done_to_them(steps):
             with suppress(dygrad.errors.DygradError):  # such as for a dtype that changed halfway
                 chance.choice(actions)()
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dygrad.errors.StaleGradientWarning)
-        together(meddle)
+    together(meddle)
     weight.clear_gradient(False)
     (weight * 3).sum().backward()
     assert (weight.grad == 3).all()

@@ -1,6 +1,5 @@
 """Training steps that between them use every part of the engine. Each function returns its step."""
 
-import warnings
 from contextlib import suppress
 
 import dygrad
@@ -113,26 +112,20 @@ def caught_errors():
         out.sum().backward()
         out.sum().backward()
 
-    def written(out):
-        saved = out.tanh()
-        saved.zero_()
-        saved.backward()
-
     def failing_hook(out):
         out.register_hook(lambda g: 1 / 0)
         out.backward()
 
-    def stale(out):
-        model[2].weight.set_value(model[2].weight)
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            out.backward()
+    def recomputed_otherwise(out):
+        shift = dygrad.ones([1])
+        loss = dygrad.autograd.recompute(lambda x: (x + shift).tanh(), out)
+        shift.zero_()
+        loss.backward()
 
     mistakes = [
         (RuntimeError, twice),
-        (RuntimeError, written),
+        (RuntimeError, recomputed_otherwise),
         (ZeroDivisionError, failing_hook),
-        (dygrad.errors.StaleGradientWarning, stale),
         (ArithmeticError, lambda out: _Exp.apply(out, True)[0].backward()),
         (ValueError, lambda out: out @ out),
         (ValueError, lambda out: dygrad.grad(out, dygrad.ones([1]).requires_grad_())),
