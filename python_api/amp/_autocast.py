@@ -10,7 +10,7 @@ from typing import Any
 
 from dygrad._numbers import choice
 from dygrad.amp._state import State
-from dygrad.amp._table import DATA_INPUTS, Precision, functions_named, own_names, precision_of
+from dygrad.amp._table import DATA_INPUTS, FUNCTIONS, Precision, functions_named, own_names, precision_of
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -20,7 +20,6 @@ from dygrad.kernels.core.state import autocast_state, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.table import all_ops
-from dygrad.tensor.linalg import dot
 
 _CASTABLE = frozenset([float16, bfloat16, float32])
 
@@ -36,18 +35,20 @@ class _Policy:
     ) -> None:
         self.level, self.dtype, self.promotes, self.white, self.black = level, dtype, promotes, white, black
         self.recipes: dict[Op, _Recipe] = {}
+        for name in FUNCTIONS:
+            _resolve(name)
 
     def recipe(self, op: Op) -> _Recipe:
         precision = precision_of(op) or Precision.WIDEST
         if precision is Precision.UNTOUCHED:
             return (), None
         data = DATA_INPUTS.get(op.name)
-        return None if data is None else tuple(map(op.inputs.index, data)), self._dtype_for(op, precision)
+        return None if data is None else tuple(map(op.inputs.index, data)), self.dtype_for(op.name, precision)
 
-    def _dtype_for(self, op: Op, precision: Precision) -> DType | None:
-        if op.name in self.black:
+    def dtype_for(self, name: str, precision: Precision) -> DType | None:
+        if name in self.black:
             return float32
-        if op.name in self.white or precision is Precision.HALF:
+        if name in self.white or precision is Precision.HALF:
             return self.dtype
         if precision is Precision.FLOAT32 or self.level == "OD":
             return float32
@@ -90,17 +91,16 @@ def _cast_all(value: Any, dtype: DType) -> Any:
 
 
 def _as_one_op(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, which consists of several ops, with a dtype of its own wherever a list names it."""
+    """`function`, which consists of several ops, with a dtype of its own if a list or the table names it."""
 
     def call(*args: Any, **keywords: Any) -> Any:
         state = autocast_state()
         policy = None if state is None else state.policy
-        if policy is not None and (name in policy.white or name in policy.black):
-            dtype = policy.dtype if name in policy.white else float32
+        if policy is None or not (name in FUNCTIONS or name in policy.white or name in policy.black):
+            return function(*args, **keywords)
+        if dtype := policy.dtype_for(name, FUNCTIONS.get(name, Precision.WIDEST)):
             args = _cast_all(args, dtype)
             keywords = {key: v if key == "out" else _cast_all(v, dtype) for key, v in keywords.items()}
-        elif policy is None or name != "dot":  # unlike matmul, of which it consists, dot keeps its dtype
-            return function(*args, **keywords)
         with Swapped((swap_autocast_state, None)):
             return function(*args, **keywords)
 
@@ -116,9 +116,6 @@ def _resolve(name: str) -> bool:
     for function in functions:
         function._wrap(functools.partial(_as_one_op, name))
     return bool(functions)
-
-
-dot._wrap(functools.partial(_as_one_op, "dot"))  # type: ignore[attr-defined]
 
 
 def half_dtype(dtype: Any, op: str) -> DType:

@@ -49,6 +49,26 @@ _NAMES = {
 }
 PRECISIONS = {name: precision for precision, names in _NAMES.items() for name in names.split()}
 
+# Functions that count as one op, as those that they consist of would give them too narrow a result.
+FUNCTIONS = dict.fromkeys(["dot", "mv", "bilinear"], Precision.WIDEST) | dict.fromkeys(
+    [
+        "dist",
+        "vecdot",
+        "kl_div",
+        "nll_loss",
+        "l1_loss",
+        "log_loss",
+        "triplet_margin_loss",
+        "margin_ranking_loss",
+        "soft_margin_loss",
+        "multi_label_soft_margin_loss",
+        "hinge_embedding_loss",
+        "cosine_embedding_loss",
+        "sigmoid_focal_loss",
+    ],
+    Precision.FLOAT32_AT_O1,
+)
+
 # Ops that take float32 parameters, statistics or masks beside half data. Only these inputs are cast.
 DATA_INPUTS = {
     "attention": ("query", "key", "value"),
@@ -98,7 +118,7 @@ _RENAMED = """
 _OWN_NAMES = {name: ops.split() for ops, names in _PADDLE_NAMES.items() for name in names.split()} | {
     name: [own] for name, own in (pair.split("=") for pair in _RENAMED.split())
 }
-_MODULES = ("", ".nn.functional", ".linalg", ".fft", ".incubate.nn.functional", ".nn.layer._cells")
+_MODULES = ("", ".nn.functional"), (".linalg", ".fft", ".incubate.nn.functional", ".nn.layer._cells")
 _WRITERS = ("assign", "increment")  # a cast of the argument would take the write
 
 
@@ -112,8 +132,11 @@ def functions_named(name: str) -> list[Any]:
     """The functions of this name whose arguments can be cast."""
     if name in _WRITERS or name.endswith(("_", "_like")):
         return []
-    found = (getattr(_lazy.module(f"dygrad{module}"), name, None) for module in _MODULES)
-    return [function for function in found if isinstance(function, Function)]
+    for modules in _MODULES:
+        found = [getattr(_lazy.module(f"dygrad{module}"), name, None) for module in modules]
+        if functions := [function for function in found if isinstance(function, Function)]:
+            return functions
+    return []
 
 
 def precision_of(op: Op) -> Precision | None:

@@ -57,8 +57,8 @@ class Batch:
         self.params = [entry.param for entry in entries]
         first = self.params[0]
         has_kernel = kernel is not None and kernel.has_kernel(first._device, first.dtype)
-        # Whether the update is one call of C, which checks and allocates before it writes.
-        self.is_atomic = has_kernel and not has_rows and first._device is CPU
+        # Whether the kernel is one call of C, which checks and allocates before it writes.
+        self.is_native = has_kernel and first._device is CPU
         # Without a kernel, the composite makes temporaries for one parameter at a time.
         self.largest = None if has_kernel else max(self.params, key=lambda param: param._numel)
         self.masters = [state.master for state in states if state.master is not None]

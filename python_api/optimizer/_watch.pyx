@@ -11,6 +11,8 @@ from dygrad.kernels.core.tensor cimport Tensor
 from dygrad.kernels.core.write cimport check_writable
 
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
+from dygrad.optimizer._signals import SignalsHeld
 
 ABSENT, DENSE, ROWS = 0, 1, 2
 
@@ -111,23 +113,7 @@ def next_steps(list counts not None):
     return [(<StepCount?>count).value + 1 for count in counts]
 
 
-cpdef advance(list counts):
-    for count in counts:
-        (<StepCount?>count).value += 1
-
-
-def update_and_count(update, batch, grads, rate):
-    """Count the step just if its one kernel ran: Ctrl-C can land on either side of that."""
-    cdef Tensor first = batch.params[0]
-    cdef unsigned long long version = first.storage.version
-    try:
-        update(batch, grads, rate)
-    finally:
-        if first.storage.version != version:
-            advance(batch.steps)
-
-
-def prepare_update(str op, list params not None, list grads not None):
+cpdef list prepare_update(op, list params, list grads):
     """Raise what the kernel would. Returns the tensors that it will copy, as they are not contiguous."""
     cdef list strided = []
     cdef Tensor param, dense
@@ -155,6 +141,80 @@ def prepare_update(str op, list params not None, list grads not None):
     return strided
 
 
+def update_all(optimizer, list batches not None, list grads not None, rate):
+    """Move all parameters or none. It is compiled, so Ctrl-C can land only inside a write."""
+    cdef list writes = [], own, copied
+    cdef bint is_native = True
+    if len(batches) == 1 and (batch := batches[0]).is_native and not batch.has_rows:
+        write_and_count(batch, optimizer._update, (batch, pick(grads, batch.positions), rate))
+        return
+    # Whatever can fail comes before the first write.
+    op, needs = type(optimizer).__name__, []
+    for batch in batches:
+        own = pick(grads, batch.positions)
+        copied = prepare_update(op, batch.params, own)
+        is_native &= <bint>batch.is_native
+        if copied or batch.largest is not None:
+            needs.append((batch, copied))
+        if batch.has_rows:
+            writes.append((batch, prepared_rows(optimizer, batch, own[0], rate), ()))
+        else:
+            writes.append((batch, optimizer._update, (batch, own, rate)))
+    for batch, copied in needs:
+        optimizer._require_memory(batch, copied)
+    if is_native:
+        write_all(writes, 3)
+    else:  # a write in Python that stops halfway cannot be repeated
+        with SignalsHeld():
+            write_all(writes, 1)
+
+
+cdef object prepared_rows(optimizer, batch, rows, rate):
+    recording, autocast = set_grad_mode(False), swap_autocast_state(None)
+    try:
+        return optimizer._prepare_rows(batch, rows, rate)
+    finally:
+        set_grad_mode(recording)
+        swap_autocast_state(autocast)
+
+
+cdef int write_all(list writes, int tries) except -1:
+    """Finish the step, and only then raise what Ctrl-C or FLAGS_check_nan_inf raised meanwhile."""
+    cdef StepCount count
+    cdef long long before
+    cdef int left
+    error = None
+    for batch, write, args in writes:
+        count = batch.steps[0]
+        before = count.value
+        for left in reversed(range(tries)):
+            try:
+                write_and_count(batch, write, args)
+            except BaseException as raised:
+                error = raised if error is None else error
+                if count.value == before:
+                    if left:
+                        continue
+                    raise
+            break
+    if error is not None:
+        raise error
+    return 0
+
+
+cdef int write_and_count(batch, write, tuple args) except -1:
+    """Count the step just if the parameters were written: an error can come on either side of that."""
+    cdef Tensor first = batch.params[0]
+    cdef unsigned long long version = first.storage.version
+    try:
+        write(*args)
+    finally:
+        if first.storage.version != version:
+            for count in <list>batch.steps:
+                (<StepCount?>count).value += 1
+    return 0
+
+
 def kinds_of(list gradients not None):
     """A byte for each gradient: ABSENT, DENSE or ROWS."""
     cdef bytes kinds = PyBytes_FromStringAndSize(NULL, len(gradients))
@@ -165,6 +225,6 @@ def kinds_of(list gradients not None):
     return kinds
 
 
-def pick(list values not None, list positions not None):
+cpdef list pick(list values, list positions):
     """The values at positions that ascend and do not repeat."""
     return values if len(positions) == len(values) else [values[position] for position in positions]

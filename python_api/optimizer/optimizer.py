@@ -15,12 +15,9 @@ from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
     InvalidTypeError,
-    NonFiniteError,
     PreconditionNotMetError,
     UnimplementedError,
 )
-from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.index import take
@@ -36,8 +33,7 @@ from dygrad.optimizer._checkpoint import (
 )
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import Planner, Setting
-from dygrad.optimizer._signals import SignalsHeld
-from dygrad.optimizer._watch import Watch, advance, kinds_of, pick, prepare_update, update_and_count
+from dygrad.optimizer._watch import Watch, kinds_of, update_all
 from dygrad.optimizer.lr import LRScheduler
 
 __all__ = ["Optimizer"]
@@ -114,36 +110,7 @@ class Optimizer(Planner):
         if type(rate) is not float:
             rate = self.get_lr()
         kinds = kinds_of(grads)
-        batches = plan.schedules.get(kinds) or self._schedule(plan, kinds)
-        if len(batches) == 1 and (batch := batches[0]).is_atomic:
-            update_and_count(self._update, batch, pick(grads, batch.positions), rate)
-        else:
-            self._apply_in_parts(batches, grads, rate)
-
-    def _apply_in_parts(self, batches: list[Batch], grads: list[Any], rate: float) -> None:
-        """Move all parameters or none: whatever can fail comes before the first write."""
-        with Swapped((set_grad_mode, False), (swap_autocast_state, None)):
-            parts = [(batch, pick(grads, batch.positions)) for batch in batches]
-            strided = [prepare_update(self._op, batch.params, own) for batch, own in parts]
-            writes = [
-                self._prepare_rows(batch, own[0], rate)
-                if batch.has_rows
-                else partial(self._update, batch, own, rate)
-                for batch, own in parts
-            ]
-            for batch, copied in zip(batches, strided):
-                if copied or batch.largest is not None:
-                    self._require_memory(batch, copied)
-            faults = []
-            with SignalsHeld():
-                for batch, write in zip(batches, writes):
-                    try:
-                        write()
-                    except NonFiniteError as fault:  # FLAGS_check_nan_inf looks after the write
-                        faults.append(fault)
-                    advance(batch.steps)
-        if faults:
-            raise faults[0]
+        update_all(self, plan.schedules.get(kinds) or self._schedule(plan, kinds), grads, rate)
 
     def _require_memory(self, batch: Batch, copied: list[Tensor]) -> None:
         """Take, and give back untouched, as much memory as the update will hold at once."""
@@ -176,7 +143,8 @@ class Optimizer(Planner):
         part.params, part.masters = take_rows(batch.params), take_rows(batch.masters)
         part.moments = {slot: take_rows(tables) for slot, tables in batch.moments.items()}
         self._update(part, [grad.values], rate)
-        return lambda: [put_rows(table, grad.indices, rows) for table, rows in copies]
+        # The parameter goes last, so that it shows whether all were written.
+        return lambda: [put_rows(table, grad.indices, rows) for table, rows in reversed(copies)]
 
     def minimize(
         self,

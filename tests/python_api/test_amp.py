@@ -241,6 +241,14 @@ def test_dot_keeps_its_dtype_unless_it_is_listed():
         assert dygrad.dot(x, x).dtype is float16
 
 
+def test_a_summed_loss_of_half_inputs_does_not_overflow():
+    x, labels = const([[-60000.0]] * 2, "float16"), const([0, 0], "int64")
+    with amp.auto_cast():
+        assert F.nll_loss(x, labels, reduction="sum").item() == 120000
+        assert nn.L1Loss("sum")(x, x * 0).item() == 120000
+    assert all(map(_autocast._resolve, _table.FUNCTIONS))
+
+
 @pytest.mark.parametrize(
     ("name", "compute"),
     [

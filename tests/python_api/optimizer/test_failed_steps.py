@@ -1,5 +1,6 @@
 """A step that raises has moved all parameters or none."""
 
+import itertools
 import os
 import signal
 import sys
@@ -38,10 +39,10 @@ def counts(optimizer):
 @pytest.mark.parametrize("kind", [Adam, Lamb])
 def test_ctrl_c_waits_for_the_last_parameter(kind):
     params = with_gradients(leaf([1.0]), leaf([1.0]), leaf([1.0], "float64"))
-    optimizer = kind(0.5, parameters=params)
+    optimizer, calls = kind(0.5, parameters=params), itertools.count()
 
     def interrupt(op, args, proceed):
-        if op.name in ("adam", "lamb"):
+        if op.name in ("adam", "lamb") and next(calls) == 1:
             os.kill(os.getpid(), signal.SIGINT)
         return proceed(op, args)
 
