@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -41,18 +42,18 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         raise PermissionError(errno.EACCES, "The file is read-only", path)
     folder, name = os.path.split(target)
     os.makedirs(folder, exist_ok=True)
-    _sweep(folder)
-    temporary = os.path.join(folder, f".{name[:40]}.dygrad-{_host()}-{os.urandom(6).hex()}.tmp")
+    is_beside = old is None or os.access(folder, os.W_OK, effective_ids=True)
+    scratch = folder if is_beside else tempfile.gettempdir()
+    _sweep(scratch)
+    temporary = os.path.join(scratch, f".{name[:40]}.dygrad-{_host()}-{os.urandom(6).hex()}.tmp")
     try:
         with open(_create(temporary, 0o666 if old is None else 0o600), "w+b") as file:
-            can_replace = old is None or _copy_access(target, old, file.fileno())
+            can_rename = old is None or (is_beside and _copy_access(target, old, file.fileno()))
             yield file
             _sync(file)
             if not os.path.exists(temporary):  # Only with a dir_fd does os.link follow the link.
                 os.link(f"{_OPEN_FILES}/{file.fileno()}", temporary, src_dir_fd=file.fileno())
-            if can_replace:
-                os.replace(temporary, target)
-            else:
+            if not (can_rename and _rename(temporary, target)):
                 _overwrite(target, temporary, file)
     except BaseException as error:
         with suppress(OSError):
@@ -141,10 +142,21 @@ def _copy_access(target: str, old: os.stat_result, descriptor: int) -> bool:
     return True
 
 
+def _rename(temporary: str, target: str) -> bool:
+    try:
+        os.replace(temporary, target)
+    except OSError as error:
+        if error.errno == errno.EBUSY:  # The file itself is mounted, as into a container.
+            return False
+        raise
+    return True
+
+
 def _overwrite(target: str, temporary: str, file: BinaryIO) -> None:
-    """Copy `file` into the old file, which keeps its owner. Meanwhile a whole copy lies beside it."""
+    """Copy `file` into the old file. A kill would tear that, so meanwhile no sweep deletes the whole copy."""
     with open(_lock(os.open(target, os.O_WRONLY)), "wb") as old:
-        spare = f"{target}.{os.urandom(3).hex()}.new"
+        folder, name = os.path.split(temporary)
+        spare = os.path.join(folder, name[1:].removesuffix(".tmp") + ".new")
         os.rename(temporary, spare)
         file.seek(0)
         try:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import BinaryIO
 
-from dygrad.framework._streams import CHUNK, bytes_left, read_up_to, resembles, write_all
+from dygrad.framework._streams import CHUNK, bytes_left, read_into, read_up_to, resembles, write_all
 from dygrad.kernels.core.errors import PreconditionNotMetError
 
 _LABEL = b"dygrad checkpoint, CRC-32, size "
@@ -66,19 +66,35 @@ class Source:
             data += read_up_to(self.file, count - len(data))
         elif not data.endswith(b"\n"):
             data += self.file.readline()
+        self._count(data)
+        self._is_reading = False
+        return data
+
+    def _count(self, data: bytes | memoryview) -> None:
         if self.is_checked:
             covered = max(self._end - self.position, 0)
             self._checksum = zlib.crc32(data[:covered], self._checksum)
-            self._ending += data[covered : covered + 8 - len(self._ending)]
+            if len(data) > covered:
+                self._ending += data[covered : covered + 8 - len(self._ending)]
         self.position += len(data)
-        self._is_reading = False
-        return data
 
     def read(self, count: int) -> bytes:
         data = self._take(count)
         if len(data) < count:
             raise EOFError(f"it ends {count - len(data)} bytes too early")
         return data
+
+    def readinto(self, buffer: memoryview) -> int:
+        end, early = self.position + len(buffer), min(len(self.ahead), len(buffer))
+        if early:
+            buffer[:early] = self.read(early)
+        self._is_reading = True
+        for part in read_into(self.file, buffer[early:]):
+            self._count(part)
+        self._is_reading = False
+        if self.position < end:
+            raise EOFError(f"it ends {end - self.position} bytes too early")
+        return len(buffer)
 
     def readline(self) -> bytes:
         return self._take(0, is_line=True)

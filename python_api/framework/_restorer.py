@@ -37,10 +37,12 @@ class Restorer:
         self._tensors: dict[int, tuple[weakref.ref[Array], Tensor]] = {}  # by their arrays' ids
         self.has_tensors = False
 
-    def read_array(self, read: Callable[[int], bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    def read_array(
+        self, fill: Callable[[memoryview], object], shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> Array:
         """An array that can become a tensor without a copy."""
         stored = bfloat16.numpy if dtype == np.uint16 else dtype
-        array, tensor = read_array(read, shape, stored, self._device is not None)
+        array, tensor = read_array(fill, shape, stored, self._device is not None)
         array = array.view(dtype)
         if tensor is not None:
             self._tensors[id(array)] = weakref.ref(array), tensor

@@ -22,6 +22,7 @@ from dygrad.framework._streams import (
     bytes_left,
     chunks_of,
     read_array,
+    read_into,
     read_up_to,
     resembles,
     write_all,
@@ -161,11 +162,11 @@ class Reader:
             content = ahead + read_up_to(file, 2**63)
             file, size = io.BytesIO(content), len(content)
         self._file, self._checksum = file, None
-        prefix = self._read(8)
+        prefix = read_up_to(file, 8)
         length = int.from_bytes(prefix, "little")
         if length > min(size - 8, _MOST_HEADER_BYTES):
             raise ValueError(f"it claims a header of {length:,} bytes")
-        self._header = prefix + self._read(length)
+        self._header = prefix + read_up_to(file, length)
         if resembles(self._header[8:], _MARK):
             self._checksum = zlib.crc32(_with_checksum(self._header, 0))
         try:
@@ -179,13 +180,14 @@ class Reader:
         self._entries = {key: _entry(key, fields[key]) for key in keys}
         self._size = size - len(self._header)
 
-    def _read(self, count: int) -> bytes:
-        data = read_up_to(self._file, count)
-        if len(data) < count:
-            raise ValueError(f"it ends {count - len(data)} bytes too early")
-        if self._checksum is not None:
-            self._checksum = zlib.crc32(data, self._checksum)
-        return data
+    def _fill(self, buffer: memoryview) -> None:
+        missing = len(buffer)
+        for part in read_into(self._file, buffer):
+            missing -= len(part)
+            if self._checksum is not None:
+                self._checksum = zlib.crc32(part, self._checksum)
+        if missing:
+            raise ValueError(f"it ends {missing} bytes too early")
 
     def _in_file_order(self) -> list[tuple[str, tuple[int, ...], np.dtype[Any]]]:
         found, position = [], 0
@@ -206,7 +208,7 @@ class Reader:
         """All the tensors on a device, or arrays if that is None."""
         state: dict[str, Any] = dict.fromkeys(self._entries)
         for key, shape, dtype in self._in_file_order():
-            array, tensor = read_array(self._read, shape, dtype, device is not None)
+            array, tensor = read_array(self._fill, shape, dtype, device is not None)
             state[key] = array if tensor is None or device is None else on_device(tensor, device)
         if self._checksum is not None and _with_checksum(self._header, self._checksum) != self._header:
             raise ValueError("its checksum is wrong")

@@ -64,6 +64,20 @@ def read_up_to(file: BinaryIO, count: int) -> bytes:
     return gathered.getvalue()
 
 
+def read_into(file: BinaryIO, buffer: memoryview) -> Iterator[memoryview]:
+    """Fill `buffer`, and yield each part while it is still in the processor's cache."""
+    while buffer:
+        if hasattr(file, "readinto"):
+            count = file.readinto(buffer[:CHUNK])
+        else:
+            data = file.read(min(len(buffer), CHUNK))
+            buffer[: (count := len(data))] = data
+        if not count:
+            return
+        yield buffer[:count]
+        buffer = buffer[count:]
+
+
 def bytes_left(file: BinaryIO) -> int | None:
     """None if only reading would tell, as with a pipe or a compressed file."""
     if not isinstance(file, (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)):
@@ -77,9 +91,9 @@ def bytes_left(file: BinaryIO) -> int | None:
 
 
 def read_array(
-    read: Callable[[int], bytes], shape: tuple[int, ...], dtype: np.dtype[Any], as_tensor: bool
+    fill: Callable[[memoryview], object], shape: tuple[int, ...], dtype: np.dtype[Any], as_tensor: bool
 ) -> tuple[Array, Tensor | None]:
-    """An array of the next bytes. If `as_tensor`, and a tensor has its dtype, it lies on that new tensor."""
+    """An array whose bytes `fill` gives. If `as_tensor`, and a tensor has its dtype, it lies on that new tensor."""
     own = bfloat16 if is_bfloat16(dtype) else _TENSOR_DTYPES.get(dtype)
     tensor = None
     if as_tensor and own is not None:
@@ -87,8 +101,7 @@ def read_array(
             tensor = empty(shape, own, CPU)
     array = np.empty(shape, dtype) if tensor is None else host_view(tensor)
     data = array.reshape(-1).view("uint8")
-    for start in range(0, data.size, CHUNK):
-        data[start : start + CHUNK] = np.frombuffer(read(min(CHUNK, data.size - start)), "uint8")
+    fill(data.data)
     if dtype.kind == "b":  # Kernels rely on 0 and 1.
         np.minimum(data, 1, out=data)
     return array, tensor

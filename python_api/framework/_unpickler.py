@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import pickle
 import re
+import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from itertools import islice
@@ -23,13 +24,14 @@ from dygrad.framework._pickler import BFLOAT16
 from dygrad.framework._restorer import Restorer, holds_numbers
 from dygrad.framework._streams import Array, is_bfloat16
 from dygrad.kernels.core.dtype import as_dtype, bfloat16
+from dygrad.kernels.core.generator import GeneratorState
 from dygrad.kernels.core.values import described
 
 MOST_DEPTH = 100
 _MOST_AXES = 64  # of a NumPy array
 _MEMO_OF_AN_ARRAY = 32  # more entries than NumPy makes between an array and its bytes
+_REFUSED_OPCODES = pickle.INST + pickle.OBJ + pickle.NEWOBJ_EX + pickle.EXT1 + pickle.EXT2 + pickle.EXT4
 _FIRST_ALLOWANCE, _ALLOWANCE_PER_BYTE = 1 << 20, 8
-_ARRAY_CLASS = object()  # The class itself would allocate any shape that it is called with.
 
 
 class UnsafeContent(Exception):
@@ -68,6 +70,8 @@ class PlainUnpickler(pickle._Unpickler):
     stack: list[Any]
     memo: dict[int, Any]
     read: Any
+    readinto: Any
+    _unframer: Any
 
     def __init__(self, source: Source, restorer: Restorer) -> None:
         super().__init__(source, encoding="latin1")
@@ -75,6 +79,7 @@ class PlainUnpickler(pickle._Unpickler):
         self._charged = 0
         self._depths: dict[int, tuple[int, Any]] = {}  # of arrays of objects, by id
         self._just_read: Array | None = None
+        self._stand_ins: dict[type, Any] = {}  # what is called in place of each class
 
     def load(self) -> Any:
         try:
@@ -90,8 +95,6 @@ class PlainUnpickler(pickle._Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
         if path == "dygrad.kernels.core.generator.GeneratorState":
-            from dygrad.kernels.core.generator import GeneratorState
-
             return GeneratorState
         allowed = {
             "_codecs.encode": self._bytes,
@@ -111,11 +114,26 @@ class PlainUnpickler(pickle._Unpickler):
             "numpy.core.multiarray.scalar": self._scalar,
             "numpy.core.numeric._frombuffer": self._array_from_buffer,
             "numpy.dtype": self._dtype,
-            "numpy.ndarray": _ARRAY_CLASS,
+            "numpy.ndarray": None,  # It would allocate any shape that it is called with.
         }
         if path not in allowed:
             raise UnsafeContent(f"{module}.{name}")
+        if path.startswith(("builtins.", "collections.")) or path in ("numpy.dtype", "numpy.ndarray"):
+            kind = getattr(sys.modules[path.partition(".")[0]], path.partition(".")[2])
+            self._stand_ins[kind] = allowed[path]
+            return kind  # The file may hold the class itself as a value.
         return allowed[path]
+
+    def _call(self) -> None:
+        arguments, function = self.stack.pop(), self.stack[-1]
+        function = self._stand_ins.get(function) if isinstance(function, type) else function
+        self.stack[-1] = function(*self._items(arguments))
+
+    def _new_object(self) -> None:
+        arguments, kind = self.stack.pop(), self.stack[-1]
+        if kind is not GeneratorState:
+            raise ValueError("an object is malformed")
+        self.stack[-1] = GeneratorState(*self._items(arguments))
 
     def _items(self, items: Any) -> Any:
         if not isinstance(items, list | tuple):
@@ -216,7 +234,8 @@ class PlainUnpickler(pickle._Unpickler):
             case [int(), tuple(shape), np.dtype() as dtype, False] if holds_numbers(dtype) and math.prod(
                 _shape(shape)
             ) * dtype.itemsize == count <= (self._source.size or 0):
-                self._just_read = self._restorer.read_array(self.read, shape, dtype)
+                fill = self.readinto if self._unframer.current_frame else self._source.readinto
+                self._just_read = self._restorer.read_array(fill, shape, dtype)
                 self.stack.append(self._just_read)
             case _:
                 self.stack.append(self.read(count))
@@ -224,14 +243,16 @@ class PlainUnpickler(pickle._Unpickler):
     def _read_bytearray(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
-    def _refuse_extension(self) -> None:
-        raise UnsafeContent("a registered pickle extension")
+    def _refuse(self) -> None:
+        raise UnsafeContent("an instance of a class, or a registered pickle extension")
 
+    dispatch[pickle.REDUCE[0]] = _call
+    dispatch[pickle.NEWOBJ[0]] = _new_object
     dispatch[pickle.BUILD[0]] = _build
     dispatch[pickle.BINBYTES[0]] = lambda self: self._read_bytes(4)
     dispatch[pickle.BINBYTES8[0]] = lambda self: self._read_bytes(8)
     dispatch[pickle.BYTEARRAY8[0]] = _read_bytearray
-    dispatch[pickle.EXT1[0]] = dispatch[pickle.EXT2[0]] = dispatch[pickle.EXT4[0]] = _refuse_extension
+    dispatch.update(dict.fromkeys(_REFUSED_OPCODES, _refuse))
 
 
 def _check_keys_of(opcode: bytes, keys: slice, target: Callable[[Any], Any] | None = None) -> None:

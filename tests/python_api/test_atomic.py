@@ -126,3 +126,14 @@ def test_the_owner_and_the_group_stay(user, shared):
         write(path)
     assert (path.stat().st_uid, path.stat().st_gid, path.read_bytes()) == (1234, 4321, b"new")
     assert os.listdir(shared) == ["a"]
+
+
+def test_a_writable_file_in_a_read_only_folder(shared):
+    write(shared / "a", b"old")
+    (shared / "a").chmod(0o666)
+    shared.chmod(0o555)
+    with without_privilege():
+        write(shared / "a")
+        with pytest.raises(PermissionError, match="/b'"):
+            write(shared / "b")
+    assert (shared / "a").read_bytes() == b"new"

@@ -122,11 +122,12 @@ HUGE = (1 << 45).to_bytes(8, "little")
         b"\x80\x04\x95" + HUGE,
         b"\x80\x05\x96" + HUGE,
         pickle.dumps(Calls(bytearray, (1 << 45,))),
+        b"cbuiltins\nbytes\n\x8a\x08" + HUGE + pickle.TUPLE1 + pickle.NEWOBJ,
         pickle.dumps(Calls(np.ndarray, ((1 << 45,),))),
         pickle.dumps(Calls(*np.ones(1).__reduce__()[:2], (1, (1 << 45,), np.dtype("f4"), False, b""))),
         pickle.dumps(Calls(*np.ones(1).__reduce__()[:2], (1, (1 << 45,), np.dtype("O"), False, []))),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_huge_claim_is_refused_without_allocating(content, tmp_path):
     (tmp_path / "big.pdparams").write_bytes(content)
@@ -166,7 +167,7 @@ def test_a_failed_save_leaves_the_old_file(accident, status, tmp_path):
         assert "a.pdparams" in result.stderr.splitlines()[-1] and os.listdir(path.parent) == [path.name]
 
 
-@FORMATS
+@pytest.mark.parametrize("options", [{}, {"safetensors": True}])
 def test_any_changed_or_missing_byte_is_noticed(options):
     whole = saved({"w": dygrad.full([64], 3.0), "n": dygrad.to_tensor(1)}, **options)
     for at, byte in enumerate(whole):
@@ -269,6 +270,11 @@ def test_tensors_come_back_from_any_container():
 def test_what_a_tensor_tells_of_itself_is_plain_data():
     x = dygrad.ones([2, 3])
     assert reloaded([x.size, x.shape, x.dtype]) == [6, [2, 3], dygrad.float32]
+
+
+def test_a_class_loads_as_itself():
+    classes = [int, list, tuple, bytes, collections.OrderedDict, np.ndarray, np.dtype]
+    assert reloaded([classes, dygrad.ones([1])])[0] == classes
 
 
 def test_arrays_stay_shared_and_unusual_ones_stay_arrays(tmp_path):
