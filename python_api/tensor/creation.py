@@ -12,6 +12,7 @@ from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     DType,
     as_dtype,
+    bfloat16,
     bool_,
     complex64,
     complex128,
@@ -269,12 +270,12 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     With `output`, that tensor takes the values, shape and dtype instead. A parameter stays a leaf.
     """
     if not isinstance(x, Tensor):
-        device = as_device(None) if output is None else require_tensor(output, "assign", "output")._device
+        target = None if output is None else require_tensor(output, "assign", "output")
         if isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x):
-            parts = [item if isinstance(item, Tensor) else _from_data(item, device) for item in x]
+            parts = [item if isinstance(item, Tensor) else _from_data(item, target) for item in x]
             x = copy.concat(*[view.subscript(part, (None,)) for part in parts], 0)
         else:
-            x = _from_data([x] if np.isscalar(x) else x, device)
+            x = _from_data([x] if np.isscalar(x) else x, target)
     if output is None:
         return copy.clone(x)
     require_tensor(output, "assign", "output")
@@ -301,13 +302,16 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     return output
 
 
-def _from_data(data: Any, device: Any) -> Tensor:
+def _from_data(data: Any, target: Tensor | None) -> Tensor:
     check_nesting(data, "assign", "x")
     try:
         array = np.asarray(data)
     except ValueError:
         raise InvalidArgumentError("assign: x must be rectangular, but its rows differ in length.") from None
-    return from_numpy(array, None, device)
+    if target is None:
+        return from_numpy(array)
+    is_bits = target.dtype is bfloat16 and array.dtype.name == "uint16"
+    return from_numpy(array, bfloat16 if is_bits else None, target._device)
 
 
 @api(op=copy.clone)

@@ -56,7 +56,8 @@ def test_uint64_beyond_int64_converts_only_to_floats():
 def test_uint16_is_bits_where_bfloat16_is_named(code):
     bits, target = np.array([0x3FC0], code), dygrad.zeros([1], bfloat16)
     target.set_value(bits)
-    for tensor in (target, dygrad.to_tensor(bits, bfloat16), pickle.loads(pickle.dumps(target))):
+    assigned = dygrad.assign(bits, dygrad.zeros([1], bfloat16))
+    for tensor in (target, assigned, dygrad.to_tensor(bits, bfloat16), pickle.loads(pickle.dumps(target))):
         assert (tensor.dtype, tensor.tolist()) == (bfloat16, [1.5])
 
 
