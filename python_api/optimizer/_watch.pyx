@@ -7,6 +7,7 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half, dg_same_shape
+from dygrad.kernels.core.snapshot cimport before_write
 from dygrad.kernels.core.tensor cimport Tensor
 from dygrad.kernels.core.write cimport check_writable
 
@@ -121,6 +122,7 @@ cpdef list prepare_update(op, list params, list grads):
     for i in range(len(params)):
         param = params[i]
         check_writable(param, op)
+        before_write(param)
         if not param.array.contiguous:
             strided.append(param)
         if not isinstance(grads[i], Tensor):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dygrad._saved import NAME_TABLE, check_saved, load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.core.write import overwrite, prepare_writes
 from dygrad.nn.layer._hooks import Hook, HookRemoveHelper, add_hook
 from dygrad.nn.layer._tree import LayerTree
 from dygrad.nn.parameter import Parameter
@@ -153,9 +153,11 @@ def _copy_in(pairs: list[tuple[str, Tensor, Any]]) -> None:
     targets = {id(target._storage) for _, target, _ in pairs}
     staged = []
     for _, target, value in pairs:
-        if isinstance(value, Tensor) and value is not target and id(value._storage) in targets:
+        if value is target:
+            continue
+        if isinstance(value, Tensor) and id(value._storage) in targets:
             value = load_saved(value, target.dtype, target._device, copy=True)
         staged.append((target, value))
+    prepare_writes([target for target, _ in staged], "set_state_dict")
     for target, value in staged:
-        if value is not target:
-            overwrite(target, load_saved(value, target.dtype, target._device))
+        overwrite(target, load_saved(value, target.dtype, target._device))
