@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,38 @@ import numpy as np
 from dygrad._numbers import integer, positive, real
 from dygrad._saved import unwrap_saved
 from dygrad.amp._autocast import auto_cast
-from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.dtype import float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import cast
-from dygrad.nn._gradients import clipping, l2_norm, map_values, merged
+from dygrad.nn._gradients import clipping, l2_norm, map_values, merged, values_of
 
 __all__ = ["GradScaler"]
 
 _OP = "GradScaler"
 # The scale and its inverse stay normal float32 numbers: a scale of zero or infinity could never recover.
 _SMALLEST, _LARGEST = 2.0**-126, 2.0**126
+
+
+def _gradients_of(params: Iterable[Tensor]) -> list[tuple[Tensor, Any]]:
+    from dygrad.eager.accumulation.node import gradients  # The inference build has no engine.
+
+    trainable = [param for param in dict.fromkeys(params) if not param.stop_gradient]
+    return [pair for pair in zip(trainable, gradients(trainable), strict=True) if pair[1] is not None]
+
+
+def _multiply(param: Tensor, grad: Any, factor: float, op: str) -> Any:
+    """Set the gradient to a multiple of `grad`. A float16 one becomes float32, or small values would vanish."""
+    from dygrad.eager.accumulation.node import set_gradient
+
+    product = map_values(grad, lambda part: (cast(part, float32) if part.dtype is float16 else part) * factor)
+    set_gradient(param, product := merged(product, op))  # A sum of rows can overflow where no row does.
+    return product
+
+
+def _version(grad: Any) -> tuple[int, int]:
+    storage = values_of(grad)._storage
+    return storage.serial, storage.version
 
 
 class GradScaler:
@@ -33,6 +55,7 @@ class GradScaler:
     """
 
     _scale: float
+    _applied_scale: float | None = None  # by the latest scale(), and so the one that gradients carry
 
     def __init__(
         self,
@@ -55,17 +78,40 @@ class GradScaler:
         self._found_inf = False  # by the latest unscaling
         self._overflowed: dict[Any, bool] = {}  # by the optimizers unscaled since update()
         self._stepped: set[Any] = set()
+        # For each optimizer, the versions of the gradients that its latest unscaling gave.
+        self._unscaled: weakref.WeakKeyDictionary[Any, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_unscaled"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _unscaled=weakref.WeakKeyDictionary())
 
     def scale(self, var: Tensor) -> Tensor:
         """`var` times the scale, in float32 if `var` is of a half type."""
         var = require_tensor(var, f"{_OP}.scale", "var")
         if not self._enable:
             return var
+        if self._applied_scale is not None and self._applied_scale != self._scale:
+            self._rescale(self._scale / self._applied_scale)
+        self._applied_scale = self._scale
         with auto_cast(False):
             return (cast(var, float32) if var.dtype.itemsize == 2 else var) * self._scale
 
+    def _rescale(self, factor: float) -> None:
+        """Bring gradients that still wait for their step to the new scale, as more may be added to them."""
+        op, done = f"{_OP}.scale", set().union(*self._unscaled.values())
+        waiting = [optimizer for optimizer in self._unscaled if optimizer not in self._overflowed]
+        for param, grad in _gradients_of(p for each in waiting for p in each._parameter_list) if waiting else ():
+            if _version(grad) not in done:
+                with clipping(op):
+                    _multiply(param, grad, factor, op)
+
     def unscale_(self, optimizer: Any) -> None:
-        """Divide the optimizer's gradients by the scale now, so that they can be read before `step`."""
+        """Divide the optimizer's gradients by the scale now, so that they can be read before `step`.
+
+        The gradient of a float16 parameter is float32 afterwards.
+        """
         if not self._enable:
             return
         op = f"{_OP}.unscale_"
@@ -76,14 +122,13 @@ class GradScaler:
                 f"{op}: this optimizer's gradients have been unscaled since the last update()."
             )
         with clipping(op):
-            from dygrad.eager.accumulation.node import gradients, set_gradient
-
-            params, inverse, unscaled = list(dict.fromkeys(optimizer._parameter_list)), 1 / self._scale, []
-            for param, grad in zip(params, gradients(params), strict=True):
-                if grad is not None and not param.stop_gradient:
-                    # Rows are merged, because their sum can overflow where none of them does.
-                    unscaled.append(merged(map_values(grad, lambda values: values * inverse), op))
-                    set_gradient(param, unscaled[-1])
+            inverse = 1 / (self._applied_scale or self._scale)
+            done = set().union(*self._unscaled.values())  # Optimizers may share a parameter.
+            unscaled = [
+                grad if done and _version(grad) in done else _multiply(param, grad, inverse, op)
+                for param, grad in _gradients_of(optimizer._parameter_list)
+            ]
+            self._unscaled[optimizer] = set(map(_version, unscaled))
             self._found_inf = bool(unscaled) and not math.isfinite(float(l2_norm(unscaled)))
         self._overflowed[optimizer] = self._found_inf
 

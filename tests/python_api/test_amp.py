@@ -1,3 +1,4 @@
+import copy
 import sys
 import threading
 
@@ -218,7 +219,8 @@ def test_unscaling_happens_once_and_sees_the_sum_of_repeated_rows():
     optimizer.clear_grad()
     before = table.weight.tolist()
     scaler.set_init_loss_scaling(1)
-    scaler.scale(table(const([2, 2], "int64")).astype(float32).sum() * 40000).backward()
+    table.float()
+    scaler.scale(table(const([2, 2], "int64")).sum() * 2e38).backward()
     scaler.step(optimizer)
     assert table.weight.tolist() == before
 
@@ -230,6 +232,64 @@ def test_a_scale_beyond_float16_is_undone_exactly():
     scaler.scale(w.astype(float32).sum() * 2.0**-12).backward()
     scaler.step(optimizer)
     assert float(w) == -(2.0**-12)
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("sparse", [False, True])
+def test_unscaling_keeps_gradients_too_small_for_float16(sparse):
+    table = nn.Embedding(2, 1, sparse=sparse, weight_attr=nn.initializer.Constant(0.0))
+    clip = nn.ClipGradByGlobalNorm(1.0)
+    optimizer, scaler = dygrad.optimizer.SGD(2.0**30, table.parameters(), grad_clip=clip), amp.GradScaler()
+    amp.decorate(table, optimizer, "O2")
+    for step in 1, 2:
+        scaler.scale(table(const([1], "int64")).astype(float32).sum() * 2.0**-30).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+        assert_values(table.weight, [[0], [-step]])
+
+
+def two_optimizers():
+    a, b = leaf([0.0]), leaf([0.0])
+    return a, b, dygrad.optimizer.SGD(1.0, [a]), dygrad.optimizer.SGD(1.0, [b])
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("slope", [1.0, np.inf])
+def test_gradients_are_divided_by_the_scale_that_they_carry(slope):
+    a, b, first, second = two_optimizers()
+    scaler = amp.GradScaler(incr_every_n_steps=1)
+    loss = scaler.scale((a * slope + b).sum())
+    loss.backward()
+    scaler.minimize(first, loss)
+    copy.deepcopy(scaler).minimize(second, loss)
+    assert float(b) == -1
+
+
+@pytest.mark.training
+def test_gradients_accumulate_while_another_optimizer_changes_the_scale():
+    a, b, first, second = two_optimizers()
+    scaler = amp.GradScaler(incr_every_n_steps=1)
+    for step in range(7):
+        scaler.scale((a + b).sum()).backward()
+        for optimizer in (first, second) if step % 3 == 0 else (first,):
+            scaler.step(optimizer)
+            optimizer.clear_grad()
+        scaler.update()
+    assert float(a) == float(b) == -7
+
+
+@pytest.mark.training
+def test_a_shared_parameter_is_unscaled_once_for_each_backward():
+    w, scaler = leaf([0.0]), amp.GradScaler()
+    first, second, third = (dygrad.optimizer.SGD(1.0, [w]) for _ in range(3))
+    scaler.scale(w.sum()).backward()
+    scaler.step(first)
+    scaler.step(second)
+    w.grad.zero_()
+    scaler.scale(w.sum()).backward()
+    scaler.step(third)
+    assert float(w) == -3
 
 
 def test_dot_keeps_its_dtype_unless_it_is_listed():
