@@ -119,12 +119,13 @@ def test_a_step_that_lacks_memory_moves_nothing():
 import resource, dygrad
 dygrad.set_num_threads(1)
 limits = resource.getrlimit(resource.RLIMIT_AS)
-for kind, sparse in ("Adam", True), ("Lamb", False):
-    small, table = dygrad.ones([1]).requires_grad_(), dygrad.zeros([2**19, 20]).requires_grad_()
+for kind, sparse in ("Adam", True), ("Lamb", False), ("SGD", False):
+    small, table = dygrad.ones([1], "float64").requires_grad_(), dygrad.zeros([2**19, 20]).requires_grad_()
     (small.sum() + dygrad.nn.functional.embedding(dygrad.arange(1), table, sparse=sparse).sum()).backward()
     optimizer = getattr(dygrad.optimizer, kind)(parameters=[small, table])
     optimizer.step()
     before = small.item()
+    saving = kind == "SGD" and (table * table).sum()  # so the step must copy the table
     dygrad.device.empty_cache()
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + 2**23, limits[1]))
@@ -134,7 +135,7 @@ for kind, sparse in ("Adam", True), ("Lamb", False):
         print(small.item() == before, [state.steps.value for state in optimizer._states.values()])
     resource.setrlimit(resource.RLIMIT_AS, limits)
 """)
-    assert done.stdout.splitlines() == ["True [1, 1]"] * 2, done.stderr
+    assert done.stdout.splitlines() == ["True [1, 1]"] * 3, done.stderr
 
 
 def test_only_views_that_overlap_get_calls_of_their_own():

@@ -328,13 +328,26 @@ def test_sparse_steps_never_build_the_dense_gradient(make, options, monkeypatch)
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_a_step_between_forward_and_backward_warns(sparse):
+def test_a_step_between_forward_and_backward_keeps_the_gradient(sparse):
     table = nn.Embedding(3, 2, sparse=sparse)
     table(dygrad.to_tensor([1])).sum().backward()
     loss = (table.weight * table.weight).sum()
+    before = table.weight.numpy()
     SGD(0.1, table.parameters()).step()
-    with pytest.warns(RuntimeWarning):
-        loss.backward()
+    assert table.weight.tolist() != before.tolist()
+    assert dygrad.grad(loss, table.weight)[0].tolist() == (2 * before).tolist()
+
+
+@pytest.mark.parametrize("dtypes", [["float32"], ["float32", "float64"]])
+def test_a_step_after_backward_copies_nothing(dtypes):
+    params = [dygrad.ones([1000], dtype).requires_grad_() for dtype in dtypes]
+    optimizer = SGD(0.1, params)
+    loss = sum((param * param).sum() for param in params)
+    loss.backward()
+    dygrad.device.reset_max_memory_allocated()
+    before = dygrad.device.max_memory_allocated()
+    optimizer.step()
+    assert dygrad.device.max_memory_allocated() == before
 
 
 def test_clipping_is_by_group_and_before_weight_decay():
