@@ -33,7 +33,7 @@ def _gradients_of(params: Iterable[Tensor]) -> list[tuple[Tensor, Any]]:
 
 
 def _multiply(param: Tensor, grad: Any, factor: float, op: str) -> Any:
-    """Set the gradient to a multiple of `grad`. A float16 one becomes float32, or small values would vanish."""
+    """Set the gradient to a multiple of `grad`, in float32 if float16 would lose its small values."""
     from dygrad.eager.accumulation.node import set_gradient
 
     product = map_values(grad, lambda part: (cast(part, float32) if part.dtype is float16 else part) * factor)
@@ -102,7 +102,9 @@ class GradScaler:
         """Bring gradients that still wait for their step to the new scale, as more may be added to them."""
         op, done = f"{_OP}.scale", set().union(*self._unscaled.values())
         waiting = [optimizer for optimizer in self._unscaled if optimizer not in self._overflowed]
-        for param, grad in _gradients_of(p for each in waiting for p in each._parameter_list) if waiting else ():
+        for param, grad in (
+            _gradients_of(p for each in waiting for p in each._parameter_list) if waiting else ()
+        ):
             if _version(grad) not in done:
                 with clipping(op):
                     _multiply(param, grad, factor, op)

@@ -68,9 +68,10 @@ def write(state: Any, file: BinaryIO, metadata: Mapping[str, str] | None = None)
     def data() -> Iterator[bytes]:
         for key in order:
             dtype = values[key].dtype
-            is_swapped = isinstance(dtype, np.dtype) and dtype.byteorder == ">"
             for chunk in chunks_of(values[key]):
-                yield np.frombuffer(chunk, dtype).byteswap().tobytes() if is_swapped else chunk
+                if isinstance(dtype, np.dtype) and dtype.byteorder == ">":
+                    chunk = np.frombuffer(chunk, dtype).byteswap().tobytes()
+                yield chunk
 
     checksum = promised = zlib.crc32(header)
     can_rewind = isinstance(file, (io.BytesIO, io.BufferedRandom)) and "a" not in getattr(file, "mode", "")

@@ -93,7 +93,7 @@ def bytes_left(file: BinaryIO) -> int | None:
 def read_array(
     fill: Callable[[memoryview], object], shape: tuple[int, ...], dtype: np.dtype[Any], as_tensor: bool
 ) -> tuple[Array, Tensor | None]:
-    """An array whose bytes `fill` gives. If `as_tensor`, and a tensor has its dtype, it lies on that new tensor."""
+    """An array that `fill` fills. With `as_tensor` it lies on a new tensor, if tensors have its dtype."""
     own = bfloat16 if is_bfloat16(dtype) else _TENSOR_DTYPES.get(dtype)
     tensor = None
     if as_tensor and own is not None:

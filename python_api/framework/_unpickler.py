@@ -126,7 +126,8 @@ class PlainUnpickler(pickle._Unpickler):
 
     def _call(self) -> None:
         arguments, function = self.stack.pop(), self.stack[-1]
-        function = self._stand_ins.get(function) if isinstance(function, type) else function
+        if isinstance(function, type) and (function := self._stand_ins.get(function)) is None:
+            raise ValueError("a class is called that only stands for a type")
         self.stack[-1] = function(*self._items(arguments))
 
     def _new_object(self) -> None:

@@ -270,7 +270,7 @@ class Planner:
         vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
         params = dict(zip(twin._parameter_list, self._parameter_list, strict=True))
         names = {new.name: old.name for new, old in params.items()}  # a copied parameter is renamed
-        callbacks = {
+        callbacks: dict[str, dict[Any, Any]] = {
             "apply_decay_param_fun": names,
             "lr_ratio": params,
             "exclude_from_weight_decay_fn": params,

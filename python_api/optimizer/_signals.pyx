@@ -1,7 +1,7 @@
 # cython: auto_pickle=False
 """A block that Ctrl-C and other signal handlers wait for.
 
-Blocking the signals would not do: another thread would take them, and Python would still run the handler here.
+Blocking the signals would not do: another thread would take them, and the handler would still run here.
 """
 
 from cpython.exc cimport PyErr_CheckSignals

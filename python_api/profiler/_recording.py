@@ -52,7 +52,7 @@ class Recording:
         Recording.active = None
 
     def _time_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
-        shapes = [arg.shape for arg in args if isinstance(arg, Tensor)] if self.with_shapes else None
+        shapes = [list(arg.shape) for arg in args if isinstance(arg, Tensor)] if self.with_shapes else None
         with _Span(self, op.name, "forward", shapes):
             return proceed(op, args)
 

@@ -47,7 +47,7 @@ class _NumPy(TensorMethods):
             if ufunc in _REFLECTED:
                 return getattr(self, _REFLECTED[ufunc])(first)
             if ufunc in _COMPARISONS:  # NumPy has made a 0-d array of a scalar.
-                return getattr(self, _COMPARISONS[ufunc])(first[()])
+                return getattr(self, _COMPARISONS[ufunc])(np.asarray(first)[()] if first.ndim == 0 else first)
         targets = (first,) if method == "at" else options.get("out", ())
         if any(isinstance(target, (Tensor, StandIn)) for target in targets):
             raise InvalidTypeError(f"numpy.{ufunc.__name__}: NumPy cannot write into a tensor.")

@@ -30,7 +30,7 @@ class Registry(dict[str, Any]):
 
     def _linked(self, name: str) -> tuple[Registry | None, str]:
         other, other_name = self._links.get(name, (None, ""))
-        return other and other(), other_name
+        return None if other is None else other(), other_name
 
     def names(self) -> list[str]:
         """The keys in order, kept so that finding one by position takes constant time."""

@@ -17,7 +17,7 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.recurrent import in_order, stacked
 from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
-from dygrad.nn.functional import dropout
+from dygrad.nn.functional.dropout import dropout
 from dygrad.nn.layer._cells import (
     FusedCell,
     GRUCell,
@@ -253,7 +253,8 @@ class RNNBase(LayerList):
         """
         op = type(self).__name__
         x = contiguous(_by_time(op, inputs, self.time_major, 3))
-        valid, finals = _valid_steps(op, sequence_length, x), []
+        valid = _valid_steps(op, sequence_length, x)
+        finals: list[Any] = []
         states = iter(self._states_by_cell(op, initial_states))
         if valid is not None:  # padding may hold anything, and zero times NaN would reach a weight's gradient
             x = _choose(valid, x, 0)
