@@ -296,6 +296,39 @@ def check_rounding_and_running_statistics_are_no_drift():
     assert_same_bits([model[0].weight.grad])
 
 
+@needs_ranks(2)
+def check_the_gradient_of_a_tensor_that_a_collective_wrote():
+    (rank, size), ops = place(), dist.ReduceOp
+    leaf = dygrad.to_tensor([1.0 + rank] * size, stop_gradient=False)
+    for write in (dist.all_reduce, lambda y: dist.all_reduce(y, ops.AVG, sync_op=False).wait()):
+        for alias in (lambda y: y, dygrad.Tensor.detach):
+            y = leaf.exp()
+            write(alias(y))
+            assert_close(dygrad.grad(y.sum(), leaf), [leaf.exp()])
+    others = [dygrad.ones([size]) for _ in range(size)]
+    for name, write, is_written in [
+        ("all_reduce", lambda y: dist.all_reduce(y, ops.MAX), True),
+        ("all_reduce", lambda y: dist.all_reduce(y[:1], ops.PROD, sync_op=False).wait(), True),
+        ("reduce", lambda y: dist.reduce(y, 0, ops.MIN), rank == 0),
+        ("broadcast", lambda y: dist.broadcast(y, 0), rank != 0),
+        ("scatter", lambda y: dist.scatter(y, others), True),
+        ("reduce_scatter", lambda y: dist.reduce_scatter(y, others), True),
+        ("all_gather", lambda y: dist.all_gather(y, dygrad.ones([1])), True),
+        ("all_gather", lambda y: dist.all_gather([y, *others[1:]], y), rank != 0),
+        ("alltoall_single", lambda y: dist.alltoall_single(y, others[0]), True),
+        ("recv", lambda y: rank > 1 or (dist.recv(y, 0) if rank else dist.send(y, 1)), rank == 1),
+    ]:
+        y = leaf.exp()
+        earlier = y.sum()
+        write(y)
+        assert_close(dygrad.grad(earlier, leaf, retain_graph=True), [leaf.exp()])
+        refusal = pytest.raises(PreconditionNotMetError, match=f"backward: {name} replaced")
+        with refusal if is_written else nullcontext():
+            assert_close(dygrad.grad(y.sum(), leaf), [leaf.exp()])
+    dist.broadcast(leaf[:1], 0)
+    assert leaf[0].item() == 1
+
+
 def check_averaging_by_hand():
     def work(model, rank, step):
         with model.no_sync():
