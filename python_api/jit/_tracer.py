@@ -33,7 +33,7 @@ from dygrad.kernels.core.generator import Key, noting_keys
 from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import set_grad_mode, swap_saved_tensor_hooks
+from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import current_tracer, swap_tracer
 from dygrad.kernels.core.write import InPlace, assign, update
@@ -99,11 +99,11 @@ class Tracer:
             outputs[name] = leaf if isinstance(leaf, Tensor) else interop.from_data(leaf)
             return len(outputs) - 1
 
-        def refuse_backward(_: None) -> NoReturn:
+        def refuse_backward(*_: str) -> NoReturn:
             recording.refuse("the model computes a gradient", "A saved program holds a forward pass only.")
 
-        hooks = lambda _: None, refuse_backward  # No backward will run, so nothing is kept for one.
-        modes = (set_grad_mode, self._has_gradients), (swap_saved_tensor_hooks, hooks), (swap_tracer, self)
+        saver = lambda _: refuse_backward  # No backward will run, so nothing is kept for one.
+        modes = (set_grad_mode, self._has_gradients), (swap_saver, saver), (swap_tracer, self)
         _running[threading.get_ident()] = self
         try:
             with Swapped(*modes), noting_keys(self.drawn_keys):
