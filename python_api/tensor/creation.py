@@ -283,8 +283,8 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     if (
         is_variable
         and is_grad_enabled()
-        and not x.stop_gradient
         and not (x.persistable and output.persistable)
+        and _reaches_another_leaf(x, output)
     ):
         raise InvalidArgumentError(
             "assign: output is a leaf with stop_gradient=False, so no gradient could reach x through it. Use "
@@ -300,6 +300,20 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
             f"{output.dtype.name} {output.shape}."
         )
     return output
+
+
+def _reaches_another_leaf(x: Tensor, output: Tensor) -> bool:
+    """False for a constant, and for an update such as `output - step`."""
+    if x.stop_gradient:
+        return False
+    nodes, seen = [x.grad_fn], {None, output.grad_fn}
+    while nodes:
+        if (node := nodes.pop()) not in seen:
+            if not node.next_functions:
+                return True
+            seen.add(node)
+            nodes += node.next_functions
+    return False
 
 
 def _from_data(data: Any, target: Tensor | None) -> Tensor:

@@ -97,6 +97,8 @@ def test_assign_into_a_parameter_keeps_it_a_leaf():
     dygrad.assign(weight + 3, weight)
     (weight * weight).sum().backward()
     assert weight.is_leaf and weight.grad.tolist() == [6, 6]
+    with pytest.raises(ValueError, match="no gradient could reach x"):
+        dygrad.assign(weight + dygrad.ones([2], requires_grad=True), weight)
 
 
 @pytest.mark.training
