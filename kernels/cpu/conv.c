@@ -362,7 +362,7 @@ static conv_outcome convolve_directly(const conv_problem *p) {
 }
 
 dg_status dg_convolve(const conv_problem *p) {
-    /* Winograd's method spreads an infinity or a NaN to windows that do not hold it. */
+    /* Winograd's method gives up on data that it would spread to other windows; see winograd_repair.h. */
     if (dg_winograd_pays(p) && dg_winograd(p) == CONV_DONE) return DG_SUCCESS;
     return convolve_directly(p) == CONV_DONE ? DG_SUCCESS : DG_OUT_OF_MEMORY;
 }

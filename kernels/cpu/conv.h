@@ -15,9 +15,10 @@ enum {
     THREAD_WORK = 1 << 16, /* vector multiply-adds that repay a thread */
     MOST_TERMS = 256,      /* in one chain of roundings */
     MOST_PANEL_ROW = 256,  /* bytes, on any ISA */
+    MOST_LANES = 16,
 };
 
-typedef enum { CONV_DONE, CONV_NO_MEMORY, CONV_NOT_FINITE } conv_outcome;
+typedef enum { CONV_DONE, CONV_NO_MEMORY, CONV_INACCURATE } conv_outcome;
 
 /* The forms in which a constant weight is kept. */
 enum { PACKED_DIRECT, PACKED_WIDE_LANES, PACKED_WINOGRAD };

@@ -35,12 +35,17 @@ typedef struct {
 } dg_product;
 
 /* One transform of Winograd's method, on `count` squares of vectors. */
-typedef struct {
+typedef struct dg_squares {
     const char *from;
     char *to;
     const int64_t *from_squares, *to_squares;
     int64_t count, from_row, from_column, to_row, to_column;
     const char *bias; /* a vector, for WINOGRAD_RESULT */
+    /* For that and WINOGRAD_WEIGHT_GRAD. `repair` rewrites the inaccurate `lanes` of the vector at `to`. */
+    int (*repair)(const struct dg_squares *squares, int64_t square, int row, int column, uint32_t lanes,
+                  char *to);
+    const void *context;
+    const uint16_t *unused; /* for each square, a bit for each result that lies beyond the image; or NULL */
 } dg_squares;
 
 /* F(4 x 4, 3 x 3). The last two are the adjoints of the two before them. */
@@ -88,7 +93,7 @@ typedef struct dg_window_loops {
                      const dg_pieces *pieces, int stays);
     /* Sets `count` rows of `vectors` to `items` values, and then zeros. */
     void (*fill)(char *rows, int64_t count, int64_t vectors, const char *values, int64_t items);
-    /* Returns 0 if it is WINOGRAD_RESULT or WINOGRAD_WEIGHT_GRAD, and a result is not finite. */
+    /* One that has `repair` returns 0 if that does, or if a result may not be finite. */
     int (*transform[TRANSFORMS])(const dg_squares *squares);
     void (*means)(const dg_pooling *pooling);
     void (*maxima)(const dg_pooling *pooling);

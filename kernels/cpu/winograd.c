@@ -5,8 +5,8 @@
  * panels. */
 #include "winograd.h"
 
-#include "conv.h"
 #include "gemm.h"
+#include "winograd_repair.h"
 
 enum {
     BOX_SQUARES = 48,
@@ -58,6 +58,7 @@ typedef struct {
     int64_t *rows, *terms, *c_rows, *weight_rows;
     size_t own_weights, staged, sources, sums,
         source_squares, result_squares, source_pieces, result_pieces, task_bytes;
+    atomic_llong *repairs;
     atomic_int outcome;
 } winograd;
 
@@ -117,6 +118,54 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
     }
 }
 
+/* The squares of a box, for one vector of outputs. */
+typedef struct {
+    const winograd *job;
+    const dg_box *box;
+    int64_t output;
+} result_squares;
+
+static int repair_result(const dg_squares *squares, int64_t square, int row, int column, uint32_t lanes,
+                         char *to) {
+    const result_squares *at = squares->context;
+    const conv_problem *p = &at->job->p;
+    int64_t window[AXES];
+    for (int axis = WIDTH; axis >= BATCH; square /= at->box->extent[axis--])
+        window[axis] = at->box->first[axis] + square % at->box->extent[axis];
+    const int64_t item = p->loops->item, filter = 9 * item, group = at->job->group;
+    const int64_t output_step = p->is_transposed ? filter : p->inputs * filter;
+    const int64_t tap_step = p->is_transposed ? -item : item;
+    /* The channels take the place of the batch. */
+    dg_terms terms = {
+        .source = source_planes(p, group, 0, p->inputs).data + window[BATCH] * p->source.axes[BATCH].step,
+        .factors = p->weight + group * p->inputs * p->outputs * filter + at->output * output_step +
+                   (p->is_transposed ? filter - item : 0),
+        .counts[BATCH] = p->inputs,
+        .source_steps[BATCH] = p->source.plane,
+        .factor_steps[BATCH] = p->is_transposed ? p->outputs * filter : filter,
+    };
+    align_terms(&terms, p, DEPTH, 0, 1, window[DEPTH], 0);
+    align_terms(&terms, p, HEIGHT, 0, 3, window[HEIGHT] * SQUARE_SIDE + row, 3 * tap_step);
+    align_terms(&terms, p, WIDTH, 0, 3, window[WIDTH] * SQUARE_SIDE + column, tap_step);
+    double sums[MOST_LANES] = {0};
+    const int64_t work = dg_add_terms(p, terms, lanes, output_step, sums);
+    dg_store_sums(p, to, lanes, sums, squares->bias);
+    return repairs_pay(p, at->job->repairs, work);
+}
+
+static void mark_unused(const conv_problem *p, const dg_box *box, uint16_t *unused) {
+    const int64_t height = box->extent[HEIGHT], width = box->extent[WIDTH];
+    for (int64_t h = 0; h < height; h++) {
+        const int64_t rows = p->result.axes[HEIGHT].size - (box->first[HEIGHT] + h) * SQUARE_SIDE;
+        for (int64_t w = 0; w < width; w++) {
+            const int64_t columns = p->result.axes[WIDTH].size - (box->first[WIDTH] + w) * SQUARE_SIDE;
+            const unsigned row = (1u << least(columns, SQUARE_SIDE)) - 1;
+            unused[h * width + w] = (uint16_t)~(row * (0x1111u >> SQUARE_SIDE * most(SQUARE_SIDE - rows, 0)));
+        }
+    }
+    for (int64_t i = height * width; i < box->count; i++) unused[i] = unused[i - height * width];
+}
+
 static int convolve_box(const winograd *job, char *scratch, const dg_box *box, const dg_box *next,
                         int64_t first_panel, int64_t end_panel) {
     const conv_problem *p = &job->p;
@@ -129,6 +178,8 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
     dg_list_windows(&job->result, &job->result_layout, box, 0, p->panel_row, squares);
     const int64_t steps = SQUARE_POINTS * tiles_of(p, box->count);
     dg_lookahead ahead[2] = {0};
+    uint16_t unused[MOST_BOX_SQUARES];
+    mark_unused(p, box, unused);
     for (int64_t panel = first_panel; panel < end_panel; panel++) {
         const int64_t output = (job->first_panel + panel) * p->panel_lanes;
         const dg_planes result =
@@ -167,6 +218,9 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
                 .to_row = job->result_layout.step[HEIGHT] * p->panel_row,
                 .to_column = p->panel_row,
                 .bias = bias + j * vector,
+                .repair = repair_result,
+                .context = &(result_squares){job, box, output + j * lanes},
+                .unused = unused,
             }))
                 return 0;
         }
@@ -187,7 +241,7 @@ static void convolve_boxes(void *context, int64_t begin, int64_t end) {
         transform_sources(job, scratch, &box);
         if (!convolve_box(job, scratch, &box, &next, job->panels * block / job->blocks,
                           job->panels * (block + count) / job->blocks))
-            job->outcome = CONV_NOT_FINITE;
+            job->outcome = CONV_INACCURATE;
     }
 }
 
@@ -205,7 +259,7 @@ static void convolve_slabs(void *context, int64_t begin, int64_t end) {
         for (int64_t index = 0; index < job.boxes.count; index++) {
             const dg_box box = dg_box_at(&job.source, &job.boxes, index);
             if (job.boxes.count > 1 || slab == begin) transform_sources(&job, scratch, &box);
-            if (!convolve_box(&job, scratch, &box, &box, 0, job.panels)) shared->outcome = CONV_NOT_FINITE;
+            if (!convolve_box(&job, scratch, &box, &box, 0, job.panels)) shared->outcome = CONV_INACCURATE;
         }
     }
 }
@@ -286,7 +340,8 @@ static char *packed_weights(winograd *job, int64_t panels) {
 }
 
 conv_outcome dg_winograd(const conv_problem *p) {
-    winograd job = {.p = *p};
+    atomic_llong repairs = 0;
+    winograd job = {.p = *p, .repairs = &repairs};
     plan(&job);
     const int64_t panels = divide_up(p->outputs, p->panel_lanes),
                   panel_bytes = SQUARE_POINTS * job.weights_point;

@@ -1,6 +1,7 @@
 /* The gradient of a 3 x 3 weight, as the adjoint of winograd.c: at each point, one matrix product sums the
  * transformed source times the transformed gradient over the squares. */
 #include "conv_grad.h"
+#include "winograd_repair.h"
 
 enum { BOX_SQUARES = 64, SEGMENT_SQUARES = 256, BLOCK_BYTES = 512, TAPS = 9 };
 
@@ -17,6 +18,7 @@ typedef struct {
     /* Each has a matrix for each point, this many bytes apart. */
     int64_t sources_point, seeds_point, sums_point;
     size_t staged, sources, seeds, sums, filters, tables;
+    atomic_llong *repairs;
 } winograd_job;
 
 typedef struct {
@@ -52,6 +54,37 @@ static void transform(const dg_window_loops *loops, int kind, const staging *s, 
         .to_row = SQUARE_TAPS * point,
         .to_column = point,
     });
+}
+
+/* The filters of an item, for one vector of outputs. */
+typedef struct {
+    const winograd_job *job;
+    const weight_item *item;
+    int64_t output;
+} filter_squares;
+
+static int repair_tap(const dg_squares *squares, int64_t input, int row, int column, uint32_t lanes,
+                      char *to) {
+    const filter_squares *at = squares->context;
+    const weight_item *item = at->item;
+    const conv_problem *p = &at->job->shared.p;
+    const int64_t tap[AXES] = {0, 0, row, column};
+    double sums[MOST_LANES] = {0};
+    int64_t work = 0;
+    for (int64_t index = item->first_box; index < item->end_box; index++) {
+        const dg_box box = dg_box_at(&at->job->source.windows, &at->job->boxes, index);
+        dg_terms terms = {.source = source_planes(p, item->group, item->input + input, 1).data,
+                          .factors = result_planes(p, item->group, at->output, 1).data};
+        for (int axis = 0; axis < AXES; axis++) {
+            const dg_axis *a = &p->result.axes[axis];
+            const int64_t side = axis < HEIGHT ? 1 : SQUARE_SIDE, first = box.first[axis] * side;
+            const int64_t end = least(first + box.extent[axis] * side, a->size);
+            align_terms(&terms, p, axis, first, end, tap[axis], a->step);
+        }
+        work += dg_add_terms(p, terms, lanes, p->result.plane, sums);
+    }
+    dg_store_sums(p, to, lanes, sums, NULL);
+    return repairs_pay(p, at->job->repairs, work);
 }
 
 static conv_outcome run_item(const weight_job *shared, const weight_item *item, char *scratch) {
@@ -121,8 +154,10 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
                     .from_column = job->sums_point,
                     .to_row = 3 * vector,
                     .to_column = vector,
+                    .repair = repair_tap,
+                    .context = &(filter_squares){job, item, output + j * lanes},
                 }))
-                    return CONV_NOT_FINITE;
+                    return CONV_INACCURATE;
                 dg_write_weights(p, item, filters, vector, output + j * lanes,
                                  least(lanes, outputs - j * lanes));
             }
@@ -139,7 +174,9 @@ static void lay_out(operand *o, const dg_box *largest, size_t *bytes) {
 
 conv_outcome dg_winograd_weight_grad(const conv_problem *p) {
     const int64_t lanes = p->loops->lanes, vector = p->loops->vector;
+    atomic_llong repairs = 0;
     winograd_job job = {
+        .repairs = &repairs,
         .shared = {.p = *p, .input_step = lanes, .run = run_item},
         .source.windows = dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS),
         .result.windows = dg_square_windows(&p->result, SQUARE_SIDE, SQUARE_SIDE),

@@ -60,41 +60,83 @@ DG_INLINE void TYPED(result_grad_line)(VEC(T) *out, const VEC(T) *g) {
     out[5] = g[3];
 }
 
-/* Applies `line` down each column, and then along each row. All but `squares` are constants. */
+/* Has the inaccurate results of a square repaired: those whose `sizes` are below `limit`. */
+static __attribute__((noinline)) int TYPED(repair)(const dg_squares *s, int64_t square, int outputs,
+                                                   VEC(T) sizes[][SQUARE_TAPS], VEC(T) limit) {
+    if (v_any(limit != limit)) return 0;
+    for (int i = 0; i < outputs; i++) {
+        for (int j = 0; j < outputs; j++) {
+            const MASK(T) is_below = sizes[i][j] < limit;
+            if (!v_any(is_below)) continue;
+            uint32_t lanes = 0;
+            for (int lane = 0; lane < LANES(T); lane++) lanes |= (uint32_t)(is_below[lane] & 1) << lane;
+            char *to = s->to + s->to_squares[square] + i * s->to_row + j * s->to_column;
+            if (!s->repair(s, square, i, j, lanes, to)) return 0;
+        }
+    }
+    return 1;
+}
+
+/* Applies `line` down each column, and then along each row. All but `squares` are constants.
+ *
+ * With `share`, results are checked against the total size of the 36 points, to which their error is
+ * relative. One below that share of it is small: about 1/50 of the usual. Chance makes a few results small,
+ * and those count as inaccurate only if they are 128 times smaller again. But if a square has many, in one
+ * lane or in all, then their terms are small too, and all of them count. */
 DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, const VEC(T) *), int inputs,
-                               int outputs, int has_bias) {
+                               int outputs, int has_bias, T share) {
     const dg_squares s = *squares;
-    VEC(T) spoiled = v_splat(T, 0);
     for (int64_t square = 0; square < s.count; square++) {
-        VEC(T) half[SQUARE_TAPS][SQUARE_TAPS], in[SQUARE_TAPS], out[SQUARE_TAPS];
+        VEC(T) half[SQUARE_TAPS][SQUARE_TAPS], in[SQUARE_TAPS], out[SQUARE_TAPS], total = v_splat(T, 0);
         const char *from = s.from + s.from_squares[square];
         ROLLED for (int j = 0; j < inputs; j++, from += s.from_column) {
             UNROLLED for (int i = 0; i < inputs; i++) in[i] = v_load(AT(from, i * s.from_row));
             line(out, in);
             UNROLLED for (int i = 0; i < outputs; i++) half[i][j] = out[i];
+            if (!share) continue;
+            VEC(T) column = v_abs(in[0]);
+            UNROLLED for (int i = 1; i < inputs; i++) column += v_abs(in[i]);
+            total += column;
         }
+        /* No result is 16 times the total. So this is NaN wherever one could be infinite. */
+        const VEC(T) small = total * share + total * 16 * 0;
+        VEC(T) smallest = v_splat(T, INFINITY);
+        VEC(I) small_count = v_splat(I, 0);
+        unsigned unused = share && s.unused ? s.unused[square] : 0;
         char *to = s.to + s.to_squares[square];
-        ROLLED for (int i = 0; i < outputs; i++, to += s.to_row) {
+        ROLLED for (int i = 0; i < outputs; i++, to += s.to_row, unused >>= outputs) {
             line(out, half[i]);
-            VEC(T) sum = out[0];
-            UNROLLED for (int j = 1; j < outputs; j++) sum += out[j];
-            if (outputs < inputs) spoiled += sum - sum;
             UNROLLED for (int j = 0; j < outputs; j++)
                 v_store(AT(to, j * s.to_column), has_bias ? out[j] + v_load((const T *)s.bias) : out[j]);
+            if (!share) continue;
+            UNROLLED for (int j = 0; j < outputs; j++) out[j] = v_abs(out[j]);
+            if (unused % (1u << outputs))
+                UNROLLED for (int j = 0; j < outputs; j++)
+                    if (unused >> j & 1) out[j] = v_splat(T, INFINITY);
+            UNROLLED for (int j = 0; j < outputs; j++) {
+                half[i][j] = out[j];
+                smallest = v_min_or_second(out[j], smallest);
+                small_count -= out[j] < small;
+            }
         }
+        if (!share) continue;
+        /* The mask takes 1 off for each lane in use. */
+        const int are_many = v_any(small_count >= outputs) || v_reduce_sum(small_count + (total > 0)) >= 0;
+        const VEC(T) limit = are_many ? small : small * (T)0x1p-7;
+        if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, half, limit)) return 0;
     }
-    return !v_any(spoiled != spoiled);
+    return 1;
 }
 
-#define TRANSFORM(name, inputs, outputs, has_bias)                                       \
-    static int TYPED(name)(const dg_squares *squares) {                                  \
-        return TYPED(transform)(squares, TYPED(name##_line), inputs, outputs, has_bias); \
+#define TRANSFORM(name, inputs, outputs, has_bias, share)                                       \
+    static int TYPED(name)(const dg_squares *squares) {                                         \
+        return TYPED(transform)(squares, TYPED(name##_line), inputs, outputs, has_bias, share); \
     }
-TRANSFORM(source, SQUARE_TAPS, SQUARE_TAPS, 0)
-TRANSFORM(weight, 3, SQUARE_TAPS, 0)
-TRANSFORM(result, SQUARE_TAPS, SQUARE_SIDE, 1)
-TRANSFORM(weight_grad, SQUARE_TAPS, 3, 0)
-TRANSFORM(result_grad, SQUARE_SIDE, SQUARE_TAPS, 0)
+TRANSFORM(source, SQUARE_TAPS, SQUARE_TAPS, 0, 0)
+TRANSFORM(weight, 3, SQUARE_TAPS, 0, 0)
+TRANSFORM(result, SQUARE_TAPS, SQUARE_SIDE, 1, 0x1p-11)
+TRANSFORM(weight_grad, SQUARE_TAPS, 3, 0, 0x1p-13)
+TRANSFORM(result_grad, SQUARE_SIDE, SQUARE_TAPS, 0, 0)
 
 #undef P
 #undef Q

@@ -145,6 +145,97 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(rng, problem, v
         np.testing.assert_allclose(op(x, *rest).numpy(), op.composite(x, *rest).numpy(), rtol=1e-4)
 
 
+def fill_with(value, where=(..., slice(14, None))):
+    return lambda rng, x: x.__setitem__(where, value)
+
+
+def scale_by(factors):
+    return lambda rng, x: x.__imul__(factors(rng, x.shape))
+
+
+# Each changes an activation or a gradient. Some leave so little to repair that Winograd's method goes on.
+UNEVEN = {
+    "huge half": fill_with(-1e9),
+    "large half": fill_with(1e3),
+    "zero half": fill_with(0),
+    "zero corner": fill_with(0, (1, ..., slice(5), slice(6))),
+    "huge channel": fill_with(1e7, (0, 3, ..., slice(6, None))),
+    "spike": fill_with(1e9, (1, 2, ..., 5, 7)),
+    "spike on the edge": fill_with(1e9, (1, 2, ..., -1, -1)),
+    "sparse": scale_by(lambda rng, shape: rng.random(shape) < 1e-3),
+    "scaled positions": scale_by(lambda rng, shape: 10 ** rng.uniform(-6, 6, shape[2:])),
+    "ramp": scale_by(lambda rng, shape: 0.1 ** np.arange(shape[-1])),
+}
+
+
+def directly(op, *args):
+    dygrad.set_flags({"FLAGS_conv_winograd": False})
+    try:
+        return op(*args).numpy()
+    finally:
+        dygrad.set_flags({"FLAGS_conv_winograd": True})
+
+
+def assert_near_own_window(op, args):
+    """Each error is small next to the values of its window times their filters' sizes: none for zeros."""
+    x, other = (arg.astype("float64") for arg in args[:2])
+    expected, factors = directly(op, x, other, *args[2:]), abs(other)
+    if op.name != "conv_weight_grad":
+        factors = factors.mean([-2, -1], keepdim=True).expand(factors.shape)
+    sizes = directly(op, abs(x), factors, *args[2:])
+    for found in in_each_layout(op, args):
+        assert (np.abs(found - expected) <= 1e3 * np.finfo(found.dtype).eps * sizes).all(), op.name
+
+
+def uneven_calls(rng, problem, change, dtype="float32"):
+    """The first operand is changed, the weight has no bias beside it, and a gradient has zeros."""
+    for op, (x, other, *rest) in calls(problem, lambda shape: from_numpy(rng.standard_normal(shape, dtype))):
+        x = x.numpy()
+        change(rng, x)
+        if op.name == "conv_weight_grad":
+            other[..., 13:] = 0
+            yield op, (from_numpy(x), other * (other > 0), *rest)
+        else:
+            yield op, (from_numpy(x), other, None, *rest[1:])
+
+
+@pytest.mark.parametrize("change", UNEVEN.values(), ids=UNEVEN)
+def test_a_result_depends_only_on_its_own_window(rng, change):
+    for problem, dtype in [(WINOGRAD[0], "float32"), (WINOGRAD[1], "float32"), (WINOGRAD[3], "float64")]:
+        for op, args in uneven_calls(rng, problem, change, dtype):
+            assert_near_own_window(op, args)
+
+
+def test_a_masked_tap_passes_nothing(rng):
+    x_shape, weight_shape, *settings = WINOGRAD[0]
+    x, weight = np.zeros(x_shape, "float32"), rng.standard_normal(weight_shape, "float32")
+    x[1, :, 7, 7], weight[..., 2, :], weight[..., 1, 1:] = 1, 0, 0
+    args = from_numpy(x), from_numpy(weight), None, *settings
+    assert np.array_equal(convolution.conv(*args).numpy() == 0, directly(convolution.conv, *args) == 0)
+
+
+def test_a_window_of_zeros_gives_the_bias_and_the_rest_keeps_to_winograd(rng):
+    x_shape, weight_shape, *settings = WINOGRAD[0]
+    x, weight, bias = (
+        from_numpy(rng.standard_normal(shape, "float32"))
+        for shape in (x_shape, weight_shape, weight_shape[:1])
+    )
+    before = convolution.conv(x, weight, bias, *settings).numpy()
+    x[0, :, :7, :7] = 0
+    after = convolution.conv(x, weight, bias, *settings).numpy()
+    assert (after[0, :, :6, :6].T == bias.numpy()).all()
+    assert np.array_equal(after[1:], before[1:])
+
+
+@pytest.mark.parametrize("change", ["zero corner", "spike", "zero half"])
+def test_repairs_give_the_same_bits_at_any_thread_count(rng, threads, change):
+    for op, args in uneven_calls(rng, WINOGRAD[1], UNEVEN[change]):
+        threads(1)
+        expected = op(*args).numpy()
+        threads(7)
+        assert np.array_equal(op(*args).numpy(), expected), op.name
+
+
 def test_a_finite_result_survives_an_overflow_in_winograd(rng):
     x_shape, weight_shape, *settings = WINOGRAD[0]
     x, weight = rng.uniform(1e38, 3e38, x_shape), rng.uniform(0, 1e-4, weight_shape)
