@@ -46,6 +46,10 @@ typedef struct dg_squares {
                   char *to);
     const void *context;
     const uint16_t *unused; /* for each square, a bit for each result that lies beyond the image; or NULL */
+    /* Energies are sums of squared values: an item for each square, or a vector for all. The other
+     * transforms add to the one that is not NULL. Those two read both, as those of their `terms` factors. */
+    char *square_energies, *lane_energies;
+    int64_t terms;
 } dg_squares;
 
 /* F(4 x 4, 3 x 3). The last two are the adjoints of the two before them. */

@@ -56,11 +56,16 @@ typedef struct {
     int64_t weights_point, sources_point, sums_point;
     char *weights;
     int64_t *rows, *terms, *c_rows, *weight_rows;
-    size_t own_weights, staged, sources, sums,
+    size_t own_weights, staged, sources, energies, sums,
         source_squares, result_squares, source_pieces, result_pieces, task_bytes;
     atomic_llong *repairs;
     atomic_int outcome;
 } winograd;
+
+/* A panel's energies follow the rows of its first point. */
+static char *weight_energies(const winograd *job, int64_t panel) {
+    return job->weights + panel * SQUARE_POINTS * job->weights_point + job->p.inputs * job->p.panel_row;
+}
 
 static void transform_weights(void *context, int64_t begin, int64_t end) {
     enum { INPUTS = 8, TAPS = 9 };
@@ -73,6 +78,7 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
     for (int64_t panel = begin; panel < end; panel++) {
         const int64_t output = (job->first_panel + panel) * p->panel_lanes;
         const int64_t outputs = least(p->panel_lanes, p->outputs - output);
+        memset(weight_energies(job, panel), 0, (size_t)row);
         for (int64_t input = 0; input < p->inputs; input += INPUTS) {
             const int64_t inputs = least(INPUTS, p->inputs - input);
             dg_conv_read_weights(p, filters, row, job->group, input, inputs, output, outputs);
@@ -87,6 +93,7 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
                     .from_column = order * row,
                     .to_row = SQUARE_TAPS * job->weights_point,
                     .to_column = job->weights_point,
+                    .lane_energies = weight_energies(job, panel) + j * vector,
                 });
         }
     }
@@ -101,6 +108,7 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
         dg_find_pieces(&job->source, &job->source_layout, box, (dg_piece *)(scratch + job->source_pieces));
     dg_list_windows(&job->source, &job->source_layout, box, 0, vector, squares);
     if (pieces.has_padding) memset(staged, 0, (size_t)(job->source_layout.positions * vector));
+    memset(scratch + job->energies, 0, (size_t)(box->count * p->loops->item));
     for (int64_t input = 0; input < p->inputs; input += lanes) {
         p->loops->interleave(staged, vector,
                              source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
@@ -114,6 +122,7 @@ static void transform_sources(const winograd *job, char *scratch, const dg_box *
             .from_column = vector,
             .to_row = SQUARE_TAPS * job->sources_point,
             .to_column = job->sources_point,
+            .square_energies = scratch + job->energies,
         });
     }
 }
@@ -221,6 +230,9 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
                 .repair = repair_result,
                 .context = &(result_squares){job, box, output + j * lanes},
                 .unused = unused,
+                .square_energies = scratch + job->energies,
+                .lane_energies = weight_energies(job, panel) + j * vector,
+                .terms = p->inputs,
             }))
                 return 0;
         }
@@ -280,7 +292,7 @@ static void plan(winograd *job) {
     job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);
     job->result_layout = dg_layout_for(&job->result, &job->boxes.largest);
     const int64_t squares = job->boxes.largest.count, strips = divide_up(squares, GEMM_TILE_ROWS);
-    job->weights_point = odd_lines(p->inputs * p->panel_row);
+    job->weights_point = odd_lines((p->inputs + 1) * p->panel_row);
     job->sources_point = odd_lines(strips * GEMM_TILE_ROWS * divide_up(p->inputs, p->loops->lanes) * vector);
     job->sums_point = odd_lines(squares * p->panel_row);
 
@@ -293,6 +305,7 @@ static void plan(winograd *job) {
     }
     job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, p->panel_row);
     job->sources = reserve(&job->task_bytes, SQUARE_POINTS, job->sources_point);
+    job->energies = reserve(&job->task_bytes, squares, p->loops->item);
     job->sums = reserve(&job->task_bytes, SQUARE_POINTS, job->sums_point);
     job->source_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
     job->result_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));

@@ -17,7 +17,7 @@ typedef struct {
     dg_boxes boxes;
     /* Each has a matrix for each point, this many bytes apart. */
     int64_t sources_point, seeds_point, sums_point;
-    size_t staged, sources, seeds, sums, filters, tables;
+    size_t staged, sources, seeds, sums, energies, filters, tables;
     atomic_llong *repairs;
 } winograd_job;
 
@@ -40,7 +40,7 @@ static staging prepare(const winograd_job *job, const operand *o, char *scratch,
 
 /* Stages a vector's worth of planes, and transforms their squares. */
 static void transform(const dg_window_loops *loops, int kind, const staging *s, dg_planes planes, char *to,
-                      const int64_t *to_squares, int64_t point) {
+                      const int64_t *to_squares, int64_t point, char *energies) {
     planes.count = least(planes.count, loops->lanes);
     loops->interleave(s->staged, loops->vector, planes, &s->pieces);
     loops->transform[kind](&(dg_squares){
@@ -53,6 +53,7 @@ static void transform(const dg_window_loops *loops, int kind, const staging *s, 
         .from_column = loops->vector,
         .to_row = SQUARE_TAPS * point,
         .to_column = point,
+        .lane_energies = energies,
     });
 }
 
@@ -103,14 +104,18 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
         rows[i] = i / lanes * squares * vector + i % lanes * loops->item;
     count_up(c_rows, item->inputs, p->panel_row);
     count_up(filter_rows, item->inputs, TAPS * vector);
+    char *source_energies = scratch + job->energies, *seed_energies = source_energies + BLOCK_BYTES;
+    memset(source_energies, 0, 2 * BLOCK_BYTES);
+    int64_t all_squares = 0;
 
     for (int64_t index = item->first_box; index < item->end_box; index++) {
         const dg_box box = dg_box_at(&job->source.windows, &job->boxes, index);
+        all_squares += box.count;
         staging s = prepare(job, &job->source, scratch, &box);
         for (int64_t i = 0; i < item->inputs; i += lanes)
             transform(loops, WINOGRAD_SOURCE, &s,
                       source_planes(p, item->group, item->input + i, item->inputs - i), sources + rows[i],
-                      terms, job->sources_point);
+                      terms, job->sources_point, source_energies + i * loops->item);
         s = prepare(job, &job->result, scratch, &box);
         const dg_box next = dg_box_at(&job->source.windows, &job->boxes, least(index + 1, item->end_box - 1));
         const int64_t steps = SQUARE_POINTS * tiles_of(p, item->inputs);
@@ -120,10 +125,11 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
              done += p->panel_lanes, sums += SQUARE_POINTS * job->sums_point) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
             const int vectors = (int)divide_up(outputs, lanes);
+            char *energies = seed_energies + done * loops->item;
             for (int j = 0; j < vectors; j++)
                 transform(loops, WINOGRAD_RESULT_GRAD, &s,
                           result_planes(p, item->group, output + j * lanes, outputs - j * lanes),
-                          seeds + j * vector, seed_rows, job->seeds_point);
+                          seeds + j * vector, seed_rows, job->seeds_point, energies + j * vector);
             ahead[0] = next_seeds(p, &job->result.windows, item, &box, &next, output + outputs, steps);
             if (done + outputs == item->outputs)
                 ahead[1] = dg_look_ahead(&job->source.windows, &next,
@@ -156,6 +162,9 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
                     .to_column = vector,
                     .repair = repair_tap,
                     .context = &(filter_squares){job, item, output + j * lanes},
+                    .square_energies = source_energies,
+                    .lane_energies = energies + j * vector,
+                    .terms = all_squares,
                 }))
                     return CONV_INACCURATE;
                 dg_write_weights(p, item, filters, vector, output + j * lanes,
@@ -199,6 +208,7 @@ conv_outcome dg_winograd_weight_grad(const conv_problem *p) {
     job.sources = reserve(bytes, SQUARE_POINTS, job.sources_point);
     job.seeds = reserve(bytes, SQUARE_POINTS, job.seeds_point);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes * SQUARE_POINTS, job.sums_point);
+    job.energies = reserve(bytes, 2, BLOCK_BYTES);
     job.filters = reserve(bytes, shared->inputs * TAPS + lanes, vector);
     job.tables = reserve(bytes, 2 * squares + 3 * shared->inputs, sizeof(int64_t));
     return dg_run_weight_items(shared);

@@ -80,12 +80,16 @@ static __attribute__((noinline)) int TYPED(repair)(const dg_squares *s, int64_t 
 /* Applies `line` down each column, and then along each row. All but `squares` are constants.
  *
  * With `share`, results are checked against the total size of the 36 points, to which their error is
- * relative. One below that share of it is small: about 1/50 of the usual. Chance makes a few results small,
+ * relative. Huge terms may have cancelled within the points, so the factors' energies give the total a floor.
+ * A result below that share of the total is small: about 1/50 of the usual. Chance makes a few results small,
  * and those count as inaccurate only if they are 128 times smaller again. But if a square has many, in one
  * lane or in all, then their terms are small too, and all of them count. */
 DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, const VEC(T) *), int inputs,
                                int outputs, int has_bias, T share) {
     const dg_squares s = *squares;
+    T *square_energies = (T *)s.square_energies, *lane_energies = (T *)s.lane_energies;
+    VEC(T) lanes = lane_energies ? v_load(lane_energies) : v_splat(T, 0);
+    if (share) lanes = v_sqrt(lanes / (T)s.terms);
     for (int64_t square = 0; square < s.count; square++) {
         VEC(T) half[SQUARE_TAPS][SQUARE_TAPS], in[SQUARE_TAPS], out[SQUARE_TAPS], total = v_splat(T, 0);
         const char *from = s.from + s.from_squares[square];
@@ -93,11 +97,14 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
             UNROLLED for (int i = 0; i < inputs; i++) in[i] = v_load(AT(from, i * s.from_row));
             line(out, in);
             UNROLLED for (int i = 0; i < outputs; i++) half[i][j] = out[i];
-            if (!share) continue;
-            VEC(T) column = v_abs(in[0]);
-            UNROLLED for (int i = 1; i < inputs; i++) column += v_abs(in[i]);
+            VEC(T) column = share ? v_abs(in[0]) : in[0] * in[0];
+            UNROLLED for (int i = 1; i < inputs; i++)
+                column = share ? column + v_abs(in[i]) : v_fma(in[i], in[i], column);
             total += column;
         }
+        if (share) total = v_max_or_second(lanes * (T)sqrt(square_energies[square]), total);
+        else if (square_energies) square_energies[square] += v_reduce_sum(total);
+        else lanes += total;
         /* No result is 16 times the total. So this is NaN wherever one could be infinite. */
         const VEC(T) small = total * share + total * 16 * 0;
         VEC(T) smallest = v_splat(T, INFINITY);
@@ -125,6 +132,7 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
         const VEC(T) limit = are_many ? small : small * (T)0x1p-7;
         if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, half, limit)) return 0;
     }
+    if (!share && lane_energies) v_store(lane_energies, lanes);
     return 1;
 }
 

@@ -203,6 +203,21 @@ def test_convolution(any_grid, x, weight, settings, dtype):
     check_convolution(dtype, x, weight, *settings)
 
 
+@pytest.mark.parametrize("name", ["conv", "conv_transpose"])
+@pytest.mark.parametrize("groups", [1, 16])
+def test_a_convolution_reads_only_its_own_window(name, groups):
+    x, weight, bias = (
+        normal(*shape).astype("float32") for shape in [(1, 16, 8, 12), (16, 16 // groups, 3, 3), [16]]
+    )
+    results = []
+    for fill in 0, -1e9, np.inf:
+        x[..., 6:] = fill
+        operands = map(dygrad.to_tensor, (x, weight, bias))
+        results.append(OPS[name](*operands, (1, 1), (1, 1, 1, 1), (1, 1), groups).numpy())
+        assert np.array_equal(results[-1][..., :5], results[0][..., :5])
+    assert (bias == results[0][0, ..., 7:].T).all()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_convolutions_of_random_geometry(seed):
     draw = np.random.default_rng(seed).integers

@@ -206,6 +206,16 @@ def test_a_result_depends_only_on_its_own_window(rng, change):
             assert_near_own_window(op, args)
 
 
+@pytest.mark.parametrize("fill", [1e5, -1e9, 1e25])
+def test_huge_terms_that_cancel_reach_only_their_own_windows(rng, fill):
+    """A filter that takes differences of channels, or a loss that takes those of images."""
+    for op, (x, other, *rest) in uneven_calls(rng, WINOGRAD[0], fill_with(fill)):
+        pairs = np.moveaxis(factors := other.numpy(), 1 if op.name == "conv" else 0, 0)
+        pairs[len(pairs) // 2 * 2 :] = 0
+        pairs[1::2] = -pairs[:-1:2]
+        assert_near_own_window(op, (x, from_numpy(factors), *rest))
+
+
 def test_a_masked_tap_passes_nothing(rng):
     x_shape, weight_shape, *settings = WINOGRAD[0]
     x, weight = np.zeros(x_shape, "float32"), rng.standard_normal(weight_shape, "float32")
@@ -223,7 +233,7 @@ def test_a_window_of_zeros_gives_the_bias_and_the_rest_keeps_to_winograd(rng):
     before = convolution.conv(x, weight, bias, *settings).numpy()
     x[0, :, :7, :7] = 0
     after = convolution.conv(x, weight, bias, *settings).numpy()
-    assert (after[0, :, :6, :6].T == bias.numpy()).all()
+    assert (bias.numpy() == after[0, :, :6, :6].T).all()
     assert np.array_equal(after[1:], before[1:])
 
 

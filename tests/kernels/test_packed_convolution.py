@@ -85,6 +85,22 @@ def normals(rng, dtype="float32"):
     return lambda shape: from_numpy(rng.standard_normal(shape).astype(dtype))
 
 
+@pytest.mark.parametrize("fill", [0, -1e9])
+@pytest.mark.parametrize("where", [np.s_[..., 14:], np.s_[0, :, :6, :6]])
+def test_a_result_depends_only_on_its_own_window(rng, fill, where):
+    for layer, x, _ in layers(rng, WINOGRAD[0], normals(rng)):
+        values, filled = x.numpy(), np.zeros(x.shape, "float32")
+        values[where], filled[where] = fill, 1
+        x = from_numpy(values)
+        layer.activation = Activation(None, (), x.dtype)
+        ones = Layer(layer.weight * 0 + 1, None, layer.settings, is_transposed=layer.is_transposed)
+        is_clear, is_filled = (ones.expected(from_numpy(mask)) == 0 for mask in (filled, 1 - filled))
+        expected = layer.expected(x)
+        for found in layer(x), layer(channels_last(x)):
+            np.testing.assert_allclose(found[is_clear], expected[is_clear], rtol=0, atol=1e-3)
+            assert fill or np.array_equal(found[is_filled], expected[is_filled])
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_whole_numbers_are_exact_in_every_layout(rng, dtype):
     def values(shape):
