@@ -68,9 +68,11 @@ def _pixel_coordinates(points: Tensor, size: int, padding_mode: str, align_corne
     if padding_mode == "reflection" and span:
         distance = span - ops.abs(distance % (2 * span) - span)
     pixels = distance if align_corners else distance - 0.5
-    margin = _MARGIN if padding_mode == "zeros" else 0
-    clipped: Tensor = ops.clip(pixels, -margin, size - 1 + margin)
-    return clipped
+    if padding_mode == "zeros":
+        clipped: Tensor = ops.clip(pixels, -_MARGIN, size - 1 + _MARGIN)
+        return clipped
+    # No gradient on the outermost pixels: the slope from the last would run into the frame of zeros.
+    return where((pixels > 0) & (pixels < size - 1), pixels, ops.clip(pixels.detach(), 0, size - 1))
 
 
 def _blend(pixels: Tensor, corner: Tensor, fractions: list[Tensor], strides: list[int]) -> Tensor:

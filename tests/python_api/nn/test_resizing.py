@@ -56,3 +56,16 @@ def test_paddles_module_paths():
 
     assert all(getattr(common, name) is getattr(F, name) for name in common.__all__)
     assert (nn.layer.common.Upsample, nn.layer.vision.PixelShuffle) == (nn.Upsample, nn.PixelShuffle)
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("padding_mode", ["border", "reflection"])
+@pytest.mark.parametrize("size", [(2, 4), (1, 4), (4, 2, 8)])
+def test_sampling_a_constant_image_on_its_outermost_pixels_has_no_slope(size, padding_mode, align_corners):
+    last = np.array([1 if align_corners else 1 - 1 / n for n in size[::-1]], "float32")
+    grid = dygrad.to_tensor(np.stack([last, -last]), stop_gradient=False)
+    points = grid.reshape([*[1] * len(size), 2, len(size)])
+    out = F.grid_sample(dygrad.full([1, 1, *size], 7.0), points, "bilinear", padding_mode, align_corners)
+    out.sum().backward()
+    assert (out == 7).all() and (grid.grad == 0).all()
