@@ -1,14 +1,18 @@
 """Small steps of matrix algebra, for the linear algebra functions and their rules."""
 
-from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.dtype import DType, float32, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import flip
-from dygrad.kernels.ops.complex import conj
+from dygrad.kernels.ops.complex import conj, real_dtype
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.linalg import solve
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.view import subscript, transpose
+
+
+def epsilon_of(dtype: DType) -> float:
+    return 2.0**-23 if real_dtype(dtype) is float32 else 2.0**-52
 
 
 def transposed(x: Tensor) -> Tensor:

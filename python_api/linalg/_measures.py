@@ -10,13 +10,20 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import linalg as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
-from dygrad.kernels.ops._matrices import adjoint, as_column, as_matrix, diagonal_numbers, diagonal_of
+from dygrad.kernels.ops._matrices import (
+    adjoint,
+    as_column,
+    as_matrix,
+    diagonal_numbers,
+    diagonal_of,
+    epsilon_of,
+)
 from dygrad.kernels.ops.complex import real_dtype, real_part
 from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, sqrt
 from dygrad.kernels.ops.view import reshape
-from dygrad.linalg._operands import epsilon_of, matrices, mirrored_lower, narrowed, without_autocast
+from dygrad.linalg._operands import matrices, mirrored_lower, narrowed, without_autocast
 from dygrad.tensor._arguments import owns_errors
 from dygrad.tensor._norms import matrix_norm
 

@@ -11,7 +11,7 @@ from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import adjoint, diagonal_numbers
-from dygrad.kernels.ops.complex import real_dtype, real_part
+from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.linalg import matrix_sizes
 from dygrad.kernels.ops.logic import where
@@ -44,10 +44,6 @@ def system(op: str, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, DType]:
 
 def narrowed(result: Tensor, dtype: DType) -> Tensor:
     return cast(result, dtype) if dtype.itemsize == 2 and result.dtype is float32 else result
-
-
-def epsilon_of(dtype: DType) -> float:
-    return 2.0**-23 if real_dtype(dtype) is float32 else 2.0**-52
 
 
 def identity_like(x: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import (
     adjoint,
     as_column,
-    as_row,
     diagonal_numbers,
+    epsilon_of,
     solve_triangular,
     transposed,
 )
@@ -20,7 +20,6 @@ from dygrad.kernels.ops.complex import conj, real_part
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.logic import where
 from dygrad.linalg._operands import (
-    epsilon_of,
     identity_like,
     matrices,
     mirrored_lower,
@@ -118,11 +117,13 @@ def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) ->
 def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
     noise = epsilon_of(x.dtype) * max(x._shape[-2:])
     if not x.stop_gradient and rcond > noise:
-        # The op's rule holds where only noise is cut off. Beyond that, the SVD's own gradient is needed.
-        u, s, vh = ops.svd(x, False)
+        # The op's rule holds where only noise is cut off. Beyond that, the rest is projected out first.
+        # A projection, unlike a sum over singular values, has a gradient where the kept ones are equal.
+        _, s, vh = ops.svd(x, False)
         is_cut = s <= rcond * along(s, -1, 0, 1)
         if reduction.sum(is_cut & (s > noise * along(s, -1, 0, 1)), None, False):
-            return (adjoint(vh) * as_row(where(is_cut, 0, 1 / where(is_cut, 1, s)))) @ adjoint(u)
+            kept = where(as_column(is_cut), 0, vh)
+            x = x @ adjoint(kept) @ kept
     return ops.pinv(x, rcond)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dygrad._aliases import write_out
@@ -16,6 +16,7 @@ from dygrad.kernels.ops._axes import Shape, reduced_count, reduced_shape, widen
 from dygrad.kernels.ops.complex import real_dtype
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.linalg import svdvals
+from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.norm import euclidean_norm, power_norm
 from dygrad.kernels.ops.view import reshape, transpose
 
@@ -48,7 +49,14 @@ def _order(op: str, p: Any) -> float | str:
     raise InvalidArgumentError(f"{op}: p must be a number, 'fro' or 'nuc', but it is {p!r}.")
 
 
-def _vector_norm(op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool) -> Tensor:
+def _flat_at_zero(values: Tensor) -> Tensor:
+    """`abs` of singular values. Its gradient has no history, so equal values keep their second derivative."""
+    return where(values == 0, 0, values)
+
+
+def _vector_norm(
+    op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool, size: Callable[[Tensor], Tensor] = abs
+) -> Tensor:
     if p == "nuc":
         raise InvalidArgumentError(f"{op}: p='nuc' is a norm of matrices, so it needs two axes.")
     x = abs(x) if x.dtype.is_complex else x
@@ -61,7 +69,7 @@ def _vector_norm(op: str, x: Tensor, p: float | str, axes: Shape, keepdim: bool)
     if p == 0:
         return cast(reduction.sum(x != 0, axes, keepdim), x.dtype)
     plain = {1.0: reduction.sum, math.inf: reduction.max, -math.inf: reduction.min}.get(p)
-    return plain(abs(x), axes, keepdim) if plain else power_norm(x, p, axes, keepdim)
+    return plain(size(x), axes, keepdim) if plain else power_norm(x, p, axes, keepdim)
 
 
 def _matrix_norm(op: str, x: Tensor, p: float | str, axis: Shape, keepdim: bool) -> Tensor:
@@ -71,7 +79,7 @@ def _matrix_norm(op: str, x: Tensor, p: float | str, axis: Shape, keepdim: bool)
     if isinstance(p, str) or abs(p) == 2:
         values = svdvals(transpose(widen(x), (*[one for one in range(x.ndim) if one not in axes], *axes)))
         order = 1.0 if isinstance(p, str) else math.copysign(math.inf, p)
-        result = _vector_norm(op, values, order, (values.ndim - 1,), False)
+        result = _vector_norm(op, values, order, (values.ndim - 1,), False, _flat_at_zero)
     elif abs(p) in (1, math.inf):
         summed, compared = (parse_axis(one, x.ndim, op) for one in (axis if abs(p) == 1 else axis[::-1]))
         sums = reduction.sum(abs(widen(x)), summed, True)
