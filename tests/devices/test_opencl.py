@@ -1,6 +1,7 @@
 """The OpenCL plug-in. These skip without it or a platform, unless DYGRAD_REQUIRE_OPENCL is set."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,6 +68,37 @@ def test_running_out_of_memory_leaves_the_device_working():
     with pytest.raises(ResourceExhaustedError, match="on opencl:0"):
         dygrad.empty([1 << 45])
     assert dygrad.ones([3]).sum().item() == 3
+
+
+@pytest.mark.parametrize(
+    "status", ["MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY"]
+)
+def test_the_drivers_errors_for_lack_of_memory_are_typed(monkeypatch, status):
+    import pyopencl as cl
+
+    def refuse(*_):
+        raise cl.MemoryError(cl._cl._ErrorRecord("create_buffer", getattr(cl.status_code, status), ""))
+
+    dygrad.ones([1])
+    dygrad.device.empty_cache()
+    monkeypatch.setattr(cl, "Buffer", refuse)
+    with pytest.raises(ResourceExhaustedError, match="on opencl:0"):
+        dygrad.empty([1 << 20])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, and limits that are enforced")
+def test_memory_that_the_driver_cannot_get_is_an_error_and_no_abort():
+    run_python("""
+import resource, dygrad
+dygrad.set_device("opencl")
+dygrad.ones([1 << 20])[-1].item()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20),) * 2)
+try:
+    assert dygrad.ones([1 << 27])[-1].item() == 1  # A card has memory of its own.
+except dygrad.errors.ResourceExhaustedError:
+    assert dygrad.ones([1 << 20])[-1].item() == 1
+""")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -28,6 +28,11 @@ INDEX_OPS = ("take", "index_add", "index_put")
 _GROUP = 64
 _MAX_GROUPS = 1000
 _STATUS_WORDS = 5
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
 
 
 def number(value: int) -> bytes:
@@ -64,11 +69,15 @@ class Runtime:
         if nbytes > self.device.max_mem_alloc_size:
             raise MemoryError
         try:
-            buffer = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
             # Drivers put off allocating until the first use, which is too late to empty the cache and retry.
+            # PoCL does so even after a migration, and then aborts. So a CPU's buffers ask for host memory.
+            flags = cl.mem_flags.READ_WRITE
+            if self.device.type & cl.device_type.CPU:
+                flags |= cl.mem_flags.ALLOC_HOST_PTR
+            buffer = cl.Buffer(self.queue.context, flags, max(nbytes, 1))
             cl.enqueue_migrate_mem_objects(self.queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED)
         except cl.Error as error:
-            if error.is_out_of_memory():
+            if error.code in _OUT_OF_MEMORY:
                 self.queue.finish()  # Queued work keeps dropped buffers alive.
                 raise MemoryError from error
             raise
