@@ -15,8 +15,11 @@ static inline int64_t dg_class_bytes(int size_class) {
     return (int64_t)(5 + size_class % 4) << (size_class / 4 + 4);
 }
 
+enum { DG_HUGE_PAGE = 2 << 20 };
+
+/* Memory that `free` releases. */
 static inline void *dg_host_block(int64_t nbytes) {
-    const int64_t huge_page = 2 << 20;
+    const int64_t huge_page = DG_HUGE_PAGE;
     void *block;
     if (posix_memalign(&block, nbytes >= huge_page ? huge_page : 64, nbytes)) return NULL;
 #ifdef MADV_HUGEPAGE
@@ -44,3 +47,34 @@ static inline void *dg_exact_block(void *block, int64_t nbytes) {
 #define dg_close_block(block, nbytes) ((void)0)
 #define dg_exact_block(block, nbytes) (block)
 #endif
+
+/* A large block is a mapping of its own. In malloc's heap, it would often stay with the process once freed. */
+static inline int dg_is_mapped(int64_t nbytes) { return !DG_CHECKS_BLOCKS && nbytes >= 256 << 10; }
+
+/* `nbytes` is the size of a class, which for a mapping is a whole number of pages. */
+static inline void *dg_obtain_block(int64_t nbytes) {
+    if (!dg_is_mapped(nbytes)) return dg_host_block(nbytes);
+    const size_t spare = nbytes >= DG_HUGE_PAGE ? DG_HUGE_PAGE : 0;
+    char *start = mmap(NULL, nbytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    if (!spare) return start;
+    const size_t before = -(uintptr_t)start % DG_HUGE_PAGE;
+    if (before) munmap(start, before);
+    munmap(start + before + nbytes, spare - before);
+#ifdef MADV_HUGEPAGE
+    madvise(start + before, nbytes, MADV_HUGEPAGE);
+#endif
+    return start + before;
+}
+
+static inline void dg_release_block(void *block, int64_t nbytes) {
+    if (dg_is_mapped(nbytes)) munmap(block, nbytes);
+    else free(block);
+}
+
+/* Lets the system take the block's pages if memory runs short before they are next written. */
+static inline void dg_offer_block(void *block, int64_t nbytes) {
+#ifdef MADV_FREE
+    if (dg_is_mapped(nbytes)) madvise(block, nbytes, MADV_FREE);
+#endif
+}

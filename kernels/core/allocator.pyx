@@ -2,42 +2,57 @@
 
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdint cimport int64_t
-from libc.stdlib cimport free, realloc
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdlib cimport realloc
 
 import gc
 
 from dygrad.kernels.core.errors import ResourceExhaustedError
-from dygrad.kernels.core.memory import ALWAYS_POSSIBLE, host_limit
+from dygrad.kernels.core.memory import ALWAYS_POSSIBLE, address_room, host_limit
 
 
 cdef extern from "allocator.h":
     int dg_size_class(int64_t nbytes)
     int64_t dg_class_bytes(int size_class)
-    void* dg_host_block(int64_t nbytes)
+    void* dg_obtain_block(int64_t nbytes)
+    void dg_release_block(void* block, int64_t nbytes)
+    void dg_offer_block(void* block, int64_t nbytes)
     bint DG_CHECKS_BLOCKS
     void* dg_exact_block(void* block, int64_t nbytes)
     void dg_close_block(void* block, int64_t nbytes)
 
 
+cdef enum:
+    FIRST_ALLOWANCE = 1 << 30
+    ALWAYS_KEPT = 1 << 25
+    SMALLEST_LOAN = 1 << 16
+    LENDER_CLASSES = 8  # so a borrowed block is at most four times too large
+    SHARES = 16  # The cache holds on to one such share of the memory that the process may have.
+
+
 cdef class Allocator:
-    """Keeps freed host blocks by size class, up to `cache_limit` bytes."""
+    """Keeps freed host blocks by size class.
+
+    All blocks together stay within twice the most that tensors have needed. The cache is also bounded by the
+    user's `cache_limit`, by its share of a limited address space, and by an allowance. That grows whenever a
+    block that it ruled out is needed again, so a loop keeps what it uses and a passing peak is released.
+    """
 
     def __init__(self, str device_name, int64_t cache_limit):
         self.device_name = device_name
-        self.cache_limit = cache_limit
+        self.allowance = FIRST_ALLOWANCE
+        self.address_room = self.resident_limit = INT64_MAX
+        self.set_cache_limit(cache_limit)
 
     cdef void* take(self, int64_t nbytes) except NULL:
         cdef int size_class = dg_size_class(nbytes)
         cdef Shelf* shelf = &self.shelves[size_class]
         cdef void* block
         if shelf.count:
-            shelf.count -= 1
-            block = shelf.blocks[shelf.count]
-            self.cached -= shelf.block_bytes
+            block = pop(self, shelf)
         else:
             shelf.block_bytes = dg_class_bytes(size_class)
-            block = self.grow(shelf.block_bytes, nbytes)
+            block = borrow_or_grow(self, size_class, nbytes)
         self.allocated += shelf.block_bytes
         self.ever_allocated += nbytes
         if self.allocated > self.peak_allocated:
@@ -50,13 +65,16 @@ cdef class Allocator:
         cdef Shelf* shelf = &self.shelves[dg_size_class(nbytes)]
         cdef void** larger
         self.allocated -= shelf.block_bytes
+        if shelf.borrowed:
+            shelf = end_loan(self, shelf, block)
         if shelf.count == shelf.capacity:
             larger = <void**>realloc(shelf.blocks, (2 * shelf.capacity + 16) * sizeof(void*))
             if larger != NULL:
                 shelf.blocks = larger
                 shelf.capacity = 2 * shelf.capacity + 16
-        if shelf.count == shelf.capacity or shelf.block_bytes > self.cache_limit:
-            self.release(block)
+        if shelf.count == shelf.capacity or shelf.block_bytes > self.limit:
+            shelf.dropped += self.limit == self.allowance
+            self.release(block, shelf.block_bytes)
             return
         if DG_CHECKS_BLOCKS and type(self) is Allocator:
             dg_close_block(block, nbytes)
@@ -65,55 +83,127 @@ cdef class Allocator:
         self.clock += 1
         shelf.last_use = self.clock
         self.cached += shelf.block_bytes
-        if self.cached > self.cache_limit:
-            self.shrink_to(self.cache_limit)
-
-    cdef void* grow(self, int64_t block_bytes, int64_t nbytes) except NULL:
-        cdef void* block = self.obtain(block_bytes)
-        if block == NULL:
-            gc.collect()
-            self.shrink_to(0)
-            block = self.obtain(block_bytes)
-        if block == NULL:
-            raise ResourceExhaustedError(
-                f"cannot allocate {nbytes:,} bytes on {self.device_name}, even with the cache emptied. "
-                f"Tensors there hold {self.allocated:,} bytes, and the peak was {self.peak_allocated:,}. "
-                "Use a smaller batch, or free tensors that are no longer needed."
-            )
-        self.peak_reserved = max(self.peak_reserved, self.allocated + self.cached + block_bytes)
-        return block
-
-    cdef void shrink_to(self, int64_t limit) noexcept:
-        """Release blocks of the sizes that have gone unused the longest."""
-        cdef Shelf* oldest
-        cdef int i
-        while self.cached > limit:
-            oldest = NULL
-            for i in range(SIZE_CLASSES):
-                if self.shelves[i].count and (oldest == NULL or self.shelves[i].last_use < oldest.last_use):
-                    oldest = &self.shelves[i]
-            while oldest.count and self.cached > limit:
-                oldest.count -= 1
-                self.cached -= oldest.block_bytes
-                self.release(oldest.blocks[oldest.count])
+        if self.cached > self.resident_limit:
+            dg_offer_block(block, shelf.block_bytes)
+        if self.cached > self.limit:
+            shrink_to(self, self.limit)
 
     cdef void* obtain(self, int64_t nbytes) except? NULL:
         """A new block, or NULL when memory is short."""
-        return NULL if nbytes > ALWAYS_POSSIBLE and nbytes > host_limit() else dg_host_block(nbytes)
+        if self.ever_obtained + nbytes >= self.next_review:
+            self.next_review = self.ever_obtained + ALWAYS_POSSIBLE
+            possible, room = host_limit(), address_room()
+            if nbytes > max(possible, ALWAYS_POSSIBLE):
+                return NULL
+            # Others, such as NumPy, cannot empty the cache when they run short.
+            self.resident_limit = possible // SHARES
+            self.address_room = INT64_MAX if room is None else (room + self.reserved) // SHARES
+            apply_limits(self)
+        return dg_obtain_block(nbytes)
 
-    cdef void release(self, void* block) noexcept:
-        free(block)
+    cdef void release(self, void* block, int64_t nbytes) noexcept:
+        dg_release_block(block, nbytes)
 
     @property
     def reserved(self):
-        return self.allocated + self.cached
+        return self.allocated + self.surplus + self.cached
 
     def empty_cache(self):
-        self.shrink_to(0)
+        shrink_to(self, 0)
+        self.most_needed = self.next_review = 0
 
     def set_cache_limit(self, int64_t nbytes):
         self.cache_limit = max(nbytes, 0)
-        self.shrink_to(self.cache_limit)
+        apply_limits(self)
+
+
+cdef inline void* pop(Allocator self, Shelf* shelf) noexcept:
+    shelf.count -= 1
+    self.cached -= shelf.block_bytes
+    return shelf.blocks[shelf.count]
+
+
+cdef void* borrow_or_grow(Allocator self, int size_class, int64_t nbytes) except NULL:
+    cdef Shelf* shelf = &self.shelves[size_class]
+    cdef int64_t needed = self.allocated + shelf.block_bytes
+    cdef void* block
+    self.most_needed = max(self.most_needed, needed)
+    if shelf.dropped:
+        shelf.dropped -= 1
+        self.allowance += shelf.block_bytes
+        apply_limits(self)
+    cdef int64_t room = max(2 * self.most_needed - needed - self.surplus, <int64_t>ALWAYS_KEPT)
+    if self.cached > room:
+        block = borrow(self, size_class)
+        if block != NULL:
+            return block
+        shrink_to(self, room)
+    block = self.obtain(shelf.block_bytes)
+    if block == NULL:
+        gc.collect()
+        shrink_to(self, 0)
+        block = self.obtain(shelf.block_bytes)
+    if block == NULL:
+        raise ResourceExhaustedError(
+            f"cannot allocate {nbytes:,} bytes on {self.device_name}, even with the cache emptied. "
+            f"Tensors there hold {self.allocated:,} bytes, and the peak was {self.peak_allocated:,}. "
+            "Use a smaller batch, or free tensors that are no longer needed."
+        )
+    self.ever_obtained += shelf.block_bytes
+    self.peak_reserved = max(self.peak_reserved, needed + self.surplus + self.cached)
+    return block
+
+
+cdef void* borrow(Allocator self, int size_class) noexcept:
+    """The smallest cached block of a larger class, or NULL."""
+    cdef Shelf* shelf = &self.shelves[size_class]
+    cdef Shelf* lender
+    cdef int i
+    if DG_CHECKS_BLOCKS or shelf.block_bytes < SMALLEST_LOAN or self.loan_count == MOST_LOANS:
+        return NULL
+    for i in range(size_class + 1, min(size_class + 1 + LENDER_CLASSES, <int>SIZE_CLASSES)):
+        lender = &self.shelves[i]
+        if lender.count and self.surplus + lender.block_bytes - shelf.block_bytes <= self.most_needed:
+            self.loans[self.loan_count] = Loan(pop(self, lender), lender)
+            self.loan_count += 1
+            self.surplus += lender.block_bytes - shelf.block_bytes
+            shelf.borrowed += 1
+            return self.loans[self.loan_count - 1].block
+    return NULL
+
+
+cdef Shelf* end_loan(Allocator self, Shelf* shelf, void* block) noexcept:
+    """The shelf on which the block belongs."""
+    cdef Shelf* lender
+    cdef int64_t i
+    for i in reversed(range(self.loan_count)):
+        if self.loans[i].block == block:
+            lender = self.loans[i].lender
+            self.loan_count -= 1
+            self.loans[i] = self.loans[self.loan_count]
+            self.surplus -= lender.block_bytes - shelf.block_bytes
+            shelf.borrowed -= 1
+            return lender
+    return shelf
+
+
+cdef void apply_limits(Allocator self) noexcept:
+    self.limit = min(self.cache_limit, self.address_room, self.allowance)
+    shrink_to(self, self.limit)
+
+
+cdef void shrink_to(Allocator self, int64_t limit) noexcept:
+    """Release blocks of the sizes that have gone unused the longest."""
+    cdef Shelf* oldest
+    cdef int i
+    while self.cached > limit:
+        oldest = NULL
+        for i in range(SIZE_CLASSES):
+            if self.shelves[i].count and (oldest == NULL or self.shelves[i].last_use < oldest.last_use):
+                oldest = &self.shelves[i]
+        while oldest.count and self.cached > limit:
+            oldest.dropped += limit == self.allowance
+            self.release(pop(self, oldest), oldest.block_bytes)
 
 
 cdef class BufferAllocator(Allocator):
@@ -133,5 +223,5 @@ cdef class BufferAllocator(Allocator):
         Py_INCREF(buffer)
         return <void*>buffer
 
-    cdef void release(self, void* block) noexcept:
+    cdef void release(self, void* block, int64_t nbytes) noexcept:
         Py_XDECREF(<PyObject*>block)

@@ -58,7 +58,6 @@ def open_devices():
 
 
 def cache_flag(kind):
-    # Giving memory back to a GPU's driver waits for the card, so that is left until memory runs out.
     return "FLAGS_gpu_cache_mb" if kind == "gpu" else "FLAGS_allocator_cache_mb"
 
 
@@ -71,8 +70,8 @@ def define_cache_flag(name, default, doc):
     flags.define(name, default, doc, limit_caches)
 
 
-define_cache_flag("FLAGS_allocator_cache_mb", 1024, "Freed memory kept for reuse by each device but a GPU.")
-define_cache_flag("FLAGS_gpu_cache_mb", 1 << 20, "Freed memory kept for reuse by each GPU.")
+define_cache_flag("FLAGS_allocator_cache_mb", 1 << 20, "Most freed memory kept by each device but a GPU.")
+define_cache_flag("FLAGS_gpu_cache_mb", 1 << 20, "Most freed memory kept by each GPU.")
 
 host = Device(CPUPlace())
 CPU = host
