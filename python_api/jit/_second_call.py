@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -19,13 +20,14 @@ from dygrad.jit._pruning import pruned
 from dygrad.jit._recording import Recording, UntraceableError
 from dygrad.jit._runner import replayed
 from dygrad.jit._size import Size
-from dygrad.jit._state import NUMBERS, TWISTERS, Place, changes, places_of
+from dygrad.jit._state import NUMBERS, TWISTERS, Place, changes, counting_iterators, places_of
 from dygrad.jit._tracer import Tracer
 from dygrad.jit._walk import Shapes
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.tensor import Tensor
 
 Data = tuple[Shapes, int]  # the arguments of Model.inputs
+_CONTAINERS = (list, deque, dict, set)
 _MANY_CALLS = 10_000
 _LONG_RUN = 600  # of a Mersenne Twister's 624 words. The rest end a loop that rejects those.
 _ADVICE = "A saved program is a function of its inputs alone: pass in what changes, and draw with dygrad."
@@ -76,14 +78,14 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
 
     What one call changes is disturbed before the next, which shows an effect that would come only later.
     """
-    sources, before = sources._replace(constants={}), places_of(model.function)
-    first = _steps(model, sources, data, {})
-    changed = changes(before, places_of(model.function))
+    sources = sources._replace(constants={})
+    with counting_iterators(places_of(model.function)):
+        before = places_of(model.function)
+        first = _steps(model, sources, data, {})
+        changed = changes(before, places_of(model.function))
     for path, place in changed.items():
-        if (
-            not isinstance(place.value, (*NUMBERS, *TWISTERS, Tensor, list, deque))
-            or type(place.holder) is tuple
-        ):
+        is_replaceable = isinstance(place.value, NUMBERS) and not isinstance(place.holder, tuple)
+        if not (is_replaceable or isinstance(place.value, (*TWISTERS, Tensor, *_CONTAINERS))):
             raise _stateful([path])
 
     def holds(data: Data, probe: Callable[[], Any] = ExitStack) -> bool:
@@ -108,8 +110,8 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
             raise (_stateful(list(changed)) if changed else disagreement()) from error
     if not is_same:
         raise _stateful(list(changed)) if changed else disagreement()
-    lists, twisters = of_kind(list, deque), of_kind(*TWISTERS)
-    probes = [(lists, partial(_lengthened, lists))]
+    containers, twisters = of_kind(*_CONTAINERS), of_kind(*TWISTERS)
+    probes = [(containers, partial(_lengthened, containers))]
     probes += [(twisters, partial(_drawing, twisters, digit * 0x11111111)) for digit in range(16)]
     for disturbed, probe in probes:
         try:
@@ -178,17 +180,16 @@ def _same(one: list[Any], other: list[Any]) -> bool:
 
 
 @contextmanager
-def _lengthened(lists: dict[str, Any]) -> Iterator[None]:
+def _lengthened(containers: dict[str, Any]) -> Iterator[None]:
     """As they would be after many more calls."""
-    saved = [(items, list(items)) for items in lists.values()]
-    try:
-        for items, content in saved:
-            items.extend(content[-1:] * _MANY_CALLS)
+    with ExitStack() as undo:
+        for items in containers.values():
+            add = items.extend if isinstance(items, (list, deque)) else items.update
+            undo.callback(add, copy.copy(items))
+            undo.callback(items.clear)
+            last = list(items.values() if isinstance(items, dict) else items)[-1:] * _MANY_CALLS
+            add(last if isinstance(items, (list, deque)) else dict(enumerate(last, -_MANY_CALLS)))
         yield
-    finally:
-        for items, content in saved:
-            items.clear()
-            items.extend(content)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ import itertools
 import operator
 import random
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from contextlib import contextmanager, suppress
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,8 +72,17 @@ def places_of(model: Any) -> dict[str, Place]:
 
 
 def changes(before: dict[str, Place], after: dict[str, Place]) -> dict[str, Place]:
-    return {
+    """A number in a list may move to any position, so the other numbers there count as changed too."""
+    found = {
         path: now for path, now in after.items() if path in before and before[path].summary != now.summary
+    }
+    lists = {
+        id(now.holder)
+        for now in found.values()
+        if isinstance(now.holder, (list, deque)) and isinstance(now.value, NUMBERS)
+    }
+    return found | {
+        path: now for path, now in after.items() if id(now.holder) in lists and isinstance(now.value, NUMBERS)
     }
 
 
@@ -82,7 +92,7 @@ def _summary(value: Any) -> Any:
         return repr(value)
     if issubclass(kind, Tensor):
         return layout_key(value)
-    if issubclass(kind, (list, deque)):
+    if issubclass(kind, (list, deque, tuple, dict, set, str, bytes, bytearray)):
         return len(value)
     if issubclass(kind, np.ndarray):
         return hash(value.flat[:_MOST_ITEMS].tobytes())
@@ -91,13 +101,35 @@ def _summary(value: Any) -> Any:
     if issubclass(kind, (np.random.RandomState, np.random.Generator)):
         state = value.bit_generator.state if kind is np.random.Generator else value.get_state(legacy=False)
         return [_summary(item) for item in state["state"].values()]
-    if kind is itertools.count:
-        return repr(value)
     if inspect.isgenerator(value) and (frame := value.gi_frame) is not None:
         return frame.f_lasti, [_summary(item) for item in frame.f_locals.values() if item is not value]
+    return operator.length_hint(value) if _is_opaque_iterator(value) else None
+
+
+def _is_opaque_iterator(value: Any) -> bool:
+    kind = type(value)
     return (
-        operator.length_hint(value) if kind.__module__ == "builtins" and hasattr(kind, "__next__") else None
+        kind.__module__ in ("builtins", "itertools")
+        and hasattr(kind, "__next__")
+        and kind is not GeneratorType
     )
+
+
+@contextmanager
+def counting_iterators(places: dict[str, Place]) -> Iterator[None]:
+    """Those such as `itertools.cycle` hide their position, so a generator that counts stands in for each."""
+    opaque = [
+        place
+        for place in places.values()
+        if _is_opaque_iterator(place.value) and not isinstance(place.holder, tuple)
+    ]
+    try:
+        for place in opaque:
+            place.put(item for _, item in enumerate(place.value))
+        yield
+    finally:
+        for place in opaque:
+            place.put(place.value)
 
 
 def _is_users(module: Any) -> bool:
@@ -126,7 +158,10 @@ def _members(value: Any) -> Iterator[Member]:
     for name in _WRAPPERS.get(kind, ()):
         yield name, getattr(value, name), setattr, value
     is_plain = kind is FunctionType or kind.__name__.endswith("Namespace") or issubclass(kind, Layer)
-    if is_plain or (_is_users(kind.__module__) and not issubclass(kind, ModuleType)):
+    is_plain = is_plain or any(base.__name__ == "LRScheduler" for base in kind.__mro__)
+    if kind is threading.local:
+        yield from _items(vars(value), vars(value).items())
+    elif is_plain or (_is_users(kind.__module__) and not issubclass(kind, ModuleType)):
         with suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
             yield from _items(attributes, attributes.items())

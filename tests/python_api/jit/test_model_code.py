@@ -10,10 +10,18 @@ import pytest
 import dygrad
 from dygrad import nn
 from dygrad.errors import UnimplementedError
+from dygrad.kernels.core.op import add_interceptor, remove_interceptor
 from dygrad.nn import functional as F
 from dygrad.static import InputSpec
 from examples import llama_model
-from tests.python_api.jit.models import SEQUENCE_CALLS, SEQUENCES, assert_same, check_saved, noise
+from tests.python_api.jit.models import (
+    SEQUENCE_CALLS,
+    SEQUENCES,
+    assert_same,
+    check_saved,
+    noise,
+    predictor_of,
+)
 
 TOKEN, POSITIONS = dygrad.ones([1, 1, 4]), dygrad.arange(256.0).reshape([1, 64, 4])
 
@@ -276,10 +284,10 @@ def test_an_unreturned_value_does_not_pin_an_axis_to_1(sizes, path):
 
 
 def test_the_search_for_sizes_calls_a_small_model_few_times(path):
-    calls = set()
+    calls = []
 
     def model(x, y):
-        calls.add(object())
+        calls.append(x.dtype)
         padded = F.pad(y, [2, 3, 0, -1])
         return dygrad.index_select(padded * padded[:1], dygrad.to_tensor([0, 0]), 0)
 
@@ -295,3 +303,28 @@ def test_the_search_for_sizes_calls_a_small_model_few_times(path):
 def test_a_model_may_divide_by_an_integer_input(model, path):
     inputs = [dygrad.to_tensor([7, -9, 1]), dygrad.to_tensor([2, 4, 3])]
     check_saved(model, [InputSpec([None], "int64") for _ in inputs], path, inputs)
+
+
+def test_filling_a_tensor_row_by_row_does_not_copy_it_for_each_row(path):
+    def model(x):
+        out = x * 0
+        for row in range(8):
+            out[row] = x[row] * row
+        return out
+
+    x = dygrad.randn([8, 5])
+    check_saved(model, [InputSpec(x.shape)], path, [x])
+    predictor = predictor_of(path)
+    predictor.run([x])
+    written = []
+
+    def watch(op, args, proceed):
+        written.append(op.name)
+        return proceed(op, args)
+
+    add_interceptor(watch)
+    try:
+        predictor.run([x])
+    finally:
+        remove_interceptor(watch)
+    assert (written.count("index_put_"), written.count("index_put")) == (8, 0)

@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -66,6 +68,35 @@ def test_state_that_reaches_a_result_is_refused(name, path):
     assert not list(path.parent.iterdir())
 
 
+def rotated(items):
+    items.rotate()
+    return items[0]
+
+
+def counted(holder):
+    holder.calls = getattr(holder, "calls", 0) + 1
+    return holder.calls // 100
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (set, lambda seen: seen.add(len(seen)) or len(seen) // 100),
+        (dict, lambda seen: seen.update({len(seen): None}) or len(seen) // 100),
+        (lambda: deque([2] + [1] * 50), rotated),
+        (lambda: itertools.cycle([1] * 50 + [2]), next),
+        (threading.local, counted),
+        (lambda: dygrad.optimizer.lr.StepDecay(1.0, 100), lambda schedule: schedule.step() or schedule()),
+    ],
+)
+def test_state_in_other_holders_is_refused_only_if_it_is_used(make, use, path):
+    state = make()
+    with pytest.raises(UnimplementedError, match="changes model.state"):
+        dygrad.jit.save(lambda x: x * use(state), path, SPEC)
+    check_saved(lambda x: x * 2 if state is not None else x, SPEC, path, *noise((2, 3)))
+    assert type(state) is type(make())
+
+
 def test_a_counter_in_a_closure_is_named(path):
     calls = 0
 
@@ -90,9 +121,10 @@ def test_a_lookup_on_another_thread_is_refused(path):
 
 
 def keeps_notes(layer, x):
-    layer.last = x * 2
+    layer.last = x * 2, x.shape
     layer.history.append(x.sum())
-    return layer.last + 1
+    layer.cache[len(layer.cache)] = x.mean()
+    return layer.last[0] + 1
 
 
 def fills_a_cache(layer, x):
