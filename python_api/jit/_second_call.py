@@ -150,7 +150,8 @@ def _steps(model: Model, sources: Sources, data: Data, unknown: dict[str, Place]
         for place in places_of(model.function).values() if symbols else ():
             if isinstance(place.value, Size) and not isinstance(place.holder, tuple):
                 place.put(place.value.sample)
-    graph, found = pruned(graph, ()), [repr(signature)]
+    graph = pruned(graph, ())
+    found: list[str | Tensor] = [repr(signature)]
     numbers = {
         value: n for n, value in enumerate([*graph.inputs, *[x for s in graph.steps for x in s.outputs]])
     }
@@ -174,7 +175,8 @@ def _same(one: list[Any], other: list[Any]) -> bool:
             return np.array_equal(a, b)
         # A weight that forward normalizes again may move in its last digits.
         ulps = 4 * {2: 2**-10, 4: 2**-23, 8: 2**-52}[a.dtype.itemsize]
-        return np.allclose(*[x.numpy().astype(np.float64) for x in (a, b)], ulps, 0, equal_nan=True)
+        x, y = (tensor.numpy().astype(np.float64) for tensor in (a, b))
+        return np.allclose(x, y, ulps, 0, equal_nan=True)
 
     return len(one) == len(other) and all(map(is_same, one, other))
 

@@ -55,7 +55,7 @@ class Place(NamedTuple):
 def places_of(model: Any) -> dict[str, Place]:
     """By the path to each. Attributes, items, closures, and the globals that functions name are followed."""
     found: dict[str, Place] = {}
-    roots = {"model": model, "random": random._inst, "numpy.random": np.random.mtrand._rand}  # type: ignore[attr-defined]
+    roots = {"model": model, "random": random._inst, "numpy.random": np.random.mtrand._rand}
     pending = deque((name, (name, value, operator.setitem, roots), 0) for name, value in roots.items())
     seen: set[int] = set()
     while pending:

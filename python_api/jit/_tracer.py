@@ -102,7 +102,9 @@ class Tracer:
         def refuse_backward(*_: str) -> NoReturn:
             recording.refuse("the model computes a gradient", "A saved program holds a forward pass only.")
 
-        saver = lambda _: refuse_backward  # No backward will run, so nothing is kept for one.
+        def saver(_: Tensor) -> Callable[..., NoReturn]:  # No backward will run, so nothing is kept for one.
+            return refuse_backward
+
         modes = (set_grad_mode, self._has_gradients), (swap_saver, saver), (swap_tracer, self)
         _running[threading.get_ident()] = self
         try:

@@ -269,3 +269,14 @@ def test_batch_norm_of_one_axis_has_one_channel(tmp_path):
 def test_the_mask_of_dropout_has_the_dtype_of_its_opset(opset, name, dtype, tmp_path):
     model = parsed(f"g (float[n] x) => (float[n] y, {name}[n] mask) {{ y, mask = Dropout (x) }}", opset)
     assert_same(converted(model, tmp_path)(floats(3)), [floats(3), np.ones(3, dtype)])
+
+
+def test_an_integer_input_can_be_a_divisor(tmp_path):
+    model = parsed(
+        """g (int64[n] x, int64[n] y) => (int64[n] q, int64[n] r, int64[n] f)
+        { q = Div (x, y) r = Mod (x, y) f = Mod <fmod = 1> (x, y) }"""
+    )
+    ours, x, y = converted(model, tmp_path), np.array([7, -7, 7]), np.array([2, 2, -3])
+    assert_same(ours(x, y), runtime_of(model)(x, y))
+    with pytest.raises(InvalidArgumentError, match="by zero"):
+        ours(x, y * 0)
