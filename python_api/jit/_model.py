@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._variant import INFERENCE_ONLY
+from dygrad.autograd._engine import edge_of
 from dygrad.jit import _nesting as nesting
 from dygrad.jit._memory import Key, layout_key
 from dygrad.jit._program import Port
@@ -142,10 +142,6 @@ class Model:
 
 
 def _has_hook(parameter: Tensor) -> bool:
-    if INFERENCE_ONLY:
-        return False
-    from dygrad.eager.history import edge_of
-
     edge = edge_of(parameter)
     hooks = None if edge is None else (edge[0]._hooks or {}).get(edge[1])
     return hooks is not None and bool(hooks.functions)

@@ -8,6 +8,8 @@ from dygrad.errors import UnimplementedError
 from dygrad.static import InputSpec
 from tests.python_api.jit.models import assert_same, check_saved, noise
 
+pytestmark = pytest.mark.training
+
 SPEC = [InputSpec([None, 4])]
 
 

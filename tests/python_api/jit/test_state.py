@@ -86,7 +86,11 @@ def counted(holder):
         (lambda: deque([2] + [1] * 50), rotated),
         (lambda: itertools.cycle([1] * 50 + [2]), next),
         (threading.local, counted),
-        (lambda: dygrad.optimizer.lr.StepDecay(1.0, 100), lambda schedule: schedule.step() or schedule()),
+        pytest.param(
+            lambda: dygrad.optimizer.lr.StepDecay(1.0, 100),
+            lambda schedule: schedule.step() or schedule(),
+            marks=pytest.mark.training,
+        ),
     ],
 )
 def test_state_in_other_holders_is_refused_only_if_it_is_used(make, use, path):
