@@ -82,8 +82,8 @@ static __attribute__((noinline)) int TYPED(repair)(const dg_squares *s, int64_t 
  * With `share`, results are checked against the total size of the 36 points, to which their error is
  * relative. Huge terms may have cancelled within the points, so the factors' energies give the total a floor.
  * A result below that share of the total is small: about 1/50 of the usual. Chance makes a few results small,
- * and those count as inaccurate only if they are 128 times smaller again. But if a square has many, in one
- * lane or in all, then their terms are small too, and all of them count. */
+ * and those count as inaccurate only if they are 512 times smaller again, near the error itself. But if a
+ * lane has many, or the lanes average one each, then their terms are small too, and they all count. */
 DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, const VEC(T) *), int inputs,
                                int outputs, int has_bias, T share) {
     const dg_squares s = *squares;
@@ -128,8 +128,8 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
         }
         if (!share) continue;
         /* The mask takes 1 off for each lane in use. */
-        const int are_many = v_any(small_count >= outputs) || v_reduce_sum(small_count + (total > 0)) >= 0;
-        const VEC(T) limit = are_many ? small : small * (T)0x1p-7;
+        const int is_common = v_reduce_sum(small_count + (total > 0)) >= 0;
+        const VEC(T) limit = is_common ? small : v_select(small_count >= outputs, small, small * (T)0x1p-9);
         if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, half, limit)) return 0;
     }
     if (!share && lane_energies) v_store(lane_energies, lanes);
