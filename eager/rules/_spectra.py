@@ -45,8 +45,9 @@ def vanishes(gaps: Tensor, values: Tensor) -> Tensor:
     return abs(gaps.detach()) <= roundings * epsilon_of(values.dtype) * largest(as_row(values))
 
 
-def ties(values: Tensor) -> Tensor:
-    gaps = differences(values.detach())
+def ties(values: Tensor, conditions: Tensor | int = 1) -> Tensor:
+    """`conditions` says how much each pair magnifies rounding."""
+    gaps = differences(values.detach()) / conditions
     return vanishes(gaps, values) & (diagonal_numbers(gaps) != 0)
 
 
@@ -54,7 +55,7 @@ def _refuse(op: str, what: str) -> NoReturn:
     kind = "singular values that are equal, or zero," if op == "svd" else "eigenvalues that are equal"
     raise InvalidArgumentError(
         f"{op}: x has {kind} to rounding. Their vectors are not unique, so {what} cannot be computed. "
-        "Separate the values by adding a small diagonal of distinct numbers to x, or use float64, or a "
+        "Use float64, or separate the values by adding a small diagonal of distinct numbers to x, or use a "
         "function that needs no vectors, such as matrix_exp, cholesky, pinv or solve."
     )
 
@@ -101,16 +102,16 @@ def over_gaps(
 
         scale = of_both(norms)
         slopes = norms * 0 if for_values is None else as_row(abs(for_values.detach()))
-        is_zero = (size if for_values is None else coupling) <= epsilon_of(top.dtype) ** 0.5 * scale
+        is_zero = (size if for_values is None else coupling) <= epsilon_of(top.dtype) ** 0.75 * scale
         if for_values is not None:
             # Where f is 0, as log is at 1, the vectors get no gradient although the loss uses them.
             may_hide = (of_both(slopes) != 0) | (largest(norms) == 0)
             is_zero = is_zero & ~((distance == 0) & (scale == 0) & may_hide)
-        # A tiny gap still serves if `top` is small too, and its rounding is lost in the whole gradient.
+        # A tiny gap still serves if `top` shrinks with it, and its rounding is lost in the whole gradient.
         whole = largest(where(is_dropped | (is_tied & is_zero), 0, size / distance)) + largest(slopes)
-        is_resolved = (epsilon_of(top.dtype) * scale < 0.01 * whole * distance) & (
-            size < 0.01 * largest(coupling)
-        )
+        rounding = epsilon_of(top.dtype) * scale / top._shape[-2] ** 0.5
+        is_smooth = (size < 0.01 * largest(coupling)) | (size < 100 * largest(slopes) * distance)
+        is_resolved = is_smooth & (rounding < 0.01 * whole * distance)
         if any_of(is_tied & ~is_zero & ~is_resolved):
             _refuse(op, "the gradient of this loss")
         is_dropped = is_dropped | (is_tied & is_zero)

@@ -255,8 +255,9 @@ def _eig_grad(g: Gradients, values: Tensor, vectors: Tensor) -> Tensor:
         inner = inner - (duals @ vectors) * as_row(real_part(diagonal_of(inner)))  # each vector has length 1
         # In V f(w) V^-1, the two numbers have cancelled before they arrive. So any use counts as a coupling.
         use = norms + as_row(abs(_or_zeros(g[0], values).detach())) * largest(as_row(values))
-        scale = largest(norms) + 0 * norms
-        gaps, is_tied = conj(differences(values)), spectra.ties(values)
+        conditions = column_norms(ops.inverse(duals.detach()))
+        scale = largest(norms) * conditions
+        gaps, is_tied = conj(differences(values)), spectra.ties(values, conditions * transposed(conditions))
         result = result + over_gaps("eig", inner, gaps, is_tied, scale, use + transposed(use), g[0]) @ duals
     return ops.solve(duals, result)
 

@@ -138,6 +138,22 @@ def test_whitening_fewer_samples_than_features_has_its_gradient(dtype):
     assert_right(whitened, np.random.default_rng(0).standard_normal((4, 12)), dtype)
 
 
+@pytest.mark.parametrize("least", [1e-2, 3e-3, 1e-3, 1e-4, 1e-5])
+@pytest.mark.parametrize("shift", [1e-3, 1e-5])
+def test_float32_whitening_with_close_eigenvalues_is_right_or_raises(least, shift):
+    samples = turned(np.geomspace(1, least, 48), 96, False)
+    at = (samples.T @ samples).astype("float32")
+
+    def whitened(x):
+        return weighted(dygrad.to_tensor(samples, x.dtype) @ by_eigh(x, lambda w: (w + shift).rsqrt()))
+
+    expected = gradient(whitened, at)
+    try:
+        assert np.linalg.norm(gradient(whitened, at, "float32") - expected) < 0.01 * np.linalg.norm(expected)
+    except InvalidArgumentError:
+        assert least < 3e-3, "float32 tells these values apart well enough"
+
+
 @pytest.mark.parametrize("at", TIED)
 def test_second_derivatives_at_equal_values(at):
     for norm in "nuc", 2:
