@@ -41,6 +41,18 @@ def _multiply(param: Tensor, grad: Any, factor: float, op: str) -> Any:
     return product
 
 
+def _nodes_of(loss: Tensor) -> set[object]:
+    from dygrad.eager.accumulation.node import accumulator_of
+
+    pending = [loss.grad_fn or accumulator_of(loss)]
+    found: set[object] = set()
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.next_functions
+    return found
+
+
 def _version(grad: Any) -> tuple[int, int]:
     storage = values_of(grad)._storage
     return storage.serial, storage.version
@@ -78,7 +90,7 @@ class GradScaler:
         self._found_inf = False  # by the latest unscaling
         self._overflowed: dict[Any, bool] = {}  # by the optimizers unscaled since update()
         self._stepped: set[Any] = set()
-        # For each optimizer, the versions of the gradients that its latest unscaling gave.
+        # For each optimizer that gets scaled gradients, the versions of those that it unscaled last.
         self._unscaled: weakref.WeakKeyDictionary[Any, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,8 +107,22 @@ class GradScaler:
         if self._applied_scale is not None and self._applied_scale != self._scale:
             self._rescale(self._scale / self._applied_scale)
         self._applied_scale = self._scale
+        if not var.stop_gradient:
+            self._note_optimizers(var)
         with auto_cast(False):
             return (cast(var, float32) if var.dtype.itemsize == 2 else var) * self._scale
+
+    def _note_optimizers(self, loss: Tensor) -> None:
+        """Note the optimizers that `loss` reaches, as the scale may change before they first step."""
+        from dygrad.eager.accumulation.node import accumulator_of
+        from dygrad.optimizer._planner import LIVE
+
+        unknown = [each for ref in LIVE.valuerefs() if (each := ref()) and each not in self._unscaled]
+        reached = _nodes_of(loss) if unknown else set()
+        for optimizer in unknown:
+            trainable = (param for param in optimizer._parameter_list if not param.stop_gradient)
+            if any(param.is_leaf and accumulator_of(param) in reached for param in trainable):
+                self._unscaled[optimizer] = set()
 
     def _rescale(self, factor: float) -> None:
         """Bring gradients that still wait for their step to the new scale, as more may be added to them."""
@@ -244,7 +270,7 @@ class GradScaler:
             scale = scale.item() if scale.size == 1 else scale
         loaded = GradScaler(True, scale, **{key: state_dict[key] for key in _SETTINGS})
         loaded._incr_count, loaded._decr_count = (integer(state_dict[key], op, key, 0) for key in _COUNTS)
-        vars(self).update(vars(loaded))
+        vars(self).update(vars(loaded), _unscaled=self._unscaled)
 
 
 _SETTINGS = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -77,6 +78,9 @@ class _OnOriginals:
         return self.function(self.originals.get(item, item))
 
 
+LIVE: weakref.WeakValueDictionary[int, Planner] = weakref.WeakValueDictionary()  # for GradScaler
+
+
 class Planner:
     _kernel: Any = None  # the op that `_update` calls
     _grad_clip = Setting("grad_clip")
@@ -95,6 +99,7 @@ class Planner:
         ):
             self._add_param_group(group)
         self._make_plan()  # so that a bad setting is reported here, not at the first step
+        LIVE[id(self)] = self
 
     @property
     def _op(self) -> str:
@@ -265,9 +270,13 @@ class Planner:
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_grouped"} | {"_plan": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        LIVE[id(self)] = self
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Planner:
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         params = dict(zip(twin._parameter_list, self._parameter_list, strict=True))
         names = {new.name: old.name for new, old in params.items()}  # a copied parameter is renamed
         callbacks: dict[str, dict[Any, Any]] = {

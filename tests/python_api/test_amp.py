@@ -1,4 +1,5 @@
 import copy
+import pickle
 import sys
 import threading
 
@@ -277,6 +278,32 @@ def test_gradients_accumulate_while_another_optimizer_changes_the_scale():
             optimizer.clear_grad()
         scaler.update()
     assert float(a) == float(b) == -7
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("how", ["built", "copied", "pickled", "recomputed", "reloaded", "left out"])
+def test_the_scale_changes_before_an_optimizer_first_steps(how):
+    made = two_optimizers()
+    copies = {"copied": copy.deepcopy(made), "pickled": pickle.loads(pickle.dumps(made))}
+    a, b, first, second = copies.get(how, made)
+    unscaled = leaf([0.0])
+    bystander = dygrad.optimizer.SGD(1.0, [unscaled])
+    scaler = amp.GradScaler(incr_every_n_steps=1)
+    for step in range(3):
+        unscaled.sum().backward()
+        if how == "recomputed":
+            loss = dygrad.distributed.fleet.utils.recompute(lambda x: x + b, a)
+        else:
+            loss = a + 0 if how == "left out" and step else a + b
+        scaler.scale(loss.sum()).backward()
+        for optimizer in (first, second) if step == 2 else (first,):
+            scaler.step(optimizer)
+            optimizer.clear_grad()
+        scaler.update()
+        if how == "reloaded":
+            scaler.load_state_dict(scaler.state_dict())
+    bystander.step()
+    assert (float(a), float(b), float(unscaled)) == (-3, -1 if how == "left out" else -3, -3)
 
 
 @pytest.mark.training
