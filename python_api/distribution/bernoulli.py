@@ -41,6 +41,9 @@ class Bernoulli(Distribution):
         self.name, self.dtype = name or "Bernoulli", given.dtype.name
         super().__init__(shape)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"_exact": state["probs"]} | state)  # 0.2.0 kept only the clipped values
+
     @property
     def mean(self) -> Tensor:
         return self._exact

@@ -1,0 +1,51 @@
+"""One pickle of each kind of public object still opens, and gives what it gave when it was written."""
+
+import inspect
+import lzma
+import pickle
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.stored.uses import use
+
+pytestmark = [pytest.mark.training, pytest.mark.filterwarnings("ignore:jit.to_static")]
+
+PATH = Path(__file__).with_name("dygrad-0.2-objects.pickle.xz")
+OBJECTS, REFERENCES = pickle.loads(lzma.decompress(PATH.read_bytes()))
+REMOVED = {("dygrad.errors", "StaleGradientWarning")}
+
+
+def assert_same(found, expected):
+    if isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, np.ndarray | float):
+        found, expected = np.asarray(found), np.asarray(expected)
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+    else:
+        assert found == expected
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_an_object_works_as_it_did(name):
+    how, data, expected = OBJECTS[name]
+    assert_same(use(how, *pickle.loads(data)), expected)
+    assert_same(use(how, *pickle.loads(pickle.dumps(pickle.loads(data)))), expected)
+
+
+def test_functions_and_classes_are_found():
+    lost = []
+    for (place, name), data in REFERENCES.items():
+        if (place, name) in REMOVED:
+            continue
+        try:
+            found = pickle.loads(data)
+        except (AttributeError, ImportError) as error:
+            found = error
+        if inspect.unwrap(found) != inspect.unwrap(getattr(pkgutil.resolve_name(place), name)):
+            lost.append(f"{place}.{name}: {found!r}")
+    assert not lost, "\n".join(lost)
