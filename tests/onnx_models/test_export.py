@@ -5,6 +5,7 @@ import math
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
 import dygrad
 import dygrad.nn.functional as F
@@ -128,7 +129,7 @@ def test_checks_of_values_are_kept(tmp_path):
     run = exported(F.binary_cross_entropy, [InputSpec([None]), InputSpec([None])], tmp_path)
     half = np.full(3, 0.5, np.float32)
     assert_same(run(half, half), eagerly(F.binary_cross_entropy, half, half))
-    with pytest.raises(Exception, match="binary_cross_entropy"):
+    with pytest.raises(runtime_errors.InvalidArgument, match="binary_cross_entropy"):
         run(half + 1, half)
 
 
@@ -181,7 +182,7 @@ def test_a_branch_that_changes_nothing_is_left_out(tmp_path):
 def test_sizes_that_were_not_traced_fail_and_give_no_wrong_value(forward, tmp_path):
     run = exported(forward, [InputSpec([None], "int8")], tmp_path)
     assert run(np.ones(9, np.int8))[0].tolist() == [1] * 9
-    with pytest.raises(Exception, match="path_that_was_not_exported"):
+    with pytest.raises(runtime_errors.InvalidArgument, match="path_that_was_not_exported"):
         run(np.ones(5_000_001, np.int8))
 
 

@@ -48,7 +48,7 @@ def case(function, *inputs, **options):
     tolerance: relative to the largest value of each result.
     label: a name for the test, where the function does not show one.
     differs: the topic of a row in docs/paddle.md. The case then passes only if dygrad gives a result and
-        Paddle gives another or fails.
+        Paddle gives another, or the error that PADDLE_ERRORS in test_parity.py lists for the topic.
     """
     _add(function, inputs, False, options)
 

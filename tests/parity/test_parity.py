@@ -11,6 +11,17 @@ import dygrad
 from tests.parity.table import Fixed, load
 
 DOCS = Path(__file__).parents[2] / "docs" / "paddle.md"
+# The differences where Paddle raises, by their topic in the docs.
+PADDLE_ERRORS = {
+    "Parts of complex numbers": (RuntimeError, "kernel `real` is not registered"),
+    "`output_padding`": (ValueError, "Output_height and padding"),
+    "`padding_mode`": (TypeError, "type of padding must be int"),
+    "Pooling arguments": (TypeError, "unexpected keyword argument 'dilation'"),
+    "Waiting and memory figures": (TypeError, "device should be gpu"),
+    "A place with no device": (ValueError, "use wrong place"),
+    "`pad`": (ValueError, "Size of paddings should be equal to 6"),
+    "`interpolate` arguments": (ValueError, "only support 4-D"),
+}
 
 
 def convert(p, value, case, leaves):
@@ -118,8 +129,11 @@ def test_parity(case):
         assert_same(ours, observe(paddle, case), case.tolerance)
         return
     assert re.search(rf"^\| {re.escape(case.differs)} \|", DOCS.read_text(), re.M), "not in docs/paddle.md"
+    kind, words = PADDLE_ERRORS.get(case.differs, ((), ""))
     try:
-        assert_same(ours, observe(paddle, case), case.tolerance)
-    except Exception:
+        theirs = observe(paddle, case)
+    except kind as error:
+        assert re.search(words, str(error))
         return
-    pytest.fail("Paddle agrees, so this is no difference")
+    with pytest.raises(AssertionError):  # or Paddle agrees, and this is no difference
+        assert_same(ours, theirs, case.tolerance)

@@ -75,7 +75,7 @@ def test_registered_formulas_and_errors():
         D.Normal(0, "1")
     with pytest.raises(TypeError, match="loc must be real"):
         D.Normal([1j], 1)
-    with pytest.raises(dygrad.errors.DygradError):
+    with pytest.raises(dygrad.errors.InvalidArgumentError, match="lists of equal lengths"):
         D.Normal([[0], [0, 1]], 1)
     with pytest.raises(ValueError, match="Normal"):
         D.Normal([0, 1], [1, 2, 3])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
+from dygrad.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.jit import _file
 from dygrad.jit._capture import capture
 from dygrad.jit._nesting import flattened, replaced
@@ -43,7 +44,7 @@ def outputs_or_none(model, args):
     dygrad.seed(1)
     try:
         return model(*args)
-    except Exception:  # it does not take these sizes, or needs autograd
+    except (InvalidArgumentError, OutOfRangeError):  # it does not take these sizes
         return None
 
 
@@ -51,7 +52,7 @@ def is_saved(case, path):
     args = arguments_of(case)
     shapes = tuple(leaf.shape for _, leaf in flattened(args) if isinstance(leaf, np.ndarray))
     model = model_of(case) if shapes else None
-    if model is None or not outputs_or_none(model, with_rows(args, int)):
+    if model is None or not model(*with_rows(args, int)):
         return False
     spec = for_arrays(args, lambda array: InputSpec([None, *array.shape[1:]][: array.ndim], array.dtype))
     try:

@@ -246,8 +246,6 @@ def add_seeds(targets):
             sys.setprofile(recorder)
             try:
                 _run_parity_case(case)
-            except Exception:  # it needs Paddle or autograd, and `make parity` is its test
-                continue
             finally:
                 sys.setprofile(None)
     by_name = {target.name: target for target in targets}
