@@ -9,6 +9,7 @@ import dygrad
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import FLOATS, float32, float64
 from dygrad.kernels.core.op import OPS
+from dygrad.kernels.core.write import overlaps_itself
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops.complex import complex_dtype
 from tests.ops.harness import (
@@ -140,6 +141,32 @@ def test_gradients_do_not_depend_on_layout(case, device):
                 for gradient, array in zip(gradients(call, layout, seed_layout), expected, strict=True):
                     what = f"a gradient for {layout} inputs and a {seed_layout} seed"
                     call.assert_close(gradient, array, what, rounds_once=False)
+
+
+@for_each_case(has_gradient)
+def test_gradients_are_the_same_after_writes_and_under_recompute(case, device):
+    def gradients_of(call, run):
+        variables = leaves(call)
+        outputs = [y for y in run(partial(float_outputs, call), variables) if not y.stop_gradient]
+        seeds = [dygrad.arange(y.size).reshape(y.shape).to(y.place, y.dtype) for y in outputs]
+        found = dygrad.grad(outputs, variables, seeds, allow_unused=True) if outputs else []
+        return [g if isinstance(g, dygrad.Tensor) else g.to_dense() for g in found if g is not None]
+
+    def then_overwrite(function, variables):
+        outputs = function(variables)
+        for tensor in variables + outputs:
+            if not overlaps_itself(tensor):
+                tensor.detach().fill_(np.nan)
+        return outputs
+
+    for call in differentiable_calls(case, device):
+        with call.labelled():
+            dygrad.seed(0)
+            expected = gradients_of(call, lambda function, variables: function(variables))
+            for run in then_overwrite, dygrad.autograd.recompute:
+                dygrad.seed(0)
+                for gradient, wanted in zip(gradients_of(call, run), expected, strict=True):
+                    call.assert_close(gradient, wanted.numpy(), run.__name__, rounds_once=False)
 
 
 @for_each_case(lambda case: has_gradient(case) and inplace_form(case))
