@@ -1,14 +1,17 @@
 """Turns the bodies of elementwise ops into vector C loops, of the form that map_loops.h describes."""
 
-import importlib.util
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from runpy import run_path
+from types import SimpleNamespace
 from typing import Any
 
-from build_tools import declarations
+from build_tools import declarations, sources
 from build_tools.declarations import FLOATS, INTEGERS, Declaration
+
+# By path, because dygrad is not built yet.
+bodies = SimpleNamespace(**run_path(str(Path(__file__).parents[1] / "kernels/dispatch/bodies.py")))
 
 MAX_INPUTS = 5  # DG_MAX_OPERANDS counts the output too
 
@@ -16,20 +19,13 @@ MAX_INPUTS = 5  # DG_MAX_OPERANDS counts the output too
 # tensor must be for threads to pay. A call to any other op is replaced by that op's body.
 # {0}, {1} and {2} are arguments, {S} the lanes' suffix, and {M} and {U} their mask and unsigned types.
 Natives = dict[str, tuple[str, int]]
-_COMPARISONS = {
-    **{"equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<="},
-    **{"greater_than": ">", "greater_equal": ">="},
-}
-_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
 _MASK_NATIVES: Natives = {
-    "bitwise_and": ("{0} & {1}", 1),
-    "bitwise_or": ("{0} | {1}", 1),
-    "bitwise_xor": ("{0} ^ {1}", 1),
+    **{name: (f"{{0}} {symbol} {{1}}", 1) for name, symbol in bodies.C_BITWISE.items()},
     "bitwise_not": ("~{0}", 1),
 }
 _SHARED_NATIVES: Natives = {
     **_MASK_NATIVES,
-    **{name: (f"({{M}})({{0}} {symbol} {{1}})", 1) for name, symbol in _COMPARISONS.items()},
+    **{name: (f"({{M}})({{0}} {symbol} {{1}})", 1) for name, symbol in bodies.C_COMPARISONS.items()},
     "where": ("v_select_{S}((vi32){0}, {1}, {2})", 1),
     "maximum": ("v_max_{S}({0}, {1})", 1),
     "minimum": ("v_min_{S}({0}, {1})", 1),
@@ -40,7 +36,10 @@ _SHARED_NATIVES: Natives = {
 _INTEGER_NATIVES: Natives = {
     **_SHARED_NATIVES,
     # Unsigned, so that overflow wraps.
-    **{name: (f"({{M}})(({{U}}){{0}} {symbol} ({{U}}){{1}})", 1) for name, symbol in _ARITHMETIC.items()},
+    **{
+        name: (f"({{M}})(({{U}}){{0}} {symbol} ({{U}}){{1}})", 1)
+        for name, symbol in bodies.C_ARITHMETIC.items()
+    },
     "negative": ("({M})-({U}){0}", 1),
     "left_shift": ("v_left_shift_{S}({0}, {1})", 2),
     "right_shift": ("v_right_shift_{S}({0}, {1})", 2),
@@ -62,7 +61,7 @@ _VECTOR_FUNCTIONS = {
 _LIBM_UNARY = ("tan", "asin", "acos", "atan", "sinh", "log2", "log10")
 _FLOAT_NATIVES: Natives = {
     **_SHARED_NATIVES,
-    **{name: (f"{{0}} {symbol} {{1}}", 1) for name, symbol in _ARITHMETIC.items()},
+    **{name: (f"{{0}} {symbol} {{1}}", 1) for name, symbol in bodies.C_ARITHMETIC.items()},
     **{name: (f"v_{name}_{{S}}({{0}})", cost) for name, cost in _VECTOR_FUNCTIONS.items()},
     **{name: (f"V_LIBM({name}, {{0}})", 300) for name in _LIBM_UNARY},
     **{name: (f"V_LIBM_PAIR({name}, {{0}}, {{1}})", 300) for name in ("atan2", "hypot")},
@@ -144,7 +143,7 @@ def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes, natives: Nat
     return "\n".join([*lines, "    }", "}", ""])
 
 
-def _graph(op: Declaration, lanes: Lanes, formula: ModuleType, known: dict[str, Declaration]) -> list[Any]:
+def _graph(op: Declaration, lanes: Lanes, known: dict[str, Declaration]) -> list[Any]:
     natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
 
     def body(of: Declaration) -> str:
@@ -154,21 +153,21 @@ def _graph(op: Declaration, lanes: Lanes, formula: ModuleType, known: dict[str, 
         return None if name in natives or name not in known else (known[name].inputs, body(known[name]))
 
     try:
-        return list(formula.in_order(formula.parse(body(op), op.inputs, expand, lanes is _BYTES)))
+        return list(bodies.in_order(bodies.parse(body(op), op.inputs, expand, lanes is _BYTES)))
     except RecursionError:
         raise ValueError("the body calls itself, and C has no such function") from None
 
 
-def _op_source(op: Declaration, formula: ModuleType, known: dict[str, Declaration]) -> tuple[str, str]:
+def _op_source(op: Declaration, known: dict[str, Declaration]) -> tuple[str, str]:
     """The op's loops, and its entry in the table."""
-    masks = [op.returns_bool, *(is_mask for _, is_mask in formula.split_inputs(op.inputs))]
+    masks = [op.returns_bool, *(is_mask for _, is_mask in bodies.split_inputs(op.inputs))]
     if len(masks) > MAX_INPUTS + 1:
         raise ValueError(f"an elementwise op has at most {MAX_INPUTS} inputs")
     loops, slots, cost = [], [], 0
     for lanes in (*_LANES, _BYTES):
         if not op.dtypes & lanes.serves:
             continue
-        nodes = _graph(op, lanes, formula, known)
+        nodes = _graph(op, lanes, known)
         natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
         if lanes is _BYTES and not all(node.is_mask for node in nodes):
             continue
@@ -183,12 +182,12 @@ def _op_source(op: Declaration, formula: ModuleType, known: dict[str, Declaratio
     return "\n".join(loops), entry
 
 
-def source(ops: list[Declaration], formula: ModuleType, known: dict[str, Declaration]) -> str:
+def source(ops: list[Declaration], known: dict[str, Declaration]) -> str:
     """A C file that defines and registers the loops of `ops`."""
     loops, entries = [], []
     for op in ops:
         try:
-            text, entry = _op_source(op, formula, known)
+            text, entry = _op_source(op, known)
         except ValueError as error:
             raise ValueError(f"{op.path}:{op.line}: {op.name}: {error}") from None
         loops.append(text)
@@ -198,28 +197,19 @@ def source(ops: list[Declaration], formula: ModuleType, known: dict[str, Declara
     return "\n".join([*head, *loops, *table])
 
 
-def load_formula(root: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("formula", root / "kernels/core/formula.py")
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def generate(root: Path, out_dir: Path, inference_only: bool) -> list[Path]:
     """Writes the loops of kernels/ops/*.py under `out_dir`, and returns the files to compile."""
-    formula = load_formula(root)
-    files: dict[str, list[Declaration]] = {"loops_simd.c": [], "loops_simd_grad.c": []}
+    files: dict[str, list[Declaration]] = {"loops_simd.c": [], "loops_grad_simd.c": []}
     for path in sorted((root / "kernels/ops").glob("*.py")):
-        for_training = path.stem.endswith("_grad") or path.stem.startswith("optimizer")
+        for_training = sources.says_training_only(path)
         if not (for_training and inference_only):
-            files["loops_simd_grad.c" if for_training else "loops_simd.c"] += declarations.read(path)
+            files["loops_grad_simd.c" if for_training else "loops_simd.c"] += declarations.read(path)
     known = {op.name: op for ops in files.values() for op in ops}
     out_dir.mkdir(parents=True, exist_ok=True)
     written = []
     for name, ops in files.items():
         if ops:
-            path, text = out_dir / name, source(ops, formula, known)
+            path, text = out_dir / name, source(ops, known)
             if not path.exists() or path.read_text(encoding="utf-8") != text:
                 path.write_text(text, encoding="utf-8")
             written.append(path)

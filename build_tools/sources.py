@@ -1,8 +1,8 @@
 """Which files make up which modules, in each variant. Paths are relative to the project's root."""
 
 import os
+import re
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from pathlib import Path
 
 PACKAGE_DIRS = {"dygrad": "python_api", "dygrad.eager": "eager", "dygrad.kernels": "kernels"}
@@ -15,7 +15,8 @@ _TRAINING_PATHS = (
     "python_api/testing",
     "python_api/distributed/_reducer.py",
 )
-_TRAINING_KERNELS = ("*_grad.*", "optimizer*")
+# Under kernels/, a file says so itself: in the declarations of its ops, or at the start of its first comment.
+_TRAINING_MARK = re.compile(r'\btraining=True\b|\A(/\* |// |""")Training only\.')
 
 
 def inference_only_requested() -> bool:
@@ -30,13 +31,15 @@ def inference_only_requested() -> bool:
 def is_training_only(path: Path) -> bool:
     if any(path.is_relative_to(folder) for folder in _TRAINING_PATHS):
         return True
-    return path.parts[0] == "kernels" and any(
-        fnmatch(part, pattern) for part in path.parts for pattern in _TRAINING_KERNELS
-    )
+    return path.parts[0] == "kernels" and says_training_only(path)
+
+
+def says_training_only(path: Path) -> bool:
+    return path.suffix in (".py", ".c", ".cu") and bool(_TRAINING_MARK.search(path.read_text("utf-8")))
 
 
 def is_built_per_isa(path: Path) -> bool:
-    return path.name.endswith(("_simd.c", "_simd_grad.c"))
+    return path.name.endswith("_simd.c")
 
 
 def find(pattern: str, inference_only: bool = False) -> list[Path]:

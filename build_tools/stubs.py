@@ -195,7 +195,7 @@ def package() -> str:
             lines.append(f"from {node.module} import {name} as {name}")
         else:  # A stub exports an import only under its own name.
             lines += [f"from {node.module} import {node.name} as _{name}", f"{name} = _{name}"]
-    lazy = _globals("dygrad._lazy")
+    lazy = _globals("dygrad._binding.lazy")
     lines += [f"from dygrad import {name} as {name}" for name in ast.literal_eval(lazy["_SUBMODULES"])]
     for module, groups in ast.literal_eval(lazy["FAMILIES"]).items():
         lines += [f"from {module} import {name} as {name}" for name in " ".join(groups).split()]

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.engine import set_watcher
 from dygrad.eager.grad_node import GradNode, set_origin_finder
-from dygrad.kernels.core import flags, nan_check
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.errors import NonFiniteError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch import nan_check
 
 
 def _check_gradient(node: GradNode, gradient: object) -> None:

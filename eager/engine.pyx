@@ -12,6 +12,7 @@ from dygrad.eager.grad_node cimport Edge, GradNode, SlotMeta, give
 from dygrad.eager.grad_tensor_holder cimport GradTensorHolder, conform, finish, replace
 from dygrad.eager.schedule cimport Schedule, Step
 from dygrad.kernels.core.capi cimport items_of
+from dygrad.kernels.core.modes cimport swap_autocast
 from dygrad.kernels.core.state cimport ThreadState, thread_state
 
 from dygrad.eager.history import edge_of
@@ -208,7 +209,6 @@ def run_backward(
     """
     cdef ThreadState* state = thread_state()
     cdef bint no_grad = state.no_grad
-    cdef PyObject* autocast = state.autocast
     cdef Task task = Task()
     task.retain_graph = retain_graph
     edges = None if inputs is None else [edge_of(tensor) for tensor in inputs]
@@ -217,7 +217,7 @@ def run_backward(
     blocked = {edge_of(tensor) for tensor in stops} if stops else None
     outermost = state.backward_depth == 0
     postponed = final.take_pending() if outermost and inputs is not None else None
-    state.no_grad, state.autocast = not create_graph, NULL
+    state.no_grad, autocast = not create_graph, swap_autocast(None)
     state.backward_depth += 1
     try:
         task.plan(outputs, seeds, blocked)
@@ -228,7 +228,8 @@ def run_backward(
             final.run_pending()
         return None if edges is None else task.collect(edges, inputs, allow_unused)
     finally:
-        state.no_grad, state.autocast = no_grad, autocast
+        state.no_grad = no_grad
+        swap_autocast(autocast)
         state.backward_depth -= 1
         # A traceback may keep this frame alive, but need not keep the gradients.
         task.holder = None

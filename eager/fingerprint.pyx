@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from dygrad.kernels.core.array cimport dg_extent, dg_is_half, dg_itemsize, dg_may_overlap_itself
-from dygrad.kernels.core.op cimport converted
-from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.core.tensor cimport Tensor, bind_memory
+from dygrad.kernels.dispatch.op cimport converted
 
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.ops import reduction
@@ -52,7 +52,7 @@ def fingerprint(Tensor tensor not None):
     dg_extent(&tensor.array, &low, &high)
     if high - low != count or dg_may_overlap_itself(&tensor.array):
         tensor, low = converted(tensor, tensor.array.dtype), 0
-    cdef const char* data = <char*>tensor.storage.block + low * size
+    cdef const char* data = bind_memory(tensor) + (low - tensor.array.offset) * size
     with nogil:
         digest = hash_bytes(data, count * size)
     return digest

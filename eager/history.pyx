@@ -105,7 +105,11 @@ cdef int derive_from(Tensor view, Tensor base) except -1:
     """Give `view` the history of the part of `base` that it shows."""
     cdef ViewNode node = ViewNode.__new__(ViewNode)
     node.reserve_edges(1)
-    if not connect(node.edges, base):
+    if view.base is base and base.node is not None:
+        # The history that the write left, even if the base has since been given stop_gradient=True.
+        give(&node.edges[0].node, base.node)
+        node.edges[0].slot = base.slot
+    elif not connect(node.edges, base):
         return replace_history(view, None, 0)
     node.reserve_slots(1)
     node.placement = regions.placement(base, view)

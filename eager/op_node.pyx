@@ -33,9 +33,9 @@ from dygrad.kernels.core.capi cimport (
 )
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
-from dygrad.kernels.core.op cimport Op
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
+from dygrad.kernels.dispatch.op cimport Op
 
 from dygrad.kernels.core.errors import UnimplementedError
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from dygrad.eager.function_node import FunctionNode, record_write, stand_alone, through_function
 from dygrad.eager.history import check_write, edge_of
-from dygrad.eager.nesting import flattened, rebuilt, tensors_in
 from dygrad.eager.py_layer_context import PyLayerContext, Saved, without_derivative
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.nesting import leaves, replace_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import float_reads, is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops.copy import clone
 
 _OUTSIDE = (
@@ -45,21 +45,22 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run forward, and record backward as its gradient."""
         arguments = (*args, *kwargs.values())
-        inputs = list(tensors_in(arguments))
+        groups = [_inputs_in(argument) for argument in arguments]
+        inputs = [tensor for group in groups for tensor in group]
         edges = [edge_of(tensor) for tensor in inputs] if is_grad_enabled() else []
         is_recorded = any(edges)
         ctx = PyLayerContext(cls.__name__, is_recorded)
         ctx.needs_input_grad = tuple(
-            is_recorded and any(not tensor.stop_gradient for tensor in tensors_in(arg)) for arg in arguments
+            is_recorded and any(not tensor.stop_gradient for tensor in group) for group in groups
         )
-        call = _Call(cls, ctx, arguments, inputs) if is_recorded else None
+        call = _Call(cls, ctx, groups, inputs) if is_recorded else None
         node = None if call is None else FunctionNode(cls.__name__, edges, call.backward)
         with Swapped((set_grad_mode, False)):
             result = cls.forward(ctx, *args, **kwargs)
         if call is not None and node is not None:
             result = call.record(node, arguments, inputs, result)
         if (tracer := current_tracer()) is not None:
-            tracer.custom_gradient(list(tensors_in(result)), f"the backward of {cls.__name__}", inputs)
+            tracer.custom_gradient(tensors_in(result), f"the backward of {cls.__name__}", inputs)
         return result
 
 
@@ -67,10 +68,10 @@ class _Call:
     """One recorded call. Its node holds it, so it holds neither the node nor the outputs."""
 
     def __init__(
-        self, layer: type[PyLayer], ctx: PyLayerContext, arguments: tuple[Any, ...], inputs: list[Tensor]
+        self, layer: type[PyLayer], ctx: PyLayerContext, groups: list[list[Tensor]], inputs: list[Tensor]
     ) -> None:
         self.layer, self.ctx = layer, ctx
-        self.tensor_counts = [len(list(tensors_in(arg))) for arg in arguments]
+        self.tensor_counts = list(map(len, groups))
         self.versions = [tensor._version for tensor in inputs]
         self.newest_before, self.reads_before = newest_serial(), float_reads()
         self.keeps_floats = False
@@ -79,7 +80,7 @@ class _Call:
     def record(
         self, node: FunctionNode, arguments: tuple[Any, ...], inputs: list[Tensor], result: Any
     ) -> Any:
-        returned = list(tensors_in(result))
+        returned = tensors_in(result)
         if not returned:
             raise InvalidArgumentError(f"{self.layer.__name__}: forward must return at least one tensor.")
         written = self._written_inputs(inputs, returned)
@@ -98,11 +99,9 @@ class _Call:
                 outputs[slot] = tensor
         numbers = iter(range(len(returned)))
         top = result if isinstance(result, list | tuple) else (result,)
-        self.output_nesting = [
-            _slots_of(item, numbers) for item in top if next(tensors_in(item), None) is not None
-        ]
+        self.output_nesting = [_slots_of(item, numbers) for item in top if tensors_in(item)]
         remaining = iter(outputs)
-        return rebuilt(result, lambda _: next(remaining))
+        return replace_leaves(result, lambda _: next(remaining))
 
     def _find_history(
         self,
@@ -170,7 +169,9 @@ class _Call:
         versions = [value._version for value in old_values]
         try:
             ctx._nodes[thread] = node
-            result = self.layer.backward(ctx, *rebuilt(self.output_nesting, gradients.__getitem__, int))
+            result = self.layer.backward(
+                ctx, *replace_leaves(self.output_nesting, gradients.__getitem__, int)
+            )
         finally:
             ctx._nodes.pop(thread, None)
             ctx._restored.pop(thread, None)
@@ -219,7 +220,7 @@ class _Call:
             given = [
                 [None] * count if item is None else item for count, item in zip(counts, given, strict=True)
             ]
-        flat = flattened(given)
+        flat = leaves(given)
         if len(flat) != sum(counts):
             raise InvalidArgumentError(
                 f"{self.layer.__name__}: backward must return a gradient or None for each of the "
@@ -228,18 +229,25 @@ class _Call:
         return flat
 
 
+def _inputs_in(argument: object) -> list[Tensor]:
+    """The tensors that backward answers for. An object that holds only constants is a setting."""
+    tensors = tensors_in(argument)
+    is_input = isinstance(argument, (Tensor, list, tuple, dict)) or any(not x.stop_gradient for x in tensors)
+    return tensors if is_input else []
+
+
 def _is_inexact(tensor: Tensor) -> bool:
     return tensor.dtype.is_floating_point or tensor.dtype.is_complex
 
 
 def _keeps_floats(ctx: PyLayerContext, arguments: tuple[Any, ...]) -> bool:
     """Whether the context holds floats outside tensors, other than those that forward was given."""
-    given = {*map(id, flattened(arguments))}
+    given = {*map(id, leaves(arguments))}
     return any(
         isinstance(value, float | complex | np.generic | np.ndarray)
         and np.asarray(value).dtype.kind in "fc"
         and id(value) not in given
-        for value in flattened([vars(ctx), ctx._saved])
+        for value in leaves([vars(ctx), ctx._saved])
     )
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dygrad.eager.function_node import FunctionNode, through_function, with_history
 from dygrad.eager.grad_node import GradNode
 from dygrad.eager.history import edge_of
-from dygrad.eager.nesting import rebuilt, tensors_in
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.nesting import replace_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import is_grad_enabled, swap_saver
 from dygrad.kernels.core.tensor import Tensor
@@ -91,7 +91,7 @@ class PyLayerContext:
             return self._saved_tensors[-1]
 
         self._saved_tensors = []
-        self._saved = rebuilt(tensors, save) if self._is_recorded else tensors
+        self._saved = replace_leaves(tensors, save) if self._is_recorded else tensors
 
     def saved_tensor(self) -> Any:
         """What save_for_backward was given, as a tuple."""
@@ -99,7 +99,7 @@ class PyLayerContext:
         if thread in self._restored:
             return self._restored[thread]
         node = self._nodes.get(thread)
-        restored = rebuilt(self._saved, lambda saved: saved.restore(self._label, node), Saved)
+        restored = replace_leaves(self._saved, lambda saved: saved.restore(self._label, node), Saved)
         if node is not None:
             self._restored[thread] = restored
         return restored
@@ -145,5 +145,5 @@ class PyLayerContext:
         if not replaced:
             return self, old_values
         twin = copy.copy(self)
-        vars(twin).update(rebuilt(vars(self), lambda tensor: replaced.get(id(tensor), tensor)))
+        vars(twin).update(replace_leaves(vars(self), lambda tensor: replaced.get(id(tensor), tensor)))
         return twin, old_values

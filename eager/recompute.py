@@ -9,6 +9,7 @@ from __future__ import annotations
 import pickle
 import random
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,39 +17,35 @@ import numpy as np
 from dygrad.eager.fingerprint import all_match, fingerprint
 from dygrad.eager.function_node import through_function
 from dygrad.eager.history import edge_of
-from dygrad.eager.nesting import frozen, rebuilt, tensors_in
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
+from dygrad.kernels.core.modes import WRITE_LOG, Mode, current_autocast, mode_at, swap_autocast, swap_mode
+from dygrad.kernels.core.nesting import map_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.snapshot import Snapshot
-from dygrad.kernels.core.state import (
-    autocast_state,
-    set_grad_mode,
-    swap_autocast_state,
-    swap_saver,
-    swap_write_log,
-    write_log,
-)
+from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite, rebind
+from dygrad.kernels.dispatch.snapshot import Snapshot
+from dygrad.kernels.dispatch.write import overwrite, rebind
+
+_swap_write_log = partial(swap_mode, WRITE_LOG)
 
 
-class _UndoLog:
+class _UndoLog(Mode):
     """The old values of the state that a call writes, such as running statistics."""
 
     def __init__(self) -> None:
-        self.newest_before, self.outer = newest_serial(), write_log()
+        self.newest_before, self.outer = newest_serial(), mode_at(WRITE_LOG)
         self.parts: dict[tuple[Any, ...], tuple[Tensor, Snapshot]] = {}
 
-    def __call__(self, target: Tensor) -> None:
+    def before_write(self, target: Tensor) -> None:
         if target._storage.serial <= self.newest_before:
             if (layout := _layout(target)) not in self.parts:
                 self.parts[layout] = target.detach(), Snapshot(target)
             if self.outer is not None:
-                self.outer(target)
+                self.outer.before_write(target)
 
     def undo(self) -> None:
         for part, old in reversed(self.parts.values()):
@@ -92,8 +89,8 @@ class _Replay:
         by_id = {id(tensor): _Argument(tensor) for tensor in tensors_in(arguments)}
         self.tensors = list(by_id.values())
         # The caller may go on to change a list that it passed, such as a cache.
-        self.arguments = rebuilt(frozen(arguments), lambda tensor: by_id[id(tensor)])
-        self.autocast, self.device, self.writes = autocast_state(), current_device(), _UndoLog()
+        self.arguments = map_leaves(lambda x: by_id[id(x)] if isinstance(x, Tensor) else x, arguments)
+        self.autocast, self.device, self.writes = current_autocast(), current_device(), _UndoLog()
         self.random_keys: list[Key] = []
         self.generators: list[tuple[_HostGenerator, Any]] = []
         self.forms: list[tuple[Any, ...]] = []
@@ -112,7 +109,7 @@ class _Replay:
         given = {tensor._storage: tensor._version for tensor in tensors_in(arguments)}
         states = [(generator, generator.get()) for generator in _HOST_GENERATORS]
         saved: list[_Saved] = []
-        with Swapped((swap_write_log, self.writes)), noting_keys(self.random_keys):
+        with Swapped((_swap_write_log, self.writes)), noting_keys(self.random_keys):
             result = self.call(arguments, saved)
         if any(storage.version != version for storage, version in given.items()):
             raise PreconditionNotMetError(
@@ -136,11 +133,11 @@ class _Replay:
 
     def run_again(self) -> dict[int, Snapshot | None]:
         twins = {argument: argument.twin() for argument in self.tensors}
-        arguments = rebuilt(frozen(self.arguments), twins.__getitem__, _Argument)
+        arguments = map_leaves(lambda x: twins[x] if type(x) is _Argument else x, self.arguments)
         saved: list[_Saved] = []
         writes, device = _UndoLog(), current_device()
         states = [(generator, generator.get()) for generator, _ in self.generators]
-        settings = (set_grad_mode, True), (swap_autocast_state, self.autocast), (swap_write_log, writes)
+        settings = (set_grad_mode, True), (swap_autocast, self.autocast), (_swap_write_log, writes)
         try:
             set_current_device(self.device)
             for generator, state in self.generators:
@@ -192,7 +189,7 @@ def _fingerprints(saved: list[_Saved]) -> list[object]:
     """One for each. An op's output is often saved again as the next op's input, and is read only once."""
     tensors = [each() for each in saved]
     layouts = list(map(_layout, tensors))
-    with Swapped((swap_autocast_state, None)):
+    with Swapped((swap_autocast, None)):
         found = {layout: fingerprint(tensor) for layout, tensor in dict(zip(layouts, tensors)).items()}
     return [found[layout] for layout in layouts]
 

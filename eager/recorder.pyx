@@ -7,9 +7,9 @@ from dygrad.eager.accumulation.node cimport AccumulationNode, new_accumulator
 from dygrad.eager.history cimport derive_from, refresh_view, replace_history, rewrite
 from dygrad.eager.op_node cimport record_op
 from dygrad.kernels.core.array cimport dg_copy_layout, dg_is_inexact, dg_same_shape
-from dygrad.kernels.core.op cimport Op
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Recorder, Tensor, is_stale, set_recorder, tensor_over
+from dygrad.kernels.dispatch.op cimport Op
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.eager.history import check_write as refuse_wrong_write

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dygrad.eager.accumulation.partial import AtStrides, PartialGradient
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops.view import as_strided, reshape
 
 

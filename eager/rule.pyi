@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dygrad.kernels.core.op import Op
+from dygrad.kernels.dispatch.op import Op
 
 REASONS: dict[str, str]
 

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from dygrad.kernels.core.op cimport Op
+from dygrad.kernels.dispatch.op cimport Op
 
 REASONS = {}
 

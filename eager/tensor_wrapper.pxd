@@ -1,5 +1,5 @@
-from dygrad.kernels.core.snapshot cimport Snapshot
 from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.dispatch.snapshot cimport Snapshot
 
 
 cdef class TensorWrapper(Snapshot):

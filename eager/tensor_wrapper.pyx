@@ -7,9 +7,9 @@ cimport cython
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.capi cimport dg_keep_spares, dg_park, dg_reuse, dg_salvage, dg_spares
-from dygrad.kernels.core.snapshot cimport Snapshot, capture, detach
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, tensor_over
+from dygrad.kernels.dispatch.snapshot cimport Snapshot, capture, detach
 
 
 cdef class TensorWrapper(Snapshot):

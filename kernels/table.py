@@ -6,32 +6,32 @@ from importlib import import_module
 from types import ModuleType
 
 from dygrad.kernels import ops
-from dygrad.kernels.core import backends, flags, nan_check  # noqa: F401
-from dygrad.kernels.core.op import OPS, Op
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.tensor import Tensor, operators
 from dygrad.kernels.cpu import native
+from dygrad.kernels.dispatch import nan_check  # noqa: F401
+from dygrad.kernels.dispatch.declare import for_every_op
+from dygrad.kernels.dispatch.op import OPS, Op, set_complex_forms
 from dygrad.kernels.ops import indexing, logic, math, matmul  # noqa: F401
-from dygrad.kernels.variant import INFERENCE_ONLY
 
 
-def import_families(package: ModuleType, training: bool = True) -> None:
-    skips_training = INFERENCE_ONLY or not training
+def import_families(package: ModuleType) -> None:
     for file in sorted(os.listdir(package.__path__[0])):
         name, extension = os.path.splitext(file)
-        # An editable install still sees the files that an inference-only build leaves out.
-        trains = name.endswith("_grad") or name.startswith("optimizer")
-        if extension == ".py" and not name.startswith("_") and not (trains and skips_training):
+        if extension == ".py" and not name.startswith("_"):
             import_module(f"{package.__name__}.{name}")
 
 
 @cache
-def all_ops(training: bool = True) -> dict[str, Op]:
-    """The table, with every op in it; without `training`, at least with the forward ones."""
-    import_families(ops, training)
+def all_ops() -> dict[str, Op]:
+    """The table, with every op in it."""
+    import_families(ops)
     return OPS
 
 
-native.register_kernels(OPS["copy"])
+OPS.load_all = all_ops
+set_complex_forms(lambda op: import_module("dygrad.kernels.ops._complex_forms").FORMS.get(op.name))
+for_every_op(native.register_kernels)
 flags.define(
     "FLAGS_conv_winograd", True, "On the CPU, use Winograd's method for 3 x 3 kernels.", native.allow_winograd
 )

@@ -7,12 +7,14 @@ from math import e, inf, nan, pi
 # First, and from here: under a deep chain of imports, CPython can take half as long again to load NumPy.
 import numpy as _numpy
 
-from dygrad import _missing, _variant
-from dygrad.kernels import table as _table
+from dygrad import _variant
+from dygrad._paddle import missing as _missing
+from dygrad.kernels.devices import backends as _backends
 
 # isort: split
-from dygrad import _lazy, autograd, device, errors, framework, tensor
-from dygrad._paddle_alias import install_as_paddle
+from dygrad import autograd, device, errors, framework, tensor
+from dygrad._binding import lazy as _lazy
+from dygrad._paddle.alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.device import (
     CPUPlace,
@@ -57,19 +59,14 @@ newaxis = None
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
 
-def __getattr__(name: str) -> _typing.Any:
-    if name in _lazy.MODULES:
-        return _lazy.module(f"{__name__}.{name}")
-    if name in _lazy.MODULE_OF:
-        return globals().setdefault(name, _lazy.load(name))
-    raise _variant.missing_attribute(name)
-
-
 def __dir__() -> list[str]:
     return sorted({*globals(), *_lazy.MODULES, *_lazy.MODULE_OF})
 
 
-_missing.explain_missing_names(Tensor)
+if _variant.INFERENCE_ONLY:
+    __path__.insert(0, _os.path.join(__path__[0], "_absent"))
+_lazy.finish_module(__name__, _lazy.MODULE_OF)
+_missing.explain_missing_members(Tensor)
 
 # Under MPICH's mpiexec, a rank that fails before it joins the job must end it too.
 if _os.environ.get("PMI_SIZE", "1") != "1":

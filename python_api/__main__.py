@@ -7,7 +7,8 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import NoReturn
 
-from dygrad._paddle_alias import install_as_paddle
+from dygrad._paddle.alias import install_as_paddle
+from dygrad._paddle.missing import ADVICE
 from dygrad.kernels.core.errors import DygradError
 
 __all__: list[str] = []
@@ -79,6 +80,8 @@ def _run(argv: list[str]) -> None:
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(script))
     except BaseException as error:
+        if isinstance(error, ModuleNotFoundError) and str(error.name).startswith("paddle."):
+            error.msg += f". {ADVICE}"
         if not isinstance(error, SystemExit):
             _report_from(error.__traceback__ and error.__traceback__.tb_next)
         raise  # the interpreter sets the exit status, and dies of SIGINT after Ctrl-C

@@ -9,8 +9,8 @@ import numpy as np
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import cast, on_device
 
 # In a saved state dict, the entry that maps each key to its parameter's name.

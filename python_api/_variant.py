@@ -1,12 +1,9 @@
 """The build variant, and the errors for what an inference-only build leaves out."""
 
-import sys
-
-from dygrad._missing import missing_name
 from dygrad.kernels.core.errors import UnavailableError
 from dygrad.kernels.variant import INFERENCE_ONLY
 
-__all__ = ["ABSENT_PACKAGES", "INFERENCE_ONLY", "missing_attribute", "unavailable"]
+__all__ = ["ABSENT_PACKAGES", "INFERENCE_ONLY", "absent_attribute", "absent_module", "unavailable"]
 
 ABSENT_PACKAGES = ("dygrad.eager", "dygrad.optimizer", "dygrad.testing") if INFERENCE_ONLY else ()
 
@@ -31,21 +28,9 @@ def unavailable(feature: str) -> UnavailableError:
     return UnavailableError(_explain(feature))
 
 
-def missing_attribute(name: str) -> AttributeError:
-    """The error for `dygrad.<name>` where there is no such attribute."""
-    if f"dygrad.{name}" in ABSENT_PACKAGES:
-        return _UnavailableAttributeError(_explain(f"dygrad.{name}"))
-    return missing_name("dygrad", name)
+def absent_attribute(package: str) -> AttributeError:
+    return _UnavailableAttributeError(_explain(package))
 
 
-class _TrainingPackageGuard:
-    """An import finder that refuses the training packages, whose source an editable install still sees."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name in ABSENT_PACKAGES:
-            raise _UnavailableImportError(_explain(name))
-
-
-if INFERENCE_ONLY:
-    sys.meta_path.insert(0, _TrainingPackageGuard)
+def absent_module(package: str) -> ImportError:
+    return _UnavailableImportError(_explain(package))

@@ -8,9 +8,11 @@ A real signal has a Hermitian spectrum, of which the r and h forms keep half of 
 import math
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import choice, integer, real
-from dygrad._operands import floating, in_dtype
+from dygrad._binding import lazy as _lazy
+from dygrad._binding.api import api
+from dygrad._binding.arguments import dtype_or_default, existing_axis, leaf, on_axis
+from dygrad._binding.numbers import choice, integer, real
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -22,7 +24,6 @@ from dygrad.kernels.ops.complex import complex_dtype, conj
 from dygrad.kernels.ops.copy import cast, clone, embed
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
-from dygrad.tensor._arguments import dtype_or_default, existing_axis, leaf, on_axis
 from dygrad.tensor.repetition import roll
 
 __all__ = [
@@ -82,7 +83,7 @@ def _transform(op: str, x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
     return ops.fft(x, axes, is_inverse, scale)
 
 
-@api()
+@api
 def fft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -90,7 +91,7 @@ def fft(
     return _transform("fft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def fft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -98,7 +99,7 @@ def fft2(
     return _transform("fft2", x, s, axes, norm)
 
 
-@api()
+@api
 def fftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -106,7 +107,7 @@ def fftn(
     return _transform("fftn", x, s, axes, norm)
 
 
-@api()
+@api
 def ifft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -114,7 +115,7 @@ def ifft(
     return _transform("ifft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def ifft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -122,7 +123,7 @@ def ifft2(
     return _transform("ifft2", x, s, axes, norm)
 
 
-@api()
+@api
 def ifftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -130,7 +131,7 @@ def ifftn(
     return _transform("ifftn", x, s, axes, norm)
 
 
-@api()
+@api
 def rfft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -138,7 +139,7 @@ def rfft(
     return _transform("rfft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def rfft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -146,7 +147,7 @@ def rfft2(
     return _transform("rfft2", x, s, axes, norm)
 
 
-@api()
+@api
 def rfftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -154,7 +155,7 @@ def rfftn(
     return _transform("rfftn", x, s, axes, norm)
 
 
-@api()
+@api
 def irfft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -162,7 +163,7 @@ def irfft(
     return _transform("irfft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def irfft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -170,7 +171,7 @@ def irfft2(
     return _transform("irfft2", x, s, axes, norm)
 
 
-@api()
+@api
 def irfftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -178,7 +179,7 @@ def irfftn(
     return _transform("irfftn", x, s, axes, norm)
 
 
-@api()
+@api
 def hfft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -186,7 +187,7 @@ def hfft(
     return _transform("hfft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def hfft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -194,7 +195,7 @@ def hfft2(
     return _transform("hfft2", x, s, axes, norm)
 
 
-@api()
+@api
 def hfftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -202,7 +203,7 @@ def hfftn(
     return _transform("hfftn", x, s, axes, norm)
 
 
-@api()
+@api
 def ihfft(
     x: Tensor, n: int | None = None, axis: int = -1, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -210,7 +211,7 @@ def ihfft(
     return _transform("ihfft", x, None if n is None else [n], [axis], norm)
 
 
-@api()
+@api
 def ihfft2(
     x: Tensor, s: _Ints = None, axes: _Ints = (-2, -1), norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -218,7 +219,7 @@ def ihfft2(
     return _transform("ihfft2", x, s, axes, norm)
 
 
-@api()
+@api
 def ihfftn(
     x: Tensor, s: _Ints = None, axes: _Ints = None, norm: str = "backward", name: str | None = None
 ) -> Tensor:
@@ -238,7 +239,7 @@ def _frequencies(op: str, n: int, d: float, dtype: Any, device: Any, is_half: bo
     return cast(cast(cycles, float64) / (count * spacing), dtype)
 
 
-@api()
+@api
 def fftfreq(
     n: int,
     d: float = 1.0,
@@ -252,7 +253,7 @@ def fftfreq(
     return leaf(_frequencies("fftfreq", n, d, dtype, device, is_half=False), requires_grad)
 
 
-@api()
+@api
 def rfftfreq(
     n: int,
     d: float = 1.0,
@@ -271,13 +272,16 @@ def _shifted(op: str, x: Tensor, axes: Any, direction: int) -> Tensor:
     return roll(x, [direction * (x._shape[axis] // 2) for axis in listed], listed) if listed else clone(x)
 
 
-@api()
+@api
 def fftshift(x: Tensor, axes: int | _Ints = None, name: str | None = None) -> Tensor:
     """A spectrum with its zero frequency moved to the centre of `axes`, by default all."""
     return _shifted("fftshift", x, axes, 1)
 
 
-@api()
+@api
 def ifftshift(x: Tensor, axes: int | _Ints = None, name: str | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)
+
+
+_lazy.finish_module(__name__)

@@ -2,9 +2,11 @@
 
 import operator
 
-from dygrad._api import api
-from dygrad._numbers import choice
-from dygrad._operands import in_dtype, is_exact
+from dygrad._binding import lazy as _lazy
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integer, existing_axis
+from dygrad._binding.numbers import choice
+from dygrad._binding.operands import in_dtype, is_exact
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
@@ -18,8 +20,7 @@ from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import maximum, minimum, sign
 from dygrad.kernels.ops.sort import argsort
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import Integer, existing_axis, owns_errors
-from dygrad.tensor._positions import flat, index_vector
+from dygrad.tensor._algorithms.positions import flat, index_vector
 
 __all__ = [
     "segment_max",
@@ -93,8 +94,7 @@ def _combined(op: str, x: Tensor, y: Tensor, message_op: str) -> Tensor:
     return result
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def send_u_recv(
     x: Tensor,
     src_index: Tensor,
@@ -112,8 +112,7 @@ def send_u_recv(
     return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def send_ue_recv(
     x: Tensor,
     y: Tensor,
@@ -131,8 +130,7 @@ def send_ue_recv(
     return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def send_uv(
     x: Tensor,
     y: Tensor,
@@ -153,25 +151,28 @@ def _by_segment(reduce_op: str, data: Tensor, segment_ids: Tensor) -> Tensor:
     return _received(op, data, ids, int(reduction.max(ids, None, False)) + 1 if ids._numel else 0, reduce_op)
 
 
-@api()
+@api
 def segment_sum(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
     """For each id from 0 to the highest, the sum of the rows that have it."""
     return _by_segment("sum", data, segment_ids)
 
 
-@api()
+@api
 def segment_mean(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
     """For each id from 0 to the highest, the mean of the rows that have it."""
     return _by_segment("mean", data, segment_ids)
 
 
-@api()
+@api
 def segment_max(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
     """For each id from 0 to the highest, the largest of the rows that have it."""
     return _by_segment("max", data, segment_ids)
 
 
-@api()
+@api
 def segment_min(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
     """For each id from 0 to the highest, the smallest of the rows that have it."""
     return _by_segment("min", data, segment_ids)
+
+
+_lazy.finish_module(__name__)

@@ -1,10 +1,12 @@
 """Weight decay, for an optimizer's `weight_decay` or a ParamAttr's `regularizer`."""
 
-from dygrad._numbers import real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
 
+@api
 class WeightDecayRegularizer:
     """A penalty whose gradient the optimizer adds to a parameter's, after clipping."""
 

@@ -26,9 +26,9 @@ optimizer = dygrad.optimizer.Adam(parameters=model.parameters())
 import sys
 import numpy as np
 from dygrad import Tensor, testing, to_tensor
-from dygrad._api import api
+from dygrad._binding.api import api
 from dygrad.eager.rule import rule
-from dygrad.kernels.core.declare import unary
+from dygrad.kernels.dispatch.declare import unary
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.ops import activation as ops
 from tests.ops.table import _CASES, cases, unary_samples

@@ -10,8 +10,8 @@ import pytest
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.errors import UnavailableError
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.cpu import native
+from dygrad.kernels.dispatch.op import OPS
 
 ROOT = Path(__file__).parent.parent
 FLAG_AND_CURE = "DYGRAD_INFERENCE_ONLY=1.*reinstall"

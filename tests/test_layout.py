@@ -20,12 +20,12 @@ def source_files(folder, suffixes=(".py", ".pyx", ".pxd", ".pxi", ".pyi")):
     return sorted(path for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
 
 
-def imported_names(text):
+def imported_names(text, dynamic=True):
     """The dotted names that Python or Cython source imports, at any indentation."""
     code = re.sub(r'"""[\s\S]*?"""|#.*', "", text)
-    for origin, names, dynamic in IMPORT.findall(code):
-        if dynamic:
-            yield dynamic
+    for origin, names, by_name in IMPORT.findall(code):
+        if dynamic and by_name:
+            yield by_name
         for name in re.findall(r"([\w.*]+)(?:\s+as\s+\w+)?", names):
             yield f"{origin}.{name}" if origin else name
 
@@ -85,3 +85,9 @@ def test_importing_dygrad_loads_no_package_but_numpy():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     loaded = {name.partition(".")[0] for name in output.split()} - sys.stdlib_module_names - {"numpy"}
     assert {name for name in loaded if "cython" not in name} == {"dygrad"}
+
+
+def test_importing_dygrad_installs_no_import_hook():
+    code = "import sys; before = sys.meta_path + sys.path_hooks; import dygrad.nn; "
+    code += "assert before == sys.meta_path + sys.path_hooks"
+    subprocess.run([sys.executable, "-c", code], check=True)

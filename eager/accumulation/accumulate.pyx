@@ -8,9 +8,9 @@ from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport dg_is_half
 from dygrad.kernels.core.capi cimport items_of, refcount
-from dygrad.kernels.core.op cimport is_exclusive
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_stale, is_tensor, recorder
+from dygrad.kernels.dispatch.op cimport is_exclusive
 
 from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows

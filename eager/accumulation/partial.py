@@ -7,7 +7,7 @@ from typing import Any
 
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overlaps_itself
+from dygrad.kernels.dispatch.write import overlaps_itself
 from dygrad.kernels.ops.copy import cast, embed, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_add

@@ -7,9 +7,9 @@ from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.scope import Scope
-from dygrad.kernels.core.snapshot import Snapshot
 from dygrad.kernels.core.state import swap_saver
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.snapshot import Snapshot
 
 
 class saved_tensors_hooks(Scope):

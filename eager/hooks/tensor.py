@@ -10,8 +10,8 @@ from dygrad.eager.grad_node import GradNode
 from dygrad.eager.history import edge_of
 from dygrad.eager.hooks.handle import HookHandle, add_hook
 from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import current_tracer
 
 TensorHook = Callable[[Tensor], Tensor | None]
 

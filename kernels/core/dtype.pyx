@@ -4,14 +4,14 @@ cimport cython
 
 from dygrad.kernels.core.array cimport (
     DG_BOOL,
-    DG_COMPLEX64,
     DG_COMPLEX128,
+    DG_COMPLEX64,
     DG_FLOAT16,
     DG_FLOAT32,
     DG_FLOAT64,
-    DG_INT8,
     DG_INT16,
     DG_INT64,
+    DG_INT8,
     DG_UINT8,
     dg_is_half,
     dg_itemsize,

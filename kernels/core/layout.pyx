@@ -7,7 +7,8 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
 from dygrad.kernels.core.array cimport DG_MAX_RANK, dg_array
-from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
+from dygrad.kernels.core.modes cimport tracer_or_none
+from dygrad.kernels.core.tracing cimport Symbol
 
 from dygrad.kernels.core.errors import (
     AxisError,

@@ -2,11 +2,10 @@ from cpython.object cimport PyObject
 
 cdef struct ThreadState:
     bint no_grad
-    int backward_depth
+    int backward_depth, composite_depth
     PyObject* device
-    PyObject* autocast
+    PyObject* modes
     PyObject* saver
-    PyObject* write_log
     unsigned long float_reads
 
 cdef ThreadState* thread_state() noexcept

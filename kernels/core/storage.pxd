@@ -9,6 +9,7 @@ cdef class Storage:
     cdef readonly Device device
     cdef object lender  # keeps memory alive that another library owns
     cdef bint read_only
+    cdef readonly bint exposed  # whether its address has ever left the dispatcher
     cdef int sharers  # how many other libraries may write to it unseen
     cdef readonly uint64_t serial  # grows with each new storage
     cdef readonly uint64_t version  # grows with each write

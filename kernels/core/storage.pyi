@@ -7,8 +7,7 @@ class Storage:
     device: Device
     serial: int
     version: int
-    @property
-    def exposed(self) -> bool: ...
+    exposed: bool
     @property
     def buffer(self) -> Any: ...
 

@@ -21,11 +21,6 @@ cdef class Storage:
         """The object that the device's back end allocated; None on the host."""
         return None if self.block == NULL or self.device.is_host else <object>self.block
 
-    @property
-    def exposed(self):
-        """Whether another library shares the memory, so that it can change while `version` does not."""
-        return self.sharers > 0
-
 
 cdef inline void free_block(Storage storage) noexcept:
     if storage.block != NULL and storage.lender is None:
@@ -41,6 +36,7 @@ cdef void recycle(PyObject* dying) noexcept:
         return
     free_block(<Storage>dying)
     (<Storage>dying).version = (<Storage>dying).sharers = (<Storage>dying).read_only = 0
+    (<Storage>dying).exposed = False
     if (<Storage>dying).lender is not None:
         (<Storage>dying).lender = None
     dg_park(&spares, dying)
@@ -69,7 +65,7 @@ cdef Storage borrowed_storage(void* address, int64_t nbytes, object lender, bint
     cdef Storage storage = blank(nbytes, host)
     storage.block = address
     storage.lender = lender
-    storage.sharers = 1
+    storage.sharers = storage.exposed = 1
     storage.read_only = read_only
     return storage
 

@@ -1,7 +1,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uint32_t
 
-from dygrad.kernels.core.array cimport dg_array
+from dygrad.kernels.core.array cimport dg_array, dg_itemsize
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.storage cimport Storage
 
@@ -38,6 +38,19 @@ cdef Tensor new_tensor(const dg_array* shape, int dtype, Device device)
 cdef Tensor tensor_over(Storage storage, const dg_array* layout)
 cdef Tensor root_of(Tensor tensor)
 cpdef Tensor require_tensor(object value, str op, str arg)
+
+
+cdef inline char* bind_memory(Tensor tensor) noexcept:
+    # `array.data` means nothing until this has derived it from the storage.
+    cdef char* first = <char*>tensor.storage.block + tensor.array.offset * dg_itemsize(tensor.array.dtype)
+    tensor.array.data = first if tensor.storage.device.is_host else NULL
+    return tensor.array.data
+
+
+cdef inline char* expose(Tensor tensor) noexcept:
+    # The one way for an address to leave the dispatcher: to NumPy, DLPack or data_ptr().
+    tensor.storage.exposed = True
+    return bind_memory(tensor)
 
 
 cdef inline bint is_tensor(PyObject* value) noexcept:

@@ -12,15 +12,9 @@ cimport cython
 from cpython.list cimport PyList_Append
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_CLEAR
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uint32_t
 
-from dygrad.kernels.core.array cimport (
-    DG_FLOAT32,
-    dg_array,
-    dg_copy_layout,
-    dg_itemsize,
-    dg_make_contiguous,
-)
+from dygrad.kernels.core.array cimport DG_FLOAT32, dg_array, dg_copy_layout, dg_itemsize, dg_make_contiguous
 from dygrad.kernels.core.capi cimport (
     dg_keep_spares,
     dg_open_type,
@@ -33,8 +27,9 @@ from dygrad.kernels.core.capi cimport (
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
+from dygrad.kernels.core.modes cimport tracer_or_none
 from dygrad.kernels.core.storage cimport Storage, new_storage
-from dygrad.kernels.core.tracing cimport Symbol, tracer_or_none
+from dygrad.kernels.core.tracing cimport Symbol
 
 import math
 
@@ -189,7 +184,6 @@ cdef class Tensor:
     def __cinit__(self):
         # Valid from the start, also for a subclass that never calls __init__.
         self.storage = nothing
-        self.array.data = <char*>nothing.block
         self.array.dtype = DG_FLOAT32
         self.array.rank = 1
         self.array.contiguous = True
@@ -277,7 +271,7 @@ cdef class Tensor:
 
     @property
     def _host_address(self):
-        return <size_t>self.array.data
+        return <size_t>expose(self)
 
     @property
     def _numel(self):
@@ -445,17 +439,14 @@ cdef Tensor new_tensor(const dg_array* shape, int dtype, Device device):
     tensor.array.dtype = dtype
     tensor.array.offset = 0
     tensor.storage = new_storage(tensor.array.numel * dg_itemsize(dtype), device)
-    tensor.array.data = <char*>tensor.storage.block if device.is_host else NULL
     return tensor
 
 
 cdef Tensor tensor_over(Storage storage, const dg_array* layout):
-    """A tensor with no history on existing memory. `layout.data` is derived from the offset."""
+    """A tensor with no history on existing memory."""
     cdef Tensor tensor = blank()
-    cdef int64_t skipped = layout.offset * dg_itemsize(layout.dtype)
     dg_copy_layout(&tensor.array, layout)
     tensor.storage = storage
-    tensor.array.data = <char*>storage.block + skipped if storage.device.is_host else NULL
     return tensor
 
 

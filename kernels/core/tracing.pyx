@@ -1,14 +1,4 @@
-"""The slot through which a tracer sees what is not an op: reads of sizes and values, aliases and writes."""
-
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-
-
-cdef extern from *:
-    """
-    static _Thread_local PyObject *dg_tracer;
-    """
-    PyObject* dg_tracer
+"""Sizes that are symbols while a model is traced."""
 
 
 cdef class Symbol:
@@ -16,30 +6,6 @@ cdef class Symbol:
 
     A subclass gives it arithmetic, `apply(kind, *operands)`, and `sample`, the number at the traced sizes.
     """
-
-
-tracing_threads = 0
-
-
-cdef object thread_tracer():
-    return None if dg_tracer == NULL else <object>dg_tracer
-
-
-def current_tracer():
-    return tracer_or_none()
-
-
-def swap_tracer(tracer):
-    """Set this thread's tracer, or None, and return the previous one."""
-    global dg_tracer, tracing_threads
-    previous = thread_tracer()
-    tracing_threads += (tracer is not None) - (previous is not None)
-    Py_XDECREF(dg_tracer)
-    dg_tracer = NULL
-    if tracer is not None:
-        Py_INCREF(tracer)
-        dg_tracer = <PyObject*>tracer
-    return previous
 
 
 def typical(size):

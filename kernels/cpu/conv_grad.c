@@ -1,4 +1,5 @@
-/* The gradient of a convolution's weight. It is the product of conv.c with its tables swapped: rows are
+/* Training only.
+ * The gradient of a convolution's weight. It is the product of conv.c with its tables swapped: rows are
  * channels and taps, terms are the windows of a box, and b is the result's gradient. */
 #include "conv_grad.h"
 

@@ -4,7 +4,7 @@
 
 #include "../core/array.h"
 
-/* Files named *_simd.c and *_simd_grad.c are compiled once per ISA, with DG_ISA set. */
+/* Files named *_simd.c are compiled once per ISA, with DG_ISA set. */
 #define DG_ISA_BASELINE 0 /* SSE2, or NEON on Arm */
 #define DG_ISA_AVX2 1     /* with FMA and F16C */
 #define DG_ISA_AVX512 2   /* F, VL, DQ and BW */

@@ -1,8 +1,8 @@
 from typing import Any
 
 from dygrad.kernels.core.dtype import DType
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 
 MAX_THREADS: int
 ISAS: tuple[str, ...]

@@ -7,11 +7,11 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport strcmp, strlen
 
-from dygrad.kernels.core.array cimport DG_COMPLEX64, DG_COMPLEX128, DG_FLOAT64, DG_INT64, dg_array
+from dygrad.kernels.core.array cimport DG_COMPLEX128, DG_COMPLEX64, DG_FLOAT64, DG_INT64, dg_array
 from dygrad.kernels.core.capi cimport NONE, items_of
 from dygrad.kernels.core.dtype cimport DType
-from dygrad.kernels.core.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, tensor_over
+from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, tensor_over
+from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into
 
 import os
 
@@ -122,6 +122,7 @@ cdef int wrap_number(object value, Number* out) except -1:
 cdef inline const dg_array* pin(Tensor tensor, list held) except NULL:
     """A layout and memory that stay as they are, whatever another thread does to the tensor."""
     cdef Tensor alias = tensor_over(tensor.storage, &tensor.array)
+    bind_memory(alias)
     held.append(alias)
     return &alias.array
 
@@ -133,7 +134,7 @@ cdef class MapKernel(Kernel):
     cdef const dg_map_op* loops
     cdef int dtype
 
-    cdef int launch(self, Op op, PyObject** args, Py_ssize_t count) except -1:
+    cdef int run(self, Op op, PyObject** args, Py_ssize_t count) except -1:
         cdef const dg_array* arrays[DG_MAX_OPERANDS + 1]
         cdef Number numbers[DG_MAX_OPERANDS + 1]
         cdef Py_ssize_t i
@@ -148,12 +149,12 @@ cdef class MapKernel(Kernel):
                 arrays[i] = pin(<Tensor>args[i], held)
         if held is not None:
             with nogil:
-                self.run(arrays)
+                self.loop(arrays)
         elif arrays[0].numel:
-            self.run(arrays)
+            self.loop(arrays)
         return 0
 
-    cdef inline void run(self, const dg_array** arrays) noexcept nogil:
+    cdef inline void loop(self, const dg_array** arrays) noexcept nogil:
         if self.loops == NULL:
             dg_copy(arrays[0], arrays[1])
         else:
@@ -225,7 +226,7 @@ cdef class NativeKernel(Kernel):
     cdef const dg_kernel* entry
     cdef Py_ssize_t letters
 
-    cdef int launch(self, Op op, PyObject** args, Py_ssize_t count) except -1:
+    cdef int run(self, Op op, PyObject** args, Py_ssize_t count) except -1:
         cdef dg_arg values[MAX_ARGUMENTS]
         cdef int64_t room[LIST_ROOM]
         cdef dg_status status

@@ -1,4 +1,5 @@
-/* The 2-norm of a list of tensors, for gradient clipping. Squares are summed in double, where those of
+/* Training only.
+ * The 2-norm of a list of tensors, for gradient clipping. Squares are summed in double, where those of
  * float32 numbers can neither overflow nor vanish. */
 #include "optimizer_halves.h"
 #include "pool.h"

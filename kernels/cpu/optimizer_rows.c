@@ -1,4 +1,4 @@
-/* Writing some rows of a table, at a cost that depends on those rows alone. */
+/* Training only. Writing some rows of a table, at a cost that depends on those rows alone. */
 #include <string.h>
 
 #include "half.h"

@@ -1,4 +1,4 @@
-/* The optimizers' steps, each over a whole list of parameters in one call. */
+/* Training only. The optimizers' steps, each over a whole list of parameters in one call. */
 #include <float.h>
 
 #include "optimizer_halves.h"

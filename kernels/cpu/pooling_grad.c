@@ -1,4 +1,5 @@
-/* Gradients of pooling. One thread does a whole plane, so overlapping windows add up in a fixed order. */
+/* Training only.
+ * Gradients of pooling. One thread does a whole plane, so overlapping windows add up in a fixed order. */
 #include "pooling.h"
 
 /* The positions that a window reads along an axis, and its factor of the divisor. */

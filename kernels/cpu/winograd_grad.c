@@ -1,4 +1,5 @@
-/* The gradient of a 3 x 3 weight, as the adjoint of winograd.c: at each point, one matrix product sums the
+/* Training only.
+ * The gradient of a 3 x 3 weight, as the adjoint of winograd.c: at each point, one matrix product sums the
  * transformed source times the transformed gradient over the squares. */
 #include "conv_grad.h"
 #include "winograd_repair.h"

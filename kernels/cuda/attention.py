@@ -4,7 +4,6 @@ import struct
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS, bool_
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import by_dtype
@@ -12,6 +11,7 @@ from dygrad.kernels.cuda.composite import run_composite
 from dygrad.kernels.cuda.layouts import MAX_THREADS, SHORT_LIMIT, broadcast_strides, divisor, tiles, words
 from dygrad.kernels.cuda.random import pack_draw
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 _ATTENTION = by_dtype("attention.cu", "attention<{}>", FLOATS)
 

@@ -1,3 +1,4 @@
+// Training only.
 // The gradient of attention. One launch takes tiles of queries through their keys, and another takes tiles of
 // keys through their queries. Both find the weights again, so nothing needs atomics.
 #include "attention.cuh"

@@ -1,9 +1,8 @@
-"""Launches the gradient of attention."""
+"""Training only. Launches the gradient of attention."""
 
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.attention import is_too_large, pack_attention, pack_heads, plan_tasks
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
@@ -12,6 +11,7 @@ from dygrad.kernels.cuda.composite import run_composite
 from dygrad.kernels.cuda.elementwise import dense, mixed
 from dygrad.kernels.cuda.layouts import teams_for, tiles, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 FILE = "attention_grad.cu"
 

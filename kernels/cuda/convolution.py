@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.dtype import FLOATS, DType
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
@@ -14,6 +13,7 @@ from dygrad.kernels.cuda.elementwise import dense, mixed
 from dygrad.kernels.cuda.layouts import MAX_THREADS, SHORT_LIMIT, Shape, divisor, tiles, words
 from dygrad.kernels.cuda.runtime import Argument, address
 from dygrad.kernels.cuda.windows import Windows, plan_windows
+from dygrad.kernels.dispatch.op import OPS
 
 FILE = "convolution.cu"
 LEAST_TILED = 8  # outputs of a group: as many as one warp of a tile has

@@ -1,3 +1,4 @@
+// Training only.
 // The gradient of a convolution's weight. Its sums run over the `terms` positions of all images. They are cut
 // into parts of `span` terms, which a later launch adds, so there are no atomics.
 #include "team.cuh"

@@ -1,10 +1,9 @@
-"""Launches the gradient of a convolution's weight."""
+"""Training only. Launches the gradient of a convolution's weight."""
 
 from functools import lru_cache
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import by_dtype
@@ -14,6 +13,7 @@ from dygrad.kernels.cuda.elementwise import copy, dense
 from dygrad.kernels.cuda.layouts import MAX_THREADS, TILE, Shape, divisor, teams_for, tiles, words
 from dygrad.kernels.cuda.reduction import BUSY_THREADS, add_parts, partial_sums
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 # Sums are cut until the card is busy, within these lengths. The longest bounds the rounding error.
 LEAST_SPAN, MOST_SPAN = 256, 8192

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dygrad.kernels.table import all_ops
-from dygrad.kernels.variant import INFERENCE_ONLY
 
 if TYPE_CHECKING:
     from dygrad.kernels.cuda.backend import Backend
@@ -20,8 +19,7 @@ def register_kernels() -> None:
     all_ops()
     for file in sorted(os.listdir(os.path.dirname(__file__))):
         name, extension = os.path.splitext(file)
-        trains = name.endswith("_grad") or name.startswith("optimizer")
-        if extension == ".cu" and not (trains and INFERENCE_ONLY):
+        if extension == ".cu":
             import_module(f"dygrad.kernels.cuda.{name}")
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core import scalar_c
 from dygrad.kernels.core.dtype import ALL, NUMBERS, DType, bool_, float64, int64
-from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.formula import split_inputs
-from dygrad.kernels.core.interop import from_numpy
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import C_TYPES, WORDS, Kernel, by_dtype, kernel
 from dygrad.kernels.cuda.layouts import Shape, broadcast_strides, merged_axes, pack, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch import scalar_c
+from dygrad.kernels.dispatch.bodies import split_inputs
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.op import OPS
 
 FILE = "elementwise.cu"
 

@@ -5,7 +5,6 @@ import math
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.dtype import ALL, FLOATS, bool_, float32, float64, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype, by_itemsize, kernel
@@ -14,6 +13,7 @@ from dygrad.kernels.cuda.layouts import Shape, dense_strides, layout, power_of_t
 from dygrad.kernels.cuda.runtime import address
 from dygrad.kernels.cuda.scan import cumsum
 from dygrad.kernels.cuda.sort import sort_pairs
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.view import reshape, subscript
 
 FILE = "index.cu"

@@ -5,13 +5,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dygrad.kernels.core.dtype import FLOATS, int32, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise import copy
 from dygrad.kernels.cuda.layouts import Shape, broadcast_strides, layout, merged_axes, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 BLAS_LIMIT = 2**31 - 1
 SIDE = 16  # as in matmul.cu

@@ -5,13 +5,13 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from dygrad.kernels.core.dtype import FLOATS, float32, float64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise import dense, mixed
 from dygrad.kernels.cuda.layouts import Shape, divisor, power_of_two, teams_for, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 FILE = "normalization.cu"
 SHARE = 16  # the elements that a thread takes, so that a block's second pass finds them in its cache

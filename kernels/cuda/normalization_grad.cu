@@ -1,3 +1,4 @@
+// Training only.
 // Gradients of the norms. Those of weight and bias are summed in parts, [part, channel], with no atomics.
 #include "normalization.cuh"
 

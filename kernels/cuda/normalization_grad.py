@@ -1,7 +1,6 @@
-"""Launches the gradients of the norms."""
+"""Training only. Launches the gradients of the norms."""
 
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype
@@ -9,6 +8,7 @@ from dygrad.kernels.cuda.elementwise import dense, mixed
 from dygrad.kernels.cuda.normalization import Channels, Grouping, plan_channels, plan_rows
 from dygrad.kernels.cuda.reduction import add_parts, partial_sums
 from dygrad.kernels.cuda.runtime import Argument, address
+from dygrad.kernels.dispatch.op import OPS
 
 _ROWS, _AFFINE, _CHANNELS = (
     by_dtype("normalization_grad.cu", name + "_grad<{}>", FLOATS) for name in ("rows", "affine", "channels")

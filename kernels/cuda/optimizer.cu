@@ -1,3 +1,4 @@
+// Training only.
 // Optimizer steps and the gradient norm, over many tensors in one launch. The list travels in the launch's
 // own arguments, so nothing is uploaded. A block takes one chunk of one tensor at a time.
 #include "indices.cuh"

@@ -1,4 +1,7 @@
-"""Launches the optimizer steps and the gradient norm over lists of tensors, and the updates of rows."""
+"""Training only.
+
+Launches the optimizer steps and the gradient norm over lists of tensors, and the updates of rows.
+"""
 
 import math
 import struct
@@ -6,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS, DType, bfloat16, float16, float32, float64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda import index
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
@@ -14,6 +16,7 @@ from dygrad.kernels.cuda.catalogue import Kernel, by_dtype, kernel
 from dygrad.kernels.cuda.elementwise import copy, dense
 from dygrad.kernels.cuda.layouts import MAX_THREADS, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.optimizer import Step, Tensors, adam_step, check_norm, check_rows
 
 FILE = "optimizer.cu"

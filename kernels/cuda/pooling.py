@@ -4,7 +4,6 @@ import struct
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import by_dtype
@@ -13,6 +12,7 @@ from dygrad.kernels.cuda.elementwise import dense
 from dygrad.kernels.cuda.layouts import Shape, divisor, words
 from dygrad.kernels.cuda.runtime import address
 from dygrad.kernels.cuda.windows import Windows, plan_windows
+from dygrad.kernels.dispatch.op import OPS
 
 MOST_TAPS = 1024  # for one thread. The composite gives a larger window to a team.
 

@@ -1,3 +1,4 @@
+// Training only.
 // The gradient of average pooling. Each element gathers from the windows that hold it, with no atomics.
 #include "pooling.cuh"
 

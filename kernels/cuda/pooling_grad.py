@@ -1,9 +1,11 @@
-"""Launches the gradient of average pooling. That of max pooling is its composite's `index_add`."""
+"""Training only.
+
+Launches the gradient of average pooling. That of max pooling is its composite's `index_add`.
+"""
 
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import by_dtype
@@ -12,6 +14,7 @@ from dygrad.kernels.cuda.elementwise import dense
 from dygrad.kernels.cuda.layouts import Shape
 from dygrad.kernels.cuda.pooling import pack_averaging, pooling_windows
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 _AVERAGE = by_dtype("pooling_grad.cu", "avg_pool_grad<{}>", FLOATS)
 

@@ -3,13 +3,13 @@
 import struct
 
 from dygrad.kernels.core.dtype import FLOATS, DType, float64, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise import dense
 from dygrad.kernels.cuda.layouts import Shape
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 _KERNELS = {
     op: by_dtype("random.cu", op + "<{}>", OPS[op].dtypes)

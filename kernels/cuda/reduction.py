@@ -5,13 +5,13 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from dygrad.kernels.core.dtype import DType, complex128
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
 from dygrad.kernels.cuda.elementwise import copy
 from dygrad.kernels.cuda.layouts import Shape, merged_axes, pack, teams_for, words
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._normalization import computed_in
 
 # A line is cut into parts until about this many threads are busy, but a thread keeps at least LEAST_SHARE

@@ -3,13 +3,13 @@
 from functools import partial
 
 from dygrad.kernels.core.dtype import FLOATS, DType, float32, float64, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
 from dygrad.kernels.cuda.elementwise import dense
 from dygrad.kernels.cuda.layouts import lines_along
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 
 RUN = 8  # as in scan.cu
 DTYPES = (int64, *FLOATS)

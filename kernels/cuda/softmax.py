@@ -3,7 +3,6 @@
 from functools import partial
 
 from dygrad.kernels.core.dtype import FLOATS, DType, float32, float64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
@@ -11,6 +10,7 @@ from dygrad.kernels.cuda.elementwise import dense
 from dygrad.kernels.cuda.layouts import lines_along
 from dygrad.kernels.cuda.reduction import sum_into
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.loss import MEAN, NONE
 
 FILE = "softmax.cu"

@@ -1,3 +1,4 @@
+// Training only.
 // Gradients of the softmax family. `g` is the gradient of the op's output, and `y` that output.
 #include "softmax.cuh"
 

@@ -1,9 +1,8 @@
-"""Launches the gradients of the softmax family."""
+"""Training only. Launches the gradients of the softmax family."""
 
 from functools import partial
 
 from dygrad.kernels.core.dtype import FLOATS, DType, bool_, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype, kernel
@@ -12,6 +11,7 @@ from dygrad.kernels.cuda.layouts import lines_along
 from dygrad.kernels.cuda.reduction import sum_into
 from dygrad.kernels.cuda.runtime import address
 from dygrad.kernels.cuda.softmax import over_lines
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.loss import MEAN, NONE
 
 FILE = "softmax_grad.cu"

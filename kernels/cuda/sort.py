@@ -1,13 +1,13 @@
 """Launches the bitonic sort."""
 
 from dygrad.kernels.core.dtype import REALS, int64
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.catalogue import by_dtype, kernel
 from dygrad.kernels.cuda.elementwise import copy, dense
 from dygrad.kernels.cuda.layouts import power_of_two
 from dygrad.kernels.cuda.runtime import address
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.view import subscript
 
 TILE = 1024  # as in sort.cu

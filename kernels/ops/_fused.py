@@ -11,10 +11,10 @@ from typing import Any
 
 from dygrad.kernels.core.dtype import DType, float32, uint8
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.general import General
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Activation, register_kernels
+from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.ops._normalization import Spec
 from dygrad.kernels.ops.recurrent import GATES
 

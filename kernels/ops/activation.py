@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dygrad.kernels.core.declare import elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS
+from dygrad.kernels.dispatch.declare import elementwise, unary, written_as
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 
 tanh = unary(
     "tanh",
@@ -23,9 +24,10 @@ softplus = elementwise(
     "x, beta, threshold",
     FLOATS,
     body="t = x * beta; x if t > threshold else -log_sigmoid(-t) / beta",
+    precision=FLOAT32_AT_O1,
 )
 softsign = unary("softsign", FLOATS, body="t = clip(x, -1e30, 1e30); t / (1 + abs(t))")
-tanhshrink = unary("tanhshrink", FLOATS, body="x - tanh(x)")
+tanhshrink = unary("tanhshrink", FLOATS, body="x - tanh(x)", precision=FLOAT32_AT_O1)
 
 relu = unary("relu", NUMBERS, body="maximum(x, 0)", composite=written_as("x", "0 if x < 0 else x"))
 leaky_relu = elementwise("leaky_relu", "x, slope", FLOATS, body="x * slope if x < 0 else x")

@@ -13,11 +13,12 @@ import numpy as np
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bool_, int32, int64
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, OutOfRangeError
-from dygrad.kernels.core.interop import from_data, from_numpy
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import Symbol, current_tracer
+from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.core.values import check_nesting
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.interop import from_data, from_numpy
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take

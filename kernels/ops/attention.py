@@ -7,10 +7,11 @@ With `causal`, query i sees keys 0 to i. A query that sees no key gives zeros.
 
 import math
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import HALF
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, broadcasts_to
 from dygrad.kernels.ops._normalization import Spec, computed_in
@@ -144,9 +145,11 @@ def _attention(
 attention = general(
     "attention",
     "query, key, value, mask?",
-    "scale, causal, threshold, boost, seed, stream",
+    "scale, causal, threshold, boost, seed: Seed, stream",
     FLOATS,
     infer=_infer,
     composite=_attention,
     outputs="out, peak, total",
+    precision=HALF,
+    data="query, key, value",
 )

@@ -1,8 +1,8 @@
 """The gradient of attention. Its composite starts again from the inputs, and so gives the higher orders."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._normalization import Spec, check_operand, computed_in
 from dygrad.kernels.ops.attention import attention_weights, check_attention, dropped, product, swap_heads
 from dygrad.kernels.ops.copy import full
@@ -74,9 +74,10 @@ def _attention_grad(
 attention_grad = general(
     "attention_grad",
     "g, query, key, value, mask?, out, peak, total",
-    "wants_scores, scale, causal, threshold, boost, seed, stream",
+    "wants_scores, scale, causal, threshold, boost, seed: Seed, stream",
     FLOATS,
     infer=_infer,
     composite=_attention_grad,
     outputs="query_grad, key_grad, value_grad, scores_grad",
+    training=True,
 )

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.general import General
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.ops import activation
 from dygrad.kernels.ops._normalization import (
     Spec,
@@ -20,6 +20,8 @@ from dygrad.kernels.ops._normalization import (
 )
 from dygrad.kernels.ops.math import rsqrt
 from dygrad.kernels.ops.view import reshape
+
+_ATTRS, _DATA = "axis: Axis, epsilon", "x, residual"
 
 
 def check_channels(op: str, x: Tensor, axis: int, epsilon: float, **operands: Tensor | None) -> Spec:
@@ -114,13 +116,20 @@ def _by_batch(name: str, relu: bool) -> General:
     inputs, composite = "x, weight?, bias?, residual?", partial(_batch_norm, relu=relu)
     outputs = "out, mean, variance"
     return general(
-        name, inputs, "axis, epsilon", FLOATS, infer=_infer_batch_norm, composite=composite, outputs=outputs
+        name,
+        inputs,
+        _ATTRS,
+        FLOATS,
+        infer=_infer_batch_norm,
+        composite=composite,
+        outputs=outputs,
+        data=_DATA,
     )
 
 
 def _by_given(name: str, relu: bool) -> General:
     inputs, composite = "x, mean, variance, weight?, bias?, residual?", partial(_fixed, relu=relu)
-    return general(name, inputs, "axis, epsilon", FLOATS, infer=_infer_fixed, composite=composite)
+    return general(name, inputs, _ATTRS, FLOATS, infer=_infer_fixed, composite=composite, data=_DATA)
 
 
 # The ReLU makes a separate op, because only its gradient needs the result: others may overwrite theirs.

@@ -1,8 +1,8 @@
 """The gradient of batch normalization."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._normalization import Spec, by_channel, check_operand
 from dygrad.kernels.ops.activation_grad import relu_grad
 from dygrad.kernels.ops.batch_norm import check_channels
@@ -61,9 +61,10 @@ def _batch_norm_grad(
 batch_norm_grad = general(
     "batch_norm_grad",
     "g, x, mean, variance, weight?, rectified?",
-    "axis, epsilon, fixed",
+    "axis: Axis, epsilon, fixed",
     FLOATS,
     infer=_infer,
     composite=_batch_norm_grad,
     outputs="x_grad, weight_grad, bias_grad, passed",
+    training=True,
 )

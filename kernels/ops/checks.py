@@ -1,10 +1,11 @@
 """Checks on the values of a tensor, in a form that a saved program can repeat."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import ALL, DType, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
 
 
@@ -24,4 +25,4 @@ def _infer(x: Tensor, faults: Tensor, message: str) -> tuple[tuple[int, ...], DT
     return x._shape, x.dtype
 
 
-vet = general("vet", "x, faults", "message", ALL, infer=_infer, composite=vetted)
+vet = general("vet", "x, faults", "message", ALL, infer=_infer, composite=vetted, precision=UNTOUCHED)

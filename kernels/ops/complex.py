@@ -5,16 +5,16 @@ The real ops take complex operands through the forms in _complex_forms.py.
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import COMPLEXES, DType, complex64, complex128, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
-from dygrad.kernels.core.library import library_op
-from dygrad.kernels.core.op import Op, set_complex_forms
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.library import library_op
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
 from dygrad.kernels.ops.view import bitcast, reshape, subscript
@@ -46,6 +46,8 @@ as_real = general(
     COMPLEXES,
     infer=lambda x: ((*x._shape, 2), real_dtype(x.dtype)),
     composite=lambda x: bitcast(clone(subscript(x, (..., None))), real_dtype(x.dtype)),
+    precision=UNTOUCHED,
+    linear=True,
 )
 as_complex = general(
     "as_complex",
@@ -54,6 +56,8 @@ as_complex = general(
     (float32, float64),
     infer=_infer_as_complex,
     composite=lambda x: reshape(bitcast(clone(x), complex_dtype(x.dtype)), x._shape[:-1]),
+    precision=FLOAT32,
+    linear=True,
 )
 
 
@@ -106,6 +110,7 @@ def _pair_op(name: str, ufunc: str, composite: Callable[..., Tensor] | None = No
         function=lambda xp, x, y: getattr(xp, ufunc)(x, y),
         infer=partial(_infer_pair, name),
         composite=composite,
+        precision=UNTOUCHED,
     )
 
 
@@ -131,12 +136,18 @@ conjugate = library_op(
     function=lambda xp, x: xp.conj(x),
     infer=lambda x: (x._shape, x.dtype),
     composite=_conjugate,
+    precision=UNTOUCHED,
+    linear=True,
 )
 complex_multiply = _pair_op("complex_multiply", "multiply", _multiply)
 complex_divide = _pair_op("complex_divide", "divide")
 complex_pow = _pair_op("complex_pow", "power")
 complex_function = library_op(
-    "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function
+    "complex_function",
+    "x",
+    "function",
+    COMPLEXES,
+    function=_apply,
+    infer=_infer_function,
+    precision=UNTOUCHED,
 )
-
-set_complex_forms(lambda op: import_module("dygrad.kernels.ops._complex_forms").FORMS.get(op.name))

@@ -7,10 +7,11 @@ other two.
 import math
 from functools import lru_cache
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import HALF
 from dygrad.kernels.ops import _windows as windows
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.matmul import matmul
@@ -135,10 +136,18 @@ def _conv_transpose(
 
 
 # weight is [out channels, in channels / groups, *window].
-conv = general("conv", "x, weight, bias?", SETTINGS, FLOATS, infer=_infer_conv, composite=_conv)
+conv = general(
+    "conv", "x, weight, bias?", SETTINGS, FLOATS, infer=_infer_conv, composite=_conv, precision=HALF
+)
 
 # The adjoint of conv with the same weight and settings. Its result ends where the last window does, less the
 # padding, so a negative `after` makes it longer.
 conv_transpose = general(
-    "conv_transpose", "x, weight, bias?", SETTINGS, FLOATS, infer=_infer_transpose, composite=_conv_transpose
+    "conv_transpose",
+    "x, weight, bias?",
+    SETTINGS,
+    FLOATS,
+    infer=_infer_transpose,
+    composite=_conv_transpose,
+    precision=HALF,
 )

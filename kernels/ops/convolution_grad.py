@@ -2,10 +2,10 @@
 
 import math
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._windows import gather_windows
 from dygrad.kernels.ops.convolution import SETTINGS, convolved_shape, same_dtype
@@ -35,5 +35,11 @@ def _weight_grad(
 
 # `shape` is the weight's.
 conv_weight_grad = general(
-    "conv_weight_grad", "x, g", f"shape, {SETTINGS}", FLOATS, infer=_infer, composite=_weight_grad
+    "conv_weight_grad",
+    "x, g",
+    f"shape: Shape, {SETTINGS}",
+    FLOATS,
+    infer=_infer,
+    composite=_weight_grad,
+    training=True,
 )

@@ -1,16 +1,19 @@
 """Ops that copy, cast, fill and join."""
 
-from dygrad.kernels.core.copies import Cast, Clone, Concat, Embed, Full, Transfer
-from dygrad.kernels.core.declare import declare
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.copies import Cast, Clone, Concat, Embed, Full, Transfer
+from dygrad.kernels.dispatch.declare import declare
+from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.dispatch.write import assign
 
-cast = declare(Cast("cast", "x", "dtype"))
-clone = declare(Clone("clone", "x", ""))
-transfer = declare(Transfer("transfer", "x", "device"))
-full = declare(Full("full", "", "shape, value, dtype, device"))
-embed = declare(Embed("embed", "x", "shape, key"))
-concat = declare(Concat("concat", "*xs", "axis"))
+declare(assign)
+cast = declare(Cast("cast", "x", "dtype: DType"), precision=UNTOUCHED, linear=True)
+clone = declare(Clone("clone", "x", ""), precision=UNTOUCHED, linear=True)
+transfer = declare(Transfer("transfer", "x", "device: Device"), precision=UNTOUCHED, linear=True)
+full = declare(Full("full", "", "shape: Shape, value, dtype: DType, device: Device"))
+embed = declare(Embed("embed", "x", "shape: Shape, key"), precision=UNTOUCHED, linear=True)
+concat = declare(Concat("concat", "*xs", "axis: Axis"), linear=True)
 
 
 def contiguous(x: Tensor) -> Tensor:

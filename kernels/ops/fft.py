@@ -6,8 +6,9 @@ from typing import Any
 
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.library import library_op, require_real
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.library import library_op, require_real
+from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.complex import complex_dtype, real_dtype
 
@@ -73,6 +74,33 @@ def _irfft(xp: Any, x: Any, axes: Shape, size: int, scale: float) -> Any:
     return _run(xp.fft.irfftn, x, (size,), axes[-1:], True, scale)
 
 
-fft = library_op("fft", "x", "axes, inverse, scale", COMPLEXES, function=_fft, infer=_infer_fft)
-rfft = library_op("rfft", "x", "axes, scale", (float32, float64), function=_rfft, infer=_infer_rfft)
-irfft = library_op("irfft", "x", "axes, size, scale", COMPLEXES, function=_irfft, infer=_infer_irfft)
+fft = library_op(
+    "fft",
+    "x",
+    "axes: Axes, inverse, scale",
+    COMPLEXES,
+    function=_fft,
+    infer=_infer_fft,
+    precision=UNTOUCHED,
+    linear=True,
+)
+rfft = library_op(
+    "rfft",
+    "x",
+    "axes: Axes, scale",
+    (float32, float64),
+    function=_rfft,
+    infer=_infer_rfft,
+    precision=FLOAT32,
+    linear=True,
+)
+irfft = library_op(
+    "irfft",
+    "x",
+    "axes: Axes, size, scale",
+    COMPLEXES,
+    function=_irfft,
+    infer=_infer_irfft,
+    precision=UNTOUCHED,
+    linear=True,
+)

@@ -2,10 +2,11 @@
 
 import math
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._normalization import Spec, channel_shape, scaled_and_shifted
 from dygrad.kernels.ops.batch_norm import check_channels
 from dygrad.kernels.ops.layer_norm import layer_norm
@@ -37,5 +38,12 @@ def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, groups: i
 
 
 group_norm = general(
-    "group_norm", "x, weight?, bias?", "groups, epsilon", FLOATS, infer=_infer, composite=_group_norm
+    "group_norm",
+    "x, weight?, bias?",
+    "groups, epsilon",
+    FLOATS,
+    infer=_infer,
+    composite=_group_norm,
+    precision=FLOAT32_AT_O1,
+    data="x",
 )

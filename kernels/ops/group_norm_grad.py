@@ -1,8 +1,8 @@
 """The gradient of group normalization."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._normalization import Spec, by_channel, channel_shape, scaled_and_shifted
 from dygrad.kernels.ops.group_norm import by_group, check_groups, group_norm
 from dygrad.kernels.ops.layer_norm_grad import layer_norm_grad
@@ -34,4 +34,5 @@ group_norm_grad = general(
     infer=_infer,
     composite=_group_norm_grad,
     outputs="x_grad, weight_grad, bias_grad",
+    training=True,
 )

@@ -3,11 +3,12 @@
 An index is int32 or int64, of any rank, and counts from the end where it is negative.
 """
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import ALL, FLOATS, DType, bool_, int32, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import logic, reduction, scan
 from dygrad.kernels.ops.copy import cast, concat, full
 from dygrad.kernels.ops.creation import arange
@@ -52,24 +53,26 @@ def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) 
     return x._shape, x.dtype
 
 
-take = general("take", "x, index", "axis", ALL, infer=_infer_take)
+take = general("take", "x, index", "axis: Axis", ALL, infer=_infer_take, precision=UNTOUCHED, linear=True)
 
 # Both check every index before they write. Repeated indices add in order, or the last one wins.
 index_add = general(
     "index_add",
     "x, index, values",
-    "axis",
+    "axis: Axis",
     ALL,
     infer=lambda *args: _infer_update("index_add", *args),
     updates=True,
+    linear=True,
 )
 index_put = general(
     "index_put",
     "x, index, values",
-    "axis",
+    "axis: Axis",
     ALL,
     infer=lambda *args: _infer_update("index_put", *args),
     updates=True,
+    linear=True,
 )
 
 
@@ -97,7 +100,13 @@ def _ravel_index(*args: Tensor | Shape) -> Tensor:
 # The row-major positions of broadcast coordinates in a tensor of shape `sizes`. It checks each coordinate
 # against its own axis, which take alone could not do afterwards.
 ravel_index = general(
-    "ravel_index", "*indices", "sizes", (int32, int64), infer=_infer_ravel_index, composite=_ravel_index
+    "ravel_index",
+    "*indices",
+    "sizes",
+    (int32, int64),
+    infer=_infer_ravel_index,
+    composite=_ravel_index,
+    precision=UNTOUCHED,
 )
 
 
@@ -116,7 +125,13 @@ def _true_positions(mask: Tensor, count: int) -> Tensor:
 
 
 true_positions = general(
-    "true_positions", "mask", "count", (bool_,), infer=_infer_true_positions, composite=_true_positions
+    "true_positions",
+    "mask",
+    "count",
+    (bool_,),
+    infer=_infer_true_positions,
+    composite=_true_positions,
+    precision=UNTOUCHED,
 )
 
 
@@ -163,5 +178,12 @@ def _embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool) -> T
 
 
 embedding = general(
-    "embedding", "weight, ids", "padding_idx, sparse", FLOATS, infer=_infer_embedding, composite=_embedding
+    "embedding",
+    "weight, ids",
+    "padding_idx, sparse",
+    FLOATS,
+    infer=_infer_embedding,
+    composite=_embedding,
+    precision=UNTOUCHED,
+    linear=True,
 )

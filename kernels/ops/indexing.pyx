@@ -1,11 +1,11 @@
 """`x[key]` and `x[key] = value`: basic keys give views, and the rest go to advanced indexing."""
 
-from dygrad.kernels.core.interop cimport from_data
-from dygrad.kernels.core.op cimport as_number
 from dygrad.kernels.core.tensor cimport Tensor
-from dygrad.kernels.core.views cimport plain_key
+from dygrad.kernels.dispatch.interop cimport from_data
+from dygrad.kernels.dispatch.op cimport as_number
+from dygrad.kernels.dispatch.views cimport plain_key
 
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import advanced_indexing
 from dygrad.kernels.ops.view import subscript
 

@@ -2,9 +2,10 @@
 
 import math
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._normalization import (
     Spec,
     average,
@@ -60,14 +61,23 @@ def _rms_norm(x: Tensor, weight: Tensor | None, axis: int, epsilon: float) -> tu
 
 
 layer_norm = general(
-    "layer_norm", "x, weight?, bias?", "axis, epsilon", FLOATS, infer=_infer_layer_norm, composite=_layer_norm
+    "layer_norm",
+    "x, weight?, bias?",
+    "axis: Axis, epsilon",
+    FLOATS,
+    infer=_infer_layer_norm,
+    composite=_layer_norm,
+    precision=FLOAT32_AT_O1,
+    data="x",
 )
 rms_norm = general(
     "rms_norm",
     "x, weight?",
-    "axis, epsilon",
+    "axis: Axis, epsilon",
     FLOATS,
     infer=_infer_rms_norm,
     composite=_rms_norm,
     outputs="out, inverse_rms",
+    precision=FLOAT32_AT_O1,
+    data="x",
 )

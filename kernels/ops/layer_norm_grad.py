@@ -1,8 +1,8 @@
 """The gradient of layer and RMS normalization. It finds each row's moments again, while the row is cached."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._normalization import Spec, average, by_row, computed_in
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.layer_norm import check_rows, standardized
@@ -41,9 +41,10 @@ def _layer_norm_grad(
 layer_norm_grad = general(
     "layer_norm_grad",
     "g, x, weight?",
-    "axis, epsilon, centers, affine",
+    "axis: Axis, epsilon, centers, affine",
     FLOATS,
     infer=_infer,
     composite=_layer_norm_grad,
     outputs="x_grad, weight_grad, bias_grad",
+    training=True,
 )

@@ -9,9 +9,10 @@ from typing import Any
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
-from dygrad.kernels.core.library import library_op, require_real
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.library import library_op, require_real
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.complex import complex_dtype, real_dtype
 
@@ -53,7 +54,14 @@ def _matrix_op(
     """With `lower`, only that triangle is read."""
     guarded = _on_finite(function, options.pop("lower", False))
     return library_op(
-        name, inputs, attrs, (float32, float64, *COMPLEXES), function=guarded, infer=infer, **options
+        name,
+        inputs,
+        attrs,
+        (float32, float64, *COMPLEXES),
+        function=guarded,
+        infer=infer,
+        precision=FLOAT32,
+        **options,
     )
 
 

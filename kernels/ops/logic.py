@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad.kernels.core.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, INTEGERS, REALS, bool_, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import binary, elementwise, unary, written_as
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops.copy import cast
 
-where = elementwise("where", "condition: bool, x, y", REALS, body="x if condition else y", primitive=True)
+where = elementwise(
+    "where", "condition: bool, x, y", REALS, body="x if condition else y", primitive=True, linear=True
+)
 
 equal = binary("equal", REALS, body="x == y", result=bool_, primitive=True)
 less_than = binary("less_than", REALS, body="x < y", result=bool_, primitive=True)
@@ -20,11 +23,16 @@ less_equal = binary(
 greater_than = binary("greater_than", REALS, body="y < x", result=bool_)
 greater_equal = binary("greater_equal", REALS, body="y <= x", result=bool_)
 
-isnan = unary("isnan", FLOATS, body="x != x", result=bool_)
-isinf = unary("isinf", FLOATS, body="abs(x) == inf", result=bool_)
-isfinite = unary("isfinite", FLOATS, body="abs(x) < inf", result=bool_)
+isnan = unary("isnan", FLOATS, body="x != x", result=bool_, precision=UNTOUCHED)
+isinf = unary("isinf", FLOATS, body="abs(x) == inf", result=bool_, precision=UNTOUCHED)
+isfinite = unary("isfinite", FLOATS, body="abs(x) < inf", result=bool_, precision=UNTOUCHED)
 signbit = unary(
-    "signbit", FLOATS, body="copysign(1, x) < 0", result=bool_, composite=written_as("x", "x + 1 / x < 0")
+    "signbit",
+    FLOATS,
+    body="copysign(1, x) < 0",
+    result=bool_,
+    composite=written_as("x", "x + 1 / x < 0"),
+    precision=UNTOUCHED,
 )
 isclose = elementwise(
     "isclose",
@@ -50,13 +58,21 @@ def _right_shift(x: Any, y: Any) -> Any:
     return cast(_shift_int64_right(*(cast(v, int64) if isinstance(v, Tensor) else v for v in (x, y))), dtype)
 
 
-bitwise_and = binary("bitwise_and", (bool_, *INTEGERS), body="x & y", primitive=True)
-bitwise_xor = binary("bitwise_xor", (bool_, *INTEGERS), body="x ^ y", primitive=True)
+bitwise_and = binary("bitwise_and", (bool_, *INTEGERS), body="x & y", primitive=True, precision=UNTOUCHED)
+bitwise_xor = binary("bitwise_xor", (bool_, *INTEGERS), body="x ^ y", primitive=True, precision=UNTOUCHED)
 bitwise_or = binary(
-    "bitwise_or", (bool_, *INTEGERS), body="x | y", composite=written_as("x, y", "x ^ y ^ (x & y)")
+    "bitwise_or",
+    (bool_, *INTEGERS),
+    body="x | y",
+    composite=written_as("x, y", "x ^ y ^ (x & y)"),
+    precision=UNTOUCHED,
 )
-bitwise_not = unary("bitwise_not", (bool_, *INTEGERS), body="~x", composite=_bitwise_not)
+bitwise_not = unary("bitwise_not", (bool_, *INTEGERS), body="~x", composite=_bitwise_not, precision=UNTOUCHED)
 left_shift = binary(
-    "left_shift", INTEGERS, body="x << y", composite=written_as("x, y", "0 if y < 0 else x * 2 ** y")
+    "left_shift",
+    INTEGERS,
+    body="x << y",
+    composite=written_as("x, y", "0 if y < 0 else x * 2 ** y"),
+    precision=UNTOUCHED,
 )
-right_shift = binary("right_shift", INTEGERS, body="x >> y", composite=_right_shift)
+right_shift = binary("right_shift", INTEGERS, body="x >> y", composite=_right_shift, precision=UNTOUCHED)

@@ -1,10 +1,11 @@
 """Losses that are worth one kernel."""
 
-from dygrad.kernels.core.declare import binary, elementwise, general
 from dygrad.kernels.core.dtype import FLOATS, DType, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import binary, elementwise, general
+from dygrad.kernels.dispatch.precision import FLOAT32, FLOAT32_AT_O1
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
 from dygrad.kernels.ops.copy import cast
@@ -49,23 +50,29 @@ def _cross_entropy(x: Tensor, label: Tensor, axis: int, ignore_index: int, reduc
 cross_entropy = general(
     "cross_entropy",
     "x, label",
-    "axis, ignore_index, reduction",
+    "axis: Axis, ignore_index, reduction",
     FLOATS,
     infer=infer_cross_entropy,
     composite=_cross_entropy,
+    precision=FLOAT32_AT_O1,
+    data="x",
 )
 
-squared_error = binary("squared_error", FLOATS, body="d = x - y; d * d")
+squared_error = binary("squared_error", FLOATS, body="d = x - y; d * d", precision=FLOAT32_AT_O1)
 huber = elementwise(
     "huber",
     "x, y, delta",
     FLOATS,
     body="d = abs(x - y); 0.5 * d * d if d <= delta else delta * (d - 0.5 * delta)",
+    precision=FLOAT32_AT_O1,
 )
 
 # x is a probability and y its target. Each logarithm stops at -100, so that the loss stays finite.
 binary_cross_entropy = binary(
-    "binary_cross_entropy", FLOATS, body="(y - 1) * maximum(log1p(-x), -100) - y * maximum(log(x), -100)"
+    "binary_cross_entropy",
+    FLOATS,
+    body="(y - 1) * maximum(log1p(-x), -100) - y * maximum(log(x), -100)",
+    precision=FLOAT32,
 )
 
 # x is a logit. A target that agrees with its sign adds exactly nothing, even to an infinite logit.
@@ -73,4 +80,5 @@ sigmoid_cross_entropy = binary(
     "sigmoid_cross_entropy",
     FLOATS,
     body="log1p(exp(-abs(x))) + ((0 if y == 1 else (1 - y) * x) if x > 0 else (0 if y == 0 else -y * x))",
+    precision=FLOAT32_AT_O1,
 )

@@ -1,8 +1,8 @@
 """Gradients of the fused losses. Their composites give the higher orders."""
 
-from dygrad.kernels.core.declare import elementwise, general
 from dygrad.kernels.core.dtype import FLOATS, DType, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import elementwise, general
 from dygrad.kernels.ops._axes import Shape, reduced_shape
 from dygrad.kernels.ops._labels import checked_labels
 from dygrad.kernels.ops.creation import arange
@@ -38,22 +38,30 @@ def _cross_entropy_grad(
 cross_entropy_grad = general(
     "cross_entropy_grad",
     "g, x, label",
-    "axis, ignore_index, reduction",
+    "axis: Axis, ignore_index, reduction",
     FLOATS,
     infer=_like_logits,
     composite=_cross_entropy_grad,
+    training=True,
 )
 
-squared_error_grad = elementwise("squared_error_grad", "g, x, y", FLOATS, body="2 * g * (x - y)")
+squared_error_grad = elementwise(
+    "squared_error_grad", "g, x, y", FLOATS, body="2 * g * (x - y)", training=True
+)
 huber_grad = elementwise(
     "huber_grad",
     "g, x, y, delta",
     FLOATS,
     body="d = x - y; g * (delta if d > delta else -delta if d < -delta else d)",
+    training=True,
 )
 binary_cross_entropy_grad = elementwise(
-    "binary_cross_entropy_grad", "g, x, y", FLOATS, body="g * (x - y) / maximum(x * (1 - x), 1e-12)"
+    "binary_cross_entropy_grad",
+    "g, x, y",
+    FLOATS,
+    body="g * (x - y) / maximum(x * (1 - x), 1e-12)",
+    training=True,
 )
 sigmoid_cross_entropy_grad = elementwise(
-    "sigmoid_cross_entropy_grad", "g, x, y", FLOATS, body="g * (sigmoid(x) - y)"
+    "sigmoid_cross_entropy_grad", "g, x, y", FLOATS, body="g * (sigmoid(x) - y)", training=True
 )

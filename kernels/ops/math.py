@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS, REALS
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import binary, elementwise, unary, written_as
+from dygrad.kernels.dispatch.interop import to_numpy
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 
 
 def _values(operand: Tensor | int) -> Any:
@@ -30,12 +31,14 @@ def _check_power(op: str, x: Tensor | int, y: Tensor | int) -> None:
         raise InvalidArgumentError(f"{op}: the integer 0 has no negative power. Cast to floats.")
 
 
-add = binary("add", REALS, body="x + y", primitive=True)
-subtract = binary("subtract", NUMBERS, body="x - y", primitive=True)
+add = binary("add", REALS, body="x + y", primitive=True, linear=True)
+subtract = binary("subtract", NUMBERS, body="x - y", primitive=True, linear=True)
 multiply = binary("multiply", REALS, body="x * y", primitive=True)
 divide = binary("divide", FLOATS, body="x / y", primitive=True)
 floor_divide = binary("floor_divide", NUMBERS, body="x // y", primitive=True, integer_check=_check_divisor)
-pow = binary("pow", NUMBERS, body="x ** y", primitive=True, integer_check=_check_power)
+pow = binary(
+    "pow", NUMBERS, body="x ** y", primitive=True, integer_check=_check_power, precision=FLOAT32_AT_O1
+)
 remainder = binary(
     "remainder",
     NUMBERS,
@@ -47,7 +50,7 @@ remainder = binary(
     ),
     integer_check=_check_divisor,
 )
-negative = unary("negative", NUMBERS, body="-x", composite=written_as("x", "x * -1", "0 - x"))
+negative = unary("negative", NUMBERS, body="-x", composite=written_as("x", "x * -1", "0 - x"), linear=True)
 abs = unary(
     "abs",
     NUMBERS,
@@ -63,10 +66,10 @@ copysign = binary(
     integer_body="-x if (x < 0) ^ (y < 0) else x",
     composite=written_as("x, y", "-abs(x) if signbit(y) else abs(x)", "-x if (x < 0) ^ (y < 0) else x"),
 )
-square = unary("square", NUMBERS, body="x * x")
-reciprocal = unary("reciprocal", FLOATS, body="1 / x")
+square = unary("square", NUMBERS, body="x * x", precision=FLOAT32_AT_O1)
+reciprocal = unary("reciprocal", FLOATS, body="1 / x", precision=FLOAT32_AT_O1)
 sqrt = unary("sqrt", FLOATS, body="sqrt(x)", primitive=True)
-rsqrt = unary("rsqrt", FLOATS, body="1 / sqrt(x)")
+rsqrt = unary("rsqrt", FLOATS, body="1 / sqrt(x)", precision=FLOAT32_AT_O1)
 multiply_add = elementwise("multiply_add", "x, scale, bias", NUMBERS, body="x * scale + bias")
 # From the nearer end, so that weights of 0 and 1 give x and y exactly.
 lerp = elementwise(
@@ -116,28 +119,41 @@ round = unary(
     ),
 )
 
-exp = unary("exp", FLOATS, body="exp(x)", primitive=True)
-log = unary("log", FLOATS, body="log(x)", primitive=True)
+exp = unary("exp", FLOATS, body="exp(x)", primitive=True, precision=FLOAT32_AT_O1)
+log = unary("log", FLOATS, body="log(x)", primitive=True, precision=FLOAT32_AT_O1)
 # In these two composites the rounding error of u cancels in the quotient.
 expm1 = unary(
     "expm1",
     FLOATS,
     body="expm1(x)",
     composite=written_as("x", "u = exp(x); x if u == 1 else u - 1 if x * x > 1 else (u - 1) * (x / log(u))"),
+    precision=FLOAT32_AT_O1,
 )
 log1p = unary(
     "log1p",
     FLOATS,
     body="log1p(x)",
     composite=written_as("x", "u = 1 + x; x if u == 1 else log(u) * (1 if x > 1 else x / (u - 1))"),
+    precision=FLOAT32_AT_O1,
 )
-log2 = unary("log2", FLOATS, body="log2(x)", composite=written_as("x", "log(x) / log(2)"))
-log10 = unary("log10", FLOATS, body="log10(x)", composite=written_as("x", "log(x) / log(10)"))
-logaddexp = binary("logaddexp", FLOATS, body="maximum(x, y) + log1p(exp(0 if x == y else -abs(x - y)))")
+log2 = unary(
+    "log2", FLOATS, body="log2(x)", composite=written_as("x", "log(x) / log(2)"), precision=FLOAT32_AT_O1
+)
+log10 = unary(
+    "log10", FLOATS, body="log10(x)", composite=written_as("x", "log(x) / log(10)"), precision=FLOAT32_AT_O1
+)
+logaddexp = binary(
+    "logaddexp",
+    FLOATS,
+    body="maximum(x, y) + log1p(exp(0 if x == y else -abs(x - y)))",
+    precision=FLOAT32_AT_O1,
+)
 
 sin = unary("sin", FLOATS, body="sin(x)", primitive=True)
 cos = unary("cos", FLOATS, body="cos(x)", primitive=True)
-tan = unary("tan", FLOATS, body="tan(x)", composite=written_as("x", "sin(x) / cos(x)"))
+tan = unary(
+    "tan", FLOATS, body="tan(x)", composite=written_as("x", "sin(x) / cos(x)"), precision=FLOAT32_AT_O1
+)
 # The composite adds tan(angle - a) twice to a rough guess a, which triples its digits each time.
 atan = unary(
     "atan",
@@ -162,8 +178,20 @@ atan2 = binary(
         copysign(pi - a if signbit(y) else a, x)""",
     ),
 )
-asin = unary("asin", FLOATS, body="asin(x)", composite=written_as("x", "atan(x / sqrt((1 - x) * (1 + x)))"))
-acos = unary("acos", FLOATS, body="acos(x)", composite=written_as("x", "2 * atan(sqrt((1 - x) / (1 + x)))"))
+asin = unary(
+    "asin",
+    FLOATS,
+    body="asin(x)",
+    composite=written_as("x", "atan(x / sqrt((1 - x) * (1 + x)))"),
+    precision=FLOAT32_AT_O1,
+)
+acos = unary(
+    "acos",
+    FLOATS,
+    body="acos(x)",
+    composite=written_as("x", "2 * atan(sqrt((1 - x) / (1 + x)))"),
+    precision=FLOAT32_AT_O1,
+)
 
 # The square of exp(x / 2) reaches the largest results, where exp(x) would overflow.
 sinh = unary(
@@ -175,8 +203,14 @@ sinh = unary(
         """size = abs(x); e = expm1(size); root = exp(size / 2)
         copysign((e + e / (e + 1)) / 2 if size < 20 else root * (root / 2), x)""",
     ),
+    precision=FLOAT32_AT_O1,
 )
-cosh = unary("cosh", FLOATS, body="root = exp(abs(x) * 0.5); root * (root * 0.5) + 0.5 / (root * root)")
+cosh = unary(
+    "cosh",
+    FLOATS,
+    body="root = exp(abs(x) * 0.5); root * (root * 0.5) + 0.5 / (root * root)",
+    precision=FLOAT32_AT_O1,
+)
 asinh = unary(
     "asinh",
     FLOATS,
@@ -189,7 +223,12 @@ acosh = unary(
     body="""t = x - 1; huge = x > 1e9
     nan if t < 0 else log1p(t if huge else t + sqrt(t * (x + 1))) + (log(2) if huge else 0)""",
 )
-atanh = unary("atanh", FLOATS, body="a = abs(x); nan if a > 1 else copysign(0.5 * log1p(2 * a / (1 - a)), x)")
+atanh = unary(
+    "atanh",
+    FLOATS,
+    body="a = abs(x); nan if a > 1 else copysign(0.5 * log1p(2 * a / (1 - a)), x)",
+    precision=FLOAT32_AT_O1,
+)
 
 erfc = unary("erfc", FLOATS, body="erfc(x)", primitive=True)
 # Near 0, where 1 - erfc(x) cancels, the composite sums the Taylor series.

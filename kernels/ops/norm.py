@@ -2,9 +2,10 @@
 
 import math
 
-from dygrad.kernels.core.declare import reduction
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import reduction
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import reduction as reductions
 from dygrad.kernels.ops._axes import Shape, reduced_shape, widen
 from dygrad.kernels.ops.copy import cast
@@ -34,5 +35,8 @@ def power_norm(x: Tensor, p: float, axes: Shape, keepdim: bool) -> Tensor:
 
 
 euclidean_norm = reduction(
-    "euclidean_norm", FLOATS, composite=lambda x, axes, keepdim: power_norm(x, 2.0, axes, keepdim)
+    "euclidean_norm",
+    FLOATS,
+    composite=lambda x, axes, keepdim: power_norm(x, 2.0, axes, keepdim),
+    precision=FLOAT32_AT_O1,
 )

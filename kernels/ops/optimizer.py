@@ -13,11 +13,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad.kernels.core.declare import procedure
 from dygrad.kernels.core.dtype import FLOATS, bfloat16, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.declare import procedure
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import index_add, index_put, take
@@ -249,13 +249,14 @@ def _l2_norm(tensors: Tensors, out: Tensor) -> None:
 
 COMMON = "params, grads, masters, rate, rate_scales, l1, l2"
 
-sgd = procedure("sgd", COMMON, FLOATS, writes="params, masters", composite=_sgd)
+sgd = procedure("sgd", COMMON, FLOATS, writes="params, masters", composite=_sgd, training=True)
 momentum = procedure(
     "momentum",
     f"{COMMON}, velocities, momentum, nesterov, rescale",
     FLOATS,
     writes="params, masters, velocities",
     composite=_momentum,
+    training=True,
 )
 # `peaks` is empty except for AMSGrad. `steps` counts this one. `decays` are AdamW's, outside the moments.
 adam = procedure(
@@ -264,11 +265,16 @@ adam = procedure(
     FLOATS,
     writes="params, masters, means, squares, peaks",
     composite=_adam,
+    training=True,
 )
 
 # table[rows] += scale * values, where rows may repeat; and table[rows] = values, where the last wins.
-add_rows = procedure("add_rows", "table, rows, values, scale", FLOATS, writes="table", composite=_add_rows)
-put_rows = procedure("put_rows", "table, rows, values", FLOATS, writes="table", composite=_put_rows)
+add_rows = procedure(
+    "add_rows", "table, rows, values, scale", FLOATS, writes="table", composite=_add_rows, training=True
+)
+put_rows = procedure(
+    "put_rows", "table, rows, values", FLOATS, writes="table", composite=_put_rows, training=True
+)
 
 # out = the 2-norm of all the elements of all the tensors.
-l2_norm = procedure("l2_norm", "tensors, out", FLOATS, writes="out", composite=_l2_norm)
+l2_norm = procedure("l2_norm", "tensors, out", FLOATS, writes="out", composite=_l2_norm, training=True)

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad.kernels.core.declare import elementwise, procedure
 from dygrad.kernels.core.dtype import FLOATS, float64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.declare import elementwise, procedure
+from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, sqrt
@@ -23,9 +24,16 @@ moving_average = elementwise(
     "mean, x, beta, fresh, least",
     FLOATS,
     body="m = mean * beta + x * fresh; 0 if abs(m) < least else m",
+    precision=UNTOUCHED,
+    training=True,
 )
 descend = elementwise(
-    "descend", "weight, mean, scale, decay", FLOATS, body="weight - (mean * scale + weight * decay)"
+    "descend",
+    "weight, mean, scale, decay",
+    FLOATS,
+    body="weight - (mean * scale + weight * decay)",
+    precision=UNTOUCHED,
+    training=True,
 )
 
 
@@ -160,7 +168,9 @@ def _adam_mini(*args: Any) -> None:
 
 def _optimizer(name: str, moments: str, settings: str, composite: Any) -> Any:
     writes = f"params, masters, {moments}"
-    return procedure(name, f"{COMMON}, {moments}, {settings}", FLOATS, writes=writes, composite=composite)
+    return procedure(
+        name, f"{COMMON}, {moments}, {settings}", FLOATS, writes=writes, composite=composite, training=True
+    )
 
 
 adagrad = _optimizer("adagrad", "sums", "epsilon", _adagrad)

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import FLOATS, DType, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import smaller
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops import _windows as windows
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape
@@ -202,4 +202,5 @@ avg_pool = general(
     FLOATS,
     infer=lambda x, *settings: (pooled_shape("avg_pool", x._shape, *settings[:5]), x.dtype),
     composite=_avg_pool,
+    linear=True,
 )

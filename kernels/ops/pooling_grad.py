@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.index import index_add, require_index
@@ -49,13 +49,22 @@ def _avg_pool_grad(g: Tensor, shape: Shape, *settings: Any) -> Tensor:
 
 
 max_pool_grad = general(
-    "max_pool_grad", "g, positions", "shape", FLOATS, infer=_infer_max, composite=_max_pool_grad
+    "max_pool_grad",
+    "g, positions",
+    "shape: Shape",
+    FLOATS,
+    infer=_infer_max,
+    composite=_max_pool_grad,
+    linear=True,
+    training=True,
 )
 avg_pool_grad = general(
     "avg_pool_grad",
     "g",
-    f"shape, {SETTINGS}, exclusive, divisor",
+    f"shape: Shape, {SETTINGS}, exclusive, divisor",
     FLOATS,
     infer=_infer_avg,
     composite=_avg_pool_grad,
+    linear=True,
+    training=True,
 )

@@ -7,13 +7,13 @@ become values, and the fused kernels follow them, so that a seed means the same 
 import math
 from functools import lru_cache
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import FLOATS, DType, bfloat16, float16, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops.copy import cast, concat
 from dygrad.kernels.ops.math import cos, log, maximum, minimum, sin, sqrt
 from dygrad.kernels.ops.view import reshape, subscript
@@ -26,7 +26,7 @@ WORD = 1 << 32
 random_words = general(
     "random_words",
     "",
-    "shape, seed, stream, device",
+    "shape: Shape, seed: Seed, stream, device: Device",
     (int64,),
     infer=lambda shape, *_: (parse_shape(shape, "random_words"), int64),
 )
@@ -68,7 +68,7 @@ def _uniform(
 random_uniform = general(
     "random_uniform",
     "",
-    "shape, low, high, least, greatest, dtype, seed, stream, device",
+    "shape: Shape, low, high, least, greatest, dtype: DType, seed: Seed, stream, device: Device",
     FLOATS,
     infer=lambda shape, low, high, least, greatest, dtype, *_: (parse_shape(shape, "uniform"), dtype),
     composite=_uniform,
@@ -91,7 +91,7 @@ def _normal(
 random_normal = general(
     "random_normal",
     "",
-    "shape, mean, std, dtype, seed, stream, device",
+    "shape: Shape, mean, std, dtype: DType, seed: Seed, stream, device: Device",
     FLOATS,
     infer=lambda shape, mean, std, dtype, *_: (parse_shape(shape, "normal"), dtype),
     composite=_normal,
@@ -127,7 +127,7 @@ def _infer_integers(shape: Shape, least: int, greatest: int, *_: object) -> tupl
 random_integers = general(
     "random_integers",
     "",
-    "shape, least, greatest, seed, stream, device",
+    "shape: Shape, least, greatest, seed: Seed, stream, device: Device",
     (int64,),
     infer=_infer_integers,
     composite=_integers,
@@ -147,7 +147,13 @@ def _infer_dropout(x: Tensor, threshold: int, *_: object) -> tuple[Shape, DType]
 
 # Multiplies an element by `scale` if its word reaches `threshold`, and by zero if not.
 dropout = general(
-    "dropout", "x", "threshold, scale, seed, stream", FLOATS, infer=_infer_dropout, composite=_dropout
+    "dropout",
+    "x",
+    "threshold, scale, seed: Seed, stream",
+    FLOATS,
+    infer=_infer_dropout,
+    composite=_dropout,
+    linear=True,
 )
 
 # The bits of precision, and the exponents of the smallest step and of the first number too large.

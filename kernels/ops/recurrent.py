@@ -6,10 +6,10 @@ simple RNN has neither. All have gradients, so backward, which reads them, can b
 Where `valid`, of shape [steps, batch], is False, the states are carried over and the rest is zero.
 """
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.activation import relu, sigmoid, tanh
 from dygrad.kernels.ops.copy import concat, full

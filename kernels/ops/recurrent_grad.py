@@ -6,9 +6,9 @@ would equal `projected_grad`. `cell_grad` is empty except for an LSTM.
 
 from typing import Any
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops.activation import tanh
 from dygrad.kernels.ops.activation_grad import sigmoid_grad, tanh_grad
 from dygrad.kernels.ops.copy import concat, full, zeros_like
@@ -104,4 +104,5 @@ recurrence_grad = general(
     infer=_infer,
     composite=_recurrence_grad,
     outputs="projected_grad, recurrent_grad, hidden_grad, cell_grad",
+    training=True,
 )

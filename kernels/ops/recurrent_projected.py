@@ -1,9 +1,9 @@
 """An LSTM whose hidden state is multiplied by `projection` after each step. recurrent.py has the rest."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.recurrent import GATES, LSTM, Shape, in_order, recurrence, require, stacked

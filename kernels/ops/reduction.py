@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from dygrad.kernels.core.declare import general, reduction
 from dygrad.kernels.core.dtype import FLOATS, REALS, DType, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general, reduction
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1, UNTOUCHED
 from dygrad.kernels.ops._axes import Shape, along, merge_axes, reduced_count, reduced_shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.scan import cumprod
@@ -34,11 +35,21 @@ def _position(name: str, x: Tensor, axis: int, keepdim: bool) -> tuple[Shape, DT
     return reduced_shape(shape, (axis,), keepdim), int64
 
 
-sum = reduction("sum", REALS, result=lambda dtype: dtype if dtype.is_floating_point else int64)
-mean = reduction(
-    "mean", FLOATS, composite=lambda x, axes, keepdim: sum(x, axes, keepdim) / reduced_count(x._shape, axes)
+sum = reduction(
+    "sum",
+    REALS,
+    result=lambda dtype: dtype if dtype.is_floating_point else int64,
+    precision=FLOAT32_AT_O1,
+    linear=True,
 )
-prod = reduction("prod", (int64, *FLOATS), composite=_prod)
+mean = reduction(
+    "mean",
+    FLOATS,
+    composite=lambda x, axes, keepdim: sum(x, axes, keepdim) / reduced_count(x._shape, axes),
+    precision=FLOAT32_AT_O1,
+    linear=True,
+)
+prod = reduction("prod", (int64, *FLOATS), composite=_prod, precision=FLOAT32_AT_O1)
 
 max = reduction("max", REALS, needs_elements=True)
 min = reduction(
@@ -49,12 +60,15 @@ min = reduction(
 )
 
 # The first position of the extreme, where NaN is more extreme than any number.
-argmax = general("argmax", "x", "axis, keepdim", REALS, infer=partial(_position, "argmax"))
+argmax = general(
+    "argmax", "x", "axis: Axis, keepdim", REALS, infer=partial(_position, "argmax"), precision=UNTOUCHED
+)
 argmin = general(
     "argmin",
     "x",
-    "axis, keepdim",
+    "axis: Axis, keepdim",
     REALS,
     infer=partial(_position, "argmin"),
     composite=lambda x, axis, keepdim: argmax(_mirror(x), axis, keepdim),
+    precision=UNTOUCHED,
 )

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 
 
 def _infer(*args: Any) -> tuple[tuple[int, ...], DType]:
@@ -15,4 +16,6 @@ def _infer(*args: Any) -> tuple[tuple[int, ...], DType]:
 
 
 # The value of the first input. Its gradient goes to the second; or, given a `refusal`, backward raises that.
-reroute = general("reroute", "*xs", "refusal", ALL, infer=_infer, composite=lambda x, *_: x)
+reroute = general(
+    "reroute", "*xs", "refusal", ALL, infer=_infer, composite=lambda x, *_: x, precision=UNTOUCHED
+)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import multiply_add
 from dygrad.kernels.ops.view import reshape
@@ -119,4 +120,13 @@ def _resample(x: Tensor, axis: int, count: int, step: float, method: str) -> Ten
 
 
 # An op, so that a saved program can resize images of any size.
-resample = general("resample", "x", "axis, count, step, method", ALL, infer=_infer, composite=_resample)
+resample = general(
+    "resample",
+    "x",
+    "axis: Axis, count, step, method",
+    ALL,
+    infer=_infer,
+    composite=_resample,
+    precision=UNTOUCHED,
+    linear=True,
+)

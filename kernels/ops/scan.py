@@ -1,9 +1,10 @@
 """Running sums and products along one axis."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType, int64
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import concat
 
@@ -22,12 +23,21 @@ def _cumprod(x: Tensor, axis: int) -> Tensor:
     return x
 
 
-cumsum = general("cumsum", "x", "axis", (int64, *FLOATS), infer=lambda x, axis: _scan("cumsum", x, axis))
+cumsum = general(
+    "cumsum",
+    "x",
+    "axis: Axis",
+    (int64, *FLOATS),
+    infer=lambda x, axis: _scan("cumsum", x, axis),
+    precision=FLOAT32_AT_O1,
+    linear=True,
+)
 cumprod = general(
     "cumprod",
     "x",
-    "axis",
+    "axis: Axis",
     (int64, *FLOATS),
     infer=lambda x, axis: _scan("cumprod", x, axis),
     composite=_cumprod,
+    precision=FLOAT32_AT_O1,
 )

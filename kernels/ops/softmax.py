@@ -3,10 +3,11 @@
 import math
 from functools import partial
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._axes import Shape, reduced_shape
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
@@ -44,8 +45,30 @@ def _logsumexp(x: Tensor, axis: int, keepdim: bool) -> Tensor:
     return reshape(shift + log(sum(exp(x - shift), axis, True)), _without_axis(x, axis, keepdim)[0])
 
 
-softmax = general("softmax", "x", "axis", FLOATS, infer=partial(_same_shape, "softmax"), composite=_softmax)
-log_softmax = general(
-    "log_softmax", "x", "axis", FLOATS, infer=partial(_same_shape, "log_softmax"), composite=_log_softmax
+softmax = general(
+    "softmax",
+    "x",
+    "axis: Axis",
+    FLOATS,
+    infer=partial(_same_shape, "softmax"),
+    composite=_softmax,
+    precision=FLOAT32_AT_O1,
 )
-logsumexp = general("logsumexp", "x", "axis, keepdim", FLOATS, infer=_without_axis, composite=_logsumexp)
+log_softmax = general(
+    "log_softmax",
+    "x",
+    "axis: Axis",
+    FLOATS,
+    infer=partial(_same_shape, "log_softmax"),
+    composite=_log_softmax,
+    precision=FLOAT32_AT_O1,
+)
+logsumexp = general(
+    "logsumexp",
+    "x",
+    "axis: Axis, keepdim",
+    FLOATS,
+    infer=_without_axis,
+    composite=_logsumexp,
+    precision=FLOAT32_AT_O1,
+)

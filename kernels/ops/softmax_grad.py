@@ -3,11 +3,11 @@
 import math
 from functools import partial
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._axes import Shape, reduced_shape
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp
@@ -61,21 +61,29 @@ def _logsumexp_grad(g: Tensor, x: Tensor, axis: int) -> Tensor:
 softmax_grad = general(
     "softmax_grad",
     "g, out",
-    "axis",
+    "axis: Axis",
     FLOATS,
     infer=partial(_like_result, "softmax_grad"),
     composite=_softmax_grad,
     outputs="x_grad",
+    training=True,
 )
 log_softmax_grad = general(
     "log_softmax_grad",
     "g, out",
-    "axis",
+    "axis: Axis",
     FLOATS,
     infer=partial(_like_result, "log_softmax_grad"),
     composite=_log_softmax_grad,
     outputs="x_grad",
+    training=True,
 )
 logsumexp_grad = general(
-    "logsumexp_grad", "g, x", "axis", FLOATS, infer=_like_input, composite=_logsumexp_grad
+    "logsumexp_grad",
+    "g, x",
+    "axis: Axis",
+    FLOATS,
+    infer=_like_input,
+    composite=_logsumexp_grad,
+    training=True,
 )

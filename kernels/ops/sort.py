@@ -1,9 +1,10 @@
 """Sorting and searching along the last axis. NaN counts as larger than every number."""
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import REALS, DType, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops._axes import Shape, along, flip
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.creation import arange
@@ -38,7 +39,9 @@ def _bitonic(x: Tensor, stable: bool) -> Tensor:
 
 
 # The positions that put each row in ascending order. If `stable`, ties keep their order.
-argsort = general("argsort", "x", "stable", REALS, infer=_infer_argsort, composite=_bitonic)
+argsort = general(
+    "argsort", "x", "stable", REALS, infer=_infer_argsort, composite=_bitonic, precision=UNTOUCHED
+)
 
 
 def _infer_top_positions(x: Tensor, count: int, descending: bool) -> tuple[Shape, DType]:
@@ -55,7 +58,13 @@ def _top_positions(x: Tensor, count: int, descending: bool) -> Tensor:
 
 # The first `count` positions of each row in sorted order. Ties keep their order, in either direction.
 top_positions = general(
-    "top_positions", "x", "count, descending", REALS, infer=_infer_top_positions, composite=_top_positions
+    "top_positions",
+    "x",
+    "count, descending",
+    REALS,
+    infer=_infer_top_positions,
+    composite=_top_positions,
+    precision=UNTOUCHED,
 )
 
 
@@ -89,4 +98,5 @@ insertion_points = general(
     REALS,
     infer=_infer_insertion_points,
     composite=_binary_search,
+    precision=UNTOUCHED,
 )

@@ -2,10 +2,11 @@
 
 import math
 
-from dygrad.kernels.core.declare import general, unary
 from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import general, unary
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.logic import where
 
@@ -22,6 +23,7 @@ lgamma = unary(
     y = a * (log(z) - 1) + s * r - log(p * sqrt(r))
     y = -y - log(abs(sin(pi * (x - round(x)))) / pi) if x < 0 else y - log(a)
     inf if a == inf else 0 if (x == 1) | (x == 2) else y""",
+    precision=FLOAT32_AT_O1,
 )
 digamma = unary(
     "digamma",
@@ -32,6 +34,7 @@ digamma = unary(
     y = log(z) - (s + 1 / (a + 3) + 1 / (a + 2) + 1 / (a + 1)) - 1 / a
     t = pi * (x - round(x))
     (nan if t == 0 else y - pi * cos(t) / sin(t)) if x < 0 else y""",
+    precision=FLOAT32_AT_O1,
 )
 # Winitzki's estimate has three digits, and each of Halley's steps triples them.
 erfinv = unary(
@@ -44,6 +47,7 @@ erfinv = unary(
     u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
     u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
     copysign(inf if a == 1 else y, x)""",
+    precision=FLOAT32_AT_O1,
 )
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -79,4 +83,6 @@ def _polygamma(x: Tensor, n: int) -> Tensor:
     return total * (sign * math.factorial(n))
 
 
-polygamma = general("polygamma", "x", "n", FLOATS, infer=_infer_polygamma, composite=_polygamma)
+polygamma = general(
+    "polygamma", "x", "n", FLOATS, infer=_infer_polygamma, composite=_polygamma, precision=FLOAT32_AT_O1
+)

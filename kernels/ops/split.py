@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from dygrad.kernels.core.declare import general
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops.view import subscript
 
 
@@ -37,5 +38,15 @@ def _copy_pieces(*args: Any) -> None:
         assign(out, piece)
 
 
-split = general("split", "x", "sizes, axis", ALL, infer=_infer_split, composite=_pieces, outputs="pieces")
+split = general(
+    "split",
+    "x",
+    "sizes, axis: Axis",
+    ALL,
+    infer=_infer_split,
+    composite=_pieces,
+    outputs="pieces",
+    precision=UNTOUCHED,
+    linear=True,
+)
 split.register("cpu", ALL, _copy_pieces)

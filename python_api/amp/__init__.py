@@ -1,5 +1,6 @@
 """Mixed precision: running a model in float16 or bfloat16 where that is safe."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.amp._autocast import (
     auto_cast,
     autocast,
@@ -21,3 +22,5 @@ __all__ = [
     "is_bfloat16_supported",
     "is_float16_supported",
 ]
+
+_lazy.finish_module(__name__)

@@ -1,23 +1,25 @@
-"""auto_cast: an interceptor that casts each op's inputs, by the state of the calling thread."""
+"""auto_cast: a mode that casts each op's inputs."""
 
 from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ContextDecorator
 from typing import Any
 
-from dygrad._numbers import choice
-from dygrad.amp._state import State
-from dygrad.amp._table import DATA_INPUTS, FUNCTIONS, Precision, functions_named, own_names, precision_of
+from dygrad._binding.api import api
+from dygrad._binding.function import Function
+from dygrad._binding.numbers import choice
+from dygrad.amp._table import functions_named, own_names
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.op import OPS, Op
+from dygrad.kernels.core.modes import Mode, current_autocast, swap_autocast
 from dygrad.kernels.core.scope import Scope, Swapped
-from dygrad.kernels.core.state import autocast_state, swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import OPS, Op
+from dygrad.kernels.dispatch.precision import Precision
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.table import all_ops
 
@@ -27,7 +29,7 @@ _CASTABLE = frozenset([float16, bfloat16, float32])
 _Recipe = tuple[tuple[int, ...] | None, DType | None]
 
 
-class _Policy:
+class _Policy(Mode):
     """One combination of auto_cast's arguments, with what it has worked out for each op."""
 
     def __init__(
@@ -35,15 +37,30 @@ class _Policy:
     ) -> None:
         self.level, self.dtype, self.promotes, self.white, self.black = level, dtype, promotes, white, black
         self.recipes: dict[Op, _Recipe] = {}
-        for name in FUNCTIONS:
-            _resolve(name)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return _Policy, (self.level, self.dtype, self.promotes, self.white, self.black)
+
+    @functools.cached_property
+    def functions(self) -> set[Function]:
+        return {function for name in self.white | self.black for function in _functions(name)}
+
+    def __call__(self, op: Op, args: tuple[Any, ...]) -> Any:
+        return op(*self.cast_inputs(op, args))
+
+    def call_as_one_op(self, function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """For a function of several ops that has a precision of its own, or is in `functions`."""
+        if dtype := self.dtype_for(function.__name__, function._precision or Precision.WIDEST):
+            args = _cast_all(args, dtype)
+            keywords = {key: v if key == "out" else _cast_all(v, dtype) for key, v in keywords.items()}
+        with Swapped((swap_autocast, None)):
+            return function(*args, **keywords)
 
     def recipe(self, op: Op) -> _Recipe:
-        precision = precision_of(op) or Precision.WIDEST
-        if precision is Precision.UNTOUCHED:
+        if op.precision is Precision.UNTOUCHED:
             return (), None
-        data = DATA_INPUTS.get(op.name)
-        return None if data is None else tuple(map(op.inputs.index, data)), self.dtype_for(op.name, precision)
+        positions = None if op.data is None else tuple(map(op.inputs.index, op.data))
+        return positions, self.dtype_for(op.name, op.precision)
 
     def dtype_for(self, name: str, precision: Precision) -> DType | None:
         if name in self.black:
@@ -90,32 +107,9 @@ def _cast_all(value: Any, dtype: DType) -> Any:
     return cast(value, dtype) if _is_castable(value) and value.dtype is not dtype else value
 
 
-def _as_one_op(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, which consists of several ops, with a dtype of its own if a list or the table names it."""
-
-    def call(*args: Any, **keywords: Any) -> Any:
-        state = autocast_state()
-        policy = None if state is None else state.policy
-        if policy is None or not (name in FUNCTIONS or name in policy.white or name in policy.black):
-            return function(*args, **keywords)
-        if dtype := policy.dtype_for(name, FUNCTIONS.get(name, Precision.WIDEST)):
-            args = _cast_all(args, dtype)
-            keywords = {key: v if key == "out" else _cast_all(v, dtype) for key, v in keywords.items()}
-        with Swapped((swap_autocast_state, None)):
-            return function(*args, **keywords)
-
-    return call
-
-
 @functools.cache
-def _resolve(name: str) -> bool:
-    """Make an op or a function of this name follow the lists. False if there is neither."""
-    if name in all_ops():
-        return True
-    functions = functions_named(name)
-    for function in functions:
-        function._wrap(functools.partial(_as_one_op, name))
-    return bool(functions)
+def _functions(name: str) -> list[Function]:
+    return [] if name in all_ops() else functions_named(name)
 
 
 def half_dtype(dtype: Any, op: str) -> DType:
@@ -131,7 +125,9 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
     if listed is None or not all(isinstance(name, str) for name in listed):
         raise InvalidTypeError(f"auto_cast: {arg} must be a list or set of op names, but is {names!r}.")
-    unknown = sorted(name for name in listed if not sum(map(_resolve, own_names(name))))
+    unknown = sorted(
+        name for name in listed if not any(own in all_ops() or _functions(own) for own in own_names(name))
+    )
     if unknown:  # scripts list ops of other devices and packages, which nothing here can call
         warnings.warn(
             f"auto_cast: {arg} has no effect on {unknown}, as dygrad has no such op or function.",
@@ -140,6 +136,7 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
     return frozenset(own for name in listed for own in own_names(name))
 
 
+@api
 class auto_cast(Scope, ContextDecorator):
     """Run this thread's matrix products, convolutions and attention in `dtype`. Also a decorator.
 
@@ -150,7 +147,7 @@ class auto_cast(Scope, ContextDecorator):
     In-place ops, ops that only move values, and float64 tensors are left alone.
     """
 
-    _swap = staticmethod(swap_autocast_state)
+    _swap = staticmethod(swap_autocast)
 
     def __init__(
         self,
@@ -175,10 +172,11 @@ class auto_cast(Scope, ContextDecorator):
             raise InvalidArgumentError(f"auto_cast: {sorted(white & black)} are in both custom lists.")
         self._policy = _policy(level, half_dtype(dtype, "auto_cast"), bool(use_promote), white, black)
 
-    def _setting(self) -> State | None:
-        return None if self._policy is None else State(self._policy)
+    def _setting(self) -> Mode | None:
+        return self._policy
 
 
+@api
 def autocast(
     device_type: str | None, dtype: Any = "float16", enabled: bool = True, cache_enabled: bool = True
 ) -> auto_cast:
@@ -186,15 +184,17 @@ def autocast(
     return auto_cast(enabled, dtype=dtype)
 
 
+@api
 def is_autocast_enabled(device_type: Any = None) -> bool:
     """Whether this thread is inside `auto_cast`, which holds for every device."""
-    return autocast_state() is not None
+    return current_autocast() is not None
 
 
+@api
 def get_autocast_dtype(device_type: Any = None) -> str:
     """The name of the half dtype that this thread's `auto_cast` uses; "float16" outside one."""
-    state = autocast_state()
-    return "float16" if state is None else str(state.policy.dtype.name)
+    mode = current_autocast()
+    return "float16" if mode is None else str(mode.dtype.name)
 
 
 def _has_dtype(device: Any, dtype: DType) -> bool:
@@ -202,11 +202,13 @@ def _has_dtype(device: Any, dtype: DType) -> bool:
     return OPS["copy"].has_kernel(as_device(device), dtype)
 
 
+@api
 def is_float16_supported(device: Any = None) -> bool:
     """Whether `device`, by default the current one, computes in float16."""
     return _has_dtype(device, float16)
 
 
+@api
 def is_bfloat16_supported(device: Any = None) -> bool:
     """Whether `device`, by default the current one, computes in bfloat16."""
     return _has_dtype(device, bfloat16)

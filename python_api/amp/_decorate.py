@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from dygrad import _variant
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice
 from dygrad._saved import load_saved
 from dygrad.amp._autocast import half_dtype
 from dygrad.autograd._engine import keep_wide_gradients
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import rebind
+from dygrad.kernels.dispatch.write import rebind
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.layer.norm import BatchNorm, LayerNorm, _BatchNormBase, _InstanceNormBase
 
@@ -65,6 +66,7 @@ def _cast_layers(models: list[Layer], dtype: DType, excluded: list[Any]) -> None
             layer._dtype = dtype.name
 
 
+@api
 def decorate(
     models: Any,
     optimizers: Any = None,

@@ -1,83 +1,11 @@
-"""The dtype that each op runs in under autocast."""
+"""The ops and functions that the names in auto_cast's custom lists stand for."""
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import Any
 
-from dygrad import _lazy
-from dygrad._function import Function
-from dygrad.kernels.core.op import Op
-from dygrad.kernels.core.views import View
-
-
-class Precision(Enum):
-    HALF = "half"  # products: faster in a half type, and summed in float32 anyway
-    FLOAT32 = "float32"
-    FLOAT32_AT_O1 = "float32 at O1"  # results of a wide range; at O2, as WIDEST
-    WIDEST = "widest"  # float32 if the inputs differ
-    UNTOUCHED = "untouched"  # moves, makes or picks values, or has no floating-point input
-
-
-_NAMES = {
-    Precision.HALF: "matmul conv conv_transpose attention",
-    Precision.FLOAT32: """
-        binary_cross_entropy inverse solve pinv det slogdet cholesky qr svd svdvals eigh eigvalsh eig rfft
-        as_complex
-    """,
-    Precision.FLOAT32_AT_O1: """
-        exp expm1 log log1p log2 log10 logaddexp pow square reciprocal rsqrt tan asin acos sinh cosh atanh
-        softplus tanhshrink sum mean prod cumsum cumprod euclidean_norm softmax log_softmax logsumexp
-        cross_entropy sigmoid_cross_entropy squared_error huber layer_norm rms_norm group_norm
-        lgamma digamma polygamma erfinv
-    """,
-    Precision.WIDEST: """
-        add subtract multiply divide floor_divide remainder negative abs sign copysign sqrt multiply_add lerp
-        hypot maximum minimum clip floor ceil trunc round sin cos atan atan2 asinh acosh erf erfc normal_cdf
-        tanh sigmoid log_sigmoid softsign relu leaky_relu elu hardtanh hardsigmoid hardswish silu gelu
-        gelu_tanh mish swiglu where equal not_equal less_than less_equal greater_than greater_equal isclose
-        max min concat index_add index_put dropout max_pool avg_pool recurrence projected_recurrence
-        batch_norm batch_norm_relu fixed_batch_norm fixed_batch_norm_relu
-    """,
-    Precision.UNTOUCHED: """
-        cast clone transfer embed split take embedding ravel_index true_positions argmax argmin argsort
-        isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor bitwise_not left_shift right_shift
-        top_positions insertion_points as_real conjugate complex_multiply complex_divide complex_pow
-        complex_function fft irfft resample reroute vet
-        moving_average descend
-    """,
-}
-PRECISIONS = {name: precision for precision, names in _NAMES.items() for name in names.split()}
-
-# Functions that count as one op, as those that they consist of would give them too narrow a result.
-FUNCTIONS = dict.fromkeys(["dot", "mv", "bilinear"], Precision.WIDEST) | dict.fromkeys(
-    [
-        "dist",
-        "vecdot",
-        "kl_div",
-        "nll_loss",
-        "l1_loss",
-        "log_loss",
-        "triplet_margin_loss",
-        "margin_ranking_loss",
-        "soft_margin_loss",
-        "multi_label_soft_margin_loss",
-        "hinge_embedding_loss",
-        "cosine_embedding_loss",
-        "sigmoid_focal_loss",
-    ],
-    Precision.FLOAT32_AT_O1,
-)
-
-# Ops that take float32 parameters, statistics or masks beside half data. Only these inputs are cast.
-DATA_INPUTS = {
-    "attention": ("query", "key", "value"),
-    "cross_entropy": ("x",),
-    **dict.fromkeys(["layer_norm", "rms_norm", "group_norm"], ("x",)),
-    **dict.fromkeys(
-        ["batch_norm", "batch_norm_relu", "fixed_batch_norm", "fixed_batch_norm_relu"], ("x", "residual")
-    ),
-}
+from dygrad._binding import lazy as _lazy
+from dygrad._binding.function import Function
 
 # Paddle's names in custom lists, where they are not dygrad's with a prefix or a suffix.
 _PADDLE_NAMES = {
@@ -137,11 +65,3 @@ def functions_named(name: str) -> list[Any]:
         if functions := [function for function in found if isinstance(function, Function)]:
             return functions
     return []
-
-
-def precision_of(op: Op) -> Precision | None:
-    """None for an op that the table lacks."""
-    writes = not op.outputs or op.name.endswith("_")
-    if writes or not op.inputs or isinstance(op, View) or op.name.endswith("_grad"):
-        return Precision.UNTOUCHED
-    return PRECISIONS.get(op.name)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import integer, positive, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer, positive, real
 from dygrad._saved import unwrap_saved
 from dygrad.amp._autocast import auto_cast
 from dygrad.kernels.core.dtype import float16, float32
@@ -58,6 +59,7 @@ def _version(grad: Any) -> tuple[int, int]:
     return storage.serial, storage.version
 
 
+@api
 class GradScaler:
     """Multiplies the loss by a scale, and divides the gradients by it before the optimizer's step.
 

@@ -1,5 +1,6 @@
 """Automatic differentiation."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.autograd._backward import backward, grad, to_graphviz
 from dygrad.autograd._engine import (
     SelectedRows,
@@ -34,3 +35,5 @@ __all__ = [
     "set_grad_enabled",
     "to_graphviz",
 ]
+
+_lazy.finish_module(__name__)

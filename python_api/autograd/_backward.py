@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import TensorMethods
+from dygrad._binding.api import TensorMethods, api
 from dygrad.autograd import _engine
 from dygrad.autograd._engine import SelectedRows, run_backward
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -51,6 +51,7 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
     return listed
 
 
+@api
 def to_graphviz(tensors: Tensors) -> str:
     """The backward graph of some tensors, as Graphviz text."""
     return _engine.graphviz(as_tensors(tensors, "to_graphviz", "tensors"))
@@ -63,6 +64,7 @@ def _dump_graph(outputs: list[Tensor], folder: str) -> None:
         file.write(text)
 
 
+@api
 def backward(
     tensors: Tensors,
     grad_tensors: Seeds = None,
@@ -79,6 +81,7 @@ def backward(
     run_backward(outputs, seeds, create_graph if retain_graph is None else retain_graph, create_graph)
 
 
+@api
 def grad(
     outputs: Tensors,
     inputs: Tensors,

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast, overload
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.scope import Scope, Swapped
 from dygrad.kernels.core.state import set_grad_mode
@@ -13,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _Mode = TypeVar("_Mode", bound="_GradMode")
 
 
+@api
 class _GradMode(Scope):
     """A context manager, and a decorator with or without parentheses."""
 

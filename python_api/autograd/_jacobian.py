@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.autograd._backward import Tensors, as_tensors, grad
 from dygrad.autograd._grad_mode import enable_grad
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -97,11 +98,13 @@ def _table(kind: type[Jacobian], ys: Tensors, xs: Tensors, is_batched: bool) -> 
     return kind(ys, xs, is_batched)
 
 
+@api
 def jacobian(ys: Tensors, xs: Tensors, batch_axis: int | None = None) -> Any:
     """The Jacobian of `ys` by `xs`. With batch_axis=0, samples must not depend on each other."""
     return _table(Jacobian, ys, xs, _is_batched(batch_axis, "jacobian"))
 
 
+@api
 def hessian(ys: Tensor, xs: Tensors, batch_axis: int | None = None) -> Any:
     """The Hessian of `ys` by `xs`. With batch_axis=0, `ys` has one number for each sample."""
     is_batched = _is_batched(batch_axis, "hessian")

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
 
 
+@api
 def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call `function`, keep none of the tensors it would save, and call it again when backward needs them.
 

@@ -1,5 +1,6 @@
 """Paddle's older paths to names that live elsewhere."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.base import framework, param_attr
 from dygrad.device import CPUPlace, CUDAPlace, CustomPlace, is_compiled_with_cuda
 from dygrad.framework import get_flags, set_flags
@@ -16,3 +17,5 @@ __all__ = [
     "set_flags",
     "unique_name",
 ]
+
+_lazy.finish_module(__name__)

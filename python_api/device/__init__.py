@@ -1,12 +1,11 @@
 """Choosing devices, and asking about them and their memory. `dygrad.device("cuda:0")` makes a Device."""
 
 import sys as _sys
-from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from dygrad import _missing
+from dygrad._binding import lazy as _lazy
 from dygrad.device._choice import (
     Device,
     device_guard,
@@ -92,10 +91,7 @@ class _Package(_ModuleType):
     def __call__(self, type: _Any = None, index: int | None = None) -> Device:
         return Device(type, index)
 
-    def __getattr__(self, name: str) -> _Any:
-        if name in ("cuda", "plugin"):
-            return _import_module(f"{__name__}.{name}")
-        raise _missing.missing_name(__name__, name)
-
 
 _sys.modules[__name__].__class__ = _Package
+
+_lazy.finish_module(__name__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import _local
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.device import Device as OpenDevice
 from dygrad.kernels.core.device import as_device, current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -56,6 +57,7 @@ def gpu_place(device: object, op: str) -> Place:
     return place
 
 
+@api
 def set_device(device: PlaceLike) -> Place:
     """Choose where this thread creates tensors: 'cpu', 'gpu', 'gpu:1', a plug-in's type, or a Place."""
     chosen = as_device(as_place(device, "set_device"))
@@ -63,6 +65,7 @@ def set_device(device: PlaceLike) -> Place:
     return chosen.place
 
 
+@api
 def get_device(input: Tensor | None = None) -> Any:
     """The name of the current device. For a tensor, the index of its device, which is -1 on the host."""
     if input is None:
@@ -72,16 +75,19 @@ def get_device(input: Tensor | None = None) -> Any:
     return input.get_device()
 
 
+@api
 def set_default_device(device: PlaceLike | None = None) -> None:
     """Like set_device, where None is the CPU."""
     set_device("cpu" if device is None else device)
 
 
+@api
 def get_default_device() -> Device:
     """The current device, as a Device."""
     return Device(current_device().place)
 
 
+@api
 class device_guard:
     """Makes a device the current one inside a `with` block."""
 

@@ -27,11 +27,12 @@ from dygrad.kernels.core.dtype import (
     int32,
     int64,
 )
-from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.errors import DygradError
-from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
-from dygrad.kernels.core.plugin import PRIMITIVES
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.devices.plugin import PRIMITIVES
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.table import all_ops
 
 _REQUIRED_DTYPES = (bool_, int32, int64, float32)
@@ -58,12 +59,12 @@ def _recorded_calls() -> dict[Op, list[Sample]]:
             calls[op].append(map_items(frozen, args))
         return proceed(op, args)
 
-    add_interceptor(record)
+    add_observer(record)
     try:
         for name in MODELS:
             losses(name, "cpu")
     finally:
-        remove_interceptor(record)
+        remove_observer(record)
     return calls
 
 

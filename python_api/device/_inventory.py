@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib import import_module
 
+from dygrad._binding.api import api
 from dygrad.device._choice import PlaceLike, as_place
-from dygrad.kernels.core.backends import custom_kinds, usable_count
 from dygrad.kernels.core.device import as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import GeneratorState, default_generator
+from dygrad.kernels.devices.backends import custom_kinds, usable_count
 
 
+@api
 def is_compiled_with_cuda() -> bool:
     """Whether a GPU can be used, which is what scripts ask with it: no build is tied to CUDA."""
     return usable_count("gpu") > 0
 
 
+@api
 def is_compiled_with_rocm() -> bool:
     """Whether a GPU can be used through CuPy's ROCm build."""
     try:
@@ -25,6 +28,7 @@ def is_compiled_with_rocm() -> bool:
         return False
 
 
+@api
 def is_compiled_with_custom_device(device_type: str) -> bool:
     """Whether a plug-in for this type is installed and finds a device."""
     if not isinstance(device_type, str):
@@ -34,30 +38,36 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
     return device_type.lower() in custom_kinds() and usable_count(device_type.lower()) > 0
 
 
+@api
 def is_compiled_with_xpu() -> bool:
     """Whether a plug-in gives a device of type 'xpu'."""
     return is_compiled_with_custom_device("xpu")
 
 
+@api
 def is_compiled_with_ipu() -> bool:
     """Whether a plug-in gives a device of type 'ipu'."""
     return is_compiled_with_custom_device("ipu")
 
 
+@api
 def is_compiled_with_cinn() -> bool:
     """False: there is no graph compiler."""
     return False
 
 
+@api
 def get_cudnn_version() -> None:
     """None: cuDNN is not used."""
 
 
+@api
 def get_all_custom_device_type() -> list[str]:
     """The types of the plug-ins that find a device."""
     return [kind for kind in custom_kinds() if usable_count(kind)]
 
 
+@api
 def get_all_device_type() -> list[str]:
     """The types of all devices but the CPU."""
     return ["gpu"] * is_compiled_with_cuda() + get_all_custom_device_type()
@@ -67,37 +77,44 @@ def _names(kinds: list[str]) -> list[str]:
     return [f"{kind}:{index}" for kind in kinds for index in range(usable_count(kind))]
 
 
+@api
 def get_available_custom_device() -> list[str]:
     """The names of the plug-ins' devices."""
     return _names(custom_kinds())
 
 
+@api
 def get_available_device() -> list[str]:
     """The names of all devices but the CPU."""
     return _names(["gpu", *custom_kinds()])
 
 
+@api
 def device_count() -> int:
     """How many devices there are of the current kind; or how many GPUs, while that is the CPU."""
     return usable_count("gpu" if current_device().is_host else current_device().kind)
 
 
+@api
 def is_available() -> bool:
     """Whether device_count() is above zero."""
     return device_count() > 0
 
 
+@api
 def get_device_name(device: PlaceLike | None = None) -> str:
     """The name of the hardware."""
     chosen = as_device(as_place(device, "get_device_name"))
     return getattr(chosen.backend, "description", "") or chosen.name
 
 
+@api
 def get_cuda_rng_state() -> list[GeneratorState]:
     """A state for each GPU. They are equal, since one generator serves every device."""
     return [default_generator.get_state()] * usable_count("gpu")
 
 
+@api
 def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
     """Go back to states from get_cuda_rng_state."""
     count = usable_count("gpu")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dygrad._binding.api import api
 from dygrad.device._choice import PlaceLike, as_place
 from dygrad.kernels.core.device import Device, as_device, open_devices
 
@@ -10,6 +11,7 @@ def _open(device: PlaceLike | None, op: str) -> Device:
     return as_device(as_place(device, op))
 
 
+@api
 def synchronize(device: PlaceLike | None = None) -> None:
     """Wait for the device's work, and raise any error that it met."""
     chosen = _open(device, "synchronize")
@@ -17,44 +19,52 @@ def synchronize(device: PlaceLike | None = None) -> None:
         chosen.backend.synchronize()
 
 
+@api
 def memory_allocated(device: PlaceLike | None = None) -> int:
     """The bytes that tensors hold, each rounded up to its block."""
     return _open(device, "memory_allocated").allocator.allocated
 
 
+@api
 def memory_reserved(device: PlaceLike | None = None) -> int:
     """The bytes that tensors hold, and those kept for reuse."""
     return _open(device, "memory_reserved").allocator.reserved
 
 
+@api
 def max_memory_allocated(device: PlaceLike | None = None) -> int:
     """The peak of memory_allocated since it was last reset."""
     return _open(device, "max_memory_allocated").allocator.peak_allocated
 
 
+@api
 def max_memory_reserved(device: PlaceLike | None = None) -> int:
     """The peak of memory_reserved since it was last reset."""
     return _open(device, "max_memory_reserved").allocator.peak_reserved
 
 
+@api
 def reset_max_memory_allocated(device: PlaceLike | None = None) -> None:
     """Bring the peak down to the present figure."""
     allocator = _open(device, "reset_max_memory_allocated").allocator
     allocator.peak_allocated = allocator.allocated
 
 
+@api
 def reset_max_memory_reserved(device: PlaceLike | None = None) -> None:
     """Bring the peak down to the present figure."""
     allocator = _open(device, "reset_max_memory_reserved").allocator
     allocator.peak_reserved = allocator.reserved
 
 
+@api
 def reset_peak_memory_stats(device: PlaceLike | None = None) -> None:
     """Reset both peaks."""
     reset_max_memory_allocated(device)
     reset_max_memory_reserved(device)
 
 
+@api
 def empty_cache() -> None:
     """Give back the memory that is kept for reuse, on every open device."""
     for device in open_devices():

@@ -11,9 +11,9 @@ from dygrad.device._samples import Array, Exact, Sample, in_dtype
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, float64
 from dygrad.kernels.core.errors import DygradError
-from dygrad.kernels.core.interop import from_numpy
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.view import subscript, transpose
 
 LAYOUTS = ("contiguous", "transposed", "reversed with gaps")

@@ -12,10 +12,10 @@ import numpy as np
 
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import REALS, DType, bool_, float64, int64, uint8
-from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.general import Reduction
-from dygrad.kernels.core.op import Op
-from dygrad.kernels.core.plugin import PRIMITIVES
+from dygrad.kernels.devices.plugin import PRIMITIVES
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.reduction import Reduction
 
 Array = np.ndarray[Any, Any]
 Sample = tuple[Any, ...]

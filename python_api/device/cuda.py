@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from dygrad import device as _any_device
+from dygrad._binding.api import api
 from dygrad.device._choice import PlaceLike, gpu_place
-from dygrad.kernels.core.backends import usable_count
 from dygrad.kernels.core.device import as_device, open_devices
+from dygrad.kernels.devices.backends import usable_count
 
 __all__ = [
     "device_count",
@@ -35,7 +36,7 @@ def _for_gpus(function: Callable[[Any], _Result]) -> Callable[..., _Result]:
 
     on_gpu.__name__ = on_gpu.__qualname__ = function.__name__
     on_gpu.__doc__ = function.__doc__
-    return on_gpu
+    return api(on_gpu)
 
 
 synchronize = _for_gpus(_any_device.synchronize)
@@ -56,11 +57,13 @@ class _Properties(NamedTuple):
     total_memory: int
 
 
+@api
 def device_count() -> int:
     """How many GPUs can be used: none without CuPy or a driver."""
     return usable_count("gpu")
 
 
+@api
 def empty_cache() -> None:
     """Give back the memory that is kept for reuse, on every open GPU."""
     for device in open_devices():
@@ -68,12 +71,14 @@ def empty_cache() -> None:
             device.allocator.empty_cache()
 
 
+@api
 def get_device_capability(device: PlaceLike | None = None) -> tuple[int, int]:
     """The compute capability, such as (9, 0)."""
     major, minor = as_device(gpu_place(device, "get_device_capability")).backend.capability
     return major, minor
 
 
+@api
 def get_device_properties(device: PlaceLike | None = None) -> _Properties:
     """The card's `name`, its compute capability as `major` and `minor`, and its `total_memory` in bytes."""
     backend = as_device(gpu_place(device, "get_device_properties")).backend

@@ -1,13 +1,15 @@
 """What a package needs in order to add a device. docs/devices.md describes each kernel."""
 
-from dygrad.kernels.core import backends as _backends
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError as _InvalidArgumentError
-from dygrad.kernels.core.plugin import INTERFACE_VERSION, PRIMITIVES, Array, Plugin
-from dygrad.kernels.core.plugin_driver import PluginDriver as _PluginDriver
+from dygrad.kernels.devices import backends as _backends
+from dygrad.kernels.devices.plugin import INTERFACE_VERSION, PRIMITIVES, Array, Plugin
+from dygrad.kernels.devices.plugin_driver import PluginDriver as _PluginDriver
 
 __all__ = ["INTERFACE_VERSION", "PRIMITIVES", "Array", "Plugin", "register"]
 
 
+@api
 def register(device_type: str, plugin: type[Plugin]) -> None:
     """Add a device type to this process, as the entry point `dygrad.devices` does for a package."""
     if not (isinstance(device_type, str) and device_type.isidentifier() and device_type.islower()):

@@ -1,5 +1,6 @@
 """Data-parallel training across processes and machines, on MPI. With no launcher, a world of one."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.distributed import _job, fleet, parallel
 from dygrad.distributed._collectives import (
     ReduceOp,
@@ -74,3 +75,5 @@ __all__ = [
 ]
 
 _job.watch_before_joining()
+
+_lazy.finish_module(__name__)

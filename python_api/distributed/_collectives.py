@@ -15,7 +15,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad.autograd._engine import PyLayer, SelectedRows
 from dygrad.distributed import _messages
 from dygrad.distributed._groups import Group, checked, resolve
@@ -25,7 +26,7 @@ from dygrad.distributed._messages import meet
 from dygrad.distributed._rows import all_reduce_rows, local_rows
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign, overlaps_itself, overwrite
+from dygrad.kernels.dispatch.write import assign, overlaps_itself, overwrite
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import reshape
 
@@ -166,6 +167,7 @@ def _start(
     return task
 
 
+@api
 def all_reduce(
     tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
@@ -203,6 +205,7 @@ def _reduce_rows(lane: Lane, rows: SelectedRows, op: int) -> Steps[None]:
     return steps()
 
 
+@api
 def reduce(
     tensor: Tensor, dst: int, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
@@ -228,6 +231,7 @@ def _store_combined(tensor: Tensor, parts: Sequence[Array], op: int) -> None:
     overwrite(tensor, reshape(result, tensor._shape))
 
 
+@api
 def reduce_scatter(
     tensor: Tensor,
     tensor_list: list[Tensor],
@@ -249,6 +253,7 @@ def reduce_scatter(
     return _start(lane, name, steps(), sync_op, tensor)
 
 
+@api
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
     """Give every rank the values of rank `src`."""
     name, members = "broadcast", resolve(group, "broadcast")
@@ -273,6 +278,7 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     return _start(lane, name, steps(), sync_op, None if lane.rank == root else tensor)
 
 
+@api
 def all_gather(
     tensor_list: list[Tensor], tensor: Tensor, group: Group | None = None, sync_op: bool = True
 ) -> Task:
@@ -289,6 +295,7 @@ def all_gather(
     return _start(lane, name, steps(), sync_op, tensor_list)
 
 
+@api
 def gather(
     tensor: Tensor,
     gather_list: list[Tensor] | None = None,
@@ -315,6 +322,7 @@ def gather(
     return _start(lane, name, steps(), sync_op, gather_list if lane.rank == root else None)
 
 
+@api
 def scatter(
     tensor: Tensor,
     tensor_list: Sequence[Tensor] | None = None,
@@ -342,6 +350,7 @@ def scatter(
     return _start(lane, name, steps(), sync_op, tensor)
 
 
+@api
 def alltoall(
     out_tensor_list: list[Tensor],
     in_tensor_list: list[Tensor],
@@ -373,6 +382,7 @@ def _split_counts(tensor: Tensor, sizes: Sequence[int] | None, parts: int, arg: 
     return [count * prod(tensor._shape[1:]) for count in rows]
 
 
+@api
 def alltoall_single(
     out_tensor: Tensor,
     in_tensor: Tensor,
@@ -430,26 +440,31 @@ def _pass_on(name: str, tensor: Tensor, other: object, is_sender: bool, group: o
     return _start(lane, name, steps(), sync_op)
 
 
+@api
 def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
     """Send a tensor to rank `dst`. This ends when that rank has received it."""
     return _pass_on("send", require_tensor(tensor, "send", "tensor"), dst, True, group, sync_op)
 
 
+@api
 def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
     """Fill a tensor with what rank `src` sends."""
     return _pass_on("recv", _target(tensor, "recv"), src, False, group, sync_op)
 
 
+@api
 def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:
     """`send`, without waiting."""
     return send(tensor, dst, group, False)
 
 
+@api
 def irecv(tensor: Tensor, src: int | None = None, group: Group | None = None) -> Task:
     """`recv`, without waiting. `src` must be given."""
     return _pass_on("irecv", _target(tensor, "irecv"), src, False, group, False)
 
 
+@api
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank of the group has come here. Outside the group it does nothing."""
     if group is None or checked(group, "barrier").is_member():
@@ -457,6 +472,7 @@ def barrier(group: Group | None = None) -> None:
         lane.run("barrier", meet(lane, "barrier"))
 
 
+@api
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
     """Finish all that was started in the group with `sync_op=False`, and so whatever writes to `tensor`."""
     require_tensor(tensor, "wait", "tensor")

@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from dygrad._numbers import choice, integer, positive
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, integer, positive
 from dygrad.distributed import _environment, _job, _messages
 from dygrad.distributed._lanes import Lane
 from dygrad.distributed._nccl import Cards
@@ -24,6 +25,7 @@ from dygrad.kernels.core.errors import (
 _BACKENDS = ("auto", "mpi", "gloo", "nccl")
 
 
+@api
 class Group:
     """Ranks that communicate among themselves. `init_parallel_env` and `new_group` make them."""
 
@@ -111,6 +113,7 @@ def _backend(name: str | None, op: str) -> str:
     return choice(str(chosen).lower(), op, "backend", *_BACKENDS)
 
 
+@api
 def init_parallel_env(nccl_config: None = None) -> Group:
     """Join the job that the launcher started, and return the group of all its ranks.
 
@@ -144,6 +147,7 @@ def checked(group: object, op: str) -> Group:
     return group
 
 
+@api
 def new_group(
     ranks: Iterable[int] | None = None,
     backend: str | None = None,
@@ -172,6 +176,7 @@ def new_group(
     return _groups.setdefault(group.id, group)
 
 
+@api
 def get_group(id: int = 0) -> Group | None:
     """The group with this id. That of the world is 0."""
     if id not in _groups:
@@ -179,6 +184,7 @@ def get_group(id: int = 0) -> Group | None:
     return _groups.get(id)
 
 
+@api
 def destroy_process_group(group: Group | None = None) -> None:
     """Finish what is pending, and forget one group, or all. The process stays in the job until it exits."""
     whole = group is None or checked(group, "destroy_process_group").id == 0
@@ -189,25 +195,30 @@ def destroy_process_group(group: Group | None = None) -> None:
             each._lane.communicator.Free()
 
 
+@api
 def is_initialized() -> bool:
     """Whether `init_parallel_env` has run, which the first communication also does."""
     return 0 in _groups
 
 
+@api
 def is_available() -> bool:
     """True: a world of one needs no library."""
     return True
 
 
+@api
 def get_backend(group: Group | None = None) -> str:
     return resolve(group, "get_backend").backend
 
 
+@api
 def get_rank(group: Group | None = None) -> int:
     """This process's rank in the world, or in a group, outside of which it is -1."""
     return _job.placement().rank if group is None else checked(group, "get_rank").rank
 
 
+@api
 def get_world_size(group: Group | None = None) -> int:
     """The number of ranks in the world, or in a group, outside of which it is -1."""
     return _job.placement().size if group is None else checked(group, "get_world_size").world_size

@@ -12,10 +12,10 @@ import numpy as np
 
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, as_dtype
-from dygrad.kernels.core.interop import host_view
-from dygrad.kernels.core.state import swap_autocast_state
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.tensor import Tensor, empty
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.interop import host_view
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops.copy import transfer
 
 Array = np.ndarray[Any, Any]
@@ -59,11 +59,11 @@ def store(target: Tensor, values: Array) -> None:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    autocast = swap_autocast_state(None)
+    autocast = swap_autocast(None)
     try:
         yield
     finally:
-        swap_autocast_state(autocast)
+        swap_autocast(autocast)
 
 
 def describe(tensor: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.distributed import _messages
 from dygrad.distributed._groups import Group, resolve
 from dygrad.distributed._lanes import Steps
@@ -19,6 +20,7 @@ def _require_list(value: object, op: str, arg: str) -> None:
         raise InvalidTypeError(f"{op}: {arg} must be a list, but it is {type(value).__name__}.")
 
 
+@api
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
     """Append every rank's `obj` to `object_list`. A list of one None for each rank is filled instead."""
     name, lane = "all_gather_object", resolve(group, "all_gather_object")._lane
@@ -34,6 +36,7 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = No
     object_list.extend(objects)
 
 
+@api
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
     """Make every rank's `object_list` hold what that of rank `src` holds."""
     name, members = "broadcast_object_list", resolve(group, "broadcast_object_list")
@@ -52,6 +55,7 @@ def broadcast_object_list(object_list: list[Any], src: int, group: Group | None 
         object_list[:] = pickle.loads(data.data)
 
 
+@api
 def scatter_object_list(
     out_object_list: list[Any],
     in_object_list: list[Any] | None = None,

@@ -9,7 +9,7 @@ import runpy
 import sys
 from typing import Any, TextIO
 
-from dygrad._paddle_alias import install_as_paddle
+from dygrad._paddle.alias import install_as_paddle
 from dygrad.device import set_device
 from dygrad.distributed import _ending, _job, _mpiexec, _spawn
 from dygrad.kernels.core.errors import PreconditionNotMetError

@@ -13,7 +13,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad.device.cuda import device_count
 from dygrad.distributed import _environment, _mpiexec
 from dygrad.distributed._ending import GRACE_SECONDS
@@ -124,6 +125,7 @@ def _ranks_and_cards(nprocs: int, gpus: str | None, backend: str) -> tuple[int, 
     return size, cards if len(cards) >= size else []
 
 
+@api
 def spawn(
     func: Callable[..., Any],
     args: Iterable[Any] = (),

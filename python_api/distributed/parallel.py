@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from dygrad._numbers import real
+from dygrad._binding.numbers import real
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.distributed import _messages
 from dygrad.distributed._collectives import broadcast
@@ -23,10 +22,11 @@ from dygrad.distributed._groups import (
 from dygrad.distributed._host import describe
 from dygrad.distributed._objects import all_gather_object
 from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError, UnimplementedError
+from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.nesting import tensors_in
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
-from dygrad.kernels.core.write import overlaps_itself, rebind
+from dygrad.kernels.dispatch.write import overlaps_itself, rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.nn.layer._state import IncompatibleKeys
 from dygrad.nn.layer.layers import Layer
@@ -135,7 +135,7 @@ class DataParallel(Layer):
             if (reducer := self._reducer) is not None:
                 self._check_parameters(reducer)
                 reducer.allows_unused = self.find_unused_parameters
-                reducer.expect(_tensors_in(outputs), not self.grad_need_sync)
+                reducer.expect(tensors_in(outputs), not self.grad_need_sync)
         return outputs
 
     @contextmanager
@@ -186,14 +186,3 @@ def _is_shared(tensor: Tensor) -> bool:
 
 def _shared_tensors(layer: Layer) -> list[tuple[str, Tensor]]:
     return [item for item in (*layer.named_parameters(), *layer.named_buffers()) if _is_shared(item[1])]
-
-
-def _tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple | Mapping):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors_in(item)
-    elif dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            yield from _tensors_in(getattr(value, field.name, None))

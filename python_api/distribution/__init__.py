@@ -1,5 +1,6 @@
 """Probability distributions whose densities, entropies and divergences have gradients."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.distribution.bernoulli import Bernoulli
 from dygrad.distribution.categorical import Categorical
 from dygrad.distribution.distribution import Distribution
@@ -13,3 +14,5 @@ __all__ = [
     "Bernoulli", "Categorical", "Distribution", "Gumbel", "Independent", "Normal", "Uniform", "kl_divergence",
     "register_kl",
 ]  # fmt: skip
+
+_lazy.finish_module(__name__)

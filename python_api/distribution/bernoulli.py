@@ -1,6 +1,6 @@
 import dygrad
-from dygrad._numbers import positive
-from dygrad._operands import in_dtype
+from dygrad._binding.numbers import positive
+from dygrad._binding.operands import in_dtype
 from dygrad.distribution.distribution import (
     Distribution,
     Parameter,

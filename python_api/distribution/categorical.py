@@ -1,7 +1,7 @@
 import math
 
 import dygrad
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.distribution.distribution import Distribution, Parameter, Shape, parameters, same_kind
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 import dygrad
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import default_dtype, promote
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
@@ -57,6 +58,7 @@ def same_kind(other: object, kind: type[Kind]) -> Kind:
     return other
 
 
+@api
 class Distribution:
     """A batch of distributions. A sample has the shape asked for, then `batch_shape`, then `event_shape`."""
 

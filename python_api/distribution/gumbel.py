@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.distribution.distribution import Distribution, Parameter, Shape, as_value, parameters
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.math import exp, log, square

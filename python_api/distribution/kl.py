@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from dygrad._binding.api import api
 from dygrad.distribution.distribution import Distribution
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
@@ -14,6 +15,7 @@ Formula = TypeVar("Formula", bound=Callable[[Any, Any], Tensor])
 _FORMULAS: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 
 
+@api
 def register_kl(cls_p: type[Distribution], cls_q: type[Distribution]) -> Callable[[Formula], Formula]:
     """A decorator that makes `function(p, q)` the divergence for two classes and their subclasses."""
     if not all(isinstance(kind, type) and issubclass(kind, Distribution) for kind in (cls_p, cls_q)):
@@ -26,6 +28,7 @@ def register_kl(cls_p: type[Distribution], cls_q: type[Distribution]) -> Callabl
     return register
 
 
+@api
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """KL(p || q), by the nearest registered formula, or else by `p.kl_divergence(q)`."""
     if not isinstance(p, Distribution) or not isinstance(q, Distribution):

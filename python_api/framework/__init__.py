@@ -1,9 +1,6 @@
 """Settings that apply to the whole program."""
 
-from typing import Any as _Any
-
-from dygrad import _lazy
-from dygrad._missing import missing_name as _missing_name
+from dygrad._binding import lazy as _lazy
 from dygrad.framework.dtypes import *
 from dygrad.framework.printing import *
 from dygrad.framework.runtime import *
@@ -23,10 +20,4 @@ __all__ = [
     "set_printoptions",
 ]
 
-
-def __getattr__(name: str) -> _Any:
-    if name == "io":
-        return _lazy.module(f"{__name__}.io")
-    if name in ("load", "save", "ParamAttr"):
-        return _lazy.load(name)
-    raise _missing_name(__name__, name)
+_lazy.finish_module(__name__, {name: _lazy.MODULE_OF[name] for name in ("load", "save", "ParamAttr")})

@@ -12,8 +12,8 @@ from dygrad.framework._streams import Array, is_bfloat16, read_array
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import on_device
 
 

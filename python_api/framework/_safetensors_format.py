@@ -30,8 +30,8 @@ from dygrad.framework._streams import (
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import on_device
 
 _CODES = {

@@ -12,8 +12,8 @@ import numpy as np
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import ALL, bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import host_view
 from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.dispatch.interop import host_view
 from dygrad.kernels.ops.copy import on_device
 
 Array = np.ndarray[Any, Any]

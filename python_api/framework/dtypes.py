@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import as_dtype, bfloat16, default_dtype, set_default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 
 __all__ = ["finfo", "get_default_dtype", "iinfo", "set_default_dtype"]
 
 
+@api
 def get_default_dtype() -> str:
     """The name of the dtype that Python floats and new parameters get."""
     return default_dtype().name
 
 
+@api
 class finfo:
     """The limits of a float dtype."""
 
@@ -38,6 +41,7 @@ class finfo:
         return f"finfo(min={self.min:g}, max={self.max:g}, eps={self.eps:g}, dtype={self.dtype})"
 
 
+@api
 class iinfo:
     """The limits of an integer dtype."""
 

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from typing import Any, BinaryIO
 
 from dygrad._atomic import replacing
+from dygrad._binding.api import api
 from dygrad._paths import as_path
 from dygrad.framework import _paddle_format, _safetensors_format
 from dygrad.framework._pickle_stream import HEAD_BYTES, Source
@@ -34,6 +35,7 @@ def _asks_for_safetensors(name: str | None, option: bool | None) -> bool:
     return (name or "").lower().endswith(".safetensors") if option is None else option
 
 
+@api
 def save(
     obj: Any,
     path: Any,
@@ -61,6 +63,7 @@ def save(
             _paddle_format.write(obj, file, protocol)
 
 
+@api
 def load(
     path: Any,
     *,

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import to_numpy
 
 __all__ = ["set_printoptions"]
 
@@ -22,6 +23,7 @@ _options: dict[str, Any] = {
 }
 
 
+@api
 def set_printoptions(
     precision: int | None = None,
     threshold: int | None = None,

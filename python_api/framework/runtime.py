@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core import flags as _flags
 from dygrad.kernels.core.device import as_device, open_devices, set_current_device
@@ -22,6 +23,7 @@ __all__ = [
 ]
 
 
+@api
 def set_flags(flags: Mapping[str, Any]) -> None:
     """Set flags by name. If a name or a value is wrong, none is changed."""
     if not isinstance(flags, Mapping):
@@ -30,6 +32,7 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         _flags.set(name, value)
 
 
+@api
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """The values of one flag or several, by name."""
     if not isinstance(flags, str | list | tuple):
@@ -42,11 +45,13 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
 _threads_were_chosen = False
 
 
+@api
 def get_num_threads() -> int:
     """How many threads a large CPU kernel uses."""
     return native.get_num_threads()
 
 
+@api
 def set_num_threads(count: int) -> None:
     """Set how many threads a large CPU kernel uses. Results are the same at any count."""
     global _threads_were_chosen
@@ -65,6 +70,7 @@ def _share_threads(processes: int) -> None:
         native.set_num_threads(max(native.get_num_threads() // processes, 1))
 
 
+@api
 def build_info() -> dict[str, Any]:
     """The build variant, the instruction set in use, the thread count and the devices."""
     return {
@@ -76,11 +82,13 @@ def build_info() -> dict[str, Any]:
     }
 
 
+@api
 def in_dynamic_mode() -> bool:
     """Always true: there is no static graph mode."""
     return True
 
 
+@api
 def disable_static(place: Any = None) -> None:
     """Ops always run eagerly, so this only selects `place`, if it is given."""
     if place is not None:

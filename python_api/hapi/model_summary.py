@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.scope import Swapped
@@ -16,6 +17,7 @@ from dygrad.nn.layer.layers import Layer
 __all__ = ["summary"]
 
 
+@api
 def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None) -> dict[str, int]:
     """Run `net` once in eval mode, print each layer's shapes, and return the counts of parameters.
 

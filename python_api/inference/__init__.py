@@ -1,5 +1,6 @@
 """Paddle's inference API, over the programs that jit.save writes."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.inference._config import Config, PrecisionType
 from dygrad.inference._handle import DataType, Tensor, get_num_bytes_of_data_type
 from dygrad.inference._predictor import Predictor, PredictorPool, create_predictor, get_version
@@ -15,3 +16,5 @@ __all__ = [
     "get_num_bytes_of_data_type",
     "get_version",
 ]
+
+_lazy.finish_module(__name__)

@@ -6,7 +6,8 @@ import os
 from enum import Enum
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad._paths import as_path
 from dygrad.jit._file import SUFFIX, file_for
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -25,6 +26,7 @@ class PrecisionType(Enum):
     Bfloat16 = 3
 
 
+@api
 class Config:
     """The model that a predictor runs, its device and its threads.
 

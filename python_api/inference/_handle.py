@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.jit._program import Port
 from dygrad.jit._runner import checked_input, describe
 from dygrad.jit._walk import fits
@@ -15,8 +16,8 @@ from dygrad.kernels.core import tensor as core
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
-from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.dispatch.interop import to_numpy
 
 
 class DataType(Enum):
@@ -34,6 +35,7 @@ class DataType(Enum):
     COMPLEX128 = "complex128"
 
 
+@api
 def get_num_bytes_of_data_type(dtype: DataType) -> int:
     """The bytes of one element."""
     if not isinstance(dtype, DataType):
@@ -41,6 +43,7 @@ def get_num_bytes_of_data_type(dtype: DataType) -> int:
     return as_dtype(dtype.value).itemsize
 
 
+@api
 class Tensor:
     """One input or output of a predictor, from `get_input_handle` or `get_output_handle`."""
 

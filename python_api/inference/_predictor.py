@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, overload
 
 import dygrad
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad.inference._config import Config
 from dygrad.inference._handle import Tensor as Handle
 from dygrad.jit import _file
@@ -18,6 +19,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, O
 from dygrad.kernels.core.tensor import Tensor
 
 
+@api
 class Predictor:
     """Handles belong to one predictor, so give each thread a `clone()`. Clones share the weights."""
 
@@ -92,11 +94,13 @@ def _named(handles: dict[str, Handle], name: str, kind: str) -> Handle:
     return handles[name]
 
 
+@api
 def create_predictor(config: Config) -> Predictor:
     """Load and check the model that `config` names. Later changes to `config` have no effect on it."""
     return Predictor(config)
 
 
+@api
 class PredictorPool:
     """A predictor and its clones, `size` in all."""
 
@@ -110,5 +114,6 @@ class PredictorPool:
         return self._clones.get(index) or self._clones.setdefault(index, self._first.clone())
 
 
+@api
 def get_version() -> str:
     return f"dygrad {dygrad.__version__}"

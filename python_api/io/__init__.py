@@ -1,5 +1,6 @@
 """Datasets, samplers and the data loader."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.io import dataloader
 from dygrad.io.dataloader import *
 from dygrad.io.reader import DataLoader
@@ -23,3 +24,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_lazy.finish_module(__name__)

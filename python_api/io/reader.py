@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import integer, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer, real
 from dygrad.io.dataloader._fetch import Fetcher
 from dygrad.io.dataloader._randomness import random_source
 from dygrad.io.dataloader.batch_sampler import BatchSampler
@@ -17,13 +18,14 @@ from dygrad.io.dataloader.collate import default_collate_fn, default_convert_fn
 from dygrad.io.dataloader.dataset import IterableDataset, NotSizedError
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import on_device
 
 __all__ = ["DataLoader"]
 
 
+@api
 class DataLoader:
     """Batches of a dataset, with their arrays turned into tensors on `places` or the current device.
 

@@ -2,19 +2,11 @@
 
 import typing as _typing
 
-from dygrad._missing import missing_name as _missing_name
+from dygrad._binding import lazy as _lazy
 from dygrad.jit.api import *
 
-if _typing.TYPE_CHECKING:
+if _typing.TYPE_CHECKING:  # It needs dygrad.nn, and the predictor does not.
     from dygrad.jit._translated import TranslatedLayer
-else:
-
-    def __getattr__(name: str) -> _typing.Any:
-        if name != "TranslatedLayer":
-            raise _missing_name(__name__, name)
-        from dygrad.jit._translated import TranslatedLayer  # it needs dygrad.nn, and the predictor does not
-
-        return TranslatedLayer
 
 
 __all__ = [
@@ -26,3 +18,5 @@ __all__ = [
     "save",
     "to_static",
 ]
+
+_lazy.finish_module(__name__, {"TranslatedLayer": "dygrad.jit._translated"})

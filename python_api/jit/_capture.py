@@ -17,13 +17,12 @@ from dygrad.jit._pruning import pruned
 from dygrad.jit._recording import Recording, UntraceableError, is_empty, is_inexact, is_models_own, refusal_at
 from dygrad.jit._second_call import agreeing_data, check_state, disagreement
 from dygrad.jit._state import changes, places_of
-from dygrad.jit._tracer import Tracer, intercept
+from dygrad.jit._tracer import Tracer, watch_other_threads
 from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk, made_values
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import default_generator
-from dygrad.kernels.core.interop import from_data
-from dygrad.kernels.core.op import add_interceptor, remove_interceptor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.core.modes import add_observer, current_tracer, remove_observer
+from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.ops.copy import clone
 
 MOST_GRAPHS = 32
@@ -53,12 +52,12 @@ def capture(
     if current_tracer() is not None:
         raise PreconditionNotMetError("jit.save: it cannot be called by a model that is being saved.")
     model, random_state = Model(function, input_spec), default_generator.get_state()
-    add_interceptor(intercept)
+    add_observer(watch_other_threads)
     try:
         with no_grad(), model.evaluating():
             return _Search(model, gradients, is_pure).program(examples)
     finally:
-        remove_interceptor(intercept)
+        remove_observer(watch_other_threads)
         default_generator.set_state(random_state)
 
 

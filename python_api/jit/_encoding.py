@@ -13,7 +13,7 @@ from dygrad.jit._walk import dependencies_first, inner_formulas
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.layout import MAX_RANK
-from dygrad.kernels.core.op import Op
+from dygrad.kernels.dispatch.op import OPS, Op
 from dygrad.kernels.table import all_ops
 
 DTYPES = {dtype.name: dtype for dtype in ALL}
@@ -23,8 +23,8 @@ _MOST_NESTING = 4
 
 def is_storable(op: Op) -> bool:
     """Whether a program may name the op: it gives new tensors on one device, and is no part of backward."""
-    is_forward = bool(op.outputs) and "_grad" not in op.name and op.name != "transfer"
-    return is_forward and all_ops(training=False).get(op.name) is op
+    is_forward = bool(op.outputs) and not op.training and op.name != "transfer"
+    return is_forward and OPS.get(op.name) is op
 
 
 def encode(program: Program) -> tuple[dict[str, Any], dict[str, Value]]:
@@ -181,7 +181,7 @@ class _Decoder:
         return Graph(self._inputs, steps, outputs, tuple(guards), example)
 
     def _step(self, name: Any, args: Any, results: Any) -> Step:
-        op = all_ops(training=False).get(_typed(name, str, "an op's name"))
+        op = all_ops().get(_typed(name, str, "an op's name"))
         if op is None or not is_storable(op):
             raise ValueError(f"it uses the op {name[:40]!r}, which this release of dygrad cannot run")
         args = self._arg(_typed(args, list, "an op's arguments"))

@@ -20,8 +20,8 @@ from dygrad.kernels.core.errors import (
     PreconditionNotMetError,
     UnimplementedError,
 )
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 
 SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1

@@ -8,9 +8,10 @@ from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 
 from dygrad.kernels.core.capi cimport PyObject_Vectorcall
-from dygrad.kernels.core.op cimport MAX_ARGUMENTS, is_exclusive
+from dygrad.kernels.core.modes cimport swap_autocast
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, is_exclusive
 
 from dygrad.kernels.cpu.native import swap_own_threads
 from dygrad.kernels.ops.copy import clone
@@ -93,15 +94,14 @@ cdef class Machine:
     def run(self, list inputs not None, tuple settled not None, bint records, int threads):
         """The outputs, each contiguous and with memory of its own. Autocast was settled by the trace."""
         cdef bint no_grad = thread_state().no_grad
-        cdef PyObject* autocast = thread_state().autocast
         cdef int outer_threads = swap_own_threads(threads) if threads else 0
         thread_state().no_grad = no_grad or not records
-        thread_state().autocast = NULL
+        autocast = swap_autocast(None)
         try:
             return owned(self.replay(inputs, settled))
         finally:
             thread_state().no_grad = no_grad
-            thread_state().autocast = autocast
+            swap_autocast(autocast)
             if threads:
                 swap_own_threads(outer_threads)
 

@@ -13,10 +13,10 @@ from dygrad.jit._program import DEVICE, Value
 from dygrad.jit._recording import DATA, Recording, UntraceableError, is_inexact, refusal_here
 from dygrad.jit._walk import ShapeWalk
 from dygrad.kernels.core.dtype import int64
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_put

@@ -19,9 +19,9 @@ from dygrad.jit._walk import Shapes
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_data
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import rebind
+from dygrad.kernels.dispatch.interop import from_data
+from dygrad.kernels.dispatch.write import rebind
 from dygrad.nn.layer.layers import Layer
 from dygrad.static.input import InputSpec
 

@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.nesting import Path, leaves_with_paths, map_leaves
 
 MOST_DEPTH = 32
 LITERALS = (type(None), bool, int, float, str)
 
 
-def flattened(data: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Each leaf of a model's input, with a name for it. As in Paddle, a dict gives its keys in order."""
-    if depth > MOST_DEPTH:
-        raise InvalidArgumentError(f"jit: the inputs are nested more than {MOST_DEPTH} deep.")
-    if isinstance(data, Mapping):
-        for key in sorted(data, key=str):
-            yield from flattened(data[key], str(key), depth + 1)
-    elif isinstance(data, (list, tuple)):
-        for position, item in enumerate(data):
-            yield from flattened(item, f"{name}_{position}", depth + 1)
-    else:
-        yield name, data
+def _in_input_order(data: object) -> list[tuple[Path, Any]]:
+    """As in Paddle, a dict gives its keys in sorted order."""
+    found = leaves_with_paths(data)
+    return sorted(
+        found, key=lambda item: [(0, key) if type(key) is int else (1, str(key)) for key in item[0]]
+    )
 
 
-def replaced(data: Any, function: Callable[[Any], Any]) -> Any:
+def flattened(data: object, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf of a model's input, with a name for it."""
+    for path, leaf in _in_input_order(data):
+        if len(path) > MOST_DEPTH:
+            raise InvalidArgumentError(f"jit: the inputs are nested more than {MOST_DEPTH} deep.")
+        yield reduce(lambda text, key: f"{text}_{key}" if type(key) is int else str(key), path, name), leaf
+
+
+def replaced(data: object, function: Callable[[Any], Any]) -> Any:
     """The same nesting, with `function` applied to the leaves in the order of `flattened`."""
-    if isinstance(data, Mapping):
-        new = {key: replaced(data[key], function) for key in sorted(data, key=str)}
-        return {key: new[key] for key in data}
-    if isinstance(data, (list, tuple)):
-        items = [replaced(item, function) for item in data]
-        return data._make(items) if hasattr(data, "_make") else type(data)(items)
-    return function(data)
+    new = {path: function(leaf) for path, leaf in _in_input_order(data)}
+    in_place = (new[path] for path, _ in leaves_with_paths(data))
+    return map_leaves(lambda _: next(in_place), data)
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

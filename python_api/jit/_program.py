@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.dtype import DType
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Shape, Tensor
+from dygrad.kernels.dispatch.op import Op
 
 Pattern = tuple[int | None, ...]
 

@@ -19,8 +19,8 @@ from dygrad.jit._program import SEED, Formula, Graph, Guard, Port, Step, Value, 
 from dygrad.jit._walk import WALK_ERRORS, Shapes, ShapeWalk
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import NotFoundError, UnimplementedError
-from dygrad.kernels.core.op import Op
-from dygrad.kernels.core.tracing import swap_tracer
+from dygrad.kernels.core.modes import swap_tracer
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops.view import bitcast
 
 # What a value depends on, at most.

@@ -17,9 +17,9 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
-from dygrad.kernels.core.interop import from_data
-from dygrad.kernels.core.state import swap_autocast_state
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.ops.index import index_put
 
 MOST_PLANS = 1024  # input sizes that are remembered
@@ -145,11 +145,11 @@ class Runner:
         return plan
 
     def _rewritten(self, graph: Graph) -> Graph:
-        autocast = swap_autocast_state(None)  # or the first caller's would round the folded weights for good
+        autocast = swap_autocast(None)  # or the first caller's would round the folded weights for good
         try:
             return graph if self._rewrite is None else self._rewrite(graph)
         finally:
-            swap_autocast_state(autocast)
+            swap_autocast(autocast)
 
     def choose(self, shapes: Shapes) -> tuple[int, ShapeWalk]:
         """The number of the graph that these sizes take, and its walk at them."""

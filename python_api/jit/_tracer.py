@@ -25,18 +25,19 @@ from dygrad.jit._recording import (
     untraced,
 )
 from dygrad.jit._size import Count, Size, apply
-from dygrad.kernels.core import interop, layout
+from dygrad.kernels.core import layout
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, bool_
-from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.generator import Key, noting_keys
-from dygrad.kernels.core.op import Op
+from dygrad.kernels.core.modes import Mode, swap_tracer
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer, swap_tracer
-from dygrad.kernels.core.write import InPlace, assign, update
+from dygrad.kernels.dispatch import interop, nan_check
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.write import InPlace, assign, overwrite, update
 from dygrad.kernels.ops import copy
 from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
 
@@ -47,16 +48,11 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _running: dict[int, Tracer] = {}  # by thread
 
 
-def intercept(op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
-    if (tracer := current_tracer()) is not None:
-        return tracer.call(op, args, proceed)
-    if _running and threading.get_ident() not in _running:
+def watch_other_threads(op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
+    if threading.get_ident() not in _running:
         for tracer in list(_running.values()):
             tracer.note_other_thread(args)
     return proceed(op, args)
-
-
-intercept.innermost = True  # type: ignore[attr-defined]
 
 
 def _own(method: Method) -> Method:
@@ -72,7 +68,7 @@ def _sample(leaf: Any) -> Any:
     return leaf.sample if isinstance(leaf, Size) else leaf
 
 
-class Tracer:
+class Tracer(Mode):
     def __init__(self, recording: Recording, sources: Sources, has_gradients: bool = False) -> None:
         self.recording, self._sources, self._has_gradients = recording, sources, has_gradients
         self.memory = Memory(recording, sources, has_gradients)
@@ -108,7 +104,7 @@ class Tracer:
         modes = (set_grad_mode, self._has_gradients), (swap_saver, saver), (swap_tracer, self)
         _running[threading.get_ident()] = self
         try:
-            with Swapped(*modes), noting_keys(self.drawn_keys):
+            with Swapped(*modes), noting_keys(self.drawn_keys), nan_check.suspended():
                 structure = nesting.structure_of(model(inputs), place)
                 recording.failure = None
                 with untraced():
@@ -139,12 +135,19 @@ class Tracer:
                 "the model computes on another thread", "Only the thread that calls jit.save is traced."
             )
 
-    def call(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
+    def __call__(self, op: Op, args: tuple[Any, ...]) -> Any:
+        with Swapped((swap_tracer, self)):  # The ops that prepare the arguments are part of the program.
+            return self._call(op, args)
+
+    def _call(self, op: Op, args: tuple[Any, ...]) -> Any:
+        if op is overwrite:
+            with Swapped((set_grad_mode, False)):
+                return assign(*args)
         if isinstance(op, InPlace):
             return update(op.name, op.op, args, {})
         if op is assign:
             target, value = self._as_tensors(args)
-            return self._assign(target, value, proceed)
+            return self._assign(target, value)
         if not is_storable(op) and op is not copy.transfer:
             self.recording.refuse(f"the op {op.name} is for training", "A program holds a forward pass only.")
         count = len(args) - len(op.attrs)
@@ -154,7 +157,7 @@ class Tracer:
         with untraced():
             stored = self._stored(op, args)
             try:
-                result = proceed(op, mapped(args, _sample))
+                result = op(*mapped(args, _sample))
             except Exception as error:
                 self.recording.note_failure(op, stored, error)
                 raise
@@ -235,18 +238,18 @@ class Tracer:
         return tuple(promoted)
 
     @_own
-    def _assign(self, target: Tensor, value: Any, proceed: Proceed) -> Any:
+    def _assign(self, target: Tensor, value: Any) -> Any:
         # Tried on a copy, for its errors; and recorded before it happens, since it may be refused.
         try:
             with Swapped((set_grad_mode, False)):
-                proceed(assign, (copy.clone(target), _sample(value)))
+                assign(copy.clone(target), _sample(value))
         except ValueError as error:
             if isinstance(value, Tensor):
                 shape = self.recording.sizes_of(self.memory.value_of(target))
                 self.recording.note_failure(broadcast, (self.memory.value_of(value), shape), error)
             raise
         self.memory.write(target, self._stored_leaf(value))
-        return proceed(assign, (target, _sample(value)))
+        return assign(target, _sample(value))
 
     # What follows is called by tensors, and by the functions that parse sizes.
 
@@ -285,10 +288,6 @@ class Tracer:
             source.dtype,
         )
         self.memory.detach(tensor, source, self.memory.value_of(tensor) if has_history else None)
-
-    def overwrite(self, target: Tensor, value: Any) -> None:
-        with Swapped((set_grad_mode, False)):
-            assign(target, value)
 
     @_own
     def stop_gradient(self, tensor: Tensor) -> None:

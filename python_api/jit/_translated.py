@@ -13,9 +13,9 @@ from dygrad.jit._runner import Runner
 from dygrad.jit._walk import Walk
 from dygrad.kernels.core.device import Device, as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.parameter import Parameter
 

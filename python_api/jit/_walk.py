@@ -12,10 +12,10 @@ from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.generator import default_generator
-from dygrad.kernels.core.interop import from_data
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.place import Place
-from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.ops.view import reshape, subscript, unbind
 from dygrad.kernels.table import all_ops
 
@@ -50,7 +50,7 @@ class _NoMemory:
 def shape_device() -> Device:
     """Ops on this device check their arguments and give their results' shapes, and compute nothing."""
     device = Device(Place("shapes"), _NoMemory(), listed=False)
-    for op in all_ops(training=False).values():
+    for op in all_ops().values():
         op.register(device.kind, ALL, lambda *_: None)
     return device
 
@@ -114,11 +114,11 @@ class Walk:
         drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
         for position, part in zip(drawn, self.key() if drawn else ()):
             args[position] = part
-        autocast = swap_autocast_state(None)  # the trace has settled every dtype
+        autocast = swap_autocast(None)  # the trace has settled every dtype
         try:
             made = step.op(*args)
         finally:
-            swap_autocast_state(autocast)
+            swap_autocast(autocast)
         return made if type(made) is tuple else (made,)
 
     def run(self, step: Step) -> None:

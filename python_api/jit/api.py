@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from dygrad._binding.api import api
 from dygrad._paths import as_path
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -29,6 +30,7 @@ _DEFAULT_OPTIONS = (
 )
 
 
+@api
 def save(
     layer: Callable[..., Any],
     path: str | os.PathLike[str],
@@ -68,6 +70,7 @@ def _program_of(layer: Callable[..., Any], input_spec: Sequence[Any] | None) -> 
     return capture(layer, input_spec)
 
 
+@api
 def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
     """The model that `save` wrote to `path`, on the current device. None of its Python code is needed."""
     from dygrad.jit import _file
@@ -85,6 +88,7 @@ def _say_once() -> None:
     warnings.warn("jit.to_static: dygrad builds no graph, and runs the function eagerly.", stacklevel=3)
 
 
+@api
 def to_static(
     function: Any = None,
     input_spec: Any = None,
@@ -98,15 +102,18 @@ def to_static(
     return _unchanged("to_static", input_spec, function)
 
 
+@api
 def not_to_static(func: Any = None) -> Any:
     """Return the function itself."""
     return _unchanged("not_to_static", None, func)
 
 
+@api
 def enable_to_static(enable_to_static_bool: bool) -> None:
     """Changes nothing: functions run eagerly either way."""
 
 
+@api
 def ignore_module(modules: Sequence[Any]) -> None:
     """Changes nothing: no source code is rewritten."""
 

@@ -3,6 +3,7 @@
 Integers become floats, and half types compute in float32. A matrix that holds a NaN or an infinity gives NaN.
 """
 
+from dygrad._binding import lazy as _lazy
 from dygrad.linalg._factors import *
 from dygrad.linalg._measures import *
 from dygrad.linalg._powers import *
@@ -19,3 +20,5 @@ __all__ = [
     "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve",
     "svd", "svdvals", "triangular_solve", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+_lazy.finish_module(__name__)

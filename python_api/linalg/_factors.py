@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import linalg as ops
@@ -32,7 +32,7 @@ def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
     return narrowed(r, dtype) if mode == "r" else (narrowed(q, dtype), narrowed(r, dtype))
 
 
-@api()
+@api
 def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """U, the descending singular values S, and VH, with x = U @ diag(S) @ VH."""
     x, dtype = matrices("svd", x)
@@ -40,7 +40,7 @@ def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tupl
     return narrowed(u, dtype), narrowed(s, dtype), narrowed(vh, dtype)
 
 
-@api()
+@api
 def svdvals(x: Tensor, name: str | None = None) -> Tensor:
     """The singular values, descending."""
     x, dtype = matrices("svdvals", x)
@@ -52,7 +52,7 @@ def _lower(op: str, x: Tensor, triangle: str) -> tuple[Tensor, DType]:
     return adjoint(x) if choice(triangle, op, "UPLO", "L", "U") == "U" else x, dtype
 
 
-@api()
+@api
 def eigh(x: Tensor, UPLO: str = "L", name: str | None = None) -> tuple[Tensor, Tensor]:
     """The ascending eigenvalues and the eigenvectors, as columns, of a Hermitian matrix in one triangle."""
     x, dtype = _lower("eigh", x, UPLO)

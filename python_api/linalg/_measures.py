@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import real
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import linalg as ops
@@ -24,13 +24,12 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, sqrt
 from dygrad.kernels.ops.view import reshape
 from dygrad.linalg._operands import matrices, mirrored_lower, narrowed, without_autocast
-from dygrad.tensor._arguments import owns_errors
 from dygrad.tensor._norms import matrix_norm
 
 __all__ = ["cond", "corrcoef", "cov", "det", "matrix_rank", "slogdet"]
 
 
-@api()
+@api
 def det(x: Tensor, name: str | None = None) -> Tensor:
     """The determinant. Its derivatives are right at singular matrices too."""
     x, dtype = matrices("det", x, square=True)
@@ -48,8 +47,7 @@ def _tolerance(value: Tensor | float, arg: str) -> Any:
     return as_column(value) if isinstance(value, Tensor) else real(value, "matrix_rank", arg)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def matrix_rank(
     x: Tensor,
     tol: Tensor | float | None = None,
@@ -79,8 +77,7 @@ def matrix_rank(
     return reduction.sum(s > maximum(floor, relative), -1, False)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Tensor:
     """The condition number in a `matrix_norm`, by default p=2. It is infinite for a singular matrix."""
     x, dtype = matrices("cond", x, square=p not in (None, 2, -2))
@@ -106,8 +103,7 @@ def _weights(given: Tensor | None, arg: str, x: Tensor) -> Tensor:
     return in_dtype(given, real_dtype(x.dtype))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @without_autocast
 def cov(
     x: Tensor,
@@ -134,8 +130,7 @@ def cov(
     return reshape(result, ()) if result._numel == 1 else result
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     """Pearson's correlations of the rows of x, or without `rowvar` of its columns."""
     x = floating(x, "corrcoef")

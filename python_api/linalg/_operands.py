@@ -4,10 +4,11 @@ from functools import wraps
 from typing import Any
 from typing import cast as cast_type
 
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.arguments import Function
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import DType, float32, promote
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import adjoint, diagonal_numbers
@@ -15,7 +16,6 @@ from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.linalg import matrix_sizes
 from dygrad.kernels.ops.logic import where
-from dygrad.tensor._arguments import Function
 
 
 def without_autocast(function: Function) -> Function:
@@ -23,7 +23,7 @@ def without_autocast(function: Function) -> Function:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with Swapped((swap_autocast_state, None)):
+        with Swapped((swap_autocast, None)):
             return function(*args, **kwargs)
 
     return cast_type(Function, wrapper)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
-from dygrad._api import api
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import tensor_list
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, complex128, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
@@ -19,15 +20,13 @@ from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import ceil, log2, maximum
 from dygrad.linalg._operands import identity_like, matrices, narrowed, without_autocast
-from dygrad.tensor._arguments import owns_errors, tensor_list
 
 __all__ = ["matrix_exp", "matrix_power", "multi_dot"]
 
 _TAYLOR_TERMS = 18  # float64 precision for a norm of at most 1
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @without_autocast
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """x multiplied by itself n times, by repeated squaring. A negative n inverts it first."""
@@ -42,8 +41,7 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     return cast(result, dtype)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Either end may be a vector."""
     shapes = [list(one._shape) for one in tensor_list(x, "multi_dot")]
@@ -70,8 +68,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return narrowed(product(0, len(x) - 1), reduce(promote, [one.dtype for one in x]))
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """The matrix exponential: Taylor's series of each matrix scaled down, then squared, all in float64."""
     x, dtype = matrices("matrix_exp", x, square=True)

@@ -1,7 +1,7 @@
 """Inverses and linear systems. A singular matrix is an error, except to `pinv` and `lstsq`."""
 
-from dygrad._api import api
-from dygrad._numbers import choice, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.dtype import int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
@@ -27,7 +27,6 @@ from dygrad.linalg._operands import (
     system,
     without_autocast,
 )
-from dygrad.tensor._arguments import owns_errors
 
 __all__ = [
     "cholesky_inverse",
@@ -51,8 +50,7 @@ def inverse(x: Tensor, name: str | None = None) -> Tensor:
 inv = inverse
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
     """The solution of x @ out = y, or without `left` of out @ x = y.
 
@@ -73,8 +71,7 @@ def _triangle(op: str, x: Tensor, upper: bool, y: Tensor) -> Tensor:
     return where(diagonal_numbers(x) >= 0 if upper else diagonal_numbers(x) <= 0, x, 0)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def triangular_solve(
     x: Tensor,
     y: Tensor,
@@ -98,16 +95,14 @@ def _solve_by_factor(op: str, factor: Tensor, y: Tensor, upper: bool) -> Tensor:
     return solve_triangular(adjoint(lower), solve_triangular(lower, y, upper=False), upper=True)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The solution of A @ out = x, where y is the Cholesky factor of A."""
     x, y, dtype = system("cholesky_solve", x, y)
     return narrowed(_solve_by_factor("cholesky_solve", y, x, upper), dtype)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is x."""
     x, dtype = matrices("cholesky_inverse", x, square=True)
@@ -127,8 +122,7 @@ def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
     return ops.pinv(x, rcond)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @without_autocast
 def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
     """The Moore-Penrose inverse. Singular values up to `rcond` times the largest count as zero.
@@ -141,8 +135,7 @@ def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | N
     )
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @without_autocast
 def lstsq(
     x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None

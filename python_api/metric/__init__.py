@@ -1,5 +1,8 @@
 """Measures of a classifier's quality."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.metric.metrics import *
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
+
+_lazy.finish_module(__name__)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import dygrad
-from dygrad._numbers import choice, integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -18,6 +19,7 @@ from dygrad.kernels.core.values import as_array
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 
 
+@api
 class Metric(ABC):
     """Call `update` for each batch, with what `compute` returns, and then `accumulate`."""
 
@@ -64,6 +66,7 @@ def _hits(op: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
     return hits
 
 
+@api
 def accuracy(
     input: Tensor,
     label: Tensor,

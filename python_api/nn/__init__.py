@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from dygrad._binding import lazy as _lazy
 from dygrad.nn import _rebinding, functional, init, initializer, utils
 from dygrad.nn import layer as _layer
 from dygrad.nn.clip import *
@@ -22,3 +23,5 @@ if not _typing.TYPE_CHECKING:
         "utils",
     ]
     __all__ += _layer.__all__
+
+_lazy.finish_module(__name__)

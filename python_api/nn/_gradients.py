@@ -11,8 +11,9 @@ from dygrad import _variant
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full, on_device
@@ -24,7 +25,7 @@ from dygrad.kernels.table import all_ops
 def clipping(op: str) -> Swapped:
     if _variant.INFERENCE_ONLY:
         raise _variant.unavailable(op)
-    return Swapped((set_grad_mode, False), (swap_autocast_state, None))
+    return Swapped((set_grad_mode, False), (swap_autocast, None))
 
 
 def merged(grad: Any, op: str) -> Any:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from dygrad._numbers import real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn._gradients import clamped, clipping, l2_norm, merged, scaled, shrink_factor
@@ -15,6 +16,7 @@ __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 _Pairs = list[tuple[Tensor, Any]]
 
 
+@api
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to clipped ones, and leaves the given gradients as they are.
 

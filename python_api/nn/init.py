@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.nn import initializer
@@ -32,58 +33,70 @@ def _calculate_fan_in_and_fan_out(var: Tensor) -> tuple[int, int]:
     return _fans(var._shape)
 
 
+@api
 def constant_(tensor: Tensor, val: float) -> None:
     initializer.Constant(val)(tensor)
 
 
+@api
 def ones_(tensor: Tensor) -> None:
     constant_(tensor, 1)
 
 
+@api
 def zeros_(tensor: Tensor) -> None:
     constant_(tensor, 0)
 
 
+@api
 def eye_(tensor: Tensor) -> None:
     if require_tensor(tensor, "eye_", "tensor").ndim != 2:
         raise InvalidArgumentError(f"eye_: tensor must have 2 axes, but is {tensor.shape}.")
     initializer.Assign(np.eye(tensor._shape[0], tensor._shape[1], dtype=np.float32))(tensor)
 
 
+@api
 def dirac_(tensor: Tensor, groups: int = 1) -> None:
     initializer.Dirac(groups)(tensor)
 
 
+@api
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> None:
     initializer.Uniform(a, b)(tensor)
 
 
+@api
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
     initializer.Normal(mean, std)(tensor)
 
 
+@api
 def trunc_normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
 ) -> None:
     initializer.TruncatedNormal(mean, std, a, b)(tensor)
 
 
+@api
 def orthogonal_(tensor: Tensor, gain: float = 1) -> None:
     initializer.Orthogonal(gain)(tensor)
 
 
+@api
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
 ) -> None:
     initializer.XavierUniform(fan_in, fan_out, gain)(tensor)
 
 
+@api
 def xavier_normal_(
     tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
 ) -> None:
     initializer.XavierNormal(fan_in, fan_out, gain)(tensor)
 
 
+@api
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> None:
@@ -91,6 +104,7 @@ def kaiming_uniform_(
     initializer.KaimingUniform(None, a, nonlinearity, mode)(tensor)
 
 
+@api
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> None:

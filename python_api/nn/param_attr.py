@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from dygrad._numbers import real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.regularizer import WeightDecayRegularizer
 
 __all__ = ["ParamAttr"]
 
 
+@api
 class ParamAttr:
     """Settings for one parameter.
 

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -13,7 +14,7 @@ from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import rebind
+from dygrad.kernels.dispatch.write import rebind
 from dygrad.kernels.ops.copy import full
 from dygrad.nn.initializer import XavierUniform
 from dygrad.nn.initializer._base import global_initializer
@@ -23,6 +24,7 @@ from dygrad.utils import unique_name
 __all__ = ["Parameter", "create_parameter"]
 
 
+@api
 class Parameter(Tensor):
     """A trainable leaf tensor that shares the memory of `data`."""
 
@@ -104,6 +106,7 @@ def build_parameter(
     return parameter
 
 
+@api
 def create_parameter(
     shape: Sequence[int],
     dtype: Any,

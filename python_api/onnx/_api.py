@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad._paths import as_path
 from dygrad.jit._file import SUFFIX, write
 from dygrad.kernels.core.errors import InvalidArgumentError, UnavailableError, UnimplementedError
@@ -30,6 +31,7 @@ def _file_name(path: Any, suffix: str, op: str) -> str:
     return prefix + suffix
 
 
+@api
 def convert(
     model: str | os.PathLike[str],
     path: str | os.PathLike[str],
@@ -50,6 +52,7 @@ def convert(
     return target
 
 
+@api
 def export(
     layer: Callable[..., Any],
     path: str | os.PathLike[str],

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.numbers import integer
 from dygrad.jit._capture import capture
 from dygrad.jit._program import Program
 from dygrad.jit._recording import UntraceableError

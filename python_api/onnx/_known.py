@@ -17,9 +17,9 @@ from dygrad.jit._recording import untraced
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, bool_, int32, int64
 from dygrad.kernels.core.errors import UnimplementedError
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.view import reshape
 

@@ -13,9 +13,9 @@ from onnx import numpy_helper
 
 from dygrad.kernels.core.dtype import DType, bfloat16, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 
 _LARGEST_FILE = 2**31 - 1  # protobuf's limit
 

@@ -1,5 +1,6 @@
 """Optimizers and learning-rate schedulers."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.optimizer import lr
 from dygrad.optimizer.adadelta import Adadelta
 from dygrad.optimizer.adagrad import Adagrad
@@ -29,3 +30,5 @@ __all__ = [
     "RMSProp",
     "lr",
 ]
+
+_lazy.finish_module(__name__)

@@ -8,9 +8,10 @@ from typing import Any
 from dygrad._saved import load_saved
 from dygrad.eager.accumulation.node import gradients
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.state import autocast_state, set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.modes import current_autocast, swap_autocast
+from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import concat, zeros_like
@@ -38,18 +39,18 @@ class Objective:
     """Inside its `with` block nothing is recorded or autocast, except in the closure."""
 
     def __init__(self, plan: Plan, closure: Callable[[], Any]) -> None:
-        self.plan, self.closure, self.autocast = plan, closure, autocast_state()
+        self.plan, self.closure, self.autocast = plan, closure, current_autocast()
         self.evaluations = 0
         self.first_result: Any = None
 
     def __enter__(self) -> Objective:
         self.recording = set_grad_mode(False)
-        swap_autocast_state(None)
+        swap_autocast(None)
         return self
 
     def __exit__(self, *exception: object) -> None:
         set_grad_mode(self.recording)
-        swap_autocast_state(self.autocast)
+        swap_autocast(self.autocast)
 
     def position(self) -> Tensor:
         return _flat(self.plan.params)
@@ -67,12 +68,12 @@ class Objective:
 
     def call_closure(self) -> Any:
         set_grad_mode(True)
-        swap_autocast_state(self.autocast)
+        swap_autocast(self.autocast)
         try:
             return self.closure()
         finally:
             set_grad_mode(False)
-            swap_autocast_state(None)
+            swap_autocast(None)
 
     def evaluate(self) -> tuple[float, Tensor]:
         """The loss and its gradient where the parameters now are, with clipping and weight decay."""

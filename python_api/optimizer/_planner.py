@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dygrad._numbers import real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
 from dygrad._saved import load_saved
 from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
@@ -81,6 +82,7 @@ class _OnOriginals:
 LIVE: weakref.WeakValueDictionary[int, Planner] = weakref.WeakValueDictionary()  # for GradScaler
 
 
+@api
 class Planner:
     _kernel: Any = None  # the op that `_update` calls
     _grad_clip = Setting("grad_clip")

@@ -7,12 +7,13 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half, dg_same_shape
-from dygrad.kernels.core.snapshot cimport before_write
 from dygrad.kernels.core.tensor cimport Tensor
-from dygrad.kernels.core.write cimport check_writable
+from dygrad.kernels.dispatch.snapshot cimport before_write
+from dygrad.kernels.dispatch.write cimport check_writable
 
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.state import set_grad_mode, swap_autocast_state
+from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.state import set_grad_mode
 from dygrad.optimizer._signals import SignalsHeld
 
 ABSENT, DENSE, ROWS = 0, 1, 2
@@ -172,12 +173,12 @@ def update_all(optimizer, list batches not None, list grads not None, rate):
 
 
 cdef object prepared_rows(optimizer, batch, rows, rate):
-    recording, autocast = set_grad_mode(False), swap_autocast_state(None)
+    recording, autocast = set_grad_mode(False), swap_autocast(None)
     try:
         return optimizer._prepare_rows(batch, rows, rate)
     finally:
         set_grad_mode(recording)
-        swap_autocast_state(autocast)
+        swap_autocast(autocast)
 
 
 cdef int write_all(list writes, int tries) except -1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dygrad._numbers import real
+from dygrad._binding.numbers import real
 from dygrad.kernels.core.dtype import DType, bfloat16
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.numbers import choice, integer, real
 from dygrad._saved import check_saved, load_saved, unwrap_saved
 from dygrad.kernels.core.dtype import float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from dygrad._numbers import real
+from dygrad._binding.numbers import real
 from dygrad._saved import check_saved, load_saved
 from dygrad.eager.accumulation.node import clear_gradients, gradients
 from dygrad.eager.accumulation.selected_rows import SelectedRows

@@ -1,5 +1,6 @@
 """Where the time and the memory go, op by op."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.profiler._profiler import Profiler, ProfilerTarget, export_chrome_tracing
 from dygrad.profiler._recording import RecordEvent
 from dygrad.profiler._report import SortedKeys
@@ -14,3 +15,5 @@ __all__ = [
     "export_chrome_tracing",
     "make_scheduler",
 ]
+
+_lazy.finish_module(__name__)

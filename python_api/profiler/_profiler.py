@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 
 from dygrad._atomic import replacing
+from dygrad._binding.api import api
 from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError, UnimplementedError
 from dygrad.profiler._recording import Event, Recording
@@ -25,6 +26,7 @@ class ProfilerTarget(Enum):
     CUSTOM_DEVICE = 3
 
 
+@api
 class Profiler:
     """Times each op and each grad node, on all threads, between `start()` and `stop()`.
 
@@ -146,6 +148,7 @@ class Profiler:
             file.write(json.dumps(chrome_trace(self._events)).encode())
 
 
+@api
 def export_chrome_tracing(dir_name: str, worker_name: str | None = None) -> Callable[[Profiler], None]:
     """An `on_trace_ready` that writes each recording to a new file in a folder."""
     folder = os.path.abspath(as_path(dir_name, "export_chrome_tracing", "dir_name"))

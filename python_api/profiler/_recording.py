@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.autograd._engine import set_timer
 from dygrad.kernels.core.device import open_devices
 from dygrad.kernels.core.errors import PreconditionNotMetError
-from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 
 
 @dataclass(slots=True)
@@ -43,11 +45,11 @@ class Recording:
         if Recording.active is not None:
             raise PreconditionNotMetError("Profiler: another one is recording. Stop that first.")
         Recording.active = self
-        add_interceptor(self._time_op)
+        add_observer(self._time_op)
         set_timer(lambda node: _Span(self, node.name().removesuffix("_backward"), "backward"))
 
     def close(self) -> None:
-        remove_interceptor(self._time_op)
+        remove_observer(self._time_op)
         set_timer(None)
         Recording.active = None
 
@@ -88,6 +90,7 @@ class _Span:
         self.recording.events.append(self.event)
 
 
+@api
 class RecordEvent(ContextDecorator):
     """Names a stretch of your own code in the table and the trace."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import Enum
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 
 
@@ -18,6 +19,7 @@ class ProfilerState(Enum):
 Scheduler = Callable[[int], ProfilerState]
 
 
+@api
 def make_scheduler(
     *, closed: int, ready: int, record: int, repeat: int = 0, skip_first: int = 0
 ) -> Scheduler:

@@ -1,6 +1,9 @@
 """The parts of paddle.static that eager code uses."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.nn.parameter import create_parameter
 from dygrad.static.input import InputSpec
 
 __all__ = ["InputSpec", "create_parameter"]
+
+_lazy.finish_module(__name__)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -13,6 +14,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 __all__ = ["InputSpec"]
 
 
+@api
 class InputSpec:
     """A shape, in which None or -1 stands for any size, with a dtype and a name."""
 

@@ -5,10 +5,11 @@ import typing as _typing
 from types import ModuleType
 from typing import Any
 
-from dygrad import _lazy, _missing
+from dygrad._binding import lazy as _lazy
+from dygrad._binding import numpy_methods as _numpy
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.tensor import _numpy, _values
+from dygrad.tensor import _values
 from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
 from dygrad.tensor.diagonals import *
@@ -50,12 +51,6 @@ if not _typing.TYPE_CHECKING:
     ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _lazy.MODULE_OF:
-        raise _missing.missing_name(__name__, name)
-    return _lazy.load(name)
-
-
 class _CallableModule(ModuleType):
     def __call__(
         self,
@@ -69,3 +64,5 @@ class _CallableModule(ModuleType):
 
 
 sys.modules[__name__].__class__ = _CallableModule
+
+_lazy.finish_module(__name__, _lazy.MODULE_OF)

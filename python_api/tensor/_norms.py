@@ -5,8 +5,8 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dygrad._aliases import write_out
-from dygrad._api import api
+from dygrad._binding.aliases import write_out
+from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis, parse_ints
@@ -113,7 +113,7 @@ def norm(
     return result if out is None else write_out("norm", result, out)
 
 
-@api()
+@api
 def vector_norm(
     x: Tensor,
     p: float = 2.0,
@@ -132,7 +132,7 @@ def vector_norm(
     return _vector_norm("vector_norm", x, order, parse_axes(axis, x.ndim, "vector_norm"), bool(keepdim))
 
 
-@api()
+@api
 def matrix_norm(
     x: Tensor, p: float | str = "fro", axis: _Axes = (-2, -1), keepdim: bool = False, name: str | None = None
 ) -> Tensor:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import TensorMethods
+from dygrad._binding.api import TensorMethods
 from dygrad.autograd._engine import keep_wide_gradients
 from dygrad.framework.printing import describe
-from dygrad.kernels.core import dlpack
 from dygrad.kernels.core.dtype import bfloat16, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
-from dygrad.kernels.core.interop import from_numpy, to_number, to_numpy
 from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
-from dygrad.kernels.core.write import rebind
+from dygrad.kernels.dispatch import dlpack
+from dygrad.kernels.dispatch.interop import from_numpy, to_number, to_numpy
+from dygrad.kernels.dispatch.write import rebind
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.logic import equal
 from dygrad.kernels.ops.view import unbind

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dygrad._api import TensorMethods, api
-from dygrad._numbers import integer
+from dygrad._binding.api import TensorMethods, api
+from dygrad._binding.arguments import Integers, existing_axis, tensor_list
+from dygrad._binding.numbers import integer
 from dygrad.kernels.core import layout
 from dygrad.kernels.core.dtype import bool_, int32
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -18,7 +19,6 @@ from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops._axes import flip as flipped
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.copy import concat as joined
-from dygrad.tensor._arguments import Integers, existing_axis, owns_errors, tensor_list
 from dygrad.tensor.conversion import to_tensor
 from dygrad.tensor.joining import concat, vstack
 from dygrad.tensor.manipulation import swapaxes
@@ -50,8 +50,7 @@ def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     return full((), require_tensor(x, "is_empty", "x")._numel == 0, bool_, x._device)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def broadcast_shapes(*shapes: Integers) -> list[int]:
     """The shape to which all these broadcast."""
     return list(
@@ -59,14 +58,13 @@ def broadcast_shapes(*shapes: Integers) -> list[int]:
     )
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def broadcast_shape(x_shape: Integers, y_shape: Integers) -> list[int]:
     """The shape to which both broadcast."""
     return broadcast_shapes(x_shape, y_shape)
 
 
-@api()
+@api
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """Copies of the tensors, broadcast to one shape."""
     shapes = [x._shape for x in tensor_list(input, "broadcast_tensors")]
@@ -74,7 +72,7 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
     return [clone(view.broadcast(x, shape)) for x in input]
 
 
-@api()
+@api
 def crop(
     x: Tensor, shape: Integers | None = None, offsets: Integers | None = None, name: str | None = None
 ) -> Tensor:
@@ -127,15 +125,13 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
     return _at_least(inputs, _three_axes)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def dstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors joined along axis 2, after `atleast_3d`."""
     return joined(*[view.reshape(t, _three_axes(t._shape)) for t in tensor_list(x, "dstack")], 2)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors joined along axis 1, with each vector as one column."""
     return joined(
@@ -143,8 +139,7 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     )
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str | None = None) -> list[Tensor]:
     """Views of that many nearly equal pieces, the larger first, or of the pieces between those positions."""
     axis = existing_axis(x, axis, "tensor_split")
@@ -158,37 +153,32 @@ def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str |
     return [along(x, axis, start, end) for start, end in pairwise(cuts)]
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def hsplit(x: Tensor, num_or_indices: Integers, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 1, or along a vector."""
     return tensor_split(x, num_or_indices, int(require_tensor(x, "hsplit", "x").ndim > 1))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def vsplit(x: Tensor, num_or_indices: Integers, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 0 of a tensor with at least two axes."""
     existing_axis(x, 1, "vsplit")
     return tensor_split(x, num_or_indices, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def dsplit(x: Tensor, num_or_indices: Integers, name: str | None = None) -> list[Tensor]:
     """`tensor_split` along axis 2."""
     return tensor_split(x, num_or_indices, 2)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
     """The view with the last two axes swapped."""
     return swapaxes(x, -2, -1)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def rot90(x: Tensor, k: int = 1, axes: Integers = (0, 1), name: str | None = None) -> Tensor:
     """A copy turned by k quarters, from the first of two axes toward the second."""
     pair = [existing_axis(x, axis, "rot90") for axis in parse_ints(axes, "rot90", "axes")]

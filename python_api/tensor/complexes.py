@@ -1,7 +1,7 @@
 """Making complex tensors and taking them apart. Each result is a copy."""
 
-from dygrad._api import api
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import float32, promote
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
@@ -10,7 +10,6 @@ from dygrad.kernels.ops import complex as ops
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.math import atan2, cos, sin
 from dygrad.kernels.ops.view import broadcast
-from dygrad.tensor._arguments import owns_errors
 
 __all__ = [
     "angle", "as_complex", "as_real", "complex", "conj", "imag", "isreal", "polar", "real", "view_as_complex",
@@ -59,15 +58,13 @@ def _real_pair(op: str, **given: Tensor) -> list[Tensor]:
     return [broadcast(in_dtype(x, dtype), shape) for x in (first, second)]
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
     """real + 1j * imag."""
     return ops.from_parts(*_real_pair("complex", real=real, imag=imag))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
     """abs * exp(1j * angle)."""
     size, turn = _real_pair("polar", abs=abs, angle=angle)

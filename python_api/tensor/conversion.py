@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import TensorMethods, api
+from dygrad._binding.api import TensorMethods, api
+from dygrad._binding.arguments import existing_axis
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.device._choice import Device as DeviceName
 from dygrad.device._choice import as_place, gpu_place
-from dygrad.kernels.core import dlpack, interop
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
-from dygrad.kernels.core.write import assign, overwrite, rebind, set_value
+from dygrad.kernels.dispatch import dlpack, interop
+from dygrad.kernels.dispatch.write import assign, overwrite, rebind, set_value
 from dygrad.kernels.ops import copy
-from dygrad.tensor._arguments import existing_axis
 
 __all__ = [
     "from_dlpack",
@@ -32,6 +32,7 @@ __all__ = [
 ]
 
 
+@api
 def to_tensor(
     data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> Tensor:
@@ -42,6 +43,7 @@ def to_tensor(
     return tensor
 
 
+@api
 def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """A copy of an array, on the CPU."""
     if not isinstance(ndarray, np.ndarray):
@@ -51,6 +53,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     return interop.from_numpy(ndarray, None, CPU)
 
 
+@api
 def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array, unless a copy is asked for."""
     tensor = _share(dlpack, device is not None, copy)
@@ -63,6 +66,7 @@ def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | 
 _share = dlpack.from_dlpack
 
 
+@api
 def is_tensor(x: object) -> bool:
     """Whether x is a Tensor."""
     return isinstance(x, Tensor)

@@ -5,8 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import api
-from dygrad.kernels.core import flags, write
+from dygrad._binding.api import api
+from dygrad._binding.arguments import (
+    Integer,
+    Integers,
+    dtype_or_default,
+    inline,
+    inline_sizes,
+    leaf,
+    like,
+    real_number,
+    tensor_list,
+)
+from dygrad.kernels.core import flags
 from dygrad.kernels.core import tensor as core
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
@@ -21,25 +32,14 @@ from dygrad.kernels.core.dtype import (
     int64,
 )
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_data, from_numpy
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.core.values import check_nesting
+from dygrad.kernels.dispatch import write
+from dygrad.kernels.dispatch.interop import from_data, from_numpy
 from dygrad.kernels.ops import copy, view
-from dygrad.tensor._arguments import (
-    Integer,
-    Integers,
-    dtype_or_default,
-    inline,
-    inline_sizes,
-    leaf,
-    like,
-    owns_errors,
-    real_number,
-    tensor_list,
-)
 
 __all__ = [
     "assign",
@@ -81,7 +81,7 @@ def _one_element(value: Tensor, op: str, arg: str) -> Tensor:
     return value
 
 
-@api()
+@api
 @inline_sizes
 def zeros(
     shape: Integers,
@@ -96,7 +96,7 @@ def zeros(
     return _filled("zeros", shape, 0, dtype, device, requires_grad)
 
 
-@api()
+@api
 @inline_sizes
 def ones(
     shape: Integers,
@@ -111,7 +111,7 @@ def ones(
     return _filled("ones", shape, 1, dtype, device, requires_grad)
 
 
-@api()
+@api
 def full(
     shape: Integers,
     fill_value: complex | str | Tensor,
@@ -139,7 +139,7 @@ def _unwritten(shape: tuple[int, ...], dtype: DType, device: Device) -> Tensor:
     return core.empty(shape, dtype, device)
 
 
-@api()
+@api
 @inline_sizes
 def empty(
     shape: Integers,
@@ -156,7 +156,7 @@ def empty(
     )
 
 
-@api()
+@api
 def zeros_like(
     x: Tensor,
     dtype: object = None,
@@ -171,7 +171,7 @@ def zeros_like(
     return _filled("zeros_like", sizes, 0, dtype, device, requires_grad)
 
 
-@api()
+@api
 def ones_like(
     x: Tensor,
     dtype: object = None,
@@ -186,7 +186,7 @@ def ones_like(
     return _filled("ones_like", sizes, 1, dtype, device, requires_grad)
 
 
-@api()
+@api
 def full_like(
     x: Tensor,
     fill_value: complex | str | Tensor,
@@ -202,7 +202,7 @@ def full_like(
     return _filled("full_like", sizes, fill_value, dtype, device, requires_grad)
 
 
-@api()
+@api
 def empty_like(
     x: Tensor,
     dtype: object = None,
@@ -217,7 +217,7 @@ def empty_like(
     return leaf(_unwritten(sizes, as_dtype(dtype), as_device(device)), requires_grad)
 
 
-@api()
+@api
 def eye(
     num_rows: Integer,
     num_columns: Integer | None = None,
@@ -237,7 +237,7 @@ def eye(
     return leaf(matrix, requires_grad)
 
 
-@api()
+@api
 def meshgrid(
     *args: Tensor | Sequence[Tensor], indexing: str | None = "ij", name: str | None = None
 ) -> list[Tensor]:
@@ -262,8 +262,7 @@ def meshgrid(
     ]
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, array, list or number.
 
@@ -340,14 +339,13 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
     return copy.full((), require_tensor(x, "numel", "x")._numel, int64, CPU)
 
 
-@api()
+@api
 def shape(input: Tensor) -> Tensor:
     """The shape, as an int64 vector on the CPU."""
     return from_data(require_tensor(input, "shape", "input")._shape, int64, CPU)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def fill_(x: Tensor, value: complex | Tensor) -> Tensor:
     """Set every element to `value`."""
     require_tensor(x, "fill_", "x")
@@ -359,8 +357,7 @@ def fill_(x: Tensor, value: complex | Tensor) -> Tensor:
     return x
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
     write.assign(require_tensor(x, "zero_", "x"), 0)

@@ -1,6 +1,10 @@
 """Triangles and diagonals of matrices."""
 
-from dygrad._api import api, inplace
+from dygrad._binding.api import api, inplace
+from dygrad._binding.arguments import (
+    Integer,
+    real_number,
+)
 from dygrad.kernels.core.dtype import (
     int64,
 )
@@ -9,10 +13,6 @@ from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import copy, creation, index, view
 from dygrad.kernels.ops.logic import where
-from dygrad.tensor._arguments import (
-    Integer,
-    real_number,
-)
 from dygrad.tensor.slicing import diagonal as diagonal_of
 
 __all__ = ["diag", "diagflat", "tril", "tril_", "triu", "triu_"]

@@ -2,14 +2,16 @@
 
 import math
 
-from dygrad._api import api
-from dygrad._numbers import choice, integer, real
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import choice, integer, real
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import bool_, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops._matrices import diagonal_numbers
@@ -20,9 +22,8 @@ from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import existing_axis, owns_errors
+from dygrad.tensor._algorithms.positions import flat
 from dygrad.tensor._norms import vector_norm
-from dygrad.tensor._positions import flat
 
 __all__ = ["cdist", "cumulative_trapezoid", "diff", "dist", "pdist", "trapezoid"]
 
@@ -31,8 +32,7 @@ _FEW_POINTS = 25  # up to here Paddle and PyTorch take the differences themselve
 _PIECE_ELEMENTS = 1 << 22
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def diff(
     x: Tensor,
     n: int = 1,
@@ -72,8 +72,7 @@ def _trapezoids(
     return (along(y, axis, 1) + along(y, axis, 0, -1)) * 0.5 * width, axis
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def trapezoid(
     y: Tensor,
     x: Tensor | None = None,
@@ -86,8 +85,7 @@ def trapezoid(
     return in_dtype(reduction.sum(*_trapezoids("trapezoid", y, x, dx, axis), False), y.dtype)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cumulative_trapezoid(
     y: Tensor,
     x: Tensor | None = None,
@@ -100,8 +98,7 @@ def cumulative_trapezoid(
     return in_dtype(cumsum(*_trapezoids("cumulative_trapezoid", y, x, dx, axis)), y.dtype)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, precision=FLOAT32_AT_O1, owns_errors=True)
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The p-norm of all of x - y."""
     x, y = floating(x, "dist"), floating(y, "dist", "y")
@@ -132,8 +129,7 @@ def _by_products(x: Tensor, y: Tensor) -> Tensor:
     return where(coincide & (lengths < math.inf), 0, sqrt(where(coincide & (lengths < math.inf), 1, squares)))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cdist(
     x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = _MODES[0], name: str | None = None
 ) -> Tensor:
@@ -155,8 +151,7 @@ def cdist(
     return in_dtype(_by_differences(widen(x), widen(y), order, math.prod(batch + y._shape[-2:])), dtype)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """The p-norm distance from each row of a matrix to each later row, as a vector."""
     if require_tensor(x, "pdist", "x").ndim != 2:

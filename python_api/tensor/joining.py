@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integer, Integers, existing_axis, tensor_list
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis, parse_int, parse_ints
 from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops.split import split as split_op
-from dygrad.tensor._arguments import Integer, Integers, existing_axis, owns_errors, tensor_list
 
 __all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "unstack", "vstack"]
 
 
-@api()
+@api
 def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> Tensor:
     """The tensors joined along an axis that they have. Their dtypes are promoted."""
     if not (type(x) is list or type(x) is tuple) or not x:
@@ -25,7 +25,7 @@ def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> T
 cat = concat
 
 
-@api()
+@api
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     shape = tensor_list(x, "stack")[0]._shape
@@ -46,16 +46,14 @@ def _at_least(rank: int, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x if x.ndim >= rank else view.reshape(x, (1,) * (rank - x.ndim) + x._shape) for x in tensors]
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors joined along axis 1, or end to end if they are vectors."""
     tensors = _at_least(1, tensor_list(x, "hstack"))
     return copy.concat(*tensors, min(tensors[0].ndim - 1, 1))
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors joined along axis 0, with each vector as one row."""
     return copy.concat(*_at_least(2, tensor_list(x, "vstack")), 0)

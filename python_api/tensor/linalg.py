@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import api, inplace
+from dygrad._binding.api import api, inplace
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor, operators, require_tensor
-from dygrad.kernels.core.write import adopt
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.precision import WIDEST
+from dygrad.kernels.dispatch.write import adopt
 from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.matmul import matmul as _product
 from dygrad.kernels.ops.view import reshape, subscript
@@ -107,7 +108,7 @@ def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return _product(x, y, None, False, False, 1.0, 0.0)
 
 
-@api(method=True)
+@api(method=True, precision=WIDEST)
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     x_shape, vec_shape = require_tensor(x, "mv", "x")._shape, require_tensor(vec, "mv", "vec")._shape
@@ -116,7 +117,7 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     return _with_vectors("mv", x, vec, False, False)
 
 
-@api(method=True)
+@api(method=True, precision=WIDEST)
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     shape = require_tensor(x, "dot", "x")._shape

@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from dygrad._api import TensorMethods, api, inplace
-from dygrad._operands import in_dtype, is_exact, number
+from dygrad._binding.api import TensorMethods, api, inplace
+from dygrad._binding.arguments import into
+from dygrad._binding.operands import in_dtype, is_exact, number
 from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import logic as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import nonzero
 from dygrad.kernels.ops.view import subscript
-from dygrad.tensor._arguments import into
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_and_", "bitwise_invert", "bitwise_invert_", "bitwise_left_shift",
@@ -244,6 +244,7 @@ def where(
     return ops.where(condition, x, y)
 
 
+@api
 def where_(condition: Tensor, x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """Writes y into x where `condition` does not hold, and returns x."""
     assign(require_tensor(x, "where_", "x"), ops.where(condition, x, y))

@@ -7,15 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import TensorMethods, api
-from dygrad.kernels.core.dtype import DType, as_dtype
-from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import parse_axis, parse_ints
-from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import adopt
-from dygrad.kernels.ops import copy
-from dygrad.kernels.ops import view as ops
-from dygrad.tensor._arguments import (
+from dygrad._binding.api import TensorMethods, api
+from dygrad._binding.arguments import (
     INTEGER_TYPES,
     Function,
     Integer,
@@ -24,8 +17,14 @@ from dygrad.tensor._arguments import (
     existing_axis,
     inline,
     joined,
-    owns_errors,
 )
+from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_axis, parse_ints
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.write import adopt
+from dygrad.kernels.ops import copy
+from dygrad.kernels.ops import view as ops
 
 __all__ = [
     "cast",
@@ -82,8 +81,7 @@ def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more
     return ops.reshape(x, _with_copied_sizes(x, sizes))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def view(x: Tensor, shape_or_dtype: Any, name: str | Integer | None = None, *more: Integer) -> Tensor:
     """The memory of x in another shape, or its bits as another dtype. Unlike reshape, it never copies."""
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
@@ -124,8 +122,7 @@ def ravel(input: Tensor) -> Tensor:
     return ops.reshape(input, (require_tensor(input, "ravel", "input")._numel,))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def unflatten(x: Tensor, axis: int, shape: Integers, name: str | None = None) -> Tensor:
     """x with one axis split into several. One of their sizes may be -1."""
     axis, sizes = existing_axis(x, axis, "unflatten"), parse_ints(shape, "unflatten", "shape")
@@ -235,7 +232,7 @@ def moveaxis(x: Tensor, source: Integers, destination: Integers, name: str | Non
     return ops.transpose(x, tuple(perm))
 
 
-@api()
+@api
 def cast(x: Tensor, dtype: object) -> Tensor:
     """A copy of x in `dtype`."""
     return copy.cast(x, as_dtype(dtype))

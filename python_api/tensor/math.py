@@ -7,13 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import TensorMethods, api, inplace
-from dygrad._operands import computed_wide, in_dtype, is_exact, number, number_or_tensor, require_ordered
+from dygrad._binding.api import TensorMethods, api, inplace
+from dygrad._binding.operands import (
+    computed_wide,
+    in_dtype,
+    is_exact,
+    number,
+    number_or_tensor,
+    require_ordered,
+)
 from dygrad.kernels.core.dtype import DType, float32, float64, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import activation, logic
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.complex import as_complex, as_real
@@ -201,7 +208,7 @@ def neg(x: Tensor, name: str | None = None) -> Tensor:
     return ops.negative(x)
 
 
-@api()
+@api
 def positive(x: Tensor, name: str | None = None) -> Tensor:
     """x itself."""
     return require_tensor(x, "positive", "x")

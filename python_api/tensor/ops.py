@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from dygrad._api import api, inplace
-from dygrad._operands import computed_wide, floating, number
+from dygrad._binding.api import api, inplace
+from dygrad._binding.operands import computed_wide, floating, number
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation

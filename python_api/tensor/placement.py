@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import TensorMethods, api, inplace
-from dygrad._numbers import choice, integer
-from dygrad._operands import in_dtype
+from dygrad._binding.api import TensorMethods, api, inplace
+from dygrad._binding.arguments import Integers, existing_axis, on_axis, tensor_list
+from dygrad._binding.numbers import choice, integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import index as ops
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops._axes import along
@@ -19,9 +20,8 @@ from dygrad.kernels.ops._matrices import as_column
 from dygrad.kernels.ops.copy import cast, clone, concat, embed, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.math import clip
-from dygrad.tensor._arguments import Integers, existing_axis, on_axis, owns_errors, tensor_list
-from dygrad.tensor._lines import index_dtype
-from dygrad.tensor._positions import flat, index_vector
+from dygrad.tensor._algorithms.lines import index_dtype
+from dygrad.tensor._algorithms.positions import flat, index_vector
 from dygrad.tensor.search import take_along_axis
 from dygrad.tensor.slicing import diagonal, strided_slice
 
@@ -38,8 +38,7 @@ class _OtherSpellings(TensorMethods):
     take_along_dim = take_along_axis
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def argwhere(input: Tensor) -> Tensor:
     """The coordinates of the nonzero elements, as int64 [count, rank]."""
     return ops.nonzero(require_tensor(input, "argwhere", "input"))
@@ -54,8 +53,7 @@ def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None)
     return ops.take(flat(x), index, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def index_fill(
     x: Tensor, index: Tensor, axis: int, value: complex | Tensor, name: str | None = None
 ) -> Tensor:
@@ -71,8 +69,7 @@ def index_fill(
 index_fill_ = inplace(index_fill)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
     """x with the first elements of `value`, in order, where `mask` is true. x and `mask` broadcast."""
     require_tensor(x, "masked_scatter", "x")
@@ -97,8 +94,7 @@ def _written(op: str, result: Tensor, part: Tensor, values: Tensor) -> Tensor:
     return result
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def slice_scatter(
     x: Tensor,
     value: Tensor,
@@ -113,8 +109,7 @@ def slice_scatter(
     return _written("slice_scatter", result, strided_slice(result, axes, starts, ends, strides), value)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def select_scatter(x: Tensor, values: Tensor, axis: int, index: int, name: str | None = None) -> Tensor:
     """x with `values` in the place of one entry of an axis."""
     result, key = (
@@ -124,8 +119,7 @@ def select_scatter(x: Tensor, values: Tensor, axis: int, index: int, name: str |
     return _written("select_scatter", result, view.subscript(result, key), values)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def diagonal_scatter(
     x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
@@ -134,8 +128,7 @@ def diagonal_scatter(
     return _written("diagonal_scatter", result, diagonal(result, offset, axis1, axis2), y)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def fill_diagonal_(
     x: Tensor, value: float, offset: int = 0, wrap: bool = False, name: str | None = None
 ) -> Tensor:
@@ -160,8 +153,7 @@ def fill_diagonal_(
     return x
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices on two new axes, with the last axis of `input` as a diagonal and zeros elsewhere."""
     existing_axis(input, -1, "diag_embed", "input")
@@ -175,8 +167,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return _written("diag_embed", result, diagonal(result, offset, axes[0], axes[1]), input)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The matrix with these matrices along its diagonal. A vector counts as one row."""
     if any(x.ndim > 2 for x in tensor_list(inputs, "block_diag")):
@@ -199,13 +190,13 @@ def _triangle_indices(op: str, row: int, col: int | None, offset: int, dtype: An
     return cast(view.transpose(found, (1, 0)), index_dtype(dtype, op))
 
 
-@api()
+@api
 def tril_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns, as [2, count], of the elements that `tril` keeps."""
     return _triangle_indices("tril_indices", row, col, offset, dtype, lower=True)
 
 
-@api()
+@api
 def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns, as [2, count], of the elements that `triu` keeps."""
     return _triangle_indices("triu_indices", row, col, offset, dtype, lower=False)

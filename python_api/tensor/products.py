@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from string import ascii_letters
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import integer
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int32, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops.complex import conj
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import existing_axis, owns_errors
-from dygrad.tensor._einsum import contract, parse
+from dygrad.tensor._algorithms.einsum import contract, parse
 from dygrad.tensor.linalg import outer
 from dygrad.tensor.slicing import diagonal
 
@@ -27,8 +28,7 @@ ger = outer
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of cross
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     """Products of the operands, summed over the labels that the result lacks, as in "bij,bjk->bik".
 
@@ -62,8 +62,7 @@ def _paired_axes(axes: Any, x: Tensor, y: Tensor) -> tuple[list[int], list[int]]
     return of_x, of_y
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
     """The sum of products over pairs of axes.
 
@@ -82,8 +81,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
     return contract((x_term, both[x.ndim :]), "".join(c for c in both if both.count(c) == 1), [x, y])
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The dot product of each row of x with each row of y. A 0-d tensor just scales the other."""
     if require_tensor(x, "inner", "x").ndim == 0 or require_tensor(y, "inner", "y").ndim == 0:
@@ -93,8 +91,7 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return tensordot(x, y, [-1])
 
 
-@api()
-@owns_errors
+@api(precision=FLOAT32_AT_O1, owns_errors=True)
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The sum of conj(x) * y along an axis of their broadcast shape."""
     dtype = promote(require_tensor(x, "vecdot", "x").dtype, require_tensor(y, "vecdot", "y").dtype)
@@ -102,8 +99,7 @@ def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Ten
     return in_dtype(total, dtype) if dtype.is_floating_point else total
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The Kronecker product: a copy of y, scaled, in the place of each element of x."""
     rank = max(require_tensor(x, "kron", "x").ndim, require_tensor(y, "kron", "y").ndim)
@@ -114,8 +110,7 @@ def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return reshape(product, [a * b for a, b in pairs])
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cross(x: Tensor, y: Tensor, axis: int | None = _FIRST_AXIS_OF_THREE, name: str | None = None) -> Tensor:
     """The cross product along an axis of size 3, by default the first such."""
     shapes = require_tensor(x, "cross", "x")._shape, require_tensor(y, "cross", "y")._shape
@@ -131,8 +126,7 @@ def cross(x: Tensor, y: Tensor, axis: int | None = _FIRST_AXIS_OF_THREE, name: s
     return in_dtype(concat(*[a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], axis), dtype)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
     """The sum of a diagonal of two axes. Bools and integers narrower than int32 add up as int64."""
     total = reduction.sum(diagonal(x, offset, axis1, axis2), -1, False)

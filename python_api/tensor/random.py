@@ -3,26 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import (
+    Integers,
+    dtype_or_default,
+    inline_sizes,
+    leaf,
+    like,
+    real_number,
+    whole_range,
+)
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DType, as_dtype, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import Generator, GeneratorState, default_generator, parse_seed
 from dygrad.kernels.core.layout import broadcast_shapes, parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops.random import draw_integers, draw_normal, draw_uniform
-from dygrad.tensor._arguments import (
-    Integers,
-    dtype_or_default,
-    inline_sizes,
-    leaf,
-    like,
-    owns_errors,
-    real_number,
-    whole_range,
-)
 
 __all__ = [
     "Generator",
@@ -43,6 +42,7 @@ __all__ = [
 ]
 
 
+@api
 def seed(seed: int) -> Generator:
     """Restart the random numbers of every device from `seed`, and return the generator."""
     return default_generator.manual_seed(seed)
@@ -51,12 +51,14 @@ def seed(seed: int) -> Generator:
 manual_seed = seed
 
 
+@api
 def get_rng_state(device: Any = None) -> list[GeneratorState]:
     """The state from which set_rng_state repeats all later draws. All devices share it."""
     as_device(device)
     return [default_generator.get_state()]
 
 
+@api
 def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
     """Go back to a state from get_rng_state."""
     as_device(device)
@@ -95,7 +97,7 @@ def _deviation(std: object, op: str) -> float:
     return deviation
 
 
-@api()
+@api
 @inline_sizes
 def rand(
     shape: Integers,
@@ -110,7 +112,7 @@ def rand(
     return leaf(_uniform("rand", shape, dtype, device), requires_grad)
 
 
-@api()
+@api
 def rand_like(
     input: Tensor,
     name: str | None = None,
@@ -123,7 +125,7 @@ def rand_like(
     return leaf(_uniform("rand_like", *like(input, dtype, device, "rand_like")), requires_grad)
 
 
-@api()
+@api
 def uniform(
     shape: Integers,
     dtype: object = None,
@@ -139,15 +141,14 @@ def uniform(
     return leaf(_uniform("uniform", shape, dtype, device, min, max, seed), requires_grad)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fill x with uniform values in [min, max)."""
     assign(x, _uniform("uniform_", *like(x, None, None, "uniform_"), min, max, seed))
     return x
 
 
-@api()
+@api
 @inline_sizes
 def randn(
     shape: Integers,
@@ -162,7 +163,7 @@ def randn(
     return leaf(_normal("randn", shape, dtype, device), requires_grad)
 
 
-@api()
+@api
 def standard_normal(
     shape: Integers,
     dtype: object = None,
@@ -175,7 +176,7 @@ def standard_normal(
     return leaf(_normal("standard_normal", shape, dtype, device), requires_grad)
 
 
-@api()
+@api
 def randn_like(
     x: Tensor,
     dtype: object = None,
@@ -188,7 +189,7 @@ def randn_like(
     return leaf(_normal("randn_like", *like(x, dtype, device, "randn_like")), requires_grad)
 
 
-@api()
+@api
 def normal(
     mean: float | Tensor = 0.0,
     std: float | Tensor = 1.0,
@@ -213,8 +214,7 @@ def normal(
     return spread + (mean if isinstance(mean, Tensor) else real_number(mean, "normal", "mean"))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fill x with normal values."""
     assign(x, _normal("normal_", *like(x, None, None, "normal_"), mean, std))
@@ -237,7 +237,7 @@ def _integers(op: str, low: Any, high: Any, shape: Integers, dtype: object, devi
     return values if target is int64 else copy.cast(values, target)
 
 
-@api()
+@api
 def randint(
     low: int = 0,
     high: int | None = None,
@@ -251,7 +251,7 @@ def randint(
     return _integers("randint", low, high, shape, int64 if dtype is None else dtype, device)
 
 
-@api()
+@api
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: object = None, name: str | None = None
 ) -> Tensor:

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import (
+    Integer,
+    dtype_or_default,
+    leaf,
+    real_number,
+    whole_range,
+)
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     NUMBERS,
@@ -20,14 +27,6 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, larger, typical
 from dygrad.kernels.ops import copy, creation
 from dygrad.kernels.ops.logic import where
-from dygrad.tensor._arguments import (
-    Integer,
-    dtype_or_default,
-    leaf,
-    owns_errors,
-    real_number,
-    whole_range,
-)
 
 __all__ = ["arange", "linspace", "logspace"]
 
@@ -53,8 +52,7 @@ def _ends_early_in_float32(first: float, stop: float, stride: float, count: int)
         return bool(last == end and np.ceil((end - start) / step) == count - 1)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def arange(
     start: float | Tensor = 0,
     end: float | Tensor | None = None,
@@ -104,7 +102,7 @@ def arange(
     return leaf(_delivered(values, target, as_device(device)), requires_grad)
 
 
-@api()
+@api
 def linspace(
     start: float | Tensor,
     stop: float | Tensor,
@@ -136,8 +134,7 @@ def linspace(
     return leaf(_delivered(values, target, as_device(device)), requires_grad)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def logspace(
     start: float | Tensor,
     stop: float | Tensor,

@@ -10,15 +10,15 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._aliases import write_out
-from dygrad._api import api
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.aliases import write_out
+from dygrad._binding.api import api
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import as_dtype, bool_, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import adopt, update
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.write import adopt, update
 from dygrad.kernels.ops import reduction as ops
 from dygrad.kernels.ops import scan
 from dygrad.kernels.ops import softmax as softmax_ops

@@ -2,7 +2,15 @@
 
 import math
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import (
+    Integer,
+    Integers,
+    existing_axis,
+    inline,
+    joined,
+    on_axis,
+)
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
@@ -10,15 +18,6 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, index, scan, view
 from dygrad.kernels.ops._axes import broadcasts_to
-from dygrad.tensor._arguments import (
-    Integer,
-    Integers,
-    existing_axis,
-    inline,
-    joined,
-    on_axis,
-    owns_errors,
-)
 
 __all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "roll", "tile"]
 
@@ -107,8 +106,7 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
     return scan.cumsum(view.subscript(steps, (slice(total),)), 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def repeat_interleave(
     x: Tensor,
     repeats: Integer,

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from dygrad._api import api
-from dygrad._numbers import integer
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import tensor_list
+from dygrad._binding.numbers import integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
@@ -15,7 +16,6 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import require_index, take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import tensor_list
 
 __all__ = ["multiplex", "shard_index"]
 
@@ -31,7 +31,7 @@ def _ids_below(limit: int, ids: Tensor, op: str, arg: str) -> Tensor:
     return ids
 
 
-@api()
+@api
 def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
     """Row i of the result is row i of `inputs[index[i]]`."""
     inputs = tensor_list(inputs, "multiplex")

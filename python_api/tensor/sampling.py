@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers, leaf, probability, whole_range
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import as_dtype, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import parse_seed
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import copy, reduction, scan, view
 from dygrad.kernels.ops.checks import vetted
 from dygrad.kernels.ops.creation import arange
@@ -19,13 +20,12 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import log
 from dygrad.kernels.ops.random import draw_integers, draw_uniform
 from dygrad.kernels.ops.sort import argsort
-from dygrad.tensor._arguments import Integers, leaf, owns_errors, probability, whole_range
-from dygrad.tensor._positions import flat
+from dygrad.tensor._algorithms.positions import flat
 
 __all__ = ["bernoulli", "bernoulli_", "multinomial", "random_crop", "randperm"]
 
 
-@api()
+@api
 def randperm(
     n: int,
     dtype: object = "int64",
@@ -56,8 +56,7 @@ def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
     return copy.cast(draw_uniform(x._shape, 0.0, 1.0, float64, x._device) < chances, x.dtype)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in x, or with probability p, and otherwise zeros.
 
@@ -67,8 +66,7 @@ def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Ten
     return _flips("bernoulli", x, x, "x") if p is None else _flips("bernoulli", x, p, "p")
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
     """Fill x with ones at probability p, and otherwise zeros."""
     assign(x, _flips("bernoulli_", require_tensor(x, "bernoulli_", "x"), p, "p"))
@@ -130,8 +128,7 @@ def multinomial(
     return view.reshape(drawn, (*x._shape[:-1], count))
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def random_crop(x: Tensor, shape: Integers, seed: int | None = None) -> Tensor:
     """A window of `shape` from the last axes. Each instance along the other axes gets an offset of its own.
 

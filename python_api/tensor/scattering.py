@@ -6,27 +6,26 @@ Where an index repeats, additions happen in order and the last assignment wins.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dygrad._api import api, inplace
+from dygrad._binding.api import api, inplace
+from dygrad._binding.arguments import (
+    Integers,
+    axis_may_come_first,
+    existing_axis,
+    into,
+    pytorch_form,
+    real_number,
+)
 from dygrad.kernels.core.dtype import bfloat16, float16, float32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import advanced_indexing, copy, view
 from dygrad.kernels.ops import index as ops
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, minimum, multiply
 from dygrad.kernels.ops.sort import argsort
-from dygrad.tensor._arguments import (
-    Integers,
-    axis_may_come_first,
-    existing_axis,
-    into,
-    owns_errors,
-    pytorch_form,
-    real_number,
-)
-from dygrad.tensor._positions import along_axis, flat, index_vector, of_coordinates
+from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates
 
 __all__ = [
     "index_add",
@@ -95,8 +94,7 @@ def _reduced(x: Tensor, positions: Tensor, values: Tensor, reduce: str, include_
     )
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def put_along_axis(
     arr: Tensor,
     indices: Tensor,
@@ -165,8 +163,7 @@ def _require_values(x: Tensor, values: Tensor, op: str, arg: str, shape: tuple[i
         raise InvalidTypeError(f"{op}: {arg} must be {x.dtype.name}, like x, but it is {values.dtype.name}.")
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @pytorch_form(_scatter_along)
 def scatter(
     x: Tensor,
@@ -188,8 +185,7 @@ def scatter(
     return into(out, ops.index_add.inplace(cleared, index, rows, 0), "scatter")
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @pytorch_form(_scatter_along_)
 def scatter_(
     x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None
@@ -203,8 +199,7 @@ def scatter_(
     return ops.index_add.inplace(ops.index_put.inplace(x, index, _filled(rows, 0), 0), index, rows, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """put_along_axis with reduce="add" and no broadcasting, in PyTorch's order of arguments."""
     return put_along_axis(input, index, src, dim, "add", broadcast=False)
@@ -213,8 +208,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 scatter_add_ = inplace(scatter_add)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
     """A copy of x with `updates` added at the coordinates that the last axis of `index` holds."""
     rows, positions = of_coordinates(x, index, "scatter_nd_add")
@@ -222,8 +216,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
     return view.reshape(ops.index_add(rows, positions, updates, 0), x._shape)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def scatter_nd(index: Tensor, updates: Tensor, shape: Integers, name: str | None = None) -> Tensor:
     """scatter_nd_add on zeros of `shape`."""
     require_tensor(updates, "scatter_nd", "updates")
@@ -242,8 +235,7 @@ def _addends(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float) -
     return index, scaled, axis
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @axis_may_come_first
 def index_add(
     x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None
@@ -252,8 +244,7 @@ def index_add(
     return ops.index_add(x, *_addends(x, index, axis, value, alpha))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @axis_may_come_first
 def index_add_(
     x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None
@@ -262,8 +253,7 @@ def index_add_(
     return ops.index_add.inplace(x, *_addends(x, index, axis, value, alpha))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def index_put_(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -277,8 +267,7 @@ def index_put_(
     return x
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:

@@ -5,23 +5,22 @@ A negative index counts from the end; one out of range is an error.
 
 from typing import Any
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import (
+    Integer,
+    axis_may_come_first,
+    existing_axis,
+    into,
+    on_axis,
+    pytorch_form,
+)
 from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops import index as ops
-from dygrad.tensor._arguments import (
-    Integer,
-    axis_may_come_first,
-    existing_axis,
-    into,
-    on_axis,
-    owns_errors,
-    pytorch_form,
-)
-from dygrad.tensor._positions import along_axis, flat, index_vector, of_coordinates
+from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates
 
 __all__ = [
     "gather",
@@ -39,8 +38,7 @@ def _gather_along(x: Tensor, dim: Any, index: Any, *, out: Tensor | None = None)
     return into(out, ops.take(flat(x), positions, 0), "gather")
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @pytorch_form(_gather_along)
 def gather(
     x: Tensor, index: Tensor, axis: Integer | None = None, name: str | None = None, out: Tensor | None = None
@@ -53,24 +51,21 @@ def gather(
     return into(out, ops.take(x, index_vector(index, "gather"), axis), "gather")
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 @axis_may_come_first
 def index_select(x: Tensor, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
     """The entries of an axis that a vector of indices names. index_select(x, dim, index) works too."""
     return ops.take(x, flat(index_vector(index, "index_select")), existing_axis(x, axis, "index_select"))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
     """The parts of x at the coordinates that the last axis of `index` holds."""
     rows, positions = of_coordinates(x, index, "gather_nd")
     return ops.take(rows, positions, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
     """For each index, the element of `arr` with that coordinate on `axis` and the index's own on the others.
 
@@ -80,8 +75,7 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = T
     return ops.take(flat(arr), positions, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """For each row of a matrix, the elements that the same row of `index` names."""
     require_tensor(x, "index_sample", "x")

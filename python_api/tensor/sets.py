@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from dygrad._api import api
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, int64, promote
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -15,9 +15,8 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import flat_nonzero, index_put, take
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.sort import argsort, insertion_points
-from dygrad.tensor._arguments import owns_errors
-from dygrad.tensor._lines import index_dtype
-from dygrad.tensor._positions import flat
+from dygrad.tensor._algorithms.lines import index_dtype
+from dygrad.tensor._algorithms.positions import flat
 
 __all__ = ["isin", "unique", "unique_consecutive"]
 
@@ -52,8 +51,7 @@ def _distinct(op: str, x: Tensor, axis: int | None, sort: bool, dtype: Any, want
     return (values, *[in_dtype(extra, dtype) for extra in extras]) if extras else values
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def unique(
     x: Tensor,
     return_index: bool = False,
@@ -71,8 +69,7 @@ def unique(
     return _distinct("unique", x, axis, True, dtype, (return_index, return_inverse, return_counts))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def unique_consecutive(
     x: Tensor,
     return_inverse: bool = False,
@@ -85,8 +82,7 @@ def unique_consecutive(
     return _distinct("unique_consecutive", x, axis, False, dtype, (False, return_inverse, return_counts))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def isin(
     x: Tensor, test_x: Tensor, assume_unique: bool = False, invert: bool = False, name: str | None = None
 ) -> Tensor:

@@ -3,13 +3,13 @@
 import builtins
 import math
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integer, Integers, existing_axis, on_axis
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_int, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.ops import view
-from dygrad.tensor._arguments import Integer, Integers, existing_axis, on_axis
 
 __all__ = ["as_strided", "diagonal", "narrow", "slice", "strided_slice", "unfold"]
 

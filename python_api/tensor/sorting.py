@@ -3,8 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from dygrad._api import api
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
@@ -15,9 +16,8 @@ from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.sort import insertion_points, top_positions
-from dygrad.tensor._arguments import Integer, owns_errors
-from dygrad.tensor._lines import Lines, index_dtype, pick
-from dygrad.tensor._positions import flat
+from dygrad.tensor._algorithms.lines import Lines, index_dtype, pick
+from dygrad.tensor._algorithms.positions import flat
 from dygrad.tensor.search import take_along_axis
 
 __all__ = [
@@ -30,8 +30,7 @@ class Selection(NamedTuple):
     indices: Tensor
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def argsort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
@@ -41,8 +40,7 @@ def argsort(
 
 
 # With `dim=`, PyTorch's sort also returns positions. Paddle refuses that spelling, and so does this.
-@api(method=True, aliases=False)
-@owns_errors
+@api(method=True, aliases=False, owns_errors=True)
 def sort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
@@ -51,8 +49,7 @@ def sort(
     return lines.restore(pick(lines.data, top_positions(lines.data, lines.size, bool(descending))))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def msort(input: Tensor) -> Tensor:
     """`sort` along the first axis."""
     return sort(input, 0)
@@ -67,8 +64,7 @@ def _count(op: str, k: object, lowest: int, lines: Lines) -> int:
     return count
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def topk(
     x: Tensor,
     k: Integer,
@@ -90,8 +86,7 @@ def _selected(lines: Lines, position: Tensor, keepdim: bool) -> Selection:
     return Selection(lines.reduced(pick(lines.data, position), keepdim), lines.reduced(position, keepdim))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def kthvalue(
     x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
 ) -> Selection:
@@ -101,8 +96,7 @@ def kthvalue(
     return _selected(lines, clone(along(positions, -1, -1)), keepdim)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> Selection:
     """The most frequent value along `axis`, the smallest if several are, and its last position."""
     lines = Lines(x, axis, "mode")
@@ -131,22 +125,19 @@ def _running_extreme(op: str, x: Tensor, axis: int | None, dtype: object, larges
     return Selection(lines.restore(pick(lines.data, positions)), in_dtype(lines.restore(positions), wanted))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cummax(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> Selection:
     """The largest value so far along `axis`, or through the flattened tensor, and its position."""
     return _running_extreme("cummax", x, axis, dtype, largest=True)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def cummin(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> Selection:
     """The smallest value so far along `axis`, or through the flattened tensor, and its position."""
     return _running_extreme("cummin", x, axis, dtype, largest=False)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def searchsorted(
     sorted_sequence: Tensor,
     values: Tensor,
@@ -184,8 +175,7 @@ def searchsorted(
     return in_dtype(view.reshape(found, values._shape), int32 if out_int32 else int64)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def bucketize(
     x: Tensor, sorted_sequence: Tensor, out_int32: bool = False, right: bool = False, name: str | None = None
 ) -> Tensor:

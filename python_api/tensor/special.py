@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from dygrad._api import api, inplace
-from dygrad._numbers import integer
-from dygrad._operands import computed_wide, floating, in_dtype
+from dygrad._binding.api import api, inplace
+from dygrad._binding.numbers import integer
+from dygrad._binding.operands import computed_wide, floating, in_dtype
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import special as ops
@@ -14,9 +14,8 @@ from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import logaddexp, round, sin
-from dygrad.tensor._arguments import owns_errors
-from dygrad.tensor._lines import Lines
-from dygrad.tensor._positions import flat
+from dygrad.tensor._algorithms.lines import Lines
+from dygrad.tensor._algorithms.positions import flat
 
 __all__ = [
     "digamma", "digamma_", "erfinv", "erfinv_", "gammaln", "gammaln_", "lgamma", "lgamma_", "logcumsumexp",
@@ -66,15 +65,13 @@ def _sinc(x: Tensor) -> Tensor:
     return where(is_small, series, (1 - 2 * (nearest % 2)) * sin(math.pi * (far - nearest)) / (math.pi * far))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def sinc(x: Tensor, name: str | None = None) -> Tensor:
     """sin(pi x) / (pi x), and 1 at 0."""
     return computed_wide(_sinc, floating(x, "sinc"))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def logcumsumexp(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """log(cumsum(exp(x))) with no overflow, along `axis` or through the flattened tensor."""
     x = floating(x, "logcumsumexp")

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._api import api
-from dygrad._numbers import choice, integer
-from dygrad._operands import floating, in_dtype, is_exact
+from dygrad._binding import lazy as _lazy
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integer, Integers, real_number
+from dygrad._binding.numbers import choice, integer
+from dygrad._binding.operands import floating, in_dtype, is_exact
 from dygrad.kernels.core.dtype import default_dtype, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops import reduction, view
 from dygrad.kernels.ops._axes import along, reduced_shape, widen
@@ -22,9 +24,8 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_add, require_index
 from dygrad.kernels.ops.logic import isinf, where
 from dygrad.kernels.ops.sort import insertion_points, top_positions
-from dygrad.tensor._arguments import Integer, Integers, owns_errors, real_number
-from dygrad.tensor._lines import Lines, pick
-from dygrad.tensor._positions import flat
+from dygrad.tensor._algorithms.lines import Lines, pick
+from dygrad.tensor._algorithms.positions import flat
 from dygrad.tensor.reduction import sum
 
 __all__ = [
@@ -66,8 +67,7 @@ def _median(op: str, x: Tensor, axis: Any, keepdim: bool, mode: str, skip_nan: b
     return lines.reduced(value, keepdim), lines.reduced(position, keepdim)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def median(
     x: Tensor,
     axis: Integers | None = None,
@@ -88,8 +88,7 @@ def median(
     return _median("median", x, axis if dim is None else dim, keepdim, mode, skip_nan=False)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def nanmedian(
     x: Tensor, axis: Integers | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
 ) -> Any:
@@ -129,8 +128,7 @@ def _quantile(
     return view.reshape(result, (fractions._numel, *reduced_shape(lines.shape, lines.axes, keepdim)))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def quantile(
     x: Tensor,
     q: _Fractions,
@@ -146,8 +144,7 @@ def quantile(
     return _quantile("quantile", x, q, axis, keepdim, interpolation, skip_nan=False)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def nanquantile(
     x: Tensor,
     q: _Fractions,
@@ -159,8 +156,7 @@ def nanquantile(
     return _quantile("nanquantile", x, q, axis, keepdim, interpolation, skip_nan=True)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def nansum(
     x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
@@ -168,8 +164,7 @@ def nansum(
     return sum(where(require_tensor(x, "nansum", "x") == x, x, False), axis, dtype, keepdim)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def nanmean(
     x: Tensor, axis: Integers | None = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
@@ -193,8 +188,7 @@ def _tally(op: str, bins: Tensor, count: int, weights: Tensor | None, arg: str) 
     return index_add(full((count,), 0, addends.dtype, bins._device), bins, addends, 0)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def bincount(
     x: Tensor, weights: Tensor | None = None, minlength: Integer = 0, name: str | None = None
 ) -> Tensor:
@@ -228,8 +222,7 @@ def _edges(op: str, x: Tensor, bins: int, low: float, high: float, spans_data: b
     return where(steps < count, steps * float(high - low) / count + float(low), float(high))
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def histogram(
     input: Tensor,
     bins: int = 100,
@@ -258,10 +251,12 @@ def histogram(
     return totals if totals.dtype is int64 else cast(totals, float32)
 
 
-@api(method=True)
-@owns_errors
+@api(method=True, owns_errors=True)
 def histogram_bin_edges(
     input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
 ) -> Tensor:
     """`bins + 1` edges from `min` to `max` or, if both are 0, across the data, in the default dtype."""
     return cast(_edges("histogram_bin_edges", input, bins, min, max, bool(min == max == 0)), default_dtype())
+
+
+_lazy.finish_module(__name__)

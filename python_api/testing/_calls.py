@@ -1,6 +1,6 @@
 """Calling a function under test: nested arguments and results, and gradients as plain arrays."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import dygrad
 from dygrad import Tensor
+from dygrad.kernels.core.nesting import leaves_with_paths
 from dygrad.kernels.core.state import set_grad_mode
 
 Array = NDArray[Any]
@@ -20,26 +21,9 @@ class GradcheckError(AssertionError):
     __module__ = "dygrad.testing"
 
 
-def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Yield what nested lists, tuples and dicts hold, each item with a name such as `xs[1]`."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from leaves(item, f"{name}[{key!r}]")
-    elif isinstance(value, (list, tuple)):
-        for position, item in enumerate(value):
-            yield from leaves(item, f"{name}[{position}]")
-    else:
-        yield name, value
-
-
-def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Rebuild a nest with `convert` applied to its items, in the order of `leaves`."""
-    if isinstance(value, Mapping):
-        return {key: map_leaves(convert, item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        items = [map_leaves(convert, item) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    return convert(value)
+def leaves(value: object, name: str) -> list[tuple[str, Any]]:
+    """What nested containers hold, each item with a name such as `xs[1]`."""
+    return [(name + "".join(f"[{key!r}]" for key in path), leaf) for path, leaf in leaves_with_paths(value)]
 
 
 def is_float_tensor(value: Any) -> bool:

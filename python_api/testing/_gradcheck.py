@@ -10,21 +10,17 @@ import numpy as np
 
 import dygrad
 from dygrad import Tensor
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.ops.complex import as_complex, as_real
-from dygrad.testing._calls import (
-    as_float64,
-    backward,
-    is_float_tensor,
-    leaves,
-    map_leaves,
-    repeatable_recording,
-)
+from dygrad.testing._calls import as_float64, backward, is_float_tensor, leaves, repeatable_recording
 from dygrad.testing._differences import Comparison, Settings, Variable, random_weights
 
 Inputs = Tensor | Sequence[Any] | Mapping[str, Any]
 
 
+@api
 def gradcheck(
     function: Callable[..., Any],
     inputs: Inputs,
@@ -51,6 +47,7 @@ def gradcheck(
     return True
 
 
+@api
 def gradgradcheck(
     function: Callable[..., Any],
     inputs: Inputs,

@@ -10,8 +10,10 @@ import numpy as np
 
 import dygrad
 from dygrad import Tensor
+from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.nesting import map_leaves
 from dygrad.testing._calls import (
     Array,
     GradcheckError,
@@ -20,7 +22,6 @@ from dygrad.testing._calls import (
     index_of,
     is_float_tensor,
     leaves,
-    map_leaves,
     repeatable_recording,
 )
 from dygrad.testing._differences import random_weights
@@ -30,6 +31,7 @@ from dygrad.testing._gradcheck import gradcheck, gradgradcheck
 _TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4 * 2.0**-10, "bfloat16": 4 * 2.0**-7}
 
 
+@api
 class OpTest(unittest.TestCase):
     """A base class for tests of one op, under pytest or unittest.
 

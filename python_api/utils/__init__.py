@@ -4,7 +4,8 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from dygrad._missing import missing_name as _missing_name
+from dygrad._binding import lazy as _lazy
+from dygrad._binding.api import api
 from dygrad.utils import unique_name
 
 if _TYPE_CHECKING:
@@ -14,6 +15,7 @@ if _TYPE_CHECKING:
 __all__ = ["try_import", "unique_name"]
 
 
+@api
 def try_import(module_name: str, err_msg: str | None = None) -> _ModuleType:
     """Import an optional package, or raise an ImportError that says to install it."""
     try:
@@ -23,7 +25,4 @@ def try_import(module_name: str, err_msg: str | None = None) -> _ModuleType:
         raise ImportError(err_msg or advice, name=module_name) from error
 
 
-def __getattr__(name: str) -> _ModuleType:
-    if name in ("dlpack", "download"):
-        return _import_module(f"{__name__}.{name}")
-    raise _missing_name(__name__, name)
+_lazy.finish_module(__name__)

@@ -7,6 +7,7 @@ import os
 from urllib.parse import urlsplit
 
 from dygrad._atomic import replacing
+from dygrad._binding.api import api
 from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError, UnavailableError
 
@@ -19,6 +20,7 @@ _CHUNK = 1 << 20
 _TIMEOUT_SECONDS = 60
 
 
+@api
 def get_weights_path_from_url(url: str, md5sum: str | None = None) -> str:
     """The path of the file in WEIGHTS_HOME. It is downloaded if it is absent or fails the `md5sum` check."""
     from http.client import HTTPException

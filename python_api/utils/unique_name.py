@@ -6,11 +6,13 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidTypeError
 
 __all__ = ["UniqueNameGenerator", "generate", "guard", "switch"]
 
 
+@api
 class UniqueNameGenerator:
     """Gives `<prefix><key>_0`, `<prefix><key>_1` and so on."""
 
@@ -25,6 +27,7 @@ class UniqueNameGenerator:
 _generator = UniqueNameGenerator()
 
 
+@api
 def generate(key: str) -> str:
     """The next unused name that starts with `key`."""
     if not isinstance(key, str):
@@ -32,6 +35,7 @@ def generate(key: str) -> str:
     return _generator(key)
 
 
+@api
 def switch(
     new_generator: UniqueNameGenerator | None = None, new_para_name_checker: None = None
 ) -> tuple[UniqueNameGenerator, None]:
@@ -49,6 +53,7 @@ def switch(
     return previous, None
 
 
+@api
 @contextmanager
 def guard(new_generator: UniqueNameGenerator | str | bytes | None = None) -> Iterator[None]:
     """Count from zero inside the block. A string becomes the prefix of every name."""

@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from dygrad._binding import lazy as _lazy
 from dygrad.vision import datasets, image, models, transforms
 from dygrad.vision.datasets import *
 from dygrad.vision.image import *
@@ -20,3 +21,5 @@ if not _typing.TYPE_CHECKING:
         *models.__all__,
         *transforms.__all__,
     ]
+
+_lazy.finish_module(__name__)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import real
+from dygrad._binding.numbers import real
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnavailableError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 
 Image = Any
 

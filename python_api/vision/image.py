@@ -8,10 +8,11 @@ import struct
 
 import numpy as np
 
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice
 from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.vision._images import Image, pillow
 from dygrad.vision._modes import in_rgb
 
@@ -26,12 +27,14 @@ _TURNS = {
 }  # fmt: skip
 
 
+@api
 def set_image_backend(backend: str) -> None:
     """Choose what images are loaded as: "pil" images, "cv2" arrays (OpenCV is not used), or "tensor"s."""
     global _backend
     _backend = choice(backend, "set_image_backend", "backend", *_BACKENDS)
 
 
+@api
 def get_image_backend() -> str:
     """The choice of `set_image_backend`."""
     return _backend
@@ -47,6 +50,7 @@ def _upright_rgb(img: Image) -> Image:
     return rgb if turn is None else rgb.transpose(pillow().Transpose[turn])
 
 
+@api
 def image_load(path: str | os.PathLike[str], backend: str | None = None) -> Image:
     """An image file as a PIL image; as an HWC array in OpenCV's BGR order; or as a CHW tensor in RGB."""
     backend = _backend if backend is None else choice(backend, "image_load", "backend", *_BACKENDS)

@@ -1,6 +1,3 @@
-import shutil
-from pathlib import Path
-
 import pytest
 
 from build_tools import loops
@@ -9,14 +6,14 @@ from build_tools import loops
 @pytest.fixture
 def root(tmp_path):
     (tmp_path / "kernels/ops").mkdir(parents=True)
-    (tmp_path / "kernels/core").mkdir()
-    shutil.copy(Path(__file__).parents[2] / "kernels/core/formula.py", tmp_path / "kernels/core")
     return tmp_path
 
 
 def test_gradient_loops_are_left_out_of_the_inference_build(root):
     (root / "kernels/ops/cube.py").write_text('unary("cube", NUMBERS, body="x * x * x")')
-    (root / "kernels/ops/cube_grad.py").write_text('binary("cube_grad", FLOATS, body="3 * x * cube(y) / y")')
+    (root / "kernels/ops/slopes.py").write_text(
+        'binary("cube_grad", FLOATS, body="3 * x * cube(y) / y", training=True)'
+    )
     for inference_only in False, True:
         text = "".join(path.read_text() for path in loops.generate(root, root / "out", inference_only))
         assert '"cube"' in text

@@ -16,7 +16,7 @@ from build_tools import sources, stubs
 ROOT = Path(__file__).parents[2]
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 COPIED = ["setup.py", "pyproject.toml", "MANIFEST.in", "python_api/_variant.py", "kernels/core/errors.py"]
-COPIED.append("python_api/_lazy.py")
+COPIED += ["python_api/_binding/lazy.py", "kernels/dispatch/bodies.py"]
 ALWAYS = [
     "python_api/__init__.py",
     "python_api/py.typed",
@@ -24,13 +24,15 @@ ALWAYS = [
     "kernels/__init__.py",
     "kernels/variant.pyi",
     "kernels/core/__init__.py",
+    "kernels/core/named_grad.py",
+    "kernels/dispatch/__init__.py",
+    "python_api/_binding/__init__.py",
 ]
+MARKED = {"kernels/core/slopes.py": b"dict(training=True)", "kernels/core/steps.py": b'"""Training only."""'}
 TRAINING = [
     "eager/__init__.py",
     "eager/engine.pyi",
-    "kernels/core/math_grad.py",
-    "kernels/core/math_grad.pyi",
-    "kernels/core/optimizer.py",
+    *MARKED,
     "python_api/optimizer/__init__.py",
     "python_api/testing/__init__.py",
 ]
@@ -42,7 +44,7 @@ def project(tmp_path):
     shutil.copytree(ROOT / "build_tools", tmp_path / "build_tools")
     for name in COPIED + ALWAYS + TRAINING + NEVER:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes((ROOT / name).read_bytes() if name in COPIED else b"")
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes() if name in COPIED else MARKED.get(name, b""))
     (tmp_path / "README.md").touch()
     return tmp_path
 

@@ -8,9 +8,9 @@ import pytest
 import dygrad
 import dygrad.nn.functional as F
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, Kernel, program
+from dygrad.kernels.dispatch.op import OPS
 
 PLANTED = """
 template <int barriers> __global__ void rotate(float *x) {

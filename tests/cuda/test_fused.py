@@ -8,7 +8,7 @@ import pytest
 import dygrad
 import dygrad.nn.functional as F
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._windows import tight_padding
 from dygrad.kernels.ops.attention import NO_DROPOUT
 from tests.cuda.test_kernels import FLOAT_DTYPES, ROUNDING

@@ -9,7 +9,7 @@ import dygrad
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import ALL, FLOATS, float32
 from dygrad.kernels.core.errors import NotFoundError, OutOfRangeError, ResourceExhaustedError
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 from tests.ops.table import has_reference
 
 DTYPES = [dtype for dtype in ALL if has_reference(dtype)]

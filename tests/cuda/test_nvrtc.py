@@ -8,9 +8,9 @@ import pytest
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.layout import MAX_RANK
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, program
+from dygrad.kernels.dispatch.op import OPS
 
 SHARDS = 12
 NO_SPILLS = ["-Xptxas=--warn-on-spills", "-Xptxas=--warning-as-error"]

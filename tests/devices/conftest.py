@@ -5,8 +5,8 @@ import pytest
 
 import dygrad
 from dygrad.device import plugin
-from dygrad.kernels.core import backends
 from dygrad.kernels.core.device import as_device
+from dygrad.kernels.devices import backends
 from tests.devices.numpy_device import NumpyDevice
 
 _serials = itertools.count()

@@ -78,8 +78,8 @@ def test_without_a_gpu_the_queries_answer_and_the_rest_explain(monkeypatch):
     def refuse():
         raise UnavailableError("no driver")
 
-    monkeypatch.delitem(dygrad.kernels.core.backends.drivers, "gpu", raising=False)
-    monkeypatch.setattr(dygrad.kernels.core.backends, "_gpu_driver", refuse)
+    monkeypatch.delitem(dygrad.kernels.devices.backends.drivers, "gpu", raising=False)
+    monkeypatch.setattr(dygrad.kernels.devices.backends, "_gpu_driver", refuse)
     assert not dygrad.is_compiled_with_cuda() and not dygrad.cuda.is_available()
     assert (dygrad.device.cuda.device_count(), dygrad.get_cuda_rng_state()) == (0, [])
     dygrad.set_cuda_rng_state([])
@@ -153,7 +153,8 @@ def test_a_layer_moves_with_its_gradients_and_its_optimizer_follows(lazy):
 
 WITH_TWO_GPUS = """
 import dygrad
-from dygrad.kernels.core import backends, plugin_driver
+from dygrad.kernels.devices import backends
+from dygrad.kernels.devices import plugin_driver
 from tests.devices.numpy_device import NumpyDevice
 
 backends.drivers["gpu"] = plugin_driver.PluginDriver("gpu", NumpyDevice)

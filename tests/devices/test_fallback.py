@@ -8,8 +8,8 @@ import pytest
 import dygrad
 from dygrad.errors import HostFallbackWarning, NotFoundError
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.general import Procedure
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.procedure import Procedure
+from dygrad.kernels.dispatch.write import overwrite
 from tests.support import assert_values, leaf
 
 quiet = pytest.mark.filterwarnings("ignore::dygrad.errors.HostFallbackWarning")

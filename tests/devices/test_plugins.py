@@ -10,8 +10,8 @@ import pytest
 import dygrad
 from dygrad.device import plugin
 from dygrad.errors import NotFoundError, UnavailableError
-from dygrad.kernels.core import library
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch import library
+from dygrad.kernels.dispatch.op import OPS
 from tests.devices.numpy_device import NumpyDevice, view
 from tests.support import assert_values, run_python
 
@@ -47,7 +47,7 @@ def test_an_installed_plugin_is_imported_when_its_type_is_asked_for(install):
 def test_ordinary_use_never_looks_for_plugins():
     code = "import sys, dygrad; dygrad.set_device('cpu'); dygrad.ones([1]).to('int32'); print(*sys.modules)"
     loaded = run_python(code).stdout.split()
-    assert "dygrad.device" in loaded and "dygrad.kernels.core.plugin_driver" not in loaded
+    assert "dygrad.device" in loaded and "dygrad.kernels.devices.plugin_driver" not in loaded
 
 
 BROKEN = {

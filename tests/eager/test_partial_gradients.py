@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.op import add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.kernels.core.storage import newest_serial
 from tests.support import assert_values, leaf
 
@@ -30,11 +30,11 @@ def elements_made(action):
             sizes.append(out._numel)
         return out
 
-    add_interceptor(count)
+    add_observer(count)
     try:
         action()
     finally:
-        remove_interceptor(count)
+        remove_observer(count)
     return sum(sizes)
 
 

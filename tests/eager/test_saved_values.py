@@ -5,7 +5,7 @@ import pytest
 
 import dygrad
 from dygrad.autograd import saved_tensors_hooks
-from dygrad.kernels.core.snapshot import Snapshot
+from dygrad.kernels.dispatch.snapshot import Snapshot
 from tests.support import allocated_by, assert_values, const, leaf
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import convolution, pooling
 from dygrad.kernels.ops._windows import tight_padding
 from tests.ops import convolution as reference

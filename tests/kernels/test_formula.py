@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core import formula
-from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch import bodies
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import OPS
 
 X = np.array([-2.0, 0.0, 0.3, 4.0])
 
@@ -22,14 +22,14 @@ X = np.array([-2.0, 0.0, 0.3, 4.0])
     ],
 )
 def test_a_composite_computes_in_the_dtype_of_its_tensors(body, expected):
-    found = formula.composite(body, "x, y", OPS)(dygrad.to_tensor(X), 0.1).numpy()
+    found = bodies.composite(body, "x, y", OPS)(dygrad.to_tensor(X), 0.1).numpy()
     assert found.dtype == expected.dtype
     np.testing.assert_allclose(found, expected, rtol=1e-15)
 
 
 def test_a_composite_never_returns_its_input():
     x = dygrad.to_tensor(X)
-    formula.composite("x", "x", OPS)(x).add_(1)
+    bodies.composite("x", "x", OPS)(x).add_(1)
     np.testing.assert_array_equal(x.numpy(), X)
 
 
@@ -37,8 +37,8 @@ def test_a_composite_never_returns_its_input():
     "body", ["", "x +", "z", "t = x", "x; x", "x[0]", "0 < x < 1", "x and x", "cube(x)", "'x'"]
 )
 def test_a_body_outside_the_language_is_refused(body):
-    with pytest.raises(formula.FormulaError):
-        formula.composite(body, "x", OPS)
+    with pytest.raises(bodies.BodyError):
+        bodies.composite(body, "x", OPS)
 
 
 ELEMENTWISE = {name: op for name, op in OPS.items() if isinstance(op, Elementwise)}

@@ -5,7 +5,7 @@ import pytest
 
 import dygrad
 from dygrad.kernels.core.dtype import ALL, INTEGERS, REALS, bfloat16, float16, float32, float64, int32, int64
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where

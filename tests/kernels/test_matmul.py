@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import broadcast, subscript, transpose
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from dygrad.kernels.core.interop import from_numpy
-from dygrad.kernels.core.op import OPS
 from dygrad.kernels.cpu.native import Activation
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops import convolution, pooling
 from dygrad.kernels.ops._packed_windows import (
     packed_conv,

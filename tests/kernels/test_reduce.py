@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import reduction, scan, view
 
 # Sizes on both sides of a vector, a block of rows, a tile of lanes and a block of a contiguous axis.

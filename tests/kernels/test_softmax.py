@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import loss
 from dygrad.kernels.ops.softmax import log_softmax, logsumexp, softmax
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 
 WIDE = np.longdouble
 PI = 4 * np.arctan(WIDE(1))

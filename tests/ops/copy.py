@@ -1,7 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.core.dtype import ALL, REALS
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import copy as ops
 from tests.ops.table import DEVICE, DTYPE, cases, error, has_reference, normal, sample, unary_samples, uniform
 

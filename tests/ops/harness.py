@@ -22,10 +22,10 @@ from dygrad.kernels.core.dtype import (
     uint8,
 )
 from dygrad.kernels.core.errors import NotFoundError
-from dygrad.kernels.core.interop import from_numpy
-from dygrad.kernels.core.op import OPS
-from dygrad.kernels.core.plugin import PRIMITIVES
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.devices.plugin import PRIMITIVES
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops import view
 from tests.ops import table
 

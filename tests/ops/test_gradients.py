@@ -8,8 +8,8 @@ import pytest
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import FLOATS, float32, float64
-from dygrad.kernels.core.op import OPS
-from dygrad.kernels.core.write import overlaps_itself
+from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.dispatch.write import overlaps_itself
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops.complex import complex_dtype
 from tests.ops.harness import (

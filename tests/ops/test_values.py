@@ -9,9 +9,9 @@ import pytest
 
 from dygrad.kernels.core.dtype import ALL, float32
 from dygrad.kernels.core.errors import DygradError
-from dygrad.kernels.core.general import Reduction
 from dygrad.kernels.core.layout import parse_axes
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.dispatch.reduction import Reduction
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.view import broadcast
 from tests.ops import table

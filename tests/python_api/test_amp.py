@@ -9,24 +9,15 @@ import pytest
 import dygrad
 import dygrad.nn.functional as F
 from dygrad import amp, bfloat16, float16, float32, float64, nn
-from dygrad.amp import _autocast, _state, _table
-from dygrad.kernels.core.op import OPS
+from dygrad.amp import _autocast, _table
+from dygrad.kernels.core import modes
+from dygrad.kernels.dispatch.op import OPS
 from tests.support import assert_values, const, leaf
 
 
-def test_every_op_has_a_precision():
-    missing = [name for name, op in OPS.items() if _table.precision_of(op) is None]
-    assert not missing, "add these ops to python_api/amp/_table.py"
-
-
-def test_the_table_names_only_real_ops_and_each_once():
-    listed = [name for names in _table._NAMES.values() for name in names.split()]
-    assert len(listed) == len(set(listed))
+def test_paddles_names_stand_for_real_ops_or_functions():
     aliased = [name for names in _table._OWN_NAMES.values() for name in names]
-    if not dygrad._variant.INFERENCE_ONLY:
-        assert [name for name in listed if name not in OPS] == []
-        assert [name for name in aliased if not _autocast._resolve(name)] == []
-    assert all(set(inputs) <= set(OPS[name].inputs) for name, inputs in _table.DATA_INPUTS.items())
+    assert [name for name in aliased if name not in OPS and not _autocast._functions(name)] == []
 
 
 def dtypes_under(half, **options):
@@ -87,7 +78,7 @@ def test_nesting_decorating_and_errors_restore_the_state():
     assert (x @ x).dtype is float32
 
 
-def test_each_thread_has_its_own_state_and_the_interceptor_leaves_with_the_last():
+def test_each_thread_has_its_own_state():
     x, seen = const([[1.0]]), []
 
     def other():
@@ -101,7 +92,7 @@ def test_each_thread_has_its_own_state_and_the_interceptor_leaves_with_the_last(
         thread.join()
         seen.append((x @ x).dtype)
     assert seen == [float32, bfloat16, float16]
-    assert not _state.is_intercepting()
+    assert not modes.is_intercepting()
 
 
 def test_bad_arguments():
@@ -333,7 +324,6 @@ def test_a_summed_loss_of_half_inputs_does_not_overflow():
     with amp.auto_cast():
         assert F.nll_loss(x, labels, reduction="sum").item() == 120000
         assert nn.L1Loss("sum")(x, x * 0).item() == 120000
-    assert all(map(_autocast._resolve, _table.FUNCTIONS))
 
 
 @pytest.mark.parametrize(
@@ -379,4 +369,4 @@ def test_leaving_auto_cast_runs_no_python_in_which_ctrl_c_would_be_lost():
     with amp.auto_cast():
         sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
     sys.setprofile(None)
-    assert calls == [] and not _state.is_intercepting()
+    assert calls == [] and not modes.is_intercepting()

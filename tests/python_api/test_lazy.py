@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import dygrad
-from dygrad import _lazy
+from dygrad._binding import lazy as _lazy
 
 
 @pytest.mark.parametrize("module", [name for name in _lazy.FAMILIES if name.startswith("dygrad.tensor.")])
@@ -29,7 +29,7 @@ def test_linalg_methods():
 def test_a_family_loads_at_its_first_use():
     code = """if True:
         import sys, dygrad
-        assert not set(dygrad._lazy.FAMILIES) & set(sys.modules)
+        assert not set(dygrad._binding.lazy.FAMILIES) & set(sys.modules)
         x = dygrad.to_tensor([[4.0]])
         assert x.cholesky().item() == 2 and dygrad.Tensor.argsort(x).item() == 0
         from dygrad import lgamma

@@ -40,7 +40,7 @@ def test_every_module_is_the_same_object_under_both_names(python):
     script = """
         import importlib, importlib.util, pkgutil, sys
         import dygrad
-        from dygrad._variant import INFERENCE_ONLY
+        from dygrad._variant import ABSENT_PACKAGES
 
         dygrad.install_as_paddle()
         dygrad.install_as_paddle()
@@ -52,9 +52,10 @@ def test_every_module_is_the_same_object_under_both_names(python):
 
         def visit(package):
             for entry in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
-                if INFERENCE_ONLY and entry.name in ("dygrad.optimizer", "dygrad.testing"):
+                if entry.name in ABSENT_PACKAGES:
                     continue
-                if package.__name__ in ("dygrad.kernels.cuda", "dygrad.onnx"):  # They need extras.
+                # These need extras, or raise on purpose.
+                if package.__name__ in ("dygrad.kernels.cuda", "dygrad.onnx", "dygrad._absent"):
                     continue
                 before = dict(vars(package))
                 module = importlib.import_module(entry.name.replace("dygrad", "paddle", 1))

@@ -74,10 +74,7 @@ def test_a_missing_name_says_so(path):
         _ = importlib.import_module(f"dygrad{path}").absent
 
 
-def test_a_missing_module_or_tensor_member_says_so():
-    with pytest.raises(ModuleNotFoundError, match="dygrad.nn.absent.*dygrad does not implement it"):
-        importlib.import_module("dygrad.nn.absent")
-    assert importlib.util.find_spec("dygrad.nn.absent") is None
+def test_a_missing_tensor_member_says_so():
     with pytest.raises(AttributeError, match="Paddle has Tensor.to_sparse_csr"):
         dygrad.ones([1]).to_sparse_csr()
 

@@ -4,6 +4,7 @@ import inspect
 import lzma
 import pickle
 import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ pytestmark = [pytest.mark.training, pytest.mark.filterwarnings("ignore:jit.to_st
 
 PATH = Path(__file__).with_name("dygrad-0.2-objects.pickle.xz")
 OBJECTS, REFERENCES = pickle.loads(lzma.decompress(PATH.read_bytes()))
+# No tensor, layer or optimizer holds these, so their private modules may move.
+NEVER_STORED = re.compile(r"install_as_paddle|device\.plugin\W(Array|Plugin)")
 REMOVED = {("dygrad.errors", "StaleGradientWarning")}
 
 
@@ -40,7 +43,7 @@ def test_an_object_works_as_it_did(name):
 def test_functions_and_classes_are_found():
     lost = []
     for (place, name), data in REFERENCES.items():
-        if (place, name) in REMOVED:
+        if (place, name) in REMOVED or NEVER_STORED.search(f"{place}.{name}"):
             continue
         try:
             found = pickle.loads(data)

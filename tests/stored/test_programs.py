@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 import dygrad
 from dygrad.jit._encoding import is_storable
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 
 HERE = Path(__file__).parent
 

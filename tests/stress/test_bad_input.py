@@ -9,7 +9,7 @@ import pytest
 import dygrad
 from dygrad import errors, nn
 from dygrad.kernels.core import memory
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 
 
 def containing_itself():

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif("DYGRAD_TEST_SANITIZED" not in os.environ, reaso
 
 PRELUDE = """
 import ctypes, numpy as np, dygrad
-from dygrad.kernels.core.interop import host_view
+from dygrad.kernels.dispatch.interop import host_view
 
 def address(tensor):
     return host_view(tensor).ctypes.data

@@ -1,5 +1,6 @@
 """Paddle's fleet, for data parallelism alone."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.distributed.fleet import utils
 from dygrad.distributed.fleet._collective import (
     barrier_worker,
@@ -39,3 +40,5 @@ __all__ = [
     "worker_num",
     "world_size",
 ]
+
+_lazy.finish_module(__name__)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from dygrad._binding.api import api
 from dygrad.distributed import _job
 from dygrad.distributed._collectives import barrier
 from dygrad.distributed._groups import Group, get_rank, get_world_size, init_parallel_env
@@ -28,6 +29,7 @@ def _adopt(strategy: DistributedStrategy, op: str) -> None:
     _strategy = strategy
 
 
+@api
 def init(
     role_maker: None = None,
     is_collective: bool = False,
@@ -43,12 +45,14 @@ def init(
     init_parallel_env()
 
 
+@api
 def distributed_model(model: Layer) -> DataParallel:
     """The model in a DataParallel."""
     sizes = _strategy.fuse_grad_size_in_MB, _strategy.last_comm_group_size_MB
     return DataParallel(model, None, *sizes, _strategy.find_unused_parameters)
 
 
+@api
 def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None = None) -> _Same:
     """The optimizer itself, since every rank has the same gradients."""
     if strategy is not None:
@@ -56,15 +60,18 @@ def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None
     return optimizer
 
 
+@api
 def distributed_scaler(scaler: _Same) -> _Same:
     """The scaler itself, since an overflow on one rank reaches the gradients of all."""
     return scaler
 
 
+@api
 def worker_index() -> int:
     return get_rank()
 
 
+@api
 def worker_num() -> int:
     return get_world_size()
 
@@ -72,23 +79,28 @@ def worker_num() -> int:
 rank, nranks, world_size = worker_index, worker_num, worker_num
 
 
+@api
 def local_rank() -> int:
     """The rank on this machine."""
     return _job.placement().local_rank
 
 
+@api
 def is_first_worker() -> bool:
     return get_rank() == 0
 
 
+@api
 def is_worker() -> bool:
     return True
 
 
+@api
 def is_server() -> bool:
     return False
 
 
+@api
 def barrier_worker() -> None:
     barrier()
 
@@ -112,6 +124,7 @@ class _Topology:
     get_pipe_parallel_world_size = get_sharding_parallel_world_size = get_model_parallel_world_size
 
 
+@api
 def get_hybrid_communicate_group() -> Any:
     """What answers for ranks, sizes and the group along each axis of parallelism."""
     return _Topology()

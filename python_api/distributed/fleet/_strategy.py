@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import UnimplementedError
 
 # Each is off, and can only be set to that.
@@ -20,6 +21,7 @@ _SETTINGS = ("find_unused_parameters", "fuse_grad_size_in_MB", "last_comm_group_
 _DEGREES = {"dp_degree": -1, "mp_degree": 1, "pp_degree": 1, "sharding_degree": 1, "sep_degree": 1}
 
 
+@api
 class DistributedStrategy:
     """The settings of `distributed_model`. Turning on anything but data parallelism is an error."""
 

@@ -1,6 +1,6 @@
 """A linear layer whose weight may be stored transposed."""
 
-from dygrad._numbers import integer
+from dygrad._binding.numbers import integer
 from dygrad.incubate.nn.functional import fused_linear
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.tensor import Tensor

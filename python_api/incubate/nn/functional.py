@@ -1,6 +1,7 @@
 """Functions that run as one kernel."""
 
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.matmul import matmul
@@ -9,11 +10,11 @@ from dygrad.nn.functional._linear import affine
 from dygrad.nn.functional._normalization import beside, floating, normalize_channels
 from dygrad.nn.functional.activation import swiglu
 from dygrad.nn.functional.sdpa import attend, attention_dropout
-from dygrad.tensor._arguments import owns_errors
 
 __all__ = ["fused_bn_add_act", "fused_dot_product_attention", "fused_linear", "fused_matmul_bias", "swiglu"]
 
 
+@api
 def fused_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -33,7 +34,7 @@ def fused_dot_product_attention(
     return attend(op, query, key, value, attn_mask, scaling_factor, is_causal, dropout)[0]
 
 
-@owns_errors
+@api(owns_errors=True)
 def fused_matmul_bias(
     x: Tensor,
     y: Tensor,
@@ -47,7 +48,7 @@ def fused_matmul_bias(
     return out
 
 
-@owns_errors
+@api(owns_errors=True)
 def fused_linear(
     x: Tensor,
     weight: Tensor,
@@ -61,6 +62,7 @@ def fused_linear(
     return affine(x, transpose(weight, (1, 0)) if transpose_weight else weight, bias)
 
 
+@api
 def fused_bn_add_act(
     x: Tensor,
     y: Tensor | None,

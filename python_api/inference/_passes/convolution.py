@@ -10,8 +10,8 @@ from dygrad.inference._passes.layouts import Call, Move, Transposes, as_it_is
 from dygrad.inference._passes.matching import WIDE_FLOATS, activation_of, other_operand
 from dygrad.inference._passes.simplify import axes_of
 from dygrad.jit._program import Step, Value
-from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.cpu.native import Activation
+from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._packed_windows import (
     packed_conv,

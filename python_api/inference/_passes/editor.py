@@ -8,8 +8,8 @@ from typing import Any
 
 from dygrad.jit._program import DEVICE, SEED, Formula, Graph, Pattern, Step, Value, leaves
 from dygrad.kernels.core.device import Device
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 
 Shared = dict[Any, Any]
 

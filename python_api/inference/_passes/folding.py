@@ -10,7 +10,7 @@ import numpy as np
 from dygrad.inference._passes.editor import Editor, are_constant, constant_of, is_plain, like
 from dygrad.inference._passes.matching import affine, other_operand
 from dygrad.jit._program import DEVICE, Step, Value
-from dygrad.kernels.core.interop import to_numpy
+from dygrad.kernels.dispatch.interop import to_numpy
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.activation import relu
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu

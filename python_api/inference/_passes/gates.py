@@ -10,7 +10,7 @@ from dygrad.inference._passes.editor import Editor, like
 from dygrad.inference._passes.matching import affine, other_operand, power, scaling, with_numbers
 from dygrad.jit._program import Step, Value
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.op import Op
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import activation
 from dygrad.kernels.ops import math as ops
 

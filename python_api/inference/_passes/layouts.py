@@ -11,10 +11,10 @@ from typing import Any
 from dygrad.inference._passes.editor import Editor, is_plain, like
 from dygrad.inference._passes.simplify import axes_of
 from dygrad.jit._program import Step, Value
-from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.general import Reduction
 from dygrad.kernels.core.layout import parse_axes
-from dygrad.kernels.core.op import Op
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.reduction import Reduction
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
 from dygrad.kernels.ops.copy import cast, clone, concat, embed

@@ -8,10 +8,10 @@ from typing import Any
 from dygrad.inference._passes.editor import Editor, constant_of
 from dygrad.jit._program import Step, Value
 from dygrad.kernels.core.dtype import float32, float64
-from dygrad.kernels.core.elementwise import Elementwise
 from dygrad.kernels.core.errors import DygradError
-from dygrad.kernels.core.interop import to_numpy
 from dygrad.kernels.cpu.native import Activation
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.interop import to_numpy
 from dygrad.kernels.ops import math as ops
 
 # Half types round after each step, so a fused step would give them other results.

@@ -10,7 +10,7 @@ from dygrad.inference._passes.matching import scaling
 from dygrad.jit._program import SEED, Step, Value
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.views import View
+from dygrad.kernels.dispatch.views import View
 from dygrad.kernels.ops.copy import cast, clone, concat
 from dygrad.kernels.ops.view import bitcast, broadcast, reshape, subscript, transpose, unbind
 

@@ -9,8 +9,8 @@ from typing import Any
 from dygrad.inference._passes.editor import Editor
 from dygrad.inference._passes.matching import runs_fused_ops
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops._fused import fused
 from dygrad.kernels.ops.attention import attention
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import integer
+from dygrad._binding.numbers import integer
 from dygrad.io.dataloader.dataset import IterableDataset
 from dygrad.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError

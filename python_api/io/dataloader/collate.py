@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import stack
@@ -13,6 +14,7 @@ from dygrad.tensor import stack
 __all__ = ["default_collate_fn", "default_convert_fn"]
 
 
+@api
 def default_collate_fn(batch: Sequence[Any]) -> Any:
     """Stack each field of the samples along a new first axis. Strings stay in a list."""
     if not len(batch):
@@ -50,6 +52,7 @@ def _uneven(what: str, found: set[Any]) -> InvalidArgumentError:
     )
 
 
+@api
 def default_convert_fn(batch: Any) -> Any:
     """What a loader with `batch_size=None` does to a sample: its sequences become lists."""
     if isinstance(batch, Mapping):

@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from dygrad._numbers import integer, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer, real
 from dygrad.io.dataloader._randomness import own_source
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
@@ -32,6 +33,7 @@ __all__ = [
 _Sample = TypeVar("_Sample")
 
 
+@api
 class Dataset(Generic[_Sample]):
     """Samples by index. A subclass defines `__getitem__` and `__len__`."""
 
@@ -152,6 +154,7 @@ class Subset(Dataset[Any]):
         return len(self.indices)
 
 
+@api
 def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
     """Disjoint random subsets, set by `dygrad.seed`. `lengths` are counts, or fractions that sum to 1."""
     if generator is not None and not isinstance(generator, Generator):

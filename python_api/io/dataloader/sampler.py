@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from dygrad._numbers import integer
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
 from dygrad.io.dataloader._randomness import own_source, random_source
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.values import as_array
@@ -18,6 +19,7 @@ __all__ = ["RandomSampler", "Sampler", "SequenceSampler", "SubsetRandomSampler",
 _Index = TypeVar("_Index")
 
 
+@api
 class Sampler(Generic[_Index]):
     """A subclass defines `__iter__`, and `__len__` if it knows its length."""
 

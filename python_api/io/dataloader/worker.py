@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.io.dataloader._fetch import Fetcher
 from dygrad.kernels.core.device import CPU, set_current_device
 from dygrad.kernels.core.generator import default_generator
@@ -30,6 +31,7 @@ POLL_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
 
 
+@api
 class WorkerInfo(NamedTuple):
     id: int
     num_workers: int
@@ -40,6 +42,7 @@ class WorkerInfo(NamedTuple):
 _info: WorkerInfo | None = None
 
 
+@api
 def get_worker_info() -> WorkerInfo | None:
     """This worker's `id`, `num_workers`, `dataset` and `seed`, or None outside a worker."""
     return _info

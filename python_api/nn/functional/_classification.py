@@ -1,10 +1,12 @@
 """Classification losses besides the cross entropies."""
 
-from dygrad._api import api
-from dygrad._numbers import real
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import real
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import sigmoid_cross_entropy
@@ -13,12 +15,11 @@ from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._losses import factor, operands, reduce_losses
 from dygrad.nn.functional.activation import sigmoid
 from dygrad.nn.functional.input import one_hot
-from dygrad.tensor._arguments import existing_axis
 
 __all__ = ["dice_loss", "multi_label_soft_margin_loss", "sigmoid_focal_loss", "soft_margin_loss"]
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def sigmoid_focal_loss(
     logit: Tensor,
     label: Tensor,
@@ -47,7 +48,7 @@ def sigmoid_focal_loss(
     return reduce_losses(op, losses, reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def soft_margin_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -56,7 +57,7 @@ def soft_margin_loss(
     return reduce_losses("soft_margin_loss", sigmoid_cross_entropy(x * sign, 1.0), reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def multi_label_soft_margin_loss(
     input: Tensor,
     label: Tensor,
@@ -73,7 +74,7 @@ def multi_label_soft_margin_loss(
     return reduce_losses(op, mean(losses, existing_axis(x, -1, op, "input"), False), reduction, dtype)
 
 
-@api()
+@api
 def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | None = None) -> Tensor:
     """The batch's mean of 1 - 2 * overlap / (the sum of both masses + epsilon).
 

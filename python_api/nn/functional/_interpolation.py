@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import choice, positive
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers, whole_range
+from dygrad._binding.numbers import choice, positive
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
@@ -19,7 +20,6 @@ from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.resampling import resample
 from dygrad.nn.functional import _pooling
 from dygrad.nn.functional._windows import FORMATS, is_channels_last, per_axis
-from dygrad.tensor._arguments import Integers, owns_errors, whole_range
 
 __all__ = ["interpolate", "upsample"]
 
@@ -93,8 +93,7 @@ def _check_options(x: Tensor, mode: str, align_corners: bool, align_mode: int, a
         raise InvalidArgumentError(f"{_OP}: {option} is for the linear and cubic modes, not {mode!r}.")
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def interpolate(
     x: Tensor,
     size: Integers | None = None,
@@ -153,8 +152,7 @@ def interpolate(
     return out if mode == "nearest" else rounded_to(out, x.dtype)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def upsample(
     x: Tensor,
     size: Integers | None = None,

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import integer, positive, real
-from dygrad._operands import floating, in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import integer, positive, real
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import as_dtype, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -14,12 +15,11 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.random import draw_gumbel
 from dygrad.kernels.ops.softmax import softmax
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import existing_axis
 
 __all__ = ["gumbel_softmax", "label_smooth", "sequence_mask"]
 
 
-@api()
+@api
 def gumbel_softmax(
     x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
 ) -> Tensor:
@@ -37,7 +37,7 @@ def gumbel_softmax(
     return in_dtype(soft, x.dtype)
 
 
-@api()
+@api
 def label_smooth(
     label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
@@ -54,7 +54,7 @@ def label_smooth(
     return in_dtype((1 - share) * widen(label) + share * prior, label.dtype)
 
 
-@api()
+@api
 def sequence_mask(
     x: Tensor, maxlen: int | Tensor | None = None, dtype: Any = "int64", name: str | None = None
 ) -> Tensor:

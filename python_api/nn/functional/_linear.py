@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dygrad._api import api
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.precision import WIDEST
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape
 
@@ -40,13 +41,13 @@ def _with_vector(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return out
 
 
-@api()
+@api
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, in one kernel. `weight` is [in, out]."""
     return affine(x, weight, bias)
 
 
-@api()
+@api(precision=WIDEST)
 def bilinear(
     x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:

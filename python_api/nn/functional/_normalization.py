@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad._numbers import choice, real
+from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import batch_norm as ops
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast, clone, full

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from dygrad._api import api
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers, real_number
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints, parse_shape
@@ -17,7 +18,6 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import clip
 from dygrad.nn.functional._windows import FORMATS, is_channels_last
-from dygrad.tensor._arguments import Integers, owns_errors, real_number
 
 __all__ = ["pad", "zeropad2d"]
 
@@ -79,8 +79,7 @@ def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tenso
     return take(x, source, axis)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def pad(
     x: Tensor,
     pad: Integers,
@@ -122,8 +121,7 @@ def pad(
     return x
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def zeropad2d(x: Tensor, padding: Integers, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Zeros around images. `padding` is [left, right, top, bottom]."""
     return pad(x, padding, data_format=data_format)

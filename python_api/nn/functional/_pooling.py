@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._numbers import positive, real
+from dygrad._binding.numbers import positive, real
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_ints
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import pooling as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, widen

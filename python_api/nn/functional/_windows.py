@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._numbers import choice
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dygrad._api import api, inplace
-from dygrad._operands import computed_wide, floating, number, require_ordered
+from dygrad._binding.api import api, inplace
+from dygrad._binding.operands import computed_wide, floating, number, require_ordered
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -32,19 +32,19 @@ def relu(x: Tensor, name: str | None = None) -> Tensor:
     return ops.relu(x)
 
 
-@api()
+@api
 def relu6(x: Tensor, name: str | None = None) -> Tensor:
     """x, limited to [0, 6]."""
     return ops.hardtanh(require_tensor(x, "relu6", "x"), 0, 6)
 
 
-@api()
+@api
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """x, times `negative_slope` where it is negative."""
     return ops.leaky_relu(x, number(negative_slope, "leaky_relu", "negative_slope"))
 
 
-@api()
+@api
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """leaky_relu with learned slopes: `weight` holds one in all, or one for each channel."""
     rank = require_tensor(x, "prelu", "x").ndim
@@ -63,7 +63,7 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
     return ops.leaky_relu(x, reshape(weight, weight._shape + (1,) * (rank - 1 - axis)))
 
 
-@api()
+@api
 def rrelu(
     x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = True, name: str | None = None
 ) -> Tensor:
@@ -79,7 +79,7 @@ def rrelu(
     return x * where(x < 0, slopes, 1)
 
 
-@api()
+@api
 def thresholded_relu(
     x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None
 ) -> Tensor:
@@ -90,13 +90,13 @@ def thresholded_relu(
     )
 
 
-@api()
+@api
 def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """x where it is positive, else alpha * (exp(x) - 1)."""
     return ops.elu(x, 1, number(alpha, "elu", "alpha"), 1)
 
 
-@api()
+@api
 def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """x where it is positive, else alpha * (exp(x / alpha) - 1)."""
     if number(alpha, "celu", "alpha") == 0:
@@ -104,7 +104,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return ops.elu(require_tensor(x, "celu", "x"), 1, alpha, 1 / alpha)
 
 
-@api()
+@api
 def selu(
     x: Tensor, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None
 ) -> Tensor:
@@ -150,27 +150,27 @@ def hardswish(x: Tensor, name: str | None = None) -> Tensor:
     return ops.hardswish(x)
 
 
-@api()
+@api
 def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
     """slope * x + offset, limited to [0, 1]."""
     return ops.hardsigmoid(x, number(slope, "hardsigmoid", "slope"), number(offset, "hardsigmoid", "offset"))
 
 
-@api()
+@api
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
     """x, limited to [min, max]."""
     require_ordered(number(min, "hardtanh", "min"), number(max, "hardtanh", "max"), "hardtanh")
     return ops.hardtanh(x, min, max)
 
 
-@api()
+@api
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """0 where |x| is less than `threshold`, else x."""
     x = floating(x, "hardshrink")
     return where(abs(x) < number(threshold, "hardshrink", "threshold"), 0, x)
 
 
-@api()
+@api
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """x, moved toward 0 by `threshold` and no further than 0."""
     if not number(threshold, "softshrink", "threshold") >= 0:
@@ -196,7 +196,7 @@ def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     return ops.log_sigmoid(x)
 
 
-@api()
+@api
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """log(1 + exp(beta * x)) / beta, or x where beta * x exceeds `threshold`."""
     if number(beta, "softplus", "beta") == 0:
@@ -215,21 +215,21 @@ def _halves(x: Tensor, axis: int, op: str) -> tuple[Tensor, Tensor]:
     return first, second
 
 
-@api()
+@api
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of x along `axis`, times the sigmoid of the second."""
     values, gates = _halves(x, axis, "glu")
     return values * ops.sigmoid(gates)
 
 
-@api()
+@api
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """silu(x) * y. Without y, the two are the halves of x's last axis."""
     gates, values = _halves(x, -1, "swiglu") if y is None else (x, require_tensor(y, "swiglu", "y"))
     return ops.swiglu(gates, values)
 
 
-@api()
+@api
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
     """The largest of each run of `groups` channels along `axis`."""
     axis = parse_axis(axis, require_tensor(x, "maxout", "x").ndim, "maxout")

@@ -1,5 +1,6 @@
 """The functions that Paddle keeps in this module, for scripts that import them from it."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.nn.functional._interpolation import interpolate, upsample
 from dygrad.nn.functional._linear import linear
 from dygrad.nn.functional._padding import pad, zeropad2d
@@ -18,3 +19,5 @@ __all__ = [
     "upsample",
     "zeropad2d",
 ]
+
+_lazy.finish_module(__name__)

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad._api import api
+from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import convolution as ops
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._windows import covered, padded
@@ -135,7 +135,7 @@ def _transpose(
     return restore_channels(out, last)
 
 
-@api()
+@api
 def conv1d(
     x: Tensor,
     weight: Tensor,
@@ -151,7 +151,7 @@ def conv1d(
     return _convolve(1, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
-@api()
+@api
 def conv2d(
     x: Tensor,
     weight: Tensor,
@@ -167,7 +167,7 @@ def conv2d(
     return _convolve(2, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
-@api()
+@api
 def conv3d(
     x: Tensor,
     weight: Tensor,
@@ -183,7 +183,7 @@ def conv3d(
     return _convolve(3, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
-@api()
+@api
 def conv1d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -203,7 +203,7 @@ def conv1d_transpose(
     )
 
 
-@api()
+@api
 def conv2d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -223,7 +223,7 @@ def conv2d_transpose(
     )
 
 
-@api()
+@api
 def conv3d_transpose(
     x: Tensor,
     weight: Tensor,

@@ -1,17 +1,18 @@
 """Distances between vectors, and the losses that train embeddings with them."""
 
-from dygrad._api import api
-from dygrad._numbers import real
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import real
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.reduction import mean, sum
 from dygrad.kernels.ops.softmax import log_softmax
 from dygrad.kernels.ops.view import reshape, transpose
 from dygrad.nn.functional._losses import operands, reduce_losses
-from dygrad.tensor._arguments import existing_axis
 from dygrad.tensor._norms import vector_norm
 
 __all__ = [
@@ -36,7 +37,7 @@ def _distance(op: str, x: Tensor, y: Tensor, p: float, epsilon: float, keepdim: 
     return vector_norm(difference, real(p, op, "p"), existing_axis(difference, -1, op), keepdim)
 
 
-@api()
+@api
 def pairwise_distance(
     x: Tensor,
     y: Tensor,
@@ -50,7 +51,7 @@ def pairwise_distance(
     return in_dtype(_distance("pairwise_distance", x, y, p, epsilon, keepdim), dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def triplet_margin_loss(
     input: Tensor,
     positive: Tensor,
@@ -77,7 +78,7 @@ def triplet_margin_loss(
     return reduce_losses(op, _hinge(shortfall), reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def hinge_embedding_loss(
     input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -87,7 +88,7 @@ def hinge_embedding_loss(
     return reduce_losses(op, _by_sign(sign, x, _hinge(real(margin, op, "margin") - x)), reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -110,7 +111,7 @@ def cosine_embedding_loss(
     return reduce_losses(op, losses, reduction, dtype)
 
 
-@api()
+@api
 def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
     """The cross entropy of picking, by dot product, the positives that share each anchor's label.
 

@@ -1,14 +1,14 @@
 """Dropout of elements, of whole slices, and of channels."""
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers, probability
 from dygrad.kernels.core.dtype import float32, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import assign
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.random import draw_dropout
-from dygrad.tensor._arguments import Integers, probability
 
 __all__ = ["dropout", "dropout2d", "dropout3d"]
 
@@ -26,7 +26,7 @@ def _dropped(x: Tensor, p: float, scale: float, axes: tuple[int, ...] | None) ->
     return result if result.dtype is x.dtype else cast(result, x.dtype)
 
 
-@api()
+@api
 def dropout(
     x: Tensor,
     p: float | Tensor = 0.5,
@@ -71,7 +71,7 @@ def _drop_channels(
     return dropout(x, probability(p, op), (0, data_format.index("C")), training)
 
 
-@api()
+@api
 def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
@@ -79,7 +79,7 @@ def dropout2d(
     return _drop_channels("dropout2d", x, p, training, data_format, ("NCHW", "NHWC"))
 
 
-@api()
+@api
 def dropout3d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:

@@ -2,20 +2,20 @@
 
 import math
 
-from dygrad._api import api
-from dygrad._numbers import integer, real
+from dygrad._binding.api import api
+from dygrad._binding.arguments import on_axis
+from dygrad._binding.numbers import integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import concat, embed
 from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.nn.functional._labels import sequence_mask
 from dygrad.nn.functional._windows import is_channels_last
-from dygrad.tensor._arguments import on_axis
 
 __all__ = ["sequence_mask", "temporal_shift"]
 
 
-@api()
+@api
 def temporal_shift(
     x: Tensor, seg_num: int, shift_ratio: float = 0.25, name: str | None = None, data_format: str = "NCHW"
 ) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -13,6 +14,7 @@ from dygrad.nn.functional.sdpa import attend, attention_dropout, scaled_dot_prod
 __all__ = ["flash_attention", "flash_attn_qkvpacked", "scaled_dot_product_attention"]
 
 
+@api
 def flash_attention(
     query: Tensor,
     key: Tensor,
@@ -45,6 +47,7 @@ def flash_attention(
     return attend(op, query, key, value, None, softmax_scale, causal, settings, return_softmax)
 
 
+@api
 def flash_attn_qkvpacked(
     qkv: Tensor,
     dropout: float = 0.0,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from dygrad._api import api
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -38,7 +38,7 @@ def _settings(
     )
 
 
-@api()
+@api
 def unfold(
     x: Tensor,
     kernel_sizes: Sizes,
@@ -54,7 +54,7 @@ def unfold(
     return reshape(taps, (batch, channels * math.prod(window), math.prod(counts)))
 
 
-@api()
+@api
 def fold(
     x: Tensor,
     output_sizes: Sizes,

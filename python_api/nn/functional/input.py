@@ -1,6 +1,7 @@
 """From ids to vectors."""
 
-from dygrad._api import api
+from dygrad._binding.api import api
+from dygrad._binding.arguments import real_number
 from dygrad.kernels.core.dtype import float32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_int, parse_shape
@@ -10,7 +11,6 @@ from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._arguments import real_number
 
 __all__ = ["embedding", "one_hot"]
 
@@ -55,7 +55,7 @@ def _with_gradient_by_frequency(rows: Tensor, ids: Tensor, height: int) -> Tenso
     return constant + cast(where(zero == 0, shares, 0), rows.dtype)
 
 
-@api()
+@api
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -89,7 +89,7 @@ def embedding(
     return rows
 
 
-@api()
+@api
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 vectors, along a new last axis, with a one at each id. By default the largest id ends them."""
     ids = reshape(cast(index.require_index(x, "one_hot", "x"), int64), (x._numel,))

@@ -2,12 +2,13 @@
 
 import math
 
-from dygrad._api import api
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import loss as ops
 from dygrad.kernels.ops._axes import reduced_shape
 from dygrad.kernels.ops.checks import vetted
@@ -46,7 +47,7 @@ __all__ = [
 ]
 
 
-@api()
+@api
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -95,7 +96,7 @@ def cross_entropy(
     return reduce_weighted(op, losses, weights, reduction, input.dtype)
 
 
-@api()
+@api
 def softmax_with_cross_entropy(
     logits: Tensor,
     label: Tensor,
@@ -110,7 +111,7 @@ def softmax_with_cross_entropy(
     return (losses, softmax(logits, axis)) if return_softmax else losses
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def nll_loss(
     input: Tensor,
     label: Tensor,
@@ -133,28 +134,28 @@ def nll_loss(
     return reduce_weighted(op, losses, weights, reduction, input.dtype)
 
 
-@api()
+@api
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """(input - label) ** 2, with broadcasting."""
     x, y, dtype = operands("mse_loss", input, label)
     return reduce_losses("mse_loss", ops.squared_error(x, y), reduction, dtype)
 
 
-@api()
+@api
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """The unreduced `mse_loss`."""
     x, y, dtype = operands("square_error_cost", input, label)
     return in_dtype(ops.squared_error(x, y), dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """abs(input - label), with broadcasting."""
     x, y, dtype = operands("l1_loss", input, label)
     return reduce_losses("l1_loss", abs(x - y), reduction, dtype)
 
 
-@api()
+@api
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
@@ -176,7 +177,7 @@ def smooth_l1_loss(
     return reduce_losses(op, losses if is_huber else losses / delta, reduction, dtype)
 
 
-@api()
+@api
 def binary_cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -199,7 +200,7 @@ def binary_cross_entropy(
     return reduce_losses(op, losses, reduction, dtype)
 
 
-@api()
+@api
 def binary_cross_entropy_with_logits(
     logit: Tensor,
     label: Tensor,
@@ -223,7 +224,7 @@ def binary_cross_entropy_with_logits(
     return reduce_losses(op, losses, reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None) -> Tensor:
     """-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon), unreduced."""
     x, y, dtype = operands("log_loss", input, label, same_shape=True)
@@ -231,7 +232,7 @@ def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | No
     return in_dtype((y - 1) * log(1 - x + epsilon) - y * log(x + epsilon), dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
@@ -251,7 +252,7 @@ def kl_div(
     return reduce_losses("kl_div", losses, reduction, dtype)
 
 
-@api()
+@api(precision=FLOAT32_AT_O1)
 def margin_ranking_loss(
     input: Tensor,
     other: Tensor,

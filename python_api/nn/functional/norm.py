@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import integer, real
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.arguments import into, on_axis
+from dygrad._binding.numbers import integer, real
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
@@ -30,7 +31,6 @@ from dygrad.nn.functional._normalization import (
     normalize_channels,
     track,
 )
-from dygrad.tensor._arguments import into, on_axis, owns_errors
 from dygrad.tensor._norms import vector_norm
 
 __all__ = [
@@ -45,7 +45,7 @@ __all__ = [
 ]
 
 
-@api()
+@api
 def batch_norm(
     x: Tensor,
     running_mean: Tensor,
@@ -91,7 +91,7 @@ def _flat(x: Tensor, operand: Tensor | None, sizes: Shape, op: str, arg: str) ->
     return operand
 
 
-@api()
+@api
 def layer_norm(
     x: Tensor,
     normalized_shape: int | Sequence[int],
@@ -110,7 +110,7 @@ def layer_norm(
     return out
 
 
-@api()
+@api
 def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -134,7 +134,7 @@ def _normalize_groups(
     return out if axis == 1 else contiguous(transpose(out, (0, *range(2, axis + 1), 1)))
 
 
-@api()
+@api
 def group_norm(
     x: Tensor,
     num_groups: int,
@@ -162,8 +162,7 @@ def group_norm(
     return _normalize_groups("group_norm", x, axis, groups, weight, bias, epsilon)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def instance_norm(
     x: Tensor,
     running_mean: Tensor | None = None,
@@ -200,7 +199,7 @@ def instance_norm(
     return out
 
 
-@api()
+@api
 def local_response_norm(
     x: Tensor,
     size: int,
@@ -225,8 +224,7 @@ def local_response_norm(
     return in_dtype(wide * multiply_add(total, alpha / size, k) ** -beta, x.dtype)
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def normalize(
     x: Tensor,
     p: float = 2,
@@ -241,7 +239,7 @@ def normalize(
     return into(out, in_dtype(wide / length, x.dtype), "normalize")
 
 
-@api()
+@api
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The dot product along `axis` over the product of the two lengths, or over `eps` if that is larger."""
     op = "cosine_similarity"

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._api import api
+from dygrad._binding.api import api
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import _pooling
 from dygrad.nn.functional._windows import Padding, Sizes
@@ -37,7 +37,7 @@ __all__ = [
 OutputSize = int | Sequence[int | None]
 
 
-@api()
+@api
 def max_pool1d(
     x: Tensor,
     kernel_size: Sizes,
@@ -52,7 +52,7 @@ def max_pool1d(
     return _pooling.maximum(1, x, (kernel_size, stride, padding, dilation, ceil_mode), return_mask, "NCL")
 
 
-@api()
+@api
 def max_pool2d(
     x: Tensor,
     kernel_size: Sizes,
@@ -70,7 +70,7 @@ def max_pool2d(
     )
 
 
-@api()
+@api
 def max_pool3d(
     x: Tensor,
     kernel_size: Sizes,
@@ -88,7 +88,7 @@ def max_pool3d(
     )
 
 
-@api()
+@api
 def avg_pool1d(
     x: Tensor,
     kernel_size: Sizes,
@@ -103,7 +103,7 @@ def avg_pool1d(
     return _pooling.average(1, x, (kernel_size, stride, padding, dilation, ceil_mode), exclusive, None, "NCL")
 
 
-@api()
+@api
 def avg_pool2d(
     x: Tensor,
     kernel_size: Sizes,
@@ -122,7 +122,7 @@ def avg_pool2d(
     )
 
 
-@api()
+@api
 def avg_pool3d(
     x: Tensor,
     kernel_size: Sizes,
@@ -141,7 +141,7 @@ def avg_pool3d(
     )
 
 
-@api()
+@api
 def lp_pool1d(
     x: Tensor,
     norm_type: float,
@@ -156,7 +156,7 @@ def lp_pool1d(
     return _pooling.power_sum(1, x, norm_type, (kernel_size, stride, padding, 1, ceil_mode), data_format)
 
 
-@api()
+@api
 def lp_pool2d(
     x: Tensor,
     norm_type: float,
@@ -171,13 +171,13 @@ def lp_pool2d(
     return _pooling.power_sum(2, x, norm_type, (kernel_size, stride, padding, 1, ceil_mode), data_format)
 
 
-@api()
+@api
 def adaptive_avg_pool1d(x: Tensor, output_size: OutputSize, name: str | None = None) -> Tensor:
     """The means of `output_size` windows that cover the input evenly. None keeps the size of an axis."""
     return _pooling.adaptive_average(1, x, output_size, "NCL")
 
 
-@api()
+@api
 def adaptive_avg_pool2d(
     x: Tensor, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
@@ -185,7 +185,7 @@ def adaptive_avg_pool2d(
     return _pooling.adaptive_average(2, x, output_size, data_format)
 
 
-@api()
+@api
 def adaptive_avg_pool3d(
     x: Tensor, output_size: OutputSize, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
@@ -193,7 +193,7 @@ def adaptive_avg_pool3d(
     return _pooling.adaptive_average(3, x, output_size, data_format)
 
 
-@api()
+@api
 def adaptive_max_pool1d(
     x: Tensor, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
@@ -201,7 +201,7 @@ def adaptive_max_pool1d(
     return _pooling.adaptive_maximum(1, x, output_size, return_mask)
 
 
-@api()
+@api
 def adaptive_max_pool2d(
     x: Tensor, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
@@ -209,7 +209,7 @@ def adaptive_max_pool2d(
     return _pooling.adaptive_maximum(2, x, output_size, return_mask)
 
 
-@api()
+@api
 def adaptive_max_pool3d(
     x: Tensor, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
@@ -217,7 +217,7 @@ def adaptive_max_pool3d(
     return _pooling.adaptive_maximum(3, x, output_size, return_mask)
 
 
-@api()
+@api
 def max_unpool1d(
     x: Tensor,
     indices: Tensor,
@@ -232,7 +232,7 @@ def max_unpool1d(
     return _pooling.unpool(1, x, indices, kernel_size, stride, padding, data_format, output_size)
 
 
-@api()
+@api
 def max_unpool2d(
     x: Tensor,
     indices: Tensor,
@@ -247,7 +247,7 @@ def max_unpool2d(
     return _pooling.unpool(2, x, indices, kernel_size, stride, padding, data_format, output_size)
 
 
-@api()
+@api
 def max_unpool3d(
     x: Tensor,
     indices: Tensor,

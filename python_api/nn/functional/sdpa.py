@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from dygrad._api import api
-from dygrad._numbers import real
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, promote
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -65,7 +65,7 @@ def attend(
     return out, in_dtype(weights, dtype)
 
 
-@api()
+@api
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from dygrad._api import api, inplace
+from dygrad._binding.api import api, inplace
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.layout import parse_int
-from dygrad.kernels.core.op import Op
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import softmax as ops
 from dygrad.kernels.ops.copy import cast
 
@@ -19,7 +19,7 @@ def _normalize(op: Op, x: Tensor, axis: int, dtype: Any) -> Tensor:
     return op(x, parse_int(axis, op.name, "axis"))
 
 
-@api()
+@api
 def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """exp(x) / sum(exp(x)) along `axis`, after a cast to `dtype`.
 
@@ -29,7 +29,7 @@ def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = Non
     return _normalize(ops.softmax, x, axis, dtype)
 
 
-@api()
+@api
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
     """x - logsumexp(x) along `axis`, after a cast to `dtype`. It is exact however low an entry is."""
     return _normalize(ops.log_softmax, x, axis, dtype)

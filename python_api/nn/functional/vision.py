@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from dygrad._api import api
-from dygrad._numbers import choice, integer
+from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.dtype import DType, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
@@ -18,7 +19,6 @@ from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape, subscript, transpose
 from dygrad.nn.functional._windows import channels_first, is_channels_last
-from dygrad.tensor._arguments import Integers, owns_errors
 
 __all__ = ["affine_grid", "channel_shuffle", "grid_sample", "pixel_shuffle", "pixel_unshuffle"]
 
@@ -32,8 +32,7 @@ def _floating(x: Tensor, op: str, arg: str) -> DType:
     return x.dtype
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def affine_grid(
     theta: Tensor, out_shape: Integers, align_corners: bool = True, name: str | None = None
 ) -> Tensor:
@@ -83,8 +82,7 @@ def _blend(pixels: Tensor, corner: Tensor, fractions: list[Tensor], strides: lis
     return ops.lerp(low, high, fractions[0])
 
 
-@api()
-@owns_errors
+@api(owns_errors=True)
 def grid_sample(
     x: Tensor,
     grid: Tensor,
@@ -149,7 +147,7 @@ def _quotient(size: int, divisor: int, op: str, what: str, x: Tensor) -> int:
     return size // divisor
 
 
-@api()
+@api
 def pixel_shuffle(
     x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
@@ -163,7 +161,7 @@ def pixel_shuffle(
     return _regrouped(x, (n, c, r, r, h, w), (0, 1, 4, 2, 5, 3), (n, c, h * r, w * r))
 
 
-@api()
+@api
 def pixel_unshuffle(
     x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
@@ -177,7 +175,7 @@ def pixel_unshuffle(
     return _regrouped(x, (n, c, h, r, w, r), (0, 1, 3, 5, 2, 4), (n, c * r * r, h, w))
 
 
-@api()
+@api
 def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Interleave the channels of `groups` equal groups."""
     op = "channel_shuffle"

@@ -1,5 +1,6 @@
 """Initializers. Pass one to a layer or a ParamAttr, or call it on a tensor to fill that in place."""
 
+from dygrad._binding import lazy as _lazy
 from dygrad.nn.initializer._base import Initializer, set_global_initializer
 from dygrad.nn.initializer._fans import (
     KaimingNormal,
@@ -28,3 +29,5 @@ __all__ = [
     "calculate_gain",
     "set_global_initializer",
 ]
+
+_lazy.finish_module(__name__)

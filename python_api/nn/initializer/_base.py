@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 
 
+@api
 class Initializer:
     """Fills a tensor in place, with no history. A subclass overrides `forward`."""
 
@@ -32,6 +34,7 @@ def global_initializer(is_bias: bool) -> Initializer | None:
     return _global[bool(is_bias)]
 
 
+@api
 def set_global_initializer(weight_init: Initializer | None, bias_init: Initializer | None = None) -> None:
     """Replace the layers' own defaults for later parameters. A ParamAttr still wins. None restores them."""
     for arg, value in (("weight_init", weight_init), ("bias_init", bias_init)):

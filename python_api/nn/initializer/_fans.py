@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from dygrad._numbers import choice, positive, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, positive, real
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.initializer._random import Normal, RandomInitializer, Uniform
 
@@ -17,6 +18,7 @@ _GAINS = {
 }
 
 
+@api
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a weight's deviation that suits an activation. `param` is the slope of "leaky_relu"."""
     choice(nonlinearity, "calculate_gain", "nonlinearity", *_GAINS, "leaky_relu")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import integer
+from dygrad._binding.numbers import integer
 from dygrad._saved import load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import positive, real
+from dygrad._binding.numbers import positive, real
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.interop import host_view
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import host_view
 from dygrad.kernels.ops.random import draw_normal, draw_uniform
 from dygrad.nn.initializer._base import Initializer
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from dygrad._numbers import integer, real
+from dygrad._binding.numbers import integer, real
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
-from dygrad._api import api
-from dygrad._numbers import choice, integer
+from dygrad._binding.api import api
+from dygrad._binding.arguments import existing_axis
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.nesting import leaves_with_paths
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.values import described
 from dygrad.kernels.ops import recurrent
@@ -21,26 +22,13 @@ from dygrad.kernels.ops.view import reshape, subscript
 from dygrad.nn.initializer import Constant, Uniform
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttrLike
-from dygrad.tensor._arguments import existing_axis
 
 
-def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Apply `function` to the leaves of lists, tuples and dicts that are nested alike."""
-    if isinstance(first, dict):
-        return {key: map_nested(function, first[key], *(other[key] for other in others)) for key in first}
-    if not isinstance(first, (list, tuple)):
-        return function(first, *others)
-    items = [map_nested(function, *group) for group in zip(first, *others, strict=True)]
-    return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)
+def first_leaf(nested: object) -> Any:
+    return next((leaf for _, leaf in leaves_with_paths(nested)), nested)
 
 
-def first_leaf(nested: Any) -> Any:
-    if isinstance(nested, (list, tuple, dict)) and nested:  # by recursion, which a cycle cannot outlast
-        return first_leaf(next(iter(nested.values() if isinstance(nested, dict) else nested)))
-    return nested
-
-
-@api()
+@api
 def project_inputs(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A `Function`, so that "rnn" in a list of auto_cast covers this product and no other."""
     out: Tensor = matmul(x, weight, bias, False, True, 1.0, 1.0)

@@ -12,7 +12,7 @@ from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import rebind
+from dygrad.kernels.dispatch.write import rebind
 from dygrad.nn.layer._state import LayerState
 
 _Self = TypeVar("_Self", bound="ConvertibleLayer")

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.nn.layer._call import CallableLayer
 
@@ -62,6 +63,7 @@ def add_hook(
     return HookRemoveHelper(hooks, hook_id)
 
 
+@api
 class HookedLayer(CallableLayer):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """What the layer computes. Call the layer itself, so that its hooks run."""

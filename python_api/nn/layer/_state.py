@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dygrad._saved import NAME_TABLE, check_saved, load_saved
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite, prepare_writes
+from dygrad.kernels.dispatch.write import overwrite, prepare_writes
 from dygrad.nn.layer._hooks import Hook, HookRemoveHelper, add_hook
 from dygrad.nn.layer._tree import LayerTree
 from dygrad.nn.parameter import Parameter

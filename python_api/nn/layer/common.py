@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.arguments import Integers
+from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops.view import subscript
 from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
 from dygrad.nn.functional._linear import affine, bilinear
@@ -19,7 +20,6 @@ from dygrad.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad2D
 from dygrad.nn.layer.vision import Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
 from dygrad.nn.param_attr import ParamAttrLike
 from dygrad.nn.parameter import Parameter
-from dygrad.tensor._arguments import Integers
 from dygrad.tensor.manipulation import flatten, unflatten
 
 __all__ = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from dygrad._numbers import choice, integer
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor

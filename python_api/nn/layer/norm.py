@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._numbers import choice, integer
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.dtype import as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_shape

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dygrad._numbers import choice
+from dygrad._binding.arguments import Integers
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional._padding import MODES, pad
 from dygrad.nn.functional._windows import FORMATS
 from dygrad.nn.layer.layers import Layer
-from dygrad.tensor._arguments import Integers
 
 __all__ = [
     "Pad1D",

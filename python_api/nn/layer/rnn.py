@@ -6,27 +6,20 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.memory import LAYER_BYTES, require_room
+from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import current_tracer
 from dygrad.kernels.ops.copy import concat, contiguous, transfer
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.recurrent import in_order, stacked
 from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
 from dygrad.nn.functional.dropout import dropout
-from dygrad.nn.layer._cells import (
-    FusedCell,
-    GRUCell,
-    LSTMCell,
-    RNNCellBase,
-    SimpleRNNCell,
-    first_leaf,
-    map_nested,
-)
+from dygrad.nn.layer._cells import FusedCell, GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, first_leaf
 from dygrad.nn.layer.container import LayerList
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttrLike
@@ -79,12 +72,12 @@ def _call_each_step(
     if states is None:
         states = cell.get_initial_states(batch_ref=xs, batch_dim_idx=1)
     # One unbind for each input, so that its gradient is one concat.
-    pieces, outputs = map_nested(lambda x: iter(in_order(x, reverse)), xs), []
+    pieces, outputs = map_leaves(lambda x: iter(in_order(x, reverse)), xs), []
     for mask in [None] * first_leaf(xs)._shape[0] if valid is None else in_order(valid, reverse):
-        output, new = cell(map_nested(next, pieces), states, **kwargs)
-        states = new if mask is None else map_nested(functools.partial(_choose, mask), new, states)
+        output, new = cell(map_leaves(next, pieces), states, **kwargs)
+        states = new if mask is None else map_leaves(functools.partial(_choose, mask), new, states)
         outputs.append(output)
-    return map_nested(lambda *steps: stacked(list(steps), reverse), *outputs), states
+    return map_leaves(lambda *steps: stacked(list(steps), reverse), *outputs), states
 
 
 def _scan_with_padding(
@@ -96,7 +89,7 @@ def _scan_with_padding(
     """
     (steps, batch, size), first = x._shape, cell._read_states(op, x, states)
     outputs, last = cell._scan(op, x, states, valid, reverse)
-    carried = map_nested(
+    carried = map_leaves(
         lambda state: reshape(broadcast(state, (steps, *state._shape)), (steps * batch, state._shape[1])),
         tuple(first) if reverse else last,
     )
@@ -113,10 +106,10 @@ def _run(
         x = _by_time(op, inputs, time_major, 3)
         outputs, states = _scan_with_padding(op, cell, x, states, _valid_steps(op, lengths, x), reverse)
     else:
-        xs = map_nested(lambda x: _by_time(op, x, time_major), inputs)
+        xs = map_leaves(lambda x: _by_time(op, x, time_major), inputs)
         valid = _valid_steps(op, lengths, first_leaf(xs))
         outputs, states = _call_each_step(cell, xs, states, valid, reverse, **kwargs)
-    return map_nested(lambda x: _swap_time(x, time_major), outputs), states
+    return map_leaves(lambda x: _swap_time(x, time_major), outputs), states
 
 
 def _require_cell(cell: Any, op: str) -> Any:
@@ -164,7 +157,7 @@ class BiRNN(Layer):
                 for i, cell in enumerate((self.cell_fw, self.cell_bw))
             ]
         )
-        return map_nested(lambda ahead, back: concat(ahead, back, ahead.ndim - 1), *outputs), finals
+        return map_leaves(lambda ahead, back: concat(ahead, back, ahead.ndim - 1), *outputs), finals
 
 
 def _cells_of(layer: Any) -> list[Any]:
@@ -274,7 +267,7 @@ class RNNBase(LayerList):
                 finals.append(final)
             x = concat(*outputs, 2) if outputs[1:] else outputs[0]
         x = x if valid is None else _choose(valid, x, 0)
-        return _swap_time(x, self.time_major), map_nested(lambda *parts: stacked(list(parts), False), *finals)
+        return _swap_time(x, self.time_major), map_leaves(lambda *parts: stacked(list(parts), False), *finals)
 
     def extra_repr(self) -> str:
         usual = {"num_layers": 1, "time_major": False, "dropout": 0, "proj_size": 0}

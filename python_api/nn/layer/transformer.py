@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from dygrad._numbers import integer
+from dygrad._binding.numbers import integer
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError

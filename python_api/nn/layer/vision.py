@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dygrad._numbers import choice, integer
+from dygrad._binding.arguments import Integers
+from dygrad._binding.numbers import choice, integer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional._interpolation import Scales, interpolate
 from dygrad.nn.functional.vision import channel_shuffle, pixel_shuffle, pixel_unshuffle
 from dygrad.nn.layer.layers import Layer
-from dygrad.tensor._arguments import Integers
 
 __all__ = [
     "ChannelShuffle",

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from dygrad._numbers import positive, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import positive, real
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import PreconditionNotMetError
@@ -25,6 +26,7 @@ def _gradients_of(parameters: Tensor | Iterable[Tensor], op: str) -> dict[Tensor
     }
 
 
+@api
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -49,6 +51,7 @@ def clip_grad_norm_(
     return norm
 
 
+@api
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Hold each element of the gradients within `clip_value` of zero."""
     op = "clip_grad_value_"

@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dygrad._numbers import integer
-from dygrad._operands import in_dtype
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.state import swap_autocast_state
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._normalization import channel_shape
@@ -41,7 +42,7 @@ def as_matrix(weight: Tensor, dim: int) -> Tensor:
 
 
 def _times(matrix: Tensor, vector: Tensor, transposed: bool) -> Tensor:
-    with Swapped((swap_autocast_state, None)):  # a half type would round the singular value
+    with Swapped((swap_autocast, None)):  # a half type would round the singular value
         column = matmul(matrix, reshape(vector, (vector._numel, 1)), None, transposed, False, 1.0, 1.0)
     return reshape(column, (column._numel,))
 
@@ -129,6 +130,7 @@ def _like(layer: Layer, model: Parameter, data: Tensor) -> Parameter:
     return parameter
 
 
+@api
 def weight_norm(layer: _Layer, name: str = "weight", dim: int | None = 0) -> _Layer:
     """Replace a parameter by a direction `<name>_v` and lengths `<name>_g`, one for each index of `dim`.
 
@@ -145,6 +147,7 @@ def weight_norm(layer: _Layer, name: str = "weight", dim: int | None = 0) -> _La
     return layer
 
 
+@api
 def remove_weight_norm(layer: _Layer, name: str = "weight") -> _Layer:
     """Undo `weight_norm`: the parameter comes back, with its present value."""
     hooks: dict[int, Callable[..., Any]] = getattr(layer, "_forward_pre_hooks", {})
@@ -159,6 +162,7 @@ def remove_weight_norm(layer: _Layer, name: str = "weight") -> _Layer:
     raise InvalidArgumentError(f"remove_weight_norm: {type(layer).__name__} has no weight norm on {name!r}.")
 
 
+@api
 def spectral_norm(
     layer: _Layer,
     name: str = "weight",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.write import overwrite
+from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.split import split
 from dygrad.kernels.ops.view import reshape
@@ -19,11 +20,13 @@ def _listed(parameters: Iterable[Tensor], op: str) -> list[Tensor]:
     return params
 
 
+@api
 def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:
     """The parameters' elements, copied end to end."""
     return concat(*[reshape(p, (p._numel,)) for p in _listed(parameters, "parameters_to_vector")], 0)
 
 
+@api
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor], name: str | None = None) -> None:
     """Copy consecutive parts of `vec` into the parameters, with no history."""
     op = "vector_to_parameters"

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.jit._recording import untraced
 from dygrad.jit._size import Size
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, float32, int64
-from dygrad.kernels.core.elementwise import Elementwise
-from dygrad.kernels.core.op import Op, add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import TRACER, Mode, current_tracer, swap_mode
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.core.tracing import current_tracer
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.math import maximum
@@ -62,23 +62,23 @@ def _fitted(new: Tensor, old: Tensor) -> Tensor:
     return in_dtype(new if is_whole else broadcast(new, old.shape), old.dtype)
 
 
-@contextmanager
-def expanding_composites(opset: int) -> Iterator[None]:
-    thread = threading.get_ident()
+class _Expansion(Mode):
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
 
-    def intercept(op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
-        result = proceed(op, args)  # For its checks and dtypes. If nothing uses its step, that is dropped.
-        is_direct = op.name in TABLE and TABLE[op.name].since <= opset
-        if is_direct or op.composite is None or current_tracer() is None or threading.get_ident() != thread:
+    def __call__(self, op: Op, args: tuple[Any, ...]) -> Any:
+        result = op(*args)  # For its checks and dtypes. If nothing uses its step, that is dropped.
+        is_direct = op.name in TABLE and TABLE[op.name].since <= self.opset
+        if is_direct or op.composite is None or current_tracer() is None:
             return result
         results = result if type(result) is tuple else (result,)
         if any(isinstance(x, Tensor) and x.dtype.is_complex for x in (*args, *results)):
             return result
-        made = _as_composite(op, args, results)
+        with expanding_composites(self.opset):
+            made = _as_composite(op, args, results)
         return made if type(result) is tuple else made[0]
 
-    add_interceptor(intercept)
-    try:
-        yield
-    finally:
-        remove_interceptor(intercept)
+
+def expanding_composites(opset: int) -> Swapped:
+    """A block in which the tracer gets an op that ONNX lacks as its composite."""
+    return Swapped((partial(swap_mode, TRACER + 1), _Expansion(opset)))

@@ -13,7 +13,7 @@ from dygrad.jit._program import Formula, Graph, Guard, Step, Value, leaves, mapp
 from dygrad.jit._walk import ShapeWalk, Walk, dependencies_first, inner_formulas
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int64
-from dygrad.kernels.core.elementwise import Elementwise
+from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.onnx._export import elementwise, layers, layout, reductions, resampling, terms  # noqa: F401
 from dygrad.onnx._export.composites import common_dtype
 from dygrad.onnx._export.table import TABLE, Operand, size_of
@@ -29,7 +29,6 @@ from dygrad.onnx._export.terms import (
 )
 
 Problems = dict[str, None]
-_SHAPE_ARGUMENT = {"arange": 0, "broadcast": 1, "full": 0, "reshape": 1}
 
 
 @cache
@@ -83,8 +82,8 @@ class Translation:
                 self._terms[value] = cast(result, value.dtype) if is_ready else result
             if step.op.name == "subscript":
                 self._presume(step)
-            elif step.op.name in _SHAPE_ARGUMENT:
-                given = leaves(step.args[_SHAPE_ARGUMENT[step.op.name]])
+            elif "Shape" in step.op.attr_kinds:
+                given = leaves(step.args[len(step.op.inputs) + step.op.attr_kinds.index("Shape")])
                 pairs = zip(given, step.outputs[0].shape)
                 steady = [(n, size) for n, size in pairs if type(n) is Formula and size is not None]
                 self.presumptions += [

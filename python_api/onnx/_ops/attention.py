@@ -4,7 +4,7 @@ import math
 from functools import reduce
 from typing import Any, Literal
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, promote
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import attention as fused

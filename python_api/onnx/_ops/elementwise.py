@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, Literal
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation, logic
@@ -61,7 +61,7 @@ for _make, _names in (
     (_folded, {"Sum": "add", "Max": "maximum", "Min": "minimum"}),
 ):
     for _op_type, _name in _names.items():
-        maps(_op_type)(_make(all_ops(training=False)[_name]))
+        maps(_op_type)(_make(all_ops()[_name]))
 
 
 @maps("Identity")

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops

@@ -3,7 +3,7 @@
 from typing import Any
 
 import dygrad
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64, int32, uint8
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, bool_, float32, float64
 from dygrad.kernels.core.errors import UnimplementedError

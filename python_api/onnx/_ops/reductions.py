@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import dygrad
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import linalg, reduction, scan, softmax

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger

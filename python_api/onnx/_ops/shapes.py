@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64, int64
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger, smaller
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.index import take

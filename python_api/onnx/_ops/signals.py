@@ -1,6 +1,6 @@
 """Fourier transforms. ONNX keeps the real and the imaginary part along the last axis."""
 
-from dygrad._operands import in_dtype
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import fft
 from dygrad.kernels.ops._axes import widen

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dygrad._numbers import real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
 
 
+@api
 class LRScheduler:
     """A learning rate that depends on `last_epoch`, the number of calls to `step`.
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from dygrad._numbers import choice, integer, positive, real
+from dygrad._binding.numbers import choice, integer, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer.lr._base import LRScheduler
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from dygrad._numbers import integer, positive, real
+from dygrad._binding.numbers import integer, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer.lr._base import LRScheduler
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import as_array

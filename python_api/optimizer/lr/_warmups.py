@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from dygrad._numbers import integer, positive, real
+from dygrad._binding.numbers import integer, positive, real
 from dygrad.optimizer.lr._base import LRScheduler
 from dygrad.optimizer.lr._plateau import ReduceOnPlateau
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad._paths import as_path
 from dygrad.io import Dataset
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
@@ -21,6 +22,7 @@ IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tif
 _TOOL_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 
 
+@api
 def default_loader(path: str) -> Image:
     """An image in RGB: an array under the "cv2" backend, and otherwise a PIL image."""
     if get_image_backend() == "cv2":

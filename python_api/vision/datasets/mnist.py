@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice
+from dygrad._binding.numbers import choice
 from dygrad._paths import as_path
 from dygrad.io import Dataset
 from dygrad.kernels.core.dtype import default_dtype

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dygrad import nn
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.vision.models._weights import with_weights
@@ -165,66 +166,79 @@ def _resnet(name: str, depth: int, pretrained: bool, **options: Any) -> ResNet:
     )
 
 
+@api
 def resnet18(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet with 18 layers. `kwargs` go to `ResNet`."""
     return _resnet("resnet18", 18, pretrained, **kwargs)
 
 
+@api
 def resnet34(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet with 34 layers. `kwargs` go to `ResNet`."""
     return _resnet("resnet34", 34, pretrained, **kwargs)
 
 
+@api
 def resnet50(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet with 50 layers. `kwargs` go to `ResNet`."""
     return _resnet("resnet50", 50, pretrained, **kwargs)
 
 
+@api
 def resnet101(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet with 101 layers. `kwargs` go to `ResNet`."""
     return _resnet("resnet101", 101, pretrained, **kwargs)
 
 
+@api
 def resnet152(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet with 152 layers. `kwargs` go to `ResNet`."""
     return _resnet("resnet152", 152, pretrained, **kwargs)
 
 
+@api
 def wide_resnet50_2(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet-50 with bottlenecks twice as wide. `kwargs` go to `ResNet`."""
     return _resnet("wide_resnet50_2", 50, pretrained, width=128, **kwargs)
 
 
+@api
 def wide_resnet101_2(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNet-101 with bottlenecks twice as wide. `kwargs` go to `ResNet`."""
     return _resnet("wide_resnet101_2", 101, pretrained, width=128, **kwargs)
 
 
+@api
 def resnext50_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-50 with 32 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext50_32x4d", 50, pretrained, groups=32, width=4, **kwargs)
 
 
+@api
 def resnext50_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-50 with 64 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext50_64x4d", 50, pretrained, groups=64, width=4, **kwargs)
 
 
+@api
 def resnext101_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-101 with 32 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext101_32x4d", 101, pretrained, groups=32, width=4, **kwargs)
 
 
+@api
 def resnext101_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-101 with 64 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext101_64x4d", 101, pretrained, groups=64, width=4, **kwargs)
 
 
+@api
 def resnext152_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-152 with 32 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext152_32x4d", 152, pretrained, groups=32, width=4, **kwargs)
 
 
+@api
 def resnext152_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """ResNeXt-152 with 64 groups. `kwargs` go to `ResNet`."""
     return _resnet("resnext152_64x4d", 152, pretrained, groups=64, width=4, **kwargs)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dygrad import nn
+from dygrad._binding.api import api
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.vision.models._weights import with_weights
 
@@ -44,21 +45,25 @@ def _vgg(depths: Sequence[int], pretrained: bool, batch_norm: bool, options: dic
     return with_weights(VGG(nn.Sequential(*layers), **options), name, pretrained)
 
 
+@api
 def vgg11(pretrained: bool = False, batch_norm: bool = False, **kwargs: Any) -> VGG:
     """VGG with 11 layers. `kwargs` go to `VGG`."""
     return _vgg((1, 1, 2, 2, 2), pretrained, batch_norm, kwargs)
 
 
+@api
 def vgg13(pretrained: bool = False, batch_norm: bool = False, **kwargs: Any) -> VGG:
     """VGG with 13 layers. `kwargs` go to `VGG`."""
     return _vgg((2, 2, 2, 2, 2), pretrained, batch_norm, kwargs)
 
 
+@api
 def vgg16(pretrained: bool = False, batch_norm: bool = False, **kwargs: Any) -> VGG:
     """VGG with 16 layers. `kwargs` go to `VGG`."""
     return _vgg((2, 2, 3, 3, 3), pretrained, batch_norm, kwargs)
 
 
+@api
 def vgg19(pretrained: bool = False, batch_norm: bool = False, **kwargs: Any) -> VGG:
     """VGG with 19 layers. `kwargs` go to `VGG`."""
     return _vgg((2, 2, 4, 4, 4), pretrained, batch_norm, kwargs)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.vision._images import Image, numbers
 
 Keys = Sequence[str] | None
 
 
+@api
 class BaseTransform:
     """Subclasses define `_apply_image`, and `_apply_<key>` for any other key, such as "mask" or "boxes".
 
@@ -49,6 +51,7 @@ class BaseTransform:
         return outputs[0] if len(outputs) == 1 else outputs
 
 
+@api
 class Compose:
     """Applies `transforms` one after another."""
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dygrad._numbers import integer, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
@@ -66,11 +67,13 @@ def _enhance(img: Image, factor: float, what: str, enhancer: str, dull: Callable
     return _recolour(img, op, lambda x: x * factor + dull(x) * (1 - factor), saturates=True)
 
 
+@api
 def adjust_brightness(img: Image, brightness_factor: float) -> Image:
     """0 gives black, and 1 the image as it is."""
     return _enhance(img, brightness_factor, "brightness", "Brightness", lambda x: x[:, :1] * 0)
 
 
+@api
 def adjust_contrast(img: Image, contrast_factor: float) -> Image:
     """0 gives an even grey, and 1 the image as it is."""
     return _enhance(
@@ -78,6 +81,7 @@ def adjust_contrast(img: Image, contrast_factor: float) -> Image:
     )
 
 
+@api
 def adjust_saturation(img: Image, saturation_factor: float) -> Image:
     """0 gives shades of grey, and 1 the image as it is."""
     return _enhance(img, saturation_factor, "saturation", "Color", _luma)
@@ -106,6 +110,7 @@ def _turn_pil_hue(img: Image, turns: float) -> Image:
     return out
 
 
+@api
 def adjust_hue(img: Image, hue_factor: float) -> Image:
     """Move every hue round the colour wheel, by between -0.5 and 0.5 turns."""
     size_of(img, "adjust_hue")
@@ -122,6 +127,7 @@ def grey_channels(count: int, op: str) -> int:
     return int(count)
 
 
+@api
 def to_grayscale(img: Image, num_output_channels: int = 1) -> Image:
     """The image's luma, in one channel or in three equal ones."""
     size_of(img, "to_grayscale")

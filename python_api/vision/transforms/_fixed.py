@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.view import transpose
 from dygrad.nn.functional._windows import Sizes, per_axis

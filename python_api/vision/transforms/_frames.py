@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, integer, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.layout import parse_int, parse_ints
 from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import as_array
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.index import take
@@ -28,6 +29,7 @@ FILTERS = (*_PIL_FILTERS, "area")
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
+@api
 def resize(img: Image, size: Sizes, interpolation: str = "bilinear") -> Image:
     """Resize to (height, width), or so that the shorter side is `size`. Only PIL images are antialiased."""
     height, width = size_of(img, "resize")
@@ -51,6 +53,7 @@ def _box(img: Image, top: int, left: int, height: int, width: int, op: str) -> t
     return (..., *box) if isinstance(img, Tensor) else box
 
 
+@api
 def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     """A rectangle of the image. What lies outside is black in a PIL image, and is left off in the others."""
     size_of(img, "crop")
@@ -60,6 +63,7 @@ def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     return img[_box(img, top, left, height, width, "crop")]
 
 
+@api
 def center_crop(img: Image, output_size: Sizes) -> Image:
     """The middle (height, width) of the image, with black around it where it is smaller."""
     sizes, wanted = size_of(img, "center_crop"), per_axis(output_size, 2, "center_crop", "output_size")
@@ -79,6 +83,7 @@ def parse_borders(padding: Sizes, op: str) -> tuple[int, ...]:
     return amounts * (4 // len(amounts))
 
 
+@api
 def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant") -> Image:
     """Add a border of one width, two, or (left, top, right, bottom). The modes are those of `numpy.pad`."""
     sizes, (left, top, right, bottom) = size_of(img, "pad"), parse_borders(padding, "pad")
@@ -121,16 +126,19 @@ def _flipped(img: Image, axis: int, op: str) -> Image:
     return clone(flip(img, axis - 2)) if isinstance(img, Tensor) else np.flip(img, axis).copy()
 
 
+@api
 def hflip(img: Image) -> Image:
     """Swap left and right."""
     return _flipped(img, 1, "hflip")
 
 
+@api
 def vflip(img: Image) -> Image:
     """Swap top and bottom."""
     return _flipped(img, 0, "vflip")
 
 
+@api
 def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Image:
     """Write `v`, which is laid out like the image, into the h by w rectangle at row `i` and column `j`."""
     size_of(img, "erase")

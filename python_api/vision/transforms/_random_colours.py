@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, real
+from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.vision._images import Image, channels_of, colour, size_of
 from dygrad.vision.transforms import functional

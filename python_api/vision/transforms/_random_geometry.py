@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, real
+from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.nn.functional._windows import Sizes, per_axis
 from dygrad.vision._images import Image, numbers, size_of

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.copy import contiguous
 from dygrad.kernels.ops.view import transpose
@@ -21,6 +22,7 @@ def is_channels_first(data_format: str, op: str) -> bool:
     return choice(str(data_format).upper(), op, "data_format", "CHW", "HWC") == "CHW"
 
 
+@api
 def to_tensor(pic: Image, data_format: str = "CHW") -> Tensor:
     """A PIL image or an array as a tensor. uint8 becomes float32 in [0, 1]; other values stay as they are."""
     size_of(pic, "to_tensor")
@@ -34,6 +36,7 @@ def to_tensor(pic: Image, data_format: str = "CHW") -> Tensor:
     return from_numpy(pixels)
 
 
+@api
 def normalize(img: Image, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Image:
     """(img - mean) / std, for each channel. `to_rgb` first reverses the channels. PIL gives an array."""
     op = "normalize"

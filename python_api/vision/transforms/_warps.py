@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from dygrad._numbers import choice, positive, real
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.interop import from_numpy
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.view import broadcast
 from dygrad.nn.functional import grid_sample
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
@@ -86,6 +87,7 @@ def _angle_and_centre(img: Image, angle: float, center: Pair | None, op: str) ->
     return real(angle, op, "angle", -sys.float_info.max, sys.float_info.max), x, y
 
 
+@api
 def rotate(
     img: Image,
     angle: float,
@@ -110,6 +112,7 @@ def rotate(
     return _warp(img, matrix, size, interpolation, fill, op)
 
 
+@api
 def affine(
     img: Image,
     angle: float,
@@ -131,6 +134,7 @@ def affine(
     return _warp(img, matrix, size_of(img, op), interpolation, fill, op)
 
 
+@api
 def perspective(
     img: Image,
     startpoints: Sequence[Pair],

@@ -10,7 +10,7 @@ import pytest
 import dygrad
 from dygrad import nn
 from dygrad.errors import UnimplementedError
-from dygrad.kernels.core.op import add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.nn import functional as F
 from dygrad.static import InputSpec
 from examples import llama_model
@@ -322,9 +322,9 @@ def test_filling_a_tensor_row_by_row_does_not_copy_it_for_each_row(path):
         written.append(op.name)
         return proceed(op, args)
 
-    add_interceptor(watch)
+    add_observer(watch)
     try:
         predictor.run([x])
     finally:
-        remove_interceptor(watch)
+        remove_observer(watch)
     assert (written.count("index_put_"), written.count("index_put")) == (8, 0)

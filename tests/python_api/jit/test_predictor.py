@@ -144,7 +144,7 @@ def test_onednn_changes_no_result(switch, prefix):
 
 
 def test_threads_are_the_predictors_own(prefix):
-    from dygrad.kernels.core.op import add_interceptor, remove_interceptor
+    from dygrad.kernels.core.modes import add_observer, remove_observer
 
     config, before, seen = inference.Config(prefix), dygrad.get_num_threads(), set()
     config.set_cpu_math_library_num_threads(before + 1)
@@ -155,11 +155,11 @@ def test_threads_are_the_predictors_own(prefix):
         seen.add(dygrad.get_num_threads())
         return proceed(op, args)
 
-    add_interceptor(watch)
+    add_observer(watch)
     try:
         predictor.run(inputs)
     finally:
-        remove_interceptor(watch)
+        remove_observer(watch)
     assert (seen, dygrad.get_num_threads()) == ({before + 1}, before)
 
 

@@ -9,6 +9,7 @@ from dygrad.jit import _file
 from dygrad.jit._capture import capture
 from dygrad.jit._nesting import flattened, replaced
 from dygrad.jit._recording import UntraceableError
+from dygrad.kernels.core.nesting import replace_leaves
 from dygrad.static import InputSpec
 from tests.parity.table import Fixed, load
 from tests.python_api.jit.models import assert_same, predictor_of, tensors_of
@@ -21,7 +22,7 @@ def for_arrays(data, function):
 
 
 def arguments_of(case):
-    args = replaced(list(case.inputs), lambda leaf: leaf.array if isinstance(leaf, Fixed) else leaf)
+    args = replace_leaves(list(case.inputs), lambda leaf: leaf.array, Fixed)
     return for_arrays(args, lambda array: array.astype(case.dtype) if array.dtype == np.float64 else array)
 
 

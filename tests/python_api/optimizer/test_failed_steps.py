@@ -11,7 +11,7 @@ import pytest
 
 import dygrad
 from dygrad import nn
-from dygrad.kernels.core.op import add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.optimizer import SGD, Adam, AdamWMini, Lamb
 from dygrad.optimizer._plan import separate_overlaps
 from tests.support import leaf, run_python
@@ -19,11 +19,11 @@ from tests.support import leaf, run_python
 
 @contextmanager
 def intercepted(function):
-    add_interceptor(function)
+    add_observer(function)
     try:
         yield
     finally:
-        remove_interceptor(function)
+        remove_observer(function)
 
 
 def with_gradients(*params):

@@ -4,7 +4,7 @@ import pytest
 import dygrad
 from dygrad import inference
 from dygrad.inference import _passes
-from dygrad.kernels.core.views import View
+from dygrad.kernels.dispatch.views import View
 from dygrad.static import InputSpec
 
 

@@ -2,7 +2,7 @@ import numpy as np
 
 import dygrad
 from dygrad import inference, nn
-from dygrad.kernels.core.op import OPS
+from dygrad.kernels.dispatch.op import OPS
 from tests.devices import numpy_device  # noqa: F401
 from tests.python_api.passes.data import normal
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.core.op import add_interceptor, remove_interceptor
+from dygrad.kernels.core.modes import add_observer, remove_observer
 
 
 def product_shapes(compute):
@@ -13,11 +13,11 @@ def product_shapes(compute):
         shapes.extend([sorted(result.shape)] if op.name == "matmul" else [])
         return result
 
-    add_interceptor(watch)
+    add_observer(watch)
     try:
         compute()
     finally:
-        remove_interceptor(watch)
+        remove_observer(watch)
     return shapes
 
 

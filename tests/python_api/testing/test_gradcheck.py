@@ -96,15 +96,20 @@ def test_a_wrong_softmax_gradient_is_caught(full, backward):
     [
         lambda g, x: 3 * g * x * x.detach(),
         lambda g, x: 3 * g.detach() * x * x,
-        lambda g, x: (3 * g * x * x).detach(),
     ],
-    ids=["by the input", "by the seed", "not recorded"],
+    ids=["by the input", "by the seed"],
 )
 def test_a_wrong_second_derivative_is_caught(full, backward):
     cube = with_backward(lambda x: x * x * x, backward)
     assert gradcheck(cube, leaf(4), full_jacobian=full)
     _, _, analytic, numeric = reported(failure(gradgradcheck, cube, leaf(4), full_jacobian=full))
     assert analytic in (0, pytest.approx(numeric / 2))
+
+
+def test_a_backward_that_is_not_recorded_has_no_second_derivative():
+    cube = with_backward(lambda x: x * x * x, lambda g, x: (3 * g * x * x).detach())
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        gradgradcheck(cube, leaf(4))
 
 
 def test_gradgradcheck_checks_the_first_order_too():

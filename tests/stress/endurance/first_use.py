@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import dygrad
-from dygrad import _lazy
+from dygrad._binding import lazy as _lazy
 from tests.stress.endurance import children
 
 

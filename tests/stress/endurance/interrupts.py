@@ -7,7 +7,7 @@ import sys
 import time
 
 import dygrad
-from dygrad.kernels.core import state
+from dygrad.kernels.core import modes, state
 from tests.stress.endurance import workloads
 
 
@@ -27,7 +27,12 @@ def fingerprint():
     dygrad.seed(0)
     model = dygrad.nn.Sequential(dygrad.nn.Linear(4, 4), dygrad.nn.Dropout())
     model(dygrad.randn([2, 4])).square().sum().backward()
-    settings = dygrad.is_grad_enabled(), state.in_backward(), state.swap_saver(None), state.write_log()
+    settings = (
+        dygrad.is_grad_enabled(),
+        state.in_backward(),
+        state.swap_saver(None),
+        modes.mode_at(modes.WRITE_LOG),
+    )
     return settings, model[0].weight.grad.tolist()
 
 

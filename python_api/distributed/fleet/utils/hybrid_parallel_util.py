@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._binding.api import api
 from dygrad.autograd._engine import get_gradient
 from dygrad.distributed import _buckets, _messages
 from dygrad.distributed._groups import resolve
@@ -14,6 +15,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 __all__ = ["fused_allreduce_gradients"]
 
 
+@api
 def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any = None) -> None:
     """Replace each gradient by the average over the ranks, where a missing one counts as zeros."""
     op = "fused_allreduce_gradients"

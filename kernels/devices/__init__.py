@@ -1,0 +1,1 @@
+"""Finding and opening devices, plug-ins, and the fallback to the host."""

@@ -1,0 +1,1 @@
+"""The op classes, and the way from a call to a kernel."""

@@ -1,0 +1,7 @@
+from collections.abc import Sequence
+
+from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.dispatch.op import TensorOp
+
+class Matmul(TensorOp):
+    def __init__(self, name: str, dtypes: Sequence[DType]) -> None: ...

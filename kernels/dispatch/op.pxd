@@ -1,0 +1,81 @@
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+from cpython.object cimport PyObject
+
+from dygrad.kernels.core.array cimport DG_DTYPE_COUNT
+from dygrad.kernels.core.capi cimport vectorcall_function
+from dygrad.kernels.core.device cimport Device
+from dygrad.kernels.core.modes cimport interceptions
+from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, may_need_gradient, recorder
+
+cdef enum:
+    MAX_ARGUMENTS = 32
+
+
+cdef class Kernel:
+    cdef int run(self, Op op, PyObject** args, Py_ssize_t count) except -1
+
+
+cdef class Op:
+    cdef vectorcall_function entry
+    cdef readonly str name
+    cdef readonly tuple inputs, attrs, attr_kinds, outputs, dtypes
+    cdef readonly bint variadic, needs_kernel
+    cdef public object composite, rule, inplace
+    cdef public bint constant
+    # The facts that `declare` describes.
+    cdef public object precision, data
+    cdef public bint linear, training
+    cdef bint takes_lists
+    cdef Py_ssize_t attr_count, arity
+    cdef unsigned dtype_mask
+    cdef list kernels
+
+    cdef object call(self, PyObject** args, Py_ssize_t count)
+    cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1
+    cdef object mixed_devices(self, Device one, Device other)
+    cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count)
+    cdef int fill(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1
+    cdef Kernel substitute(self, Device device, int dtype)
+    cdef object missing_kernel(self, Device device, int dtype)
+
+
+cdef Op copy_op
+cdef object intercepted(Op op, PyObject** args, Py_ssize_t count)
+cdef int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) except -1
+cdef int copy_into(Tensor out, object source) except -1
+cdef Tensor converted(Tensor source, int dtype)
+cdef bint is_exclusive(PyObject* tensor) noexcept
+cdef object as_number(object value)
+
+
+# Inline, because every op passes through these.
+cdef inline object invoke(Op op, PyObject** args, Py_ssize_t count):
+    return intercepted(op, args, count) if interceptions else op.call(args, count)
+
+
+cdef inline Kernel kernel_for(Op op, Device device, int dtype):
+    cdef Py_ssize_t cell = device.table_row * DG_DTYPE_COUNT + dtype
+    return <Kernel>PyList_GET_ITEM(op.kernels, cell) if cell < PyList_GET_SIZE(op.kernels) else None
+
+
+cdef inline bint is_recorded(Op op, PyObject** args, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i
+    for i in range(count - op.attr_count):
+        if may_need_gradient(args[i]):
+            return not (op.constant or recorder is None or thread_state().no_grad)
+    return False
+
+
+cdef inline Device device_of(Op op, PyObject** args, Py_ssize_t count):
+    # The one device that the tensors among `args` are on; None if there is no tensor.
+    cdef PyObject* device = NULL
+    cdef Py_ssize_t i
+    for i in range(count):
+        if not is_tensor(args[i]):
+            continue
+        if device == NULL:
+            device = <PyObject*>(<Tensor>args[i]).storage.device
+        elif device != <PyObject*>(<Tensor>args[i]).storage.device:
+            raise op.mixed_devices(<Device>device, (<Tensor>args[i]).storage.device)
+    return None if device == NULL else <Device>device

@@ -1,0 +1,42 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.precision import Precision
+
+class Op:
+    name: str
+    inputs: tuple[str, ...]
+    attrs: tuple[str, ...]
+    attr_kinds: tuple[str | None, ...]
+    outputs: tuple[str, ...]
+    dtypes: tuple[DType, ...]
+    variadic: bool
+    needs_kernel: bool
+    constant: bool
+    precision: Precision
+    data: tuple[str, ...] | None
+    linear: bool
+    training: bool
+    composite: Callable[..., Any] | None
+    rule: Any
+    inplace: TensorOp
+    def __call__(self, *args: Any) -> Any: ...
+    def register(self, device_kind: str, dtypes: Iterable[DType], kernel: object) -> None: ...
+    def has_kernel(self, device: Device, dtype: DType) -> bool: ...
+
+# For type checking alone: an op with one output.
+class TensorOp(Op):
+    def __call__(self, *args: Any) -> Tensor: ...
+
+class OpTable(dict[str, Op]):
+    load_all: Callable[[], object]
+
+OPS: OpTable
+
+def split_names(names: str) -> tuple[str, ...]: ...
+def set_fallback(function: Callable[[Op, Device, DType], Callable[..., None] | None] | None) -> None: ...
+def set_copy_op(op: Op) -> None: ...
+def set_complex_forms(function: Callable[[Op], Callable[..., Any] | None]) -> None: ...

@@ -1,0 +1,146 @@
+"""The one way to make a function, a Tensor method or a class public."""
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from inspect import CO_VARARGS, CO_VARKEYWORDS, unwrap
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+from dygrad._binding.aliases import call_translated
+from dygrad._binding.function import Function
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.precision import Precision
+from dygrad.kernels.dispatch.write import update
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SPECIAL_METHODS = {"__init__", "__call__", "__array__", "__add__", "__iadd__"}
+_SPECIAL_METHODS |= {"__getitem__", "__setitem__", "__contains__", "__len__", "__repr__"}
+
+
+@overload
+def api(target: F, /) -> F: ...
+@overload
+def api(
+    *,
+    method: bool = False,
+    op: Op | None = None,
+    aliases: bool = True,
+    displaced: tuple[str, str] | None = None,
+    precision: Precision | None = None,
+    owns_errors: bool = False,
+) -> Callable[[F], F]: ...
+def api(target: Any = None, /, **options: Any) -> Any:
+    """Put a function behind a `Function`, which takes PyTorch's keywords and explains a failed call.
+
+    On a class, it does so for the public methods, and for those of dygrad's own subclasses.
+
+    method: it is a Tensor method too.
+    op: a call with just this op's arguments, all positional, skips the function's body.
+    aliases: whether it takes PyTorch's spellings, and `out`.
+    displaced: two parameters. Where the first is given by keyword, a bool in its place is the second.
+    precision: under autocast it counts as one op with this precision.
+    owns_errors: the errors of the ops that it calls name this function.
+    """
+    if target is None:
+        return partial(_bind_function, **options)
+    return _bind_class(target) if isinstance(target, type) else _bind_function(target)
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The function's parameters, and any that a decorator takes for it and lists in `_more_keywords`."""
+    code = unwrap(function).__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return own + getattr(function, "_more_keywords", ())
+
+
+def _with_displaced(keyword: str, flag: str, position: int) -> Callable[..., Any]:
+    def translate(function: Any, own: frozenset[str], args: tuple[Any, ...], given: dict[str, Any]) -> Any:
+        if len(args) == position + 1 and type(args[-1]) is bool and flag not in given:
+            args, given = args[:-1], {**given, flag: args[-1]}
+        return call_translated(function, own | {keyword}, args, given)
+
+    return translate
+
+
+def _bind_function(
+    function: Callable[..., Any],
+    method: bool = False,
+    op: Op | None = None,
+    aliases: bool = True,
+    displaced: tuple[str, str] | None = None,
+    precision: Precision | None = None,
+    owns_errors: bool = False,
+) -> Function:
+    keywords = frozenset(_keywords(function))
+    takes_any_keyword = unwrap(function).__code__.co_flags & CO_VARKEYWORDS
+    translate = call_translated if aliases and not takes_any_keyword else None
+    if displaced is not None:
+        keywords -= {displaced[0]}
+        translate = _with_displaced(*displaced, _keywords(function).index(displaced[0]))
+    public = Function(function, op, keywords, translate, precision, owns_errors)
+    update_wrapper(public, function)
+    if method:
+        setattr(Tensor, function.__name__, public)
+    return public
+
+
+def _is_public_method(name: str, member: object) -> bool:
+    return type(member) is FunctionType and (name[0] != "_" or name in _SPECIAL_METHODS)
+
+
+def _bind_methods(kind: type) -> None:
+    for name, member in list(vars(kind).items()):
+        if _is_public_method(name, member):
+            setattr(kind, name, _bind_function(member))
+
+
+def _bind_class(kind: Any) -> Any:
+    def bind_subclass(subclass: type, **keywords: Any) -> None:
+        super(kind, subclass).__init_subclass__(**keywords)
+        if subclass.__module__.startswith("dygrad."):
+            _bind_methods(subclass)
+
+    _bind_methods(kind)
+    kind.__init_subclass__ = classmethod(bind_subclass)
+    return kind
+
+
+def inplace(public: F, *, method: bool = True) -> F:
+    """The form of a function that writes its result into the first argument. Keep it in the same module."""
+    function = getattr(public, "_function", public)
+    op = getattr(public, "_op", None)
+    name, keywords = f"{function.__name__}_", _keywords(function)
+
+    def write_result(*args: Any, **given: Any) -> Any:
+        if not args and keywords[0] in given:
+            args = (given.pop(keywords[0]),)
+        return update(name, public, args, given)
+
+    update_wrapper(write_result, function, updated=())
+    write_result.__name__ = write_result.__qualname__ = name
+    write_result.__doc__ = (
+        f"As {function.__name__}, but writes the result into {keywords[0]} and returns that."
+    )
+    write_result.__dict__["_more_keywords"] = getattr(function, "_more_keywords", ())
+    return cast(F, _bind_function(write_result, method, op and op.inplace))
+
+
+if TYPE_CHECKING:
+    TensorMethods = Tensor
+else:
+
+    class TensorMethods:
+        """All that a subclass defines is added to Tensor."""
+
+        def __init_subclass__(cls) -> None:
+            for name, member in vars(cls).items():
+                # With no argument to get wrong, a method is left as quick as it can be.
+                if _is_public_method(name, member) and (
+                    member.__code__.co_argcount > 1 or member.__code__.co_flags & CO_VARARGS
+                ):
+                    member = _bind_function(member)
+                    setattr(cls, name, member)  # where pickle looks for it
+                if not name.startswith("__") or callable(member):
+                    setattr(Tensor, name, member)

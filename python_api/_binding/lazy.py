@@ -1,0 +1,164 @@
+"""The modules and names that are imported at their first use, which keeps `import dygrad` quick."""
+
+import os
+import sys
+from _thread import RLock
+from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
+from importlib.machinery import PathFinder
+from itertools import accumulate
+from types import ModuleType
+from typing import Any
+
+from dygrad._paddle.missing import ADVICE, ELSEWHERE
+from dygrad._variant import ABSENT_PACKAGES, absent_attribute
+from dygrad.kernels.core.tensor import Tensor
+
+_SUBMODULES = (
+    "amp",
+    "base",
+    "cuda",
+    "distributed",
+    "distribution",
+    "fft",
+    "geometric",
+    "hapi",
+    "incubate",
+    "inference",
+    "io",
+    "jit",
+    "linalg",
+    "metric",
+    "nn",
+    "onnx",
+    "optimizer",
+    "profiler",
+    "regularizer",
+    "static",
+    "testing",
+    "utils",
+    "version",
+    "vision",
+)
+MODULES = tuple(name for name in _SUBMODULES if f"dygrad.{name}" not in ABSENT_PACKAGES)
+
+# For each module: its names that are also Tensor methods, then those that are only functions.
+FAMILIES = {
+    "dygrad.tensor.arrangement": (
+        "atleast_1d atleast_2d atleast_3d dsplit hsplit is_empty matrix_transpose rank reverse rot90"
+        " swapdims tensor_split vsplit",
+        "broadcast_shape broadcast_shapes broadcast_tensors column_stack concatenate crop dstack row_stack",
+    ),
+    "dygrad.tensor.complexes": (
+        "angle as_complex as_real conj imag isreal polar real view_as_complex view_as_real",
+        "complex",
+    ),
+    "dygrad.tensor.differences": (
+        "cdist cumulative_trapezoid diff dist trapezoid",
+        "pdist",
+    ),
+    "dygrad.tensor.placement": (
+        "argwhere diag_embed diagonal_scatter fill_diagonal_ index_fill index_fill_ masked_scatter"
+        " masked_scatter_ select_scatter slice_scatter take take_along_dim",
+        "block_diag tril_indices triu_indices",
+    ),
+    "dygrad.tensor.products": (
+        "cross inner kron tensordot trace",
+        "einsum ger vecdot",
+    ),
+    "dygrad.tensor.routing": ("shard_index", "multiplex"),
+    "dygrad.tensor.sets": (
+        "isin unique unique_consecutive",
+        "",
+    ),
+    "dygrad.tensor.sorting": (
+        "argsort bucketize cummax cummin kthvalue mode msort sort topk",
+        "searchsorted",
+    ),
+    "dygrad.tensor.special": (
+        "digamma digamma_ erfinv erfinv_ gammaln gammaln_ lgamma lgamma_ logcumsumexp polygamma"
+        " polygamma_ sinc sinc_",
+        "",
+    ),
+    "dygrad.tensor.stat": (
+        "bincount histogram histogram_bin_edges median nanmean nanmedian nanquantile nansum quantile",
+        "",
+    ),
+    "dygrad.nn.param_attr": ("", "ParamAttr"),
+    "dygrad.nn.parameter": ("", "create_parameter"),
+    "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
+    "dygrad.framework.io": ("", "load save"),
+    "dygrad.hapi": ("", "summary"),
+    "dygrad.distributed.parallel": ("", "DataParallel"),
+    "dygrad.linalg._solvers": ("inverse", ""),
+}
+MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}
+# Methods whose functions are in dygrad.linalg alone.
+LINALG_METHODS = (
+    "cholesky cholesky_inverse cholesky_solve cond corrcoef cov eig eigvals eigvalsh lstsq"
+    " matrix_power pinv qr slogdet solve"
+)
+
+
+_lock = RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=RLock()))
+
+
+def module(name: str) -> ModuleType:
+    """Import a module, safely beside other threads.
+
+    Python locks a module before its package, so two threads that enter one package by different modules
+    can deadlock. Here they take turns, and packages come first. The wait is bounded, since the other thread
+    may in turn be waiting for a module that this one imports with a statement.
+    """
+    lock = _lock
+    has_turn = lock.acquire(timeout=5)
+    try:
+        return [import_module(path) for path in accumulate(name.split("."), "{}.{}".format)][-1]
+    finally:
+        if has_turn:
+            lock.release()
+
+
+def finish_module(name: str, lazy: Mapping[str, str] = {}) -> None:
+    """Give a public module a `__getattr__`, and likewise its submodules that are loaded.
+
+    That imports a submodule, or a name of `lazy` from the module that it maps to, or says what is missing.
+    """
+    holder = sys.modules[name]
+    vars(holder)["__getattr__"] = partial(_look_up, holder, lazy)
+    for key, member in vars(holder).items():
+        if type(member) is ModuleType and member.__name__ == f"{name}.{key}" and key[0] != "_":
+            vars(member).setdefault("__getattr__", partial(_look_up, member, {}))
+
+
+def _look_up(holder: ModuleType, lazy: Mapping[str, str], name: str) -> Any:
+    own, members = holder.__name__, vars(holder)
+    if f"{own}.{name}" in ABSENT_PACKAGES:
+        raise absent_attribute(f"{own}.{name}")
+    if name in lazy:
+        return members.setdefault(name, getattr(module(lazy[name]), name))
+    if name in ELSEWHERE.get(own, "").split():
+        return getattr(sys.modules[own.rpartition(".")[0]], name)
+    if name.isidentifier() and name[0] != "_" and PathFinder.find_spec(name, members.get("__path__", [])):
+        return module(f"{own}.{name}")
+    raise AttributeError(f"module {own!r} has no attribute {name!r}. {ADVICE}")
+
+
+class _Method:
+    """Stands in for a method until the import of its module replaces it."""
+
+    def __init__(self, path: str, name: str) -> None:
+        self.path, self.name = path, name
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        return getattr(module(self.path), self.name).__get__(tensor, owner)
+
+
+for _module, _names in [
+    *((module, groups[0]) for module, groups in FAMILIES.items()),
+    ("dygrad.linalg", LINALG_METHODS),
+]:
+    for _name in _names.split():
+        setattr(Tensor, _name, _Method(_module, _name))

@@ -1,0 +1,1 @@
+"""The `paddle` name, and the names of Paddle that dygrad lacks."""

@@ -1,0 +1,1 @@
+"""The longer computations behind tensor functions."""
