@@ -4,10 +4,10 @@ from dygrad import device as _any_device
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api
 from dygrad.device import cuda as _cuda
-from dygrad.device._choice import PlaceLike as _PlaceLike
 from dygrad.device._choice import gpu_place as _gpu_place
 from dygrad.device.cuda import *  # noqa: F403
 from dygrad.kernels.core.generator import default_generator as _generator
+from dygrad.kernels.core.place import PlaceLike as _PlaceLike
 
 __all__ = ["current_device", "is_available", "manual_seed", "manual_seed_all", "set_device"]
 __all__ += _cuda.__all__

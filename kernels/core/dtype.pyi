@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ class DType:
     def is_integer(self) -> bool: ...
     @property
     def numpy(self) -> np.dtype[Any]: ...
+
+DTypeLike: TypeAlias = DType | str | np.dtype[Any] | type
 
 bool_: DType
 uint8: DType

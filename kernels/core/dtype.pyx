@@ -123,6 +123,9 @@ cdef int default_code(Kind kind) noexcept:
     return DG_BOOL if kind == BOOL_KIND else DG_INT64
 
 
+DTypeLike = DType | str | np.dtype | type
+
+
 cpdef DType as_dtype(object value):
     """The DType that a DType, a name, a NumPy dtype or a Python type stands for."""
     if type(value) is DType:

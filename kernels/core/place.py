@@ -66,3 +66,6 @@ class CustomPlace(Place):
 
     def __init__(self, device_type: str, device_id: int) -> None:
         super().__init__(f"{device_type}:{device_id}")
+
+
+PlaceLike = str | Place | int

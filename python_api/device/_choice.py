@@ -9,11 +9,9 @@ from dygrad._binding.api import api
 from dygrad.kernels.core.device import Device as OpenDevice
 from dygrad.kernels.core.device import as_device, current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.place import Place, PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import described
-
-PlaceLike = str | Place | int
 
 
 class _Entered(_local):

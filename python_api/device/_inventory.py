@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dygrad._binding.api import api
-from dygrad.device._choice import PlaceLike, as_place
+from dygrad.device._choice import as_place
 from dygrad.kernels.core.device import as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import GeneratorState, default_generator
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.devices.backends import custom_kinds, usable_count
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dygrad._binding.api import api
-from dygrad.device._choice import PlaceLike, as_place
+from dygrad.device._choice import as_place
 from dygrad.kernels.core.device import Device, as_device, open_devices
+from dygrad.kernels.core.place import PlaceLike
 
 
 def _open(device: PlaceLike | None, op: str) -> Device:

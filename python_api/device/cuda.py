@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from dygrad import device as _any_device
 from dygrad._binding.api import api
-from dygrad.device._choice import PlaceLike, gpu_place
+from dygrad.device._choice import gpu_place
 from dygrad.kernels.core.device import as_device, open_devices
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.devices.backends import usable_count
 
 __all__ = [
