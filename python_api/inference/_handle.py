@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from dygrad._binding.api import api
-from dygrad.jit._program import Port
-from dygrad.jit._runner import checked_input, describe
-from dygrad.jit._walk import fits
 from dygrad.kernels.core import tensor as core
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.dispatch.interop import to_numpy
+from dygrad.kernels.graph.program import Port
+from dygrad.kernels.graph.runner import checked_input, describe
+from dygrad.kernels.graph.walk import fits
 
 
 class DataType(Enum):

@@ -13,10 +13,10 @@ from dygrad._binding.numbers import integer
 from dygrad.inference._config import Config
 from dygrad.inference._handle import Tensor as Handle
 from dygrad.jit import _file
-from dygrad.jit._runner import Runner
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.graph.runner import Runner
 
 
 @api
@@ -29,7 +29,7 @@ class Predictor:
         device, rewrite = as_device(config._place), None
         program = _file.read(config._file(), "create_predictor", device)
         if config.ir_optim():
-            from dygrad.inference._passes import optimize
+            from dygrad.kernels.graph.passes import optimize
 
             rewrite = partial(optimize, device=device, shared={})
         self._runner, self._threads = Runner(program, device, "Predictor.run", rewrite), config._threads

@@ -10,9 +10,6 @@ from collections.abc import Mapping
 
 from dygrad.framework import _safetensors_format as safetensors
 from dygrad.framework._streams import Array, chunks_of, on_host
-from dygrad.jit import _encoding as encoding
-from dygrad.jit._program import Program, Value
-from dygrad.jit._walk import ShapeWalk, fits, made_values
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.errors import (
     DygradError,
@@ -22,6 +19,9 @@ from dygrad.kernels.core.errors import (
 )
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.graph import encoding
+from dygrad.kernels.graph.program import Program, Value
+from dygrad.kernels.graph.walk import ShapeWalk, fits, made_values
 
 SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1

@@ -6,9 +6,9 @@ import functools
 import inspect
 from typing import Any, NamedTuple
 
-from dygrad.jit._nesting import replaced
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.graph.structure import replaced
 from dygrad.nn.layer.layers import Layer
 from dygrad.static.input import InputSpec
 

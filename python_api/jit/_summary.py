@@ -7,8 +7,8 @@ from collections import Counter
 
 from dygrad._paths import as_path
 from dygrad.jit import _file
-from dygrad.jit._program import constants_of
-from dygrad.jit._runner import describe
+from dygrad.kernels.graph.program import constants_of
+from dygrad.kernels.graph.runner import describe
 
 
 def summary(path: str) -> str:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from dygrad.jit import _encoding as encoding
-from dygrad.jit._nesting import flattened, rebuilt
-from dygrad.jit._program import Program, constants_of
-from dygrad.jit._recording import untraced
-from dygrad.jit._runner import Runner
-from dygrad.jit._walk import Walk
+from dygrad._capture.recording import untraced
 from dygrad.kernels.core.device import Device, as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.graph import encoding
+from dygrad.kernels.graph.program import Program, constants_of
+from dygrad.kernels.graph.runner import Runner
+from dygrad.kernels.graph.structure import flattened, rebuilt
+from dygrad.kernels.graph.walk import Walk
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.parameter import Parameter
 

@@ -15,8 +15,8 @@ from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
 if TYPE_CHECKING:
-    from dygrad.jit._program import Program
     from dygrad.jit._translated import TranslatedLayer
+    from dygrad.kernels.graph.program import Program
 
 __all__ = ["enable_to_static", "ignore_module", "load", "not_to_static", "save", "to_static"]
 
@@ -56,9 +56,9 @@ def save(
 
 
 def _program_of(layer: Callable[..., Any], input_spec: Sequence[Any] | None) -> Program:
+    from dygrad._capture.model import declared_spec
+    from dygrad._capture.paths import capture
     from dygrad.jit import _last_call
-    from dygrad.jit._capture import capture
-    from dygrad.jit._model import declared_spec
     from dygrad.jit._translated import TranslatedLayer
 
     if input_spec is None and isinstance(layer, TranslatedLayer):

@@ -8,10 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dygrad._binding.numbers import integer
-from dygrad.jit._capture import capture
-from dygrad.jit._program import Program
-from dygrad.jit._recording import UntraceableError
-from dygrad.jit._walk import Shapes
+from dygrad._capture.paths import capture
+from dygrad._capture.recording import UntraceableError
 from dygrad.kernels.core.errors import (
     DygradError,
     InvalidArgumentError,
@@ -19,6 +17,8 @@ from dygrad.kernels.core.errors import (
     OutOfRangeError,
     UnimplementedError,
 )
+from dygrad.kernels.graph.program import Program
+from dygrad.kernels.graph.walk import Shapes
 from dygrad.onnx._model import Input, Model
 from dygrad.static.input import InputSpec
 

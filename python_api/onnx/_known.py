@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.jit._recording import untraced
+from dygrad._capture.recording import untraced
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, bool_, int32, int64
 from dygrad.kernels.core.errors import UnimplementedError

@@ -6,8 +6,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import dygrad
-from dygrad.jit._encoding import is_storable
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.graph.encoding import is_storable
 
 HERE = Path(__file__).parent
 

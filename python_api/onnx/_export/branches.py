@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from dygrad.jit._program import Guard
-from dygrad.jit._walk import ShapeWalk
+from dygrad.kernels.graph.program import Guard
+from dygrad.kernels.graph.walk import ShapeWalk
 from dygrad.onnx._export.terms import Term, unless
 from dygrad.onnx._export.translation import Translation
 

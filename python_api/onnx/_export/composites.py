@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from dygrad._binding.operands import in_dtype
-from dygrad.jit._recording import untraced
-from dygrad.jit._size import Size
+from dygrad._capture.recording import untraced
+from dygrad._capture.size import Size
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, float32, int64
 from dygrad.kernels.core.modes import TRACER, Mode, current_tracer, swap_mode

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.jit._program import Value
 from dygrad.kernels.core.dtype import bool_, float32, float64, int32, int64
+from dygrad.kernels.graph.program import Value
 from dygrad.kernels.ops import recurrent
 from dygrad.kernels.ops._windows import tight_padding
 from dygrad.onnx._export import terms

@@ -4,8 +4,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from dygrad.jit._program import Value
 from dygrad.kernels.core.dtype import DType, float32, int64
+from dygrad.kernels.graph.program import Value
 from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.table import Operand, exports, fixed

@@ -14,10 +14,10 @@ from onnx import helper
 
 from dygrad import __version__
 from dygrad._atomic import replacing
-from dygrad.jit._capture import NO_GRADIENTS, capture
-from dygrad.jit._program import Port, Program, Value
+from dygrad._capture.paths import NO_GRADIENTS, capture
 from dygrad.jit._translated import TranslatedLayer
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
+from dygrad.kernels.graph.program import Port, Program, Value
 from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.branches import joined

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from dygrad.jit._program import Value
 from dygrad.kernels.core.dtype import float64, int64
 from dygrad.kernels.core.layout import parse_axes
+from dygrad.kernels.graph.program import Value
 from dygrad.onnx._export.table import Operand, exports
 from dygrad.onnx._export.terms import (
     Term,

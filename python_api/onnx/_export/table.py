@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from dygrad.jit._program import Pattern
 from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.graph.program import Pattern
 from dygrad.onnx._export.terms import Term, UnexportableError, cast, constant, node, usual
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from dygrad.jit._formulas import COMPARISONS, READERS
-from dygrad.jit._program import Formula, Graph, Guard, Step, Value, leaves, mapped
-from dygrad.jit._walk import ShapeWalk, Walk, dependencies_first, inner_formulas
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int64
 from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.graph.program import Graph, Guard, SizeExpr, Step, Value, leaves, mapped
+from dygrad.kernels.graph.sizes import COMPARISONS, READERS
+from dygrad.kernels.graph.walk import ShapeWalk, Walk, dependencies_first, inner_exprs
 from dygrad.onnx._export import elementwise, layers, layout, reductions, resampling, terms  # noqa: F401
 from dygrad.onnx._export.composites import common_dtype
 from dygrad.onnx._export.table import TABLE, Operand, size_of
@@ -47,7 +47,7 @@ class Translation:
         self._folded = Walk(CPU)
         self._example = ShapeWalk(graph.inputs, graph.example)
         self._example.follow(graph)
-        self._natural: set[Formula] = set()  # those that cannot be negative
+        self._natural: set[SizeExpr] = set()  # those that cannot be negative
         self.presumptions: list[Term] = []
         for step in graph.steps:
             if not self._fold(step):
@@ -85,7 +85,7 @@ class Translation:
             elif "Shape" in step.op.attr_kinds:
                 given = leaves(step.args[len(step.op.inputs) + step.op.attr_kinds.index("Shape")])
                 pairs = zip(given, step.outputs[0].shape)
-                steady = [(n, size) for n, size in pairs if type(n) is Formula and size is not None]
+                steady = [(n, size) for n, size in pairs if type(n) is SizeExpr and size is not None]
                 self.presumptions += [
                     terms.equal(self._number(n), size) for n, size in steady if self._example.number(n) >= 0
                 ]
@@ -121,7 +121,7 @@ class Translation:
     def _argument(self, leaf: Any) -> Any:
         if type(leaf) is Value:
             return Operand(self._tensor(leaf), leaf.shape)
-        return self._number(leaf) if type(leaf) is Formula else leaf
+        return self._number(leaf) if type(leaf) is SizeExpr else leaf
 
     def _tensor(self, value: Value) -> Term:
         if value.constant is not None and value not in self._weights:
@@ -134,43 +134,43 @@ class Translation:
 
     def holds(self, guard: Guard) -> Term:
         try:
-            truth = cast(self._number(guard.formula), bool_)
+            truth = cast(self._number(guard.expr), bool_)
         except UnexportableError as error:
             self._problems[f"a branch on sizes, at {guard.origin}: {error}"] = None
             truth = _stand_in(bool_)
         return truth if guard.expected else ~truth
 
-    def _number(self, formula: Formula) -> Term:
-        for part in dependencies_first(formula, inner_formulas, self._terms):
+    def _number(self, expr: SizeExpr) -> Term:
+        for part in dependencies_first(expr, inner_exprs, self._terms):
             self._terms[part] = self._read(part) if part.kind in READERS else self._calculated(part)
-        found: Term = self._terms[formula]
+        found: Term = self._terms[expr]
         return found
 
-    def _read(self, formula: Formula) -> Term:
-        value, position = formula.operands
-        if formula.kind == "dim":
-            self._natural.add(formula)
+    def _read(self, expr: SizeExpr) -> Term:
+        value, position = expr.operands
+        if expr.kind == "dim":
+            self._natural.add(expr)
             return size_of(*_source_of_size(self._tensor(value), position))
         element = node("Gather", terms.reshape(self._tensor(value), [-1]), constant(position))
         return cast(element, float64 if value.dtype.is_floating_point else int64)
 
-    def _calculated(self, formula: Formula) -> Term:
-        kind, number = formula.kind, self._example.number
-        samples = [number(each) if type(each) is Formula else each for each in formula.operands]
-        dtype = float64 if any(type(each) is float for each in (*samples, number(formula))) else int64
+    def _calculated(self, expr: SizeExpr) -> Term:
+        kind, number = expr.kind, self._example.number
+        samples = [number(each) if type(each) is SizeExpr else each for each in expr.operands]
+        dtype = float64 if any(type(each) is float for each in (*samples, number(expr))) else int64
         x, *rest = [
-            cast(self._terms.get(each, each) if type(each) is Formula else each, dtype)
-            for each in formula.operands
+            cast(self._terms.get(each, each) if type(each) is SizeExpr else each, dtype)
+            for each in expr.operands
         ]
         is_natural = dtype is int64 and all(
-            each in self._natural if type(each) is Formula else each >= 0 for each in formula.operands
+            each in self._natural if type(each) is SizeExpr else each >= 0 for each in expr.operands
         )
         if is_natural and kind not in ("sub", "neg"):
-            self._natural.add(formula)
+            self._natural.add(expr)
         if kind == "floordiv" and is_natural:
             return x / rest[0]
         result = _FORMULAS[kind](x, *rest)
-        return result if kind in COMPARISONS or type(number(formula)) is float else cast(result, int64)
+        return result if kind in COMPARISONS or type(number(expr)) is float else cast(result, int64)
 
 
 _FORMULAS: dict[str, Any] = {

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from dygrad.jit._walk import dependencies_first
+from dygrad.kernels.graph.walk import dependencies_first
 from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export.terms import Term, UnexportableError
 

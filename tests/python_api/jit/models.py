@@ -4,7 +4,7 @@ import numpy as np
 
 import dygrad
 from dygrad import inference
-from dygrad.jit._nesting import flattened
+from dygrad.kernels.graph.structure import flattened
 from dygrad.static import InputSpec
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import dygrad
+from dygrad._capture.paths import capture
+from dygrad._capture.recording import UntraceableError
 from dygrad.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.jit import _file
-from dygrad.jit._capture import capture
-from dygrad.jit._nesting import flattened, replaced
-from dygrad.jit._recording import UntraceableError
 from dygrad.kernels.core.nesting import replace_leaves
+from dygrad.kernels.graph.structure import flattened, replaced
 from dygrad.static import InputSpec
 from tests.parity.table import Fixed, load
 from tests.python_api.jit.models import assert_same, predictor_of, tensors_of

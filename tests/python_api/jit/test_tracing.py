@@ -294,7 +294,7 @@ def test_what_the_tracer_cannot_see_is_refused(model, path):
 
 
 def test_a_loop_that_a_size_ends_is_refused(path, monkeypatch):
-    monkeypatch.setattr("dygrad.jit._capture.MOST_GRAPHS", 5)
+    monkeypatch.setattr("dygrad._capture.paths.MOST_GRAPHS", 5)
 
     def loops(x):
         step = 0

@@ -3,8 +3,8 @@ import pytest
 
 import dygrad
 from dygrad import inference
-from dygrad.inference import _passes
 from dygrad.kernels.dispatch.views import View
+from dygrad.kernels.graph import passes as _passes
 from dygrad.static import InputSpec
 
 

@@ -8,9 +8,9 @@ import pytest
 import dygrad
 import dygrad.nn.functional as F
 from dygrad import inference, nn
-from dygrad.inference._passes import optimize
-from dygrad.jit._capture import capture
-from dygrad.jit._runner import Runner
+from dygrad._capture.paths import capture
+from dygrad.kernels.graph.passes import optimize
+from dygrad.kernels.graph.runner import Runner
 from dygrad.static import InputSpec
 
 VIEWS = ("transpose", "reshape", "subscript")

@@ -7,10 +7,10 @@ import pytest
 
 import dygrad
 import dygrad.nn.functional as F
-from dygrad.inference._passes import optimize
-from dygrad.jit._program import Graph, Step, Value
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import OutOfRangeError
+from dygrad.kernels.graph.passes import optimize
+from dygrad.kernels.graph.program import Graph, Step, Value
 from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import add, exp, sin

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import dygrad
-from dygrad.jit._encoding import is_storable
+from dygrad.kernels.graph.encoding import is_storable
 from dygrad.kernels.table import all_ops
 from tests.ops import harness, table
 from tests.stress.fuzz import values

@@ -12,8 +12,9 @@ import safetensors.numpy
 import dygrad
 from dygrad import inference, nn
 from dygrad.errors import DygradError
-from dygrad.jit import _encoding, _file
-from dygrad.jit._walk import ShapeWalk
+from dygrad.jit import _file
+from dygrad.kernels.graph import encoding as _encoding
+from dygrad.kernels.graph.walk import ShapeWalk
 from dygrad.nn import functional as F
 from dygrad.static import InputSpec
 from tests.stress.fuzz import values

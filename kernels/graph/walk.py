@@ -1,0 +1,224 @@
+"""Runs a graph's steps one by one from Python: on tensors, or on stand-ins that have only a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from dygrad.kernels.core.device import CPU, Device
+from dygrad.kernels.core.dtype import ALL
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
+from dygrad.kernels.core.generator import default_generator
+from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.dispatch.interop import from_data
+from dygrad.kernels.graph.program import DEVICE, Fresh, Graph, Guard, SizeExpr, Step, Value, leaves, mapped
+from dygrad.kernels.graph.sizes import READERS, calculate
+from dygrad.kernels.ops.view import reshape, subscript, unbind
+from dygrad.kernels.table import all_ops
+
+Node = TypeVar("Node")
+Shapes = tuple[tuple[int, ...], ...]
+
+# How ops and size expressions refuse sizes.
+WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
+
+# A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
+MOST_SIZE_ELEMENTS = 1 << 16
+_SLOW_ON_FEW_ELEMENTS = (
+    "conv",
+    "conv_transpose",
+    "max_pool",
+    "avg_pool",
+    "attention",
+    "polygamma",
+    "resample",
+)
+
+
+class _NoMemory:
+    def allocate(self, nbytes: int) -> object:
+        return self
+
+    def download(self, *_: object) -> None:
+        raise InvalidArgumentError("the elements of a tensor were read where only its shape is known.")
+
+
+@cache
+def shape_device() -> Device:
+    """Ops on this device check their arguments and give their results' shapes, and compute nothing."""
+    device = Device(Place("shapes"), _NoMemory(), listed=False)
+    for op in all_ops().values():
+        op.register(device.kind, ALL, lambda *_: None)
+    return device
+
+
+def dependencies_first(root: Node, needs: Callable[[Node], Iterable[Node]], done: Any) -> Iterable[Node]:
+    """What `root` needs, and then itself, without recursion. The caller adds each to `done`."""
+    pending = [root]
+    while pending:
+        missing = [] if pending[-1] in done else [node for node in needs(pending[-1]) if node not in done]
+        if missing:
+            pending += missing
+        elif (node := pending.pop()) not in done:
+            yield node
+
+
+def inner_exprs(expr: SizeExpr) -> list[SizeExpr]:
+    return [operand for operand in expr.operands if type(operand) is SizeExpr]
+
+
+class Walk:
+    """The tensors and numbers of one run. Under a tracer, this records the graph anew."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.tensors: dict[Value, Tensor] = {}
+        self._numbers: dict[SizeExpr, Any] = {}
+
+    def tensor(self, value: Value) -> Tensor:
+        return self.tensors[value] if value.constant is None else value.constant
+
+    def element(self, value: Value, position: int) -> Any:
+        return subscript(reshape(self.tensor(value), (-1,)), (position,)).item()
+
+    def number(self, expr: SizeExpr) -> Any:
+        numbers = self._numbers
+        for part in dependencies_first(expr, inner_exprs, numbers):
+            if part.kind not in READERS:
+                operands = [numbers[item] if type(item) is SizeExpr else item for item in part.operands]
+                numbers[part] = calculate(part.kind, *operands)
+            elif part.kind == "dim":
+                numbers[part] = self.tensor(part.operands[0])._shape[part.operands[1]]
+            else:
+                numbers[part] = self.element(*part.operands)
+        return numbers[expr]
+
+    def key(self) -> Sequence[int]:
+        return default_generator._next_key()
+
+    def resolve(self, arg: Any) -> Any:
+        kind = type(arg)
+        if kind is Value:
+            return self.tensor(arg)
+        if kind is SizeExpr:
+            return self.number(arg)
+        if kind is tuple or kind is slice:
+            return mapped(arg, self.resolve)
+        return self.device if arg is DEVICE else arg
+
+    def results(self, step: Step) -> tuple[Tensor, ...]:
+        args = [self.resolve(arg) for arg in step.args]
+        drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
+        for position, part in zip(drawn, self.key() if drawn else ()):
+            args[position] = part
+        autocast = swap_autocast(None)  # the trace has settled every dtype
+        try:
+            made = step.op(*args)
+        finally:
+            swap_autocast(autocast)
+        return made if type(made) is tuple else (made,)
+
+    def run(self, step: Step) -> None:
+        if step.op is unbind and self.resolve(step.args[0])._shape[self.resolve(step.args[1])] != len(
+            step.outputs
+        ):
+            raise InvalidArgumentError(f"unbind: the axis must have size {len(step.outputs)}.")
+        made = self.results(step)
+        if len(made) != len(step.outputs):
+            raise InvalidArgumentError(
+                f"{step.op.name}: it has {len(made)} results, not {len(step.outputs)}."
+            )
+        self.tensors.update(zip(step.outputs, made))
+
+    def holds(self, guard: Guard) -> bool:
+        return bool(self.number(guard.expr)) is guard.expected
+
+    def follow(self, graph: Graph) -> Guard | None:
+        """Run the graph as far as its guards hold. Returns the one that does not."""
+        position = 0
+        for guard in (*graph.guards, None):
+            stop = len(graph.steps) if guard is None else guard.position
+            for step in graph.steps[position:stop]:
+                self.run(step)
+            position = stop
+            if guard is not None and not self.holds(guard):
+                break
+        return guard
+
+    def mismatch(self, values: Iterable[Value]) -> Value | None:
+        """The first value that does not have the dtype and the shape that the graph states."""
+        for value in values:
+            tensor = self.tensor(value)
+            if tensor.dtype is not value.dtype or not fits(tensor._shape, value.shape):
+                return value
+        return None
+
+
+class ShapeWalk(Walk):
+    """A run at some input sizes that takes no memory. It computes only the tensors that are read as sizes."""
+
+    def __init__(self, inputs: Sequence[Value], shapes: Shapes) -> None:
+        super().__init__(shape_device())
+        self.shapes = shapes
+        self._makers: dict[Value, Step] = {}
+        self._contents = _Contents(self)
+        for value, shape in zip(inputs, shapes, strict=True):
+            self.tensors[value] = empty(shape, value.dtype, self.device)
+
+    def tensor(self, value: Value) -> Tensor:
+        if value.constant is not None and value not in self.tensors:
+            self.tensors[value] = empty(value.shape, value.dtype, self.device)
+        return self.tensors[value]
+
+    def key(self) -> Sequence[int]:
+        return 0, 0
+
+    def run(self, step: Step) -> None:
+        super().run(step)
+        self._makers.update(dict.fromkeys(step.outputs, step))
+
+    def element(self, value: Value, position: int) -> Any:
+        for needed in dependencies_first(value, self._sources, self._contents.tensors):
+            if needed.constant is None:
+                self._contents.run(self._makers[needed])
+            else:
+                self._contents.tensors[needed] = from_data(needed.constant, None, CPU)
+        return self._contents.element(value, position)
+
+    def _sources(self, value: Value) -> Iterable[Value]:
+        if self.tensor(value)._numel > MOST_SIZE_ELEMENTS:
+            raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
+        if value.constant is not None:
+            return ()
+        step = self._makers.get(value)
+        if step is None or any(type(leaf) is Fresh and leaf is not DEVICE for leaf in leaves(step.args)):
+            raise InvalidArgumentError("a size depends on the data, and not on its shape alone.")
+        if step.op.name in _SLOW_ON_FEW_ELEMENTS:
+            raise InvalidArgumentError(f"a size cannot be computed by {step.op.name}.")
+        if sum(self.tensors[output]._numel for output in step.outputs) > 3 * MOST_SIZE_ELEMENTS:
+            raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
+        return step.inputs()
+
+
+class _Contents(Walk):
+    """The real tensors behind a ShapeWalk's stand-ins."""
+
+    def __init__(self, shapes: ShapeWalk) -> None:
+        super().__init__(CPU)
+        self._numbers = shapes._numbers
+
+    def tensor(self, value: Value) -> Tensor:
+        return self.tensors[value]
+
+
+def fits(shape: tuple[int, ...], pattern: tuple[int | None, ...]) -> bool:
+    return shape == pattern or (
+        len(shape) == len(pattern) and all(want is None or want == size for size, want in zip(shape, pattern))
+    )
+
+
+def made_values(graph: Graph) -> Iterable[Value]:
+    return (value for step in graph.steps for value in step.outputs)
