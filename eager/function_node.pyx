@@ -115,7 +115,7 @@ def with_history(Tensor tensor not None, edge):
 def stand_alone(Tensor tensor not None):
     """Make a new tensor forget the tensor that it is a view of."""
     tensor.base = None
-    tensor.severed = False
+    tensor.is_constant = False
 
 
 def record_write(Tensor target not None, Tensor value not None):

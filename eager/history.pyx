@@ -150,9 +150,9 @@ cdef int follow_base(Tensor view) except -1:
         return 0
     if view.generation != base.generation:
         return leave_base(view)
-    if not view.severed or view.node is not None:
+    if not view.is_constant or view.node is not None:
         derive_from(view, base)
-        view.differentiable &= not view.severed
+        view.differentiable &= not view.is_constant
     view.epoch = base.epoch
     return 0
 
@@ -197,7 +197,7 @@ cdef int rewrite(Tensor target, object value, bint value_is_private) except -1:
         node.stamp()
         replace_history(base, node if connected else None, 0)
     base.epoch += 1
-    target.severed = False
+    target.is_constant = False
     if base is not target and target.accumulator is not None:
         follow_base(target)
     return 0

@@ -78,7 +78,7 @@ class _Call:
         self.output_nesting: Any = None
 
     def record(
-        self, node: FunctionNode, arguments: tuple[Any, ...], inputs: list[Tensor], result: Any
+        self, node: FunctionNode, arguments: tuple[Any, ...], inputs: list[Tensor], result: object
     ) -> Any:
         returned = tensors_in(result)
         if not returned:
@@ -209,7 +209,7 @@ class _Call:
             for result in results
         ]
 
-    def _per_input(self, result: Any) -> list[Any]:
+    def _per_input(self, result: object) -> list[Any]:
         counts = [count for count in self.tensor_counts if count]
         given = list(result) if isinstance(result, list | tuple) else [result]
         pairs = list(zip(self.tensor_counts, given))
@@ -251,6 +251,6 @@ def _keeps_floats(ctx: PyLayerContext, arguments: tuple[Any, ...]) -> bool:
     )
 
 
-def _slots_of(value: Any, numbers: Iterator[int]) -> Any:
+def _slots_of(value: object, numbers: Iterator[int]) -> Any:
     """An output's slot, or a list of slots for a nested output."""
     return next(numbers) if isinstance(value, Tensor) else [next(numbers) for _ in tensors_in(value)]

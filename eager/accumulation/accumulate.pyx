@@ -41,7 +41,7 @@ cdef object as_private(PyObject* gradient):
     if is_stale(<Tensor>gradient) and not thread_state().no_grad:
         recorder.refresh(<Tensor>gradient)
     (<Tensor>gradient).base = None
-    (<Tensor>gradient).severed = False
+    (<Tensor>gradient).is_constant = False
     return <object>gradient
 
 

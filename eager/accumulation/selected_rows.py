@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dygrad.kernels.core.dtype import DType, bfloat16, float16, float32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -152,12 +152,12 @@ class SelectedRows(StandIn):
     def clone(self) -> SelectedRows:
         return SelectedRows(self.indices.clone(), self.values.clone(), self.height)
 
-    def __mul__(self, factor: Any) -> SelectedRows | Tensor:
+    def __mul__(self, factor: float | Tensor) -> SelectedRows | Tensor:
         return self._with_values(self.values * factor) if _is_scalar(factor) else self.to_dense() * factor
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> SelectedRows | Tensor:
+    def __truediv__(self, divisor: float | Tensor) -> SelectedRows | Tensor:
         return self._with_values(self.values / divisor) if _is_scalar(divisor) else self.to_dense() / divisor
 
     def __neg__(self) -> SelectedRows:

@@ -26,7 +26,7 @@ from dygrad.kernels.core.values import described
 @cython.final
 @cython.binding(False)
 cdef class DType:
-    """The type of a tensor's elements. There is one object for each."""
+    """DType()\n--\n\nThe type of a tensor's elements. There is one object for each."""
 
     def __init__(self):
         raise InvalidTypeError("dtype: there is no constructor. Use dygrad.float32 and its siblings.")

@@ -1,5 +1,8 @@
 """Typed errors. Each is a subclass of the built-in exception that a Python user would catch."""
 
+import sys
+from types import FrameType
+
 
 class DygradError(Exception):
     """The base of every error that dygrad raises. Its text starts with the category."""
@@ -74,3 +77,11 @@ class ResourceExhaustedError(DygradError, MemoryError):
 
 class HostFallbackWarning(RuntimeWarning):
     """FLAGS_host_fallback ran an op on the host, because its device has no kernel for it."""
+
+
+def users_frame() -> tuple[FrameType, int]:
+    """For a message: the innermost frame that is not dygrad's own, and its `stacklevel` from the caller."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dygrad":
+        frame, level = frame.f_back, level + 1
+    return frame, level

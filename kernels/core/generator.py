@@ -3,7 +3,7 @@
 import os
 from _thread import RLock, _local
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import (
@@ -12,6 +12,7 @@ from dygrad.kernels.core.errors import (
     InvalidTypeError,
     PreconditionNotMetError,
 )
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.scope import Swapped, attribute_swap
 
 __all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
@@ -80,7 +81,7 @@ class Generator:
 
     _seed = _stream = 0
 
-    def __new__(cls, device: Any = None) -> "Generator":
+    def __new__(cls, device: PlaceLike | None = None) -> "Generator":
         try:
             as_device(device)
         except DygradError as error:

@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.tensor import Tensor
+
 WRITE_LOG: int
 TRACER: int
 AUTOCAST: int
@@ -8,7 +10,7 @@ AUTOCAST: int
 _Observer = Callable[[Any, tuple[Any, ...], Callable[[Any, tuple[Any, ...]], Any]], Any]
 
 class Mode:
-    def before_write(self, target: Any) -> None: ...
+    def before_write(self, target: Tensor) -> None: ...
 
 def mode_at(level: int) -> Mode | None: ...
 def swap_mode(level: int, mode: Mode | None) -> Mode | None: ...

@@ -28,7 +28,7 @@ def _with_children(value: Any, old: Mapping[Any, Any], new: dict[Any, Any]) -> A
     if isinstance(value, tuple):
         return value._make(new.values()) if hasattr(value, "_make") else type(value)(new.values())
     if old is value and not isinstance(value, (dict, UserDict)):
-        return type(value)(new)
+        return value.__class__(new)  # type: ignore[call-arg]
     twin = copy(value)
     store = type(twin).__setitem__ if old is value or isinstance(value, list) else object.__setattr__
     for key, item in new.items():
@@ -54,7 +54,7 @@ def tensors_in(value: object) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else [x for x in leaves(value) if isinstance(x, Tensor)]
 
 
-def map_leaves(function: Callable[..., Any], value: Any, *others: Any) -> Any:
+def map_leaves(function: Callable[..., Any], value: Any, *others: object) -> Any:
     """The same nesting, with `function` of the leaves that `value` and `others` have at each place.
 
     Plain lists and dicts are always new. Any other container in which nothing changes is kept.

@@ -1,11 +1,14 @@
 """Objects that stand for a tensor without being one, such as a sparse gradient or a lazy Jacobian."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dygrad.kernels.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 _OPERATORS = (
     "add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul neg abs eq ne lt le gt ge getitem"
@@ -21,7 +24,9 @@ class StandIn:
     def _as_dense(self) -> Tensor:
         raise NotImplementedError
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(
+        self, dtype: "npt.DTypeLike | None" = None, copy: bool | None = None
+    ) -> np.ndarray[Any, Any]:
         return np.asarray(self._as_dense(), dtype)
 
     def __getattr__(self, name: str) -> Any:
@@ -33,7 +38,7 @@ class StandIn:
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    def method(self: StandIn, *args: Any) -> Any:
+    def method(self: StandIn, *args: object) -> Any:
         dense_args = [arg._as_dense() if isinstance(arg, StandIn) else arg for arg in args]
         return getattr(self._as_dense(), name)(*dense_args)
 

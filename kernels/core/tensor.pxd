@@ -15,7 +15,7 @@ cdef class Tensor:
     # See "Note: views" in tensor.pyx.
     cdef Tensor base
     cdef uint32_t epoch, generation
-    cdef bint severed
+    cdef bint is_constant
 
     # Opaque here; the recorder gives them meaning.
     cdef bint differentiable

@@ -3,9 +3,9 @@
 
 Note: views. `base` is the tensor that a chain of views starts from. A recorded write raises the base's
 `epoch`; a view whose epoch differs is stale, and the recorder derives its history anew before use.
-A `severed` view was cut from the graph on purpose, and stays constant. When a base is given other memory its
-`generation` changes, and its earlier views stand alone. The generation's high bits keep the epoch of that
-moment, so that such a view can tell whether it missed a write.
+A view that `is_constant` was given stop_gradient=True, or made under no_grad(), and stays so.
+When a base is given other memory its `generation` changes, and its earlier views stand alone. The
+generation's high bits keep the epoch of that moment, so that such a view can tell whether it missed a write.
 """
 
 cimport cython
@@ -124,8 +124,14 @@ cdef extern from *:
 cdef class Shape(list):
     """`x.shape`: a list that can also be compared and joined with tuples. It is stored as a plain list."""
 
+    def __init__(self, iterable=()):
+        self.__iadd__(iterable)
+
     def __getitem__(self, key):
-        return Shape(list_item(self, key)) if type(key) is slice else list_item(self, key)
+        try:
+            return Shape(list_item(self, key)) if type(key) is slice else list_item(self, key)
+        except TypeError as error:
+            raise InvalidTypeError(f"Size: {error}.") from None
 
     def __richcmp__(self, other, int relation):
         return list_compare(self, list(other) if isinstance(other, tuple) else other, relation)
@@ -137,7 +143,10 @@ cdef class Shape(list):
         return NotImplemented
 
     def __iadd__(self, other):
-        self.extend(other)
+        try:
+            self.extend(other)
+        except TypeError as error:
+            raise InvalidTypeError(f"Size: {error}.") from None
         return self
 
     def __reduce__(self):
@@ -242,7 +251,7 @@ cdef class Tensor:
         if is_stale(self):
             recorder.refresh(self)
         self.differentiable = not value
-        self.severed = value
+        self.is_constant = value
         if tracer_or_none() is not None:
             tracer_or_none().stop_gradient(self)
         if self.differentiable and self.node is None:
@@ -290,11 +299,11 @@ cdef class Tensor:
         return self.storage.version
 
     def is_contiguous(self):
-        """Whether the elements lie in row-major order with no gaps."""
+        """is_contiguous($self, /)\n--\n\nWhether the elements lie in row-major order with no gaps."""
         return self.array.contiguous != 0
 
     def detach_(self):
-        """Drop this tensor's history, and return it."""
+        """detach_($self, /)\n--\n\nDrop this tensor's history, and return it."""
         self.node, self.base, self.differentiable = None, None, False
         self._leave_views()
         if tracer_or_none() is not None:
@@ -309,7 +318,7 @@ cdef class Tensor:
         return self.base is not None and self.epoch < self.base.generation >> GENERATION_BITS
 
     def detach(self):
-        """A tensor that shares this one's memory, and has no history."""
+        """detach($self, /)\n--\n\nA tensor that shares this one's memory, and has no history."""
         cdef Tensor alias = tensor_over(self.storage, &self.array)
         if tracer_or_none() is not None:
             tracer_or_none().detach(alias, self)
@@ -404,7 +413,7 @@ cdef void recycle(PyObject* dying) noexcept:
     if not dg_salvage(&spares, dying):
         return
     cdef Tensor tensor = <Tensor>dying
-    tensor.epoch = tensor.generation = tensor.slot = tensor.severed = tensor.differentiable = 0
+    tensor.epoch = tensor.generation = tensor.slot = tensor.is_constant = tensor.differentiable = 0
     tensor.storage = nothing
     if tensor.node is not None:
         tensor.node = None

@@ -2,13 +2,16 @@
 
 import math
 import reprlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import MAX_RANK
 from dygrad.kernels.core.memory import require_room
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 _ITEMS_READ = 1000
 
@@ -37,7 +40,7 @@ def limit_passed(value: Any) -> str | None:
     return f"is nested more than {MAX_RANK} deep, or contains itself"
 
 
-def check_nesting(data: Any, op: str, arg: str) -> None:
+def check_nesting(data: object, op: str, arg: str) -> None:
     """Refuse the lists that NumPy would walk for ever. It takes the shape from the first items, as here."""
     sizes: list[int] = []
     while isinstance(data, list | tuple | range) and data:
@@ -50,7 +53,7 @@ def check_nesting(data: Any, op: str, arg: str) -> None:
     require_room(math.prod(sizes), 8, op, arg)
 
 
-def as_array(data: Any, op: str, arg: str, dtype: Any = None) -> np.ndarray[Any, Any]:
+def as_array(data: object, op: str, arg: str, dtype: "npt.DTypeLike | None" = None) -> np.ndarray[Any, Any]:
     """`numpy.asarray` for an argument that must hold numbers."""
     check_nesting(data, op, arg)
     try:

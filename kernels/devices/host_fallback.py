@@ -3,7 +3,6 @@
 Only uploads and downloads are used, so this also stands in for a missing copy kernel.
 """
 
-import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +13,8 @@ import numpy as np
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, bfloat16, float16, float32
-from dygrad.kernels.core.errors import HostFallbackWarning
+from dygrad.kernels.core.errors import HostFallbackWarning, users_frame
+from dygrad.kernels.core.nesting import map_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
@@ -38,18 +38,10 @@ def host_substitute(op: Op, device: Device, dtype: DType) -> Callable[..., None]
             f"{op.name} has no kernel for {dtype.name} on {device.name}, so it runs on the host, which is "
             "slow. FLAGS_host_fallback allows this.",
             HostFallbackWarning,
-            _users_level(),
+            users_frame()[1],
         )
         _warned.add((op.name, device.name))
     return partial(_run, op)
-
-
-def _users_level() -> int:
-    """The caller's `stacklevel` for the innermost frame that is not dygrad's own."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dygrad":
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def _run(op: Op, *args: Any) -> None:
@@ -68,7 +60,7 @@ def _run(op: Op, *args: Any) -> None:
         _unrecorded(op, mirrors)
         written = [op.inputs.index(name) for name in op.writes]  # type: ignore[attr-defined]
         targets, results = tuple(args[i] for i in written), [mirrors[i] for i in written]
-    for target, result in zip(_tensors(targets), _tensors(results), strict=True):
+    for target, result in zip(tensors_in(targets), tensors_in(results), strict=True):
         _store(target, result)
 
 
@@ -77,15 +69,9 @@ def _unrecorded(op: Op, args: tuple[Any, ...]) -> Any:
         return op(*args)
 
 
-def _tensors(value: object) -> list[Tensor]:
+def _on_host(value: object) -> Any:
     if isinstance(value, (list, tuple)):
-        return [tensor for item in value for tensor in _tensors(item)]
-    return [value] if isinstance(value, Tensor) else []
-
-
-def _on_host(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_on_host, value))
+        return map_leaves(_on_host, value)
     if isinstance(value, Tensor):
         return from_numpy(_elements(value, _download(value, _extent(value)[0])), None, CPU)
     return CPU if isinstance(value, Device) else value

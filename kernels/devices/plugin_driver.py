@@ -97,7 +97,7 @@ def _array(tensor: Tensor) -> Array:
     )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, Tensor):
         return _array(value)
     if isinstance(value, (list, tuple)):
@@ -105,7 +105,7 @@ def _plain(value: Any) -> Any:
     return value.name if isinstance(value, (DType, Device)) else value
 
 
-def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+def _broadcast(value: object, shape: tuple[int, ...]) -> Any:
     if not isinstance(value, Tensor):
         return value
     array = _array(value)
@@ -121,7 +121,7 @@ def _adapted(op: Op, function: Kernel) -> Kernel:
     def general(*args: Any) -> None:
         function(*map(_plain, args))
 
-    def elementwise(out: Tensor, *operands: Any) -> None:
+    def elementwise(out: Tensor, *operands: object) -> None:
         if out._numel:
             shape = out._shape
             function(_array(out), *[_broadcast(operand, shape) for operand in operands])
@@ -135,7 +135,7 @@ def _adapted(op: Op, function: Kernel) -> Kernel:
             raise NotFoundError(f"copy has no kernel for {source.dtype.name} on {out._device.name}.")
         substitute(out, source)
 
-    def along_axis(out: Tensor, x: Tensor, axis: int, *rest: Any) -> None:
+    def along_axis(out: Tensor, x: Tensor, axis: int, *rest: object) -> None:
         function(_array(out), _array(x), int(axis) % max(x.ndim, 1), *rest)
 
     if op.name in ("argmax", "cumsum"):

@@ -1,14 +1,12 @@
-from typing import Any
-
 from dygrad.kernels.core.tensor import Tensor
 
 def dlpack_device(self: Tensor) -> tuple[int, int]: ...
 def to_dlpack(
     self: Tensor,
     *,
-    stream: Any = None,
-    max_version: Any = None,
-    dl_device: Any = None,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> object: ...
 def from_dlpack(source: object, to_host: bool = False, copy: bool | None = None) -> Tensor: ...

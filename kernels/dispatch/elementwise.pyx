@@ -1,4 +1,4 @@
-"""Ops that apply one formula at every position of their broadcast inputs."""
+"""Ops that apply one expression at every position of their broadcast inputs."""
 
 cimport cython
 from cpython.object cimport PyObject

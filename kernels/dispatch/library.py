@@ -20,7 +20,7 @@ Function = Callable[..., Any]
 KERNELS: dict[General, Function] = {}
 
 
-def require_real(value: Any, op: str, arg: str) -> None:
+def require_real(value: object, op: str, arg: str) -> None:
     """For an `infer`, since the library would take a list or a string much further."""
     if not isinstance(value, float) and not (isinstance(value, int) and value.bit_length() < 64):
         raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {described(value)}.")

@@ -1,16 +1,16 @@
 """FLAGS_check_nan_inf for the forward pass. It reads every result on the host, so it is slow."""
 
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from dygrad.kernels.core import flags
-from dygrad.kernels.core.errors import NonFiniteError
+from dygrad.kernels.core.errors import NonFiniteError, users_frame
 from dygrad.kernels.core.modes import add_observer, remove_observer
+from dygrad.kernels.core.nesting import leaves
 from dygrad.kernels.core.scope import Swapped, attribute_swap
 from dygrad.kernels.core.state import in_backward
 from dygrad.kernels.core.tensor import Tensor
@@ -35,9 +35,7 @@ def suspended() -> Swapped:
 
 def users_line() -> str:
     """The innermost line on the stack that is not dygrad's own."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "dygrad":
-        frame = frame.f_back
+    frame, _ = users_frame()
     return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}'
 
 
@@ -49,11 +47,9 @@ def with_source(line: str) -> str:
     return f"{line}\n    {source}" if source else line
 
 
-def _arrays(values: Iterable[object]) -> Iterator[np.ndarray[Any, Any]]:
-    for value in values:
-        if isinstance(value, list | tuple):
-            yield from _arrays(value)
-        elif isinstance(value, float | np.generic | np.ndarray):
+def _arrays(values: Sequence[object]) -> Iterator[np.ndarray[Any, Any]]:
+    for value in leaves(values):
+        if isinstance(value, float | np.generic | np.ndarray):
             array = np.asarray(value)
             if array.dtype.kind in "fc" or array.dtype.name == "bfloat16":
                 yield array
@@ -62,7 +58,7 @@ def _arrays(values: Iterable[object]) -> Iterator[np.ndarray[Any, Any]]:
             yield np.zeros(0) if value._device.kind == "shapes" else to_numpy(value)
 
 
-def find_fault(values: Iterable[object], allow_infinity: bool = False) -> str | None:
+def find_fault(values: Sequence[object], allow_infinity: bool = False) -> str | None:
     for array in _arrays(values):
         bad = np.isnan(array) if allow_infinity else ~np.isfinite(array)
         if bad.any():

@@ -59,9 +59,9 @@ cdef Tensor view_of(Tensor source, dg_array* layout):
     view.base = root
     view.epoch = root.epoch
     view.generation = root.generation
-    view.severed = source.severed and source is not root
+    view.is_constant = source.is_constant and source is not root
     if may_need_gradient(<PyObject*>source) and thread_state().no_grad:
-        view.severed = True
+        view.is_constant = True
     return view
 
 

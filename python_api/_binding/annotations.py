@@ -3,6 +3,7 @@
 import builtins
 import inspect
 from collections import ChainMap, abc, defaultdict
+from collections.abc import Callable
 from itertools import islice
 from numbers import Number, Real
 from operator import index
@@ -32,7 +33,7 @@ _WORDS: dict[Any, str] = {
 }
 
 
-def resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
+def resolved(annotation: object, namespace: dict[str, Any]) -> Any:
     """The annotation as a type. A name that only type checkers import stands for anything."""
     if not isinstance(annotation, str):
         return Any if annotation is inspect.Parameter.empty else annotation
@@ -42,7 +43,7 @@ def resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
         return Any
 
 
-def _converts(function: Any, value: Any) -> bool:
+def _converts(function: Callable[[Any], object], value: Any) -> bool:
     try:
         function(value)
     except (TypeError, ValueError):

@@ -1,6 +1,6 @@
 """The one way to make a function, a Tensor method or a class public."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from inspect import CO_VARARGS, CO_VARKEYWORDS, unwrap
 from types import FunctionType
@@ -80,7 +80,8 @@ def _bind_function(
         keywords -= {displaced[0]}
         translate = _with_displaced(*displaced, _keywords(function).index(displaced[0]))
     public = Function(function, op, keywords, translate, precision, owns_errors)
-    update_wrapper(public, function)
+    vars(public).update(vars(function))
+    update_wrapper(public, function, updated=())
     if method:
         setattr(Tensor, function.__name__, public)
     return public
@@ -90,19 +91,24 @@ def _is_public_method(name: str, member: object) -> bool:
     return type(member) is FunctionType and (name[0] != "_" or name in _SPECIAL_METHODS)
 
 
-def _bind_methods(kind: type) -> None:
-    for name, member in list(vars(kind).items()):
+def _bind_methods(kind: type, members: Mapping[str, Any]) -> None:
+    bound: dict[object, Any] = {}  # A method may have several names.
+    for name, member in list(members.items()):
         if _is_public_method(name, member):
-            setattr(kind, name, _bind_function(member))
+            if member not in bound:
+                bound[member] = public = _bind_function(member)
+                # Where pickle looks for it.
+                vars(public).update(__module__=kind.__module__, __qualname__=f"{kind.__qualname__}.{name}")
+            setattr(kind, name, bound[member])
 
 
 def _bind_class(kind: Any) -> Any:
     def bind_subclass(subclass: type, **keywords: Any) -> None:
         super(kind, subclass).__init_subclass__(**keywords)
         if subclass.__module__.startswith("dygrad."):
-            _bind_methods(subclass)
+            _bind_methods(subclass, vars(subclass))
 
-    _bind_methods(kind)
+    _bind_methods(kind, vars(kind))
     kind.__init_subclass__ = classmethod(bind_subclass)
     return kind
 
@@ -127,6 +133,14 @@ def inplace(public: F, *, method: bool = True) -> F:
     return cast(F, _bind_function(write_result, method, op and op.inplace))
 
 
+def _has_arguments(method: object) -> bool:
+    """With no argument to get wrong, a Tensor method is left as quick as it can be."""
+    code = getattr(method, "__code__", None)
+    return code is not None and bool(code.co_argcount > 1 or code.co_flags & CO_VARARGS)
+
+
+Tensor.__module__ = "dygrad"
+
 if TYPE_CHECKING:
     TensorMethods = Tensor
 else:
@@ -136,11 +150,8 @@ else:
 
         def __init_subclass__(cls) -> None:
             for name, member in vars(cls).items():
-                # With no argument to get wrong, a method is left as quick as it can be.
-                if _is_public_method(name, member) and (
-                    member.__code__.co_argcount > 1 or member.__code__.co_flags & CO_VARARGS
-                ):
-                    member = _bind_function(member)
-                    setattr(cls, name, member)  # where pickle looks for it
                 if not name.startswith("__") or callable(member):
                     setattr(Tensor, name, member)
+            _bind_methods(
+                Tensor, {name: member for name, member in vars(cls).items() if _has_arguments(member)}
+            )

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from dygrad._binding.aliases import write_out
+from dygrad._binding.operands import number
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
@@ -33,12 +34,12 @@ def inline_sizes(function: Function) -> Function:
     return cast(Function, wrapper)
 
 
-def joined(first: Any, name: object, more: tuple[Any, ...]) -> Any:
+def joined(first: object, name: object, more: tuple[Any, ...]) -> Any:
     """The list in x.reshape(2, 3, 4), whose second size arrives in the place of `name`."""
     return first if name is None or isinstance(name, str) else (first, name, *more)
 
 
-def inline(first: Any, more: tuple[Any, ...]) -> Any:
+def inline(first: object, more: tuple[Any, ...]) -> Any:
     """The list in x.permute(1, 0) or x.permute([1, 0])."""
     return (first, *more) if more else first
 
@@ -47,8 +48,7 @@ def real_number(value: object, op: str, arg: str) -> int | float:
     """A Python or NumPy number, or a tensor or array of one element, as a Python number."""
     if isinstance(value, (Tensor, np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
-    if not isinstance(value, (int, float, Symbol)):
-        raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {value!r}.")
+    value = number(value, op, arg)
     if isinstance(value, int) and value.bit_length() >= 1024:
         raise InvalidArgumentError(f"{op}: {arg} is an integer too large for any dtype.")
     return value

@@ -88,7 +88,9 @@ def _title(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     return owner if name in ("__new__", "__init__", "__call__", "forward") else f"{owner}.{name}"
 
 
-def _suspects(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[_Argument]:
+def _suspects(
+    function: Callable[..., object], args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Iterator[_Argument]:
     try:
         arguments = inspect.signature(function).bind(*args, **keywords).arguments
     except TypeError:  # Python's own error says so
@@ -147,7 +149,7 @@ def _must_be(argument: _Argument) -> str:
 
 def _contents(value: object, depth: int = 2) -> list[object]:
     """A value, and the first of the items in it."""
-    items = value.flat[:100] if isinstance(value, np.ndarray) else ()
+    items: Any = value.flat[:100] if isinstance(value, np.ndarray) else ()
     items = (value.start, value.stop, value.step) if isinstance(value, slice) else items
     items = value[:100] if isinstance(value, list | tuple | bytes | range) else items
     return [value, *(inner for item in items if depth for inner in _contents(item, depth - 1))]

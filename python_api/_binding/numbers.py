@@ -25,14 +25,14 @@ def real(value: Any, op: str, arg: str, low: float = -math.inf, high: float = ma
     return number
 
 
-def positive(value: Any, op: str, arg: str) -> float:
+def positive(value: object, op: str, arg: str) -> float:
     number = real(value, op, arg)
     if number <= 0:
         raise InvalidArgumentError(f"{op}: {arg} must be positive, but is {number}.")
     return number
 
 
-def integer(value: Any, op: str, arg: str, low: int) -> int:
+def integer(value: object, op: str, arg: str, low: int) -> int:
     number: int = parse_int(value, op, arg)
     if number < low:
         raise InvalidArgumentError(f"{op}: {arg} must be at least {low}, but is {number}.")

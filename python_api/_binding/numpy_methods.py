@@ -26,7 +26,7 @@ _REDUCTIONS = {"sum", "prod", "mean", "max", "min", "amax", "amin", "any", "all"
 _ON_ARRAYS = {"nonzero", "argwhere", "real", "imag"}
 
 
-def _values(value: Any) -> Any:
+def _values(value: object) -> Any:
     return np.asarray(value) if isinstance(value, (Tensor, StandIn)) else value
 
 
@@ -58,7 +58,7 @@ class _NumPy(TensorMethods):
             )
         return getattr(ufunc, method)(*map(_values, inputs), **{k: _values(v) for k, v in options.items()})
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+    def __array_function__(self, function: Any, types: object, args: Any, options: dict[str, Any]) -> Any:
         name = function.__name__
         if name in _REDUCTIONS and (result := _reduced(name, *args, **options)) is not None:
             return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops.copy import cast
 
 
-def number(value: Any, op: str, arg: str) -> float:
+def number(value: object, op: str, arg: str) -> float:
     """A Python int or float, from any real number."""
     if type(value) is float or type(value) is int or isinstance(value, Symbol):
         return value
@@ -21,7 +22,7 @@ def number(value: Any, op: str, arg: str) -> float:
     raise InvalidTypeError(f"{op}: {arg} must be a real number, but got {type(value).__name__}.")
 
 
-def number_or_tensor(value: Any, op: str, arg: str) -> Any:
+def number_or_tensor(value: object, op: str, arg: str) -> Any:
     return value if isinstance(value, Tensor) else number(value, op, arg)
 
 
@@ -38,13 +39,13 @@ def is_exact(x: Tensor) -> bool:
     return x.dtype.is_integer or x.dtype is bool_
 
 
-def floating(x: Any, op: str, arg: str = "x") -> Tensor:
+def floating(x: object, op: str, arg: str = "x") -> Tensor:
     """x, with integers and bools turned into the default float dtype."""
     tensor = require_tensor(x, op, arg)
     return cast(tensor, default_dtype()) if is_exact(tensor) else tensor
 
 
-def computed_wide(function: Any, x: Tensor) -> Tensor:
+def computed_wide(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """function(x), where a half type is computed in float32 and rounded once."""
     if x.dtype.is_floating_point and x.dtype.itemsize == 2:
         return cast(function(cast(x, float32)), x.dtype)

@@ -1,6 +1,7 @@
 """Automatic differentiation."""
 
 from dygrad._binding import lazy as _lazy
+from dygrad._binding.api import api as _api
 from dygrad.autograd._backward import backward, grad, to_graphviz
 from dygrad.autograd._engine import (
     SelectedRows,
@@ -15,6 +16,9 @@ from dygrad.autograd.py_layer import PyLayer, PyLayerContext
 from dygrad.kernels.core.state import is_grad_enabled
 
 Function = PyLayer
+
+_api(SelectedRows)
+_api(PyLayerContext)
 
 __all__ = [
     "Function",

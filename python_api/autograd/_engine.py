@@ -1,7 +1,7 @@
 """The parts of dygrad.eager that the public API uses. In an inference-only build, each raises or is inert."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from dygrad._variant import INFERENCE_ONLY, unavailable
 
@@ -45,18 +45,18 @@ else:
     from dygrad.autograd._forward_only import PyLayer, PyLayerContext
 
     def _refuse(feature: str) -> Callable[..., NoReturn]:
-        def refuse(*args: Any, **keywords: Any) -> NoReturn:
+        def refuse(*args: object, **keywords: object) -> NoReturn:
             raise unavailable(feature)
 
         return refuse
 
-    def _nothing(*args: Any) -> None:
+    def _nothing(*args: object) -> None:
         """No tensor has a gradient or a history in this build."""
 
     class SelectedRows:
         __init__ = _refuse("SelectedRows")
 
-    def set_gradient(tensor: Any, gradient: Any) -> None:
+    def set_gradient(tensor: object, gradient: object) -> None:
         if gradient is not None:
             raise unavailable("Setting grad")
 

@@ -13,7 +13,7 @@ from dygrad.kernels.core.tensor import Tensor
 
 
 @api
-def recompute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def recompute(function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """Call `function`, keep none of the tensors it would save, and call it again when backward needs them.
 
     The second call sees the same random numbers, autocast state and layer attributes. If it still computes
@@ -39,7 +39,7 @@ class _Repeatable:
         layers = {id(layer): layer for root in roots for layer in root.sublayers(include_self=True)}
         self.attributes = [(layer, _plain_attributes(layer)) for layer in layers.values()]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if self.is_first:
             self.is_first = False
             return self.function(*args, **kwargs)

@@ -9,7 +9,7 @@ from dygrad._binding.api import api
 from dygrad.kernels.core.device import Device as OpenDevice
 from dygrad.kernels.core.device import as_device, current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.place import Place, PlaceLike
+from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place, PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import described
 
@@ -132,3 +132,7 @@ class Device(str):
 
     def __exit__(self, *_: object) -> None:
         set_current_device(_entered.previous.pop())
+
+
+for _kind in Place, CPUPlace, CUDAPlace, CustomPlace:
+    api(_kind)

@@ -145,7 +145,6 @@ class _Values(TensorMethods):
 # So that a masked array leaves `array * tensor` to the tensor.
 Tensor.__array_priority__ = 100
 # Pickles and messages name the class by its public path.
-Tensor.__module__ = "dygrad"
 
 
 def _refuse_complex(tensor: Tensor, op: str) -> None:

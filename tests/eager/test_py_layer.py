@@ -1,6 +1,7 @@
 import gc
 import weakref
 from collections import OrderedDict, defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -278,3 +279,17 @@ def test_a_returned_dict_keeps_its_class(kind):
     assert type(result) is type(kind()) and list(result) == ["same", "label"]
     result["same"].backward()
     assert_values(x.grad, [3])
+
+
+def test_a_dataclass_is_an_input_only_if_it_holds_a_tensor_that_needs_a_gradient():
+    @dataclass
+    class Settings:
+        scale: object
+
+    def forward(ctx, x, settings):
+        return x * settings.scale
+
+    x, scale = leaf([2.0]), leaf([3.0])
+    layer(forward, lambda ctx, g: g * 3).apply(x, Settings(const([3.0]))).backward()
+    layer(forward, lambda ctx, g: (g * 3, g * 2)).apply(x, Settings(scale)).backward()
+    assert x.grad.tolist() == [6] and scale.grad.tolist() == [2]

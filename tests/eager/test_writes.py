@@ -217,3 +217,13 @@ def test_a_write_through_a_view_of_a_frozen_base_is_refused():
         first.scale_(3.0)
     (first + second).backward()
     assert_values(x.grad, [2, 2])
+
+
+def test_a_view_keeps_the_gradient_of_a_write_when_its_base_is_frozen_later():
+    x, w = leaf([1.0, 2.0]), leaf([3.0, 4.0])
+    base = x * 2
+    view = base[:]
+    view.add_(w)
+    base.stop_gradient = True
+    view.sum().backward()
+    assert x.grad.tolist() == [2, 2] and w.grad.tolist() == [1, 1]
