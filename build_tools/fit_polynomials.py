@@ -1,4 +1,4 @@
-"""Prints the coefficient tables of kernels/cpu/vector_math.h. Needs mpmath; the build does not run it."""
+"""Prints the coefficients in kernels/cpu/simd/vector_math.h. Needs mpmath; the build does not run it."""
 
 import struct
 from collections.abc import Callable
@@ -78,7 +78,7 @@ def problems(single: bool) -> dict[str, tuple[Function, Function, Any, Any, int]
             10 if single else 22,
         ),
     }
-    if single:  # for kernels/cpu/linear_simd.c, which needs only absolute accuracy
+    if single:  # for kernels/cpu/matmul/linear_simd.c, which needs only absolute accuracy
         tables["log_tail"] = (
             lambda a: mp.log(mp.ncdf(-a)),
             lambda a: mp.ncdf(-a) * (1 + a),

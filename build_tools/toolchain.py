@@ -30,7 +30,7 @@ SANITIZED_MODULE_FLAGS = ("-O0", "-UCYTHON_USE_FREELISTS", "-DCYTHON_USE_FREELIS
 SANITIZED_KERNEL_FLAGS = ("-O1", "-w")
 CHECKED_MASKS = Path("build_tools/checked_masks.h")
 
-# The levels of DG_ISA in kernels/cpu/kernel.h.
+# The levels of DG_ISA in kernels/cpu/runtime/kernel.h.
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
 _AVX512 = (*_AVX2, "-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw")
 ISA_FLAGS = {

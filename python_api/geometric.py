@@ -13,7 +13,7 @@ from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
-from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, require_index, take
 from dygrad.kernels.ops.logic import isfinite, where
@@ -37,7 +37,7 @@ _MESSAGES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div
 
 def _nodes(op: str, index: Tensor, arg: str) -> Tensor:
     nodes = flat(index_vector(require_index(index, op, arg), op))
-    return vetted(nodes, nodes < 0, f"{op}: {arg} must not be negative.")
+    return checked(nodes, nodes < 0, f"{op}: {arg} must not be negative.")
 
 
 def _extremes(rows: Tensor, targets: Tensor, blank: Tensor, largest: bool) -> Tensor:

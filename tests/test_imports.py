@@ -17,6 +17,8 @@ ORDER = """
 FORBIDDEN = [("python_api/nn", "python_api/distributed")]
 TABLES = {"kernels/ops", "eager/rules"}
 MOST_MODULES = 30
+# In C: a comment, a prototype, or the macro that gives a declared function a symbol for each ISA.
+NOT_A_USE = re.compile(r"/\*[\s\S]*?\*/|^\w[^;{}()=]*\([^;{]*\);|^#define (\w+) GEMM_NAME\(\1\)$", re.M)
 
 
 def module_of(path):
@@ -36,7 +38,7 @@ def python_graph():
 
 
 def c_graph():
-    """From includes, and from each header that declares a function to the file that defines it."""
+    """From includes, and from each file that uses a function to the file that defines it."""
     texts = {path: path.read_text("utf-8") for path in source_files("kernels", (".c", ".h", ".cu", ".cuh"))}
     definers = {
         name: module_of(path)
@@ -50,8 +52,8 @@ def c_graph():
             near = [other for other in texts if other == (path.parent / name).resolve()]
             (found,) = near or [other for other in texts if other.match(name)]
             graph[module_of(path)].add(module_of(found))
-        bodies = re.sub(r"/\*[\s\S]*?\*/|^\w[^;{}()=]*\([^;{]*\);", "", text, flags=re.M)
-        graph[module_of(path)] |= {definers[name] for name in re.findall(r"\w+", bodies) if name in definers}
+        names = re.findall(r"\w+", NOT_A_USE.sub("", text))
+        graph[module_of(path)] |= {definers[name] for name in names if name in definers}
     return {module: needs - {module} for module, needs in graph.items()}
 
 
@@ -76,6 +78,7 @@ def test_the_scanners_find_imports_of_every_kind():
     assert "kernels/dispatch/bodies" in python["kernels/dispatch/declare"]  # inside a function
     assert "kernels/core/modes" in python["kernels/dispatch/op"]  # by cimport
     assert any("kernels/core/array" in needs for needs in c.values())
+    assert "kernels/cpu/matmul/gemm_simd" in c["kernels/cpu/matmul/matmul_simd"]  # by a call
     assert cycle_in({"a": {"b"}, "b": {"a"}}) and not cycle_in({"a": {"b"}})
 
 

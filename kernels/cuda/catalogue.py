@@ -15,11 +15,12 @@ C_TYPES = {
 # Kernels that only move elements serve every dtype of a size.
 WORDS = {1: "unsigned char", 2: "short", 4: "int", 8: "Int", 16: "Complex<double>"}
 
+FOLDER = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 class Kernel:
-    """One instance of a template in `file`. `generate` gives any further definitions that it needs."""
+    """One instance of a template in `file`, within FOLDER. `generate` gives any further definitions."""
 
     __slots__ = ("file", "generate", "name")
 
@@ -49,7 +50,7 @@ def by_itemsize(file: str, name: str) -> dict[int, Kernel]:
 @cache
 def _with_includes(file: str) -> tuple[str, ...]:
     """The file's text, after those of the headers that it needs."""
-    text = Path(__file__).with_name(file).read_text("utf-8")
+    text = (FOLDER / file).read_text("utf-8")
     headers = [part for header in _INCLUDE.findall(text) for part in _with_includes(header)]
     return (*headers, f'#line 1 "{file}"\n' + _INCLUDE.sub("", text).replace("#pragma once", ""))
 

@@ -5,7 +5,7 @@ from typing import Any
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cuda.elementwise import copy
+from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast

@@ -9,11 +9,11 @@ from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
 
 
-def vetted(x: Tensor, faults: Tensor, message: str) -> Tensor:
+def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:
     """x, unless one of `faults` is true."""
     if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):
-        checked: Tensor = vet(x, faults, message)
-        return checked
+        result: Tensor = vet(x, faults, message)
+        return result
     if reduction.sum(faults, None, False):
         raise InvalidArgumentError(message)
     return x
@@ -25,4 +25,4 @@ def _infer(x: Tensor, faults: Tensor, message: str) -> tuple[tuple[int, ...], DT
     return x._shape, x.dtype
 
 
-vet = general("vet", "x, faults", "message", ALL, infer=_infer, composite=vetted, precision=UNTOUCHED)
+vet = general("vet", "x, faults", "message", ALL, infer=_infer, composite=checked, precision=UNTOUCHED)

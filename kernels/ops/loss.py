@@ -13,7 +13,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.softmax import log_softmax
 
-# How cross_entropy reduces its losses. kernels/cpu/lines.h has the same numbers.
+# How cross_entropy reduces its losses. kernels/cpu/norm/lines.h has the same numbers.
 NONE, MEAN, SUM = range(3)
 
 

@@ -20,7 +20,7 @@ from dygrad.kernels.ops.view import reshape, unbind
 
 Shape = tuple[int, ...]
 
-TANH, RELU, GRU, LSTM = range(4)  # the kinds, as in cpu/recurrent.h
+TANH, RELU, GRU, LSTM = range(4)  # the kinds, as in cpu/recurrent/recurrent.h
 GATES = {TANH: 1, RELU: 1, GRU: 3, LSTM: 4}  # reset, update, candidate; and input, forget, candidate, output
 
 

@@ -78,6 +78,6 @@ class Cards:
 
     def _call(self, name: str, tensor: Tensor, count: int, kind: int, argument: int) -> None:
         if count:
-            address = import_module("dygrad.kernels.cuda.runtime").address(tensor)
+            address = import_module("dygrad.kernels.cuda.libraries.card").address(tensor)
             with self._card:
                 getattr(self._communicator, name)(address, address, count, kind, argument, 0)

@@ -10,7 +10,7 @@ from dygrad.distribution.distribution import (
     same_kind,
 )
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, log, log1p
@@ -34,7 +34,7 @@ class Bernoulli(Distribution):
     def __init__(self, probs: Parameter, name: str | None = None) -> None:
         (given,), shape = parameters("Bernoulli", probs=probs)
         message = "Bernoulli: probs must lie in [0, 1]. For logits, pass their sigmoid."
-        self._exact = vetted(given, (given < 0) | (given > 1), message)
+        self._exact = checked(given, (given < 0) | (given > 1), message)
         epsilon = dygrad.finfo(given.dtype).eps
         self.probs = clip(self._exact, epsilon, 1 - epsilon)
         self.logits = _log_odds(self.probs)

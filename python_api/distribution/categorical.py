@@ -8,7 +8,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.index import require_index
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp
@@ -52,7 +52,7 @@ class Categorical(Distribution):
         A column, with the batch's shape and a last axis of size 1, gives a column.
         """
         value, batch = require_index(value, "Categorical", "value"), self._batch_shape
-        value = vetted(value, value < 0, "Categorical: value must hold classes, but one is negative.")
+        value = checked(value, value < 0, "Categorical: value must hold classes, but one is negative.")
         logs = log_softmax(self.logits, -1)
         if value._shape == (*batch, 1):
             return dygrad.take_along_axis(logs, value, -1)

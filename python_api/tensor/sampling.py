@@ -13,7 +13,7 @@ from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import copy, reduction, scan, view
-from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -50,7 +50,7 @@ def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
         p = probability(p, op)
     else:
         problem = f"{op}: {arg} must hold probabilities in [0, 1], but it has other values."
-        p = vetted(p, ~((p >= 0) & (p <= 1)), problem)
+        p = checked(p, ~((p >= 0) & (p <= 1)), problem)
     # 52 random bits, so that a tiny probability is not rounded up to 2^-24.
     chances = view.broadcast(p, x._shape) if isinstance(p, Tensor) else p
     return copy.cast(draw_uniform(x._shape, 0.0, 1.0, float64, x._device) < chances, x.dtype)
@@ -113,9 +113,9 @@ def multinomial(
         raise InvalidArgumentError(f"multinomial: num_samples must be positive, but it is {count}.")
     weights = copy.cast(view.reshape(x.detach(), (-1, x._shape[-1])), float64)
     is_valid = (weights >= 0) & (weights < float("inf"))
-    weights = vetted(weights, ~is_valid, "multinomial: x must hold finite weights that are not negative.")
+    weights = checked(weights, ~is_valid, "multinomial: x must hold finite weights that are not negative.")
     needed = 1 if replacement else count
-    weights = vetted(
+    weights = checked(
         weights,
         reduction.sum(weights > 0, 1, False) < needed,
         f"multinomial: each row of x needs at least {needed} positive weights for num_samples={count} "

@@ -32,7 +32,7 @@ def emulator(request, on_gpu):
 @pytest.fixture
 def cupy_runtime(emulator):
     """The real module that the emulator stands in for."""
-    path = Path(dygrad.kernels.__file__).parent / "cuda" / "runtime.py"
+    path = Path(dygrad.kernels.__file__).parent / "cuda/libraries/card.py"
     spec = importlib.util.spec_from_file_location("cupy_runtime", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -50,4 +50,4 @@ def deterministic():
 def any_grid(request, monkeypatch):
     """A grid that is too small makes every kernel loop."""
     if request.param:
-        monkeypatch.setattr("dygrad.kernels.cuda.backend.MAX_BLOCKS", request.param)
+        monkeypatch.setattr("dygrad.kernels.cuda.runtime.backend.MAX_BLOCKS", request.param)

@@ -28,7 +28,7 @@ def main():
     except UnavailableError as error:
         return f"gpu-check needs a card: {error}"
     from dygrad.kernels.cuda.catalogue import KERNELS
-    from dygrad.kernels.cuda.runtime import cached_binary
+    from dygrad.kernels.cuda.libraries.card import cached_binary
 
     print(
         f"dygrad {dygrad.__version__}: compiling {len(KERNELS)} kernels for {backend.description}", flush=True

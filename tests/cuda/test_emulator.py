@@ -1,7 +1,5 @@
 """The emulator catches faults that are planted in kernels and in launches."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -31,7 +29,7 @@ template <int> __global__ void some_shuffle(float *x) { if (threadIdx.x < 40) x[
 
 
 def launch(name, *args):
-    as_device("gpu").backend.launch(Kernel("layout.cuh", name, lambda: [PLANTED]), 64, *args)
+    as_device("gpu").backend.launch(Kernel("runtime/layout.cuh", name, lambda: [PLANTED]), 64, *args)
 
 
 def test_a_right_kernel_passes(emulator):
@@ -93,14 +91,14 @@ USES = {
 @pytest.mark.parametrize("barrier", [0, 1])
 @pytest.mark.parametrize("name", USES)
 def test_each_barrier_of_the_real_sources_is_missed_when_removed(emulator, monkeypatch, name, barrier):
-    monkeypatch.setattr("dygrad.kernels.cuda.backend.MAX_BLOCKS", 1)
+    monkeypatch.setattr("dygrad.kernels.cuda.runtime.backend.MAX_BLOCKS", 1)
     pieces = program([KERNELS[name]]).rsplit("__syncthreads();", 2)
     assert len(pieces) == 3
     text = (
         pieces[0] + "__syncthreads();" * barrier + pieces[1] + "__syncthreads();" * (1 - barrier) + pieces[2]
     )
     # The text has the headers already, and the kernel's own file would add them again.
-    mutant = Kernel("platform.cuh", name, lambda: [text[text.index('#line 1 "types.cuh"') :]])
+    mutant = Kernel("runtime/platform.cuh", name, lambda: [text[text.index('#line 1 "runtime/types.cuh"') :]])
     backend = as_device("gpu").backend
     monkeypatch.setitem(backend._loaded, KERNELS[name], backend.card.load(mutant))
     with pytest.raises(emulator.KernelFault, match="no barrier between"):
@@ -108,5 +106,5 @@ def test_each_barrier_of_the_real_sources_is_missed_when_removed(emulator, monke
 
 
 def test_every_barrier_is_removed_above():
-    sources = [path.read_text() for path in Path(catalogue.__file__).parent.glob("*.cu*")]
+    sources = [path.read_text() for path in catalogue.FOLDER.rglob("*.cu*")]
     assert "".join(sources).count("__syncthreads();") == 2 * len(USES)

@@ -256,7 +256,7 @@ def test_pooling(any_grid, shape, settings, dtype):
 def test_sizes_beyond_32_bits_take_the_composites(emulator, monkeypatch, dtype):
     far = 2**31 - 1
     check_convolution(dtype, (2, 2, 3), (8, 2, 2), (far,), (0, 0), (1,), 1)
-    monkeypatch.setattr("dygrad.kernels.cuda.attention.SHORT_LIMIT", 5)
+    monkeypatch.setattr("dygrad.kernels.cuda.attention.attention.SHORT_LIMIT", 5)
     inputs, settings = [*[normal(1, 5, 2, 3) for _ in range(3)], None], (0.5, True, *DROPOUT)
     saved = [result.view(Wide) for result in check("attention", dtype, *inputs, *settings)]
     check("attention_grad", dtype, normal(1, 5, 2, 3), *inputs, *saved, True, *settings, roundings=2)

@@ -220,7 +220,7 @@ def test_a_linear_layer_is_one_gemm_with_no_copy(emulator):
 
 
 def test_sizes_that_cublas_cannot_take(monkeypatch):
-    monkeypatch.setattr("dygrad.kernels.cuda.matmul.BLAS_LIMIT", 20)
+    monkeypatch.setattr("dygrad.kernels.cuda.matmul.matmul.BLAS_LIMIT", 20)
     assert_like_cpu(
         lambda x, y: dygrad.addmm(x[:, :5], x, y, 0.5, 2.0), normal(33, 21), normal(21, 5), tolerance=2e-6
     )

@@ -2,7 +2,6 @@
 signature is checked against NVRTC's."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -63,12 +62,12 @@ def test_the_instructions_are_the_intended_ones(cupy_runtime):
 
 
 def test_every_template_is_in_the_catalogue():
-    sources = "".join(path.read_text() for path in Path(catalogue.__file__).parent.glob("*.cu"))
+    sources = "".join(path.read_text() for path in catalogue.FOLDER.rglob("*.cu"))
     assert set(re.findall(r"__global__ void (\w+)", sources)) == {name.partition("<")[0] for name in KERNELS}
 
 
 def test_a_layout_holds_every_rank():
-    assert f"MAX_RANK = {MAX_RANK}," in Path(catalogue.__file__).with_name("layout.cuh").read_text()
+    assert f"MAX_RANK = {MAX_RANK}," in (catalogue.FOLDER / "runtime/layout.cuh").read_text()
 
 
 def test_every_primitive_and_every_elementwise_op_has_a_kernel_for_each_dtype():

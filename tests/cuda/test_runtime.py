@@ -68,11 +68,11 @@ def test_every_name_that_it_takes_from_cupy_exists(cupy_runtime):
 
 
 def test_no_other_module_imports_cupy(cupy_runtime):
-    sources = Path(cupy_runtime.__file__).parents[1].rglob("*.py")
+    sources = Path(cupy_runtime.__file__).parents[2].rglob("*.py")
     importing = [
         path.name for path in sources if re.search(r"^\s*(from|import) cupy", path.read_text(), re.M)
     ]
-    assert importing == ["runtime.py"]
+    assert importing == ["card.py"]
 
 
 def test_a_kernel_is_compiled_once_unless_its_file_is_damaged(cupy_runtime, monkeypatch, cache):

@@ -55,7 +55,7 @@ def installed(available=True, bus=None):
     modules = {
         "cupy.cuda": SimpleNamespace(Device=Device),
         "cupy.cuda.nccl": nccl,
-        "dygrad.kernels.cuda.runtime": SimpleNamespace(address=address),
+        "dygrad.kernels.cuda.libraries.card": SimpleNamespace(address=address),
     }
     with (
         mock.patch.object(dist._nccl, "import_module", modules.get),

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "simd.h"
+#include "simd/simd.h"
 
 #ifdef MODEL
 static float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
@@ -18,8 +18,9 @@ static vf32 model(vi32 a, vi32 b, vf32 sums) {
 #define v_dot_pairs model
 #endif
 
-#include "gemm_simd.c"
-#include "map.h"
+#include "matmul/gemm_simd.c"
+#include "elementwise/map.h"
+#include "matmul/gemm_half.h"
 
 static uint16_t *at(dg_matrix x, int64_t i, int64_t j) { return (uint16_t *)gemm_from(x, i, j, 2).data; }
 

@@ -17,7 +17,7 @@ from dygrad.kernels.ops.view import broadcast, subscript, transpose
 FLOATS = ["float32", "float64"]
 HALVES = ["float16", "bfloat16"]
 TRANSPOSES = list(itertools.product([False, True], repeat=2))
-DOTS_SOURCES = ["gemm_half_simd.c", "machine.c", "scratch.c"]
+DOTS_SOURCES = ["matmul/gemm_half_simd.c", "runtime/machine.c", "runtime/scratch.c"]
 
 # Each takes another way through the planner on some ISA: (m, k, n).
 LARGE_SHAPES = [

@@ -11,7 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import loss as ops
 from dygrad.kernels.ops._axes import reduced_shape
-from dygrad.kernels.ops.checks import vetted
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
 from dygrad.kernels.ops.reduction import sum
@@ -188,7 +188,7 @@ def binary_cross_entropy(
     """-label * log(input) - (1 - label) * log(1 - input), times `weight`. Each logarithm stops at -100."""
     op = "binary_cross_entropy"
     x, y, dtype = operands(op, input, label, same_shape=True)
-    x = vetted(
+    x = checked(
         x,
         (x < 0) | (x > 1),
         f"{op}: input must hold probabilities in [0, 1], but some of its values lie outside. "

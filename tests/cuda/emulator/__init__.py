@@ -7,7 +7,7 @@ def install(build_all=False):
     from dygrad.kernels.cuda.driver import register_kernels
     from tests.cuda.emulator import compiler, runtime
 
-    if sys.modules.setdefault("dygrad.kernels.cuda.runtime", runtime) is not runtime:
+    if sys.modules.setdefault("dygrad.kernels.cuda.libraries.card", runtime) is not runtime:
         raise RuntimeError("the emulator must be installed before the GPU is first used")
     register_kernels()
     if build_all:

@@ -16,7 +16,7 @@ from dygrad.kernels.cuda.catalogue import KERNELS, program
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 CACHE = ROOT / "build" / "emulator"
-HEADERS = (HERE / "cuda.h", HERE / "fiber.h", ROOT / "kernels/cpu/half.h")
+HEADERS = (HERE / "cuda.h", HERE / "fiber.h", ROOT / "kernels/cpu/simd/half.h")
 CC, CXX = (shlex.split(os.environ.get(name) or default) for name, default in (("CC", "cc"), ("CXX", "c++")))
 KERNEL_FLAGS = [
     *("-std=c++17", "-fsanitize=thread,alignment", "-ffp-contract=off", "-fno-strict-aliasing"),
@@ -66,7 +66,7 @@ def kernel_library(unit):
     """Kernel number i of the unit is the symbol `kernel_i`."""
     exports = [f"EXPORT(kernel_{i}, {kernel.name})" for i, kernel in enumerate(unit)]
     # Elementwise kernels are most of the catalogue, and take longer to optimize than to run.
-    flags = [*KERNEL_FLAGS, "-Og" if unit[0].file == "elementwise.cu" else "-O1"]
+    flags = [*KERNEL_FLAGS, "-Og" if unit[0].file == "elementwise/elementwise.cu" else "-O1"]
     return _library("\n".join(['#include "cuda.h"', program(unit), *exports]), ".cpp", CXX, flags)
 
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "half.h"
+#include "simd/half.h"
 
 #define __device__
 #define __global__ static

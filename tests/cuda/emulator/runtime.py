@@ -1,4 +1,4 @@
-"""Stands in for dygrad.kernels.cuda.runtime. Kernels run on the CPU, and NumPy plays cuBLAS and CuPy."""
+"""Stands in for kernels/cuda/libraries/card.py. Kernels run on the CPU, and NumPy plays cuBLAS and CuPy."""
 
 import ctypes
 import itertools

@@ -1,0 +1,50 @@
+/* The gradient of batch normalization for one floating type. Included after rows_float.h. */
+#include "norm/channels_float.h"
+
+DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) { return job->terms; }
+DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job) { return (void)job, 1; }
+DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) { return job->mean[channel]; }
+
+static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+                        int may_retry) {
+    (void)may_retry;
+    const double factor = 1 / sqrt(job->variance[channel] + job->epsilon);
+    const double share = 1 / (double)most(job->outer * job->inner, 1);
+    job->weight_grad[channel] = (T)(sums.weighted * factor);
+    job->bias_grad[channel] = (T)sums.plain;
+    coefficients[SCALE] = (T)(job->weight ? job->weight[channel] * factor : factor);
+    coefficients[OFFSET] = (T)(sums.plain * share);
+    coefficients[SLOPE] = (T)(-sums.weighted * factor * factor * share);
+    return 0;
+}
+
+DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
+                           int64_t pitch) {
+    const NAME(terms) t = NAME(terms_from)(job->terms, at);
+    T *x_grad = job->out + at;
+    if (!t.g) return;
+    ALONG_ROW(count, {
+        VEC(T) seed = NAME(term)(t, i, lanes, v_splat(T, 0));
+        if (t.gate) WRITE(job->passed + at, seed);
+        if (!job->fixed)
+            seed = v_fma(READ(t.x) - COEFFICIENT(SHIFT), COEFFICIENT(SLOPE), seed - COEFFICIENT(OFFSET));
+        WRITE(x_grad, seed * COEFFICIENT(SCALE));
+    });
+}
+
+static dg_status NAME(batch_norm_grad)(const dg_arg *args) {
+    NAME(channel_job) job = {
+        .out = data_or_null(args[0]),
+        .weight_grad = data_or_null(args[1]),
+        .bias_grad = data_or_null(args[2]),
+        .passed = data_or_null(args[3]),
+        .terms = {.g = data_or_null(args[4]), .gate = data_or_null(args[9])},
+        .mean = data_or_null(args[6]),
+        .variance = data_or_null(args[7]),
+        .weight = data_or_null(args[8]),
+        .epsilon = args[11].real,
+        .fixed = args[12].integer != 0,
+    };
+    return NAME(run_channels)(&job, args[5].array, args[10].integer);
+}
+DG_KERNEL("batch_norm_grad", "ttttccccccifi", DG_BIT(DTYPE), NAME(batch_norm_grad))

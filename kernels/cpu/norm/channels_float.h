@@ -1,0 +1,134 @@
+/* The loops of batch normalization, forward and backward. Included after rows_float.h.
+ *
+ * x is [outer, channels, inner]. Each channel is summed, the sums give its coefficients, and a map applies
+ * those. Where `inner` is long, a thread does all that for a channel while it is cached. Otherwise x is a
+ * matrix of `outer` rows, and the sums and coefficients are kept by column. */
+#ifndef CHANNEL_COEFFICIENTS
+#define CHANNEL_COEFFICIENTS 4
+enum { SHIFT, SCALE, OFFSET, SLOPE };
+#define COEFFICIENT(which) \
+    (pitch ? v_load(coefficients + (which) * pitch + i) : v_splat(T, coefficients[which]))
+#endif
+
+typedef struct {
+    NAME(terms) terms;
+    const T *weight, *bias, *residual;
+    T *mean, *variance;
+    T *out, *weight_grad, *bias_grad, *passed;
+    double epsilon;
+    int fixed, relu;
+
+    int64_t outer, channels, inner;
+    int64_t chunk, pitch; /* by column */
+    T *sums, *coefficients;
+} NAME(channel_job);
+
+/* What the file that includes this one supplies. */
+DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job);
+DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job);
+DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel);
+/* Sets the coefficients. If `may_retry`, it may instead change the shift and return 1, to get new sums. */
+static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+                        int may_retry);
+/* With a pitch, each coefficient is a row of values, and otherwise a single one. */
+DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
+                           int64_t pitch);
+
+DG_INLINE NAME(terms) NAME(terms_from)(NAME(terms) t, int64_t at) {
+    return (NAME(terms)){t.x + at, t.g ? t.g + at : NULL, NULL, t.gate ? t.gate + at : NULL};
+}
+
+static void NAME(whole_channels)(void *context, int64_t begin, int64_t end) {
+    const NAME(channel_job) job = *(const NAME(channel_job) *)context;
+    const int64_t stride = job.channels * job.inner;
+    for (int64_t channel = begin; channel < end; channel++) {
+        const NAME(terms) terms = NAME(terms_from)(NAME(terms_of)(&job), channel * job.inner);
+        T settled[CHANNEL_COEFFICIENTS] = {NAME(first_shift)(&job, channel)};
+        sum_pair sums = {0, 0};
+        int passes = 0;
+        do {
+            if (NAME(takes_sums)(&job))
+                sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, settled[SHIFT]);
+        } while (NAME(settle)(&job, channel, sums, settled, !passes++));
+        const T in_registers[] = {settled[SHIFT], settled[SCALE], settled[OFFSET], settled[SLOPE]};
+        for (int64_t run = job.outer - 1; run >= 0; run--) /* the last runs are the likeliest to be cached */
+            NAME(apply)(&job, run * stride + channel * job.inner, job.inner, in_registers, 0);
+    }
+}
+
+static void NAME(sum_columns)(void *context, int64_t begin, int64_t end) {
+    const NAME(channel_job) job = *(const NAME(channel_job) *)context;
+    const int64_t width = job.channels * job.inner;
+    for (int64_t chunk = begin; chunk < end; chunk++) {
+        T *plain = job.sums + 2 * chunk * job.pitch, *weighted = plain + job.pitch;
+        memset(plain, 0, 2 * (size_t)job.pitch * sizeof(T));
+        for (int64_t row = chunk * job.chunk; row < least((chunk + 1) * job.chunk, job.outer); row++) {
+            const NAME(terms) t = NAME(terms_from)(NAME(terms_of)(&job), row * width);
+            ALONG_ROW(width, {
+                VEC(T) deviation = READ(t.x) - v_load(job.coefficients + SHIFT * job.pitch + i);
+                VEC(T) term = NAME(term)(t, i, lanes, deviation);
+                v_store(plain + i, term + v_load(plain + i));
+                v_store(weighted + i, v_fma(term, deviation, v_load(weighted + i)));
+            });
+        }
+    }
+}
+
+static void NAME(apply_to_rows)(void *context, int64_t begin, int64_t end) {
+    const NAME(channel_job) job = *(const NAME(channel_job) *)context;
+    const int64_t width = job.channels * job.inner;
+    if (!job.pitch) return;
+    for (int64_t row = begin; row < end; row++)
+        NAME(apply)(&job, row * width, width, job.coefficients, job.pitch);
+}
+
+/* Returns whether some channel wants new sums. */
+static int NAME(settle_columns)(const NAME(channel_job) *job, int may_retry) {
+    int retries = 0;
+    for (int64_t channel = 0; channel < job->channels; channel++) {
+        const int64_t first = channel * job->inner, end = first + job->inner;
+        T settled[CHANNEL_COEFFICIENTS] = {job->coefficients[SHIFT * job->pitch + first]};
+        sum_pair sums = {0, 0};
+        for (int64_t column = first; column < end && NAME(takes_sums)(job); column++) {
+            sums.plain += job->sums[column];
+            sums.weighted += job->sums[job->pitch + column];
+        }
+        retries |= NAME(settle)(job, channel, sums, settled, may_retry);
+        for (int64_t column = first; column < end; column++)
+            for (int which = 0; which < CHANNEL_COEFFICIENTS; which++)
+                job->coefficients[which * job->pitch + column] = settled[which];
+    }
+    return retries;
+}
+
+static dg_status NAME(run_channels)(NAME(channel_job) *job, const dg_array *x, int64_t axis) {
+    enum { LONG_RUN = 16 };
+    job->terms.x = (const T *)x->data;
+    job->channels = x->shape[axis];
+    job->outer = x->numel ? size_between(x, 0, axis) : 0;
+    job->inner = size_between(x, axis + 1, x->rank);
+    if (job->inner >= LONG_RUN || x->numel == 0) {
+        dg_parallel_for(job->channels, grain_for(job->outer * job->inner), NAME(whole_channels), job);
+        return DG_SUCCESS;
+    }
+    const int64_t width = job->channels * job->inner;
+    job->pitch = WHOLE_VECTORS(width);
+    job->chunk = rows_per_chunk(job->outer, width);
+    const int64_t chunks = NAME(takes_sums)(job) ? part_count(job->outer, job->chunk) : 0;
+    const size_t row_bytes = (size_t)job->pitch * sizeof(T);
+    job->coefficients =
+        dg_scratch(DG_SCRATCH_KERNEL, (size_t)(CHANNEL_COEFFICIENTS + 2 * chunks) * row_bytes);
+    if (!job->coefficients) return DG_OUT_OF_MEMORY;
+    job->sums = job->coefficients + CHANNEL_COEFFICIENTS * job->pitch;
+    memset(job->coefficients, 0, CHANNEL_COEFFICIENTS * row_bytes);
+    for (int64_t channel = 0, column = 0; channel < job->channels; channel++)
+        while (column < (channel + 1) * job->inner)
+            job->coefficients[SHIFT * job->pitch + column++] = NAME(first_shift)(job, channel);
+    int passes = 0;
+    do {
+        dg_parallel_for(chunks, grain_for(job->chunk * width), NAME(sum_columns), job);
+        NAME(fold_rows)(job->sums, chunks, 2 * job->pitch);
+    } while (NAME(settle_columns)(job, !passes++));
+    dg_parallel_for(job->outer, grain_for(width), NAME(apply_to_rows), job);
+    return DG_SUCCESS;
+}

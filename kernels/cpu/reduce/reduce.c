@@ -1,0 +1,193 @@
+/* Plans reductions. A pass cuts one axis into blocks and leaves a partial result for each, so a long
+ * axis is reduced as a tree, and several axes one after the other. */
+#include "reduce/reduce.h"
+
+#include <stdlib.h>
+
+#include "runtime/pool.h"
+
+#define TILE_ELEMENTS 16384 /* what a tile aims at, and the block of a contiguous axis */
+#define TASK_ELEMENTS 65536 /* the least work that is worth waking a thread for */
+#define STACK_BYTES 4096
+
+typedef struct {
+    const char *data;
+    int rank, itemsize;
+    unsigned reduced; /* a bit for each axis */
+    int64_t shape[DG_MAX_RANK + 1], strides[DG_MAX_RANK + 1];
+} layout;
+
+enum { REDUCED, LANES, SHEETS, OUTER };
+
+typedef struct {
+    dg_tile whole;
+    dg_tile_function function;
+    int rank, itemsize, out_itemsize;
+    dg_tile_axis axes[DG_MAX_RANK + OUTER];
+    int64_t steps[DG_MAX_RANK + OUTER], counts[DG_MAX_RANK + OUTER]; /* a tile's extent; how many */
+} pass;
+
+/* Orders axes from the innermost in memory. Stride 0 wraps around to the outermost. */
+static inline uint64_t spread(int64_t stride) { return (uint64_t)llabs(stride) - 1; }
+
+/* Drops axes of size 1 and merges neighbours. At least one axis of the result is reduced. */
+static inline void simplify(layout *to, const dg_array *x, int64_t axes) {
+    int rank = 0;
+    unsigned reduced = 0;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int64_t size = x->shape[axis], stride = x->strides[axis];
+        unsigned bit = axes >> axis & 1;
+        if (size == 1) continue;
+        if (rank && (reduced >> (rank - 1) & 1) == bit && to->strides[rank - 1] == size * stride)
+            size *= to->shape[--rank];
+        reduced |= bit << rank;
+        to->shape[rank] = size;
+        to->strides[rank++] = stride;
+    }
+    if (!reduced) {
+        reduced = 1u << rank;
+        to->shape[rank] = 1;
+        to->strides[rank++] = 0;
+    }
+    to->data = x->data;
+    to->rank = rank;
+    to->itemsize = dg_itemsize(x->dtype);
+    to->reduced = reduced;
+}
+
+/* The axis that shrinks the data most, or a contiguous one that shrinks it enough. */
+static inline int next_axis(const layout *x) {
+    int best = -1;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (!(x->reduced >> axis & 1)) continue;
+        if (x->strides[axis] == 1 && x->shape[axis] >= 128) return axis;
+        if (best < 0 || x->shape[axis] > x->shape[best]) best = axis;
+    }
+    return best;
+}
+
+static void run_tiles(void *context, int64_t begin, int64_t end) {
+    const pass *plan = context;
+    for (int64_t item = begin; item < end; item++) {
+        dg_tile tile = plan->whole;
+        dg_tile_axis *cut[OUTER] = {&tile.reduced, &tile.lanes, &tile.sheets};
+        int64_t rest = item, offset = 0, out_offset = 0;
+        for (int k = 0; k < plan->rank; k++) {
+            /* Tiles follow memory order, so the lanes of a strided axis come before its blocks. */
+            int i = k < SHEETS && tile.reduced.stride != 1 ? LANES - k : k;
+            int64_t index = rest % plan->counts[i], start = index * plan->steps[i];
+            rest /= plan->counts[i];
+            offset += start * plan->axes[i].stride;
+            out_offset += (i == REDUCED ? index : start) * plan->axes[i].out_stride;
+            if (i < OUTER) cut[i]->size = least(plan->steps[i], plan->axes[i].size - start);
+        }
+        tile.x = (const char *)tile.x + offset * plan->itemsize;
+        tile.out = (char *)tile.out + out_offset * plan->out_itemsize;
+        if (tile.wanted) tile.wanted = (const char *)tile.wanted + out_offset * plan->itemsize;
+        plan->function(&tile);
+    }
+}
+
+/* Reduces each `block` elements of the axis to one. The output is contiguous, in x's order of axes. */
+static void run_pass(void *out, int out_itemsize, const void *wanted, const layout *x, int axis,
+                     int64_t block, dg_tile_function function) {
+    pass plan;
+    dg_tile_axis *axes = plan.axes;
+    int rank = LANES;
+    int64_t outputs = 1, blocks = part_count(x->shape[axis], block);
+    for (int i = x->rank - 1; i >= 0; i--) {
+        dg_tile_axis next = {x->shape[i], x->strides[i], outputs};
+        outputs *= i == axis ? blocks : next.size;
+        if (i == axis) {
+            axes[REDUCED] = next;
+            continue;
+        }
+        dg_tile_axis *last = &axes[rank - 1];
+        if (rank > LANES && next.stride == last->size * last->stride &&
+            next.out_stride == last->size * last->out_stride) {
+            last->size *= next.size;
+        } else if (next.size > 1) {
+            int slot = rank++;
+            for (; slot > LANES && spread(axes[slot - 1].stride) > spread(next.stride); slot--)
+                axes[slot] = axes[slot - 1];
+            axes[slot] = next;
+        }
+    }
+    while (rank < OUTER) axes[rank++] = (dg_tile_axis){1, 0, 0};
+    plan.whole = (dg_tile){out, x->data, wanted, axes[REDUCED], axes[LANES], axes[SHEETS]};
+
+    int64_t length = least(block, axes[REDUCED].size);
+    int is_row = axes[REDUCED].stride == 1;
+    if (rank == OUTER && blocks == 1 && outputs * length <= TASK_ELEMENTS &&
+        (is_row || axes[LANES].size <= DG_TILE_LANES)) {
+        function(&plan.whole);
+        return;
+    }
+    /* Narrower tiles share a short axis among threads, and wider ones stream better. */
+    int64_t width = outputs >= 4 * DG_TILE_LANES ? DG_TILE_LANES : DG_TILE_LANES / 4;
+    int64_t lanes = least(axes[LANES].size, is_row ? part_count(TILE_ELEMENTS, length) : width);
+    int64_t sheets = least(axes[SHEETS].size, part_count(TILE_ELEMENTS, length * lanes)), items = 1;
+    for (int i = 0; i < rank; i++) {
+        plan.steps[i] = i == REDUCED ? block : i == LANES ? lanes : i == SHEETS ? sheets : 1;
+        items *= plan.counts[i] = part_count(axes[i].size, plan.steps[i]);
+    }
+    plan.function = function;
+    plan.rank = rank;
+    plan.itemsize = x->itemsize;
+    plan.out_itemsize = out_itemsize;
+    dg_parallel_for(items, part_count(TASK_ELEMENTS, length * lanes * sheets), run_tiles, &plan);
+}
+
+static dg_status reduce(void *out, int itemsize, const layout *x, dg_tile_function first,
+                        dg_tile_function again) {
+    int axis = next_axis(x);
+    int64_t block = x->strides[axis] == 1 ? TILE_ELEMENTS : DG_TILE_ROWS;
+    int64_t blocks = part_count(x->shape[axis], block);
+    unsigned remaining = blocks == 1 ? x->reduced & ~(1u << axis) : x->reduced;
+    if (!remaining) {
+        run_pass(out, itemsize, NULL, x, axis, block, first);
+        return DG_SUCCESS;
+    }
+
+    layout partial = {.rank = x->rank, .itemsize = itemsize, .reduced = remaining};
+    int64_t count = 1;
+    for (int i = x->rank - 1; i >= 0; i--) {
+        partial.strides[i] = count;
+        count *= partial.shape[i] = i == axis ? blocks : x->shape[i];
+    }
+    _Alignas(64) char stack[STACK_BYTES];
+    char *memory = count <= STACK_BYTES / 8 ? stack : malloc((size_t)count * itemsize);
+    if (!memory) return DG_OUT_OF_MEMORY;
+    run_pass(memory, itemsize, NULL, x, axis, block, first);
+    partial.data = memory;
+    dg_status status = reduce(out, itemsize, &partial, again, again);
+    if (memory != stack) free(memory);
+    return status;
+}
+
+dg_status dg_reduce(const dg_array *out, const dg_array *x, int64_t axes, dg_tile_function first,
+                    dg_tile_function again) {
+    if (x->numel == 0) {
+        /* Every output reduces nothing, which gives the identity. */
+        dg_tile nothing = {out->data, out->data, NULL, {0, 1, 0}, {out->numel, 0, 1}, {1, 0, 0}};
+        if (out->numel) first(&nothing);
+        return DG_SUCCESS;
+    }
+    layout simple;
+    simplify(&simple, x, axes);
+    return reduce(out->data, dg_itemsize(out->dtype), &simple, first, again);
+}
+
+dg_status dg_locate(const dg_array *out, const dg_array *x, int axis, dg_tile_function extreme,
+                    dg_tile_function search) {
+    if (x->numel == 0) return DG_SUCCESS;
+    layout simple;
+    simplify(&simple, x, x->rank ? (int64_t)1 << (axis < 0 ? axis + x->rank : axis) : 0);
+    void *wanted = dg_scratch(DG_SCRATCH_KERNEL, (size_t)out->numel * simple.itemsize);
+    if (!wanted) return DG_OUT_OF_MEMORY;
+    dg_status status = reduce(wanted, simple.itemsize, &simple, extreme, extreme);
+    if (status.code != DG_OK) return status;
+    axis = next_axis(&simple);
+    run_pass(out->data, sizeof(int64_t), wanted, &simple, axis, simple.shape[axis], search);
+    return DG_SUCCESS;
+}

@@ -1,0 +1,1 @@
+"""Calls into CuPy, NVRTC and cuBLAS."""

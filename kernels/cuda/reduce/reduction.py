@@ -1,0 +1,107 @@
+"""Launches reductions, on any strides."""
+
+import math
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from dygrad.kernels.core.dtype import DType, complex128
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
+from dygrad.kernels.cuda.elementwise.elementwise import copy
+from dygrad.kernels.cuda.libraries.card import address
+from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
+from dygrad.kernels.cuda.runtime.layouts import Shape, merged_axes, pack, teams_for, words
+from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._normalization import computed_in
+
+# A line is cut into parts until about this many threads are busy, but a thread keeps at least LEAST_SHARE
+# elements. It never adds more than MOST_SHARE, which bounds the rounding error.
+BUSY_THREADS, LEAST_SHARE, MOST_SHARE = 1 << 18, 16, 2048
+
+
+class _Plan(NamedTuple):
+    threads: int
+    arguments: tuple[bytes, bytes, bytes, int, int, int]
+    parts: int
+
+
+@lru_cache(maxsize=4096)
+def _plan(shape: Shape, strides: Shape, axes: Shape, may_split: bool) -> _Plan:
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    in_memory_order = sorted(axes, key=lambda axis: -abs(strides[axis]))
+    kept, reduced = (
+        merged_axes([shape[axis] for axis in group], [strides[axis] for axis in group])
+        for group in (others, in_memory_order)
+    )
+    outputs, length = (math.prod([size for size, _ in group]) for group in (kept, reduced))
+    across = abs(kept[0][1][0]) < abs(reduced[0][1][0])
+    teams = teams_for(length, kept[0][0] if across else 1)
+    share = length // teams.size
+    parts = max(min(BUSY_THREADS // (outputs * teams.size), share // LEAST_SHARE), -(-share // MOST_SHARE), 1)
+    parts = parts if may_split else 1
+    arguments = pack(kept), pack(reduced), words(*teams), outputs, length, parts
+    return _Plan(teams.threads(outputs * parts), arguments, parts)
+
+
+def _reduce(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, divisor: int = 1) -> None:
+    if not out._numel:
+        return
+    launch, plan = backend_of(out).launch, _plan(x._shape, x._strides, axes, True)
+    if plan.parts == 1:
+        launch(chosen, plan.threads, *plan.arguments, address(x), 0, address(out), 0, divisor)
+        return
+    partials = scratch(out, complex128, plan.parts, out._numel)  # room for the largest state
+    launch(chosen, plan.threads, *plan.arguments, address(x), 0, 0, address(partials), divisor)
+    plan = _plan(partials._shape, partials._strides, (0,), False)
+    launch(chosen, plan.threads, *plan.arguments, 0, address(partials), address(out), 0, divisor)
+
+
+def _kernels(op: str, reduction: str) -> dict[DType, Kernel]:
+    real = [dtype for dtype in OPS[op].dtypes if not dtype.is_complex]
+    return by_dtype("reduce/reduction.cu", f"reduce<{reduction}, {{}}>", real)
+
+
+def _over_axes(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool) -> None:
+    _reduce(chosen, out, x, axes)
+
+
+def _mean(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool) -> None:
+    _reduce(chosen, out, x, axes, math.prod([x._shape[axis] for axis in axes]))
+
+
+def _position(chosen: Kernel, out: Tensor, x: Tensor, axis: int, keepdim: bool) -> None:
+    _reduce(chosen, out, x, (int(axis) % x.ndim,) if x.ndim else ())
+
+
+_SUMS = _kernels("sum", "Sum")
+
+
+def sum_into(out: Tensor, x: Tensor, axes: Shape) -> None:
+    _reduce(_SUMS[x.dtype], out, x, axes)
+
+
+def partial_sums(out: Tensor, parts: int) -> Tensor:
+    """Room for the `parts` unrounded terms of each element of `out`, which `add_parts` then fills."""
+    wide = computed_in(out.dtype)
+    return out if parts == 1 and out.dtype is wide else scratch(out, wide, parts, out._numel)
+
+
+def add_parts(out: Tensor, partials: Tensor) -> None:
+    if partials is not out:
+        total = out if out.dtype is partials.dtype else scratch(out, partials.dtype, *out._shape)
+        sum_into(total, partials, (0,))
+        if total is not out:
+            copy(out, total)
+
+
+for _op, _reduction, _launcher in (
+    ("sum", "Sum", _over_axes),
+    ("mean", "Sum", _mean),
+    ("prod", "Prod", _over_axes),
+    ("max", "Max", _over_axes),
+    ("min", "Min", _over_axes),
+    ("argmax", "ArgMax", _position),
+    ("argmin", "ArgMin", _position),
+):
+    for _dtype, _kernel in _kernels(_op, _reduction).items():
+        OPS[_op].register(KIND, [_dtype], partial(_launcher, _kernel))
