@@ -59,10 +59,10 @@ def measure(framework: str, args: argparse.Namespace) -> None:
     found: dict[str, Any] = {"weights": [sketch(read()) for read, _ in dialect.weights]}
     found["changes"] = [sketch(change) for change in dialect.effects()]
     if framework == "dygrad":
-        hub = dist.init_parallel_env()._lane.hub
-        before = hub.bytes_sent
+        engine = dist.init_parallel_env()._channel.engine
+        before = engine.bytes_sent
         together()
-        found["bytes"] = hub.bytes_sent - before
+        found["bytes"] = engine.bytes_sent - before
     steps = dict(zip(MODES, (None if rank else local, local, together)))
     found["rounds"] = [
         [median_step(steps[mode], args.steps, dist.barrier) for mode in MODES] for _ in range(args.rounds)

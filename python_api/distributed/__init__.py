@@ -1,7 +1,8 @@
 """Data-parallel training across processes and machines, on MPI. With no launcher, a world of one."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.distributed import _job, fleet, parallel
+from dygrad._mpi import job as _job
+from dygrad.distributed import fleet, parallel
 from dygrad.distributed._collectives import (
     ReduceOp,
     all_gather,

@@ -1,7 +1,7 @@
 """Communication of tensors. Results are written in place, and no gradient travels between ranks.
 
 With `sync_op=False` a call returns a Task at once. It sends what its tensors hold at the call, or what an
-earlier task of the same lane writes to them.
+earlier task of the same channel writes to them.
 """
 
 from __future__ import annotations
@@ -10,41 +10,40 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
+from dygrad._mpi import messages
+from dygrad._mpi.channels import Channel, MismatchError, Steps, Task
+from dygrad._mpi.host import Array, as_tensor, describe, flat_values, overwriting
+from dygrad._mpi.messages import handshake
 from dygrad.autograd._engine import PyLayer, SelectedRows
-from dygrad.distributed import _messages
 from dygrad.distributed._groups import Group, checked, resolve
-from dygrad.distributed._host import Array, as_tensor, describe, flat_values, new_array, new_flat, store
-from dygrad.distributed._lanes import Lane, MismatchError, Steps, Task
-from dygrad.distributed._messages import meet
 from dygrad.distributed._rows import all_reduce_rows, local_rows
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign, overlaps_itself, overwrite
 from dygrad.kernels.ops.copy import clone
-from dygrad.kernels.ops.view import reshape
 
 
 class ReduceOp:
     """How values are combined. For bool, SUM and MAX are `or`, and PROD and MIN are `and`."""
 
-    SUM: ClassVar[int] = _messages.SUM
-    MAX: ClassVar[int] = _messages.MAX
-    MIN: ClassVar[int] = _messages.MIN
-    PROD: ClassVar[int] = _messages.PROD
-    AVG: ClassVar[int] = _messages.AVG
+    SUM: ClassVar[int] = messages.SUM
+    MAX: ClassVar[int] = messages.MAX
+    MIN: ClassVar[int] = messages.MIN
+    PROD: ClassVar[int] = messages.PROD
+    AVG: ClassVar[int] = messages.AVG
 
 
 _OP_NAMES = ("SUM", "MAX", "MIN", "PROD", "AVG")
 
 
-def _reduction(name: str, tensor: Any, op: object) -> str:
+def _reduction(name: str, tensor: Tensor | SelectedRows, op: object) -> str:
     """Checks the op, and describes the call."""
     if type(op) is not int or not 0 <= op < len(_OP_NAMES):
         raise InvalidArgumentError(f"{name}: op must be a member of ReduceOp, but it is {op!r}.")
@@ -76,7 +75,7 @@ class _Replaced(PyLayer):
         return result
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
+    def backward(ctx: Any, gradient: Tensor) -> NoReturn:
         raise PreconditionNotMetError(
             f"backward: {ctx.op} replaced a tensor's values, and no gradient travels between ranks. Give "
             f"{ctx.op} a detach().clone(), or call it after backward."
@@ -84,24 +83,24 @@ class _Replaced(PyLayer):
 
 
 def _end_history(tensor: Tensor, op: str) -> None:
-    """For a tensor that `op` will write. It is done now, since the write may come in any grad mode."""
+    """Makes backward through a tensor that `op` will write raise. The write may come in any grad mode."""
     if not (tensor.is_leaf or tensor.stop_gradient):
         with suppress(InvalidArgumentError):  # A view of a leaf changes with it, and so its history holds.
             assign(tensor, _Replaced.apply(tensor, op))
 
 
-def _end_history_unless_summed(tensor: Tensor, lane: Lane, op: int, name: str) -> None:
-    """As in Paddle, a loss that is summed or averaged still gives the gradient of this rank's own."""
-    if lane.peers and op not in (ReduceOp.SUM, ReduceOp.AVG):
+def _end_history_unless_summed(tensor: Tensor, channel: Channel, op: int, name: str) -> None:
+    """As in Paddle, a loss that is summed or averaged still gives the gradient of this rank's loss."""
+    if channel.peers and op not in (ReduceOp.SUM, ReduceOp.AVG):
         _end_history(tensor, name)
 
 
-def _one_for_each(tensors: object, lane: Lane, like: Tensor | None, op: str, arg: str) -> list[Tensor]:
+def _one_for_each(tensors: object, channel: Channel, like: Tensor | None, op: str, arg: str) -> list[Tensor]:
     if not isinstance(tensors, list | tuple):
         raise InvalidTypeError(f"{op}: {arg} must be a list of tensors, but it is {type(tensors).__name__}.")
-    if len(tensors) != lane.size:
+    if len(tensors) != channel.size:
         raise InvalidArgumentError(
-            f"{op}: {arg} must hold a tensor for each of the {lane.size} ranks, but it has {len(tensors)}."
+            f"{op}: {arg} must hold a tensor for each of the {channel.size} ranks, but it has {len(tensors)}."
         )
     for tensor in tensors:
         _target(tensor, op, f"each of {arg}")
@@ -112,22 +111,29 @@ def _one_for_each(tensors: object, lane: Lane, like: Tensor | None, op: str, arg
     return list(tensors)
 
 
-def _receiver(out: Any, lane: Lane, like: Tensor, op: str, arg: str) -> Callable[[Sequence[Array]], None]:
-    """What puts a part from each rank into `out`: an empty list, a list of tensors, or one for all."""
+def _store_joined(tensor: Tensor, parts: Sequence[Array]) -> None:
+    with overwriting(tensor) as out:
+        np.concatenate(parts, out=out)
+
+
+def _receiver(
+    out: object, channel: Channel, like: Tensor, op: str, arg: str
+) -> Callable[[Sequence[Array]], None]:
+    """A function that stores each rank's part in `out`: an empty list, a list of tensors, or one tensor."""
     if isinstance(out, Tensor):
-        if out.dtype is not like.dtype or out._numel != lane.size * like._numel:
+        if out.dtype is not like.dtype or out._numel != channel.size * like._numel:
             raise InvalidArgumentError(
-                f"{op}: {arg} must have room for exactly {lane.size} of {describe(like)}, but it is "
+                f"{op}: {arg} must have room for exactly {channel.size} of {describe(like)}, but it is "
                 f"{describe(out)}."
             )
         _end_history(out, op)
-        return lambda parts: store(out, np.concatenate(parts))
+        return lambda parts: _store_joined(out, parts)
     shape, device = like._shape, like._device
     if isinstance(out, list) and not out:
         return lambda parts: out.extend([as_tensor(part, shape, device) for part in parts])
-    targets = _one_for_each(out, lane, like, op, arg)
+    targets = _one_for_each(out, channel, like, op, arg)
     for position, target in enumerate(targets):
-        if target is not like or position != lane.rank or op == "alltoall":
+        if target is not like or position != channel.rank or op == "alltoall":
             _end_history(target, op)
 
     def fill(parts: Sequence[Array]) -> None:
@@ -143,27 +149,27 @@ def _receiver(out: Any, lane: Lane, like: Tensor, op: str, arg: str) -> Callable
     return fill
 
 
-# The last task of each lane that writes to each storage. It keeps the storage alive until it has run.
-_writers: WeakValueDictionary[tuple[Lane, int], Task] = WeakValueDictionary()
+# The last task of each channel that writes to each storage. It keeps the storage alive until it has run.
+_writers: WeakValueDictionary[tuple[Channel, int], Task] = WeakValueDictionary()
 
 
-def _source(tensor: Tensor, lane: Lane, sync_op: bool) -> Tensor:
-    """What a call reads when its turn comes. By then the caller of a task may have reused the tensor."""
-    if sync_op or ((writer := _writers.get((lane, id(tensor._storage)))) and writer._steps is not None):
+def _source(tensor: Tensor, channel: Channel, sync_op: bool) -> Tensor:
+    """The tensor to send. An asynchronous call sends a copy, unless a pending task will write the tensor."""
+    if sync_op or ((writer := _writers.get((channel, id(tensor._storage)))) and writer._steps is not None):
         return tensor
     copy: Tensor = clone(tensor.detach())
     return copy
 
 
 def _start(
-    lane: Lane, op: str, steps: Steps[None], sync_op: bool, out: Tensor | Sequence[Tensor] | None = None
+    channel: Channel, op: str, steps: Steps[None], sync_op: bool, out: Tensor | Sequence[Tensor] | None = None
 ) -> Task:
-    task = lane.start(op, steps)
+    task = channel.start(op, steps)
     if sync_op:
         task.wait()
     elif out is not None:
         for target in [out] if isinstance(out, Tensor) else out:
-            _writers[lane, id(target._storage)] = task
+            _writers[channel, id(target._storage)] = task
     return task
 
 
@@ -173,33 +179,32 @@ def all_reduce(
 ) -> Task:
     """Combine the ranks' tensors, and give each the result, the same bit for bit."""
     name, members = "all_reduce", resolve(group, "all_reduce")
-    lane, cards = members._lane, members._cards
+    channel, nccl = members._channel, members._nccl
     if isinstance(tensor, SelectedRows):
-        return _start(lane, name, _reduce_rows(lane, tensor, op), sync_op)
+        return _start(channel, name, _reduce_rows(channel, tensor, op), sync_op)
     details = _reduction(name, _target(tensor, name), op)
-    _end_history_unless_summed(tensor, lane, op, name)
-    source = _source(tensor, lane, sync_op)
+    _end_history_unless_summed(tensor, channel, op, name)
+    source = _source(tensor, channel, sync_op)
 
     def steps() -> Steps[None]:
-        votes = yield from meet(lane, name, details, sync_op and cards.may_reduce(tensor, op))
-        if all(votes) and (yield from cards.connect(tensor._device)):
-            overwrite(tensor, cards.all_reduce(tensor, op))
-        elif lane.peers:
-            result, out = new_flat(tensor._numel, tensor.dtype)
-            yield from _messages.all_reduce(lane, flat_values(source), op, out)
-            overwrite(tensor, reshape(result, tensor._shape))
+        votes = yield from handshake(channel, name, details, sync_op and nccl.can_reduce(tensor, op))
+        if all(votes) and (yield from nccl.connect(tensor._device)):
+            overwrite(tensor, nccl.all_reduce(tensor, op))
+        elif channel.peers:
+            with overwriting(tensor) as out:
+                yield from messages.all_reduce(channel, flat_values(source), op, out)
 
-    return _start(lane, name, steps(), sync_op, tensor)
+    return _start(channel, name, steps(), sync_op, tensor)
 
 
-def _reduce_rows(lane: Lane, rows: SelectedRows, op: int) -> Steps[None]:
+def _reduce_rows(channel: Channel, rows: SelectedRows, op: int) -> Steps[None]:
     details, own = _reduction("all_reduce", rows, op), local_rows(rows, rows.dtype)
     if op not in (ReduceOp.SUM, ReduceOp.AVG):
         raise InvalidArgumentError(f"all_reduce: a rows gradient takes SUM or AVG, not {_OP_NAMES[op]}.")
 
     def steps() -> Steps[None]:
-        yield from meet(lane, "all_reduce", f"{details} as rows")
-        result = yield from all_reduce_rows(lane, own, op, rows._shape, rows.dtype, rows._device)
+        yield from handshake(channel, "all_reduce", f"{details} as rows")
+        result = yield from all_reduce_rows(channel, own, op, rows._shape, rows.dtype, rows._device)
         rows._pieces, rows._count = result._pieces, result._count
 
     return steps()
@@ -211,24 +216,19 @@ def reduce(
 ) -> Task:
     """Combine the ranks' tensors into that of rank `dst`. The others stay as they are."""
     name, members = "reduce", resolve(group, "reduce")
-    lane, root = members._lane, members._position(dst, name, "dst")
+    channel, root = members._channel, members._position(dst, name, "dst")
     details = f"{_reduction(name, _target(tensor, name), op)} to rank {dst}"
-    if lane.rank == root:
-        _end_history_unless_summed(tensor, lane, op, name)
-    source = _source(tensor, lane, sync_op)
+    if channel.rank == root:
+        _end_history_unless_summed(tensor, channel, op, name)
+    source = _source(tensor, channel, sync_op)
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, details)
-        if parts := (yield from _messages.gather(lane, flat_values(source), root)):
-            _store_combined(tensor, parts, op)
+        yield from handshake(channel, name, details)
+        if parts := (yield from messages.gather(channel, flat_values(source), root)):
+            with overwriting(tensor) as out:
+                messages.combine(parts, op, out)
 
-    return _start(lane, name, steps(), sync_op, tensor if lane.rank == root else None)
-
-
-def _store_combined(tensor: Tensor, parts: Sequence[Array], op: int) -> None:
-    result, out = new_flat(tensor._numel, tensor.dtype)
-    _messages.combine(parts, op, out)
-    overwrite(tensor, reshape(result, tensor._shape))
+    return _start(channel, name, steps(), sync_op, tensor if channel.rank == root else None)
 
 
 @api
@@ -240,42 +240,43 @@ def reduce_scatter(
     sync_op: bool = True,
 ) -> Task:
     """Combine entry i of every rank's `tensor_list` into the `tensor` of the group's i-th rank."""
-    name, lane = "reduce_scatter", resolve(group, "reduce_scatter")._lane
+    name, channel = "reduce_scatter", resolve(group, "reduce_scatter")._channel
     details = _reduction(name, _target(tensor, name), op)
-    sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list")
+    sources = _one_for_each(tensor_list, channel, tensor, name, "tensor_list")
     _end_history(tensor, name)
-    sources = [_source(source, lane, sync_op) for source in sources]
+    sources = [_source(source, channel, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, details)
-        _store_combined(tensor, (yield from _messages.all_to_all(lane, [*map(flat_values, sources)])), op)
+        yield from handshake(channel, name, details)
+        with overwriting(tensor) as out:
+            messages.combine((yield from messages.all_to_all(channel, [*map(flat_values, sources)])), op, out)
 
-    return _start(lane, name, steps(), sync_op, tensor)
+    return _start(channel, name, steps(), sync_op, tensor)
 
 
 @api
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
     """Give every rank the values of rank `src`."""
     name, members = "broadcast", resolve(group, "broadcast")
-    lane, cards, root = members._lane, members._cards, members._position(src, name, "src")
+    channel, nccl, root = members._channel, members._nccl, members._position(src, name, "src")
     details = f"of {describe(_target(tensor, name))} from rank {src}"
-    if lane.rank != root:
+    if channel.rank != root:
         _end_history(tensor, name)
-    source = _source(tensor, lane, sync_op) if lane.rank == root else tensor
+    source = _source(tensor, channel, sync_op) if channel.rank == root else tensor
 
     def steps() -> Steps[None]:
-        votes = yield from meet(lane, name, details, sync_op and cards.may_serve(tensor._device))
-        if all(votes) and (yield from cards.connect(tensor._device)):
-            result = cards.broadcast(tensor, root)
-        elif lane.rank == root:
-            yield from _messages.broadcast(lane, flat_values(source), root)
+        votes = yield from handshake(channel, name, details, sync_op and nccl.supports(tensor._device))
+        if all(votes) and (yield from nccl.connect(tensor._device)):
+            result = nccl.broadcast(tensor, root)
+            if channel.rank != root:
+                overwrite(tensor, result)
+        elif channel.rank == root:
+            yield from messages.broadcast(channel, flat_values(source), root)
         else:
-            result, out = new_flat(tensor._numel, tensor.dtype)
-            yield from _messages.broadcast(lane, out, root)
-        if lane.rank != root:
-            overwrite(tensor, reshape(result, tensor._shape))
+            with overwriting(tensor) as out:
+                yield from messages.broadcast(channel, out, root)
 
-    return _start(lane, name, steps(), sync_op, None if lane.rank == root else tensor)
+    return _start(channel, name, steps(), sync_op, None if channel.rank == root else tensor)
 
 
 @api
@@ -283,16 +284,16 @@ def all_gather(
     tensor_list: list[Tensor], tensor: Tensor, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Put every rank's `tensor` in `tensor_list`, which is empty or has a tensor to fill for each rank."""
-    name, lane = "all_gather", resolve(group, "all_gather")._lane
+    name, channel = "all_gather", resolve(group, "all_gather")._channel
     tensor = require_tensor(tensor, name, "tensor")
-    receive = _receiver(tensor_list, lane, tensor, name, "tensor_list")
-    source = _source(tensor, lane, sync_op)
+    receive = _receiver(tensor_list, channel, tensor, name, "tensor_list")
+    source = _source(tensor, channel, sync_op)
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, f"of {describe(tensor)}")
-        receive((yield from _messages.all_gather(lane, flat_values(source))))
+        yield from handshake(channel, name, f"of {describe(tensor)}")
+        receive((yield from messages.all_gather(channel, flat_values(source))))
 
-    return _start(lane, name, steps(), sync_op, tensor_list)
+    return _start(channel, name, steps(), sync_op, tensor_list)
 
 
 @api
@@ -305,21 +306,18 @@ def gather(
 ) -> Task:
     """`all_gather` for rank `dst` alone."""
     name, members = "gather", resolve(group, "gather")
-    lane, root, tensor = (
-        members._lane,
-        members._position(dst, name, "dst"),
-        require_tensor(tensor, name, "tensor"),
-    )
-    receive = _receiver(gather_list, lane, tensor, name, "gather_list") if lane.rank == root else None
-    source = _source(tensor, lane, sync_op)
+    channel, root = members._channel, members._position(dst, name, "dst")
+    tensor = require_tensor(tensor, name, "tensor")
+    receive = _receiver(gather_list, channel, tensor, name, "gather_list") if channel.rank == root else None
+    source = _source(tensor, channel, sync_op)
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, f"of {describe(tensor)} to rank {dst}")
-        parts = yield from _messages.gather(lane, flat_values(source), root)
+        yield from handshake(channel, name, f"of {describe(tensor)} to rank {dst}")
+        parts = yield from messages.gather(channel, flat_values(source), root)
         if receive is not None:
             receive(parts)
 
-    return _start(lane, name, steps(), sync_op, gather_list if lane.rank == root else None)
+    return _start(channel, name, steps(), sync_op, gather_list if channel.rank == root else None)
 
 
 @api
@@ -332,22 +330,17 @@ def scatter(
 ) -> Task:
     """Give the group's i-th rank entry i of the `tensor_list` of rank `src`."""
     name, members = "scatter", resolve(group, "scatter")
-    lane, root, tensor = members._lane, members._position(src, name, "src"), _target(tensor, name)
-    sources = _one_for_each(tensor_list, lane, tensor, name, "tensor_list") if lane.rank == root else []
+    channel, root, tensor = members._channel, members._position(src, name, "src"), _target(tensor, name)
+    sources = _one_for_each(tensor_list, channel, tensor, name, "tensor_list") if channel.rank == root else []
     _end_history(tensor, name)
-    sources = [_source(source, lane, sync_op) for source in sources]
+    sources = [_source(source, channel, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, f"of {describe(tensor)} from rank {src}")
-        if sources:
-            own = flat_values(sources[root])
-            yield from _messages.exchange(lane, {peer: flat_values(sources[peer]) for peer in lane.peers}, {})
-        else:
-            own = new_array(tensor._numel, tensor.dtype.numpy)
-            yield from _messages.exchange(lane, {}, {root: own})
-        store(tensor, own)
+        yield from handshake(channel, name, f"of {describe(tensor)} from rank {src}")
+        with overwriting(tensor) as out:
+            yield from messages.scatter(channel, [*map(flat_values, sources)], out, root)
 
-    return _start(lane, name, steps(), sync_op, tensor)
+    return _start(channel, name, steps(), sync_op, tensor)
 
 
 @api
@@ -358,17 +351,17 @@ def alltoall(
     sync_op: bool = True,
 ) -> Task:
     """Send entry i of `in_tensor_list` to the group's i-th rank, and receive entry i of the other from it."""
-    name, lane = "alltoall", resolve(group, "alltoall")._lane
-    first = _one_for_each(in_tensor_list, lane, None, name, "in_tensor_list")[0]
-    sources = _one_for_each(in_tensor_list, lane, first, name, "in_tensor_list")
-    receive = _receiver(out_tensor_list, lane, first, name, "out_tensor_list")
-    sources = [_source(source, lane, sync_op) for source in sources]
+    name, channel = "alltoall", resolve(group, "alltoall")._channel
+    first = _one_for_each(in_tensor_list, channel, None, name, "in_tensor_list")[0]
+    sources = _one_for_each(in_tensor_list, channel, first, name, "in_tensor_list")
+    receive = _receiver(out_tensor_list, channel, first, name, "out_tensor_list")
+    sources = [_source(source, channel, sync_op) for source in sources]
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, f"of {describe(first)}")
-        receive((yield from _messages.all_to_all(lane, [*map(flat_values, sources)])))
+        yield from handshake(channel, name, f"of {describe(first)}")
+        receive((yield from messages.all_to_all(channel, [*map(flat_values, sources)])))
 
-    return _start(lane, name, steps(), sync_op, out_tensor_list)
+    return _start(channel, name, steps(), sync_op, out_tensor_list)
 
 
 def _split_counts(tensor: Tensor, sizes: Sequence[int] | None, parts: int, arg: str) -> list[int]:
@@ -392,64 +385,65 @@ def alltoall_single(
     sync_op: bool = True,
 ) -> Task:
     """`alltoall` on parts of the first axis, which are equal unless their sizes are given."""
-    name, lane = "alltoall_single", resolve(group, "alltoall_single")._lane
+    name, channel = "alltoall_single", resolve(group, "alltoall_single")._channel
     source, target = require_tensor(in_tensor, name, "in_tensor"), _target(out_tensor, name, "out_tensor")
     if source.dtype is not target.dtype:
         raise InvalidTypeError(
             f"{name}: in_tensor is {describe(source)}, but out_tensor is {describe(target)}."
         )
-    sent = _split_counts(source, in_split_sizes, lane.size, "in_split_sizes")
-    expected = _split_counts(target, out_split_sizes, lane.size, "out_split_sizes")
+    sent = _split_counts(source, in_split_sizes, channel.size, "in_split_sizes")
+    expected = _split_counts(target, out_split_sizes, channel.size, "out_split_sizes")
     _end_history(target, name)
-    source = _source(source, lane, sync_op)
+    source = _source(source, channel, sync_op)
 
     def steps() -> Steps[None]:
-        yield from meet(lane, name, f"of {source.dtype.name}")
-        plans = np.array((yield from _messages.all_gather(lane, np.array([*sent, *expected], np.int64))))
-        for giver, taker in np.argwhere(plans[:, : lane.size] != plans[:, lane.size :].T):
+        yield from handshake(channel, name, f"of {source.dtype.name}")
+        plans = np.array((yield from messages.all_gather(channel, np.array([*sent, *expected], np.int64))))
+        for sender, receiver in np.argwhere(plans[:, : channel.size] != plans[:, channel.size :].T):
             raise MismatchError(
-                f"{name}: rank {lane.members[giver]} sends {plans[giver, taker]} elements to rank "
-                f"{lane.members[taker]}, which expects {plans[taker, lane.size + giver]}."
+                f"{name}: rank {channel.members[sender]} sends {plans[sender, receiver]} elements to rank "
+                f"{channel.members[receiver]}, which expects {plans[receiver, channel.size + sender]}."
             )
         parts = np.split(flat_values(source), list(itertools.accumulate(sent))[:-1])
-        store(target, np.concatenate((yield from _messages.all_to_all(lane, parts, expected))))
+        _store_joined(target, (yield from messages.all_to_all(channel, parts, expected)))
 
-    return _start(lane, name, steps(), sync_op, target)
+    return _start(channel, name, steps(), sync_op, target)
 
 
-def _pass_on(name: str, tensor: Tensor, other: object, is_sender: bool, group: object, sync_op: bool) -> Task:
+def _point_to_point(
+    name: str, tensor: Tensor, other: object, is_sender: bool, group: object, sync_op: bool
+) -> Task:
     members, arg = resolve(group, name), "dst" if is_sender else "src"
     peer = members._position(other, name, arg)
     if peer == members.rank:
         raise InvalidArgumentError(f"{name}: {arg} must be another rank, but it is this one, {other}.")
-    lane = members._pair(*((members.rank, peer) if is_sender else (peer, members.rank)))
+    channel = members._pair(*((members.rank, peer) if is_sender else (peer, members.rank)))
     if is_sender:
-        tensor = _source(tensor, lane, sync_op)
+        tensor = _source(tensor, channel, sync_op)
     else:
         _end_history(tensor, name)
 
     def steps() -> Steps[None]:
-        yield from _messages.meet_peer(lane, peer, name, describe(tensor))
+        yield from messages.handshake_with(channel, peer, name, describe(tensor))
         if is_sender:
-            yield from _messages.exchange(lane, {peer: flat_values(tensor)}, {})
+            yield from messages.exchange(channel, {peer: flat_values(tensor)}, {})
         else:
-            result, out = new_flat(tensor._numel, tensor.dtype)
-            yield from _messages.exchange(lane, {}, {peer: out})
-            overwrite(tensor, reshape(result, tensor._shape))
+            with overwriting(tensor) as out:
+                yield from messages.exchange(channel, {}, {peer: out})
 
-    return _start(lane, name, steps(), sync_op)
+    return _start(channel, name, steps(), sync_op)
 
 
 @api
 def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
     """Send a tensor to rank `dst`. This ends when that rank has received it."""
-    return _pass_on("send", require_tensor(tensor, "send", "tensor"), dst, True, group, sync_op)
+    return _point_to_point("send", require_tensor(tensor, "send", "tensor"), dst, True, group, sync_op)
 
 
 @api
 def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool = True) -> Task:
     """Fill a tensor with what rank `src` sends."""
-    return _pass_on("recv", _target(tensor, "recv"), src, False, group, sync_op)
+    return _point_to_point("recv", _target(tensor, "recv"), src, False, group, sync_op)
 
 
 @api
@@ -461,15 +455,15 @@ def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:
 @api
 def irecv(tensor: Tensor, src: int | None = None, group: Group | None = None) -> Task:
     """`recv`, without waiting. `src` must be given."""
-    return _pass_on("irecv", _target(tensor, "irecv"), src, False, group, False)
+    return _point_to_point("irecv", _target(tensor, "irecv"), src, False, group, False)
 
 
 @api
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank of the group has come here. Outside the group it does nothing."""
     if group is None or checked(group, "barrier").is_member():
-        lane = resolve(group, "barrier")._lane
-        lane.run("barrier", meet(lane, "barrier"))
+        channel = resolve(group, "barrier")._channel
+        channel.run("barrier", handshake(channel, "barrier"))
 
 
 @api
@@ -478,4 +472,4 @@ def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = Tru
     require_tensor(tensor, "wait", "tensor")
     if group is None or checked(group, "wait").is_member():
         members = resolve(group, "wait")
-        members._lane.hub.drain([members._lane, *members._pairs.values()])
+        members._channel.engine.drain([members._channel, *members._pairs.values()])

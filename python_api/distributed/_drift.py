@@ -4,32 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dygrad.distributed._host import Array, on, view
+from dygrad._mpi.host import Array, view
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import on_device
 from dygrad.kernels.ops.view import reshape
 
 VALUES = 8
-# Unlike processors may round the same update differently, and that adds up over a long job.
+# Different processors may round the same update differently, and that adds up over a long job.
 RELATIVE, RELATIVE_FOR_HALVES, ABSOLUTE = 1e-3, 3e-2, 1e-5
 
 
 def sample(parameters: Sequence[Tensor]) -> Array:
-    """A row for each parameter, of its tolerance and its values. They are float32, in words of 64 bits."""
+    """A float32 row for each parameter, with its tolerance and a few values, viewed as int64."""
     rows = np.zeros((len(parameters), VALUES), np.float32)
     with np.errstate(all="ignore"):
         for row, parameter in zip(rows, parameters):
             # The odd step keeps the values from all lying in one column.
             step = parameter._numel // (VALUES - 1) | 1
             flat = reshape(parameter.detach(), (parameter._numel,))
-            values = view(on(flat[::step], CPU))[: VALUES - 1].real
+            values = view(on_device(flat[::step], CPU))[: VALUES - 1].real
             row[0] = RELATIVE_FOR_HALVES if parameter.dtype.itemsize == 2 else RELATIVE
             row[1 : 1 + values.size] = values
     return rows.view(np.int64).ravel()
 
 
-def refuse(samples: Sequence[Array], names: Sequence[str | None], ranks: Sequence[int], op: str) -> None:
+def require_equal(
+    samples: Sequence[Array], names: Sequence[str | None], ranks: Sequence[int], op: str
+) -> None:
     """Raises, on all ranks alike, if a parameter that has a name here differs."""
     if all(other.tobytes() == samples[0].tobytes() for other in samples[1:]):
         return

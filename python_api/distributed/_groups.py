@@ -11,9 +11,9 @@ from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, integer, positive
-from dygrad.distributed import _environment, _job, _messages
-from dygrad.distributed._lanes import Lane
-from dygrad.distributed._nccl import Cards
+from dygrad._mpi import environment, job, messages
+from dygrad._mpi.channels import Channel
+from dygrad.distributed._nccl import NcclGroup
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
@@ -29,14 +29,16 @@ _BACKENDS = ("auto", "mpi", "gloo", "nccl")
 class Group:
     """Ranks that communicate among themselves. `init_parallel_env` and `new_group` make them."""
 
-    def __init__(self, id: int, ranks: list[int], communicator: Any, backend: str, timeout: float) -> None:
-        job = _job.current()
-        self._id, self._ranks = id, ranks
-        self._rank = ranks.index(job.place.rank) if job.place.rank in ranks else -1
-        self._lane = Lane(job.hub, communicator, (id,), ranks, self._rank, timeout)
-        self._cards = Cards(self._lane, backend not in ("mpi", "gloo"))
-        self._pairs: dict[tuple[int, int], Lane] = {}
-        self._tags = itertools.count(3)  # 0 is the group's own lane, and 1 and 2 are for send and recv
+    def __init__(self, backend: str, channel: Channel) -> None:
+        self._id, self._ranks, self._rank, self._channel = (
+            channel.key[0],
+            list(channel.members),
+            channel.rank,
+            channel,
+        )
+        self._nccl = NcclGroup(self._channel, backend not in ("mpi", "gloo"))
+        self._pairs: dict[tuple[int, int], Channel] = {}
+        self._tags = itertools.count(3)  # 0 is the group's own channel, and 1 and 2 are for send and recv
 
     @property
     def id(self) -> int:
@@ -85,14 +87,12 @@ class Group:
             )
         return position
 
-    def _pair(self, sender: int, receiver: int) -> Lane:
-        """The lane for what one member sends to another."""
+    def _pair(self, sender: int, receiver: int) -> Channel:
+        """The channel for what one member sends to another."""
         if (sender, receiver) not in self._pairs:
-            lane = self._pairs[sender, receiver] = self._lane.beside(1 if sender < receiver else 2)
-            lane.key, lane.members = (
-                (self._id, sender, receiver),
-                (self._ranks[sender], self._ranks[receiver]),
-            )
+            channel = self._pairs[sender, receiver] = self._channel.with_tag(1 if sender < receiver else 2)
+            channel.key = self._id, sender, receiver
+            channel.members = self._ranks[sender], self._ranks[receiver]
         return self._pairs[sender, receiver]
 
     def __repr__(self) -> str:
@@ -123,9 +123,8 @@ def init_parallel_env(nccl_config: None = None) -> Group:
     if nccl_config is not None:
         raise UnimplementedError("init_parallel_env: nccl_config is not supported. Set NCCL's variables.")
     if _world is None:
-        backend, timeout = _backend(None, "init_parallel_env"), _environment.timeout_seconds()
-        job = _job.current()
-        _world = Group(0, list(range(job.place.size)), job.communicator, backend, timeout)
+        _world = Group(_backend(None, "init_parallel_env"), job.world())
+    job.is_initialized = True
     return _groups.setdefault(0, _world)
 
 
@@ -165,20 +164,22 @@ def new_group(
     if not members or len(set(members)) < len(members):
         raise InvalidArgumentError(f"{op}: ranks must be distinct, and at least one, but they are {members}.")
     seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout
-    seconds = world._lane.timeout if seconds is None else positive(seconds, op, "timeout")
+    seconds = world._channel.timeout if seconds is None else positive(seconds, op, "timeout")
     backend = _backend(backend, op)
-    world._lane.run(op, _messages.meet(world._lane, op, f"of {members}"))
-    communicator = None
+    world._channel.run(op, messages.handshake(world._channel, op, f"of {members}"))
+    joined, communicator = job.current(), None
     if len(members) > 1:
-        job = _job.current()
-        communicator = job.communicator.Split(0 if world.rank in members else job.mpi.UNDEFINED, world.rank)
-    group = Group(next(_ids), members, communicator, backend, seconds)
+        color = 0 if world.rank in members else joined.mpi.UNDEFINED
+        communicator = joined.communicator.Split(color, world.rank)
+    group = Group(backend, joined.channel(next(_ids), members, communicator, seconds))
     return _groups.setdefault(group.id, group)
 
 
 @api
 def get_group(id: int = 0) -> Group | None:
     """The group with this id. That of the world is 0."""
+    if id == 0 and is_initialized():
+        return init_parallel_env()
     if id not in _groups:
         warnings.warn(f"get_group: there is no group {id}.", stacklevel=2)
     return _groups.get(id)
@@ -189,16 +190,18 @@ def destroy_process_group(group: Group | None = None) -> None:
     """Finish what is pending, and forget one group, or all. The process stays in the job until it exits."""
     whole = group is None or checked(group, "destroy_process_group").id == 0
     for each in [each for each in _groups.values() if whole or each is group]:
-        each._lane.hub.drain()
+        each._channel.engine.drain()
         del _groups[each.id]
-        if each.id and each._lane.communicator:
-            each._lane.communicator.Free()
+        if each.id and each._channel.communicator:
+            each._channel.communicator.Free()
+    if whole:
+        job.is_initialized = False
 
 
 @api
 def is_initialized() -> bool:
     """Whether `init_parallel_env` has run, which the first communication also does."""
-    return 0 in _groups
+    return job.is_initialized
 
 
 @api
@@ -215,13 +218,13 @@ def get_backend(group: Group | None = None) -> str:
 @api
 def get_rank(group: Group | None = None) -> int:
     """This process's rank in the world, or in a group, outside of which it is -1."""
-    return _job.placement().rank if group is None else checked(group, "get_rank").rank
+    return job.placement().rank if group is None else checked(group, "get_rank").rank
 
 
 @api
 def get_world_size(group: Group | None = None) -> int:
     """The number of ranks in the world, or in a group, outside of which it is -1."""
-    return _job.placement().size if group is None else checked(group, "get_world_size").world_size
+    return job.placement().size if group is None else checked(group, "get_world_size").world_size
 
 
 class ParallelEnv:
@@ -237,9 +240,9 @@ class ParallelEnv:
 
     @property
     def device_id(self) -> int:
-        """The card for this rank: FLAGS_selected_gpus, or else its rank on its machine."""
+        """The GPU for this rank: FLAGS_selected_gpus, or else its rank on its machine."""
         card = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112
-        return int(card) if card.isdecimal() else _job.placement().local_rank
+        return int(card) if card.isdecimal() else job.placement().local_rank
 
     @property
     def device_type(self) -> str:
@@ -264,7 +267,7 @@ class ParallelEnv:
     @property
     def pg_timeout(self) -> int:
         """How long a rank waits for the others, in milliseconds."""
-        return round(1000 * _environment.timeout_seconds())
+        return round(1000 * environment.timeout_seconds())
 
     local_rank = rank
     nranks = world_size

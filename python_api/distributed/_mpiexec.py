@@ -14,18 +14,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from dygrad.distributed import _environment, _job, _loopback
+from dygrad._mpi import _loopback, environment, job
 from dygrad.kernels.core.errors import PreconditionNotMetError, UnavailableError
 from dygrad.kernels.cpu import native
 
 # A new job must not take these over from a shell that is itself a task of Slurm.
-_OF_AN_OUTER_JOB = (*_job.MARKS, *_environment.RANKS, "PMI_SIZE", "PMI_FD", "PMI_PORT", "PMIX_NAMESPACE")
+_OF_AN_OUTER_JOB = (*job.MARKS, *environment.RANKS, "PMI_SIZE", "PMI_FD", "PMI_PORT", "PMIX_NAMESPACE")
 # Each machine has its own of these, or Open MPI passes them on itself.
 _NOT_FORWARDED = re.compile(r"(HOST|HOSTNAME|DISPLAY|_)$|(SSH|SLURMD?|PBS|LSB|SGE|OMPI|PMIX|PRTE)_")
 
 
 def _find() -> str:
-    if not _environment.has_mpi4py():
+    if not environment.has_mpi4py():
         raise UnavailableError("several ranks need mpi4py and an MPI library: pip install mpi4py mpich")
     # mpi4py prefers the library in Python's own environment, which need not be on the PATH.
     path = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
@@ -58,7 +58,7 @@ def _keep_off_the_network(env: dict[str, str], interface: str) -> None:
         env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')}:{library}"
 
 
-def let_the_script_listen() -> None:
+def allow_any_address() -> None:
     """For a rank whose MPI has started. From here on, a socket gets the address that it asks for."""
     others, _, last = os.environ.get("LD_PRELOAD", "").rpartition(":")
     if os.path.basename(last) == os.path.basename(_loopback.__file__):
@@ -70,7 +70,7 @@ def command(
     per_machine: int, machines: int, hosts: Sequence[str], work: dict[str, Any]
 ) -> tuple[list[str], dict[str, str]]:
     """The arguments and the environment that run `_rank.main(**work)` on every rank."""
-    place = _environment.launched()
+    place = environment.launched()
     if place.size > 1 or place.rank:
         raise PreconditionNotMetError(
             "this process is already one of several ranks, and each would start a job of its own. Run the "

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dygrad._binding.api import api
-from dygrad.distributed import _messages
+from dygrad._mpi import messages
+from dygrad._mpi.channels import Steps
+from dygrad._mpi.host import Array
+from dygrad._mpi.messages import handshake, pickled
 from dygrad.distributed._groups import Group, resolve
-from dygrad.distributed._lanes import Steps
-from dygrad.distributed._messages import meet, pickled
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 
 
@@ -21,17 +22,21 @@ def _require_list(value: object, op: str, arg: str) -> None:
 
 
 @api
-def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
+def all_gather_object(object_list: list[Any], obj: object, group: Group | None = None) -> None:
     """Append every rank's `obj` to `object_list`. A list of one None for each rank is filled instead."""
-    name, lane = "all_gather_object", resolve(group, "all_gather_object")._lane
+    name, channel = "all_gather_object", resolve(group, "all_gather_object")._channel
     _require_list(object_list, name, "object_list")
     data = pickled(obj)
 
-    def steps() -> Steps[list[Any]]:
-        return (yield from _messages.all_gather(lane, data, (yield from meet(lane, name, "", data.size))))
+    def steps() -> Steps[list[Array]]:
+        return (
+            yield from messages.all_gather(
+                channel, data, (yield from handshake(channel, name, "", data.size))
+            )
+        )
 
-    objects = [pickle.loads(part.data) for part in lane.run(name, steps())]
-    if len(object_list) == lane.size and all(item is None for item in object_list):
+    objects = [pickle.loads(part.data) for part in channel.run(name, steps())]
+    if len(object_list) == channel.size and all(item is None for item in object_list):
         object_list.clear()
     object_list.extend(objects)
 
@@ -40,18 +45,18 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = No
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
     """Make every rank's `object_list` hold what that of rank `src` holds."""
     name, members = "broadcast_object_list", resolve(group, "broadcast_object_list")
-    lane, root = members._lane, members._position(src, name, "src")
+    channel, root = members._channel, members._position(src, name, "src")
     _require_list(object_list, name, "object_list")
-    own = pickled(object_list if lane.rank == root else None)
+    own = pickled(object_list if channel.rank == root else None)
 
-    def steps() -> Steps[Any]:
-        sizes = yield from meet(lane, name, f"from rank {src}", own.size)
-        data = own if lane.rank == root else np.empty(sizes[root], np.uint8)
-        yield from _messages.broadcast(lane, data, root)
+    def steps() -> Steps[Array]:
+        sizes = yield from handshake(channel, name, f"from rank {src}", own.size)
+        data = own if channel.rank == root else np.empty(sizes[root], np.uint8)
+        yield from messages.broadcast(channel, data, root)
         return data
 
-    data = lane.run(name, steps())
-    if lane.rank != root:
+    data = channel.run(name, steps())
+    if channel.rank != root:
         object_list[:] = pickle.loads(data.data)
 
 
@@ -64,25 +69,22 @@ def scatter_object_list(
 ) -> None:
     """Make `out_object_list` of the group's i-th rank hold just entry i of `in_object_list` of rank `src`."""
     name, members = "scatter_object_list", resolve(group, "scatter_object_list")
-    lane, root = members._lane, members._position(src, name, "src")
+    channel, root = members._channel, members._position(src, name, "src")
     _require_list(out_object_list, name, "out_object_list")
-    if lane.rank == root and (
-        not isinstance(in_object_list, list | tuple) or len(in_object_list) != lane.size
+    if channel.rank == root and (
+        not isinstance(in_object_list, list | tuple) or len(in_object_list) != channel.size
     ):
         raise InvalidArgumentError(
-            f"{name}: in_object_list must hold an object for each of {lane.size} ranks."
+            f"{name}: in_object_list must hold an object for each of {channel.size} ranks."
         )
-    parts = [pickled(item) for item in in_object_list or ()] if lane.rank == root else []
+    parts = [pickled(item) for item in in_object_list or ()] if channel.rank == root else []
 
-    def steps() -> Steps[Any]:
-        yield from meet(lane, name, f"from rank {src}")
-        sizes = np.array([part.size for part in parts] or [0] * lane.size, np.int64)
-        yield from _messages.broadcast(lane, sizes, root)
-        if parts:
-            yield from _messages.exchange(lane, {peer: parts[peer] for peer in lane.peers}, {})
-            return parts[root]
-        own = np.empty(sizes[lane.rank], np.uint8)
-        yield from _messages.exchange(lane, {}, {root: own})
+    def steps() -> Steps[Array]:
+        yield from handshake(channel, name, f"from rank {src}")
+        sizes = np.array([part.size for part in parts] or [0] * channel.size, np.int64)
+        yield from messages.broadcast(channel, sizes, root)
+        own = np.empty(sizes[channel.rank], np.uint8)
+        yield from messages.scatter(channel, parts, own, root)
         return own
 
-    out_object_list[:] = [pickle.loads(lane.run(name, steps()).data)]
+    out_object_list[:] = [pickle.loads(channel.run(name, steps()).data)]

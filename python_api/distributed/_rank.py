@@ -1,4 +1,4 @@
-"""What each rank of the launcher and of spawn runs. It joins the job first, so that any failure ends that."""
+"""What each rank of the launcher and of spawn runs. It joins the job first, so that a failure ends it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import runpy
 import sys
 from typing import Any, TextIO
 
+from dygrad._mpi import job, shutdown
 from dygrad._paddle.alias import install_as_paddle
 from dygrad.device import set_device
-from dygrad.distributed import _ending, _job, _mpiexec, _spawn
+from dygrad.distributed import _mpiexec, _spawn
 from dygrad.kernels.core.errors import PreconditionNotMetError
 
 
@@ -32,7 +33,7 @@ class _Tee:
 
 
 def _show_only(card: str) -> None:
-    """A number counts among the cards that are visible now."""
+    """Hides all other GPUs. A number may also be a position among those that are visible now."""
     visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
     # Paddle's launcher takes the machine's own numbers, so those come first.
     if card not in visible and card.isdigit() and int(card) < len(visible):
@@ -48,17 +49,17 @@ def main(
     is_module: bool = False,
     call: str = "",
 ) -> None:
-    _job.start_guard()
+    job.start_supervisor()
     faulthandler.enable()
-    if _job.placement().local_rank >= per_machine:
+    if job.placement().local_rank >= per_machine:
         raise PreconditionNotMetError(
             f"launch: one machine got more than its {per_machine} ranks, so there are fewer than --nnodes. "
             "Name distinct machines in --ips, or run in a scheduler's allocation of enough."
         )
     if cards:  # before MPI, which may start CUDA
-        _show_only(cards[_job.placement().local_rank])
-    rank, size, local_rank = _job.current().place
-    _mpiexec.let_the_script_listen()
+        _show_only(cards[job.placement().local_rank])
+    rank, size, local_rank = job.current().place
+    _mpiexec.allow_any_address()
     os.environ.update(
         PADDLE_TRAINER_ID=str(rank),
         PADDLE_TRAINERS_NUM=str(size),
@@ -83,7 +84,7 @@ def main(
 
             _run(argv)
     except SystemExit as stop:
-        _ending.note_exit(stop.code)
+        shutdown.note_exit(stop.code)
         raise
 
 

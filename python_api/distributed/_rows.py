@@ -7,15 +7,15 @@ from math import prod
 
 import numpy as np
 
+from dygrad._mpi import messages
+from dygrad._mpi.channels import Channel, Steps
+from dygrad._mpi.host import Array, flat_values, full_precision, new_flat
 from dygrad.autograd._engine import SelectedRows
-from dygrad.distributed import _messages
-from dygrad.distributed._host import Array, flat_values, full_precision, new_flat, on
-from dygrad.distributed._lanes import Lane, Steps
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._normalization import computed_in
-from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.copy import cast, on_device
 from dygrad.kernels.ops.view import reshape
 
 Rows = tuple[Array, Array]  # distinct indices, and their values, flat
@@ -26,30 +26,34 @@ def local_rows(gradient: SelectedRows | None, dtype: DType) -> Rows:
     wide = computed_in(dtype)
     if gradient is None:
         return np.empty(0, np.int64), np.empty(0, wide.numpy)
-    rows = SelectedRows(on(gradient.indices, CPU), on(gradient.values.detach(), CPU), gradient.height)
+    rows = SelectedRows(
+        on_device(gradient.indices, CPU), on_device(gradient.values.detach(), CPU), gradient.height
+    )
     with full_precision():
         rows = (rows if wide is dtype else rows.astype(wide)).merged()
     return flat_values(rows.indices), flat_values(rows.values)
 
 
 def all_reduce_rows(
-    lane: Lane, own: Rows, op: int, shape: Sequence[int], dtype: DType, device: Device
+    channel: Channel, own: Rows, op: int, shape: Sequence[int], dtype: DType, device: Device
 ) -> Steps[SelectedRows]:
     """The sum or the average, with each row once."""
-    counts = [int(count[0]) for count in (yield from _messages.all_gather(lane, np.array([own[0].size])))]
-    indices = yield from _joined(lane, own[0], counts)
-    values = yield from _joined(lane, own[1], [count * prod(shape[1:]) for count in counts])
+    counts = [int(count[0]) for count in (yield from messages.all_gather(channel, np.array([own[0].size])))]
+    indices = yield from _joined(channel, own[0], counts)
+    values = yield from _joined(channel, own[1], [count * prod(shape[1:]) for count in counts])
     with full_precision():
         rows = SelectedRows(indices, reshape(values, (sum(counts), *shape[1:])), shape[0]).merged()
-        total = rows.values / lane.size if op == _messages.AVG else rows.values
+        total = rows.values / channel.size if op == messages.AVG else rows.values
         total = total if total.dtype is dtype else cast(total, dtype)
-    return SelectedRows(on(rows.indices, device), on(total, device), shape[0])
+    return SelectedRows(on_device(rows.indices, device), on_device(total, device), shape[0])
 
 
-def _joined(lane: Lane, own: Array, counts: Sequence[int]) -> Steps[Tensor]:
+def _joined(channel: Channel, own: Array, counts: Sequence[int]) -> Steps[Tensor]:
     """All ranks' arrays, one after another."""
     tensor, array = new_flat(sum(counts), as_dtype(own.dtype))
     parts = np.split(array, np.cumsum(counts[:-1], dtype=np.int64))
-    parts[lane.rank][...] = own
-    yield from _messages.exchange(lane, dict.fromkeys(lane.peers, own), {p: parts[p] for p in lane.peers})
+    parts[channel.rank][...] = own
+    yield from messages.exchange(
+        channel, dict.fromkeys(channel.peers, own), {p: parts[p] for p in channel.peers}
+    )
     return tensor

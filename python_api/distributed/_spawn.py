@@ -15,9 +15,10 @@ from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
+from dygrad._mpi import environment
+from dygrad._mpi.shutdown import GRACE_SECONDS
 from dygrad.device.cuda import device_count
-from dygrad.distributed import _environment, _mpiexec
-from dygrad.distributed._ending import GRACE_SECONDS
+from dygrad.distributed import _mpiexec
 from dygrad.distributed._groups import _backend
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
@@ -29,7 +30,7 @@ from dygrad.kernels.cpu import native
 
 # It reads the job's pid, and later a line that says that the job is over. If its input ends first, the
 # caller was killed. It is in a session of its own, so that it survives a signal to the caller's group.
-_JANITOR = """
+_CLEANUP = """
 read job
 read over || { kill $job; rm -rf -- "$0"; sleep 2; kill -9 $job; } 2>/dev/null
 rm -rf -- "$0"
@@ -41,10 +42,10 @@ class _Processes:
 
     def __init__(self, call: bytes, size: int, cards: list[str], backend: str) -> None:
         self.folder, self._owner = Path(tempfile.mkdtemp(prefix="dygrad-spawn-")), os.getpid()
-        command = ["/bin/sh", "-c", _JANITOR, str(self.folder)]
-        self._janitor = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
-        assert self._janitor.stdin is not None
-        os.register_at_fork(after_in_child=self._janitor.stdin.close)
+        command = ["/bin/sh", "-c", _CLEANUP, str(self.folder)]
+        self._cleanup = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
+        assert self._cleanup.stdin is not None
+        os.register_at_fork(after_in_child=self._cleanup.stdin.close)
         try:
             (self.folder / "call").write_bytes(call)
             command, env = _mpiexec.command(
@@ -53,12 +54,12 @@ class _Processes:
             env["PADDLE_DISTRI_BACKEND"] = backend
             self.job = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
         except BaseException:
-            self._janitor.communicate(b"\n\n")
+            self._cleanup.communicate(b"\n\n")
             raise
-        self._janitor.stdin.write(b"%d\n" % self.job.pid)
+        self._cleanup.stdin.write(b"%d\n" % self.job.pid)
 
     def close(self, ends_job: bool) -> None:
-        if os.getpid() != self._owner or self._janitor.returncode is not None:
+        if os.getpid() != self._owner or self._cleanup.returncode is not None:
             return
         if ends_job:
             self.job.terminate()
@@ -67,7 +68,7 @@ class _Processes:
             except subprocess.TimeoutExpired:
                 self.job.kill()
         self.job.wait()
-        self._janitor.communicate(b"\n")
+        self._cleanup.communicate(b"\n")
 
 
 class MultiprocessContext:
@@ -112,14 +113,14 @@ class MultiprocessContext:
                 queue.put(pickle.loads(path.read_bytes()) if path.exists() else None)
 
 
-def _ranks_and_cards(nprocs: int, gpus: str | None, backend: str) -> tuple[int, list[str]]:
+def _ranks_and_gpus(nprocs: int, gpus: str | None, backend: str) -> tuple[int, list[str]]:
     size = None if nprocs == -1 else integer(nprocs, "spawn", "nprocs", 1)
     if gpus is None:  # In Paddle, gloo is how a script asks for the CPU.
         cards = [] if backend == "gloo" else [str(card) for card in range(device_count())]
     else:
         cards = str(gpus).split(",")
     if size is None:
-        size = (len(cards) or native.get_num_threads()) if _environment.has_mpi4py() else 1
+        size = (len(cards) or native.get_num_threads()) if environment.has_mpi4py() else 1
     if len(cards) < size and gpus is not None:
         raise InvalidArgumentError(f"spawn: gpus must name {size} cards, but it is {gpus!r}.")
     return size, cards if len(cards) >= size else []
@@ -134,7 +135,7 @@ def spawn(
     daemon: bool = False,
     **options: Any,
 ) -> MultiprocessContext:
-    """Call `func(*args)` on each of `nprocs` new ranks of this machine: by default, one a card or a core.
+    """Call `func(*args)` on each of `nprocs` new ranks of this machine: by default, one per GPU or core.
 
     Each imports the main script again, so this call belongs under `if __name__ == "__main__":`. The options
     are `gpus` ("0,1"), `backend`, and `start_method`, which can only be "spawn". At its exit this process
@@ -156,7 +157,7 @@ def spawn(
         call = pickle.dumps(preparation) + pickle.dumps((func, tuple(args)))
     except (pickle.PicklingError, AttributeError, RuntimeError, TypeError) as error:
         raise InvalidTypeError(f"{op}: func and args must be picklable: {error}") from None
-    size, cards = _ranks_and_cards(nprocs, gpus, backend)
+    size, cards = _ranks_and_gpus(nprocs, gpus, backend)
     context = MultiprocessContext(_Processes(call, size, cards, backend), size, daemon)
     if join:
         context.join()
@@ -164,7 +165,7 @@ def spawn(
 
 
 def serve(folder: str, rank: int) -> None:
-    """A rank's side."""
+    """Runs on each rank: makes the pickled call, and leaves its result or its error in `folder`."""
     from multiprocessing import current_process
     from multiprocessing import spawn as startup
 

@@ -58,10 +58,8 @@ def _main(arguments: list[str]) -> None:
     # argparse drops a `--` that directly follows the script.
     tail = arguments[len(arguments) - len(options.args) - 1 :]
     argv = [options.script, *(tail if tail[0] == "--" != options.script else options.args)]
-    per_machine, machines = (
-        options.nproc_per_node or len(options.gpus) or 1,
-        options.nnodes or len(options.ips) or 1,
-    )
+    per_machine = options.nproc_per_node or len(options.gpus) or 1
+    machines = options.nnodes or len(options.ips) or 1
     if options.rendezvous is not None:
         parser.error(
             "--master and --rank are not supported. Run the launcher once, with all machines in --ips."

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from dygrad._binding.numbers import real
+from dygrad._mpi import messages
+from dygrad._mpi.host import describe
 from dygrad._variant import INFERENCE_ONLY
-from dygrad.distributed import _messages
 from dygrad.distributed._collectives import broadcast
 from dygrad.distributed._groups import (
     Group,
@@ -19,7 +20,6 @@ from dygrad.distributed._groups import (
     init_parallel_env,
     resolve,
 )
-from dygrad.distributed._host import describe
 from dygrad.distributed._objects import all_gather_object
 from dygrad.kernels.core.errors import InvalidTypeError, PreconditionNotMetError, UnimplementedError
 from dygrad.kernels.core.modes import current_tracer
@@ -92,8 +92,8 @@ class DataParallel(Layer):
         lines += [f"{name or 'the model'} as a {type(layer).__name__}" for name, layer in layers]
         options = ("comm_buffer_size", "last_comm_buffer_size", "find_unused_parameters")
         lines += [f"{name}={getattr(self, name)}" for name in options]
-        digest = _messages.digest("\n".join(lines))
-        if len(set(group._lane.run(_OP, _messages.meet(group._lane, _OP, "", digest)))) == 1:
+        digest = messages.digest("\n".join(lines))
+        if len(set(group._channel.run(_OP, messages.handshake(group._channel, _OP, "", digest)))) == 1:
             return
         models: list[list[str]] = []
         all_gather_object(models, lines, group)

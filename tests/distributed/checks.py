@@ -12,6 +12,7 @@ import pytest
 
 import dygrad
 import dygrad.distributed as dist
+from dygrad._mpi import messages
 from tests.distributed import batch_norm, collectives, data_parallel
 
 CHECKS = {
@@ -51,7 +52,7 @@ def main(folder, *names):
         # A rank that failed alone meets the others' calls with an error, until all are here.
         while True:
             try:
-                world._lane.run("check", dist._messages.meet(world._lane, "the end of", name))
+                world._channel.run("check", messages.handshake(world._channel, "the end of", name))
                 break
             except RuntimeError as error:
                 if "different calls" not in str(error):

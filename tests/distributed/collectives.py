@@ -9,6 +9,7 @@ import pytest
 
 import dygrad
 import dygrad.distributed as dist
+from dygrad._mpi import channels
 from dygrad.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.dtype import NUMBERS
 from tests.devices import numpy_device  # noqa: F401
@@ -314,16 +315,16 @@ def check_calls_that_differ_raise_on_every_rank_and_write_nothing():
 
 @needs_ranks(2)
 def check_a_slow_rank_is_waited_for():
-    lanes, before = dist._lanes, dist._lanes.REPORT_SECONDS
-    lanes.REPORT_SECONDS, pair = 0, dist.new_group([0, 1])
+    before = channels.REPORT_SECONDS
+    channels.REPORT_SECONDS, pair = 0, dist.new_group([0, 1])
     try:
         for slow in range(dist.get_world_size()):
             time.sleep(0.06 * (dist.get_rank() == slow))
             dist.barrier(pair)
             dist.barrier()
     finally:
-        lanes.REPORT_SECONDS = before
-    assert not pair._lane.hub.closed_because
+        channels.REPORT_SECONDS = before
+    assert not pair._channel.engine.closed_because
 
 
 class WhoAmI(dygrad.io.Dataset):

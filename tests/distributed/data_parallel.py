@@ -357,10 +357,10 @@ def check_several_forwards_and_backwards():
         thread.start()
         thread.join()
 
-    threads = set(dist.init_parallel_env()._lane.hub.threads)
+    threads = set(dist.init_parallel_env()._channel.engine.threads)
     for work in (one_backward, one_each, twice, on_a_thread):
         compare(mlp(), work, tolerance=2e-6)
-    dist.init_parallel_env()._lane.hub.threads = threads
+    dist.init_parallel_env()._channel.engine.threads = threads
 
 
 def check_grad_is_local_and_a_gradient_penalty_is_averaged():

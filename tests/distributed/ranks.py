@@ -7,6 +7,7 @@ import numpy as np
 
 import dygrad
 import dygrad.distributed as dist
+from dygrad._mpi import messages
 
 
 def place():
@@ -65,15 +66,15 @@ def assert_gradients(parallel, alone, tolerance=1e-5):
 
 
 def bytes_sent():
-    return dist.init_parallel_env()._lane.hub.bytes_sent
+    return dist.init_parallel_env()._channel.engine.bytes_sent
 
 
 @contextmanager
 def small_pieces():
     """Cuts messages as those of gigabytes are cut."""
-    before = dist._messages.PIECE_BYTES, dist._messages.ONE_ROUND_BYTES
-    dist._messages.PIECE_BYTES, dist._messages.ONE_ROUND_BYTES = 256, 0
+    before = messages.PIECE_BYTES, messages.ONE_ROUND_BYTES
+    messages.PIECE_BYTES, messages.ONE_ROUND_BYTES = 256, 0
     try:
         yield
     finally:
-        dist._messages.PIECE_BYTES, dist._messages.ONE_ROUND_BYTES = before
+        messages.PIECE_BYTES, messages.ONE_ROUND_BYTES = before

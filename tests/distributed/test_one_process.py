@@ -9,8 +9,9 @@ import pytest
 import dygrad
 import dygrad.distributed as dist
 from dygrad import nn
-from dygrad.distributed import _environment, _mpiexec, fleet, launch
-from dygrad.distributed._standstill import Report, Reports
+from dygrad._mpi import environment
+from dygrad._mpi.deadlock import DeadlockDetector, Report
+from dygrad.distributed import _mpiexec, fleet, launch
 from dygrad.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError, UnimplementedError
 from dygrad.io import DistributedBatchSampler
 from tests.support import run_python
@@ -36,13 +37,13 @@ SHELL = "SLURM_PTY_PORT=40000 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_LOCALI
         (f"{SHELL} PMI_SIZE=4 PMI_RANK=0 MPI_LOCALRANKID=0", (0, 4, 0)),
         (f"{SHELL} OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_LOCAL_RANK=0", (0, 4, 0)),
         (f"{SHELL} SLURM_PROCID=1 SLURM_LOCALID=1", (1, 4, 1)),
-        ("PMIX_RANK=0", (0, _environment.UNKNOWN, 0)),
-        ("SLURM_NTASKS=8 SLURM_PROCID=3", (3, _environment.UNKNOWN, 0)),
+        ("PMIX_RANK=0", (0, environment.UNKNOWN, 0)),
+        ("SLURM_NTASKS=8 SLURM_PROCID=3", (3, environment.UNKNOWN, 0)),
     ],
 )
 def test_a_launchers_variables_give_the_place(monkeypatch, variables, expected):
     monkeypatch.setattr(os, "environ", dict(pair.split("=") for pair in variables.split()))
-    assert _environment.launched() == expected
+    assert environment.launched() == expected
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
@@ -58,7 +59,7 @@ def test_a_slurm_task_is_told_from_a_command_in_its_shell(monkeypatch, has_termi
         variables = dict(pair.split("=") for pair in f"{SHELL} SLURM_TASK_PID={task.pid}".split())
         monkeypatch.setattr(os, "environ", variables)
         monkeypatch.setattr(os, "getpgrp", lambda: task.pid + is_typed)
-        place = _environment.launched()
+        place = environment.launched()
         task.communicate(b"\n")
     os.close(terminal)
     os.close(controller)
@@ -77,7 +78,7 @@ def test_a_slurm_task_is_told_from_a_command_in_its_shell(monkeypatch, has_termi
 def test_other_launchers_are_refused(monkeypatch, variables, error, text):
     monkeypatch.setattr(os, "environ", variables)
     with pytest.raises(error, match=text):
-        _environment.placement.__wrapped__()
+        environment.placement.__wrapped__()
 
 
 def test_a_rank_without_mpi4py_knows_its_place_and_cannot_communicate():
@@ -93,6 +94,20 @@ except dygrad.errors.UnavailableError as error:
 """
     result = run_python(script, {**os.environ, "PMI_SIZE": "2", "PMI_RANK": "1"})
     assert result.stdout.startswith("1 2\n") and "mpi4py is not installed" in result.stdout
+
+
+def test_a_sync_batch_norm_finds_the_job_without_the_distributed_package():
+    script = """
+import sys
+sys.modules["mpi4py"] = None
+import dygrad
+try:
+    dygrad.nn.SyncBatchNorm(1)(dygrad.ones([2, 1]))
+except dygrad.errors.UnavailableError as error:
+    print("dygrad.distributed" in sys.modules, error)
+"""
+    result = run_python(script, {**os.environ, "OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "1"})
+    assert result.stdout.startswith("False ") and "as rank 1 of a job" in result.stdout
 
 
 def test_the_launcher_runs_one_rank_without_mpi(tmp_path):
@@ -152,17 +167,17 @@ def test_the_command_for_several_machines(version, expected, tmp_path, monkeypat
 
 
 def test_a_cycle_of_three_waits_is_found_and_a_chain_is_not():
-    reports = Reports.__new__(Reports)
+    reports = DeadlockDetector.__new__(DeadlockDetector)
     reports._rank, reports._receive = 0, lambda: None
     own = Report({(1,): 1}, (1,), 0, (0, 1), "recv")
     reports._latest = {1: Report({(2,): 1}, (2,), 0, (1, 2), "barrier")}
-    assert reports.obstacle(own, True) is None
+    assert reports.deadlock(own, True) is None
     reports._latest[2] = Report({(3,): 1}, (3,), 0, (0, 2), "send")
-    assert reports.obstacle(own, True) == (
+    assert reports.deadlock(own, True) == (
         "rank 1, which is in barrier and waits for rank 2, which is in send and waits for this rank"
     )
-    assert reports.obstacle(own, False) is None
-    assert reports.obstacle(own._replace(started={(1,): 1, (3,): 1}), True) is None
+    assert reports.deadlock(own, False) is None
+    assert reports.deadlock(own._replace(started={(1,): 1, (3,): 1}), True) is None
 
 
 def test_spawn_refuses():

@@ -1,11 +1,11 @@
-"""fleet's functions, each a spelling of something in dygrad.distributed."""
+"""fleet's functions, each a thin wrapper of one in dygrad.distributed."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dygrad._binding.api import api
-from dygrad.distributed import _job
+from dygrad._mpi import job
 from dygrad.distributed._collectives import barrier
 from dygrad.distributed._groups import Group, get_rank, get_world_size, init_parallel_env
 from dygrad.distributed.fleet._strategy import DistributedStrategy, require_data_parallel
@@ -82,7 +82,7 @@ rank, nranks, world_size = worker_index, worker_num, worker_num
 @api
 def local_rank() -> int:
     """The rank on this machine."""
-    return _job.placement().local_rank
+    return job.placement().local_rank
 
 
 @api
@@ -125,6 +125,6 @@ class _Topology:
 
 
 @api
-def get_hybrid_communicate_group() -> Any:
-    """What answers for ranks, sizes and the group along each axis of parallelism."""
+def get_hybrid_communicate_group() -> _Topology:
+    """An object that gives the rank, the size and the group along each axis of parallelism."""
     return _Topology()

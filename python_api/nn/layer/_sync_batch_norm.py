@@ -16,6 +16,12 @@ from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
 
 
+def _has_other_ranks() -> bool:
+    from dygrad._mpi.job import placement  # Most users of nn never need it.
+
+    return placement().size > 1
+
+
 class SyncBatchNorm(_BatchNormBase):
     """Batch normalization that trains with the statistics of all ranks' batches together.
 
@@ -40,18 +46,17 @@ class SyncBatchNorm(_BatchNormBase):
                 setattr(self, member, self.create_parameter([num_features], attr, self._dtype, not value))
 
     def _normalize(self, x: Tensor, uses_batch: bool, data_format: str, relu: bool = False) -> Tensor:
-        if uses_batch:
-            from dygrad.distributed import _batch_statistics, get_world_size
-
-        if not uses_batch or get_world_size() == 1:
+        if not (uses_batch and _has_other_ranks()):
             return super()._normalize(x, uses_batch, data_format, relu)
+        from dygrad._mpi.batch_statistics import over_all_ranks
+
         op = type(self).__name__
         axis = channel_axis(x, data_format, op)
         check_running(op, x, axis, self._mean, self._variance)
         weight, bias = beside(x, self.weight, op, "weight"), beside(x, self.bias, op, "bias")
         _, mean, variance = ops.batch_norm(x, None, None, None, axis, self._epsilon)
-        joint = _batch_statistics.over_all_ranks(mean, variance, x._numel // max(x._shape[axis], 1))
-        if joint is None:  # A lone value passes through.
+        joint = over_all_ranks(mean, variance, x._numel // max(x._shape[axis], 1))
+        if joint is None:  # A batch of one value passes through.
             return super()._normalize(x, uses_batch, data_format, relu)
         mean, variance = joint
         track(self._mean, mean, self._momentum)
@@ -67,7 +72,7 @@ class SyncBatchNorm(_BatchNormBase):
         """
         if not isinstance(layer, Layer):
             raise InvalidTypeError(f"convert_sync_batchnorm: layer must be a Layer, but it is {layer!r}.")
-        converted: dict[Layer, Any] = {}
+        converted: dict[Layer, Layer] = {}
         everything = layer.sublayers(include_self=True)
         for old in everything:
             if isinstance(old, SyncBatchNorm) or not isinstance(old, _WithStatistics):
@@ -78,12 +83,11 @@ class SyncBatchNorm(_BatchNormBase):
         for parent in everything:
             table = converted.get(parent, parent)._sub_layers
             table.update({name: converted[old] for name, old in table.items() if old in converted})
-        result: Layer = converted.get(layer, layer)
-        return result
+        return converted.get(layer, layer)
 
 
 @cache
-def _synchronized(base: Any) -> Any:
+def _synchronized(base: Any) -> type[Layer]:
     """The subclass of a batch norm that is a SyncBatchNorm too."""
 
     class Synchronized(base, SyncBatchNorm):
@@ -96,11 +100,9 @@ def _synchronized(base: Any) -> Any:
             return out
 
         def forward(self, *args: Any, **keywords: Any) -> Any:
-            from dygrad.distributed import get_world_size
-
             self._has_normalized, version = False, self._mean._version
             out = super().forward(*args, **keywords)
-            if self._mean._version != version and not self._has_normalized and get_world_size() > 1:
+            if self._mean._version != version and not self._has_normalized and _has_other_ranks():
                 raise UnimplementedError(
                     f"convert_sync_batchnorm: {base.__name__}.forward computes the batch's statistics "
                     "itself, so they are those of one rank. Let it call super().forward()."
@@ -114,6 +116,6 @@ def _synchronized(base: Any) -> Any:
     return Synchronized
 
 
-def _blank(base: Any) -> Any:
+def _blank(base: type[Layer]) -> Layer:
     """Pickles name this function, since they cannot name the class."""
     return base.__new__(_synchronized(base))

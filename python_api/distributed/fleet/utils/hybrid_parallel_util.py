@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from dygrad._binding.api import api
+from dygrad._mpi import messages
 from dygrad.autograd._engine import get_gradient
-from dygrad.distributed import _buckets, _messages
+from dygrad.distributed import _buckets
 from dygrad.distributed._groups import resolve
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 
@@ -24,13 +26,12 @@ def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any = None)
     parameters = [tensor for tensor in tensors.values() if not getattr(tensor, "no_sync", False)]
     if group.nranks == 1:
         return
-    states = [_buckets.state_of(tensor, get_gradient(tensor) is not None, group) for tensor in parameters]
-    steps = _messages.meet_and_gather(
-        group._lane, op, f"of {len(states)} parameters", np.array(states, np.int64)
+    own = [_buckets.state_of(tensor, get_gradient(tensor) is not None, group) for tensor in parameters]
+    steps = messages.handshake_and_gather(
+        group._channel, op, f"of {len(own)} parameters", np.array(own, np.int64)
     )
-    census = _buckets.Census(group._lane.run(op, steps)[1], [tensor.name for tensor in parameters], op)
-    recording = set_grad_mode(False)
-    try:
-        _buckets.average(group, op, parameters, range(len(parameters)), census, 25 << 20)
-    finally:
-        set_grad_mode(recording)
+    states = _buckets.GradientStates(
+        group._channel.run(op, steps)[1], [tensor.name for tensor in parameters], op
+    )
+    with Swapped((set_grad_mode, False)):
+        _buckets.average(group, op, parameters, range(len(parameters)), states, 25 << 20)

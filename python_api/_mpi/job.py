@@ -11,10 +11,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from dygrad.distributed import _ending, _environment, _guard
-from dygrad.distributed._environment import UNKNOWN, Placement
-from dygrad.distributed._lanes import Hub
-from dygrad.distributed._standstill import Reports
+from dygrad._mpi import environment, shutdown, supervisor
+from dygrad._mpi.channels import Channel, ProgressEngine
+from dygrad._mpi.deadlock import DeadlockDetector
+from dygrad._mpi.environment import UNKNOWN, Placement
 from dygrad.framework import runtime
 from dygrad.kernels.core.errors import PreconditionNotMetError, UnavailableError
 
@@ -32,18 +32,18 @@ class Job:
         self.place = place
         self.mpi: Any = None
         self.communicator: Any = None
-        self.hub = Hub(None)
+        self.engine = ProgressEngine(None)
         if place.size == 1:
             return
         if os.environ.setdefault(_JOINED, str(os.getpid())) != str(os.getpid()):
             raise PreconditionNotMetError(f"init_parallel_env: {_NOT_A_RANK}")
         self._owns_mpi = "mpi4py.MPI" not in sys.modules
         self.mpi = _start_mpi(place)
-        _ending.watch(_leave, _abort)
-        os.register_at_fork(after_in_child=lambda: setattr(self.hub, "closed_because", _NOT_A_RANK))
+        shutdown.watch(_leave, _abort)
+        os.register_at_fork(after_in_child=lambda: setattr(self.engine, "closed_because", _NOT_A_RANK))
         # Copies, so that a script may use mpi4py as well.
         self.communicator = self.mpi.COMM_WORLD.Dup()
-        self.hub.reports = Reports(self.mpi, self.communicator.Dup())
+        self.engine.detector = DeadlockDetector(self.mpi, self.communicator.Dup())
         machine = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
         self.place = Placement(self.communicator.rank, self.communicator.size, machine.rank)
         _share_cores(machine)
@@ -52,20 +52,27 @@ class Job:
         with suppress(AttributeError, ValueError):  # Whole lines do not mix, and survive an abort.
             sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
 
+    def channel(self, group_id: int, members: list[int], communicator: Any, timeout: float) -> Channel:
+        """The main channel of a group. Its rank is -1 on a process that is not a member."""
+        rank = members.index(self.place.rank) if self.place.rank in members else -1
+        return Channel(self.engine, communicator, (group_id,), members, rank, timeout)
+
     def leave(self) -> None:
-        if self.hub.reports is None or self.mpi.Is_finalized():
+        if self.engine.detector is None or self.mpi.Is_finalized():
             return
-        self.hub.drain()
-        if self.hub.closed_because:
-            raise PreconditionNotMetError(f"at exit: {self.hub.closed_because}")
-        self.hub.closed_because = "this rank has left the job."
-        self.hub.reports.leave(self.hub.started)
+        self.engine.drain()
+        if self.engine.closed_because:
+            raise PreconditionNotMetError(f"at exit: {self.engine.closed_because}")
+        self.engine.closed_because = "this rank has left the job."
+        self.engine.detector.leave(self.engine.started)
         if self._owns_mpi:
             self.mpi.Finalize()
 
 
-_job: Job | None = None
+_current: Job | None = None
+_world: Channel | None = None
 _was_asked = False
+is_initialized = False  # from the first use of the world's channel until destroy_process_group
 
 
 def _import_mpi() -> Any:
@@ -75,14 +82,14 @@ def _import_mpi() -> Any:
 
 
 def _start_mpi(place: Placement) -> Any:
-    if not _environment.has_mpi4py():
+    if not environment.has_mpi4py():
         raise UnavailableError(
             f"init_parallel_env: a launcher started this process as rank {place.rank} of a job, but mpi4py "
             "is not installed, so it cannot reach the others: pip install mpi4py mpich"
         )
     # MPI_Init waits for all ranks, and no Python code runs meanwhile.
     faulthandler.dump_traceback_later(
-        max(_environment.timeout_seconds(), LEAST_JOIN_SECONDS), exit=True, file=2
+        max(environment.timeout_seconds(), LEAST_JOIN_SECONDS), exit=True, file=2
     )
     try:
         mpi = _import_mpi()
@@ -123,37 +130,47 @@ def _unlink_shared_memory() -> None:
 
 def current() -> Job:
     """The job, which the first call joins. That waits for all ranks."""
-    global _job
-    if _job is None:
-        _job = Job(_environment.placement())
-    return _job
+    global _current
+    if _current is None:
+        _current = Job(environment.placement())
+    return _current
+
+
+def world() -> Channel:
+    """The main channel among all ranks."""
+    global _world, is_initialized
+    if _world is None:
+        timeout, job = environment.timeout_seconds(), current()
+        _world = job.channel(0, list(range(job.place.size)), job.communicator, timeout)
+    is_initialized = True
+    return _world
 
 
 def placement() -> Placement:
     global _was_asked
     _was_asked = True
-    if _job is None and _environment.placement().size != UNKNOWN:
-        return _environment.placement()
+    if _current is None and environment.placement().size != UNKNOWN:
+        return environment.placement()
     return current().place
 
 
 def _leave() -> None:
     # The others may be waiting for this rank in MPI_Init, and can only be told from the inside.
-    if _job is not None or (_was_asked and _environment.placement().size > 1):
+    if _current is not None or (_was_asked and environment.placement().size > 1):
         current().leave()
 
 
 def _abort(status: int) -> None:
-    if _environment.has_mpi4py():
+    if environment.has_mpi4py():
         mpi = _import_mpi()
         if mpi.Is_initialized() and not mpi.Is_finalized():
             mpi.COMM_WORLD.Abort(status)
 
 
-def start_guard() -> None:
+def start_supervisor() -> None:
     """Go on as the rank in a child of this process."""
-    if (place := _environment.launched()).size > 1:
-        _guard.start(place.rank)
+    if (place := environment.launched()).size > 1:
+        supervisor.start(place.rank)
         os.environ.pop(_FIRST, None)
         watch_before_joining()
 
@@ -162,5 +179,5 @@ def watch_before_joining() -> None:
     """MPICH's mpiexec lets the others wait for ever for a rank that ends before MPI_Init."""
     size, pid = os.environ.get("PMI_SIZE", ""), str(os.getpid())
     is_one_of_several = size.isdigit() and int(size) > 1 and "PMI_FD" in os.environ
-    if is_one_of_several and os.environ.setdefault(_FIRST, pid) == pid and _environment.has_mpi4py():
-        _ending.watch(_leave, _abort)
+    if is_one_of_several and os.environ.setdefault(_FIRST, pid) == pid and environment.has_mpi4py():
+        shutdown.watch(_leave, _abort)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dygrad._mpi import messages
+from dygrad._mpi.host import Array, as_tensor, describe, flat_values, full_precision
+from dygrad._mpi.job import world
 from dygrad.autograd._engine import PyLayer
-from dygrad.distributed import _messages
-from dygrad.distributed._groups import init_parallel_env
-from dygrad.distributed._host import Array, as_tensor, describe, flat_values, full_precision
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import concat
 
@@ -17,17 +17,17 @@ _OP = "SyncBatchNorm"
 
 
 class _SumOverRanks(PyLayer):
-    """Its own adjoint. `call` names the forward pass, so that ranks cannot pair different layers."""
+    """Its gradient is the same sum. `call` numbers the forward pass, so ranks cannot mix up layers."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, call: int, known: Array | None = None) -> Tensor:
-        ctx.call, lane = call, init_parallel_env()._lane
+        ctx.call, channel = call, world()
         if known is None:
-            _, parts = lane.run(
-                _OP, _messages.meet_and_gather(lane, _OP, f"backward, for call {call}", flat_values(x))
+            _, parts = channel.run(
+                _OP, messages.handshake_and_gather(channel, _OP, f"backward, for call {call}", flat_values(x))
             )
             known = np.empty_like(parts[0])
-            _messages.combine(parts, _messages.SUM, known)
+            messages.combine(parts, messages.SUM, known)
         return as_tensor(known, x._shape, x._device)
 
     @staticmethod
@@ -37,10 +37,10 @@ class _SumOverRanks(PyLayer):
 
 def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
     """From this rank's statistics of `count` values a channel. None if the whole batch has fewer than two."""
-    lane, channels = init_parallel_env()._lane, mean._numel
+    channel, channels = world(), mean._numel
     own = np.concatenate([flat_values(mean), flat_values(variance)])
     details = f"of {describe(mean)}{'' if mean.stop_gradient else ' with a gradient'}"
-    counts, parts = lane.run(_OP, _messages.meet_and_gather(lane, _OP, details, own, count))
+    counts, parts = channel.run(_OP, messages.handshake_and_gather(channel, _OP, details, own, count))
     total = sum(counts)
     if total < 2:
         return None
@@ -56,6 +56,6 @@ def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, 
         # The moments about a constant are sums over the ranks. The terms that are zero here have derivatives.
         offset = mean - fixed
         moments = concat(mean, variance + offset * offset, 0) * (count / total)
-        moments = _SumOverRanks.apply(moments, lane.started, known)
+        moments = _SumOverRanks.apply(moments, channel.started, known)
         offset = moments[:channels] - fixed
         return moments[:channels], moments[channels:] - offset * offset

@@ -4,19 +4,24 @@ An operation advances whenever anything polls, so its arithmetic must not depend
 autocast state of that moment.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from dygrad.autograd._engine import SelectedRows
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, as_dtype
 from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import host_view
 from dygrad.kernels.dispatch.write import overwrite
-from dygrad.kernels.ops.copy import transfer
+from dygrad.kernels.ops.copy import on_device
+from dygrad.kernels.ops.view import reshape
 
 Array = np.ndarray[Any, Any]
 
@@ -36,35 +41,29 @@ def new_array(count: int, dtype: np.dtype[Any]) -> Array:
     return np.empty(count, dtype) if count < 1 << 14 else new_flat(count, as_dtype(dtype))[1]
 
 
-def on(tensor: Tensor, device: Device) -> Tensor:
-    return tensor if tensor._device is device else transfer(tensor, device)
-
-
 def flat_values(tensor: Tensor) -> Array:
     """The elements in order. This may be the tensor's own memory."""
-    return view(on(tensor.detach(), CPU)).ravel()
+    return view(on_device(tensor.detach(), CPU)).ravel()
 
 
 def as_tensor(values: Array, shape: Sequence[int], device: Device) -> Tensor:
     """A copy."""
     tensor = empty(shape, as_dtype(values.dtype), CPU)
     view(tensor)[...] = values.reshape(shape)
-    return on(tensor, device)
-
-
-def store(target: Tensor, values: Array) -> None:
-    """Write with no history, as set_value does."""
-    overwrite(target, as_tensor(values, target._shape, CPU))
+    return on_device(tensor, device)
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    autocast = swap_autocast(None)
-    try:
-        yield
-    finally:
-        swap_autocast(autocast)
+def overwriting(target: Tensor) -> Iterator[Array]:
+    """Gives a flat array to fill. If the block ends well, that is written to `target`, with no history."""
+    flat, values = new_flat(target._numel, target.dtype)
+    yield values
+    overwrite(target, reshape(flat, target._shape))
 
 
-def describe(tensor: Any) -> str:
+def full_precision() -> Swapped:
+    return Swapped((swap_autocast, None))
+
+
+def describe(tensor: Tensor | SelectedRows) -> str:
     return f"{tensor.dtype.name} {tensor.shape}"

@@ -73,7 +73,7 @@ def has_mpi4py() -> bool:
 
 @cache
 def placement() -> Placement:
-    """Where `launched()` says, unless the ranks of another launcher would all take themselves for rank 0."""
+    """`launched()`, but it raises under a launcher without MPI, where every process would be rank 0."""
     place = launched()
     if place.size == 1:
         _refuse_other_launchers()

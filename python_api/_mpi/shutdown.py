@@ -16,15 +16,15 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
 
-from dygrad.distributed import _guard
-from dygrad.distributed._environment import launched
+from dygrad._mpi import supervisor
+from dygrad._mpi.environment import launched
 
 # For the script's own threads and exit handlers, and again for MPI to abort.
 GRACE_SECONDS = 2
 
 
 class _Exit(SystemExit):
-    """Exit handlers are not told the status, but the interpreter reads it from here, with no frame below."""
+    """Notes the exit status, which atexit handlers are not told, when the interpreter itself reads it."""
 
     @property
     def code(self) -> Any:
@@ -88,7 +88,7 @@ class _Watch:
         try:
             if not self.status:
                 self.leave()
-                return _guard.note_leaving()
+                return supervisor.note_leaving()
         except BaseException:
             traceback.print_exc()
             self.status = 1
@@ -119,7 +119,7 @@ _watch: _Watch | None = None
 
 
 def watch(leave: Callable[[], None], abort: Callable[[int], None]) -> None:
-    """From now on, `leave()` follows a good end of this process, and `abort(status)` a bad one."""
+    """From now on, `leave()` is called when this process succeeds, and `abort(status)` when it fails."""
     global _watch
     if _watch is None or _watch.pid != os.getpid():
         _watch = _Watch(leave, abort)

@@ -1,0 +1,1 @@
+"""Communication between the ranks of a job. `dygrad.distributed` and SyncBatchNorm are built on it."""
