@@ -3,7 +3,6 @@
 import sys as _sys
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
 from dygrad._binding import lazy as _lazy
 from dygrad.device._choice import (
@@ -44,6 +43,7 @@ from dygrad.device._memory import (
     synchronize,
 )
 from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace
+from dygrad.kernels.core.place import PlaceLike as _PlaceLike
 
 if _TYPE_CHECKING:
     from dygrad.device import cuda as cuda
@@ -88,7 +88,7 @@ __all__ = [
 
 
 class _Package(_ModuleType):
-    def __call__(self, type: _Any = None, index: int | None = None) -> Device:
+    def __call__(self, type: _PlaceLike | None = None, index: int | None = None) -> Device:
         return Device(type, index)
 
 

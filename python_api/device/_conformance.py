@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from dygrad.device._memory import synchronize
 from dygrad.device._models import MODELS, losses
-from dygrad.device._replay import LAYOUTS, Arguments, Mismatch, compare, describe, map_items, require_close
+from dygrad.device._replay import LAYOUTS, Arguments, Mismatch, compare, describe, require_close
 from dygrad.device._samples import Sample, bad_indices, samples
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device, as_device
@@ -29,6 +29,7 @@ from dygrad.kernels.core.dtype import (
 )
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.core.modes import add_observer, remove_observer
+from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.devices.plugin import PRIMITIVES
 from dygrad.kernels.dispatch.elementwise import Elementwise
@@ -40,7 +41,7 @@ _RECORDED_PER_OP = 3
 _LOSS_TOLERANCE = 1e-4
 
 
-def _listed(items: Any) -> str:
+def _listed(items: Iterable[Op | DType]) -> str:
     return ", ".join(item.name for item in items)
 
 
@@ -48,7 +49,7 @@ def _recorded_calls() -> dict[Op, list[Sample]]:
     """Samples for fused kernels: the calls that the models make on the CPU."""
     calls: dict[Op, list[Sample]] = {}
 
-    def frozen(value: Any) -> Any:
+    def as_sample(value: object) -> object:
         if isinstance(value, Tensor):
             return value.numpy().astype(np.float64) if value.dtype is float32 else value.numpy()
         return float64 if value is float32 else value
@@ -56,7 +57,7 @@ def _recorded_calls() -> dict[Op, list[Sample]]:
     def record(op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
         is_wanted = op.needs_kernel and op.name not in PRIMITIVES and not isinstance(op, Elementwise)
         if is_wanted and len(calls.setdefault(op, [])) < _RECORDED_PER_OP:
-            calls[op].append(map_items(frozen, args))
+            calls[op].append(map_leaves(as_sample, args))
         return proceed(op, args)
 
     add_observer(record)
@@ -78,7 +79,7 @@ class _Suite:
         print(f"{kind:9}{text}", flush=True)
 
     @contextmanager
-    def blaming(self, subject: Callable[[], str]) -> Iterator[None]:
+    def catching_faults(self, subject: Callable[[], str]) -> Iterator[None]:
         """A plug-in under development may raise anything, and the other checks should still run."""
         try:
             yield
@@ -88,10 +89,10 @@ class _Suite:
 
     def check_memory(self) -> None:
         backend, data = self.device.backend, np.random.default_rng(0).integers(0, 256, 4099, np.uint8)
-        with self.blaming(lambda: "allocate, upload and download"):
-            buffer, passing = backend.allocate(8192), data.copy()
-            backend.upload(buffer, passing)
-            passing[:] = 0
+        with self.catching_faults(lambda: "allocate, upload and download"):
+            buffer, uploaded = backend.allocate(8192), data.copy()
+            backend.upload(buffer, uploaded)
+            uploaded[:] = 0
             for offset in (0, 1, 4096):
                 read = np.zeros(data.size - offset, np.uint8)
                 backend.download(buffer, offset, read)
@@ -113,7 +114,7 @@ class _Suite:
         """Whether any sample applied. It stops at the kernel's first fault."""
         forms = [op, op.inplace] if isinstance(op, Elementwise) or getattr(op, "updates", False) else [op]
         before, current = self.calls, ""
-        with self.blaming(lambda: f"{op.name} in {dtype.name}, {current}"):
+        with self.catching_faults(lambda: f"{op.name} in {dtype.name}, {current}"):
             for sample in [*samples(op, dtype), *recorded]:
                 for form in forms:
                     for layout in LAYOUTS if form is op else LAYOUTS[-1:]:
@@ -149,7 +150,7 @@ class _Suite:
             print(f"No sample for: {_listed(unchecked)}. dygrad's own tests/ops has samples for every op.")
 
     def check_model(self, name: str) -> None:
-        with self.blaming(lambda: f"the {name} model"):
+        with self.catching_faults(lambda: f"the {name} model"):
             found, expected = losses(name, self.device.name), losses(name, "cpu")
             if not np.allclose(found, expected, rtol=0, atol=_LOSS_TOLERANCE):
                 raise Mismatch(f"its losses are {found}, and should be {expected}")
@@ -181,9 +182,9 @@ def check_device(name: str) -> int:
     suite.print_extras()
     if not device.is_host:
         suite.check_memory()
-    moves_memory = not suite.faults
+    can_copy = not suite.faults
     suite.check_presence()
-    if moves_memory:
+    if can_copy:
         with np.errstate(all="ignore"):
             suite.check_kernels()
     if suite.faults:

@@ -16,7 +16,7 @@ from dygrad.kernels.devices.backends import custom_kinds, usable_count
 
 @api
 def is_compiled_with_cuda() -> bool:
-    """Whether a GPU can be used, which is what scripts ask with it: no build is tied to CUDA."""
+    """Whether a GPU can be used. Every build supports CUDA, so this is what a script needs to know."""
     return usable_count("gpu") > 0
 
 

@@ -1,4 +1,4 @@
-"""Memory figures and waiting, for any device. Without an argument, each function takes the current one."""
+"""Memory statistics and `synchronize`. Without an argument, each function takes the current device."""
 
 from __future__ import annotations
 
@@ -46,14 +46,14 @@ def max_memory_reserved(device: PlaceLike | None = None) -> int:
 
 @api
 def reset_max_memory_allocated(device: PlaceLike | None = None) -> None:
-    """Bring the peak down to the present figure."""
+    """Reset the peak to the current value."""
     allocator = _open(device, "reset_max_memory_allocated").allocator
     allocator.peak_allocated = allocator.allocated
 
 
 @api
 def reset_max_memory_reserved(device: PlaceLike | None = None) -> None:
-    """Bring the peak down to the present figure."""
+    """Reset the peak to the current value."""
     allocator = _open(device, "reset_max_memory_reserved").allocator
     allocator.peak_reserved = allocator.reserved
 

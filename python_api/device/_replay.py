@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dygrad.device._samples import Array, Exact, Sample, in_dtype
 from dygrad.kernels.core.device import CPU, Device
-from dygrad.kernels.core.dtype import DType, float64
+from dygrad.kernels.core.dtype import DType, as_dtype, float64
 from dygrad.kernels.core.errors import DygradError
+from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.dispatch.op import OPS, Op
 from dygrad.kernels.ops.view import subscript, transpose
 
 LAYOUTS = ("contiguous", "transposed", "reversed with gaps")
@@ -26,19 +26,13 @@ class Mismatch(Exception):
     """The device's answer is wrong."""
 
 
-def map_items(convert: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map_items(convert, item) for item in value)
-    return convert(value)
-
-
 def describe(sample: Sample) -> str:
-    def brief(value: Any) -> str:
+    def brief(value: object) -> str:
         if isinstance(value, Exact):
             return f"{value.array.dtype}{list(value.array.shape)}"
         if isinstance(value, np.ndarray):
             return f"{'array' if value.dtype == np.float64 else value.dtype}{list(value.shape)}"
-        if type(value) in (list, tuple):
+        if isinstance(value, list | tuple):
             return f"({', '.join(map(brief, value))})"
         return "device" if isinstance(value, Device) else "dtype" if value is float64 else repr(value)
 
@@ -51,9 +45,9 @@ class Arguments:
     def __init__(self, sample: Sample, dtype: DType, layout: str, device: Device) -> None:
         self.dtype, self.layout, self.device = dtype, layout, device
         self._memories: list[Tensor] = []
-        self.values = map_items(self._convert, sample)
+        self.values = map_leaves(self._convert, sample)
 
-    def _convert(self, value: Any) -> Any:
+    def _convert(self, value: object) -> object:
         if isinstance(value, Exact):
             return self._tensor(value.array)
         if isinstance(value, np.ndarray):
@@ -79,24 +73,24 @@ class Arguments:
         return [memory.numpy() for memory in self._memories]
 
 
-def _outcome(function: Callable[..., Any], arguments: Arguments) -> list[tuple[str, Array]]:
-    result = function(*arguments.values)
+def _outcome(op: Op, arguments: Arguments) -> list[tuple[str, Array]]:
+    result = op(*arguments.values)
     outputs = [item for item in (result if type(result) is tuple else [result]) if item is not None]
     fresh = [item.numpy() for item in outputs if not any(item is value for value in arguments.values)]
     return [("the result", x) for x in fresh] + [("an argument's memory", x) for x in arguments.memories()]
 
 
-def compare(function: Callable[..., Any], sample: Sample, dtype: DType, layout: str, device: Device) -> bool:
+def compare(op: Op, sample: Sample, dtype: DType, layout: str, device: Device) -> bool:
     """Raise Mismatch if the device differs. False if the sample does not apply to this dtype or device."""
     kept = [item.array for item in sample if isinstance(item, Exact)]
     kept += [item for item in sample if isinstance(item, np.ndarray) and item.dtype != np.float64]
-    if not all(OPS["copy"].has_kernel(device, from_numpy(array, None, CPU).dtype) for array in kept):
+    if not all(OPS["copy"].has_kernel(device, as_dtype(array.dtype)) for array in kept):
         return False
     try:
-        expected = _outcome(function, Arguments(sample, dtype, layout, CPU))
+        expected = _outcome(op, Arguments(sample, dtype, layout, CPU))
     except DygradError:
         return False
-    found = _outcome(function, Arguments(sample, dtype, layout, device))
+    found = _outcome(op, Arguments(sample, dtype, layout, device))
     for (what, actual), (_, wanted) in zip(found, expected, strict=True):
         require_close(actual, wanted, what)
     return True

@@ -60,7 +60,7 @@ def in_dtype(array: Array, dtype: DType) -> Array:
 
 
 def _elementwise(op: Elementwise, dtype: DType) -> Iterator[Sample]:
-    def sample(*operands: Any) -> Sample:
+    def sample(*operands: Array | int) -> Sample:
         pairs = zip(op.operands, operands, strict=False)
         return tuple(np.asarray(x > 0) if name.endswith("bool") else x for name, x in pairs)
 
@@ -138,12 +138,8 @@ def samples(op: Op, dtype: DType) -> Iterator[Sample]:
         yield from [(_values(*shape), index, axis) for shape, index, axis in _SELECTIONS]
     elif op.name in ("index_add", "index_put"):
         for shape, index, axis in _SELECTIONS:
-            yield (
-                _values(*shape),
-                index,
-                _values(*shape[:axis], *index.shape, *shape[axis + 1 :], seed=1),
-                axis,
-            )
+            updates = _values(*shape[:axis], *index.shape, *shape[axis + 1 :], seed=1)
+            yield _values(*shape), index, updates, axis
 
 
 def bad_indices(op: Op) -> Iterator[Sample]:

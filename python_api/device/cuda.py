@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from dygrad import device as _any_device
 from dygrad._binding.api import api
@@ -31,7 +31,7 @@ __all__ = [
 _Result = TypeVar("_Result")
 
 
-def _for_gpus(function: Callable[[Any], _Result]) -> Callable[..., _Result]:
+def _for_gpus(function: Callable[[PlaceLike], _Result]) -> Callable[..., _Result]:
     def on_gpu(device: PlaceLike | None = None) -> _Result:
         return function(gpu_place(device, function.__name__))
 
@@ -81,7 +81,7 @@ def get_device_capability(device: PlaceLike | None = None) -> tuple[int, int]:
 
 @api
 def get_device_properties(device: PlaceLike | None = None) -> _Properties:
-    """The card's `name`, its compute capability as `major` and `minor`, and its `total_memory` in bytes."""
+    """The GPU's `name`, its compute capability as `major` and `minor`, and its `total_memory` in bytes."""
     backend = as_device(gpu_place(device, "get_device_properties")).backend
     major, minor = backend.capability
     return _Properties(backend.description, major, minor, backend.total_memory)

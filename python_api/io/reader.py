@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dygrad.io.dataloader.collate import default_collate_fn, default_convert_fn
 from dygrad.io.dataloader.dataset import IterableDataset, NotSizedError
 from dygrad.kernels.core.device import Device, as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.copy import on_device
@@ -38,10 +39,10 @@ class DataLoader:
     def __init__(
         self,
         dataset: Any,
-        feed_list: Any = None,
-        places: Any = None,
+        feed_list: object = None,
+        places: str | Place | Sequence[str | Place] | None = None,
         return_list: bool = True,
-        batch_sampler: Any = None,
+        batch_sampler: Iterable[Any] | None = None,
         batch_size: int | None = 1,
         shuffle: bool = False,
         drop_last: bool = False,
@@ -52,7 +53,7 @@ class DataLoader:
         prefetch_factor: int = 2,
         use_shared_memory: bool = True,
         timeout: float = 0,
-        worker_init_fn: Callable[[int], Any] | None = None,
+        worker_init_fn: Callable[[int], object] | None = None,
         persistent_workers: bool = False,
     ) -> None:
         op = "DataLoader"
@@ -82,7 +83,7 @@ class DataLoader:
             if not self._is_stream:
                 batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
         self.dataset = dataset
-        self.batch_sampler = batch_sampler
+        self.batch_sampler: Any = batch_sampler
         self.batch_size = batch_size
         self.drop_last = drop_last
         self.collate_fn = collate_fn
@@ -166,7 +167,8 @@ class _Pass:
         return _on_device(next(self._batches), self._device)
 
 
-def _on_device(batch: Any, device: Device) -> Any:
+def _on_device(batch: object, device: Device) -> object:
+    """Unlike `map_leaves`, this turns tuples into lists and mappings into dicts, as Paddle does."""
     if isinstance(batch, np.ndarray):
         return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
     if isinstance(batch, Tensor):

@@ -1,4 +1,4 @@
-"""The profiler: when it records, and what it hands over."""
+"""Profiler, which starts and stops recordings, and prints or exports them."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class Profiler:
     """Times each op and each grad node, on all threads, between `start()` and `stop()`.
 
     Call `step()` after each training step to use a `scheduler`, or `step_info()`. Every device and the
-    bytes allocated are always recorded, so `targets` and `profile_memory` ask for nothing more.
+    bytes allocated are always recorded, so `targets` and `profile_memory` change nothing.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Profiler:
 
     def stop(self) -> None:
         self._step_start = None
-        self._hand_over()
+        self._finish_recording()
 
     def __enter__(self) -> "Profiler":
         self.start()
@@ -86,14 +86,14 @@ class Profiler:
     def _enter_step(self) -> None:
         ended, self._state = self._state, self._scheduler(self.step_num)
         if ended is ProfilerState.RECORD_AND_RETURN or self._state not in _RECORDING:
-            self._hand_over()
+            self._finish_recording()
         if self._state in _RECORDING and self._recording is None:
             recording = Recording(self._record_shapes)
             recording.open()
             self._recording = recording
         self._step_start = time.perf_counter()
 
-    def _hand_over(self) -> None:
+    def _finish_recording(self) -> None:
         recording, self._recording = self._recording, None
         if recording is not None:
             recording.close()

@@ -1,4 +1,4 @@
-"""Collects events: ops through the dispatcher's interception point, and grad nodes through the engine."""
+"""Collects events: ops as an observer of the dispatcher, and grad nodes through the engine's timer."""
 
 import threading
 from collections.abc import Callable
@@ -59,8 +59,8 @@ class Recording:
             return proceed(op, args)
 
 
-def _settled_bytes() -> int:
-    """Waits for the devices, so that their work is timed with the op that issued it."""
+def _synchronized_bytes() -> int:
+    """The bytes ever allocated. It waits for the devices, so that an op's time includes their work."""
     total = 0
     for device in open_devices():
         if not device.is_host:
@@ -79,13 +79,13 @@ class _Span:
         self.event = Event(name, kind, threading.get_native_id(), shapes)
 
     def __enter__(self) -> None:
-        self.event.allocated = _settled_bytes()
+        self.event.allocated = _synchronized_bytes()
         self.recording.depth.count += self.nests
         self.event.start = perf_counter_ns()
 
     def __exit__(self, *exception: object) -> None:
         self.recording.depth.count -= self.nests
-        self.event.allocated = _settled_bytes() - self.event.allocated
+        self.event.allocated = _synchronized_bytes() - self.event.allocated
         self.event.duration = perf_counter_ns() - self.event.start
         self.recording.events.append(self.event)
 

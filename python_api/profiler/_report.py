@@ -35,9 +35,8 @@ def table(events: Sequence[Event], sorted_by: SortedKeys, by_shape: bool, time_u
     groups: dict[tuple[str, str], list[Event]] = defaultdict(list)
     for event in events:
         if event.kind != "inner":
-            groups[
-                f"{event.name} {event.shapes}" if by_shape and event.shapes else event.name, event.kind
-            ].append(event)
+            name = f"{event.name} {event.shapes}" if by_shape and event.shapes else event.name
+            groups[name, event.kind].append(event)
     in_ops = sum(event.duration for event in events if event.kind in ("forward", "backward"))
     statistic, unit = _STATISTICS[SortedKeys(sorted_by).value % 4], _NANOSECONDS[time_unit]
     width = max([len("op"), *(len(name) for name, _ in groups)])

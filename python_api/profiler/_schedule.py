@@ -8,7 +8,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 
 
 class ProfilerState(Enum):
-    """What the profiler does during a step. After a RECORD_AND_RETURN step it hands over the trace."""
+    """What the profiler does during a step. After a RECORD_AND_RETURN step it calls `on_trace_ready`."""
 
     CLOSED = 0
     READY = 1

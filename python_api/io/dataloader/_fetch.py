@@ -1,4 +1,4 @@
-"""Reading batches from a dataset, in whichever process."""
+"""Reading batches from a dataset, in the main process or in a worker."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -18,7 +18,6 @@ class Fetcher(NamedTuple):
         return self.collate([dataset[index] for index in indices] if self.batched else dataset[indices])
 
     def stream(self) -> Iterator[Any]:
-        for item in (
-            in_groups(self.dataset, self.batch_size, self.drop_last) if self.batched else self.dataset
-        ):
+        items = in_groups(self.dataset, self.batch_size, self.drop_last) if self.batched else self.dataset
+        for item in items:
             yield self.collate(item)

@@ -28,7 +28,8 @@ class WorkerTraceback(Exception):
 
 
 class _Worker:
-    def __init__(self, context: Any, info: worker.WorkerInfo, *setup: Any) -> None:
+    def __init__(self, info: worker.WorkerInfo, *setup: object) -> None:
+        context = _context()
         self.id = info.id
         self.unanswered = 0
         their_requests, self.requests = context.Pipe(duplex=False)
@@ -39,7 +40,7 @@ class _Worker:
             self.process = context.Process(target=worker.serve, args=arguments, daemon=True)
             self.process.start()
 
-    def send(self, kind: int, argument: Any = None) -> None:
+    def send(self, kind: int, argument: object = None) -> None:
         try:
             self.requests.send((kind, argument))
         except BrokenPipeError:
@@ -78,8 +79,8 @@ class _Worker:
 
 
 @contextmanager
-def _holding_interrupts(in_finalizer: bool = False) -> Iterator[None]:
-    """Keep Ctrl-C until the block ends. Python drops what a finalizer or a hook of `fork` raises."""
+def _deferring_interrupts(in_finalizer: bool = False) -> Iterator[None]:
+    """Defer Ctrl-C until the block ends. Python drops what a finalizer or a hook of `fork` raises."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
@@ -99,7 +100,7 @@ def _holding_interrupts(in_finalizer: bool = False) -> Iterator[None]:
 def _context() -> Any:
     """Paddle forks, and so its scripts have no main guard and their datasets need not pickle."""
     method = multiprocessing.get_start_method(allow_none=True)
-    # Merely making a lock fixes the method at Python's default, so that one is no choice of the script's.
+    # Merely making a lock fixes the method at Python's default, so the default does not count as a choice.
     default = multiprocessing.context._default_context._default_context.get_start_method()  # type: ignore[attr-defined]
     return multiprocessing.get_context(
         "fork" if sys.platform == "linux" and method in (None, default) else method
@@ -108,7 +109,7 @@ def _context() -> Any:
 
 def _stop(workers: list[_Worker], owner: int, in_finalizer: bool) -> None:
     if os.getpid() == owner:  # and not in a forked child's copy of the pool
-        with _holding_interrupts(in_finalizer):
+        with _deferring_interrupts(in_finalizer):
             _end(workers)
 
 
@@ -131,16 +132,16 @@ class Pool:
     """Workers that are asked in turn, so that the order of batches never depends on timing."""
 
     def __init__(
-        self, count: int, fetcher: Fetcher, initialize: Callable[[int], Any] | None, seed: int
+        self, count: int, fetcher: Fetcher, initialize: Callable[[int], object] | None, seed: int
     ) -> None:
         self._workers: list[_Worker] = []
         self._is_fresh = True
         self.owner = os.getpid()
         self._finalizer = weakref.finalize(self, _stop, self._workers, self.owner, True)
-        with _holding_interrupts():
+        with _deferring_interrupts():
             for number in range(count):
                 info = worker.WorkerInfo(number, count, fetcher.dataset, seed + number)
-                self._workers.append(_Worker(_context(), info, fetcher, initialize))
+                self._workers.append(_Worker(info, fetcher, initialize))
 
     def close(self, in_finalizer: bool) -> None:
         if self._finalizer.detach():

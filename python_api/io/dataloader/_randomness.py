@@ -1,5 +1,7 @@
 """Where shuffling gets its random numbers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,6 @@ def random_source() -> Any:
     return own_source()
 
 
-def own_source() -> Any:
+def own_source() -> np.random.RandomState:
     """A NumPy generator that follows dygrad.seed."""
     return np.random.RandomState(np.random.PCG64(default_generator._next_key()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ class BatchSampler(Sampler[list[int]]):
 
     def __init__(
         self,
-        dataset: Any = None,
-        sampler: Any = None,
+        dataset: Sized | None = None,
+        sampler: Iterable[Any] | None = None,
         shuffle: bool = False,
         batch_size: int = 1,
         drop_last: bool = False,
@@ -39,11 +39,11 @@ class BatchSampler(Sampler[list[int]]):
             raise InvalidArgumentError("BatchSampler: give exactly one of dataset and sampler.")
         if isinstance(dataset, IterableDataset):
             raise InvalidTypeError("BatchSampler: dataset is an IterableDataset, which has no indices.")
-        if sampler is None:
+        if dataset is not None:
             sampler = RandomSampler(dataset) if shuffle else SequenceSampler(dataset)
         elif shuffle:
             raise InvalidArgumentError("BatchSampler: shuffle must be False when sampler sets the order.")
-        self.sampler = sampler
+        self.sampler: Any = sampler
         self.shuffle = shuffle
         self.batch_size = integer(batch_size, "BatchSampler", "batch_size", 1)
         self.drop_last = drop_last
@@ -64,14 +64,14 @@ class DistributedBatchSampler(BatchSampler):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Sized,
         batch_size: int,
         num_replicas: int | None = None,
         rank: int | None = None,
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
-        from dygrad.distributed import get_rank, get_world_size
+        from dygrad._mpi.job import placement
 
         op = "DistributedBatchSampler"
         if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
@@ -79,9 +79,9 @@ class DistributedBatchSampler(BatchSampler):
         self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
         self.batch_size = integer(batch_size, op, "batch_size", 1)
         self.nranks = (
-            get_world_size() if num_replicas is None else integer(num_replicas, op, "num_replicas", 1)
+            placement().size if num_replicas is None else integer(num_replicas, op, "num_replicas", 1)
         )
-        self.local_rank = get_rank() if rank is None else integer(rank, op, "rank", 0)
+        self.local_rank = placement().rank if rank is None else integer(rank, op, "rank", 0)
         if self.local_rank >= self.nranks:
             raise InvalidArgumentError(
                 f"{op}: rank must be less than num_replicas, {self.nranks}, but is {self.local_rank}."

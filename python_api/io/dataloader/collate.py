@@ -1,6 +1,6 @@
 """Turning a list of samples into a batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
@@ -45,7 +45,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     )
 
 
-def _uneven(what: str, found: set[Any]) -> InvalidArgumentError:
+def _uneven(what: str, found: Iterable[object]) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"default_collate_fn: the samples must have one {what}, but have {sorted(found, key=str)}. "
         "Make them agree, or give the DataLoader a collate_fn."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 from dygrad._binding.api import api
@@ -61,7 +61,7 @@ class NotSizedError(InvalidTypeError, RuntimeError, ValueError):
     """list() and tqdm expect a TypeError from a stream's len(); Paddle scripts expect the other two."""
 
 
-def _common_length(op: str, parts: Sequence[Any]) -> int:
+def _common_length(op: str, parts: Sequence[Sized]) -> int:
     lengths = [len(part) for part in parts]
     if len(set(lengths)) != 1:
         raise InvalidArgumentError(
@@ -155,7 +155,9 @@ class Subset(Dataset[Any]):
 
 
 @api
-def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
+def random_split(
+    dataset: Sized, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset]:
     """Disjoint random subsets, set by `dygrad.seed`. `lengths` are counts, or fractions that sum to 1."""
     if generator is not None and not isinstance(generator, Generator):
         raise InvalidTypeError(f"random_split: generator must be a dygrad.Generator, but is {generator!r}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
 from dygrad.io.dataloader._randomness import own_source, random_source
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import as_array
 
 __all__ = ["RandomSampler", "Sampler", "SequenceSampler", "SubsetRandomSampler", "WeightedRandomSampler"]
@@ -33,7 +34,7 @@ class Sampler(Generic[_Index]):
 class SequenceSampler(Sampler[int]):
     """Every index, in order."""
 
-    def __init__(self, data_source: Any) -> None:
+    def __init__(self, data_source: Sized) -> None:
         super().__init__(data_source)
 
     def __iter__(self) -> Iterator[int]:
@@ -48,7 +49,7 @@ class RandomSampler(Sampler[int]):
 
     def __init__(
         self,
-        data_source: Any,
+        data_source: Sized,
         replacement: bool = False,
         num_samples: int | None = None,
         generator: Iterable[int] | None = None,
@@ -84,7 +85,9 @@ class RandomSampler(Sampler[int]):
 class WeightedRandomSampler(Sampler[int]):
     """Indices drawn with probabilities in proportion to `weights`."""
 
-    def __init__(self, weights: Any, num_samples: int, replacement: bool = True) -> None:
+    def __init__(
+        self, weights: Sequence[float] | np.ndarray | Tensor, num_samples: int, replacement: bool = True
+    ) -> None:
         op = "WeightedRandomSampler"
         self.weights = as_array(weights, op, "weights", np.float64)
         self.num_samples = integer(num_samples, op, "num_samples", 1)

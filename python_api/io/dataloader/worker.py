@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from dygrad.io.dataloader._fetch import Fetcher
 from dygrad.kernels.core.device import CPU, set_current_device
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.cpu import native
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 __all__ = ["WorkerInfo", "get_worker_info"]
 
@@ -51,9 +54,9 @@ def get_worker_info() -> WorkerInfo | None:
 def serve(
     info: WorkerInfo,
     fetcher: Fetcher,
-    initialize: Callable[[int], Any] | None,
-    requests: Any,
-    replies: Any,
+    initialize: Callable[[int], object] | None,
+    requests: Connection,
+    replies: Connection,
     from_main_thread: bool,
 ) -> None:
     global _info
@@ -109,7 +112,7 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-def _receive(requests: Any, inbox: SimpleQueue[Any]) -> None:
+def _receive(requests: Connection, inbox: SimpleQueue[Any]) -> None:
     """Queue the parent's requests, and end the process when the parent is gone."""
     import multiprocessing
 
@@ -128,7 +131,7 @@ def _receive(requests: Any, inbox: SimpleQueue[Any]) -> None:
     os._exit(1)
 
 
-def _send(replies: Any, outbox: SimpleQueue[bytes]) -> None:
+def _send(replies: Connection, outbox: SimpleQueue[bytes]) -> None:
     try:
         while True:
             replies.send_bytes(outbox.get())
