@@ -6,6 +6,7 @@ from dygrad.kernels.core.tensor import Tensor
 
 class AccumulationNode(GradNode):
     _reduce_hooks: dict[object, Callable[[], object]] | None
+    _first_serial: int
 
 def accumulator_of(tensor: Tensor) -> AccumulationNode: ...
 def get_gradient(tensor: Tensor) -> Any: ...

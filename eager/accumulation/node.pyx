@@ -82,6 +82,8 @@ cdef class AccumulationNode(GradNode):
             wide = widened(<object>incoming)
             if wide is not <object>incoming:
                 return self.add(<PyObject*>wide)
+        if self.gradient is None or not self._first_serial:
+            self._first_serial = serial_of(incoming)
         if self.gradient is None:
             total = as_private(incoming)
         elif not is_tensor(incoming) and not isinstance(self.gradient, Tensor):
@@ -109,6 +111,12 @@ cdef class AccumulationNode(GradNode):
             if self.is_zero:
                 self.gradient, self.is_zero = zeros, False
         return self.gradient
+
+
+cdef inline uint64_t serial_of(PyObject* gradient):
+    if is_tensor(gradient):
+        return (<Tensor>gradient).storage.serial
+    return (<Tensor>(<object>gradient).values).storage.serial
 
 
 cdef inline uint64_t contents_of(Tensor tensor) noexcept:
@@ -195,4 +203,4 @@ def clear_gradients(tensors, bint set_to_zero):
         if node is not None:
             node.wait_for_writer()
             node.is_zero = set_to_zero and (node.is_zero or isinstance(node.gradient, Tensor))
-            node.gradient = node.wide = None
+            node.gradient, node.wide, node._first_serial = None, None, 0

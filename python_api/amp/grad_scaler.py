@@ -13,8 +13,10 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, positive, real
 from dygrad._saved import unwrap_saved
 from dygrad.amp._autocast import auto_cast
+from dygrad.autograd._engine import accumulator_of, get_gradient, set_gradient
 from dygrad.kernels.core.dtype import float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import cast
 from dygrad.nn._gradients import clipping, l2_norm, map_values, merged, values_of
@@ -26,25 +28,15 @@ _OP = "GradScaler"
 _SMALLEST, _LARGEST = 2.0**-126, 2.0**126
 
 
-def _gradients_of(params: Iterable[Tensor]) -> list[tuple[Tensor, Any]]:
-    from dygrad.eager.accumulation.node import gradients  # The inference build has no engine.
-
-    trainable = [param for param in dict.fromkeys(params) if not param.stop_gradient]
-    return [pair for pair in zip(trainable, gradients(trainable), strict=True) if pair[1] is not None]
-
-
 def _multiply(param: Tensor, grad: Any, factor: float, op: str) -> Any:
     """Set the gradient to a multiple of `grad`, in float32 if float16 would lose its small values."""
-    from dygrad.eager.accumulation.node import set_gradient
-
     product = map_values(grad, lambda part: (cast(part, float32) if part.dtype is float16 else part) * factor)
     set_gradient(param, product := merged(product, op))  # A sum of rows can overflow where no row does.
+    accumulator_of(param)._first_serial = 0
     return product
 
 
 def _nodes_of(loss: Tensor) -> set[object]:
-    from dygrad.eager.accumulation.node import accumulator_of
-
     pending = [loss.grad_fn or accumulator_of(loss)]
     found: set[object] = set()
     while pending:
@@ -70,6 +62,7 @@ class GradScaler:
 
     _scale: float
     _applied_scale: float | None = None  # by the latest scale(), and so the one that gradients carry
+    _changed_at = 0  # the newest storage serial when that scale was first applied
 
     def __init__(
         self,
@@ -96,7 +89,7 @@ class GradScaler:
         self._unscaled: weakref.WeakKeyDictionary[Any, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_unscaled"}
+        return {key: value for key, value in vars(self).items() if key not in ("_unscaled", "_changed_at")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _unscaled=weakref.WeakKeyDictionary())
@@ -106,18 +99,18 @@ class GradScaler:
         var = require_tensor(var, f"{_OP}.scale", "var")
         if not self._enable:
             return var
-        if self._applied_scale is not None and self._applied_scale != self._scale:
-            self._rescale(self._scale / self._applied_scale)
-        self._applied_scale = self._scale
         if not var.stop_gradient:
             self._note_optimizers(var)
+        if self._applied_scale is not None and self._applied_scale != self._scale:
+            self._rescale(self._scale / self._applied_scale)
+            self._changed_at = newest_serial()
+        self._applied_scale = self._scale
         with auto_cast(False):
             return (cast(var, float32) if var.dtype.itemsize == 2 else var) * self._scale
 
     def _note_optimizers(self, loss: Tensor) -> None:
         """Note the optimizers that `loss` reaches, as the scale may change before they first step."""
-        from dygrad.eager.accumulation.node import accumulator_of
-        from dygrad.optimizer._planner import LIVE
+        from dygrad.optimizer._planner import LIVE  # The inference build has no optimizers.
 
         unknown = [each for ref in LIVE.valuerefs() if (each := ref()) and each not in self._unscaled]
         reached = _nodes_of(loss) if unknown else set()
@@ -126,13 +119,25 @@ class GradScaler:
             if any(param.is_leaf and accumulator_of(param) in reached for param in trainable):
                 self._unscaled[optimizer] = set()
 
+    def _gradients(self, params: Iterable[Tensor], op: str) -> list[tuple[Tensor, Any]]:
+        """The trainable parameters that have gradients, with them. None may have missed a change of scale."""
+        pairs = []
+        for param in dict.fromkeys(params):
+            if param.stop_gradient or (grad := get_gradient(param)) is None:
+                continue
+            if 0 < accumulator_of(param)._first_serial <= self._changed_at:
+                raise PreconditionNotMetError(
+                    f"{op}: the gradient of {param.name} is older than the present scale, and had no optimizer "
+                    "when the scale changed. Build the optimizer before backward, or call its clear_grad()."
+                )
+            pairs.append((param, grad))
+        return pairs
+
     def _rescale(self, factor: float) -> None:
         """Bring gradients that still wait for their step to the new scale, as more may be added to them."""
         op, done = f"{_OP}.scale", set().union(*self._unscaled.values())
         waiting = [optimizer for optimizer in self._unscaled if optimizer not in self._overflowed]
-        for param, grad in (
-            _gradients_of(p for each in waiting for p in each._parameter_list) if waiting else ()
-        ):
+        for param, grad in self._gradients((p for each in waiting for p in each._parameter_list), op):
             if _version(grad) not in done:
                 with clipping(op):
                     _multiply(param, grad, factor, op)
@@ -156,7 +161,7 @@ class GradScaler:
             done = set().union(*self._unscaled.values())  # Optimizers may share a parameter.
             unscaled = [
                 grad if done and _version(grad) in done else _multiply(param, grad, inverse, op)
-                for param, grad in _gradients_of(optimizer._parameter_list)
+                for param, grad in self._gradients(optimizer._parameter_list, op)
             ]
             self._unscaled[optimizer] = set(map(_version, unscaled))
             self._found_inf = bool(unscaled) and not math.isfinite(float(l2_norm(unscaled)))

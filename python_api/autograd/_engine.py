@@ -9,6 +9,7 @@ __all__ = [
     "PyLayer",
     "PyLayerContext",
     "SelectedRows",
+    "accumulator_of",
     "clear_gradients",
     "edge_of",
     "get_gradient",
@@ -27,6 +28,7 @@ __all__ = [
 if TYPE_CHECKING or not INFERENCE_ONLY:
     import dygrad.eager.start  # noqa: F401
     from dygrad.eager.accumulation.node import (
+        accumulator_of,
         clear_gradients,
         get_gradient,
         keep_wide_gradients,
@@ -60,7 +62,7 @@ else:
         if gradient is not None:
             raise unavailable("Setting grad")
 
-    clear_gradients = get_gradient = edge_of = keep_wide_gradients = set_timer = _nothing
+    accumulator_of = clear_gradients = get_gradient = edge_of = keep_wide_gradients = set_timer = _nothing
     run_backward = _refuse("Computing gradients with backward() or grad()")
     graphviz = _refuse("The backward graph")
     register_hook = _refuse("register_hook")

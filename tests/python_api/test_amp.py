@@ -298,6 +298,44 @@ def test_the_scale_changes_before_an_optimizer_first_steps(how):
 
 
 @pytest.mark.training
+@pytest.mark.parametrize("kind", ["float32", "float16", "sparse"])
+@pytest.mark.parametrize("built_at", [1, 2, 3])
+def test_an_optimizer_built_after_its_gradients_missed_a_change_of_scale(kind, built_at):
+    a, _, first, _ = two_optimizers()
+    table = nn.Embedding(1, 1, sparse=kind == "sparse", weight_attr=nn.initializer.Constant(0.0))
+    table.to(dtype="float16" if kind == "float16" else "float32")
+    scaler = amp.GradScaler(init_loss_scaling=4, incr_every_n_steps=1)
+
+    def accumulate():
+        scaler.scale(a.sum() + table(const([0], "int64")).astype(float32).sum()).backward()
+        scaler.minimize(first, a)
+        first.clear_grad()
+
+    for _ in range(built_at):
+        accumulate()
+    late = dygrad.optimizer.SGD(1.0, table.parameters())
+    if built_at > 1:  # The second scale() was the first to apply another scale.
+        with pytest.raises(RuntimeError, match="had no optimizer when the scale changed"):
+            scaler.step(late)
+        with pytest.raises(RuntimeError, match="had no optimizer when the scale changed"):
+            accumulate()
+        late.clear_grad()
+    accumulate()
+    scaler.step(late)
+    assert float(table.weight) == (-1 if built_at > 1 else -2)
+
+
+@pytest.mark.training
+def test_an_optimizer_may_be_built_after_backward():
+    w, scaler = leaf([0.0]), amp.GradScaler(incr_every_n_steps=1)
+    for _ in range(3):
+        scaler.scale(w.sum()).backward()
+        scaler.minimize(dygrad.optimizer.SGD(1.0, [w]), w)
+        w.grad.zero_()
+    assert float(w) == -3
+
+
+@pytest.mark.training
 def test_a_shared_parameter_is_unscaled_once_for_each_backward():
     w, scaler = leaf([0.0]), amp.GradScaler()
     first, second, third = (dygrad.optimizer.SGD(1.0, [w]) for _ in range(3))
