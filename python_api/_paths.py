@@ -2,11 +2,9 @@
 
 import os
 
-from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 
 
-@api
 def as_path(path: object, op: str, arg: str = "the path") -> str:
     """The path as text, with a leading `~` or `~user` expanded. Every path in the public API passes here."""
     if not isinstance(path, (str, bytes, os.PathLike)) or "\0" in os.fsdecode(path):

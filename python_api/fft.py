@@ -6,17 +6,17 @@ A real signal has a Hermitian spectrum, of which the r and h forms keep half of 
 """
 
 import math
-from typing import Any
 
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api
-from dygrad._binding.arguments import dtype_or_default, existing_axis, leaf, on_axis
+from dygrad._binding.arguments import Integers, dtype_or_default, existing_axis, leaf, on_axis
 from dygrad._binding.numbers import choice, integer, real
 from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import float64, int64
+from dygrad.kernels.core.dtype import DTypeLike, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_ints
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import fft as ops
 from dygrad.kernels.ops._axes import Shape, along, widen
@@ -32,10 +32,10 @@ __all__ = [
     "rfftn",
 ]  # fmt: skip
 
-_Ints = list[int] | tuple[int, ...] | None
+_Ints = Integers | None
 
 
-def _axes_and_lengths(op: str, x: Tensor, s: Any, axes: Any, is_half: bool) -> tuple[Shape, Shape]:
+def _axes_and_lengths(op: str, x: Tensor, s: _Ints, axes: _Ints, is_half: bool) -> tuple[Shape, Shape]:
     lengths = None if s is None else parse_ints(s, op, "the length")
     if axes is None:
         axes = tuple(range(-(x.ndim if lengths is None else len(lengths)), 0))
@@ -64,7 +64,7 @@ def _fitted(x: Tensor, axes: Shape, sizes: Shape) -> Tensor:
     return x
 
 
-def _transform(op: str, x: Tensor, s: Any, axes: Any, norm: str) -> Tensor:
+def _transform(op: str, x: Tensor, s: _Ints, axes: _Ints, norm: str) -> Tensor:
     """Any of the transforms, told apart by the letters before "fft" in its name."""
     x, kind = widen(floating(x, op)), op.partition("fft")[0]
     is_inverse, to_real, from_real = kind.startswith("i"), kind in ("ir", "h"), kind in ("r", "ih")
@@ -227,7 +227,7 @@ def ihfftn(
     return _transform("ihfftn", x, s, axes, norm)
 
 
-def _frequencies(op: str, n: int, d: float, dtype: Any, device: Any, is_half: bool) -> Tensor:
+def _frequencies(op: str, n: int, d: float, dtype: object, device: object, is_half: bool) -> Tensor:
     count, spacing, dtype = integer(n, op, "n", 1), real(d, op, "d"), dtype_or_default(dtype)
     if spacing == 0 or not dtype.is_floating_point:
         raise InvalidArgumentError(
@@ -243,10 +243,10 @@ def _frequencies(op: str, n: int, d: float, dtype: Any, device: Any, is_half: bo
 def fftfreq(
     n: int,
     d: float = 1.0,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """The frequency of each element of `fft`, for n samples that are d apart."""
@@ -257,29 +257,29 @@ def fftfreq(
 def rfftfreq(
     n: int,
     d: float = 1.0,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """The frequency of each element of `rfft`, for n samples that are d apart."""
     return leaf(_frequencies("rfftfreq", n, d, dtype, device, is_half=True), requires_grad)
 
 
-def _shifted(op: str, x: Tensor, axes: Any, direction: int) -> Tensor:
+def _shifted(op: str, x: Tensor, axes: _Ints, direction: int) -> Tensor:
     listed = parse_axes(axes, require_tensor(x, op, "x").ndim, op)
     return roll(x, [direction * (x._shape[axis] // 2) for axis in listed], listed) if listed else clone(x)
 
 
 @api
-def fftshift(x: Tensor, axes: int | _Ints = None, name: str | None = None) -> Tensor:
+def fftshift(x: Tensor, axes: _Ints = None, name: str | None = None) -> Tensor:
     """A spectrum with its zero frequency moved to the centre of `axes`, by default all."""
     return _shifted("fftshift", x, axes, 1)
 
 
 @api
-def ifftshift(x: Tensor, axes: int | _Ints = None, name: str | None = None) -> Tensor:
+def ifftshift(x: Tensor, axes: _Ints = None, name: str | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)
 

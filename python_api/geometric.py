@@ -12,15 +12,14 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast, full
-from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, require_index, take
+from dygrad.kernels.ops.index import index_add, require_index, take
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import maximum, minimum, sign
-from dygrad.kernels.ops.sort import argsort
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._algorithms.positions import flat, index_vector
+from dygrad.tensor._algorithms.positions import flat, index_vector, put_combined
 
 __all__ = [
     "segment_max",
@@ -40,16 +39,6 @@ def _nodes(op: str, index: Tensor, arg: str) -> Tensor:
     return checked(nodes, nodes < 0, f"{op}: {arg} must not be negative.")
 
 
-def _extremes(rows: Tensor, targets: Tensor, blank: Tensor, largest: bool) -> Tensor:
-    """Sorted by target, the rows form runs. Each round of doubling steps brings a run's result to its end."""
-    order = argsort(targets, True)
-    rows, targets, step = take(rows, order, 0), take(targets, order, 0), 1
-    while (earlier := flat_nonzero(along(targets, 0, step) == along(targets, 0, 0, -step)))._numel:
-        best = (maximum if largest else minimum)(take(rows, earlier, 0), take(rows, earlier + step, 0))
-        rows, step = index_put(rows, earlier + step, best, 0), 2 * step
-    return index_put(blank, targets, rows, 0)
-
-
 def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op: str) -> Tensor:
     choice(reduce_op, op, "reduce_op", "sum", "mean", "max", "min")
     if messages._shape[0] != targets._numel:
@@ -57,24 +46,24 @@ def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op
             f"{op}: there are {messages._shape[0]} rows to send, but {targets._numel} targets."
         )
     rows = cast(messages, int64) if is_exact(messages) else widen(messages)
-    blank = full((height, *rows._shape[1:]), 0, rows.dtype, rows._device)
+    zeros = full((height, *rows._shape[1:]), 0, rows.dtype, rows._device)
     if reduce_op == "sum":
-        return in_dtype(index_add(blank, targets, rows, 0), messages.dtype)
+        return in_dtype(index_add(zeros, targets, rows, 0), messages.dtype)
     if reduce_op == "mean":
         column = (1,) * (rows.ndim - 1)
         ones = full((targets._numel, *column), 1, int64, rows._device)
         counts = maximum(index_add(full((height, *column), 0, int64, rows._device), targets, ones, 0), 1)
-        total = index_add(blank, targets, rows, 0)
+        total = index_add(zeros, targets, rows, 0)
         return in_dtype(
             sign(total) * (abs(total) // counts) if is_exact(rows) else total / counts, messages.dtype
         )
-    result = _extremes(rows.detach(), targets, blank, reduce_op == "max")
+    result = put_combined(maximum if reduce_op == "max" else minimum, zeros, targets, rows.detach(), False)
     if not rows.stop_gradient:
         # Ties share the gradient evenly. The added term is zero, and carries that gradient.
         chosen = rows == take(result, targets, 0)
-        ties = maximum(index_add(blank, targets, cast(chosen, rows.dtype), 0), 1)
+        ties = maximum(index_add(zeros, targets, cast(chosen, rows.dtype), 0), 1)
         moved = where(chosen & isfinite(rows), rows - rows.detach(), 0)
-        result = result + index_add(blank, targets, moved, 0) / ties
+        result = result + index_add(zeros, targets, moved, 0) / ties
     return in_dtype(result, messages.dtype)
 
 
@@ -90,8 +79,7 @@ def _combined(op: str, x: Tensor, y: Tensor, message_op: str) -> Tensor:
     if y._shape[:1] != x._shape[:1]:
         raise InvalidArgumentError(f"{op}: each of the {x._shape[0]} edges needs a row, but got {y.shape}.")
     x, y = (reshape(t, (t._shape[0], *(1,) * (rank - t.ndim), *t._shape[1:])) for t in (x, y))
-    result: Tensor = combine(x, y)
-    return result
+    return combine(x, y)
 
 
 @api(owns_errors=True)

@@ -13,7 +13,7 @@ cdef class AccumulationNode(GradNode):
     cdef bint keeps_wide  # the gradient of a half tensor is itself float32
     cdef unsigned long writer, writer_forks
     cdef public dict _reduce_hooks
-    cdef public uint64_t _first_serial  # the storage serial of the first term of the sum, or 0; for GradScaler
+    cdef public uint64_t _first_serial  # of the storage of the sum's first term, or 0. GradScaler reads it.
 
     cdef int receive(self, PyObject* incoming) except -1
     cdef int add(self, PyObject* incoming) except -1

@@ -13,9 +13,10 @@ from dygrad._binding.function import Function
 from dygrad._binding.numbers import choice
 from dygrad.amp._table import functions_named, own_names
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import DType, as_dtype, bfloat16, float16, float32
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, bfloat16, float16, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.modes import Mode, current_autocast, swap_autocast
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.scope import Scope, Swapped
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import OPS, Op
@@ -87,7 +88,7 @@ class _Policy(Mode):
             dtype = float32
         cast_args = list(args)
         for i, own in found.items():
-            # Beside the data, an op takes the data's dtype or float32.
+            # Other inputs, such as a norm's weights, may have the data's dtype or float32.
             wanted = dtype if positions is None or i in positions else float32
             if own is not dtype and own is not wanted:
                 cast_args[i] = cast(args[i], wanted)
@@ -97,11 +98,12 @@ class _Policy(Mode):
 _policy = functools.lru_cache(maxsize=32)(_Policy)
 
 
-def _is_castable(value: Any) -> bool:
+def _is_castable(value: object) -> bool:
     return isinstance(value, Tensor) and value.dtype in _CASTABLE
 
 
 def _cast_all(value: Any, dtype: DType) -> Any:
+    """Not `replace_leaves`, which would make a small loss take half as long again."""
     if type(value) in (list, tuple):
         return type(value)(_cast_all(item, dtype) for item in value)
     return cast(value, dtype) if _is_castable(value) and value.dtype is not dtype else value
@@ -112,7 +114,7 @@ def _functions(name: str) -> list[Function]:
     return [] if name in all_ops() else functions_named(name)
 
 
-def half_dtype(dtype: Any, op: str) -> DType:
+def half_dtype(dtype: DTypeLike, op: str) -> DType:
     half = as_dtype(dtype.lower() if isinstance(dtype, str) else dtype)
     if half not in (float16, bfloat16):
         raise InvalidArgumentError(f"{op}: dtype must be float16 or bfloat16, but is {half.name}.")
@@ -155,7 +157,7 @@ class auto_cast(Scope, ContextDecorator):
         custom_white_list: Iterable[str] | None = None,
         custom_black_list: Iterable[str] | None = None,
         level: str = "O1",
-        dtype: Any = "float16",
+        dtype: DTypeLike = "float16",
         use_promote: bool = True,
     ) -> None:
         if callable(enable):
@@ -178,37 +180,37 @@ class auto_cast(Scope, ContextDecorator):
 
 @api
 def autocast(
-    device_type: str | None, dtype: Any = "float16", enabled: bool = True, cache_enabled: bool = True
+    device_type: str | None, dtype: DTypeLike = "float16", enabled: bool = True, cache_enabled: bool = True
 ) -> auto_cast:
     """PyTorch's spelling of `auto_cast` at "O1". As in Paddle, it holds for every device."""
     return auto_cast(enabled, dtype=dtype)
 
 
 @api
-def is_autocast_enabled(device_type: Any = None) -> bool:
+def is_autocast_enabled(device_type: PlaceLike | None = None) -> bool:
     """Whether this thread is inside `auto_cast`, which holds for every device."""
     return current_autocast() is not None
 
 
 @api
-def get_autocast_dtype(device_type: Any = None) -> str:
+def get_autocast_dtype(device_type: PlaceLike | None = None) -> str:
     """The name of the half dtype that this thread's `auto_cast` uses; "float16" outside one."""
     mode = current_autocast()
     return "float16" if mode is None else str(mode.dtype.name)
 
 
-def _has_dtype(device: Any, dtype: DType) -> bool:
+def _has_dtype(device: object, dtype: DType) -> bool:
     # A device that can cast to a half dtype runs every op in it, through its float32 kernels.
     return OPS["copy"].has_kernel(as_device(device), dtype)
 
 
 @api
-def is_float16_supported(device: Any = None) -> bool:
+def is_float16_supported(device: PlaceLike | None = None) -> bool:
     """Whether `device`, by default the current one, computes in float16."""
     return _has_dtype(device, float16)
 
 
 @api
-def is_bfloat16_supported(device: Any = None) -> bool:
+def is_bfloat16_supported(device: PlaceLike | None = None) -> bool:
     """Whether `device`, by default the current one, computes in bfloat16."""
     return _has_dtype(device, bfloat16)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from dygrad import _variant
@@ -10,7 +11,7 @@ from dygrad._binding.numbers import choice
 from dygrad._saved import load_saved
 from dygrad.amp._autocast import half_dtype
 from dygrad.autograd._engine import keep_wide_gradients
-from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.write import rebind
@@ -33,7 +34,7 @@ class _SaveAs:
                 state[key].name = tensor.name
 
 
-def _as_list(items: Any) -> list[Any]:
+def _as_list(items: object) -> list[Any]:
     return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
 
 
@@ -68,14 +69,14 @@ def _cast_layers(models: list[Layer], dtype: DType, excluded: list[Any]) -> None
 
 @api
 def decorate(
-    models: Any,
+    models: Layer | Sequence[Layer],
     optimizers: Any = None,
     level: str = "O1",
-    dtype: Any = "float16",
+    dtype: DTypeLike = "float16",
     master_weight: bool | None = None,
-    save_dtype: Any = None,
+    save_dtype: DTypeLike | None = None,
     master_grad: bool = False,
-    excluded_layers: Any = None,
+    excluded_layers: Layer | type[Layer] | Sequence[Layer | type[Layer]] | None = None,
 ) -> Any:
     """At "O2", cast the models to `dtype` in place. Returns `models`, with `optimizers` if they are given.
 
@@ -87,19 +88,19 @@ def decorate(
     result = models if optimizers is None else (models, optimizers)
     if choice(level, "decorate", "level", "O1", "O2") == "O1":
         return result
-    half, layers, steppers = half_dtype(dtype, "decorate"), _as_list(models), _as_list(optimizers)
+    half, layers, optimizers = half_dtype(dtype, "decorate"), _as_list(models), _as_list(optimizers)
     _require_all(layers, Layer, "models")
-    if steppers:
-        from dygrad.optimizer import Optimizer
+    if optimizers:
+        from dygrad.optimizer import Optimizer  # The inference build has no optimizers.
 
-        _require_all(steppers, Optimizer, "optimizers")
+        _require_all(optimizers, Optimizer, "optimizers")
     if master_grad and _variant.INFERENCE_ONLY:
         raise _variant.unavailable("decorate(master_grad=True)")
     saved_as = None if save_dtype is None else as_dtype(save_dtype)
     if saved_as is not None and not saved_as.is_floating_point:
         raise InvalidArgumentError(f"decorate: save_dtype must be floating-point, but is {saved_as.name}.")
     _cast_layers(layers, half, _as_list(excluded_layers))
-    for optimizer in steppers:
+    for optimizer in optimizers:
         optimizer._multi_precision = master_weight is not False
     for model in layers:
         if saved_as is not None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.function import Function
 
-# Paddle's names in custom lists, where they are not dygrad's with a prefix or a suffix.
+# Paddle's names in custom lists, other than those that only add a prefix or a suffix to dygrad's.
 _PADDLE_NAMES = {
     "conv": "conv1d conv2d conv3d depthwise_conv2d",
     "conv_transpose": "conv1d_transpose conv2d_transpose conv3d_transpose depthwise_conv2d_transpose",
@@ -47,7 +45,7 @@ _OWN_NAMES = {name: ops.split() for ops, names in _PADDLE_NAMES.items() for name
     name: [own] for name, own in (pair.split("=") for pair in _RENAMED.split())
 }
 _MODULES = ("", ".nn.functional"), (".linalg", ".fft", ".incubate.nn.functional", ".nn.layer._cells")
-_WRITERS = ("assign", "increment")  # a cast of the argument would take the write
+_WRITERS = ("assign", "increment")  # they would write into the cast copy of their argument
 
 
 def own_names(name: str) -> list[str]:
@@ -56,7 +54,7 @@ def own_names(name: str) -> list[str]:
     return _OWN_NAMES.get(name) or _OWN_NAMES.get(plain, [plain])
 
 
-def functions_named(name: str) -> list[Any]:
+def functions_named(name: str) -> list[Function]:
     """The functions of this name whose arguments can be cast."""
     if name in _WRITERS or name.endswith(("_", "_like")):
         return []

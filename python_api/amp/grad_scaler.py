@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, positive, real
-from dygrad._saved import unwrap_saved
+from dygrad._saved import require_state, unwrap_saved
 from dygrad.amp._autocast import auto_cast
 from dygrad.autograd._engine import accumulator_of, get_gradient, set_gradient
 from dygrad.kernels.core.dtype import float16, float32
@@ -20,6 +20,9 @@ from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import cast
 from dygrad.nn._gradients import clipping, l2_norm, map_values, merged, values_of
+
+if TYPE_CHECKING:
+    from dygrad.optimizer import Optimizer
 
 __all__ = ["GradScaler"]
 
@@ -83,8 +86,8 @@ class GradScaler:
         self.set_decr_every_n_nan_or_inf(decr_every_n_nan_or_inf)
         self._incr_count = self._decr_count = 0
         self._found_inf = False  # by the latest unscaling
-        self._overflowed: dict[Any, bool] = {}  # by the optimizers unscaled since update()
-        self._stepped: set[Any] = set()
+        self._overflowed: dict[Optimizer, bool] = {}  # by the optimizers unscaled since update()
+        self._stepped: set[Optimizer] = set()
         # For each optimizer that gets scaled gradients, the versions of those that it unscaled last.
         self._unscaled: weakref.WeakKeyDictionary[Any, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
 
@@ -127,8 +130,9 @@ class GradScaler:
                 continue
             if 0 < accumulator_of(param)._first_serial <= self._changed_at:
                 raise PreconditionNotMetError(
-                    f"{op}: the gradient of {param.name} is older than the present scale, and had no optimizer "
-                    "when the scale changed. Build the optimizer before backward, or call its clear_grad()."
+                    f"{op}: the gradient of {param.name} is older than the present scale, and had no "
+                    "optimizer when the scale changed. Build the optimizer before backward, or clear the "
+                    "gradient with clear_grad()."
                 )
             pairs.append((param, grad))
         return pairs
@@ -142,7 +146,7 @@ class GradScaler:
                 with clipping(op):
                     _multiply(param, grad, factor, op)
 
-    def unscale_(self, optimizer: Any) -> None:
+    def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, so that they can be read before `step`.
 
         The gradient of a float16 parameter is float32 afterwards.
@@ -167,7 +171,7 @@ class GradScaler:
             self._found_inf = bool(unscaled) and not math.isfinite(float(l2_norm(unscaled)))
         self._overflowed[optimizer] = self._found_inf
 
-    def _may_step(self, optimizer: Any, method: str) -> bool:
+    def _may_step(self, optimizer: Optimizer, method: str) -> bool:
         if not callable(getattr(optimizer, method, None)):
             raise InvalidTypeError(f"{_OP}.{method}: optimizer must be an Optimizer, but is {optimizer!r}.")
         if not self._enable:
@@ -183,12 +187,12 @@ class GradScaler:
         self._stepped.add(optimizer)
         return not self._overflowed[optimizer]
 
-    def step(self, optimizer: Any) -> None:
+    def step(self, optimizer: Optimizer) -> None:
         """Unscale the gradients, and step the optimizer if they are all finite."""
         if self._may_step(optimizer, "step"):
             optimizer.step()
 
-    def minimize(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    def minimize(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """`step` and `update` in one, through `optimizer.minimize(*args, **kwargs)`."""
         result = (
             optimizer.minimize(*args, **kwargs) if self._may_step(optimizer, "minimize") else (None, None)
@@ -264,8 +268,7 @@ class GradScaler:
         if not self._enable:
             return
         op = f"{_OP}.load_state_dict"
-        if not isinstance(state_dict, Mapping):
-            raise InvalidTypeError(f"{op}: state_dict must be a dict, but is a {type(state_dict).__name__}.")
+        require_state(state_dict, op)
         missing = [key for key in ("scale", *_SETTINGS, *_COUNTS) if key not in state_dict]
         if missing:
             raise InvalidArgumentError(

@@ -26,7 +26,7 @@ _SLICE_TABLE = "UnpackBigParamInfor@@"
 _SLICE_BYTES = 2**30 - 1  # Protocols 2 and 3 cannot hold 4 GiB in one piece.
 
 
-def _holds(value: Any, test: Callable[[Any], bool], seen: set[int]) -> bool:
+def _holds(value: object, test: Callable[[Any], bool], seen: set[int]) -> bool:
     if test(value):
         return True
     if not isinstance(value, (dict, list, tuple)) or id(value) in seen:
@@ -35,7 +35,7 @@ def _holds(value: Any, test: Callable[[Any], bool], seen: set[int]) -> bool:
     return any(_holds(item, test, seen) for item in (value.values() if isinstance(value, dict) else value))
 
 
-def _is_state_dict(obj: Any) -> bool:
+def _is_state_dict(obj: object) -> bool:
     return isinstance(obj, dict) and all(
         isinstance(value, Tensor)
         or (isinstance(value, dict) and not _holds(value, lambda v: isinstance(v, Tensor), set()))
@@ -106,7 +106,7 @@ def read(source: Source, name: str, return_numpy: bool, keep_name_table: bool, w
     except Exception as error:  # Damage can surface as nearly any exception.
         _explain(error, name, source, weights_only)
         raise
-    if source.is_sound() is False:
+    if source.is_intact() is False:
         raise _damaged(name)
     return obj
 
@@ -116,12 +116,12 @@ def _damaged(name: str) -> InvalidArgumentError:
 
 
 def _explain(error: Exception, name: str, source: Source, weights_only: bool) -> None:
-    """Raise if the file is to blame. A script may delete a file that it is told is damaged."""
+    """Raise a clearer error only if the file is at fault, since a script may delete a damaged file."""
     advice = "If you trust the file, pass weights_only=False"
     if name.lower().endswith(".safetensors"):
         advice += " and safetensors=False"
-    is_sound = source.is_sound()
-    if is_sound is False:
+    is_intact = source.is_intact()
+    if is_intact is False:
         raise _damaged(name) from None
     if isinstance(error, UnsafeContent):
         raise InvalidArgumentError(
@@ -137,7 +137,7 @@ def _explain(error: Exception, name: str, source: Source, weights_only: bool) ->
         raise InvalidArgumentError(
             f"load: {name!r} is damaged, or is not a checkpoint ({problem})."
         ) from error
-    if is_sound and weights_only:
+    if is_intact and weights_only:
         raise InvalidArgumentError(f"load: {name!r} is whole, but unusual ({problem}). {advice}.") from error
 
 
@@ -154,7 +154,7 @@ def _join_slices(state: dict[Any, Any]) -> None:
 
 
 def _with_tensors(obj: Any, restorer: Restorer, is_own: bool, keep_name_table: bool) -> Any:
-    def is_tensor(value: Any) -> bool:
+    def is_tensor(value: object) -> bool:
         # Paddle's files have uint16 for bfloat16, which `save` tells apart.
         return isinstance(value, np.ndarray) and not (is_own and value.dtype == np.uint16)
 

@@ -99,7 +99,7 @@ class Source:
     def readline(self) -> bytes:
         return self._take(0, is_line=True)
 
-    def is_sound(self) -> bool | None:
+    def is_intact(self) -> bool | None:
         """Read to the end, and compare the checksum. None if there is none, or a read was interrupted."""
         if not self.is_checked or self._is_reading:
             return None

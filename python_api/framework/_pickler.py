@@ -83,7 +83,7 @@ def _encoded(value: Tensor | Array, protocol: int) -> Iterator[bytes]:
     return (chunk if protocol > 2 else chunk.decode("latin1").encode() for chunk in chunks_of(value))
 
 
-def dump(obj: Any, file: BinaryIO, protocol: int) -> None:
+def dump(obj: object, file: BinaryIO, protocol: int) -> None:
     # Protocol 3 is a subset of 4. It has no frames to cut through, and its memo may have gaps.
     pickler = _Pickler(outline := io.BytesIO(), min(protocol, 3))
     try:
@@ -94,7 +94,7 @@ def dump(obj: Any, file: BinaryIO, protocol: int) -> None:
         raise InvalidArgumentError(
             "save: obj holds bytes or text of 4 GiB or more. Make it an array."
         ) from None
-    # The token goes with the memo entries that would make a reader keep the bytes: its own, and its tuple's.
+    # Remove each token, and the memo entries for it and its tuple, which would make a reader keep the bytes.
     pattern = rb"(?s)%s(.{8})%s(?:(t)%s)?" % (pickler.token, _PUT, _PUT)
     first, *rest = re.split(pattern, outline.getvalue()[2:-1])
     texts = [first, *((tuple_end or b"") + text for tuple_end, text in zip(rest[1::3], rest[2::3]))]

@@ -21,7 +21,7 @@ def holds_numbers(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biufc" or is_bfloat16(dtype)
 
 
-def is_pair(value: Any) -> bool:
+def is_pair(value: object) -> bool:
     return (
         type(value) is tuple
         and len(value) == 2
@@ -48,7 +48,7 @@ class Restorer:
             self._tensors[id(array)] = weakref.ref(array), tensor
         return array
 
-    def restore(self, array: Array, name: Any = None) -> Any:
+    def restore(self, array: Array, name: object = None) -> Any:
         """The array as a tensor, with uint16 as bfloat16. If no tensor can hold it, it stays an array."""
         if not holds_numbers(array.dtype) or hasattr(type(array), "mask"):
             return array
@@ -56,9 +56,8 @@ class Restorer:
         if self._device is None:
             return values
         source, tensor = self._tensors.get(id(array), (None, None))
-        if (
-            source is None or tensor is None or source() is not array
-        ):  # An array with many names is copied once.
+        # An array that has several names is copied once.
+        if source is None or tensor is None or source() is not array:
             try:
                 tensor = from_numpy(values, None, self._device)
             except (InvalidArgumentError, InvalidTypeError):

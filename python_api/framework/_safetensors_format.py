@@ -3,7 +3,7 @@
 The library is not used, because it copies whole files, and aborts or panics when it lacks the memory.
 
 Note: the checksum. The header opens with white space: a mark, then the file's CRC-32 as 32 spaces and tabs,
-which are all spaces while it is computed. In the metadata, it would outlive a tool's changes to the tensors.
+which are all spaces while it is computed. A tool that rewrites the file drops it, but would keep metadata.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def _with_checksum(header: bytes, checksum: int) -> bytes:
     return header[: _CHECKSUM.start] + bits + header[_CHECKSUM.stop :]
 
 
-def write(state: Any, file: BinaryIO, metadata: Mapping[str, str] | None = None) -> None:
+def write(state: object, file: BinaryIO, metadata: Mapping[str, str] | None = None) -> None:
     """Write a dict of tensors or arrays, a chunk at a time."""
     values = _checked(state)
     order = sorted(values, key=lambda key: -values[key].dtype.itemsize)  # so that each is aligned
@@ -73,13 +73,13 @@ def write(state: Any, file: BinaryIO, metadata: Mapping[str, str] | None = None)
                     chunk = np.frombuffer(chunk, dtype).byteswap().tobytes()
                 yield chunk
 
-    checksum = promised = zlib.crc32(header)
+    checksum = expected = zlib.crc32(header)
     can_rewind = isinstance(file, (io.BytesIO, io.BufferedRandom)) and "a" not in getattr(file, "mode", "")
     if not can_rewind:
         for chunk in data():
-            promised = zlib.crc32(chunk, promised)
+            expected = zlib.crc32(chunk, expected)
     start = file.tell() if can_rewind else 0
-    write_all(file, _with_checksum(header, promised))
+    write_all(file, _with_checksum(header, expected))
     for chunk in data():
         checksum = zlib.crc32(chunk, checksum)
         write_all(file, chunk)
@@ -88,11 +88,11 @@ def write(state: Any, file: BinaryIO, metadata: Mapping[str, str] | None = None)
         file.seek(start)
         file.write(_with_checksum(header[: _CHECKSUM.stop], checksum))
         file.seek(end)
-    elif checksum != promised:
+    elif checksum != expected:
         raise PreconditionNotMetError("save: another thread changed a tensor meanwhile. Save a copy of it.")
 
 
-def _checked(state: Any) -> dict[str, Tensor | Array]:
+def _checked(state: object) -> dict[str, Tensor | Array]:
     if not isinstance(state, Mapping):
         raise InvalidTypeError(
             f"save: safetensors holds a dict, but obj is a {type(state).__name__}. {_ADVICE}"
@@ -138,17 +138,16 @@ class _Entry(NamedTuple):
     shape: tuple[int, ...]
 
 
-def _entry(key: str, fields: Any) -> _Entry:
+def _entry(key: str, fields: object) -> _Entry:
     match fields:
-        case {"dtype": str(code), "shape": list(shape), "data_offsets": [start, end]} if len(
-            shape
-        ) <= 64 and all(type(n) is int and 0 <= n < 2**63 for n in (*shape, start, end)):
-            return _Entry(start, end, code, tuple(shape))
+        case {"dtype": str(code), "shape": list(shape), "data_offsets": [start, end]} if len(shape) <= 64:
+            if all(type(n) is int and 0 <= n < 2**63 for n in (*shape, start, end)):
+                return _Entry(start, end, code, tuple(shape))
     raise ValueError(f"the entry of {key!r} is malformed")
 
 
 class UnsupportedTensor(ValueError):
-    """The file may be sound, but dygrad cannot hold its values."""
+    """The file may be intact, but dygrad cannot hold its values."""
 
 
 class Reader:

@@ -44,11 +44,11 @@ def _shape(sizes: Any) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def _empty_array(kind: Any, shape: Any, code: Any) -> Array:
+def _empty_array(kind: object, shape: object, code: object) -> Array:
     return np.empty(0, np.int8)
 
 
-def _slice(*bounds: Any) -> slice:
+def _slice(*bounds: object) -> slice:
     if any(isinstance(bound, slice | np.ndarray) for bound in bounds):
         raise ValueError("a slice is malformed")  # Python frees a chain of them by recursion, unchecked
     return slice(*bounds)
@@ -136,7 +136,7 @@ class PlainUnpickler(pickle._Unpickler):
             raise ValueError("an object is malformed")
         self.stack[-1] = GeneratorState(*self._items(arguments))
 
-    def _items(self, items: Any) -> Any:
+    def _items(self, items: object) -> Any:
         if not isinstance(items, list | tuple):
             raise ValueError(f"expected a list, but found a {type(items).__name__}")
         self._charge(len(items))
@@ -169,7 +169,7 @@ class PlainUnpickler(pickle._Unpickler):
     def _bytearray(self, *arguments: Any) -> bytearray:
         return bytearray(self._bytes(*arguments))
 
-    def _dtype(self, code: Any, align: Any = False, copy: Any = True) -> np.dtype[Any]:
+    def _dtype(self, code: object, align: object = False, copy: object = True) -> np.dtype[Any]:
         if not isinstance(code, str) or not re.fullmatch(r"[biufcSUO]\d+", code):
             raise UnsafeContent(f"an array of dtype {described(code)}")
         if self._source.is_checked and (code, align, copy) == BFLOAT16:
@@ -217,9 +217,8 @@ class PlainUnpickler(pickle._Unpickler):
         target = self.stack[-1]
         if isinstance(target, np.ndarray):
             self._restore_array(target, state)
-        elif isinstance(target, np.dtype) and not is_bfloat16(
-            target
-        ):  # Only the byte order is taken from the file.
+        elif isinstance(target, np.dtype) and not is_bfloat16(target):
+            # Only the byte order is taken from the file.
             own_state: Any = target.newbyteorder(state[1]).__reduce__()[2]
             target.__setstate__(own_state)  # type: ignore[attr-defined]
         elif type(target) is OrderedDict and not any(hasattr(OrderedDict, key) for key in state):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dygrad._binding.api import api
-from dygrad.kernels.core.dtype import as_dtype, bfloat16, default_dtype, set_default_dtype
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, bfloat16, default_dtype, set_default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 
 __all__ = ["finfo", "get_default_dtype", "iinfo", "set_default_dtype"]
@@ -21,7 +21,7 @@ def get_default_dtype() -> str:
 class finfo:
     """The limits of a float dtype."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         dtype = as_dtype(dtype)
         if not (dtype.is_floating_point or dtype.is_complex):
             raise InvalidArgumentError(
@@ -45,7 +45,7 @@ class finfo:
 class iinfo:
     """The limits of an integer dtype."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         dtype = as_dtype(dtype)
         if not dtype.is_integer:
             raise InvalidArgumentError(

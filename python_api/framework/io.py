@@ -19,7 +19,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, U
 __all__ = ["load", "save"]
 
 
-def _file_name(path: Any, op: str, method: str) -> str | None:
+def _file_name(path: object, op: str, method: str) -> str | None:
     """The path as text, or None for a file object."""
     if isinstance(path, (str, bytes, os.PathLike)):
         name = as_path(path, op, "path")
@@ -37,7 +37,7 @@ def _asks_for_safetensors(name: str | None, option: bool | None) -> bool:
 
 @api
 def save(
-    obj: Any,
+    obj: object,
     path: Any,
     protocol: int = 4,
     *,

@@ -10,6 +10,7 @@ from dygrad.kernels.core import flags as _flags
 from dygrad.kernels.core.device import as_device, open_devices, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.cpu import native
 
 __all__ = [
@@ -24,7 +25,7 @@ __all__ = [
 
 
 @api
-def set_flags(flags: Mapping[str, Any]) -> None:
+def set_flags(flags: Mapping[str, object]) -> None:
     """Set flags by name. If a name or a value is wrong, none is changed."""
     if not isinstance(flags, Mapping):
         raise InvalidTypeError(f"set_flags: flags must be a dict, but it is {type(flags).__name__}.")
@@ -89,7 +90,7 @@ def in_dynamic_mode() -> bool:
 
 
 @api
-def disable_static(place: Any = None) -> None:
+def disable_static(place: PlaceLike | None = None) -> None:
     """Ops always run eagerly, so this only selects `place`, if it is given."""
     if place is not None:
         set_current_device(as_device(place))

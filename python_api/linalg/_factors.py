@@ -77,5 +77,4 @@ def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
 @api(method=True)
 def eigvals(x: Tensor, name: str | None = None) -> Tensor:
     """The eigenvalues that `eig` gives."""
-    values: Tensor = ops.eig(matrices("eigvals", x, square=True)[0])[0]
-    return values
+    return ops.eig(matrices("eigvals", x, square=True)[0])[0]

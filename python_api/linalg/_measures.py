@@ -1,7 +1,5 @@
 """Determinants, ranks, condition numbers and covariances."""
 
-from typing import Any
-
 from dygrad._binding.api import api
 from dygrad._binding.numbers import real
 from dygrad._binding.operands import floating, in_dtype
@@ -43,7 +41,7 @@ def slogdet(x: Tensor, name: str | None = None) -> Tensor:
     return narrowed(concat(*[part[None] for part in ops.slogdet(x)], 0), dtype)
 
 
-def _tolerance(value: Tensor | float, arg: str) -> Any:
+def _tolerance(value: Tensor | float, arg: str) -> Tensor | float:
     return as_column(value) if isinstance(value, Tensor) else real(value, "matrix_rank", arg)
 
 

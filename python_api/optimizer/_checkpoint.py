@@ -2,7 +2,7 @@
 
 Generated names depend on how many layers a process made earlier, so one name can stand for another parameter
 in the next run. Paddle's format has no key to spare, but it keeps the names of tensors. So the name of each
-saved tensor ends in its parameter's place: `@<position>/<count>/<checksum of all the parameters' names>`.
+saved tensor ends in a tag: `@<position>/<count>/<checksum of all the parameters' names>`.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def key_of(name: str, slot: str, has_master: bool) -> str:
     return f"{name}{'_fp32_master_0' if has_master else ''}_{slot}_0"
 
 
-def places_of(entries: list[Entry]) -> list[str]:
+def tags_of(entries: list[Entry]) -> list[str]:
     checksum = zlib.crc32(ascii(sorted(entry.param.name for entry in entries)).encode())
     return [f"@{position}/{len(entries)}/{checksum:x}" for position in range(len(entries))]
 
@@ -84,9 +84,9 @@ def _by_order(records: dict[str, Record], candidates: list[Entry]) -> Match | No
     )
 
 
-def _by_place(records: dict[str, Record], places: list[str], entries: list[Entry]) -> Match | None:
-    here = {place.rpartition("/")[0]: entry for place, entry in zip(places_of(entries), entries)}
-    found = {name: here.get(place.rpartition("/")[0]) for name, place in zip(records, places)}
+def _by_tag(records: dict[str, Record], tags: list[str], entries: list[Entry]) -> Match | None:
+    here = {tag.rpartition("/")[0]: entry for tag, entry in zip(tags_of(entries), entries)}
+    found = {name: here.get(tag.rpartition("/")[0]) for name, tag in zip(records, tags)}
     fits = {name: e for name, e in found.items() if e and e.param._shape == _shape_of(records[name])}
     return fits if len(set(fits.values())) == len(records) else None
 
@@ -105,16 +105,16 @@ def _match(records: dict[str, Record], entries: list[Entry]) -> Match | None:
     trainable = [entry for entry in entries if not entry.param.stop_gradient]
     by_name = _by_name(records, entries, trainable)
     names = [getattr(next(iter(record.values())), "name", "") for record in records.values()]
-    places = [name[name.rfind("@") :] if "@" in name else "" for name in names]
-    checksums = {place.rpartition("/")[2] for place in places}
-    has_same_names = checksums <= {place.rpartition("/")[2] for place in places_of(entries)} or any(
+    tags = [name[name.rfind("@") :] if "@" in name else "" for name in names]
+    checksums = {tag.rpartition("/")[2] for tag in tags}
+    has_same_names = checksums <= {tag.rpartition("/")[2] for tag in tags_of(entries)} or any(
         records.keys() == {entry.param.name for entry in group} for group in (trainable, entries)
     )
     if by_name is not None and has_same_names:
         return by_name
-    by_place = _by_place(records, places, entries)
-    if by_place is not None:
-        return by_place if _keeps_order(by_place) else None
+    by_tag = _by_tag(records, tags, entries)
+    if by_tag is not None:
+        return by_tag if _keeps_order(by_tag) else None
     by_order = _by_order(records, trainable) or _by_order(records, entries)
     if by_order is None or not _keeps_order(by_order):
         return by_name

@@ -9,6 +9,7 @@ from dygrad._saved import load_saved
 from dygrad.eager.accumulation.node import gradients
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.modes import current_autocast, swap_autocast
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.write import overwrite
@@ -36,21 +37,12 @@ def _as_loss(result: Any) -> float:
 
 
 class Objective:
-    """Inside its `with` block nothing is recorded or autocast, except in the closure."""
+    """Its methods run with recording and autocast off. It turns them back on for the closure."""
 
     def __init__(self, plan: Plan, closure: Callable[[], Any]) -> None:
         self.plan, self.closure, self.autocast = plan, closure, current_autocast()
         self.evaluations = 0
         self.first_result: Any = None
-
-    def __enter__(self) -> Objective:
-        self.recording = set_grad_mode(False)
-        swap_autocast(None)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        set_grad_mode(self.recording)
-        swap_autocast(self.autocast)
 
     def position(self) -> Tensor:
         return _flat(self.plan.params)
@@ -67,13 +59,8 @@ class Objective:
                 overwrite(param, value)
 
     def call_closure(self) -> Any:
-        set_grad_mode(True)
-        swap_autocast(self.autocast)
-        try:
+        with Swapped((set_grad_mode, True), (swap_autocast, self.autocast)):
             return self.closure()
-        finally:
-            set_grad_mode(False)
-            swap_autocast(None)
 
     def evaluate(self) -> tuple[float, Tensor]:
         """The loss and its gradient where the parameters now are, with clipping and weight decay."""
@@ -87,9 +74,8 @@ class Objective:
             grad = widen(grad if isinstance(grad, Tensor) else grad.to_dense())
             if entry.l1 or entry.l2:
                 weight = widen(entry.param)
-                loss += float(
-                    reduction.sum(abs(weight) * entry.l1 + weight * weight * (entry.l2 / 2), None, False)
-                )
+                penalty = abs(weight) * entry.l1 + weight * weight * (entry.l2 / 2)
+                loss += float(reduction.sum(penalty, None, False))
                 grad = grad + sign(weight) * entry.l1 + weight * entry.l2
             parts.append(grad)
         return loss, _flat(parts)

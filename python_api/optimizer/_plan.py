@@ -7,6 +7,7 @@ from typing import Any
 
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.optimizer._watch import StepCount, Watch
 
 
@@ -35,12 +36,12 @@ class Entry:
         self.lazy = False
 
 
-def _unless_all(numbers: list[float], usual: float) -> tuple[float, ...]:
+def _empty_if_all(numbers: list[float], usual: float) -> tuple[float, ...]:
     return () if all(number == usual for number in numbers) else tuple(numbers)
 
 
 class Batch:
-    """The arguments of one kernel call, but for the gradients and the learning rate."""
+    """The arguments of one kernel call, except the gradients and the learning rate."""
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class Batch:
         states: list[ParameterState],
         positions: list[int],
         has_rows: bool,
-        kernel: Any,
+        kernel: Op | None,
     ) -> None:
         self.positions = positions
         self.has_rows = has_rows  # then there is one parameter
@@ -64,12 +65,12 @@ class Batch:
         self.masters = [state.master for state in states if state.master is not None]
         self.moments = {slot: [state.moments[slot] for state in states] for slot in states[0].moments}
         self.steps = [state.steps for state in states]
-        self.rate_scales = _unless_all([entry.rate_scale for entry in entries], 1.0)
-        self.l1 = _unless_all([entry.l1 for entry in entries], 0.0)
-        self.l2 = _unless_all([entry.l2 for entry in entries], 0.0)
-        self.decays = _unless_all([entry.decay for entry in entries], 0.0)
+        self.rate_scales = _empty_if_all([entry.rate_scale for entry in entries], 1.0)
+        self.l1 = _empty_if_all([entry.l1 for entry in entries], 0.0)
+        self.l2 = _empty_if_all([entry.l2 for entry in entries], 0.0)
+        self.decays = _empty_if_all([entry.decay for entry in entries], 0.0)
 
-    def call(self, kernel: Callable[..., Any], grads: list[Tensor], rate: float, *own: Any) -> None:
+    def call(self, kernel: Op, grads: list[Tensor], rate: float, *own: object) -> None:
         """Call an optimizer's op. `own` are the arguments after those that all of them take."""
         kernel(self.params, grads, self.masters, rate, self.rate_scales, self.l1, self.l2, *own)
 
@@ -80,7 +81,7 @@ class Plan:
         self.entries: list[Entry] = []
         self.params: list[Tensor] = []
         self.clips: list[tuple[Callable[..., Any], range]] = []  # each with the positions of its group
-        self.schedules: dict[bytes, list[Batch]] = {}  # by the kinds of the gradients
+        self.batches: dict[bytes, list[Batch]] = {}  # by the kinds of the gradients
 
     def clip(self, grads: list[Any]) -> list[Any]:
         for clip, positions in self.clips:

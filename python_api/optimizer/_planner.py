@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from dygrad._binding.api import api
@@ -13,13 +13,14 @@ from dygrad._saved import load_saved
 from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops.copy import full
 from dygrad.optimizer._plan import Batch, Entry, ParameterState, Plan, separate_overlaps
 from dygrad.optimizer._watch import ABSENT, ROWS, Watch
 from dygrad.regularizer import L1Decay, L2Decay
 
-# A model whose gradients come in ever new patterns must not grow the cache for ever.
-_MAX_SCHEDULES = 16
+# Bounds the cache for a model in which other parameters have gradients at each step.
+_MAX_PATTERNS = 16
 
 
 class Setting:
@@ -31,7 +32,7 @@ class Setting:
     def __get__(self, optimizer: Planner | None, owner: type) -> Any:
         return self if optimizer is None else optimizer._defaults[self.key]
 
-    def __set__(self, optimizer: Planner, value: Any) -> None:
+    def __set__(self, optimizer: Planner, value: object) -> None:
         vars(optimizer).setdefault("_defaults", {})[self.key] = value
 
 
@@ -55,7 +56,7 @@ class GroupSettings:
     def number(self, key: str, *bounds: float) -> float:
         return real(self.get(key), self.op, key, *bounds)
 
-    def penalties(self, regularizer: Any) -> tuple[float, float]:
+    def penalties(self, regularizer: object) -> tuple[float, float]:
         """The L1 and L2 coefficients that a `weight_decay` stands for."""
         if regularizer is None:
             return 0.0, 0.0
@@ -66,16 +67,16 @@ class GroupSettings:
 
 
 class _OnOriginals:
-    """A copied optimizer's callback. It is asked about the parameters and names that it was written for."""
+    """A copied optimizer's callback, which is given the original parameters and names, not the copies."""
 
-    def __init__(self, function: Any, originals: dict[Any, Any]) -> None:
+    def __init__(self, function: Callable[[Any], object], originals: dict[Any, Any]) -> None:
         if isinstance(function, _OnOriginals):
             earlier, function = function.originals, function.function
             originals = {new: earlier.get(old, old) for new, old in originals.items()}
-        self.function: Any = function
+        self.function: Callable[[Any], object] = function
         self.originals: dict[Any, Any] = originals
 
-    def __call__(self, item: Any) -> Any:
+    def __call__(self, item: object) -> object:
         return self.function(self.originals.get(item, item))
 
 
@@ -84,11 +85,12 @@ LIVE: weakref.WeakValueDictionary[int, Planner] = weakref.WeakValueDictionary() 
 
 @api
 class Planner:
-    _kernel: Any = None  # the op that `_update` calls
+    _kernel: Op | None = None  # the op that `_update` calls
+    _saved_slots: tuple[str, ...] = ()  # all that a checkpoint may hold for a parameter
     _grad_clip = Setting("grad_clip")
     _multi_precision = Setting("multi_precision")
 
-    def __init__(self, parameters: Any, defaults: dict[str, Any]) -> None:
+    def __init__(self, parameters: object, defaults: dict[str, Any]) -> None:
         self._defaults: dict[str, Any] = defaults | vars(self).get("_defaults", {})
         self._param_groups: list[dict[str, Any]] = []
         self._states: dict[Tensor, ParameterState] = {}
@@ -96,9 +98,8 @@ class Planner:
         if parameters is None:
             raise InvalidArgumentError(f"{self._op}: parameters must be given, such as model.parameters().")
         items = self._as_list(parameters)
-        for group in (
-            items if items and all(isinstance(item, dict) for item in items) else [{"params": items}]
-        ):
+        are_groups = items and all(isinstance(item, dict) for item in items)
+        for group in items if are_groups else [{"params": items}]:
             self._add_param_group(group)
         self._make_plan()  # so that a bad setting is reported here, not at the first step
         LIVE[id(self)] = self
@@ -113,7 +114,7 @@ class Planner:
         lists: list[list[Tensor]] = [group["params"] for group in self._param_groups]
         return lists[0] if len(lists) == 1 else tuple(param for params in lists for param in params)
 
-    def _as_list(self, parameters: Any) -> list[Any]:
+    def _as_list(self, parameters: object) -> list[Any]:
         if isinstance(parameters, (Tensor, Mapping, set, str)) or not isinstance(parameters, Iterable):
             raise InvalidTypeError(
                 f"{self._op}: parameters must be a list of tensors or of groups, in a fixed order, "
@@ -150,10 +151,10 @@ class Planner:
 
     def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
         """The names of the moments, as a checkpoint spells them."""
-        return ()
+        return self._saved_slots
 
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
-        """The kernel's last arguments."""
+        """The settings that a whole kernel call shares, such as Adam's betas."""
         return ()
 
     def _moment_dtype(self, param: Tensor) -> DType:
@@ -216,7 +217,7 @@ class Planner:
                 plan.clips.append((clip, range(start, len(plan.entries))))
         return plan
 
-    def _schedule(self, plan: Plan, kinds: bytes) -> list[Batch]:
+    def _make_batches(self, plan: Plan, kinds: bytes) -> list[Batch]:
         """The kernel calls for gradients of these kinds."""
         alike: dict[tuple[Any, ...], list[int]] = {}
         for position, (entry, kind) in enumerate(zip(plan.entries, kinds, strict=True)):
@@ -230,9 +231,9 @@ class Planner:
                 entries = [plan.entries[position] for position in part]
                 states = [self._state_for(entry) for entry in entries]
                 batches.append(Batch(entries, states, part, kinds[part[0]] == ROWS, self._kernel))
-        if len(plan.schedules) >= _MAX_SCHEDULES:
-            plan.schedules.clear()
-        plan.schedules[kinds] = batches
+        if len(plan.batches) >= _MAX_PATTERNS:
+            plan.batches.clear()
+        plan.batches[kinds] = batches
         return batches
 
     def _state_for(self, entry: Entry) -> ParameterState:

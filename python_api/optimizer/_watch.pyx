@@ -206,7 +206,7 @@ cdef int write_all(list writes, int tries) except -1:
 
 
 cdef int write_and_count(batch, write, tuple args) except -1:
-    """Count the step just if the parameters were written: an error can come on either side of that."""
+    """Count the step only if the parameters were written: an error can come before or after the write."""
     cdef Tensor first = batch.params[0]
     cdef unsigned long long version = first.storage.version
     try:

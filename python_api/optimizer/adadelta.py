@@ -9,7 +9,7 @@ from dygrad.kernels.ops.optimizer_adaptive import adadelta
 from dygrad.optimizer._plan import Batch
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["Adadelta"]
 
@@ -28,17 +28,14 @@ class Adadelta(Optimizer):
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
-        epsilon: float = 1e-6,
-        rho: float = 0.95,
+        epsilon: float | Tensor = 1e-6,
+        rho: float | Tensor = 0.95,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, epsilon=epsilon, rho=rho)
-
-    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
-        return self._saved_slots
 
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
         return settings.number("rho", 0.0, 1.0), settings.number("epsilon", 0.0)

@@ -9,7 +9,7 @@ from dygrad.kernels.ops.optimizer_adaptive import adagrad
 from dygrad.optimizer._plan import Batch, Entry
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["Adagrad"]
 
@@ -28,9 +28,9 @@ class Adagrad(Optimizer):
     def __init__(
         self,
         learning_rate: float | LRScheduler,
-        epsilon: float = 1e-6,
+        epsilon: float | Tensor = 1e-6,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
         initial_accumulator_value: float = 0.0,
@@ -44,9 +44,6 @@ class Adagrad(Optimizer):
             epsilon=epsilon,
             initial_accumulator_value=initial_accumulator_value,
         )
-
-    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
-        return self._saved_slots
 
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
         return settings.number("epsilon", 0.0), settings.number("initial_accumulator_value", 0.0)

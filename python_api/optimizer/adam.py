@@ -18,7 +18,7 @@ from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["Adam"]
 
@@ -105,7 +105,7 @@ class Adam(AdamBase):
         beta2: float | Tensor = 0.999,
         epsilon: float | Tensor = 1e-8,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,

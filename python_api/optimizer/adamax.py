@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.optimizer_adaptive import adamax
 from dygrad.optimizer._plan import Batch
@@ -11,7 +9,7 @@ from dygrad.optimizer._planner import GroupSettings
 from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.adam import AdamBase
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Parameters
+from dygrad.optimizer.optimizer import Clip, Parameters, WeightDecay
 
 __all__ = ["Adamax"]
 
@@ -29,7 +27,7 @@ class Adamax(AdamBase):
         beta2: float | Tensor = 0.999,
         epsilon: float | Tensor = 1e-8,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:

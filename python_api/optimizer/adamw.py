@@ -34,7 +34,7 @@ class AdamW(AdamBase):
         learning_rate: float | LRScheduler = 0.001,
         beta1: float | Tensor = 0.9,
         beta2: float | Tensor = 0.999,
-        epsilon: float = 1e-8,
+        epsilon: float | Tensor = 1e-8,
         parameters: Parameters = None,
         weight_decay: float | Tensor = 0.01,
         use_lowprecision_moment: bool = False,

@@ -70,7 +70,7 @@ class AdamWMini(AdamW):
         learning_rate: float | LRScheduler = 0.001,
         beta1: float | Tensor = 0.9,
         beta2: float | Tensor = 0.999,
-        epsilon: float = 1e-8,
+        epsilon: float | Tensor = 1e-8,
         weight_decay: float | Tensor = 0.01,
         use_lowprecision_moment: bool = False,
         lr_ratio: Callable[[Tensor], float] | None = None,
@@ -93,14 +93,12 @@ class AdamWMini(AdamW):
             for arg, value in (("dim", dim), ("n_heads", n_heads), ("n_kv_heads", n_kv_heads))
         )
         self._roles: dict[Tensor, tuple[str, str]] = {}  # each with the parameter's name
-        items = self._pairs(named_parameters)
-        groups = items if items and all(isinstance(item, dict) for item in items) else [{"params": items}]
         super().__init__(
             learning_rate,
             beta1,
             beta2,
             epsilon,
-            groups,
+            self._pairs(named_parameters),
             weight_decay,
             use_lowprecision_moment,
             lr_ratio,
@@ -112,7 +110,7 @@ class AdamWMini(AdamW):
             name,
         )
 
-    def _pairs(self, named: Any) -> list[Any]:
+    def _pairs(self, named: object) -> list[Any]:
         return list(named.items()) if isinstance(named, Mapping) else self._as_list(named)
 
     def _add_param_group(self, param_group: dict[str, Any]) -> None:

@@ -31,7 +31,7 @@ class Lamb(AdamBase):
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
-        lamb_weight_decay: float = 0.01,
+        lamb_weight_decay: float | Tensor = 0.01,
         beta1: float | Tensor = 0.9,
         beta2: float | Tensor = 0.999,
         epsilon: float | Tensor = 1e-6,
@@ -65,10 +65,8 @@ class Lamb(AdamBase):
 
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:
         super()._configure(entry, settings)
-        decay, excludes = (
-            settings.number("lamb_weight_decay", 0.0),
-            settings.get("exclude_from_weight_decay_fn"),
-        )
+        decay = settings.number("lamb_weight_decay", 0.0)
+        excludes = settings.get("exclude_from_weight_decay_fn")
         entry.decay = 0.0 if excludes is not None and settings.watch.call(excludes, entry.param) else decay
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:

@@ -9,6 +9,9 @@ from dygrad._binding.numbers import choice, integer, real
 from dygrad._saved import check_saved, load_saved, unwrap_saved
 from dygrad.kernels.core.dtype import float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.scope import Swapped
+from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops.math import multiply_add
@@ -18,7 +21,7 @@ from dygrad.optimizer._objective import Objective
 from dygrad.optimizer._plan import Entry
 from dygrad.optimizer._planner import GroupSettings
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 from dygrad.tensor.linalg import dot
 
 __all__ = ["LBFGS"]
@@ -42,13 +45,13 @@ class LBFGS(Optimizer):
         self,
         learning_rate: float | LRScheduler = 1.0,
         max_iter: int = 20,
-        max_eval: int | None = None,
+        max_eval: float | None = None,
         tolerance_grad: float = 1e-7,
         tolerance_change: float = 1e-9,
         history_size: int = 100,
         line_search_fn: str | None = None,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:
@@ -149,7 +152,8 @@ class LBFGS(Optimizer):
         """`closure()` clears the gradients, runs backward and returns the loss. Returns the first loss."""
         if not callable(closure):
             raise InvalidTypeError(f"LBFGS.step: closure must be a function, but is {closure!r}.")
-        with Objective(self._make_plan(), closure) as objective:
+        objective = Objective(self._make_plan(), closure)
+        with Swapped((set_grad_mode, False), (swap_autocast, None)):
             if not any(param._numel for param in objective.plan.params):
                 return objective.call_closure()
             try:
@@ -186,7 +190,7 @@ class LBFGS(Optimizer):
         shape = (sum(param._numel for param in params),)
         dtype = float64 if any(param.dtype is float64 for param in params) else float32
 
-        def vector(value: Any, key: str) -> Tensor:
+        def vector(value: object, key: str) -> Tensor:
             return load_saved(check_saved(value, shape, dtype, op, key), dtype, params[0]._device, copy=True)
 
         def number(value: Any, key: str) -> float:

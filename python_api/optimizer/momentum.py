@@ -9,7 +9,7 @@ from dygrad.kernels.ops import optimizer as ops
 from dygrad.optimizer._plan import Batch
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["Momentum"]
 
@@ -30,13 +30,13 @@ class Momentum(Optimizer):
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
-        momentum: float = 0.9,
+        momentum: float | Tensor = 0.9,
         parameters: Parameters = None,
         use_nesterov: bool = False,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         multi_precision: bool = False,
-        rescale_grad: float = 1.0,
+        rescale_grad: float | Tensor = 1.0,
         use_multi_tensor: bool = False,
         name: str | None = None,
     ) -> None:
@@ -51,9 +51,6 @@ class Momentum(Optimizer):
             multi_precision=multi_precision,
             rescale_grad=rescale_grad,
         )
-
-    def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
-        return self._saved_slots
 
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
         return (

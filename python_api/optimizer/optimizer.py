@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from dygrad._binding.numbers import real
-from dygrad._saved import check_saved, load_saved
+from dygrad._saved import check_saved, load_saved, require_state
 from dygrad.eager.accumulation.node import clear_gradients, gradients
 from dygrad.eager.accumulation.selected_rows import SelectedRows
-from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
     InvalidTypeError,
@@ -28,17 +28,19 @@ from dygrad.optimizer._checkpoint import (
     Record,
     key_of,
     match_records,
-    places_of,
     read_records,
+    tags_of,
 )
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import Planner, Setting
 from dygrad.optimizer._watch import Watch, kinds_of, update_all
 from dygrad.optimizer.lr import LRScheduler
+from dygrad.regularizer import WeightDecayRegularizer
 
 __all__ = ["Optimizer"]
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
+WeightDecay = float | Tensor | WeightDecayRegularizer | None
 Clip = Callable[..., Any] | None
 
 
@@ -51,25 +53,24 @@ class Optimizer(Planner):
     """
 
     regularization = Setting("weight_decay")
-    _saved_slots: tuple[str, ...] = ()  # all that a checkpoint may hold for a parameter
 
     def __init__(
         self,
         learning_rate: float | LRScheduler,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         self._name = name
-        self._learning_rate: Any = (
+        self._learning_rate: float | LRScheduler = (
             learning_rate if isinstance(learning_rate, LRScheduler) else self._as_rate(learning_rate)
         )
         defaults = {"weight_decay": weight_decay, "grad_clip": grad_clip, "multi_precision": False}
         super().__init__(parameters, defaults | settings)
 
-    def _as_rate(self, value: Any) -> float:
+    def _as_rate(self, value: object) -> float:
         if isinstance(value, Tensor):  # it would be read once, and later writes to it missed
             raise InvalidTypeError(
                 f"{self._op}: learning_rate must be a float or an LRScheduler, not a Tensor."
@@ -110,10 +111,10 @@ class Optimizer(Planner):
         if type(rate) is not float:
             rate = self.get_lr()
         kinds = kinds_of(grads)
-        update_all(self, plan.schedules.get(kinds) or self._schedule(plan, kinds), grads, rate)
+        update_all(self, plan.batches.get(kinds) or self._make_batches(plan, kinds), grads, rate)
 
     def _require_memory(self, batch: Batch, copied: list[Tensor]) -> None:
-        """Take, and give back untouched, as much memory as the update will hold at once."""
+        """Allocate and free the update's peak memory, so that a lack of it raises before any write."""
         blocks = [empty(tensor._shape, tensor.dtype, tensor._device) for tensor in copied]
         if (param := batch.largest) is not None and not (batch.has_rows and batch.lazy):
             dtype = computed_in(param.dtype)
@@ -143,7 +144,7 @@ class Optimizer(Planner):
         part.params, part.masters = take_rows(batch.params), take_rows(batch.masters)
         part.moments = {slot: take_rows(tables) for slot, tables in batch.moments.items()}
         self._update(part, [grad.values], rate)
-        # The parameter goes last, so that it shows whether all were written.
+        # The parameter is written last, so a change of its version means that the step is complete.
         return lambda: [put_rows(table, grad.indices, rows) for table, rows in reversed(copies)]
 
     def minimize(
@@ -213,7 +214,7 @@ class Optimizer(Planner):
         saved: dict[str, Any] = {}
         masters: dict[str, Tensor] = {}
         names, entries = set(), self._all_entries()
-        for entry, place in zip(entries, places_of(entries)):
+        for entry, tag in zip(entries, tags_of(entries)):
             if entry.param not in self._states or not (entry.slots or entry.has_master):
                 continue
             param, state = entry.param, self._state_for(entry)
@@ -225,10 +226,10 @@ class Optimizer(Planner):
             names.add(param.name)
             for slot, value in self._export(entry, state).items():
                 key = key_of(param.name, slot, entry.has_master)
-                saved[key], value.name = value, key + place
+                saved[key], value.name = value, key + tag
             if state.master is not None:
                 masters[param.name] = current_master(param.detach(), state.master)
-                masters[param.name].name = f"{param.name}_fp32_master_0{place}"
+                masters[param.name].name = f"{param.name}_fp32_master_0{tag}"
         if masters:
             saved[MASTER] = masters
         if isinstance(self._learning_rate, LRScheduler):
@@ -238,11 +239,10 @@ class Optimizer(Planner):
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Replace the state with a copy of a saved one. If any of it does not fit, nothing changes.
 
-        Parameters are matched by name, or by order if the names differ. It is an error if that leaves doubt.
+        Parameters are matched by name, or by order if the names differ. An ambiguous match is an error.
         """
         op = f"{self._op}.set_state_dict"
-        if not isinstance(state_dict, Mapping):
-            raise InvalidTypeError(f"{op}: state_dict must be a dict, but is a {type(state_dict).__name__}.")
+        require_state(state_dict, op)
         records = read_records(op, state_dict, self._saved_slots)
         pairs = match_records(op, records, self._all_entries())
         states = {entry.param: self._restore(op, entry, record) for entry, record in pairs}
@@ -260,7 +260,7 @@ class Optimizer(Planner):
     def _restore(self, op: str, entry: Entry, record: Record) -> ParameterState:
         param, state = entry.param, ParameterState()
 
-        def load(slot: str, dtype: Any) -> Tensor:
+        def load(slot: str, dtype: DType) -> Tensor:
             if slot not in record:
                 raise InvalidArgumentError(f"{op}: {param.name} has no saved {slot}. Nothing was loaded.")
             shape = self._moment_shape(param, slot)

@@ -10,7 +10,7 @@ from dygrad.kernels.ops.optimizer_adaptive import rmsprop
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["RMSProp"]
 
@@ -32,12 +32,12 @@ class RMSProp(Optimizer):
     def __init__(
         self,
         learning_rate: float | LRScheduler,
-        rho: float = 0.95,
-        epsilon: float = 1e-6,
-        momentum: float = 0.0,
+        rho: float | Tensor = 0.95,
+        epsilon: float | Tensor = 1e-6,
+        momentum: float | Tensor = 0.0,
         centered: bool = False,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         name: str | None = None,
     ) -> None:

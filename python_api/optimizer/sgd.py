@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.tensor import Tensor
@@ -12,7 +11,7 @@ from dygrad.kernels.ops.optimizer import add_rows, sgd
 from dygrad.optimizer._plan import Batch, Entry
 from dygrad.optimizer._planner import GroupSettings
 from dygrad.optimizer.lr import LRScheduler
-from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters
+from dygrad.optimizer.optimizer import Clip, Optimizer, Parameters, WeightDecay
 
 __all__ = ["SGD"]
 
@@ -29,7 +28,7 @@ class SGD(Optimizer):
         self,
         learning_rate: float | LRScheduler = 0.001,
         parameters: Parameters = None,
-        weight_decay: Any = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip = None,
         multi_precision: bool = False,
         name: str | None = None,

@@ -3,11 +3,11 @@
 import sys
 import typing as _typing
 from types import ModuleType
-from typing import Any
 
 from dygrad._binding import lazy as _lazy
 from dygrad._binding import numpy_methods as _numpy
-from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.dtype import DTypeLike
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import _values
 from dygrad.tensor.conversion import *
@@ -54,9 +54,9 @@ if not _typing.TYPE_CHECKING:
 class _CallableModule(ModuleType):
     def __call__(
         self,
-        data: Any,
-        dtype: Any = None,
-        device: Place | str | None = None,
+        data: object,
+        dtype: DTypeLike | None = None,
+        device: PlaceLike | None = None,
         requires_grad: bool = False,
         pin_memory: bool = False,
     ) -> Tensor:

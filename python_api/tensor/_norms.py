@@ -2,12 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-from dygrad._binding.aliases import write_out
 from dygrad._binding.api import api
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad._binding.arguments import Integers, into
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -22,10 +21,10 @@ from dygrad.kernels.ops.view import reshape, transpose
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
 
-_Axes = int | Sequence[int] | None
+_Axes = Integers | None
 
 
-def _as_float(op: str, x: Tensor, dtype: Any) -> Tensor:
+def _as_float(op: str, x: Tensor, dtype: object) -> Tensor:
     given = require_tensor(x, op, "x").dtype
     if given.is_complex and (dtype is None or as_dtype(dtype).is_complex):
         return x if dtype is None else cast(x, as_dtype(dtype))
@@ -37,7 +36,7 @@ def _as_float(op: str, x: Tensor, dtype: Any) -> Tensor:
     return x if wanted is given else cast(x, wanted)
 
 
-def _order(op: str, p: Any) -> float | str:
+def _order(op: str, p: object) -> float | str:
     """A number, "fro" or "nuc"."""
     if isinstance(p, str):
         if p in ("fro", "nuc"):
@@ -50,7 +49,7 @@ def _order(op: str, p: Any) -> float | str:
 
 
 def _flat_at_zero(values: Tensor) -> Tensor:
-    """`abs` of singular values. Its gradient has no history, so equal values keep their second derivative."""
+    """Stands in for `abs` of singular values, and keeps the second derivative right where they are equal."""
     return where(values == 0, 0, values)
 
 
@@ -98,7 +97,7 @@ def norm(
     axis: _Axes = None,
     keepdim: bool = False,
     out: Tensor | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
     """`matrix_norm` if `axis` is a pair, else `vector_norm`. By default, the root of the sum of squares."""
@@ -110,7 +109,7 @@ def norm(
         result = _matrix_norm("norm", x, order, axes, bool(keepdim))
     else:
         result = _vector_norm("norm", x, order, parse_axes(axes, x.ndim, "norm"), bool(keepdim))
-    return result if out is None else write_out("norm", result, out)
+    return into(out, result, "norm")
 
 
 @api
@@ -121,7 +120,7 @@ def vector_norm(
     keepdim: bool = False,
     name: str | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`sum(|x|^p)^(1/p)` over `axis`, or over all elements, after a cast to `dtype`.
 

@@ -101,7 +101,7 @@ class _Values(TensorMethods):
         # One node for all rows keeps backward linear in their number.
         return (self[row] for row in range(length)) if self.stop_gradient else iter(unbind(self, 0))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool(to_numpy(equal(self, value)).any())
 
     def __repr__(self) -> str:

@@ -108,19 +108,19 @@ def _three_axes(shape: Shape) -> Shape:
 
 
 @api(method=True)
-def atleast_1d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_1d(*inputs: object, name: str | None = None) -> Any:
     """Each input as a view with at least one axis. Several inputs give a list."""
     return _at_least(inputs, lambda shape: shape or (1,))
 
 
 @api(method=True)
-def atleast_2d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_2d(*inputs: object, name: str | None = None) -> Any:
     """Each input as a view with at least two axes. A vector becomes a row."""
     return _at_least(inputs, lambda shape: (1,) * (2 - len(shape)) + shape)
 
 
 @api(method=True)
-def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_3d(*inputs: object, name: str | None = None) -> Any:
     """Each input as a view with at least three axes. A matrix gains a last axis."""
     return _at_least(inputs, _three_axes)
 

@@ -11,15 +11,17 @@ from dygrad.device._choice import Device as DeviceName
 from dygrad.device._choice import as_place, gpu_place
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
-from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.modes import current_tracer
-from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.place import Place, PlaceLike
 from dygrad.kernels.core.state import is_grad_enabled
-from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch import dlpack, interop
+from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch import interop
+from dygrad.kernels.dispatch.dlpack import from_dlpack as _share
 from dygrad.kernels.dispatch.write import assign, overwrite, rebind, set_value
 from dygrad.kernels.ops import copy
+from dygrad.kernels.ops.copy import on_device
 
 __all__ = [
     "from_dlpack",
@@ -34,7 +36,7 @@ __all__ = [
 
 @api
 def to_tensor(
-    data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
+    data: object, dtype: DTypeLike | None = None, place: PlaceLike | None = None, stop_gradient: bool = True
 ) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor, with no history."""
     tensor = interop.from_data(data, dtype, place)
@@ -54,16 +56,13 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
 
 
 @api
-def from_dlpack(dlpack: Any, *, device: Place | str | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(dlpack: object, *, device: PlaceLike | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array, unless a copy is asked for."""
     tensor = _share(dlpack, device is not None, copy)
     target = tensor._device if device is None else as_device(device)
     if target is not tensor._device and copy is False:
         raise BufferError(f"from_dlpack: the data must be copied to reach {target}, but copy is False.")
     return tensor if target is tensor._device else interop.from_data(tensor, None, target)
-
-
-_share = dlpack.from_dlpack
 
 
 @api
@@ -75,28 +74,22 @@ def is_tensor(x: object) -> bool:
 @api(method=True)
 def is_floating_point(x: Tensor) -> bool:
     """Whether x has a real float dtype."""
-    return _dtype_of(x, "is_floating_point").is_floating_point
+    return require_tensor(x, "is_floating_point", "x").dtype.is_floating_point
 
 
 @api(method=True)
 def is_integer(x: Tensor) -> bool:
     """Whether x has an integer dtype."""
-    return _dtype_of(x, "is_integer").is_integer
+    return require_tensor(x, "is_integer", "x").dtype.is_integer
 
 
 @api(method=True)
 def is_complex(x: Tensor) -> bool:
     """Whether x has a complex dtype."""
-    return _dtype_of(x, "is_complex").is_complex
+    return require_tensor(x, "is_complex", "x").dtype.is_complex
 
 
-def _dtype_of(x: object, op: str) -> DType:
-    if not isinstance(x, Tensor):
-        raise InvalidTypeError(f"{op}: x must be a Tensor, but it is {type(x).__name__}.")
-    return x.dtype
-
-
-def _parse_destination(args: tuple[Any, ...]) -> tuple[Device | None, DType | None]:
+def _parse_destination(args: tuple[object, ...]) -> tuple[Device | None, DType | None]:
     device = dtype = None
     for arg in args:
         if isinstance(arg, Tensor):
@@ -119,7 +112,13 @@ def _names_dtype(text: str) -> bool:
 
 
 class _Conversions(TensorMethods):
-    def __init__(self, *args: Any, dtype: Any = None, place: Any = None, device: Any = None) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        dtype: DTypeLike | None = None,
+        place: PlaceLike | None = None,
+        device: PlaceLike | None = None,
+    ) -> None:
         """From a tensor, whose memory it shares; from an array or lists; or of the given sizes."""
         place = device if place is None else place
         if all(type(arg) is int for arg in args):
@@ -135,18 +134,18 @@ class _Conversions(TensorMethods):
             data = interop.from_data(args[0], dtype or (None if keeps_dtype else default_dtype()), place)
         rebind(self, data)
 
-    def astype(self, dtype: Any) -> Tensor:
+    def astype(self, dtype: DTypeLike) -> Tensor:
         """The values as another dtype; the tensor itself if it has that dtype."""
         dtype = as_dtype(dtype)
         return self if dtype is self.dtype else copy.cast(self, dtype)
 
-    def cast(self, dtype: Any) -> Tensor:
+    def cast(self, dtype: DTypeLike) -> Tensor:
         """A copy in the given dtype."""
         return copy.cast(self, as_dtype(dtype))
 
     def type_as(self, other: Tensor) -> Tensor:
         """The values in the dtype of `other`."""
-        return self.astype(_dtype_of(other, "type_as"))
+        return self.astype(require_tensor(other, "type_as", "other").dtype)
 
     def clone(self) -> Tensor:
         """A copy through which gradients flow."""
@@ -159,21 +158,18 @@ class _Conversions(TensorMethods):
 
     def to(
         self,
-        *args: Any,
-        device: Any = None,
-        dtype: Any = None,
+        *args: DTypeLike | PlaceLike | Device | Tensor | None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
         other: Tensor | None = None,
         blocking: bool | None = None,
         non_blocking: bool = False,
         copy: bool = False,
     ) -> Tensor:
         """The tensor on another device, in another dtype, or like another tensor. Gradients flow back."""
-        device, dtype = _parse_destination(
-            (*args, other, device and as_device(device), dtype and as_dtype(dtype))
-        )
-        result = self if dtype is None else self.astype(dtype)
-        if device is not None and device is not self._device:
-            result = _transfer(result, device)
+        given = *args, other, device and as_device(device), dtype and as_dtype(dtype)
+        target, wanted = _parse_destination(given)
+        result = on_device(self if wanted is None else self.astype(wanted), target or self._device)
         return result.clone() if copy and result is self else result
 
     def cpu(self) -> Tensor:
@@ -188,7 +184,7 @@ class _Conversions(TensorMethods):
         """The tensor on a GPU."""
         return self.to(gpu_place(device_id, "cuda"))
 
-    def set_value(self, value: Any) -> None:
+    def set_value(self, value: object) -> None:
         """Overwrite the values with a constant. The shape must be the same; the dtype is converted."""
         source = value if isinstance(value, Tensor) else interop.from_data(value, self.dtype, self._device)
         if source._shape != self._shape:
@@ -197,7 +193,7 @@ class _Conversions(TensorMethods):
             )
         set_value(self, source)
 
-    def copy_(self, other: Any, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
+    def copy_(self, other: object, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
         """Write `other`, broadcast, into this tensor. For a trainable leaf this is like set_value."""
         if self.is_leaf and not self.stop_gradient and is_grad_enabled() and not INFERENCE_ONLY:
             overwrite(self, other)
@@ -212,8 +208,7 @@ class _Conversions(TensorMethods):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        _dtype_of(value, "data")
-        rebind(self, value)
+        rebind(self, require_tensor(value, "data", "value"))
 
     @property
     def device(self) -> DeviceName:
@@ -269,9 +264,6 @@ class _Conversions(TensorMethods):
     def is_dense(self) -> bool:
         """True: a sparse gradient is a SelectedRows."""
         return True
-
-
-_transfer = copy.transfer
 
 
 class _Casts(TensorMethods):

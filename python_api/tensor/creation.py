@@ -1,7 +1,6 @@
 """Functions that make tensors. `pin_memory` only speeds up transfers, and has no effect on the CPU."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from dygrad.kernels.core import tensor as core
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     DType,
+    DTypeLike,
     as_dtype,
     bfloat16,
     bool_,
@@ -34,6 +34,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.values import check_nesting
@@ -59,12 +60,13 @@ __all__ = [
 ]
 
 
-def _filled(op: str, sizes: Integers, value: Any, dtype: object, device: Any, requires_grad: bool) -> Tensor:
+def _filled(
+    op: str, sizes: Integers, value: object, dtype: object, device: object, requires_grad: bool
+) -> Tensor:
     sizes, target, device = parse_shape(sizes, op), dtype_or_default(dtype), as_device(device)
     if isinstance(value, Tensor):
         one = view.reshape(_one_element(value, op, "fill_value").detach(), ())
-        one = one if one._device is device else copy.transfer(one, device)
-        return leaf(copy.cast(view.broadcast(one, sizes), target), requires_grad)
+        return leaf(copy.cast(view.broadcast(copy.on_device(one, device), sizes), target), requires_grad)
     if isinstance(value, str):
         try:
             value = float(value)
@@ -85,10 +87,10 @@ def _one_element(value: Tensor, op: str, arg: str) -> Tensor:
 @inline_sizes
 def zeros(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -100,10 +102,10 @@ def zeros(
 @inline_sizes
 def ones(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -115,10 +117,10 @@ def ones(
 def full(
     shape: Integers,
     fill_value: complex | str | Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -131,11 +133,9 @@ def full(
 
 
 def _unwritten(shape: tuple[int, ...], dtype: DType, device: Device) -> Tensor:
-    # The check would take what the memory held for a fault of the op that fills part of it, and a tracer
-    # would keep it.
+    # The NaN check would blame an op for what the memory held before, and a tracer would save those values.
     if flags.get("FLAGS_check_nan_inf") or current_tracer() is not None:
-        zeros: Tensor = copy.full(shape, 0, dtype, device)
-        return zeros
+        return copy.full(shape, 0, dtype, device)
     return core.empty(shape, dtype, device)
 
 
@@ -143,10 +143,10 @@ def _unwritten(shape: tuple[int, ...], dtype: DType, device: Device) -> Tensor:
 @inline_sizes
 def empty(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -159,10 +159,10 @@ def empty(
 @api
 def zeros_like(
     x: Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -174,10 +174,10 @@ def zeros_like(
 @api
 def ones_like(
     x: Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -190,10 +190,10 @@ def ones_like(
 def full_like(
     x: Tensor,
     fill_value: complex | str | Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -205,10 +205,10 @@ def full_like(
 @api
 def empty_like(
     x: Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -221,10 +221,10 @@ def empty_like(
 def eye(
     num_rows: Integer,
     num_columns: Integer | None = None,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -263,7 +263,7 @@ def meshgrid(
 
 
 @api(owns_errors=True)
-def assign(x: Any, output: Tensor | None = None) -> Tensor:
+def assign(x: object, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, array, list or number.
 
     With `output`, that tensor takes the values, shape and dtype instead. A parameter stays a leaf.
@@ -278,9 +278,9 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     if output is None:
         return copy.clone(x)
     require_tensor(output, "assign", "output")
-    is_variable = output.is_leaf and not output.stop_gradient
+    is_trainable_leaf = output.is_leaf and not output.stop_gradient
     if (
-        is_variable
+        is_trainable_leaf
         and is_grad_enabled()
         and not (x.persistable and output.persistable)
         and _reaches_another_leaf(x, output)
@@ -290,8 +290,8 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
             "the result of assign(x), or copy just the values under no_grad() or with set_value()."
         )
     if output._shape == x._shape and output.dtype is x.dtype:
-        (write.overwrite if is_variable else write.assign)(output, x)
-    elif output.is_leaf and (is_variable or x.stop_gradient or not is_grad_enabled()):
+        (write.overwrite if is_trainable_leaf else write.assign)(output, x)
+    elif output.is_leaf and (is_trainable_leaf or x.stop_gradient or not is_grad_enabled()):
         write.rebind(output, copy.clone(x.detach()))
     else:
         raise InvalidArgumentError(
@@ -315,7 +315,7 @@ def _reaches_another_leaf(x: Tensor, output: Tensor) -> bool:
     return False
 
 
-def _from_data(data: Any, target: Tensor | None) -> Tensor:
+def _from_data(data: object, target: Tensor | None) -> Tensor:
     check_nesting(data, "assign", "x")
     try:
         array = np.asarray(data)
@@ -369,8 +369,8 @@ def new_zeros(
     x: Tensor,
     size: Integers,
     *more: Integer,
-    dtype: object = None,
-    device: Any = None,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -384,8 +384,8 @@ def new_ones(
     x: Tensor,
     size: Integers,
     *more: Integer,
-    dtype: object = None,
-    device: Any = None,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -398,10 +398,10 @@ def new_ones(
 def new_full(
     x: Tensor,
     size: Integers,
-    fill_value: complex,
+    fill_value: complex | str | Tensor,
     *,
-    dtype: object = None,
-    device: Any = None,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:

@@ -1,13 +1,8 @@
 """Triangles and diagonals of matrices."""
 
 from dygrad._binding.api import api, inplace
-from dygrad._binding.arguments import (
-    Integer,
-    real_number,
-)
-from dygrad.kernels.core.dtype import (
-    int64,
-)
+from dygrad._binding.arguments import Integer, real_number
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor

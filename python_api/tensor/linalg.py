@@ -1,12 +1,10 @@
 """Products of vectors and matrices, and their norms."""
 
-import numbers
-from typing import Any
-
 import numpy as np
 
 from dygrad._binding.api import api, inplace
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad._binding.operands import number
+from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, operators, require_tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.dispatch.precision import WIDEST
@@ -36,15 +34,6 @@ __all__ = [
 def _mismatch(op: str, expected: str, **tensors: Tensor) -> InvalidArgumentError:
     shapes = " and ".join(f"{name} is {tensor.shape}" for name, tensor in tensors.items())
     return InvalidArgumentError(f"{op}: {expected}, but {shapes}.")
-
-
-def _number(value: Any, op: str, arg: str) -> float:
-    if not isinstance(value, (float, numbers.Real)):
-        raise InvalidTypeError(f"{op}: {arg} must be a number, but it is a {type(value).__name__}.")
-    try:
-        return float(value)
-    except OverflowError:
-        raise InvalidArgumentError(f"{op}: {arg} is too large for a float.") from None
 
 
 def _with_vectors(op: str, x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
@@ -153,7 +142,8 @@ def _add_product(
     given, shape = require_tensor(input, op, "input")._shape, (*x._shape[:-1], y._shape[-1])
     if not broadcasts_to(given, shape):
         raise _mismatch(op, f"input must broadcast to the product's shape {list(shape)}", input=input)
-    return _product(x, y, input, False, False, _number(alpha, op, "alpha"), _number(beta, op, "beta"))
+    alpha, beta = float(number(alpha, op, "alpha")), float(number(beta, op, "beta"))
+    return _product(x, y, input, False, False, alpha, beta)
 
 
 @api(method=True)

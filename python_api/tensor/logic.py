@@ -8,12 +8,13 @@ from typing import Any
 from dygrad._binding.api import TensorMethods, api, inplace
 from dygrad._binding.arguments import into
 from dygrad._binding.operands import in_dtype, is_exact, number
-from dygrad.kernels.core.dtype import bool_, float32, float64, uint8
+from dygrad.kernels.core.dtype import bool_, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import logic as ops
 from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import nonzero
 from dygrad.kernels.ops.view import subscript
@@ -31,13 +32,13 @@ __all__ = [
 
 
 @api(method=True, op=ops.equal)
-def equal(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+def equal(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
     """x == y, as a bool tensor."""
     return ops.equal(x, y)
 
 
 @api(method=True, op=ops.not_equal)
-def not_equal(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+def not_equal(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
     """x != y, as a bool tensor."""
     return ops.not_equal(x, y)
 
@@ -66,7 +67,7 @@ def greater_equal(x: Tensor, y: Tensor | float, name: str | None = None) -> Tens
     return ops.greater_equal(x, y)
 
 
-def _truth(x: Any, op: str, arg: str) -> Tensor:
+def _truth(x: object, op: str, arg: str) -> Tensor:
     return in_dtype(require_tensor(x, op, arg), bool_)
 
 
@@ -187,7 +188,7 @@ def _close(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool, op: 
 
 def _comparable(x: Tensor) -> Tensor:
     """Wide enough that the tolerances are not rounded away."""
-    return cast(x, float64) if is_exact(x) else cast(x, float32) if x.dtype.itemsize == 2 else x
+    return cast(x, float64) if is_exact(x) else widen(x)
 
 
 def _all(mask: Tensor) -> Tensor:
@@ -231,8 +232,8 @@ def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 @api(method=True, op=ops.where)
 def where(
     condition: Tensor,
-    x: Tensor | float | None = None,
-    y: Tensor | float | None = None,
+    x: Tensor | complex | None = None,
+    y: Tensor | complex | None = None,
     name: str | None = None,
 ) -> Any:
     """x where `condition` holds, else y. With neither, a tuple of the true places' indices on each axis."""

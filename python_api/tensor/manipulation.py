@@ -18,7 +18,7 @@ from dygrad._binding.arguments import (
     inline,
     joined,
 )
-from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -82,7 +82,9 @@ def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more
 
 
 @api(method=True, owns_errors=True)
-def view(x: Tensor, shape_or_dtype: Any, name: str | Integer | None = None, *more: Integer) -> Tensor:
+def view(
+    x: Tensor, shape_or_dtype: Integers | DTypeLike, name: str | Integer | None = None, *more: Integer
+) -> Tensor:
     """The memory of x in another shape, or its bits as another dtype. Unlike reshape, it never copies."""
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
         return ops.bitcast(x, as_dtype(shape_or_dtype))
@@ -105,10 +107,8 @@ def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
     """x with the axes from `start_axis` to `stop_axis`, both included, merged into one."""
     shape = require_tensor(x, "flatten", "x")._shape
-    start, stop = (
-        parse_axis(start_axis, len(shape), "flatten"),
-        parse_axis(stop_axis, len(shape), "flatten") + 1,
-    )
+    start = parse_axis(start_axis, len(shape), "flatten")
+    stop = parse_axis(stop_axis, len(shape), "flatten") + 1
     if start >= stop:
         raise InvalidArgumentError(
             f"flatten: start_axis must not come after stop_axis, but they are {start_axis} and {stop_axis}."
@@ -233,7 +233,7 @@ def moveaxis(x: Tensor, source: Integers, destination: Integers, name: str | Non
 
 
 @api
-def cast(x: Tensor, dtype: object) -> Tensor:
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     """A copy of x in `dtype`."""
     return copy.cast(x, as_dtype(dtype))
 

@@ -50,13 +50,13 @@ _ACTIVATIONS = {
 
 
 @api(method=True, op=ops.add)
-def add(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
+def add(x: Tensor, y: Tensor | complex, name: str | None = None, *, alpha: float = 1) -> Tensor:
     """x + alpha * y."""
     return ops.add(x, y) if number(alpha, "add", "alpha") == 1 else ops.multiply_add(y, alpha, x)
 
 
 @api(method=True, op=ops.subtract)
-def subtract(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: float = 1) -> Tensor:
+def subtract(x: Tensor, y: Tensor | complex, name: str | None = None, *, alpha: float = 1) -> Tensor:
     """x - alpha * y."""
     if number(alpha, "subtract", "alpha") == 1:
         return ops.subtract(x, y)
@@ -66,14 +66,14 @@ def subtract(x: Tensor, y: Tensor | float, name: str | None = None, *, alpha: fl
 
 
 @api(method=True, op=ops.multiply)
-def multiply(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+def multiply(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
     """x * y."""
     return ops.multiply(x, y)
 
 
 @api(method=True, op=ops.divide)
 def divide(
-    x: Tensor, y: Tensor | float, name: str | None = None, *, rounding_mode: str | None = None
+    x: Tensor, y: Tensor | complex, name: str | None = None, *, rounding_mode: str | None = None
 ) -> Tensor:
     """x / y as floats. A `rounding_mode` of "floor" or "trunc" rounds it, and keeps integers as integers."""
     if rounding_mode is None:
@@ -91,7 +91,7 @@ def divide(
 
 
 @api(method=True, op=ops.divide)
-def true_divide(input: Tensor, other: Tensor | float) -> Tensor:
+def true_divide(input: Tensor, other: Tensor | complex) -> Tensor:
     """input / other, as floats."""
     return ops.divide(input, other)
 
@@ -109,7 +109,7 @@ def remainder(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 
 
 @api(method=True, op=ops.pow)
-def pow(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
+def pow(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
     """x to the power y. For integers, a negative power is truncated toward zero."""
     return ops.pow(x, y)
 
@@ -154,13 +154,13 @@ def clip(
     return ops.clip(x, low, high)
 
 
-def _bound(x: Tensor, bound: Any, arg: str, absent: float) -> Any:
+def _bound(x: Tensor, bound: object, arg: str, absent: float) -> Tensor | float | None:
     if bound is None:
         return None if is_exact(x) else absent
     return _single_as_scalar(number_or_tensor(bound, "clip", arg))
 
 
-def _single_as_scalar(value: Any) -> Any:
+def _single_as_scalar(value: Tensor | float) -> Any:
     """A tensor of shape [1] stands for a number, so it must not change the result's shape or dtype."""
     return reshape(value, ()) if isinstance(value, Tensor) and value._shape == (1,) else value
 

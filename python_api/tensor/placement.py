@@ -1,14 +1,13 @@
 """Reading and writing chosen places: flat positions, masks, slices and diagonals."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dygrad._binding.api import TensorMethods, api, inplace
 from dygrad._binding.arguments import Integers, existing_axis, on_axis, tensor_list
 from dygrad._binding.numbers import choice, integer
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import current_device
-from dygrad.kernels.core.dtype import bool_, int64
+from dygrad.kernels.core.dtype import DTypeLike, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -20,8 +19,7 @@ from dygrad.kernels.ops._matrices import as_column
 from dygrad.kernels.ops.copy import cast, clone, concat, embed, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.math import clip
-from dygrad.tensor._algorithms.lines import index_dtype
-from dygrad.tensor._algorithms.positions import flat, index_vector
+from dygrad.tensor._algorithms.positions import flat, index_dtype, index_vector
 from dygrad.tensor.search import take_along_axis
 from dygrad.tensor.slicing import diagonal, strided_slice
 
@@ -112,10 +110,8 @@ def slice_scatter(
 @api(method=True, owns_errors=True)
 def select_scatter(x: Tensor, values: Tensor, axis: int, index: int, name: str | None = None) -> Tensor:
     """x with `values` in the place of one entry of an axis."""
-    result, key = (
-        clone(x),
-        on_axis(existing_axis(x, axis, "select_scatter"), parse_int(index, "select_scatter", "index")),
-    )
+    key = on_axis(existing_axis(x, axis, "select_scatter"), parse_int(index, "select_scatter", "index"))
+    result = clone(x)
     return _written("select_scatter", result, view.subscript(result, key), values)
 
 
@@ -136,10 +132,8 @@ def fill_diagonal_(
 
     With `wrap`, the diagonal of a tall matrix starts again after one row's gap.
     """
-    shape, offset = (
-        require_tensor(x, "fill_diagonal_", "x")._shape,
-        parse_int(offset, "fill_diagonal_", "offset"),
-    )
+    shape = require_tensor(x, "fill_diagonal_", "x")._shape
+    offset = parse_int(offset, "fill_diagonal_", "offset")
     if len(shape) < 2 or (len(shape) > 2 and (len(set(shape)) > 1 or offset)):
         raise InvalidArgumentError(
             f"fill_diagonal_: x must be a matrix, or a cube with offset 0, but it is {x.shape} with "
@@ -182,7 +176,7 @@ def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     return concat(*rows, 0)
 
 
-def _triangle_indices(op: str, row: int, col: int | None, offset: int, dtype: Any, lower: bool) -> Tensor:
+def _triangle_indices(op: str, row: int, col: int | None, offset: int, dtype: object, lower: bool) -> Tensor:
     sizes = integer(row, op, "row", 0), integer(row if col is None else col, op, "col", 0)
     rows, columns = (arange(size, int64, current_device()) for size in sizes)
     numbers, offset = columns - as_column(rows), parse_int(offset, op, "offset")
@@ -191,12 +185,12 @@ def _triangle_indices(op: str, row: int, col: int | None, offset: int, dtype: An
 
 
 @api
-def tril_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+def tril_indices(row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
     """The rows and the columns, as [2, count], of the elements that `tril` keeps."""
     return _triangle_indices("tril_indices", row, col, offset, dtype, lower=True)
 
 
 @api
-def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
     """The rows and the columns, as [2, count], of the elements that `triu` keeps."""
     return _triangle_indices("triu_indices", row, col, offset, dtype, lower=False)

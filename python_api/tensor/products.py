@@ -5,7 +5,7 @@ from string import ascii_letters
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad._binding.arguments import existing_axis
+from dygrad._binding.arguments import Integer, Integers, existing_axis
 from dygrad._binding.numbers import integer
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int32, promote
@@ -63,7 +63,9 @@ def _paired_axes(axes: Any, x: Tensor, y: Tensor) -> tuple[list[int], list[int]]
 
 
 @api(method=True, owns_errors=True)
-def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
+def tensordot(
+    x: Tensor, y: Tensor, axes: Integer | Sequence[Integers] = 2, name: str | None = None
+) -> Tensor:
     """The sum of products over pairs of axes.
 
     A number pairs that many last axes of x with first axes of y. A list names the same axes of both, and

@@ -1,10 +1,10 @@
 """Random tensors. After `seed`, a program draws the same values at any thread count and on any CPU."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import (
+    Integer,
     Integers,
     dtype_or_default,
     inline_sizes,
@@ -13,14 +13,16 @@ from dygrad._binding.arguments import (
     real_number,
     whole_range,
 )
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import DType, as_dtype, int64, promote
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import Generator, GeneratorState, default_generator, parse_seed
 from dygrad.kernels.core.layout import broadcast_shapes, parse_int, parse_shape
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import copy, view
+from dygrad.kernels.ops import view
 from dygrad.kernels.ops.random import draw_integers, draw_normal, draw_uniform
 
 __all__ = [
@@ -52,14 +54,14 @@ manual_seed = seed
 
 
 @api
-def get_rng_state(device: Any = None) -> list[GeneratorState]:
+def get_rng_state(device: PlaceLike | None = None) -> list[GeneratorState]:
     """The state from which set_rng_state repeats all later draws. All devices share it."""
     as_device(device)
     return [default_generator.get_state()]
 
 
 @api
-def set_rng_state(state_list: Sequence[GeneratorState], device: Any = None) -> None:
+def set_rng_state(state_list: Sequence[GeneratorState], device: PlaceLike | None = None) -> None:
     """Go back to a state from get_rng_state."""
     as_device(device)
     if not isinstance(state_list, (list, tuple)) or len(state_list) != 1:
@@ -77,7 +79,13 @@ def _float_dtype(dtype: object, op: str) -> DType:
 
 
 def _uniform(
-    op: str, shape: Integers, dtype: object, device: Any, low: Any = 0.0, high: Any = 1.0, seed: int = 0
+    op: str,
+    shape: Integers,
+    dtype: object,
+    device: object,
+    low: object = 0.0,
+    high: object = 1.0,
+    seed: int = 0,
 ) -> Tensor:
     low, high = float(real_number(low, op, "min")), float(real_number(high, op, "max"))
     own_seed = parse_seed(seed, op)
@@ -85,7 +93,9 @@ def _uniform(
     return draw_uniform(parse_shape(shape, op), low, high, _float_dtype(dtype, op), as_device(device), key)
 
 
-def _normal(op: str, shape: Integers, dtype: object, device: Any, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
+def _normal(
+    op: str, shape: Integers, dtype: object, device: object, mean: object = 0.0, std: object = 1.0
+) -> Tensor:
     mean, std = float(real_number(mean, op, "mean")), _deviation(std, op)
     return draw_normal(parse_shape(shape, op), mean, std, _float_dtype(dtype, op), as_device(device))
 
@@ -101,10 +111,10 @@ def _deviation(std: object, op: str) -> float:
 @inline_sizes
 def rand(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -117,8 +127,8 @@ def rand_like(
     input: Tensor,
     name: str | None = None,
     *,
-    dtype: object = None,
-    device: Any = None,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform values in [0, 1), with the input's shape, and by default its dtype and device."""
@@ -128,13 +138,13 @@ def rand_like(
 @api
 def uniform(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     min: float | Tensor = 0,
     max: float | Tensor = 1.0,
     seed: int = 0,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform values in [min, max). A nonzero `seed` gives the same values on each call."""
@@ -142,7 +152,9 @@ def uniform(
 
 
 @api(method=True, owns_errors=True)
-def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+def uniform_(
+    x: Tensor, min: float | Tensor = 0, max: float | Tensor = 1.0, seed: int = 0, name: str | None = None
+) -> Tensor:
     """Fill x with uniform values in [min, max)."""
     assign(x, _uniform("uniform_", *like(x, None, None, "uniform_"), min, max, seed))
     return x
@@ -152,10 +164,10 @@ def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: s
 @inline_sizes
 def randn(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -166,10 +178,10 @@ def randn(
 @api
 def standard_normal(
     shape: Integers,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """The same as randn."""
@@ -179,10 +191,10 @@ def standard_normal(
 @api
 def randn_like(
     x: Tensor,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Standard normal values with the shape of x, and by default its dtype and device."""
@@ -215,13 +227,17 @@ def normal(
 
 
 @api(method=True, owns_errors=True)
-def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
+def normal_(
+    x: Tensor, mean: float | Tensor = 0.0, std: float | Tensor = 1.0, name: str | None = None
+) -> Tensor:
     """Fill x with normal values."""
     assign(x, _normal("normal_", *like(x, None, None, "normal_"), mean, std))
     return x
 
 
-def _integers(op: str, low: Any, high: Any, shape: Integers, dtype: object, device: Any) -> Tensor:
+def _integers(
+    op: str, low: Integer, high: Integer | None, shape: Integers, dtype: object, device: object
+) -> Tensor:
     low, high = (0, low) if high is None else (low, high)
     # The end of int64's range is one more than int64 holds.
     least = parse_int(low, op, "low")
@@ -233,8 +249,7 @@ def _integers(op: str, low: Any, high: Any, shape: Integers, dtype: object, devi
             f"{op}: [low, high) must hold at least one integer, and only ones that {target.name} represents, "
             f"but it is [{least}, {greatest + 1})."
         )
-    values = draw_integers(parse_shape(shape, op), least, greatest, as_device(device))
-    return values if target is int64 else copy.cast(values, target)
+    return in_dtype(draw_integers(parse_shape(shape, op), least, greatest, as_device(device)), target)
 
 
 @api
@@ -242,10 +257,10 @@ def randint(
     low: int = 0,
     high: int | None = None,
     shape: Integers = (1,),
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
 ) -> Tensor:
     """Uniform integers in [low, high), or in [0, low) without `high`. The dtype is int64 by default."""
     return _integers("randint", low, high, shape, int64 if dtype is None else dtype, device)
@@ -253,7 +268,7 @@ def randint(
 
 @api
 def randint_like(
-    x: Tensor, low: int = 0, high: int | None = None, dtype: object = None, name: str | None = None
+    x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """As randint, with the shape and device of x, and by default its dtype."""
     return _integers("randint_like", low, high, *like(x, dtype, None, "randint_like"))

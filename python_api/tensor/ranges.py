@@ -1,28 +1,17 @@
 """Evenly spaced values."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from dygrad._binding.api import api
-from dygrad._binding.arguments import (
-    Integer,
-    dtype_or_default,
-    leaf,
-    real_number,
-    whole_range,
-)
+from dygrad._binding.arguments import Integer, dtype_or_default, leaf, real_number, whole_range
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import CPU, Device, as_device
-from dygrad.kernels.core.dtype import (
-    NUMBERS,
-    DType,
-    float32,
-    float64,
-    int64,
-)
+from dygrad.kernels.core.dtype import NUMBERS, DType, DTypeLike, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, larger, typical
 from dygrad.kernels.ops import copy, creation
@@ -31,17 +20,12 @@ from dygrad.kernels.ops.logic import where
 __all__ = ["arange", "linspace", "logspace"]
 
 
-def _counting(count: int, dtype: DType, device: Device) -> Tensor:
+def _steps(count: int, dtype: DType, device: Device) -> Tensor:
     """0, 1, 2 and so on. The host makes them for a device that lacks the dtype, as some lack float64."""
     return creation.arange(count, dtype, device if creation.arange.has_kernel(device, dtype) else CPU)
 
 
-def _delivered(values: Tensor, dtype: DType, device: Device) -> Tensor:
-    values = values if values.dtype is dtype else copy.cast(values, dtype)
-    return values if values._device is device else copy.transfer(values, device)
-
-
-def _truncated(bound: Any) -> Any:
+def _truncated(bound: float) -> float:
     return math.trunc(bound) if isinstance(typical(bound), float) and math.isfinite(typical(bound)) else bound
 
 
@@ -57,9 +41,9 @@ def arange(
     start: float | Tensor = 0,
     end: float | Tensor | None = None,
     step: float | Tensor = 1,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
     name: str | None = None,
@@ -96,10 +80,10 @@ def arange(
     if not isinstance(first, Symbol) and first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     working = int64 if exact and target.is_integer else float64
-    values = _counting(count, working, as_device(device))
+    values = _steps(count, working, as_device(device))
     if count:
         values = values * stride + first if working is int64 else values * (stride * 1.0) + first * 1.0
-    return leaf(_delivered(values, target, as_device(device)), requires_grad)
+    return leaf(copy.on_device(in_dtype(values, target), as_device(device)), requires_grad)
 
 
 @api
@@ -107,10 +91,10 @@ def linspace(
     start: float | Tensor,
     stop: float | Tensor,
     num: Integer,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
@@ -127,11 +111,11 @@ def linspace(
         )
     if target.is_integer:
         first, last = _truncated(first) * 1.0, _truncated(last) * 1.0
-    steps, gaps = _counting(count, float64, as_device(device)), max(count - 1, 1)
+    steps, gaps = _steps(count, float64, as_device(device)), max(count - 1, 1)
     # Each half counts from its own end. Halving first keeps the difference finite.
     half_step = (last / 2 - first / 2) / gaps
     values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
-    return leaf(_delivered(values, target, as_device(device)), requires_grad)
+    return leaf(copy.on_device(in_dtype(values, target), as_device(device)), requires_grad)
 
 
 @api(owns_errors=True)
@@ -140,7 +124,7 @@ def logspace(
     stop: float | Tensor,
     num: Integer,
     base: float | Tensor = 10.0,
-    dtype: object = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
     """`base` to the power of each value of `linspace(start, stop, num)`."""
@@ -148,4 +132,4 @@ def logspace(
         start = _truncated(real_number(start, "logspace", "start"))
         stop = _truncated(real_number(stop, "logspace", "stop"))
     powers = float(real_number(base, "logspace", "base")) ** linspace(start, stop, num, float64, device="cpu")
-    return _delivered(powers, dtype_or_default(dtype), as_device(None))
+    return copy.on_device(in_dtype(powers, dtype_or_default(dtype)), as_device(None))

@@ -7,13 +7,11 @@ reduced axes in the result, with size 1. A `dtype` is the result's, and the inpu
 import builtins
 import math
 import numbers
-from collections.abc import Sequence
-from typing import Any
 
-from dygrad._binding.aliases import write_out
 from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers, into
 from dygrad._binding.operands import floating, in_dtype
-from dygrad.kernels.core.dtype import as_dtype, bool_, int32, int64
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, bool_, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -28,6 +26,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import squared_error
 from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.view import reshape, subscript
+from dygrad.tensor._algorithms.positions import index_dtype
 
 __all__ = [
     "all",
@@ -52,10 +51,10 @@ __all__ = [
     "var",
 ]
 
-_Axes = int | Sequence[int] | Tensor | None
+_Axes = Integers | None
 
 
-def _accumulate(op: Op, x: Tensor, dtype: Any, *attrs: Any) -> Tensor:
+def _accumulate(op: Op, x: Tensor, dtype: object, *attrs: object) -> Tensor:
     """Run an op whose only integer type is int64. Products of int32 stay int32, and sums widen."""
     result = require_tensor(x, op.name, "x").dtype if dtype is None else as_dtype(dtype)
     x = in_dtype(x, result)
@@ -68,20 +67,29 @@ def _accumulate(op: Op, x: Tensor, dtype: Any, *attrs: Any) -> Tensor:
 
 @api(method=True, displaced=("dtype", "keepdim"))
 def sum(
-    x: Tensor, axis: _Axes = None, dtype: Any = None, keepdim: Any = False, name: str | None = None
+    x: Tensor,
+    axis: _Axes = None,
+    dtype: DTypeLike | bool | None = None,
+    keepdim: bool | DTypeLike = False,
+    name: str | None = None,
 ) -> Tensor:
     """The sum, as int64 for bools and integers. PyTorch's order, `(x, axis, keepdim, dtype)`, works too."""
     if dtype is None:
         return ops.sum(x, axis, keepdim)
     if isinstance(dtype, bool) and keepdim is not True:
-        return sum(x, axis, None if keepdim is False else keepdim, dtype)
+        return sum(x, axis, None if isinstance(keepdim, bool) else keepdim, dtype)
     dtype = as_dtype(dtype)
     return in_dtype(ops.sum(in_dtype(require_tensor(x, "sum", "x"), dtype), axis, keepdim), dtype)
 
 
 @api(method=True)
 def mean(
-    x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None
+    x: Tensor,
+    axis: _Axes = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The mean, in the default float dtype for bools and integers. The mean of nothing is NaN."""
     if dtype is not None:
@@ -97,13 +105,12 @@ def prod(
     x: Tensor,
     axis: _Axes = None,
     keepdim: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
     """The product. Bools and integers narrower than int32 multiply as int64."""
-    result = _accumulate(ops.prod, x, dtype, axis, keepdim)
-    return result if out is None else write_out("prod", result, out)
+    return into(out, _accumulate(ops.prod, x, dtype, axis, keepdim), "prod")
 
 
 # With `dim=`, PyTorch's max and min also return positions. Paddle refuses that spelling, and so do these.
@@ -131,10 +138,10 @@ def amin(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None 
     return ops.min(x, axis, keepdim)
 
 
-def _truth(name: str, op: Op, of_nothing: bool, x: Tensor, axis: _Axes, keepdim: bool) -> Tensor:
+def _truth(name: str, op: Op, if_empty: bool, x: Tensor, axis: _Axes, keepdim: bool) -> Tensor:
     axes = parse_axes(axis, require_tensor(x, name, "x").ndim, name)
     if x._numel == 0:
-        return full(reduced_shape(x._shape, axes, keepdim), of_nothing, bool_, x._device)
+        return full(reduced_shape(x._shape, axes, keepdim), if_empty, bool_, x._device)
     return op(in_dtype(x, bool_), axes, keepdim)
 
 
@@ -157,11 +164,8 @@ def count_nonzero(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: st
     return ops.sum(in_dtype(x, bool_), axes, keepdim)
 
 
-def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: Any) -> Tensor:
-    rank = require_tensor(x, op.name, "x").ndim
-    dtype = as_dtype(dtype)
-    if dtype is not int64 and dtype is not int32:
-        raise InvalidArgumentError(f"{op.name}: dtype must be int32 or int64, but it is {dtype.name}.")
+def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: object) -> Tensor:
+    rank, dtype = require_tensor(x, op.name, "x").ndim, index_dtype(dtype, op.name)
     lines, along = (reshape(x, (x._numel,)), 0) if axis is None else (x, parse_axis(axis, rank, op.name))
     if dtype is int32 and rank and lines._shape[along] > 2**31:
         raise InvalidArgumentError(f"{op.name}: int32 cannot hold every position in {x.shape}. Use int64.")
@@ -171,7 +175,11 @@ def _position(op: Op, x: Tensor, axis: int | None, keepdim: bool, dtype: Any) ->
 
 @api(method=True)
 def argmax(
-    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None
+    x: Tensor,
+    axis: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
 ) -> Tensor:
     """The first position of the largest value, or of a NaN. With no axis it counts through all of `x`."""
     return _position(ops.argmax, x, axis, keepdim, dtype)
@@ -179,7 +187,11 @@ def argmax(
 
 @api(method=True)
 def argmin(
-    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None
+    x: Tensor,
+    axis: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
 ) -> Tensor:
     """The first position of the smallest value, or of a NaN. With no axis it counts through all of `x`."""
     return _position(ops.argmin, x, axis, keepdim, dtype)
@@ -197,14 +209,14 @@ def logsumexp(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | 
 
 
 @api(method=True)
-def softmax(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
+def softmax(input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """PyTorch's form of `nn.functional.softmax`. With no `dim`, ranks 0, 1 and 3 use axis 0, and others 1."""
     rank = require_tensor(input, "softmax", "input").ndim
     axis = (0 if rank in (0, 1, 3) else 1) if dim is None else parse_axis(dim, rank, "softmax")
     return softmax_ops.softmax(input if dtype is None else in_dtype(input, as_dtype(dtype)), axis)
 
 
-def _scan(op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
+def _scan(op: Op, x: Tensor, axis: int | None, dtype: object) -> Tensor:
     rank = require_tensor(x, op.name, "x").ndim
     if axis is None:
         return _accumulate(op, reshape(x, (x._numel,)), dtype, 0)
@@ -212,35 +224,45 @@ def _scan(op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
 
 
 @api(method=True)
-def cumsum(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+def cumsum(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """Running sums along `axis`, or through the flattened tensor. Bools and integers add up as int64."""
     return _scan(scan.cumsum, x, axis, dtype)
 
 
 @api(method=True)
-def cumprod(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+def cumprod(
+    x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """Running products along `dim`, or through the flattened tensor."""
     return _scan(scan.cumprod, x, dim, dtype)
 
 
-def _scan_in_place(name: str, op: Op, x: Tensor, axis: int | None, dtype: Any) -> Tensor:
+def _scan_in_place(name: str, op: Op, x: Tensor, axis: int | None, dtype: object) -> Tensor:
     update(name, lambda x: reshape(_scan(op, x, axis, dtype), x._shape), (x,), {})
     return adopt(x, reshape(x, (x._numel,))) if axis is None and x.ndim != 1 else x
 
 
 @api(method=True)
-def cumsum_(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+def cumsum_(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """As cumsum, but writes the result into x and returns that. With no axis, x becomes flat."""
     return _scan_in_place("cumsum_", scan.cumsum, x, axis, dtype)
 
 
 @api(method=True)
-def cumprod_(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+def cumprod_(
+    x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """As cumprod, but writes the result into x and returns that. With no `dim`, x becomes flat."""
     return _scan_in_place("cumprod_", scan.cumprod, x, dim, dtype)
 
 
-def _variance(op: str, x: Tensor, axis: _Axes, unbiased: Any, correction: float, keepdim: bool) -> Tensor:
+def _variance(
+    op: str, x: Tensor, axis: _Axes, unbiased: bool | None, correction: float, keepdim: bool
+) -> Tensor:
     """The variance of a float tensor, in float32 for the half types."""
     if not isinstance(correction, numbers.Real) or not math.isfinite(correction):
         raise InvalidTypeError(f"{op}: correction must be a finite number, but it is {correction!r}.")

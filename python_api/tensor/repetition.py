@@ -3,21 +3,14 @@
 import math
 
 from dygrad._binding.api import api
-from dygrad._binding.arguments import (
-    Integer,
-    Integers,
-    existing_axis,
-    inline,
-    joined,
-    on_axis,
-)
+from dygrad._binding.arguments import Integer, Integers, existing_axis, inline, joined
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, index, scan, view
-from dygrad.kernels.ops._axes import broadcasts_to
+from dygrad.kernels.ops._axes import along, broadcasts_to
 
 __all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "roll", "tile"]
 
@@ -59,11 +52,7 @@ def _tiled(op: str, arg: str, x: Tensor, repeats: Integers) -> Tensor:
     if len(pairs) > MAX_RANK:
         tiled: Tensor = view.reshape(x, own)
         for axis, count in enumerate(counts):
-            tiled = (
-                copy.concat(*[tiled] * count, axis)
-                if count
-                else view.subscript(tiled, on_axis(axis, slice(0)))
-            )
+            tiled = copy.concat(*[tiled] * count, axis) if count else along(tiled, axis, 0, 0)
         return tiled
     spread = view.broadcast(
         view.reshape(x, [before for before, _ in pairs]), tuple(after for _, after in pairs)
@@ -151,7 +140,7 @@ def flip(x: Tensor, axis: Integers, name: str | int | None = None, *more: int) -
 def roll(x: Tensor, shifts: Integers, axis: Integers | None = None, name: str | None = None) -> Tensor:
     """A copy of x shifted along the given axes, or as a vector if there are none.
 
-    What leaves comes back in.
+    Elements that pass one end come back in at the other.
     """
     shape, amounts = require_tensor(x, "roll", "x")._shape, parse_ints(shifts, "roll", "shifts")
     axes = () if axis is None else parse_ints(axis, "roll", "axis")
@@ -163,6 +152,5 @@ def roll(x: Tensor, shifts: Integers, axis: Integers | None = None, name: str | 
     for amount, listed in zip(amounts, axes or (0,), strict=True):
         one = parse_axis(listed, rolled.ndim, "roll")
         cut = -amount % max(rolled._shape[one], 1)
-        head, tail = on_axis(one, slice(cut)), on_axis(one, slice(cut, None))
-        rolled = copy.concat(view.subscript(rolled, tail), view.subscript(rolled, head), one)
+        rolled = copy.concat(along(rolled, one, cut), along(rolled, one, None, cut), one)
     return rolled if rolled._shape == shape else view.reshape(rolled, shape)

@@ -1,18 +1,20 @@
 """Random choices: permutations, crops, coin flips and draws from weighted categories."""
 
 import math
-from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers, leaf, probability, whole_range
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import as_dtype, float64, int64
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import parse_seed
 from dygrad.kernels.core.layout import parse_int, parse_shape
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import copy, reduction, scan, view
+from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
@@ -28,10 +30,10 @@ __all__ = ["bernoulli", "bernoulli_", "multinomial", "random_crop", "randperm"]
 @api
 def randperm(
     n: int,
-    dtype: object = "int64",
+    dtype: DTypeLike = "int64",
     name: str | None = None,
     *,
-    device: Any = None,
+    device: PlaceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
@@ -42,7 +44,7 @@ def randperm(
             f"randperm: {target.name} cannot hold every integer below n, which is {n}."
         )
     order = argsort(draw_integers(shape, -(2**63), 2**63 - 1, as_device(device)), False)
-    return leaf(order if target is int64 else copy.cast(order, target), requires_grad)
+    return leaf(in_dtype(order, target), requires_grad)
 
 
 def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
@@ -57,7 +59,7 @@ def _flips(op: str, x: Tensor, p: float | Tensor, arg: str) -> Tensor:
 
 
 @api(owns_errors=True)
-def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
+def bernoulli(x: Tensor, p: float | Tensor | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in x, or with probability p, and otherwise zeros.
 
     It has x's shape and dtype.
@@ -78,9 +80,7 @@ def _with_replacement(weights: Tensor, count: int) -> Tensor:
     (rows, size), device = weights._shape, weights._device
     totals = scan.cumsum(weights, 1)
     # The factor is at most 1 - 2^-52, so the last total exceeds every target even after rounding.
-    targets = draw_uniform((rows, count), 0.0, 1.0, float64, device) * view.subscript(
-        totals, (..., slice(-1, None))
-    )
+    targets = draw_uniform((rows, count), 0.0, 1.0, float64, device) * along(totals, 1, -1)
     starts = view.reshape(arange(rows, int64, device) * size, (rows, 1))
     found, totals = copy.clone(view.broadcast(starts, (rows, count))), flat(totals)
     while size > 1:

@@ -3,7 +3,7 @@
 Where an index repeats, additions happen in order and the last assignment wins.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dygrad._binding.api import api, inplace
@@ -15,6 +15,7 @@ from dygrad._binding.arguments import (
     pytorch_form,
     real_number,
 )
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.dtype import bfloat16, float16, float32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
@@ -24,8 +25,7 @@ from dygrad.kernels.ops import advanced_indexing, copy, view
 from dygrad.kernels.ops import index as ops
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, minimum, multiply
-from dygrad.kernels.ops.sort import argsort
-from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates
+from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates, put_combined
 
 __all__ = [
     "index_add",
@@ -42,35 +42,10 @@ __all__ = [
 ]
 
 _COMBINING_OPS = {"mul": multiply, "multiply": multiply, "amin": minimum, "amax": maximum}
-_REDUCTIONS = ("assign", "add", "mean", *_COMBINING_OPS)
 
 
 def _filled(like: Tensor, value: int) -> Tensor:
     return copy.full(like._shape, value, like.dtype, like._device)
-
-
-def _combined(
-    combine: Callable[..., Tensor], x: Tensor, positions: Tensor, values: Tensor, include_self: bool
-) -> Tensor:
-    """The vector x, with the values for each position combined.
-
-    Sorted by position, they form runs. A scan with doubling steps leaves each run's result in its last
-    element, which is the one that index_put keeps.
-    """
-    order = argsort(positions, True)
-    positions, values = ops.take(positions, order, 0), ops.take(values, order, 0)
-    step = 1
-    while True:
-        later, earlier = (slice(step, None),), (slice(-step),)
-        targets = ops.flat_nonzero(view.subscript(positions, later) == view.subscript(positions, earlier))
-        if not targets._numel:
-            break
-        pairs = combine(ops.take(values, targets, 0), ops.take(values, targets + step, 0))
-        values = ops.index_put(values, targets + step, pairs, 0)
-        step *= 2
-    if include_self:
-        values = combine(ops.take(x, positions, 0), values)
-    return ops.index_put(x, positions, values, 0)
 
 
 def _reduced(x: Tensor, positions: Tensor, values: Tensor, reduce: str, include_self: bool) -> Tensor:
@@ -80,7 +55,7 @@ def _reduced(x: Tensor, positions: Tensor, values: Tensor, reduce: str, include_
         wide = _reduced(copy.cast(x, float32), positions, copy.cast(values, float32), reduce, include_self)
         return copy.cast(wide, x.dtype)
     if reduce in _COMBINING_OPS:
-        return _combined(_COMBINING_OPS[reduce], x, flat(positions), flat(values), include_self)
+        return put_combined(_COMBINING_OPS[reduce], x, flat(positions), flat(values), include_self)
     start = x if include_self else ops.index_put(x, positions, _filled(values, 0), 0)
     if reduce == "add":
         return ops.index_add(start, positions, values, 0)
@@ -110,10 +85,7 @@ def put_along_axis(
     element takes part in it. Without `broadcast`, `values` may be larger than `indices`, and its leading part
     is used.
     """
-    if reduce not in _REDUCTIONS:
-        raise InvalidArgumentError(
-            f"put_along_axis: reduce must be one of {_REDUCTIONS}, but it is {reduce!r}."
-        )
+    choice(reduce, "put_along_axis", "reduce", "assign", "add", "mean", *_COMBINING_OPS)
     positions = along_axis(arr, indices, axis, broadcast, "put_along_axis")
     if not isinstance(values, Tensor):
         values = values if isinstance(values, complex) else real_number(values, "put_along_axis", "values")

@@ -6,14 +6,7 @@ A negative index counts from the end; one out of range is an error.
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad._binding.arguments import (
-    Integer,
-    axis_may_come_first,
-    existing_axis,
-    into,
-    on_axis,
-    pytorch_form,
-)
+from dygrad._binding.arguments import Integer, axis_may_come_first, existing_axis, into, on_axis, pytorch_form
 from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
@@ -33,7 +26,7 @@ __all__ = [
 ]
 
 
-def _gather_along(x: Tensor, dim: Any, index: Any, *, out: Tensor | None = None) -> Tensor:
+def _gather_along(x: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     positions = along_axis(x, index, dim, False, "gather")
     return into(out, ops.take(flat(x), positions, 0), "gather")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.dtype import bool_, int64, promote
+from dygrad.kernels.core.dtype import DTypeLike, bool_, int64, promote
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction, view
@@ -15,13 +15,14 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import flat_nonzero, index_put, take
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.sort import argsort, insertion_points
-from dygrad.tensor._algorithms.lines import index_dtype
-from dygrad.tensor._algorithms.positions import flat
+from dygrad.tensor._algorithms.positions import flat, index_dtype
 
 __all__ = ["isin", "unique", "unique_consecutive"]
 
 
-def _distinct(op: str, x: Tensor, axis: int | None, sort: bool, dtype: Any, wanted: tuple[bool, ...]) -> Any:
+def _distinct(
+    op: str, x: Tensor, axis: int | None, sort: bool, dtype: object, wanted: tuple[bool, ...]
+) -> Any:
     """The distinct slices, then those of (first positions, inverse, counts) that are wanted."""
     dtype, device = index_dtype(dtype, op), require_tensor(x, op, "x")._device
     axis = None if axis is None else parse_axis(axis, x.ndim, op)
@@ -32,11 +33,9 @@ def _distinct(op: str, x: Tensor, axis: int | None, sort: bool, dtype: Any, want
     order = arange(size, int64, device)
     if sort and size:
         for row in reversed(range(width)):  # stable sorts, from the last key to the first
-            order = (
-                argsort(keys[row], True)
-                if row == width - 1
-                else take(order, argsort(take(keys[row], order, 0), True), 0)
-            )
+            is_last = row == width - 1
+            ranks = argsort(keys[row] if is_last else take(keys[row], order, 0), True)
+            order = ranks if is_last else take(order, ranks, 0)
         keys = take(keys, order, 1)
     differs = reduction.sum(along(keys, 1, 1) != along(keys, 1, 0, -1), 0, False) > 0
     is_first = concat(full((min(size, 1),), True, bool_, device), differs, 0)
@@ -58,7 +57,7 @@ def unique(
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-    dtype: Any = "int64",
+    dtype: DTypeLike = "int64",
     sorted: bool = True,
     name: str | None = None,
 ) -> Any:
@@ -75,7 +74,7 @@ def unique_consecutive(
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-    dtype: Any = "int64",
+    dtype: DTypeLike = "int64",
     name: str | None = None,
 ) -> Any:
     """As `unique`, but it only merges neighbours, and does not sort."""

@@ -50,11 +50,8 @@ def strided_slice(
 def narrow(input: Tensor, dim: int, start: Integer, length: int) -> Tensor:
     """The view of `length` entries of one axis, from `start` on."""
     axis = existing_axis(input, dim, "narrow", "input")
-    size, start, length = (
-        input._shape[axis],
-        parse_int(start, "narrow", "start"),
-        parse_int(length, "narrow", "length"),
-    )
+    size = input._shape[axis]
+    start, length = parse_int(start, "narrow", "start"), parse_int(length, "narrow", "length")
     first = start + size if start < 0 else start
     if not 0 <= first <= first + length <= size:
         raise OutOfRangeError(f"narrow: start {start} and length {length} leave an axis of size {size}.")

@@ -1,12 +1,12 @@
 """Sorting and searching. NaN counts as larger than every number, and ties keep their order."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.dtype import int32, int64, promote
+from dygrad.kernels.core.dtype import DTypeLike, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -16,8 +16,8 @@ from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.sort import insertion_points, top_positions
-from dygrad.tensor._algorithms.lines import Lines, index_dtype, pick
-from dygrad.tensor._algorithms.positions import flat
+from dygrad.tensor._algorithms.lines import Lines, pick
+from dygrad.tensor._algorithms.positions import flat, index_dtype
 from dygrad.tensor.search import take_along_axis
 
 __all__ = [
@@ -126,13 +126,17 @@ def _running_extreme(op: str, x: Tensor, axis: int | None, dtype: object, larges
 
 
 @api(method=True, owns_errors=True)
-def cummax(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> Selection:
+def cummax(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> Selection:
     """The largest value so far along `axis`, or through the flattened tensor, and its position."""
     return _running_extreme("cummax", x, axis, dtype, largest=True)
 
 
 @api(method=True, owns_errors=True)
-def cummin(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> Selection:
+def cummin(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> Selection:
     """The smallest value so far along `axis`, or through the flattened tensor, and its position."""
     return _running_extreme("cummin", x, axis, dtype, largest=False)
 

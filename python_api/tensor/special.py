@@ -6,7 +6,7 @@ from typing import Any
 from dygrad._binding.api import api, inplace
 from dygrad._binding.numbers import integer
 from dygrad._binding.operands import computed_wide, floating, in_dtype
-from dygrad.kernels.core.dtype import as_dtype
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import special as ops
 from dygrad.kernels.ops._axes import along, widen
@@ -72,7 +72,9 @@ def sinc(x: Tensor, name: str | None = None) -> Tensor:
 
 
 @api(method=True, owns_errors=True)
-def logcumsumexp(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
+def logcumsumexp(
+    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """log(cumsum(exp(x))) with no overflow, along `axis` or through the flattened tensor."""
     x = floating(x, "logcumsumexp")
     x = x if dtype is None else floating(in_dtype(x, as_dtype(dtype)), "logcumsumexp")

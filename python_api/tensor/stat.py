@@ -1,7 +1,7 @@
 """Medians, quantiles, counts and the statistics that skip NaN. `axis` is as in the reductions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer, Integers, real_number
 from dygrad._binding.numbers import choice, integer
 from dygrad._binding.operands import floating, in_dtype, is_exact
-from dygrad.kernels.core.dtype import default_dtype, float32, float64, int64
+from dygrad.kernels.core.dtype import DTypeLike, default_dtype, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -37,7 +37,7 @@ _Fractions = float | Sequence[float] | Tensor
 
 
 def _ranks(lines: Lines, fractions: Tensor | float, skip_nan: bool) -> tuple[Tensor, Tensor]:
-    """Each line's sorting positions, and the float64 ranks in it. A NaN, which sorts last, takes them all."""
+    """Each line's argsort, and the fractions' float64 ranks. Without `skip_nan`, they point at any NaN."""
     lines.require_elements()
     order = top_positions(lines.data, lines.size, False)
     numbers = cast(reduction.sum(lines.data == lines.data, -1, True), float64)
@@ -53,7 +53,7 @@ def _between(low: Tensor, high: Tensor, weight: Tensor) -> Tensor:
     return in_dtype(where(isinf(end - start) | isinf(start), mixed, ops.lerp(start, end, weight)), low.dtype)
 
 
-def _median(op: str, x: Tensor, axis: Any, keepdim: bool, mode: str, skip_nan: bool) -> Any:
+def _median(op: str, x: Tensor, axis: Integers | None, keepdim: bool, mode: str, skip_nan: bool) -> Any:
     choice(mode, op, "mode", "avg", "min")
     lines = Lines(floating(x, op) if mode == "avg" else x, axis, op, merge=True)
     order, rank = _ranks(lines, 0.5, skip_nan)
@@ -108,13 +108,13 @@ def _fractions(op: str, q: _Fractions, x: Tensor) -> Tensor:
 
 
 def _quantile(
-    op: str, x: Tensor, q: _Fractions, axis: Any, keepdim: bool, how: str, skip_nan: bool
+    op: str, x: Tensor, q: _Fractions, axis: Integers | None, keepdim: bool, how: str, skip_nan: bool
 ) -> Tensor:
     choice(how, op, "interpolation", "linear", "lower", "higher", "nearest", "midpoint")
     lines, fractions = Lines(floating(x, op), axis, op, merge=True), _fractions(op, q, x)
     order, ranks = _ranks(lines, fractions, skip_nan)
 
-    def at(rounding: Any) -> Tensor:
+    def at(rounding: Callable[[Tensor], Tensor]) -> Tensor:
         return pick(lines.data, pick(order, cast(rounding(ranks), int64)))
 
     if how in ("linear", "midpoint"):
@@ -158,7 +158,11 @@ def nanquantile(
 
 @api(method=True, owns_errors=True)
 def nansum(
-    x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None
+    x: Tensor,
+    axis: Integers | None = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The sum of the values that are not NaN."""
     return sum(where(require_tensor(x, "nansum", "x") == x, x, False), axis, dtype, keepdim)

@@ -21,12 +21,12 @@ class GradcheckError(AssertionError):
     __module__ = "dygrad.testing"
 
 
-def leaves(value: object, name: str) -> list[tuple[str, Any]]:
+def named_leaves(value: object, name: str) -> list[tuple[str, Any]]:
     """What nested containers hold, each item with a name such as `xs[1]`."""
     return [(name + "".join(f"[{key!r}]" for key in path), leaf) for path, leaf in leaves_with_paths(value)]
 
 
-def is_float_tensor(value: Any) -> bool:
+def is_float_tensor(value: object) -> bool:
     return isinstance(value, Tensor) and value.dtype.is_floating_point
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import dygrad
 from dygrad import Tensor
+from dygrad.kernels.core.place import Place
 from dygrad.testing._calls import Array, GradcheckError, as_float64, backward, index_of, repeatable_recording
 
 _DIRECTIONS = 2
@@ -20,7 +21,7 @@ class Variable:
 
     name: str
     values: Array
-    place: Any
+    place: Place
 
     def leaf(self, values: Array | None = None) -> Tensor:
         values = self.values if values is None else values.reshape(self.values.shape)

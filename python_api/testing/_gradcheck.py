@@ -14,7 +14,7 @@ from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.ops.complex import as_complex, as_real
-from dygrad.testing._calls import as_float64, backward, is_float_tensor, leaves, repeatable_recording
+from dygrad.testing._calls import as_float64, backward, is_float_tensor, named_leaves, repeatable_recording
 from dygrad.testing._differences import Comparison, Settings, Variable, random_weights
 
 Inputs = Tensor | Sequence[Any] | Mapping[str, Any]
@@ -100,7 +100,7 @@ def _settings(caller: str, eps: float, rtol: float, atol: float, full_jacobian: 
     return Settings(caller, eps, rtol, atol, full_jacobian, np.random.default_rng(seed))
 
 
-def _is_checked(value: Any) -> bool:
+def _is_checked(value: object) -> bool:
     return isinstance(value, Tensor) and is_float_tensor(_in_reals(value)) and not value.stop_gradient
 
 
@@ -134,7 +134,7 @@ class _Call:
             raise InvalidTypeError(
                 f"{caller}: inputs must be a Tensor, list, tuple or dict, but is {type(inputs).__name__}."
             )
-        items = [item for name, value in named for item in leaves(value, name)]
+        items = [item for name, value in named for item in named_leaves(value, name)]
         checked = [(name, value) for name, value in items if _is_checked(value)]
         if not checked:
             raise InvalidArgumentError(
@@ -169,8 +169,10 @@ class _Call:
         self._refuse_captured_inputs(list(comparison.outputs.values()), comparison.inputs)
         return comparison.outputs
 
-    def _float_outputs(self, result: Any) -> dict[str, Tensor]:
-        tensors = [(name, _in_reals(x)) for name, x in leaves(result, "output") if isinstance(x, Tensor)]
+    def _float_outputs(self, result: object) -> dict[str, Tensor]:
+        tensors = [
+            (name, _in_reals(x)) for name, x in named_leaves(result, "output") if isinstance(x, Tensor)
+        ]
         outputs = {name: tensor for name, tensor in tensors if is_float_tensor(tensor)}
         if not outputs:
             raise InvalidTypeError(

@@ -11,9 +11,10 @@ import numpy as np
 import dygrad
 from dygrad import Tensor
 from dygrad._binding.api import api
-from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.nesting import map_leaves
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.testing._calls import (
     Array,
     GradcheckError,
@@ -21,7 +22,7 @@ from dygrad.testing._calls import (
     backward,
     index_of,
     is_float_tensor,
-    leaves,
+    named_leaves,
     repeatable_recording,
 )
 from dygrad.testing._differences import random_weights
@@ -47,8 +48,8 @@ class OpTest(unittest.TestCase):
     reference: Callable[..., Any]
     inputs: Mapping[str, Any]
     attrs: Mapping[str, Any] = {}
-    dtypes: Sequence[DType | str] = ("float32", "float64")
-    devices: Sequence[Any] = (None,)
+    dtypes: Sequence[DTypeLike] = ("float32", "float64")
+    devices: Sequence[PlaceLike | None] = (None,)
 
     def check_output(
         self, *, rtol: float | None = None, atol: float | None = None, check_dtype: bool = True
@@ -62,8 +63,8 @@ class OpTest(unittest.TestCase):
             tensors = self._tensors(dtype, device)
             before = map_leaves(_to_array, tensors)
             expected = reference(*map_leaves(_to_array, tensors).values(), **self.attrs)
-            results = list(leaves(self._call(*tensors.values()), "output"))
-            wanted = [np.asarray(value) for _, value in leaves(expected, "output")]
+            results = named_leaves(self._call(*tensors.values()), "output")
+            wanted = [np.asarray(value) for _, value in named_leaves(expected, "output")]
             where = f"check_output: in {_describe(dtype, device)},"
             if len(results) != len(wanted):
                 self.fail(f"{where} there are {len(results)} outputs, but the reference has {len(wanted)}.")
@@ -77,7 +78,7 @@ class OpTest(unittest.TestCase):
                     self.fail(f"{where} {name} {difference} by the reference.")
             for name, tensor in tensors.items():
                 for (label, new), (_, old) in zip(
-                    leaves(tensor, name), leaves(before[name], name), strict=True
+                    named_leaves(tensor, name), named_leaves(before[name], name), strict=True
                 ):
                     if isinstance(new, Tensor) and _to_array(new).tobytes() != old.tobytes():
                         self.fail(f"{where} the function changed input {label}.")
@@ -168,7 +169,7 @@ class OpTest(unittest.TestCase):
         floating = [
             name
             for name, value in self._named_inputs().items()
-            if any(_is_float_array(item) for _, item in leaves(value, name))
+            if any(_is_float_array(item) for _, item in named_leaves(value, name))
         ]
         names = floating if requested is None else [requested] if isinstance(requested, str) else requested
         if not names or not set(names) <= set(floating):
@@ -178,7 +179,7 @@ class OpTest(unittest.TestCase):
             )
         return list(names)
 
-    def _tensors(self, dtype: DType, device: Any, checked: Sequence[str] = ()) -> dict[str, Any]:
+    def _tensors(self, dtype: DType, device: PlaceLike | None, checked: Sequence[str] = ()) -> dict[str, Any]:
         def convert(name: str, value: Any) -> Any:
             def convert_item(item: Any) -> Any:
                 if _is_float_array(item):
@@ -193,8 +194,8 @@ class OpTest(unittest.TestCase):
         self, tensors: dict[str, Any], names: Sequence[str], seeds: Sequence[Any] | None, ones: bool = False
     ) -> tuple[dict[str, Array], list[Array]]:
         """Return the gradients by name, and the seeds as the outputs' dtypes rounded them."""
-        checked = {n: x for name in names for n, x in leaves(tensors[name], name) if is_float_tensor(x)}
-        outputs = [x for _, x in leaves(self._call(*tensors.values()), "output") if is_float_tensor(x)]
+        checked = {n: x for name in names for n, x in named_leaves(tensors[name], name) if is_float_tensor(x)}
+        outputs = [x for _, x in named_leaves(self._call(*tensors.values()), "output") if is_float_tensor(x)]
         if seeds is None:
             rng = np.random.default_rng(0)
             seeds = [
@@ -215,11 +216,11 @@ class OpTest(unittest.TestCase):
         return arrays, [as_float64(seed) for seed in seed_tensors]
 
 
-def _describe(dtype: DType, device: Any) -> str:
+def _describe(dtype: DType, device: PlaceLike | None) -> str:
     return f"{dtype.name} on {dygrad.get_device() if device is None else device}"
 
 
-def _is_float_array(value: Any) -> bool:
+def _is_float_array(value: object) -> bool:
     return isinstance(value, np.ndarray) and (value.dtype.kind == "f" or value.dtype.name == "bfloat16")
 
 

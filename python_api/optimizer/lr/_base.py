@@ -7,7 +7,8 @@ from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import real
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad._saved import require_state
+from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
 
@@ -68,8 +69,7 @@ class LRScheduler:
 
     def _require_keys(self, state_dict: Mapping[str, Any], keys: list[str]) -> None:
         op = f"{self._op}.set_state_dict"
-        if not isinstance(state_dict, Mapping):
-            raise InvalidTypeError(f"{op}: state_dict must be a dict, but is a {type(state_dict).__name__}.")
+        require_state(state_dict, op)
         if missing := [key for key in keys if key not in state_dict]:
             raise InvalidArgumentError(f"{op}: the state has no {missing}. Nothing was loaded.")
 

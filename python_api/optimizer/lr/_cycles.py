@@ -25,7 +25,7 @@ class CosineAnnealingDecay(LRScheduler):
     def __init__(
         self,
         learning_rate: float,
-        T_max: int,
+        T_max: float,
         eta_min: float = 0,
         last_epoch: int = -1,
         verbose: bool = False,

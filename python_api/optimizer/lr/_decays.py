@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from dygrad._binding.numbers import integer, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer.lr._base import LRScheduler
 
 
-def _ascending(epochs: Sequence[int], op: str, arg: str) -> list[int]:
+def _ascending(epochs: Sequence[float], op: str, arg: str) -> list[float]:
     if not isinstance(epochs, Sequence) or isinstance(epochs, str):
         raise InvalidTypeError(f"{op}: {arg} must be a list of epochs, but is {epochs!r}.")
     numbers = [real(epoch, op, arg) for epoch in epochs]
     if numbers != sorted(numbers):
         raise InvalidArgumentError(f"{op}: {arg} must ascend, but is {list(epochs)}.")
     return list(epochs)
-
-
-def _function(lr_lambda: Callable[[int], float], op: str) -> Callable[[int], float]:
-    if not callable(lr_lambda):
-        raise InvalidTypeError(f"{op}: lr_lambda must be a function of the epoch, but is {lr_lambda!r}.")
-    return lr_lambda
 
 
 class StepDecay(LRScheduler):
@@ -50,7 +44,7 @@ class MultiStepDecay(LRScheduler):
     def __init__(
         self,
         learning_rate: float,
-        milestones: Sequence[int],
+        milestones: Sequence[float],
         gamma: float = 0.1,
         last_epoch: int = -1,
         verbose: bool = False,
@@ -68,14 +62,18 @@ class PiecewiseDecay(LRScheduler):
     """`values[i]` until epoch `boundaries[i]`, and the last value from the last boundary on."""
 
     def __init__(
-        self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
+        self,
+        boundaries: Sequence[float],
+        values: Iterable[float],
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.boundaries = _ascending(boundaries, self._op, "boundaries")
-        self.values = [real(value, self._op, "values") for value in list(values)]
+        self.values = [real(value, self._op, "values") for value in values]
         if len(self.values) <= len(self.boundaries):
             raise InvalidArgumentError(
                 f"{self._op}: {len(boundaries)} boundaries need {len(boundaries) + 1} values, "
-                f"but there are {len(values)}."
+                f"but there are {len(self.values)}."
             )
         super().__init__(0.1, last_epoch, verbose)
 
@@ -84,40 +82,30 @@ class PiecewiseDecay(LRScheduler):
         return next((value for boundary, value in spans if self.last_epoch < boundary), self.values[-1])
 
 
-class ExponentialDecay(LRScheduler):
-    """`learning_rate * gamma ** epoch`."""
-
+class _GammaDecay(LRScheduler):
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
     ) -> None:
         self.gamma = real(gamma, self._op, "gamma", 0.0)
         super().__init__(learning_rate, last_epoch, verbose)
+
+
+class ExponentialDecay(_GammaDecay):
+    """`learning_rate * gamma ** epoch`."""
 
     def get_lr(self) -> float:
         return float(self.base_lr * self.gamma**self.last_epoch)
 
 
-class NaturalExpDecay(LRScheduler):
+class NaturalExpDecay(_GammaDecay):
     """`learning_rate * exp(-gamma * epoch)`."""
-
-    def __init__(
-        self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
-    ) -> None:
-        self.gamma = real(gamma, self._op, "gamma", 0.0)
-        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * math.exp(-self.gamma * self.last_epoch)
 
 
-class InverseTimeDecay(LRScheduler):
+class InverseTimeDecay(_GammaDecay):
     """`learning_rate / (1 + gamma * epoch)`."""
-
-    def __init__(
-        self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
-    ) -> None:
-        self.gamma = real(gamma, self._op, "gamma", 0.0)
-        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return float(self.base_lr / (1 + self.gamma * self.last_epoch))
@@ -148,9 +136,7 @@ class PolynomialDecay(LRScheduler):
         return float((self.base_lr - self.end_lr) * left**self.power + self.end_lr)
 
 
-class LambdaDecay(LRScheduler):
-    """`learning_rate * lr_lambda(epoch)`."""
-
+class _FunctionDecay(LRScheduler):
     def __init__(
         self,
         learning_rate: float,
@@ -158,26 +144,25 @@ class LambdaDecay(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        self.lr_lambda = _function(lr_lambda, self._op)
+        if not callable(lr_lambda):
+            raise InvalidTypeError(
+                f"{self._op}: lr_lambda must be a function of the epoch, but is {lr_lambda!r}."
+            )
+        self.lr_lambda = lr_lambda
         super().__init__(learning_rate, last_epoch, verbose)
+
+
+class LambdaDecay(_FunctionDecay):
+    """`learning_rate * lr_lambda(epoch)`."""
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
 
 
-class MultiplicativeDecay(LRScheduler):
+class MultiplicativeDecay(_FunctionDecay):
     """Multiplies the rate by `lr_lambda(epoch)` at each epoch after the first."""
 
-    def __init__(
-        self,
-        learning_rate: float,
-        lr_lambda: Callable[[int], float],
-        last_epoch: int = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.lr_lambda = _function(lr_lambda, self._op)
-        self._product = (0, 1.0)  # an epoch, and the product of the factors up to it
-        super().__init__(learning_rate, last_epoch, verbose)
+    _product = (0, 1.0)  # an epoch, and the product of the factors up to it
 
     def get_lr(self) -> float:
         epoch = int(self.last_epoch)

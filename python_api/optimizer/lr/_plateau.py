@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dygrad._binding.numbers import choice, integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -64,7 +64,7 @@ class ReduceOnPlateau(LRScheduler):
         margin = self.threshold * abs(best) if relative else self.threshold
         return metric < best - margin if self.mode == "min" else metric > best + margin
 
-    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+    def step(self, metrics: ArrayLike | Tensor, epoch: float | None = None) -> None:  # type: ignore[override]
         """Take this epoch's metric: a number, or a tensor or array of one element."""
         if isinstance(metrics, (list, tuple)):
             metrics = as_array(metrics, "ReduceOnPlateau.step", "metrics")

@@ -2,7 +2,7 @@
 
 import math
 
-from dygrad.kernels.core.dtype import DType, as_dtype, int32, int64
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -53,10 +53,3 @@ def pick(lines: Tensor, positions: Tensor) -> Tensor:
     if batch:
         positions = positions + reshape(arange(math.prod(batch), int64, lines._device) * size, (*batch, 1))
     return take(flat(lines), positions, 0)
-
-
-def index_dtype(dtype: object, op: str) -> DType:
-    result = as_dtype(dtype)
-    if result is not int64 and result is not int32:
-        raise InvalidArgumentError(f"{op}: dtype must be int32 or int64, but it is {result.name}.")
-    return result

@@ -1,14 +1,17 @@
 """Turns the index forms of the gather and scatter functions into positions along one axis."""
 
 import math
+from collections.abc import Callable
 
 from dygrad._binding.arguments import existing_axis
-from dygrad.kernels.core.dtype import int64
+from dygrad.kernels.core.dtype import DType, as_dtype, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import ravel_index, require_index
+from dygrad.kernels.ops.index import flat_nonzero, index_put, ravel_index, require_index, take
+from dygrad.kernels.ops.sort import argsort
 from dygrad.kernels.ops.view import reshape, subscript
 
 
@@ -61,3 +64,30 @@ def of_coordinates(x: Tensor, index: Tensor, op: str) -> tuple[Tensor, Tensor]:
     if depth == 0:
         return rows, full(index._shape[:-1], 0, int64, x._device)
     return rows, ravel_index(*[subscript(index, (..., axis)) for axis in range(depth)], shape[:depth])
+
+
+def index_dtype(dtype: object, op: str) -> DType:
+    result = as_dtype(dtype)
+    if result is not int64 and result is not int32:
+        raise InvalidArgumentError(f"{op}: dtype must be int32 or int64, but it is {result.name}.")
+    return result
+
+
+def put_combined(
+    combine: Callable[[Tensor, Tensor], Tensor],
+    x: Tensor,
+    positions: Tensor,
+    rows: Tensor,
+    include_self: bool,
+) -> Tensor:
+    """x, where each row that `positions` names is the combination of all the `rows` for it.
+
+    Sorted by position, the rows form runs. A scan with doubling steps leaves each run's result in its last
+    row, which is the one that index_put keeps.
+    """
+    order = argsort(positions, True)
+    positions, rows, step = take(positions, order, 0), take(rows, order, 0), 1
+    while (earlier := flat_nonzero(along(positions, 0, step) == along(positions, 0, 0, -step)))._numel:
+        pairs = combine(take(rows, earlier, 0), take(rows, earlier + step, 0))
+        rows, step = index_put(rows, earlier + step, pairs, 0), 2 * step
+    return index_put(x, positions, combine(take(x, positions, 0), rows) if include_self else rows, 0)
