@@ -12,6 +12,7 @@ from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import default_dtype, promote
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
+from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
 
 __all__ = ["Distribution"]
@@ -21,7 +22,7 @@ Shape = Sequence[int]
 Kind = TypeVar("Kind")
 
 
-def _real_tensor(op: str, arg: str, value: Parameter, place: Any) -> Tensor:
+def _real_tensor(op: str, arg: str, value: Parameter, place: Place | None) -> Tensor:
     if not isinstance(value, (Tensor, int, float, list, tuple, np.ndarray, np.number)):
         raise InvalidTypeError(
             f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
@@ -113,7 +114,7 @@ class Distribution:
         return (*parse_shape(sample_shape, "sample"), *self._batch_shape, *self._event_shape)
 
     def _for_each(self, value: Tensor) -> Tensor:
-        """A value of only some parameters, for every distribution of the batch."""
+        """Broadcast a value, which may depend on only some parameters, to the batch's shape."""
         return value if value._shape == self._batch_shape else dygrad.broadcast_to(value, self._batch_shape)
 
     def _lacks(self, what: str) -> UnimplementedError:

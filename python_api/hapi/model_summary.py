@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.device import Device, as_device
+from dygrad.kernels.core.dtype import DTypeLike
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
@@ -18,7 +19,12 @@ __all__ = ["summary"]
 
 
 @api
-def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None) -> dict[str, int]:
+def summary(
+    net: Layer,
+    input_size: Any = None,
+    dtypes: DTypeLike | Sequence[DTypeLike] | None = None,
+    input: object = None,
+) -> dict[str, int]:
     """Run `net` once in eval mode, print each layer's shapes, and return the counts of parameters.
 
     Give either `input`, or `input_size`: a shape or an InputSpec, or a list of them. Unknown sizes become 1.
@@ -28,21 +34,17 @@ def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any =
     if input is None:
         if input_size is None:
             raise InvalidArgumentError("summary: give input_size or input.")
-        inputs = _zeros(input_size, dtypes, next((p._device for p in net.parameters()), None))
+        inputs: Sequence[object] = _zeros(
+            input_size, dtypes, next((p._device for p in net.parameters()), None)
+        )
     else:
         inputs = [input]
     rows = [("Layer (type)", "Input Shape", "Output Shape", "Param #")]
 
-    def note(layer: Layer, arguments: Any, result: Any) -> None:
+    def note(layer: Layer, arguments: object, result: object) -> None:
         count = sum(p.size for p in layer.parameters(include_sublayers=False))
-        rows.append(
-            (
-                f"{type(layer).__name__}-{len(rows)}",
-                str(_shapes(arguments)),
-                str(_shapes(result)),
-                f"{count:,}",
-            )
-        )
+        title = f"{type(layer).__name__}-{len(rows)}"
+        rows.append((title, str(_shapes(arguments)), str(_shapes(result)), f"{count:,}"))
 
     modes = [(layer, layer.training) for layer in net.sublayers(include_self=True)]
     hooks = [layer.register_forward_post_hook(note) for layer in net.sublayers() or [net]]
@@ -68,7 +70,7 @@ def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any =
     return {"total_params": total, "trainable_params": trainable}
 
 
-def _zeros(sizes: Any, dtypes: Any, device: Any) -> list[Tensor]:
+def _zeros(sizes: Any, dtypes: Any, device: Device | None) -> list[Tensor]:
     from dygrad.static import InputSpec
 
     if isinstance(sizes, int):
@@ -85,7 +87,7 @@ def _zeros(sizes: Any, dtypes: Any, device: Any) -> list[Tensor]:
     return [full(tuple(map(abs, spec.shape)), 0, spec.dtype, as_device(device)) for spec in specs]
 
 
-def _shapes(value: Any) -> Any:
+def _shapes(value: object) -> Any:
     if isinstance(value, Mapping):
         value = list(value.values())
     return (

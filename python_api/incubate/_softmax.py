@@ -7,13 +7,15 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.attention import causally_masked
 from dygrad.kernels.ops.softmax import softmax
-from dygrad.nn.functional._normalization import floating
+from dygrad.nn.functional._normalization import require_floating
 
 
 @api(owns_errors=True)
 def softmax_mask_fuse(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     """The softmax of `x + mask` along the last axis."""
-    scores = widen(floating(x, "softmax_mask_fuse")) + floating(mask, "softmax_mask_fuse", "mask")
+    scores = widen(require_floating(x, "softmax_mask_fuse")) + require_floating(
+        mask, "softmax_mask_fuse", "mask"
+    )
     return in_dtype(softmax(scores, -1), x.dtype)
 
 
@@ -21,7 +23,6 @@ def softmax_mask_fuse(x: Tensor, mask: Tensor, name: str | None = None) -> Tenso
 def softmax_mask_fuse_upper_triangle(x: Tensor) -> Tensor:
     """The softmax of each row of a batch of matrices, over the entries up to the diagonal."""
     op = "softmax_mask_fuse_upper_triangle"
-    if floating(x, op).ndim < 2:
+    if require_floating(x, op).ndim < 2:
         raise InvalidArgumentError(f"{op}: x must have at least 2 axes, but it is {x.shape}.")
-    out: Tensor = softmax(causally_masked(x), -1)
-    return out
+    return softmax(causally_masked(x), -1)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import dygrad
 from dygrad._binding.api import api
@@ -17,6 +18,8 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.values import as_array
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
+
+Values = Tensor | NDArray[Any] | Sequence[Any] | float
 
 
 @api
@@ -62,8 +65,7 @@ def _hits(op: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
         raise InvalidArgumentError(
             f"{op}: label must have shape {rows} or {[*rows, 1]}, or be one-hot, but has {label.shape}."
         )
-    hits: Tensor = ((scores.topk(k)[1] == label) & counts).astype("float32")
-    return hits
+    return ((scores.topk(k)[1] == label) & counts).astype("float32")
 
 
 @api
@@ -80,8 +82,7 @@ def accuracy(
     for arg, target, count in (("correct", correct, hits.sum()), ("total", total, hits.size)):
         if target is not None:
             require_tensor(target, "accuracy", arg).copy_(dygrad.zeros_like(target) + count)
-    share: Tensor = (hits.sum() / max(hits.size, 1)).astype("float32")
-    return share
+    return (hits.sum() / max(hits.size, 1)).astype("float32")
 
 
 class Accuracy(Metric):
@@ -100,10 +101,10 @@ class Accuracy(Metric):
         self.total = [0.0] * len(self.topk)
         self.count = [0] * len(self.topk)
 
-    def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
+    def compute(self, pred: Tensor, label: Tensor, *args: object) -> Tensor:
         return _hits("Accuracy.compute", pred, label, self.maxk)
 
-    def update(self, correct: Any, *args: Any) -> Any:
+    def update(self, correct: Values, *args: object) -> Any:
         """Add the result of `compute`, and return this batch's accuracy."""
         hits = as_array(correct, "Accuracy.update", "correct", np.float64)
         if hits.shape[-1:] != (self.maxk,):
@@ -132,21 +133,23 @@ def _shares(parts: list[float], wholes: list[int]) -> Any:
     return shares[0] if len(shares) == 1 else shares
 
 
-def _binary(op: str, preds: Any, labels: Any) -> tuple[Any, Any]:
+def _binary(op: str, preds: Values, labels: Values) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The probabilities, and which samples are positive."""
-    chances = as_array(preds, op, "preds", np.float64).reshape(-1)
+    probabilities = as_array(preds, op, "preds", np.float64).reshape(-1)
     classes = as_array(labels, op, "labels", np.float64).reshape(-1)
-    if len(chances) != len(classes):
-        raise InvalidArgumentError(f"{op}: preds has {len(chances)} samples, but labels has {len(classes)}.")
-    if not ((chances >= 0) & (chances <= 1)).all():
+    if len(probabilities) != len(classes):
         raise InvalidArgumentError(
-            f"{op}: preds must lie in [0, 1], but range from {chances.min()} to {chances.max()}."
+            f"{op}: preds has {len(probabilities)} samples, but labels has {len(classes)}."
+        )
+    if not ((probabilities >= 0) & (probabilities <= 1)).all():
+        raise InvalidArgumentError(
+            f"{op}: preds must lie in [0, 1], but range from {probabilities.min()} to {probabilities.max()}."
         )
     if not ((classes == 0) | (classes == 1)).all():
         raise InvalidArgumentError(
             f"{op}: labels must be 0 or 1, but hold {np.unique(classes)[:5].tolist()}."
         )
-    return chances, classes == 1
+    return probabilities, classes == 1
 
 
 class _Named(Metric):
@@ -167,10 +170,10 @@ class Precision(_Named):
     def reset(self) -> None:
         self.tp = self.fp = 0
 
-    def update(self, preds: Any, labels: Any) -> None:
-        chances, positive = _binary("Precision.update", preds, labels)
-        self.tp += int((chances[positive] >= 0.5).sum())
-        self.fp += int((chances[~positive] >= 0.5).sum())
+    def update(self, preds: Values, labels: Values) -> None:
+        probabilities, positive = _binary("Precision.update", preds, labels)
+        self.tp += int((probabilities[positive] >= 0.5).sum())
+        self.fp += int((probabilities[~positive] >= 0.5).sum())
 
     def accumulate(self) -> float:
         return self.tp / max(self.tp + self.fp, 1)
@@ -185,10 +188,10 @@ class Recall(_Named):
     def reset(self) -> None:
         self.tp = self.fn = 0
 
-    def update(self, preds: Any, labels: Any) -> None:
-        chances, positive = _binary("Recall.update", preds, labels)
-        self.tp += int((chances[positive] > 0.5).sum())
-        self.fn += int((chances[positive] <= 0.5).sum())
+    def update(self, preds: Values, labels: Values) -> None:
+        probabilities, positive = _binary("Recall.update", preds, labels)
+        self.tp += int((probabilities[positive] > 0.5).sum())
+        self.fn += int((probabilities[positive] <= 0.5).sum())
 
     def accumulate(self) -> float:
         return self.tp / max(self.tp + self.fn, 1)
@@ -207,16 +210,16 @@ class Auc(_Named):
         self._stat_pos = np.zeros(self._num_thresholds + 1)
         self._stat_neg = np.zeros(self._num_thresholds + 1)
 
-    def update(self, preds: Any, labels: Any) -> None:
+    def update(self, preds: Values, labels: Values) -> None:
         """Add a batch. `preds` is [samples, 2]: the probabilities of class 0 and class 1."""
         preds = as_array(preds, "Auc.update", "preds")
         if preds.ndim != 2 or preds.shape[1] != 2:
             raise InvalidArgumentError(f"Auc.update: preds must be [samples, 2], but is {list(preds.shape)}.")
-        chances, positive = _binary("Auc.update", preds[:, 1], labels)
+        probabilities, positive = _binary("Auc.update", preds[:, 1], labels)
         # A float32 product can round up into the next bin, and does so in Paddle.
-        bins = (chances.astype(np.promote_types(preds.dtype, np.float32)) * self._num_thresholds).astype(
-            np.int64
-        )
+        bins = (
+            probabilities.astype(np.promote_types(preds.dtype, np.float32)) * self._num_thresholds
+        ).astype(np.int64)
         np.add.at(self._stat_pos, bins[positive], 1)
         np.add.at(self._stat_neg, bins[~positive], 1)
 

@@ -1,13 +1,14 @@
-"""Arithmetic on gradients, dense or rows, for clipping. Nothing here reads a value on the host."""
+"""Arithmetic on gradients, dense or sparse, for clipping. Nothing here reads a value on the host."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dygrad import _variant
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
@@ -21,6 +22,11 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import add, clip, hypot, maximum
 from dygrad.kernels.table import all_ops
 
+if TYPE_CHECKING:
+    from dygrad.eager.accumulation.selected_rows import SelectedRows
+
+Gradient: TypeAlias = "Tensor | SelectedRows"
+
 
 def clipping(op: str) -> Swapped:
     if _variant.INFERENCE_ONLY:
@@ -28,8 +34,8 @@ def clipping(op: str) -> Swapped:
     return Swapped((set_grad_mode, False), (swap_autocast, None))
 
 
-def merged(grad: Any, op: str) -> Any:
-    """The gradient with each row's sum in one place: a repeated row's size is that of its sum."""
+def merged(grad: Gradient, op: str) -> Any:
+    """The gradient with its repeated rows summed, which must happen before a norm is taken."""
     if not isinstance(grad, Tensor) and not hasattr(grad, "merged"):
         raise InvalidTypeError(f"{op}: a gradient must be a Tensor, but is a {type(grad).__name__}.")
     if not grad.dtype.is_floating_point:
@@ -37,11 +43,11 @@ def merged(grad: Any, op: str) -> Any:
     return grad if isinstance(grad, Tensor) else grad._summed()
 
 
-def values_of(grad: Any) -> Tensor:
+def values_of(grad: Gradient) -> Tensor:
     return grad if isinstance(grad, Tensor) else grad.values
 
 
-def map_values(grad: Any, function: Callable[[Tensor], Tensor]) -> Any:
+def map_values(grad: Gradient, function: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(grad, Tensor):
         return function(grad)
     return type(grad)(grad.indices, function(grad.values), grad.height)
@@ -51,18 +57,19 @@ def _wide(dtype: DType) -> DType:
     return float64 if dtype is float64 else float32
 
 
-def scaled(grad: Any, factor: Tensor) -> Any:
+def scaled(grad: Gradient, factor: Tensor) -> Any:
     """`grad * factor` in the gradient's dtype, rounded once."""
 
     def scale(values: Tensor) -> Tensor:
-        wide, here = _wide(values.dtype), on_device(factor, values._device)
-        here = here if here.dtype is wide else cast(here, wide)
-        return values * here if values.dtype is wide else cast(cast(values, wide) * here, values.dtype)
+        wide = _wide(values.dtype)
+        return in_dtype(
+            in_dtype(values, wide) * in_dtype(on_device(factor, values._device), wide), values.dtype
+        )
 
     return map_values(grad, scale)
 
 
-def l2_norm(grads: list[Any]) -> Tensor:
+def l2_norm(grads: list[Gradient]) -> Tensor:
     """The 2-norm of all the elements of merged gradients, on the first one's device."""
     alike: dict[tuple[DType, Device], list[Tensor]] = {}
     for values in map(values_of, grads):
@@ -75,7 +82,7 @@ def l2_norm(grads: list[Any]) -> Tensor:
     return functools.reduce(hypot, norms)
 
 
-def p_norm(grads: list[Any], order: float) -> Tensor:
+def p_norm(grads: list[Gradient], order: float) -> Tensor:
     """Like `l2_norm`, for any positive order or infinity."""
     if order == 2:
         return l2_norm(grads)
@@ -95,11 +102,10 @@ def shrink_factor(norm: Tensor, limit: float) -> Tensor:
     """min(1, limit / norm), which is exactly one where nothing is clipped, and NaN for a NaN norm."""
     fits = norm <= limit
     # A zero norm is not divided by, which FLAGS_check_nan_inf would report.
-    factor: Tensor = where(fits, 1.0, limit / where(fits, 1.0, norm))
-    return factor
+    return where(fits, 1.0, limit / where(fits, 1.0, norm))
 
 
-def clamped(grad: Any, low: float, high: float) -> Any:
+def clamped(grad: Gradient, low: float, high: float) -> Any:
     """The gradient with its elements held within [low, high]."""
     if not isinstance(grad, Tensor) and not low <= 0 <= high:
         grad = grad.to_dense()  # the zeros in the other rows change too

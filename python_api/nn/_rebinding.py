@@ -15,7 +15,7 @@ _hinted: set[tuple[str, int]] = set()
 
 
 def _hinting(sign: str, method: str) -> Callable[[Parameter, Any], Any]:
-    def augmented(self: Parameter, other: Any) -> Any:
+    def augmented(self: Parameter, other: object) -> Any:
         if not is_grad_enabled():
             caller = sys._getframe(1)
             if (line := (caller.f_code.co_filename, caller.f_lineno)) not in _hinted:

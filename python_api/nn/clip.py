@@ -9,7 +9,7 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import real
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn._gradients import clamped, clipping, l2_norm, merged, scaled, shrink_factor
+from dygrad.nn._gradients import Gradient, clamped, clipping, l2_norm, merged, scaled, shrink_factor
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -41,7 +41,7 @@ class ClipGradBase:
                 pairs[i] = (pairs[i][0], grad)
         return pairs
 
-    def _clip(self, grads: list[Any]) -> list[Any]:
+    def _clip(self, grads: list[Gradient]) -> list[Gradient]:
         raise UnimplementedError(f"{type(self).__name__} does not define _dygraph_clip().")
 
 
@@ -54,7 +54,7 @@ class ClipGradByValue(ClipGradBase):
         )
         self.max = real(max, "ClipGradByValue", "max", self.min)
 
-    def _clip(self, grads: list[Any]) -> list[Any]:
+    def _clip(self, grads: list[Gradient]) -> list[Gradient]:
         return [clamped(grad, self.min, self.max) for grad in grads]
 
     def __repr__(self) -> str:
@@ -67,7 +67,7 @@ class ClipGradByNorm(ClipGradBase):
     def __init__(self, clip_norm: float) -> None:
         self.clip_norm = real(clip_norm, "ClipGradByNorm", "clip_norm", 0.0)
 
-    def _clip(self, grads: list[Any]) -> list[Any]:
+    def _clip(self, grads: list[Gradient]) -> list[Gradient]:
         return [scaled(grad, shrink_factor(l2_norm([grad]), self.clip_norm)) for grad in grads]
 
     def __repr__(self) -> str:
@@ -87,7 +87,7 @@ class ClipGradByGlobalNorm(ClipGradBase):
         self.group_name = group_name
         self.auto_skip_clip = auto_skip_clip
 
-    def _clip(self, grads: list[Any]) -> list[Any]:
+    def _clip(self, grads: list[Gradient]) -> list[Gradient]:
         factor = shrink_factor(l2_norm(grads), self.clip_norm)
         return [scaled(grad, factor) for grad in grads]
 

@@ -55,6 +55,11 @@ class ParamAttr:
 ParamAttrLike: TypeAlias = ParamAttr | WeightDecayRegularizer | Callable[..., Any] | str | bool | None
 
 
+def require_weight(weight_attr: ParamAttrLike, op: str) -> None:
+    if weight_attr is False:
+        raise InvalidArgumentError(f"{op}: weight_attr must not be False.")
+
+
 def as_param_attr(attr: ParamAttrLike) -> ParamAttr | None:
     """The ParamAttr that a `weight_attr` or `bias_attr` stands for. False means no parameter."""
     if attr is False:

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dygrad._binding.api import api
+from dygrad._binding.arguments import dtype_or_default
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DTypeLike, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -69,18 +71,18 @@ class Parameter(Tensor):
 def build_parameter(
     scope: str,
     shape: Sequence[int],
-    dtype: Any,
+    dtype: DTypeLike | None,
     attr: ParamAttrLike,
     is_bias: bool,
     default_initializer: Callable[..., Any] | None,
-    device: Any,
+    device: PlaceLike | None,
 ) -> Parameter | None:
     """A parameter named `<scope>.w_N` or `<scope>.b_N`, unless `attr` names it, or is False."""
     settings = as_param_attr(attr)
     if settings is None:
         return None
     sizes = parse_shape(shape, "create_parameter")
-    dtype = default_dtype() if dtype is None else as_dtype(dtype)
+    dtype = dtype_or_default(dtype)
     is_inexact = dtype.is_floating_point or dtype.is_complex
     initializer = settings.initializer or global_initializer(is_bias) or default_initializer
     if initializer is None and not is_bias:
@@ -109,7 +111,7 @@ def build_parameter(
 @api
 def create_parameter(
     shape: Sequence[int],
-    dtype: Any,
+    dtype: DTypeLike | None,
     name: str | None = None,
     attr: ParamAttrLike = None,
     is_bias: bool = False,

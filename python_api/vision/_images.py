@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dygrad._binding.numbers import real
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnavailableError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.nn.functional._interpolation import as_list
 
-Image = Any
+Image = Any  # Pillow is optional, so its class cannot be named.
+Numbers = float | Sequence[float] | NDArray[Any] | Tensor
+Fill = Numbers | str | None
 
 
 def pillow(module: str = "Image") -> Any:
@@ -65,7 +69,7 @@ def on_planes(function: Callable[[Tensor], Tensor], img: Image) -> Image:
     return out[0] if img.ndim == 2 and len(out) == 1 else np.ascontiguousarray(out.transpose(1, 2, 0))
 
 
-def pil_like(array: Any, img: Image) -> Image:
+def pil_like(array: NDArray[Any], img: Image) -> Image:
     """`array` as a PIL image with the mode and the palette of `img`."""
     if img.mode == "1":
         return pillow().fromarray(array)
@@ -76,13 +80,12 @@ def pil_like(array: Any, img: Image) -> Image:
     return out
 
 
-def numbers(value: Any, op: str, arg: str) -> list[float]:
+def numbers(value: object, op: str, arg: str) -> list[float]:
     """One number or several, as a list."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return [real(item, op, arg) for item in (value if isinstance(value, (list, tuple)) else [value])]
+    return [real(item, op, arg) for item in as_list(value)]
 
 
-def colour(fill: Any, img: Image, op: str) -> list[float]:
+def colour(fill: Fill, img: Image, op: str) -> list[float]:
     """A value for each channel."""
     values, channels = numbers(0 if fill is None else fill, op, "fill"), channels_of(img)
     if len(values) not in (1, channels):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.vision._images import Image, colour, numbers, pil_like, pillow
+from dygrad.nn.functional._interpolation import as_list
+from dygrad.vision._images import Fill, Image, colour, numbers, pil_like, pillow
 
 
 def is_16_bit(img: Image) -> bool:
@@ -62,7 +63,7 @@ def recoloured(img: Image, change: Callable[[Image], Image]) -> Image:
     return out
 
 
-def with_fill(img: Image, fill: Any, op: str) -> tuple[Image, Any]:
+def with_fill(img: Image, fill: Fill, op: str) -> tuple[Image, Any]:
     """The image, copied if its palette needs another colour, and `fill` as a pixel of it.
 
     A fill is a value for each channel, or one for all; or else a colour, by its name or in RGB.
@@ -72,7 +73,7 @@ def with_fill(img: Image, fill: Any, op: str) -> tuple[Image, Any]:
             rgb = pillow("ImageColor").getrgb(fill)
         except ValueError:
             raise InvalidArgumentError(f"{op}: fill is {fill!r}, which names no colour.") from None
-    elif img.mode in ("P", "PA", "RGBA", "CMYK") and np.shape(fill) == (3,):
+    elif img.mode in ("P", "PA", "RGBA", "CMYK") and len(as_list(fill)) == 3:
         rgb = tuple(map(int, numbers(fill, op, "fill")))
     else:
         values = [value if img.mode == "F" else int(value) for value in colour(fill, img, op)]

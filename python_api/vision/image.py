@@ -44,7 +44,7 @@ def _upright_rgb(img: Image) -> Image:
     # Not ImageOps.exif_transpose, which writes the tags back, and fails on any that has a wrong type.
     try:
         turn = _TURNS.get(img.getexif().get(_ORIENTATION))
-    except (SyntaxError, ValueError, struct.error):  # The pixels are whole, although the tags are not.
+    except (SyntaxError, ValueError, struct.error):  # The tags are damaged, but the pixels are fine.
         turn = None
     rgb = in_rgb(img, "image_load")
     return rgb if turn is None else rgb.transpose(pillow().Transpose[turn])

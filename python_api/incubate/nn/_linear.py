@@ -4,9 +4,8 @@ from dygrad._binding.numbers import integer
 from dygrad.incubate.nn.functional import fused_linear
 from dygrad.kernels.core.dtype import default_dtype
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn.layer.common import _require_weight
 from dygrad.nn.layer.layers import Layer
-from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.nn.param_attr import ParamAttrLike, require_weight
 from dygrad.nn.parameter import Parameter
 
 
@@ -25,7 +24,7 @@ class FusedLinear(Layer):
         super().__init__(dtype=default_dtype().name)
         n_in = integer(in_features, "FusedLinear", "in_features", 0)
         n_out = integer(out_features, "FusedLinear", "out_features", 0)
-        _require_weight(self, weight_attr)
+        require_weight(weight_attr, type(self).__name__)
         shape = [n_out, n_in] if transpose_weight else [n_in, n_out]
         self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype)
         self.bias: Parameter | None = self.create_parameter([n_out], bias_attr, self._dtype, is_bias=True)

@@ -12,7 +12,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import sigmoid_cross_entropy
 from dygrad.kernels.ops.reduction import mean, sum
 from dygrad.kernels.ops.view import reshape
-from dygrad.nn.functional._losses import factor, operands, reduce_losses
+from dygrad.nn.functional._losses import operands, reduce_losses, weighted
 from dygrad.nn.functional.activation import sigmoid
 from dygrad.nn.functional.input import one_hot
 
@@ -68,9 +68,7 @@ def multi_label_soft_margin_loss(
     """The binary cross entropy of logits, times `weight`, averaged over the classes on the last axis."""
     op = "multi_label_soft_margin_loss"
     x, y, dtype = operands(op, input, label, same_shape=True)
-    losses = sigmoid_cross_entropy(x, y)
-    if weight is not None:
-        losses = losses * factor(op, "weight", weight, x)
+    losses = weighted(op, sigmoid_cross_entropy(x, y), weight)
     return reduce_losses(op, mean(losses, existing_axis(x, -1, op, "input"), False), reduction, dtype)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers, whole_range
 from dygrad._binding.numbers import choice, positive
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
@@ -44,19 +45,22 @@ def as_floats(x: Tensor) -> Tensor:
 
 
 def rounded_to(x: Tensor, dtype: DType) -> Tensor:
-    """The way back from `as_floats`: the nearest value that `dtype` holds."""
+    """The inverse of `as_floats`: the nearest value that `dtype` holds."""
     if not (dtype.is_floating_point or dtype.is_complex):
         low, high = whole_range(dtype)
         x = math_ops.clip(math_ops.floor(x + 0.5), low, min(high, 2**63 - 1024))
-    return x if x.dtype is dtype else cast(x, dtype)
+    return in_dtype(x, dtype)
 
 
-def _listed(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
+    """One number, or the items of a list, an array or a tensor."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
-def _targets(sizes: Shape, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, list[float]]:
+def _targets(
+    sizes: Shape, size: Integers | None, scale_factor: Scales | None, recompute: bool | None
+) -> tuple[Shape, list[float]]:
     """The new sizes, and for each axis the distance between outputs, counted in inputs."""
     rank = len(sizes)
     if (size is None) == (scale_factor is None):
@@ -64,10 +68,10 @@ def _targets(sizes: Shape, size: Any, scale_factor: Any, recompute: bool | None)
     if size is not None:
         if recompute:
             raise InvalidArgumentError(f"{_OP}: recompute_scale_factor needs scale_factor, not size.")
-        whole = [int(n) if isinstance(n, float) and n.is_integer() else n for n in _listed(size)]
+        whole = [int(n) if isinstance(n, float) and n.is_integer() else n for n in as_list(size)]
         counts = per_axis(whole, rank, _OP, "size")
     else:
-        scales = [positive(scale, _OP, "scale_factor") for scale in _listed(scale_factor)]
+        scales = [positive(scale, _OP, "scale_factor") for scale in as_list(scale_factor)]
         scales *= rank if len(scales) == 1 else 1
         if len(scales) != rank or not all(1 <= n * scale < math.inf for n, scale in zip(sizes, scales)):
             raise InvalidArgumentError(
@@ -128,14 +132,14 @@ def interpolate(
     counts, steps = _targets(sizes, size, scale_factor, recompute_scale_factor)
     parse_shape((*x._shape[:first], *counts, *x._shape[first + rank :]), _OP, "the resized shape")
     # Resizing to the same size changes nothing, so a trace need not tell that case from the others.
-    is_open = size is not None and any(isinstance(n, Symbol) for n in (*sizes, *counts))
-    if not is_open and counts == sizes:
+    is_dynamic = size is not None and any(isinstance(n, Symbol) for n in (*sizes, *counts))
+    if not is_dynamic and counts == sizes:
         return clone(x)
     out = x if mode == "nearest" else as_floats(x)
     if mode == "area":
         return rounded_to(_pooling.adaptive_average(rank, out, counts, FORMATS[rank][channels_last]), x.dtype)
 
-    # Shrink first and grow last, and let the axis whose elements lie next to each other see the least data.
+    # Axes that shrink go first and those that grow last. The innermost axis goes when the data is smallest.
     method = mode if mode == "nearest" else "cubic" if mode == "bicubic" else "linear"
     if antialias:
         method += "_filter"
@@ -146,7 +150,7 @@ def interpolate(
     ):
         n, count = sizes[k], counts[k]
         step = (n - 1) / larger(count - 1, 1) * smaller(count - 1, 1) if align_corners else steps[k]
-        if not is_open and count == n and (step == 1 or n == 1):
+        if not is_dynamic and count == n and (step == 1 or n == 1):
             continue
         out = resample(out, first + k, count, step, method)
     return out if mode == "nearest" else rounded_to(out, x.dtype)

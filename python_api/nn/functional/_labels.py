@@ -1,12 +1,10 @@
 """Making soft labels, relaxed samples and masks."""
 
-from typing import Any
-
 from dygrad._binding.api import api
 from dygrad._binding.arguments import existing_axis
 from dygrad._binding.numbers import integer, positive, real
 from dygrad._binding.operands import floating, in_dtype
-from dygrad.kernels.core.dtype import as_dtype, int64
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
@@ -44,7 +42,7 @@ def label_smooth(
     """(1 - epsilon) * label + epsilon * prior, with classes on the last axis. The default is uniform."""
     label, share = floating(label, "label_smooth", "label"), real(epsilon, "label_smooth", "epsilon", 0, 1)
     classes = label._shape[existing_axis(label, -1, "label_smooth", "label")]
-    prior: Any = 1 / max(classes, 1)
+    prior: Tensor | float = 1 / max(classes, 1)
     if prior_dist is not None:
         if require_tensor(prior_dist, "label_smooth", "prior_dist")._numel != classes:
             raise InvalidArgumentError(
@@ -56,7 +54,7 @@ def label_smooth(
 
 @api
 def sequence_mask(
-    x: Tensor, maxlen: int | Tensor | None = None, dtype: Any = "int64", name: str | None = None
+    x: Tensor, maxlen: int | Tensor | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Tensor:
     """For each length in x, that many ones and then zeros, on a new last axis of `maxlen`.
 

@@ -14,8 +14,7 @@ __all__ = ["bilinear", "linear"]
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     try:
-        out: Tensor = matmul(x, weight, bias, False, False, 1.0, 1.0)
-        return out
+        return matmul(x, weight, bias, False, False, 1.0, 1.0)
     except InvalidArgumentError:
         # Shapes are examined only here, so that the usual call pays nothing for vectors or for the message.
         x, weight = require_tensor(x, "linear", "x"), require_tensor(weight, "linear", "weight")
@@ -30,15 +29,12 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _with_vector(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    out: Tensor
     if weight.ndim == 1:
         column = None if bias is None else reshape(bias, (*bias._shape, 1))
         out = affine(x, reshape(weight, (*weight._shape, 1)), column)
-        out = reshape(out, out._shape[:-1])
-    else:
-        out = affine(reshape(x, (1, *x._shape)), weight, bias)
-        out = reshape(out, out._shape[:-2] + out._shape[-1:])
-    return out
+        return reshape(out, out._shape[:-1])
+    out = affine(reshape(x, (1, *x._shape)), weight, bias)
+    return reshape(out, out._shape[:-2] + out._shape[-1:])
 
 
 @api

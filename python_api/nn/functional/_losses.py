@@ -1,9 +1,9 @@
 """What the loss functions share: argument checks, reductions, and cross-entropy beyond the fused op."""
 
 import math
-import numbers
 
-from dygrad._binding.operands import in_dtype
+from dygrad._binding.numbers import choice, real
+from dygrad._binding.operands import in_dtype, number
 from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32, float64, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
@@ -23,18 +23,12 @@ REDUCTIONS = ("none", "mean", "sum")  # In the order of the cross_entropy op's c
 
 
 def check_reduction(op: str, reduction: str, allowed: tuple[str, ...] = REDUCTIONS) -> str:
-    if not isinstance(reduction, str) or reduction not in allowed:
-        listed = ", ".join(map(repr, allowed))
-        raise InvalidArgumentError(f"{op}: reduction must be one of {listed}, but it is {reduction!r}.")
-    return reduction
+    return choice(reduction, op, "reduction", *allowed)
 
 
 def check_number(op: str, arg: str, value: float, low: float = -math.inf, high: float = math.inf) -> float:
-    if not isinstance(value, (float, int, numbers.Real)):
-        raise InvalidTypeError(f"{op}: {arg} must be a number, but it is a {type(value).__name__}.")
-    if not low <= value <= high:
-        raise InvalidArgumentError(f"{op}: {arg} must be in [{low}, {high}], but it is {value}.")
-    return float(value)
+    """As `real`, but it refuses a tensor, which would get no gradient."""
+    return real(number(value, op, arg), op, arg, low, high)
 
 
 def operands(
@@ -60,11 +54,17 @@ def operands(
     return in_dtype(x, wide), in_dtype(y, wide), dtype
 
 
-def factor(op: str, arg: str, weight: Tensor, x: Tensor) -> Tensor:
-    """A weight in x's dtype, which must broadcast to x's shape."""
-    if broadcast_shapes(op, require_tensor(weight, op, arg)._shape, x._shape) != x._shape:
-        raise InvalidArgumentError(f"{op}: {arg} must broadcast to {x.shape}, but it is {weight.shape}.")
-    return in_dtype(weight, x.dtype)
+def weighted(op: str, losses: Tensor, weight: Tensor | None, arg: str = "weight") -> Tensor:
+    """The losses times an optional weight, which must broadcast to their shape."""
+    if weight is None:
+        return losses
+    if broadcast_shapes(op, require_tensor(weight, op, arg)._shape, losses._shape) != losses._shape:
+        raise InvalidArgumentError(f"{op}: {arg} must broadcast to {losses.shape}, but it is {weight.shape}.")
+    return losses * in_dtype(weight, losses.dtype)
+
+
+def hinge(x: Tensor) -> Tensor:
+    return where(x <= 0, 0.0, x)
 
 
 def reduce_losses(op: str, losses: Tensor, reduction: str, dtype: DType) -> Tensor:
@@ -72,7 +72,7 @@ def reduce_losses(op: str, losses: Tensor, reduction: str, dtype: DType) -> Tens
         losses = mean(losses, None, False)
     elif check_reduction(op, reduction) == "sum":
         losses = sum(losses, None, False)
-    return losses if losses.dtype is dtype else cast(losses, dtype)
+    return in_dtype(losses, dtype)
 
 
 def class_labels(op: str, label: Tensor) -> Tensor:
@@ -145,7 +145,7 @@ def _smooth(own: Tensor, uniform: Tensor | float, smoothing: float) -> Tensor:
 def soft_label_losses(
     op: str, x: Tensor, label: Tensor, weight: Tensor | None, axis: int, use_softmax: bool, smoothing: float
 ) -> tuple[Tensor, Tensor | None]:
-    """The weighted loss of each line, keeping `axis`; and each line's weight, which is its expected one."""
+    """Each sample's weighted loss, keeping `axis`; and its weight, the dot product of label and `weight`."""
     if label._shape != x._shape:
         raise InvalidArgumentError(
             f"{op}: a soft label must have the input's shape, {x.shape}, but it is {label.shape}."

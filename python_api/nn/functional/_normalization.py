@@ -13,34 +13,32 @@ from dygrad.kernels.ops import batch_norm as ops
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.math import lerp
-
-CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
-CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")
+from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 
 
-def floating(x: Tensor, op: str, arg: str = "x") -> Tensor:
+def require_floating(x: Tensor, op: str, arg: str = "x") -> Tensor:
     if not require_tensor(x, op, arg).dtype.is_floating_point:
         raise InvalidTypeError(f"{op}: {arg} must have a float dtype, but it is {x.dtype.name}.")
     return x
 
 
-def non_negative(value: Any, op: str, arg: str) -> float:
+def non_negative(value: object, op: str, arg: str) -> float:
     return value if type(value) is float and 0 <= value <= 1 else real(value, op, arg, 0, 1e300)
 
 
-def beside(x: Tensor, operand: Any, op: str, arg: str) -> Any:
+def beside(x: Tensor, operand: Tensor | None, op: str, arg: str) -> Any:
     """An optional operand, in a dtype that the kernels take together with x."""
     if operand is None:
         return None
     dtype = require_tensor(operand, op, arg).dtype
     if dtype is x.dtype or dtype is computed_in(x.dtype):
         return operand
-    return cast(floating(operand, op, arg), computed_in(x.dtype))
+    return cast(require_floating(operand, op, arg), computed_in(x.dtype))
 
 
 def channel_axis(x: Tensor, data_format: str, op: str) -> int:
     """As in Paddle, the format only says whether channels come second or last, whatever the rank."""
-    if floating(x, op).ndim < 2:
+    if require_floating(x, op).ndim < 2:
         raise InvalidArgumentError(f"{op}: x needs a batch axis and a channel axis, but it is {x.shape}.")
     if data_format in CHANNELS_FIRST:
         return 1
@@ -51,7 +49,7 @@ def channel_axis(x: Tensor, data_format: str, op: str) -> int:
 def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor) -> None:
     channels = (x._shape[axis],)
     for arg, running in (("running_mean", mean), ("running_var", variance)):
-        if floating(running, op, arg)._shape != channels:
+        if require_floating(running, op, arg)._shape != channels:
             raise InvalidArgumentError(
                 f"{op}: x is {x.shape}, with {channels[0]} channels, but {arg} is {running.shape}."
             )
@@ -80,28 +78,25 @@ def normalize_channels(
     residual: Tensor | None = None,
     relu: bool = False,
 ) -> Tensor:
-    """With `uses_batch`, by the batch's statistics, which the running ones then follow."""
+    """Batch normalization. With `uses_batch`, it uses the batch's statistics and updates the running ones."""
     axis = channel_axis(x, data_format, op)
     check_running(op, x, axis, running_mean, running_var)
     weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
     epsilon = non_negative(epsilon, op, "epsilon")
-    out: Tensor
-    by_given = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
+    with_fixed_statistics = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
     if uses_batch:
         momentum = real(momentum, op, "momentum", 0, 1)
         if x._numel <= running_mean._numel:
-            # A lone value has no variance, so it passes through. Weight and bias get gradients of zero.
+            # A single value has no variance, so it passes through. Weight and bias get gradients of zero.
             zeros = full(running_mean._shape, 0.0, computed_in(x.dtype), x._device)
             weight, bias = None if weight is None else weight * 0 + 1, None if bias is None else bias * 0
-            out = by_given(x, zeros, zeros + 1, weight, bias, residual, axis, 0.0)
-            return out
-        by_batch = ops.batch_norm_relu if relu else ops.batch_norm
-        out, mean, variance = by_batch(x, weight, bias, residual, axis, epsilon)
+            return with_fixed_statistics(x, zeros, zeros + 1, weight, bias, residual, axis, 0.0)
+        with_batch_statistics = ops.batch_norm_relu if relu else ops.batch_norm
+        out, mean, variance = with_batch_statistics(x, weight, bias, residual, axis, epsilon)
         track(running_mean, mean, momentum)
         track(running_var, variance, momentum)
         return out
     mean, variance = beside(x, running_mean, op, "running_mean"), beside(x, running_var, op, "running_var")
-    if is_grad_enabled():  # a later training step changes the statistics, and this graph must outlive that
+    if is_grad_enabled():  # a later training step overwrites the statistics, which backward still needs
         mean, variance = clone(mean), clone(variance)
-    out = by_given(x, mean, variance, weight, bias, residual, axis, epsilon)
-    return out
+    return with_fixed_statistics(x, mean, variance, weight, bias, residual, axis, epsilon)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from dygrad._binding.numbers import positive, real
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int64
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol
@@ -22,6 +23,7 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_put, ravel_index, require_index
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
+from dygrad.nn.functional._normalization import require_floating
 from dygrad.nn.functional._windows import (
     Padding,
     Sizes,
@@ -33,29 +35,27 @@ from dygrad.nn.functional._windows import (
     same_padding,
 )
 
+OutputSize = int | Sequence[int | None]
 # kernel_size, stride, padding, dilation and ceil_mode, as the caller gave them.
 Windows = tuple[Sizes, Sizes | None, Padding, Sizes, bool]
 
 
 def _input(name: str, rank: int, x: Tensor, data_format: str | None) -> tuple[Tensor, bool]:
     last = data_format is not None and is_channels_last(data_format, rank, name)
-    x = channels_first(x, rank, last, name)
-    if not x.dtype.is_floating_point:
-        raise InvalidTypeError(f"{name}: x must have a floating-point dtype, but it is {x.dtype.name}.")
-    return x, last
+    return require_floating(channels_first(x, rank, last, name), name), last
 
 
 def _slide(op: Op, name: str, x: Tensor, last: bool, windows: Windows, *more: object) -> Any:
     kernel_size, stride, padding, dilation, ceil_mode = windows
     rank = x.ndim - 2
-    window, apart = (
-        per_axis(kernel_size, rank, name, "kernel_size"),
-        per_axis(dilation, rank, name, "dilation"),
+    window = per_axis(kernel_size, rank, name, "kernel_size")
+    dilations = per_axis(dilation, rank, name, "dilation")
+    strides = window if stride is None else per_axis(stride, rank, name, "stride")
+    amounts = parse_padding(padding, rank, last, name) or same_padding(
+        x._shape[2:], window, strides, dilations
     )
-    steps = window if stride is None else per_axis(stride, rank, name, "stride")
-    amounts = parse_padding(padding, rank, last, name) or same_padding(x._shape[2:], window, steps, apart)
     try:
-        return op(x, window, steps, amounts, apart, bool(ceil_mode), *more)
+        return op(x, window, strides, amounts, dilations, bool(ceil_mode), *more)
     except DygradError as error:
         error.attribute_to(name)
         raise
@@ -94,10 +94,10 @@ def power_sum(rank: int, x: Tensor, norm_type: float, windows: Windows, data_for
         out = where(vanishes, 0.0, where(vanishes, 1.0, out) ** (1 / p))
     else:
         out = out ** (1 / p)
-    return restore_channels(out if out.dtype is x.dtype else cast(out, x.dtype), last)
+    return restore_channels(in_dtype(out, x.dtype), last)
 
 
-def _adaptive_counts(name: str, size: Shape, output_size: Any) -> Shape:
+def _adaptive_counts(name: str, size: Shape, output_size: OutputSize) -> Shape:
     if isinstance(output_size, (list, tuple)) and len(output_size) == len(size):
         output_size = [n if count is None else count for n, count in zip(size, output_size, strict=True)]
     if 0 in size:
@@ -110,12 +110,12 @@ def _adaptive_counts(name: str, size: Shape, output_size: Any) -> Shape:
 def _even_windows(size: Shape, counts: Shape) -> Windows | None:
     """The sliding windows that equal the adaptive ones, if there are any."""
     rest = sum([n % count for n, count in zip(size, counts, strict=True)])
-    if isinstance(rest, Symbol) or rest:  # a trace takes the one way that is right for every size
+    if isinstance(rest, Symbol) or rest:  # a trace takes the general path, which is right for every size
         return None
     return [n // count for n, count in zip(size, counts, strict=True)], None, 0, 1, False
 
 
-def adaptive_average(rank: int, x: Tensor, output_size: Any, data_format: str) -> Tensor:
+def adaptive_average(rank: int, x: Tensor, output_size: OutputSize, data_format: str) -> Tensor:
     name = f"adaptive_avg_pool{rank}d"
     x, last = _input(name, rank, x, data_format)
     counts = _adaptive_counts(name, x._shape[2:], output_size)
@@ -130,7 +130,7 @@ def adaptive_average(rank: int, x: Tensor, output_size: Any, data_format: str) -
     return restore_channels(out, last)
 
 
-def adaptive_maximum(rank: int, x: Tensor, output_size: Any, return_mask: bool) -> Any:
+def adaptive_maximum(rank: int, x: Tensor, output_size: OutputSize, return_mask: bool) -> Any:
     name = f"adaptive_max_pool{rank}d"
     x, _ = _input(name, rank, x, None)
     counts = _adaptive_counts(name, x._shape[2:], output_size)
@@ -156,16 +156,16 @@ def unpool(
     if require_index(indices, name, "indices")._shape != x._shape:
         raise InvalidArgumentError(f"{name}: indices must be {x.shape}, like x, but it is {indices.shape}.")
     window = per_axis(kernel_size, rank, name, "kernel_size")
-    steps = window if stride is None else per_axis(stride, rank, name, "stride")
+    strides = window if stride is None else per_axis(stride, rank, name, "stride")
     amounts, planes, counts = parse_padding(padding, rank, last, name), values._shape[:2], values._shape[2:]
     if output_size is not None:
         size = parse_ints(output_size, name, "output_size")
         if len(size) == rank + 2:
             size = size[1:-1] if last else size[2:]
     elif amounts is None:
-        size = tuple([count * step for count, step in zip(counts, steps, strict=True)])
+        size = tuple([count * step for count, step in zip(counts, strides, strict=True)])
     else:
-        size = padded(covered(counts, window, steps, (1,) * rank), tuple([-n for n in amounts]))
+        size = padded(covered(counts, window, strides, (1,) * rank), tuple([-n for n in amounts]))
     if len(size) != rank or min(size) < 0:
         raise InvalidArgumentError(f"{name}: output_size must be {rank} sizes, but it comes to {list(size)}.")
     grid = (math.prod(planes), math.prod(size))

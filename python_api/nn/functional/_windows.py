@@ -1,9 +1,8 @@
-"""The arguments that convolution, pooling and folding share."""
+"""Data formats, and the arguments that convolution, pooling and folding share."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from dygrad._binding.numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -19,6 +18,7 @@ Sizes = int | Sequence[int]
 Padding = str | int | Sequence[int] | Sequence[Sequence[int]]
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
+CHANNELS_FIRST, CHANNELS_LAST = ("NC", "NCL", "NCHW", "NCDHW"), ("NLC", "NHWC", "NDHWC")
 
 
 def is_channels_last(data_format: str, rank: int, op: str) -> bool:
@@ -38,7 +38,7 @@ def restore_channels(out: Tensor, channels_last: bool) -> Tensor:
     return contiguous(transpose(out, (0, *range(2, out.ndim), 1))) if channels_last else out
 
 
-def per_axis(value: Any, rank: int, op: str, arg: str, low: int = 1) -> Shape:
+def per_axis(value: object, rank: int, op: str, arg: str, low: int = 1) -> Shape:
     """One number for all axes, or one for each."""
     if type(value) is int and value >= low:
         return (value,) * rank
@@ -50,7 +50,7 @@ def per_axis(value: Any, rank: int, op: str, arg: str, low: int = 1) -> Shape:
     return values if len(values) == rank else values * rank
 
 
-def parse_padding(padding: Any, rank: int, channels_last: bool, op: str) -> Shape | None:
+def parse_padding(padding: Padding, rank: int, channels_last: bool, op: str) -> Shape | None:
     """The padding before each axis and then after each, or None for "same"."""
     if type(padding) is int and padding >= 0:
         return (padding,) * (2 * rank)

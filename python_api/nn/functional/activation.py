@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dygrad._binding.api import api, inplace
+from dygrad._binding.numbers import choice
 from dygrad._binding.operands import computed_wide, floating, number, require_ordered
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
@@ -13,6 +14,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, clip
 from dygrad.kernels.ops.random import draw_uniform
 from dygrad.kernels.ops.view import reshape, unbind
+from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 from dygrad.tensor import take_along_axis
 from dygrad.tensor.ops import sigmoid, tanh, tanh_
 
@@ -22,8 +24,6 @@ __all__ = [
     "selu", "sigmoid", "silu", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanh_",
     "tanhshrink", "thresholded_relu", "thresholded_relu_",
 ]  # fmt: skip
-
-_CHANNELS_FIRST, _CHANNELS_LAST = ("NC", "NCL", "NCHW", "NCDHW"), ("NLC", "NHWC", "NDHWC")
 
 
 @api(op=ops.relu)
@@ -48,13 +48,10 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """leaky_relu with learned slopes: `weight` holds one in all, or one for each channel."""
     rank = require_tensor(x, "prelu", "x").ndim
-    if data_format not in _CHANNELS_FIRST + _CHANNELS_LAST:
-        raise InvalidArgumentError(
-            f"prelu: data_format must be one of {_CHANNELS_FIRST + _CHANNELS_LAST}, but got {data_format!r}."
-        )
+    choice(data_format, "prelu", "data_format", *CHANNELS_FIRST, *CHANNELS_LAST)
     if require_tensor(weight, "prelu", "weight")._shape in ((), (1,)):
         return ops.leaky_relu(x, reshape(weight, ()))
-    axis = 1 if data_format in _CHANNELS_FIRST else rank - 1
+    axis = 1 if data_format in CHANNELS_FIRST else rank - 1
     if rank < 2 or weight._shape != (x._shape[axis],):
         raise InvalidArgumentError(
             f"prelu: weight must have one element, or one for each channel, but weight is {weight.shape} "

@@ -5,8 +5,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
@@ -31,7 +29,7 @@ from dygrad.nn.functional._windows import (
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
 
-def _call(op: Op, name: str, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+def _call(op: Op, name: str, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object) -> Tensor:
     try:
         try:
             return op(x, weight, bias, *settings)
@@ -59,9 +57,9 @@ def _settings(
 ) -> tuple[Shape, Shape, Shape]:
     if require_tensor(weight, name, "weight").ndim != rank + 2:
         raise InvalidArgumentError(f"{name}: weight must have {rank + 2} axes, but it is {weight.shape}.")
-    steps, apart = per_axis(stride, rank, name, "stride"), per_axis(dilation, rank, name, "dilation")
+    strides, dilations = per_axis(stride, rank, name, "stride"), per_axis(dilation, rank, name, "dilation")
     amounts = parse_padding(padding, rank, last, name)
-    return steps, amounts or same_padding(x._shape[2:], weight._shape[2:], steps, apart), apart
+    return strides, amounts or same_padding(x._shape[2:], weight._shape[2:], strides, dilations), dilations
 
 
 def _convolve(
@@ -87,7 +85,7 @@ def _convolve(
 def _extension(
     name: str, least: Shape, limits: Shape, output_padding: Sizes, output_size: Sizes | None
 ) -> Shape:
-    """How much longer than `least` the result is. Each of these sizes convolves back to the input's."""
+    """The output padding: how far the result exceeds `least`, the smallest size that convolves to x's."""
     extra = per_axis(output_padding, len(least), name, "output_padding", 0)
     if output_size is not None:
         if any(extra):
@@ -123,14 +121,22 @@ def _transpose(
     name = f"conv{rank}d_transpose"
     last = is_channels_last(data_format, rank, name)
     x = channels_first(x, rank, last, name)
-    steps, amounts, apart = _settings(name, rank, x, weight, stride, padding, dilation, last)
-    least = padded(covered(x._shape[2:], weight._shape[2:], steps, apart), tuple([-n for n in amounts]))
-    extra = _extension(name, least, tuple(map(max, steps, apart)), output_padding, output_size)
+    strides, amounts, dilations = _settings(name, rank, x, weight, stride, padding, dilation, last)
+    least = padded(covered(x._shape[2:], weight._shape[2:], strides, dilations), tuple([-n for n in amounts]))
+    extra = _extension(name, least, tuple(map(max, strides, dilations)), output_padding, output_size)
     amounts = amounts[:rank] + tuple(
         [after - more for after, more in zip(amounts[rank:], extra, strict=True)]
     )
     out = _call(
-        ops.conv_transpose, name, x, weight, bias, steps, amounts, apart, parse_int(groups, name, "groups")
+        ops.conv_transpose,
+        name,
+        x,
+        weight,
+        bias,
+        strides,
+        amounts,
+        dilations,
+        parse_int(groups, name, "groups"),
     )
     return restore_channels(out, last)
 

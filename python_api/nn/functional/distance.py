@@ -12,7 +12,7 @@ from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.reduction import mean, sum
 from dygrad.kernels.ops.softmax import log_softmax
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.nn.functional._losses import operands, reduce_losses
+from dygrad.nn.functional._losses import hinge, operands, reduce_losses
 from dygrad.tensor._norms import vector_norm
 
 __all__ = [
@@ -22,10 +22,6 @@ __all__ = [
     "pairwise_distance",
     "triplet_margin_loss",
 ]
-
-
-def _hinge(x: Tensor) -> Tensor:
-    return where(x <= 0, 0.0, x)
 
 
 def _by_sign(label: Tensor, alike: Tensor, unlike: Tensor) -> Tensor:
@@ -75,7 +71,7 @@ def triplet_margin_loss(
         other = _distance(op, near, far, p, epsilon)
         apart = where(other < apart, other, apart)
     shortfall = real(margin, op, "margin", 0) + _distance(op, x, near, p, epsilon) - apart
-    return reduce_losses(op, _hinge(shortfall), reduction, dtype)
+    return reduce_losses(op, hinge(shortfall), reduction, dtype)
 
 
 @api(precision=FLOAT32_AT_O1)
@@ -85,7 +81,7 @@ def hinge_embedding_loss(
     """The input where the label is 1, and max(0, margin - input) where it is -1."""
     op = "hinge_embedding_loss"
     x, sign, dtype = operands(op, input, label)
-    return reduce_losses(op, _by_sign(sign, x, _hinge(real(margin, op, "margin") - x)), reduction, dtype)
+    return reduce_losses(op, _by_sign(sign, x, hinge(real(margin, op, "margin") - x)), reduction, dtype)
 
 
 @api(precision=FLOAT32_AT_O1)
@@ -107,7 +103,7 @@ def cosine_embedding_loss(
         )
     lengths = sqrt(sum(x * x, -1, False) + 1e-11) * sqrt(sum(y * y, -1, False) + 1e-11)
     cosine = sum(x * y, -1, False) / lengths
-    losses = _by_sign(label, 1 - cosine, _hinge(cosine - real(margin, op, "margin")))
+    losses = _by_sign(label, 1 - cosine, hinge(cosine - real(margin, op, "margin")))
     return reduce_losses(op, losses, reduction, dtype)
 
 

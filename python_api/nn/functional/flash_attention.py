@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dygrad._binding.api import api
+from dygrad._binding.arguments import Integers
 from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -23,7 +22,7 @@ def flash_attention(
     causal: bool = False,
     return_softmax: bool = False,
     *,
-    fixed_seed_offset: Any = None,
+    fixed_seed_offset: Integers | None = None,
     rng_name: str = "",
     training: bool = True,
     name: str | None = None,
@@ -31,7 +30,7 @@ def flash_attention(
 ) -> tuple[Tensor, Tensor | None]:
     """Attention over [batch, position, head, width], and the weights if `return_softmax`, or else None.
 
-    `fixed_seed_offset`, two integers, fixes which weights dropout takes.
+    `fixed_seed_offset`, two integers, fixes the dropout mask.
     """
     op, random_key = "flash_attention", None
     if rng_name and dropout and training:
@@ -54,7 +53,7 @@ def flash_attn_qkvpacked(
     causal: bool = False,
     return_softmax: bool = False,
     *,
-    fixed_seed_offset: Any = None,
+    fixed_seed_offset: Integers | None = None,
     rng_name: str = "",
     training: bool = True,
     name: str | None = None,

@@ -29,13 +29,8 @@ def _settings(
             f"it is {paddings!r}."
         )
     padding = amounts * (4 // len(amounts))
-    return (
-        windows.window_counts(op, size, window, stride, padding, dilation),
-        window,
-        stride,
-        padding,
-        dilation,
-    )
+    counts = windows.window_counts(op, size, window, stride, padding, dilation)
+    return counts, window, stride, padding, dilation
 
 
 @api

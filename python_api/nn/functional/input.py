@@ -19,10 +19,8 @@ _SLACK = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-21, "float6
 
 
 def _limit_norms(weight: Tensor, ids: Tensor, max_norm: object, norm_type: object) -> None:
-    limit, order = (
-        real_number(max_norm, "embedding", "max_norm"),
-        real_number(norm_type, "embedding", "norm_type"),
-    )
+    limit = real_number(max_norm, "embedding", "max_norm")
+    order = real_number(norm_type, "embedding", "norm_type")
     if not (limit > 0 and order > 0):
         raise InvalidArgumentError(
             f"embedding: max_norm and norm_type must be positive, but they are {limit} and {order}."

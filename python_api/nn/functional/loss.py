@@ -22,13 +22,14 @@ from dygrad.nn.functional._losses import (
     check_number,
     check_reduction,
     class_labels,
-    factor,
     hard_label_losses,
+    hinge,
     operands,
     reduce_losses,
     reduce_weighted,
     scores,
     soft_label_losses,
+    weighted,
 )
 
 __all__ = [
@@ -64,7 +65,7 @@ def cross_entropy(
 
     label: class numbers, in the input's shape without `axis` or with size 1 there. With `soft_label`, a
         distribution in the input's shape.
-    weight: one for each class. A line is weighted by the expected weight of its label, and the mean divides
+    weight: one for each class. A sample is weighted by the expected weight of its label, and the mean divides
         by the total weight.
     ignore_index: a class number that adds no loss, gradient or weight. If all are ignored the mean is 0.
     use_softmax: False if the input already holds probabilities.
@@ -194,10 +195,7 @@ def binary_cross_entropy(
         f"{op}: input must hold probabilities in [0, 1], but some of its values lie outside. "
         "For logits, use binary_cross_entropy_with_logits.",
     )
-    losses = ops.binary_cross_entropy(x, y)
-    if weight is not None:
-        losses = losses * factor(op, "weight", weight, x)
-    return reduce_losses(op, losses, reduction, dtype)
+    return reduce_losses(op, weighted(op, ops.binary_cross_entropy(x, y), weight), reduction, dtype)
 
 
 @api
@@ -217,11 +215,9 @@ def binary_cross_entropy_with_logits(
     else:
         # A logit that is infinite on the side of its label adds 0, not 0 * inf.
         x = where(((x == math.inf) & (y == 1)) | ((x == -math.inf) & (y == 0)), (y - 0.5) * 1e4, x)
-        positive = factor(op, "pos_weight", pos_weight, x) * y * ops.sigmoid_cross_entropy(x, 1.0)
+        positive = weighted(op, y, pos_weight, "pos_weight") * ops.sigmoid_cross_entropy(x, 1.0)
         losses = positive + (1 - y) * ops.sigmoid_cross_entropy(x, 0.0)
-    if weight is not None:
-        losses = losses * factor(op, "weight", weight, x)
-    return reduce_losses(op, losses, reduction, dtype)
+    return reduce_losses(op, weighted(op, losses, weight), reduction, dtype)
 
 
 @api(precision=FLOAT32_AT_O1)
@@ -266,4 +262,4 @@ def margin_ranking_loss(
     x, y, dtype = operands(op, input, other, names=("input", "other"))
     difference, sign, _ = operands(op, x - y, label)
     shortfall = check_number(op, "margin", margin) - sign * difference
-    return reduce_losses(op, where(shortfall <= 0, 0.0, shortfall), reduction, dtype)
+    return reduce_losses(op, hinge(shortfall), reduction, dtype)

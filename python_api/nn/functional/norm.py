@@ -17,7 +17,7 @@ from dygrad.kernels.ops import layer_norm as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, along, widen
 from dygrad.kernels.ops._normalization import average, centered
-from dygrad.kernels.ops.copy import contiguous, embed
+from dygrad.kernels.ops.copy import embed
 from dygrad.kernels.ops.group_norm import group_norm as group_op
 from dygrad.kernels.ops.math import maximum, multiply_add
 from dygrad.kernels.ops.norm import euclidean_norm
@@ -26,11 +26,12 @@ from dygrad.nn.functional._normalization import (
     beside,
     channel_axis,
     check_running,
-    floating,
     non_negative,
     normalize_channels,
+    require_floating,
     track,
 )
+from dygrad.nn.functional._windows import restore_channels
 from dygrad.tensor._norms import vector_norm
 
 __all__ = [
@@ -71,9 +72,9 @@ def batch_norm(
     )
 
 
-def _trailing(x: Tensor, normalized_shape: Any, op: str) -> tuple[int, Shape]:
+def _trailing(x: Tensor, normalized_shape: int | Sequence[int], op: str) -> tuple[int, Shape]:
     """The first of the normalized axes, and their sizes."""
-    shape = floating(x, op)._shape
+    shape = require_floating(x, op)._shape
     sizes = parse_shape(normalized_shape, op, "normalized_shape")
     axis = len(shape) - len(sizes)
     if not sizes or axis < 0 or shape[axis:] != sizes:
@@ -102,12 +103,9 @@ def layer_norm(
 ) -> Tensor:
     """Give the last axes a mean of 0 and a variance of 1. Weight and bias have their shape, or are flat."""
     axis, sizes = _trailing(x, normalized_shape, "layer_norm")
-    weight, bias = (
-        _flat(x, weight, sizes, "layer_norm", "weight"),
-        _flat(x, bias, sizes, "layer_norm", "bias"),
-    )
-    out: Tensor = ops.layer_norm(x, weight, bias, axis, non_negative(epsilon, "layer_norm", "epsilon"))
-    return out
+    weight = _flat(x, weight, sizes, "layer_norm", "weight")
+    bias = _flat(x, bias, sizes, "layer_norm", "bias")
+    return ops.layer_norm(x, weight, bias, axis, non_negative(epsilon, "layer_norm", "epsilon"))
 
 
 @api
@@ -130,8 +128,7 @@ def _normalize_groups(
 ) -> Tensor:
     weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
     first = x if axis == 1 else transpose(x, (0, axis, *range(1, axis)))
-    out: Tensor = group_op(first, weight, bias, groups, epsilon)
-    return out if axis == 1 else contiguous(transpose(out, (0, *range(2, axis + 1), 1)))
+    return restore_channels(group_op(first, weight, bias, groups, epsilon), axis != 1)
 
 
 @api
@@ -177,7 +174,7 @@ def instance_norm(
 ) -> Tensor:
     """Normalize each channel of each instance by itself.
 
-    Running statistics, if given, follow the average over the instances, and serve when `use_input_stats` is
+    Running statistics, if given, track the average over the instances, and are used when `use_input_stats` is
     False.
     """
     op = "instance_norm"
@@ -191,7 +188,7 @@ def instance_norm(
     check_running(op, x, axis, running_mean, running_var)
     momentum = real(momentum, op, "momentum", 0, 1)
     out = _normalize_groups(op, x, axis, max(x._shape[axis], 1), weight, bias, eps)
-    if x._numel > x._shape[0] * x._shape[axis]:  # a lone value says nothing of a variance
+    if x._numel > x._shape[0] * x._shape[axis]:  # a single value has no variance
         positions = tuple(other for other in range(1, x.ndim) if other != axis)
         deviations, mean = centered(widen(x.detach()), positions)
         for running, observed in ((running_mean, mean), (running_var, average(deviations**2, positions))):
@@ -234,7 +231,7 @@ def normalize(
     name: str | None = None,
 ) -> Tensor:
     """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
-    wide = widen(floating(x, "normalize"))
+    wide = widen(require_floating(x, "normalize"))
     length = maximum(vector_norm(wide, p, axis, True), non_negative(epsilon, "normalize", "epsilon"))
     return into(out, in_dtype(wide / length, x.dtype), "normalize")
 
@@ -243,7 +240,7 @@ def normalize(
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The dot product along `axis` over the product of the two lengths, or over `eps` if that is larger."""
     op = "cosine_similarity"
-    shape = broadcast_shapes(op, floating(x1, op, "x1")._shape, floating(x2, op, "x2")._shape)
+    shape = broadcast_shapes(op, require_floating(x1, op, "x1")._shape, require_floating(x2, op, "x2")._shape)
     axis = parse_axis(axis, len(shape), op)
 
     def aligned(x: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any
 from dygrad._binding.api import api
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import _pooling
+from dygrad.nn.functional._pooling import OutputSize
 from dygrad.nn.functional._windows import Padding, Sizes
 
 __all__ = [
@@ -33,8 +34,6 @@ __all__ = [
     "max_unpool2d",
     "max_unpool3d",
 ]
-
-OutputSize = int | Sequence[int | None]
 
 
 @api

@@ -15,7 +15,7 @@ from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.random import Key, dropout_settings
 from dygrad.kernels.ops.view import subscript
-from dygrad.nn.functional._normalization import beside, floating
+from dygrad.nn.functional._normalization import beside, require_floating
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -37,9 +37,12 @@ def attend(
     returns_weights: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """The result, and if they are asked for the weights after dropout, which take quadratic memory."""
-    dtype = floating(query, op, "query").dtype
-    if floating(key, op, "key").dtype is not dtype or floating(value, op, "value").dtype is not dtype:
-        dtype = promote(promote(dtype, key.dtype), floating(value, op, "value").dtype)
+    dtype = require_floating(query, op, "query").dtype
+    if (
+        require_floating(key, op, "key").dtype is not dtype
+        or require_floating(value, op, "value").dtype is not dtype
+    ):
+        dtype = promote(promote(dtype, key.dtype), require_floating(value, op, "value").dtype)
         query, key, value = (in_dtype(x, dtype) for x in (query, key, value))
     if mask is not None and require_tensor(mask, op, "attn_mask").dtype is not bool_:
         if not mask.dtype.is_floating_point:

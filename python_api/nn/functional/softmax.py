@@ -1,9 +1,7 @@
 """softmax and its logarithm."""
 
-from typing import Any
-
 from dygrad._binding.api import api, inplace
-from dygrad.kernels.core.dtype import as_dtype
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.op import Op
@@ -13,24 +11,24 @@ from dygrad.kernels.ops.copy import cast
 __all__ = ["log_softmax", "softmax", "softmax_"]
 
 
-def _normalize(op: Op, x: Tensor, axis: int, dtype: Any) -> Tensor:
+def _normalize(op: Op, x: Tensor, axis: int, dtype: DTypeLike | None) -> Tensor:
     if dtype is not None and require_tensor(x, op.name, "x").dtype is not as_dtype(dtype):
         x = cast(x, as_dtype(dtype))
     return op(x, parse_int(axis, op.name, "axis"))
 
 
 @api
-def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """exp(x) / sum(exp(x)) along `axis`, after a cast to `dtype`.
 
-    An entry of -inf gets probability zero. A line of only -inf is NaN, and its gradient is zero if the
+    An entry of -inf gets probability zero. A row of only -inf is NaN, and its gradient is zero if the
     result does not depend on it.
     """
     return _normalize(ops.softmax, x, axis, dtype)
 
 
 @api
-def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """x - logsumexp(x) along `axis`, after a cast to `dtype`. It is exact however low an entry is."""
     return _normalize(ops.log_softmax, x, axis, dtype)
 

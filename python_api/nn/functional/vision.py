@@ -7,10 +7,11 @@ import math
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers
 from dygrad._binding.numbers import choice, integer
-from dygrad.kernels.core.dtype import DType, int64, promote
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad._binding.operands import in_dtype
+from dygrad.kernels.core.dtype import int64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
-from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.copy import cast, clone, embed
@@ -18,18 +19,13 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape, subscript, transpose
+from dygrad.nn.functional._normalization import require_floating
 from dygrad.nn.functional._windows import channels_first, is_channels_last
 
 __all__ = ["affine_grid", "channel_shuffle", "grid_sample", "pixel_shuffle", "pixel_unshuffle"]
 
 # Coordinates are clipped to at most this many pixels outside the image, where all that they read is zero.
 _MARGIN = 2
-
-
-def _floating(x: Tensor, op: str, arg: str) -> DType:
-    if not require_tensor(x, op, arg).dtype.is_floating_point:
-        raise InvalidTypeError(f"{op}: {arg} must be floating-point, but it is {x.dtype.name}.")
-    return x.dtype
 
 
 @api(owns_errors=True)
@@ -40,10 +36,8 @@ def affine_grid(
 
     `out_shape` is [N, C, H, W] or [N, C, D, H, W].
     """
-    dtype, shape = (
-        _floating(theta, "affine_grid", "theta"),
-        parse_shape(out_shape, "affine_grid", "out_shape"),
-    )
+    dtype = require_floating(theta, "affine_grid", "theta").dtype
+    shape = parse_shape(out_shape, "affine_grid", "out_shape")
     rank = len(shape) - 2
     if rank not in (2, 3) or theta._shape != (shape[0], rank, rank + 1):
         raise InvalidArgumentError(
@@ -57,7 +51,7 @@ def affine_grid(
         odd = arange(size, columns.dtype, theta._device) * 2 - (size - 1)
         centres = reshape(odd / max(size - 1 if align_corners else size, 1), (size, *(1,) * (k + 1)))
         grid = ops.multiply_add(centres, subscript(columns, (..., k)), grid)
-    return grid if grid.dtype is dtype else cast(grid, dtype)
+    return in_dtype(grid, dtype)
 
 
 def _pixel_coordinates(points: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
@@ -68,9 +62,8 @@ def _pixel_coordinates(points: Tensor, size: int, padding_mode: str, align_corne
         distance = span - ops.abs(distance % (2 * span) - span)
     pixels = distance if align_corners else distance - 0.5
     if padding_mode == "zeros":
-        clipped: Tensor = ops.clip(pixels, -_MARGIN, size - 1 + _MARGIN)
-        return clipped
-    # No gradient on the outermost pixels: the slope from the last would run into the frame of zeros.
+        return ops.clip(pixels, -_MARGIN, size - 1 + _MARGIN)
+    # No gradient on the outermost pixels: the last one's slope would be toward the padding of zeros.
     return where((pixels > 0) & (pixels < size - 1), pixels, ops.clip(pixels.detach(), 0, size - 1))
 
 
@@ -97,7 +90,7 @@ def grid_sample(
     lie "zeros", the "border", or a "reflection".
     """
     op = "grid_sample"
-    dtype = promote(_floating(x, op, "x"), _floating(grid, op, "grid"))
+    dtype = promote(require_floating(x, op).dtype, require_floating(grid, op, "grid").dtype)
     choice(mode, op, "mode", "bilinear", "nearest")
     choice(padding_mode, op, "padding_mode", "zeros", "border", "reflection")
     rank = x.ndim - 2
@@ -109,7 +102,7 @@ def grid_sample(
     batch, channels, *sizes = x._shape
     if 0 in sizes:
         raise InvalidArgumentError(f"{op}: x must have no empty spatial axis, but it is {x.shape}.")
-    x, grid = (widen(part if part.dtype is dtype else cast(part, dtype)) for part in (x, grid))
+    x, grid = (widen(in_dtype(part, dtype)) for part in (x, grid))
 
     # With a frame of zeros around each image no read needs a mask, and one index serves all channels.
     swap, framed = (1, 0, *range(2, rank + 2)), [size + 2 * _MARGIN + 1 for size in sizes]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dygrad._binding.numbers import integer
 from dygrad._saved import load_saved
@@ -33,7 +35,7 @@ class Constant(Initializer):
 class Assign(Initializer):
     """Copies `value`, a tensor, an array or a list, which must have as many elements as the parameter."""
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+    def __init__(self, value: Tensor | NDArray[Any] | Sequence[Any], name: str | None = None) -> None:
         if not isinstance(value, (Tensor, np.ndarray, list, tuple)):
             raise InvalidTypeError(f"Assign: value must be a tensor, an array or a list, but is {value!r}.")
         self._value: Any = (

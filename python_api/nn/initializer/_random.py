@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dygrad._binding.numbers import positive, real
 from dygrad.kernels.core.device import CPU
@@ -47,15 +47,15 @@ class Uniform(RandomInitializer):
         return draw_uniform(like._shape, self._low, self._high, like.dtype, like._device)
 
 
-def _normal(*shape: int) -> Any:
+def _normal(*shape: int) -> NDArray[np.float64]:
     return host_view(draw_normal(shape, 0.0, 1.0, float64, CPU))
 
 
-def _uniform(count: int) -> Any:
+def _uniform(count: int) -> NDArray[np.float64]:
     return host_view(draw_uniform((count,), 0.0, 1.0, float64, CPU))
 
 
-def _some_between(low: float, high: float, proposals: int) -> Any:
+def _some_between(low: float, high: float, proposals: int) -> NDArray[np.float64]:
     """Standard normal values in [low, high], by rejection. At least a third of the proposals are kept."""
     if high <= 0:
         return -_some_between(-high, -low, proposals)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from dygrad._binding.numbers import integer, real
-from dygrad.kernels.core.dtype import as_dtype
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._normalization import computed_in
@@ -20,7 +20,7 @@ from dygrad.nn.param_attr import ParamAttrLike
 _OP = "MultiHeadAttention"
 
 
-def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | None:
+def _convert_attention_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
     """A bool or integer mask as one to add. As in Paddle, a 0 becomes -1e9 and a 1 becomes 0."""
     if attn_mask is None or require_tensor(attn_mask, _OP, "attn_mask").dtype.is_floating_point:
         return attn_mask
@@ -95,7 +95,9 @@ class MultiHeadAttention(Layer):
         shape = (*require_tensor(key, "gen_cache", "key")._shape[:1], self.num_heads, 0, self.head_dim)
         return self.Cache(full(shape, 0.0, key.dtype, key._device), full(shape, 0.0, key.dtype, key._device))
 
-    def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:
+    def _prepare_qkv(
+        self, query: Tensor, key: Tensor, value: Tensor, cache: Cache | StaticCache | None = None
+    ) -> tuple[Any, ...]:
         q = self._heads(self.q_proj, query, "query")
         if isinstance(cache, self.StaticCache):
             return q, cache.k, cache.v, cache
@@ -113,7 +115,7 @@ class MultiHeadAttention(Layer):
         key: Tensor | None = None,
         value: Tensor | None = None,
         attn_mask: Tensor | None = None,
-        cache: Any = None,
+        cache: Cache | StaticCache | None = None,
     ) -> Any:
         """The result; in a tuple with the weights if `need_weights`, and then with the cache if one is given.
 

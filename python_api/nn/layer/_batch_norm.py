@@ -2,39 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dygrad._binding.numbers import choice, integer, real
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DTypeLike, as_dtype, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._normalization import computed_in
-from dygrad.nn.functional import activation
-from dygrad.nn.functional._normalization import (
-    CHANNELS_FIRST,
-    CHANNELS_LAST,
-    non_negative,
-    normalize_channels,
-)
-from dygrad.nn.functional.softmax import log_softmax, softmax
+from dygrad.nn.functional._normalization import non_negative, normalize_channels
+from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 from dygrad.nn.initializer import Constant
+from dygrad.nn.layer._spatial import spatial
+from dygrad.nn.layer.activation import named_activation
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
 from dygrad.nn.parameter import Parameter
 
 
-def named_activation(name: Any, op: str, arg: str) -> Any:
-    """The activation in nn.functional that a layer's argument names."""
-    others = {"softmax": softmax, "log_softmax": log_softmax}
-    spelling = {"hard_swish": "hardswish", "hard_sigmoid": "hardsigmoid"}.get(str(name), name)
-    choice(spelling, op, arg, *activation.__all__, *others)
-    return others.get(spelling) or getattr(activation, spelling)
-
-
-def check_rank(layer: Layer, x: Tensor, ranks: tuple[int, ...]) -> None:
-    if not isinstance(x, Tensor) or x.ndim not in ranks:
+def check_ndim(layer: Layer, x: Tensor, ndims: tuple[int, ...]) -> None:
+    if not isinstance(x, Tensor) or x.ndim not in ndims:
         op = type(layer).__name__
-        shape, allowed = require_tensor(x, op, "input").shape, " or ".join(map(str, ranks))
+        shape, allowed = require_tensor(x, op, "input").shape, " or ".join(map(str, ndims))
         raise InvalidArgumentError(f"{op}: input must have {allowed} axes, but it is {shape}.")
 
 
@@ -48,7 +34,7 @@ class _WithStatistics(Layer):
         epsilon: float,
         attrs: tuple[ParamAttrLike, ParamAttrLike],
         names: tuple[str | None, str | None],
-        dtype: Any,
+        dtype: DTypeLike,
     ) -> None:
         super().__init__(dtype=computed_in(as_dtype(dtype)).name)
         op = type(self).__name__
@@ -99,7 +85,7 @@ class BatchNorm(_WithStatistics):
         epsilon: float = 1e-5,
         param_attr: ParamAttrLike = None,
         bias_attr: ParamAttrLike = None,
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
         data_layout: str = "NCHW",
         in_place: bool = False,
         moving_mean_name: str | None = None,
@@ -133,7 +119,7 @@ class BatchNorm(_WithStatistics):
 class _BatchNormBase(_WithStatistics):
     """`use_global_stats`, unless None, chooses the running statistics or the batch's in either mode."""
 
-    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    _ndims: tuple[int, ...] = (2, 3, 4, 5)
     _formats: tuple[str, ...] = CHANNELS_FIRST + CHANNELS_LAST
 
     def __init__(
@@ -157,7 +143,7 @@ class _BatchNormBase(_WithStatistics):
         self._name = name
 
     def forward(self, input: Tensor) -> Tensor:
-        check_rank(self, input, self._ranks)
+        check_ndim(self, input, self._ndims)
         fixed = self._use_global_stats
         return self._normalize(input, self.training if fixed is None else not fixed, self._data_format)
 
@@ -168,52 +154,25 @@ class _BatchNormBase(_WithStatistics):
         return f"{text}, name={self._name}" if self._name else text
 
 
+@spatial(1)
 class BatchNorm1D(_BatchNormBase):
     """Batch normalization of [N, C], [N, C, L] or [N, L, C]."""
 
-    _ranks = (2, 3)
+    _ndims = (2, 3)
     _formats = ("NC", "NCL", "NLC", "NCHW", "NHWC")
 
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCL",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
-        )
 
-
+@spatial(2)
 class BatchNorm2D(_BatchNormBase):
     """Batch normalization of images."""
 
-    _ranks = (4,)
+    _ndims = (4,)
     _formats = ("NCHW", "NHWC")
 
 
+@spatial(3)
 class BatchNorm3D(_BatchNormBase):
     """Batch normalization of volumes."""
 
-    _ranks = (5,)
+    _ndims = (5,)
     _formats = ("NCDHW", "NDHWC", "NCHW", "NHWC")
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCDHW",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
-        )

@@ -9,13 +9,14 @@ from typing import Any
 from dygrad._binding.api import api
 from dygrad._binding.arguments import existing_axis
 from dygrad._binding.numbers import choice, integer
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import as_dtype, default_dtype, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.nesting import leaves_with_paths
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.values import described
 from dygrad.kernels.ops import recurrent
-from dygrad.kernels.ops.copy import cast, contiguous, full
+from dygrad.kernels.ops.copy import contiguous, full
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.recurrent_projected import projected_recurrence
 from dygrad.kernels.ops.view import reshape, subscript
@@ -31,8 +32,7 @@ def first_leaf(nested: object) -> Any:
 @api
 def project_inputs(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A `Function`, so that "rnn" in a list of auto_cast covers this product and no other."""
-    out: Tensor = matmul(x, weight, bias, False, True, 1.0, 1.0)
-    return out
+    return matmul(x, weight, bias, False, True, 1.0, 1.0)
 
 
 class RNNCellBase(Layer):
@@ -50,7 +50,7 @@ class RNNCellBase(Layer):
 
     def get_initial_states(
         self,
-        batch_ref: Any,
+        batch_ref: object,
         shape: Any = None,
         dtype: Any = None,
         init_value: float = 0.0,
@@ -153,9 +153,7 @@ class FusedCell(RNNCellBase):
         dtypes = {item.dtype for item in operands if item is not None}
         if len(dtypes) > 1:
             dtype = functools.reduce(promote, dtypes)
-            operands = [
-                item if item is None or item.dtype is dtype else cast(item, dtype) for item in operands
-            ]
+            operands = [None if item is None else in_dtype(item, dtype) for item in operands]
         last = (0 if reverse else -1,)
         if self.proj_size:
             hiddens, cell = projected_recurrence(*operands, valid, bool(reverse))

@@ -9,8 +9,9 @@ from dygrad._saved import load_saved
 from dygrad.device._choice import as_place, gpu_place
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import Device, as_device
-from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.write import rebind
 from dygrad.nn.layer._state import LayerState
@@ -20,14 +21,10 @@ _Kinds = type | Sequence[type] | None
 _DTYPE_NAMES = frozenset(dtype.name for dtype in dtypes.ALL)
 
 
-def _names_dtype(value: Any) -> bool:
+def _names_dtype(value: object) -> bool:
     if isinstance(value, str):
         return value in _DTYPE_NAMES
     return isinstance(value, (DType, type)) or hasattr(value, "itemsize")
-
-
-def _is_inexact(dtype: DType) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
 
 
 class ConvertibleLayer(LayerState):
@@ -56,8 +53,8 @@ class ConvertibleLayer(LayerState):
 
     def to(
         self: _Self,
-        device: Any = None,
-        dtype: Any = None,
+        device: PlaceLike | DTypeLike | Tensor | None = None,
+        dtype: DTypeLike | bool | None = None,
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> _Self:
@@ -66,27 +63,27 @@ class ConvertibleLayer(LayerState):
         The first argument may also be a dtype, or a tensor whose device and dtype are taken. The tensors stay
         the same objects, so an optimizer that holds them keeps working.
         """
-        if isinstance(device, Tensor) or _names_dtype(device):
+        place: Any = device
+        if isinstance(place, Tensor) or _names_dtype(place):
             if dtype is not None and not isinstance(dtype, bool):
-                raise InvalidArgumentError(f"Layer.to: a dtype is given twice, as {device!r} and {dtype!r}.")
-            device, dtype = (device._device, device.dtype) if isinstance(device, Tensor) else (None, device)
-        if dtype is not None:
-            dtype = as_dtype(dtype)
-            if not _is_inexact(dtype):
-                raise InvalidTypeError(
-                    f"Layer.to: dtype must be floating-point or complex, but is {dtype.name}. "
-                    "Layer.type() casts every tensor to any dtype."
-                )
-        device = as_place(device, "Layer.to") if type(device) is int else device
-        return self._convert(None if device is None else as_device(device), dtype)
+                raise InvalidArgumentError(f"Layer.to: a dtype is given twice, as {place!r} and {dtype!r}.")
+            place, dtype = (place._device, place.dtype) if isinstance(place, Tensor) else (None, place)
+        dtype = None if dtype is None else as_dtype(dtype)
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+            raise InvalidTypeError(
+                f"Layer.to: dtype must be floating-point or complex, but is {dtype.name}. "
+                "Layer.type() casts every tensor to any dtype."
+            )
+        place = as_place(place, "Layer.to") if type(place) is int else place
+        return self._convert(None if place is None else as_device(place), dtype)
 
-    def astype(self: _Self, dtype: Any = None) -> _Self:
+    def astype(self: _Self, dtype: DTypeLike | None = None) -> _Self:
         """Cast the floating-point parameters and buffers."""
         if dtype is None:
             raise InvalidArgumentError("Layer.astype: dtype must be given.")
         return self.to(dtype=dtype)
 
-    def type(self: _Self, dst_type: Any) -> _Self:
+    def type(self: _Self, dst_type: DTypeLike) -> _Self:
         """Cast every parameter and buffer, integer ones too."""
         return self._convert(None, as_dtype(dst_type), every=True)
 
@@ -109,5 +106,5 @@ class ConvertibleLayer(LayerState):
     def cpu(self: _Self) -> _Self:
         return self.to("cpu")
 
-    def cuda(self: _Self, device: Any = None) -> _Self:
+    def cuda(self: _Self, device: PlaceLike | None = None) -> _Self:
         return self.to(gpu_place(device, "Layer.cuda"))

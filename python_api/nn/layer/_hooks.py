@@ -37,7 +37,7 @@ class _HookWithOptions:
         self.with_kwargs = with_kwargs
         self.always_call = always_call
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         return self.hook(*args)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
@@ -27,7 +27,7 @@ class LayerMembers(HookedLayer):
         if "_parameters" not in vars(self):  # with several bases, this may run twice
             vars(self).update({name: Registry(self) for name in REGISTRIES}, _transient=set())
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         attributes = vars(self)
         if "_parameters" not in attributes:
             if isinstance(value, (Parameter, LayerMembers)):
@@ -49,7 +49,7 @@ class LayerMembers(HookedLayer):
                 return
         object.__delattr__(self, name)
 
-    def _registry_for(self, name: str, value: Any) -> Registry | None:
+    def _registry_for(self, name: str, value: object) -> Registry | None:
         if isinstance(value, Parameter):
             return self._parameters
         if name in self._parameters:
@@ -66,7 +66,7 @@ class LayerMembers(HookedLayer):
             return self._buffers
         return None
 
-    def _register(self, registry: Registry, name: str, value: Any) -> None:
+    def _register(self, registry: Registry, name: str, value: object) -> None:
         for other in (self._parameters, self._buffers, self._sub_layers):
             if other is not registry and name in other:
                 del other[name]
@@ -78,7 +78,7 @@ class LayerMembers(HookedLayer):
                 f"{type(self).__name__}: call super().__init__() before adding parameters, buffers or layers."
             )
 
-    def _require_kind(self, name: str, value: Any, kind: type, kind_name: str) -> None:
+    def _require_kind(self, name: str, value: object, kind: type, kind_name: str) -> None:
         if value is not None and not isinstance(value, kind):
             hint = " Use set_value() to change a parameter's values." if kind is Parameter else ""
             raise InvalidTypeError(

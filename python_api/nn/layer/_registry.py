@@ -38,7 +38,7 @@ class Registry(dict[str, Any]):
             self._names = list(self)
         return self._names
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         if self._names is not None and name not in self:
             self._names.append(name)
         super().__setitem__(name, value)

@@ -115,7 +115,7 @@ class LayerState(LayerTree):
                 f"load_state_dict: the keys differ from {type(self).__name__}'s. Missing: "
                 f"{keys.missing_keys}. Unexpected: {keys.unexpected_keys}. strict=False loads the rest."
             )
-        if not pairs and _is_misplaced(keys, state_dict):
+        if not pairs and _is_misplaced(keys, state_dict):  # A shard may hold only other layers' keys.
             raise self._no_match("load_state_dict", keys)
         if assign:
             self._assign(pairs)
@@ -136,7 +136,7 @@ class LayerState(LayerTree):
 
 
 def _is_misplaced(keys: IncompatibleKeys, saved: Mapping[str, Any]) -> bool:
-    """Whether the state is nested or differs by a prefix, as a shard with other layers' keys does not."""
+    """Whether the layer's keys are there, but nested or with another prefix."""
 
     def tails(names: list[str]) -> set[str]:
         return {name.split(".", i)[-1] for name in map(str, names) for i in range(name.count(".") + 1)}

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
+from dygrad._binding.numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.nn import functional as F
+from dygrad.nn.functional import activation
 from dygrad.nn.initializer import Constant
 from dygrad.nn.layer.layers import Layer
+from dygrad.nn.param_attr import ParamAttrLike
 
 __all__ = [
     "CELU", "ELU", "GELU", "GLU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU",
@@ -18,16 +23,25 @@ __all__ = [
 ]  # fmt: skip
 
 
+def named_activation(name: str, op: str, arg: str) -> Callable[[Tensor], Tensor]:
+    """The activation in nn.functional that a layer's argument names."""
+    spelling = {"hard_swish": "hardswish", "hard_sigmoid": "hardsigmoid"}.get(str(name), name)
+    return getattr(F, choice(spelling, op, arg, *activation.__all__, "softmax", "log_softmax"))
+
+
 class _Activation(Layer):
-    _shown: tuple[str, ...] = ()  # The settings that repr prints.
+    """Keeps each argument of its constructor under the same name, after an underscore."""
+
+    _shown: tuple[str, ...] = ()  # What repr prints, if not the constructor's arguments.
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
         self._name = name
 
     def extra_repr(self) -> str:
-        keys = (*self._shown, "name") if self._name else self._shown
-        return ", ".join(f"{key}={getattr(self, '_' + key)}" for key in keys)
+        built_in: Any = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        keys = self._shown or list(signature(built_in.__init__).parameters)[1:]
+        return ", ".join(f"{key}={getattr(self, '_' + key)}" for key in keys if key != "name" or self._name)
 
 
 class ReLU(_Activation):
@@ -110,8 +124,6 @@ class Tanhshrink(_Activation):
 class LeakyReLU(_Activation):
     """Applies `functional.leaky_relu`."""
 
-    _shown = ("negative_slope",)
-
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__(name)
         self._negative_slope = negative_slope
@@ -122,8 +134,6 @@ class LeakyReLU(_Activation):
 
 class ThresholdedReLU(_Activation):
     """Applies `functional.thresholded_relu`."""
-
-    _shown = ("threshold", "value")
 
     def __init__(self, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -137,8 +147,6 @@ class ThresholdedReLU(_Activation):
 class RReLU(_Activation):
     """Applies `functional.rrelu`."""
 
-    _shown = ("lower", "upper")
-
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, name: str | None = None) -> None:
         super().__init__(name)
         self._lower = lower
@@ -151,8 +159,6 @@ class RReLU(_Activation):
 class ELU(_Activation):
     """Applies `functional.elu`."""
 
-    _shown = ("alpha",)
-
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
         self._alpha = alpha
@@ -164,8 +170,6 @@ class ELU(_Activation):
 class CELU(_Activation):
     """Applies `functional.celu`."""
 
-    _shown = ("alpha",)
-
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
         self._alpha = alpha
@@ -176,8 +180,6 @@ class CELU(_Activation):
 
 class SELU(_Activation):
     """Applies `functional.selu`."""
-
-    _shown = ("scale", "alpha")
 
     def __init__(
         self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None
@@ -193,8 +195,6 @@ class SELU(_Activation):
 class GELU(_Activation):
     """Applies `functional.gelu`."""
 
-    _shown = ("approximate",)
-
     def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
         super().__init__(name)
         self._approximate = approximate
@@ -206,8 +206,6 @@ class GELU(_Activation):
 class Silu(_Activation):
     """Applies `functional.silu`."""
 
-    _shown = ("inplace",)
-
     def __init__(self, inplace: bool = False, name: str | None = None) -> None:
         super().__init__(name)
         self._inplace = inplace
@@ -218,8 +216,6 @@ class Silu(_Activation):
 
 class Hardtanh(_Activation):
     """Applies `functional.hardtanh`."""
-
-    _shown = ("min", "max")
 
     def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -233,8 +229,6 @@ class Hardtanh(_Activation):
 class Hardshrink(_Activation):
     """Applies `functional.hardshrink`."""
 
-    _shown = ("threshold",)
-
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name)
         self._threshold = threshold
@@ -246,8 +240,6 @@ class Hardshrink(_Activation):
 class Softshrink(_Activation):
     """Applies `functional.softshrink`."""
 
-    _shown = ("threshold",)
-
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name)
         self._threshold = threshold
@@ -258,8 +250,6 @@ class Softshrink(_Activation):
 
 class Softplus(_Activation):
     """Applies `functional.softplus`."""
-
-    _shown = ("beta", "threshold")
 
     def __init__(self, beta: float = 1, threshold: float = 20, name: str | None = None) -> None:
         super().__init__(name)
@@ -273,8 +263,6 @@ class Softplus(_Activation):
 class GLU(_Activation):
     """Applies `functional.glu`."""
 
-    _shown = ("axis",)
-
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
         self._axis = axis
@@ -285,8 +273,6 @@ class GLU(_Activation):
 
 class Maxout(_Activation):
     """Applies `functional.maxout`."""
-
-    _shown = ("groups", "axis")
 
     def __init__(self, groups: int, axis: int = 1, name: str | None = None) -> None:
         super().__init__(name)
@@ -300,8 +286,6 @@ class Maxout(_Activation):
 class Softmax(_Activation):
     """Applies `functional.softmax`."""
 
-    _shown = ("axis",)
-
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
         self._axis = axis
@@ -312,8 +296,6 @@ class Softmax(_Activation):
 
 class LogSoftmax(_Activation):
     """Applies `functional.log_softmax`."""
-
-    _shown = ("axis",)
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
@@ -335,13 +317,13 @@ class Softmax2D(_Activation):
 class PReLU(_Activation):
     """Applies `functional.prelu`, with `num_parameters` learned slopes that start at `init`."""
 
-    _shown = ("num_parameters", "data_format", "init", "dtype")
+    _shown = ("num_parameters", "data_format", "init", "dtype", "name")
 
     def __init__(
         self,
         num_parameters: int = 1,
         init: float = 0.25,
-        weight_attr: Any = None,
+        weight_attr: ParamAttrLike = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

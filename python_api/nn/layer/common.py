@@ -6,19 +6,22 @@ from typing import Any
 
 from dygrad._binding.arguments import Integers
 from dygrad._binding.numbers import choice, integer, real
-from dygrad.kernels.core.dtype import default_dtype
+from dygrad.kernels.core.dtype import DTypeLike, default_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops.view import subscript
 from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
 from dygrad.nn.functional._linear import affine, bilinear
+from dygrad.nn.functional._windows import FORMATS
+from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.folding import Fold, Unfold
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad2D
 from dygrad.nn.layer.vision import Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
-from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.nn.param_attr import ParamAttrLike, require_weight
 from dygrad.nn.parameter import Parameter
 from dygrad.tensor.manipulation import flatten, unflatten
 
@@ -42,15 +45,10 @@ def _name_repr(name: str | None) -> str:
     return f", name={name}" if name else ""
 
 
-def _require_weight(layer: Layer, weight_attr: ParamAttrLike) -> None:
-    if weight_attr is False:
-        raise InvalidArgumentError(f"{type(layer).__name__}: weight_attr must not be False.")
-
-
 class Identity(Layer):
     """Returns its input. It accepts any arguments, so that it can stand in for another layer."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
 
     def forward(self, input: Any) -> Any:
@@ -96,7 +94,7 @@ class Linear(Layer):
             integer(in_features, "Linear", "in_features", 0),
             integer(out_features, "Linear", "out_features", 0),
         ]
-        _require_weight(self, weight_attr)
+        require_weight(weight_attr, type(self).__name__)
         self._weight_attr, self._bias_attr = weight_attr, bias_attr
         self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype)
         self.bias: Parameter | None = self.create_parameter(shape[1:], bias_attr, self._dtype, is_bias=True)
@@ -129,8 +127,8 @@ class Embedding(Layer):
         sparse: bool = False,
         _weight: Tensor | None = None,
         _freeze: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
         weight_attr: ParamAttrLike = None,
         name: str | None = None,
     ) -> None:
@@ -149,7 +147,7 @@ class Embedding(Layer):
         self._weight_attr, self._name = weight_attr, name
         shape = [rows, self._embedding_dim]
         if _weight is None:
-            _require_weight(self, weight_attr)
+            require_weight(weight_attr, type(self).__name__)
             self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype, device=device)
             if self._padding_idx is not None:
                 overwrite(subscript(self.weight.detach(), (self._padding_idx,)), 0)
@@ -189,7 +187,7 @@ class Dropout(Layer):
         self,
         p: float = 0.5,
         inplace: bool = False,
-        axis: Any = None,
+        axis: Integers | None = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
     ) -> None:
@@ -206,36 +204,33 @@ class Dropout(Layer):
         )
 
 
-class Dropout2D(Layer):
-    """In training mode, zeroes whole channels of images with probability `p`."""
+class _ChannelDropout(Layer):
+    _rank: int
 
     def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
-        self.p = real(p, "Dropout2D", "p", 0.0, 1.0)
-        self.data_format = choice(data_format, "Dropout2D", "data_format", "NCHW", "NHWC")
-        self.name = name
+        op = type(self).__name__
+        self.p, self.name = real(p, op, "p", 0.0, 1.0), name
+        self.data_format = choice(data_format, op, "data_format", *FORMATS[self._rank])
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"
+
+
+@spatial(2)
+class Dropout2D(_ChannelDropout):
+    """In training mode, zeroes whole channels of images with probability `p`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return dropout2d(input, self.p, self.training, self.data_format)
 
-    def extra_repr(self) -> str:
-        return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"
 
-
-class Dropout3D(Layer):
+@spatial(3)
+class Dropout3D(_ChannelDropout):
     """In training mode, zeroes whole channels of volumes with probability `p`."""
-
-    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__()
-        self.p = real(p, "Dropout3D", "p", 0.0, 1.0)
-        self.data_format = choice(data_format, "Dropout3D", "data_format", "NCDHW", "NDHWC")
-        self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
         return dropout3d(input, self.p, self.training, self.data_format)
-
-    def extra_repr(self) -> str:
-        return f"p={self.p}, data_format={self.data_format}{_name_repr(self.name)}"
 
 
 class Bilinear(Layer):
@@ -253,7 +248,7 @@ class Bilinear(Layer):
         super().__init__(dtype=default_dtype().name)
         sizes = {"out_features": out_features, "in1_features": in1_features, "in2_features": in2_features}
         shape = [integer(size, "Bilinear", arg, 0) for arg, size in sizes.items()]
-        _require_weight(self, weight_attr)
+        require_weight(weight_attr, type(self).__name__)
         self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype)
         self.bias: Parameter | None = self.create_parameter([1, shape[0]], bias_attr, self._dtype, True)
 

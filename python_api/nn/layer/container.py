@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 from dygrad.nn.layer.layers import Layer
@@ -23,7 +23,7 @@ __all__ = [
 _List = TypeVar("_List", bound="_LayerSequence")
 
 
-def _position(container: Layer, index: Any, count: int) -> int:
+def _position(container: Layer, index: SupportsIndex, count: int) -> int:
     name = type(container).__name__
     try:
         position = operator.index(index)
@@ -34,7 +34,7 @@ def _position(container: Layer, index: Any, count: int) -> int:
     return position % count
 
 
-def _pairs(container: Layer, source: Any) -> list[tuple[str, Any]]:
+def _pairs(container: Layer, source: object) -> list[tuple[str, Any]]:
     """The items of a mapping, or of a sequence of (key, value) pairs."""
     name = type(container).__name__
     if not isinstance(source, Iterable):
@@ -49,7 +49,7 @@ def _pairs(container: Layer, source: Any) -> list[tuple[str, Any]]:
 class _LayerSequence(Layer):
     """Sublayers in order. Those without a name of their own are named by position."""
 
-    def _key(self, index: Any) -> str:
+    def _key(self, index: int | str) -> str:
         if isinstance(index, str):
             return index
         return self._sub_layers.names()[_position(self, index, len(self._sub_layers))]
@@ -119,7 +119,7 @@ class Sequential(_LayerSequence):
         for key in list(self._sub_layers)[name] if isinstance(name, slice) else [self._key(name)]:
             del self._sub_layers[key]
 
-    # Paddle names these parameters otherwise than LayerList's.
+    # In Paddle, these parameters have other names than LayerList's.
     def append(self, module: Layer) -> Sequential:
         return super().append(module)
 
@@ -165,7 +165,7 @@ class LayerList(_LayerSequence):
 
 
 class _Keyed(Layer):
-    """The reading and removing half of a dict, over one of the layer's tables."""
+    """A dict's methods that read and remove, over the layer's parameters or its sublayers."""
 
     def _table(self) -> dict[str, Any]:
         raise NotImplementedError

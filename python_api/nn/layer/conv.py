@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
+from dygrad._binding.arguments import dtype_or_default
 from dygrad._binding.numbers import choice, integer
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DTypeLike
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional._padding import pad
 from dygrad.nn.functional._windows import (
@@ -21,9 +22,9 @@ from dygrad.nn.functional._windows import (
 )
 from dygrad.nn.functional.conv import _convolve, _transpose
 from dygrad.nn.initializer import Normal
-from dygrad.nn.layer.common import _require_weight
+from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.layers import Layer
-from dygrad.nn.param_attr import ParamAttrLike
+from dygrad.nn.param_attr import ParamAttrLike, require_weight
 from dygrad.nn.parameter import Parameter
 
 __all__ = [
@@ -56,9 +57,9 @@ class _ConvNd(Layer):
         dilation: Sizes,
         groups: int,
         data_format: str,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(dtype=(default_dtype() if dtype is None else as_dtype(dtype)).name)
+        super().__init__(dtype=dtype_or_default(dtype).name)
         op, rank = type(self).__name__, self._rank
         self._in_channels = integer(in_channels, op, "in_channels", 0)
         self._out_channels = integer(out_channels, op, "out_channels", 0)
@@ -80,9 +81,9 @@ class _ConvNd(Layer):
         weight_attr: ParamAttrLike,
         bias_attr: ParamAttrLike,
         start: Normal | None,
-        device: Any = None,
+        device: PlaceLike | None = None,
     ) -> None:
-        _require_weight(self, weight_attr)
+        require_weight(weight_attr, type(self).__name__)
         self._param_attr, self._bias_attr = weight_attr, bias_attr
         shape = [channels[0], channels[1] // self._groups, *self._kernel_size]
         self.weight: Parameter = self.create_parameter(shape, weight_attr, self._dtype, False, start, device)
@@ -106,9 +107,27 @@ class _ConvNd(Layer):
 
 
 class _Conv(_ConvNd):
-    def _finish(
-        self, bias: bool, padding_mode: str, device: Any, weight_attr: ParamAttrLike, bias_attr: ParamAttrLike
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
     ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
+        )
         modes = ("zeros", "reflect", "replicate", "circular")
         self._padding_mode = choice(padding_mode, type(self).__name__, "padding_mode", *modes)
         start = Normal(0.0, math.sqrt(2 / max(self._in_channels * math.prod(self._kernel_size), 1)))
@@ -144,7 +163,23 @@ class _Conv(_ConvNd):
 
 
 class _ConvTranspose(_ConvNd):
-    def _finish(self, output_padding: Sizes, weight_attr: ParamAttrLike, bias_attr: ParamAttrLike) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
+        )
         per_axis(output_padding, self._rank, type(self).__name__, "output_padding", 0)
         self.output_padding = output_padding
         self._create_parameters((self._in_channels, self._out_channels), weight_attr, bias_attr, None)
@@ -167,98 +202,26 @@ class _ConvTranspose(_ConvNd):
         )
 
 
+@spatial(1)
 class Conv1D(_Conv):
     """`functional.conv1d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
 
-    _rank = 1
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCL",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
-        )
-        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
-
-
+@spatial(2)
 class Conv2D(_Conv):
     """`functional.conv2d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
-        )
-        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
-
-
+@spatial(3)
 class Conv3D(_Conv):
     """`functional.conv3d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
 
-    _rank = 3
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCDHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format, dtype
-        )
-        self._finish(bias, padding_mode, device, weight_attr, bias_attr)
-
-
+@spatial(1)
 class Conv1DTranspose(_ConvTranspose):
     """`functional.conv1d_transpose` with a weight and a bias."""
 
-    _rank = 1
-
+    # As in Paddle, groups comes before dilation in 1D only.
     def __init__(
         self,
         in_channels: int,
@@ -273,60 +236,18 @@ class Conv1DTranspose(_ConvTranspose):
         bias_attr: ParamAttrLike = None,
         data_format: str = "NCL",
     ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
-        )
-        self._finish(output_padding, weight_attr, bias_attr)
+        settings = kernel_size, stride, padding, output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *settings, weight_attr, bias_attr, data_format)
 
 
+@spatial(2)
 class Conv2DTranspose(_ConvTranspose):
     """`functional.conv2d_transpose` with a weight and a bias."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        output_padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
-        )
-        self._finish(output_padding, weight_attr, bias_attr)
-
-
+@spatial(3)
 class Conv3DTranspose(_ConvTranspose):
     """`functional.conv3d_transpose` with a weight and a bias."""
-
-    _rank = 3
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        output_padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCDHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, data_format
-        )
-        self._finish(output_padding, weight_attr, bias_attr)
 
 
 Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D

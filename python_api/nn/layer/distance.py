@@ -2,8 +2,8 @@
 
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import distance as functional
-from dygrad.nn.functional._losses import check_reduction
 from dygrad.nn.layer.layers import Layer
+from dygrad.nn.layer.loss import _Loss
 
 __all__ = ["CosineEmbeddingLoss", "HingeEmbeddingLoss", "PairwiseDistance", "TripletMarginLoss"]
 
@@ -21,7 +21,7 @@ class PairwiseDistance(Layer):
         return functional.pairwise_distance(x, y, self.p, self.epsilon, self.keepdim)
 
 
-class TripletMarginLoss(Layer):
+class TripletMarginLoss(_Loss):
     """`nn.functional.triplet_margin_loss` as a layer."""
 
     def __init__(
@@ -33,9 +33,8 @@ class TripletMarginLoss(Layer):
         reduction: str = "mean",
         name: str | None = None,
     ) -> None:
-        super().__init__()
-        self.margin, self.p, self.epsilon, self.swap, self.name = margin, p, epsilon, swap, name
-        self.reduction = check_reduction("TripletMarginLoss", reduction)
+        super().__init__(reduction, name)
+        self.margin, self.p, self.epsilon, self.swap = margin, p, epsilon, swap
 
     def forward(self, input: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
         return functional.triplet_margin_loss(
@@ -43,25 +42,23 @@ class TripletMarginLoss(Layer):
         )
 
 
-class HingeEmbeddingLoss(Layer):
+class HingeEmbeddingLoss(_Loss):
     """`nn.functional.hinge_embedding_loss` as a layer."""
 
     def __init__(self, margin: float = 1.0, reduction: str = "mean", name: str | None = None) -> None:
-        super().__init__()
-        self.margin, self.name = margin, name
-        self.reduction = check_reduction("HingeEmbeddingLoss", reduction)
+        super().__init__(reduction, name)
+        self.margin = margin
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.hinge_embedding_loss(input, label, self.margin, self.reduction)
 
 
-class CosineEmbeddingLoss(Layer):
+class CosineEmbeddingLoss(_Loss):
     """`nn.functional.cosine_embedding_loss` as a layer."""
 
     def __init__(self, margin: float = 0, reduction: str = "mean", name: str | None = None) -> None:
-        super().__init__()
-        self.margin, self.name = margin, name
-        self.reduction = check_reduction("CosineEmbeddingLoss", reduction)
+        super().__init__(reduction, name)
+        self.margin = margin
 
     def forward(self, input1: Tensor, input2: Tensor, label: Tensor) -> Tensor:
         return functional.cosine_embedding_loss(input1, input2, label, self.margin, self.reduction)

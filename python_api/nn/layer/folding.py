@@ -20,13 +20,8 @@ class _Folding(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self.kernel_sizes, self.dilations, self.paddings, self.strides = (
-            kernel_sizes,
-            dilations,
-            paddings,
-            strides,
-        )
-        self.name = name
+        self.kernel_sizes, self.dilations, self.paddings = kernel_sizes, dilations, paddings
+        self.strides, self.name = strides, name
 
     def extra_repr(self) -> str:
         return (

@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from dygrad._binding.arguments import dtype_or_default
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DTypeLike, default_dtype
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.nn.layer._convert import ConvertibleLayer
 from dygrad.nn.layer._hooks import HookRemoveHelper as HookRemoveHelper
@@ -46,7 +48,7 @@ class Layer(ConvertibleLayer):
 
     _helper = _Helper()
 
-    def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = "float32") -> None:
         super().__init__()
         scope = _scope_of(type(self).__name__) if name_scope is None else name_scope
         self.training = True
@@ -61,20 +63,20 @@ class Layer(ConvertibleLayer):
         self,
         shape: Sequence[int],
         attr: ParamAttrLike = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         is_bias: bool = False,
         default_initializer: Callable[..., Any] | None = None,
-        device: Any = None,
+        device: PlaceLike | None = None,
     ) -> Any:
         """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
         self._require_init()
         return build_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer, device)
 
     def create_tensor(
-        self, name: str | None = None, persistable: bool | None = None, dtype: Any = None
+        self, name: str | None = None, persistable: bool | None = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """A tensor with no elements, named after this layer."""
-        tensor = empty((0,), default_dtype() if dtype is None else as_dtype(dtype), as_device(None))
+        tensor = empty((0,), dtype_or_default(dtype), as_device(None))
         tensor.name = f"{self._full_name}.{name or unique_name.generate('_generated_var')}"
         tensor.persistable = bool(persistable)
         return tensor

@@ -21,22 +21,26 @@ __all__ = [
 ]
 
 
-class BCELoss(Layer):
+class _Loss(Layer):
+    def __init__(self, reduction: str, name: str | None) -> None:
+        super().__init__()
+        self.reduction, self.name = check_reduction(type(self).__name__, reduction), name
+
+
+class BCELoss(_Loss):
     """`nn.functional.binary_cross_entropy` as a layer."""
 
     def __init__(
         self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
     ) -> None:
-        super().__init__()
+        super().__init__(reduction, name)
         self.weight = weight
-        self.reduction = check_reduction("BCELoss", reduction)
-        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.binary_cross_entropy(input, label, self.weight, self.reduction)
 
 
-class BCEWithLogitsLoss(Layer):
+class BCEWithLogitsLoss(_Loss):
     """`nn.functional.binary_cross_entropy_with_logits` as a layer."""
 
     def __init__(
@@ -46,11 +50,8 @@ class BCEWithLogitsLoss(Layer):
         pos_weight: Tensor | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__()
-        self.weight = weight
-        self.reduction = check_reduction("BCEWithLogitsLoss", reduction)
-        self.pos_weight = pos_weight
-        self.name = name
+        super().__init__(reduction, name)
+        self.weight, self.pos_weight = weight, pos_weight
 
     def forward(self, logit: Tensor, label: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(
@@ -58,7 +59,7 @@ class BCEWithLogitsLoss(Layer):
         )
 
 
-class CrossEntropyLoss(Layer):
+class CrossEntropyLoss(_Loss):
     """`nn.functional.cross_entropy` as a layer."""
 
     def __init__(
@@ -72,15 +73,9 @@ class CrossEntropyLoss(Layer):
         label_smoothing: float = 0.0,
         name: str | None = None,
     ) -> None:
-        super().__init__()
-        self.weight = weight
-        self.ignore_index = ignore_index
-        self.reduction = check_reduction("CrossEntropyLoss", reduction)
-        self.soft_label = soft_label
-        self.axis = axis
-        self.use_softmax = use_softmax
-        self.label_smoothing = label_smoothing
-        self.name = name
+        super().__init__(reduction, name)
+        self.weight, self.ignore_index, self.soft_label = weight, ignore_index, soft_label
+        self.axis, self.use_softmax, self.label_smoothing = axis, use_softmax, label_smoothing
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.cross_entropy(
@@ -108,13 +103,11 @@ class KLDivLoss(Layer):
         return functional.kl_div(input, label, self.reduction, self.log_target)
 
 
-class L1Loss(Layer):
+class L1Loss(_Loss):
     """`nn.functional.l1_loss` as a layer."""
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
-        super().__init__()
-        self.reduction = check_reduction("L1Loss", reduction)
-        self.name = name
+        super().__init__(reduction, name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.l1_loss(input, label, self.reduction)
@@ -131,20 +124,18 @@ class MSELoss(Layer):
         return functional.mse_loss(input, label, self.reduction)
 
 
-class MarginRankingLoss(Layer):
+class MarginRankingLoss(_Loss):
     """`nn.functional.margin_ranking_loss` as a layer."""
 
     def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
-        super().__init__()
+        super().__init__(reduction, name)
         self.margin = margin
-        self.reduction = check_reduction("MarginRankingLoss", reduction)
-        self.name = name
 
     def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
         return functional.margin_ranking_loss(input, other, label, self.margin, self.reduction)
 
 
-class NLLLoss(Layer):
+class NLLLoss(_Loss):
     """`nn.functional.nll_loss` as a layer."""
 
     def __init__(
@@ -154,54 +145,44 @@ class NLLLoss(Layer):
         reduction: str = "mean",
         name: str | None = None,
     ) -> None:
-        super().__init__()
-        self.weight = weight
-        self.ignore_index = ignore_index
-        self.reduction = check_reduction("NLLLoss", reduction)
-        self.name = name
+        super().__init__(reduction, name)
+        self.weight, self.ignore_index = weight, ignore_index
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
 
 
-class SmoothL1Loss(Layer):
+class SmoothL1Loss(_Loss):
     """`nn.functional.smooth_l1_loss` as a layer."""
 
     def __init__(
         self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
     ) -> None:
-        super().__init__()
-        self.reduction = check_reduction("SmoothL1Loss", reduction)
-        self.delta = delta
-        self.is_huber = is_huber
-        self.name = name
+        super().__init__(reduction, name)
+        self.delta, self.is_huber = delta, is_huber
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return functional.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
 
-class SoftMarginLoss(Layer):
+class SoftMarginLoss(_Loss):
     """`nn.functional.soft_margin_loss` as a layer."""
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
-        super().__init__()
-        self.reduction = check_reduction("SoftMarginLoss", reduction)
-        self.name = name
+        super().__init__(reduction, name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return soft_margin_loss(input, label, self.reduction)
 
 
-class MultiLabelSoftMarginLoss(Layer):
+class MultiLabelSoftMarginLoss(_Loss):
     """`nn.functional.multi_label_soft_margin_loss` as a layer."""
 
     def __init__(
         self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
     ) -> None:
-        super().__init__()
+        super().__init__(reduction, name)
         self.weight = weight
-        self.reduction = check_reduction("MultiLabelSoftMarginLoss", reduction)
-        self.name = name
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return multi_label_soft_margin_loss(input, label, self.weight, self.reduction)

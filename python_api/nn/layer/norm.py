@@ -6,16 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from dygrad._binding.arguments import dtype_or_default
 from dygrad._binding.numbers import choice, integer
-from dygrad.kernels.core.dtype import as_dtype, default_dtype
+from dygrad.kernels.core.dtype import DTypeLike
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_shape
+from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import norm
-from dygrad.nn.functional._normalization import CHANNELS_FIRST, CHANNELS_LAST, floating, non_negative
+from dygrad.nn.functional._normalization import non_negative, require_floating
+from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 from dygrad.nn.initializer import Constant, Normal
-from dygrad.nn.layer._batch_norm import BatchNorm, BatchNorm1D, BatchNorm2D, BatchNorm3D, check_rank
+from dygrad.nn.layer._batch_norm import BatchNorm, BatchNorm1D, BatchNorm2D, BatchNorm3D, check_ndim
 from dygrad.nn.layer._batch_norm import _BatchNormBase as _BatchNormBase
+from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer._sync_batch_norm import SyncBatchNorm
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.param_attr import ParamAttr, ParamAttrLike
@@ -43,19 +47,25 @@ __all__ = [
 class _Affine(Layer):
     """A norm with a scale that starts at 1 and a shift that starts at 0."""
 
-    def __init__(self, epsilon: float, eps: float | None = None, dtype: Any = None) -> None:
-        super().__init__(dtype=(default_dtype() if dtype is None else as_dtype(dtype)).name)
+    def __init__(self, epsilon: float, eps: float | None = None, dtype: DTypeLike | None = None) -> None:
+        super().__init__(dtype=dtype_or_default(dtype).name)
         self._epsilon = non_negative(epsilon if eps is None else eps, type(self).__name__, "epsilon")
 
-    def _scale(self, size: int, attr: ParamAttrLike, device: Any = None) -> Any:
+    def _scale(self, size: int, attr: ParamAttrLike, device: PlaceLike | None = None) -> Any:
         return self.create_parameter([size], attr, self._dtype, False, Constant(1.0), device)
 
-    def _shift(self, size: int, attr: ParamAttrLike, device: Any = None) -> Any:
+    def _shift(self, size: int, attr: ParamAttrLike, device: PlaceLike | None = None) -> Any:
         return self.create_parameter([size], attr, self._dtype, True, None, device)
 
 
 class _OverLastAxes(_Affine):
-    def __init__(self, normalized_shape: Any, epsilon: float, eps: float | None, dtype: Any) -> None:
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        epsilon: float,
+        eps: float | None,
+        dtype: DTypeLike | None,
+    ) -> None:
         super().__init__(epsilon, eps, dtype)
         self._normalized_shape = list(parse_shape(normalized_shape, type(self).__name__, "normalized_shape"))
 
@@ -73,8 +83,8 @@ class LayerNorm(_OverLastAxes):
         *,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
         weight_attr: ParamAttrLike = None,
         bias_attr: ParamAttrLike = None,
         name: str | None = None,
@@ -100,8 +110,8 @@ class RMSNorm(_OverLastAxes):
         epsilon: float = 1e-5,
         *,
         elementwise_affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
         weight_attr: ParamAttrLike = None,
         name: str | None = None,
         eps: float | None = None,
@@ -124,8 +134,8 @@ class GroupNorm(_Affine):
         epsilon: float = 1e-5,
         *,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
         weight_attr: ParamAttrLike = None,
         bias_attr: ParamAttrLike = None,
         data_format: str = "NCHW",
@@ -156,7 +166,7 @@ class GroupNorm(_Affine):
 class _InstanceNormBase(_Affine):
     """There are no running statistics, so `momentum` changes no result."""
 
-    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+    _ndims: tuple[int, ...] = (2, 3, 4, 5)
 
     def __init__(
         self,
@@ -177,7 +187,7 @@ class _InstanceNormBase(_Affine):
         self.bias: Parameter | None = self._shift(self._num_features, bias_attr)
 
     def forward(self, input: Tensor) -> Tensor:
-        check_rank(self, input, self._ranks)
+        check_ndim(self, input, self._ndims)
         return norm.instance_norm(
             input, weight=self.scale, bias=self.bias, eps=self._epsilon, data_format=self._data_format
         )
@@ -186,46 +196,25 @@ class _InstanceNormBase(_Affine):
         return f"num_features={self._num_features}, epsilon={self._epsilon}"
 
 
+@spatial(1)
 class InstanceNorm1D(_InstanceNormBase):
     """Normalizes each channel of each sequence by itself."""
 
-    _ranks = (2, 3)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
+    _ndims = (2, 3)
 
 
+@spatial(2)
 class InstanceNorm2D(_InstanceNormBase):
     """Normalizes each channel of each image by itself."""
 
-    _ranks = (4,)
+    _ndims = (4,)
 
 
+@spatial(3)
 class InstanceNorm3D(_InstanceNormBase):
     """Normalizes each channel of each volume by itself."""
 
-    _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: ParamAttrLike = None,
-        bias_attr: ParamAttrLike = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
+    _ndims = (5,)
 
 
 class LocalResponseNorm(Layer):
@@ -265,7 +254,7 @@ class SpectralNorm(Layer):
         dim: int = 0,
         power_iters: int = 1,
         eps: float = 1e-12,
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(dtype=dtype)
         shape = self._weight_shape = list(parse_shape(weight_shape, "SpectralNorm", "weight_shape"))
@@ -279,7 +268,7 @@ class SpectralNorm(Layer):
         self.weight_v: Parameter = self.create_parameter([math.prod(shape) // rows], fixed, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        if floating(x, "SpectralNorm").shape != self._weight_shape:
+        if require_floating(x, "SpectralNorm").shape != self._weight_shape:
             raise InvalidArgumentError(f"SpectralNorm: x must be {self._weight_shape}, but it is {x.shape}.")
         matrix = as_matrix(x, self._dim)
         u, v = power_iteration(matrix, self.weight_u, self.weight_v, self._power_iters, self._epsilon)

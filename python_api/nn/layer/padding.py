@@ -8,6 +8,7 @@ from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional._padding import MODES, pad
 from dygrad.nn.functional._windows import FORMATS
+from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
@@ -48,22 +49,19 @@ class _Pad(Layer):
         return f"padding={self._pad}, mode={self._mode}, value={self._value}, data_format={self._data_format}"
 
 
+@spatial(1)
 class Pad1D(_Pad):
     """Pads signals by [left, right]. `data_format` is "NCL" unless given."""
 
-    _rank = 1
 
-
+@spatial(2)
 class Pad2D(_Pad):
     """Pads images by [left, right, top, bottom]. `data_format` is "NCHW" unless given."""
 
-    _rank = 2
 
-
+@spatial(3)
 class Pad3D(_Pad):
     """Pads volumes by [left, right, top, bottom, front, back]. `data_format` is "NCDHW" unless given."""
-
-    _rank = 3
 
 
 class _ZeroPad(_Pad):
@@ -71,22 +69,19 @@ class _ZeroPad(_Pad):
         super().__init__(padding, "constant", 0.0, data_format, name)
 
 
+@spatial(1)
 class ZeroPad1D(_ZeroPad):
     """`Pad1D` with zeros."""
 
-    _rank = 1
 
-
+@spatial(2)
 class ZeroPad2D(_ZeroPad):
     """`Pad2D` with zeros."""
 
-    _rank = 2
 
-
+@spatial(3)
 class ZeroPad3D(_ZeroPad):
     """`Pad3D` with zeros."""
-
-    _rank = 3
 
 
 ZeroPad1d, ZeroPad2d, ZeroPad3d = ZeroPad1D, ZeroPad2D, ZeroPad3D

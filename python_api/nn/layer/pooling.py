@@ -7,8 +7,9 @@ from typing import Any
 
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import _pooling
+from dygrad.nn.functional._pooling import OutputSize
 from dygrad.nn.functional._windows import Padding, Sizes
-from dygrad.nn.functional.pooling import OutputSize
+from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
@@ -73,15 +74,39 @@ class _Sliding(Layer):
 
 
 class _MaxPool(_Sliding):
-    return_mask: bool
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.return_mask = return_mask
 
     def forward(self, x: Tensor) -> Any:
         return _pooling.maximum(self._rank, x, self._windows(), self.return_mask, self.data_format)
 
 
 class _AvgPool(_Sliding):
-    exclusive: bool
-    divisor: float | None
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+        dilation: Sizes = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
+        self.exclusive, self.divisor = exclusive, divisor_override
 
     def forward(self, x: Tensor) -> Tensor:
         return _pooling.average(
@@ -90,7 +115,18 @@ class _AvgPool(_Sliding):
 
 
 class _LPPool(_Sliding):
-    norm_type: float
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = norm_type
 
     def forward(self, x: Tensor) -> Tensor:
         return _pooling.power_sum(self._rank, x, self.norm_type, self._windows(), self.data_format)
@@ -100,7 +136,17 @@ class _LPPool(_Sliding):
 
 
 class _MaxUnPool(_Sliding):
-    output_size: Sequence[int] | None
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Padding = 0,
+        data_format: str = "NCHW",
+        output_size: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
 
     def forward(self, x: Tensor, indices: Tensor) -> Tensor:
         return _pooling.unpool(
@@ -114,7 +160,7 @@ class _MaxUnPool(_Sliding):
 class _AdaptiveAvgPool(Layer):
     _rank: int
 
-    def __init__(self, output_size: OutputSize, data_format: str, name: str | None) -> None:
+    def __init__(self, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
         self._output_size, self._data_format, self._name = output_size, data_format, name
 
@@ -139,11 +185,10 @@ class _AdaptiveMaxPool(Layer):
         return f"output_size={self._output_size}, return_mask={self._return_mask}"
 
 
+@spatial(1)
 class MaxPool1D(_MaxPool):
     """`functional.max_pool1d` as a layer."""
 
-    _rank = 1
-
     def __init__(
         self,
         kernel_size: Sizes,
@@ -154,55 +199,23 @@ class MaxPool1D(_MaxPool):
         name: str | None = None,
         dilation: Sizes = 1,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, "NCL", name, dilation)
-        self.return_mask = return_mask
+        super().__init__(kernel_size, stride, padding, return_mask, ceil_mode, "NCL", name, dilation)
 
 
+@spatial(2)
 class MaxPool2D(_MaxPool):
     """`functional.max_pool2d` as a layer."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        return_mask: bool = False,
-        ceil_mode: bool = False,
-        data_format: str = "NCHW",
-        name: str | None = None,
-        dilation: Sizes = 1,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
-        self.return_mask = return_mask
-
-
+@spatial(3)
 class MaxPool3D(_MaxPool):
     """`functional.max_pool3d` as a layer."""
 
-    _rank = 3
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        return_mask: bool = False,
-        ceil_mode: bool = False,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-        dilation: Sizes = 1,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
-        self.return_mask = return_mask
-
-
+@spatial(1)
 class AvgPool1D(_AvgPool):
     """`functional.avg_pool1d` as a layer."""
 
-    _rank = 1
-
     def __init__(
         self,
         kernel_size: Sizes,
@@ -213,198 +226,79 @@ class AvgPool1D(_AvgPool):
         name: str | None = None,
         dilation: Sizes = 1,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, "NCL", name, dilation)
-        self.exclusive, self.divisor = exclusive, None
+        super().__init__(kernel_size, stride, padding, ceil_mode, exclusive, None, "NCL", name, dilation)
 
 
+@spatial(2)
 class AvgPool2D(_AvgPool):
     """`functional.avg_pool2d` as a layer."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        ceil_mode: bool = False,
-        exclusive: bool = True,
-        divisor_override: float | None = None,
-        data_format: str = "NCHW",
-        name: str | None = None,
-        dilation: Sizes = 1,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
-        self.exclusive, self.divisor = exclusive, divisor_override
-
-
+@spatial(3)
 class AvgPool3D(_AvgPool):
     """`functional.avg_pool3d` as a layer."""
 
-    _rank = 3
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        ceil_mode: bool = False,
-        exclusive: bool = True,
-        divisor_override: float | None = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-        dilation: Sizes = 1,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name, dilation)
-        self.exclusive, self.divisor = exclusive, divisor_override
-
-
+@spatial(1)
 class LPPool1D(_LPPool):
     """`functional.lp_pool1d` as a layer."""
 
-    _rank = 1
 
-    def __init__(
-        self,
-        norm_type: float,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        ceil_mode: bool = False,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.norm_type = norm_type
-
-
+@spatial(2)
 class LPPool2D(_LPPool):
     """`functional.lp_pool2d` as a layer."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        norm_type: float,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        ceil_mode: bool = False,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.norm_type = norm_type
-
-
+@spatial(1)
 class MaxUnPool1D(_MaxUnPool):
     """`functional.max_unpool1d` as a layer."""
 
-    _rank = 1
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        data_format: str = "NCL",
-        output_size: Sequence[int] | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
-
-
+@spatial(2)
 class MaxUnPool2D(_MaxUnPool):
     """`functional.max_unpool2d` as a layer."""
 
-    _rank = 2
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        data_format: str = "NCHW",
-        output_size: Sequence[int] | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
-
-
+@spatial(3)
 class MaxUnPool3D(_MaxUnPool):
     """`functional.max_unpool3d` as a layer."""
 
-    _rank = 3
 
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Padding = 0,
-        data_format: str = "NCDHW",
-        output_size: Sequence[int] | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
-
-
+@spatial(1)
 class AdaptiveAvgPool1D(_AdaptiveAvgPool):
     """`functional.adaptive_avg_pool1d` as a layer."""
-
-    _rank = 1
 
     def __init__(self, output_size: OutputSize, name: str | None = None) -> None:
         super().__init__(output_size, "NCL", name)
 
 
+@spatial(2)
 class AdaptiveAvgPool2D(_AdaptiveAvgPool):
     """`functional.adaptive_avg_pool2d` as a layer."""
 
-    _rank = 2
 
-    def __init__(self, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__(output_size, data_format, name)
-
-
+@spatial(3)
 class AdaptiveAvgPool3D(_AdaptiveAvgPool):
     """`functional.adaptive_avg_pool3d` as a layer."""
 
-    _rank = 3
 
-    def __init__(self, output_size: OutputSize, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__(output_size, data_format, name)
-
-
+@spatial(1)
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
     """`functional.adaptive_max_pool1d` as a layer."""
 
-    _rank = 1
 
-
+@spatial(2)
 class AdaptiveMaxPool2D(_AdaptiveMaxPool):
     """`functional.adaptive_max_pool2d` as a layer."""
 
-    _rank = 2
 
-
+@spatial(3)
 class AdaptiveMaxPool3D(_AdaptiveMaxPool):
     """`functional.adaptive_max_pool3d` as a layer."""
 
-    _rank = 3
 
-
-AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = (
-    AdaptiveAvgPool1D,
-    AdaptiveAvgPool2D,
-    AdaptiveAvgPool3D,
-)
-AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d = (
-    AdaptiveMaxPool1D,
-    AdaptiveMaxPool2D,
-    AdaptiveMaxPool3D,
-)
+AdaptiveAvgPool1d, AdaptiveMaxPool1d = AdaptiveAvgPool1D, AdaptiveMaxPool1D
+AdaptiveAvgPool2d, AdaptiveMaxPool2d = AdaptiveAvgPool2D, AdaptiveMaxPool2D
+AdaptiveAvgPool3d, AdaptiveMaxPool3d = AdaptiveAvgPool3D, AdaptiveMaxPool3D
 LPPool1d, LPPool2d = LPPool1D, LPPool2D
 MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = MaxUnPool1D, MaxUnPool2D, MaxUnPool3D

@@ -33,7 +33,7 @@ def _swap_time(x: Tensor, time_major: bool) -> Tensor:
     return x if time_major else transpose(x, (1, 0, *range(2, x.ndim)))
 
 
-def _by_time(op: str, inputs: Any, time_major: bool, rank: int | None = None) -> Tensor:
+def _by_time(op: str, inputs: object, time_major: bool, rank: int | None = None) -> Tensor:
     x = require_tensor(inputs, op, "inputs")
     if x.ndim < 2 or rank not in (None, x.ndim) or not x._shape[not time_major]:
         layout = "steps, batch" if time_major else "batch, steps"
@@ -43,7 +43,7 @@ def _by_time(op: str, inputs: Any, time_major: bool, rank: int | None = None) ->
     return _swap_time(x, time_major)
 
 
-def _valid_steps(op: str, lengths: Any, x: Tensor) -> Tensor | None:
+def _valid_steps(op: str, lengths: Tensor | None, x: Tensor) -> Tensor | None:
     """[steps, batch]: whether a step lies within its sequence."""
     if lengths is None:
         return None
@@ -56,18 +56,18 @@ def _valid_steps(op: str, lengths: Any, x: Tensor) -> Tensor | None:
     return reshape(arange(steps, int64, x._device), (steps, 1)) < lengths
 
 
-def _choose(valid: Tensor, new: Tensor, old: Any) -> Tensor:
+def _choose(valid: Tensor, new: Tensor, old: Tensor | float) -> Tensor:
     return where(reshape(valid, valid._shape + (1,) * (new.ndim - valid.ndim)), new, old)
 
 
-def _is_plain(cell: Any) -> bool:
+def _is_fusable(cell: Layer) -> bool:
     """Whether calling the cell would run nothing but the built-in step."""
     is_built_in = getattr(cell.forward, "__func__", None) is FusedCell.forward
     return is_built_in and not cell._forward_pre_hooks and not cell._forward_post_hooks
 
 
 def _call_each_step(
-    cell: Any, xs: Any, states: Any, valid: Tensor | None, reverse: bool, **kwargs: Any
+    cell: RNNCellBase, xs: Any, states: Any, valid: Tensor | None, reverse: bool, **kwargs: Any
 ) -> tuple[Any, Any]:
     if states is None:
         states = cell.get_initial_states(batch_ref=xs, batch_dim_idx=1)
@@ -81,7 +81,7 @@ def _call_each_step(
 
 
 def _scan_with_padding(
-    op: str, cell: Any, x: Tensor, states: Any, valid: Any, reverse: bool
+    op: str, cell: FusedCell, x: Tensor, states: Any, valid: Any, reverse: bool
 ) -> tuple[Tensor, Any]:
     """As _call_each_step, with no loop over the steps, which a trace could not follow.
 
@@ -98,11 +98,18 @@ def _scan_with_padding(
 
 
 def _run(
-    op: str, cell: Any, inputs: Any, states: Any, lengths: Any, time_major: bool, reverse: bool, **kwargs: Any
+    op: str,
+    cell: Any,
+    inputs: Any,
+    states: Any,
+    lengths: Tensor | None,
+    time_major: bool,
+    reverse: bool,
+    **kwargs: Any,
 ) -> tuple[Any, Any]:
-    if lengths is None and not kwargs and _is_plain(cell):
+    if lengths is None and not kwargs and _is_fusable(cell):
         outputs, states = cell._scan(op, _by_time(op, inputs, time_major, 3), states, None, reverse)
-    elif current_tracer() is not None and not kwargs and _is_plain(cell):
+    elif current_tracer() is not None and not kwargs and _is_fusable(cell):
         x = _by_time(op, inputs, time_major, 3)
         outputs, states = _scan_with_padding(op, cell, x, states, _valid_steps(op, lengths, x), reverse)
     else:
@@ -112,7 +119,7 @@ def _run(
     return map_leaves(lambda x: _swap_time(x, time_major), outputs), states
 
 
-def _require_cell(cell: Any, op: str) -> Any:
+def _require_cell(cell: object, op: str) -> Any:
     if not isinstance(cell, Layer):
         raise InvalidTypeError(f"{op}: a cell must be a Layer, such as an LSTMCell, but is {cell!r}.")
     return cell
@@ -160,7 +167,7 @@ class BiRNN(Layer):
         return map_leaves(lambda ahead, back: concat(ahead, back, ahead.ndim - 1), *outputs), finals
 
 
-def _cells_of(layer: Any) -> list[Any]:
+def _cells_of(layer: RNN | BiRNN) -> list[Any]:
     return [layer.cell] if isinstance(layer, RNN) else [layer.cell_fw, layer.cell_bw]
 
 
@@ -214,7 +221,7 @@ class RNNBase(LayerList):
         super().__setstate__(state)
         self._link_weights()
 
-    def _hand_down(self, cell: Any, aliases: dict[str, str]) -> None:
+    def _pass_computed_weights(self, cell: Layer, aliases: dict[str, str]) -> None:
         """Give the cell those weights that are computed for each call, as by weight_norm."""
         own = vars(self)
         for alias, name in aliases.items():
@@ -256,13 +263,11 @@ class RNNBase(LayerList):
                 x = dropout(x, self.dropout, training=self.training)
             outputs = []
             for i, cell in enumerate(_cells_of(layer)):
-                self._hand_down(cell, self._aliases[len(finals)])
-                run = (
-                    functools.partial(cell._scan, op)
-                    if _is_plain(cell)
-                    else functools.partial(_stepwise, cell)
-                )
-                output, final = run(x, next(states), valid, bool(i))
+                self._pass_computed_weights(cell, self._aliases[len(finals)])
+                if _is_fusable(cell):
+                    output, final = cell._scan(op, x, next(states), valid, bool(i))
+                else:
+                    output, final = _stepwise(cell, x, next(states), valid, bool(i))
                 outputs.append(output)
                 finals.append(final)
             x = concat(*outputs, 2) if outputs[1:] else outputs[0]
@@ -277,7 +282,9 @@ class RNNBase(LayerList):
         return ", ".join([str(self.input_size), str(self.hidden_size), *unusual])
 
 
-def _stepwise(cell: Any, x: Tensor, states: Any, valid: Tensor | None, reverse: bool) -> tuple[Any, Any]:
+def _stepwise(
+    cell: RNNCellBase, x: Tensor, states: Any, valid: Tensor | None, reverse: bool
+) -> tuple[Any, Any]:
     states = states[0] if states is not None and len(states) == 1 else states
     return _call_each_step(cell, x, states, valid, reverse)
 

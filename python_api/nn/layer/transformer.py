@@ -16,7 +16,7 @@ from dygrad.kernels.ops.attention import causally_masked
 from dygrad.kernels.ops.copy import full
 from dygrad.nn.layer._attention import MultiHeadAttention
 from dygrad.nn.layer._attention import _convert_attention_mask as _convert_attention_mask
-from dygrad.nn.layer._batch_norm import named_activation
+from dygrad.nn.layer.activation import named_activation
 from dygrad.nn.layer.common import Dropout, Linear
 from dygrad.nn.layer.container import LayerList
 from dygrad.nn.layer.layers import Layer
@@ -98,7 +98,14 @@ class _Block(Layer):
             setattr(self, f"dropout{part}", Dropout(dropout))
 
     def _attend(
-        self, attention: Layer, norm: Layer, dropout: Layer, x: Tensor, memory: Any, mask: Any, cache: Any
+        self,
+        attention: Layer,
+        norm: Layer,
+        dropout: Layer,
+        x: Tensor,
+        memory: Tensor | None,
+        mask: Tensor | None,
+        cache: Any,
     ) -> tuple[Tensor, Any]:
         """With no memory, x attends to itself."""
         query = norm(x) if self.normalize_before else x
@@ -117,7 +124,7 @@ class _Block(Layer):
 
 
 class TransformerEncoderLayer(_Block):
-    """Self-attention and a feed-forward network. Each norm follows its residual, unless it comes before."""
+    """Self-attention and a feed-forward network. `normalize_before` chooses pre-norm over post-norm."""
 
     _attentions = ("self_attn",)
 
@@ -177,7 +184,7 @@ class _Stack(Layer):
         )
         self.norm = norm
 
-    def _run(self, x: Tensor, others: tuple[Any, ...], masks: dict[str, Any], cache: Any) -> Any:
+    def _run(self, x: Tensor, others: tuple[Tensor, ...], masks: dict[str, Tensor | None], cache: Any) -> Any:
         if isinstance(cache, dict):
             raise InvalidTypeError(
                 f"{type(self).__name__}: cache must be the list from gen_cache, not a dict."

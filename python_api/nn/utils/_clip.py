@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import positive, real
@@ -13,10 +12,10 @@ from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import full
-from dygrad.nn._gradients import clamped, clipping, merged, p_norm, scaled, shrink_factor
+from dygrad.nn._gradients import Gradient, clamped, clipping, merged, p_norm, scaled, shrink_factor
 
 
-def _gradients_of(parameters: Tensor | Iterable[Tensor], op: str) -> dict[Tensor, Any]:
+def _gradients_of(parameters: Tensor | Iterable[Tensor], op: str) -> dict[Tensor, Gradient]:
     from dygrad.eager.accumulation.node import gradients
 
     listed = [parameters] if isinstance(parameters, Tensor) else parameters

@@ -23,7 +23,7 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.random import draw_normal
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.nn.functional._normalization import floating, non_negative
+from dygrad.nn.functional._normalization import non_negative, require_floating
 from dygrad.nn.functional.norm import normalize
 from dygrad.nn.parameter import Parameter
 from dygrad.utils import unique_name
@@ -69,7 +69,7 @@ class _Hook:
     def compute(self, layer: Layer) -> Tensor:
         raise NotImplementedError
 
-    def __call__(self, layer: Layer, inputs: Any) -> None:
+    def __call__(self, layer: Layer, inputs: object) -> None:
         if self.name in layer._parameters:
             raise PreconditionNotMetError(
                 f"{type(layer).__name__}: {self.name!r} is computed from other parameters for each call, so "
@@ -119,7 +119,7 @@ def _parameter(layer: Layer, name: str, op: str) -> Parameter:
         raise InvalidArgumentError(
             f"{op}: {type(layer).__name__} has no parameter {name!r}. It has {list(layer._parameters)}."
         )
-    floating(weight, op, name)
+    require_floating(weight, op, name)
     return weight
 
 

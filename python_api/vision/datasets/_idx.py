@@ -27,7 +27,7 @@ def _parse(stream: IO[bytes] | gzip.GzipFile, rank: int, capacity: int) -> NDArr
     count = math.prod(shape)
     if count > capacity or 0 in shape[1:]:
         raise ValueError(f"it claims the shape {list(shape)}, which it cannot hold")
-    # Memory grows with the data that is there, not with the claim. Reading on to the end checks gzip's CRC.
+    # The header may lie, so memory grows only with the data read. Reading to the end checks gzip's CRC.
     data = bytearray()
     while len(data) <= count and (chunk := stream.read(_CHUNK)):
         data += chunk

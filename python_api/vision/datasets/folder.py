@@ -1,4 +1,4 @@
-"""Datasets of the files under a folder. Hidden files and folders are passed over."""
+"""Datasets of the files under a folder. Hidden files and folders are skipped."""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ class Compose:
 
 
 def interval(
-    value: Any, op: str, arg: str, low: float, high: float, around: float | None = None
+    value: object, op: str, arg: str, low: float, high: float, around: float | None = None
 ) -> tuple[float, float]:
     """A (least, greatest) pair within [low, high]. If `around` is given, a number is a distance from it."""
     ends = numbers(value, op, arg)

@@ -1,4 +1,4 @@
-"""Changes of colour. White is the largest uint8 or uint16. In floats it is 1 or 255, as the pixels show."""
+"""Changes of colour. White is the largest uint8 or uint16. In floats it is 1 or 255, judged by the values."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dygrad.vision._modes import in_rgb, is_deep, recoloured
 
 
 def _black_and_white(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """For each float image. A resize may overshoot both a little, and a normalized image has neither."""
+    """Each float image's bounds. A resize may overshoot them a little, and a normalized image has none."""
     low, high = (extreme(planes.detach(), (1, 2, 3), True) for extreme in (reduction.min, reduction.max))
     white = where(high <= 1.25, 1, where(high <= 1.25 * 255, 255, high * math.inf))
     return where(low >= -high / 4, 0, low * math.inf), white
@@ -43,7 +43,7 @@ def _recolour(img: Image, op: str, change: Callable[[Tensor], Tensor], saturates
             )
         values = as_floats(planes)
         out = change(values)
-        # Whole numbers saturate on their way back.
+        # Integers are clipped by rounded_to.
         return rounded_to(
             clip(out, *_black_and_white(values)) if saturates and is_float else out, planes.dtype
         )

@@ -11,7 +11,7 @@ from dygrad._binding.numbers import choice
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.view import transpose
 from dygrad.nn.functional._windows import Sizes, per_axis
-from dygrad.vision._images import Image, size_of
+from dygrad.vision._images import Fill, Image, size_of
 from dygrad.vision.transforms import functional
 from dygrad.vision.transforms._base import BaseTransform, Keys
 from dygrad.vision.transforms._colours import grey_channels
@@ -30,7 +30,7 @@ class ToTensor(BaseTransform):
 
 
 class Normalize(BaseTransform):
-    """`normalize` as a transform. A lone number stands for three channels, so give grey images a list."""
+    """`normalize` as a transform. A single number stands for three channels, so give grey images a list."""
 
     def __init__(
         self,
@@ -41,7 +41,8 @@ class Normalize(BaseTransform):
         keys: Keys = None,
     ) -> None:
         super().__init__(keys)
-        self.mean, self.std = ([value] * 3 if np.isscalar(value) else value for value in (mean, std))
+        self.mean: Any = [mean] * 3 if np.isscalar(mean) else mean
+        self.std: Any = [std] * 3 if np.isscalar(std) else std
         self.data_format, self.to_rgb = data_format, to_rgb
 
     def _apply_image(self, img: Image) -> Image:
@@ -89,7 +90,7 @@ class Pad(BaseTransform):
     """`pad` as a transform."""
 
     def __init__(
-        self, padding: Sizes, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None
+        self, padding: Sizes, fill: Fill = 0, padding_mode: str = "constant", keys: Keys = None
     ) -> None:
         super().__init__(keys)
         self.padding, self.fill = parse_borders(padding, "Pad"), fill

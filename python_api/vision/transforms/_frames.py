@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.nn.functional import interpolate
 from dygrad.nn.functional._windows import Sizes, per_axis
-from dygrad.vision._images import Image, colour, is_pil, on_planes, pil_like, pillow, size_of
+from dygrad.vision._images import Fill, Image, Numbers, colour, is_pil, on_planes, pil_like, pillow, size_of
 from dygrad.vision._modes import resampled, with_fill
 
 _PIL_FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos", "hamming")
@@ -84,7 +85,7 @@ def parse_borders(padding: Sizes, op: str) -> tuple[int, ...]:
 
 
 @api
-def pad(img: Image, padding: Sizes, fill: Any = 0, padding_mode: str = "constant") -> Image:
+def pad(img: Image, padding: Sizes, fill: Fill = 0, padding_mode: str = "constant") -> Image:
     """Add a border of one width, two, or (left, top, right, bottom). The modes are those of `numpy.pad`."""
     sizes, (left, top, right, bottom) = size_of(img, "pad"), parse_borders(padding, "pad")
     is_constant = choice(padding_mode, "pad", "padding_mode", *PADDING_MODES) == "constant"
@@ -139,7 +140,9 @@ def vflip(img: Image) -> Image:
 
 
 @api
-def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Image:
+def erase(
+    img: Image, i: int, j: int, h: int, w: int, v: Numbers | Sequence[Any], inplace: bool = False
+) -> Image:
     """Write `v`, which is laid out like the image, into the h by w rectangle at row `i` and column `j`."""
     size_of(img, "erase")
     box = _box(img, parse_int(i, "erase", "i"), parse_int(j, "erase", "j"), h, w, "erase")

@@ -11,7 +11,7 @@ import numpy as np
 
 from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.vision._images import Image, channels_of, colour, size_of
+from dygrad.vision._images import Fill, Image, channels_of, colour, size_of
 from dygrad.vision.transforms import functional
 from dygrad.vision.transforms._base import BaseTransform, Keys, interval
 
@@ -91,7 +91,7 @@ class RandomErasing(BaseTransform):
         prob: float = 0.5,
         scale: Sequence[float] = (0.02, 0.33),
         ratio: Sequence[float] = (0.3, 3.3),
-        value: Any = 0,
+        value: Fill = 0,
         inplace: bool = False,
         keys: Keys = None,
     ) -> None:

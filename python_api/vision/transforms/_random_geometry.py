@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.nn.functional._windows import Sizes, per_axis
-from dygrad.vision._images import Image, numbers, size_of
+from dygrad.vision._images import Fill, Image, numbers, size_of
 from dygrad.vision.transforms import functional
 from dygrad.vision.transforms._base import BaseTransform, Keys, interval
 from dygrad.vision.transforms._frames import FILTERS, PADDING_MODES, parse_borders
@@ -51,7 +50,7 @@ class RandomCrop(BaseTransform):
         size: Sizes,
         padding: Sizes | None = None,
         pad_if_needed: bool = False,
-        fill: Any = 0,
+        fill: Fill = 0,
         padding_mode: str = "constant",
         keys: Keys = None,
     ) -> None:
@@ -115,7 +114,7 @@ class RandomResizedCrop(BaseTransform):
 
 
 class _Warp(BaseTransform):
-    def __init__(self, interpolation: str, fill: Any, center: Pair | None, keys: Keys) -> None:
+    def __init__(self, interpolation: str, fill: Fill, center: Pair | None, keys: Keys) -> None:
         super().__init__(keys)
         op = type(self).__name__
         self.interpolation, self.fill = choice(interpolation, op, "interpolation", *WARP_FILTERS), fill
@@ -131,7 +130,7 @@ class RandomRotation(_Warp):
         interpolation: str = "nearest",
         expand: bool = False,
         center: Pair | None = None,
-        fill: Any = 0,
+        fill: Fill = 0,
         keys: Keys = None,
     ) -> None:
         super().__init__(interpolation, fill, center, keys)
@@ -156,7 +155,7 @@ class RandomAffine(_Warp):
         scale: Pair | None = None,
         shear: float | Sequence[float] | None = None,
         interpolation: str = "nearest",
-        fill: Any = 0,
+        fill: Fill = 0,
         center: Pair | None = None,
         keys: Keys = None,
     ) -> None:
@@ -186,7 +185,7 @@ class RandomPerspective(_Warp):
         prob: float = 0.5,
         distortion_scale: float = 0.5,
         interpolation: str = "nearest",
-        fill: Any = 0,
+        fill: Fill = 0,
         keys: Keys = None,
     ) -> None:
         super().__init__(interpolation, fill, None, keys)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from dygrad._binding.api import api
@@ -15,7 +13,7 @@ from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.copy import contiguous
 from dygrad.kernels.ops.view import transpose
-from dygrad.vision._images import Image, is_pil, numbers, size_of
+from dygrad.vision._images import Image, Numbers, is_pil, numbers, size_of
 
 
 def is_channels_first(data_format: str, op: str) -> bool:
@@ -37,7 +35,9 @@ def to_tensor(pic: Image, data_format: str = "CHW") -> Tensor:
 
 
 @api
-def normalize(img: Image, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Image:
+def normalize(
+    img: Image, mean: Numbers, std: Numbers, data_format: str = "CHW", to_rgb: bool = False
+) -> Image:
     """(img - mean) / std, for each channel. `to_rgb` first reverses the channels. PIL gives an array."""
     op = "normalize"
     size_of(img, op)

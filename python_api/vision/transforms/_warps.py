@@ -9,9 +9,9 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, positive, real
@@ -21,28 +21,31 @@ from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.view import broadcast
 from dygrad.nn.functional import grid_sample
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
-from dygrad.vision._images import Image, colour, is_pil, numbers, on_planes, pillow, size_of
+from dygrad.vision._images import Fill, Image, colour, is_pil, numbers, on_planes, pillow, size_of
 from dygrad.vision._modes import resampled, with_fill
 
 Pair = Sequence[float]
+_Matrix = NDArray[np.float64]
 
 WARP_FILTERS = ("nearest", "bilinear", "bicubic")
 
 
-def pair(value: Any, op: str, arg: str) -> list[float]:
+def pair(value: object, op: str, arg: str) -> list[float]:
     values = numbers(value, op, arg)
     if len(values) != 2 or not all(map(math.isfinite, values)):
         raise InvalidArgumentError(f"{op}: {arg} must be two finite numbers, but it is {value!r}.")
     return values
 
 
-def _warp_pil(img: Image, interpolation: str, fill: Any, op: str, warp: Callable[..., Image]) -> Image:
+def _warp_pil(img: Image, interpolation: str, fill: Fill, op: str, warp: Callable[..., Image]) -> Image:
     img, pixel = with_fill(img, fill, op)
     name = choice(interpolation, op, "interpolation", *WARP_FILTERS)
     return resampled(img, name, lambda img, method: warp(img, resample=method, fillcolor=pixel))
 
 
-def _warp(img: Image, matrix: Any, size: tuple[int, int], interpolation: str, fill: Any, op: str) -> Image:
+def _warp(
+    img: Image, matrix: _Matrix, size: tuple[int, int], interpolation: str, fill: Fill, op: str
+) -> Image:
     if is_pil(img):
         kind, count = ("PERSPECTIVE", 8) if matrix[2, :2].any() else ("AFFINE", 6)
         method, data = pillow().Transform[kind], matrix.ravel().tolist()[:count]
@@ -53,7 +56,7 @@ def _warp(img: Image, matrix: Any, size: tuple[int, int], interpolation: str, fi
     points = np.stack([columns, rows, np.ones(size)], -1) @ matrix.T
     with np.errstate(divide="ignore", invalid="ignore"):  # the horizon lies outside the image
         points = np.nan_to_num(points[..., :2] / points[..., 2:], nan=-1).clip(-1, 2**30)
-    # Choosing the pixel here, in float64, settles a point on an edge as Pillow does.
+    # Choosing the pixel here, in float64, rounds a point on an edge as Pillow does.
     points = np.floor(points) + 0.5 if interpolation == "nearest" else points
     grid = 2 * points / size_of(img, op)[::-1] - 1
     background = np.reshape(colour(fill, img, op), (-1, 1, 1))
@@ -71,11 +74,11 @@ def _warp(img: Image, matrix: Any, size: tuple[int, int], interpolation: str, fi
     return on_planes(sample, img)
 
 
-def _shift(x: float, y: float) -> Any:
+def _shift(x: float, y: float) -> _Matrix:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
 
 
-def _clockwise(degrees: float) -> Any:
+def _clockwise(degrees: float) -> _Matrix:
     # Rounded, so that right angles are exact.
     cos, sin = (round(part(math.radians(degrees % 360)), 15) for part in (math.cos, math.sin))
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
@@ -94,7 +97,7 @@ def rotate(
     interpolation: str = "nearest",
     expand: bool = False,
     center: Pair | None = None,
-    fill: Any = 0,
+    fill: Fill = 0,
 ) -> Image:
     """Turn the image anticlockwise by `angle` degrees. With `expand`, the result grows to hold all of it."""
     op = "rotate"
@@ -120,7 +123,7 @@ def affine(
     scale: float,
     shear: float | Pair,
     interpolation: str = "nearest",
-    fill: Any = 0,
+    fill: Fill = 0,
     center: Pair | None = None,
 ) -> Image:
     """Shear along x and then y, scale, and turn clockwise, all around `center`; then shift by (x, y)."""
@@ -140,7 +143,7 @@ def perspective(
     startpoints: Sequence[Pair],
     endpoints: Sequence[Pair],
     interpolation: str = "nearest",
-    fill: Any = 0,
+    fill: Fill = 0,
 ) -> Image:
     """The projective map that moves four (x, y) `startpoints` to the four `endpoints`."""
     op = "perspective"

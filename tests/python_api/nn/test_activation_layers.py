@@ -37,6 +37,14 @@ def test_repr_shows_the_settings():
     assert repr(nn.ReLU()) == "ReLU()"
 
 
+def test_repr_of_a_subclass_shows_the_settings_of_its_base():
+    class Steep(nn.LeakyReLU):
+        def __init__(self, steepness):
+            super().__init__(1 / steepness)
+
+    assert repr(Steep(2)) == "Steep(negative_slope=0.5)"
+
+
 def test_softmax2d_normalises_channels():
     np.testing.assert_allclose(nn.Softmax2D()(dygrad.to_tensor(X)).numpy().sum(1), 1, rtol=1e-6)
     with pytest.raises(ValueError, match="3 or 4 axes"):

@@ -1,5 +1,8 @@
 """Convolution and pooling layers: what they create, and how they pass their arguments on."""
 
+import inspect
+import pickle
+
 import numpy as np
 import pytest
 
@@ -129,3 +132,15 @@ def test_lp_pooling_of_zeros_has_the_zero_subgradient():
     x = dygrad.to_tensor([[[0.0, 0.0, 3.0, 4.0]]], stop_gradient=False)
     F.lp_pool1d(x, 2, 2).sum().backward()
     np.testing.assert_allclose(x.grad.numpy(), [[[0, 0, 0.6, 0.8]]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "family", ["Conv{}D", "Conv{}DTranspose", "MaxUnPool{}D", "BatchNorm{}D", "InstanceNorm{}D"]
+)
+def test_each_rank_shows_and_uses_its_own_data_format(family):
+    for rank, data_format in enumerate(["NCL", "NCHW", "NCDHW"], 1):
+        kind = getattr(nn, family.format(rank))
+        layer = kind(2, 2, 3) if "Conv" in family else kind(2)
+        assert inspect.signature(kind.__init__).parameters["data_format"].default == data_format
+        assert data_format in (vars(layer).get("data_format"), vars(layer).get("_data_format"))
+        assert pickle.loads(pickle.dumps(kind.__init__)) is kind.__init__
