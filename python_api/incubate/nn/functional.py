@@ -7,7 +7,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import transpose
 from dygrad.nn.functional._linear import affine
-from dygrad.nn.functional._normalization import beside, normalize_channels, require_floating
+from dygrad.nn.functional._normalization import as_operand, normalize_channels, require_floating
 from dygrad.nn.functional.activation import swiglu
 from dygrad.nn.functional.sdpa import attend, attention_dropout
 
@@ -82,7 +82,7 @@ def fused_bn_add_act(
     """
     op = "fused_bn_add_act"
     relu = act is not None and choice(act, op, "act", "relu", "identity") == "relu"
-    y = beside(require_floating(x, op), y, op, "y")
+    y = as_operand(require_floating(x, op), y, op, "y")
     if y is not None and y._shape != x._shape:
         raise InvalidArgumentError(
             f"{op}: x and y must have one shape, but they are {x.shape} and {y.shape}."

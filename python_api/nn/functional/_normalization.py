@@ -26,7 +26,7 @@ def non_negative(value: object, op: str, arg: str) -> float:
     return value if type(value) is float and 0 <= value <= 1 else real(value, op, arg, 0, 1e300)
 
 
-def beside(x: Tensor, operand: Tensor | None, op: str, arg: str) -> Any:
+def as_operand(x: Tensor, operand: Tensor | None, op: str, arg: str) -> Any:
     """An optional operand, in a dtype that the kernels take together with x."""
     if operand is None:
         return None
@@ -59,7 +59,7 @@ def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor)
             )
 
 
-def track(running: Tensor, observed: Tensor, momentum: float) -> None:
+def update_running(running: Tensor, observed: Tensor, momentum: float) -> None:
     """Moves a running statistic towards a batch's, with no history."""
     overwrite(running, lerp(observed.detach(), running.detach(), momentum))
 
@@ -81,7 +81,7 @@ def normalize_channels(
     """Batch normalization. With `uses_batch`, it uses the batch's statistics and updates the running ones."""
     axis = channel_axis(x, data_format, op)
     check_running(op, x, axis, running_mean, running_var)
-    weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
+    weight, bias = as_operand(x, weight, op, "weight"), as_operand(x, bias, op, "bias")
     epsilon = non_negative(epsilon, op, "epsilon")
     with_fixed_statistics = ops.fixed_batch_norm_relu if relu else ops.fixed_batch_norm
     if uses_batch:
@@ -93,10 +93,13 @@ def normalize_channels(
             return with_fixed_statistics(x, zeros, zeros + 1, weight, bias, residual, axis, 0.0)
         with_batch_statistics = ops.batch_norm_relu if relu else ops.batch_norm
         out, mean, variance = with_batch_statistics(x, weight, bias, residual, axis, epsilon)
-        track(running_mean, mean, momentum)
-        track(running_var, variance, momentum)
+        update_running(running_mean, mean, momentum)
+        update_running(running_var, variance, momentum)
         return out
-    mean, variance = beside(x, running_mean, op, "running_mean"), beside(x, running_var, op, "running_var")
+    mean, variance = (
+        as_operand(x, running_mean, op, "running_mean"),
+        as_operand(x, running_var, op, "running_var"),
+    )
     if is_grad_enabled():  # a later training step overwrites the statistics, which backward still needs
         mean, variance = clone(mean), clone(variance)
     return with_fixed_statistics(x, mean, variance, weight, bias, residual, axis, epsilon)

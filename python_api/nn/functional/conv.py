@@ -124,21 +124,9 @@ def _transpose(
     strides, amounts, dilations = _settings(name, rank, x, weight, stride, padding, dilation, last)
     least = padded(covered(x._shape[2:], weight._shape[2:], strides, dilations), tuple([-n for n in amounts]))
     extra = _extension(name, least, tuple(map(max, strides, dilations)), output_padding, output_size)
-    amounts = amounts[:rank] + tuple(
-        [after - more for after, more in zip(amounts[rank:], extra, strict=True)]
-    )
-    out = _call(
-        ops.conv_transpose,
-        name,
-        x,
-        weight,
-        bias,
-        strides,
-        amounts,
-        dilations,
-        parse_int(groups, name, "groups"),
-    )
-    return restore_channels(out, last)
+    ends = [after - more for after, more in zip(amounts[rank:], extra, strict=True)]
+    settings = strides, (*amounts[:rank], *ends), dilations, parse_int(groups, name, "groups")
+    return restore_channels(_call(ops.conv_transpose, name, x, weight, bias, *settings), last)
 
 
 @api

@@ -23,13 +23,13 @@ from dygrad.kernels.ops.math import maximum, multiply_add
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.view import broadcast, reshape, transpose
 from dygrad.nn.functional._normalization import (
-    beside,
+    as_operand,
     channel_axis,
     check_running,
     non_negative,
     normalize_channels,
     require_floating,
-    track,
+    update_running,
 )
 from dygrad.nn.functional._windows import restore_channels
 from dygrad.tensor._norms import vector_norm
@@ -86,7 +86,7 @@ def _trailing(x: Tensor, normalized_shape: int | Sequence[int], op: str) -> tupl
 
 
 def _flat(x: Tensor, operand: Tensor | None, sizes: Shape, op: str, arg: str) -> Tensor | None:
-    operand = beside(x, operand, op, arg)
+    operand = as_operand(x, operand, op, arg)
     if len(sizes) > 1 and operand is not None and operand._shape == sizes:
         return reshape(operand, (operand._numel,))
     return operand
@@ -126,7 +126,7 @@ def rms_norm(
 def _normalize_groups(
     op: str, x: Tensor, axis: int, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> Tensor:
-    weight, bias = beside(x, weight, op, "weight"), beside(x, bias, op, "bias")
+    weight, bias = as_operand(x, weight, op, "weight"), as_operand(x, bias, op, "bias")
     first = x if axis == 1 else transpose(x, (0, axis, *range(1, axis)))
     return restore_channels(group_op(first, weight, bias, groups, epsilon), axis != 1)
 
@@ -192,7 +192,7 @@ def instance_norm(
         positions = tuple(other for other in range(1, x.ndim) if other != axis)
         deviations, mean = centered(widen(x.detach()), positions)
         for running, observed in ((running_mean, mean), (running_var, average(deviations**2, positions))):
-            track(running, reshape(average(observed, (0,)), running._shape), momentum)
+            update_running(running, reshape(average(observed, (0,)), running._shape), momentum)
     return out
 
 

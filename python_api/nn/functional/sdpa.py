@@ -15,7 +15,7 @@ from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.random import Key, dropout_settings
 from dygrad.kernels.ops.view import subscript
-from dygrad.nn.functional._normalization import beside, require_floating
+from dygrad.nn.functional._normalization import as_operand, require_floating
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -38,16 +38,14 @@ def attend(
 ) -> tuple[Tensor, Tensor | None]:
     """The result, and if they are asked for the weights after dropout, which take quadratic memory."""
     dtype = require_floating(query, op, "query").dtype
-    if (
-        require_floating(key, op, "key").dtype is not dtype
-        or require_floating(value, op, "value").dtype is not dtype
-    ):
-        dtype = promote(promote(dtype, key.dtype), require_floating(value, op, "value").dtype)
+    key, value = require_floating(key, op, "key"), require_floating(value, op, "value")
+    if key.dtype is not dtype or value.dtype is not dtype:
+        dtype = promote(promote(dtype, key.dtype), value.dtype)
         query, key, value = (in_dtype(x, dtype) for x in (query, key, value))
     if mask is not None and require_tensor(mask, op, "attn_mask").dtype is not bool_:
         if not mask.dtype.is_floating_point:
             raise InvalidTypeError(f"{op}: attn_mask must be bool or a float, but it is {mask.dtype.name}.")
-        mask = beside(query, mask, op, "attn_mask")
+        mask = as_operand(query, mask, op, "attn_mask")
     if scale is None:
         scale = max((1, *query._shape)[-1], 1) ** -0.5
     scale = real(scale, op, "scale", -sys.float_info.max, sys.float_info.max)

@@ -8,7 +8,7 @@ from typing import Any
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import batch_norm as ops
-from dygrad.nn.functional._normalization import beside, channel_axis, check_running, track
+from dygrad.nn.functional._normalization import as_operand, channel_axis, check_running, update_running
 from dygrad.nn.functional.activation import relu as rectified
 from dygrad.nn.initializer import Constant
 from dygrad.nn.layer._batch_norm import BatchNorm1D, BatchNorm2D, BatchNorm3D, _BatchNormBase, _WithStatistics
@@ -53,14 +53,14 @@ class SyncBatchNorm(_BatchNormBase):
         op = type(self).__name__
         axis = channel_axis(x, data_format, op)
         check_running(op, x, axis, self._mean, self._variance)
-        weight, bias = beside(x, self.weight, op, "weight"), beside(x, self.bias, op, "bias")
+        weight, bias = as_operand(x, self.weight, op, "weight"), as_operand(x, self.bias, op, "bias")
         _, mean, variance = ops.batch_norm(x, None, None, None, axis, self._epsilon)
         joint = over_all_ranks(mean, variance, x._numel // max(x._shape[axis], 1))
         if joint is None:  # A batch of one value passes through.
             return super()._normalize(x, uses_batch, data_format, relu)
         mean, variance = joint
-        track(self._mean, mean, self._momentum)
-        track(self._variance, variance, self._momentum)
+        update_running(self._mean, mean, self._momentum)
+        update_running(self._variance, variance, self._momentum)
         out: Tensor = ops.fixed_batch_norm(x, mean, variance, weight, bias, None, axis, self._epsilon)
         return rectified(out) if relu else out
 

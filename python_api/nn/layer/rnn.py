@@ -264,10 +264,12 @@ class RNNBase(LayerList):
             outputs = []
             for i, cell in enumerate(_cells_of(layer)):
                 self._pass_computed_weights(cell, self._aliases[len(finals)])
+                first = next(states)
                 if _is_fusable(cell):
-                    output, final = cell._scan(op, x, next(states), valid, bool(i))
+                    output, final = cell._scan(op, x, first, valid, bool(i))
                 else:
-                    output, final = _stepwise(cell, x, next(states), valid, bool(i))
+                    first = first[0] if first is not None and len(first) == 1 else first
+                    output, final = _call_each_step(cell, x, first, valid, bool(i))
                 outputs.append(output)
                 finals.append(final)
             x = concat(*outputs, 2) if outputs[1:] else outputs[0]
@@ -280,13 +282,6 @@ class RNNBase(LayerList):
             f"{key}={getattr(self, key)}" for key, value in usual.items() if getattr(self, key) != value
         ]
         return ", ".join([str(self.input_size), str(self.hidden_size), *unusual])
-
-
-def _stepwise(
-    cell: RNNCellBase, x: Tensor, states: Any, valid: Tensor | None, reverse: bool
-) -> tuple[Any, Any]:
-    states = states[0] if states is not None and len(states) == 1 else states
-    return _call_each_step(cell, x, states, valid, reverse)
 
 
 class SimpleRNN(RNNBase):
