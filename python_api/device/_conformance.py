@@ -158,11 +158,12 @@ class _Suite:
     def print_extras(self) -> None:
         others = [op for op in all_ops().values() if op.needs_kernel and op.name not in PRIMITIVES]
         present = [op for op in others if any(op.has_kernel(self.device, dtype) for dtype in op.dtypes)]
-        for title, items in {
+        lists: dict[str, Iterable[Op | DType]] = {
             "Kernels beyond the primitives": present,
             "Optional dtypes that it lacks": [d for d in ALL if d not in (*self.dtypes, *_REQUIRED_DTYPES)],
             "Optional ops that it lacks": [op for op in others if op.composite is None and op not in present],
-        }.items():
+        }
+        for title, items in lists.items():
             print(f"{title}: {_listed(items) or 'none'}")
 
 

@@ -167,7 +167,7 @@ class _Pass:
         return _on_device(next(self._batches), self._device)
 
 
-def _on_device(batch: object, device: Device) -> object:
+def _on_device(batch: object, device: Device) -> Any:
     """Unlike `map_leaves`, this turns tuples into lists and mappings into dicts, as Paddle does."""
     if isinstance(batch, np.ndarray):
         return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)

@@ -24,7 +24,7 @@ def _require_onnx(op: str) -> None:
         ) from None
 
 
-def _file_name(path: Any, suffix: str, op: str) -> str:
+def _file_name(path: str | os.PathLike[str], suffix: str, op: str) -> str:
     prefix = as_path(path, op).removesuffix(suffix)
     if not os.path.basename(prefix):
         raise InvalidArgumentError(f"{op}: path must end in a file's prefix, but it is {path!r}.")

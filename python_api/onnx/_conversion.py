@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from dygrad._binding.numbers import integer
 from dygrad._capture.paths import capture
@@ -26,7 +25,7 @@ Sizes = list[int | str]
 _MOST_VARIED_NAMES, _MOST_NAMED_SIZES = 6, 32
 
 
-def converted(path: str, shapes: Any, example: Any) -> Program:
+def converted(path: str, shapes: object, example: object) -> Program:
     model = Model(path)
     fixed, sample = (
         _by_input(given, arg, model.inputs) for given, arg in ((shapes, "shapes"), (example, "example"))
@@ -65,7 +64,7 @@ def _captured(model: Model, specs: list[InputSpec], declared: list[Sizes], chose
     return capture(model, specs, others, is_pure=True)
 
 
-def _by_input(given: Any, arg: str, inputs: Sequence[Input]) -> Mapping[str, Any]:
+def _by_input(given: object, arg: str, inputs: Sequence[Input]) -> Mapping[str, Sequence[object]]:
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(each, (list, tuple)) for each in given.values()):
@@ -77,7 +76,7 @@ def _by_input(given: Any, arg: str, inputs: Sequence[Input]) -> Mapping[str, Any
     return given
 
 
-def _narrowed(port: Input, given: Sequence[Any] | None, arg: str) -> Sizes:
+def _narrowed(port: Input, given: Sequence[object] | None, arg: str) -> Sizes:
     """The declared shape, with the given sizes put in, and a name for each that stays dynamic."""
     if port.shape is None and given is None:
         raise InvalidArgumentError(
@@ -104,6 +103,7 @@ def _examples(declared: list[Sizes], chosen: dict[str, int], likely: Sequence[in
     # Such as "past + sequence". Some exporters write "past + 1" for that, so the sum is only a start.
     sums = {name: [part.strip() for part in name.split("+")] for name in names if "+" in name}
     sums = {name: parts for name, parts in sums.items() if all(p in names or p.isdecimal() for p in parts)}
+    addends = {part for parts in sums.values() for part in parts} & {*names}
     leading = {sizes[0] for sizes in declared if sizes}
 
     def completed(sizes: dict[str, int]) -> dict[str, int]:
@@ -114,9 +114,8 @@ def _examples(declared: list[Sizes], chosen: dict[str, int], likely: Sequence[in
 
     firsts = [completed({name: 2 if name in leading else 5 + i for i, name in enumerate(names)})]
     if sums:
-        parts = {part for each in sums.values() for part in each}
         firsts.append(
-            completed({name: 2 if name in leading else 3 if name in parts else 1 for name in names})
+            completed({name: 2 if name in leading else 3 if name in addends else 1 for name in names})
         )
     varied = names[:_MOST_VARIED_NAMES]
     groups = [group for count in (1, 2) for group in itertools.combinations(varied, count)]
@@ -124,9 +123,7 @@ def _examples(declared: list[Sizes], chosen: dict[str, int], likely: Sequence[in
         *firsts,
         *[first | {name: first[name] + 3 for name in group} for first in firsts for group in groups],
     ]
-    for first, name in itertools.product(
-        firsts, {part for each in sums.values() for part in each} & {*names}
-    ):
+    for first, name in itertools.product(firsts, addends):
         choices.append(
             first | {name: 0} | {total: first[total] - first[name] for total in sums if name in sums[total]}
         )

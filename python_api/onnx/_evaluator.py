@@ -11,14 +11,16 @@ import onnx
 from onnx import helper
 
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.onnx import _known
-from dygrad.onnx._dtypes import CODES, type_string
 from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of
 from dygrad.onnx._lowering import Block, Node
 from dygrad.onnx._ops.common import require
 from dygrad.onnx._ops.table import Entry
+from dygrad.onnx._schemas import CODES, formal_input, type_string
 
 _MOST_UNROLLED_NODES = 200_000
+_MISUSE = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 Scope = ChainMap[str, Any]
 
@@ -29,7 +31,7 @@ class Evaluation:
     def __init__(self) -> None:
         self._unrolled_nodes = 0
 
-    def run(self, block: Block, outer: Scope, *inputs: Any) -> list[Any]:
+    def run(self, block: Block, outer: Scope, *inputs: object) -> list[Any]:
         scope = outer.new_child(
             dict.fromkeys(block.inputs) | dict(zip(block.inputs, inputs)) | block.constants
         )
@@ -39,20 +41,13 @@ class Evaluation:
             except DygradError as error:
                 error.args = (f"{node.label}: {Exception.__str__(error)}",)
                 raise
-            except (
-                ArithmeticError,
-                AttributeError,
-                LookupError,
-                RuntimeError,
-                TypeError,
-                ValueError,
-            ) as error:
+            except _MISUSE as error:
                 message = f"{node.label}: its inputs and attributes do not fit together ({error})."
                 raise InvalidArgumentError(message) from error
             scope.update(zip(node.outputs, results))
         return [scope.get(name) for name in block.outputs]
 
-    def _body(self, block: Block, scope: Scope, *inputs: Any) -> list[Any]:
+    def _body(self, block: Block, scope: Scope, *inputs: object) -> list[Any]:
         require(len(inputs) == len(block.inputs), f"its graph must have {len(inputs)} inputs")
         self._unrolled_nodes += len(block.nodes) + 1
         if self._unrolled_nodes > _MOST_UNROLLED_NODES:
@@ -89,7 +84,7 @@ def _call(entry: Entry, attributes: dict[str, Any], args: Sequence[Any]) -> list
 
 
 def _operand(value: Any, kind: str) -> Any:
-    if value is None or kind in ("held", "described", "settled"):
+    if value is None or kind in ("unconverted", "metadata", "static"):
         return value
     if kind == "numbers":
         return list(numbers_of(value))
@@ -106,7 +101,7 @@ def _check_types(schema: onnx.defs.OpSchema, args: Sequence[Any]) -> None:
     for position, arg in enumerate(args):
         if arg is None or (type(arg) is list and not arg):
             continue
-        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+        formal = formal_input(schema, position)
         actual = f"seq({type_string(arg[0].dtype)})" if type(arg) is list else type_string(arg.dtype)
         if actual not in formal.types:
             raise InvalidTypeError(f"its input {formal.name} cannot be a {actual}.")
@@ -116,10 +111,10 @@ def _check_types(schema: onnx.defs.OpSchema, args: Sequence[Any]) -> None:
             )
 
 
-def _type_of(value: Any) -> onnx.TypeProto:
+def _type_of(value: Tensor | Known | list[Tensor] | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    if type(value) is list:
+    if isinstance(value, list):
         code = CODES[value[0].dtype] if value else onnx.TensorProto.FLOAT
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(code, None))
     sizes = [size if is_fixed(size) else None for size in value.shape]

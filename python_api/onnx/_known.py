@@ -36,7 +36,7 @@ _MOVED = {
 }
 
 
-def is_fixed(number: Any) -> bool:
+def is_fixed(number: object) -> bool:
     """False for a number that depends on the inputs' sizes."""
     return type(number) in (int, float, bool, complex)
 
@@ -47,7 +47,7 @@ def items_of(x: Tensor) -> list[Any]:
 
 
 class Known:
-    """Has its items, a tensor, or both, and makes either from the other when it is asked for."""
+    """A tensor whose values are known while converting. Its items and its Tensor are each made on demand."""
 
     def __init__(
         self, shape: Sequence[int], dtype: DType, items: list[Any] | None, tensor: Tensor | None = None
@@ -86,7 +86,7 @@ def numbers_of(value: Tensor | Known) -> list[Any]:
     return items_of(value)
 
 
-def _is_small(x: Any) -> bool:
+def _is_small(x: object) -> bool:
     return isinstance(x, Tensor) and all(map(is_fixed, x.shape)) and math.prod(x.shape) <= _MOST_ITEMS
 
 
@@ -124,7 +124,7 @@ def _from_sizes(op_type: str, call: Callable[[list[Any]], list[Any]], args: list
 
 
 def _moved(call: Callable[[list[Any]], list[Any]], args: list[Any], places: range) -> list[Any] | None:
-    """Runs the op on the items' positions."""
+    """Runs the op on the items' positions, to find where it puts each item."""
     others = [arg for place, arg in enumerate(args) if place not in places and arg is not None]
     dtype = args[places[0]].dtype
     if dtype not in (int32, int64) or not all(arg.is_constant for arg in others):

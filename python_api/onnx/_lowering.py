@@ -1,4 +1,4 @@
-"""From a model's protos to nodes that can be run. On the way, all that dygrad lacks for it is noted."""
+"""From a model's protos to nodes that can be run. It also lists all that dygrad does not support."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from onnx import AttributeProto, defs, helper
 
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.errors import UnimplementedError
-from dygrad.onnx._dtypes import DTYPES, code_name
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.onnx._known import Known, stored
 from dygrad.onnx._ops import TABLE
-from dygrad.onnx._ops.table import NEWEST_OPSET, OLDEST_OPSET, Entry, Parameter
+from dygrad.onnx._ops.table import OLDEST_OPSET, Entry, Parameter
 from dygrad.onnx._reading import damaged, read_tensor
+from dygrad.onnx._schemas import DTYPES, NEWEST_OPSET, code_name, find_schema, formal_input
 
 # A few functions that each call the next twice would otherwise take forever.
 _MOST_EXPANDED_NODES, _DEEPEST = 200_000, 48
@@ -68,13 +69,6 @@ def _trimmed(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(kept)
 
 
-def find_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
-    try:
-        return defs.get_schema(op_type, opset, domain)
-    except (defs.SchemaError, TypeError):
-        return None
-
-
 def is_mapped(schema: defs.OpSchema) -> bool:
     if schema.domain or schema.name not in TABLE or schema.since_version > NEWEST_OPSET:
         return False
@@ -113,7 +107,7 @@ class Lowering:
             self.lacks(f"opset {opset}", f"the onnx package that is installed knows those up to {newest}")
         return self._graph(graph, [True] * len(graph.input), ChainMap(), self._context)[0]
 
-    def _tensor(self, proto: onnx.TensorProto, where: str) -> Any:
+    def _tensor(self, proto: onnx.TensorProto, where: str) -> Tensor | Known | None:
         dtype = self.dtype(proto.data_type, where)
         if dtype is None:
             return None
@@ -168,10 +162,8 @@ class Lowering:
         schema = find_schema(proto.op_type, opset, domain)
         results = [any(inputs)] * len(outputs)
         if function is not None:
-            for name in attributes.keys() - {
-                *function.attribute,
-                *[a.name for a in function.attribute_proto],
-            }:
+            declared = {*function.attribute, *[each.name for each in function.attribute_proto]}
+            for name in attributes.keys() - declared:
                 self.lacks(f"the attribute {name} of {title}", where)
             body, results = self._function(function, inputs, context._replace(attributes=attributes))
             node = node._replace(expand=lambda types: body)
@@ -210,7 +202,7 @@ class Lowering:
             if holds_data and parameter.fixes_shape:
                 name = schema.inputs[position].name
                 self.lacks(f"{schema.name} whose input {name} depends on data, not just on sizes", where)
-            depends |= holds_data and parameter.kind != "described" and not parameter.fixes_shape
+            depends |= holds_data and parameter.kind != "metadata" and not parameter.fixes_shape
         attributes: dict[str, Any] = {}
         results = [depends] * len(node.outputs)
         for name, proto in given.items():
@@ -240,11 +232,8 @@ class Lowering:
         if parameter.choices and value not in parameter.choices:
             self.lacks(f"{subject}={value!r}", where)
         if parameter.kind == "dtype":
-            return (
-                None
-                if value == 0 and subject.endswith(("output_dtype", "precision"))
-                else self.dtype(value, where)
-            )
+            is_unset = value == 0 and subject.endswith(("output_dtype", "precision"))
+            return None if is_unset else self.dtype(value, where)
         return value
 
     def _by_definition(self, node: Node, given: Attributes, inputs: list[bool], context: _Context) -> Node:
@@ -295,7 +284,7 @@ class Lowering:
 
 
 def _usual_type(schema: defs.OpSchema, position: int) -> onnx.TypeProto:
-    allowed = schema.inputs[min(position, len(schema.inputs) - 1)].types
+    allowed = formal_input(schema, position).types
     code = onnx.TensorProto.FLOAT if "tensor(float)" in allowed else onnx.TensorProto.INT64
     return helper.make_tensor_type_proto(code, None)
 
@@ -311,10 +300,8 @@ def _check_form(node: Node, schema: defs.OpSchema, attributes: Attributes) -> No
     if len(node.inputs) > schema.max_input or not 0 < len(node.outputs) <= schema.max_output:
         raise damaged(f"{node.label} has {len(node.inputs)} inputs and {len(node.outputs)} outputs")
     for position in range(max(len(node.inputs), schema.min_input)):
-        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
-        if formal.option != formal.option.Optional and not "".join(
-            map(str, node.inputs[position : position + 1])
-        ):
+        formal = formal_input(schema, position)
+        if formal.option != formal.option.Optional and not any(node.inputs[position : position + 1]):
             raise damaged(f"{node.label} lacks its input {formal.name}")
     for name, expected in schema.attributes.items():
         if name in attributes and attributes[name].type != expected.type.value:

@@ -11,11 +11,11 @@ import onnx
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import DygradError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.onnx._dtypes import DTYPES
 from dygrad.onnx._evaluator import Evaluation
 from dygrad.onnx._known import as_tensor
 from dygrad.onnx._lowering import Lowering
 from dygrad.onnx._reading import damaged, read_model
+from dygrad.onnx._schemas import DTYPES
 
 
 class Input(NamedTuple):
@@ -36,7 +36,7 @@ def _declared_shape(described: onnx.TypeProto.Tensor) -> list[int | str] | None:
 
 
 class Model:
-    """Making one raises an error that lists all that dygrad lacks for it."""
+    """The constructor raises one error that lists all that dygrad does not support."""
 
     def __init__(self, path: str) -> None:
         proto = read_model(path)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from onnx import defs
 
-from dygrad.onnx._lowering import find_schema, is_mapped
+from dygrad.onnx._lowering import is_mapped
 from dygrad.onnx._ops import TABLE
-from dygrad.onnx._ops.table import NEWEST_OPSET, OLDEST_OPSET
+from dygrad.onnx._ops.table import OLDEST_OPSET
+from dygrad.onnx._schemas import NEWEST_OPSET, find_schema
 
 PAGE = Path(__file__).parents[2] / "docs" / "onnx.md"
 HEADING = "## The ops that `convert` takes\n"

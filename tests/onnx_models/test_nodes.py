@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from dygrad.kernels.core.errors import UnimplementedError
-from dygrad.onnx._dtypes import DTYPES
-from dygrad.onnx._lowering import find_schema
 from dygrad.onnx._ops import TABLE
+from dygrad.onnx._schemas import DTYPES, find_schema
 from tests.onnx_models import node_cases
 from tests.onnx_models.support import assert_same, converted, runtime_of
 

@@ -116,6 +116,6 @@ def _synchronized(base: Any) -> type[Layer]:
     return Synchronized
 
 
-def _blank(base: type[Layer]) -> Layer:
+def _blank(base: Any) -> Any:
     """Pickles name this function, since they cannot name the class."""
     return base.__new__(_synchronized(base))

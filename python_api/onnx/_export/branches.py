@@ -11,7 +11,7 @@ from functools import reduce
 
 from dygrad.kernels.graph.program import Guard
 from dygrad.kernels.graph.walk import ShapeWalk
-from dygrad.onnx._export.terms import Term, unless
+from dygrad.onnx._export.terms import Term, fail_if
 from dygrad.onnx._export.translation import Translation
 
 
@@ -24,7 +24,7 @@ def joined(paths: Sequence[Translation], known: frozenset[Term] = frozenset()) -
             other
         )
     forks: list[tuple[Term, list[Term]]] = []
-    conditions = list(first.presumptions)
+    conditions = list(first.assumptions)
     for guard in first.graph.guards:
         holds = first.holds(guard)
         if guard in leaving:
@@ -42,7 +42,7 @@ def _checked(outputs: list[Term], conditions: list[Term]) -> list[Term]:
     if not conditions:
         return outputs
     fails = ~reduce(Term.__and__, conditions)
-    return [unless(fails, each, "these input sizes take a path that was not exported") for each in outputs]
+    return [fail_if(fails, each, "these input sizes take a path that was not exported") for each in outputs]
 
 
 def _choice(condition: Term, then: list[Term], otherwise: list[Term]) -> list[Term]:

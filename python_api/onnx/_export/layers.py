@@ -11,7 +11,7 @@ from dygrad.kernels.graph.program import Value
 from dygrad.kernels.ops import recurrent
 from dygrad.kernels.ops._windows import tight_padding
 from dygrad.onnx._export import terms
-from dygrad.onnx._export.layout import pad, sliced
+from dygrad.onnx._export.layout import flat_indices, pad, sliced
 from dygrad.onnx._export.reductions import along_one_axis, scaled
 from dygrad.onnx._export.table import Operand, exports, fixed
 from dygrad.onnx._export.terms import (
@@ -100,14 +100,14 @@ def _windows(
 
 
 @exports("max_pool")
-def max_pool(x: Operand, *settings: Any, out: Value) -> Any:
+def max_pool(x: Operand, *settings: Any, out: Value) -> list[Term]:
     padding, attributes = _windows(x, out, *settings)
     term, pads = _padded(x.wide, padding, -math.inf, attributes["kernel_shape"] * 2)
     maxima = node("MaxPool", term, pads=pads, **attributes)
     places = nodes("MaxPool", [term.dtype, int64], term, pads=pads, **attributes)[1]
     if term is x.wide:
         return [maxima, terms.modulo(places, product(x.shape[2:]))]
-    numbers = cast(reshape(counting(product(x.shape)), x.shape), float64)
+    numbers = cast(flat_indices(x.shape), float64)
     numbers = reshape(_padded(numbers, padding, 0, (0,) * len(padding))[0], [-1])
     return [maxima, terms.modulo(cast(node("Gather", numbers, places), int64), product(x.shape[2:]))]
 
@@ -137,7 +137,7 @@ def avg_pool(x: Operand, *settings: Any, out: Value) -> Term:
     return means(x.wide, padding) / means(counted, rest)
 
 
-def _per_channel(operand: Operand | None, default: float, x: Term, channels: Any) -> Term:
+def _per_channel(operand: Operand | None, default: float, x: Term, channels: Term | int) -> Term:
     if operand is None and type(channels) is int:
         return constant(np.full(channels, default), x.dtype)
     return _like(x, operand) or filled([channels], default, x.dtype)
@@ -156,7 +156,7 @@ def _fixed_batch_norm(relu: bool) -> Callable[..., Term]:
         first = transpose(term, order) if axis else unsqueeze(term, [0])
         out = node("BatchNormalization", first, *settings, epsilon=float(epsilon))
         out = transpose(out, [order.index(i) for i in range(x.rank)]) if axis else squeeze(out, [0])
-        out = out if rest is None else out + _like(out, rest)
+        out = out if rest is None else out + cast(rest.term, out.dtype)
         return node("Relu", out) if relu else out
 
     return normalized
@@ -166,7 +166,7 @@ exports("fixed_batch_norm")(_fixed_batch_norm(relu=False))
 exports("fixed_batch_norm_relu")(_fixed_batch_norm(relu=True))
 
 
-def _statistical(x: Operand) -> Term:
+def _at_least_float32(x: Operand) -> Term:
     return cast(x.term, float32) if x.dtype.itemsize == 2 else x.term
 
 
@@ -177,6 +177,11 @@ def _standardized(x: Term, axes: range, epsilon: float) -> Term:
     return deviations / node("Sqrt", variance + epsilon)
 
 
+def _affine(x: Term, scale: Term | None, shift: Term | None) -> Term:
+    x = x if scale is None else x * scale
+    return x if shift is None else x + shift
+
+
 def _row(operand: Operand, x: Operand, axis: int, like: Term) -> Term:
     term = cast(operand.term, like.dtype)
     return term if axis == x.rank - 1 else reshape(term, x.shape[axis:])
@@ -184,39 +189,31 @@ def _row(operand: Operand, x: Operand, axis: int, like: Term) -> Term:
 
 @exports("layer_norm")
 def layer_norm(x: Operand, w: Operand | None, bias: Operand | None, axis: int, epsilon: float) -> Term:
-    term = x.wide if opset() >= 17 else _statistical(x)
+    term = x.wide if opset() >= 17 else _at_least_float32(x)
     scale, shift = (each and _row(each, x, axis, term) for each in (w, bias))
     if opset() >= 17:
         scale = scale or filled(x.shape[axis:], 1, term.dtype)
         return node("LayerNormalization", term, scale, shift, axis=axis, epsilon=float(epsilon))
-    out = _standardized(term, range(axis, x.rank), epsilon)
-    out = out if scale is None else out * scale
-    return out if shift is None else out + shift
+    return _affine(_standardized(term, range(axis, x.rank), epsilon), scale, shift)
 
 
 @exports("rms_norm")
 def rms_norm(x: Operand, w: Operand | None, axis: int, epsilon: float) -> list[Term]:
-    term, axes = _statistical(x), range(axis, x.rank)
+    term, axes = _at_least_float32(x), range(axis, x.rank)
     root = node("Sqrt", reduce("ReduceMean", terms.apply("Pow", term, 2), axes, True) + epsilon)
-    return [
-        term / root if w is None else term / root * _row(w, x, axis, term),
-        squeeze(node("Reciprocal", root), axes),
-    ]
+    return [_affine(term / root, w and _row(w, x, axis, term), None), squeeze(node("Reciprocal", root), axes)]
 
 
 @exports("group_norm")
 def group_norm(x: Operand, w: Operand | None, bias: Operand | None, groups: int, epsilon: float) -> Term:
-    term = _statistical(x)
+    term = _at_least_float32(x)
     rows = node("Reshape", term, vector([0, fixed("groups", groups), -1]))
     out = node("Reshape", _standardized(rows, range(2, 3), epsilon), node("Shape", term))
-    scale, shift = (
-        each and unsqueeze(cast(each.term, out.dtype), range(1, x.rank - 1)) for each in (w, bias)
-    )
-    out = out if scale is None else out * scale
-    return out if shift is None else out + shift
+    axes = range(1, x.rank - 1)
+    return _affine(out, *[each and unsqueeze(cast(each.term, out.dtype), axes) for each in (w, bias)])
 
 
-def _for_each_query_head(x: Operand, heads: Any) -> Term:
+def _for_each_query_head(x: Operand, heads: Term | int) -> Term:
     if x.pattern[2] == heads or x.pattern[2] == 1:
         return x.wide
     return node("Gather", x.wide, counting(heads) / (cast(heads, int64) / x.shape[2]), axis=2)
@@ -228,16 +225,17 @@ def attention(
     key: Operand,
     value: Operand,
     mask: Operand | None,
-    scale: Any,
+    scale: Term | float,
     causal: bool,
-    *dropout: Any,
+    *dropout: object,
 ) -> Any:
     if dropout[:2] != (0, 1.0):
         raise UnexportableError("it has dropout, as in training")
     k, v = (_for_each_query_head(x, query.shape[2]) for x in (key, value))
     scores = scaled(node("MatMul", transpose(query.wide, (0, 2, 1, 3)), transpose(k, (0, 2, 3, 1))), scale)
     if mask is not None:
-        scores = where(mask.term, scores, -math.inf) if mask.dtype is bool_ else scores + _like(scores, mask)
+        is_bool = mask.dtype is bool_
+        scores = where(mask.term, scores, -math.inf) if is_bool else scores + cast(mask.term, scores.dtype)
     if causal:
         scores = where(unsqueeze(counting(query.shape[1]), [1]) < counting(key.shape[1]), -math.inf, scores)
     weights = along_one_axis("Softmax", scores, 3, 4)
@@ -260,17 +258,14 @@ def _by_gate(x: Term, kind: int, units: int) -> Term:
 
 
 def _before_projection(projected: Operand, width: int) -> tuple[Term, Term, Term | None]:
-    """The sequence, its weight and its bias. ONNX's op does the product that ours is given."""
+    """The sequence, weight and bias that `projected` came from, since ONNX's op does that product itself."""
     term: Any = projected.wide
     inner: Any = term.inputs[0] if term.op == "Reshape" else term
     bias: Any = None
     if inner.op == "Add":
         inner, bias = inner.inputs
-    if (
-        inner.op in ("Gemm", "MatMul")
-        and inner.inputs[1].op == "Constant"
-        and not (bias and inner.op == "Gemm")
-    ):
+    is_product = inner.op == "MatMul" or (inner.op == "Gemm" and not bias)
+    if is_product and inner.inputs[1].op == "Constant":
         x, w, bias = (*inner.inputs, bias)[:3]
         how = {"transA": 0, "transB": 0, "alpha": 1, "beta": 1} | inner.attributes
         shape = w.attributes["value"].shape[:: 1 if how["transB"] else -1]
@@ -279,11 +274,8 @@ def _before_projection(projected: Operand, width: int) -> tuple[Term, Term, Term
             bias is None or (bias.op == "Constant" and bias.attributes["value"].shape == (width,))
         ):
             if term.op == "Reshape":
-                x = node(
-                    "Reshape",
-                    x,
-                    node("Concat", sliced(term.inputs[1], {0: slice(2)}), vector(shape[1:]), axis=0),
-                )
+                leading = sliced(term.inputs[1], {0: slice(2)})
+                x = node("Reshape", x, node("Concat", leading, vector(shape[1:]), axis=0))
             return x, w if how["transB"] else transpose(w, (1, 0)), bias
     return term, constant(np.eye(width), term.dtype), None
 
@@ -327,9 +319,8 @@ def recurrence(
         activations=["Relu"] if kind == recurrent.RELU else None,
     )
     sequence, last = squeeze(sequence, [1]), [squeeze(state, [0]) for state in last]
-    if (
-        valid is not None and lengths is not None
-    ):  # Past its end, a sequence keeps its state. In ONNX it has 0.
+    # Past its end, a sequence keeps its state. In ONNX it has 0.
+    if valid is not None and lengths is not None:
         last = [where(unsqueeze(lengths > 0, [1]), new, old) for new, old in zip(last, first)]
         sequence = where(unsqueeze(valid.term, [2]), sequence, first[0] if reverse else last[0])
     unused = UnexportableError("ONNX does not give its gates")

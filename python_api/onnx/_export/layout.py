@@ -6,7 +6,6 @@ from typing import Any
 
 from dygrad.kernels.core.dtype import DType, float32, int64
 from dygrad.kernels.graph.program import Value
-from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.table import Operand, exports, fixed
 from dygrad.onnx._export.terms import (
@@ -25,6 +24,7 @@ from dygrad.onnx._export.terms import (
     vector,
     where,
 )
+from dygrad.onnx._schemas import CODES
 
 _END = 2**63 - 1
 
@@ -34,10 +34,10 @@ exports("transpose")(lambda x, perm: terms.transpose(x.term, [axis % x.rank for 
 exports("broadcast")(lambda x, shape: node("Expand", x.wide, vector(shape)))
 exports("full")(lambda shape, value, dtype, device: filled(shape, value, dtype))
 exports("arange")(lambda count, dtype, device: counting(count))
-exports("bitcast")(lambda x, dtype: _bitcast(x, dtype))
 
 
-def _bitcast(x: Operand, dtype: DType) -> Term:
+@exports("bitcast")
+def bitcast(x: Operand, dtype: DType) -> Term:
     if dtype.itemsize != x.dtype.itemsize:
         raise UnexportableError("ONNX cannot view a tensor as a dtype of another width")
     return x.term if dtype is x.dtype else nodes("BitCast", [dtype], x.term, to=CODES[dtype])[0]
@@ -55,11 +55,8 @@ def sliced(x: Term, parts: dict[int, slice]) -> Term:
     for axis, part in parts.items():
         step = 1 if part.step is None else fixed("step", part.step)
         if (part.start, part.stop, step) != (None, None, 1):
-            start, stop = (0, _END) if step > 0 else (-1, -_END)
-            start, stop = (
-                start if part.start is None else part.start,
-                stop if part.stop is None else part.stop,
-            )
+            start = (0 if step > 0 else -1) if part.start is None else part.start
+            stop = (_END if step > 0 else -_END) if part.stop is None else part.stop
             rows.append(
                 [n if type(n) is Term else max(-_END, min(n, _END)) for n in (start, stop, axis, step)]
             )
@@ -71,7 +68,7 @@ def sliced(x: Term, parts: dict[int, slice]) -> Term:
     return node("Slice", x, *map(vector, (starts, ends, axes, steps)))
 
 
-def _as_in_python(part: slice, size: Any) -> slice:
+def _as_in_python(part: slice, size: Term | int) -> slice:
     """Going backwards from before the first element, ONNX takes that element, and Python nothing."""
     if part.step is None or fixed("step", part.step) > 0 or part.start is None:
         return part
@@ -111,7 +108,7 @@ def pad(x: Term, amounts: list[Any], value: float) -> Term:
     return node("Pad", x, vector(amounts), constant(value, x.dtype))
 
 
-def _places(shape: list[Any]) -> Term:
+def flat_indices(shape: list[Any]) -> Term:
     return reshape(counting(product(shape)), shape)
 
 
@@ -129,13 +126,13 @@ def embed(x: Operand, shape: tuple[Any, ...], key: tuple[Any, ...]) -> Term:
             ]
             return pad(x.wide, starts + after, 0)
     pattern = tuple(size if type(size) is int else None for size in shape)
-    places = subscript(Operand(_places(list(shape)), pattern), key)
+    places = subscript(Operand(flat_indices(list(shape)), pattern), key)
     flat = _put(filled([product(shape)], 0, x.dtype), reshape(places, [-1]), reshape(x.term, [-1]), None)
     return reshape(flat, shape)
 
 
 @exports("as_strided")
-def as_strided(x: Operand, shape: tuple[Any, ...], strides: tuple[Any, ...], offset: Any) -> Term:
+def as_strided(x: Operand, shape: tuple[Any, ...], strides: tuple[Any, ...], offset: Term | int) -> Term:
     places = cast(offset, int64)
     for axis, (size, stride) in enumerate(zip(shape, strides)):
         places = places + unsqueeze(counting(size) * stride, range(1, len(shape) - axis))
@@ -154,7 +151,7 @@ def unbind(x: Operand, axis: int) -> list[Term]:
 
 
 @exports("split")
-def split(x: Operand, sizes: tuple[Any, ...], axis: int) -> Any:
+def split(x: Operand, sizes: tuple[Any, ...], axis: int) -> list[Term]:
     dtypes = [x.dtype] * len(sizes)
     if opset() >= 13:
         return list(nodes("Split", dtypes, x.term, vector(sizes), axis=axis))
@@ -209,11 +206,11 @@ def ravel_index(*args: Any) -> Term:
 
 
 @exports("true_positions")
-def true_positions(mask: Operand, count: Any) -> Term:
+def true_positions(mask: Operand, count: object) -> Term:
     return terms.squeeze(node("NonZero", reshape(mask.term, [-1])), [0])
 
 
-def _random(op: str, shape: tuple[Any, ...], dtype: DType, key: Any, **attributes: Any) -> Term:
+def _random(op: str, shape: tuple[Any, ...], dtype: DType, key: object, **attributes: float) -> Term:
     if type(key) is int:
         raise UnexportableError("ONNX cannot repeat the numbers of a fixed seed")
     settings = {name: float(fixed(name, value)) for name, value in attributes.items()}
@@ -222,17 +219,23 @@ def _random(op: str, shape: tuple[Any, ...], dtype: DType, key: Any, **attribute
 
 @exports("random_uniform")
 def random_uniform(
-    shape: Any, low: float, high: float, least: float, most: float, dtype: DType, *key: Any
+    shape: tuple[Term | int, ...],
+    low: float,
+    high: float,
+    least: float,
+    most: float,
+    dtype: DType,
+    *key: object,
 ) -> Term:
     return _random("RandomUniformLike", shape, dtype, key[0], low=low, high=high)
 
 
 @exports("random_normal")
-def random_normal(shape: Any, mean: float, std: float, dtype: DType, *key: Any) -> Term:
+def random_normal(shape: tuple[Term | int, ...], mean: float, std: float, dtype: DType, *key: object) -> Term:
     return _random("RandomNormalLike", shape, dtype, key[0], mean=mean, scale=std)
 
 
 @exports("dropout")
-def dropout(x: Operand, threshold: int, scale: float, *key: Any) -> Term:
+def dropout(x: Operand, threshold: int, scale: float, *key: object) -> Term:
     dropped = _random("RandomUniformLike", tuple(x.shape), float32, key[0]) < threshold / 2**32
     return x.wide * (cast(~dropped, x.wide.dtype) * scale)

@@ -18,14 +18,13 @@ from dygrad._capture.paths import NO_GRADIENTS, capture
 from dygrad.jit._translated import TranslatedLayer
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
 from dygrad.kernels.graph.program import Port, Program, Value
-from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.branches import joined
 from dygrad.onnx._export.composites import expanding_composites
 from dygrad.onnx._export.terms import Term, Terms, UnexportableError
 from dygrad.onnx._export.translation import Problems, Translation
 from dygrad.onnx._export.writing import Writer
-from dygrad.onnx._ops.table import NEWEST_OPSET
+from dygrad.onnx._schemas import CODES, NEWEST_OPSET
 from dygrad.static.input import InputSpec
 
 OLDEST_OPSET = 9

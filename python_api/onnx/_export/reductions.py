@@ -10,7 +10,9 @@ from dygrad.onnx._export.table import Operand, exports
 from dygrad.onnx._export.terms import (
     Term,
     cast,
+    compute_dtype,
     constant,
+    fail_if,
     filled,
     floor_divide,
     modulo,
@@ -19,15 +21,13 @@ from dygrad.onnx._export.terms import (
     opset,
     reduce,
     transpose,
-    unless,
-    usual,
     vector,
 )
 
 
 def _reduction(op: str) -> Callable[..., Term]:
-    def reduction(x: Operand, axes: Any, keepdim: bool, *, out: Value) -> Term:
-        term, chosen = cast(x.term, usual(out.dtype)), parse_axes(axes, x.rank, op) if x.rank else ()
+    def reduction(x: Operand, axes: object, keepdim: bool, *, out: Value) -> Term:
+        term, chosen = cast(x.term, compute_dtype(out.dtype)), parse_axes(axes, x.rank, op) if x.rank else ()
         return reduce(op, term, chosen, keepdim) if chosen or op != "ReduceL2" else node("Abs", term)
 
     return reduction
@@ -88,7 +88,7 @@ def log_softmax(x: Operand, axis: int) -> Term:
 
 
 @exports("top_positions")
-def top_positions(x: Operand, count: Any, descending: bool) -> Term:
+def top_positions(x: Operand, count: Term | int, descending: bool) -> Term:
     if type(count) is int and count == 0:
         return filled([*x.shape[:-1], 0], 0, int64)
     term, order = x.wide, {"axis": x.rank - 1, "largest": None if descending else 0}
@@ -102,13 +102,13 @@ exports("det")(lambda x: node("Det", x.wide))
 
 
 @exports("vet")
-def vet(x: Operand, faults: Operand, message: str) -> Term:
-    return unless(
+def check(x: Operand, faults: Operand, message: str) -> Term:
+    return fail_if(
         reduce("ReduceSum", cast(faults.term, int64), range(faults.rank), False) > 0, x.term, message
     )
 
 
-def scaled(x: Term, factor: Any) -> Term:
+def scaled(x: Term, factor: Term | float) -> Term:
     return x if type(factor) is not Term and factor == 1 else x * factor
 
 
@@ -124,7 +124,7 @@ def matmul(
     *,
     out: Value,
 ) -> Term:
-    dtype = usual(out.dtype)
+    dtype = compute_dtype(out.dtype)
     a, b = cast(x.term, dtype), cast(y.term, dtype)
     c = None if addend is None or beta == 0 else cast(addend.term, dtype)
     has_numbers = type(alpha) is not Term and type(beta) is not Term

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.graph.program import Pattern
-from dygrad.onnx._export.terms import Term, UnexportableError, cast, constant, node, usual
+from dygrad.onnx._export.terms import Term, UnexportableError, cast, compute_dtype, constant, node
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,7 +35,7 @@ class Operand(NamedTuple):
 
     @property
     def wide(self) -> Term:
-        return cast(self.term, usual(self.dtype))
+        return cast(self.term, compute_dtype(self.dtype))
 
 
 def size_of(x: Term, axis: int) -> Term:
@@ -43,7 +43,7 @@ def size_of(x: Term, axis: int) -> Term:
 
 
 def fixed(what: str, numbers: Any) -> Any:
-    """A number or numbers that ONNX takes as an attribute."""
+    """Checks a number or numbers that ONNX takes as an attribute."""
     if any(isinstance(each, Term) for each in (numbers if isinstance(numbers, (list, tuple)) else [numbers])):
         raise UnexportableError(f"its {what} must not depend on a dynamic size")
     return numbers

@@ -1,4 +1,4 @@
-"""ONNX nodes as terms. Equal terms are one object, and only those that an output needs are written."""
+"""ONNX nodes as an expression graph of terms. Equal terms are one object, and unused ones are not written."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import defs
 
 from dygrad.kernels.core.dtype import DType, as_dtype, bool_, float32, int32, int64
-from dygrad.onnx._dtypes import CODES, type_string
-from dygrad.onnx._lowering import find_schema
+from dygrad.onnx._schemas import CODES, find_schema, formal_input, type_string
 
 _PREDICATES = ("Equal", "Less", "LessOrEqual", "IsNaN", "IsInf")
 _POSITIONS = ("Shape", "ArgMax", "ArgMin", "NonZero")
@@ -33,22 +33,22 @@ class Term:
         self.siblings: tuple[Term, ...] = (self,)  # all outputs of its node
         self.name = ""
 
-    def __add__(self, other: Any) -> Term:
+    def __add__(self, other: Term | float) -> Term:
         return apply("Add", self, other)
 
-    def __sub__(self, other: Any) -> Term:
+    def __sub__(self, other: Term | float) -> Term:
         return apply("Sub", self, other)
 
-    def __mul__(self, other: Any) -> Term:
+    def __mul__(self, other: Term | float) -> Term:
         return apply("Mul", self, other)
 
-    def __truediv__(self, other: Any) -> Term:
+    def __truediv__(self, other: Term | float) -> Term:
         return apply("Div", self, other)
 
-    def __lt__(self, other: Any) -> Term:
+    def __lt__(self, other: Term | float) -> Term:
         return apply("Less", self, other)
 
-    def __gt__(self, other: Any) -> Term:
+    def __gt__(self, other: Term | float) -> Term:
         return apply("Less", other, self)
 
     def __and__(self, other: Term) -> Term:
@@ -77,7 +77,7 @@ def opset() -> int:
     return current.get().opset
 
 
-def constant(value: Any, dtype: DType = int64) -> Term:
+def constant(value: ArrayLike, dtype: DType = int64) -> Term:
     with np.errstate(all="ignore"):
         return weight(np.asarray(value).astype(dtype.numpy), "")
 
@@ -95,7 +95,7 @@ def _require_op(op: str, dtypes: Sequence[DType | None], attributes: Sequence[st
         schema = find_schema(op, version)
         if schema is None or len(dtypes) > schema.max_input or set(attributes) - schema.attributes.keys():
             return False
-        formals = [schema.inputs[min(position, len(schema.inputs) - 1)] for position in range(len(dtypes))]
+        formals = [formal_input(schema, position) for position in range(len(dtypes))]
         return all(dtype is None or type_string(dtype) in each.types for dtype, each in zip(dtypes, formals))
 
     checked, key = current.get().checked, (op, tuple(dtypes), tuple(attributes))
@@ -108,7 +108,7 @@ def _require_op(op: str, dtypes: Sequence[DType | None], attributes: Sequence[st
     checked.add(key)
 
 
-def nodes(op: str, dtypes: Sequence[DType], *inputs: Term | None, **given: Any) -> tuple[Term, ...]:
+def nodes(op: str, dtypes: Sequence[DType], *inputs: Term | None, **given: object) -> tuple[Term, ...]:
     """The outputs, of these dtypes, of a node. An attribute of None is left out."""
     while inputs and inputs[-1] is None:
         inputs = inputs[:-1]
@@ -123,15 +123,14 @@ def nodes(op: str, dtypes: Sequence[DType], *inputs: Term | None, **given: Any) 
     return made[key].siblings
 
 
-def node(op: str, *inputs: Term | None, **attributes: Any) -> Term:
+def node(op: str, *inputs: Term | None, **attributes: object) -> Term:
     like = inputs[op == "Where"]
     assert like is not None
     dtype = bool_ if op in _PREDICATES else int64 if op in _POSITIONS else like.dtype
     return nodes(op, [dtype], *inputs, **attributes)[0]
 
 
-def cast(x: Any, dtype: DType) -> Term:
-    """A term or a number."""
+def cast(x: Term | float, dtype: DType) -> Term:
     if not isinstance(x, Term):
         return constant(x, dtype)
     if x.dtype is dtype:
@@ -141,32 +140,34 @@ def cast(x: Any, dtype: DType) -> Term:
     return nodes("Cast", [dtype], x, to=CODES[dtype])[0]
 
 
-def usual(dtype: DType) -> DType:
+def compute_dtype(dtype: DType) -> DType:
     """The dtype to compute in. Runtimes have few kernels for bfloat16, bool and the narrow integers."""
     if dtype.is_floating_point:
         return float32 if dtype.name == "bfloat16" else dtype
     return dtype if dtype is int64 or dtype.is_complex else int32
 
 
-def apply(op: str, *operands: Any, **attributes: Any) -> Term:
+def apply(op: str, *operands: Term | float, **attributes: object) -> Term:
     """Numbers take the dtype of the terms."""
     dtype = next(each.dtype for each in operands if isinstance(each, Term))
     return node(op, *[cast(each, dtype) for each in operands], **attributes)
 
 
-def where(condition: Term, x: Any, y: Any) -> Term:
-    dtype = (x if isinstance(x, Term) else y).dtype
-    return cast(node("Where", condition, *[cast(cast(each, dtype), usual(dtype)) for each in (x, y)]), dtype)
+def where(condition: Term, x: Term | float, y: Term | float) -> Term:
+    dtype = next(each.dtype for each in (x, y) if isinstance(each, Term))
+    return cast(
+        node("Where", condition, *[cast(cast(each, dtype), compute_dtype(dtype)) for each in (x, y)]), dtype
+    )
 
 
-def equal(x: Term, y: Any) -> Term:
+def equal(x: Term, y: Term | float) -> Term:
     if x.dtype.is_floating_point and opset() < 11:
         is_nan = node("IsNaN", x) | node("IsNaN", cast(y, x.dtype))
         return ~((x < y) | (x > y) | is_nan)
     return apply("Equal", x, y)
 
 
-def modulo(x: Term, y: Any) -> Term:
+def modulo(x: Term, y: Term | float) -> Term:
     """With the sign of y."""
     if not x.dtype.is_floating_point and opset() >= 10:
         return apply("Mod", x, y)
@@ -175,7 +176,7 @@ def modulo(x: Term, y: Any) -> Term:
     return where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
 
 
-def floor_divide(x: Term, y: Any) -> Term:
+def floor_divide(x: Term, y: Term | float) -> Term:
     quotient = (x - modulo(x, y)) / y
     if not x.dtype.is_floating_point:
         return quotient
@@ -183,7 +184,7 @@ def floor_divide(x: Term, y: Any) -> Term:
     return where(node("IsNaN", quotient), node("Floor", plain), node("Floor", quotient + 0.5))
 
 
-def vector(numbers: Sequence[Any]) -> Term:
+def vector(numbers: Sequence[Term | int]) -> Term:
     """Of ints, and of int64 terms with no axes."""
     if not any(isinstance(each, Term) for each in numbers):
         return constant(np.array(numbers, np.int64))
@@ -191,7 +192,7 @@ def vector(numbers: Sequence[Any]) -> Term:
     return pieces[0] if len(pieces) == 1 else node("Concat", *pieces, axis=0)
 
 
-def with_axes(op: str, x: Term, axes: Sequence[int], since: int, **attributes: Any) -> Term:
+def with_axes(op: str, x: Term, axes: Sequence[int], since: int, **attributes: object) -> Term:
     """The axes were an attribute before the opset `since`."""
     if opset() >= since:
         return node(op, x, vector(axes), **attributes)
@@ -210,7 +211,7 @@ def reduce(op: str, x: Term, axes: Sequence[int], keepdim: bool) -> Term:
     return with_axes(op, x, axes, 13 if op == "ReduceSum" else 18, keepdims=int(keepdim)) if axes else x
 
 
-def reshape(x: Term, shape: Sequence[Any]) -> Term:
+def reshape(x: Term, shape: Sequence[Term | int]) -> Term:
     # Without allowzero, a size of 0 stands for that of the input.
     may_be_empty = opset() >= 14 and -1 not in shape and any(type(size) is Term for size in shape)
     return node("Reshape", x, vector(shape), allowzero=1 if may_be_empty or 0 in shape else None)
@@ -226,20 +227,20 @@ def transpose(x: Term, perm: Sequence[int]) -> Term:
     return node("Transpose", x, perm=list(perm))
 
 
-def unless(fails: Term, x: Term, message: str) -> Term:
+def fail_if(fails: Term, x: Term, message: str) -> Term:
     """x, or an error. ONNX has no assertion, but an index out of range fails, with its node's name."""
     zero = node("Gather", constant([0]), cast(fails, int64))
     zero.name = re.sub(r"\W+", "_", message)
     return node("Reshape", x, node("Shape", x) + zero)
 
 
-def filled(shape: Sequence[Any], value: Any, dtype: DType) -> Term:
+def filled(shape: Sequence[Term | int], value: Term | float, dtype: DType) -> Term:
     if not shape:
         return cast(value, dtype)
-    return cast(node("Expand", cast(cast(value, dtype), usual(dtype)), vector(shape)), dtype)
+    return cast(node("Expand", cast(cast(value, dtype), compute_dtype(dtype)), vector(shape)), dtype)
 
 
-def counting(count: Any) -> Term:
+def counting(count: Term | int) -> Term:
     if type(count) is int and (count <= 1024 or opset() < 11):
         return constant(np.arange(count))
     if opset() < 11:

@@ -21,9 +21,9 @@ from dygrad.onnx._export.terms import (
     Term,
     UnexportableError,
     cast,
+    compute_dtype,
     constant,
     node,
-    usual,
     weight,
     where,
 )
@@ -47,8 +47,8 @@ class Translation:
         self._folded = Walk(CPU)
         self._example = ShapeWalk(graph.inputs, graph.example)
         self._example.follow(graph)
-        self._natural: set[SizeExpr] = set()  # those that cannot be negative
-        self.presumptions: list[Term] = []
+        self._non_negative: set[SizeExpr] = set()  # those that cannot be negative
+        self.assumptions: list[Term] = []
         for step in graph.steps:
             if not self._fold(step):
                 self._step(step)
@@ -81,19 +81,19 @@ class Translation:
                 is_ready = type(result) is Term and result.op != "LastStep"
                 self._terms[value] = cast(result, value.dtype) if is_ready else result
             if step.op.name == "subscript":
-                self._presume(step)
+                self._assume_slice_sizes(step)
             elif "Shape" in step.op.attr_kinds:
                 given = leaves(step.args[len(step.op.inputs) + step.op.attr_kinds.index("Shape")])
                 pairs = zip(given, step.outputs[0].shape)
                 steady = [(n, size) for n, size in pairs if type(n) is SizeExpr and size is not None]
-                self.presumptions += [
+                self.assumptions += [
                     terms.equal(self._number(n), size) for n, size in steady if self._example.number(n) >= 0
                 ]
         except UnexportableError as error:
             self._problems[f"{step.op.name}: {error}"] = None
-            self._terms.update({value: _stand_in(value.dtype) for value in step.outputs})
+            self._terms.update({value: _placeholder(value.dtype) for value in step.outputs})
 
-    def _presume(self, step: Step) -> None:
+    def _assume_slice_sizes(self, step: Step) -> None:
         """A slice of a dynamic axis may have had the same size wherever it was traced, by chance."""
         (x, key), (out,) = step.args, step.outputs
         made = [item for item in layout.spelled_out(key, len(x.shape)) if item is None or type(item) is slice]
@@ -101,7 +101,7 @@ class Translation:
         sources = iter([size for item, size in zip(named, x.shape) if type(item) is slice])
         for axis, (item, size) in enumerate(zip(made, out.shape)):
             if item is not None and next(sources) is None and size is not None:
-                self.presumptions.append(terms.equal(size_of(self._terms[out], axis), size))
+                self.assumptions.append(terms.equal(size_of(self._terms[out], axis), size))
 
     def _results(self, step: Step, function: Any) -> Any:
         if isinstance(step.op, Elementwise):
@@ -112,7 +112,7 @@ class Translation:
     def _operands(self, op: Elementwise, step: Step) -> list[Term]:
         samples = [self._example.resolve(arg) for arg in step.args]
         dtype = common_dtype(op, samples, step.outputs[0].dtype)
-        working = dtype if dtype is bool_ and op.name.startswith("bitwise") else usual(dtype)
+        working = dtype if dtype is bool_ and op.name.startswith("bitwise") else compute_dtype(dtype)
         given = [arg.term if type(arg) is Operand else arg for arg in map(self._argument, step.args)]
         if dtype.itemsize == 2 and any(type(n) in (int, float) and math.inf > abs(n) > 6e4 for n in samples):
             working = float32 if dtype.is_floating_point else working  # float16 cannot hold the number
@@ -129,7 +129,7 @@ class Translation:
         found = self._terms[value] if value.constant is None else self._weights[value]
         if isinstance(found, UnexportableError):
             self._problems[f"a result that is used: {found}"] = None
-            return _stand_in(value.dtype)
+            return _placeholder(value.dtype)
         return found
 
     def holds(self, guard: Guard) -> Term:
@@ -137,7 +137,7 @@ class Translation:
             truth = cast(self._number(guard.expr), bool_)
         except UnexportableError as error:
             self._problems[f"a branch on sizes, at {guard.origin}: {error}"] = None
-            truth = _stand_in(bool_)
+            truth = _placeholder(bool_)
         return truth if guard.expected else ~truth
 
     def _number(self, expr: SizeExpr) -> Term:
@@ -149,7 +149,7 @@ class Translation:
     def _read(self, expr: SizeExpr) -> Term:
         value, position = expr.operands
         if expr.kind == "dim":
-            self._natural.add(expr)
+            self._non_negative.add(expr)
             return size_of(*_source_of_size(self._tensor(value), position))
         element = node("Gather", terms.reshape(self._tensor(value), [-1]), constant(position))
         return cast(element, float64 if value.dtype.is_floating_point else int64)
@@ -162,12 +162,12 @@ class Translation:
             cast(self._terms.get(each, each) if type(each) is SizeExpr else each, dtype)
             for each in expr.operands
         ]
-        is_natural = dtype is int64 and all(
-            each in self._natural if type(each) is SizeExpr else each >= 0 for each in expr.operands
+        is_non_negative = dtype is int64 and all(
+            each in self._non_negative if type(each) is SizeExpr else each >= 0 for each in expr.operands
         )
-        if is_natural and kind not in ("sub", "neg"):
-            self._natural.add(expr)
-        if kind == "floordiv" and is_natural:
+        if is_non_negative and kind not in ("sub", "neg"):
+            self._non_negative.add(expr)
+        if kind == "floordiv" and is_non_negative:
             return x / rest[0]
         result = _FORMULAS[kind](x, *rest)
         return result if kind in COMPARISONS or type(number(expr)) is float else cast(result, int64)
@@ -217,5 +217,5 @@ def _source_of_size(x: Any, axis: int) -> tuple[Term, int]:
     return x, axis
 
 
-def _stand_in(dtype: DType) -> Term:
+def _placeholder(dtype: DType) -> Term:
     return Term("Input", (), {}, dtype)

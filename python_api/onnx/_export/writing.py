@@ -10,8 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from dygrad.kernels.graph.walk import dependencies_first
-from dygrad.onnx._dtypes import CODES
 from dygrad.onnx._export.terms import Term, UnexportableError
+from dygrad.onnx._schemas import CODES
 
 Names = ChainMap[Term, str]
 

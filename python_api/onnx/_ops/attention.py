@@ -67,10 +67,8 @@ def attention(
     present = [fused.swap_heads(k), fused.swap_heads(v)]
     offset: Any = 0
     if past_key is not None:
-        present, offset = (
-            [concat(old, new, 2) for old, new in zip((past_key, past_value), present)],
-            past_key.shape[2],
-        )
+        present = [concat(old, new, 2) for old, new in zip((past_key, past_value), present)]
+        offset = past_key.shape[2]
         k, v = map(fused.swap_heads, present)
     scale = q.shape[3] ** -0.5 if scale is None else scale
     # Sums of half types are in float32 in any case.

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
+from dygrad._binding.arguments import on_axis
+from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import current_device
-from dygrad.kernels.core.dtype import DType, int64
+from dygrad.kernels.core.dtype import DType, float64, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.view import reshape, subscript, transpose
 
 
-def require(condition: Any, expected: str) -> None:
+def require(condition: object, expected: str) -> None:
     if not condition:
         raise InvalidArgumentError(f"{expected}.")
 
@@ -30,18 +32,18 @@ def axes_of(axes: Sequence[int], rank: int) -> list[int]:
     return found
 
 
-def filled(shape: Sequence[Any], value: Any, dtype: DType) -> Tensor:
+def filled(shape: Sequence[int], value: complex, dtype: DType) -> Tensor:
     return full(tuple(shape), value, dtype, current_device())
 
 
-def counting(count: Any, trailing: int = 0, dtype: DType = int64) -> Tensor:
+def counting(count: int, trailing: int = 0, dtype: DType = int64) -> Tensor:
     """0, 1, 2 and so on, with `trailing` axes of size 1 after them."""
     numbers: Tensor = arange(count, dtype, current_device())
     return reshape(numbers, (count, *(1,) * trailing)) if trailing else numbers
 
 
-def at(x: Tensor, axis: int, key: Any) -> Tensor:
-    return subscript(x, (*(slice(None),) * axis, key))
+def at(x: Tensor, axis: int, key: slice | int | None) -> Tensor:
+    return subscript(x, on_axis(axis, key))
 
 
 def moved(x: Tensor, source: int, target: int) -> Tensor:
@@ -57,3 +59,13 @@ def flat(x: Tensor) -> Tensor:
 def along_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
     """A vector, shaped to broadcast along one of `rank` axes."""
     return reshape(vector, (math.prod(vector.shape), *(1,) * (rank - axis - 1)))
+
+
+def stacked(xs: Sequence[Tensor], axis: int) -> Tensor:
+    pieces = [reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in xs]
+    return pieces[0] if len(pieces) == 1 else concat(*pieces, axis)
+
+
+def as_floats(x: Tensor) -> Tensor:
+    """In float32 for a half type, and in float64 for integers."""
+    return widen(x) if x.dtype.is_floating_point else in_dtype(x, float64)

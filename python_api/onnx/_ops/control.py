@@ -7,12 +7,12 @@ from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import concat
 from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of
-from dygrad.onnx._ops.common import at, axis_of, require
+from dygrad.onnx._ops.common import at, axis_of, require, stacked
 from dygrad.onnx._ops.shapes import pieces
-from dygrad.onnx._ops.table import Body, Described, Held, Number, Settled, maps
+from dygrad.onnx._ops.table import Body, Metadata, Number, Static, Unconverted, maps
 
 
-def _fixed(count: Any) -> int:
+def _fixed(count: int) -> int:
     if not is_fixed(count):
         raise UnimplementedError("it is unrolled, so its length must not be dynamic. Fix that with --shape.")
     return int(count)
@@ -21,8 +21,7 @@ def _fixed(count: Any) -> int:
 def _stacked(values: list[Any], axis: int) -> Tensor:
     if not values:
         raise UnimplementedError("it runs no step, so the shape of what it collects is not known.")
-    axis = axis_of(axis, len(values[0].shape) + 1)
-    return concat(*[at(as_tensor(value), axis, None) for value in values], axis)
+    return stacked([*map(as_tensor, values)], axis_of(axis, len(values[0].shape) + 1))
 
 
 @maps("If")
@@ -32,7 +31,7 @@ def branch(condition: Number, *, then_branch: Body, else_branch: Body) -> tuple[
 
 @maps("Loop")
 def loop(
-    count: Number = None, condition: Number = None, *initial: Held, body: Body, outputs: int
+    count: Number = None, condition: Number = None, *initial: Unconverted, body: Body, outputs: int
 ) -> tuple[Any, ...]:
     require(count is not None or condition is not None, "it must have a trip count or a condition")
     rounds: list[list[Any]] = []
@@ -86,7 +85,7 @@ def new_list(*xs: Tensor) -> list[Tensor]:
 
 
 @maps("SequenceLength")
-def length_of(xs: Described) -> Known:
+def length_of(xs: Metadata) -> Known:
     return Known([], int64, [len(xs)])
 
 
@@ -109,7 +108,7 @@ def erased(xs: list[Tensor], position: Number = None) -> list[Tensor]:
 
 
 @maps("SplitToSequence")
-def split_to_list(x: Tensor, split: Settled = None, *, axis: int = 0, keepdims: int = 1) -> list[Tensor]:
+def split_to_list(x: Tensor, split: Static = None, *, axis: int = 0, keepdims: int = 1) -> list[Tensor]:
     axis = axis_of(axis, x.ndim)
     if split is None:
         return [at(x, axis, slice(i, i + 1) if keepdims else i) for i in range(_fixed(x.shape[axis]))]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import activation, logic
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import widen
@@ -16,7 +17,7 @@ from dygrad.kernels.ops.view import bitcast
 from dygrad.kernels.table import all_ops
 from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import require
-from dygrad.onnx._ops.table import Described, Held, maps
+from dygrad.onnx._ops.table import Metadata, Unconverted, maps
 
 _SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor HardSwish IsNaN Log
 Log1p Mish Reciprocal Relu Round Sigmoid Sign Sin Sinh Softsign Sqrt Tan Tanh"""
@@ -43,15 +44,15 @@ _BINARY = {
 }
 
 
-def _unary(op: Any) -> Callable[..., Tensor]:
+def _unary(op: Op) -> Callable[..., Tensor]:
     return lambda x: op(x)
 
 
-def _binary(op: Any) -> Callable[..., Tensor]:
+def _binary(op: Op) -> Callable[..., Tensor]:
     return lambda x, y: op(x, y)
 
 
-def _folded(op: Any) -> Callable[..., Tensor]:
+def _folded(op: Op) -> Callable[..., Tensor]:
     return lambda *xs: reduce(op, xs)
 
 
@@ -65,18 +66,18 @@ for _make, _names in (
 
 
 @maps("Identity")
-def identity(x: Held) -> Any:
+def identity(x: Unconverted) -> Any:
     return x
 
 
 @maps("Cast")
-def cast(x: Held, *, to: DType, saturate: int = 1, round_mode: str = "up") -> Any:
+def cast(x: Unconverted, *, to: DType, saturate: int = 1, round_mode: str = "up") -> Any:
     """The last two concern only 8-bit floats."""
     return x if x.dtype is to else in_dtype(as_tensor(x), to)
 
 
 @maps("CastLike")
-def cast_like(x: Held, like: Described, *, saturate: int = 1, round_mode: str = "up") -> Any:
+def cast_like(x: Unconverted, like: Metadata, *, saturate: int = 1, round_mode: str = "up") -> Any:
     return cast(x, to=like.dtype)
 
 
@@ -120,7 +121,7 @@ def modulo(x: Tensor, y: Tensor, *, fmod: Literal[0, 1] = 0) -> Tensor:
 
 
 @maps("Pow")
-def power(x: Tensor, y: Held) -> Tensor:
+def power(x: Tensor, y: Unconverted) -> Tensor:
     is_float = x.dtype.is_floating_point
     if is_float and type(y) is Known and y.is_constant and not y.shape:
         return ops.pow(x, float(y.items()[0]))
@@ -142,7 +143,7 @@ def is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1
 
 
 @maps("Clip")
-def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     if min is None:
         return x if max is None else ops.minimum(x, max)
     return ops.maximum(x, min) if max is None else ops.clip(x, min, max)

@@ -1,11 +1,13 @@
 """Gathering, scattering and selecting."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import flip, widen
@@ -16,13 +18,13 @@ from dygrad.kernels.ops.sort import argsort, top_positions
 from dygrad.kernels.ops.view import broadcast, reshape
 from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
-from dygrad.onnx._ops.table import Held, Number, Settled, maps
+from dygrad.onnx._ops.table import Number, Static, Unconverted, maps
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
 @maps("Gather")
-def gather(x: Tensor, indices: Held, *, axis: int = 0) -> Tensor:
+def gather(x: Tensor, indices: Unconverted, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.ndim)
     if type(indices) is Known and not indices.shape:
         return at(x, axis, indices.items()[0])
@@ -151,7 +153,7 @@ def top_k(
     return gather_elements(x, indices, axis=axis), indices
 
 
-def _extreme_position(op: Any) -> Any:
+def _extreme_position(op: Op) -> Callable[..., Tensor]:
     def position(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
         axis = axis_of(axis, x.ndim)
         if select_last_index:
@@ -165,20 +167,20 @@ maps("ArgMax")(_extreme_position(reduction.argmax))
 maps("ArgMin")(_extreme_position(reduction.argmin))
 
 
-def _true_places(value: Any) -> Tensor:
+def _true_places(value: Tensor | Known) -> Tensor:
     mask = flat(in_dtype(as_tensor(value), bool_))
     return true_positions(mask, reduction.sum(mask, None, False).item())
 
 
 @maps("NonZero")
-def nonzero(x: Settled) -> Tensor:
+def nonzero(x: Static) -> Tensor:
     places, shape = at(_true_places(x), 0, None), x.shape
     rows = [ops.remainder(places // math.prod(shape[axis + 1 :]), size) for axis, size in enumerate(shape)]
     return concat(*rows, 0) if rows else at(places, 0, slice(0))
 
 
 @maps("Compress")
-def compress(x: Tensor, condition: Settled, *, axis: int | None = None) -> Tensor:
+def compress(x: Tensor, condition: Static, *, axis: int | None = None) -> Tensor:
     if axis is None:
         return take(flat(x), _true_places(condition), 0)
     return take(x, _true_places(condition), axis_of(axis, x.ndim))

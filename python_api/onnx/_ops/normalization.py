@@ -22,8 +22,8 @@ from dygrad.onnx._ops.table import maps
 _EPSILON = 9.999999747378752e-06  # ONNX's default, a float32
 
 
-def _beside(x: Tensor, operand: Tensor) -> Tensor:
-    """The fused ops take float32 beside a half type."""
+def _as_parameter(x: Tensor, operand: Tensor) -> Tensor:
+    """In the dtype of x, except that the fused ops take float32 parameters with a half-precision x."""
     return operand if operand.dtype is float32 and x.dtype.itemsize == 2 else in_dtype(operand, x.dtype)
 
 
@@ -45,9 +45,13 @@ def batch_normalization(
         options: dict[str, Any] = {"epsilon": epsilon, "momentum": momentum, "training_mode": training_mode}
         out, *running = batch_normalization(x[:, None], scale, bias, mean, variance, **options)
         return out[:, 0], *running
-    weights = _beside(x, scale), _beside(x, bias)
+    weights = _as_parameter(x, scale), _as_parameter(x, bias)
     if not training_mode:
-        return (fixed_batch_norm(x, _beside(x, mean), _beside(x, variance), *weights, None, 1, epsilon),)
+        return (
+            fixed_batch_norm(
+                x, _as_parameter(x, mean), _as_parameter(x, variance), *weights, None, 1, epsilon
+            ),
+        )
     out, *current = batch_norm(x, *weights, None, 1, epsilon)
     pairs = zip((mean, variance), current)
     return out, *[in_dtype(old * momentum + new * (1 - momentum), old.dtype) for old, new in pairs]
@@ -105,7 +109,7 @@ def layer_normalization(
 @maps("RMSNormalization")
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = _EPSILON, stash_type: Literal[1] = 1
-) -> Any:
+) -> Tensor:
     axis = axis_of(axis, x.ndim)
     if _is_row(scale, x, axis):
         return rms_norm(x, flat(scale), axis, epsilon)[0]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import dygrad
+from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64, int32, uint8
 from dygrad.kernels.core.tensor import Tensor
@@ -32,9 +33,9 @@ def _centred(x: Tensor, zero: Tensor | None, dtype: DType, axis: int, block_size
     return wide if zero is None else wide - in_dtype(_spread(zero, x, axis, block_size), dtype)
 
 
-def _saturated(x: Tensor, zero: Any, dtype: DType) -> Tensor:
-    limits, steps = dygrad.iinfo(dtype), ops.round(x if x.dtype is float64 else in_dtype(x, float32))
-    return in_dtype(ops.clip(steps + zero, limits.min, limits.max), dtype)
+def _saturated(x: Tensor, zero: Tensor | int, dtype: DType) -> Tensor:
+    limits, steps = whole_range(dtype), ops.round(x if x.dtype is float64 else in_dtype(x, float32))
+    return in_dtype(ops.clip(steps + zero, *limits), dtype)
 
 
 @maps("QuantizeLinear")
@@ -108,7 +109,7 @@ def quantized_product(
     return _saturated(sums * factor, _spread(zero, sums, -2), zero.dtype)
 
 
-@maps("ConvInteger", attributes_of="Conv")
+@maps("ConvInteger", attributes_of=conv)
 def integer_conv(
     x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **settings: Any
 ) -> Tensor:
@@ -116,7 +117,7 @@ def integer_conv(
     return in_dtype(ops.round(sums), int32)  # Winograd's method leaves them a little off.
 
 
-@maps("QLinearConv", attributes_of="Conv")
+@maps("QLinearConv", attributes_of=conv)
 def quantized_conv(
     x: Tensor,
     x_scale: Tensor,

@@ -9,7 +9,7 @@ from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.random import draw_normal, draw_uniform
 from dygrad.onnx._ops.common import filled
-from dygrad.onnx._ops.table import Described, Number, maps
+from dygrad.onnx._ops.table import Metadata, Number, maps
 
 
 @maps("RandomNormal", is_random=True)
@@ -18,7 +18,7 @@ def normal(*, dtype: DType = float32, mean: float = 0.0, scale: float = 1.0, sha
 
 
 @maps("RandomNormalLike", is_random=True)
-def normal_like(x: Described, *, dtype: DType | None = None, mean: float = 0.0, scale: float = 1.0) -> Tensor:
+def normal_like(x: Metadata, *, dtype: DType | None = None, mean: float = 0.0, scale: float = 1.0) -> Tensor:
     return normal(dtype=dtype or x.dtype, mean=mean, scale=scale, shape=x.shape)
 
 
@@ -28,7 +28,7 @@ def uniform(*, dtype: DType = float32, high: float = 1.0, low: float = 0.0, shap
 
 
 @maps("RandomUniformLike", is_random=True)
-def uniform_like(x: Described, *, dtype: DType | None = None, high: float = 1.0, low: float = 0.0) -> Tensor:
+def uniform_like(x: Metadata, *, dtype: DType | None = None, high: float = 1.0, low: float = 0.0) -> Tensor:
     return uniform(dtype=dtype or x.dtype, high=high, low=low, shape=x.shape)
 
 

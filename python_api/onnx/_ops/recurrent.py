@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
@@ -11,10 +11,9 @@ from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
-from dygrad.kernels.ops.view import reshape
 from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops import elementwise
-from dygrad.onnx._ops.common import at, counting, filled, moved, require
+from dygrad.onnx._ops.common import at, counting, filled, moved, require, stacked
 from dygrad.onnx._ops.table import maps
 
 Direction = Literal["forward", "reverse", "bidirectional"]
@@ -40,16 +39,14 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
 _FUSED_ORDER = {recurrent.LSTM: (0, 2, 3, 1), recurrent.GRU: (1, 0, 2)}
 
 
-def _functions(names: list[str], alphas: Floats, betas: Floats, clip: float | None) -> list[Function]:
+def _functions(names: list[str], alphas: Floats, betas: Floats) -> list[Function]:
     left = {"alpha": list(alphas or ()), "beta": list(betas or ())}
     found: list[Function] = []
     for name in names:
         require(name in _ACTIVATIONS, f"the activation {name!r} must be one of {list(_ACTIVATIONS)}")
         function, count = _ACTIVATIONS[name]
         found.append(partial(function, **{key: left[key].pop(0) for key in list(left)[:count] if left[key]}))
-    if clip is None:
-        return found
-    return [partial(lambda function, x: function(ops.clip(x, -clip, clip)), each) for each in found]
+    return found
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -59,11 +56,6 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _gates(x: Tensor, count: int, axis: int) -> list[Tensor]:
     units = x.shape[axis] // count
     return [at(x, axis, slice(units * gate, units * (gate + 1))) for gate in range(count)]
-
-
-def _stacked(xs: list[Tensor], axis: int) -> Tensor:
-    pieces = [reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in xs]
-    return pieces[0] if len(pieces) == 1 else concat(*pieces, axis)
 
 
 def _fused(
@@ -101,19 +93,47 @@ def _unrolled(
             fresh = [where(at(at(valid, 0, time), 1, None), new, old) for new, old in zip(fresh, states)]
         states = fresh
         hiddens.append(states[0])
-    return _stacked(hiddens[::order], 0), states
+    return stacked(hiddens[::order], 0), states
+
+
+class _Activations(NamedTuple):
+    """Those of one direction."""
+
+    names: list[str]
+    functions: list[Function]
+    clip: float | None
+
+    def of_gate(self, position: int, x: Tensor) -> Tensor:
+        return self.functions[position](x if self.clip is None else ops.clip(x, -self.clip, self.clip))
+
+    def are(self, *names: str) -> bool:
+        return self.clip is None and self.names == list(names)
+
+
+Runner = Callable[..., tuple[Tensor, States]]
 
 
 def _run(
     operands: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
     initial: list[Tensor | None],
-    direction: str,
-    hidden_size: int | None,
-    layout: int,
-    runner: Callable[[int], Callable[..., tuple[Tensor, States]]],
+    usual: list[str],
+    runner: Callable[[int, _Activations], Runner],
+    *,
+    activation_alpha: Floats = None,
+    activation_beta: Floats = None,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    layout: Literal[0, 1] = 0,
 ) -> tuple[Tensor, ...]:
+    """`usual` names the default activations, and `runner` chooses how to run each direction."""
     x, w, r, bias, lengths = operands
     reverses = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
+    count = len(usual) * len(reverses)
+    names = [name.lower() for name in activations or usual * 2][:count]
+    require(len(names) == count, f"activations must hold {count} names")
+    functions = _functions(names, activation_alpha, activation_beta)
     require(x.ndim == w.ndim == r.ndim == 3, "X, W and R must have 3 axes")
     require(w.shape[0] == r.shape[0] == len(reverses), "W and R must hold a matrix for each direction")
     require(hidden_size in (None, r.shape[2]), "hidden_size must be the last size of R")
@@ -125,50 +145,35 @@ def _run(
         first = [
             filled((x.shape[1], r.shape[2]), 0, x.dtype) if s is None else at(s, layout, i) for s in initial
         ]
-        hiddens, last = runner(i)(x, [at(w, 0, i), at(r, 0, i), *biases], first, valid, reverse)
+        own = slice(i * len(usual), (i + 1) * len(usual))
+        run = runner(i, _Activations(names[own], functions[own], clip))
+        hiddens, last = run(x, [at(w, 0, i), at(r, 0, i), *biases], first, valid, reverse)
         sequences.append(hiddens if valid is None else where(at(valid, 2, None), hiddens, 0))
         finals.append(last)
-    out = moved(_stacked(sequences, 1), 2, 0 if layout else 2)
-    return out, *[_stacked(list(states), layout) for states in zip(*finals)]
+    out = moved(stacked(sequences, 1), 2, 0 if layout else 2)
+    return out, *[stacked(list(states), layout) for states in zip(*finals)]
 
 
-def _names(given: list[str] | None, usual: list[str], direction: str) -> list[str]:
-    count = len(usual) * (2 if direction == "bidirectional" else 1)
-    names = [name.lower() for name in given or usual * 2]
-    require(len(names) >= count, f"activations must hold {count} names")
-    return names[:count]
-
-
-@maps("RNN")
-def simple(
+@maps("RNN", attributes_of=_run)
+def rnn(
     x: Tensor,
     w: Tensor,
     r: Tensor,
     bias: Tensor | None = None,
     lengths: Tensor | None = None,
     hidden: Tensor | None = None,
-    *,
-    activation_alpha: Floats = None,
-    activation_beta: Floats = None,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Literal[0, 1] = 0,
+    **settings: Any,
 ) -> tuple[Tensor, ...]:
-    names = _names(activations, ["tanh"], direction)
-    functions = _functions(names, activation_alpha, activation_beta, clip)
+    def runner(_: int, acts: _Activations) -> Runner:
+        if acts.are("tanh") or acts.are("relu"):
+            return partial(_fused, recurrent.TANH if acts.are("tanh") else recurrent.RELU)
+        return partial(_unrolled, lambda term, r, r_bias, h: [acts.of_gate(0, term + _linear(h, r, r_bias))])
 
-    def runner(i: int) -> Any:
-        if clip is None and names[i] in ("tanh", "relu"):
-            return partial(_fused, recurrent.TANH if names[i] == "tanh" else recurrent.RELU)
-        return partial(_unrolled, lambda term, r, r_bias, h: [functions[i](term + _linear(h, r, r_bias))])
-
-    return _run((x, w, r, bias, lengths), [hidden], direction, hidden_size, layout, runner)
+    return _run((x, w, r, bias, lengths), [hidden], ["tanh"], runner, **settings)
 
 
-@maps("GRU")
-def gated(
+@maps("GRU", attributes_of=_run)
+def gru(
     x: Tensor,
     w: Tensor,
     r: Tensor,
@@ -176,40 +181,31 @@ def gated(
     lengths: Tensor | None = None,
     hidden: Tensor | None = None,
     *,
-    activation_alpha: Floats = None,
-    activation_beta: Floats = None,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
+    **settings: Any,
 ) -> tuple[Tensor, ...]:
     usual = ["sigmoid", "tanh"]
-    names = _names(activations, usual, direction)
-    functions = _functions(names, activation_alpha, activation_beta, clip)
 
-    def step(f: Function, g: Function, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor) -> States:
+    def step(acts: _Activations, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor) -> States:
         xs, hs = _gates(term, 3, 1), _gates(_linear(h, r, r_bias), 3, 1)
-        keep, reset = f(xs[0] + hs[0]), f(xs[1] + hs[1])
+        keep, reset = acts.of_gate(0, xs[0] + hs[0]), acts.of_gate(0, xs[1] + hs[1])
         if linear_before_reset:
             carried = reset * hs[2]
         else:
-            carried = _linear(
-                reset * h, _gates(r, 3, 0)[2], None if r_bias is None else _gates(r_bias, 3, 0)[2]
-            )
-        return [(1 - keep) * g(xs[2] + carried) + keep * h]
+            last_bias = None if r_bias is None else _gates(r_bias, 3, 0)[2]
+            carried = _linear(reset * h, _gates(r, 3, 0)[2], last_bias)
+        return [(1 - keep) * acts.of_gate(1, xs[2] + carried) + keep * h]
 
-    def runner(i: int) -> Any:
-        if clip is None and linear_before_reset and names[2 * i : 2 * i + 2] == usual:
+    def runner(_: int, acts: _Activations) -> Runner:
+        if linear_before_reset and acts.are(*usual):
             return partial(_fused, recurrent.GRU)
-        return partial(_unrolled, partial(step, functions[2 * i], functions[2 * i + 1]))
+        return partial(_unrolled, partial(step, acts))
 
-    return _run((x, w, r, bias, lengths), [hidden], direction, hidden_size, layout, runner)
+    return _run((x, w, r, bias, lengths), [hidden], usual, runner, **settings)
 
 
-@maps("LSTM")
-def with_cell(
+@maps("LSTM", attributes_of=_run)
+def lstm(
     x: Tensor,
     w: Tensor,
     r: Tensor,
@@ -219,37 +215,28 @@ def with_cell(
     cell: Tensor | None = None,
     peepholes: Tensor | None = None,
     *,
-    activation_alpha: Floats = None,
-    activation_beta: Floats = None,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
     input_forget: int = 0,
-    layout: Literal[0, 1] = 0,
+    **settings: Any,
 ) -> tuple[Tensor, ...]:
     usual = ["sigmoid", "tanh", "tanh"]
-    names = _names(activations, usual, direction)
-    functions, unclipped = (_functions(names, activation_alpha, activation_beta, c) for c in (clip, None))
 
-    def step(i: int, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor, c: Tensor) -> States:
-        f, g = functions[3 * i : 3 * i + 2]
+    def step(
+        i: int, acts: _Activations, term: Tensor, r: Tensor, r_bias: Tensor | None, h: Tensor, c: Tensor
+    ) -> States:
         sums = _gates(term + _linear(h, r, r_bias), 4, 1)
 
         def gate(which: int, c: Tensor) -> Tensor:
-            return f(
-                sums[which]
-                if peepholes is None
-                else sums[which] + _gates(at(peepholes, 0, i), 3, 0)[which] * c
-            )
+            if peepholes is None:
+                return acts.of_gate(0, sums[which])
+            return acts.of_gate(0, sums[which] + _gates(at(peepholes, 0, i), 3, 0)[which] * c)
 
         admit = gate(0, c)
-        c = (1 - admit if input_forget else gate(2, c)) * c + admit * g(sums[3])
-        return [gate(1, c) * unclipped[3 * i + 2](c), c]
+        c = (1 - admit if input_forget else gate(2, c)) * c + admit * acts.of_gate(1, sums[3])
+        return [gate(1, c) * acts.functions[2](c), c]  # The cell is not clipped.
 
-    def runner(i: int) -> Any:
-        if clip is None and peepholes is None and not input_forget and names[3 * i : 3 * i + 3] == usual:
+    def runner(i: int, acts: _Activations) -> Runner:
+        if peepholes is None and not input_forget and acts.are(*usual):
             return partial(_fused, recurrent.LSTM)
-        return partial(_unrolled, partial(step, i))
+        return partial(_unrolled, partial(step, i, acts))
 
-    return _run((x, w, r, bias, lengths), [hidden, cell], direction, hidden_size, layout, runner)
+    return _run((x, w, r, bias, lengths), [hidden, cell], usual, runner, **settings)

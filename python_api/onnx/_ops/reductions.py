@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import dygrad
+from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.dtype import DType, bool_, float64, int64
+from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import linalg, reduction, scan, softmax
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import flip, merge_axes, reduced_shape, widen
@@ -17,7 +18,7 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.view import reshape
 from dygrad.onnx._known import is_fixed
-from dygrad.onnx._ops.common import at, axes_of, axis_of, counting, filled, require
+from dygrad.onnx._ops.common import as_floats, at, axes_of, axis_of, counting, filled, require
 from dygrad.onnx._ops.shapes import flatten
 from dygrad.onnx._ops.table import Number, Numbers, maps
 
@@ -29,16 +30,8 @@ def _exact(x: Tensor) -> Tensor:
     return widen(x) if x.dtype.is_floating_point else in_dtype(x, int64)
 
 
-def _real(x: Tensor) -> Tensor:
-    return widen(x) if x.dtype.is_floating_point else in_dtype(x, float64)
-
-
-def _limit(dtype: DType, sign: int) -> Any:
-    if dtype is bool_:
-        return sign > 0
-    if dtype.is_floating_point:
-        return sign * math.inf
-    return dygrad.iinfo(dtype).max if sign > 0 else dygrad.iinfo(dtype).min
+def _limit(dtype: DType, sign: int) -> float:
+    return sign * math.inf if dtype.is_floating_point else whole_range(dtype)[sign > 0]
 
 
 def _extreme(op: Reduce, sign: int) -> Reduce:
@@ -51,20 +44,20 @@ def _extreme(op: Reduce, sign: int) -> Reduce:
 
 
 def _log_sum_exp(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
-    lines, axis = merge_axes(_real(x), axes)
+    lines, axis = merge_axes(as_floats(x), axes)
     return reshape(softmax.logsumexp(lines, axis, False), reduced_shape(tuple(x.shape), axes, keepdim))
 
 
 _REDUCTIONS: dict[str, Reduce] = {
     "ReduceSum": reduction.sum,
-    "ReduceMean": lambda x, *how: reduction.mean(x if x.dtype.is_floating_point else _real(x), *how),
+    "ReduceMean": lambda x, *how: reduction.mean(x if x.dtype.is_floating_point else as_floats(x), *how),
     "ReduceProd": lambda x, *how: reduction.prod(_exact(x), *how),
     "ReduceMax": _extreme(reduction.max, 1),
     "ReduceMin": _extreme(reduction.min, -1),
     "ReduceL1": lambda x, *how: reduction.sum(ops.abs(x), *how),
-    "ReduceL2": lambda x, *how: euclidean_norm(_real(x), *how),
+    "ReduceL2": lambda x, *how: euclidean_norm(as_floats(x), *how),
     "ReduceSumSquare": lambda x, *how: reduction.sum(ops.square(_exact(x)), *how),
-    "ReduceLogSum": lambda x, *how: ops.log(reduction.sum(_real(x), *how)),
+    "ReduceLogSum": lambda x, *how: ops.log(reduction.sum(as_floats(x), *how)),
     "ReduceLogSumExp": _log_sum_exp,
 }
 
@@ -85,7 +78,7 @@ for _op_type, _op in _REDUCTIONS.items():
     maps(_op_type)(_reduction(_op))
 
 
-def _running(op: Any, neutral: int) -> Callable[..., Tensor]:
+def _running(op: Op, neutral: int) -> Callable[..., Tensor]:
     def running(x: Tensor, axis: Number, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
         axis, terms = axis_of(axis, x.ndim), _exact(x)
         terms = flip(terms, axis) if reverse else terms
@@ -102,15 +95,14 @@ maps("CumSum")(_running(scan.cumsum, 0))
 maps("CumProd")(_running(scan.cumprod, 1))
 
 
-def _first_largest(x: Tensor, axis: int) -> Tensor:
-    return in_dtype(reduction.argmax(x, axis, True) == counting(x.shape[axis], x.ndim - axis - 1), x.dtype)
+def _is_first_largest(x: Tensor, axis: int) -> Tensor:
+    return reduction.argmax(x, axis, True) == counting(x.shape[axis], x.ndim - axis - 1)
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
     """ONNX asks that a result near 0 keeps its digits, which the fused op rounds away."""
     shifted = widen(x) - reduction.max(x, (axis,), True)
-    peak = reduction.argmax(x, axis, True) == counting(x.shape[axis], x.ndim - axis - 1)
-    others = reduction.sum(where(peak, 0, ops.exp(shifted)), (axis,), True)
+    others = reduction.sum(where(_is_first_largest(x, axis), 0, ops.exp(shifted)), (axis,), True)
     return in_dtype(shifted - ops.log1p(others), x.dtype)
 
 
@@ -126,7 +118,7 @@ def _along_one_axis(op: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor
 
 maps("Softmax")(_along_one_axis(softmax.softmax))
 maps("LogSoftmax")(_along_one_axis(_log_softmax))
-maps("Hardmax")(_along_one_axis(_first_largest))
+maps("Hardmax")(_along_one_axis(lambda x, axis: in_dtype(_is_first_largest(x, axis), x.dtype)))
 
 
 @maps("MatMul")

@@ -20,7 +20,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional import vision
 from dygrad.onnx._known import is_fixed
-from dygrad.onnx._ops.common import along_axis, at, axes_of, counting, require
+from dygrad.onnx._ops.common import along_axis, as_floats, at, axes_of, counting, require
 from dygrad.onnx._ops.table import Numbers, maps
 
 Coordinates = Literal[
@@ -36,7 +36,7 @@ Coordinates = Literal[
 Ratio = tuple[Any, Any]
 
 
-def _ratio(scale: Any) -> Ratio:
+def _ratio(scale: float) -> Ratio:
     """The simple fraction that rounds to a float32 scale, so that 0.7 times 10 is 7."""
     require(0 < scale < math.inf, "scales must be positive")
     if not is_fixed(scale):
@@ -45,7 +45,7 @@ def _ratio(scale: Any) -> Ratio:
     return (simple if np.float32(simple) == scale else Fraction(scale)).as_integer_ratio()
 
 
-def _sources(size: Any, count: Any, ratio: Ratio, how: str, region: Ratio) -> Tensor:
+def _sources(size: int, count: int, ratio: Ratio, how: str, region: Ratio) -> Tensor:
     """Where each pixel of the result lies in the input."""
     i, (up, down) = counting(count, 0, float64), ratio
     if how == "asymmetric":
@@ -94,7 +94,7 @@ def _filtered(x: Tensor, points: Tensor, axis: int, a: float | None, stretch: Ra
     return reduction.sum(_pixels(x, places, axis) * weights, (axis + 1,), False)
 
 
-def _targets(old: list[Any], scales: Any, sizes: Any, policy: str) -> list[tuple[Any, Ratio]]:
+def _targets(old: list[int], scales: Any, sizes: Any, policy: str) -> list[tuple[Any, Ratio]]:
     """The new size and the scale of each axis."""
     require(bool(scales) != bool(sizes), "exactly one of scales and sizes must be given")
     require(len(scales or sizes) == len(old), f"scales or sizes must hold {len(old)} numbers")
@@ -182,7 +182,7 @@ def grid_sample(
     mode: Literal["linear", "bilinear", "nearest", "cubic", "bicubic"] = "linear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Tensor:
-    values = widen(x) if x.dtype.is_floating_point else in_dtype(x, float64)
+    values = as_floats(x)
 
     def sample(points: Tensor, how: str) -> Tensor:
         return vision.grid_sample(values, points, how, padding_mode, bool(align_corners))

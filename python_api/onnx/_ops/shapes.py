@@ -1,7 +1,7 @@
 """Ops that read a shape, make a tensor of one, or lay elements out anew."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -18,18 +18,18 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript
 from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of, stored
 from dygrad.onnx._ops.common import at, axes_of, axis_of, counting, filled, require
-from dygrad.onnx._ops.table import Described, Held, Number, Numbers, Settled, maps
+from dygrad.onnx._ops.table import Metadata, Number, Numbers, Static, Unconverted, maps
 
 
 @maps("Constant")
 def constant(
     *,
-    value: Any = None,
+    value: Tensor | Known | None = None,
     value_float: float | None = None,
     value_floats: list[float] | None = None,
     value_int: int | None = None,
     value_ints: list[int] | None = None,
-) -> Any:
+) -> Tensor | Known:
     options = value, value_float, value_floats, value_int, value_ints
     given = [option for option in options if option is not None]
     require(len(given) == 1, "it must have exactly one value")
@@ -39,13 +39,13 @@ def constant(
 
 
 @maps("Shape")
-def shape_of(x: Described, *, start: int = 0, end: int | None = None) -> Known:
+def shape_of(x: Metadata, *, start: int = 0, end: int | None = None) -> Known:
     sizes = x.shape[start:end]
     return Known([len(sizes)], int64, sizes)
 
 
 @maps("Size")
-def size_of(x: Described) -> Known:
+def size_of(x: Metadata) -> Known:
     return Known([], int64, [math.prod(x.shape)])
 
 
@@ -58,7 +58,7 @@ def constant_of_shape(shape: Numbers, *, value: Known | None = None) -> Tensor:
 
 
 @maps("Range")
-def evenly_spaced(start: Settled, limit: Number, delta: Number, *, stash_type: Literal[1] = 1) -> Tensor:
+def evenly_spaced(start: Static, limit: Number, delta: Number, *, stash_type: Literal[1] = 1) -> Tensor:
     dtype, (first,) = start.dtype, numbers_of(start)
     require(delta != 0, "delta must not be 0")
     if dtype.is_integer:
@@ -71,13 +71,13 @@ def evenly_spaced(start: Settled, limit: Number, delta: Number, *, stash_type: L
 
 
 @maps("EyeLike")
-def eye_like(x: Described, *, dtype: DType | None = None, k: int = 0) -> Tensor:
+def eye_like(x: Metadata, *, dtype: DType | None = None, k: int = 0) -> Tensor:
     require(len(x.shape) == 2, "the input must be a matrix")
     return in_dtype(counting(x.shape[0], 1) + k == counting(x.shape[1]), dtype or x.dtype)
 
 
 @maps("Trilu")
-def triangle(x: Tensor, k: Any = 0, *, upper: int = 1) -> Tensor:
+def triangle(x: Tensor, k: Tensor | int = 0, *, upper: int = 1) -> Tensor:
     require(x.ndim >= 2, "the input must have at least 2 axes")
     offsets = counting(x.shape[-1]) - counting(x.shape[-2], 1)
     return where(offsets >= k if upper else offsets <= k, x, False)
@@ -149,7 +149,7 @@ def concat(*xs: Tensor, axis: int) -> Tensor:
     return copy.concat(*xs, axis_of(axis, xs[0].ndim))
 
 
-def pieces(x: Tensor, sizes: list[Any], axis: int) -> list[Tensor]:
+def pieces(x: Tensor, sizes: list[int], axis: int) -> list[Tensor]:
     fits = all(size >= 0 for size in sizes) and sum(sizes) == x.shape[axis]
     require(fits, f"the pieces must add up to the size of axis {axis}")
     start, found = 0, []
@@ -189,7 +189,7 @@ def sliced(
     return subscript(x, tuple(key))
 
 
-def _bordered(x: Tensor, axis: int, before: Any, after: Any, mode: str, value: Tensor) -> Tensor:
+def _bordered(x: Tensor, axis: int, before: int, after: int, mode: str, value: Tensor) -> Tensor:
     size = x.shape[axis]
     if mode == "constant":
         first, last = (broadcast(value, (*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in (before, after))
@@ -208,7 +208,7 @@ def _bordered(x: Tensor, axis: int, before: Any, after: Any, mode: str, value: T
 def pad(
     x: Tensor,
     pads: Numbers,
-    constant_value: Held = None,
+    constant_value: Unconverted = None,
     axes: Numbers | None = None,
     *,
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",

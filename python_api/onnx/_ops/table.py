@@ -10,16 +10,16 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_o
 
 from dygrad.kernels.core.dtype import DType
 
-# Every op is supported as it is defined in these opsets, and in those between.
-OLDEST_OPSET, NEWEST_OPSET = 7, 29
+# Every op is supported as it is defined in this opset, and in those up to NEWEST_OPSET.
+OLDEST_OPSET = 7
 
 # An input of these three kinds fixes a shape or a path, so it must follow from sizes and constants.
 Numbers = Annotated[list[Any], "numbers"]
 Number = Annotated[Any, "number"]
-Settled = Annotated[Any, "settled"]
-# These, like a Settled one, come as a Tensor or as a Known. No element of a Described one is read.
-Held = Annotated[Any, "held"]
-Described = Annotated[Any, "described"]
+Static = Annotated[Any, "static"]
+# These two, like Static, are passed unconverted: as a Tensor or a Known. Metadata's elements are not read.
+Unconverted = Annotated[Any, "unconverted"]
+Metadata = Annotated[Any, "metadata"]
 
 # An attribute that holds a graph: it takes the graph's inputs, and returns its outputs.
 Body = Callable[..., list[Any]]
@@ -33,7 +33,7 @@ class Parameter(NamedTuple):
 
     @property
     def fixes_shape(self) -> bool:
-        return self.kind in ("numbers", "number", "settled")
+        return self.kind in ("numbers", "number", "static")
 
 
 class Entry(NamedTuple):
@@ -51,7 +51,7 @@ class Entry(NamedTuple):
 TABLE: dict[str, Entry] = {}
 
 
-def _parameter(annotation: Any) -> Parameter:
+def _parameter(annotation: object) -> Parameter:
     for option in (annotation, *get_args(annotation)):
         if get_origin(option) is Annotated:
             return Parameter(get_args(option)[1])
@@ -62,18 +62,22 @@ def _parameter(annotation: Any) -> Parameter:
     return Parameter()
 
 
-def maps(*op_types: str, attributes_of: str = "", is_random: bool = False) -> Callable[[Function], Function]:
-    """With `attributes_of`, the function takes those of another op, to pass them on."""
+def _parameters(function: Callable[..., object], *kinds: object) -> dict[str, Parameter]:
+    found = inspect.signature(function).parameters.values()
+    return {each.name: _parameter(each.annotation) for each in found if each.kind in kinds}
+
+
+def maps(
+    *op_types: str, attributes_of: Callable[..., object] | None = None, is_random: bool = False
+) -> Callable[[Function], Function]:
+    """The function also takes the attributes of `attributes_of`, to which it passes them on."""
+    kinds = inspect.Parameter
+    passed_on = _parameters(attributes_of, kinds.KEYWORD_ONLY) if attributes_of else {}
 
     def enter(function: Function) -> Function:
-        inputs, named = [], dict(TABLE[attributes_of].named) if attributes_of else {}
-        for each in inspect.signature(function).parameters.values():
-            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.VAR_POSITIONAL):
-                inputs.append(_parameter(each.annotation))
-            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-                named[each.name] = _parameter(each.annotation)
-        for op_type in op_types:
-            TABLE[op_type] = Entry(function, tuple(inputs), named, is_random)
+        inputs = _parameters(function, kinds.POSITIONAL_OR_KEYWORD, kinds.VAR_POSITIONAL)
+        named = passed_on | _parameters(function, kinds.POSITIONAL_OR_KEYWORD, kinds.KEYWORD_ONLY)
+        TABLE.update(dict.fromkeys(op_types, Entry(function, tuple(inputs.values()), named, is_random)))
         return function
 
     return enter

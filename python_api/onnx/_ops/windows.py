@@ -38,7 +38,7 @@ def _given(rank: int, window: list[int], strides: Ints, pads: Ints, dilations: I
     return found
 
 
-def _shared_out(totals: list[Any], auto_pad: str) -> tuple[Any, ...]:
+def _split_padding(totals: list[Any], auto_pad: str) -> tuple[Any, ...]:
     before = [total // 2 if auto_pad == "SAME_UPPER" else total - total // 2 for total in totals]
     return (*before, *[total - first for total, first in zip(totals, before)])
 
@@ -54,7 +54,7 @@ def _windows(
         span - 1 if step == 1 else larger(span - 1 - (size - 1) % step, 0)
         for size, span, step in zip(x.shape[2:], spans(found.window, found.dilation), found.stride)
     ]
-    return found._replace(padding=_shared_out(totals, auto_pad))
+    return found._replace(padding=_split_padding(totals, auto_pad))
 
 
 @maps("Conv")
@@ -102,7 +102,7 @@ def conv_transpose(
         sizes = zip(totals, x.shape[2:], stride, output_shape[-rank:])
         totals = [total + size * step - wanted for total, size, step, wanted in sizes]
     if output_shape or auto_pad.startswith("SAME"):
-        before = _shared_out([larger(total, 0) for total in totals], auto_pad)[:rank]
+        before = _split_padding([larger(total, 0) for total in totals], auto_pad)[:rank]
         padding = (*before, *[total - first for total, first in zip(totals, before)])
     padding = (*padding[:rank], *[after - more for after, more in zip(padding[rank:], extra)])
     return convolution.conv_transpose(x, weight, bias, stride, padding, dilation, group)
@@ -132,8 +132,7 @@ def columns_to_image(
     return reshape(image, (batch, channels, *image_shape))
 
 
-@maps("MaxPool")
-def max_pool(
+def _pooling(
     x: Tensor,
     *,
     auto_pad: AutoPad = "NOTSET",
@@ -141,13 +140,18 @@ def max_pool(
     dilations: Ints = None,
     kernel_shape: list[int],
     pads: Ints = None,
-    storage_order: Literal[0, 1] = 0,
     strides: Ints = None,
-    outputs: int,
+) -> tuple[Any, ...]:
+    """The arguments that the pooling ops share."""
+    return *_windows(x, kernel_shape, strides, pads, dilations, auto_pad), bool(ceil_mode)
+
+
+@maps("MaxPool", attributes_of=_pooling)
+def max_pool(
+    x: Tensor, *, storage_order: Literal[0, 1] = 0, outputs: int, **settings: Any
 ) -> tuple[Tensor, ...]:
-    found = _windows(x, kernel_shape, strides, pads, dilations, auto_pad)
     values = x if x.dtype.is_floating_point else in_dtype(x, float32)
-    out, places = pooling.max_pool(values, *found, bool(ceil_mode))
+    out, places = pooling.max_pool(values, *_pooling(x, **settings))
     if outputs == 1:
         return (in_dtype(out, x.dtype),)
     (batch, channels, *sizes), places = x.shape, in_dtype(places, int64)
@@ -161,37 +165,15 @@ def max_pool(
     return in_dtype(out, x.dtype), places + planes * math.prod(sizes)
 
 
-@maps("AveragePool")
-def average_pool(
-    x: Tensor,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Ints = None,
-    kernel_shape: list[int],
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    found = _windows(x, kernel_shape, strides, pads, dilations, auto_pad)
-    return pooling.avg_pool(x, *found, bool(ceil_mode), not count_include_pad, 0)
+@maps("AveragePool", attributes_of=_pooling)
+def average_pool(x: Tensor, *, count_include_pad: int = 0, **settings: Any) -> Tensor:
+    return pooling.avg_pool(x, *_pooling(x, **settings), not count_include_pad, 0)
 
 
-@maps("LpPool")
-def norm_pool(
-    x: Tensor,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    kernel_shape: list[int],
-    p: int = 2,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
+@maps("LpPool", attributes_of=_pooling)
+def norm_pool(x: Tensor, *, p: int = 2, **settings: Any) -> Tensor:
     require(p > 0, "p must be positive")
-    found = _windows(x, kernel_shape, strides, pads, dilations, auto_pad)
-    sums = pooling.avg_pool(ops.pow(ops.abs(widen(x)), p), *found, bool(ceil_mode), False, 1)
+    sums = pooling.avg_pool(ops.pow(ops.abs(widen(x)), p), *_pooling(x, **settings), False, 1)
     return in_dtype(ops.pow(sums, 1 / p), x.dtype)
 
 

@@ -1,8 +1,10 @@
-"""dygrad's dtypes and ONNX's element types."""
+"""What import and export both need from ONNX's definitions: element types, and the schemas of ops."""
 
-from onnx import TensorProto
+from onnx import TensorProto, defs
 
 from dygrad.kernels.core import dtype as dtypes
+
+NEWEST_OPSET = 29
 
 CODES: dict[dtypes.DType, int] = {
     dtypes.bool_: TensorProto.BOOL,
@@ -29,3 +31,15 @@ def code_name(code: int) -> str:
 def type_string(dtype: dtypes.DType) -> str:
     """As the schemas of ONNX's ops name a tensor of this dtype."""
     return f"tensor({code_name(CODES[dtype])})"
+
+
+def find_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op_type, opset, domain)
+    except (defs.SchemaError, TypeError):
+        return None
+
+
+def formal_input(schema: defs.OpSchema, position: int) -> defs.OpSchema.FormalParameter:
+    """The last one may be variadic."""
+    return schema.inputs[min(position, len(schema.inputs) - 1)]
