@@ -11,7 +11,7 @@ _DTYPES = {
     **{name: frozenset({name}) for name in _REALS},
     **{"FLOATS": FLOATS, "INTEGERS": INTEGERS, "NUMBERS": FLOATS | INTEGERS, "REALS": _REALS, "ALL": _REALS},
 }
-_FIXED_INPUTS = {"unary": "x", "binary": "x, y", "elementwise": None}
+_FIXED_INPUTS = {"unary": "x", "binary": "x, y", "elementwise": None, "gradient": None}
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,12 @@ def _text(tree: ast.expr) -> str:
     raise ValueError(f"`{ast.unparse(tree)}` must be a string literal")
 
 
-def _declaration(call: ast.Call, inputs: str | None, path: Path) -> Declaration:
+def _declaration(call: ast.Call, function: str, path: Path) -> Declaration:
+    inputs = _FIXED_INPUTS[function]
     order = ("name", "dtypes", "body") if inputs else ("name", "inputs", "dtypes", "body")
     given = dict(zip(order, call.args, strict=False)) | {k.arg: k.value for k in call.keywords if k.arg}
+    if function == "gradient":
+        given.setdefault("dtypes", ast.Name("FLOATS"))
     if missing := [name for name in order if name not in given]:
         raise ValueError(f"the declaration lacks {', '.join(missing)}")
     return Declaration(
@@ -63,12 +66,12 @@ def _declaration(call: ast.Call, inputs: str | None, path: Path) -> Declaration:
 
 
 def read(path: Path) -> list[Declaration]:
-    """The file's calls of `unary`, `binary` and `elementwise`."""
+    """The file's calls of `unary`, `binary`, `elementwise` and `gradient`."""
     found = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"), str(path))):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _FIXED_INPUTS:
             try:
-                found.append(_declaration(node, _FIXED_INPUTS[node.func.id], path))
+                found.append(_declaration(node, node.func.id, path))
             except ValueError as error:
                 raise ValueError(f"{path}:{node.lineno}: {error}") from None
     return found

@@ -45,18 +45,9 @@ _INTEGER_NATIVES: Natives = {
     "right_shift": ("v_right_shift_{S}({0}, {1})", 2),
 }
 _VECTOR_FUNCTIONS = {
-    **{
-        "abs": 1,
-        "floor": 1,
-        "ceil": 1,
-        "trunc": 1,
-        "sqrt": 6,
-        "exp": 14,
-        "expm1": 16,
-        "log": 22,
-        "log1p": 28,
-    },
-    **{"tanh": 20, "sigmoid": 22, "erf": 40, "erfc": 40, "normal_cdf": 40, "sin": 24, "cos": 24},
+    **{"abs": 1, "floor": 1, "ceil": 1, "trunc": 1, "sqrt": 6},
+    **{"exp": 14, "expm1": 16, "log": 22, "log1p": 28, "tanh": 20, "sigmoid": 22},
+    **{"erf": 40, "erfc": 40, "normal_cdf": 40, "sin": 24, "cos": 24},
 }
 _LIBM_UNARY = ("tan", "asin", "acos", "atan", "sinh", "log2", "log10")
 _FLOAT_NATIVES: Natives = {
@@ -86,6 +77,10 @@ class Lanes:
     def is_float(self) -> bool:
         return self.suffix.startswith("f")
 
+    @property
+    def natives(self) -> Natives:
+        return _FLOAT_NATIVES if self.is_float else _INTEGER_NATIVES
+
 
 _LANES = (
     Lanes("f32", "float", "i32", "DG_LANES_FLOAT32", FLOATS - {"float64"}),
@@ -106,16 +101,16 @@ def _literal(value: float, lanes: Lanes) -> str:
     return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
 
 
-def _expression(node: Any, args: list[str], lanes: Lanes, natives: Natives) -> str:
+def _expression(node: Any, args: list[str], lanes: Lanes) -> str:
     if node.op == "constant":
         return f"v_splat_{lanes.suffix}(({lanes.scalar}){_literal(node.value, lanes)})"
     if node.op == "input" and node.is_mask:
         return f"v_load_mask_{lanes.mask}((const uint8_t *)p{node.value + 1})"
     if node.op == "input":
         return f"v_load_{lanes.suffix}((const {lanes.scalar} *)p{node.value + 1})"
-    if node.op not in natives or (node.op in _MASK_NATIVES and lanes.is_float and not node.is_mask):
+    if node.op not in lanes.natives or (node.op in _MASK_NATIVES and lanes.is_float and not node.is_mask):
         raise ValueError(f"{node.op} is not an elementwise op for {lanes.scalar}")
-    text = natives[node.op][0]
+    text = lanes.natives[node.op][0]
     if len(args) != sum(f"{{{i}}}" in text for i in range(3)):
         raise ValueError(f"{node.op} does not take {len(args)} arguments")
     if (
@@ -127,14 +122,14 @@ def _expression(node: Any, args: list[str], lanes: Lanes, natives: Natives) -> s
     return text.format(*args, S=lanes.suffix, M=f"v{lanes.mask}", U=f"vu{lanes.mask[1:]}")
 
 
-def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes, natives: Natives) -> str:
+def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes) -> str:
     names = {node: f"v{index}" for index, node in enumerate(nodes)}
     lines = [f"static void {name}(char *const *data, const int64_t *steps, int64_t vectors) {{"]
     lines += [f"    char *p{i} = data[{i}]; const int64_t s{i} = steps[{i}];" for i in range(operands)]
     advance = ", ".join(f"p{i} += s{i}" for i in range(operands))
     lines.append(f"    for (; vectors > 0; vectors--, {advance}) {{")
     for node in nodes:
-        text = _expression(node, [names[arg] for arg in node.args], lanes, natives)
+        text = _expression(node, [names[arg] for arg in node.args], lanes)
         lines.append(f"        v{lanes.mask if node.is_mask else lanes.suffix} {names[node]} = {text};")
     if nodes[-1].is_mask:
         lines.append(f"        v_store_mask_{lanes.mask}((uint8_t *)p0, {names[nodes[-1]]});")
@@ -144,13 +139,11 @@ def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes, natives: Nat
 
 
 def _graph(op: Declaration, lanes: Lanes, known: dict[str, Declaration]) -> list[Any]:
-    natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
-
     def body(of: Declaration) -> str:
         return of.body if lanes.is_float else of.integer_body
 
     def expand(name: str) -> tuple[str, str] | None:
-        return None if name in natives or name not in known else (known[name].inputs, body(known[name]))
+        return None if name in lanes.natives or name not in known else (known[name].inputs, body(known[name]))
 
     try:
         return list(bodies.in_order(bodies.parse(body(op), op.inputs, expand, lanes is _BYTES)))
@@ -168,15 +161,14 @@ def _op_source(op: Declaration, known: dict[str, Declaration]) -> tuple[str, str
         if not op.dtypes & lanes.serves:
             continue
         nodes = _graph(op, lanes, known)
-        natives = _FLOAT_NATIVES if lanes.is_float else _INTEGER_NATIVES
         if lanes is _BYTES and not all(node.is_mask for node in nodes):
             continue
         if lanes is not _BYTES and nodes[-1].is_mask != op.returns_bool:
             raise ValueError("a body ends in a comparison if, and only if, the op has result=bool_")
         name = f"{op.name}_loop_{lanes.suffix}"
-        loops.append(_loop(name, len(masks), nodes, lanes, natives))
+        loops.append(_loop(name, len(masks), nodes, lanes))
         slots.append(f"[{lanes.slot}] = {name}")
-        cost = max(cost, sum(natives[node.op][1] for node in nodes if node.args))
+        cost = max(cost, sum(lanes.natives[node.op][1] for node in nodes if node.args))
     bits = sum(is_mask << i for i, is_mask in enumerate(masks))
     entry = f'    {{"{op.name}", DG_ISA, {len(masks)}, {bits}, {cost}, {{{", ".join(slots)}}}}},'
     return "\n".join(loops), entry

@@ -25,14 +25,12 @@ def any_of(mask: Tensor) -> bool:
 
 def column_norms(x: Tensor) -> Tensor:
     """As a row, with no history."""
-    norms: Tensor = euclidean_norm(abs(x.detach()), (x.ndim - 2,), True)
-    return norms
+    return euclidean_norm(abs(x.detach()), (x.ndim - 2,), True)
 
 
 def largest(x: Tensor) -> Tensor:
     """The largest magnitude in each matrix, with no history."""
-    size: Tensor = reduction.max(abs(x.detach()), (x.ndim - 2, x.ndim - 1), True)
-    return size
+    return reduction.max(abs(x.detach()), (x.ndim - 2, x.ndim - 1), True)
 
 
 def differences(values: Tensor) -> Tensor:

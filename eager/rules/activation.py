@@ -1,7 +1,5 @@
 """Gradients of the activations. Their constants, such as softplus's beta, are not differentiated."""
 
-from __future__ import annotations
-
 from dygrad.eager.rule import rule
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation as ops
@@ -9,7 +7,7 @@ from dygrad.kernels.ops import activation_grad as fused
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, square
 
-# These rules are closed: derivatives of tanh and sigmoid of any order run in fused kernels.
+# These rules call only each other, so derivatives of tanh and sigmoid of any order run in fused kernels.
 rule(ops.tanh, x=lambda g, out: fused.tanh_grad(g, out))
 rule(
     fused.tanh_grad,

@@ -29,7 +29,7 @@ def _by_batch(
         )
     # The statistics have gradients of their own in higher orders, and across ranks.
     if x._numel and (g_mean is not None or g_variance is not None):
-        # They add a line in x for each channel, which is one pass of a norm with a variance of 1.
+        # Their share is affine in x for each channel, so a batch norm with a variance of 1 computes it.
         share, ones = x._shape[axis] / x._numel, full(mean._shape, 1, mean.dtype, mean._device)
         slope = ones * 0 if g_variance is None else g_variance * (2 * share)
         shift = None if g_mean is None else g_mean * share

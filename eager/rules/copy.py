@@ -1,12 +1,11 @@
 from dygrad.eager.rule import joint_rule, no_rule, rule
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, clone, concat, embed, full, on_device, transfer
 from dygrad.kernels.ops.view import subscript
 
 
-def _split(
-    g: Tensor, needs: tuple[bool, ...], xs_shape: tuple[tuple[int, ...], ...], axis: int
-) -> list[Tensor | None]:
+def _split(g: Tensor, needs: tuple[bool, ...], xs_shape: tuple[Shape, ...], axis: int) -> list[Tensor | None]:
     leading = (slice(None),) * (axis % g.ndim)
     pieces, start = [], 0
     for needed, shape in zip(needs, xs_shape, strict=True):

@@ -5,12 +5,11 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import index as ops
 from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
-
-Shape = tuple[int, ...]
 
 
 def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> AtIndices:

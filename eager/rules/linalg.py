@@ -80,15 +80,15 @@ def _cofactors_by_averaging(x: Tensor) -> Tensor:
     """In a form whose derivatives are right at a singular matrix.
 
     Moving k singular values by t changes the cofactors by a polynomial in t of degree k. Its mean over a
-    circle is its value at 0, and on that circle the matrix has a sound inverse.
+    circle is its value at 0, and on that circle the matrix is well conditioned.
     """
     u, s, vh = ops.svd(x.detach(), False)
     top = where(along(s, -1, 0, 1) == 0, 0.5, along(s, -1, 0, 1))  # so a zero matrix gets the unit circle
     noise, size = 1e-14 * top, s._shape[-1]
     # The radius is the least value that a second derivative depends on. With more zeros than the points can
     # cancel, all derivatives below that order are zero, and so nearly is what a tiny circle adds.
-    is_sound = (s > noise) & (arange(size, int64, x._device) < size - 2)
-    radius = reduction.min(where(is_sound, s, top), -1, True)
+    is_nonzero = (s > noise) & (arange(size, int64, x._device) < size - 2)
+    radius = reduction.min(where(is_nonzero, s, top), -1, True)
     zeros = reduction.sum(s <= noise, -1, True)
     radius = where(zeros < len(_CIRCLE), radius, noise)
     points = _CIRCLE if any_of((zeros >= 4) & (zeros < len(_CIRCLE))) else _CIRCLE[:4]

@@ -1,7 +1,5 @@
 """The gradient of `where`. The other ops of the family have none."""
 
-from __future__ import annotations
-
 from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.ops import logic as ops
 

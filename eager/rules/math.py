@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from dygrad.eager.rule import rule
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops import math_grad as fused
 from dygrad.kernels.ops.copy import zeros_like
@@ -32,19 +32,19 @@ rule(
 )
 
 
-def _base_grad(g: Any, x: Any, y: Any) -> Any:
+def _base_grad(g: Tensor, x: Tensor | float, y: Tensor | float) -> Tensor:
     return fused.square_grad(g, x) if isinstance(y, int | float) and y == 2 else fused.base_grad(g, x, y)
 
 
 rule(ops.pow, x=_base_grad, y=lambda g, x, y: fused.exponent_grad(g, x, y))
 
-# Steps have a gradient of zeros rather than none, as in Paddle.
+# Step functions have a gradient of zeros rather than none, as in Paddle.
 for _step in ops.floor, ops.ceil, ops.trunc, ops.round, ops.sign:
     rule(_step, x=lambda g: zeros_like(g))
 rule(ops.floor_divide, x=lambda g: zeros_like(g), y=lambda g: zeros_like(g))
 
 
-def _copysign_grad(g: Any, x: Any, out: Any) -> Any:
+def _copysign_grad(g: Tensor, x: Tensor | float, out: Tensor) -> Tensor:
     return where(signbit(out), -g, g) * ops.sign(x)
 
 
@@ -75,12 +75,12 @@ rule(
 )
 
 
-def _divisor(radius: Any) -> Any:
+def _divisor(radius: Tensor) -> Tensor:
     """The radius, made infinite at the origin, so that quotients give the zero subgradient there."""
     return where(radius == 0, math.inf, radius)
 
 
-def _angle_grad(g: Any, x: Any, y: Any, side: Any) -> Any:
+def _angle_grad(g: Tensor, x: Tensor | float, y: Tensor | float, side: Tensor | float) -> Tensor:
     radius = _divisor(ops.hypot(x, y))
     return g * (where(isinf(radius), 0, side / radius) / radius)
 

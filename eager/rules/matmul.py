@@ -1,5 +1,6 @@
 from dygrad.eager.rule import rule
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import zeros_like
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape
@@ -12,7 +13,7 @@ def _for_x(g: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool, alpha: fl
 
 
 def _for_y(
-    g: Tensor, x: Tensor, y_shape: tuple[int, ...], transpose_x: bool, transpose_y: bool, alpha: float
+    g: Tensor, x: Tensor, y_shape: Shape, transpose_x: bool, transpose_y: bool, alpha: float
 ) -> Tensor:
     if x.ndim > 2 and len(y_shape) == 2 and not transpose_x and x._numel and g._numel:
         # A shared weight: one long product, in place of a product per batch and their sum.

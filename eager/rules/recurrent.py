@@ -2,14 +2,10 @@
 
 from dygrad.eager.rule import joint_rule
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._normalization import by_row
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.recurrent import GRU, LSTM, recurrence, states_before
 from dygrad.kernels.ops.recurrent_grad import recurrence_grad
-from dygrad.kernels.ops.view import reshape
-
-
-def _rows(x: Tensor) -> Tensor:
-    return reshape(x, (x._shape[0] * x._shape[1], x._shape[2]))
 
 
 def _recurrence(
@@ -30,8 +26,8 @@ def _recurrence(
     )
     term_grad, weight_grad = recurrent_grad if kind == GRU else projected_grad, None
     if needs[3]:  # one product for all steps
-        earlier = _rows(states_before(hidden, hiddens, reverse))
-        weight_grad = matmul(_rows(term_grad), earlier, None, True, False, 1.0, 0.0)
+        earlier = by_row(states_before(hidden, hiddens, reverse), 2)
+        weight_grad = matmul(by_row(term_grad, 2), earlier, None, True, False, 1.0, 0.0)
     bias_grad = term_grad if needs[4] else None
     return projected_grad, hidden_grad, cell_grad if kind == LSTM else None, weight_grad, bias_grad, None
 

@@ -1,11 +1,12 @@
 from dygrad.eager.accumulation.partial import AtKey, AtStrides
 from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import concat, zeros_like
 from dygrad.kernels.ops.view import as_strided, bitcast, broadcast, reshape, subscript, transpose, unbind
 
 
-def _inverse(perm: tuple[int, ...]) -> list[int]:
+def _inverse(perm: Shape) -> list[int]:
     return sorted(range(len(perm)), key=perm.__getitem__)
 
 

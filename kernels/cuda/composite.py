@@ -7,19 +7,13 @@ from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.dispatch.op import OPS
-from dygrad.kernels.ops._normalization import computed_in
-from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops._axes import widen
 
 
 def run_composite(op: str, outputs: tuple[Tensor, ...], *args: Any) -> None:
     """As the dispatcher would without the kernel: unrecorded, and with half types in float32."""
     composite: Any = OPS[op].composite
     with Swapped((set_grad_mode, False)):
-        results = composite(*[_widened(arg) if isinstance(arg, Tensor) else arg for arg in args])
+        results = composite(*[widen(arg) if isinstance(arg, Tensor) else arg for arg in args])
     for out, result in zip(outputs, results if isinstance(results, tuple) else [results], strict=True):
         copy(out, result)
-
-
-def _widened(x: Tensor) -> Tensor:
-    wide = computed_in(x.dtype)
-    return x if wide is x.dtype else cast(x, wide)

@@ -3,18 +3,26 @@
 import math
 from collections.abc import Sequence
 
-from dygrad.kernels.core.dtype import float32
+from dygrad.kernels.core.dtype import DType, float32
+from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.view import reshape, subscript, transpose
 
 Shape = tuple[int, ...]
+Spec = tuple[Shape, DType]  # what an `infer` gives for each output
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    """One question for each axis, so that a trace needs no other path where a size happens to be 1."""
+    """One comparison for each axis, so that a trace does not branch on whether a size is 1."""
     pairs = zip(shape[::-1], target[::-1], strict=False)
     return len(shape) <= len(target) and not any((size - 1) * (size - full) for size, full in pairs)
+
+
+def infer_along(op: str, x: Tensor, axis: int) -> Spec:
+    """For an op along one axis whose result is like x."""
+    parse_axis(axis, x.ndim, op)
+    return x._shape, x.dtype
 
 
 def reduced_shape(shape: Shape, axes: Sequence[int], keepdim: bool) -> Shape:

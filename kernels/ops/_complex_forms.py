@@ -83,7 +83,7 @@ def _sigmoid(x: Tensor) -> Tensor:
     return logic.where(is_left, small, 1) / (1 + small)
 
 
-def _softplus(x: Tensor, beta: Any, threshold: Any) -> Tensor:
+def _softplus(x: Tensor, beta: Operand, threshold: Any) -> Tensor:
     is_linear = real_part(x * beta) > threshold.real
     curved = complex_function(complex_function(logic.where(is_linear, 0, x * beta), "exp"), "log1p")
     return logic.where(is_linear, x, curved / beta)

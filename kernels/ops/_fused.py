@@ -15,7 +15,7 @@ from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Activation, register_kernels
 from dygrad.kernels.dispatch.general import General
-from dygrad.kernels.ops._normalization import Spec
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.recurrent import GATES
 
 MAX_DEPTH = 512  # rows in a block of a packed weight: the longest chain of roundings, as in matmul
@@ -48,7 +48,13 @@ def _infer_pack(matrices: Tensor, depth: int) -> Spec:
 
 
 def _infer_linear(
-    x: Tensor, packed: Tensor, bias: Any, residual: Any, columns: int, depth: int, activation: Activation
+    x: Tensor,
+    packed: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    columns: int,
+    depth: int,
+    activation: Activation,
 ) -> Spec:
     if type(activation) is not Activation or activation.dtype is not float32:
         raise InvalidTypeError(f"packed_linear: activation must be one for float32, not {activation!r}.")
@@ -59,7 +65,14 @@ def _infer_linear(
 
 
 def _infer_recurrence(
-    projected: Tensor, hidden: Any, cell: Any, packed: Any, bias: Any, valid: Any, kind: int, reverse: bool
+    projected: Tensor,
+    hidden: Tensor,
+    cell: Tensor | None,
+    packed: Tensor,
+    bias: Tensor | None,
+    valid: Tensor | None,
+    kind: int,
+    reverse: bool,
 ) -> list[Spec]:
     steps, batch, columns = projected._shape
     units = columns // GATES[kind]
@@ -67,7 +80,9 @@ def _infer_recurrence(
     return [((steps, batch, units), float32), ((1, batch, cells), float32), ((1, batch, gates), float32)]
 
 
-def _infer_attention(query: Tensor, key: Tensor, value: Tensor, mask: Any, *_: Any) -> Any:
+def _infer_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *_: object
+) -> list[Spec]:
     v = value._shape
     batch, heads, queries = broadcast_shapes(
         "softmax_attention",

@@ -9,8 +9,6 @@ from dygrad.kernels.ops._axes import Shape, reduced_count
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.view import reshape
 
-Spec = tuple[Shape, DType]
-
 
 def computed_in(dtype: DType) -> DType:
     """The dtype of statistics, and of sums over a batch."""
@@ -18,7 +16,7 @@ def computed_in(dtype: DType) -> DType:
 
 
 def check_operand(op: str, arg: str, operand: Tensor | None, shape: Shape, dtype: DType) -> None:
-    """Beside a half type, an operand may be float32, as mixed precision leaves it."""
+    """If `dtype` is a half type, the operand may also be float32, as in mixed precision."""
     if operand is None:
         return
     if operand._shape != shape:
@@ -35,7 +33,7 @@ def check_settings(op: str, shape: Shape, axis: int, epsilon: float) -> None:
 
 
 def average(x: Tensor, axes: Shape) -> Tensor:
-    """The mean, with the axes kept. That of nothing is 0, so that an empty batch has zero gradients."""
+    """The mean, with the axes kept. It is 0 for no elements, so that an empty batch has zero gradients."""
     return sum(x, axes, True) / max(reduced_count(x._shape, axes), 1)
 
 

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from dygrad.kernels.core.dtype import DType, float32, float64
+from dygrad.kernels.core.dtype import float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Activation, Packings
 from dygrad.kernels.ops import convolution, pooling
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._fused import fused
 
 DTYPES = (float32, float64)
@@ -69,7 +69,7 @@ def _infer_conv(
     channels_last: bool,
     activation: Activation,
     packings: Packings,
-) -> tuple[Shape, DType]:
+) -> Spec:
     dtype, filters = x.dtype, weight._shape
     if not (
         type(activation) is Activation

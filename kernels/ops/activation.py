@@ -1,7 +1,5 @@
 """Elementwise activations. Where x multiplies a gate, it is bounded below, so that -inf gives 0."""
 
-from __future__ import annotations
-
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS
 from dygrad.kernels.dispatch.declare import elementwise, unary, written_as
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1

@@ -19,13 +19,11 @@ from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.core.values import check_nesting
 from dygrad.kernels.dispatch.interop import from_data, from_numpy
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops._axes import broadcasts_to
+from dygrad.kernels.ops._axes import Shape, broadcasts_to
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript, transpose
-
-Shape = tuple[int, ...]
 
 _WHOLE = slice(None)
 
@@ -77,7 +75,7 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
     return cast(tensor, int64)
 
 
-def _is_integer(item: Any) -> bool:
+def _is_integer(item: object) -> bool:
     return type(item) is int or isinstance(item, Symbol)
 
 
@@ -97,7 +95,7 @@ def _parsed(x: Tensor, key: tuple[Any, ...]) -> list[Any]:
     return items
 
 
-def _axes_used(item: Any) -> int:
+def _axes_used(item: object) -> int:
     if isinstance(item, Tensor) and item.dtype is bool_:
         return item.ndim
     return int(item is not None and item is not ...)

@@ -13,8 +13,8 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import HALF
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import Shape, broadcasts_to
-from dygrad.kernels.ops._normalization import Spec, computed_in
+from dygrad.kernels.ops._axes import Shape, Spec, broadcasts_to
+from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp
@@ -22,7 +22,7 @@ from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.random import WORD, dropout
 from dygrad.kernels.ops.view import reshape, transpose
 
-# Those of the op `dropout`, which acts on the weights: threshold, scale, seed and stream.
+# The attributes of the op `dropout`, which acts on the weights: threshold, scale, seed and stream.
 Dropout = tuple[int, float, int, int]
 NO_DROPOUT = (0, 1.0, 0, 0)
 

@@ -3,11 +3,12 @@
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._normalization import Spec, check_operand, computed_in
+from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._gradients import check_gradient
+from dygrad.kernels.ops._normalization import check_operand, computed_in
 from dygrad.kernels.ops.attention import attention_weights, check_attention, dropped, product, swap_heads
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.reduction import sum
-from dygrad.kernels.ops.softmax_grad import check_seed
 
 
 def _infer(
@@ -27,7 +28,7 @@ def _infer(
 ) -> list[Spec]:
     scores = batch, heads, queries, keys = check_attention(query, key, value, mask, threshold)
     dtype, value_width = query.dtype, value._shape[3]
-    check_seed("attention_grad", g, (batch, queries, heads, value_width), dtype)
+    check_gradient("attention_grad", g, (batch, queries, heads, value_width), dtype)
     check_operand("attention_grad", "out", out, g._shape, dtype)
     check_operand("attention_grad", "peak", peak, (batch, heads, queries, 1), dtype)
     check_operand("attention_grad", "total", total, peak._shape, dtype)

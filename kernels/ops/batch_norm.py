@@ -7,8 +7,8 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.ops import activation
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._normalization import (
-    Spec,
     average,
     by_channel,
     centered,
@@ -132,7 +132,7 @@ def _by_given(name: str, relu: bool) -> General:
     return general(name, inputs, _ATTRS, FLOATS, infer=_infer_fixed, composite=composite, data=_DATA)
 
 
-# The ReLU makes a separate op, because only its gradient needs the result: others may overwrite theirs.
+# With a ReLU it is a separate op, because only then does the gradient need the result to be saved.
 batch_norm = _by_batch("batch_norm", relu=False)
 batch_norm_relu = _by_batch("batch_norm_relu", relu=True)
 fixed_batch_norm = _by_given("fixed_batch_norm", relu=False)

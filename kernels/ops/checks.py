@@ -1,25 +1,25 @@
 """Checks on the values of a tensor, in a form that a saved program can repeat."""
 
-from dygrad.kernels.core.dtype import ALL, DType, bool_
+from dygrad.kernels.core.dtype import ALL, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import Spec
 
 
 def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:
-    """x, unless one of `faults` is true."""
+    """Returns x, or raises if one of `faults` is true."""
     if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):
-        result: Tensor = vet(x, faults, message)
-        return result
+        return vet(x, faults, message)
     if reduction.sum(faults, None, False):
         raise InvalidArgumentError(message)
     return x
 
 
-def _infer(x: Tensor, faults: Tensor, message: str) -> tuple[tuple[int, ...], DType]:
+def _infer(x: Tensor, faults: Tensor, message: str) -> Spec:
     if faults.dtype is not bool_ or type(message) is not str:
         raise InvalidTypeError("vet: faults must be a bool tensor, and message a str.")
     return x._shape, x.dtype

@@ -5,7 +5,10 @@ The real ops take complex operands through the forms in _complex_forms.py.
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from dygrad.kernels.core.dtype import COMPLEXES, DType, complex64, complex128, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -15,9 +18,11 @@ from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.library import library_op
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
 from dygrad.kernels.ops.view import bitcast, reshape, subscript
+
+Array = np.ndarray[Any, Any]  # or that of the module `xp`, which a device supplies
 
 FUNCTIONS = (
     *("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
@@ -33,7 +38,7 @@ def complex_dtype(dtype: DType) -> DType:
     return complex128 if dtype is float64 or dtype is complex128 else complex64
 
 
-def _infer_as_complex(x: Tensor) -> tuple[Shape, DType]:
+def _infer_as_complex(x: Tensor) -> Spec:
     if x._shape[-1:] != (2,):
         raise InvalidArgumentError(f"as_complex: the last axis of x must have size 2, but x is {x.shape}.")
     return x._shape[:-1], complex_dtype(x.dtype)
@@ -95,7 +100,7 @@ def _multiply(x: Tensor, y: Tensor) -> Tensor:
     return from_parts(a * c - b * d, a * d + b * c)
 
 
-def _infer_pair(op: str, x: Tensor, y: Tensor) -> tuple[Shape, DType]:
+def _infer_pair(op: str, x: Tensor, y: Tensor) -> Spec:
     if x.dtype is not y.dtype:
         raise InvalidTypeError(f"{op}: x and y must have one dtype, not {x.dtype.name} and {y.dtype.name}.")
     return broadcast_shapes(op, x._shape, y._shape), x.dtype
@@ -114,13 +119,13 @@ def _pair_op(name: str, ufunc: str, composite: Callable[..., Tensor] | None = No
     )
 
 
-def _infer_function(x: Tensor, function: str) -> tuple[Shape, DType]:
+def _infer_function(x: Tensor, function: str) -> Spec:
     if function not in FUNCTIONS:
         raise InvalidArgumentError(f"complex_function: there is no function called {function!r}.")
     return x._shape, x.dtype
 
 
-def _apply(xp: Any, x: Any, function: str) -> Any:
+def _apply(xp: ModuleType, x: Array, function: str) -> Array:
     if function != "log1p":
         return getattr(xp, function)(x)
     # The library's own adds 1 first, and so loses the real part of a small argument.

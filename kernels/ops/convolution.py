@@ -1,7 +1,6 @@
 """Convolution over 1 to 3 axes, and its transpose. Channels come first; _windows.py has the geometry.
 
-With the weight's gradient they are the three faces of one trilinear form, so each one's derivatives are the
-other two.
+Of conv, conv_transpose and conv_weight_grad, each one's gradients are the other two.
 """
 
 import math
@@ -13,7 +12,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import HALF
 from dygrad.kernels.ops import _windows as windows
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape
 
@@ -76,7 +75,7 @@ def same_dtype(op: str, x: Tensor, other: Tensor, arg: str) -> DType:
     return dtype
 
 
-def _result(op: str, shape: Shape, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Shape, DType]:
+def _result(op: str, shape: Shape, x: Tensor, weight: Tensor, bias: Tensor | None) -> Spec:
     if bias is not None:
         if bias._shape != shape[1:2]:
             raise InvalidArgumentError(
@@ -86,13 +85,11 @@ def _result(op: str, shape: Shape, x: Tensor, weight: Tensor, bias: Tensor | Non
     return shape, same_dtype(op, x, weight, "weight")
 
 
-def _infer_conv(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object) -> tuple[Shape, DType]:
+def _infer_conv(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object) -> Spec:
     return _result("conv", convolved_shape("conv", x._shape, weight._shape, *settings), x, weight, bias)
 
 
-def _infer_transpose(
-    x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object
-) -> tuple[Shape, DType]:
+def _infer_transpose(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: object) -> Spec:
     return _result("conv_transpose", transposed_shape(x._shape, weight._shape, *settings), x, weight, bias)
 
 

@@ -2,18 +2,18 @@
 
 import math
 
-from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._windows import gather_windows
 from dygrad.kernels.ops.convolution import SETTINGS, convolved_shape, same_dtype
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import reshape, transpose
 
 
-def _infer(x: Tensor, g: Tensor, shape: Shape, *settings: object) -> tuple[Shape, DType]:
+def _infer(x: Tensor, g: Tensor, shape: Shape, *settings: object) -> Spec:
     expected = convolved_shape("conv_weight_grad", x._shape, shape, *settings)
     if g._shape != expected:
         raise InvalidArgumentError(f"conv_weight_grad: g must be {list(expected)}, but it is {g.shape}.")

@@ -4,9 +4,10 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import NUMBERS, DType
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.ops._axes import Spec
 
 
-def _infer_arange(count: int, dtype: DType, device: Device) -> tuple[tuple[int, ...], DType]:
+def _infer_arange(count: int, dtype: DType, device: Device) -> Spec:
     return parse_shape((count,), "arange", "count"), dtype
 
 

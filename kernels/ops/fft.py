@@ -2,15 +2,16 @@
 
 import math
 from operator import index
-from typing import Any
+from types import ModuleType
 
-from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
+from dygrad.kernels.core.dtype import COMPLEXES, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import Function
 from dygrad.kernels.dispatch.library import library_op, require_real
 from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
-from dygrad.kernels.ops._axes import Shape
-from dygrad.kernels.ops.complex import complex_dtype, real_dtype
+from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -31,23 +32,23 @@ def _last_size(op: str, x: Tensor, axes: Shape, scale: float) -> int:
     return x._shape[axes[-1]]
 
 
-def _infer_fft(x: Tensor, axes: Shape, inverse: bool, scale: float) -> tuple[Shape, DType]:
+def _infer_fft(x: Tensor, axes: Shape, inverse: bool, scale: float) -> Spec:
     _last_size("fft", x, axes, scale)
     return x._shape, x.dtype
 
 
-def _infer_rfft(x: Tensor, axes: Shape, scale: float) -> tuple[Shape, DType]:
+def _infer_rfft(x: Tensor, axes: Shape, scale: float) -> Spec:
     size = _last_size("rfft", x, axes, scale)
     return resized(x._shape, axes[-1], size // 2 + 1), complex_dtype(x.dtype)
 
 
-def _infer_irfft(x: Tensor, axes: Shape, size: int, scale: float) -> tuple[Shape, DType]:
+def _infer_irfft(x: Tensor, axes: Shape, size: int, scale: float) -> Spec:
     if _last_size("irfft", x, axes, scale) != size // 2 + 1 or size < 1:
         raise InvalidArgumentError(f"irfft: axis {axes[-1]} of {x.shape} is no spectrum of {size} points.")
     return resized(x._shape, axes[-1], size), real_dtype(x.dtype)
 
 
-def _run(transform: Any, x: Any, sizes: Shape, axes: Shape, inverse: bool, scale: float) -> Any:
+def _run(transform: Function, x: Array, sizes: Shape, axes: Shape, inverse: bool, scale: float) -> Array:
     # NumPy computes single precision in double, four times slower, unless it is also asked to normalise.
     normalises = x.real.itemsize == 4
     result = transform(x, sizes, axes, "backward" if inverse == normalises else "forward")
@@ -57,16 +58,16 @@ def _run(transform: Any, x: Any, sizes: Shape, axes: Shape, inverse: bool, scale
     return result
 
 
-def _fft(xp: Any, x: Any, axes: Shape, inverse: bool, scale: float) -> Any:
+def _fft(xp: ModuleType, x: Array, axes: Shape, inverse: bool, scale: float) -> Array:
     sizes = tuple(x.shape[axis] for axis in axes)
     return _run(xp.fft.ifftn if inverse else xp.fft.fftn, x, sizes, axes, inverse, scale)
 
 
-def _rfft(xp: Any, x: Any, axes: Shape, scale: float) -> Any:
+def _rfft(xp: ModuleType, x: Array, axes: Shape, scale: float) -> Array:
     return _run(xp.fft.rfftn, x, tuple(x.shape[axis] for axis in axes), axes, False, scale)
 
 
-def _irfft(xp: Any, x: Any, axes: Shape, size: int, scale: float) -> Any:
+def _irfft(xp: ModuleType, x: Array, axes: Shape, size: int, scale: float) -> Array:
     # In two steps, because cuFFT leaves the result open for several axes whose data is not Hermitian.
     if len(axes) > 1:
         count = math.prod(x.shape[axis] for axis in axes[:-1])

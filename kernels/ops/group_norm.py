@@ -7,7 +7,8 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
-from dygrad.kernels.ops._normalization import Spec, channel_shape, scaled_and_shifted
+from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._normalization import channel_shape, scaled_and_shifted
 from dygrad.kernels.ops.batch_norm import check_channels
 from dygrad.kernels.ops.layer_norm import layer_norm
 from dygrad.kernels.ops.view import reshape

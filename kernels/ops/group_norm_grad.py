@@ -3,17 +3,18 @@
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._normalization import Spec, by_channel, channel_shape, scaled_and_shifted
+from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._gradients import check_gradient
+from dygrad.kernels.ops._normalization import by_channel, channel_shape, scaled_and_shifted
 from dygrad.kernels.ops.group_norm import by_group, check_groups, group_norm
 from dygrad.kernels.ops.layer_norm_grad import layer_norm_grad
 from dygrad.kernels.ops.reduction import sum
-from dygrad.kernels.ops.softmax_grad import check_seed
 from dygrad.kernels.ops.view import reshape
 
 
 def _infer(g: Tensor, x: Tensor, weight: Tensor | None, groups: int, epsilon: float) -> list[Spec]:
     sums = check_groups(x, weight, None, groups, epsilon)
-    check_seed("group_norm_grad", g, x._shape, x.dtype)
+    check_gradient("group_norm_grad", g, x._shape, x.dtype)
     return [(x._shape, x.dtype), sums, sums]
 
 

@@ -3,19 +3,17 @@
 An index is int32 or int64, of any rank, and counts from the end where it is negative.
 """
 
-from dygrad.kernels.core.dtype import ALL, FLOATS, DType, bool_, int32, int64
+from dygrad.kernels.core.dtype import ALL, FLOATS, bool_, int32, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import logic, reduction, scan
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.copy import cast, concat, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.view import reshape, subscript
-
-Shape = tuple[int, ...]
-Result = tuple[Shape, DType]
 
 NO_PADDING = -1
 
@@ -37,11 +35,11 @@ def _taken_shape(x: Tensor, index: Tensor, axis: int, op: str) -> Shape:
     return shape[:axis] + index._shape + shape[axis + 1 :]
 
 
-def _infer_take(x: Tensor, index: Tensor, axis: int) -> Result:
+def _infer_take(x: Tensor, index: Tensor, axis: int) -> Spec:
     return _taken_shape(x, index, axis, "take"), x.dtype
 
 
-def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) -> Result:
+def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) -> Spec:
     expected = _taken_shape(x, index, axis, op)
     if values._shape != expected:
         raise InvalidArgumentError(
@@ -76,7 +74,7 @@ index_put = general(
 )
 
 
-def _infer_ravel_index(*args: Tensor | Shape) -> Result:
+def _infer_ravel_index(*args: Tensor | Shape) -> Spec:
     shapes = [require_index(index, "ravel_index")._shape for index in args[:-1]]
     sizes = parse_shape(args[-1], "ravel_index", "sizes")
     if not shapes or len(sizes) != len(shapes):
@@ -110,7 +108,7 @@ ravel_index = general(
 )
 
 
-def _infer_true_positions(mask: Tensor, count: int) -> Result:
+def _infer_true_positions(mask: Tensor, count: int) -> Spec:
     return parse_shape((count,), "true_positions", "count"), int64
 
 
@@ -120,8 +118,7 @@ def _true_positions(mask: Tensor, count: int) -> Tensor:
     weights = cast(flat, int64)
     slots = scan.cumsum(weights, 0) * weights
     found = index_put(full((count + 1,), 0, int64, device), slots, arange(flat._numel, int64, device), 0)
-    positions: Tensor = subscript(found, (slice(1, None),))
-    return positions
+    return subscript(found, (slice(1, None),))
 
 
 true_positions = general(
@@ -138,8 +135,7 @@ true_positions = general(
 def flat_nonzero(x: Tensor) -> Tensor:
     """The row-major positions of the nonzero elements. Their number is read on the host."""
     mask = x if x.dtype is bool_ else cast(x, bool_)
-    positions: Tensor = true_positions(mask, int(reduction.sum(mask, None, False)))
-    return positions
+    return true_positions(mask, int(reduction.sum(mask, None, False)))
 
 
 def nonzero(x: Tensor) -> Tensor:
@@ -152,11 +148,10 @@ def nonzero(x: Tensor) -> Tensor:
         quotient = rest // max(size, 1)
         columns.append(rest - quotient * size)
         rest = quotient
-    coordinates: Tensor = concat(rest, *reversed(columns), 1)
-    return coordinates
+    return concat(rest, *reversed(columns), 1)
 
 
-def _infer_embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool) -> Result:
+def _infer_embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool) -> Spec:
     require_index(ids, "embedding", "the ids in x")
     shape = weight._shape
     if len(shape) != 2:

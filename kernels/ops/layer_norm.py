@@ -6,8 +6,8 @@ from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._normalization import (
-    Spec,
     average,
     by_row,
     centered,

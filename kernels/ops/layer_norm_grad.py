@@ -3,11 +3,12 @@
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._normalization import Spec, average, by_row, computed_in
+from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._gradients import check_gradient
+from dygrad.kernels.ops._normalization import average, by_row, computed_in
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.layer_norm import check_rows, standardized
 from dygrad.kernels.ops.reduction import sum
-from dygrad.kernels.ops.softmax_grad import check_seed
 from dygrad.kernels.ops.view import reshape
 
 
@@ -17,7 +18,7 @@ def _infer(
     shape, dtype = x._shape, x.dtype
     row = check_rows("layer_norm_grad", x, weight, axis, epsilon)
     sums = row if affine else (0,), computed_in(dtype)
-    check_seed("layer_norm_grad", g, shape, dtype)
+    check_gradient("layer_norm_grad", g, shape, dtype)
     return [(shape, dtype), sums, sums]
 
 

@@ -3,21 +3,19 @@
 A matrix that holds a NaN or an infinity gives NaN in all its results, and LAPACK never sees it.
 """
 
-from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.declare import Function
 from dygrad.kernels.dispatch.library import library_op, require_real
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
-from dygrad.kernels.ops._axes import Shape
-from dygrad.kernels.ops.complex import complex_dtype, real_dtype
-
-Result = tuple[Shape, DType]
-Function = Callable[..., Any]
+from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
 _SINGULAR = "x must be invertible, but a matrix in it is singular"
 
@@ -32,7 +30,7 @@ def matrix_sizes(op: str, x: Tensor, square: bool = False) -> tuple[Shape, int, 
 
 
 def _on_finite(function: Function, lower: bool) -> Function:
-    def guarded(xp: Any, x: Any, *args: Any) -> Any:
+    def guarded(xp: ModuleType, x: Array, *args: Any) -> Any:
         x = xp.tril(x) if lower else x
         finite = xp.isfinite(x).all(axis=(-2, -1))
         if finite.all():
@@ -49,29 +47,34 @@ def _on_finite(function: Function, lower: bool) -> Function:
 
 
 def _matrix_op(
-    name: str, function: Function, infer: Function, inputs: str = "x", attrs: str = "", **options: Any
+    name: str,
+    function: Function,
+    infer: Function,
+    inputs: str = "x",
+    attrs: str = "",
+    lower: bool = False,
+    **options: Any,
 ) -> Op:
     """With `lower`, only that triangle is read."""
-    guarded = _on_finite(function, options.pop("lower", False))
     return library_op(
         name,
         inputs,
         attrs,
         (float32, float64, *COMPLEXES),
-        function=guarded,
+        function=_on_finite(function, lower),
         infer=infer,
         precision=FLOAT32,
         **options,
     )
 
 
-def _square(op: str, x: Tensor, kept: int, dtype: DType) -> Result:
+def _square(op: str, x: Tensor, kept: int, dtype: DType) -> Spec:
     """A result with `kept` of the two axes of each square matrix."""
     batch, size, _ = matrix_sizes(op, x, square=True)
     return batch + (size,) * kept, dtype
 
 
-def _infer_solve(x: Tensor, y: Tensor) -> Result:
+def _infer_solve(x: Tensor, y: Tensor) -> Spec:
     batch, size, _ = matrix_sizes("solve", x, square=True)
     if y.ndim < 2 or y._shape[-2] != size:
         raise InvalidArgumentError(
@@ -82,13 +85,13 @@ def _infer_solve(x: Tensor, y: Tensor) -> Result:
     return broadcast_shapes("solve", batch, y._shape[:-2]) + y._shape[-2:], x.dtype
 
 
-def _solve(xp: Any, x: Any, y: Any) -> Any:
+def _solve(xp: ModuleType, x: Array, y: Array) -> Array:
     # Equal batch shapes, since the libraries differ on broadcasting, and on what counts as a vector.
     batch = xp.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     return xp.linalg.solve(xp.broadcast_to(x, batch + x.shape[-2:]), xp.broadcast_to(y, batch + y.shape[-2:]))
 
 
-def _infer_svd(x: Tensor, full: bool) -> list[Result]:
+def _infer_svd(x: Tensor, full: bool) -> list[Spec]:
     batch, rows, columns = matrix_sizes("svd", x)
     rank = min(rows, columns)
     return [
@@ -98,13 +101,13 @@ def _infer_svd(x: Tensor, full: bool) -> list[Result]:
     ]
 
 
-def _infer_qr(x: Tensor, full: bool) -> list[Result]:
+def _infer_qr(x: Tensor, full: bool) -> list[Spec]:
     batch, rows, columns = matrix_sizes("qr", x)
     inner = rows if full else min(rows, columns)
     return [((*batch, rows, inner), x.dtype), ((*batch, inner, columns), x.dtype)]
 
 
-def _infer_pinv(x: Tensor, rcond: float) -> Result:
+def _infer_pinv(x: Tensor, rcond: float) -> Spec:
     require_real(rcond, "pinv", "rcond")
     batch, rows, columns = matrix_sizes("pinv", x)
     return (*batch, columns, rows), x.dtype

@@ -43,7 +43,7 @@ isclose = elementwise(
 )
 
 
-def _bitwise_not(x: Tensor) -> Any:
+def _bitwise_not(x: Tensor) -> Tensor:
     return bitwise_xor(x, True) if x.dtype is bool_ else 0 - x - 1
 
 
@@ -52,7 +52,7 @@ _shift_int64_right = written_as(
 )
 
 
-def _right_shift(x: Any, y: Any) -> Any:
+def _right_shift(x: Any, y: Any) -> Tensor:
     # In int64, because a narrower type cannot hold the divisor.
     dtype = (x if isinstance(x, Tensor) else y).dtype
     return cast(_shift_int64_right(*(cast(v, int64) if isinstance(v, Tensor) else v for v in (x, y))), dtype)

@@ -6,7 +6,7 @@ from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import binary, elementwise, general
 from dygrad.kernels.dispatch.precision import FLOAT32, FLOAT32_AT_O1
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
@@ -17,9 +17,7 @@ from dygrad.kernels.ops.softmax import log_softmax
 NONE, MEAN, SUM = range(3)
 
 
-def infer_cross_entropy(
-    x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int
-) -> tuple[Shape, DType]:
+def infer_cross_entropy(x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int) -> Spec:
     shape, label_shape = x._shape, label._shape
     if axis != -1 or not shape or shape[:-1] != label_shape:
         check_label_shape("cross_entropy", shape, label_shape, parse_axis(axis, len(shape), "cross_entropy"))

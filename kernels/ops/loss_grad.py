@@ -1,22 +1,21 @@
-"""Gradients of the fused losses. Their composites give the higher orders."""
+"""Training only. Gradients of the fused losses. Their composites give the higher orders."""
 
-from dygrad.kernels.core.dtype import FLOATS, DType, int64
+from dygrad.kernels.core.dtype import FLOATS, int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.declare import elementwise, general
-from dygrad.kernels.ops._axes import Shape, reduced_shape
+from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.ops._axes import Spec, reduced_shape
+from dygrad.kernels.ops._gradients import check_gradient, gradient
 from dygrad.kernels.ops._labels import checked_labels
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.loss import MEAN, NONE, infer_cross_entropy, mean_divisor
-from dygrad.kernels.ops.softmax_grad import check_seed, logsumexp_grad
+from dygrad.kernels.ops.softmax_grad import logsumexp_grad
 from dygrad.kernels.ops.view import reshape
 
 
-def _like_logits(
-    g: Tensor, x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int
-) -> tuple[Shape, DType]:
+def _like_logits(g: Tensor, x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int) -> Spec:
     shape, dtype = infer_cross_entropy(x, label, axis, ignore_index, reduction)
-    check_seed("cross_entropy_grad", g, shape, dtype)
+    check_gradient("cross_entropy_grad", g, shape, dtype)
     return x._shape, dtype
 
 
@@ -30,9 +29,9 @@ def _cross_entropy_grad(
         g = reshape(g, lines)
     elif reduction == MEAN:
         g = g / mean_divisor(counted, g.dtype)
-    seed = where(counted, g, 0.0)
+    grad = where(counted, g, 0.0)
     positions = reshape(arange(classes, int64, x._device), (classes,) + (1,) * (x.ndim - 1 - axis))
-    return logsumexp_grad(seed, x, axis) - where(label == positions, seed, 0.0)
+    return logsumexp_grad(grad, x, axis) - where(label == positions, grad, 0.0)
 
 
 cross_entropy_grad = general(
@@ -45,23 +44,13 @@ cross_entropy_grad = general(
     training=True,
 )
 
-squared_error_grad = elementwise(
-    "squared_error_grad", "g, x, y", FLOATS, body="2 * g * (x - y)", training=True
-)
-huber_grad = elementwise(
+squared_error_grad = gradient("squared_error_grad", "g, x, y", body="2 * g * (x - y)")
+huber_grad = gradient(
     "huber_grad",
     "g, x, y, delta",
-    FLOATS,
     body="d = x - y; g * (delta if d > delta else -delta if d < -delta else d)",
-    training=True,
 )
-binary_cross_entropy_grad = elementwise(
-    "binary_cross_entropy_grad",
-    "g, x, y",
-    FLOATS,
-    body="g * (x - y) / maximum(x * (1 - x), 1e-12)",
-    training=True,
+binary_cross_entropy_grad = gradient(
+    "binary_cross_entropy_grad", "g, x, y", body="g * (x - y) / maximum(x * (1 - x), 1e-12)"
 )
-sigmoid_cross_entropy_grad = elementwise(
-    "sigmoid_cross_entropy_grad", "g, x, y", FLOATS, body="g * (sigmoid(x) - y)", training=True
-)
+sigmoid_cross_entropy_grad = gradient("sigmoid_cross_entropy_grad", "g, x, y", body="g * (sigmoid(x) - y)")

@@ -19,6 +19,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import procedure
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import index_add, index_put, take
 from dygrad.kernels.ops.logic import where
@@ -30,17 +31,15 @@ Numbers = Sequence[float]
 
 def current_master(param: Tensor, master: Tensor) -> Tensor:
     """The master weight, with the elements that the user has since set in the parameter."""
-    result: Tensor = where(cast(master, param.dtype) == param, master, cast(param, float32))
-    return result
+    return where(cast(master, param.dtype) == param, master, cast(param, float32))
 
 
-def _wide(tensor: Tensor) -> Tensor:
-    return cast(tensor, float32) if tensor.dtype.itemsize == 2 else tensor
+def smallest_normal(x: Tensor) -> float:
+    return 2.0**-1022 if x.dtype is float64 else 2.0**-126
 
 
 def store_moment(moment: Tensor, value: Tensor) -> None:
-    smallest_normal = 2.0**-1022 if value.dtype is float64 else 2.0**-126
-    overwrite(moment, where(abs(value) < smallest_normal, 0.0, value))
+    overwrite(moment, where(abs(value) < smallest_normal(value), 0.0, value))
 
 
 class Step:
@@ -102,8 +101,8 @@ class Step:
 
     def read(self, i: int, rescale: float = 1.0) -> tuple[Tensor, Tensor]:
         """The weight and the regularized gradient, in the dtype of the arithmetic."""
-        param, master, grad = self.params[i], self.masters[i], _wide(self.grads[i])
-        weight = _wide(param) if master is None else current_master(param, master)
+        param, master, grad = self.params[i], self.masters[i], widen(self.grads[i])
+        weight = widen(param) if master is None else current_master(param, master)
         if rescale != 1:
             grad = grad * rescale
         if self.l2[i]:
@@ -143,7 +142,7 @@ def _momentum(
     step = Step("momentum", params, grads, masters, rate, scales, l1, l2, velocities)
     for i in range(len(params)):
         weight, grad = step.read(i, rescale)
-        velocity = _wide(velocities[i]) * momentum + grad
+        velocity = widen(velocities[i]) * momentum + grad
         store_moment(velocities[i], velocity)
         step.write(i, weight - (velocity * momentum + grad if nesterov else velocity) * step.rates[i])
 
@@ -188,12 +187,12 @@ def _adam(
     )
     for i in range(len(params)):
         weight, grad = step.read(i)
-        mean = _wide(means[i]) * beta1 + grad * (1 - beta1)
-        square = _wide(squares[i]) * beta2 + grad * (1 - beta2) * grad
+        mean = widen(means[i]) * beta1 + grad * (1 - beta1)
+        square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
         store_moment(means[i], mean)
         store_moment(squares[i], square)
         if peaks:
-            square = maximum(square, _wide(peaks[i]))
+            square = maximum(square, widen(peaks[i]))
             store_moment(peaks[i], square)
         mean_bias, root_bias = 1 - beta1 ** steps[i], math.sqrt(1 - beta2 ** steps[i])
         change = mean / (sqrt(square) + epsilon * root_bias) * (step.rates[i] * root_bias / mean_bias)
@@ -236,7 +235,7 @@ def check_norm(tensors: Tensors, out: Tensor) -> None:
 
 def _l2_norm(tensors: Tensors, out: Tensor) -> None:
     check_norm(tensors, out)
-    sizes = [abs(_wide(tensor)) for tensor in tensors if tensor._numel]
+    sizes = [abs(widen(tensor)) for tensor in tensors if tensor._numel]
     if not sizes:
         overwrite(out, 0.0)
         return

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from dygrad.kernels.core.dtype import FLOATS, float64
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import elementwise, procedure
-from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.dispatch.procedure import Procedure
 from dygrad.kernels.dispatch.write import overwrite
-from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, sqrt
 from dygrad.kernels.ops.norm import euclidean_norm
-from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, store_moment
+from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, smallest_normal, store_moment
 from dygrad.kernels.ops.view import broadcast, reshape
 
 # A moving average that drops to zero below `least`, and a step along it with decoupled weight decay.
@@ -24,7 +24,6 @@ moving_average = elementwise(
     "mean, x, beta, fresh, least",
     FLOATS,
     body="m = mean * beta + x * fresh; 0 if abs(m) < least else m",
-    precision=UNTOUCHED,
     training=True,
 )
 descend = elementwise(
@@ -32,7 +31,6 @@ descend = elementwise(
     "weight, mean, scale, decay",
     FLOATS,
     body="weight - (mean * scale + weight * decay)",
-    precision=UNTOUCHED,
     training=True,
 )
 
@@ -105,7 +103,7 @@ def _lamb(*args: Any) -> None:
         step.write(i, weight - update * rate)
 
 
-def _divides(blocks: Tensor | None, shape: tuple[int, ...]) -> bool:
+def _divides(blocks: Tensor | None, shape: Shape) -> bool:
     if blocks is None or blocks.ndim != len(shape) or not blocks.dtype.is_floating_point:
         return False
     pairs = list(zip(blocks._shape, shape, strict=True))
@@ -113,7 +111,7 @@ def _divides(blocks: Tensor | None, shape: tuple[int, ...]) -> bool:
     return divides and sum(count not in (1, size) for count, size in pairs) <= (len(shape) == 2)
 
 
-def _block_means(grad: Tensor, blocks: tuple[int, ...]) -> Tensor:
+def _block_means(grad: Tensor, blocks: Shape) -> Tensor:
     """The mean square of each block."""
     if grad.ndim == 2:
         rows, columns = grad._shape
@@ -126,7 +124,7 @@ def _block_means(grad: Tensor, blocks: tuple[int, ...]) -> Tensor:
     return root * root
 
 
-def _spread(blocks: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _spread(blocks: Tensor, shape: Shape) -> Tensor:
     """A tensor that broadcasts to `shape`, with each block's value in all its places."""
     if blocks.ndim != 2:
         return blocks
@@ -157,7 +155,7 @@ def _adam_mini(*args: Any) -> None:
         mean_bias, root_bias = 1 - beta1 ** steps[i], math.sqrt(1 - beta2 ** steps[i])
         scale = _spread((rate * root_bias / mean_bias) / (sqrt(square) + epsilon * root_bias), weight._shape)
         # In place, so that each pass over a large parameter reads two tensors and writes one of them.
-        mean, least = widen(means[i]), 2.0**-1022 if grad.dtype is float64 else 2.0**-126
+        mean, least = widen(means[i]), smallest_normal(grad)
         moving_average.inplace(mean, grad, beta1, 1 - beta1, least)
         descend.inplace(weight, mean, scale, rate * decays[i])
         if mean is not means[i]:
@@ -166,7 +164,7 @@ def _adam_mini(*args: Any) -> None:
             step.write(i, weight)
 
 
-def _optimizer(name: str, moments: str, settings: str, composite: Any) -> Any:
+def _optimizer(name: str, moments: str, settings: str, composite: Callable[..., None]) -> Procedure:
     writes = f"params, masters, {moments}"
     return procedure(
         name, f"{COMMON}, {moments}, {settings}", FLOATS, writes=writes, composite=composite, training=True

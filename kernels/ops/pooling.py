@@ -16,7 +16,7 @@ from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops import _windows as windows
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
@@ -172,7 +172,7 @@ def _axes_of(op: str, x: Tensor, settings: Sequence[Any]) -> list[Taps]:
     return sliding_taps(x._shape[2:], counts, window, stride, padding, dilation, x._device)
 
 
-def _infer_max(x: Tensor, *settings: object) -> list[tuple[Shape, DType]]:
+def _infer_max(x: Tensor, *settings: object) -> list[Spec]:
     shape = pooled_shape("max_pool", x._shape, *settings)
     return [(shape, x.dtype), (shape, position_dtype(x._shape))]
 

@@ -3,19 +3,19 @@
 import math
 from typing import Any
 
-from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.ops._gradients import check_gradient
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.index import index_add, require_index
 from dygrad.kernels.ops.pooling import SETTINGS, divisors, plane_starts, pooled_shape, sliding_taps
-from dygrad.kernels.ops.softmax_grad import check_seed
 from dygrad.kernels.ops.view import reshape
 
 
-def _infer_max(g: Tensor, positions: Tensor, shape: Shape) -> tuple[Shape, DType]:
+def _infer_max(g: Tensor, positions: Tensor, shape: Shape) -> Spec:
     require_index(positions, "max_pool_grad", "positions")
     if len(shape) < 3 or g.ndim != len(shape) or g._shape[:2] != shape[:2] or g._shape != positions._shape:
         raise InvalidArgumentError(
@@ -30,8 +30,8 @@ def _max_pool_grad(g: Tensor, positions: Tensor, shape: Shape) -> Tensor:
     return reshape(index_add(zeros, positions + plane_starts(shape, g._device), g, 0), shape)
 
 
-def _infer_avg(g: Tensor, shape: Shape, *settings: object) -> tuple[Shape, DType]:
-    check_seed("avg_pool_grad", g, pooled_shape("avg_pool_grad", shape, *settings[:5]), g.dtype)
+def _infer_avg(g: Tensor, shape: Shape, *settings: object) -> Spec:
+    check_gradient("avg_pool_grad", g, pooled_shape("avg_pool_grad", shape, *settings[:5]), g.dtype)
     return shape, g.dtype
 
 

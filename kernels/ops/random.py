@@ -14,11 +14,11 @@ from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.copy import cast, concat
 from dygrad.kernels.ops.math import cos, log, maximum, minimum, sin, sqrt
 from dygrad.kernels.ops.view import reshape, subscript
 
-Shape = tuple[int, ...]
 Key = tuple[int, int]
 
 WORD = 1 << 32
@@ -115,7 +115,7 @@ def _integers(shape: Shape, least: int, greatest: int, seed: int, stream: int, d
     return reshape(carry + least, shape)
 
 
-def _infer_integers(shape: Shape, least: int, greatest: int, *_: object) -> tuple[Shape, DType]:
+def _infer_integers(shape: Shape, least: int, greatest: int, *_: object) -> Spec:
     if not -(2**63) <= least <= greatest < 2**63:
         raise InvalidArgumentError(
             f"random_integers: least and greatest must be in order and fit int64, but they are {least} and "
@@ -139,7 +139,7 @@ def _dropout(x: Tensor, threshold: int, scale: float, seed: int, stream: int) ->
     return x * (cast(kept, x.dtype) * scale)
 
 
-def _infer_dropout(x: Tensor, threshold: int, *_: object) -> tuple[Shape, DType]:
+def _infer_dropout(x: Tensor, threshold: int, *_: object) -> Spec:
     if not 0 <= threshold < WORD:
         raise InvalidArgumentError(f"dropout: threshold must fit in 32 bits, but it is {threshold}.")
     return x._shape, x.dtype

@@ -10,15 +10,13 @@ from dygrad.kernels.core.dtype import FLOATS, DType, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._axes import along
+from dygrad.kernels.ops._axes import Shape, Spec, along
 from dygrad.kernels.ops.activation import relu, sigmoid, tanh
 from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.split import split
 from dygrad.kernels.ops.view import reshape, unbind
-
-Shape = tuple[int, ...]
 
 TANH, RELU, GRU, LSTM = range(4)  # the kinds, as in cpu/recurrent/recurrent.h
 GATES = {TANH: 1, RELU: 1, GRU: 3, LSTM: 4}  # reset, update, candidate; and input, forget, candidate, output
@@ -65,7 +63,7 @@ def _infer(
     valid: Tensor | None,
     kind: int,
     reverse: bool,
-) -> list[tuple[Shape, DType]]:
+) -> list[Spec]:
     shapes, dtype = output_shapes("recurrence", projected, hidden, cell, weight, valid, kind), projected.dtype
     require("recurrence", "projected", projected, (*shapes[0][:2], weight._shape[0]), dtype)
     require("recurrence", "bias", bias, weight._shape[:1], dtype)
@@ -73,8 +71,7 @@ def _infer(
 
 
 def by_gate(x: Tensor, kind: int) -> tuple[Tensor, ...]:
-    parts: tuple[Tensor, ...] = split(x, (x._shape[1] // GATES[kind],) * GATES[kind], 1)
-    return parts
+    return split(x, (x._shape[1] // GATES[kind],) * GATES[kind], 1)
 
 
 def stacked(steps: list[Tensor], backwards: bool) -> Tensor:
@@ -88,14 +85,15 @@ def in_order(x: Tensor, backwards: bool) -> list[Tensor]:
 def _step(x: Tensor, term: Tensor, hidden: Tensor, cell: Tensor, kind: int) -> tuple[Tensor, Tensor, Tensor]:
     if kind == LSTM:
         sums = by_gate(x + term, kind)
-        admit, keep, fresh, show = sigmoid(sums[0]), sigmoid(sums[1]), tanh(sums[2]), sigmoid(sums[3])
-        cell = keep * cell + admit * fresh
-        return show * tanh(cell), cell, concat(admit, keep, fresh, show, 1)
+        in_gate, forget = sigmoid(sums[0]), sigmoid(sums[1])
+        candidate, out_gate = tanh(sums[2]), sigmoid(sums[3])
+        cell = forget * cell + in_gate * candidate
+        return out_gate * tanh(cell), cell, concat(in_gate, forget, candidate, out_gate, 1)
     if kind == GRU:
         xs, terms = by_gate(x, kind), by_gate(term, kind)
-        reset, keep = sigmoid(xs[0] + terms[0]), sigmoid(xs[1] + terms[1])
-        fresh = tanh(xs[2] + reset * terms[2])
-        return keep * (hidden - fresh) + fresh, terms[2], concat(reset, keep, fresh, 1)
+        reset, update = sigmoid(xs[0] + terms[0]), sigmoid(xs[1] + terms[1])
+        candidate = tanh(xs[2] + reset * terms[2])
+        return update * (hidden - candidate) + candidate, terms[2], concat(reset, update, candidate, 1)
     nothing = full((x._shape[0], 0), 0.0, x.dtype, x._device)
     return (tanh if kind == TANH else relu)(x + term), nothing, nothing
 

@@ -6,9 +6,10 @@ would equal `projected_grad`. `cell_grad` is empty except for an LSTM.
 
 from typing import Any
 
-from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.activation import tanh
 from dygrad.kernels.ops.activation_grad import sigmoid_grad, tanh_grad
 from dygrad.kernels.ops.copy import concat, full, zeros_like
@@ -18,7 +19,6 @@ from dygrad.kernels.ops.recurrent import (
     GRU,
     LSTM,
     TANH,
-    Shape,
     by_gate,
     in_order,
     output_shapes,
@@ -31,7 +31,7 @@ from dygrad.kernels.ops.view import reshape
 _SEQUENCES = ("hiddens", "cells", "gates", "g_hiddens", "g_cells", "g_gates")
 
 
-def _infer(*args: Any) -> list[tuple[Shape, DType]]:
+def _infer(*args: Any) -> list[Spec]:
     *sequences, hidden, cell, weight, valid, kind, _ = args
     shapes = output_shapes("recurrence_grad", sequences[0], hidden, cell, weight, valid, kind)
     dtype, (steps, batch, units), rows = hidden.dtype, shapes[0], weight._shape[0]
@@ -42,26 +42,24 @@ def _infer(*args: Any) -> list[tuple[Shape, DType]]:
 
 
 def _lstm_step(dh: Tensor, dc: Tensor, cell: Tensor, earlier: Tensor, *gates: Tensor) -> list[Tensor]:
-    (admit, keep, fresh, show), seeds = (by_gate(item, LSTM) for item in gates)
+    (in_gate, forget, candidate, out_gate), grads = (by_gate(item, LSTM) for item in gates)
     squashed = tanh(cell)
-    dc = dc + tanh_grad(dh * show, squashed)
+    dc = dc + tanh_grad(dh * out_gate, squashed)
     parts = [
-        sigmoid_grad(dc * fresh + seeds[0], admit),
-        sigmoid_grad(dc * earlier + seeds[1], keep),
-        tanh_grad(dc * admit + seeds[2], fresh),
-        sigmoid_grad(dh * squashed + seeds[3], show),
+        sigmoid_grad(dc * candidate + grads[0], in_gate),
+        sigmoid_grad(dc * earlier + grads[1], forget),
+        tanh_grad(dc * in_gate + grads[2], candidate),
+        sigmoid_grad(dh * squashed + grads[3], out_gate),
     ]
-    return [concat(*parts, 1), dc * keep]
+    return [concat(*parts, 1), dc * forget]
 
 
 def _gru_step(dh: Tensor, g_term: Tensor, term: Tensor, earlier: Tensor, *gates: Tensor) -> list[Tensor]:
-    (reset, keep, fresh), seeds = (by_gate(item, GRU) for item in gates)
-    d_fresh = tanh_grad(dh * (1 - keep) + seeds[2], fresh)
-    shared = (
-        sigmoid_grad(d_fresh * term + seeds[0], reset),
-        sigmoid_grad(dh * (earlier - fresh) + seeds[1], keep),
-    )
-    return [concat(*shared, d_fresh, 1), concat(*shared, d_fresh * reset + g_term, 1), dh * keep]
+    (reset, update, candidate), grads = (by_gate(item, GRU) for item in gates)
+    d_candidate = tanh_grad(dh * (1 - update) + grads[2], candidate)
+    d_reset = sigmoid_grad(d_candidate * term + grads[0], reset)
+    shared = d_reset, sigmoid_grad(dh * (earlier - candidate) + grads[1], update)
+    return [concat(*shared, d_candidate, 1), concat(*shared, d_candidate * reset + g_term, 1), dh * update]
 
 
 def _recurrence_grad(*args: Any) -> list[Tensor]:

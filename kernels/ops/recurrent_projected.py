@@ -1,12 +1,13 @@
 """An LSTM whose hidden state is multiplied by `projection` after each step. recurrent.py has the rest."""
 
-from dygrad.kernels.core.dtype import FLOATS, DType, bool_
+from dygrad.kernels.core.dtype import FLOATS, bool_
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
-from dygrad.kernels.ops.recurrent import GATES, LSTM, Shape, in_order, recurrence, require, stacked
+from dygrad.kernels.ops.recurrent import GATES, LSTM, in_order, recurrence, require, stacked
 from dygrad.kernels.ops.view import reshape
 
 _OP = "projected_recurrence"
@@ -21,7 +22,7 @@ def _infer(
     projection: Tensor,
     valid: Tensor | None,
     reverse: bool,
-) -> list[tuple[Shape, DType]]:
+) -> list[Spec]:
     if gated.ndim != 3 or not gated._shape[0] or projection.ndim != 2 or type(reverse) is not bool:
         raise InvalidArgumentError(
             f"{_OP}: the sequence must have 3 axes and a step, projection must be a matrix and reverse a "

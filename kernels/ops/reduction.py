@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from dygrad.kernels.core.dtype import FLOATS, REALS, DType, int64
+from dygrad.kernels.core.dtype import FLOATS, REALS, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general, reduction
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1, UNTOUCHED
-from dygrad.kernels.ops._axes import Shape, along, merge_axes, reduced_count, reduced_shape
+from dygrad.kernels.ops._axes import Shape, Spec, along, merge_axes, reduced_count, reduced_shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.scan import cumprod
 from dygrad.kernels.ops.view import reshape
@@ -27,7 +27,7 @@ def _prod(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
     return reshape(along(cumprod(lines, axis), axis, -1), shape)
 
 
-def _position(name: str, x: Tensor, axis: int, keepdim: bool) -> tuple[Shape, DType]:
+def _position(name: str, x: Tensor, axis: int, keepdim: bool) -> Spec:
     shape = x._shape
     axis = parse_axis(axis, len(shape), name)
     if shape and shape[axis] == 0:

@@ -1,14 +1,15 @@
-"""The op by which a saved program gives a value another's gradient, or none that it could get right."""
+"""The op by which a saved program sends a value's gradient to another value, or makes backward raise."""
 
 from typing import Any
 
-from dygrad.kernels.core.dtype import ALL, DType
+from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.ops._axes import Spec
 
 
-def _infer(*args: Any) -> tuple[tuple[int, ...], DType]:
+def _infer(*args: Any) -> Spec:
     x, *targets, refusal = args
     if type(refusal) is not str or not (refusal or [target._shape for target in targets] == [x._shape]):
         raise InvalidArgumentError("reroute: it needs a text for its error, or one target of x's shape.")

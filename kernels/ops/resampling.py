@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.dtype import ALL, DType
+from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.dispatch.precision import UNTOUCHED
+from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops.complex import Array
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import multiply_add
 from dygrad.kernels.ops.view import reshape
@@ -22,18 +24,18 @@ from dygrad.kernels.ops.view import reshape
 Taps = tuple[Any, Any]
 
 
-def _triangle(distance: Any) -> Any:
+def _triangle(distance: Array) -> Array:
     return np.maximum(1 - abs(distance), 0)
 
 
-def _cubic(distance: Any, slope: float) -> Any:
+def _cubic(distance: Array, slope: float) -> Array:
     """Keys' cubic convolution kernel, which has `slope` at a distance of 1."""
     d = abs(distance)
     near, far = ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (d - 1) * (d - 2) ** 2
     return np.where(d < 1, near, np.where(d < 2, far, 0))
 
 
-def _tidied(positions: Any, weights: Any, size: int) -> Taps:
+def _tidied(positions: Array, weights: Array, size: int) -> Taps:
     """A tap of no weight reads the heaviest one's input, so that a NaN spreads no further than it must."""
     positions = np.clip(positions, 0, size - 1).astype(np.int64)
     heaviest = np.take_along_axis(positions, weights.argmax(0)[None], 0)
@@ -86,7 +88,7 @@ METHODS: dict[str, Callable[[int, int, float], Taps]] = {
 }
 
 
-def _infer(x: Tensor, axis: int, count: int, step: float, method: str) -> tuple[tuple[int, ...], DType]:
+def _infer(x: Tensor, axis: int, count: int, step: float, method: str) -> Spec:
     shape = x._shape
     if type(axis) is not int or not 0 <= axis < len(shape) or type(count) is not int:
         raise InvalidArgumentError(f"resample: axis must be one of x's {x.shape}, and count an integer.")

@@ -1,17 +1,13 @@
 """Running sums and products along one axis."""
 
-from dygrad.kernels.core.dtype import FLOATS, DType, int64
-from dygrad.kernels.core.layout import parse_axis
+from functools import partial
+
+from dygrad.kernels.core.dtype import FLOATS, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
-from dygrad.kernels.ops._axes import Shape, along
+from dygrad.kernels.ops._axes import along, infer_along
 from dygrad.kernels.ops.copy import concat
-
-
-def _scan(name: str, x: Tensor, axis: int) -> tuple[Shape, DType]:
-    parse_axis(axis, x.ndim, name)
-    return x._shape, x.dtype
 
 
 def _cumprod(x: Tensor, axis: int) -> Tensor:
@@ -28,7 +24,7 @@ cumsum = general(
     "x",
     "axis: Axis",
     (int64, *FLOATS),
-    infer=lambda x, axis: _scan("cumsum", x, axis),
+    infer=partial(infer_along, "cumsum"),
     precision=FLOAT32_AT_O1,
     linear=True,
 )
@@ -37,7 +33,7 @@ cumprod = general(
     "x",
     "axis: Axis",
     (int64, *FLOATS),
-    infer=lambda x, axis: _scan("cumprod", x, axis),
+    infer=partial(infer_along, "cumprod"),
     composite=_cumprod,
     precision=FLOAT32_AT_O1,
 )

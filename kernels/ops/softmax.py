@@ -3,24 +3,19 @@
 import math
 from functools import partial
 
-from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
-from dygrad.kernels.ops._axes import Shape, reduced_shape
+from dygrad.kernels.ops._axes import Spec, infer_along, reduced_shape
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
 from dygrad.kernels.ops.reduction import max, sum
 from dygrad.kernels.ops.view import reshape
 
 
-def _same_shape(name: str, x: Tensor, axis: int) -> tuple[Shape, DType]:
-    parse_axis(axis, x.ndim, name)
-    return x._shape, x.dtype
-
-
-def _without_axis(x: Tensor, axis: int, keepdim: bool) -> tuple[Shape, DType]:
+def _without_axis(x: Tensor, axis: int, keepdim: bool) -> Spec:
     return reduced_shape(x._shape, (parse_axis(axis, x.ndim, "logsumexp"),), keepdim), x.dtype
 
 
@@ -50,7 +45,7 @@ softmax = general(
     "x",
     "axis: Axis",
     FLOATS,
-    infer=partial(_same_shape, "softmax"),
+    infer=partial(infer_along, "softmax"),
     composite=_softmax,
     precision=FLOAT32_AT_O1,
 )
@@ -59,7 +54,7 @@ log_softmax = general(
     "x",
     "axis: Axis",
     FLOATS,
-    infer=partial(_same_shape, "log_softmax"),
+    infer=partial(infer_along, "log_softmax"),
     composite=_log_softmax,
     precision=FLOAT32_AT_O1,
 )

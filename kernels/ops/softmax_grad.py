@@ -3,12 +3,12 @@
 import math
 from functools import partial
 
-from dygrad.kernels.core.dtype import FLOATS, DType
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops._axes import Shape, reduced_shape
+from dygrad.kernels.ops._axes import Spec, reduced_shape
+from dygrad.kernels.ops._gradients import check_gradient
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp
 from dygrad.kernels.ops.reduction import sum
@@ -16,30 +16,22 @@ from dygrad.kernels.ops.softmax import softmax
 from dygrad.kernels.ops.view import reshape
 
 
-def check_seed(name: str, g: Tensor, shape: Shape, dtype: DType) -> None:
-    if g._shape != shape or g.dtype is not dtype:
-        raise InvalidArgumentError(
-            f"{name}: g must be {dtype.name} of shape {list(shape)}, "
-            f"but it is {g.dtype.name} of shape {g.shape}."
-        )
-
-
-def _like_result(name: str, g: Tensor, out: Tensor, axis: int) -> tuple[Shape, DType]:
+def _like_result(name: str, g: Tensor, out: Tensor, axis: int) -> Spec:
     shape, dtype = out._shape, out.dtype
     parse_axis(axis, len(shape), name)
-    check_seed(name, g, shape, dtype)
+    check_gradient(name, g, shape, dtype)
     return shape, dtype
 
 
-def _like_input(g: Tensor, x: Tensor, axis: int) -> tuple[Shape, DType]:
+def _like_input(g: Tensor, x: Tensor, axis: int) -> Spec:
     axes = (parse_axis(axis, x.ndim, "logsumexp_grad"),)
-    check_seed("logsumexp_grad", g, reduced_shape(x._shape, axes, g.ndim == x.ndim), x.dtype)
+    check_gradient("logsumexp_grad", g, reduced_shape(x._shape, axes, g.ndim == x.ndim), x.dtype)
     return x._shape, x.dtype
 
 
-def _unless_unused(value: Tensor, seed: Tensor, instead: float) -> Tensor:
-    """A fully masked line is all NaN, and must still give zeros where its seed is zero."""
-    return where((value != value) & (seed == 0), instead, value)
+def _unless_unused(value: Tensor, grad: Tensor, instead: float) -> Tensor:
+    """A fully masked line is all NaN, and must still give zeros where its gradient is zero."""
+    return where((value != value) & (grad == 0), instead, value)
 
 
 def _softmax_grad(g: Tensor, out: Tensor, axis: int) -> Tensor:

@@ -1,11 +1,11 @@
 """Sorting and searching along the last axis. NaN counts as larger than every number."""
 
-from dygrad.kernels.core.dtype import REALS, DType, int64
+from dygrad.kernels.core.dtype import REALS, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
-from dygrad.kernels.ops._axes import Shape, along, flip
+from dygrad.kernels.ops._axes import Spec, along, flip
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
@@ -13,7 +13,7 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape
 
 
-def _infer_argsort(x: Tensor, stable: bool) -> tuple[tuple[int, ...], DType]:
+def _infer_argsort(x: Tensor, stable: bool) -> Spec:
     if x.ndim == 0:
         raise AxisError("argsort: x must have an axis to sort, but it is 0-d.")
     return x._shape, int64
@@ -24,7 +24,7 @@ def _precedes(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _bitonic(x: Tensor, stable: bool) -> Tensor:
-    """A network whose comparators all ascend, so that those reaching past the end can be left out."""
+    """A sorting network whose comparators all ascend, so that those reaching past the end can be left out."""
     axis, size = x.ndim - 1, x._shape[-1]
     places = arange(size, int64, x._device)
     order: Tensor = clone(broadcast(places, x._shape))
@@ -44,7 +44,7 @@ argsort = general(
 )
 
 
-def _infer_top_positions(x: Tensor, count: int, descending: bool) -> tuple[Shape, DType]:
+def _infer_top_positions(x: Tensor, count: int, descending: bool) -> Spec:
     if x.ndim == 0 or not 0 <= count <= x._shape[-1]:
         raise InvalidArgumentError(f"top_positions: the last axis of {x.shape} has no {count} elements.")
     return (*x._shape[:-1], count), int64
@@ -68,7 +68,7 @@ top_positions = general(
 )
 
 
-def _infer_insertion_points(rows: Tensor, values: Tensor, right: bool) -> tuple[Shape, DType]:
+def _infer_insertion_points(rows: Tensor, values: Tensor, right: bool) -> Spec:
     if not rows.ndim == values.ndim == 2 or (rows._shape[0], rows.dtype) != (values._shape[0], values.dtype):
         raise InvalidArgumentError(
             "insertion_points: rows and values must be matrices of one dtype and height, but they are "

@@ -2,12 +2,13 @@
 
 import math
 
-from dygrad.kernels.core.dtype import FLOATS, DType
+from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general, unary
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.logic import where
 
 # Both move the argument up by 10, where Stirling's series reaches float64 precision, and reflect a negative
@@ -54,7 +55,7 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 MAX_ORDER = 30  # the largest whose factorial float32 can hold with room to spare
 
 
-def _infer_polygamma(x: Tensor, n: int) -> tuple[tuple[int, ...], DType]:
+def _infer_polygamma(x: Tensor, n: int) -> Spec:
     if type(n) is not int or not 1 <= n <= MAX_ORDER:
         raise InvalidArgumentError(f"polygamma: n must be in [1, {MAX_ORDER}], but it is {n}.")
     return x._shape, x.dtype

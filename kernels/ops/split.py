@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from dygrad.kernels.core.dtype import ALL, DType
+from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.dispatch.write import assign
+from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.view import subscript
 
 
-def _infer_split(x: Tensor, sizes: tuple[int, ...], axis: int) -> list[tuple[tuple[int, ...], DType]]:
+def _infer_split(x: Tensor, sizes: Shape, axis: int) -> list[Spec]:
     shape, dtype = x._shape, x.dtype
     if not 0 <= axis < len(shape):
         raise AxisError(f"split: axis {axis} does not exist in x, which is {x.shape}.")
@@ -24,7 +25,7 @@ def _infer_split(x: Tensor, sizes: tuple[int, ...], axis: int) -> list[tuple[tup
     return [((*before, size, *after), dtype) for size in sizes]
 
 
-def _pieces(x: Tensor, sizes: tuple[int, ...], axis: int) -> list[Tensor]:
+def _pieces(x: Tensor, sizes: Shape, axis: int) -> list[Tensor]:
     before, start, pieces = (slice(None),) * axis, 0, []
     for size in sizes:
         pieces.append(subscript(x, (*before, slice(start, start + size))))

@@ -1,4 +1,4 @@
-/* softmax(scale * query @ key' + mask) @ value in float32, as a model that spells it out gets it.
+/* softmax(scale * query @ key' + mask) @ value in float32, with the results of the separate ops.
  *
  * The attention kernel does the work. It differs from those steps only in rows whose keys are all masked, or
  * all about as low as the number that masks them, and where the model clears NaN weights. Such rows are

@@ -6,7 +6,7 @@
 #include "conv/winograd_grad.h"
 
 enum {
-    SEGMENT_WINDOWS = 2048, /* that repay writing and adding one more gradient */
+    SEGMENT_WINDOWS = 2048, /* enough to be worth one more partial gradient */
     LANEWISE_BOX_WINDOWS = 1024,
     BLOCK_ROWS = 384,
 };
@@ -17,13 +17,13 @@ typedef struct {
     dg_layout layout;
     conv_staging staging;
     int64_t sums_bytes;
-    size_t staged, seeds, sums, rows, c_rows, terms, source_pieces, result_pieces;
+    size_t staged, grads, sums, rows, c_rows, terms, source_pieces, result_pieces;
 } direct_job;
 
 static conv_outcome run_directly(const weight_job *shared, const weight_item *item, char *scratch) {
     const direct_job *job = (const direct_job *)shared;
     const conv_problem *p = &shared->p;
-    char *staged = scratch + job->staged, *seeds = scratch + job->seeds, *sums = scratch + job->sums;
+    char *staged = scratch + job->staged, *grads = scratch + job->grads, *sums = scratch + job->sums;
     int64_t *rows = (int64_t *)(scratch + job->rows), *c_rows = (int64_t *)(scratch + job->c_rows);
     int64_t *terms = (int64_t *)(scratch + job->terms);
     const int64_t taps = dg_list_taps(&p->source, &job->layout, 0, job->staging.unit, rows);
@@ -45,12 +45,12 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
         for (int64_t done = 0, panel = 0; done < item->outputs; done += p->panel_lanes, panel++) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
             char *own = sums + panel * job->sums_bytes;
-            p->loops->interleave(seeds, p->panel_row, result_planes(p, item->group, output, outputs),
+            p->loops->interleave(grads, p->panel_row, result_planes(p, item->group, output, outputs),
                                  &result);
-            ahead[1] = next_seeds(p, &p->result, item, &box, &next, output + outputs, steps);
+            ahead[1] = next_grads(p, &p->result, item, &box, &next, output + outputs, steps);
             multiply_in_chains(p->loops, (dg_product){
                 .a = staged,
-                .b = seeds,
+                .b = grads,
                 .c = own,
                 .rows = rows,
                 .terms = terms,
@@ -89,7 +89,7 @@ static conv_outcome sum_directly(const conv_problem *p) {
     job.sums_bytes = odd_lines((rows + p->loops->lanes) * p->panel_row);
     job.staging = staging_for(p, job.layout.positions, shared->inputs, 0);
     job.staged = reserve(bytes, 1, job.staging.bytes);
-    job.seeds = reserve(bytes, windows, p->panel_row);
+    job.grads = reserve(bytes, windows, p->panel_row);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes, job.sums_bytes);
     job.rows = reserve(bytes, rows, sizeof(int64_t));
     job.c_rows = reserve(bytes, rows, sizeof(int64_t));

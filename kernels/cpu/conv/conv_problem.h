@@ -12,7 +12,7 @@
 #include "runtime/pool.h"
 
 enum {
-    THREAD_WORK = 1 << 16, /* vector multiply-adds that repay a thread */
+    THREAD_WORK = 1 << 16, /* vector multiply-adds that are worth another thread */
     MOST_TERMS = 256,      /* in one chain of roundings */
     MOST_PANEL_ROW = 256,  /* bytes, on any ISA */
     MOST_LANES = 16,

@@ -9,7 +9,7 @@
 #include "conv/window_loops.h"
 #include "runtime/pool.h"
 
-enum { POOLING_GRAIN = 1 << 15 }; /* elements that repay a thread */
+enum { POOLING_GRAIN = 1 << 15 }; /* elements that are worth another thread */
 
 /* Every plane is pooled alike, so all count as the channels of one image. */
 static inline dg_array as_one_image(const dg_array *array) {

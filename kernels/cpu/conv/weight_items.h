@@ -17,7 +17,7 @@ typedef struct {
 typedef struct weight_job weight_job;
 struct weight_job {
     conv_problem p;
-    int64_t boxes, fewest_boxes; /* in all, and that repay a segment */
+    int64_t boxes, fewest_boxes; /* in all, and the fewest that are worth a segment */
     int64_t inputs, outputs;     /* of a block: the most that suit the method, then what is chosen */
     int64_t input_step;
     int64_t segments;
@@ -35,7 +35,7 @@ void dg_write_weights(const conv_problem *p, const weight_item *item, const char
                       int64_t output, int64_t outputs);
 
 /* The panel of the result's gradient that is read after the one that ends at `output`. */
-static inline dg_lookahead next_seeds(const conv_problem *p, const dg_windows *result,
+static inline dg_lookahead next_grads(const conv_problem *p, const dg_windows *result,
                                       const weight_item *item, const dg_box *box, const dg_box *next,
                                       int64_t output, int64_t steps) {
     const int64_t end = item->output + item->outputs;

@@ -1,4 +1,4 @@
-/* Staging, and the way back. A template: define T, and TYPED(name) to add its suffix.
+/* Copies to and from staging. A template: define T, and TYPED(name) to add its suffix.
  *
  * A stretch that is not a whole number of blocks ends with a block that overlaps the one before. */
 

@@ -40,7 +40,7 @@ int dg_winograd_pays(const conv_problem *p) {
         if (a->taps != (axis == DEPTH ? 1 : 3) || a->stride != 1 || a->dilation != 1 || a->spread != 1)
             return 0;
     }
-    /* It rounds more, so it must save a good share of a time that matters. */
+    /* It is less accurate, so it is used only where it saves much of a long time. */
     return is_allowed && least(p->inputs, p->outputs) >= FEWEST_CHANNELS &&
            direct_work(p) > 16 * THREAD_WORK && winograd_work(p) < 0.75 * direct_work(p);
 }

@@ -19,8 +19,8 @@ typedef struct {
     operand source, result;
     dg_boxes boxes;
     /* Each has a matrix for each point, this many bytes apart. */
-    int64_t sources_point, seeds_point, sums_point;
-    size_t staged, sources, seeds, sums, energies, filters, tables;
+    int64_t sources_point, grads_point, sums_point;
+    size_t staged, sources, grads, sums, energies, filters, tables;
     atomic_llong *repairs;
 } winograd_job;
 
@@ -96,18 +96,18 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
     const conv_problem *p = &shared->p;
     const dg_window_loops *loops = p->loops;
     const int64_t lanes = loops->lanes, vector = loops->vector, squares = job->boxes.largest.count;
-    char *sources = scratch + job->sources, *seeds = scratch + job->seeds, *filters = scratch + job->filters;
+    char *sources = scratch + job->sources, *grads = scratch + job->grads, *filters = scratch + job->filters;
     /* Transformed sources go by vector of inputs, and then by square. */
-    int64_t *terms = (int64_t *)(scratch + job->tables), *seed_rows = terms + squares,
-            *rows = seed_rows + squares;
+    int64_t *terms = (int64_t *)(scratch + job->tables), *grad_rows = terms + squares,
+            *rows = grad_rows + squares;
     int64_t *c_rows = rows + item->inputs, *filter_rows = c_rows + item->inputs;
     count_up(terms, squares, vector);
-    count_up(seed_rows, squares, p->panel_row);
+    count_up(grad_rows, squares, p->panel_row);
     for (int64_t i = 0; i < item->inputs; i++)
         rows[i] = i / lanes * squares * vector + i % lanes * loops->item;
     count_up(c_rows, item->inputs, p->panel_row);
     count_up(filter_rows, item->inputs, TAPS * vector);
-    char *source_energies = scratch + job->energies, *seed_energies = source_energies + BLOCK_BYTES;
+    char *source_energies = scratch + job->energies, *grad_energies = source_energies + BLOCK_BYTES;
     memset(source_energies, 0, 2 * BLOCK_BYTES);
     int64_t all_squares = 0;
 
@@ -128,19 +128,19 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
              done += p->panel_lanes, sums += SQUARE_POINTS * job->sums_point) {
             const int64_t output = item->output + done, outputs = least(p->panel_lanes, item->outputs - done);
             const int vectors = (int)divide_up(outputs, lanes);
-            char *energies = seed_energies + done * loops->item;
+            char *energies = grad_energies + done * loops->item;
             for (int j = 0; j < vectors; j++)
                 transform(loops, WINOGRAD_RESULT_GRAD, &s,
                           result_planes(p, item->group, output + j * lanes, outputs - j * lanes),
-                          seeds + j * vector, seed_rows, job->seeds_point, energies + j * vector);
-            ahead[0] = next_seeds(p, &job->result.windows, item, &box, &next, output + outputs, steps);
+                          grads + j * vector, grad_rows, job->grads_point, energies + j * vector);
+            ahead[0] = next_grads(p, &job->result.windows, item, &box, &next, output + outputs, steps);
             if (done + outputs == item->outputs)
                 ahead[1] = dg_look_ahead(&job->source.windows, &next,
                                          source_planes(p, item->group, item->input, item->inputs), steps);
             for (int64_t point = 0; point < SQUARE_POINTS; point++)
                 loops->multiply(&(dg_product){
                     .a = sources + point * job->sources_point,
-                    .b = seeds + point * job->seeds_point,
+                    .b = grads + point * job->grads_point,
                     .c = sums + point * job->sums_point,
                     .rows = rows,
                     .terms = terms,
@@ -205,11 +205,11 @@ conv_outcome dg_winograd_weight_grad(const conv_problem *p) {
     lay_out(&job.source, &job.boxes.largest, bytes);
     lay_out(&job.result, &job.boxes.largest, bytes);
     job.sources_point = odd_lines(shared->inputs / lanes * squares * vector);
-    job.seeds_point = odd_lines(squares * p->panel_row);
+    job.grads_point = odd_lines(squares * p->panel_row);
     job.sums_point = odd_lines(shared->inputs * p->panel_row);
     job.staged = reserve(bytes, job.source.layout.positions, vector);
     job.sources = reserve(bytes, SQUARE_POINTS, job.sources_point);
-    job.seeds = reserve(bytes, SQUARE_POINTS, job.seeds_point);
+    job.grads = reserve(bytes, SQUARE_POINTS, job.grads_point);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes * SQUARE_POINTS, job.sums_point);
     job.energies = reserve(bytes, 2, BLOCK_BYTES);
     job.filters = reserve(bytes, shared->inputs * TAPS + lanes, vector);

@@ -72,7 +72,7 @@ DG_INLINE vi64 repeated_as(const char *element, int from, int to) {
     return from == to && dg_itemsize(to) == 8 ? repeated(element, 8) : repeated_cast(element, from, to);
 }
 
-/* The last, partial vector goes through the same loop, padded with ones, which no function finds hard. */
+/* The last, partial vector goes through the same loop, padded with ones, which avoid every slow path. */
 static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lanes, char *const *data,
                                                const int64_t *steps, int64_t vectors, int count) {
     vi32 padded[DG_MAX_OPERANDS];

@@ -101,7 +101,7 @@ typedef struct {
     atomic_int out_of_memory;
 } ranking;
 
-/* Candidates collect in a buffer. When it fills, the best stay, and the worst of those bars later ones. */
+/* Candidates collect in a buffer. When it fills, the best stay, and their worst is the cutoff. */
 static void rank_rows(void *context, int64_t begin, int64_t end) {
     ranking *job = context;
     const int64_t length = job->length, wanted = job->wanted, room = least(length, 2 * wanted + 8);

@@ -26,7 +26,7 @@
             v_store((to) + run * (to_step), square[run]);                                \
     } while (0)
 
-/* Two habits of GCC slow a register tile down. On x86 it loads a vector again for each use of it. On Arm it
+/* GCC slows a register tile down in two ways. On x86 it loads a vector again for each use of it. On Arm it
  * moves all loads to the top of the loop, and then has too few registers for the sums. */
 #ifdef __x86_64__
 #define IN_REGISTER(v) __asm__("" : "+v"(v))

@@ -1,5 +1,5 @@
-/* The tiles of gemm_tile.h, in the other order: a panel of b stays in the level 1 cache while all strips of a
- * pass it. So b is read from afar only once, and the next panel has all that time to arrive. */
+/* Loops over the panels of b first, for packed weights that do not fit in the cache. A panel stays in the
+ * level 1 cache while all strips of a pass it, so b is read once, and the next panel is prefetched. */
 #include "matmul/gemm_panels.h"
 
 /* Left to itself, GCC moves the sums of an unrolled loop from register to register, and spills some. */
@@ -17,7 +17,7 @@
 #define EACH_VECTOR UNROLLED for (int j = 0; j < GEMM_TILE_VECTORS; j++)
 #define EACH_SUM EACH_ROW EACH_VECTOR
 
-enum { WIDTH = GEMM_TILE_BYTES / sizeof(T), TURN = 4 /* steps along k between two looks at the counter */ };
+enum { WIDTH = GEMM_TILE_BYTES / sizeof(T), TURN = 4 /* steps along k for each test of the loop counter */ };
 
 void dg_finish_row(T *row, const T *residual, const dg_activation *activation, int64_t count) {
     if (residual) ALONG_ROW(count, WRITE(row, READ(row) + READ(residual)));

@@ -33,7 +33,7 @@ enum {
     DOT_BLOCK_COLUMNS = 64,
 };
 
-/* The last two strips share their rows evenly, because a low strip is a slow one. */
+/* The last two strips share their rows evenly, because a strip of few rows is slow. */
 static inline int64_t strip_height(int64_t rows_left) {
     if (rows_left <= GEMM_TILE_ROWS) return rows_left;
     return rows_left < 2 * GEMM_TILE_ROWS - 2 ? (rows_left + 1) / 2 : GEMM_TILE_ROWS;
@@ -156,7 +156,7 @@ DG_INLINE double dots_cost(int64_t m, int64_t n, int64_t k, int64_t a_column, in
 
 DG_INLINE void choose_method(dg_gemm *g, int lanes) {
     g->method = GEMM_TILED;
-    int is_tiny = (g->m | g->k) < 16; /* weighing the ways would take longer than any of them */
+    int is_tiny = (g->m | g->k) < 16; /* choosing a method would take longer than running any */
     if (g->b.column == 1 && g->c.column == 1 && (g->n % lanes == 0 || is_tiny)) return;
     double tiled = tiled_cost(g->m, g->n, g->k, g->b, g->c.column, lanes);
     double dots = dots_cost(g->m, g->n, g->k, g->a.column, g->b.row, g->c.column, lanes);
@@ -203,7 +203,7 @@ DG_INLINE void choose_blocks(dg_gemm *g, int64_t size) {
 }
 
 void dg_gemm_plan(dg_gemm *g) {
-    /* An axis of one element has whichever stride suits. */
+    /* An axis of size 1 may be given any stride. */
     if (g->m == 1) g->a.row = g->c.row = g->addend.row = 1;
     if (g->n == 1) g->b.column = g->c.column = g->addend.column = 1;
     if (g->k == 1) g->a.column = g->b.row = 1;

@@ -9,7 +9,7 @@ DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) {
     return job->fixed ? job->mean[channel] : 0;
 }
 
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+static int NAME(finalize)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
                         int may_retry) {
     moments m = {0, 0};
     if (job->fixed) {

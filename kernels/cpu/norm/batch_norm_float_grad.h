@@ -5,7 +5,7 @@ DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) { return job-
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job) { return (void)job, 1; }
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) { return job->mean[channel]; }
 
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+static int NAME(finalize)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
                         int may_retry) {
     (void)may_retry;
     const double factor = 1 / sqrt(job->variance[channel] + job->epsilon);
@@ -24,11 +24,11 @@ DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t cou
     T *x_grad = job->out + at;
     if (!t.g) return;
     ALONG_ROW(count, {
-        VEC(T) seed = NAME(term)(t, i, lanes, v_splat(T, 0));
-        if (t.gate) WRITE(job->passed + at, seed);
+        VEC(T) grad = NAME(term)(t, i, lanes, v_splat(T, 0));
+        if (t.gate) WRITE(job->passed + at, grad);
         if (!job->fixed)
-            seed = v_fma(READ(t.x) - COEFFICIENT(SHIFT), COEFFICIENT(SLOPE), seed - COEFFICIENT(OFFSET));
-        WRITE(x_grad, seed * COEFFICIENT(SCALE));
+            grad = v_fma(READ(t.x) - COEFFICIENT(SHIFT), COEFFICIENT(SLOPE), grad - COEFFICIENT(OFFSET));
+        WRITE(x_grad, grad * COEFFICIENT(SCALE));
     });
 }
 

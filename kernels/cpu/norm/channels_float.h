@@ -28,7 +28,7 @@ DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job);
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job);
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel);
 /* Sets the coefficients. If `may_retry`, it may instead change the shift and return 1, to get new sums. */
-static int NAME(settle)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
+static int NAME(finalize)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
                         int may_retry);
 /* With a pitch, each coefficient is a row of values, and otherwise a single one. */
 DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
@@ -43,14 +43,14 @@ static void NAME(whole_channels)(void *context, int64_t begin, int64_t end) {
     const int64_t stride = job.channels * job.inner;
     for (int64_t channel = begin; channel < end; channel++) {
         const NAME(terms) terms = NAME(terms_from)(NAME(terms_of)(&job), channel * job.inner);
-        T settled[CHANNEL_COEFFICIENTS] = {NAME(first_shift)(&job, channel)};
+        T coeffs[CHANNEL_COEFFICIENTS] = {NAME(first_shift)(&job, channel)};
         sum_pair sums = {0, 0};
         int passes = 0;
         do {
             if (NAME(takes_sums)(&job))
-                sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, settled[SHIFT]);
-        } while (NAME(settle)(&job, channel, sums, settled, !passes++));
-        const T in_registers[] = {settled[SHIFT], settled[SCALE], settled[OFFSET], settled[SLOPE]};
+                sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, coeffs[SHIFT]);
+        } while (NAME(finalize)(&job, channel, sums, coeffs, !passes++));
+        const T in_registers[] = {coeffs[SHIFT], coeffs[SCALE], coeffs[OFFSET], coeffs[SLOPE]};
         for (int64_t run = job.outer - 1; run >= 0; run--) /* the last runs are the likeliest to be cached */
             NAME(apply)(&job, run * stride + channel * job.inner, job.inner, in_registers, 0);
     }
@@ -83,20 +83,20 @@ static void NAME(apply_to_rows)(void *context, int64_t begin, int64_t end) {
 }
 
 /* Returns whether some channel wants new sums. */
-static int NAME(settle_columns)(const NAME(channel_job) *job, int may_retry) {
+static int NAME(finalize_columns)(const NAME(channel_job) *job, int may_retry) {
     int retries = 0;
     for (int64_t channel = 0; channel < job->channels; channel++) {
         const int64_t first = channel * job->inner, end = first + job->inner;
-        T settled[CHANNEL_COEFFICIENTS] = {job->coefficients[SHIFT * job->pitch + first]};
+        T coeffs[CHANNEL_COEFFICIENTS] = {job->coefficients[SHIFT * job->pitch + first]};
         sum_pair sums = {0, 0};
         for (int64_t column = first; column < end && NAME(takes_sums)(job); column++) {
             sums.plain += job->sums[column];
             sums.weighted += job->sums[job->pitch + column];
         }
-        retries |= NAME(settle)(job, channel, sums, settled, may_retry);
+        retries |= NAME(finalize)(job, channel, sums, coeffs, may_retry);
         for (int64_t column = first; column < end; column++)
             for (int which = 0; which < CHANNEL_COEFFICIENTS; which++)
-                job->coefficients[which * job->pitch + column] = settled[which];
+                job->coefficients[which * job->pitch + column] = coeffs[which];
     }
     return retries;
 }
@@ -128,7 +128,7 @@ static dg_status NAME(run_channels)(NAME(channel_job) *job, const dg_array *x, i
     do {
         dg_parallel_for(chunks, grain_for(job->chunk * width), NAME(sum_columns), job);
         NAME(fold_rows)(job->sums, chunks, 2 * job->pitch);
-    } while (NAME(settle_columns)(job, !passes++));
+    } while (NAME(finalize_columns)(job, !passes++));
     dg_parallel_for(job->outer, grain_for(width), NAME(apply_to_rows), job);
     return DG_SUCCESS;
 }

@@ -20,11 +20,11 @@ DG_INLINE void NAME(differentiate_row)(const NAME(row_job) *job, int64_t row, T 
     const T factor = (T)norm.factor, mean = job->centers ? (T)(sums.plain * share) : 0;
     const VEC(T) slope = v_splat(T, (T)((norm.rest * sums.plain - sums.weighted) * norm.factor * share));
     ALONG_ROW(width, {
-        VEC(T) seed = READ(g), standard = (READ(x) - norm.shift - norm.rest) * factor;
-        WRITE(x_grad, v_fma(standard, slope, (weight ? seed * READ(weight) : seed) - mean) * factor);
+        VEC(T) grad = READ(g), standard = (READ(x) - norm.shift - norm.rest) * factor;
+        WRITE(x_grad, v_fma(standard, slope, (weight ? grad * READ(weight) : grad) - mean) * factor);
         if (weight_sums) {
-            v_store(weight_sums + i, v_fma(seed, standard, v_load(weight_sums + i)));
-            v_store(bias_sums + i, seed + v_load(bias_sums + i));
+            v_store(weight_sums + i, v_fma(grad, standard, v_load(weight_sums + i)));
+            v_store(bias_sums + i, grad + v_load(bias_sums + i));
         }
     });
 }

@@ -27,13 +27,11 @@ typedef struct {
     void *per_line; /* a number for each line, read or written by the kernel */
     const dg_array *label;
     int64_t ignored;
-    double seed; /* the gradient of every line, where per_line is NULL */
+    double grad; /* the gradient of every line, where per_line is NULL */
     int64_t lines, length, inner;
     int width; /* lines in a panel */
     atomic_int out_of_memory;
 } line_job;
-
-DG_INLINE int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
 
 DG_INLINE void describe_lines(line_job *job, const dg_array *x, int64_t axis) {
     if (axis < 0) axis += x->rank;
@@ -86,10 +84,10 @@ DG_INLINE dg_status check_labels(const line_job *job, int64_t reduction, double 
         total = v_splat(T, 0);                                                            \
         while (i < body) {                                                                \
             V block = v_splat(T, 0);                                                      \
-            for (const int64_t block_end = at_most(body, i + 8192 * W); i < block_end;) { \
+            for (const int64_t block_end = least(body, i + 8192 * W); i < block_end;) { \
                 const int width = W;                                                      \
                 V run = v_splat(T, 0);                                                    \
-                for (const int64_t end = at_most(body, i + 64 * W); i < end; i += W)      \
+                for (const int64_t end = least(body, i + 64 * W); i < end; i += W)      \
                     run += (__VA_ARGS__);                                                 \
                 block += run;                                                             \
             }                                                                             \

@@ -81,7 +81,7 @@ static void NAME(run_panels)(void *context, int64_t begin, int64_t end) {
     }
     T *packed_out = out ? packed + size : NULL, *packed_y = y ? packed + 2 * size : NULL;
     for (int64_t first = begin * width; first < end * width; first += width) {
-        int64_t starts[W], lines = at_most(job->lines - first, width);
+        int64_t starts[W], lines = least(job->lines - first, width);
         NAME(locate_lines)(starts, job, first, lines);
         NAME(pack)(packed, x, starts, job, lines);
         if (y) NAME(pack)(packed_y, y, starts, job, lines);
@@ -138,7 +138,7 @@ static void NAME(reduce_parts)(void *context, int64_t begin, int64_t end) {
         const int64_t start = index * parts->part;
         NAME(panel) own = parts->panel;
         own.x += start;
-        own.size = at_most(own.size - start, parts->part);
+        own.size = least(own.size - start, parts->part);
         if (parts->keep) own.out += start;
         parts->results[index] =
             parts->sums ? NAME(lane_exp_sum)(own, parts->shift, parts->keep) : NAME(lane_max)(own);

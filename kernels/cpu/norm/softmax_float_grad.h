@@ -1,22 +1,22 @@
 /* Gradients of the softmax family for one floating type. Included with T, DTYPE and NAME(name) defined. */
 #include "norm/lines_float.h"
 
-/* A fully masked line is all NaN, and must still give zeros where its seed is zero. */
-DG_INLINE V NAME(unless_unused)(V probability, V seed) {
-    return v_select((probability != probability) & (seed == 0), v_splat(T, 0), probability);
+/* A fully masked line is all NaN, and must still give zeros where its gradient is zero. */
+DG_INLINE V NAME(unless_unused)(V probability, V grad) {
+    return v_select((probability != probability) & (grad == 0), v_splat(T, 0), probability);
 }
 
-/* Here x is the seed and y the forward result. */
+/* Here x is the incoming gradient and y the forward result. */
 static void NAME(softmax_grad_panel)(const line_job *job, NAME(panel) panel) {
     (void)job;
     V mean;
     SUM_VECTORS(mean, panel.size, ({
-                    V seed = LOAD(panel.x, 0);
-                    seed * NAME(unless_unused)(LOAD(panel.y, 0), seed);
+                    V grad = LOAD(panel.x, 0);
+                    grad * NAME(unless_unused)(LOAD(panel.y, 0), grad);
                 }));
     mean = NAME(line_sum)(panel, mean);
-    EACH_VECTOR(panel.size, V seed = LOAD(panel.x, 0);
-                STORE(panel.out, NAME(unless_unused)(LOAD(panel.y, 0), seed) * (seed - mean)));
+    EACH_VECTOR(panel.size, V grad = LOAD(panel.x, 0);
+                STORE(panel.out, NAME(unless_unused)(LOAD(panel.y, 0), grad) * (grad - mean)));
 }
 
 static void NAME(log_softmax_grad_panel)(const line_job *job, NAME(panel) panel) {
@@ -28,35 +28,35 @@ static void NAME(log_softmax_grad_panel)(const line_job *job, NAME(panel) panel)
                 STORE(panel.out, LOAD(panel.x, 0) - probability * total));
 }
 
-/* seed * softmax(x). It starts again from x, because exp(x - logsumexp(x)) is inexact for large x. */
-static void NAME(scaled_softmax)(NAME(panel) panel, V seed) {
-    V scale = seed / NAME(line_exp_sum)(panel, NAME(line_max)(panel), 1);
-    vi32 unused = (vi32)(seed == 0); /* as 64-bit masks, these crash GCC 12 with SSE2 */
+/* grad * softmax(x). It starts again from x, because exp(x - logsumexp(x)) is inexact for large x. */
+static void NAME(scaled_softmax)(NAME(panel) panel, V grad) {
+    V scale = grad / NAME(line_exp_sum)(panel, NAME(line_max)(panel), 1);
+    vi32 unused = (vi32)(grad == 0); /* as 64-bit masks, these crash GCC 12 with SSE2 */
     EACH_VECTOR(panel.size, vi32 zero = unused | (vi32)(LOAD(panel.x, 0) == (T)-INFINITY);
                 STORE(panel.out, (V)(~zero & (vi32)(LOAD(panel.out, 0) * scale))));
 }
 
-DG_INLINE V NAME(line_seed)(const line_job *job, NAME(panel) panel) {
-    if (!job->per_line) return v_splat(T, (T)job->seed);
-    const T *seeds = (const T *)job->per_line + panel.first;
-    return panel.width == 1 ? v_splat(T, *seeds) : v_load_partial(seeds, panel.lines, 0);
+DG_INLINE V NAME(line_grad)(const line_job *job, NAME(panel) panel) {
+    if (!job->per_line) return v_splat(T, (T)job->grad);
+    const T *grads = (const T *)job->per_line + panel.first;
+    return panel.width == 1 ? v_splat(T, *grads) : v_load_partial(grads, panel.lines, 0);
 }
 
 static void NAME(logsumexp_grad_panel)(const line_job *job, NAME(panel) panel) {
-    NAME(scaled_softmax)(panel, NAME(line_seed)(job, panel));
+    NAME(scaled_softmax)(panel, NAME(line_grad)(job, panel));
 }
 
 static void NAME(cross_entropy_grad_panel)(const line_job *job, NAME(panel) panel) {
-    V seed = NAME(line_seed)(job, panel);
+    V grad = NAME(line_grad)(job, panel);
     for (int lane = 0; lane < panel.lines; lane++) {
         if (label_at(job->label, panel.first + lane) != job->ignored) continue;
-        seed[lane] = 0;
-        if (panel.width == 1) seed = v_splat(T, 0);
+        grad[lane] = 0;
+        if (panel.width == 1) grad = v_splat(T, 0);
     }
-    NAME(scaled_softmax)(panel, seed);
+    NAME(scaled_softmax)(panel, grad);
     for (int lane = 0; lane < panel.lines; lane++) {
         int64_t label = label_at(job->label, panel.first + lane);
-        if (label != job->ignored) panel.out[label * panel.width + lane] -= seed[lane];
+        if (label != job->ignored) panel.out[label * panel.width + lane] -= grad[lane];
     }
 }
 
@@ -86,7 +86,7 @@ static dg_status NAME(logsumexp_grad)(const dg_arg *args) {
 DG_KERNEL("logsumexp_grad", "tcci", DG_BIT(DTYPE), NAME(logsumexp_grad))
 
 static dg_status NAME(cross_entropy_grad)(const dg_arg *args) {
-    T *seeds = (T *)args[1].array->data;
+    T *grads = (T *)args[1].array->data;
     const int64_t reduction = args[6].integer;
     line_job job = {.out = args[0].array->data, .label = args[3].array, .ignored = args[5].integer};
     describe_lines(&job, args[2].array, args[4].integer);
@@ -94,9 +94,9 @@ static dg_status NAME(cross_entropy_grad)(const dg_arg *args) {
     dg_status status = check_labels(&job, reduction, &divisor);
     if (status.code != DG_OK || args[0].array->numel == 0) return status;
     if (reduction == LOSS_NONE)
-        job.per_line = seeds;
+        job.per_line = grads;
     else
-        job.seed = *seeds / divisor;
+        job.grad = *grads / divisor;
     return NAME(for_each_panel)(&job, NAME(cross_entropy_grad_panel));
 }
 DG_KERNEL("cross_entropy_grad", "tccciii", DG_BIT(DTYPE), NAME(cross_entropy_grad))

@@ -16,7 +16,7 @@ DG_INLINE VEC(T) NAMED(flushed)(VEC(T) moment) {
     return (VEC(T))((MASK(T))moment & ~(v_abs(moment) < SMALLEST_NORMAL));
 }
 
-/* Runs the statements on each vector. The tail uses the same formula, on fewer lanes. */
+/* Runs the statements on each vector. The tail uses the same statements, on fewer lanes. */
 #define FOR_VECTORS(...)                                   \
     int64_t i = 0;                                         \
     for (; i + LANES(T) <= count; i += LANES(T)) {         \

@@ -125,8 +125,8 @@ static inline dg_status run_sequence(sequence *s) {
     const int64_t threads = dg_num_threads(), unit_work = s->gates * s->width;
     const int64_t grain = part_count(THREAD_WORK, BLOCK_UNITS * s->batch * unit_work) * BLOCK_UNITS;
     if (s->batch >= THREAD_ROWS * threads || s->columns < 2 * grain) {
-        int64_t least = part_count(THREAD_WORK, s->steps * s->units * unit_work);
-        dg_parallel_for(s->batch, most(part_count(s->batch, threads), least), all_passes_of_rows, s);
+        int64_t fewest = part_count(THREAD_WORK, s->steps * s->units * unit_work);
+        dg_parallel_for(s->batch, most(part_count(s->batch, threads), fewest), all_passes_of_rows, s);
     } else {
         const int64_t share = part_count(s->columns, threads * BLOCK_UNITS) * BLOCK_UNITS;
         for (s->pass = 0; s->pass < s->passes; s->pass++)

@@ -1,7 +1,7 @@
 /* One patch of a recurrent step. A template: define T, and TYPED(name) to add its suffix. */
 
-/* The usual gate, on whole vectors and with no decisions. Returns the unit at which it stopped. The input
- * lies far away, so that of the next step, `ahead` elements on, is prefetched. */
+/* The usual gate, on whole vectors and with no branches. Returns the unit at which it stopped.
+ * The input is not cached, so the next step's, `ahead` elements on, is prefetched. */
 DG_INLINE int64_t TYPED(squash)(T *gate, const T *bias, const T *x, int64_t ahead, patch p, int is_tanh) {
     int64_t j = p.first;
     for (; j + LANES(T) <= p.end; j += LANES(T)) {

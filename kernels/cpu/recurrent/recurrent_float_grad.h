@@ -5,7 +5,7 @@ DG_INLINE VEC(T) TYPED(flushed)(VEC(T) x) {
     return (VEC(T))((MASK(T))x & ~(v_abs(x) < (T)(sizeof(T) == 4 ? FLT_MIN : DBL_MIN)));
 }
 
-#define SEED(x, offset) ((x) ? LOAD((x) + (offset)) : v_splat(T, 0))
+#define GRAD(x, offset) ((x) ? LOAD((x) + (offset)) : v_splat(T, 0))
 #define STORE_GRADIENT(x, v) do { VEC(T) flushed = TYPED(flushed)(v); STORE(x, flushed); } while (0)
 
 /* The initial states' gradients carry those of each step's states on the way back. */
@@ -22,31 +22,31 @@ static void TYPED(differentiate_row)(const sequence *s, patch p, int64_t i, int6
     T *carried_cell = s->kind == LSTM ? ROW(CELL_GRAD, i, n) : NULL;
     const int is_padding = IS_PADDING(VALID, row);
     EACH_VECTOR {
-        VEC(T) dh = SEED(carried, 0) + SEED(g_hidden, 0), passed = v_splat(T, 0);
+        VEC(T) dh = GRAD(carried, 0) + GRAD(g_hidden, 0), passed = v_splat(T, 0);
         if (is_padding) {
             for (int k = 0; k < s->gates; k++) {
                 STORE(out + k * n, v_splat(T, 0));
                 if (recurrent) STORE(recurrent + k * n, v_splat(T, 0));
             }
-            if (carried_cell) STORE_GRADIENT(carried_cell, LOAD(carried_cell) + SEED(g_cell, 0));
+            if (carried_cell) STORE_GRADIENT(carried_cell, LOAD(carried_cell) + GRAD(g_cell, 0));
             passed = dh;
         } else if (s->kind == LSTM) {
             VEC(T) in = LOAD(gates), keep = LOAD(gates + n), fresh = LOAD(gates + 2 * n);
             VEC(T) show = LOAD(gates + 3 * n), squashed = v_tanh(LOAD(cell));
-            VEC(T) dc = LOAD(carried_cell) + SEED(g_cell, 0) + dh * show * (1 - squashed * squashed);
-            STORE_GRADIENT(out, (dc * fresh + SEED(g_gates, 0)) * in * (1 - in));
-            STORE_GRADIENT(out + n, (dc * LOAD(earlier) + SEED(g_gates, n)) * keep * (1 - keep));
-            STORE_GRADIENT(out + 2 * n, (dc * in + SEED(g_gates, 2 * n)) * (1 - fresh * fresh));
-            STORE_GRADIENT(out + 3 * n, (dh * squashed + SEED(g_gates, 3 * n)) * show * (1 - show));
+            VEC(T) dc = LOAD(carried_cell) + GRAD(g_cell, 0) + dh * show * (1 - squashed * squashed);
+            STORE_GRADIENT(out, (dc * fresh + GRAD(g_gates, 0)) * in * (1 - in));
+            STORE_GRADIENT(out + n, (dc * LOAD(earlier) + GRAD(g_gates, n)) * keep * (1 - keep));
+            STORE_GRADIENT(out + 2 * n, (dc * in + GRAD(g_gates, 2 * n)) * (1 - fresh * fresh));
+            STORE_GRADIENT(out + 3 * n, (dh * squashed + GRAD(g_gates, 3 * n)) * show * (1 - show));
             STORE_GRADIENT(carried_cell, dc * keep);
         } else if (s->kind == GRU) {
             VEC(T) reset = LOAD(gates), keep = LOAD(gates + n), fresh = LOAD(gates + 2 * n);
-            VEC(T) d_fresh = (dh * (1 - keep) + SEED(g_gates, 2 * n)) * (1 - fresh * fresh);
-            STORE_GRADIENT(out, (d_fresh * LOAD(cell) + SEED(g_gates, 0)) * reset * (1 - reset));
-            STORE_GRADIENT(out + n, (dh * (LOAD(earlier) - fresh) + SEED(g_gates, n)) * keep * (1 - keep));
+            VEC(T) d_fresh = (dh * (1 - keep) + GRAD(g_gates, 2 * n)) * (1 - fresh * fresh);
+            STORE_GRADIENT(out, (d_fresh * LOAD(cell) + GRAD(g_gates, 0)) * reset * (1 - reset));
+            STORE_GRADIENT(out + n, (dh * (LOAD(earlier) - fresh) + GRAD(g_gates, n)) * keep * (1 - keep));
             STORE_GRADIENT(out + 2 * n, d_fresh);
             for (int k = 0; k < 2; k++) STORE(recurrent + k * n, LOAD(out + k * n));
-            STORE_GRADIENT(recurrent + 2 * n, d_fresh * reset + SEED(g_cell, 0));
+            STORE_GRADIENT(recurrent + 2 * n, d_fresh * reset + GRAD(g_cell, 0));
             passed = dh * keep;
         } else {
             VEC(T) h = LOAD(gates);
@@ -77,7 +77,7 @@ static int TYPED(backward_patch)(const sequence *s, patch p) {
     return 1;
 }
 
-#undef SEED
+#undef GRAD
 #undef STORE_GRADIENT
 #undef T
 #undef TYPED

@@ -61,7 +61,7 @@ DG_INLINE void NAME(rows)(dg_reduction op, T *out, const T *x, int64_t length, d
         V total = v_splat(T, NAME(identity)(op));
         if (tail) total = v_load_partial(x + count * W, tail, NAME(identity)(op));
         for (int64_t i = 0; i < count; i += ROW_RUN)
-            total = NAME(combine)(op, total, NAME(vectors)(op, x + i * W, at_most(count - i, ROW_RUN), W, W));
+            total = NAME(combine)(op, total, NAME(vectors)(op, x + i * W, least(count - i, ROW_RUN), W, W));
         *out = NAME(combine_lanes)(op, total);
     }
 }
@@ -73,7 +73,7 @@ DG_INLINE void NAME(columns)(dg_reduction op, T *out, const T *x, int64_t length
     /* A large tile is read a few rows at a time, which the prefetcher can follow. */
     const int64_t band = length * width * (int64_t)sizeof(T) <= CACHED_BYTES || width <= 2 * W ? length : 8;
     for (int64_t i = 0; i < length; i += band) {
-        const int64_t count = at_most(length - i, band);
+        const int64_t count = least(length - i, band);
         for (int64_t j = 0; j < body; j += W) {
             V total = NAME(vectors)(op, x + i * stride + j, count, stride, W);
             v_store(out + j, i ? NAME(combine)(op, v_load(out + j), total) : total);

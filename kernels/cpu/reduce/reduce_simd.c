@@ -6,8 +6,6 @@
 #define CACHED_BYTES 32768 /* a tile this small is read in any order at the same speed */
 #define EQUAL_OR_NAN(element, value) (((element) == (value)) | ((element) != (element)))
 
-DG_INLINE int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 #define T float
 #define DTYPE DG_FLOAT32
 #define NAME(name) name##_float32

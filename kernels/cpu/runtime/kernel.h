@@ -18,7 +18,6 @@
     (DG_BIT(DG_UINT8) | DG_BIT(DG_INT8) | DG_BIT(DG_INT16) | DG_BIT(DG_INT32) | DG_BIT(DG_INT64))
 #define DG_HALVES (DG_BIT(DG_FLOAT16) | DG_BIT(DG_BFLOAT16))
 #define DG_WIDE_FLOATS (DG_BIT(DG_FLOAT32) | DG_BIT(DG_FLOAT64))
-#define DG_REALS (DG_BIT(DG_BOOL) | DG_INTEGERS | DG_HALVES | DG_WIDE_FLOATS)
 #define DG_ALL_DTYPES (DG_BIT(DG_DTYPE_COUNT) - 1)
 
 /* A kernel gets the op's outputs, then its inputs and attributes. Its signature has a letter each:

@@ -1,6 +1,6 @@
 /* The thread pool.
  *
- * A job is cut into units, and each thread is dealt a run of them: the same run for the same job, so
+ * A job is cut into units, and each thread gets a run of them: the same run for the same job, so
  * data tends to stay in one core's cache from op to op. A thread takes from the front of its own run and
  * then from the back of the others'. So the caller waits only for units that are being computed, never
  * for a worker that is asleep or has no processor. */

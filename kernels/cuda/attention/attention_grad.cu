@@ -14,9 +14,9 @@ __global__ void attention_rows(const Teams teams, Int lines, Int queries, Int he
     teams.for_each_line(lines, [&](Int line, bool live) {
         const Int position = line % queries, head = line / queries % heads, batch = line / queries / heads;
         const Int start = ((batch * queries + position) * heads + head) * g.width;
-        const Rows<T> seed = g.rows((int)batch, (int)head, (int)position);
+        const Rows<T> grad = g.rows((int)batch, (int)head, (int)position);
         const Value<T> mean = teams.reduce<Add<T>>(
-            live ? g.width : 0, [&](Int i) { return widen(seed.data[i * seed.stride]) * out.at(start + i); });
+            live ? g.width : 0, [&](Int i) { return widen(grad.data[i * grad.stride]) * out.at(start + i); });
         if (live && teams.member() == 0) rows[line] = {peaks.at(line), 1 / totals.at(line), mean};
     });
 }
@@ -44,11 +44,11 @@ __global__ void attention_grad(const Attention<T> a, const Tasks tasks, Int by_k
         for (int other = by_key && a.causal ? own : 0; other < end; other += TILE) {
             const int first_query = by_key ? other : own, first_key = by_key ? own : other;
             Patch<V> weights = a.scores(task, first_query, first_key), slopes = {};
-            const Rows<T> seeds = g.rows(task.batch, task.head, first_query);
+            const Rows<T> grads = g.rows(task.batch, task.head, first_query);
             const Rows<T> values = a.value.rows(task.batch, task.head, first_key);
-            const int queries = seeds.count, keys = values.count;
+            const int queries = grads.count, keys = values.count;
             if (!is_value(0))
-                slopes.add_product(queries, keys, seeds.width, seeds.across_width(), values.across_width());
+                slopes.add_product(queries, keys, grads.width, grads.across_width(), values.across_width());
             if (patch_is_within(queries, keys)) {
                 const unsigned kept = a.kept(task, first_query, first_key);
 #pragma unroll
@@ -75,7 +75,7 @@ __global__ void attention_grad(const Attention<T> a, const Tasks tasks, Int by_k
                 const int columns = extent(first_column(slab), width(slab));
                 if (columns <= 0) continue;
                 if (is_value(slab)) slopes = weights;
-                const Rows<T> factor = is_value(slab) ? seeds
+                const Rows<T> factor = is_value(slab) ? grads
                                        : by_key       ? a.query.rows(task.batch, task.head, other)
                                                       : a.key.rows(task.batch, task.head, other);
                 sums[slab].add_product(count, columns, factor.count, share(slopes, queries, keys, by_key),

@@ -27,24 +27,21 @@ def _attention_grad(
         return
     launch, dtype, lines = backend_of(g).launch, g.dtype, peak._numel
     (_, queries, heads, width), (_, keys, _, value_width) = query._shape, value._shape
-    saved, seeds, teams = (
-        [dense(x) for x in (out, peak, total)],
-        pack_heads(g, heads),
-        teams_for(value_width, 1),
-    )
+    saved = [dense(x) for x in (out, peak, total)]
+    grads, teams = pack_heads(g, heads), teams_for(value_width, 1)
     rows = scratch(g, scores_grad.dtype, lines, 3)
     sizes = words(*teams), lines, queries, heads
     launch(
-        _ROWS[dtype], teams.threads(lines), *sizes, address(rows), seeds, *[mixed(x, dtype) for x in saved]
+        _ROWS[dtype], teams.threads(lines), *sizes, address(rows), grads, *[mixed(x, dtype) for x in saved]
     )
 
     problem, slabs = pack_attention(query, key, value, mask, *settings), max(tiles(width), 1)
     threads, tasks = plan_tasks(query, queries, slabs)
     outputs = address(query_grad), 0, slabs, 0, address(scores_grad) if wants_scores else 0
-    launch(_GRAD[dtype], threads, problem, tasks, 0, seeds, address(rows), *outputs)
+    launch(_GRAD[dtype], threads, problem, tasks, 0, grads, address(rows), *outputs)
     threads, tasks = plan_tasks(query, keys, slabs + tiles(value_width))
     outputs = address(key_grad), address(value_grad), slabs, int(key_grad.dtype is not dtype), 0
-    launch(_GRAD[dtype], threads, problem, tasks, 1, seeds, address(rows), *outputs)
+    launch(_GRAD[dtype], threads, problem, tasks, 1, grads, address(rows), *outputs)
 
 
 OPS["attention_grad"].register(KIND, FLOATS, _attention_grad)

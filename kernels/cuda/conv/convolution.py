@@ -12,8 +12,9 @@ from dygrad.kernels.cuda.conv.windows import Windows, plan_windows
 from dygrad.kernels.cuda.elementwise.elementwise import dense, mixed
 from dygrad.kernels.cuda.libraries.card import Argument, address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
-from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, SHORT_LIMIT, Shape, divisor, tiles, words
+from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, SHORT_LIMIT, divisor, tiles, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 FILE = "conv/convolution.cu"
 LEAST_TILED = 8  # outputs of a group: as many as one warp of a tile has
@@ -60,11 +61,8 @@ def _tiling(windows: Windows, filters: Filters) -> tuple[int, bytes]:
     phases, outputs, axes = 1, 1, b""
     for axis in windows.axes:
         tap_step = axis.spacing // math.gcd(axis.spacing, axis.dilation)
-        own, each, most = (
-            min(axis.spacing, axis.outputs),
-            -(-axis.outputs // axis.spacing),
-            -(-axis.taps // tap_step),
-        )
+        own = min(axis.spacing, axis.outputs)
+        each, most = -(-axis.outputs // axis.spacing), -(-axis.taps // tap_step)
         phases, outputs = phases * own, outputs * each
         axes += words(tap_step, tap_step * axis.dilation // axis.spacing)
         axes += b"".join(map(divisor, (own, each, most, most - 1)))

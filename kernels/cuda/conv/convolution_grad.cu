@@ -32,7 +32,7 @@ __global__ void conv_weight_grad_tiled(const Windows w, const Filters f, const S
         const int first_column = (int)across.remainder * TILE,
                   steps = (int)lesser(split.span, split.terms - first);
         const int rows = extent(first_row, f.outputs), columns = extent(first_column, f.output_step);
-        auto read_seed = [&](int row, int step) {
+        auto read_grad = [&](int row, int step) {
             const auto image = w.outputs.divide(first + step);
             const Int plane = f.output_plane(image.quotient, group) + first_row + row;
             return load_if(row < rows && step < steps, g, plane * w.outputs.value + image.remainder);
@@ -43,7 +43,7 @@ __global__ void conv_weight_grad_tiled(const Windows w, const Filters f, const S
                                (int)image.remainder, column < columns && step < steps);
         };
         Patch<Value<T>> sums = {};
-        sums.add_product(rows, columns, steps, fetched<T, true>(read_seed), fetched<T, true>(read_input));
+        sums.add_product(rows, columns, steps, fetched<T, true>(read_grad), fetched<T, true>(read_input));
         Value<T> *corner = partials + part * split.weights + (group * f.outputs + first_row) * f.output_step;
         sums.write(rows, columns, [&](int row, int column, Value<T> sum) {
             corner[row * f.output_step + first_column + column] = sum;
@@ -61,10 +61,10 @@ __global__ void conv_weight_grad_direct(const Windows w, const Filters f, const 
         const int column = (int)(line % f.output_step);
         const Value<T> sum = teams.reduce<Add<T>>(length, [&](Int i) {
             const auto image = w.outputs.divide(first + i);
-            const T seed =
+            const T grad =
                 g[(f.output_plane(image.quotient, 0) + channel) * w.outputs.value + image.remainder];
             const T *planes = x + f.input_plane(image.quotient, group) * w.plane;
-            return widen(seed) * widen(read_window(w, planes, column, (int)image.remainder, true));
+            return widen(grad) * widen(read_window(w, planes, column, (int)image.remainder, true));
         });
         if (live && teams.member() == 0) partials[line] = sum;
     });

@@ -12,8 +12,9 @@ from dygrad.kernels.cuda.elementwise.elementwise import copy, dense
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.reduce.reduction import BUSY_THREADS, add_parts, partial_sums
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
-from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, TILE, Shape, divisor, teams_for, tiles, words
+from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, TILE, divisor, teams_for, tiles, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 # Sums are cut until the card is busy, within these lengths. The longest bounds the rounding error.
 LEAST_SPAN, MOST_SPAN = 256, 8192

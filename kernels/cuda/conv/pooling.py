@@ -11,15 +11,14 @@ from dygrad.kernels.cuda.conv.windows import Windows, plan_windows
 from dygrad.kernels.cuda.elementwise.elementwise import dense
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
-from dygrad.kernels.cuda.runtime.layouts import Shape, divisor, words
+from dygrad.kernels.cuda.runtime.layouts import divisor, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 MOST_TAPS = 1024  # for one thread. The composite gives a larger window to a team.
 
-_MAX, _AVERAGE = (
-    by_dtype("conv/pooling.cu", "max_pool<{}>", FLOATS),
-    by_dtype("conv/pooling.cu", "avg_pool<{}>", FLOATS),
-)
+_MAX = by_dtype("conv/pooling.cu", "max_pool<{}>", FLOATS)
+_AVERAGE = by_dtype("conv/pooling.cu", "avg_pool<{}>", FLOATS)
 
 
 def pooling_windows(

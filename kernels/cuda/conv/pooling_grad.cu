@@ -7,10 +7,10 @@ __global__ void avg_pool_grad(const Windows transposed, const Windows w, const A
                               T *out, const T *g) {
     FOR_EACH(i, count) {
         const auto plane = transposed.outputs.divide(i);
-        const T *seeds = g + plane.quotient * transposed.plane;
+        const T *grads = g + plane.quotient * transposed.plane;
         Value<T> sum = 0;
         transposed.for_each_tap((int)plane.remainder, [&](int, unsigned window) {
-            sum += widen(seeds[window]) / averaging.divisor<Value<T>>(w, window);
+            sum += widen(grads[window]) / averaging.divisor<Value<T>>(w, window);
         });
         out[i] = convert<T>(sum);
     }

@@ -13,8 +13,8 @@ from dygrad.kernels.cuda.conv.pooling import pack_averaging, pooling_windows
 from dygrad.kernels.cuda.elementwise.elementwise import dense
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
-from dygrad.kernels.cuda.runtime.layouts import Shape
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 _AVERAGE = by_dtype("conv/pooling_grad.cu", "avg_pool_grad<{}>", FLOATS)
 

@@ -4,7 +4,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from dygrad.kernels.cuda.runtime.layouts import SHORT_LIMIT, Shape, divisor, words
+from dygrad.kernels.cuda.runtime.layouts import SHORT_LIMIT, divisor, words
+from dygrad.kernels.ops._axes import Shape
 
 
 class Axis(NamedTuple):

@@ -11,12 +11,13 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import C_TYPES, WORDS, Kernel, by_dtype, kernel
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import Shape, broadcast_strides, merged_axes, pack, words
+from dygrad.kernels.cuda.runtime.layouts import broadcast_strides, merged_axes, pack, words
 from dygrad.kernels.dispatch import scalar_c
 from dygrad.kernels.dispatch.bodies import split_inputs
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 FILE = "elementwise/elementwise.cu"
 
@@ -66,9 +67,9 @@ def register_elementwise(op: Elementwise) -> None:
         if dtype.is_complex:
             continue
         inputs = [bool_ if is_mask else dtype for _, is_mask in split_inputs(op.operands)]
-        formula = f"op_{op.name}_{dtype.name}"
-        name = _map_name(formula, C_TYPES[(op.result or dtype).name], [C_TYPES[each.name] for each in inputs])
-        chosen = kernel(FILE, name, partial(_definitions, op, dtype, formula))
+        functor = f"op_{op.name}_{dtype.name}"
+        name = _map_name(functor, C_TYPES[(op.result or dtype).name], [C_TYPES[each.name] for each in inputs])
+        chosen = kernel(FILE, name, partial(_definitions, op, dtype, functor))
         op.register(KIND, [dtype], partial(_map, chosen, [_number_type(each) for each in inputs]))
 
 
@@ -76,9 +77,8 @@ def _copy_kernel(target: DType, source: DType) -> tuple[Kernel, list[type]]:
     if target is source:
         word = WORDS[target.itemsize]
         return kernel(FILE, _map_name("Copy", word, [word])), [int]
-    return kernel(FILE, _map_name("Copy", C_TYPES[target.name], [C_TYPES[source.name]])), [
-        _number_type(source)
-    ]
+    name = _map_name("Copy", C_TYPES[target.name], [C_TYPES[source.name]])
+    return kernel(FILE, name), [_number_type(source)]
 
 
 _COPIES = {(target, source): _copy_kernel(target, source) for target in ALL for source in ALL}
@@ -86,7 +86,7 @@ _FILL_FLOAT64: tuple[Kernel, list[type]] = kernel(FILE, _map_name("Copy", "doubl
 _ARANGE = by_dtype(FILE, "arange<{}>", NUMBERS)
 
 
-def copy(out: Tensor, source: Any) -> None:
+def copy(out: Tensor, source: Tensor | complex) -> None:
     """Broadcasts and casts a tensor or a number."""
     if type(source) is complex:
         source = from_numpy(np.array(source), None, out._device)
@@ -100,7 +100,7 @@ def copy(out: Tensor, source: Any) -> None:
 
 
 def dense(x: Tensor) -> Tensor:
-    """`x` if it is contiguous, or else a copy that no recorder or interceptor sees."""
+    """`x` if it is contiguous, or else a copy that neither autograd nor a mode sees."""
     if x.is_contiguous():
         return x
     out = scratch(x, x.dtype, *x._shape)

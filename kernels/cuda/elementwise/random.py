@@ -8,8 +8,8 @@ from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import dense
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
-from dygrad.kernels.cuda.runtime.layouts import Shape
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 _KERNELS = {
     op: by_dtype("elementwise/random.cu", op + "<{}>", OPS[op].dtypes)

@@ -12,8 +12,9 @@ from dygrad.kernels.cuda.index.sort import sort_pairs
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.reduce.scan import cumsum
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import Shape, dense_strides, layout, power_of_two
+from dygrad.kernels.cuda.runtime.layouts import dense_strides, layout, power_of_two
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.view import reshape, subscript
 
 FILE = "index/index.cu"
@@ -68,10 +69,8 @@ def put(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps:
 
 def add(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps: bool, scale: float) -> None:
     backend, index, count, dtype = backend_of(table), dense(index), values._numel, table.dtype
-    indices, target = (
-        backend.indices(op, index, table._shape[axis], wraps),
-        (address(table), table._strides[axis]),
-    )
+    indices = backend.indices(op, index, table._shape[axis], wraps)
+    target = (address(table), table._strides[axis])
     repeatable = dtype.is_floating_point and flags.get("FLAGS_cudnn_deterministic")
     if not count or (dtype in _ADD_ATOMICALLY and not repeatable):
         backend.launch_checking(_CHECK, index._numel, indices, index._numel, 0)

@@ -13,10 +13,8 @@ from dygrad.kernels.ops.view import subscript
 TILE = 1024  # as in sort.cu
 
 _KEYS = by_dtype("index/sort.cu", "sort_keys<{}>", REALS)
-_STEP, _TILES = (
-    kernel("index/sort.cu", "sort_step<Unsigned>"),
-    kernel("index/sort.cu", "sort_tiles<Unsigned>"),
-)
+_STEP = kernel("index/sort.cu", "sort_step<Unsigned>")
+_TILES = kernel("index/sort.cu", "sort_tiles<Unsigned>")
 
 
 def sort_pairs(keys: Tensor, order: Tensor) -> None:

@@ -10,8 +10,9 @@ from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import Shape, broadcast_strides, layout, merged_axes, words
+from dygrad.kernels.cuda.runtime.layouts import broadcast_strides, layout, merged_axes, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 BLAS_LIMIT = 2**31 - 1
 SIDE = 16  # as in matmul.cu

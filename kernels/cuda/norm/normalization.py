@@ -10,16 +10,15 @@ from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import dense, mixed
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import Shape, divisor, power_of_two, teams_for, words
+from dygrad.kernels.cuda.runtime.layouts import divisor, power_of_two, teams_for, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 
 FILE = "norm/normalization.cu"
 SHARE = 16  # the elements that a thread takes, so that a block's second pass finds them in its cache
 
-_ROWS, _CHANNELS = (
-    by_dtype(FILE, "normalize_rows<{}>", FLOATS),
-    by_dtype(FILE, "normalize_channels<{}>", FLOATS),
-)
+_ROWS = by_dtype(FILE, "normalize_rows<{}>", FLOATS)
+_CHANNELS = by_dtype(FILE, "normalize_channels<{}>", FLOATS)
 _PART_MOMENTS = by_dtype(FILE, "part_moments<{}>", FLOATS)
 _CHANNEL_MOMENTS = by_dtype(FILE, "channel_moments<{}>", (float32, float64))
 

@@ -10,23 +10,23 @@ __global__ void rows_grad(const Groups rows, T *out, Standardizer<Value<T>> *fou
     rows.teams.for_each_line(rows.count, [&](Int row, bool live) {
         const Int start = row * rows.length, length = live ? rows.length : 0;
         auto read = [&](Int i) { return widen(x[start + i]); };
-        auto seed = [&](Int i) { return widen(g[start + i]) * weight.at(rows.channel(row, i), 1); };
+        auto grad = [&](Int i) { return widen(g[start + i]) * weight.at(rows.channel(row, i), 1); };
         const auto standard = standardizer(moments_of<V>(rows.teams, length, centers, read), epsilon);
         if (found && live && rows.teams.member() == 0) found[row] = standard;
         const Pair<V> sums = rows.teams.reduce<AddPairs<V>>(
-            length, [&](Int i) { return Pair<V>{seed(i) * standard(read(i)), seed(i)}; });
+            length, [&](Int i) { return Pair<V>{grad(i) * standard(read(i)), grad(i)}; });
         const V slope = sums.first / (V)rows.length, mean = centers ? sums.second / (V)rows.length : 0;
         map_line(
             rows.teams, length,
-            [&](Int i) { return (seed(i) - standard(read(i)) * slope - mean) * standard.factor; },
+            [&](Int i) { return (grad(i) - standard(read(i)) * slope - mean) * standard.factor; },
             [&](Int i, V result) { out[start + i] = convert<T>(result); });
     });
 }
 
 // What a ReLU that gave `rectified` lets through of g.
 template <class T> DEVICE Value<T> passed_at(const T *g, const Mixed<T> rectified, Int offset) {
-    const Value<T> seed = widen(g[offset]);
-    return rectified.at(offset, 1) <= 0 ? 0 : seed;
+    const Value<T> grad = widen(g[offset]);
+    return rectified.at(offset, 1) <= 0 ? 0 : grad;
 }
 
 // x is standardized by the `rows` that rows_grad found, of which an instance has `groups`, each with
@@ -42,10 +42,10 @@ __global__ void affine_grad(const Channels channels, Value<T> *weight_grad, Valu
         const auto own = standardizer<V>({mean.at(c, 0), 0, variance.at(c, 1)}, epsilon);
         const Pair<V> sums = channels.teams.reduce<AddPairs<V>>(part.length, [&](Int i) {
             const Int at = channels.offset(part, i);
-            const V seed = passed_at(g, rectified, at);
+            const V grad = passed_at(g, rectified, at);
             Standardizer<V> standard = own;
             if (rows) standard = rows[channels.outer(part, i) * groups + group];
-            return Pair<V>{seed * standard(widen(x[at])), seed};
+            return Pair<V>{grad * standard(widen(x[at])), grad};
         });
         if (part.live && channels.teams.member() == 0)
             weight_grad[part.number] = sums.first, bias_grad[part.number] = sums.second;
@@ -69,13 +69,13 @@ __global__ void channels_grad(const Channels channels, T *out, T *passed, const 
             channels.teams, part.length,
             [&](Int i) {
                 const Int at = channels.offset(part, i);
-                const V seed = passed_at(g, rectified, at);
-                return Pair<V>{weight_grad ? seed - shift - standard(widen(x[at])) * slope : seed, seed};
+                const V grad = passed_at(g, rectified, at);
+                return Pair<V>{weight_grad ? grad - shift - standard(widen(x[at])) * slope : grad, grad};
             },
-            [&](Int i, Pair<V> seeds) {
+            [&](Int i, Pair<V> grads) {
                 const Int at = channels.offset(part, i);
-                out[at] = convert<T>(seeds.first * scale);
-                if (passed) passed[at] = convert<T>(seeds.second);
+                out[at] = convert<T>(grads.first * scale);
+                if (passed) passed[at] = convert<T>(grads.second);
             });
     });
 }

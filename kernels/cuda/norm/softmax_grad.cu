@@ -2,9 +2,9 @@
 // Gradients of the softmax family. `g` is the gradient of the op's output, and `y` that output.
 #include "norm/softmax.cuh"
 
-// A fully masked line is all NaN, and must still give zeros where its seed is zero.
-template <class V> DEVICE V unless_unused(V probability, V seed) {
-    return probability != probability && seed == 0 ? 0 : probability;
+// A fully masked line is all NaN, and must still give zeros where its gradient is zero.
+template <class V> DEVICE V unless_unused(V probability, V grad) {
+    return probability != probability && grad == 0 ? 0 : probability;
 }
 
 template <class T> __global__ void softmax_grad(const Lines lines, T *out, const T *g, const T *y) {
@@ -23,14 +23,14 @@ template <class T> __global__ void log_softmax_grad(const Lines lines, T *out, c
     });
 }
 
-// seed * (softmax(x) - one_hot(target)). It starts from x: exp(x - logsumexp(x)) is inexact for large x.
+// grad * (softmax(x) - one_hot(target)). It starts from x: exp(x - logsumexp(x)) is inexact for large x.
 template <class T>
-DEVICE void write_scaled_softmax(Line<T> line, T *out, const T *x, Value<T> seed, Int target) {
-    Value<T> shift = line.largest(x), scale = seed / line.exp_sum(x, shift);
+DEVICE void write_scaled_softmax(Line<T> line, T *out, const T *x, Value<T> grad, Int target) {
+    Value<T> shift = line.largest(x), scale = grad / line.exp_sum(x, shift);
     line.write(out, [&](Int i) {
         Value<T> logit = line.read(x, i),
-                 share = seed == 0 || logit == -INFINITY ? 0 : exp(logit - shift) * scale;
-        return i == target ? share - seed : share;
+                 share = grad == 0 || logit == -INFINITY ? 0 : exp(logit - shift) * scale;
+        return i == target ? share - grad : share;
     });
 }
 
@@ -51,8 +51,8 @@ __global__ void cross_entropy_grad(const Lines lines, T *out, const T *g, Int g_
                                    const T *x, const Indices labels, Int ignored) {
     for_each_line<T>(lines, [&](Line<T> line) {
         Int target = line.live ? class_of(labels, line.number, ignored) : -1;
-        Value<T> seed =
+        Value<T> grad =
             target < 0 ? 0 : widen(g[line.number * g_stride]) / (Value<T>)(counted ? *counted : 1);
-        write_scaled_softmax(line, out, x, seed, target);
+        write_scaled_softmax(line, out, x, grad, target);
     });
 }

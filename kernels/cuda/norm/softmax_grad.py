@@ -34,9 +34,9 @@ def _cross_entropy_grad(
         marks = scratch(x, bool_, lines.number)
         backend.launch(_MARK_COUNTED, lines.number, address(marks), labels, lines.number, ignored)
         sum_into(counted, marks, (0,))
-    seed = address(g), int(reduction == NONE), address(counted) if reduction == MEAN else 0
+    grad = address(g), int(reduction == NONE), address(counted) if reduction == MEAN else 0
     backend.launch_checking(
-        _CROSS_ENTROPY[x.dtype], lines.threads, lines.packed, address(out), *seed, address(x), labels, ignored
+        _CROSS_ENTROPY[x.dtype], lines.threads, lines.packed, address(out), *grad, address(x), labels, ignored
     )
 
 

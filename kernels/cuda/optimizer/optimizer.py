@@ -26,10 +26,8 @@ NORM_DTYPES = (float16, bfloat16, float32)  # the squares of float64 can overflo
 _SGD, _MOMENTUM, _ADAM = (
     by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS) for rule in ("Sgd", "Momentum", "Adam")
 )
-_SUM_SQUARES, _ROOT_OF_SUM = (
-    by_dtype(FILE, "sum_squares<{}>", NORM_DTYPES),
-    kernel(FILE, "root_of_sum<float>"),
-)
+_SUM_SQUARES = by_dtype(FILE, "sum_squares<{}>", NORM_DTYPES)
+_ROOT_OF_SUM = kernel(FILE, "root_of_sum<float>")
 
 Job = tuple[int, bytes]  # a tensor's size, and the fields of the job that follow it
 

@@ -10,8 +10,9 @@ from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import Shape, merged_axes, pack, teams_for, words
+from dygrad.kernels.cuda.runtime.layouts import merged_axes, pack, teams_for, words
 from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._normalization import computed_in
 
 # A line is cut into parts until about this many threads are busy, but a thread keeps at least LEAST_SHARE

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dygrad.kernels.core.layout import MAX_RANK
+from dygrad.kernels.ops._axes import Shape
 
-Shape = tuple[int, ...]
 Axis = tuple[int, Shape]  # its size, and each operand's stride
 
 MAX_THREADS, TILE = 256, 64
