@@ -34,6 +34,10 @@ def without_derivative(
     return through_function(tensor.detach(), label, edges, refuse)
 
 
+def _layout(tensor: Tensor) -> tuple[object, ...]:
+    return tensor._shape, tensor._strides, tensor._offset, tensor.dtype
+
+
 class Saved:
     """A kept tensor, and where its history is: an output's slot, any other edge, or unknown."""
 
@@ -137,7 +141,7 @@ class PyLayerContext:
             value = saved.restore(self._label, node)
             if value._storage is not tensor._storage:
                 old_values.append(value)
-            elif value._shape == tensor._shape and (
+            elif _layout(value) == _layout(tensor) and (
                 not is_grad_enabled() or edge_of(value) == edge_of(tensor)
             ):
                 continue

@@ -19,7 +19,7 @@ from dygrad.eager.function_node import through_function
 from dygrad.eager.history import edge_of
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.device import current_device, set_current_device
-from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
 from dygrad.kernels.core.modes import WRITE_LOG, Mode, current_autocast, mode_at, swap_autocast, swap_mode
 from dygrad.kernels.core.nesting import map_leaves, tensors_in
@@ -145,6 +145,8 @@ class _Replay:
             with Swapped(*settings), repeating_keys(self.random_keys):
                 self.writes.undo()
                 self.call(arguments, saved)
+        except (InvalidArgumentError, OutOfRangeError) as error:
+            raise _differs("failed", "the shapes of the tensors that it reads") from error
         finally:
             writes.undo()
             set_current_device(device)

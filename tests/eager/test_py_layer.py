@@ -8,7 +8,7 @@ import pytest
 
 import dygrad
 from dygrad.autograd import PyLayer, saved_tensors_hooks
-from tests.eager.sine_layers import layer, saving
+from tests.eager.sine_layers import KeepsInput, layer, saving
 from tests.support import assert_values, const, leaf
 
 
@@ -293,3 +293,12 @@ def test_a_dataclass_is_an_input_only_if_it_holds_a_tensor_that_needs_a_gradient
     layer(forward, lambda ctx, g: g * 3).apply(x, Settings(const([3.0]))).backward()
     layer(forward, lambda ctx, g: (g * 3, g * 2)).apply(x, Settings(scale)).backward()
     assert x.grad.tolist() == [6] and scale.grad.tolist() == [2]
+
+
+def test_a_tensor_kept_as_an_attribute_keeps_its_layout():
+    x = leaf([[0.1, 0.2], [0.3, 0.4]])
+    square = x * 1
+    y = KeepsInput.apply(square)
+    square.transpose_([1, 0])
+    y.backward()
+    assert_values(x.grad, np.cos(x.numpy()))
