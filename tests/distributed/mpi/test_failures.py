@@ -58,7 +58,8 @@ def test_a_wait_has_a_limit():
 
 
 def test_the_wait_for_a_rank_that_never_joins_has_a_limit():
-    script = "from dygrad._mpi import job; job.LEAST_JOIN_SECONDS = 0; job.world()"
+    script = "from dygrad._mpi import job; job.LEAST_JOIN_SECONDS = 0\n"
+    script += "import dygrad.distributed as d; d.init_parallel_env()"
     result = run(*plain(1), "-c", script, ":", sys.executable, "-c", "", PADDLE_PG_TIMEOUT="1000")
     assert result.returncode != 0 and "in init_parallel_env" in result.stderr
 
