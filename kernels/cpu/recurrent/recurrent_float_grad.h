@@ -31,23 +31,24 @@ static void TYPED(differentiate_row)(const sequence *s, patch p, int64_t i, int6
             if (carried_cell) STORE_GRADIENT(carried_cell, LOAD(carried_cell) + GRAD(g_cell, 0));
             passed = dh;
         } else if (s->kind == LSTM) {
-            VEC(T) in = LOAD(gates), keep = LOAD(gates + n), fresh = LOAD(gates + 2 * n);
-            VEC(T) show = LOAD(gates + 3 * n), squashed = v_tanh(LOAD(cell));
-            VEC(T) dc = LOAD(carried_cell) + GRAD(g_cell, 0) + dh * show * (1 - squashed * squashed);
-            STORE_GRADIENT(out, (dc * fresh + GRAD(g_gates, 0)) * in * (1 - in));
-            STORE_GRADIENT(out + n, (dc * LOAD(earlier) + GRAD(g_gates, n)) * keep * (1 - keep));
-            STORE_GRADIENT(out + 2 * n, (dc * in + GRAD(g_gates, 2 * n)) * (1 - fresh * fresh));
-            STORE_GRADIENT(out + 3 * n, (dh * squashed + GRAD(g_gates, 3 * n)) * show * (1 - show));
-            STORE_GRADIENT(carried_cell, dc * keep);
+            VEC(T) in = LOAD(gates), forget = LOAD(gates + n), cand = LOAD(gates + 2 * n);
+            VEC(T) out_gate = LOAD(gates + 3 * n), squashed = v_tanh(LOAD(cell));
+            VEC(T) dc = LOAD(carried_cell) + GRAD(g_cell, 0) + dh * out_gate * (1 - squashed * squashed);
+            STORE_GRADIENT(out, (dc * cand + GRAD(g_gates, 0)) * in * (1 - in));
+            STORE_GRADIENT(out + n, (dc * LOAD(earlier) + GRAD(g_gates, n)) * forget * (1 - forget));
+            STORE_GRADIENT(out + 2 * n, (dc * in + GRAD(g_gates, 2 * n)) * (1 - cand * cand));
+            STORE_GRADIENT(out + 3 * n, (dh * squashed + GRAD(g_gates, 3 * n)) * out_gate * (1 - out_gate));
+            STORE_GRADIENT(carried_cell, dc * forget);
         } else if (s->kind == GRU) {
-            VEC(T) reset = LOAD(gates), keep = LOAD(gates + n), fresh = LOAD(gates + 2 * n);
-            VEC(T) d_fresh = (dh * (1 - keep) + GRAD(g_gates, 2 * n)) * (1 - fresh * fresh);
-            STORE_GRADIENT(out, (d_fresh * LOAD(cell) + GRAD(g_gates, 0)) * reset * (1 - reset));
-            STORE_GRADIENT(out + n, (dh * (LOAD(earlier) - fresh) + GRAD(g_gates, n)) * keep * (1 - keep));
-            STORE_GRADIENT(out + 2 * n, d_fresh);
+            VEC(T) reset = LOAD(gates), update = LOAD(gates + n), cand = LOAD(gates + 2 * n);
+            VEC(T) d_cand = (dh * (1 - update) + GRAD(g_gates, 2 * n)) * (1 - cand * cand);
+            STORE_GRADIENT(out, (d_cand * LOAD(cell) + GRAD(g_gates, 0)) * reset * (1 - reset));
+            STORE_GRADIENT(out + n,
+                           (dh * (LOAD(earlier) - cand) + GRAD(g_gates, n)) * update * (1 - update));
+            STORE_GRADIENT(out + 2 * n, d_cand);
             for (int k = 0; k < 2; k++) STORE(recurrent + k * n, LOAD(out + k * n));
-            STORE_GRADIENT(recurrent + 2 * n, d_fresh * reset + GRAD(g_cell, 0));
-            passed = dh * keep;
+            STORE_GRADIENT(recurrent + 2 * n, d_cand * reset + GRAD(g_cell, 0));
+            passed = dh * update;
         } else {
             VEC(T) h = LOAD(gates);
             STORE_GRADIENT(out, s->kind == RNN_TANH ? dh * (1 - h * h) : v_select(h > 0, dh, v_splat(T, 0)));
