@@ -1,7 +1,5 @@
 """The mean and variance of a batch that is spread over the ranks, with derivatives of every order."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -21,11 +19,9 @@ class _SumOverRanks(PyLayer):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, call: int, known: Array | None = None) -> Tensor:
-        ctx.call, channel = call, world()
+        ctx.call = call
         if known is None:
-            _, parts = channel.run(
-                _OP, messages.handshake_and_gather(channel, _OP, f"backward, for call {call}", flat_values(x))
-            )
+            _, parts = messages.gather_now(world(), _OP, f"backward, for call {call}", flat_values(x))
             known = np.empty_like(parts[0])
             messages.combine(parts, messages.SUM, known)
         return as_tensor(known, x._shape, x._device)
@@ -40,7 +36,7 @@ def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, 
     channel, channels = world(), mean._numel
     own = np.concatenate([flat_values(mean), flat_values(variance)])
     details = f"of {describe(mean)}{'' if mean.stop_gradient else ' with a gradient'}"
-    counts, parts = channel.run(_OP, messages.handshake_and_gather(channel, _OP, details, own, count))
+    counts, parts = messages.gather_now(channel, _OP, details, own, count)
     total = sum(counts)
     if total < 2:
         return None

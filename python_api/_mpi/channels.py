@@ -33,8 +33,8 @@ class MismatchError(PreconditionNotMetError):
 class ProgressEngine:
     """Advances the channels of one process."""
 
-    def __init__(self, detector: DeadlockDetector | None) -> None:
-        self.detector = detector
+    def __init__(self) -> None:
+        self.detector: DeadlockDetector | None = None
         self.lock = threading.RLock()
         self.busy: dict[Channel, None] = {}
         self.started: dict[ChannelKey, int] = {}
@@ -78,9 +78,8 @@ class Channel:
 
     def with_tag(self, tag: int) -> Channel:
         """Another channel among the same ranks, for point-to-point messages with this MPI tag."""
-        channel = Channel(
-            self.engine, self.communicator, (*self.key, tag), self.members, self.rank, self.timeout
-        )
+        key = *self.key, tag
+        channel = Channel(self.engine, self.communicator, key, self.members, self.rank, self.timeout)
         channel.tag = tag
         return channel
 

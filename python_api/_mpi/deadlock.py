@@ -5,8 +5,6 @@ each channel. It starts no more until that one ends, so a cycle among such repor
 they are.
 """
 
-from __future__ import annotations
-
 import time
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ An operation advances whenever anything polls, so its arithmetic must not depend
 autocast state of that moment.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Joining and leaving the job. mpi4py is imported here alone, and only in a job of several ranks."""
 
-from __future__ import annotations
-
 import faulthandler
 import os
 import re
@@ -32,7 +30,7 @@ class Job:
         self.place = place
         self.mpi: Any = None
         self.communicator: Any = None
-        self.engine = ProgressEngine(None)
+        self.engine = ProgressEngine()
         if place.size == 1:
             return
         if os.environ.setdefault(_JOINED, str(os.getpid())) != str(os.getpid()):

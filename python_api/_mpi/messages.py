@@ -1,11 +1,8 @@
 """The operations of a channel, on flat NumPy arrays."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -74,10 +71,7 @@ def handshake_with(channel: Channel, peer: int, op: str, details: str) -> Steps[
 
 
 def _mismatch(op: str, members: Sequence[int], calls: list[str]) -> MismatchError:
-    firsts = {call: rank for rank, call in reversed(list(zip(members, calls)))}
-    listing = "; ".join(
-        f"rank {rank} is in {call}" for call, rank in sorted(firsts.items(), key=lambda x: x[1])
-    )
+    listing = "; ".join(f"rank {members[calls.index(call)]} is in {call}" for call in dict.fromkeys(calls))
     return MismatchError(f"{op}: the ranks make different calls: {listing}. {SAME_CALLS}")
 
 
@@ -86,11 +80,20 @@ def all_gather(channel: Channel, own: Array, counts: Sequence[int] | None = None
     return all_to_all(channel, [own] * channel.size, counts)
 
 
-def handshake_and_gather(
+def all_gather_into(channel: Channel, own: Array, parts: Sequence[Array]) -> Steps[None]:
+    """Fills the other members' items of `parts`."""
+    return exchange(channel, dict.fromkeys(channel.peers, own), {peer: parts[peer] for peer in channel.peers})
+
+
+def gather_now(
     channel: Channel, op: str, details: str, own: Array, number: int = 0
-) -> Steps[tuple[list[int], list[Array]]]:
-    numbers = yield from handshake(channel, op, details, number)
-    return numbers, (yield from all_gather(channel, own))
+) -> tuple[list[int], list[Array]]:
+    """A whole operation, which waits: each member's `number` and each member's array."""
+
+    def steps() -> Steps[tuple[list[int], list[Array]]]:
+        return (yield from handshake(channel, op, details, number)), (yield from all_gather(channel, own))
+
+    return channel.run(op, steps())
 
 
 def pickled(value: object) -> Array:
@@ -139,15 +142,10 @@ def all_reduce(channel: Channel, source: Array, op: int, out: Array) -> Steps[No
         if own.nbytes * len(channel.peers) <= ONE_ROUND_BYTES:
             combine((yield from all_gather(channel, own)), op, result)
             continue
-        bounds = [own.size * rank // channel.size for rank in range(channel.size + 1)]
-        shares = [slice(low, high) for low, high in pairwise(bounds)]
-        mine = result[shares[channel.rank]]
-        combine((yield from all_to_all(channel, [own[share] for share in shares])), op, mine)
-        yield from exchange(
-            channel,
-            dict.fromkeys(channel.peers, mine),
-            {peer: result[shares[peer]] for peer in channel.peers},
-        )
+        cuts = [own.size * rank // channel.size for rank in range(1, channel.size)]
+        inputs, outputs = np.split(own, cuts), np.split(result, cuts)
+        combine((yield from all_to_all(channel, inputs)), op, outputs[channel.rank])
+        yield from all_gather_into(channel, outputs[channel.rank], outputs)
 
 
 def all_to_all(

@@ -1,7 +1,5 @@
 """Ends the whole job when this rank fails. Left alone, MPI would keep the other ranks waiting for ever."""
 
-from __future__ import annotations
-
 import atexit
 import builtins
 import os

@@ -1,7 +1,5 @@
 """Averaging gradients across ranks: dense ones joined in buckets, and rows one by one."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple

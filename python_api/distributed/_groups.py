@@ -30,12 +30,7 @@ class Group:
     """Ranks that communicate among themselves. `init_parallel_env` and `new_group` make them."""
 
     def __init__(self, backend: str, channel: Channel) -> None:
-        self._id, self._ranks, self._rank, self._channel = (
-            channel.key[0],
-            list(channel.members),
-            channel.rank,
-            channel,
-        )
+        self._channel, self._id, self._ranks = channel, channel.key[0], list(channel.members)
         self._nccl = NcclGroup(self._channel, backend not in ("mpi", "gloo"))
         self._pairs: dict[tuple[int, int], Channel] = {}
         self._tags = itertools.count(3)  # 0 is the group's own channel, and 1 and 2 are for send and recv
@@ -47,7 +42,7 @@ class Group:
     @property
     def rank(self) -> int:
         """This process's position in the group, or -1."""
-        return self._rank
+        return self._channel.rank
 
     @property
     def ranks(self) -> list[int]:
@@ -71,7 +66,7 @@ class Group:
         return "MPI"
 
     def is_member(self) -> bool:
-        return self._rank >= 0
+        return self.rank >= 0
 
     def get_group_rank(self, rank: int) -> int:
         """The position in the group of a rank of the world, or -1."""

@@ -1,7 +1,5 @@
 """The command that starts a job's ranks."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -4,8 +4,6 @@ A call goes to the default stream, as all GPU work does, and holds it up until e
 So it is made only right after a handshake, since a rank that waits inside NCCL cannot time out or raise.
 """
 
-from __future__ import annotations
-
 import socket
 import warnings
 from importlib import import_module

@@ -29,11 +29,8 @@ def all_gather_object(object_list: list[Any], obj: object, group: Group | None =
     data = pickled(obj)
 
     def steps() -> Steps[list[Array]]:
-        return (
-            yield from messages.all_gather(
-                channel, data, (yield from handshake(channel, name, "", data.size))
-            )
-        )
+        sizes = yield from handshake(channel, name, "", data.size)
+        return (yield from messages.all_gather(channel, data, sizes))
 
     objects = [pickle.loads(part.data) for part in channel.run(name, steps())]
     if len(object_list) == channel.size and all(item is None for item in object_list):

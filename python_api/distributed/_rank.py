@@ -1,7 +1,5 @@
 """What each rank of the launcher and of spawn runs. It joins the job first, so that a failure ends it."""
 
-from __future__ import annotations
-
 import faulthandler
 import json
 import os

@@ -180,9 +180,7 @@ class Reducer:
 
     def _average(self, current: _Pass) -> None:
         plan, watched = self._plan, self._watched()
-        states, samples = self._exchange_states(
-            current, _drift.sample([self.parameters[index] for index in watched])
-        )
+        states, samples = self._exchange_states(current, watched)
         rest = {index for index, state in enumerate(states.any) if state & NEW and state & (DENSE | ROWS)}
         for bucket, (_, flat) in zip(plan, current.started):
             good = {
@@ -210,7 +208,7 @@ class Reducer:
         used: list[int] = np.flatnonzero(self._was_used).tolist()
         return [used[self._handshakes % len(used)]] if used else range(len(self.parameters))
 
-    def _exchange_states(self, current: _Pass, sample: Array) -> tuple[GradientStates, list[Array]]:
+    def _exchange_states(self, current: _Pass, watched: Sequence[int]) -> tuple[GradientStates, list[Array]]:
         """Gather all ranks' states and samples, and finish the buckets that any has started."""
         channel, count = resolve(self.group, OP)._channel, len(self.parameters)
         covered = {index for bucket in self._plan[: len(current.started)] for index in bucket.indices}
@@ -222,11 +220,10 @@ class Reducer:
         order = [*current.order, *[-1] * (count - len(current.order))]
         details = f"of {count} parameters" + (f" on channel {self._channel.tag}" if self._channel else "")
         progress = self._abandoned * (len(self._plan) + 1) + len(current.started)
+        sample = _drift.sample([self.parameters[index] for index in watched])
+        message = np.concatenate([np.array(own + order, np.int64), sample])
         try:
-            steps = messages.handshake_and_gather(
-                channel, _WAIT, details, np.concatenate([np.array(own + order, np.int64), sample]), progress
-            )
-            progresses, parts = channel.run(_WAIT, steps)
+            progresses, parts = messages.gather_now(channel, _WAIT, details, message, progress)
         except BaseException:
             self._pass = current  # It counts as one that raised.
             raise

@@ -1,7 +1,5 @@
 """Sums of rows gradients across ranks, at the cost of the rows that were touched."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 
@@ -53,7 +51,5 @@ def _joined(channel: Channel, own: Array, counts: Sequence[int]) -> Steps[Tensor
     tensor, array = new_flat(sum(counts), as_dtype(own.dtype))
     parts = np.split(array, np.cumsum(counts[:-1], dtype=np.int64))
     parts[channel.rank][...] = own
-    yield from messages.exchange(
-        channel, dict.fromkeys(channel.peers, own), {p: parts[p] for p in channel.peers}
-    )
+    yield from messages.all_gather_into(channel, own, parts)
     return tensor

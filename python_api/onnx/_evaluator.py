@@ -1,7 +1,5 @@
 """Runs a graph through the table, node by node. A model is converted by tracing this."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """An ONNX model as a function of tensors."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading a model's file and its tensors. Nothing in the file is trusted."""
 
-from __future__ import annotations
-
 import math
 import os
 import stat

@@ -22,6 +22,12 @@ CODES: dict[dtypes.DType, int] = {
 }
 DTYPES = {code: dtype for dtype, code in CODES.items()}
 
+# The elementwise ops that mean the same on both sides, at every opset: ONNX's name, and dygrad's.
+_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Exp IsNaN Log Reciprocal Sigmoid Sin Sinh
+Sqrt Tan Tanh"""
+SAME_OPS = {name: name.lower() for name in _SAME_NAME.split()}
+SAME_OPS |= {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Neg": "negative", "Less": "less_than"}
+
 
 def code_name(code: int) -> str:
     known = code in TensorProto.DataType.values()

@@ -1,7 +1,5 @@
 """The parent's side of a loader's worker processes."""
 
-from __future__ import annotations
-
 import itertools
 import multiprocessing
 import os

@@ -8,18 +8,9 @@ from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.table import exports
 from dygrad.onnx._export.terms import Term, apply, cast, constant, equal, node, opset, where
+from dygrad.onnx._schemas import SAME_OPS
 
-_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp IsNaN Log Reciprocal Sigmoid Sin Sinh
-Sqrt Tan Tanh"""
-_DIRECT = {name.lower(): name for name in _SAME_NAME.split()} | {
-    "add": "Add",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "negative": "Neg",
-    "less_than": "Less",
-}
-for _name, _op in _DIRECT.items():
+for _op, _name in (SAME_OPS | {"Div": "divide", "Erf": "erf"}).items():
     exports(_name)(partial(node, _op))
 
 exports("equal")(equal)

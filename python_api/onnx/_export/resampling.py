@@ -1,7 +1,5 @@
 """Resizing along one axis: a Resize node where it means the same, and elsewhere a sum of weighted taps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -18,51 +18,27 @@ from dygrad.kernels.table import all_ops
 from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import require
 from dygrad.onnx._ops.table import Metadata, Unconverted, maps
+from dygrad.onnx._schemas import SAME_OPS
 
-_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor HardSwish IsNaN Log
-Log1p Mish Reciprocal Relu Round Sigmoid Sign Sin Sinh Softsign Sqrt Tan Tanh"""
-_UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {
-    "Neg": "negative",
-    "Not": "bitwise_not",
-    "BitwiseNot": "bitwise_not",
-}
-_BINARY = {
-    "Add": "add",
-    "Sub": "subtract",
-    "Mul": "multiply",
-    "And": "bitwise_and",
-    "Or": "bitwise_or",
-    "Xor": "bitwise_xor",
-    "BitwiseAnd": "bitwise_and",
-    "BitwiseOr": "bitwise_or",
-    "BitwiseXor": "bitwise_xor",
-    "Equal": "equal",
-    "Less": "less_than",
-    "LessOrEqual": "less_equal",
-    "Greater": "greater_than",
-    "GreaterOrEqual": "greater_equal",
-}
+_SAME_NAME = "Ceil Equal Expm1 Floor HardSwish Log1p Mish Relu Round Sign Softsign"
+_DIRECT = SAME_OPS | {name: name.lower() for name in _SAME_NAME.split()}
+_DIRECT |= {"LessOrEqual": "less_equal", "Greater": "greater_than", "GreaterOrEqual": "greater_equal"}
+for _name in ("And", "Or", "Xor", "Not"):
+    _DIRECT[_name] = _DIRECT[f"Bitwise{_name}"] = f"bitwise_{_name.lower()}"
 
 
-def _unary(op: Op) -> Callable[..., Tensor]:
-    return lambda x: op(x)
-
-
-def _binary(op: Op) -> Callable[..., Tensor]:
-    return lambda x, y: op(x, y)
+def _direct(op: Op) -> Callable[..., Tensor]:
+    return lambda *xs: op(*xs)
 
 
 def _folded(op: Op) -> Callable[..., Tensor]:
     return lambda *xs: reduce(op, xs)
 
 
-for _make, _names in (
-    (_unary, _UNARY),
-    (_binary, _BINARY),
-    (_folded, {"Sum": "add", "Max": "maximum", "Min": "minimum"}),
-):
-    for _op_type, _name in _names.items():
-        maps(_op_type)(_make(all_ops()[_name]))
+for _op_type, _name in _DIRECT.items():
+    maps(_op_type)(_direct(all_ops()[_name]))
+for _op_type, _op in {"Sum": ops.add, "Max": ops.maximum, "Min": ops.minimum}.items():
+    maps(_op_type)(_folded(_op))
 
 
 @maps("Identity")

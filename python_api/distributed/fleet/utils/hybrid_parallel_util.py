@@ -27,11 +27,7 @@ def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any = None)
     if group.nranks == 1:
         return
     own = [_buckets.state_of(tensor, get_gradient(tensor) is not None, group) for tensor in parameters]
-    steps = messages.handshake_and_gather(
-        group._channel, op, f"of {len(own)} parameters", np.array(own, np.int64)
-    )
-    states = _buckets.GradientStates(
-        group._channel.run(op, steps)[1], [tensor.name for tensor in parameters], op
-    )
+    _, parts = messages.gather_now(group._channel, op, f"of {len(own)} parameters", np.array(own, np.int64))
+    states = _buckets.GradientStates(parts, [tensor.name for tensor in parameters], op)
     with Swapped((set_grad_mode, False)):
         _buckets.average(group, op, parameters, range(len(parameters)), states, 25 << 20)
