@@ -1,4 +1,12 @@
-"""Sizes that are symbols while a model is traced."""
+"""What the engine knows of tracing: sizes that are symbols, and who watches reads of values."""
+
+read_watchers = []
+
+
+def report_read(tensor):
+    """The values leave for Python. Tracers are told on any thread, since a program would freeze them."""
+    for watcher in read_watchers[:]:
+        watcher(tensor)
 
 
 cdef class Symbol:

@@ -19,7 +19,7 @@ from dygrad.kernels.core.array cimport (
 )
 from dygrad.kernels.core.device cimport host
 from dygrad.kernels.core.layout cimport check_rank, check_size
-from dygrad.kernels.core.modes cimport tracer_or_none
+from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport Storage, borrowed_storage, new_storage
 from dygrad.kernels.core.tensor cimport Tensor, expose, tensor_over
@@ -28,6 +28,7 @@ from dygrad.kernels.dispatch.op cimport converted
 from dygrad.kernels.dispatch.snapshot cimport preserve
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.tracing import report_read
 
 # The structures of DLPack 1.0's binary interface.
 cdef struct Description:
@@ -126,8 +127,8 @@ def dlpack_device(Tensor self not None):
 
 def to_dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=None, copy=None):
     """A DLPack capsule that shares the tensor's memory."""
-    if tracer_or_none() is not None:
-        tracer_or_none().read_values(self)
+    if interceptions:
+        report_read(self)
     cdef bint is_host = self.storage.device.is_host
     wanted = dlpack_device(self) if dl_device is None else tuple(dl_device)
     if wanted != (HOST_DEVICE, 0) or (not is_host and copy is False) or stream not in (None, -1):

@@ -19,7 +19,7 @@ from dygrad.kernels.core.array cimport (
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype, default_code, dtype_of
 from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
-from dygrad.kernels.core.modes cimport tracer_or_none
+from dygrad.kernels.core.modes cimport interceptions, tracer_or_none
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, expose, new_tensor, require_tensor, tensor_over
@@ -29,6 +29,7 @@ import numpy as np
 
 from dygrad.kernels.core.dtype import ALL, bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
+from dygrad.kernels.core.tracing import report_read
 from dygrad.kernels.core.values import check_nesting
 
 cdef dict native_dtypes = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
@@ -65,8 +66,8 @@ cpdef object host_view(Tensor tensor):
     """An array on a CPU tensor's own memory. Writes through it are not counted in the version."""
     if not tensor.storage.device.is_host:
         raise PreconditionNotMetError(f"a tensor on {tensor.storage.device.name} has no host memory.")
-    if tracer_or_none() is not None:
-        tracer_or_none().read_values(tensor)
+    if interceptions:
+        report_read(tensor)
     cdef HostBuffer buffer = HostBuffer.__new__(HostBuffer)
     buffer.tensor = tensor_over(tensor.storage, &tensor.array)
     array = np.asarray(buffer)
@@ -182,8 +183,8 @@ cdef bint holds_tensors(object data) except -1:
 cpdef object to_numpy(Tensor tensor):
     """A new array with the tensor's values."""
     require_tensor(tensor, "numpy", "x")
-    if tracer_or_none() is not None:
-        tracer_or_none().read_values(tensor)
+    if interceptions:
+        report_read(tensor)
     thread_state().float_reads += dg_is_inexact(tensor.array.dtype)
     cdef DType dtype = dtype_of(tensor.array.dtype)
     array = np.empty(int_tuple(tensor.array.shape, tensor.array.rank), dtype.numpy)
@@ -224,8 +225,10 @@ def to_number(Tensor tensor not None, str op):
             f"{op}: the tensor must have exactly one element, but its shape is {tensor.shape}. "
             "Reduce it first, for example with any(), all() or sum()."
         )
-    if tracer_or_none() is not None and tracer_or_none().holds_traced(tensor):
-        return tracer_or_none().items_of(tensor, op)[0]
+    if interceptions:
+        if tracer_or_none() is not None and tracer_or_none().holds_traced(tensor):
+            return tracer_or_none().items_of(tensor, op)[0]
+        report_read(tensor)
     thread_state().float_reads += dg_is_inexact(tensor.array.dtype)
     if tensor.storage.device.is_host:
         if tensor.array.dtype == DG_FLOAT32:

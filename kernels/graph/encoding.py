@@ -117,22 +117,24 @@ def _require(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def _typed(data: Any, kind: type, what: str) -> Any:
+def _typed(data: object, kind: type, what: str) -> Any:
     _require(type(data) is kind, f"{what} must be a {kind.__name__}")
     return data
 
 
-def _at(items: list[Any], index: Any, what: str) -> Any:
-    _require(type(index) is int and 0 <= index < len(items), f"it names a {what} that does not exist yet")
+def _at(items: list[Any], index: object, what: str) -> Any:
+    if type(index) is not int or not 0 <= index < len(items):
+        raise ValueError(f"it names a {what} that does not exist yet")
     return items[index]
 
 
-def _dtype(name: Any) -> DType:
-    _require(type(name) is str and name in DTYPES, "it names an unknown dtype")
+def _dtype(name: object) -> DType:
+    if type(name) is not str or name not in DTYPES:
+        raise ValueError("it names an unknown dtype")
     return DTYPES[name]
 
 
-def _pattern(data: Any, free: bool = True) -> tuple[Any, ...]:
+def _pattern(data: object, free: bool = True) -> tuple[Any, ...]:
     sizes = tuple(_typed(data, list, "a shape"))
     is_valid = all((free and size is None) or (type(size) is int and 0 <= size < 2**57) for size in sizes)
     _require(is_valid and len(sizes) <= MAX_RANK, "a shape is impossible")
@@ -192,7 +194,7 @@ class _Decoder:
         example = tuple([_pattern(shape, free=False) for shape in data["example"]])
         return Graph(self._inputs, steps, outputs, tuple(guards), example)
 
-    def _step(self, name: Any, args: Any, results: Any) -> Step:
+    def _step(self, name: Any, args: object, results: Any) -> Step:
         op = all_ops().get(_typed(name, str, "an op's name"))
         if op is None or not is_storable(op):
             raise ValueError(f"it uses the op {name[:40]!r}, which this release of dygrad cannot run")

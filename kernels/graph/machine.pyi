@@ -15,8 +15,8 @@ class Call:
 
 class Machine:
     def __init__(
-        self, calls: Iterable[Call], outputs: Iterable[int], register_count: int, settled_count: int
+        self, calls: Iterable[Call], outputs: Iterable[int], register_count: int, fixed_count: int
     ) -> None: ...
     def run(
-        self, inputs: list[Tensor], settled: tuple[Any, ...], records: bool, threads: int
+        self, inputs: list[Tensor], fixed: tuple[Any, ...], records: bool, threads: int
     ) -> list[Tensor]: ...

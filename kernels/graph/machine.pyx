@@ -19,9 +19,10 @@ from dygrad.kernels.ops.copy import clone
 
 @cython.final
 cdef class Call:
-    """A slot from 0 up is a register, and slot ~n is settled argument n. `dying` are registers to empty.
+    """A slot from 0 up is a register, and slot ~n is the nth fixed argument.
 
-    `inplace` is the function's form that writes to its first argument, if that dies here.
+    `dying` are the registers to empty afterwards. `inplace` is the function's form that writes to its first
+    argument, if that dies here.
     """
 
     cdef object function, inplace
@@ -43,14 +44,14 @@ cdef class Call:
     def __dealloc__(self):
         PyMem_Free(self.slots)
 
-    cdef int run(self, list registers, tuple settled) except -1:
+    cdef int run(self, list registers, tuple fixed) except -1:
         cdef PyObject* args[MAX_ARGUMENTS]
         cdef Py_ssize_t i
         if self.count > MAX_ARGUMENTS:
-            made = self.function(*[<object>at(self.slots[i], registers, settled) for i in range(self.count)])
+            made = self.function(*[<object>at(self.slots[i], registers, fixed) for i in range(self.count)])
         else:
             for i in range(self.count):
-                args[i] = at(self.slots[i], registers, settled)
+                args[i] = at(self.slots[i], registers, fixed)
             function = self.inplace if self.inplace is not None and is_spare(args[0]) else self.function
             made = PyObject_Vectorcall(function, args, self.count, NULL)
         if type(made) is tuple:
@@ -67,8 +68,8 @@ cdef inline bint is_spare(PyObject* tensor) noexcept:
     return thread_state().no_grad and (<Tensor>tensor).array.contiguous and is_exclusive(tensor)
 
 
-cdef inline PyObject* at(Py_ssize_t slot, list registers, tuple settled) noexcept:
-    return PyList_GET_ITEM(registers, slot) if slot >= 0 else PyTuple_GET_ITEM(settled, ~slot)
+cdef inline PyObject* at(Py_ssize_t slot, list registers, tuple fixed) noexcept:
+    return PyList_GET_ITEM(registers, slot) if slot >= 0 else PyTuple_GET_ITEM(fixed, ~slot)
 
 
 @cython.final
@@ -76,43 +77,43 @@ cdef class Machine:
     """Holds no state between runs, so threads can share it. The inputs go in the first registers."""
 
     cdef tuple calls, outputs
-    cdef Py_ssize_t register_count, settled_count
+    cdef Py_ssize_t register_count, fixed_count
 
-    def __cinit__(self, calls, outputs, Py_ssize_t register_count, Py_ssize_t settled_count):
+    def __cinit__(self, calls, outputs, Py_ssize_t register_count, Py_ssize_t fixed_count):
         self.calls, self.outputs = tuple(calls), tuple(outputs)
-        self.register_count, self.settled_count = register_count, settled_count
+        self.register_count, self.fixed_count = register_count, fixed_count
         for call in self.calls:
             self.check_slots([(<Call?>call).slots[i] for i in range((<Call?>call).count)])
         self.check_slots(self.outputs)
 
     cdef int check_slots(self, slots) except -1:
         for slot in slots:
-            if not -self.settled_count <= slot < self.register_count:
+            if not -self.fixed_count <= slot < self.register_count:
                 raise IndexError(f"there is no slot {slot}")
         return 0
 
-    def run(self, list inputs not None, tuple settled not None, bint records, int threads):
-        """The outputs, each contiguous and with memory of its own. Autocast was settled by the trace."""
+    def run(self, list inputs not None, tuple fixed not None, bint records, int threads):
+        """The outputs, each contiguous and with memory of its own. The trace has already applied autocast."""
         cdef bint no_grad = thread_state().no_grad
         cdef int outer_threads = swap_own_threads(threads) if threads else 0
         thread_state().no_grad = no_grad or not records
         autocast = swap_autocast(None)
         try:
-            return owned(self.replay(inputs, settled))
+            return owned(self.replay(inputs, fixed))
         finally:
             thread_state().no_grad = no_grad
             swap_autocast(autocast)
             if threads:
                 swap_own_threads(outer_threads)
 
-    cdef list replay(self, list inputs, tuple settled):
+    cdef list replay(self, list inputs, tuple fixed):
         cdef list registers = inputs + [None] * (self.register_count - len(inputs))
-        if len(settled) != self.settled_count:
-            raise IndexError(f"expected {self.settled_count} settled arguments")
+        if len(fixed) != self.fixed_count:
+            raise IndexError(f"expected {self.fixed_count} fixed arguments")
         for call in self.calls:
-            (<Call>call).run(registers, settled)
+            (<Call>call).run(registers, fixed)
             PyErr_CheckSignals()
-        return [<object>at(slot, registers, settled) for slot in self.outputs]
+        return [<object>at(slot, registers, fixed) for slot in self.outputs]
 
 
 cdef list owned(list outputs):

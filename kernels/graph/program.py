@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dygrad.kernels.core.dtype import DType
@@ -103,6 +103,11 @@ class Program(NamedTuple):
     parameters: frozenset[str]  # the names of the constants that were trainable
 
 
+def common_pattern(shapes: Sequence[Pattern]) -> Pattern:
+    """The sizes that all the shapes share, and None for the others."""
+    return tuple([sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)])
+
+
 def mapped(arg: Any, function: Callable[[Any], Any]) -> Any:
     """An argument with `function` applied to each leaf. Lists become tuples."""
     kind = type(arg)
@@ -113,7 +118,7 @@ def mapped(arg: Any, function: Callable[[Any], Any]) -> Any:
     return function(arg)
 
 
-def leaves(arg: Any) -> list[Any]:
+def leaves(arg: object) -> list[Any]:
     found: list[Any] = []
     mapped(arg, found.append)
     return found

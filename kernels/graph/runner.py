@@ -19,7 +19,7 @@ from dygrad.kernels.graph.gradients import for_inference
 from dygrad.kernels.graph.machine import Call, Machine
 from dygrad.kernels.graph.program import DEVICE, SEED, STREAM, Graph, Port, Program, SizeExpr, Value, leaves
 from dygrad.kernels.graph.pruning import data_steps
-from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk, fits, made_values
+from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk, fits
 from dygrad.kernels.ops.index import index_put
 
 MOST_PLANS = 1024  # input sizes that are remembered
@@ -29,7 +29,7 @@ def describe(port: Port) -> str:
     return f"{port.dtype.name} {list(port.shape)}"
 
 
-def checked_input(data: Any, port: Port, device: Device, op: str) -> Tensor:
+def checked_input(data: object, port: Port, device: Device, op: str) -> Tensor:
     """A tensor or an array as a tensor on the device, if it is what the port takes."""
     if not isinstance(data, Tensor) and not hasattr(type(data), "__array__"):
         raise InvalidTypeError(
@@ -55,8 +55,8 @@ class _Compiled:
         self._device = device
         self._registers: dict[Any, int] = {value: i for i, value in enumerate(graph.inputs)}
         self._registers |= {SEED: len(graph.inputs), STREAM: len(graph.inputs) + 1}
-        self._settled: list[Any] = []
-        self._sized: list[int] = []  # those of the settled arguments that hold size expressions
+        self._fixed: list[Any] = []
+        self._sized: list[int] = []  # those of the fixed arguments that hold size expressions
         steps = data_steps(graph)
         last_use = {value: i for i, step in enumerate(steps) for value in (*step.outputs, *step.inputs())}
         calls, outputs = [], set(graph.outputs)
@@ -74,18 +74,18 @@ class _Compiled:
             inplace = step.op.inplace if step.op is index_put and slots[0] in dying else None
             calls.append(Call(step.op, slots, tuple(results), tuple(sorted(dying)), inplace))
         returned = [self._slot(value) for value in graph.outputs]
-        self.machine = Machine(calls, returned, len(self._registers), len(self._settled))
+        self.machine = Machine(calls, returned, len(self._registers), len(self._fixed))
 
     def _slot(self, arg: Any) -> int:
         if (type(arg) is Value and arg.constant is None) or arg is SEED or arg is STREAM:
             return self._registers[arg]
         if type(arg) in (SizeExpr, tuple, slice) and any(type(leaf) is SizeExpr for leaf in leaves(arg)):
-            self._sized.append(len(self._settled))
-        self._settled.append(arg.constant if type(arg) is Value else self._device if arg is DEVICE else arg)
-        return -len(self._settled)
+            self._sized.append(len(self._fixed))
+        self._fixed.append(arg.constant if type(arg) is Value else self._device if arg is DEVICE else arg)
+        return -len(self._fixed)
 
-    def settled(self, walk: ShapeWalk) -> tuple[Any, ...]:
-        arguments = list(self._settled)
+    def fixed_arguments(self, walk: ShapeWalk) -> tuple[Any, ...]:
+        arguments = list(self._fixed)
         for position in self._sized:
             arguments[position] = walk.resolve(arguments[position])
         return tuple(arguments)
@@ -96,7 +96,7 @@ def replayed(graph: Graph, inputs: list[Tensor], device: Device) -> list[Tensor]
     walk = ShapeWalk(graph.inputs, tuple([x._shape for x in inputs]))
     walk.follow(graph)
     compiled = _Compiled(for_inference(graph), device)
-    return compiled.machine.run(inputs, compiled.settled(walk), False, 0)
+    return compiled.machine.run(inputs, compiled.fixed_arguments(walk), False, 0)
 
 
 class Runner:
@@ -112,15 +112,15 @@ class Runner:
 
     def run(self, inputs: Sequence[Any], records: bool = False, threads: int = 0) -> list[Tensor]:
         try:
-            machine, settled = self._plans[(records, *[(x._shape, x.dtype, x._device) for x in inputs])]
+            machine, fixed = self._plans[(records, *[(x._shape, x.dtype, x._device) for x in inputs])]
         except (KeyError, AttributeError):
             machine = None
         if machine is None:
             inputs = self.checked(inputs)
-            machine, settled = self._plan(inputs, records)
-        return machine.run(list(inputs), settled, records, threads)
+            machine, fixed = self._plan(inputs, records)
+        return machine.run(list(inputs), fixed, records, threads)
 
-    def checked(self, inputs: Sequence[Any]) -> list[Tensor]:
+    def checked(self, inputs: Sequence[object]) -> list[Tensor]:
         ports = self.program.inputs
         if len(inputs) != len(ports):
             listed = "; ".join(f"{port.name!r}, {describe(port)}" for port in ports) or "none"
@@ -141,7 +141,7 @@ class Runner:
                 compiled = self._compiled[number, records] = _Compiled(graph, self.device)
             if len(self._plans) >= MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
-            plan = self._plans[key] = compiled.machine, compiled.settled(walk)
+            plan = self._plans[key] = compiled.machine, compiled.fixed_arguments(walk)
         return plan
 
     def _rewritten(self, graph: Graph) -> Graph:
@@ -163,7 +163,7 @@ class Runner:
                 continue
             if guard is not None:
                 reasons.append((guard.position, f"it was not saved for the other way at {guard.origin}"))
-            elif (value := walk.mismatch(made_values(graph))) is not None:
+            elif (value := walk.mismatch()) is not None:
                 reasons.append((-1, f"it was saved with {list(value.shape)} for {walk.tensor(value).shape}"))
             else:
                 return number, walk

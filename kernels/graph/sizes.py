@@ -11,7 +11,7 @@ from typing import Any
 READERS = ("dim", "item")
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: float, exponent: float) -> Any:
     if abs(base) > 1 and exponent > 1024:
         raise OverflowError("a power of sizes is too large")
     return base**exponent
@@ -43,7 +43,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 FUNCTIONS: dict[str, Callable[..., Any]] = {**UNARY, **BINARY, **COMPARISONS}
 
 
-def calculate(kind: str, *operands: Any) -> Any:
+def calculate(kind: str, *operands: float) -> Any:
     """Results stay small and real, so that no chain of size expressions can take long."""
     result = FUNCTIONS[kind](*operands)
     if type(result) is complex or (type(result) is int and result.bit_length() > 64):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,7 +14,18 @@ from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import from_data
-from dygrad.kernels.graph.program import DEVICE, Fresh, Graph, Guard, SizeExpr, Step, Value, leaves, mapped
+from dygrad.kernels.graph.program import (
+    DEVICE,
+    Fresh,
+    Graph,
+    Guard,
+    Pattern,
+    SizeExpr,
+    Step,
+    Value,
+    leaves,
+    mapped,
+)
 from dygrad.kernels.graph.sizes import READERS, calculate
 from dygrad.kernels.ops.view import reshape, subscript, unbind
 from dygrad.kernels.table import all_ops
@@ -27,15 +38,7 @@ WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
 
 # A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
 MOST_SIZE_ELEMENTS = 1 << 16
-_SLOW_ON_FEW_ELEMENTS = (
-    "conv",
-    "conv_transpose",
-    "max_pool",
-    "avg_pool",
-    "attention",
-    "polygamma",
-    "resample",
-)
+_SLOW_OPS = ("conv", "conv_transpose", "max_pool", "avg_pool", "attention", "polygamma", "resample")
 
 
 class _NoMemory:
@@ -55,7 +58,9 @@ def shape_device() -> Device:
     return device
 
 
-def dependencies_first(root: Node, needs: Callable[[Node], Iterable[Node]], done: Any) -> Iterable[Node]:
+def dependencies_first(
+    root: Node, needs: Callable[[Node], Iterable[Node]], done: Container[Node]
+) -> Iterable[Node]:
     """What `root` needs, and then itself, without recursion. The caller adds each to `done`."""
     pending = [root]
     while pending:
@@ -114,7 +119,7 @@ class Walk:
         drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
         for position, part in zip(drawn, self.key() if drawn else ()):
             args[position] = part
-        autocast = swap_autocast(None)  # the trace has settled every dtype
+        autocast = swap_autocast(None)  # the trace has fixed every dtype
         try:
             made = step.op(*args)
         finally:
@@ -122,15 +127,11 @@ class Walk:
         return made if type(made) is tuple else (made,)
 
     def run(self, step: Step) -> None:
-        if step.op is unbind and self.resolve(step.args[0])._shape[self.resolve(step.args[1])] != len(
-            step.outputs
-        ):
-            raise InvalidArgumentError(f"unbind: the axis must have size {len(step.outputs)}.")
-        made = self.results(step)
-        if len(made) != len(step.outputs):
-            raise InvalidArgumentError(
-                f"{step.op.name}: it has {len(made)} results, not {len(step.outputs)}."
-            )
+        op, args, count = step.op, step.args, len(step.outputs)
+        if op is unbind and self.resolve(args[0])._shape[self.resolve(args[1])] != count:
+            raise InvalidArgumentError(f"unbind: the axis must have size {count}.")
+        if len(made := self.results(step)) != count:
+            raise InvalidArgumentError(f"{op.name}: it has {len(made)} results, not {count}.")
         self.tensors.update(zip(step.outputs, made))
 
     def holds(self, guard: Guard) -> bool:
@@ -148,10 +149,9 @@ class Walk:
                 break
         return guard
 
-    def mismatch(self, values: Iterable[Value]) -> Value | None:
+    def mismatch(self) -> Value | None:
         """The first value that does not have the dtype and the shape that the graph states."""
-        for value in values:
-            tensor = self.tensor(value)
+        for value, tensor in self.tensors.items():
             if tensor.dtype is not value.dtype or not fits(tensor._shape, value.shape):
                 return value
         return None
@@ -189,17 +189,16 @@ class ShapeWalk(Walk):
         return self._contents.element(value, position)
 
     def _sources(self, value: Value) -> Iterable[Value]:
-        if self.tensor(value)._numel > MOST_SIZE_ELEMENTS:
+        step = self._makers.get(value)
+        made = sum(self.tensors[output]._numel for output in step.outputs) if step else 0
+        if self.tensor(value)._numel > MOST_SIZE_ELEMENTS or made > 3 * MOST_SIZE_ELEMENTS:
             raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
         if value.constant is not None:
             return ()
-        step = self._makers.get(value)
         if step is None or any(type(leaf) is Fresh and leaf is not DEVICE for leaf in leaves(step.args)):
             raise InvalidArgumentError("a size depends on the data, and not on its shape alone.")
-        if step.op.name in _SLOW_ON_FEW_ELEMENTS:
+        if step.op.name in _SLOW_OPS:
             raise InvalidArgumentError(f"a size cannot be computed by {step.op.name}.")
-        if sum(self.tensors[output]._numel for output in step.outputs) > 3 * MOST_SIZE_ELEMENTS:
-            raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
         return step.inputs()
 
 
@@ -214,11 +213,7 @@ class _Contents(Walk):
         return self.tensors[value]
 
 
-def fits(shape: tuple[int, ...], pattern: tuple[int | None, ...]) -> bool:
+def fits(shape: tuple[int, ...], pattern: Pattern) -> bool:
     return shape == pattern or (
         len(shape) == len(pattern) and all(want is None or want == size for size, want in zip(shape, pattern))
     )
-
-
-def made_values(graph: Graph) -> Iterable[Value]:
-    return (value for step in graph.steps for value in step.outputs)

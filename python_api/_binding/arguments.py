@@ -49,7 +49,7 @@ def real_number(value: object, op: str, arg: str) -> int | float:
     if isinstance(value, (Tensor, np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
     value = number(value, op, arg)
-    if isinstance(value, int) and value.bit_length() >= 1024:
+    if type(value) is int and value.bit_length() >= 1024:
         raise InvalidArgumentError(f"{op}: {arg} is an integer too large for any dtype.")
     return value
 

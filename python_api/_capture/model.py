@@ -29,7 +29,7 @@ from dygrad.static.input import InputSpec
 class Model:
     """A layer or a function, with the inputs that it takes."""
 
-    def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None) -> None:
+    def __init__(self, function: Callable[..., Any], input_spec: Sequence[object] | None) -> None:
         if not callable(function):
             raise InvalidTypeError(f"jit.save: layer must be a Layer or a function, but is {function!r}.")
         self.function = function
@@ -147,7 +147,7 @@ def _has_hook(parameter: Tensor) -> bool:
     return hooks is not None and bool(hooks.functions)
 
 
-def declared_spec(function: Any) -> Any:
+def declared_spec(function: object) -> Any:
     """The input_spec that was given to to_static, or None."""
     forward = function.forward if isinstance(function, Layer) else function
     owner = getattr(forward, "__self__", None) if getattr(forward, "__name__", "") == "forward" else None
@@ -164,7 +164,7 @@ def _refill(holder: Any, content: list[Any]) -> None:
         holder.update(dict(content))
 
 
-def _is_input(spec: Any) -> bool:
+def _is_input(spec: object) -> bool:
     return isinstance(spec, (InputSpec, Tensor, np.ndarray))
 
 

@@ -1,42 +1,48 @@
-"""From a model to a program: one trace for each path that input sizes can take through it."""
+"""From a model to a program: one trace for each path that input sizes can take through it.
+
+Note: the search. Input sizes wait in one queue, the smallest first. Those that follow a known path, to its
+end or to its error, are skipped; the shape rules tell that without calling the model. Any others are traced.
+A trace adds to the queue its probes that left its path, and sizes near the numbers that it compared with. The
+search can miss a path. Then no graph takes those sizes, and a run at them raises an error.
+"""
 
 from __future__ import annotations
 
-import math
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dygrad._capture.memory import Sources, layout_key
 from dygrad._capture.model import Model
-from dygrad._capture.probes import MOST_SAMPLE_ELEMENTS, Probes, contrasting, elements, preference, thresholds
-from dygrad._capture.recording import (
-    Recording,
-    UntraceableError,
+from dygrad._capture.probes import (
+    MOST_ELEMENTS,
+    Probes,
+    contrasting,
+    elements,
     is_empty,
-    is_inexact,
-    is_models_own,
-    refusal_at,
+    preference,
+    sizes_near,
 )
+from dygrad._capture.recording import Recording, UntraceableError, is_inexact, refusal_at
 from dygrad._capture.second_call import agreeing_data, check_state, disagreement
 from dygrad._capture.state import changes, places_of
-from dygrad._capture.tracer import Tracer, watch_other_threads
+from dygrad._capture.tracer import Signature, Tracer
 from dygrad.autograd import enable_grad, no_grad
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import default_generator
-from dygrad.kernels.core.modes import add_observer, current_tracer, remove_observer
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import with_refusals
-from dygrad.kernels.graph.program import Graph, Guard, Port, Program, Step, Value
+from dygrad.kernels.graph.program import Graph, Port, Program, Step, Value, common_pattern
 from dygrad.kernels.graph.pruning import pruned
-from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk, made_values
+from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk
 from dygrad.kernels.ops.copy import clone
 
 MOST_GRAPHS = 32
-MOST_EMPTY_GRAPHS = 8  # in addition, for inputs with no elements
-_MOST_EMPTY_TRACES = 24  # also those that fail
-_MOST_DEAD_ENDS = 32
-_MOST_PENDING_PROBES = 32
+_MOST_EMPTY_GRAPHS, _MOST_EMPTY_TRACES = 8, 24  # in addition, for inputs with no elements
+_MOST_FAILURES = 48  # later ones add no sizes to the queue
+_MOST_QUEUED_PROBES = 32
 _DIVISIONS = ("floor_divide", "remainder", "pow")  # of integers, which refuse some zeros
 _SIZE_ERRORS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 
@@ -46,7 +52,7 @@ ALL_GRADIENTS, PARAMETER_GRADIENTS, NO_GRADIENTS = range(3)
 
 def capture(
     function: Callable[..., Any],
-    input_spec: Sequence[Any] | None,
+    input_spec: Sequence[object] | None,
     examples: Sequence[Shapes] = (),
     *,
     gradients: int = ALL_GRADIENTS,
@@ -59,192 +65,163 @@ def capture(
     if current_tracer() is not None:
         raise PreconditionNotMetError("jit.save: it cannot be called by a model that is being saved.")
     model, random_state = Model(function, input_spec), default_generator.get_state()
-    add_observer(watch_other_threads)
     try:
         with no_grad(), model.evaluating():
-            return _Search(model, gradients, is_pure).program(examples)
+            return _Search(model, examples, gradients, is_pure).program()
     finally:
-        remove_observer(watch_other_threads)
         default_generator.set_state(random_state)
 
 
-class _DeadEnd(NamedTuple):
-    """A path as far as the model's failure: at `step`, or with None in its own code."""
+class _Path(NamedTuple):
+    """A graph, or the steps before an error. `failing` is the step that raised that, if an op did."""
 
     graph: Graph
-    step: Step | None
-    error: Exception
-    leads: list[Shapes]  # sizes that get past the failure
-    is_of_sizes: bool = True  # or of the data, so that the leads may fail too
-
-
-class _Path:
-    """A graph or a dead end, with the way that it goes at each guard."""
-
-    def __init__(self, graph: Graph, failing: Step | None = None) -> None:
-        self.graph, self.failing = graph, failing
-        self.turns = tuple([guard.expected for guard in graph.guards])
+    outcomes: tuple[bool, ...]  # of its guards
+    failing: Step | None
 
 
 class _Search:
-    def __init__(self, model: Model, gradients: int, is_pure: bool) -> None:
-        self._model, self._probes = model, Probes(model.ports)
-        self._gradients, self._is_pure = gradients, is_pure
-        self._sources = Sources({}, model.parameters(), set())
+    def __init__(self, model: Model, examples: Sequence[Shapes], gradients: int, is_pure: bool) -> None:
+        self._model, self._examples, self._gradients, self._is_pure = model, examples, gradients, is_pure
+        self._probes, self._sources = Probes(model.ports), Sources({}, model.parameters(), set())
         self._graphs: list[Graph] = []
         self._paths: list[_Path] = []
-        self._signature: Any = None
+        self._first_error: Exception | None = None
+        self._signature: Signature | None = None
+        self._queue: list[Shapes] = []
         self._seen: set[Shapes] = set()
-        self._pending: list[Shapes] = []
-        self._empty_traces = 0
 
-    def program(self, examples: Sequence[Shapes]) -> Program:
-        first = self._trace_first(examples)
-        limit = max(elements(first) * 4, MOST_SAMPLE_ELEMENTS)
-        if any(
-            n == 1 and free is None
-            for port, shape in zip(self._model.ports, first)
-            for n, free in zip(shape, port.shape)
-        ):
-            # It may have passed only by broadcasting against a constant, whose size the model takes too.
-            sizes = {size for value in self._sources.constants.values() for size in value.shape if size}
-            self._propose(self._probes.around(first, sorted(sizes)))
-        while self._pending:
-            shapes = self._pending.pop(0)
-            # Ops can make an empty input as large as its other axes.
-            extent = sum(math.prod(filter(None, shape)) for shape in shapes)
-            if extent <= limit and not self._is_settled(shapes):
-                self._trace_another(shapes)
-        structure, names = self._signature
-        graphs = tuple(self._graphs)
+    def program(self) -> Program:
+        empty_traces = 0
+        for shapes in self._sizes_to_trace():
+            empty_graphs = sum(is_empty(graph.example) for graph in self._graphs)
+            if not (self._graphs and is_empty(shapes)):
+                self._visit(shapes)
+            elif empty_traces < _MOST_EMPTY_TRACES and empty_graphs < _MOST_EMPTY_GRAPHS:
+                empty_traces += 1
+                with suppress(UntraceableError):
+                    self._visit(shapes)
+        if self._signature is None:
+            assert self._first_error is not None
+            raise self._first_error
+        (structure, names), graphs = self._signature, tuple(self._graphs)
         outputs = [_port(name, [graph.outputs[i] for graph in graphs]) for i, name in enumerate(names)]
-        return Program(tuple(self._model.ports), tuple(outputs), structure, graphs, self._finish_constants())
+        return Program(tuple(self._model.ports), tuple(outputs), structure, graphs, self._name_constants())
 
-    def _trace_first(self, examples: Sequence[Shapes]) -> Shapes:
-        """Where a sample fails, sizes that got further are tried next: inputs may have to fit each other."""
-        samples = [*examples, *self._probes.samples(self._model.weight_sizes)]
-        first_error, furthest = None, -1
-        while samples:
-            sample = samples.pop(0)
-            if first_error is not None and elements(sample) > MOST_SAMPLE_ELEMENTS:
-                continue
-            if (end := self._trace(sample, examples)) is None:
-                return sample
-            divides = end.step is not None and end.step.op.name in _DIVISIONS and not end.is_of_sizes
-            if divides and self._model.avoid_zeros():
-                samples.insert(0, sample)
-                continue
-            first_error = first_error or _with_inputs_noted(end.error, self._model.ports, sample)
-            if not isinstance(end.error, _SIZE_ERRORS):
-                break
-            progress = len(end.graph.steps) + len(end.graph.guards)
-            leads = [lead for lead in end.leads if not is_empty(lead)]
-            leads = [lead for lead in leads if preference(lead)[0] <= preference(sample)[0]]
-            if leads and progress > furthest and sample not in examples:
-                samples.insert(0, min(leads, key=preference))
-                furthest = progress
-        assert first_error is not None
-        raise first_error
+    def _sizes_to_trace(self) -> Iterator[Shapes]:
+        queue, starts = self._queue, [*self._examples, *self._probes.starts(self._model.weight_sizes)]
+        limit = max(MOST_ELEMENTS, 4 * elements(starts[0]))
+        # Until the model has run, sizes that get further come first, then the next start, then sizes of 1.
+        while not self._graphs and (starts or (queue and not is_empty(queue[0]))):
+            is_start = starts and (not queue or self._probes.is_special(queue[0]))
+            shapes = (starts if is_start else queue).pop(0)
+            if elements(shapes) <= limit and (is_start or not self._is_known(shapes)):
+                yield shapes
+        while self._graphs and queue:
+            shapes, limit = queue.pop(0), max(MOST_ELEMENTS, 4 * elements(self._graphs[0].example))
+            if elements(shapes) <= limit and not self._is_known(shapes):
+                yield shapes
 
-    def _trace_another(self, shapes: Shapes) -> None:
-        if is_empty(shapes):
-            self._empty_traces += 1
-            graphs = sum(is_empty(graph.example) for graph in self._graphs)
-            if graphs >= MOST_EMPTY_GRAPHS or self._empty_traces > _MOST_EMPTY_TRACES:
-                return
-        try:
-            end = self._trace(shapes, self._pending[:_MOST_PENDING_PROBES])
-        except UntraceableError:
-            if not is_empty(shapes):
-                raise
-            return
-        if end is not None and len(self._paths) - len(self._graphs) < _MOST_DEAD_ENDS:
-            self._paths.append(_Path(end.graph, end.step))
-            if end.is_of_sizes or not is_empty(shapes):
-                self._propose(end.leads)
-
-    def _propose(self, candidates: Iterable[Shapes]) -> None:
-        fresh = [shapes for shapes in dict.fromkeys(candidates) if shapes not in self._seen]
+    def _add(self, sizes: Iterable[Shapes]) -> None:
+        fresh = [shapes for shapes in dict.fromkeys(sizes) if shapes not in self._seen]
         self._seen.update(fresh)
-        self._pending = sorted(self._pending + fresh, key=preference)
+        self._queue += fresh
+        self._queue.sort(key=preference)
 
-    def _is_settled(self, shapes: Shapes) -> bool:
-        """Whether the sizes follow a known path. Where a guard fails, paths that turn there come next."""
+    def _is_known(self, shapes: Shapes) -> bool:
+        """Whether the sizes follow a path to its end, or to an op that refuses them."""
         paths = list(self._paths)
         while paths:
-            path = paths.pop(0)
-            outcome = _follow(path, shapes)
-            if outcome is True:
+            graph, outcomes, failing = paths.pop(0)
+            walk = ShapeWalk(graph.inputs, shapes)
+            try:
+                guard = walk.follow(graph)
+                if guard is not None:  # Only for speed, paths that go the other way there come next.
+                    wanted = *outcomes[: graph.guards.index(guard)], not guard.expected
+                    paths.sort(key=lambda path: path.outcomes[: len(wanted)] != wanted)
+                    continue
+                if failing is not None:
+                    walk.results(failing)
+                    continue
+            except WALK_ERRORS:
+                pass
+            if walk.mismatch() is None:
                 return True
-            if outcome is not False:
-                shared = path.graph.guards.index(outcome)
-                turns = (*path.turns[:shared], not outcome.expected)
-                paths.sort(key=lambda other: other.turns[: shared + 1] != turns)
         return False
 
-    def _trace(self, shapes: Shapes, probes: Sequence[Shapes]) -> _DeadEnd | None:
-        """Add the graph for these sizes, unless the model itself does not take them."""
-        probes = [*probes, *self._probes.around(shapes)]
-        state = {} if self._is_pure else places_of(self._model.function)
-        for gradients in range(self._gradients, NO_GRADIENTS + 1):
-            recording, graph = Recording(self._model.ports, shapes, probes), None
-            try:
-                try:
-                    with self._model.keeping_state():
-                        graph, signature = self._record(recording, gradients)
-                        if self._passes_checks(recording, graph, signature[0], gradients):
-                            break
-                except UntraceableError:
-                    raise
-                except Exception as error:
-                    return self._dead_end(recording, error)
-            except UntraceableError:
-                # Another attempt could also succeed by the state that this one left, which would be frozen.
-                if graph or gradients == NO_GRADIENTS or changes(state, places_of(self._model.function)):
-                    raise
-        assert graph is not None
-        if self._signature not in (None, signature):
-            raise UntraceableError(
-                f"jit.save: the model returns other things for inputs of {_listed(shapes)} than for "
-                f"{_listed(self._graphs[0].example)}. A saved program has one set of outputs."
-            )
-        self._signature = signature
-        self._graphs.append(pruned(graph, recording.measured))
-        self._paths.append(_Path(self._graphs[-1]))
-        if sum(not is_empty(graph.example) for graph in self._graphs) > MOST_GRAPHS:
-            guards = recording.own_guards or graph.guards
+    def _visit(self, shapes: Shapes) -> None:
+        """Trace the model at these sizes, keep the path that they take, and queue sizes that may leave it."""
+        near = self._queue[:_MOST_QUEUED_PROBES] if self._graphs else list(self._examples)
+        near += self._probes.around(shapes)
+        # With an empty input, even the size of x[:1] would seem to vary.
+        empty = [] if is_empty(shapes) else list(filter(is_empty, near))
+        recording, outcome = self._trace(shapes, [other for other in near if other not in empty])
+        failure, sizes = recording.failure, set()
+        if isinstance(outcome, Graph):
+            if not self._graphs and self._probes.is_special(shapes):
+                # It may have run only by broadcasting against a constant, whose sizes it then takes too.
+                sizes = {size for value in self._sources.constants.values() for size in value.shape if size}
+            self._keep(graph := pruned(outcome, recording.measured))
+        else:
+            is_of_data = failure is not None and not failure.is_of_sizes
+            if failure and is_of_data and failure.step.op.name in _DIVISIONS and self._model.avoid_zeros():
+                return self._visit(shapes)
+            self._first_error = self._first_error or _with_inputs_noted(outcome, self._model.ports, shapes)
+            if not self._graphs and not isinstance(self._first_error, _SIZE_ERRORS):
+                raise self._first_error
+            if is_of_data or len(self._paths) - len(self._graphs) >= _MOST_FAILURES:
+                return None
+            graph = recording.graph(())
+        outcomes = tuple([guard.expected for guard in graph.guards])
+        self._paths.append(_Path(graph, outcomes, failure and failure.step))
+        for guard in graph.guards:
+            # Where no probe went the other way, the model may be comparing a size that strides have divided.
+            sizes |= sizes_near(guard.expr, is_strided=guard.expr not in recording.two_sided)
+        passing = [] if failure is None else failure.passing
+        return self._add([*recording.departed, *passing, *empty, *self._probes.resized(shapes, sizes)])
+
+    def _keep(self, graph: Graph) -> None:
+        self._graphs.append(graph)
+        if sum(not is_empty(each.example) for each in self._graphs) > MOST_GRAPHS:
+            place = f", at {graph.guards[-1].origin}" if graph.guards else ""
             raise UntraceableError(
                 f"jit.save: the sizes of the inputs decide between over {MOST_GRAPHS} paths through the "
-                f"model{f', at {guards[-1].origin}' if guards else ''}. Do not loop over an axis, and pad, "
-                "crop or resize with no `if`; or put a number in place of None in input_spec."
+                f"model{place}. Do not loop over an axis, and pad, crop or resize with no `if`; or put a "
+                "number in place of None in input_spec."
             )
-        sizes = thresholds(recording)
-        self._propose(recording.diverted + (self._probes.around(shapes, sizes) if sizes else []))
-        return None
 
-    def _dead_end(self, recording: Recording, error: Exception) -> _DeadEnd:
-        failure = recording.failure
-        end = None
-        if failure is not None:
-            end = _DeadEnd(recording.graph(()), failure.step, error, failure.survivors, failure.is_of_sizes)
-        if end and end.is_of_sizes:
-            return end
-        if isinstance(error, MemoryError):  # A plain call needs less, and would put the blame on the tracer.
-            return end or _DeadEnd(recording.graph(()), None, error, [])
+    def _trace(self, shapes: Shapes, probes: Sequence[Shapes]) -> tuple[Recording, Graph | Exception]:
+        """A graph that has passed its checks, or the model's own error at these sizes."""
+        model, gradients = self._model, self._gradients
+        state = {} if self._is_pure else places_of(model.function)
+        while True:
+            recording, graph = Recording(model.ports, shapes, probes), None
+            try:
+                with model.keeping_state():
+                    graph, signature = self._record(recording, gradients)
+                    if self._passes_checks(recording, graph, signature, gradients):
+                        return recording, graph
+            except Exception as error:
+                refusal = error if isinstance(error, UntraceableError) else _tracing_fault(error)
+                if refusal is not error and (own := self._own_error(recording, error)) is not None:
+                    return recording, own
+                # Another attempt could also succeed by the state that this one left, which would be frozen.
+                if graph or gradients == NO_GRADIENTS or changes(state, places_of(model.function)):
+                    raise refusal from refusal.__cause__
+            gradients += 1
+
+    def _own_error(self, recording: Recording, error: Exception) -> Exception | None:
+        """What the model raises with no tracer, if anything. A lack of memory counts as its own."""
+        if isinstance(error, MemoryError) or (recording.failure and recording.failure.is_of_sizes):
+            return error
         try:
             with self._model.keeping_state():
                 self._model(self._model.inputs(recording.sample.shapes))
-        except Exception as own_error:  # which has plain numbers in its message
-            return end or _DeadEnd(recording.graph(()), None, own_error, recording.last_diverted)
-        frames = list(traceback.walk_tb(error.__traceback__))
-        raise refusal_at(
-            *([place for place in frames if is_models_own(place[0])] or frames)[-1],
-            f"the model runs, but fails when it is traced ({type(error).__name__}: {str(error)[:200]})",
-            "While tracing, a size that can vary is a symbol. A number in place of None in input_spec makes "
-            "it a plain int.",
-        ) from error
+        except Exception as own_error:
+            return own_error
+        return None
 
-    def _record(self, recording: Recording, gradients: int) -> tuple[Graph, Any]:
+    def _record(self, recording: Recording, gradients: int) -> tuple[Graph, Signature]:
         """The model sees stop_gradient as in training, since it may ask before it adds a hook."""
         inputs = self._model.inputs(recording.sample.shapes)
         for position, value in enumerate(recording.inputs):
@@ -254,28 +231,36 @@ class _Search:
                     inputs[position] = clone(inputs[position])
             elif gradients == PARAMETER_GRADIENTS and is_inexact(value.dtype):
                 recording.refusals[value] = "the gradient of an input for which the model fails to record one"
-        graph, signature = Tracer(recording, self._sources, gradients < NO_GRADIENTS).trace(
-            self._model, inputs
-        )
+        tracer = Tracer(recording, self._sources, gradients < NO_GRADIENTS)
+        graph, signature = tracer.trace(self._model, inputs)
         if gradients == NO_GRADIENTS > self._gradients:
             what = "the gradient of a model that fails, or gives other results, outside no_grad()"
             recording.refusals |= {value: what for value in graph.outputs if is_inexact(value.dtype)}
         parameters = {self._sources.constants.get(key) for key in self._sources.parameters}
         return with_refusals(graph, recording.refusals, parameters), signature
 
-    def _passes_checks(self, recording: Recording, graph: Graph, structure: Any, gradients: int) -> bool:
+    def _passes_checks(
+        self, recording: Recording, graph: Graph, signature: Signature, gradients: int
+    ) -> bool:
         """False if the graph is right only while gradients are recorded. A program is for inference first."""
-        shapes = contrasting(graph.example, [walk.shapes for walk in recording.witnesses()])
-        if (data := agreeing_data(self._model, graph, structure, shapes)) is None:
+        shapes = contrasting(graph.example, [walk.shapes for walk in recording.probes])
+        if (data := agreeing_data(self._model, graph, signature[0], shapes)) is None:
             with enable_grad():
-                if gradients < NO_GRADIENTS and agreeing_data(self._model, graph, structure, shapes):
+                if gradients < NO_GRADIENTS and agreeing_data(self._model, graph, signature[0], shapes):
                     return False
             raise disagreement()
         if not (self._is_pure or is_empty(graph.example)):
             check_state(self._model, self._sources, data)
+        if self._signature not in (None, signature):
+            one, other = (", ".join(str(list(n)) for n in each.example) for each in (graph, self._graphs[0]))
+            raise UntraceableError(
+                f"jit.save: the model returns other things for inputs of {one} than for {other}. A saved "
+                "program has one set of outputs."
+            )
+        self._signature = signature
         return True
 
-    def _finish_constants(self) -> frozenset[str]:
+    def _name_constants(self) -> frozenset[str]:
         """Give constants their names in the layer. Returns those of the trainable ones."""
         layer, trainable = self._model.layer, set()
         named = [] if layer is None else [*layer.named_parameters(), *layer.named_buffers()]
@@ -292,32 +277,24 @@ class _Search:
         return frozenset(trainable)
 
 
-def _listed(shapes: Shapes) -> str:
-    return ", ".join(str(list(shape)) for shape in shapes)
+def _tracing_fault(error: Exception) -> UntraceableError:
+    refusal = refusal_at(
+        list(traceback.walk_tb(error.__traceback__))[::-1],
+        f"the model runs, but fails when it is traced ({type(error).__name__}: {str(error)[:200]})",
+        "While tracing, a size that can vary is a symbol. A number in place of None in input_spec makes it a "
+        "plain int.",
+    )
+    refusal.__cause__ = error
+    return refusal
 
 
 def _with_inputs_noted(error: Exception, ports: Sequence[Port], shapes: Shapes) -> Exception:
     given = "; ".join(f"{port.name!r}, {port.dtype.name} {list(shape)}" for port, shape in zip(ports, shapes))
-    vars(error).setdefault("__notes__", []).append(
-        f"The model was traced on inputs from input_spec: {given}."
-    )
+    note = f"The model was traced on inputs from input_spec: {given}."
+    vars(error).setdefault("__notes__", []).append(note)
     return error
-
-
-def _follow(path: _Path, shapes: Shapes) -> Guard | bool:
-    """The guard at which the sizes leave the path; or whether they run to its end or an op refuses them."""
-    walk = ShapeWalk(path.graph.inputs, shapes)
-    try:
-        if (guard := walk.follow(path.graph)) is not None:
-            return guard
-        if path.failing is not None:
-            walk.results(path.failing)
-            return False
-    except WALK_ERRORS:
-        pass
-    return walk.mismatch([value for value in made_values(path.graph) if value in walk.tensors]) is None
 
 
 def _port(name: str, values: Sequence[Value]) -> Port:
     alike = [value.shape for value in values if len(value.shape) == len(values[0].shape)]
-    return Port(name, values[0].dtype, tuple([n[0] if len(set(n)) == 1 else None for n in zip(*alike)]))
+    return Port(name, values[0].dtype, common_pattern(alike))

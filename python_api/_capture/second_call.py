@@ -16,7 +16,7 @@ from dygrad._capture.memory import Sources
 from dygrad._capture.model import Model
 from dygrad._capture.recording import Recording, UntraceableError
 from dygrad._capture.size import Size
-from dygrad._capture.state import NUMBERS, TWISTERS, Place, changes, counting_iterators, places_of
+from dygrad._capture.state import GENERATORS, NUMBERS, Place, changes, counting_iterators, places_of
 from dygrad._capture.tracer import Tracer
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.tensor import Tensor
@@ -85,11 +85,11 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
         changed = changes(before, places_of(model.function))
     for path, place in changed.items():
         is_replaceable = isinstance(place.value, NUMBERS) and not isinstance(place.holder, tuple)
-        if not (is_replaceable or isinstance(place.value, (*TWISTERS, Tensor, *_CONTAINERS))):
+        if not (is_replaceable or isinstance(place.value, (*GENERATORS, Tensor, *_CONTAINERS))):
             raise _stateful([path])
 
-    def holds(data: Data, probe: Callable[[], Any] = ExitStack) -> bool:
-        with probe():
+    def holds(data: Data, disturbance: Callable[[], Any] = ExitStack) -> bool:
+        with disturbance():
             now = {path: place for path, place in places_of(model.function).items() if path in changed}
             return _same(first, _steps(model, sources._replace(kept=set(sources.kept)), data, now))
 
@@ -110,12 +110,12 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
             raise (_stateful(list(changed)) if changed else disagreement()) from error
     if not is_same:
         raise _stateful(list(changed)) if changed else disagreement()
-    containers, twisters = of_kind(*_CONTAINERS), of_kind(*TWISTERS)
-    probes = [(containers, partial(_lengthened, containers))]
-    probes += [(twisters, partial(_drawing, twisters, digit * 0x11111111)) for digit in range(16)]
-    for disturbed, probe in probes:
+    containers, generators = of_kind(*_CONTAINERS), of_kind(*GENERATORS)
+    disturbances = [(containers, partial(_lengthened, containers))]
+    disturbances += [(generators, partial(_drawing, generators, digit * 0x11111111)) for digit in range(16)]
+    for disturbed, disturbance in disturbances:
         try:
-            is_same = not disturbed or holds(data, probe)
+            is_same = not disturbed or holds(data, disturbance)
         except (KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:  # A model that would stop the run there gives no other result.
@@ -195,7 +195,7 @@ def _lengthened(containers: dict[str, Any]) -> Iterator[None]:
 
 
 @contextmanager
-def _drawing(twisters: dict[str, Any], bits: int) -> Iterator[None]:
+def _drawing(generators: dict[str, Any], bits: int) -> Iterator[None]:
     """The generators give `bits` again and again, so that also a rare draw comes up, such as one near 0."""
     word = bits
     for shift, mask in ((-18, 0xFFFFFFFF), (15, 0xEFC60000), (7, 0x9D2C5680), (-11, 0xFFFFFFFF)):
@@ -204,11 +204,11 @@ def _drawing(twisters: dict[str, Any], bits: int) -> Iterator[None]:
             word = tempered ^ ((word << shift if shift > 0 else word >> -shift) & mask)
     words = [word] * _LONG_RUN + list(random.Random(0).getstate()[1][_LONG_RUN:624])
     with ExitStack() as undo:
-        for twister in twisters.values():
-            if isinstance(twister, random.Random):
-                undo.callback(twister.setstate, twister.getstate())
-                twister.setstate((3, (*words, 0), None))
+        for generator in generators.values():
+            if isinstance(generator, random.Random):
+                undo.callback(generator.setstate, generator.getstate())
+                generator.setstate((3, (*words, 0), None))
             else:
-                undo.callback(twister.set_state, twister.get_state(legacy=False))
-                twister.set_state(("MT19937", words, 0))
+                undo.callback(generator.set_state, generator.get_state(legacy=False))
+                generator.set_state(("MT19937", words, 0))
         yield

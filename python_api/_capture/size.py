@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from dygrad._capture.recording import Recording, is_models_own
+from dygrad._capture.recording import Recording
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.graph.program import SizeExpr
 from dygrad.kernels.graph.sizes import BINARY, COMPARISONS, UNARY, calculate
@@ -54,8 +53,8 @@ class Size(Symbol):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance(size, int)` in the model's code goes the way that it does with no tracer."""
-        return type(self.sample) if is_models_own(sys._getframe(1)) else type(self)
+        """So that `isinstance(size, int)` goes the way that it does with no tracer."""
+        return type(self.sample)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         operands = [_operand(item) for item in inputs]

@@ -10,7 +10,7 @@ import random
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.layer.layers import Layer
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_, Size)
-TWISTERS = (random.Random, np.random.RandomState)
+GENERATORS = (random.Random, np.random.RandomState)  # both are Mersenne Twisters
 
 # The search must end soon, also where a model refers to a data set or to a whole library.
 _MOST_DEPTH, _MOST_ITEMS, _MOST_PLACES = 6, 1000, 200_000
@@ -52,7 +52,7 @@ class Place(NamedTuple):
         self.setter(self.holder, self.key, value)
 
 
-def places_of(model: Any) -> dict[str, Place]:
+def places_of(model: object) -> dict[str, Place]:
     """By the path to each. Attributes, items, closures, and the globals that functions name are followed."""
     found: dict[str, Place] = {}
     roots = {"model": model, "random": random._inst, "numpy.random": np.random.mtrand._rand}
@@ -62,7 +62,7 @@ def places_of(model: Any) -> dict[str, Place]:
         path, (key, value, setter, holder), depth = pending.popleft()
         if (summary := _summary(value)) is not None:
             found[path] = Place(value, summary, key, setter, holder)
-        if issubclass(type(value), (*NUMBERS, *TWISTERS, str, Tensor)) or id(value) in seen:
+        if issubclass(type(value), (*NUMBERS, *GENERATORS, str, Tensor)) or id(value) in seen:
             continue
         depth = 0 if issubclass(type(value), Layer) else depth
         if depth < _MOST_DEPTH and len(found) + len(seen) < _MOST_PLACES:
@@ -106,7 +106,7 @@ def _summary(value: Any) -> Any:
     return operator.length_hint(value) if _is_opaque_iterator(value) else None
 
 
-def _is_opaque_iterator(value: Any) -> bool:
+def _is_opaque_iterator(value: object) -> bool:
     kind = type(value)
     return (
         kind.__module__ in ("builtins", "itertools")
@@ -132,11 +132,11 @@ def counting_iterators(places: dict[str, Place]) -> Iterator[None]:
             place.put(place.value)
 
 
-def _is_users(module: Any) -> bool:
+def _is_users(module: object) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
 
 
-def _items(holder: Any, pairs: Any) -> list[Member]:
+def _items(holder: Any, pairs: Iterable[tuple[Any, Any]]) -> list[Member]:
     return [
         (key, value, operator.setitem, holder) for key, value in list(itertools.islice(pairs, _MOST_ITEMS))
     ]

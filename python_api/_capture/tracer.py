@@ -23,39 +23,32 @@ from dygrad._capture.recording import (
 from dygrad._capture.size import Count, Size, apply
 from dygrad.kernels.core import layout
 from dygrad.kernels.core.device import Device, as_device
-from dygrad.kernels.core.dtype import DType, as_dtype, bool_
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, bool_
 from dygrad.kernels.core.generator import Key, noting_keys
-from dygrad.kernels.core.modes import Mode, swap_tracer
-from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.modes import Mode, add_observer, current_tracer, remove_observer, swap_tracer
+from dygrad.kernels.core.place import Place, PlaceLike
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import read_watchers
 from dygrad.kernels.dispatch import interop, nan_check
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.write import InPlace, assign, overwrite, update
-from dygrad.kernels.graph import structure as nesting
+from dygrad.kernels.graph import structure
 from dygrad.kernels.graph.encoding import is_storable
 from dygrad.kernels.graph.program import DEVICE, SEED, STREAM, Graph, Value, leaves, mapped
 from dygrad.kernels.graph.pruning import data_steps
 from dygrad.kernels.ops import copy
 from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
+from dygrad.kernels.variant import INFERENCE_ONLY
 
 Proceed = Callable[[Op, tuple[Any, ...]], Any]
+Signature = tuple[Any, list[str]]  # how the outputs nest, and their names
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-_running: dict[int, Tracer] = {}  # by thread
-
-
-def watch_other_threads(op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
-    if threading.get_ident() not in _running:
-        for tracer in list(_running.values()):
-            tracer.note_other_thread(args)
-    return proceed(op, args)
-
-
-def _own(method: Method) -> Method:
+def _untraced(method: Method) -> Method:
     @wraps(method)
     def run_untraced(*args: Any) -> Any:
         with untraced():
@@ -64,7 +57,7 @@ def _own(method: Method) -> Method:
     return cast(Method, run_untraced)
 
 
-def _sample(leaf: Any) -> Any:
+def _sample(leaf: object) -> Any:
     return leaf.sample if isinstance(leaf, Size) else leaf
 
 
@@ -73,25 +66,26 @@ class Tracer(Mode):
         self.recording, self._sources, self._has_gradients = recording, sources, has_gradients
         self.memory = Memory(recording, sources, has_gradients)
         self.drawn_keys: list[Key] = []
+        self._thread = threading.get_ident()
 
-    def trace(self, model: Callable[[list[Tensor]], Any], inputs: list[Tensor]) -> tuple[Graph, Any]:
-        """The graph of one call, with the structure and the names of its outputs."""
+    def trace(self, model: Callable[[list[Tensor]], Any], inputs: list[Tensor]) -> tuple[Graph, Signature]:
+        """The graph of one call."""
         recording, kept = self.recording, set(self._sources.kept)
         for tensor, value in zip(inputs, recording.inputs):
-            self.memory.add(tensor, value)
             if self._has_gradients and is_inexact(value.dtype):
                 recording.differentiable.add(value)
+            self.memory.add(tensor, value)
         outputs: dict[str, Tensor] = {}
 
-        def place(leaf: Any, key: str) -> int | None:
+        def place(leaf: object, key: str) -> int | None:
             if not isinstance(leaf, (Tensor, Size)):
-                if isinstance(leaf, nesting.LITERALS):
+                if isinstance(leaf, structure.LITERALS):
                     return None
                 raise UntraceableError(
                     "jit.save: the model must return tensors, numbers or strings, in tuples, lists or dicts "
                     f"with str keys, but it returns a {type(leaf).__name__}."
                 )
-            name = nesting.unused_name(key or f"output_{len(outputs)}", outputs)
+            name = structure.unused_name(key or f"output_{len(outputs)}", outputs)
             outputs[name] = leaf if isinstance(leaf, Tensor) else interop.from_data(leaf)
             return len(outputs) - 1
 
@@ -102,10 +96,11 @@ class Tracer(Mode):
             return refuse_backward
 
         modes = (set_grad_mode, self._has_gradients), (swap_saver, saver), (swap_tracer, self)
-        _running[threading.get_ident()] = self
+        add_observer(self._watch)
+        read_watchers.append(self._watch_read)
         try:
             with Swapped(*modes), noting_keys(self.drawn_keys), nan_check.suspended():
-                structure = nesting.structure_of(model(inputs), place)
+                nested = structure.structure_of(model(inputs), place)
                 recording.failure = None
                 with untraced():
                     values = [self.memory.operand(tensor) for tensor in outputs.values()]
@@ -113,7 +108,8 @@ class Tracer(Mode):
             if recording.refusal is None:
                 raise
         finally:
-            del _running[threading.get_ident()]
+            remove_observer(self._watch)
+            read_watchers.remove(self._watch_read)
             recording.is_open = False
             self.memory.note_kept()
         if (refusal := recording.refusal or recording.refusal_if_caught) is not None:
@@ -127,13 +123,26 @@ class Tracer(Mode):
                     "jit.save: a second call of the model uses a tensor that an earlier one drew, or made "
                     "from its inputs. A program has no state: take it as an input, and return the new one."
                 )
-        return graph, (structure, list(outputs))
+        return graph, (nested, list(outputs))
 
-    def note_other_thread(self, args: tuple[Any, ...]) -> None:
-        if any(isinstance(arg, Tensor) and self.memory.is_traced(arg) for arg in args):
+    def _watch(self, op: Op, args: tuple[Any, ...], proceed: Proceed) -> Any:
+        if threading.get_ident() != self._thread:
+            for arg in args:
+                self._watch_read(arg)
+        return proceed(op, args)
+
+    def _watch_read(self, tensor: object) -> None:
+        if not isinstance(tensor, Tensor):
+            return
+        if threading.get_ident() != self._thread and self.memory.is_traced(tensor):
             self.recording.refusal = self.recording.refusal or refusal_here(
                 "the model computes on another thread", "Only the thread that calls jit.save is traced."
             )
+        elif current_tracer() is self and self.holds_traced(tensor):
+            items = self.items_of(tensor, "numpy")
+            if any(isinstance(item, Size) for item in items):
+                advice = "Use x.shape, item() or tolist() for sizes."
+                self.recording.refuse("the model gives NumPy a size that can vary", advice)
 
     def __call__(self, op: Op, args: tuple[Any, ...]) -> Any:
         with Swapped((swap_tracer, self)):  # The ops that prepare the arguments are part of the program.
@@ -146,8 +155,7 @@ class Tracer(Mode):
         if isinstance(op, InPlace):
             return update(op.name, op.op, args, {})
         if op is assign:
-            target, value = self._as_tensors(args)
-            return self._assign(target, value)
+            return self._assign(*self._as_tensors(args))
         if not is_storable(op) and op is not copy.transfer:
             self.recording.refuse(f"the op {op.name} is for training", "A program holds a forward pass only.")
         count = len(args) - len(op.attrs)
@@ -172,7 +180,7 @@ class Tracer(Mode):
             for arg in args
         )
 
-    def _attribute(self, leaf: Any) -> Any:
+    def _attribute(self, leaf: object) -> Any:
         """Tensors, arrays and ranges in an attribute become numbers."""
         if isinstance(leaf, (Tensor, np.ndarray)):
             return mapped(leaf.tolist(), self._attribute)
@@ -189,7 +197,7 @@ class Tracer(Mode):
                 stored[position : position + 2] = SEED, STREAM
         return tuple(stored)
 
-    def _stored_leaf(self, leaf: Any) -> Any:
+    def _stored_leaf(self, leaf: object) -> Any:
         if isinstance(leaf, Tensor):
             return self.memory.operand(leaf)
         if isinstance(leaf, Size):
@@ -237,7 +245,7 @@ class Tracer(Mode):
             (promoted[first],) = self.recording.add(copy.full, ((), stored[first], dtype, DEVICE))
         return tuple(promoted)
 
-    @_own
+    @_untraced
     def _assign(self, target: Tensor, value: Any) -> Any:
         # Tried on a copy, for its errors; and recorded before it happens, since it may be refused.
         try:
@@ -253,7 +261,7 @@ class Tracer(Mode):
 
     # What follows is called by tensors, and by the functions that parse sizes.
 
-    @_own
+    @_untraced
     def shape_of(self, tensor: Tensor) -> tuple[Any, ...]:
         value, recording = self.memory.peek(tensor), self.recording
         if value is None:
@@ -272,34 +280,33 @@ class Tracer(Mode):
         count.shape = self.shape_of(tensor)
         return count
 
-    @_own
+    @_untraced
     def share(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.share(tensor, source)
 
-    @_own
+    @_untraced
     def detach(self, tensor: Tensor, source: Tensor) -> None:
         self.memory.detach(tensor, source)
 
-    @_own
+    @_untraced
     def rebind(self, tensor: Tensor, source: Tensor) -> None:
         """`tensor` takes the memory of `source`, and keeps its own history."""
-        has_history = not tensor.stop_gradient and (tensor._shape, tensor.dtype) == (
-            source._shape,
-            source.dtype,
-        )
+        is_alike = (tensor._shape, tensor.dtype) == (source._shape, source.dtype)
+        has_history = is_alike and not tensor.stop_gradient
         self.memory.detach(tensor, source, self.memory.value_of(tensor) if has_history else None)
 
-    @_own
+    @_untraced
     def stop_gradient(self, tensor: Tensor) -> None:
         """The tensor's stop_gradient has been set."""
         self.memory.follow_stop_gradient(tensor)
 
-    @_own
+    @_untraced
     def custom_gradient(self, tensors: list[Tensor], what: str, inputs: Sequence[Tensor] = ()) -> None:
         """Python code, which `what` names, decides the gradient of `tensors`, or passes it on to `inputs`."""
         sources = [self.memory.operand(x) for x in inputs if not x.stop_gradient]
         for tensor in tensors:
-            if tensor.stop_gradient or not self._has_gradients:
+            would_record = INFERENCE_ONLY and sources and is_inexact(tensor.dtype)
+            if (tensor.stop_gradient and not would_record) or not self._has_gradients:
                 continue
             if sources:
                 self.memory.refuse_gradient(tensor, sources, what, any(tensor is x for x in inputs))
@@ -316,18 +323,18 @@ class Tracer(Mode):
             self.memory.add_possible_alias(made, self.memory.value_of(made), tensor)
         return made
 
-    @_own
-    def dependence(self, tensor: Tensor) -> int:
+    @_untraced
+    def _dependence(self, tensor: Tensor) -> int:
         value = self.memory.peek(tensor)
         return CONSTANTS if value is None else self.recording.depends_on.get(value, CONSTANTS)
 
     def depends_on_data(self, tensor: Tensor) -> bool:
-        return self.dependence(tensor) == DATA
+        return self._dependence(tensor) == DATA
 
-    def holds_traced(self, data: Any) -> bool:
+    def holds_traced(self, data: object) -> bool:
         """Whether a number, a tensor, or lists of them hold anything that is not a constant."""
         if isinstance(data, Tensor):
-            return self.dependence(data) != CONSTANTS
+            return self._dependence(data) != CONSTANTS
         if isinstance(data, (list, tuple)):
             return any(map(self.holds_traced, data))
         return isinstance(data, Size) and data.recording is self.recording
@@ -336,40 +343,28 @@ class Tracer(Mode):
         if self.holds_traced(tensor):
             self.recording.refuse("the model reads strides", "A saved program lays out memory as it likes.")
 
-    def read_values(self, tensor: Tensor) -> None:
-        if self.holds_traced(tensor) and any(
-            isinstance(item, Size) for item in self.items_of(tensor, "numpy")
-        ):
-            self.recording.refuse(
-                "the model gives NumPy a size that can vary", "Use x.shape, item() or tolist() for sizes."
-            )
-
-    def _refuse_read(self, reader: str) -> NoReturn:
-        use = {"bool": "branches on", "numpy": "gives NumPy"}.get(reader, "reads into Python")
-        self.recording.refuse(
-            f"the model {use} the value of a tensor that depends on its input, which would be fixed",
-            "Keep values in tensors, and choose between them with dygrad.where(). The shape of a result can "
-            "depend on sizes, but not on values, as that of nonzero() or x[mask] does.",
-        )
-
     def items_of(self, tensor: Tensor, reader: str) -> list[Any]:
         """The elements of a tensor that is computed from sizes: a Size for each that varies."""
         if self.depends_on_data(tensor) or tensor.dtype.is_complex:
-            self._refuse_read(reader)
+            use = {"bool": "branches on", "numpy": "gives NumPy"}.get(reader, "reads into Python")
+            self.recording.refuse(
+                f"the model {use} the value of a tensor that depends on its input, which would be fixed",
+                "Keep values in tensors, and choose between them with dygrad.where(). The shape of a result "
+                "can depend on sizes, but not on values, as that of nonzero() or x[mask] does.",
+            )
         recording, items = self.recording, []
         count = len(range(self.numel_of(tensor)))
         for position in range(count):
             with untraced():
                 expr = recording.expr("item", self.memory.value_of(tensor), position)
                 size = Size(recording, expr, recording.sample.number(expr))
-                recording.keep(lambda walk, expr=expr: walk.number(expr) is not None)  # type: ignore[misc]
-                varies = any(walk.number(expr) != size.sample for walk in recording.witnesses())
+                varies = any(number != size.sample for number in recording.evaluate(expr))
             # A number that seems fixed is given plain, and comparing with it leaves a guard that checks that.
             is_fixed = not varies and size == size.sample
             items.append(bool(size) if tensor.dtype is bool_ else size.sample if is_fixed else size)
         return items
 
-    def integer(self, value: Any) -> Any:
+    def integer(self, value: object) -> Any:
         """`value` as parse_int wants it: a Size for a tensor that holds one, and no Size of a float."""
         if isinstance(value, Tensor) and value.dtype.is_integer and self.holds_traced(value):
             value = value.item()
@@ -393,7 +388,7 @@ class Tracer(Mode):
                     result[axis] = apply("broadcast", known, size)
         return tuple(result)
 
-    def from_data(self, data: Any, dtype: Any, device: Any) -> Tensor:
+    def from_data(self, data: Any, dtype: DTypeLike | None, device: PlaceLike | None) -> Tensor:
         """to_tensor of traced tensors and sizes, in ops."""
         if isinstance(data, Tensor):
             made = copy.cast(data.detach(), data.dtype if dtype is None else as_dtype(dtype))

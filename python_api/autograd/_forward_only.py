@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.nesting import tensors_in
+
 
 class PyLayerContext:
     """Takes what forward keeps for a backward pass that never comes."""
@@ -21,4 +24,8 @@ class PyLayer:
 
     @classmethod
     def apply(cls, *args: Any, **keywords: Any) -> Any:
-        return cls.forward(PyLayerContext(), *args, **keywords)
+        result = cls.forward(PyLayerContext(), *args, **keywords)
+        if (tracer := current_tracer()) is not None:  # A full build may train the saved program.
+            inputs = tensors_in((args, keywords))
+            tracer.custom_gradient(tensors_in(result), f"the backward of {cls.__name__}", inputs)
+        return result

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from enum import Enum
-from typing import Any
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
@@ -152,7 +151,7 @@ class Config:
     def enable_memory_optim(self, x: bool = True) -> None:
         """Changes nothing: buffers are always reused."""
 
-    def _tune_paddle(self, x: Any = True) -> None:
+    def _tune_paddle(self, x: object = True) -> None:
         """Changes nothing: this tunes a part of Paddle that dygrad does without."""
 
     delete_pass = enable_new_executor = enable_new_ir = set_optimization_level = _tune_paddle

@@ -77,7 +77,7 @@ class Tensor:
         """Set an input to a tensor, which each run reads in place."""
         self._set(data, "share_external_data")
 
-    def _set(self, data: Any, op: str) -> None:
+    def _set(self, data: object, op: str) -> None:
         self._require_input(op)
         self._value = None  # so that no run takes the last input for this one
         self._value = checked_input(data, self._port, self._device, op)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, overload
+from typing import overload
 
 import dygrad
 from dygrad._binding.api import api
@@ -55,8 +55,8 @@ class Predictor:
     @overload
     def run(self, inputs: None = None) -> None: ...
     @overload
-    def run(self, inputs: Sequence[Any]) -> list[Tensor]: ...
-    def run(self, inputs: Sequence[Any] | None = None) -> list[Tensor] | None:
+    def run(self, inputs: Sequence[object]) -> list[Tensor]: ...
+    def run(self, inputs: Sequence[object] | None = None) -> list[Tensor] | None:
         """Return the outputs for a list of tensors or arrays. With none, read and fill the handles."""
         if isinstance(inputs, (list, tuple)):
             return self._runner.run(inputs, False, self._threads)

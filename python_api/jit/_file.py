@@ -21,7 +21,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.graph import encoding
 from dygrad.kernels.graph.program import Program, Value
-from dygrad.kernels.graph.walk import ShapeWalk, fits, made_values
+from dygrad.kernels.graph.walk import ShapeWalk, fits
 
 SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1
@@ -142,14 +142,12 @@ def _restored(tensor: Tensor, value: Value) -> Tensor:
 
 def _check_graphs(program: Program) -> None:
     for graph in program.graphs:
-        if not all(
-            fits(shape, port.shape) for shape, port in zip(graph.example, program.inputs, strict=True)
-        ):
+        if not all(fits(shape, x.shape) for shape, x in zip(graph.example, graph.inputs, strict=True)):
             raise ValueError("a graph's example does not fit the inputs")
         walk = ShapeWalk(graph.inputs, graph.example)
         if walk.follow(graph) is not None:
             raise ValueError("a graph's guards refuse its own example")
-        if (value := walk.mismatch(made_values(graph))) is not None:
+        if (value := walk.mismatch()) is not None:
             tensor = walk.tensor(value)
             raise ValueError(
                 f"an op gives {tensor.dtype.name} {tensor.shape}, but the program states {value.dtype.name} "

@@ -61,13 +61,9 @@ class TranslatedLayer(Layer):
         """The layer's tensors may have been replaced, moved or cast."""
         parameters, buffers, device = self._parameters, self._buffers, self._runner.device
         for value in self._named_constants:
-            tensor = parameters.get(value.name, buffers.get(value.name))
-            if (
-                tensor is None
-                or tensor.dtype is not value.dtype
-                or tensor._device is not device
-                or tensor is not value.constant
-            ):
+            now = parameters.get(value.name, buffers.get(value.name))
+            is_alike = now is not None and now.dtype is value.dtype and now._device is device
+            if not is_alike or now is not value.constant:
                 self._adopt(self._runner.program, device)
                 break
         return self._runner
@@ -114,5 +110,5 @@ def _retraced(runner: Runner, inputs: list[Any]) -> list[Tensor]:
     for value, given, tensor in zip(graph.inputs, inputs, checked):
         walk.tensors[value] = given.to(runner.device) if isinstance(given, Tensor) else tensor
     walk.follow(graph)
-    walk.mismatch(list(walk.tensors))  # for its comparisons, which leave guards
+    walk.mismatch()  # for its comparisons, which leave guards
     return [walk.tensor(value).clone() for value in graph.outputs]

@@ -34,8 +34,8 @@ _DEFAULT_OPTIONS = (
 def save(
     layer: Callable[..., Any],
     path: str | os.PathLike[str],
-    input_spec: Sequence[Any] | None = None,
-    **configs: Any,
+    input_spec: Sequence[object] | None = None,
+    **configs: object,
 ) -> None:
     """Trace a layer in evaluation mode, or a function, and write it to the one file `<path>.dygrad`.
 
@@ -55,7 +55,7 @@ def save(
     _file.write(_program_of(layer, input_spec), prefix.removesuffix(_file.SUFFIX) + _file.SUFFIX)
 
 
-def _program_of(layer: Callable[..., Any], input_spec: Sequence[Any] | None) -> Program:
+def _program_of(layer: Callable[..., Any], input_spec: Sequence[object] | None) -> Program:
     from dygrad._capture.model import declared_spec
     from dygrad._capture.paths import capture
     from dygrad.jit import _last_call
@@ -71,7 +71,7 @@ def _program_of(layer: Callable[..., Any], input_spec: Sequence[Any] | None) -> 
 
 
 @api
-def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
+def load(path: str | os.PathLike[str], **configs: object) -> TranslatedLayer:
     """The model that `save` wrote to `path`, on the current device. None of its Python code is needed."""
     from dygrad.jit import _file
     from dygrad.jit._translated import TranslatedLayer
@@ -91,8 +91,8 @@ def _say_once() -> None:
 @api
 def to_static(
     function: Any = None,
-    input_spec: Any = None,
-    build_strategy: Any = None,
+    input_spec: object = None,
+    build_strategy: object = None,
     backend: str | None = "CINN",
     *,
     full_graph: bool | None = None,
@@ -114,11 +114,11 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
 
 
 @api
-def ignore_module(modules: Sequence[Any]) -> None:
+def ignore_module(modules: Sequence[object]) -> None:
     """Changes nothing: no source code is rewritten."""
 
 
-def _unchanged(op: str, input_spec: Any, function: Any) -> Any:
+def _unchanged(op: str, input_spec: object, function: Any) -> Any:
     if function is None:
         return functools.partial(_unchanged, op, input_spec)
     if not callable(function):

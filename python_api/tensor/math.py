@@ -184,8 +184,8 @@ def scale(
     bias = number(bias, "scale", "bias")
     wide = x
     if is_exact(x):
-        if all(isinstance(v, int) or (isinstance(v, float) and v.is_integer()) for v in (factor, bias)):
-            factor, bias = int(factor), int(bias)
+        if all(isinstance(v, int) or (type(v) is float and v.is_integer()) for v in (factor, bias)):
+            factor, bias = math.trunc(factor), math.trunc(bias)
         else:
             wide = cast(x, float64)
     if bias_after_scale:

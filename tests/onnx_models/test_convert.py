@@ -216,12 +216,12 @@ def test_bernoulli_gives_ones_at_the_given_chance(tmp_path):
 
 
 def test_shapes_and_example(tmp_path):
-    model = parsed("g (float[n, m] x) => (float[?, 37] y) { y = Reshape(x, shape) }", shape=[-1, 37, 11])
+    model = parsed("g (float[n, m] x) => (float[?, 37] y) { y = Reshape(x, shape) }", shape=[-1, 37, 13])
     with pytest.raises(InvalidArgumentError, match="node 'y' .Reshape.*--example"):
         converted(model, tmp_path)
-    assert converted(model, tmp_path, example={"x": [2, 407]})(floats(3, 814))[0].shape == (6, 37, 11)
-    with pytest.raises(InvalidArgumentError, match="407"):
-        converted(model, tmp_path, shapes={"x": [None, 407]})(floats(3, 814))
+    assert converted(model, tmp_path, example={"x": [2, 481]})(floats(3, 962))[0].shape == (6, 37, 13)
+    with pytest.raises(InvalidArgumentError, match="481"):
+        converted(model, tmp_path, shapes={"x": [None, 481]})(floats(3, 962))
     for option in ("shapes", "example"):
         with pytest.raises(InvalidArgumentError, match=r"inputs are \['x'\]"):
             converted(model, tmp_path, **{option: {"z": [1, 2]}})
@@ -230,7 +230,7 @@ def test_shapes_and_example(tmp_path):
     model.graph.input[0].type.tensor_type.ClearField("shape")
     with pytest.raises(InvalidArgumentError, match="--shape x="):
         converted(model, tmp_path)
-    assert converted(model, tmp_path, shapes={"x": [-1, 407]})(floats(3, 407))[0].shape == (3, 37, 11)
+    assert converted(model, tmp_path, shapes={"x": [-1, 481]})(floats(3, 481))[0].shape == (3, 37, 13)
 
 
 def test_a_size_that_the_exporter_froze_is_found(tmp_path):

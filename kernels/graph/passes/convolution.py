@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from dygrad.kernels.cpu.native import Activation
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.graph.passes.editor import Editor, are_constant, constant_of, is_plain, like
 from dygrad.kernels.graph.passes.folding import Folding
 from dygrad.kernels.graph.passes.layouts import Call, Move, Transposes, as_it_is
-from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, activation_of, other_operand
+from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, epilogue
 from dygrad.kernels.graph.passes.simplify import axes_of
 from dygrad.kernels.graph.program import Step, Value
 from dygrad.kernels.ops import math as ops
@@ -67,7 +64,7 @@ class _Convolution(Folding):
         super().__init__(editor, step, step.args[1], step.args[2], 1 - len(step.outputs[0].shape))
         self.first = step
 
-    def scaled_weight(self, factor: Any) -> Value:
+    def scaled_weight(self, factor: Value | float) -> Value:
         fold, shape = self.editor.fold, self.weight.shape
         if type(factor) is not Value or factor.shape == (1,):
             return fold(ops.multiply, self.weight, factor)
@@ -95,25 +92,11 @@ def _fold(editor: Editor) -> None:
 
 def _pack(editor: Editor, step: Step, views: set[Value]) -> None:
     (x, weight, bias, stride, padding, dilation, groups), (out,) = step.args, step.outputs
-    last, residual = step, None
-    if user := editor.sole_user(out, ops.add):
-        other = other_operand(user, out)
-        if type(other) is Value and other is not out and (other.dtype, other.shape) == (out.dtype, out.shape):
-            last, residual = user, other
-    user = editor.sole_user(last.outputs[0])
-    activation = activation_of(user)
-    if user is not None and activation is not None:
-        last = user
+    last, residual, activation = epilogue(editor, step)
     filters, is_transposed = constant_of(weight), step.op is conv_transpose
     geometry = stride, dilation, groups, is_transposed
     packings = editor.derived((packed_conv, *geometry), (filters,), lambda: packings_for(filters, *geometry))
-    weight = editor.constant(packings.key[0])
-    attrs = (
-        is_transposed,
-        True,
-        Activation(None, (), out.dtype) if activation is None else activation,
-        packings,
-    )
+    weight, attrs = Value.of(packings.key[0]), (is_transposed, True, activation, packings)
     rank = len(out.shape)
     result = like(out, tuple([out.shape[axis] for axis in to_last(rank)]))
     editor.replace(
@@ -189,4 +172,4 @@ def fuse_convolutions(editor: Editor) -> None:
         for step in editor.steps(packed_conv):
             if step.args[_CHANNELS_LAST]:
                 _put_channels_first(editor, step)
-    transposes.settle(packed_conv)
+    transposes.materialize(packed_conv)

@@ -55,12 +55,12 @@ class Editor:
                 if (not ops or step.op in ops) and id(step) in self._place_of:
                     yield step
 
-    def position(self, arg: Any) -> int:
+    def position(self, arg: object) -> int:
         """A value with a smaller position is made earlier. Inputs and constants have -1."""
         step = self.producer(arg)
         return -1 if step is None else self._place_of[id(step)]
 
-    def producer(self, arg: Any, *ops: Op) -> Step | None:
+    def producer(self, arg: object, *ops: Op) -> Step | None:
         """The step that makes `arg`, if there is one, and it runs one of `ops` (any, if none is named)."""
         step = self._producers.get(arg) if type(arg) is Value else None
         return step if step is not None and (not ops or step.op in ops) else None
@@ -133,9 +133,6 @@ class Editor:
         _substitute(step.args, self._operands[id(step)], value, other)
         self._users.setdefault(other, {})[id(step)] = step
         self._drop_user(value, step)
-
-    def constant(self, tensor: Tensor) -> Value:
-        return Value.of(tensor)
 
     def derived(self, tag: Hashable, sources: tuple[Tensor | None, ...], make: Callable[[], Any]) -> Any:
         """`make()`, once for all graphs of the program. `tag` and `sources` must decide its result."""
@@ -217,9 +214,9 @@ class Editor:
     def _sources(self, step: Step) -> list[Step]:
         return [self._producers[value] for value in step.inputs() if value in self._producers]
 
-    def _sweep(self, suspects: list[Step]) -> None:
-        while suspects:
-            step = suspects.pop()
+    def _sweep(self, candidates: list[Step]) -> None:
+        while candidates:
+            step = candidates.pop()
             if id(step) not in self._place_of or self._is_read(step):
                 continue
             # An unread draw still moves the generator on.
@@ -228,7 +225,7 @@ class Editor:
             neighbours = self._places[self._place_of[id(step)]]
             neighbours[:] = [other for other in neighbours if other is not step]
             self._unlink(step)
-            suspects += self._sources(step)
+            candidates += self._sources(step)
 
 
 def _positions(args: Sequence[Any]) -> dict[Value, list[int]]:
@@ -259,6 +256,6 @@ def is_plain(args: tuple[Any, ...]) -> bool:
     return not any(type(leaf) is SizeExpr or leaf is SEED for leaf in leaves(args))
 
 
-def are_constant(*args: Any) -> bool:
+def are_constant(*args: object) -> bool:
     """Whether each optional input is absent or a constant."""
     return all(arg is None or constant_of(arg) is not None for arg in args)

@@ -43,18 +43,18 @@ class Folding(ABC):
         self.channels = last.outputs[0].shape[axis]
 
     @abstractmethod
-    def scaled_weight(self, factor: Any) -> Value:
+    def scaled_weight(self, factor: Value | float) -> Value:
         """`factor` is a number, or a vector with one element or one for each channel."""
 
     @abstractmethod
     def product(self, out: Value) -> list[Step]:
         """The steps that give `out` from the present weight and bias."""
 
-    def scale(self, factor: Any) -> None:
+    def scale(self, factor: Value | float) -> None:
         self.weight = self.scaled_weight(factor)
         self.bias = self.bias and self.editor.fold(ops.multiply, self.bias, factor)
 
-    def shift(self, term: Any) -> None:
+    def shift(self, term: Value | float) -> None:
         bias = self.bias or self.editor.fold(full, (self.channels,), 0.0, self.weight.dtype, DEVICE)
         self.bias = self.editor.fold(ops.add, bias, term)
 

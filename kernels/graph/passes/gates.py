@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ def _is_close(x: Value, found: Any, wanted: float) -> bool:
     return math.isclose(found, wanted, rel_tol=5e-7 if x.dtype is float32 else 1e-15)
 
 
-def _sum(terms: Any) -> Polynomial:
+def _sum(terms: Iterable[tuple[int, float]]) -> Polynomial:
     total: Polynomial = {}
     for degree, coefficient in terms:
         if coefficient:
@@ -55,7 +56,7 @@ def _times(a: Polynomial, b: Polynomial) -> Polynomial:
     return _sum((i + j, p * q) for (i, p), (j, q) in product(a.items(), b.items()))
 
 
-def _polynomial(editor: Editor, value: Any, x: Value, depth: int = MOST_STEPS) -> Polynomial:
+def _polynomial(editor: Editor, value: object, x: Value, depth: int = MOST_STEPS) -> Polynomial:
     """`value` as a polynomial in x, of degree 3 at most; empty if it is none."""
     if value is x:
         return {1: 1}

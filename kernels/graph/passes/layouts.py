@@ -136,7 +136,7 @@ class Transposes:
         self.editor.replace(move.step, *move.steps, Step(op, args, results), *views)
         self.views.update(outputs)
 
-    def settle(self, *read_strides: Op) -> None:
+    def materialize(self, *read_strides: Op) -> None:
         """Each view that is left is copied once, for the graph's outputs and all ops but `read_strides`."""
         editor = self.editor
         for step in editor.steps(transpose):

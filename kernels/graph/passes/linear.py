@@ -3,18 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.cpu.native import Activation
 from dygrad.kernels.graph.passes.editor import Editor, are_constant, constant_of, is_plain, like
 from dygrad.kernels.graph.passes.folding import Folding, per_channel
-from dygrad.kernels.graph.passes.matching import (
-    WIDE_FLOATS,
-    activation_of,
-    other_operand,
-    runs_fused_ops,
-)
+from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, epilogue, runs_fused_ops
 from dygrad.kernels.graph.program import Step, Value
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._fused import block_depth, pack_matrices, packed_linear, softmax_attention
@@ -25,7 +17,6 @@ from dygrad.kernels.ops.view import reshape, subscript, transpose
 
 FEWEST_COLUMNS = 4  # With fewer, dot products on the plain weight are faster.
 _PLAIN = (False, False, 1.0, 1.0)
-_NO_ACTIVATION = Activation(None, (), float32)
 
 
 def _is_linear(step: Step) -> bool:
@@ -48,7 +39,7 @@ class _Linear(Folding):
         self.x: Value = last.args[0]
         self.before: list[Step] = []
 
-    def scaled_weight(self, factor: Any) -> Value:
+    def scaled_weight(self, factor: Value | float) -> Value:
         return self.editor.fold(ops.multiply, self.weight, factor)
 
     def product(self, out: Value) -> list[Step]:
@@ -143,22 +134,9 @@ def pack_linears(editor: Editor) -> None:
     for step in editor.steps(matmul):
         if not _is_packable(editor, step):
             continue
-        (x, weight, addend), last, bias = step.args[:3], step, _bias_of(step)
-        residual = addend if bias is None else None
-        out = step.outputs[0]
-        if residual is None and (user := editor.sole_user(out, ops.add)):
-            other = other_operand(user, out)
-            if (
-                type(other) is Value
-                and other is not out
-                and (other.dtype, other.shape) == (float32, out.shape)
-            ):
-                last, residual = user, other
-        user = editor.sole_user(last.outputs[0])
-        activation = activation_of(user)
-        if user is not None and activation is not None:
-            last = user
+        (x, weight, addend), bias = step.args[:3], _bias_of(step)
+        last, residual, activation = epilogue(editor, step, may_add=addend is bias)
         depth = block_depth(weight.shape[0])
         packed = packed_matrices(editor, editor.fold(subscript, weight, (None,)), depth)
-        settings = weight.shape[1], depth, _NO_ACTIVATION if activation is None else activation
-        editor.replace(last, Step(packed_linear, (x, packed, bias, residual, *settings), last.outputs))
+        args = x, packed, bias, residual if addend is bias else addend, weight.shape[1], depth, activation
+        editor.replace(last, Step(packed_linear, args, last.outputs))

@@ -19,7 +19,7 @@ WIDE_FLOATS = (float32, float64)
 _AFFINE_OPS = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.multiply_add)
 
 
-def number_of(arg: Any) -> float | None:
+def number_of(arg: object) -> float | None:
     """A Python number, or the one element of a real constant."""
     if type(arg) is float or type(arg) is int:
         return float(arg)
@@ -95,15 +95,28 @@ def other_operand(step: Step, value: Value) -> Any:
     return step.args[1] if step.args[0] is value else step.args[0]
 
 
-def activation_of(step: Step | None) -> Activation | None:
+def _activation_of(step: Step) -> Activation | None:
     """For a step that a CPU kernel can apply to its own results: any elementwise op on them and numbers."""
-    found = None if step is None else with_numbers(step)
-    if step is None or found is None or found[1][0] is not None:
+    found = with_numbers(step)
+    if found is None or found[1][0] is not None:
         return None
     try:
         return Activation(step.op, tuple(found[1][1:]), found[0].dtype)  # type: ignore[arg-type]
     except DygradError:
         return None
+
+
+def epilogue(editor: Editor, step: Step, may_add: bool = True) -> tuple[Step, Value | None, Activation]:
+    """What a packed kernel can take over after `step`: the last such step, a residual and an activation."""
+    (out,), residual = step.outputs, None
+    if may_add and (user := editor.sole_user(out, ops.add)):
+        other = other_operand(user, out)
+        if type(other) is Value and other is not out and (other.dtype, other.shape) == (out.dtype, out.shape):
+            step, residual = user, other
+    user = editor.sole_user(step.outputs[0])
+    if user is None or (activation := _activation_of(user)) is None:
+        return step, residual, Activation(None, (), out.dtype)
+    return user, residual, activation
 
 
 def runs_fused_ops(editor: Editor, value: Value) -> bool:

@@ -44,7 +44,7 @@ def _inverse_root(editor: Editor, value: Any, exponent: float) -> Any:
     return None
 
 
-def _is_mean(editor: Editor, value: Any, x: Value, axis: int) -> bool:
+def _is_mean(editor: Editor, value: object, x: Value, axis: int) -> bool:
     return _averaged(editor, value) == (x, axis)
 
 
@@ -59,7 +59,7 @@ def _is_variance(editor: Editor, squares: Value, x: Value, axis: int) -> bool:
     return offsets.args[0] is x and first.args == (x, key)
 
 
-def _normalized(editor: Editor, rows: Any, variance: Any, out: Value) -> Step | None:
+def _normalized(editor: Editor, rows: Any, variance: object, out: Value) -> Step | None:
     """The norm that gives `rows / sqrt(variance)`."""
     padded = affine(editor.producer(variance))
     averaged = padded and padded[1] == 1 and padded[2] >= 0 and _averaged(editor, padded[0])
@@ -76,7 +76,7 @@ def _normalized(editor: Editor, rows: Any, variance: Any, out: Value) -> Step | 
     return Step(rms_norm, (rows, None, axis, epsilon), outputs) if is_square else None
 
 
-def _per_column(editor: Editor, steps: list[Step], arg: Any, out: Value, axis: int) -> Value | None:
+def _per_column(editor: Editor, steps: list[Step], arg: object, out: Value, axis: int) -> Value | None:
     """`arg` as a flat operand, if it has one value for each element of a row."""
     row: Any = out.shape[axis:]
     if type(arg) is not Value or arg is out or arg.dtype is not out.dtype or None in row:

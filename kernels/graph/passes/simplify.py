@@ -97,7 +97,7 @@ def _is_same_view(step: Step) -> bool:
         return axes_of(step) == tuple(range(len(x.shape)))
     if step.op is subscript:
         return all(item is Ellipsis or item == _WHOLE for item in step.args[1])
-    # A reshape keeps the number of elements, which settles one unknown size.
+    # A reshape keeps the number of elements, which determines one unknown size.
     return x.shape == out.shape and 0 not in x.shape and x.shape.count(None) <= (step.op is reshape)
 
 

@@ -64,6 +64,7 @@ IDIOMS = {
     "NumPy's numbers": lambda x: x + (np.int64(7) - x.shape[1]) if np.int64(3) < x.shape[1] else x,
     "shifts": lambda x: x[:, x.shape[1] >> 1] * (x.shape[0] << 2),
     "isinstance": lambda x: x * isinstance(x.shape[1], int) + isinstance(x.shape[1] / 2, float),
+    "sizes as factors": lambda x: [dygrad.scale(x.argmax(1), n) for n in (x.shape[1], x.shape[1] / 2)],
     "printing": lambda x: (print(x, x.shape), x + 1)[1],
     "a write that nothing else sees": writes_to_a_reshape,
     "a write through what is always a view": writes_through_a_reshape,
@@ -148,6 +149,14 @@ def test_a_cache_may_be_empty_and_a_mask_must_span_it(path):
     sizes = [(1, 1, 0), (2, 4, 0), (1, 1, 7), (3, 2, 3)]
     calls = [[dygrad.randn(s) for s in ([b, n, 4], [b, past, 4], [b, past + n])] for b, n, past in sizes]
     check_saved(step, [*SEQUENCES * 2, InputSpec([None, None])], path, *calls)
+
+
+def test_a_model_may_need_a_batch_of_one_and_a_long_input(path):
+    def model(x):
+        assert x.shape[0] == 1
+        return F.max_pool1d(x, 20)
+
+    check_saved(model, [InputSpec([None, 1, None])], path, *noise((1, 1, 20), (1, 1, 77)))
 
 
 def test_sizes_that_fail_alike_are_not_all_traced(path):
@@ -293,7 +302,18 @@ def test_the_search_for_sizes_calls_a_small_model_few_times(path):
 
     spec = [InputSpec([None, 3, None, None]) for _ in range(2)]
     check_saved(model, spec, path, [dygrad.randn([2, 3, 4, 5]), dygrad.randn([3, 3, 6, 2])])
-    assert len(calls) < 150
+    assert len(calls) <= 20
+
+
+def test_an_index_that_only_large_sizes_hold_is_found_in_few_calls(path):
+    calls = []
+
+    def model(x):
+        calls.append(x.dtype)
+        return dygrad.index_select(x, dygrad.to_tensor([40]), 2) if x.shape[2] > 3 else x[:, :, :1]
+
+    check_saved(model, [InputSpec([None, 3, None, None])], path, *noise((1, 3, 2, 5), (2, 3, 41, 1)))
+    assert len(calls) <= 60
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,18 @@ def test_a_lookup_on_another_thread_is_refused(path):
         dygrad.jit.save(model, path, [dygrad.to_tensor([1])])
 
 
+@pytest.mark.parametrize(
+    "read", [dygrad.Tensor.numpy, dygrad.Tensor.item, dygrad.Tensor.tolist, np.asarray, np.from_dlpack]
+)
+def test_a_read_on_another_thread_is_refused(read, path):
+    def model(ids):
+        with ThreadPoolExecutor(1) as pool:
+            return ids * int(np.sum(pool.submit(read, ids).result()) > 3)
+
+    with pytest.raises(UnimplementedError, match="computes on another thread"):
+        dygrad.jit.save(model, path, [InputSpec([1], "int64")])
+
+
 def keeps_notes(layer, x):
     layer.last = x * 2, x.shape
     layer.history.append(x.sum())

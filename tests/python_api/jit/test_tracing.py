@@ -335,6 +335,28 @@ def test_other_threads_are_not_traced(path):
     assert set(seen) == {3.0}
 
 
+class Spike(Doubled):
+    @staticmethod
+    def forward(context, x):
+        return (x > 0).astype("float32")
+
+
+def hooks_if_it_can(x):
+    y = x * 2
+    if not y.stop_gradient:
+        y.register_hook(lambda gradient: -gradient)
+    return y + 1
+
+
+@pytest.mark.parametrize(
+    ("model", "is_marked"),
+    [(Doubled.apply, True), (Spike.apply, True), (hooks_if_it_can, True), (dygrad.tanh, False)],
+)
+def test_either_build_marks_a_gradient_that_the_program_cannot_hold(model, is_marked, path):
+    (graph,) = check_saved(model, SEQUENCES, path, *SEQUENCE_CALLS)._runner.program.graphs
+    assert any(step.op.name == "reroute" and step.args[-1] for step in graph.steps) == is_marked
+
+
 def test_a_loaded_layer_can_be_part_of_another_saved_model(path):
     inner = check_saved(FUNCTIONS["branch"], SEQUENCES, path)
     check_saved(lambda x: inner(x * 2) + 1, SEQUENCES, path.with_name("outer"), *SEQUENCE_CALLS)
