@@ -108,7 +108,9 @@ cdef class OpNode(GradNode):
                         give(&results[i], computed[i])
             else:
                 for i in range(self.edge_count):
-                    if targets[i] >= 0:
+                    if rule.unchanged >> i & 1:
+                        give(&results[i], gradient)
+                    elif targets[i] >= 0:
                         give(&results[i], self.evaluate(i, gradient, saved, restored, targets))
         finally:
             for i in range(rule.capture_count):

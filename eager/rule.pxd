@@ -30,7 +30,7 @@ cdef class Rule:
     cdef readonly tuple formulas  # one for each input, or a single joint one
     cdef readonly bint joint, takes_complex
     cdef list capture_names
-    cdef unsigned constants, missing  # bits of inputs
+    cdef unsigned constants, missing, unchanged  # bits of inputs
     cdef int capture_count
     cdef Capture captures[MAX_CAPTURES]
     cdef Signature signatures[MAX_FORMULAS]

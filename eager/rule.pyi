@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 
 REASONS: dict[str, str]
@@ -11,6 +12,7 @@ class Rule:
     joint: bool
     takes_complex: bool
 
+def unchanged(g: Tensor) -> Tensor: ...
 def rule(op: Op, /, *, complex: bool = False, **formulas: Callable[..., Any] | None) -> None: ...
 def joint_rule(op: Op, formula: Callable[..., Any], *, complex: bool = False) -> None: ...
 def no_rule(op: Op, reason: str) -> None: ...

@@ -25,6 +25,7 @@ cdef class Rule:
             elif formula is MISSING:
                 self.missing |= 1 << position
             else:
+                self.unchanged |= (formula is unchanged) << position
                 self.add_formula(position, formula)
 
     cdef int add_formula(self, int position, object formula) except -1:
@@ -60,6 +61,11 @@ cdef class Rule:
         self.capture_names.append(name)
         self.capture_count += 1
         return self.capture_count - 1
+
+
+def unchanged(g):
+    """The formula of an input that gets the gradient as it is. A node does not spend a call on it."""
+    return g
 
 
 cdef tuple required_parameters(object formula):

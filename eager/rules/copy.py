@@ -1,4 +1,4 @@
-from dygrad.eager.rule import joint_rule, no_rule, rule
+from dygrad.eager.rule import joint_rule, no_rule, rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, clone, concat, embed, full, on_device, transfer
@@ -15,8 +15,8 @@ def _split(g: Tensor, needs: tuple[bool, ...], xs_shape: tuple[Shape, ...], axis
     return pieces
 
 
-rule(cast, x=lambda g: g, complex=True)
-rule(clone, x=lambda g: g, complex=True)
+rule(cast, x=unchanged, complex=True)
+rule(clone, x=unchanged, complex=True)
 rule(transfer, x=lambda g, x_device: on_device(g, x_device), complex=True)
 rule(embed, x=lambda g, key: subscript(g, key), complex=True)
 joint_rule(concat, _split, complex=True)

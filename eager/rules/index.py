@@ -1,6 +1,6 @@
 from dygrad.eager.accumulation.partial import AtIndices
 from dygrad.eager.accumulation.selected_rows import SelectedRows
-from dygrad.eager.rule import no_rule, rule
+from dygrad.eager.rule import no_rule, rule, unchanged
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import index as ops
@@ -53,7 +53,7 @@ def _of_table(
 rule(ops.take, x=_scattered, index=None, complex=True)
 rule(
     ops.index_add,
-    x=lambda g: g,
+    x=unchanged,
     index=None,
     values=lambda g, index, axis: ops.take(g, index, axis),
     complex=True,

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 
-from dygrad.eager.rule import rule
+from dygrad.eager.rule import rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops import math_grad as fused
 from dygrad.kernels.ops.copy import zeros_like
 from dygrad.kernels.ops.logic import isinf, signbit, where
 
-rule(ops.add, x=lambda g: g, y=lambda g: g)
-rule(ops.subtract, x=lambda g: g, y=lambda g: -g)
+rule(ops.add, x=unchanged, y=unchanged)
+rule(ops.subtract, x=unchanged, y=lambda g: -g)
 rule(ops.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
 rule(ops.divide, x=lambda g, y: g / y, y=lambda g, x, y: fused.divisor_grad(g, x, y))
-rule(ops.remainder, x=lambda g: g, y=lambda g, x, y: -g * (x // y))
+rule(ops.remainder, x=unchanged, y=lambda g, x, y: -g * (x // y))
 rule(ops.negative, x=lambda g: -g)
 rule(ops.abs, x=lambda g, x: g * ops.sign(x))
 rule(ops.reciprocal, x=lambda g, out: -g * out * out)
@@ -23,7 +23,7 @@ rule(ops.sqrt, x=lambda g, out: fused.sqrt_grad(g, out))
 rule(ops.rsqrt, x=lambda g, out: fused.rsqrt_grad(g, out))
 rule(ops.square, x=lambda g, x: fused.square_grad(g, x))
 rule(fused.square_grad, g=lambda gg, x: fused.square_grad(gg, x), x=lambda gg, g: fused.square_grad(gg, g))
-rule(ops.multiply_add, x=lambda g, scale: g * scale, scale=lambda g, x: g * x, bias=lambda g: g)
+rule(ops.multiply_add, x=lambda g, scale: g * scale, scale=lambda g, x: g * x, bias=unchanged)
 rule(
     ops.lerp,
     x=lambda g, weight: g * (1 - weight),

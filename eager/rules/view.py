@@ -1,5 +1,5 @@
 from dygrad.eager.accumulation.partial import AtKey, AtStrides
-from dygrad.eager.rule import no_rule, rule
+from dygrad.eager.rule import no_rule, rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import concat, zeros_like
@@ -20,7 +20,7 @@ def _stack(pieces: tuple[Tensor | None, ...], axis: int) -> Tensor:
 rule(reshape, x=lambda g, x_shape: reshape(g, x_shape), complex=True)
 rule(transpose, x=lambda g, perm: transpose(g, _inverse(perm)), complex=True)
 rule(subscript, x=lambda g, x_shape, key: AtKey(g, x_shape, key), complex=True)
-rule(broadcast, x=lambda g: g, complex=True)
+rule(broadcast, x=unchanged, complex=True)
 rule(
     as_strided,
     x=lambda g, x_shape, shape, strides, offset: AtStrides(g, x_shape, (shape, strides, offset)),

@@ -13,7 +13,7 @@ typedef enum {
 } dg_dtype;
 
 typedef struct {
-    char *data;      /* the first element, aligned to its type; NULL outside host memory. Set at each launch. */
+    char *data;      /* the first element, aligned to its type; set at each launch, for host memory */
     int64_t offset;  /* of the first element in its storage, in elements; `data` includes it */
     int64_t numel;
     int32_t dtype;

@@ -41,9 +41,8 @@ cpdef Tensor require_tensor(object value, str op, str arg)
 
 
 cdef inline char* bind_memory(Tensor tensor) noexcept:
-    # `array.data` means nothing until this has derived it from the storage.
-    cdef char* first = <char*>tensor.storage.block + tensor.array.offset * dg_itemsize(tensor.array.dtype)
-    tensor.array.data = first if tensor.storage.device.is_host else NULL
+    # `array.data` means nothing until this has derived it from the storage, and nothing outside the host.
+    tensor.array.data = <char*>tensor.storage.block + tensor.array.offset * dg_itemsize(tensor.array.dtype)
     return tensor.array.data
 
 

@@ -33,7 +33,7 @@ from dygrad.kernels.core.layout cimport broadcast_into, check_size
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
 from dygrad.kernels.dispatch.interop cimport from_data
-from dygrad.kernels.dispatch.op cimport Kernel, Op, as_number, device_of, kernel_for
+from dygrad.kernels.dispatch.op cimport Kernel, Op, as_number, device_of, kernel_for, launch_into
 from dygrad.kernels.dispatch.snapshot cimport before_write
 from dygrad.kernels.dispatch.write cimport fits, may_share_memory, number_for
 
@@ -86,7 +86,7 @@ cdef class Elementwise(Op):
                     return False
         self.check(dtype, args, count)
         before_write(target)
-        self.fill(kernel, target, args, count)
+        launch_into(kernel, self, target, args, count)
         return True
 
     cdef inline int plain_dtype(self, PyObject** args, Py_ssize_t count) except -2:

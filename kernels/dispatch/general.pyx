@@ -9,7 +9,7 @@ from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport DType
 from dygrad.kernels.core.layout cimport read_shape
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
-from dygrad.kernels.dispatch.op cimport Kernel, Op, converted, copy_into, device_of, kernel_for
+from dygrad.kernels.dispatch.op cimport Kernel, Op, converted, copy_into, device_of, kernel_for, launch_into
 from dygrad.kernels.dispatch.snapshot cimport before_write
 from dygrad.kernels.dispatch.write cimport may_share_memory
 
@@ -108,5 +108,5 @@ cdef class General(Op):
             if is_tensor(args[i]) and may_share_memory(target, <Tensor>args[i]):
                 separate[i] = converted(<Tensor>args[i], (<Tensor>args[i]).array.dtype)
         before_write(target)
-        self.fill(kernel, target, items_of(separate), count)
+        launch_into(kernel, self, target, items_of(separate), count)
         return True

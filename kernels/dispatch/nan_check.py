@@ -1,7 +1,7 @@
 """FLAGS_check_nan_inf for the forward pass. It reads every result on the host, so it is slow."""
 
 import os
-import threading
+from _thread import _local  # threading.local, without the time that threading takes to import
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,7 +21,7 @@ from dygrad.kernels.dispatch.views import View
 listeners: list[Callable[[bool], None]] = []
 
 
-class _Nesting(threading.local):
+class _Nesting(_local):
     is_suspended = False
 
 

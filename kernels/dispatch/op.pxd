@@ -2,11 +2,11 @@ from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_DTYPE_COUNT
-from dygrad.kernels.core.capi cimport vectorcall_function
+from dygrad.kernels.core.capi cimport items_of, pack, vectorcall_function
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, may_need_gradient, recorder
+from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, may_need_gradient, recorder
 
 cdef enum:
     MAX_ARGUMENTS = 32
@@ -35,14 +35,13 @@ cdef class Op:
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1
     cdef object mixed_devices(self, Device one, Device other)
     cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count)
-    cdef int fill(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1
     cdef Kernel substitute(self, Device device, int dtype)
     cdef object missing_kernel(self, Device device, int dtype)
 
 
 cdef Op copy_op
 cdef object intercepted(Op op, PyObject** args, Py_ssize_t count)
-cdef int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) except -1
+cdef int bind_lists(PyObject** args, Py_ssize_t count) except -1
 cdef int copy_into(Tensor out, object source) except -1
 cdef Tensor converted(Tensor source, int dtype)
 cdef bint is_exclusive(PyObject* tensor) noexcept
@@ -52,6 +51,31 @@ cdef object as_number(object value)
 # Inline, because every op passes through these.
 cdef inline object invoke(Op op, PyObject** args, Py_ssize_t count):
     return intercepted(op, args, count) if interceptions else op.call(args, count)
+
+
+cdef inline int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) except -1:
+    # The one place where kernels run. Each operand gets the address that its storage has now.
+    cdef Py_ssize_t i
+    for i in range(count):
+        if is_tensor(args[i]):
+            bind_memory(<Tensor>args[i])
+    if op.takes_lists:
+        bind_lists(args, count)
+    return kernel.run(op, args, count)
+
+
+cdef inline int launch_into(
+    Kernel kernel, Op op, object outputs, PyObject** args, Py_ssize_t count
+) except -1:
+    cdef PyObject* joined[MAX_ARGUMENTS]
+    cdef Py_ssize_t i
+    if type(outputs) is tuple or count >= MAX_ARGUMENTS:
+        everything = (<tuple>outputs if type(outputs) is tuple else (outputs,)) + pack(args, count)
+        return launch(kernel, op, items_of(everything), len(everything))
+    joined[0] = <PyObject*>outputs
+    for i in range(count):
+        joined[i + 1] = args[i]
+    return launch(kernel, op, joined, count + 1)
 
 
 cdef inline Kernel kernel_for(Op op, Device device, int dtype):

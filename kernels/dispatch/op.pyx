@@ -143,27 +143,16 @@ cdef class Op:
         if recorded and self.rule is None and self.composite is not None:
             return run_composite(self, dtype, outputs, pack(args, count), True)
         if kernel is not None:
-            self.fill(kernel, outputs, args, count)
+            launch_into(kernel, self, outputs, args, count)
         elif dg_is_half(dtype) and kernel_for(self, device, DG_FLOAT32) is not None:
             run_widened(self, kernel_for(self, device, DG_FLOAT32), outputs, pack(args, count))
         elif self.composite is not None:
             outputs = run_composite(self, dtype, outputs, pack(args, count), False)
         else:
-            self.fill(self.substitute(device, dtype), outputs, args, count)
+            launch_into(self.substitute(device, dtype), self, outputs, args, count)
         if recorded:
             recorder.record(self, args, count, outputs)
         return outputs
-
-    cdef int fill(self, Kernel kernel, object outputs, PyObject** args, Py_ssize_t count) except -1:
-        cdef PyObject* joined[MAX_ARGUMENTS]
-        cdef Py_ssize_t i
-        if type(outputs) is tuple or count >= MAX_ARGUMENTS:
-            everything = as_tuple(outputs) + pack(args, count)
-            return launch(kernel, self, items_of(everything), len(everything))
-        joined[0] = <PyObject*>outputs
-        for i in range(count):
-            joined[i + 1] = args[i]
-        return launch(kernel, self, joined, count + 1)
 
     cdef Kernel substitute(self, Device device, int dtype):
         """The kernel that the host fallback offers, when it is on; else the error for a missing kernel."""
@@ -225,17 +214,12 @@ cdef class Proceed:
         return op.call(items_of(args), len(args))
 
 
-cdef int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) except -1:
-    """The one place where kernels run. Each operand gets the address that its storage has now."""
-    cdef Py_ssize_t i
-    for i in range(count):
-        if is_tensor(args[i]):
-            bind_memory(<Tensor>args[i])
-        elif op.takes_lists and isinstance(<object>args[i], (list, tuple)):
-            for item in <object>args[i]:
-                if isinstance(item, Tensor):
-                    bind_memory(<Tensor>item)
-    return kernel.run(op, args, count)
+cdef int bind_lists(PyObject** args, Py_ssize_t count) except -1:
+    for arg in pack(args, count):
+        for item in arg if isinstance(arg, (list, tuple)) else ():
+            if isinstance(item, Tensor):
+                bind_memory(<Tensor>item)
+    return 0
 
 
 cdef inline tuple as_tuple(object outputs):

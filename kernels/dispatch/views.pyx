@@ -369,11 +369,10 @@ cdef class Bitcast(View):
             raise InvalidTypeError("view: most bytes are not a bool. Compare with 0 instead.")
         if old == new:
             return tensor_over(x.storage, &layout)
+        cdef size_t address = <size_t>bind_memory(x) if x.storage.device.is_host else 0
         cdef bint whole = last >= 0 and (layout.strides[last] == 1 or layout.shape[last] <= 1)
         if whole:
-            whole = not (
-                layout.offset * old % new or layout.shape[last] * old % new or <size_t>bind_memory(x) % new
-            )
+            whole = not (layout.offset * old % new or layout.shape[last] * old % new or address % new)
             for axis in range(last):
                 whole &= layout.strides[axis] * old % new == 0
                 layout.strides[axis] = layout.strides[axis] * old // new
