@@ -34,9 +34,10 @@ from dygrad.device import (
     set_device,
 )
 from dygrad.framework import *
-from dygrad.kernels.core.dtype import DType as dtype
 from dygrad.kernels.core.dtype import (
+    DType as dtype,
     bfloat16,
+    bool_ as bool,
     complex64,
     complex128,
     float16,
@@ -48,9 +49,7 @@ from dygrad.kernels.core.dtype import (
     int64,
     uint8,
 )
-from dygrad.kernels.core.dtype import bool_ as bool
-from dygrad.kernels.core.tensor import Shape as Size
-from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tensor import Shape as Size, Tensor
 from dygrad.tensor import *
 
 __version__ = "0.2.0"

@@ -31,6 +31,10 @@ from dygrad.eager.rule import rule
 from dygrad.kernels.dispatch.declare import unary
 from dygrad.kernels.core.dtype import FLOATS
 from dygrad.kernels.ops import activation as ops
+from dygrad.nn.functional import soft_margin_loss
+from dygrad.nn.layer._spatial import spatial
+from dygrad.nn.layer.loss import _Loss
+from dygrad.nn.layer.pooling import _MaxPool
 from tests.ops.table import _CASES, cases, unary_samples
 def unary(name, *args, declare=unary, **options):
     return vars(ops).setdefault(name, declare(name, *args, **options))

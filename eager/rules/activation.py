@@ -2,8 +2,7 @@
 
 from dygrad.eager.rule import rule
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import activation as ops
-from dygrad.kernels.ops import activation_grad as fused
+from dygrad.kernels.ops import activation as ops, activation_grad as fused
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, square
 

@@ -3,8 +3,7 @@ from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.eager.rule import no_rule, rule, unchanged
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import index as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import index as ops, reduction
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange

@@ -12,8 +12,7 @@ from dygrad.eager.rules._spectra import any_of, column_norms, differences, large
 from dygrad.kernels.core.dtype import complex128, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import linalg as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import (
     adjoint,

@@ -1,8 +1,7 @@
 """Gradients of the fused losses."""
 
 from dygrad.eager.rule import rule
-from dygrad.kernels.ops import loss as ops
-from dygrad.kernels.ops import loss_grad as grads
+from dygrad.kernels.ops import loss as ops, loss_grad as grads
 
 rule(
     ops.cross_entropy,

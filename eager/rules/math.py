@@ -6,8 +6,7 @@ import math
 
 from dygrad.eager.rule import rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import math_grad as fused
+from dygrad.kernels.ops import math as ops, math_grad as fused
 from dygrad.kernels.ops.copy import zeros_like
 from dygrad.kernels.ops.logic import isinf, signbit, where
 

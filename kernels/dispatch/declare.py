@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.general import General
@@ -39,7 +39,7 @@ def declare(
 
     An attribute may state its kind, as in "axis: Axis, keepdim". `ATTR_KINDS` lists the kinds.
     """
-    is_cast = op.inputs and op.outputs and not training and not isinstance(op, View)
+    is_cast = op.inputs and op.outputs and float32 in op.dtypes and not (training or isinstance(op, View))
     op.precision, op.linear, op.training = precision if is_cast else UNTOUCHED, linear, training
     op.data = None if data is None else split_names(data)
     if op.inputs and op.outputs and not op.variadic:

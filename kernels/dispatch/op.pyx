@@ -215,10 +215,11 @@ cdef class Proceed:
 
 
 cdef int bind_lists(PyObject** args, Py_ssize_t count) except -1:
-    for arg in pack(args, count):
-        for item in arg if isinstance(arg, (list, tuple)) else ():
-            if isinstance(item, Tensor):
-                bind_memory(<Tensor>item)
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        for j in range(len(<object>args[i]) if isinstance(<object>args[i], (list, tuple)) else 0):
+            if is_tensor(items_of(<object>args[i])[j]):
+                bind_memory(<Tensor>items_of(<object>args[i])[j])
     return 0
 
 

@@ -13,6 +13,7 @@ from dygrad.kernels.core.dtype import bfloat16
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import for_inference
@@ -145,11 +146,8 @@ class Runner:
         return plan
 
     def _rewritten(self, graph: Graph) -> Graph:
-        autocast = swap_autocast(None)  # or the first caller's would round the folded weights for good
-        try:
+        with Swapped((swap_autocast, None)):  # or the first caller's would round the folded weights for good
             return graph if self._rewrite is None else self._rewrite(graph)
-        finally:
-            swap_autocast(autocast)
 
     def choose(self, shapes: Shapes) -> tuple[int, ShapeWalk]:
         """The number of the graph that these sizes take, and its walk at them."""

@@ -12,6 +12,7 @@ from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.place import Place
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.program import (
@@ -119,11 +120,8 @@ class Walk:
         drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
         for position, part in zip(drawn, self.key() if drawn else ()):
             args[position] = part
-        autocast = swap_autocast(None)  # the trace has fixed every dtype
-        try:
+        with Swapped((swap_autocast, None)):  # the trace has fixed every dtype
             made = step.op(*args)
-        finally:
-            swap_autocast(autocast)
         return made if type(made) is tuple else (made,)
 
     def run(self, step: Step) -> None:

@@ -11,8 +11,7 @@ from typing import Any
 
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import complex as ops
-from dygrad.kernels.ops import logic, reduction, scan
+from dygrad.kernels.ops import complex as ops, logic, reduction, scan
 from dygrad.kernels.ops._axes import Shape, reduced_count
 from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts, real_part
 from dygrad.kernels.ops.copy import clone, full

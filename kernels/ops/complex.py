@@ -17,7 +17,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.library import library_op
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
+from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
 from dygrad.kernels.ops.view import bitcast, reshape, subscript
@@ -51,7 +51,6 @@ as_real = general(
     COMPLEXES,
     infer=lambda x: ((*x._shape, 2), real_dtype(x.dtype)),
     composite=lambda x: bitcast(clone(subscript(x, (..., None))), real_dtype(x.dtype)),
-    precision=UNTOUCHED,
     linear=True,
 )
 as_complex = general(
@@ -115,7 +114,6 @@ def _pair_op(name: str, ufunc: str, composite: Callable[..., Tensor] | None = No
         function=lambda xp, x, y: getattr(xp, ufunc)(x, y),
         infer=partial(_infer_pair, name),
         composite=composite,
-        precision=UNTOUCHED,
     )
 
 
@@ -141,18 +139,11 @@ conjugate = library_op(
     function=lambda xp, x: xp.conj(x),
     infer=lambda x: (x._shape, x.dtype),
     composite=_conjugate,
-    precision=UNTOUCHED,
     linear=True,
 )
 complex_multiply = _pair_op("complex_multiply", "multiply", _multiply)
 complex_divide = _pair_op("complex_divide", "divide")
 complex_pow = _pair_op("complex_pow", "power")
 complex_function = library_op(
-    "complex_function",
-    "x",
-    "function",
-    COMPLEXES,
-    function=_apply,
-    infer=_infer_function,
-    precision=UNTOUCHED,
+    "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function
 )

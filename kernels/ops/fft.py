@@ -9,7 +9,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import Function
 from dygrad.kernels.dispatch.library import library_op, require_real
-from dygrad.kernels.dispatch.precision import FLOAT32, UNTOUCHED
+from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
@@ -76,14 +76,7 @@ def _irfft(xp: ModuleType, x: Array, axes: Shape, size: int, scale: float) -> Ar
 
 
 fft = library_op(
-    "fft",
-    "x",
-    "axes: Axes, inverse, scale",
-    COMPLEXES,
-    function=_fft,
-    infer=_infer_fft,
-    precision=UNTOUCHED,
-    linear=True,
+    "fft", "x", "axes: Axes, inverse, scale", COMPLEXES, function=_fft, infer=_infer_fft, linear=True
 )
 rfft = library_op(
     "rfft",
@@ -96,12 +89,5 @@ rfft = library_op(
     linear=True,
 )
 irfft = library_op(
-    "irfft",
-    "x",
-    "axes: Axes, size, scale",
-    COMPLEXES,
-    function=_irfft,
-    infer=_infer_irfft,
-    precision=UNTOUCHED,
-    linear=True,
+    "irfft", "x", "axes: Axes, size, scale", COMPLEXES, function=_irfft, infer=_infer_irfft, linear=True
 )

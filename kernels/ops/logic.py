@@ -58,21 +58,13 @@ def _right_shift(x: Any, y: Any) -> Tensor:
     return cast(_shift_int64_right(*(cast(v, int64) if isinstance(v, Tensor) else v for v in (x, y))), dtype)
 
 
-bitwise_and = binary("bitwise_and", (bool_, *INTEGERS), body="x & y", primitive=True, precision=UNTOUCHED)
-bitwise_xor = binary("bitwise_xor", (bool_, *INTEGERS), body="x ^ y", primitive=True, precision=UNTOUCHED)
+bitwise_and = binary("bitwise_and", (bool_, *INTEGERS), body="x & y", primitive=True)
+bitwise_xor = binary("bitwise_xor", (bool_, *INTEGERS), body="x ^ y", primitive=True)
 bitwise_or = binary(
-    "bitwise_or",
-    (bool_, *INTEGERS),
-    body="x | y",
-    composite=written_as("x, y", "x ^ y ^ (x & y)"),
-    precision=UNTOUCHED,
+    "bitwise_or", (bool_, *INTEGERS), body="x | y", composite=written_as("x, y", "x ^ y ^ (x & y)")
 )
-bitwise_not = unary("bitwise_not", (bool_, *INTEGERS), body="~x", composite=_bitwise_not, precision=UNTOUCHED)
+bitwise_not = unary("bitwise_not", (bool_, *INTEGERS), body="~x", composite=_bitwise_not)
 left_shift = binary(
-    "left_shift",
-    INTEGERS,
-    body="x << y",
-    composite=written_as("x, y", "0 if y < 0 else x * 2 ** y"),
-    precision=UNTOUCHED,
+    "left_shift", INTEGERS, body="x << y", composite=written_as("x, y", "0 if y < 0 else x * 2 ** y")
 )
-right_shift = binary("right_shift", INTEGERS, body="x >> y", composite=_right_shift, precision=UNTOUCHED)
+right_shift = binary("right_shift", INTEGERS, body="x >> y", composite=_right_shift)

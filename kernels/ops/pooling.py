@@ -14,8 +14,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.dispatch.declare import general
-from dygrad.kernels.ops import _windows as windows
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import _windows as windows, reduction
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.creation import arange

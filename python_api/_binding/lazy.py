@@ -121,12 +121,16 @@ def module(name: str) -> ModuleType:
             lock.release()
 
 
-def finish_module(name: str, lazy: Mapping[str, str] = {}) -> None:
+def finish_module(name: str, lazy: Mapping[str, str] = {}, also: str = "") -> None:
     """Give a public module a `__getattr__`, and likewise its submodules that are loaded.
 
     That imports a submodule, or a name of `lazy` from the module that it maps to, or says what is missing.
+    With no `__all__`, the module offers all that it holds, but for private names and modules, and `also`.
     """
     holder = sys.modules[name]
+    held = [key for key, value in vars(holder).items() if key[0] != "_" and not isinstance(value, ModuleType)]
+    if name != "dygrad":
+        vars(holder).setdefault("__all__", sorted(held + also.split()))
     vars(holder)["__getattr__"] = partial(_look_up, holder, lazy)
     for key, member in vars(holder).items():
         if type(member) is ModuleType and member.__name__ == f"{name}.{key}" and key[0] != "_":

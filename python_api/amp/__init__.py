@@ -2,25 +2,14 @@
 
 from dygrad._binding import lazy as _lazy
 from dygrad.amp._autocast import (
-    auto_cast,
-    autocast,
-    get_autocast_dtype,
-    is_autocast_enabled,
-    is_bfloat16_supported,
-    is_float16_supported,
+    auto_cast as auto_cast,
+    autocast as autocast,
+    get_autocast_dtype as get_autocast_dtype,
+    is_autocast_enabled as is_autocast_enabled,
+    is_bfloat16_supported as is_bfloat16_supported,
+    is_float16_supported as is_float16_supported,
 )
-from dygrad.amp._decorate import decorate
-from dygrad.amp.grad_scaler import GradScaler
-
-__all__ = [
-    "GradScaler",
-    "auto_cast",
-    "autocast",
-    "decorate",
-    "get_autocast_dtype",
-    "is_autocast_enabled",
-    "is_bfloat16_supported",
-    "is_float16_supported",
-]
+from dygrad.amp._decorate import decorate as decorate
+from dygrad.amp.grad_scaler import GradScaler as GradScaler
 
 _lazy.finish_module(__name__)

@@ -5,46 +5,29 @@ from typing import TYPE_CHECKING, NoReturn
 
 from dygrad._variant import INFERENCE_ONLY, unavailable
 
-__all__ = [
-    "PyLayer",
-    "PyLayerContext",
-    "SelectedRows",
-    "accumulator_of",
-    "clear_gradients",
-    "edge_of",
-    "get_gradient",
-    "graphviz",
-    "keep_wide_gradients",
-    "register_final_hook",
-    "register_hook",
-    "register_reduce_hook",
-    "retain_grads",
-    "run_backward",
-    "saved_tensors_hooks",
-    "set_gradient",
-    "set_timer",
-]
-
 if TYPE_CHECKING or not INFERENCE_ONLY:
     import dygrad.eager.start  # noqa: F401
     from dygrad.eager.accumulation.node import (
-        accumulator_of,
-        clear_gradients,
-        get_gradient,
-        keep_wide_gradients,
-        set_gradient,
+        accumulator_of as accumulator_of,
+        clear_gradients as clear_gradients,
+        get_gradient as get_gradient,
+        keep_wide_gradients as keep_wide_gradients,
+        set_gradient as set_gradient,
     )
-    from dygrad.eager.accumulation.selected_rows import SelectedRows
-    from dygrad.eager.debugging import graphviz
-    from dygrad.eager.engine import run_backward, set_timer
-    from dygrad.eager.history import edge_of
-    from dygrad.eager.hooks.final import register_final_hook
-    from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks
-    from dygrad.eager.hooks.tensor import register_hook, register_reduce_hook, retain_grads
-    from dygrad.eager.py_layer import PyLayer
-    from dygrad.eager.py_layer_context import PyLayerContext
+    from dygrad.eager.accumulation.selected_rows import SelectedRows as SelectedRows
+    from dygrad.eager.debugging import graphviz as graphviz
+    from dygrad.eager.engine import run_backward as run_backward, set_timer as set_timer
+    from dygrad.eager.history import edge_of as edge_of
+    from dygrad.eager.hooks.final import register_final_hook as register_final_hook
+    from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks as saved_tensors_hooks
+    from dygrad.eager.hooks.tensor import (
+        register_hook as register_hook,
+        register_reduce_hook as register_reduce_hook,
+        retain_grads as retain_grads,
+    )
+    from dygrad.eager.py_layer import PyLayer as PyLayer
+    from dygrad.eager.py_layer_context import PyLayerContext as PyLayerContext
 else:
-    from dygrad.autograd._forward_only import PyLayer, PyLayerContext
 
     def _refuse(feature: str) -> Callable[..., NoReturn]:
         def refuse(*args: object, **keywords: object) -> NoReturn:

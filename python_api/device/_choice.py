@@ -6,8 +6,7 @@ from _thread import _local
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad.kernels.core.device import Device as OpenDevice
-from dygrad.kernels.core.device import as_device, current_device, set_current_device
+from dygrad.kernels.core.device import Device as OpenDevice, as_device, current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place, PlaceLike
 from dygrad.kernels.core.tensor import Tensor

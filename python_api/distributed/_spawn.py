@@ -166,8 +166,7 @@ def spawn(
 
 def serve(folder: str, rank: int) -> None:
     """Runs on each rank: makes the pickled call, and leaves its result or its error in `folder`."""
-    from multiprocessing import current_process
-    from multiprocessing import spawn as startup
+    from multiprocessing import current_process, spawn as startup
 
     try:
         with open(os.path.join(folder, "call"), "rb") as file:

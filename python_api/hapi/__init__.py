@@ -1,8 +1,6 @@
 """Tools that take a whole model."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.hapi.model_summary import summary
-
-__all__ = ["summary"]
+from dygrad.hapi.model_summary import summary as summary
 
 _lazy.finish_module(__name__)

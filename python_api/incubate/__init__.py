@@ -1,9 +1,10 @@
 """Fused operations, at the paths that Paddle gives them."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.incubate import nn
-from dygrad.incubate._softmax import softmax_mask_fuse, softmax_mask_fuse_upper_triangle
+from dygrad.incubate import nn as nn
+from dygrad.incubate._softmax import (
+    softmax_mask_fuse as softmax_mask_fuse,
+    softmax_mask_fuse_upper_triangle as softmax_mask_fuse_upper_triangle,
+)
 
-__all__ = ["nn", "softmax_mask_fuse", "softmax_mask_fuse_upper_triangle"]
-
-_lazy.finish_module(__name__)
+_lazy.finish_module(__name__, also="nn")

@@ -6,17 +6,7 @@ from dygrad._binding import lazy as _lazy
 from dygrad.jit.api import *
 
 if _typing.TYPE_CHECKING:  # It needs dygrad.nn, and the predictor does not.
-    from dygrad.jit._translated import TranslatedLayer
+    from dygrad.jit._translated import TranslatedLayer as TranslatedLayer
 
 
-__all__ = [
-    "TranslatedLayer",
-    "enable_to_static",
-    "ignore_module",
-    "load",
-    "not_to_static",
-    "save",
-    "to_static",
-]
-
-_lazy.finish_module(__name__, {"TranslatedLayer": "dygrad.jit._translated"})
+_lazy.finish_module(__name__, {"TranslatedLayer": "dygrad.jit._translated"}, also="TranslatedLayer")

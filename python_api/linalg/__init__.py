@@ -8,17 +8,10 @@ from dygrad.linalg._factors import *
 from dygrad.linalg._measures import *
 from dygrad.linalg._powers import *
 from dygrad.linalg._solvers import *
-from dygrad.tensor._norms import matrix_norm, norm, vector_norm
-from dygrad.tensor.arrangement import matrix_transpose
-from dygrad.tensor.linalg import matmul
-from dygrad.tensor.products import cross, vecdot
-from dygrad.tensor.slicing import diagonal
-
-__all__ = [
-    "cholesky", "cholesky_inverse", "cholesky_solve", "cond", "corrcoef", "cov", "cross", "det", "diagonal",
-    "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matmul", "matrix_exp", "matrix_norm",
-    "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve",
-    "svd", "svdvals", "triangular_solve", "vecdot", "vector_norm",
-]  # fmt: skip
+from dygrad.tensor._norms import matrix_norm as matrix_norm, norm as norm, vector_norm as vector_norm
+from dygrad.tensor.arrangement import matrix_transpose as matrix_transpose
+from dygrad.tensor.linalg import matmul as matmul
+from dygrad.tensor.products import cross as cross, vecdot as vecdot
+from dygrad.tensor.slicing import diagonal as diagonal
 
 _lazy.finish_module(__name__)

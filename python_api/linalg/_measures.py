@@ -5,8 +5,7 @@ from dygrad._binding.numbers import real
 from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops import linalg as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops._matrices import (
     adjoint,

@@ -1,8 +1,7 @@
 """Bringing arguments into the dtypes that LAPACK has, and results back."""
 
 from functools import wraps
-from typing import Any
-from typing import cast as cast_type
+from typing import Any, cast as cast_type
 
 from dygrad._binding.arguments import Function
 from dygrad._binding.operands import floating, in_dtype

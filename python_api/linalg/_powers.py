@@ -12,8 +12,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import typical
-from dygrad.kernels.ops import linalg as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import as_matrix
 from dygrad.kernels.ops.copy import cast, full

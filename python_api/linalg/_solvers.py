@@ -5,8 +5,7 @@ from dygrad._binding.numbers import choice, real
 from dygrad.kernels.core.dtype import int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import linalg as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import (
     adjoint,

@@ -3,6 +3,4 @@
 from dygrad._binding import lazy as _lazy
 from dygrad.metric.metrics import *
 
-__all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
-
 _lazy.finish_module(__name__)

@@ -1,34 +1,18 @@
 """Optimizers and learning-rate schedulers."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.optimizer import lr
-from dygrad.optimizer.adadelta import Adadelta
-from dygrad.optimizer.adagrad import Adagrad
-from dygrad.optimizer.adam import Adam
-from dygrad.optimizer.adamax import Adamax
-from dygrad.optimizer.adamw import AdamW
-from dygrad.optimizer.adamw_mini import AdamWMini
-from dygrad.optimizer.lamb import Lamb
-from dygrad.optimizer.lbfgs import LBFGS
-from dygrad.optimizer.momentum import Momentum
-from dygrad.optimizer.optimizer import Optimizer
-from dygrad.optimizer.rmsprop import RMSProp
-from dygrad.optimizer.sgd import SGD
+from dygrad.optimizer import lr as lr
+from dygrad.optimizer.adadelta import Adadelta as Adadelta
+from dygrad.optimizer.adagrad import Adagrad as Adagrad
+from dygrad.optimizer.adam import Adam as Adam
+from dygrad.optimizer.adamax import Adamax as Adamax
+from dygrad.optimizer.adamw import AdamW as AdamW
+from dygrad.optimizer.adamw_mini import AdamWMini as AdamWMini
+from dygrad.optimizer.lamb import Lamb as Lamb
+from dygrad.optimizer.lbfgs import LBFGS as LBFGS
+from dygrad.optimizer.momentum import Momentum as Momentum
+from dygrad.optimizer.optimizer import Optimizer as Optimizer
+from dygrad.optimizer.rmsprop import RMSProp as RMSProp
+from dygrad.optimizer.sgd import SGD as SGD
 
-__all__ = [
-    "LBFGS",
-    "SGD",
-    "Adadelta",
-    "Adagrad",
-    "Adam",
-    "AdamW",
-    "AdamWMini",
-    "Adamax",
-    "Lamb",
-    "Momentum",
-    "Optimizer",
-    "RMSProp",
-    "lr",
-]
-
-_lazy.finish_module(__name__)
+_lazy.finish_module(__name__, also="lr")

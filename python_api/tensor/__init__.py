@@ -4,8 +4,7 @@ import sys
 import typing as _typing
 from types import ModuleType
 
-from dygrad._binding import lazy as _lazy
-from dygrad._binding import numpy_methods as _numpy
+from dygrad._binding import lazy as _lazy, numpy_methods as _numpy
 from dygrad.kernels.core.dtype import DTypeLike
 from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor

@@ -15,10 +15,8 @@ from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.ops import view
-from dygrad.kernels.ops._axes import Shape, along
-from dygrad.kernels.ops._axes import flip as flipped
-from dygrad.kernels.ops.copy import clone, full
-from dygrad.kernels.ops.copy import concat as joined
+from dygrad.kernels.ops._axes import Shape, along, flip as flipped
+from dygrad.kernels.ops.copy import clone, concat as joined, full
 from dygrad.tensor.conversion import to_tensor
 from dygrad.tensor.joining import concat, vstack
 from dygrad.tensor.manipulation import swapaxes

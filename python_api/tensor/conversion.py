@@ -7,8 +7,7 @@ import numpy as np
 from dygrad._binding.api import TensorMethods, api
 from dygrad._binding.arguments import existing_axis
 from dygrad._variant import INFERENCE_ONLY
-from dygrad.device._choice import Device as DeviceName
-from dygrad.device._choice import as_place, gpu_place
+from dygrad.device._choice import Device as DeviceName, as_place, gpu_place
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, default_dtype

@@ -16,8 +16,7 @@ from dygrad._binding.arguments import (
     real_number,
     tensor_list,
 )
-from dygrad.kernels.core import flags
-from dygrad.kernels.core import tensor as core
+from dygrad.kernels.core import flags, tensor as core
 from dygrad.kernels.core.device import CPU, Device, as_device
 from dygrad.kernels.core.dtype import (
     DType,

@@ -11,8 +11,7 @@ from dygrad.kernels.dispatch.precision import WIDEST
 from dygrad.kernels.dispatch.write import adopt
 from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.matmul import matmul as _product
-from dygrad.kernels.ops.view import reshape, subscript
-from dygrad.kernels.ops.view import transpose as permute_axes
+from dygrad.kernels.ops.view import reshape, subscript, transpose as permute_axes
 from dygrad.tensor._norms import norm
 
 __all__ = [

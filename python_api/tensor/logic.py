@@ -12,8 +12,7 @@ from dygrad.kernels.core.dtype import bool_, float64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import logic as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import logic as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import nonzero

@@ -23,8 +23,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import adopt
-from dygrad.kernels.ops import copy
-from dygrad.kernels.ops import view as ops
+from dygrad.kernels.ops import copy, view as ops
 
 __all__ = [
     "cast",

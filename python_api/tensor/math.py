@@ -21,8 +21,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import activation, logic
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import activation, logic, math as ops
 from dygrad.kernels.ops.complex import as_complex, as_real
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.view import reshape

@@ -8,8 +8,7 @@ from dygrad._binding.api import api, inplace
 from dygrad._binding.operands import computed_wide, floating, number
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import activation
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import activation, math as ops
 
 __all__ = [
     "acos", "acos_", "acosh", "acosh_", "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh",

@@ -12,8 +12,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import index as ops
-from dygrad.kernels.ops import view
+from dygrad.kernels.ops import index as ops, view
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import as_column
 from dygrad.kernels.ops.copy import cast, clone, concat, embed, full

@@ -17,9 +17,7 @@ from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.write import adopt, update
-from dygrad.kernels.ops import reduction as ops
-from dygrad.kernels.ops import scan
-from dygrad.kernels.ops import softmax as softmax_ops
+from dygrad.kernels.ops import reduction as ops, scan, softmax as softmax_ops
 from dygrad.kernels.ops._axes import merge_axes, reduced_count, reduced_shape, widen
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.logic import where

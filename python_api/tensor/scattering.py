@@ -21,8 +21,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import advanced_indexing, copy, view
-from dygrad.kernels.ops import index as ops
+from dygrad.kernels.ops import advanced_indexing, copy, index as ops, view
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, minimum, multiply
 from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates, put_combined

@@ -11,8 +11,7 @@ from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops import copy, view
-from dygrad.kernels.ops import index as ops
+from dygrad.kernels.ops import copy, index as ops, view
 from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates
 
 __all__ = [

@@ -16,8 +16,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction, view
+from dygrad.kernels.ops import math as ops, reduction, view
 from dygrad.kernels.ops._axes import along, reduced_shape, widen
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.creation import arange

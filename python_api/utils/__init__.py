@@ -9,8 +9,7 @@ from dygrad._binding.api import api
 from dygrad.utils import unique_name
 
 if _TYPE_CHECKING:
-    from dygrad.utils import dlpack as dlpack
-    from dygrad.utils import download as download
+    from dygrad.utils import dlpack as dlpack, download as download
 
 __all__ = ["try_import", "unique_name"]
 

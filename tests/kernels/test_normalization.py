@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.ops import batch_norm as batch_ops
-from dygrad.kernels.ops import layer_norm as layer_ops
+from dygrad.kernels.ops import batch_norm as batch_ops, layer_norm as layer_ops
 from dygrad.kernels.ops.group_norm import group_norm
 from tests.ops import normalization as reference
 from tests.support import at_thread_counts

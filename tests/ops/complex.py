@@ -5,8 +5,7 @@ import numpy as np
 import dygrad
 from dygrad.kernels.core.dtype import COMPLEXES, bool_, float32, float64
 from dygrad.kernels.dispatch.op import OPS
-from dygrad.kernels.ops import complex as ops
-from dygrad.kernels.ops import fft
+from dygrad.kernels.ops import complex as ops, fft
 from dygrad.kernels.ops.complex import complex_dtype, real_dtype
 from tests.ops.table import cases, error, normal, sample, uniform
 

@@ -4,9 +4,7 @@ import numpy as np
 
 import dygrad.nn.functional as F
 from dygrad.kernels.core.dtype import float32, float64
-from dygrad.kernels.ops import batch_norm as batch_ops
-from dygrad.kernels.ops import group_norm as group_ops
-from dygrad.kernels.ops import layer_norm as layer_ops
+from dygrad.kernels.ops import batch_norm as batch_ops, group_norm as group_ops, layer_norm as layer_ops
 from tests.ops.table import cases, constant, error, normal, sample, uniform
 
 # Beside a half type the statistics are float32, so the public functions cover the half types of such ops.

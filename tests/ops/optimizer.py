@@ -1,7 +1,6 @@
 import numpy as np
 
-from dygrad.kernels.ops import optimizer as ops
-from dygrad.kernels.ops import optimizer_adaptive as adaptive
+from dygrad.kernels.ops import optimizer as ops, optimizer_adaptive as adaptive
 from tests.ops.table import cases, error, normal, sample, uniform
 
 SHAPES = [(67,), (3, 5), (), (0, 2), (2, 300)]

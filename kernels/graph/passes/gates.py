@@ -12,8 +12,7 @@ from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.graph.passes.editor import Editor, like
 from dygrad.kernels.graph.passes.matching import affine, other_operand, power, scaling, with_numbers
 from dygrad.kernels.graph.program import Step, Value
-from dygrad.kernels.ops import activation
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import activation, math as ops
 
 Polynomial = dict[int, float]  # coefficients, by power
 MOST_STEPS = 6  # that are followed in any direction

@@ -9,8 +9,7 @@ from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.graph.passes.editor import Editor, is_plain, like
 from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, affine, other_operand, power, scaling
 from dygrad.kernels.graph.program import Step, Value
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops.layer_norm import layer_norm, rms_norm
 from dygrad.kernels.ops.loss import squared_error
 from dygrad.kernels.ops.view import reshape, subscript

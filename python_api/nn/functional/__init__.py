@@ -1,9 +1,6 @@
 """The functions behind the layers."""
 
-import typing as _typing
-
 from dygrad._binding import lazy as _lazy
-from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.functional._classification import *
 from dygrad.nn.functional._interpolation import *
 from dygrad.nn.functional._labels import *
@@ -23,9 +20,5 @@ from dygrad.nn.functional.pooling import *
 from dygrad.nn.functional.sdpa import *
 from dygrad.nn.functional.softmax import *
 from dygrad.nn.functional.vision import *
-
-# A type checker cannot follow a computed list, and with none it sees every name above.
-if not _typing.TYPE_CHECKING:
-    __all__ = _star_names(globals())
 
 _lazy.finish_module(__name__)

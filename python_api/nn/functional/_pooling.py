@@ -14,8 +14,7 @@ from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.ops import pooling as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import pooling as ops, reduction
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._windows import covered, padded
 from dygrad.kernels.ops.copy import cast, full

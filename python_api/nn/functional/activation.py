@@ -8,8 +8,7 @@ from dygrad._binding.operands import computed_wide, floating, number, require_or
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops import activation as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import activation as ops, reduction
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, clip
 from dygrad.kernels.ops.random import draw_uniform

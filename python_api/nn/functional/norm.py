@@ -13,8 +13,7 @@ from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import layer_norm as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import layer_norm as ops, reduction
 from dygrad.kernels.ops._axes import Shape, along, widen
 from dygrad.kernels.ops._normalization import average, centered
 from dygrad.kernels.ops.copy import embed

@@ -1,9 +1,6 @@
 """The layers, a module for each family."""
 
-import typing as _typing
-
 from dygrad._binding import lazy as _lazy
-from dygrad.nn._exports import star_names as _star_names
 from dygrad.nn.layer.activation import *
 from dygrad.nn.layer.common import *
 from dygrad.nn.layer.container import *
@@ -18,9 +15,5 @@ from dygrad.nn.layer.pooling import *
 from dygrad.nn.layer.rnn import *
 from dygrad.nn.layer.transformer import *
 from dygrad.nn.layer.vision import *
-
-# A type checker cannot follow a computed list, and with none it sees every name above.
-if not _typing.TYPE_CHECKING:
-    __all__ = _star_names(globals())
 
 _lazy.finish_module(__name__)

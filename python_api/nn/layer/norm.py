@@ -17,8 +17,14 @@ from dygrad.nn.functional import norm
 from dygrad.nn.functional._normalization import non_negative, require_floating
 from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 from dygrad.nn.initializer import Constant, Normal
-from dygrad.nn.layer._batch_norm import BatchNorm, BatchNorm1D, BatchNorm2D, BatchNorm3D, check_ndim
-from dygrad.nn.layer._batch_norm import _BatchNormBase as _BatchNormBase
+from dygrad.nn.layer._batch_norm import (
+    BatchNorm,
+    BatchNorm1D,
+    BatchNorm2D,
+    BatchNorm3D,
+    _BatchNormBase as _BatchNormBase,
+    check_ndim,
+)
 from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer._sync_batch_norm import SyncBatchNorm
 from dygrad.nn.layer.layers import Layer

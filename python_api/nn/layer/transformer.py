@@ -14,8 +14,7 @@ from dygrad.kernels.core.memory import LAYER_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.attention import causally_masked
 from dygrad.kernels.ops.copy import full
-from dygrad.nn.layer._attention import MultiHeadAttention
-from dygrad.nn.layer._attention import _convert_attention_mask as _convert_attention_mask
+from dygrad.nn.layer._attention import MultiHeadAttention, _convert_attention_mask as _convert_attention_mask
 from dygrad.nn.layer.activation import named_activation
 from dygrad.nn.layer.common import Dropout, Linear
 from dygrad.nn.layer.container import LayerList

@@ -7,8 +7,7 @@ from typing import Any, Literal
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, promote
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import attention as fused
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import attention as fused, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.activation import tanh
 from dygrad.kernels.ops.copy import concat

@@ -9,8 +9,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.ops import activation, logic
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import activation, logic, math as ops
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import bitcast

@@ -8,8 +8,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops._axes import flip, widen
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.index import index_add, index_put, ravel_index, take, true_positions

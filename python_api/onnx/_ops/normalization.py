@@ -6,8 +6,7 @@ from typing import Any, Literal
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.batch_norm import batch_norm, fixed_batch_norm
 from dygrad.kernels.ops.group_norm import group_norm

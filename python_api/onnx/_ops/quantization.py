@@ -7,8 +7,7 @@ from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64, int32, uint8
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape

@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import activation, recurrent
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import activation, math as ops, recurrent
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul

@@ -9,8 +9,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.ops import linalg, reduction, scan, softmax
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import linalg, math as ops, reduction, scan, softmax
 from dygrad.kernels.ops._axes import flip, merge_axes, reduced_shape, widen
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where

@@ -11,8 +11,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger
-from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.index import take

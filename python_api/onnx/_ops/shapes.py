@@ -11,8 +11,7 @@ from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops import copy, view
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import copy, math as ops, view
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript

@@ -7,8 +7,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger
-from dygrad.kernels.ops import convolution, pooling, reduction
-from dygrad.kernels.ops import math as ops
+from dygrad.kernels.ops import convolution, math as ops, pooling, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._windows import spans
 from dygrad.kernels.ops.index import index_put

@@ -1,43 +1,29 @@
 """Learning-rate schedulers. Pass one as an optimizer's `learning_rate`, and call its `step()`."""
 
-from dygrad.optimizer.lr._base import LRScheduler
+from dygrad._binding import lazy as _lazy
+from dygrad.optimizer.lr._base import LRScheduler as LRScheduler
 from dygrad.optimizer.lr._cycles import (
-    CosineAnnealingDecay,
-    CosineAnnealingWarmRestarts,
-    CyclicLR,
-    OneCycleLR,
+    CosineAnnealingDecay as CosineAnnealingDecay,
+    CosineAnnealingWarmRestarts as CosineAnnealingWarmRestarts,
+    CyclicLR as CyclicLR,
+    OneCycleLR as OneCycleLR,
 )
 from dygrad.optimizer.lr._decays import (
-    ExponentialDecay,
-    InverseTimeDecay,
-    LambdaDecay,
-    MultiplicativeDecay,
-    MultiStepDecay,
-    NaturalExpDecay,
-    PiecewiseDecay,
-    PolynomialDecay,
-    StepDecay,
+    ExponentialDecay as ExponentialDecay,
+    InverseTimeDecay as InverseTimeDecay,
+    LambdaDecay as LambdaDecay,
+    MultiplicativeDecay as MultiplicativeDecay,
+    MultiStepDecay as MultiStepDecay,
+    NaturalExpDecay as NaturalExpDecay,
+    PiecewiseDecay as PiecewiseDecay,
+    PolynomialDecay as PolynomialDecay,
+    StepDecay as StepDecay,
 )
-from dygrad.optimizer.lr._plateau import ReduceOnPlateau
-from dygrad.optimizer.lr._warmups import LinearLR, LinearWarmup, NoamDecay
+from dygrad.optimizer.lr._plateau import ReduceOnPlateau as ReduceOnPlateau
+from dygrad.optimizer.lr._warmups import (
+    LinearLR as LinearLR,
+    LinearWarmup as LinearWarmup,
+    NoamDecay as NoamDecay,
+)
 
-__all__ = [
-    "CosineAnnealingDecay",
-    "CosineAnnealingWarmRestarts",
-    "CyclicLR",
-    "ExponentialDecay",
-    "InverseTimeDecay",
-    "LRScheduler",
-    "LambdaDecay",
-    "LinearLR",
-    "LinearWarmup",
-    "MultiStepDecay",
-    "MultiplicativeDecay",
-    "NaturalExpDecay",
-    "NoamDecay",
-    "OneCycleLR",
-    "PiecewiseDecay",
-    "PolynomialDecay",
-    "ReduceOnPlateau",
-    "StepDecay",
-]
+_lazy.finish_module(__name__)

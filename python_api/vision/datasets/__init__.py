@@ -1,9 +1,7 @@
 """Datasets in local files."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.vision.datasets.folder import DatasetFolder, ImageFolder
-from dygrad.vision.datasets.mnist import MNIST, FashionMNIST
-
-__all__ = ["MNIST", "DatasetFolder", "FashionMNIST", "ImageFolder"]
+from dygrad.vision.datasets.folder import DatasetFolder as DatasetFolder, ImageFolder as ImageFolder
+from dygrad.vision.datasets.mnist import MNIST as MNIST, FashionMNIST as FashionMNIST
 
 _lazy.finish_module(__name__)

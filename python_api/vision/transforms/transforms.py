@@ -1,46 +1,32 @@
 """The transform classes. Random ones draw from `random` and `numpy.random`, as Paddle's do."""
 
-from dygrad.vision.transforms._base import BaseTransform, Compose
-from dygrad.vision.transforms._fixed import CenterCrop, Grayscale, Normalize, Pad, Resize, ToTensor, Transpose
+from dygrad._binding import lazy as _lazy
+from dygrad.vision.transforms._base import BaseTransform as BaseTransform, Compose as Compose
+from dygrad.vision.transforms._fixed import (
+    CenterCrop as CenterCrop,
+    Grayscale as Grayscale,
+    Normalize as Normalize,
+    Pad as Pad,
+    Resize as Resize,
+    ToTensor as ToTensor,
+    Transpose as Transpose,
+)
 from dygrad.vision.transforms._random_colours import (
-    BrightnessTransform,
-    ColorJitter,
-    ContrastTransform,
-    HueTransform,
-    RandomErasing,
-    SaturationTransform,
+    BrightnessTransform as BrightnessTransform,
+    ColorJitter as ColorJitter,
+    ContrastTransform as ContrastTransform,
+    HueTransform as HueTransform,
+    RandomErasing as RandomErasing,
+    SaturationTransform as SaturationTransform,
 )
 from dygrad.vision.transforms._random_geometry import (
-    RandomAffine,
-    RandomCrop,
-    RandomHorizontalFlip,
-    RandomPerspective,
-    RandomResizedCrop,
-    RandomRotation,
-    RandomVerticalFlip,
+    RandomAffine as RandomAffine,
+    RandomCrop as RandomCrop,
+    RandomHorizontalFlip as RandomHorizontalFlip,
+    RandomPerspective as RandomPerspective,
+    RandomResizedCrop as RandomResizedCrop,
+    RandomRotation as RandomRotation,
+    RandomVerticalFlip as RandomVerticalFlip,
 )
 
-__all__ = [
-    "BaseTransform",
-    "BrightnessTransform",
-    "CenterCrop",
-    "ColorJitter",
-    "Compose",
-    "ContrastTransform",
-    "Grayscale",
-    "HueTransform",
-    "Normalize",
-    "Pad",
-    "RandomAffine",
-    "RandomCrop",
-    "RandomErasing",
-    "RandomHorizontalFlip",
-    "RandomPerspective",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomVerticalFlip",
-    "Resize",
-    "SaturationTransform",
-    "ToTensor",
-    "Transpose",
-]
+_lazy.finish_module(__name__)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad import nn
-from dygrad import to_tensor as tensor
+from dygrad import nn, to_tensor as tensor
 from dygrad.nn import functional as F
 
 SIGNAL = [[[3.0, 4.0, 6.0, 8.0, 1.0]]]
