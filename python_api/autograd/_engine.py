@@ -28,6 +28,7 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
     from dygrad.eager.py_layer import PyLayer as PyLayer
     from dygrad.eager.py_layer_context import PyLayerContext as PyLayerContext
 else:
+    from dygrad.autograd._forward_only import PyLayer as PyLayer, PyLayerContext as PyLayerContext
 
     def _refuse(feature: str) -> Callable[..., NoReturn]:
         def refuse(*args: object, **keywords: object) -> NoReturn:

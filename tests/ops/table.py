@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 
-from build_tools.sources import says_training_only
 from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import FLOATS, as_dtype
 from dygrad.kernels.dispatch.op import Op
@@ -173,8 +172,8 @@ def load():
         importlib.import_module("dygrad.eager.start").load_rules()
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         is_table = not module.name.startswith("test_") and module.name not in ("conftest", "harness", "table")
-        family = Path(__file__).parents[2] / f"kernels/ops/{module.name}.py"
-        if is_table and not (INFERENCE_ONLY and family.exists() and says_training_only(family)):
+        needs_training = module.name.endswith("_grad") or module.name.startswith("optimizer")
+        if is_table and not (INFERENCE_ONLY and needs_training):
             _rewind()
             importlib.import_module(f"tests.ops.{module.name}")
     return list(_CASES)
