@@ -6,11 +6,10 @@ gradient is right if the second call saves the values that the first did, so tha
 
 from __future__ import annotations
 
-import pickle
 import random
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
 from dygrad.kernels.core.modes import WRITE_LOG, Mode, current_autocast, mode_at, swap_autocast, swap_mode
-from dygrad.kernels.core.nesting import map_leaves, tensors_in
+from dygrad.kernels.core.nesting import leaves, map_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.storage import newest_serial
@@ -60,8 +59,9 @@ class _Argument:
         self.kind, self.attributes = type(tensor), vars(tensor)
 
     def twin(self) -> Tensor:
-        tensor = Tensor.__new__(self.kind)
-        rebind(tensor, self.wrapper.unwrap("recompute", "an argument"))
+        tensor = values = self.wrapper.unwrap("recompute", "an argument")
+        if self.kind is not Tensor:
+            rebind(tensor := Tensor.__new__(self.kind), values)
         vars(tensor).update(self.attributes)
         if self.edge is None:
             return tensor
@@ -115,7 +115,7 @@ class _Replay:
             raise PreconditionNotMetError(
                 "recompute: the function modified an argument in place, so it cannot be run a second time."
             )
-        self.generators = [(generator, state) for generator, state in states if generator.get() != state]
+        self.generators = [(each, state) for each, state in states if not _is_same_state(each.get(), state)]
         self.forms = _forms(saved)
         dropped = [each for each in saved if each.is_new]
         self.fingerprints = dict(zip([each.position for each in dropped], _fingerprints(dropped)))
@@ -162,21 +162,23 @@ class _Replay:
         return {each.position: each.snapshot for each in remade}
 
 
-class _HostGenerator:
+class _HostGenerator(NamedTuple):
     """A global generator of another library."""
 
-    def __init__(self, get: Callable[[], Any], set: Callable[[Any], object]) -> None:
-        self.get, self.set = get, set
+    get: Callable[[], Any]
+    set: Callable[[Any], object]
 
 
 _HOST_GENERATORS = (
     _HostGenerator(random.getstate, random.setstate),
-    # Pickled, since the state holds an array and must be compared.
-    _HostGenerator(
-        lambda: pickle.dumps(np.random.get_state(legacy=False)),
-        lambda state: np.random.set_state(pickle.loads(state)),
-    ),
+    _HostGenerator(partial(np.random.get_state, legacy=False), np.random.set_state),
 )
+
+
+def _is_same_state(one: object, other: object) -> bool:
+    if isinstance(one, dict):  # NumPy's, which holds arrays
+        return all(map(np.array_equal, leaves(one), leaves(other)))
+    return one == other
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ def recompute(function: Callable[..., Any], *args: object, **kwargs: object) -> 
     kwargs.pop("preserve_rng_state", None)
     if INFERENCE_ONLY or not is_grad_enabled() or current_tracer() is not None:
         return function(*args, **kwargs)
-    from dygrad.eager.recompute import recompute  # It imports random and pickle, which are slow to load.
+    from dygrad.eager.recompute import recompute  # It imports numpy.random, which is slow to load.
 
     return recompute(_Repeatable(function, [*args, *kwargs.values()]), args, kwargs)
 

@@ -122,7 +122,7 @@ cases(
     errors=[
         error(ValueError, "max_pool2d: every window", normal(1, 1, 4, 4), 2, padding=2),
         error(ValueError, "kernel_size", normal(1, 1, 4, 4), 0),
-        error(TypeError, "floating-point", np.ones((1, 1, 4, 4), np.int64), 2),
+        error(TypeError, "must have a float dtype", np.ones((1, 1, 4, 4), np.int64), 2),
     ],
 )
 cases(

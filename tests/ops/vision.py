@@ -183,7 +183,7 @@ cases(
         error(ValueError, "x and grid must be", normal(2, 1, 3, 3), normal(1, 2, 2, 2)),
         error(ValueError, "x and grid must be", normal(1, 1, 3, 3), normal(1, 2, 2, 3)),
         error(ValueError, "padding_mode", normal(1, 1, 3, 3), normal(1, 2, 2, 2), "nearest", "wrap"),
-        error(TypeError, "grid must be floating", normal(1, 1, 3, 3), np.zeros((1, 2, 2, 2), np.int64)),
+        error(TypeError, "grid must have a float", normal(1, 1, 3, 3), np.zeros((1, 2, 2, 2), np.int64)),
     ],
 )
 
