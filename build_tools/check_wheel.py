@@ -23,7 +23,7 @@ AUTOGRAD_NAMES = (
 
 
 def expected_files(inference_only: bool) -> set[str]:
-    patterns = ("*.py", "*.pyi", "py.typed", "*.cu", "*.cuh")
+    patterns = ("*.py", "*.pyi", "py.typed", "*.txt", "*.cu", "*.cuh")
     copied = (path for pattern in patterns for path in sources.find(pattern, inference_only))
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     compiled = {name.replace(".", "/") + suffix for name in extensions.modules(inference_only)}

@@ -19,7 +19,7 @@ def setup_arguments() -> dict[str, Any]:
     return {
         "packages": packages,
         "package_dir": {name: folder for name, folder in sources.PACKAGE_DIRS.items() if name in packages},
-        "package_data": {"": ["*.pyi", "py.typed", "*.cu", "*.cuh"]},
+        "package_data": {"": ["*.pyi", "py.typed", "*.txt", "*.cu", "*.cuh"]},
         "include_package_data": False,  # it would ship whatever an earlier egg-info lists
         "ext_modules": [Extension(name, [source.as_posix()]) for name, source in modules.items()],
         "cmdclass": {"build_py": BuildPython, "build_ext": BuildExtensions},

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from dygrad._binding.api import api
+from dygrad._paddle.import_only import Placeholder, look_up, submodules, table
 from dygrad.kernels.core.errors import PreconditionNotMetError
 
 __all__ = ["install_as_paddle"]
@@ -43,22 +45,23 @@ class _Aliases:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name.partition(".")[0] != "paddle":
             return None
-        from importlib.util import find_spec  # After that check, since this import comes here too.
-
-        real = find_spec(_real_name(name))
-        if real is None:
-            return None
         loader: Any = self
+        if (real := _real_spec(name)) is None:
+            return ModuleSpec(name, loader, is_package=True) if name in table() else None
         is_package = real.submodule_search_locations is not None
         return ModuleSpec(name, loader, origin=real.origin, is_package=is_package)
 
     def create_module(self, spec: ModuleSpec) -> None:
-        # A placeholder is made. Given the real module, the import system would overwrite its __spec__.
+        # A blank one is made. Given the real module, the import system would overwrite its __spec__.
         return None
 
-    def exec_module(self, placeholder: ModuleType) -> None:
-        sys.modules[placeholder.__name__] = import_module(_real_name(placeholder.__name__))
-        _alias_loaded_modules()
+    def exec_module(self, blank: ModuleType) -> None:
+        name = blank.__name__
+        if _real_spec(name) is None:
+            sys.modules[name] = _absent_module(name)
+        else:
+            import_module(_real_name(name))
+            _alias_loaded_modules()
 
 
 _ALIASES = _Aliases()
@@ -68,12 +71,41 @@ def _real_name(alias: str) -> str:
     return "dygrad" + alias.removeprefix("paddle")
 
 
+def _real_spec(alias: str) -> ModuleSpec | None:
+    from importlib.util import find_spec  # Not at the top, since importing it is slow.
+
+    try:
+        return find_spec(_real_name(alias))
+    except ModuleNotFoundError:  # Nor is there a package around it.
+        return None
+
+
+def _absent_module(name: str) -> Placeholder:
+    module = Placeholder(name)
+    module.__path__, module.__spec__ = [], ModuleSpec(name, None, is_package=True)
+    return module
+
+
 def _alias_loaded_modules() -> None:
     # Importing a module binds it in its package, which would replace a function of the same name. A module
     # that is already in sys.modules is not imported again.
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "dygrad":
-            sys.modules["paddle" + name.removeprefix("dygrad")] = module
+    for real, module in sys.modules.copy().items():
+        name = "paddle" + real.removeprefix("dygrad")
+        if real.partition(".")[0] != "dygrad" or sys.modules.get(name) is module:
+            continue
+        sys.modules[name], members = module, vars(module)
+        if name in table():
+            members.setdefault("__getattr__", partial(_attribute, name))
+        for child in submodules().get(name, ()):
+            members.setdefault("__path__", [])  # Paddle's is a package.
+            if not isinstance(members.get(child, module), ModuleType):
+                sys.modules.setdefault(f"{name}.{child}", _absent_module(f"{name}.{child}"))
+
+
+def _attribute(module: str, name: str) -> object:
+    if (found := look_up(module, name)) is None:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return found
 
 
 class _InstallWhenUnpickled:

@@ -162,3 +162,46 @@ def test_a_wrong_command_line_is_explained(python, arguments, text):
 def test_a_script_sees_the_version_of_paddles_api():
     code = "import dygrad; dygrad.install_as_paddle(); import paddle; print(paddle.__version__)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "3.3.1"
+
+
+def test_names_that_dygrad_lacks_import_only_under_the_name_paddle(python):
+    script = """
+        import abc, importlib.util, sys, typing
+        import dygrad
+
+        assert not hasattr(dygrad.static, "Program") and not hasattr(dygrad, "enable_static")
+        dygrad.install_as_paddle()
+        import paddle
+        import paddle.distributed.fleet.meta_parallel.pipeline_parallel as pipeline
+        from paddle.distributed.fleet.meta_parallel import PipelineLayer
+        from paddle.nn.initializer.constant import Constant
+        from paddle.static import Program
+        import paddle.amp.auto_cast
+
+        assert Constant is dygrad.nn.initializer.Constant and isinstance(paddle.amp.auto_cast, type)
+        assert importlib.util.find_spec("dygrad.distributed.auto_parallel") is None
+        assert importlib.util.find_spec("paddle.fluid") is None and not hasattr(paddle.nn, "Absent")
+        assert not hasattr(paddle._C_ops, "fused_gemm_epilogue")
+
+        class Staged(PipelineLayer, abc.ABC):
+            program: typing.Optional[Program] | Program | None
+
+        class Mixed(paddle.nn.Layer, PipelineLayer):
+            def __init__(self):
+                paddle.nn.Layer.__init__(self)
+
+        @pipeline.register
+        def decorated():
+            pass
+
+        assert isinstance(Mixed(), PipelineLayer) and issubclass(Staged, PipelineLayer)
+        assert not isinstance(1, (Program, PipelineLayer))
+        for use in Program, Staged, decorated, paddle.enable_static, lambda: list(Program.blocks):
+            try:
+                use()
+            except dygrad.errors.UnimplementedError as error:
+                assert "dygrad does not implement it" in str(error)
+            else:
+                sys.exit(f"{use} gave a result")
+    """
+    assert python(SCRIPT, script=script) == (0, "", "")

@@ -1,0 +1,95 @@
+"""Names that Paddle has and dygrad lacks. Under the name `paddle` they import, and raise when they are used.
+
+Projects import many such names at the top of a file and never call them. Each line of import_only.txt is a
+module of `paddle`, then its names: `name` only imports, `name@package` is the same object as in that public
+package, and `*` stands for any other name. `python -m tests.parity.import_only` writes the table.
+"""
+
+from functools import cache, cached_property
+from importlib import import_module
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+from dygrad.kernels.core.errors import UnimplementedError
+
+
+@cache
+def table() -> dict[str, str]:
+    with open(__file__.rpartition(".")[0] + ".txt", encoding="utf-8") as file:
+        rows = [line.rstrip().partition(" ") for line in file]
+    return {f"paddle.{module}".rstrip("."): names for module, _, names in rows}
+
+
+@cache
+def submodules() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for package, _, name in (module.rpartition(".") for module in table()):
+        found.setdefault(package, []).append(name)
+    return found
+
+
+@cache
+def _names(module: str) -> dict[str, str]:
+    return {
+        name: home for name, _, home in (entry.partition("@") for entry in table().get(module, "").split())
+    }
+
+
+@cache
+def look_up(module: str, name: str) -> object | None:
+    """What `module.name` is in a module of Paddle's, where dygrad's own has no such name."""
+    names, path = _names(module), f"{module}.{name}"
+    if names.get(name):
+        return getattr(import_module(f"paddle.{names[name]}".rstrip(".")), name)
+    if path in table():
+        return import_module(path)
+    return Placeholder(path) if name in names or ("*" in names and not name.startswith("__")) else None
+
+
+class Placeholder(ModuleType):
+    """Stands for a module, a class or a function. It can be subclassed, and used in isinstance."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, "Paddle has this, and dygrad does not implement it.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if self.__name__ not in table():
+            return vars(self).setdefault(name, Placeholder(f"{self.__name__}.{name}"))
+        if (found := look_up(self.__name__, name)) is None:
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return found
+
+    def _refuse(self, *args: object, **keywords: object) -> NoReturn:
+        raise UnimplementedError(f"Paddle has {self.__name__}, but dygrad does not implement it.")
+
+    def __call__(self, *args: object, **keywords: object) -> "Placeholder":
+        is_definition = args and isinstance(args[0], (FunctionType, type)) and args[0].__name__.isidentifier()
+        if len(args) != 1 or keywords or not is_definition:
+            self._refuse()
+        return self  # As a decorator: what it decorates raises when that is used.
+
+    __iter__ = __enter__ = __exit__ = __int__ = __float__ = _refuse
+
+    @cached_property
+    def _class(self) -> type:
+        # A plain class, so that no metaclass can conflict with those of a subclass's other bases.
+        return type(self.__name__.rpartition(".")[2], (), {"__init__": self._refuse})
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
+        return (self._class,)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, self._class)
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self._class)
+
+    def __or__(self, other: Any) -> Any:
+        return self._class | getattr(other, "_class", other)
+
+    __ror__ = __or__
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}, which dygrad does not implement>"
