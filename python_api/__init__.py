@@ -18,6 +18,7 @@ from dygrad._paddle.alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.device import (
     CPUPlace,
+    CUDAPinnedPlace,
     CUDAPlace,
     CustomPlace,
     get_cuda_rng_state,

@@ -8,16 +8,22 @@ from typing import Any
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 
-Path = tuple[object, ...]
+Path = tuple[Any, ...]
+Children = Callable[[Any], Mapping[Any, Any] | None]
+
+
+def plain_children(value: Any) -> Mapping[Any, Any] | None:
+    """For a walk in which a dataclass is a leaf."""
+    if isinstance(value, (list, tuple)):
+        return dict(enumerate(value))
+    return value if isinstance(value, Mapping) else None
 
 
 def _children(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Tensor):
         return None
-    if isinstance(value, (list, tuple)):
-        return dict(enumerate(value))
-    if isinstance(value, Mapping):
-        return value
+    if (found := plain_children(value)) is not None:
+        return found
     fields = getattr(type(value), "__dataclass_fields__", None)
     if fields is None or callable(value):  # A layer may be a dataclass too.
         return None
@@ -37,13 +43,15 @@ def _with_children(value: Any, old: Mapping[Any, Any], new: dict[Any, Any]) -> A
     return twin
 
 
-def leaves_with_paths(value: object, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves_with_paths(
+    value: object, path: Path = (), children: Children = _children
+) -> Iterator[tuple[Path, Any]]:
     """Each leaf, after the keys and positions that lead to it."""
-    if (children := _children(value)) is None:
+    if (found := children(value)) is None:
         yield path, value
     else:
-        for key, item in children.items():
-            yield from leaves_with_paths(item, (*path, key))
+        for key, item in found.items():
+            yield from leaves_with_paths(item, (*path, key), children)
 
 
 def leaves(value: object) -> list[Any]:
@@ -54,17 +62,22 @@ def tensors_in(value: object) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else [x for x in leaves(value) if isinstance(x, Tensor)]
 
 
-def map_leaves(function: Callable[..., Any], value: Any, *others: object) -> Any:
+def map_leaves(
+    function: Callable[..., Any], value: Any, *others: object, children: Children = _children
+) -> Any:
     """The same nesting, with `function` of the leaves that `value` and `others` have at each place.
 
     Plain lists and dicts are always new. Any other container in which nothing changes is kept.
     """
-    if (old := _children(value)) is None:
+    if (old := children(value)) is None:
         return function(value, *others)
-    alike = [_children(other) for other in others]
+    alike = [children(other) for other in others]
     if any(other is None or other.keys() != old.keys() for other in alike):
         raise InvalidArgumentError("the values must be nested alike, but their lengths or keys differ.")
-    new = {key: map_leaves(function, old[key], *[other[key] for other in alike if other]) for key in old}
+    new = {
+        key: map_leaves(function, old[key], *[other[key] for other in alike if other], children=children)
+        for key in old
+    }
     if type(value) in (list, tuple):
         return type(value)(new.values())
     is_same = type(value) is not dict and all(new[key] is old[key] for key in new)

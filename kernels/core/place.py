@@ -21,6 +21,12 @@ class Place:
     def is_gpu_place(self) -> bool:
         return self._kind == "gpu"
 
+    def is_xpu_place(self) -> bool:
+        return self._kind == "xpu"
+
+    def is_cuda_pinned_place(self) -> bool:
+        return False
+
     def is_custom_place(self) -> bool:
         return self._kind not in ("cpu", "gpu")
 
@@ -52,6 +58,10 @@ class CPUPlace(Place):
 
     def __init__(self) -> None:
         super().__init__("cpu")
+
+
+class CUDAPinnedPlace(CPUPlace):
+    """The host too. Its pages are not locked, which changes only the speed of a transfer."""
 
 
 class CUDAPlace(Place):

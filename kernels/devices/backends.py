@@ -2,6 +2,7 @@
 
 import os
 from _thread import RLock
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +21,7 @@ ENTRY_POINT_GROUP = "dygrad.devices"
 
 
 drivers: dict[str, Driver] = {}
+_unavailable: set[str] = set()  # Models ask inside forward, and a failed start is slow.
 _opening = RLock()
 
 
@@ -31,6 +33,7 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
+@cache
 def installed_plugins() -> dict[str, list[Any]]:
     """The entry points of each device type. Reading them is slow, and imports no plug-in."""
     from importlib.metadata import entry_points
@@ -43,6 +46,10 @@ def installed_plugins() -> dict[str, list[Any]]:
 
 def custom_kinds() -> list[str]:
     return sorted({*drivers, *installed_plugins()} - {*BUILT_IN_KINDS, "cuda"})
+
+
+def is_custom(kind: str) -> bool:
+    return (kind in drivers or kind in installed_plugins()) and kind not in (*BUILT_IN_KINDS, "cuda")
 
 
 def find_driver(kind: str) -> Driver:
@@ -61,6 +68,7 @@ def _gpu_driver() -> Driver:
 def _plugin_driver(kind: str) -> Driver:
     from dygrad.kernels.devices.plugin_driver import load_driver
 
+    installed_plugins.cache_clear()
     entries = installed_plugins().get(kind)
     if not entries:
         known = ", ".join([*BUILT_IN_KINDS, *custom_kinds()])
@@ -73,9 +81,12 @@ def _plugin_driver(kind: str) -> Driver:
 
 def usable_count(kind: str) -> int:
     """How many devices of a kind there are; none where its driver cannot start."""
+    if kind in _unavailable and kind not in drivers:
+        return 0
     try:
-        return 1 if kind == "cpu" else find_driver(kind).device_count()
+        return 1 if kind == "cpu" else (drivers.get(kind) or find_driver(kind)).device_count()
     except UnavailableError:
+        _unavailable.add(kind)
         return 0
 
 

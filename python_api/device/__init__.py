@@ -44,6 +44,7 @@ from dygrad.device._memory import (
 )
 from dygrad.kernels.core.place import (
     CPUPlace as CPUPlace,
+    CUDAPinnedPlace as CUDAPinnedPlace,
     CUDAPlace as CUDAPlace,
     CustomPlace as CustomPlace,
     PlaceLike as _PlaceLike,

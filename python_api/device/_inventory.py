@@ -11,7 +11,7 @@ from dygrad.kernels.core.device import as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import GeneratorState, default_generator
 from dygrad.kernels.core.place import PlaceLike
-from dygrad.kernels.devices.backends import custom_kinds, usable_count
+from dygrad.kernels.devices.backends import custom_kinds, is_custom, usable_count
 
 
 @api
@@ -36,19 +36,19 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
         raise InvalidTypeError(
             f"is_compiled_with_custom_device: device_type must be a name, but it is {device_type!r}."
         )
-    return device_type.lower() in custom_kinds() and usable_count(device_type.lower()) > 0
+    return is_custom(device_type.lower()) and usable_count(device_type.lower()) > 0
 
 
 @api
 def is_compiled_with_xpu() -> bool:
     """Whether a plug-in gives a device of type 'xpu'."""
-    return is_compiled_with_custom_device("xpu")
+    return is_custom("xpu") and usable_count("xpu") > 0
 
 
 @api
 def is_compiled_with_ipu() -> bool:
     """Whether a plug-in gives a device of type 'ipu'."""
-    return is_compiled_with_custom_device("ipu")
+    return is_custom("ipu") and usable_count("ipu") > 0
 
 
 @api

@@ -15,6 +15,7 @@ from dygrad.kernels.cpu import native
 
 __all__ = [
     "build_info",
+    "disable_signal_handler",
     "disable_static",
     "get_flags",
     "get_num_threads",
@@ -94,3 +95,8 @@ def disable_static(place: PlaceLike | None = None) -> None:
     """Ops always run eagerly, so this only selects `place`, if it is given."""
     if place is not None:
         set_current_device(as_device(place))
+
+
+@api
+def disable_signal_handler() -> None:
+    """Changes nothing: importing dygrad installs no handler."""

@@ -175,6 +175,12 @@ class _Conversions(TensorMethods):
         """The tensor on the host."""
         return self.to(CPU)
 
+    def _copy_to(self, place: PlaceLike, blocking: bool = True) -> Tensor:
+        return self.detach().to(place, copy=True)
+
+    def _is_initialized(self) -> bool:
+        return True
+
     def pin_memory(self, blocking: bool = True) -> Tensor:
         """The tensor on the host. Its pages are not locked, which changes only the speed of a transfer."""
         return self.cpu()

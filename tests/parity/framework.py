@@ -79,6 +79,7 @@ def modes(p, x):
 
 def settings(p):
     p.disable_static()
+    p.disable_signal_handler()
     p.set_printoptions(precision=8)
     p.set_flags({"FLAGS_check_nan_inf": False})
     p.set_default_dtype("float64")
@@ -110,6 +111,7 @@ def hooked(p, x):
     return y * y
 
 
+case(lambda p: isinstance(p.ones([1]).place, p.CUDAPinnedPlace))
 case(repeats)
 case(modes, normal(1))
 case(settings)

@@ -7,6 +7,7 @@ import ast
 import inspect
 import sys
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 # Paddle's own compilers and tools, of which only the package is listed.
@@ -20,6 +21,13 @@ COMPILED = ["base.libpaddle", "base.libpaddle.eager", "base.libpaddle.pir"]
 PROBED = """
     _C_ops.* _legacy_C_ops.* nn.functional.flash_attention.flash_attn_v3 nn.functional.flash_attn_v3
 """.split()  # noqa: SIM905
+# Where Paddle defines the names of _paddle/internals.py.
+INTERNAL_HOMES = """
+    base.framework base.core base.data_feeder base.dygraph.base amp.auto_cast framework.random jit.marker
+    framework nn.layer.layers static.amp
+""".split()  # noqa: SIM905
+# In base.core, but not in the build that this script reads.
+GPU_BUILD = ["get_cuda_device_count", "nvprof_nvtx_pop", "nvprof_nvtx_push"]
 
 
 def paddles_modules():
@@ -41,10 +49,10 @@ def own_module(name):
 
 def offered(module, path, with_imports):
     """The names that a module defines and, for a package or `with_imports`, those that it imports."""
-    body = ast.parse(path.read_text("utf-8")).body
+    body = ast.parse(path.read_text("utf-8")).body if path else []
     defined = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     defined |= {ast.unparse(name) for node in body if isinstance(node, ast.Assign) for name in node.targets}
-    with_imports |= path.stem == "__init__" or len(defined) < 5
+    with_imports |= len(defined) < 5 or path.stem in ("__init__", "core", "layers")
     for name, value in vars(module).items():
         home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
         is_paddles = str(home).startswith("paddle") or inspect.isbuiltin(value)
@@ -58,14 +66,21 @@ def rows():
     for name in ours:
         import_module(f"paddle.{name}".rstrip("."))
     theirs = {name: module for name in paths if (module := sys.modules.get(f"paddle.{name}".rstrip(".")))}
-    homes = {}
+    theirs |= {name: attrgetter(name)(theirs[""]) for name in COMPILED}
+    homes = {
+        (id(module), name.rpartition(".")[2]): name.rpartition(".")[0] for name, module in theirs.items()
+    }
     for name in sorted(theirs.keys() & ours.keys(), key=lambda name: (-name.count("."), name)):
         for member in getattr(ours[name], "__all__", dir(ours[name]) if not name else ()):
             if callable(value := getattr(theirs[name], member, None)):
                 homes[id(value), member] = name
+    for member in dir(own_module("_paddle.internals")):
+        for value in filter(callable, [getattr(theirs[name], member, None) for name in INTERNAL_HOMES]):
+            homes.setdefault((id(value), member), "_paddle.internals")
+    homes[id(theirs["base.core"].eager.Tensor), "Tensor"] = ""
     for name in sorted({*paths, *COMPILED, *(name.rpartition(".")[0] for name in paths)}):
         entries = [] if name in ours or f"{name}.*" in PROBED else ["*"]
-        for member, value in offered(theirs[name], paths[name], name in ours) if name in theirs else ():
+        for member, value in offered(theirs[name], paths.get(name), name in ours) if name in theirs else ():
             if f"{name}.{member}".lstrip(".") in [*paths, *PROBED] and not callable(value):
                 continue
             if (name in ours and hasattr(ours[name], member)) or {f"{name}.*", f"{name}.{member}"} & {
@@ -73,12 +88,11 @@ def rows():
             }:
                 continue
             home = homes.get((id(value), member))
-            if inspect.ismodule(value) and value.__name__.endswith(f".{member}"):
-                home = value.__name__.removeprefix("paddle").rpartition(".")[0].lstrip(".")
             if home is not None and home != name:
                 entries.append(f"{member}@{home or '.'}")
             elif name in ours:
                 entries.append(member)
+        entries += [f"{member}@_paddle.internals" for member in GPU_BUILD if name == "base.core"]
         yield " ".join([name or ".", *sorted(entries)])
 
 

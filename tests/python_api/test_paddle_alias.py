@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -205,3 +206,9 @@ def test_names_that_dygrad_lacks_import_only_under_the_name_paddle(python):
                 sys.exit(f"{use} gave a result")
     """
     assert python(SCRIPT, script=script) == (0, "", "")
+
+
+def test_paddles_private_helpers_work(python):
+    script = Path(__file__).with_name("paddle_helpers.py").read_text()
+    script += "assert x.dtype == core.VarDesc.VarType.FP32 and isinstance(x.dtype, core.VarDesc.VarType)"
+    assert python(*RUN, script=script) == (0, "", "")

@@ -1,6 +1,8 @@
 import hashlib
 import importlib
 import importlib.util
+import shutil
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -117,3 +119,29 @@ def test_paddles_other_paths():
     assert dygrad.framework.ParamAttr is dygrad.base.ParamAttr is dygrad.ParamAttr
     assert dygrad.framework.save is dygrad.framework.io.save is dygrad.save
     assert dygrad.version.full_version == "3.3.1"
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+@pytest.mark.parametrize(
+    ("names", "result"), [(["top/a", "top/b/c"], "top"), (["a"], "a"), (["a", "b/c"], "pack")]
+)
+def test_an_archive_is_unpacked_beside_itself(tmp_path, kind, names, result):
+    for name in names:
+        (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "source" / name).write_text(name)
+    cache = tmp_path / "cache"
+    archive = shutil.make_archive(cache / "pack", kind, tmp_path / "source")
+    url = f"http://127.0.0.1/pack.{kind}"  # It is not asked, since the file is there.
+    assert download.get_path_from_url(url, cache, decompress=False) == str(archive)
+    for _ in range(2):
+        assert download.get_path_from_url(url, cache) == str(cache / result)
+    assert [(cache / ("pack" if result == "pack" else "") / name).read_text() for name in names] == names
+    assert sorted(path.name for path in cache.iterdir()) == sorted([result, f"pack.{kind}"])
+
+
+def test_an_archive_cannot_write_outside_its_folder(tmp_path):
+    with tarfile.open(tmp_path / "pack.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../outside"))
+    with pytest.raises(ValueError, match="cannot unpack"):
+        download._decompress(str(tmp_path / "pack.tar"))
+    assert [path.name for path in tmp_path.iterdir()] == ["pack.tar"]

@@ -3,6 +3,7 @@
 from dygrad._binding import lazy as _lazy
 from dygrad.distributed.fleet import utils as utils
 from dygrad.distributed.fleet._collective import (
+    Fleet as Fleet,
     barrier_worker as barrier_worker,
     distributed_model as distributed_model,
     distributed_optimizer as distributed_optimizer,

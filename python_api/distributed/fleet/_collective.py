@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from importlib import import_module
+from typing import Any, TypeVar
 
 from dygrad._binding.api import api
 from dygrad._mpi import job
@@ -128,3 +129,10 @@ class _Topology:
 def get_hybrid_communicate_group() -> _Topology:
     """An object that gives the rank, the size and the group along each axis of parallelism."""
     return _Topology()
+
+
+class Fleet:
+    """An object with this module's functions. Scripts mostly ask whether their optimizer is one."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("dygrad.distributed.fleet"), name)

@@ -38,7 +38,7 @@ class DistributedStrategy:
             require_data_parallel(value)
         elif name not in (*_SETTINGS, *_HINTS.split()) and (value or name not in _FEATURES.split()):
             raise UnimplementedError(
-                f"DistributedStrategy: {name} is not supported. dygrad has data parallelism, and with_tag it "
+                f"DistributedStrategy: {name} is not supported. dygrad has data parallelism, and with it "
                 "amp.auto_cast, recompute, no_sync and SyncBatchNorm."
             )
         vars(self)[name] = value

@@ -27,6 +27,8 @@ def in_groups(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list
 class BatchSampler(Sampler[list[int]]):
     """Lists of `batch_size` indices, from either a dataset or a sampler."""
 
+    _acc_steps = 1  # Paddle's subclasses multiply their batch size by it.
+
     def __init__(
         self,
         dataset: Sized | None = None,
