@@ -11,7 +11,7 @@ from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
-from dygrad._paddle.import_only import look_up
+from dygrad._paddle.import_only import look_up, table
 from dygrad._paddle.missing import ADVICE, ELSEWHERE
 from dygrad._variant import ABSENT_PACKAGES, absent_attribute
 from dygrad.kernels.core.tensor import Tensor
@@ -149,8 +149,8 @@ def _look_up(holder: ModuleType, lazy: Mapping[str, str], name: str) -> Any:
     if name.isidentifier() and name[0] != "_" and PathFinder.find_spec(name, members.get("__path__", [])):
         return module(f"{own}.{name}")
     if sys.modules.get("paddle") is sys.modules["dygrad"] and not name.startswith("__"):
-        found = look_up("paddle" + own.removeprefix("dygrad"), name)
-        if found is not None:
+        alias = "paddle" + own.removeprefix("dygrad")
+        if alias in table() and (found := look_up(alias, name)) is not None:
             return found
     raise AttributeError(f"module {own!r} has no attribute {name!r}. {ADVICE}")
 

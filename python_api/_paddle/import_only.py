@@ -5,8 +5,10 @@ module of `paddle`, then its names: `name` only imports, `name@package` is the s
 package, and `*` stands for any other name. `python -m tests.parity.import_only` writes the table.
 """
 
+import sys
 from functools import cache, cached_property
 from importlib import import_module
+from opcode import opname
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
@@ -35,15 +37,28 @@ def _names(module: str) -> dict[str, str]:
     }
 
 
-@cache
 def look_up(module: str, name: str) -> object | None:
-    """What `module.name` is in a module of Paddle's, where dygrad's own has no such name."""
+    """What `module.name` is, where dygrad's own module has no such name. A `__getattr__` must call this.
+
+    `hasattr` and `getattr` ask whether a feature is there, so only a dot or an import finds a placeholder.
+    """
+    found = _entry(module, name)
+    if isinstance(found, Placeholder) and not found:
+        asker = sys._getframe(2)
+        if "CALL" in opname[asker.f_code.co_code[asker.f_lasti]]:
+            return None
+    return found
+
+
+@cache
+def _entry(module: str, name: str) -> object | None:
     names, path = _names(module), f"{module}.{name}"
     if names.get(name):
         return getattr(import_module(f"paddle.{names[name]}".rstrip(".")), name)
     if path in table():
         return import_module(path)
-    return Placeholder(path) if name in names or ("*" in names and not name.startswith("__")) else None
+    is_open = "*" in names or module not in table()
+    return Placeholder(path) if name in names or (is_open and not name.startswith("__")) else None
 
 
 class Placeholder(ModuleType):
@@ -53,13 +68,13 @@ class Placeholder(ModuleType):
         super().__init__(path, "Paddle has this, and dygrad does not implement it.")
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        if self.__name__ not in table():
-            return vars(self).setdefault(name, Placeholder(f"{self.__name__}.{name}"))
         if (found := look_up(self.__name__, name)) is None:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return found
+
+    def __bool__(self) -> bool:
+        """Only a module is there, since it may hold names that work."""
+        return self.__name__ in table()
 
     def _refuse(self, *args: object, **keywords: object) -> NoReturn:
         raise UnimplementedError(f"Paddle has {self.__name__}, but dygrad does not implement it.")

@@ -59,4 +59,5 @@ packed = paddle.utils.pack_sequence_as(nest, range(5))
 assert packed == {"b": [2, (3, 4)], "a": {"d": 1, "c": 0}} and list(packed) == ["b", "a"]
 assert paddle.utils.map_structure(max, [1, {"k": 5}], (2, {"k": 3})) == [2, {"k": 5}]
 assert not isinstance(paddle.optimizer.SGD(0.1, [weight]), paddle.distributed.fleet.Fleet)
+assert not hasattr(paddle.distributed.fleet.fleet, "_hcg") and paddle.distributed.fleet.fleet.worker_num
 assert paddle.io.BatchSampler(range(4))._acc_steps == 1

@@ -8,6 +8,7 @@ from dygrad.distributed.fleet._collective import (
     distributed_model as distributed_model,
     distributed_optimizer as distributed_optimizer,
     distributed_scaler as distributed_scaler,
+    fleet as fleet,
     get_hybrid_communicate_group as get_hybrid_communicate_group,
     init as init,
     is_first_worker as is_first_worker,

@@ -136,3 +136,6 @@ class Fleet:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(import_module("dygrad.distributed.fleet"), name)
+
+
+fleet = Fleet()
