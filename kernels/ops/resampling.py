@@ -76,9 +76,30 @@ def filter_taps(size: int, count: int, step: float, cubic: bool) -> Taps:
     return _tidied(positions, weights / weights.sum(0), size)
 
 
+@lru_cache(maxsize=64)
+def area_taps(size: int, count: int, step: float) -> Taps:
+    """Each input weighs as much as the output covers of it."""
+    starts = np.arange(count) * step
+    positions = np.floor(starts) + np.arange(int(step) + 2)[:, None]
+    covered = np.minimum(positions + 1, starts + step) - np.maximum(positions, starts)
+    covered = np.where(covered > 1e-9 * step, covered, 0)
+    return _tidied(positions, covered / covered.sum(0), size) if step else nearest_taps(size, count, step)
+
+
+@lru_cache(maxsize=64)
+def area_pair_taps(size: int, count: int, step: float) -> Taps:
+    """OpenCV's "area" once either axis grows: two inputs, split where the first one ends."""
+    outputs, growth = np.arange(count), count / size
+    first = np.floor(outputs * (1 / growth))
+    share = np.maximum((outputs + 1 - (first + 1) * growth).astype(np.float32), 0).astype(np.float64) % 1
+    return _tidied(np.stack([first, first + 1]), np.stack([1 - share, share]), size)
+
+
 # Each gives the taps for a size, a count and a step.
 METHODS: dict[str, Callable[[int, int, float], Taps]] = {
     "nearest": nearest_taps,
+    "area": area_taps,
+    "area_pair": area_pair_taps,
     "linear": partial(point_taps, centred=False, cubic=False),
     "linear_centred": partial(point_taps, centred=True, cubic=False),
     "linear_filter": partial(filter_taps, cubic=False),

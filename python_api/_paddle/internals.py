@@ -107,6 +107,20 @@ def _dygraph_tracer() -> _Tracer:
     return _Tracer()
 
 
+class LayerHelper:
+    """Code makes one before it asks for the mode, and uses it only to build a static graph."""
+
+    def __init__(self, layer_type: str, **kwargs: object) -> None:
+        self.layer_type, self.kwargs = layer_type, kwargs
+
+    def append_op(self, *args: object, **keywords: object) -> None:
+        raise UnimplementedError(
+            f"LayerHelper: {self.layer_type} is built as a static graph, which dygrad lacks."
+        )
+
+    create_parameter = create_variable = create_variable_for_type_inference = input_dtype = append_op
+
+
 class _StandsFor(type):
     """A class that Paddle counts the instances of another as its own.
 

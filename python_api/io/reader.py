@@ -57,8 +57,8 @@ class DataLoader:
         persistent_workers: bool = False,
     ) -> None:
         op = "DataLoader"
-        if feed_list or not return_list:
-            raise UnimplementedError(f"{op}: feed_list and return_list=False are for static graphs.")
+        if feed_list:  # return_list has no effect in Paddle's eager mode either.
+            raise UnimplementedError(f"{op}: feed_list is for static graphs.")
         if not hasattr(dataset, "__getitem__"):
             raise InvalidTypeError(
                 f"{op}: dataset must be a Dataset or IterableDataset, but is a {type(dataset).__name__}."

@@ -23,6 +23,9 @@ _MD5 = {
     "resnext152_64x4d": "77c4af00ca42c405fa7f841841959379",
     "wide_resnet50_2": "0282f804d73debdab289bd9fea3fa6dc",
     "wide_resnet101_2": "d4360a2d23657f059216f5d5a1a9ac93",
+    "mobilenet_v2_x1.0": "0340af0a901346c8d46f4529882fb63d",
+    "mobilenet_v3_small_x1.0": "34fe0e7c1f8b00b2b056ad6788d0590c",
+    "mobilenet_v3_large_x1.0": "118db5792b4e183b925d8e8e334db3df",
     "vgg16": "89bbffc0f87d260be9b8cdc169c991c4",
     "vgg19": "23b18bb13d8894f60f54e642be79a0dd",
 }

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
@@ -17,7 +20,7 @@ class BaseTransform:
     """Subclasses define `_apply_image`, and `_apply_<key>` for any other key, such as "mask" or "boxes".
 
     `keys` says what each item of an input tuple is. Items beyond the keys pass through. `_get_params` runs
-    once for each call, and its result is `self.params`.
+    once for each call, and its result is `self.params`. The random transforms make one draw for all images.
     """
 
     def __init__(self, keys: Keys = None) -> None:
@@ -43,10 +46,28 @@ class BaseTransform:
     def _apply_image(self, img: Image) -> Any:
         raise UnimplementedError(f"{type(self).__name__}: a transform must define _apply_image.")
 
+    def _draws_at_random(self) -> bool:
+        """A subclass with an `_apply_image` of its own decides for itself what its images share."""
+        return type(self)._apply_image.__module__.startswith("dygrad.vision.transforms._random")
+
+    def _apply_alike(self, pairs: list[tuple[str, Any]]) -> tuple[Any, ...]:
+        """Each image gets the same random numbers, so that paired ones stay aligned."""
+        python_state, numpy_state, outputs = random.getstate(), np.random.get_state(), []
+        for key, item in pairs:
+            if key == "image":
+                random.setstate(python_state)
+                np.random.set_state(numpy_state)
+            outputs.append(self._get_apply(key)(item))
+        return tuple(outputs)
+
     def __call__(self, inputs: Any) -> Any:
         items = inputs if isinstance(inputs, tuple) else (inputs,)
         self.params = self._get_params(items)
-        outputs = tuple([self._get_apply(key)(item) for key, item in zip(self.keys, items)])
+        pairs = list(zip(self.keys, items))
+        if len(pairs) > 1 and self._draws_at_random():
+            outputs = self._apply_alike(pairs)
+        else:
+            outputs = tuple([self._get_apply(key)(item) for key, item in pairs])
         outputs += items[len(outputs) :]
         return outputs[0] if len(outputs) == 1 else outputs
 

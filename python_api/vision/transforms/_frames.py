@@ -15,24 +15,38 @@ from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import as_array
 from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops._axes import flip
+from dygrad.kernels.ops._axes import Shape, flip
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.resampling import resample
 from dygrad.nn.functional import interpolate
+from dygrad.nn.functional._interpolation import as_floats, rounded_to
 from dygrad.nn.functional._windows import Sizes, per_axis
 from dygrad.vision._images import Fill, Image, Numbers, colour, is_pil, on_planes, pil_like, pillow, size_of
 from dygrad.vision._modes import resampled, with_fill
+from dygrad.vision.transforms._bytes import holds_bytes, mirrored, resized
 
 _PIL_FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos", "hamming")
-_TENSOR_FILTERS = ("nearest", "bilinear", "bicubic", "area")
+_METHODS = {"nearest": "nearest", "bilinear": "linear_centred", "bicubic": "cubic_centred", "area": "area"}
 FILTERS = (*_PIL_FILTERS, "area")
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
+def _resampled(planes: Tensor, size: Shape, method: str) -> Tensor:
+    require_room(size[0] * size[1], 1, "resize", "size")
+    values = as_floats(planes)
+    for axis, count in enumerate(size, 2):
+        values = resample(values, axis, count, values._shape[axis] / count, method)
+    return rounded_to(values, planes.dtype)
+
+
 @api
 def resize(img: Image, size: Sizes, interpolation: str = "bilinear") -> Image:
-    """Resize to (height, width), or so that the shorter side is `size`. Only PIL images are antialiased."""
+    """Resize to (height, width), or so that the shorter side is `size`. Only PIL images are antialiased.
+
+    Arrays get OpenCV's values. For a tensor, "area" is adaptive average pooling.
+    """
     height, width = size_of(img, "resize")
     target = per_axis(size, 2, "resize", "size")
     if not (height and width):
@@ -42,7 +56,13 @@ def resize(img: Image, size: Sizes, interpolation: str = "bilinear") -> Image:
     if is_pil(img):
         name = choice(interpolation, "resize", "interpolation of a PIL image", *_PIL_FILTERS)
         return resampled(img, name, lambda img, method: img.resize(target[::-1], method))
-    choice(interpolation, "resize", "interpolation of an array or a tensor", *_TENSOR_FILTERS)
+    method = _METHODS[choice(interpolation, "resize", "interpolation of an array or a tensor", *_METHODS)]
+    if method == "area" and (target[0] > height or target[1] > width):
+        method = "area_pair"
+    if holds_bytes(img, target):
+        return resized(img, target, method)
+    if interpolation == "area" and not isinstance(img, Tensor):
+        return on_planes(lambda planes: _resampled(planes, target, method), img)
     return on_planes(lambda planes: interpolate(planes, target, mode=interpolation), img)
 
 
@@ -121,7 +141,9 @@ def pad(img: Image, padding: Sizes, fill: Fill = 0, padding_mode: str = "constan
 
 
 def _flipped(img: Image, axis: int, op: str) -> Image:
-    size_of(img, op)
+    size = size_of(img, op)
+    if axis and holds_bytes(img, size):
+        return mirrored(img)
     if is_pil(img):
         return img.transpose(pillow().Transpose["FLIP_LEFT_RIGHT" if axis else "FLIP_TOP_BOTTOM"])
     return clone(flip(img, axis - 2)) if isinstance(img, Tensor) else np.flip(img, axis).copy()

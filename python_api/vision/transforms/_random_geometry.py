@@ -60,23 +60,24 @@ class RandomCrop(BaseTransform):
         self.padding = None if padding is None else parse_borders(padding, op)
         self.padding_mode = choice(padding_mode, op, "padding_mode", *PADDING_MODES)
 
-    def _room(self, img: Image) -> list[int]:
-        return [size - wanted for size, wanted in zip(size_of(img, "RandomCrop"), self.size)]
+    def _get_param(self, img: Image, output_size: Sequence[int]) -> tuple[int, ...]:
+        """A window's top, left, height and width. Subclasses call this by Paddle's name."""
+        size = size_of(img, "RandomCrop")
+        rooms = [side - wanted for side, wanted in zip(size, output_size)]
+        if min(rooms) < 0:
+            raise InvalidArgumentError(
+                f"RandomCrop: size is {list(output_size)}, but the image is only {list(size)}. Set "
+                "pad_if_needed=True."
+            )
+        return *(random.randint(0, room) if any(rooms) else 0 for room in rooms), *output_size
 
     def _apply_image(self, img: Image) -> Image:
         if self.padding is not None:
             img = functional.pad(img, self.padding, self.fill, self.padding_mode)
-        lacking = [max(-room, 0) for room in self._room(img)]
-        if any(lacking):
-            if not self.pad_if_needed:
-                raise InvalidArgumentError(
-                    f"RandomCrop: size is {list(self.size)}, but the image is only "
-                    f"{list(size_of(img, 'RandomCrop'))}. Set pad_if_needed=True."
-                )
+        lacking = [max(wanted - side, 0) for side, wanted in zip(size_of(img, "RandomCrop"), self.size)]
+        if self.pad_if_needed and any(lacking):
             img = functional.pad(img, lacking[::-1], self.fill, self.padding_mode)
-        rooms = self._room(img)
-        top, left = (random.randint(0, room) if any(rooms) else 0 for room in rooms)
-        return functional.crop(img, top, left, *self.size)
+        return functional.crop(img, *self._get_param(img, self.size))
 
 
 class RandomResizedCrop(BaseTransform):

@@ -18,11 +18,13 @@ from dygrad._binding.numbers import choice, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.ops._host import warp_pixels
 from dygrad.kernels.ops.view import broadcast
 from dygrad.nn.functional import grid_sample
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
 from dygrad.vision._images import Fill, Image, colour, is_pil, numbers, on_planes, pillow, size_of
 from dygrad.vision._modes import resampled, with_fill
+from dygrad.vision.transforms._bytes import holds_bytes, on_bytes
 
 Pair = Sequence[float]
 _Matrix = NDArray[np.float64]
@@ -52,6 +54,12 @@ def _warp(
         warp = partial(pillow().Image.transform, size=size[::-1], method=method, data=data)
         return _warp_pil(img, interpolation, fill, op, warp)
     choice(interpolation, op, "interpolation of an array or a tensor", "nearest", "bilinear")
+    background = np.reshape(colour(fill, img, op), (-1, 1, 1))
+    if holds_bytes(img, size) and all(
+        0 <= value <= 255 and not value % 1 for value in background.ravel().tolist()
+    ):
+        pixel = background.ravel().astype(int).tolist()
+        return on_bytes(warp_pixels, img, matrix.ravel().tolist(), pixel, size, interpolation == "bilinear")
     rows, columns = np.indices(size) + 0.5
     points = np.stack([columns, rows, np.ones(size)], -1) @ matrix.T
     with np.errstate(divide="ignore", invalid="ignore"):  # the horizon lies outside the image
@@ -59,7 +67,6 @@ def _warp(
     # Choosing the pixel here, in float64, rounds a point on an edge as Pillow does.
     points = np.floor(points) + 0.5 if interpolation == "nearest" else points
     grid = 2 * points / size_of(img, op)[::-1] - 1
-    background = np.reshape(colour(fill, img, op), (-1, 1, 1))
 
     def sample(planes: Tensor) -> Tensor:
         values = as_floats(planes)

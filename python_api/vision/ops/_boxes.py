@@ -1,0 +1,166 @@
+"""Making boxes, coding them against each other, and sorting them by size. The results are constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import dygrad
+from dygrad._binding.api import api
+from dygrad._binding.numbers import choice, integer, positive, real
+from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.ops._axes import widen
+from dygrad.vision._images import numbers
+from dygrad.vision.ops._shared import constant, counting, images_of, positives, shaped
+
+
+def _sides_first(boxes: Tensor) -> Tensor:
+    """Arithmetic is faster along the boxes than along their four numbers."""
+    return widen(boxes.detach()).moveaxis(-1, 0).contiguous()
+
+
+def decoded(priors: Tensor, deltas: Tensor, border: int, growth: float | None = None) -> Tensor:
+    """The boxes that `deltas` make of `priors`. Here the four numbers of each lie along axis 0."""
+    sizes = priors[2:] - priors[:2] + border
+    centres = deltas[:2] * sizes + (priors[:2] + sizes / 2)
+    halves = (deltas[2:] if growth is None else deltas[2:].clip(max=growth)).exp() * (sizes / 2)
+    return dygrad.concat([centres - halves, centres + halves - border])
+
+
+@api
+def box_coder(
+    prior_box: Tensor,
+    prior_box_var: Tensor | Sequence[float] | None,
+    target_box: Tensor,
+    code_type: str = "encode_center_size",
+    box_normalized: bool = True,
+    axis: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Code boxes as the shift of the centre and the log of the growth from a prior, over `prior_box_var`.
+
+    Encoding takes N targets and M priors to [N, M, 4]. Decoding takes that back, with the priors repeated along
+    `axis`. Unless `box_normalized`, a box includes the pixels of its far edges.
+    """
+    op, border = "box_coder", int(not box_normalized)
+    count = shaped(prior_box, op, "prior_box", "priors", 4)._shape[0]
+    priors = _sides_first(prior_box)[:, None]
+    if isinstance(prior_box_var, Tensor):
+        spread = _sides_first(shaped(prior_box_var, op, "prior_box_var", count, 4))[:, None]
+    else:
+        four = [1.0] * 4 if prior_box_var is None else numbers(prior_box_var, op, "prior_box_var")
+        spread = shaped(constant(np.array(four), priors), op, "prior_box_var", 4)[:, None, None]
+    if choice(code_type, op, "code_type", "encode_center_size", "decode_center_size")[0] == "e":
+        targets = _sides_first(shaped(target_box, op, "target_box", "targets", 4))[..., None]
+        sizes = priors[2:] - priors[:2] + border
+        shifts = ((targets[2:] + targets[:2]) / 2 - (priors[:2] + sizes / 2)) / sizes
+        out = dygrad.concat([shifts, ((targets[2:] - targets[:2] + border) / sizes).abs().log()]) / spread
+    elif parse_int(axis, op, "axis") == 0:
+        deltas = _sides_first(shaped(target_box, op, "target_box", "targets", count, 4))
+        out = decoded(priors, deltas * spread, border)
+    elif axis == 1:
+        deltas = _sides_first(shaped(target_box, op, "target_box", count, "targets", 4))
+        out = decoded(priors.moveaxis(1, 2), deltas * spread.moveaxis(1, 2), border)
+    else:
+        raise InvalidArgumentError(f"{op}: axis must be 0 or 1, but it is {axis}.")
+    return dygrad.stack(out.astype(target_box.dtype).unbind(0), -1)
+
+
+@api
+def prior_box(
+    input: Tensor,
+    image: Tensor,
+    min_sizes: float | Sequence[float],
+    max_sizes: float | Sequence[float] | None = None,
+    aspect_ratios: float | Sequence[float] = [1.0],
+    variance: Sequence[float] = [0.1, 0.1, 0.2, 0.2],
+    flip: bool = False,
+    clip: bool = False,
+    steps: Sequence[float] = [0.0, 0.0],
+    offset: float = 0.5,
+    min_max_aspect_ratios_order: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """SSD's default boxes, [H, W, boxes, 4] in shares of `image`, and `variance` for each.
+
+    Each cell of `input` gets, for each of `min_sizes`, a square, a box for each other ratio, and a square
+    between that size and its `max_sizes`, which `min_max_aspect_ratios_order` puts second. `steps` is the
+    (width, height) of a cell, where it does not follow from the sizes.
+    """
+    op = "prior_box"
+    height, width = shaped(input, op, "input", "N", "C", "H", "W")._shape[2:]
+    frame = shaped(image, op, "image", "N", "C", "H", "W", kind="numbers")._shape[:1:-1]
+    least, spread = positives(min_sizes, op, "min_sizes"), numbers(variance, op, "variance")
+    most = [] if max_sizes is None else positives(max_sizes, op, "max_sizes")
+    cell = [real(step, op, "steps", 0) for step in numbers(steps, op, "steps")]
+    if not least or len(most) not in (0, len(least)) or len(spread) != 4 or len(cell) != 2 or 0 in frame:
+        raise InvalidArgumentError(
+            f"{op}: it takes an image with pixels, min_sizes, no max_sizes or as many, four numbers of variance "
+            f"and two steps, but they are {image.shape}, {least}, {most}, {spread} and {cell}."
+        )
+    ratios = [1.0]
+    for ratio in positives(aspect_ratios, op, "aspect_ratios"):
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if flip else [ratio]
+    sizes = []
+    for i, size in enumerate(least):
+        own = [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for ratio in ratios]
+        if most:
+            side = math.sqrt(size * most[i])
+            own.insert(1 if min_max_aspect_ratios_order else len(own), (side, side))
+        sizes += own
+    reach = np.array([[-wide, -high, wide, high] for wide, high in sizes]) / 2 / (frame * 2)
+    like, shift = widen(input[:0]), real(offset, op, "offset")
+
+    def centres(axis: int, count: int) -> Tensor:
+        step = np.zeros(2)
+        step[axis] = cell[axis] / frame[axis] if all(cell) else 1 / max(count, 1)
+        return (counting(count, like)[:, None] + shift) * constant(np.tile(step, 2 * len(sizes)), like)
+
+    boxes = centres(1, height)[:, None] + (centres(0, width) + constant(reach.ravel(), like))
+    boxes = (boxes.clip(0, 1) if clip else boxes).astype(input.dtype)
+    variances = constant(np.tile(spread, len(sizes)), boxes).expand(boxes._shape)
+    return boxes.unflatten(2, [len(sizes), 4]), variances.unflatten(2, [len(sizes), 4])
+
+
+@api
+def distribute_fpn_proposals(
+    fpn_rois: Tensor,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool = False,
+    rois_num: Tensor | None = None,
+    name: str | None = None,
+) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
+    """Deal boxes to the levels of a feature pyramid: a side of `refer_scale` to `refer_level`, and twice it above.
+
+    Returns each level's boxes; where each box lies in their concatenation; and, with `rois_num`, how many
+    boxes each image has on each level.
+    """
+    op = "distribute_fpn_proposals"
+    boxes = widen(shaped(fpn_rois, op, "fpn_rois", "boxes", 4).detach()).numpy()
+    low = integer(min_level, op, "min_level", 0)
+    count = integer(max_level, op, "max_level", low) - low + 1
+    if low + count > 100:
+        raise InvalidArgumentError(f"{op}: max_level must be below 100, but it is {max_level}.")
+    with np.errstate(all="ignore"):
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        areas = np.where((sizes >= 0).all(1), (sizes + bool(pixel_offset)).prod(1), 0)
+        octaves = np.log2(np.sqrt(areas) / positive(refer_scale, op, "refer_scale") + 1e-6)
+        levels = np.floor(octaves + real(refer_level, op, "refer_level"))
+    levels = np.fmin(np.fmax(levels - low, 0), count - 1).astype(np.int64)
+    order, device = np.argsort(levels, kind="stable"), fpn_rois._device
+    restore = from_numpy(np.argsort(order)[:, None], "int32", device)
+    rois = [constant(boxes[levels == level], fpn_rois) for level in range(count)]
+    if rois_num is None:
+        return rois, restore, None
+    images, batch = images_of(rois_num, len(boxes), op, "rois_num").numpy(), len(rois_num)
+    counts = np.bincount(levels * batch + images, minlength=count * batch).reshape(count, batch)
+    return rois, restore, [from_numpy(row, "int32", device) for row in counts]
