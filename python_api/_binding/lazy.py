@@ -36,6 +36,7 @@ _SUBMODULES = (
     "optimizer",
     "profiler",
     "regularizer",
+    "sparse",
     "static",
     "testing",
     "utils",
@@ -99,6 +100,10 @@ MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " "
 LINALG_METHODS = (
     "cholesky cholesky_inverse cholesky_solve cond corrcoef cov eig eigvals eigvalsh lstsq"
     " matrix_power pinv qr slogdet solve"
+)
+SPARSE_METHODS = (
+    "coalesce cols crows dense_dim indices is_coalesced is_same_shape is_sparse is_sparse_coo is_sparse_csr"
+    " nnz sparse_dim to_dense to_sparse_coo to_sparse_csr values"
 )
 
 
@@ -168,6 +173,7 @@ class _Method:
 for _module, _names in [
     *((module, groups[0]) for module, groups in FAMILIES.items()),
     ("dygrad.linalg", LINALG_METHODS),
+    ("dygrad.sparse._members", SPARSE_METHODS),
 ]:
     for _name in _names.split():
         setattr(Tensor, _name, _Method(_module, _name))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,6 +30,11 @@ def _kinds(value: object) -> str:
     return type(value).__name__
 
 
+def _stored(tensors: list[Tensor]) -> list[Tensor]:
+    """The graph knows a sparse tensor by its values."""
+    return [getattr(tensor, "_stored", tensor) for tensor in tensors]
+
+
 def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[Tensor | None]:
     if not outputs:
         raise InvalidArgumentError(f"{op}: there must be at least one tensor to differentiate.")
@@ -38,11 +43,14 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
     listed: list[Any] = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
     if len(listed) != len(outputs):
         raise InvalidArgumentError(f"{op}: {arg} has {len(listed)} entries for {len(outputs)} tensors.")
-    for seed, output in zip(listed, outputs, strict=True):
+    for position, (seed, output) in enumerate(zip(listed, outputs, strict=True)):
         if seed is None:
             continue
         if not isinstance(seed, Tensor):
             raise InvalidTypeError(f"{op}: {arg} must be tensors or None, but one is {type(seed).__name__}.")
+        if (stored := getattr(output, "_stored", None)) is not None:
+            seed = listed[position] = cast(Any, output)._sampled(seed)
+            output = stored
         if seed._shape != output._shape or seed._device is not output._device:
             raise InvalidArgumentError(
                 f"{op}: {arg} must match its tensor, which is {output.shape} on {output._device}, but it is "
@@ -54,7 +62,7 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
 @api
 def to_graphviz(tensors: Tensors) -> str:
     """The backward graph of some tensors, as Graphviz text."""
-    return _engine.graphviz(as_tensors(tensors, "to_graphviz", "tensors"))
+    return _engine.graphviz(_stored(as_tensors(tensors, "to_graphviz", "tensors")))
 
 
 def _dump_graph(outputs: list[Tensor], folder: str) -> None:
@@ -78,7 +86,9 @@ def backward(
     seeds = _as_seeds(grad_tensors, outputs, "backward", "the seed gradient")
     if dump_backward_graph_path is not None:
         _dump_graph(outputs, dump_backward_graph_path)
-    run_backward(outputs, seeds, create_graph if retain_graph is None else retain_graph, create_graph)
+    run_backward(
+        _stored(outputs), seeds, create_graph if retain_graph is None else retain_graph, create_graph
+    )
 
 
 @api
@@ -102,16 +112,20 @@ def grad(
         raise UnimplementedError("grad: only_inputs must be True. Use backward() to reach every leaf.")
     roots, wanted = as_tensors(outputs, "grad", "outputs"), as_tensors(inputs, "grad", "inputs")
     seeds = _as_seeds(grad_outputs, roots, "grad", "grad_outputs")
-    stops = None if no_grad_vars is None else as_tensors(no_grad_vars, "grad", "no_grad_vars")
+    stops = None if no_grad_vars is None else _stored(as_tensors(no_grad_vars, "grad", "no_grad_vars"))
     if not wanted or isinstance(inputs, set):
         raise InvalidArgumentError("grad: inputs must be a tensor, or a list of at least one.")
-    if stops and {*map(id, stops)} & {*map(id, wanted)}:
+    ends = _stored(wanted)
+    if stops and {*map(id, stops)} & {*map(id, ends)}:
         raise InvalidArgumentError("grad: a tensor cannot be in both inputs and no_grad_vars.")
     if dump_backward_graph_path is not None:
         _dump_graph(roots, dump_backward_graph_path)
     retain = create_graph if retain_graph is None else retain_graph
-    gradients: list[Any] = run_backward(roots, seeds, retain, create_graph, wanted, stops, allow_unused)
-    return gradients
+    found: list[Any] = run_backward(_stored(roots), seeds, retain, create_graph, ends, stops, allow_unused)
+    return [
+        g if g is None or x is end else cast(Any, x)._gradient_from(g)
+        for g, x, end in zip(found, wanted, ends, strict=True)
+    ]
 
 
 class _Gradients(TensorMethods):

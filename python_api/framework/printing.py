@@ -42,21 +42,25 @@ def set_printoptions(
     _options.update(counts if sci_mode is None else {**counts, "sci_mode": sci_mode})
 
 
-def describe(tensor: Tensor) -> str:
+def format_values(tensor: Tensor, prefix: str) -> str:
+    """The values, as they are shown after `prefix`."""
     array = to_numpy(tensor)
     digits = _options["precision"]
-    values = np.array2string(
+    return np.array2string(
         array.astype("float32") if tensor.dtype is bfloat16 else array,
         max_line_width=_options["linewidth"],
         precision=digits,
         suppress_small=True,
         separator=", ",
-        prefix=_INDENT,
+        prefix=prefix,
         formatter={"float_kind": lambda value: f"{value:.{digits}e}"} if _options["sci_mode"] else None,
         threshold=_options["threshold"],
         edgeitems=_options["edgeitems"],
     )
+
+
+def describe(tensor: Tensor) -> str:
     return (
         f"Tensor(shape={tensor.shape}, dtype={tensor.dtype.name}, place={tensor.place}, "
-        f"stop_gradient={tensor.stop_gradient},\n{_INDENT}{values})"
+        f"stop_gradient={tensor.stop_gradient},\n{_INDENT}{format_values(tensor, _INDENT)})"
     )

@@ -37,6 +37,7 @@ class _GeneratedName:
 class _Values(TensorMethods):
     name: str = _GeneratedName()  # type: ignore[assignment]
     persistable: bool = False
+    layout: str = "NCHW"  # what Paddle says of every tensor, whatever its axes mean
 
     def numpy(self, unused: bool = False) -> np.ndarray[Any, Any]:
         """A copy of the values. Paddle takes an argument here, which has no effect."""

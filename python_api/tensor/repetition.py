@@ -11,6 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops import copy, index, scan, view
 from dygrad.kernels.ops._axes import along, broadcasts_to
+from dygrad.tensor._algorithms.positions import run_numbers
 
 __all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "roll", "tile"]
 
@@ -88,11 +89,7 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
         raise InvalidArgumentError(
             "repeat_interleave: repeats must not be negative, nor add up beyond int64."
         )
-    total = int(view.subscript(ends, (-1,))) if size else 0
-    # The position goes up by one wherever a run ends.
-    steps = copy.full((total + 1,), 0, int64, repeats._device)
-    index.index_add.inplace(steps, ends, copy.full((size,), 1, int64, repeats._device), 0)
-    return scan.cumsum(view.subscript(steps, (slice(total),)), 0)
+    return run_numbers(ends, int(view.subscript(ends, (-1,))) if size else 0)
 
 
 @api(method=True, owns_errors=True)

@@ -115,8 +115,12 @@ cases(
 )
 cases(
     geometric.send_ue_recv,
-    reference=lambda x, y, sources, targets, _, how: receive(x[sources] * y[:, None], targets, len(x), how),
-    samples=[sample(normal(4, 3), normal(7), SOURCES, TARGETS, "mul", "mean")],
+    reference=lambda x, y, sources, targets, _, how: receive((x[sources].T * y.T).T, targets, len(x), how),
+    samples=[
+        sample(normal(4, 3), normal(7), SOURCES, TARGETS, "mul", "mean"),
+        sample(normal(4, 3), normal(7), SOURCES, TARGETS, "mul", "max"),
+        sample(normal(4, 2, 3), normal(7, 2, 1), SOURCES, TARGETS, "mul", "sum"),
+    ],
 )
 cases(
     geometric.send_uv,

@@ -10,7 +10,8 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import flat_nonzero, index_put, ravel_index, require_index, take
+from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, require_index, take
+from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.sort import argsort
 from dygrad.kernels.ops.view import reshape, subscript
 
@@ -71,6 +72,20 @@ def index_dtype(dtype: object, op: str) -> DType:
     if result is not int64 and result is not int32:
         raise InvalidArgumentError(f"{op}: dtype must be int32 or int64, but it is {result.name}.")
     return result
+
+
+def run_numbers(ends: Tensor, total: int) -> Tensor:
+    """For each of `total` elements, the number of its run. It goes up by one wherever a run ends."""
+    steps = full((total + 1,), 0, int64, ends._device)
+    index_add.inplace(steps, ends, full(ends._shape, 1, int64, ends._device), 0)
+    return cumsum(subscript(steps, (slice(total),)), 0)
+
+
+def runs(counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
+    """For runs of these int64 lengths, `total` in all: each element's run, and its place in that."""
+    ends = cumsum(counts, 0)
+    numbers = run_numbers(ends, total)
+    return numbers, arange(total, int64, counts._device) - take(ends - counts, numbers, 0)
 
 
 def put_combined(

@@ -2,7 +2,6 @@
 
 import operator
 
-from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer, existing_axis
 from dygrad._binding.numbers import choice
@@ -18,6 +17,7 @@ from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import index_add, require_index, take
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import maximum, minimum, sign
+from dygrad.kernels.ops.sparse import sparse_matmul
 from dygrad.kernels.ops.view import reshape
 from dygrad.tensor._algorithms.positions import flat, index_vector, put_combined
 
@@ -34,9 +34,31 @@ __all__ = [
 _MESSAGES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 
 
-def _nodes(op: str, index: Tensor, arg: str) -> Tensor:
+def node_ids(op: str, index: Tensor, arg: str) -> Tensor:
     nodes = flat(index_vector(require_index(index, op, arg), op))
     return checked(nodes, nodes < 0, f"{op}: {arg} must not be negative.")
+
+
+def _counts(targets: Tensor, like: Tensor) -> Tensor:
+    """How many messages each row gets, but at least 1, to divide by."""
+    column, device = (1,) * (like.ndim - 1), like._device
+    ones = full((targets._numel, *column), 1, int64, device)
+    return maximum(index_add(full((like._shape[0], *column), 0, int64, device), targets, ones, 0), 1)
+
+
+def _as_product(
+    x: Tensor, weights: Tensor, sources: Tensor, targets: Tensor, height: int, mean: bool
+) -> Tensor:
+    """A weighted sum of rows is a sparse product, which never stores the messages."""
+    total = sparse_matmul(
+        widen(weights), widen(x), in_dtype(targets, int64), in_dtype(sources, int64), height
+    )
+    return in_dtype(total / _counts(targets, total) if mean else total, x.dtype)
+
+
+def _is_product(x: Tensor, sources: Tensor, targets: Tensor, reduce_op: str) -> bool:
+    is_sum = reduce_op in ("sum", "mean") and sources._numel == targets._numel
+    return is_sum and x.ndim > 1 and x.dtype.is_floating_point and x._device.is_host
 
 
 def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op: str) -> Tensor:
@@ -50,9 +72,7 @@ def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op
     if reduce_op == "sum":
         return in_dtype(index_add(zeros, targets, rows, 0), messages.dtype)
     if reduce_op == "mean":
-        column = (1,) * (rows.ndim - 1)
-        ones = full((targets._numel, *column), 1, int64, rows._device)
-        counts = maximum(index_add(full((height, *column), 0, int64, rows._device), targets, ones, 0), 1)
+        counts = _counts(targets, zeros)
         total = index_add(zeros, targets, rows, 0)
         return in_dtype(
             sign(total) * (abs(total) // counts) if is_exact(rows) else total / counts, messages.dtype
@@ -96,8 +116,12 @@ def send_u_recv(
     The result has `out_size` rows if that is positive, or else as many as x.
     """
     op = "send_u_recv"
-    height, messages = _height(op, x, out_size), take(x, _nodes(op, src_index, "src_index"), 0)
-    return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
+    height = _height(op, x, out_size)
+    sources, targets = node_ids(op, src_index, "src_index"), node_ids(op, dst_index, "dst_index")
+    if _is_product(x, sources, targets, reduce_op):
+        ones = full(sources._shape + x._shape[1:-1], 1, x.dtype, x._device)
+        return _as_product(x, ones, sources, targets, height, reduce_op == "mean")
+    return _received(op, take(x, sources, 0), targets, height, reduce_op)
 
 
 @api(owns_errors=True)
@@ -113,9 +137,13 @@ def send_ue_recv(
 ) -> Tensor:
     """As `send_u_recv`, but each message first meets its edge's row of y, by "add", "sub", "mul" or "div"."""
     op = "send_ue_recv"
-    height, sent = _height(op, x, out_size), take(x, _nodes(op, src_index, "src_index"), 0)
-    messages = _combined(op, sent, require_tensor(y, op, "y"), message_op)
-    return _received(op, messages, _nodes(op, dst_index, "dst_index"), height, reduce_op)
+    height, y = _height(op, x, out_size), require_tensor(y, op, "y")
+    sources, targets = node_ids(op, src_index, "src_index"), node_ids(op, dst_index, "dst_index")
+    if message_op == "mul" and y.dtype is x.dtype and _is_product(x, sources, targets, reduce_op):
+        heads = sources._shape + x._shape[1:-1]
+        if y._shape == (*heads, 1) or (y.ndim == 1 and y._shape == heads):
+            return _as_product(x, reshape(y, heads), sources, targets, height, reduce_op == "mean")
+    return _received(op, _combined(op, take(x, sources, 0), y, message_op), targets, height, reduce_op)
 
 
 @api(owns_errors=True)
@@ -128,14 +156,17 @@ def send_uv(
     name: str | None = None,
 ) -> Tensor:
     """For each edge, its source's row of x combined with its target's row of y."""
-    sources, targets = _nodes("send_uv", src_index, "src_index"), _nodes("send_uv", dst_index, "dst_index")
+    sources, targets = (
+        node_ids("send_uv", src_index, "src_index"),
+        node_ids("send_uv", dst_index, "dst_index"),
+    )
     return _combined("send_uv", take(x, sources, 0), take(y, targets, 0), message_op)
 
 
 def _by_segment(reduce_op: str, data: Tensor, segment_ids: Tensor) -> Tensor:
     op = f"segment_{reduce_op}"
     existing_axis(data, 0, op, "data")
-    ids = _nodes(op, segment_ids, "segment_ids")
+    ids = node_ids(op, segment_ids, "segment_ids")
     return _received(op, data, ids, int(reduction.max(ids, None, False)) + 1 if ids._numel else 0, reduce_op)
 
 
@@ -161,6 +192,3 @@ def segment_max(data: Tensor, segment_ids: Tensor, name: str | None = None) -> T
 def segment_min(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
     """For each id from 0 to the highest, the smallest of the rows that have it."""
     return _by_segment("min", data, segment_ids)
-
-
-_lazy.finish_module(__name__)
