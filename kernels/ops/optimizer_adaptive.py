@@ -1,4 +1,4 @@
-"""The steps of Adagrad, Adadelta, RMSProp, Adamax, LAMB and Adam-mini. optimizer.py has the arguments."""
+"""The steps of all optimizers but SGD, Momentum and Adam. optimizer.py has the arguments."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dygrad.kernels.dispatch.procedure import Procedure
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import maximum, sqrt
+from dygrad.kernels.ops.math import maximum, minimum, sign, sqrt
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, smallest_normal, store_moment
 from dygrad.kernels.ops.view import broadcast, reshape
@@ -83,6 +83,44 @@ def _adamax(*args: Any) -> None:
         store_moment(means[i], mean)
         store_moment(peaks[i], peak)
         step.write(i, weight - mean / peak * (rate / (1 - beta1 ** steps[i])))
+
+
+def _blended_adam(*args: Any) -> None:
+    *common, means, squares, blends, beta1, beta2 = args
+    step = Step("blended_adam", *common, means, squares)
+    step.require(len(blends) == 4 * len(means), "each parameter needs four blends")
+    for i, rate in enumerate(step.rates):
+        weight, grad = step.read(i)
+        of_mean, of_grad, of_root, epsilon = blends[4 * i : 4 * i + 4]
+        mean = widen(means[i]) * beta1 + grad * (1 - beta1)
+        square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
+        store_moment(means[i], mean)
+        store_moment(squares[i], square)
+        step.write(i, weight - (mean * of_mean + grad * of_grad) * rate / (sqrt(square) * of_root + epsilon))
+
+
+def _asgd(*args: Any) -> None:
+    *common, sums, oldest = args
+    step = Step("asgd", *common, sums, oldest)
+    for i, rate in enumerate(step.rates):
+        weight, grad = step.read(i)
+        total = widen(sums[i]) - widen(oldest[i]) + grad
+        store_moment(sums[i], total)
+        store_moment(oldest[i], grad)
+        step.write(i, weight - total * rate)
+
+
+def _rprop(*args: Any) -> None:
+    *common, earlier, sizes, least, most, shrink, grow = args
+    step = Step("rprop", *common, earlier, sizes)
+    for i in range(len(sizes)):
+        weight, grad = step.read(i)
+        agreement, size = sign(grad) * widen(earlier[i]), widen(sizes[i])
+        size = where(agreement > 0, size * grow, where(agreement < 0, size * shrink, size))
+        size, grad = minimum(maximum(size, least), most), where(agreement < 0, 0.0, grad)
+        overwrite(sizes[i], size)
+        store_moment(earlier[i], grad)
+        step.write(i, weight - sign(grad) * size)
 
 
 def _lamb(*args: Any) -> None:
@@ -166,9 +204,8 @@ def _adam_mini(*args: Any) -> None:
 
 def _optimizer(name: str, moments: str, settings: str, composite: Callable[..., None]) -> Procedure:
     writes = f"params, masters, {moments}"
-    return procedure(
-        name, f"{COMMON}, {moments}, {settings}", FLOATS, writes=writes, composite=composite, training=True
-    )
+    arguments = f"{COMMON}, {moments}, {settings}".rstrip(", ")
+    return procedure(name, arguments, FLOATS, writes=writes, composite=composite, training=True)
 
 
 adagrad = _optimizer("adagrad", "sums", "epsilon", _adagrad)
@@ -176,6 +213,13 @@ adadelta = _optimizer("adadelta", "squares, changes", "rho, epsilon", _adadelta)
 # `means` is empty except for the centered form.
 rmsprop = _optimizer("rmsprop", "velocities, squares, means", "rho, epsilon, momentum", _rmsprop)
 adamax = _optimizer("adamax", "means, peaks", "steps, beta1, beta2, epsilon", _adamax)
+# Adam's moments, and a step along `(a * mean + b * gradient) / (c * sqrt(square) + d)`. `blends` holds a, b,
+# c and d for each parameter in turn.
+blended_adam = _optimizer("blended_adam", "means, squares", "blends, beta1, beta2", _blended_adam)
+# The gradient takes the place of `oldest`, also in `sums`, and the step is along the sum.
+asgd = _optimizer("asgd", "sums, oldest", "", _asgd)
+# Steps of `sizes`, whatever the rate.
+rprop = _optimizer("rprop", "earlier, sizes", "least, most, shrink, grow", _rprop)
 lamb = _optimizer("lamb", "means, squares", "steps, decays, beta1, beta2, epsilon, always_adapt", _lamb)
 # Adam, but an element of `squares` and `peaks` stands for a block of the parameter. Their size on an axis is
 # the parameter's or 1; on one axis of a matrix, any divisor.

@@ -19,6 +19,7 @@ from dygrad.kernels.core.tensor import Tensor
 _SUBMODULES = (
     "amp",
     "base",
+    "callbacks",
     "cuda",
     "distributed",
     "distribution",
@@ -88,10 +89,10 @@ FAMILIES = {
         "",
     ),
     "dygrad.nn.param_attr": ("", "ParamAttr"),
-    "dygrad.nn.parameter": ("", "create_parameter"),
+    "dygrad.nn.parameter": ("", "LazyGuard create_parameter"),
     "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
     "dygrad.framework.io": ("", "load save"),
-    "dygrad.hapi": ("", "summary"),
+    "dygrad.hapi": ("", "Model flops summary"),
     "dygrad.distributed.parallel": ("", "DataParallel"),
     "dygrad.linalg._solvers": ("inverse", ""),
 }

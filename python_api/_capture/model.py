@@ -110,10 +110,15 @@ class Model:
             yield
             return
         modes = [layer.training for layer in self._layers]
+        learners = [vars(layer) for layer in self._layers if vars(layer).get("_trainable_statistics")]
         try:
             self.layer.eval()
+            for attributes in learners:
+                attributes["_holds_statistics"] = True
             yield
         finally:
+            for attributes in learners:
+                attributes.pop("_holds_statistics", None)
             if modes[0]:
                 self.layer.train()
             for layer, mode in zip(self._layers, modes):

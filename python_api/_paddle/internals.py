@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from dygrad import device
+from dygrad._paddle.block import Block as Block
 from dygrad.amp import get_autocast_dtype, is_autocast_enabled
 from dygrad.autograd import is_grad_enabled, set_grad_enabled
 from dygrad.kernels.core import dtype as dtypes
@@ -55,7 +56,7 @@ check_dtype = check_shape = check_type = check_variable_and_dtype = _nothing
 set_prim_eager_enabled = _set_prim_all_enabled = _set_prim_backward_enabled = _nothing
 _manual_program_seed = nvprof_nvtx_pop = nvprof_nvtx_push = _nothing
 dygraph_only = unified = _unchanged
-_no_check_dy2st_diff = fp16_guard = name_scope = _no_scope
+_no_check_dy2st_diff = fp16_guard = name_scope = device_guard = _no_scope
 
 
 def guard(place: PlaceLike | None = None) -> device.device_guard | nullcontext[None]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad.kernels.core.device import Device, as_device
+from dygrad.hapi.static_flops import Table
+from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.dtype import DTypeLike
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.scope import Swapped
@@ -14,6 +15,7 @@ from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import full
 from dygrad.nn.layer.layers import Layer
+from dygrad.static.input import InputSpec
 
 __all__ = ["summary"]
 
@@ -34,35 +36,20 @@ def summary(
     if input is None:
         if input_size is None:
             raise InvalidArgumentError("summary: give input_size or input.")
-        inputs: Sequence[object] = _zeros(
-            input_size, dtypes, next((p._device for p in net.parameters()), None)
-        )
+        inputs: Sequence[object] = zeros_for(net, input_size, dtypes)
     else:
         inputs = [input]
-    rows = [("Layer (type)", "Input Shape", "Output Shape", "Param #")]
+    table = Table(("Layer (type)", "Input Shape", "Output Shape", "Param #"))
 
     def note(layer: Layer, arguments: object, result: object) -> None:
         count = sum(p.size for p in layer.parameters(include_sublayers=False))
-        title = f"{type(layer).__name__}-{len(rows)}"
-        rows.append((title, str(_shapes(arguments)), str(_shapes(result)), f"{count:,}"))
+        title = f"{type(layer).__name__}-{len(table.rows)}"
+        table.add_row((title, _shapes(arguments), _shapes(result), f"{count:,}"))
 
-    modes = [(layer, layer.training) for layer in net.sublayers(include_self=True)]
-    hooks = [layer.register_forward_post_hook(note) for layer in net.sublayers() or [net]]
-    try:
-        with Swapped((set_grad_mode, False)):
-            net.eval()
-            net(*inputs)
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for layer, training in modes:
-            layer.training = training
+    run_with_hooks(net, inputs, [(layer, note) for layer in net.sublayers() or [net]])
     total = sum(p.size for p in net.parameters())
     trainable = sum(p.size for p in net.parameters() if not p.stop_gradient)
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["   ".join(cell.ljust(width) for cell, width in zip(row, widths)) for row in rows]
-    rule = "-" * len(lines[0])
-    print(lines[0], rule, *lines[1:], rule, sep="\n")
+    table.print_table()
     print(
         f"Total params: {total:,}\nTrainable params: {trainable:,}\n"
         f"Non-trainable params: {total - trainable:,}"
@@ -70,9 +57,25 @@ def summary(
     return {"total_params": total, "trainable_params": trainable}
 
 
-def _zeros(sizes: Any, dtypes: Any, device: Device | None) -> list[Tensor]:
-    from dygrad.static import InputSpec
+def run_with_hooks(
+    net: Layer, inputs: Sequence[object], hooks: list[tuple[Layer, Callable[..., None]]]
+) -> None:
+    """Call `net` in eval mode, with these hooks after their layers, and leave it as it was."""
+    modes = [(layer, layer.training) for layer in net.sublayers(include_self=True)]
+    handles = [layer.register_forward_post_hook(hook) for layer, hook in hooks]
+    try:
+        with Swapped((set_grad_mode, False)):
+            net.eval()
+            net(*inputs)
+    finally:
+        for handle in handles:
+            handle.remove()
+        for layer, training in modes:
+            layer.training = training
 
+
+def zeros_for(net: Layer, sizes: Any, dtypes: Any) -> list[Tensor]:
+    device = next((p._device for p in net.parameters()), None)
     if isinstance(sizes, int):
         sizes = [sizes]
     if isinstance(sizes, InputSpec) or not any(isinstance(s, (list, tuple, InputSpec)) for s in sizes):

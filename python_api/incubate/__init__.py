@@ -7,4 +7,6 @@ from dygrad.incubate._softmax import (
     softmax_mask_fuse_upper_triangle as softmax_mask_fuse_upper_triangle,
 )
 
-_lazy.finish_module(__name__, also="nn")
+_lazy.finish_module(
+    __name__, dict.fromkeys(("LookAhead", "ModelAverage"), "dygrad.incubate.optimizer"), also="nn"
+)

@@ -18,7 +18,7 @@ class ParamAttr:
     """Settings for one parameter.
 
     `learning_rate` multiplies the optimizer's rate, `regularizer` takes the place of its weight decay, and
-    `need_clip=False` keeps the gradient out of its clipping.
+    `need_clip=False` keeps the gradient out of its clipping. An initializer's class stands for its defaults.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class ParamAttr:
             raise InvalidTypeError(f"ParamAttr: name must be a str, but is {name!r}.")
         if name == "":
             raise InvalidArgumentError("ParamAttr: name must not be empty.")
-        if initializer is not None and (not callable(initializer) or isinstance(initializer, type)):
+        if initializer is not None and not callable(initializer):
             raise InvalidTypeError(
                 f"ParamAttr: initializer must be an object such as Constant(0.0), but is {initializer!r}."
             )
@@ -44,7 +44,7 @@ class ParamAttr:
                 f"ParamAttr: regularizer must be an L1Decay or an L2Decay, but is {regularizer!r}."
             )
         self.name = name
-        self.initializer = initializer
+        self.initializer = initializer() if isinstance(initializer, type) else initializer
         self.learning_rate = real(learning_rate, "ParamAttr", "learning_rate")
         self.regularizer = regularizer
         self.trainable = bool(trainable)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from dygrad._binding.api import api
@@ -16,7 +18,7 @@ from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.dispatch.write import rebind
+from dygrad.kernels.dispatch.write import overwrite, rebind
 from dygrad.kernels.ops.copy import full
 from dygrad.nn.initializer import XavierUniform
 from dygrad.nn.initializer._base import global_initializer
@@ -24,6 +26,19 @@ from dygrad.nn.param_attr import ParamAttrLike, as_param_attr
 from dygrad.utils import unique_name
 
 __all__ = ["Parameter", "create_parameter"]
+
+_lazy_guards = ContextVar("lazy_guards", default=0)
+
+
+@api
+class LazyGuard:
+    """Parameters made inside it hold NaN until they are loaded, or until their `initialize()` is called."""
+
+    def __enter__(self) -> None:
+        _lazy_guards.set(_lazy_guards.get() + 1)
+
+    def __exit__(self, *error: object) -> None:
+        _lazy_guards.set(_lazy_guards.get() - 1)
 
 
 @api
@@ -55,6 +70,17 @@ class Parameter(Tensor):
             raise InvalidTypeError(f"trainable must be True or False, but it is {value!r}.")
         self.stop_gradient = not value
 
+    def initialize(self) -> None:
+        """Run the initializer that a `LazyGuard` put off."""
+        initializer, _ = vars(self).pop("_put_off", (None, None))
+        if initializer is not None:
+            overwrite(self, 0.0)  # an initializer may write only some elements
+            _run(initializer, self)
+
+    def _is_initialized(self) -> bool:
+        _, unwritten = vars(self).get("_put_off", (None, None))
+        return unwritten != (self._storage.serial, self._storage.version)
+
     def _holding(self, data: Tensor) -> Parameter:
         """A parameter with this one's name and settings, on other memory."""
         other = copy.copy(self)
@@ -66,6 +92,11 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{Tensor.__repr__(self)}"
 
     __str__ = __repr__
+
+
+def _run(initializer: Callable[..., Any], parameter: Parameter) -> None:
+    with Swapped((set_grad_mode, False)):
+        initializer(parameter, None)  # Paddle's initializers take a second argument, for static graphs
 
 
 def build_parameter(
@@ -97,14 +128,17 @@ def build_parameter(
             f"but is {initializer!r}."
         )
     name = settings.name or unique_name.generate(f"{scope}.{'b' if is_bias else 'w'}")
-    parameter = Parameter(full(sizes, 0, dtype, as_device(device)), settings.trainable and is_inexact, name)
+    is_lazy = initializer is not None and is_inexact and _lazy_guards.get()
+    data = full(sizes, math.nan if is_lazy else 0, dtype, as_device(device))
+    parameter = Parameter(data, settings.trainable and is_inexact, name)
     parameter.optimize_attr["learning_rate"] = settings.learning_rate
     parameter.regularizer = settings.regularizer
     parameter.do_model_average = settings.do_model_average
     parameter.need_clip = settings.need_clip
-    if initializer is not None:
-        with Swapped((set_grad_mode, False)):
-            initializer(parameter, None)  # Paddle's initializers take a second argument, for static graphs
+    if is_lazy:
+        vars(parameter)["_put_off"] = initializer, (data._storage.serial, data._storage.version)
+    elif initializer is not None:
+        _run(initializer, parameter)
     return parameter
 
 

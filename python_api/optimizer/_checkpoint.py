@@ -13,7 +13,9 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from dygrad._saved import NAME_TABLE, unwrap_saved
+from dygrad._binding.numbers import integer
+from dygrad._saved import NAME_TABLE, check_saved, unwrap_saved
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer._plan import Entry
 
@@ -28,6 +30,12 @@ def key_of(name: str, slot: str, has_master: bool) -> str:
     return f"{name}{'_fp32_master_0' if has_master else ''}_{slot}_0"
 
 
+def saved_count(op: str, record: Record, slot: str, name: str) -> int:
+    """A number of steps, which is saved as a tensor of one integer."""
+    value = check_saved(record.get(slot), (1,), int64, op, f"{slot} of {name}")
+    return integer(value.item(), op, f"{slot} of {name}", 0)
+
+
 def tags_of(entries: list[Entry]) -> list[str]:
     checksum = zlib.crc32(ascii(sorted(entry.param.name for entry in entries)).encode())
     return [f"@{position}/{len(entries)}/{checksum:x}" for position in range(len(entries))]
@@ -36,7 +44,7 @@ def tags_of(entries: list[Entry]) -> list[str]:
 def read_records(op: str, saved: Mapping[str, Any], slots: Iterable[str]) -> dict[str, Record]:
     """The saved values by parameter name. Paddle's last number grows each time a process reuses a key."""
     slots = list(slots)
-    pattern = re.compile(rf"(.+?)(?:_fp32_master_\d+)?_({'|'.join(slots)})_\d+")
+    pattern = re.compile(rf"(.+?)(?:_fp32_master_\d+)?_({'|'.join(map(re.escape, slots))})_\d+")
     records: dict[str, Record] = {}
     for key, value in saved.items():
         if key in (MASTER, SCHEDULER, NAME_TABLE):

@@ -80,6 +80,7 @@ class Plan:
         self.watch = Watch()
         self.entries: list[Entry] = []
         self.params: list[Tensor] = []
+        self.group_of: dict[Tensor, dict[str, Any]] = {}
         self.clips: list[tuple[Callable[..., Any], range]] = []  # each with the positions of its group
         self.batches: dict[bytes, list[Batch]] = {}  # by the kinds of the gradients
 

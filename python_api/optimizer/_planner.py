@@ -163,7 +163,7 @@ class Planner:
     def _moment_shape(self, param: Tensor, slot: str) -> tuple[int, ...]:
         return param._shape
 
-    def _initial_moment(self, entry: Entry) -> float:
+    def _initial_moment(self, entry: Entry, slot: str) -> float:
         return 0.0
 
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:
@@ -184,17 +184,18 @@ class Planner:
 
     def _entries(self, watch: Watch) -> Iterable[tuple[GroupSettings, list[Entry]]]:
         """Each group's settings and entries, with frozen parameters too."""
-        seen = set()
+        seen: set[Tensor] = set()
         for group in watch.elements(self._param_groups):
             settings = GroupSettings(self._op, watch, group, self._defaults)
-            options, slots = self._options(settings), self._slots(settings)
-            has_masters = bool(settings.get("multi_precision"))
-            entries = []
-            for param in watch.elements(watch.item(group, "params")):
-                if param not in seen:
-                    seen.add(param)
-                    entries.append(Entry(param, options, slots, has_masters and param.dtype.itemsize == 2))
-            yield settings, entries
+            params = watch.elements(watch.item(group, "params"))
+            fresh = [param for param in dict.fromkeys(params) if param not in seen]
+            seen.update(fresh)
+            yield settings, self._entries_of(fresh, settings)
+
+    def _entries_of(self, params: list[Tensor], settings: GroupSettings) -> list[Entry]:
+        options, slots = self._options(settings), self._slots(settings)
+        has_masters = bool(settings.get("multi_precision"))
+        return [Entry(param, options, slots, has_masters and param.dtype.itemsize == 2) for param in params]
 
     def _make_plan(self) -> Plan:
         plan = Plan()
@@ -207,6 +208,7 @@ class Planner:
                     self._configure(entry, settings)
                     plan.entries.append(entry)
                     plan.params.append(entry.param)
+                plan.group_of[entry.param] = settings.group
             clip = settings.get("grad_clip")
             if clip is not None:
                 if not callable(clip) or isinstance(clip, type):
@@ -215,6 +217,12 @@ class Planner:
                         f"but is {clip!r}."
                     )
                 plan.clips.append((clip, range(start, len(plan.entries))))
+        return plan
+
+    def _current_plan(self) -> Plan:
+        plan = self._plan
+        if plan is None or not plan.watch.unchanged():
+            plan = self._plan = self._make_plan()
         return plan
 
     def _make_batches(self, plan: Plan, kinds: bytes) -> list[Batch]:
@@ -256,8 +264,8 @@ class Planner:
                 )
         for slot in entry.slots:
             if slot not in state.moments:
-                initial = full(self._moment_shape(param, slot), self._initial_moment(entry), dtype, device)
-                state.moments.setdefault(slot, initial)
+                shape, initial = self._moment_shape(param, slot), self._initial_moment(entry, slot)
+                state.moments.setdefault(slot, full(shape, initial, dtype, device))
         state.moments = {slot: load_saved(state.moments[slot], dtype, device) for slot in entry.slots}
         master = state.master
         if not entry.has_master:
@@ -269,6 +277,10 @@ class Planner:
             state.master = fitted if state.master is master else state.master
         entry.state = state
         return state
+
+    def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
+        """The parameter's state by slot, as a checkpoint holds it."""
+        return state.moments
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_grouped"} | {"_plan": None}

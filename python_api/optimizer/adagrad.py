@@ -48,7 +48,7 @@ class Adagrad(Optimizer):
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
         return settings.number("epsilon", 0.0), settings.number("initial_accumulator_value", 0.0)
 
-    def _initial_moment(self, entry: Entry) -> float:
+    def _initial_moment(self, entry: Entry, slot: str) -> float:
         return float(entry.options[1])
 
     def _configure(self, entry: Entry, settings: GroupSettings) -> None:

@@ -34,6 +34,18 @@ class AdamBase(Optimizer):
     _lazy_mode = Setting("lazy_mode")
     _amsgrad = Setting("amsgrad")
     _saved_slots: tuple[str, ...] = _MOMENTS + _POWERS
+    _moment1_acc_str, _moment2_acc_str, _moment2_acc_max_str = _MOMENTS
+    _beta1_pow_acc_str, _beta2_pow_acc_str = _POWERS
+
+    def _create_accumulators(self, block: object, parameters: Any) -> None:
+        for param in self._update_param_group(parameters) if self._is_hooked else ():
+            if param.name not in self._already_create_accumulator:
+                has_master = self._multi_precision and param.dtype.itemsize == 2
+                self._add_moments_pows(self._create_master_weight(param) if has_master else param)
+                self._already_create_accumulator.add(param.name)
+
+    def _add_moments_pows(self, p: Tensor) -> None:
+        """A subclass adds accumulators here, in place of the moments, which are made when first used."""
 
     def _slots(self, settings: GroupSettings) -> tuple[str, ...]:
         return _MOMENTS if settings.get("amsgrad") else _MOMENTS[:2]
@@ -78,15 +90,18 @@ class AdamBase(Optimizer):
 
     def _import(self, entry: Entry, record: Record, state: ParameterState) -> None:
         beta, slot = max(self._powers(entry))  # the last one to underflow
+        state.steps.value = max(self._exponent(entry, record, slot, beta, 1) - 1, 0)
+
+    def _exponent(self, entry: Entry, record: Record, slot: str, base: float, count: int) -> int:
+        """That of the power of `base` which a slot holds, `count` times over."""
         power = load_saved(record[slot], float64, CPU) if slot in record else None
-        if power is None or power._numel != 1 or not 0 <= float(power) <= 1:
+        if power is None or power._numel != count or not 0 <= (first := power.numpy().max(initial=0)) <= 1:
             raise InvalidArgumentError(
                 f"{self._op}.set_state_dict: {slot} of {entry.param.name} must be one number in [0, 1]. "
                 "Nothing was loaded."
             )
-        if beta > 0:  # else the count has no effect. Nor has its exact value once the power is zero.
-            exponent = math.log(max(float(power), sys.float_info.min)) / math.log(beta)
-            state.steps.value = max(round(exponent) - 1, 0)
+        # With a base of zero the count has no effect. Nor has its exact value once the power is zero.
+        return round(math.log(max(first, sys.float_info.min)) / math.log(base)) if base > 0 else 0
 
 
 class Adam(AdamBase):

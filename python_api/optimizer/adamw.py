@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 from dygrad._binding.numbers import real
 from dygrad.kernels.core.dtype import DType, bfloat16
@@ -65,6 +66,11 @@ class AdamW(AdamBase):
             multi_precision=multi_precision,
             amsgrad=amsgrad,
         )
+
+    @cached_property
+    def _params_name(self) -> set[str]:
+        """Subclasses with a weight decay of their own note its parameters here."""
+        return set()
 
     def _moment_dtype(self, param: Tensor) -> DType:
         # Also for float16, in which the square of a gradient under 1e-4 would vanish.

@@ -18,6 +18,8 @@ from dygrad.kernels.core.errors import (
     PreconditionNotMetError,
     UnimplementedError,
 )
+from dygrad.kernels.core.scope import Swapped
+from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.index import take
@@ -31,8 +33,9 @@ from dygrad.optimizer._checkpoint import (
     read_records,
     tags_of,
 )
+from dygrad.optimizer._hooks import Hooks
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
-from dygrad.optimizer._planner import Planner, Setting
+from dygrad.optimizer._planner import Setting
 from dygrad.optimizer._watch import Watch, kinds_of, update_all
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.regularizer import WeightDecayRegularizer
@@ -44,7 +47,7 @@ WeightDecay = float | Tensor | WeightDecayRegularizer | None
 Clip = Callable[..., Any] | None
 
 
-class Optimizer(Planner):
+class Optimizer(Hooks):
     """Updates parameters from their gradients.
 
     `parameters` is a list of tensors, or of groups: dicts that hold "params" and any settings that differ for
@@ -111,7 +114,11 @@ class Optimizer(Planner):
         if type(rate) is not float:
             rate = self.get_lr()
         kinds = kinds_of(grads)
-        update_all(self, plan.batches.get(kinds) or self._make_batches(plan, kinds), grads, rate)
+        batches = plan.batches.get(kinds)
+        if batches is None and self._is_hooked:
+            self._step_by_hooks(plan, grads)
+        else:
+            update_all(self, batches or self._make_batches(plan, kinds), grads, rate)
 
     def _require_memory(self, batch: Batch, copied: list[Tensor]) -> None:
         """Allocate and free the update's peak memory, so that a lack of it raises before any write."""
@@ -158,20 +165,68 @@ class Optimizer(Planner):
 
         It does not call `loss.backward()`. The second result lists the (parameter, gradient) pairs it used.
         """
-        if not isinstance(loss, Tensor):
-            raise InvalidTypeError(f"{self._op}.minimize: loss must be a Tensor, but is {loss!r}.")
-        if startup_program is not None:
-            raise UnimplementedError(f"{self._op}.minimize: startup_program is for static graphs.")
-        own = list(self._parameter_list)
-        chosen = own if parameters is None else self._select(own, parameters, "parameters")
-        left_out = set(self._select(own, no_grad_set or (), None))
-        params = [param for param in chosen if param not in left_out and not param.stop_gradient]
-        used = {p: grad for p, grad in zip(params, gradients(params), strict=True) if grad is not None}
-        if type(self).step is not Optimizer.step and parameters is None and not left_out:
+        pairs = self._pairs("minimize", loss, startup_program, parameters, no_grad_set)
+        if type(self).step is not Optimizer.step and parameters is None and not no_grad_set:
             self.step()
         else:
-            self._apply(lambda planned: [used.get(param) for param in planned])
-        return [], list(used.items())
+            self.apply_gradients(pairs)
+        return [], pairs
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: None = None,
+        parameters: Iterable[Tensor | str] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: None = None,
+    ) -> list[tuple[Tensor, Any]]:
+        """The (parameter, gradient) pairs that `minimize` would use. It does not call `loss.backward()`."""
+        if callbacks:
+            raise UnimplementedError(f"{self._op}.backward: callbacks are for static graphs.")
+        return self._pairs("backward", loss, startup_program, parameters, no_grad_set)
+
+    def apply_gradients(
+        self, params_grads: Iterable[tuple[Tensor, Tensor | SelectedRows | None]]
+    ) -> list[Any]:
+        """Like `step`, with these (parameter, gradient) pairs in place of each parameter's `grad`."""
+        op, given, own = f"{self._op}.apply_gradients", {}, self._current_plan().group_of
+        for pair in params_grads:
+            is_pair = isinstance(pair, (tuple, list)) and len(pair) == 2 and isinstance(pair[0], Tensor)
+            if not (is_pair and isinstance(pair[1], (Tensor, SelectedRows, type(None)))):
+                raise InvalidTypeError(f"{op}: params_grads must hold (parameter, gradient) pairs.")
+            if pair[0] not in own:
+                raise InvalidArgumentError(f"{op}: this optimizer was not given {pair[0].name}.")
+            given[pair[0]] = pair[1]
+        with Swapped((set_grad_mode, False)):
+            self._apply(lambda planned: [given.get(param) for param in planned])
+        return []
+
+    def _apply_optimize(
+        self, loss: object, startup_program: None, params_grads: Any, param_group_idx: int = 0
+    ) -> list[Any]:
+        """What a subclass's own `step` calls in Paddle."""
+        return Optimizer.apply_gradients(self, Hooks._update_param_group(self, params_grads))
+
+    def _pairs(
+        self,
+        method: str,
+        loss: Tensor,
+        startup_program: None,
+        parameters: Iterable[Tensor | str] | None,
+        no_grad_set: Iterable[Tensor | str] | None,
+    ) -> list[tuple[Tensor, Any]]:
+        op = f"{self._op}.{method}"
+        if not isinstance(loss, Tensor):
+            raise InvalidTypeError(f"{op}: loss must be a Tensor, but is {loss!r}.")
+        if startup_program is not None:
+            raise UnimplementedError(f"{op}: startup_program is for static graphs.")
+        own = list(self._parameter_list)
+        chosen = own if parameters is None else self._select(own, parameters, f"{op}: parameters")
+        left_out = set(self._select(own, no_grad_set, None) if no_grad_set else ())
+        params = [
+            param for param in dict.fromkeys(chosen) if param not in left_out and not param.stop_gradient
+        ]
+        return [(p, grad) for p, grad in zip(params, gradients(params), strict=True) if grad is not None]
 
     def _select(
         self, own: list[Tensor], wanted: Iterable[Tensor | str], required_by: str | None
@@ -184,8 +239,8 @@ class Optimizer(Planner):
                 selected.append(param)
             elif required_by:
                 raise InvalidArgumentError(
-                    f"{self._op}.minimize: {required_by} holds {getattr(item, 'name', item)!r}, which this "
-                    "optimizer was not given."
+                    f"{required_by} holds {getattr(item, 'name', item)!r}, which this optimizer was "
+                    "not given."
                 )
         return selected
 
@@ -202,10 +257,6 @@ class Optimizer(Planner):
     def _all_entries(self) -> list[Entry]:
         return [entry for _, entries in self._entries(Watch()) for entry in entries]
 
-    def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
-        """The parameter's state by slot, as a checkpoint holds it."""
-        return state.moments
-
     def _import(self, entry: Entry, record: Record, state: ParameterState) -> None:
         """Read whatever `_export` adds to the moments."""
 
@@ -215,20 +266,23 @@ class Optimizer(Planner):
         masters: dict[str, Tensor] = {}
         names, entries = set(), self._all_entries()
         for entry, tag in zip(entries, tags_of(entries)):
-            if entry.param not in self._states or not (entry.slots or entry.has_master):
+            param, values, master = entry.param, self._added_to(entry.param), None
+            if param in self._states and (entry.slots or entry.has_master):
+                state = self._state_for(entry)
+                values, master = self._export(entry, state) | values, state.master
+            elif not values:
                 continue
-            param, state = entry.param, self._state_for(entry)
             if param.name in names:
                 raise PreconditionNotMetError(
                     f"{self._op}.state_dict: two parameters are named {param.name}, so one's state would "
                     "hide the other's. Set the `name` of one."
                 )
             names.add(param.name)
-            for slot, value in self._export(entry, state).items():
-                key = key_of(param.name, slot, entry.has_master)
+            for slot, value in values.items():
+                key = key_of(param.name, slot, master is not None)
                 saved[key], value.name = value, key + tag
-            if state.master is not None:
-                masters[param.name] = current_master(param.detach(), state.master)
+            if master is not None:
+                masters[param.name] = current_master(param.detach(), master)
                 masters[param.name].name = f"{param.name}_fp32_master_0{tag}"
         if masters:
             saved[MASTER] = masters
@@ -243,7 +297,17 @@ class Optimizer(Planner):
         """
         op = f"{self._op}.set_state_dict"
         require_state(state_dict, op)
-        records = read_records(op, state_dict, self._saved_slots)
+        before = dict(vars(self))
+        try:
+            if self._is_hooked or any(self._added.values()):
+                self._start_accumulators()
+            self._load(op, state_dict)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _load(self, op: str, state_dict: Mapping[str, Any]) -> None:
+        records = read_records(op, state_dict, dict.fromkeys((*self._saved_slots, *self._added)))
         pairs = match_records(op, records, self._all_entries())
         states = {entry.param: self._restore(op, entry, record) for entry, record in pairs}
         if isinstance(self._learning_rate, LRScheduler):
@@ -253,7 +317,8 @@ class Optimizer(Planner):
                     "Nothing was loaded."
                 )
             self._learning_rate.set_state_dict(state_dict[SCHEDULER])
-        self._states, self._plan = states, None
+        # What is left in `_states` is the master weights that `_create_accumulators` has made.
+        self._states, self._plan = (self._states if self._added_masters else {}) | states, None
 
     load_state_dict = set_dict = set_state_dict
 
@@ -270,5 +335,10 @@ class Optimizer(Planner):
         state.moments = {slot: load(slot, self._moment_dtype(param)) for slot in entry.slots}
         if entry.has_master and MASTER in record:
             state.master = load(MASTER, float32)
+        if param.name in self._added_masters:
+            if state.master is not None:
+                self._added_masters[param.name].set_value(state.master)
+            state.master = self._added_masters[param.name]
+        self._load_accumulators(op, param, record)
         self._import(entry, record, state)
         return state

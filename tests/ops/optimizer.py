@@ -281,3 +281,48 @@ cases(
     reference=lambda weight, mean, scale, decay: weight * (1 - decay) - mean * scale,
     samples=[sample(normal(3, 9), normal(3, 9), normal(3, 1), 0.25)],
 )
+
+
+def blended_adam(params, grads, masters, rate, scales, l1, l2, m, v, blends, beta1, beta2):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        a, b, c, d = blends[4 * i : 4 * i + 4]
+        m[i][...] = beta1 * m[i] + (1 - beta1) * g
+        v[i][...] = beta2 * v[i] + (1 - beta2) * g * g
+        p -= own_rate * (a * m[i] + b * g) / (c * np.sqrt(v[i]) + d)
+
+
+def asgd(params, grads, masters, rate, scales, l1, l2, sums, oldest):
+    for i, p, g, own_rate in each(params, grads, rate, scales, l1, l2):
+        sums[i] += g - oldest[i]
+        oldest[i][...] = g
+        p -= own_rate * sums[i]
+
+
+def rprop(params, grads, masters, rate, scales, l1, l2, earlier, sizes, least, most, shrink, grow):
+    for i, p, g, _ in each(params, grads, rate, scales, l1, l2):
+        turned = g * earlier[i] < 0
+        sizes[i][...] = np.clip(sizes[i] * np.where(turned, shrink, grow), least, most)
+        earlier[i][...] = np.where(turned, 0, g)
+        p -= np.sign(earlier[i]) * sizes[i]
+
+
+BLENDS = (1.5, 0.5, 2.0, 0.01) * 3 + (2.0, 0.0, 0.0, 1.0) * 2
+cases(
+    adaptive.blended_adam,
+    reference=blended_adam,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), positives(), BLENDS, 0.8, 0.9)),
+    errors=[error(ValueError, "four blends", *ONE, [normal(3)], [normal(3)], (1.0,), 0.8, 0.9)],
+)
+cases(
+    adaptive.asgd,
+    reference=asgd,
+    dtypes=WITH_MOMENTS,
+    samples=plain_and_regularized(lambda: (tensors(), tensors())),
+)
+cases(
+    adaptive.rprop,
+    reference=rprop,
+    dtypes=WITH_MOMENTS,
+    samples=[sample(tensors(), tensors(), *PLAIN, tensors(), positives(), 0.375, 2.0, 0.5, 1.25)],
+)

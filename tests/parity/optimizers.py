@@ -7,7 +7,7 @@ from tests.parity.table import case, fixed, normal
 DATA = fixed(normal(5, 3)), fixed(normal(3, 4)), fixed(normal(4))
 
 
-def train(p, make, x, weight, bias):
+def train(p, make, x, weight, bias, steps=4):
     with p.utils.unique_name.guard():
         net = p.nn.Linear(3, 4)
         net.set_state_dict({"weight": weight, "bias": bias})
@@ -19,13 +19,14 @@ def train(p, make, x, weight, bias):
             loss.backward()
             return loss
 
-        for _ in range(4):
+        for _ in range(steps):
             if isinstance(optimizer, p.optimizer.LBFGS):
                 optimizer.step(closure)
             else:
                 closure()
                 optimizer.step()
         saved = optimizer.state_dict()
+    saved = {key: value for key, value in saved.items() if not key.endswith("_step_0")}  # dygrad's own
     counts = [saved["state"][key] for key in ("n_iter", "func_evals")] if "state" in saved else None
     return net.weight.numpy(), net.bias.numpy(), counts or saved
 
@@ -64,12 +65,78 @@ optimizer_cases("Adagrad", epsilon=0.01, initial_accumulator_value=0.5)
 optimizer_cases("Adadelta", epsilon=0.01, rho=0.7)
 optimizer_cases("RMSProp", rho=0.7, epsilon=0.01, momentum=0.5, centered=True)
 optimizer_cases("Adamax", beta1=0.7, beta2=0.8, epsilon=0.01)
+optimizer_cases("NAdam", beta1=0.7, beta2=0.8, epsilon=0.01, momentum_decay=2.0)
+optimizer_cases("RAdam", beta1=0.7, beta2=0.8, epsilon=0.01)
+optimizer_cases("ASGD", batch_num=3)
 case(
     lambda p, *data: train(
         p, lambda p, params: p.optimizer.SGD(0.1, params, grad_clip=p.nn.ClipGradByNorm(0.5)), *data
     ),
     *DATA,
 )
+
+
+def longer(make, label, with_state=True):
+    count = 3 if with_state else 2
+    case(lambda p, *data: train(p, make, *data, steps=12)[:count], *DATA, label=label, tolerance=1e-4)
+
+
+def looking_ahead(p, params):
+    return p.incubate.LookAhead(p.optimizer.Momentum(0.05, parameters=params), 0.3, 5)
+
+
+def with_hooks(p, params):
+    class Slowed(p.optimizer.AdamW):
+        def _append_optimize_op(self, block, param_and_grad):
+            param = param_and_grad[0]
+            param.optimize_attr["learning_rate"] = 0.5**param.ndim
+            super()._append_optimize_op(block, param_and_grad)
+            param.optimize_attr["learning_rate"] = 1.0
+
+    return Slowed(0.05, parameters=params, weight_decay=0.1)
+
+
+def hand_written(p, params):
+    class Trend(p.optimizer.Optimizer):
+        def _create_accumulators(self, block, parameters):
+            for param in self._update_param_group(parameters):
+                self._add_accumulator("trend", param, fill_value=0.5)
+
+        def _update_param_group(self, parameters):
+            return parameters["params"]
+
+        def _append_optimize_op(self, block, param_and_grad):
+            param, grad = pair = self._update_param_group(param_and_grad)
+            trend = self._get_accumulator("trend", param).add_(grad)
+            param.subtract_(self._create_param_lr(pair) * trend)
+
+    groups = [{"params": params[:1], "learning_rate": 0.5, "weight_decay": 0.3}, {"params": params[1:]}]
+    return Trend(0.01, groups, 0.1, p.nn.ClipGradByGlobalNorm(0.5))
+
+
+longer(lambda p, params: p.optimizer.RAdam(0.05, beta2=0.9, parameters=params), "RAdam")
+longer(lambda p, params: p.optimizer.Rprop(0.05, (0.02, 0.1), params, (0.6, 1.3)), "Rprop")
+longer(looking_ahead, "LookAhead", with_state=False)
+longer(with_hooks, "hooks")
+longer(hand_written, "hooks")
+
+
+def averaged(p):
+    weight = p.create_parameter([2], "float32", default_initializer=p.nn.initializer.Constant(1))
+    optimizer, seen = p.optimizer.SGD(0.1, [weight]), []
+    average = p.incubate.ModelAverage(0.4, [weight], 2, 4)
+    for _ in range(14):
+        loss = p.sin(weight).sum()
+        loss.backward()
+        optimizer.apply_gradients(optimizer.backward(loss))
+        average.step()
+        optimizer.clear_grad()
+        with average.apply():
+            seen.append(weight.numpy())
+    return np.stack(seen), weight.numpy()
+
+
+case(averaged)
 
 
 def lamb(group, **settings):

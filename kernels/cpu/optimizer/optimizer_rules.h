@@ -151,6 +151,56 @@ static void NAMED(adamax)(const coefficients *c, void *const *operands, int64_t 
     )
 }
 
+static void NAMED(blended_adam)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *means = operands[MOMENTS], *squares = operands[MOMENTS + 1];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, fresh1 = 1 - c->beta1, fresh2 = 1 - c->beta2;
+    const T of_mean = c->rate * c->of_mean, of_gradient = c->rate * c->of_gradient;
+    const T of_root = c->of_root, epsilon = c->epsilon;
+    const VEC(T) beta1 = v_splat(T, c->beta1), beta2 = v_splat(T, c->beta2);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) mean = v_fma(beta1, LOAD(means), gradient * fresh1);
+        VEC(T) square = v_fma(beta2, LOAD(squares), gradient * fresh2 * gradient);
+        STORE(means, NAMED(flushed)(mean));
+        STORE(squares, NAMED(flushed)(square));
+        STORE(weights, weight - (mean * of_mean + gradient * of_gradient) / (v_sqrt(square) * of_root + epsilon));
+    )
+}
+
+static void NAMED(asgd)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *sums = operands[MOMENTS], *oldest = operands[MOMENTS + 1];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, rate = c->rate;
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) sum = LOAD(sums) - LOAD(oldest) + gradient;
+        STORE(sums, NAMED(flushed)(sum));
+        STORE(oldest, NAMED(flushed)(gradient));
+        STORE(weights, weight - sum * rate);
+    )
+}
+
+static void NAMED(rprop)(const coefficients *c, void *const *operands, int64_t count) {
+    T *weights = operands[WEIGHTS], *earlier = operands[MOMENTS], *sizes = operands[MOMENTS + 1];
+    const T *gradients = operands[GRADIENTS];
+    const T l1 = c->l1, l2 = c->l2, shrink = c->beta1, grow = c->beta2;
+    const VEC(T) least = v_splat(T, c->least), most = v_splat(T, c->most), zero = v_splat(T, 0);
+    FOR_VECTORS(
+        VEC(T) weight = LOAD(weights), size = LOAD(sizes);
+        VEC(T) gradient = NAMED(regularized)(LOAD(gradients), weight, l1, l2);
+        VEC(T) sign = v_select(v_abs(gradient) > 0, v_copysign(v_splat(T, 1), gradient), gradient);
+        VEC(T) agreement = sign * LOAD(earlier);
+        size = v_select(agreement > 0, size * grow, v_select(agreement < 0, size * shrink, size));
+        size = v_min(v_max(size, least), most);
+        STORE(sizes, size);
+        STORE(earlier, NAMED(flushed)(v_select(agreement < 0, zero, gradient)));
+        STORE(weights, weight - v_select(agreement < 0, zero, sign * size));
+    )
+}
+
 #undef FOR_VECTORS
 #undef LOAD
 #undef STORE

@@ -18,6 +18,8 @@ enum { ARG_PARAMS, ARG_GRADS, ARG_MASTERS, ARG_RATE, ARG_RATE_SCALES, ARG_L1, AR
 
 typedef struct {
     double rate, l1, l2, decay, rescale, beta1, beta2, epsilon;
+    double of_mean, of_gradient, of_root; /* blended_adam's */
+    double least, most;                   /* rprop's */
     int nesterov;
 } coefficients;
 
@@ -280,6 +282,35 @@ static dg_status adamax(const dg_arg *args) {
     return run(&batch, adamax_f32, adamax_f64);
 }
 
+static dg_status blended_adam(const dg_arg *args) {
+    enum { ARG_BLENDS = ARG_MOMENTS + 2, ARG_BETA1, ARG_BETA2 };
+    coefficients shared = {.beta1 = args[ARG_BETA1].real, .beta2 = args[ARG_BETA2].real};
+    batch batch;
+    dg_status status = prepare(&batch, args, 2, shared);
+    if (status.code != DG_OK) return status;
+    if (args[ARG_BLENDS].count != 4 * batch.count) return DG_VALUE_ERROR("each parameter needs four blends");
+    for (int64_t i = 0; i < batch.count; i++) {
+        const double *blend = args[ARG_BLENDS].reals + 4 * i;
+        coefficients *c = &batch.jobs[i].coefficients;
+        c->of_mean = blend[0], c->of_gradient = blend[1], c->of_root = blend[2], c->epsilon = blend[3];
+    }
+    return run(&batch, blended_adam_f32, blended_adam_f64);
+}
+
+static dg_status asgd(const dg_arg *args) {
+    batch batch;
+    dg_status status = prepare(&batch, args, 2, (coefficients){0});
+    return status.code == DG_OK ? run(&batch, asgd_f32, asgd_f64) : status;
+}
+
+static dg_status rprop(const dg_arg *args) {
+    const dg_arg *own = args + ARG_MOMENTS + 2;
+    coefficients shared = {.least = own[0].real, .most = own[1].real, .beta1 = own[2].real, .beta2 = own[3].real};
+    batch batch;
+    dg_status status = prepare(&batch, args, 2, shared);
+    return status.code == DG_OK ? run(&batch, rprop_f32, rprop_f64) : status;
+}
+
 DG_KERNEL("sgd", COMMON, DG_HALVES | DG_WIDE_FLOATS, sgd)
 DG_KERNEL("momentum", COMMON "Wfif", DG_HALVES | DG_WIDE_FLOATS, momentum)
 DG_KERNEL("adam", COMMON "WWWIFfff", DG_HALVES | DG_WIDE_FLOATS, adam)
@@ -287,3 +318,6 @@ DG_KERNEL("adagrad", COMMON "Wf", DG_HALVES | DG_WIDE_FLOATS, adagrad)
 DG_KERNEL("adadelta", COMMON "WWff", DG_HALVES | DG_WIDE_FLOATS, adadelta)
 DG_KERNEL("rmsprop", COMMON "WWWfff", DG_HALVES | DG_WIDE_FLOATS, rmsprop)
 DG_KERNEL("adamax", COMMON "WWIfff", DG_HALVES | DG_WIDE_FLOATS, adamax)
+DG_KERNEL("blended_adam", COMMON "WWFff", DG_HALVES | DG_WIDE_FLOATS, blended_adam)
+DG_KERNEL("asgd", COMMON "WW", DG_HALVES | DG_WIDE_FLOATS, asgd)
+DG_KERNEL("rprop", COMMON "WWffff", DG_HALVES | DG_WIDE_FLOATS, rprop)

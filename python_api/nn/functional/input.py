@@ -79,7 +79,7 @@ def embedding(
                 f"embedding: padding_idx must be in [{-height}, {height}), but it is {padding}."
             )
         padding %= height
-    if max_norm is not None:
+    if max_norm is not None and max_norm is not False:  # Paddle 2 had `sparse` in this place
         _limit_norms(require_tensor(weight, "embedding", "weight"), x, max_norm, norm_type)
     rows: Tensor = index.embedding(weight, x, padding, bool(sparse))
     if scale_grad_by_freq and not rows.stop_gradient:

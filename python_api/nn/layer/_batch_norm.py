@@ -27,6 +27,8 @@ def check_ndim(layer: Layer, x: Tensor, ndims: tuple[int, ...]) -> None:
 class _WithStatistics(Layer):
     """A weight, a bias and running statistics. As in Paddle, those are parameters that are not trained."""
 
+    _holds_statistics = False  # while a layer that learns in eval mode is saved, as programs have no state
+
     def __init__(
         self,
         channels: int,
@@ -53,11 +55,14 @@ class _WithStatistics(Layer):
         )
 
     def _normalize(self, x: Tensor, uses_batch: bool, data_format: str, relu: bool = False) -> Tensor:
+        running: list[Tensor] = [self._mean, self._variance]
+        if self._holds_statistics:  # the result does not depend on them
+            running = [statistic.clone() for statistic in running]
         return normalize_channels(
             type(self).__name__,
             x,
-            self._mean,
-            self._variance,
+            running[0],
+            running[1],
             self.weight,
             self.bias,
             uses_batch,

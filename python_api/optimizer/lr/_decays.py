@@ -10,12 +10,11 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.optimizer.lr._base import LRScheduler
 
 
-def _ascending(epochs: Sequence[float], op: str, arg: str) -> list[float]:
+def _epochs(epochs: Sequence[float], op: str, arg: str) -> list[float]:
     if not isinstance(epochs, Sequence) or isinstance(epochs, str):
         raise InvalidTypeError(f"{op}: {arg} must be a list of epochs, but is {epochs!r}.")
-    numbers = [real(epoch, op, arg) for epoch in epochs]
-    if numbers != sorted(numbers):
-        raise InvalidArgumentError(f"{op}: {arg} must ascend, but is {list(epochs)}.")
+    for epoch in epochs:
+        real(epoch, op, arg)
     return list(epochs)
 
 
@@ -49,7 +48,9 @@ class MultiStepDecay(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        self.milestones = _ascending(milestones, self._op, "milestones")
+        self.milestones = _epochs(milestones, self._op, "milestones")
+        if self.milestones != sorted(self.milestones):
+            raise InvalidArgumentError(f"{self._op}: milestones must ascend, but is {self.milestones}.")
         self.gamma = real(gamma, self._op, "gamma", 0.0)
         super().__init__(learning_rate, last_epoch, verbose)
 
@@ -59,7 +60,7 @@ class MultiStepDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """`values[i]` until epoch `boundaries[i]`, and the last value from the last boundary on."""
+    """`values[i]` for the first `boundaries[i]` that is still ahead, and the last value when none is."""
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class PiecewiseDecay(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        self.boundaries = _ascending(boundaries, self._op, "boundaries")
+        self.boundaries = _epochs(boundaries, self._op, "boundaries")
         self.values = [real(value, self._op, "values") for value in values]
         if len(self.values) <= len(self.boundaries):
             raise InvalidArgumentError(
