@@ -70,6 +70,7 @@ FAMILIES = {
         "cross inner kron tensordot trace",
         "einsum ger vecdot",
     ),
+    "dygrad.tensor._algorithms.draws": ("", "binomial poisson standard_gamma"),
     "dygrad.tensor.routing": ("shard_index", "multiplex"),
     "dygrad.tensor.sets": (
         "isin unique unique_consecutive",

@@ -2,9 +2,15 @@ import math
 
 import dygrad
 from dygrad._binding.operands import in_dtype
-from dygrad.distribution.distribution import Distribution, Parameter, Shape, parameters, same_kind
+from dygrad.distribution.distribution import (
+    Distribution,
+    Parameter,
+    Shape,
+    parameters,
+    same_kind,
+    split_classes,
+)
 from dygrad.kernels.core.dtype import int64
-from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
@@ -22,12 +28,8 @@ class Categorical(Distribution):
 
     def __init__(self, logits: Parameter, name: str | None = None) -> None:
         (self.logits,), shape = parameters("Categorical", logits=logits)
-        if not shape or shape[-1] == 0:
-            raise InvalidArgumentError(
-                f"Categorical: logits needs an axis of classes, but it is {list(shape)}."
-            )
         self.name, self.dtype = name or "Categorical", self.logits.dtype.name
-        super().__init__(shape[:-1])
+        super().__init__(split_classes(shape, "Categorical", "logits")[0])
 
     def sample(self, shape: Shape = ()) -> Tensor:
         """int64 classes."""

@@ -9,8 +9,8 @@ import numpy as np
 import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.operands import floating, in_dtype
-from dygrad.kernels.core.dtype import default_dtype, promote
-from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
+from dygrad.kernels.core.dtype import default_dtype, float64, promote
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
@@ -19,7 +19,7 @@ __all__ = ["Distribution"]
 
 Parameter = Tensor | float | Sequence[Any] | np.ndarray[Any, Any]
 Shape = Sequence[int]
-Kind = TypeVar("Kind")
+Kind = TypeVar("Kind", bound="Distribution")
 
 
 def _real_tensor(op: str, arg: str, value: Parameter, place: Place | None) -> Tensor:
@@ -49,6 +49,22 @@ def as_value(value: Parameter, like: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return in_dtype(value, like.dtype)
     return dygrad.to_tensor(value, like.dtype, like.place)
+
+
+def wide(x: Tensor) -> Tensor:
+    """For a formula whose terms grow with the parameters, and then cancel."""
+    return in_dtype(x, float64)
+
+
+def sum_last(x: Tensor, count: int) -> Tensor:
+    return dygrad.sum(x, list(range(-count, 0))) if count > 0 else x
+
+
+def split_classes(shape: tuple[int, ...], op: str, arg: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The batch's shape, and that of the last axis."""
+    if not shape or shape[-1] == 0:
+        raise InvalidArgumentError(f"{op}: {arg} needs an axis of classes, but it is {list(shape)}.")
+    return shape[:-1], shape[-1:]
 
 
 def same_kind(other: object, kind: type[Kind]) -> Kind:
@@ -84,7 +100,8 @@ class Distribution:
 
     def sample(self, shape: Shape = ()) -> Tensor:
         """Random values."""
-        raise self._lacks("sample")
+        with dygrad.no_grad():
+            return self.rsample(shape)
 
     def rsample(self, shape: Shape = ()) -> Tensor:
         """Random values that are differentiable in the parameters."""
@@ -116,6 +133,23 @@ class Distribution:
     def _for_each(self, value: Tensor) -> Tensor:
         """Broadcast a value, which may depend on only some parameters, to the batch's shape."""
         return value if value._shape == self._batch_shape else dygrad.broadcast_to(value, self._batch_shape)
+
+    def _as_event(self, value: Parameter, like: Tensor) -> Tensor:
+        """A value whose last axes are whole events."""
+        value, event = as_value(value, like), self._event_shape
+        if value._shape[-len(event) :] != event:
+            raise InvalidArgumentError(
+                f"{type(self).__name__}: value's shape must end in {list(event)}, but it is {value.shape}."
+            )
+        return value
+
+    def _same_events(self, other: object, kind: type[Kind]) -> Kind:
+        other = same_kind(other, kind)
+        if other.event_shape != self.event_shape:
+            raise InvalidArgumentError(
+                f"kl_divergence: the event shapes differ: {self.event_shape} and {other.event_shape}."
+            )
+        return other
 
     def _lacks(self, what: str) -> UnimplementedError:
         return UnimplementedError(f"{type(self).__name__} has no {what}.")

@@ -30,9 +30,6 @@ class Gumbel(Distribution):
     def stddev(self) -> Tensor:
         return self._for_each(self.scale * (math.pi / math.sqrt(6)))
 
-    def sample(self, shape: Shape = ()) -> Tensor:
-        return self.rsample(shape).detach()
-
     def rsample(self, shape: Shape = ()) -> Tensor:
         noise = draw_gumbel(self._extend_shape(shape), self.loc.dtype, self.loc._device)
         return in_dtype(self.loc + self.scale * noise, self.loc.dtype)

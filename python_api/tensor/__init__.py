@@ -29,6 +29,7 @@ from dygrad.tensor.slicing import *
 
 if _typing.TYPE_CHECKING:
     from dygrad.linalg._solvers import inverse as inverse
+    from dygrad.tensor._algorithms.draws import *
     from dygrad.tensor.arrangement import *
     from dygrad.tensor.complexes import *
     from dygrad.tensor.differences import *
