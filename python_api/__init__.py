@@ -56,6 +56,7 @@ from dygrad.tensor import *
 __version__ = "0.2.0"
 
 newaxis = None
+short, int, long = int16, int32, int64
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
 

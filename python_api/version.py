@@ -1,7 +1,35 @@
 """The release of Paddle whose API dygrad follows, for scripts that test it. `__version__` is dygrad's."""
 
-__all__ = ["full_version", "major", "minor", "patch", "rc"]
+from importlib import import_module
+
+from dygrad._binding.api import api
+from dygrad.device import is_compiled_with_cuda
+
+__all__ = ["cuda", "cudnn", "full_version", "major", "minor", "patch", "rc", "show"]
 
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
 rc = "0"
+
+
+@api
+def cuda() -> str:
+    """The version of CUDA that GPU kernels run on, such as "12.4", or "False" if no GPU can be used."""
+    if not is_compiled_with_cuda():
+        return "False"
+    number = import_module("cupy").cuda.runtime.runtimeGetVersion()
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+@api
+def cudnn() -> str:
+    """Always "False": cuDNN is not used."""
+    return "False"
+
+
+@api
+def show() -> None:
+    """Print the versions, one to a line."""
+    for name in ("full_version", "major", "minor", "patch", "rc"):
+        print(f"{name}: {globals()[name]}")
+    print(f"cuda: {cuda()}\ncudnn: {cudnn()}")

@@ -29,6 +29,7 @@ class SelectedRows(StandIn):
 
     # Sums keep their pieces apart until they are read, so that many additions cost linear time.
     __slots__ = ("_count", "_pieces", "height")
+    type = "SELECTED_ROWS"
 
     def __init__(self, indices: Tensor, values: Tensor, height: int) -> None:
         indices = require_tensor(indices, "SelectedRows", "indices")

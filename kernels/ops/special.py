@@ -1,14 +1,16 @@
-"""The gamma function's logarithm and its derivatives, and the inverse of erf."""
+"""The gamma function's relatives, the inverse of erf, and the greatest common divisor."""
 
 import math
+from functools import partial
 
-from dygrad.kernels.core.dtype import FLOATS
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.dtype import FLOATS, int32, int64
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general, unary
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import math as ops
-from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._axes import Spec, widen
+from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 
 # Both move the argument up by 10, where Stirling's series reaches float64 precision, and reflect a negative
@@ -87,3 +89,71 @@ def _polygamma(x: Tensor, n: int) -> Tensor:
 polygamma = general(
     "polygamma", "x", "n", FLOATS, infer=_infer_polygamma, composite=_polygamma, precision=FLOAT32_AT_O1
 )
+
+
+def _infer_pair(op: str, x: Tensor, y: Tensor, *_: object) -> Spec:
+    if x.dtype is not y.dtype:
+        raise InvalidTypeError(f"{op}: y must be {x.dtype.name}, like x, but it is {y.dtype.name}.")
+    if x._shape != y._shape:
+        raise InvalidArgumentError(f"{op}: y must have shape {x.shape}, like x, but it is {y.shape}.")
+    return x._shape, x.dtype
+
+
+def poisson_term(a: Tensor, x: Tensor) -> Tensor:
+    """x^a exp(-x) / gamma(a + 1), for a positive x. Stirling's series keeps a large `a` from cancelling."""
+    large = ops.maximum(a, 10)
+    excess, w = (x - large) / large, 1 / (large * large)
+    is_near = excess > -0.5
+    ratio = where(is_near, ops.log1p(where(is_near, excess, 0)), ops.log(x) - ops.log(large))
+    series = 1 / 1680 - w * (1 / 1188 - w * (691 / 360360 - w / 156))
+    series = (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * series))) / large
+    stirling = large * (ratio - excess) - ops.log(2 * math.pi * large) / 2 - series
+    return ops.exp(where(a > 10, stirling, a * ops.log(x) - x - lgamma(a + 1)))
+
+
+def gamma_by_quadrature(x: Tensor, y: Tensor, upper: bool, derivative: bool = False) -> Tensor:
+    """Integrates the tail that falls away from y, over log(t / y), by the double exponential rule.
+
+    The lower tail is that of x + 1 and one more term, since a small x would give it two scales. With
+    `derivative`, the result is that by x, which has no closed form.
+    """
+    is_plain = (x >= 0) & (x < math.inf) & (y > 0) & (y < math.inf)
+    a, z = where(is_plain, widen(x), 1), where(is_plain, widen(y), 1)
+    is_above = z > a + 1
+    power = where(is_above, a, a + 1)
+    scale = (where(is_above, 1, -1) / (abs(z - power) + ops.sqrt(z))).detach()
+    total = moment = 0 * scale
+    for step in range(-44, 57):
+        u = step / 12
+        node = math.exp(u - math.exp(-u))
+        s = ops.minimum(scale * node, 20)
+        term = ops.exp(power * s - z * ops.expm1(s)) * (node * (1 + math.exp(-u)) / 12)
+        total, moment = total + term, moment + s * term if derivative else moment
+    total, moment, first = total * abs(scale), moment * abs(scale), poisson_term(a, z)
+    tail = first * where(is_above, a * total, 1 + z * total)
+    if derivative:
+        slope = tail * (ops.log(z) - digamma(a + 1)) + first * where(is_above, total + a * moment, z * moment)
+        return cast(where(is_plain, where(is_above == upper, slope, -slope), 0), x.dtype)
+    edge = where((x >= 0) & (y >= 0), cast((x >= y) if upper else (x < y), a.dtype), math.nan)
+    edge = where((x == math.inf) & (y == math.inf), math.nan, edge)
+    return cast(where(is_plain, where(is_above == upper, tail, 1 - tail), edge), x.dtype)
+
+
+def _gcd(x: Tensor, y: Tensor) -> Tensor:
+    # Euclid's worst case is a pair of Fibonacci numbers, which gain 0.69 bits in each step.
+    x, y = -abs(x), -abs(y)
+    for _ in range(12 * x.dtype.itemsize):
+        x, y = where(y == 0, x, y), ops.remainder(x, where(y == 0, -1, y))
+    return -x
+
+
+incomplete_gamma = general(
+    "incomplete_gamma",
+    "x, y",
+    "upper",
+    FLOATS,
+    infer=partial(_infer_pair, "incomplete_gamma"),
+    composite=gamma_by_quadrature,
+    precision=FLOAT32_AT_O1,
+)
+gcd = general("gcd", "x, y", "", (int32, int64), infer=partial(_infer_pair, "gcd"), composite=_gcd)

@@ -20,10 +20,12 @@ _SUBMODULES = (
     "amp",
     "base",
     "callbacks",
+    "compat",
     "cuda",
     "distributed",
     "distribution",
     "fft",
+    "functional",
     "geometric",
     "hapi",
     "incubate",
@@ -36,8 +38,11 @@ _SUBMODULES = (
     "onnx",
     "optimizer",
     "profiler",
+    "random",
     "regularizer",
+    "signal",
     "sparse",
+    "special",
     "static",
     "testing",
     "utils",
@@ -49,29 +54,30 @@ MODULES = tuple(name for name in _SUBMODULES if f"dygrad.{name}" not in ABSENT_P
 # For each module: its names that are also Tensor methods, then those that are only functions.
 FAMILIES = {
     "dygrad.tensor.arrangement": (
-        "atleast_1d atleast_2d atleast_3d dsplit hsplit is_empty matrix_transpose rank reverse rot90"
-        " swapdims tensor_split vsplit",
-        "broadcast_shape broadcast_shapes broadcast_tensors column_stack concatenate crop dstack row_stack",
+        "atleast_1d atleast_2d atleast_3d broadcast_shape broadcast_shapes broadcast_tensors dsplit hsplit"
+        " is_empty matrix_transpose rank reverse rot90 split_with_sizes swapdims tensor_split vsplit",
+        "column_stack concatenate crop dstack row_stack",
     ),
     "dygrad.tensor.complexes": (
         "angle as_complex as_real conj imag isreal polar real view_as_complex view_as_real",
         "complex",
     ),
     "dygrad.tensor.differences": (
-        "cdist cumulative_trapezoid diff dist trapezoid",
+        "cdist cumulative_trapezoid diff dist renorm renorm_ trapezoid",
         "pdist",
     ),
     "dygrad.tensor.placement": (
-        "argwhere diag_embed diagonal_scatter fill_diagonal_ index_fill index_fill_ masked_scatter"
-        " masked_scatter_ select_scatter slice_scatter take take_along_dim",
-        "block_diag tril_indices triu_indices",
+        "argwhere block_diag diag_embed diagonal_scatter fill_diagonal_ fill_diagonal_tensor"
+        " fill_diagonal_tensor_ index_fill index_fill_ masked_scatter masked_scatter_ select_scatter"
+        " slice_scatter take take_along_dim",
+        "tril_indices triu_indices",
     ),
     "dygrad.tensor.products": (
         "cross inner kron tensordot trace",
         "einsum ger vecdot",
     ),
     "dygrad.tensor._algorithms.draws": ("", "binomial poisson standard_gamma"),
-    "dygrad.tensor.routing": ("shard_index", "multiplex"),
+    "dygrad.tensor.routing": ("multiplex shard_index", ""),
     "dygrad.tensor.sets": (
         "isin unique unique_consecutive",
         "",
@@ -81,27 +87,56 @@ FAMILIES = {
         "searchsorted",
     ),
     "dygrad.tensor.special": (
-        "digamma digamma_ erfinv erfinv_ gammaln gammaln_ lgamma lgamma_ logcumsumexp polygamma"
-        " polygamma_ sinc sinc_",
+        "digamma digamma_ erfinv erfinv_ gammainc gammainc_ gammaincc gammaincc_ gammaln gammaln_ i0 i0_"
+        " i0e i1 i1e lgamma lgamma_ logcumsumexp multigammaln multigammaln_ polygamma polygamma_ sinc sinc_",
         "",
     ),
     "dygrad.tensor.stat": (
-        "bincount histogram histogram_bin_edges median nanmean nanmedian nanquantile nansum quantile",
+        "bincount histogram histogram_bin_edges histogramdd median nanmean nanmedian nanquantile nansum"
+        " quantile reduce_as",
         "",
     ),
+    "dygrad.tensor._rare.digits": (
+        "frexp gcd gcd_ lcm lcm_ ldexp ldexp_ nextafter",
+        "",
+    ),
+    "dygrad.tensor._rare.draws": (
+        "cauchy_ exponential_ geometric_ log_normal_ random_ top_p_sampling",
+        "log_normal",
+    ),
+    "dygrad.tensor._rare.rebinding": (
+        "apply apply_ cast_ get_tensor resize_ set_",
+        "",
+    ),
+    "dygrad.tensor._rare.spellings": (
+        "",
+        "BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor"
+        " LongTensor ShortTensor as_tensor asarray range tolist",
+    ),
+    "dygrad.tensor._rare.tuples": (
+        "combinations vander",
+        "cartesian_prod",
+    ),
+    "dygrad.nn.functional": ("", "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm"),
     "dygrad.nn.param_attr": ("", "ParamAttr"),
     "dygrad.nn.parameter": ("", "LazyGuard create_parameter"),
-    "dygrad.amp": ("", "autocast get_autocast_dtype is_autocast_enabled"),
+    "dygrad.amp": (
+        "",
+        "autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype is_autocast_enabled",
+    ),
     "dygrad.framework.io": ("", "load save"),
     "dygrad.hapi": ("", "Model flops summary"),
     "dygrad.distributed.parallel": ("", "DataParallel"),
     "dygrad.linalg._solvers": ("inverse", ""),
+    "dygrad.linalg._factors": ("cholesky eigvalsh", ""),
+    "dygrad.signal": ("istft stft", ""),
+    "dygrad.utils.dlpack": ("", "to_dlpack"),
 }
 MODULE_OF = {name: module for module, groups in FAMILIES.items() for name in " ".join(groups).split()}
 # Methods whose functions are in dygrad.linalg alone.
 LINALG_METHODS = (
-    "cholesky cholesky_inverse cholesky_solve cond corrcoef cov eig eigvals eigvalsh lstsq"
-    " matrix_power pinv qr slogdet solve"
+    "cholesky_inverse cholesky_solve cond corrcoef cov eig eigvals householder_product lstsq lu lu_unpack"
+    " matrix_power multi_dot ormqr pca_lowrank pinv qr slogdet solve svd_lowrank"
 )
 SPARSE_METHODS = (
     "coalesce cols crows dense_dim indices is_coalesced is_same_shape is_sparse is_sparse_coo is_sparse_csr"

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
-from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32
+from dygrad.kernels.core.dtype import DType, bool_, default_dtype, float32, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.view import broadcast
 
 
 def number(value: object, op: str, arg: str) -> float:
@@ -33,6 +35,13 @@ def require_ordered(low: float, high: float, op: str) -> None:
 
 def in_dtype(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype is dtype else cast(x, dtype)
+
+
+def matched(x: Tensor, y: Tensor, op: str) -> tuple[Tensor, Tensor]:
+    """Both in one dtype and shape, for an op that neither promotes nor broadcasts."""
+    dtype = promote(require_tensor(x, op, "x").dtype, require_tensor(y, op, "y").dtype)
+    x, y, shape = in_dtype(x, dtype), in_dtype(y, dtype), broadcast_shapes(op, x._shape, y._shape)
+    return (x, y) if x._shape == y._shape else (broadcast(x, shape), broadcast(y, shape))
 
 
 def is_exact(x: Tensor) -> bool:

@@ -4,15 +4,8 @@ from typing import NoReturn
 
 # What Paddle's Tensor has and dygrad's may lack. A member that dygrad defines is left as it is.
 TENSOR_MEMBERS = """
-apply apply_ block block_diag broadcast_shape broadcast_shapes broadcast_tensors cast_ cauchy_ cdouble cfloat
-combinations complex128 complex64 concat create_parameter create_tensor exponential_ fill_diagonal_tensor
-fill_diagonal_tensor_ float16 float32 float64 frexp gammainc gammainc_ gammaincc gammaincc_ gcd gcd_
-geometric_ get_map_tensor get_selected_rows get_strides get_tensor grad_ histogramdd householder_product i0
-i0_ i0e i1 i1e inplace_version int16 int32 int64 int8 is_dist is_tensor istft lcm lcm_ ldexp ldexp_
-log_normal_ lu lu_unpack multi_dot multigammaln multigammaln_ multiplex new_empty nextafter num_shard offset
-ormqr pca_lowrank placements process_mesh random_ reconstruct_from_ reduce_as renorm renorm_ resize_ rows
-scatter_nd scatter_reduce set_ set_string_list set_tensor set_vocab split_with_sizes stack stft svd_lowrank
-top_p_sampling type uint8 value vander
+create_parameter create_tensor get_map_tensor get_selected_rows grad_ num_shard offset placements process_mesh
+reconstruct_from_ set_string_list set_tensor set_vocab
 """
 
 # For each module, the names that Paddle defines there, and that dygrad defines elsewhere in the same package.

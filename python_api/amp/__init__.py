@@ -4,7 +4,9 @@ from dygrad._binding import lazy as _lazy
 from dygrad.amp._autocast import (
     auto_cast as auto_cast,
     autocast as autocast,
+    get_autocast_cpu_dtype as get_autocast_cpu_dtype,
     get_autocast_dtype as get_autocast_dtype,
+    get_autocast_gpu_dtype as get_autocast_gpu_dtype,
     is_autocast_enabled as is_autocast_enabled,
     is_bfloat16_supported as is_bfloat16_supported,
     is_float16_supported as is_float16_supported,

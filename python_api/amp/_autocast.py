@@ -199,6 +199,9 @@ def get_autocast_dtype(device_type: PlaceLike | None = None) -> str:
     return "float16" if mode is None else str(mode.dtype.name)
 
 
+get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
+
+
 def _has_dtype(device: object, dtype: DType) -> bool:
     # A device that can cast to a half dtype runs every op in it, through its float32 kernels.
     return OPS["copy"].has_kernel(as_device(device), dtype)

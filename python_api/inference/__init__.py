@@ -7,6 +7,7 @@ from dygrad.inference._handle import (
     Tensor as Tensor,
     get_num_bytes_of_data_type as get_num_bytes_of_data_type,
 )
+from dygrad.inference._places import PlaceType as PlaceType
 from dygrad.inference._predictor import (
     Predictor as Predictor,
     PredictorPool as PredictorPool,

@@ -4,7 +4,9 @@ Integers become floats, and half types compute in float32. A matrix that holds a
 """
 
 from dygrad._binding import lazy as _lazy
+from dygrad.linalg._elimination import *
 from dygrad.linalg._factors import *
+from dygrad.linalg._low_rank import *
 from dygrad.linalg._measures import *
 from dygrad.linalg._powers import *
 from dygrad.linalg._solvers import *

@@ -40,7 +40,7 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     return cast(result, dtype)
 
 
-@api(owns_errors=True)
+@api(method=True, owns_errors=True)
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Either end may be a vector."""
     shapes = [list(one._shape) for one in tensor_list(x, "multi_dot")]

@@ -30,6 +30,11 @@ from dygrad.tensor.slicing import *
 if _typing.TYPE_CHECKING:
     from dygrad.linalg._solvers import inverse as inverse
     from dygrad.tensor._algorithms.draws import *
+    from dygrad.tensor._rare.digits import *
+    from dygrad.tensor._rare.draws import *
+    from dygrad.tensor._rare.rebinding import *
+    from dygrad.tensor._rare.spellings import *
+    from dygrad.tensor._rare.tuples import *
     from dygrad.tensor.arrangement import *
     from dygrad.tensor.complexes import *
     from dygrad.tensor.differences import *

@@ -1,7 +1,7 @@
 """More ways to cut, join and lay out tensors, written in the basic ones."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from dygrad._binding.api import TensorMethods, api
@@ -21,11 +21,12 @@ from dygrad.tensor.conversion import to_tensor
 from dygrad.tensor.joining import concat, vstack
 from dygrad.tensor.manipulation import swapaxes
 from dygrad.tensor.repetition import flip
+from dygrad.tensor.slicing import narrow
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shape", "broadcast_shapes", "broadcast_tensors",
     "column_stack", "concatenate", "crop", "dsplit", "dstack", "hsplit", "is_empty", "matrix_transpose",
-    "rank", "reverse", "rot90", "row_stack", "swapdims", "tensor_split", "vsplit",
+    "rank", "reverse", "rot90", "row_stack", "split_with_sizes", "swapdims", "tensor_split", "vsplit",
 ]  # fmt: skip
 
 concatenate, row_stack = concat, vstack
@@ -48,7 +49,7 @@ def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     return full((), require_tensor(x, "is_empty", "x")._numel == 0, bool_, x._device)
 
 
-@api(owns_errors=True)
+@api(method=True, owns_errors=True)
 def broadcast_shapes(*shapes: Integers) -> list[int]:
     """The shape to which all these broadcast."""
     return list(
@@ -56,13 +57,13 @@ def broadcast_shapes(*shapes: Integers) -> list[int]:
     )
 
 
-@api(owns_errors=True)
+@api(method=True, owns_errors=True)
 def broadcast_shape(x_shape: Integers, y_shape: Integers) -> list[int]:
     """The shape to which both broadcast."""
     return broadcast_shapes(x_shape, y_shape)
 
 
-@api
+@api(method=True)
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """Copies of the tensors, broadcast to one shape."""
     shapes = [x._shape for x in tensor_list(input, "broadcast_tensors")]
@@ -185,3 +186,15 @@ def rot90(x: Tensor, k: int = 1, axes: Integers = (0, 1), name: str | None = Non
     for _ in range(parse_int(k, "rot90", "k") % 4):
         x = swapaxes(flipped(x, pair[1]), pair[0], pair[1])
     return clone(x)
+
+
+@api(method=True, owns_errors=True)
+def split_with_sizes(x: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+    """Views of consecutive pieces of an axis, one for each size."""
+    sizes = parse_ints(split_sizes, "split_with_sizes", "split_sizes")
+    length = x._shape[existing_axis(x, dim, "split_with_sizes")]
+    if sum(sizes) != length or min(sizes, default=0) < 0:
+        raise InvalidArgumentError(
+            f"split_with_sizes: split_sizes must be sizes that add up to {length}, but it is {list(sizes)}."
+        )
+    return [narrow(x, dim, end - size, size) for size, end in zip(sizes, accumulate(sizes))]

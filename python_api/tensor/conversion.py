@@ -64,7 +64,7 @@ def from_dlpack(dlpack: object, *, device: PlaceLike | None = None, copy: bool |
     return tensor if target is tensor._device else interop.from_data(tensor, None, target)
 
 
-@api
+@api(method=True)
 def is_tensor(x: object) -> bool:
     """Whether x is a Tensor."""
     return isinstance(x, Tensor)
@@ -270,6 +270,34 @@ class _Conversions(TensorMethods):
         """True: a sparse gradient is a SelectedRows."""
         return True
 
+    def is_dist(self) -> bool:
+        """False: a tensor is never spread over ranks."""
+        return False
+
+    def rows(self) -> list[int]:
+        """An error, since only a SelectedRows has a list of rows."""
+        raise InvalidTypeError("rows: the tensor is dense. Ask is_selected_rows() first.")
+
+    def value(self) -> Tensor:
+        """The tensor itself."""
+        return self
+
+    def get_strides(self) -> list[int]:
+        """The same as `strides`."""
+        return self.strides
+
+    @property
+    def inplace_version(self) -> int:
+        """How often the tensor's memory has been written."""
+        return self._version
+
+
+class _Kind(TensorMethods):
+    # There is no static program, so an initializer that is given `block` ignores it.
+    block: None = None
+    layout: str = "NCHW"
+    type: str = "DENSE_TENSOR"
+
 
 class _Casts(TensorMethods):
     def bool(self) -> Tensor:
@@ -311,3 +339,14 @@ class _Casts(TensorMethods):
     def double(self) -> Tensor:
         """The values as float64."""
         return self.astype(dtypes.float64)
+
+    def cfloat(self) -> Tensor:
+        """The values as complex64."""
+        return self.astype(dtypes.complex64)
+
+    def cdouble(self) -> Tensor:
+        """The values as complex128."""
+        return self.astype(dtypes.complex128)
+
+    uint8, int8, int16, int32, int64 = byte, char, short, int, long
+    float16, float32, float64, complex64, complex128 = half, float, double, cfloat, cdouble

@@ -407,3 +407,18 @@ def new_full(
     """One value, by default in the dtype and on the device of x."""
     _, dtype, device = like(x, dtype, device, "new_full")
     return _filled("new_full", size, fill_value, dtype, device, requires_grad)
+
+
+@api(method=True, owns_errors=True)
+def new_empty(
+    x: Tensor,
+    size: Integers,
+    *more: Integer,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Uninitialised memory, by default in the dtype and on the device of x."""
+    _, dtype, device = like(x, dtype, device, "new_empty")
+    return empty(inline(size, more), dtype, device=device, requires_grad=requires_grad)

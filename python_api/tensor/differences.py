@@ -2,9 +2,9 @@
 
 import math
 
-from dygrad._binding.api import api
+from dygrad._binding.api import api, inplace
 from dygrad._binding.arguments import existing_axis
-from dygrad._binding.numbers import choice, integer, real
+from dygrad._binding.numbers import choice, integer, positive, real
 from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import bool_, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
@@ -25,7 +25,7 @@ from dygrad.kernels.ops.view import reshape
 from dygrad.tensor._algorithms.positions import flat
 from dygrad.tensor._norms import vector_norm
 
-__all__ = ["cdist", "cumulative_trapezoid", "diff", "dist", "pdist", "trapezoid"]
+__all__ = ["cdist", "cumulative_trapezoid", "diff", "dist", "pdist", "renorm", "renorm_", "trapezoid"]
 
 _MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_POINTS = 25  # up to here Paddle and PyTorch take the differences themselves
@@ -158,3 +158,18 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
         raise InvalidArgumentError(f"pdist: x must be a matrix, but it is {x.shape}.")
     distances = cdist(x, x, p, _MODES[2])
     return take(flat(distances), flat_nonzero(diagonal_numbers(distances) > 0), 0)
+
+
+@api(method=True, owns_errors=True)
+def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
+    """x, with each entry of an axis whose p-norm exceeds `max_norm` scaled down to that norm."""
+    x, axis = floating(x, "renorm"), existing_axis(x, axis, "renorm")
+    limit, wide = real(max_norm, "renorm", "max_norm", 0), widen(x)[..., None]
+    others = [one for one in range(wide.ndim) if one != axis]
+    norms = vector_norm(wide, positive(p, "renorm", "p"), others, True)[..., 0]
+    is_over = norms > limit
+    limit = limit if limit < math.inf else 1.0  # Then nothing is over it, and the gradient stays finite.
+    return in_dtype(x * where(is_over, limit / where(is_over, norms, 1), 1), x.dtype)
+
+
+renorm_ = inplace(renorm)

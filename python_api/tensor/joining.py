@@ -14,7 +14,7 @@ from dygrad.kernels.ops.split import split as split_op
 __all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "unstack", "vstack"]
 
 
-@api
+@api(method=True)
 def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> Tensor:
     """The tensors joined along an axis that they have. Their dtypes are promoted."""
     if not (type(x) is list or type(x) is tuple) or not x:
@@ -25,7 +25,7 @@ def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> T
 cat = concat
 
 
-@api
+@api(method=True)
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     shape = tensor_list(x, "stack")[0]._shape

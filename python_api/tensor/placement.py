@@ -23,9 +23,9 @@ from dygrad.tensor.search import take_along_axis
 from dygrad.tensor.slicing import diagonal, strided_slice
 
 __all__ = [
-    "argwhere", "block_diag", "diag_embed", "diagonal_scatter", "fill_diagonal_", "index_fill", "index_fill_",
-    "masked_scatter", "masked_scatter_", "select_scatter", "slice_scatter", "take", "take_along_dim",
-    "tril_indices", "triu_indices",
+    "argwhere", "block_diag", "diag_embed", "diagonal_scatter", "fill_diagonal_", "fill_diagonal_tensor",
+    "fill_diagonal_tensor_", "index_fill", "index_fill_", "masked_scatter", "masked_scatter_",
+    "select_scatter", "slice_scatter", "take", "take_along_dim", "tril_indices", "triu_indices",
 ]  # fmt: skip
 
 take_along_dim = take_along_axis
@@ -124,6 +124,17 @@ def diagonal_scatter(
 
 
 @api(method=True, owns_errors=True)
+def fill_diagonal_tensor(
+    x: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> Tensor:
+    """The same as `diagonal_scatter`."""
+    return diagonal_scatter(x, y, offset, dim1, dim2)
+
+
+fill_diagonal_tensor_ = inplace(fill_diagonal_tensor)
+
+
+@api(method=True, owns_errors=True)
 def fill_diagonal_(
     x: Tensor, value: float, offset: int = 0, wrap: bool = False, name: str | None = None
 ) -> Tensor:
@@ -160,7 +171,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return _written("diag_embed", result, diagonal(result, offset, axes[0], axes[1]), input)
 
 
-@api(owns_errors=True)
+@api(method=True, owns_errors=True)
 def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The matrix with these matrices along its diagonal. A vector counts as one row."""
     if any(x.ndim > 2 for x in tensor_list(inputs, "block_diag")):

@@ -31,7 +31,7 @@ def _ids_below(limit: int, ids: Tensor, op: str, arg: str) -> Tensor:
     return ids
 
 
-@api
+@api(method=True)
 def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
     """Row i of the result is row i of `inputs[index[i]]`."""
     inputs = tensor_list(inputs, "multiplex")

@@ -38,6 +38,7 @@ __all__ = [
     "scatter_add_",
     "scatter_nd",
     "scatter_nd_add",
+    "scatter_reduce",
 ]
 
 _COMBINING_OPS = {"mul": multiply, "multiply": multiply, "amin": minimum, "amax": maximum}
@@ -180,6 +181,15 @@ scatter_add_ = inplace(scatter_add)
 
 
 @api(method=True, owns_errors=True)
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """As scatter_add, where `reduce` is "sum", "prod", "mean", "amin" or "amax"."""
+    reduce = {"sum": "add", "prod": "mul"}.get(reduce, reduce)
+    return put_along_axis(input, index, src, dim, reduce, include_self, broadcast=False)
+
+
+@api(method=True, owns_errors=True)
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
     """A copy of x with `updates` added at the coordinates that the last axis of `index` holds."""
     rows, positions = of_coordinates(x, index, "scatter_nd_add")
@@ -187,7 +197,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
     return view.reshape(ops.index_add(rows, positions, updates, 0), x._shape)
 
 
-@api(owns_errors=True)
+@api(method=True, owns_errors=True)
 def scatter_nd(index: Tensor, updates: Tensor, shape: Integers, name: str | None = None) -> Tensor:
     """scatter_nd_add on zeros of `shape`."""
     require_tensor(updates, "scatter_nd", "updates")

@@ -5,21 +5,25 @@ from typing import Any
 
 from dygrad._binding.api import api, inplace
 from dygrad._binding.numbers import integer
-from dygrad._binding.operands import computed_wide, floating, in_dtype
+from dygrad._binding.operands import computed_wide, floating, in_dtype, matched
 from dygrad.kernels.core.dtype import DTypeLike, as_dtype
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import special as ops
+from dygrad.kernels.ops import bessel, reduction, special as ops
 from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import clone, concat
+from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import logaddexp, round, sin
+from dygrad.kernels.ops.view import subscript
 from dygrad.tensor._algorithms.lines import Lines
 from dygrad.tensor._algorithms.positions import flat
 
 __all__ = [
-    "digamma", "digamma_", "erfinv", "erfinv_", "gammaln", "gammaln_", "lgamma", "lgamma_", "logcumsumexp",
-    "polygamma", "polygamma_", "sinc", "sinc_",
+    "digamma", "digamma_", "erfinv", "erfinv_", "gammainc", "gammainc_", "gammaincc", "gammaincc_", "gammaln",
+    "gammaln_", "i0", "i0_", "i0e", "i1", "i1e", "lgamma", "lgamma_", "logcumsumexp", "multigammaln",
+    "multigammaln_", "polygamma", "polygamma_", "sinc", "sinc_",
 ]  # fmt: skip
 
 
@@ -52,6 +56,57 @@ def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
 def erfinv(x: Tensor, name: str | None = None) -> Tensor:
     """The inverse of `erf`: infinite at -1 and 1, and NaN beyond."""
     return ops.erfinv(x)
+
+
+@api(method=True, owns_errors=True)
+def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
+    """The logarithm of the gamma function of `p` dimensions."""
+    x, count = floating(x, "multigammaln"), integer(p, "multigammaln", "p", 1)
+    wide = widen(x)
+    terms = ops.lgamma(subscript(wide, (..., None)) - arange(count, wide.dtype, x._device) / 2)
+    return in_dtype(reduction.sum(terms, -1, False) + count * (count - 1) / 4 * math.log(math.pi), x.dtype)
+
+
+def _incomplete_gamma(op: str, x: Tensor, y: Tensor, upper: bool) -> Tensor:
+    x, y = matched(floating(x, op), floating(y, op, "y"), op)
+    y = checked(y, (x < 0) | (y < 0), f"{op}: x and y must not be negative.")
+    return ops.incomplete_gamma(x, y, upper)
+
+
+@api(method=True, owns_errors=True)
+def gammainc(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The regularised lower incomplete gamma function: how likely a gamma variable of shape x is below y."""
+    return _incomplete_gamma("gammainc", x, y, False)
+
+
+@api(method=True, owns_errors=True)
+def gammaincc(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """1 - gammainc(x, y), which keeps its digits where it is small."""
+    return _incomplete_gamma("gammaincc", x, y, True)
+
+
+@api(method=True, op=bessel.i0)
+def i0(x: Tensor, name: str | None = None) -> Tensor:
+    """The modified Bessel function of the first kind, of order 0."""
+    return bessel.i0(x)
+
+
+@api(method=True, op=bessel.i0e)
+def i0e(x: Tensor, name: str | None = None) -> Tensor:
+    """i0(x) exp(-|x|), which does not overflow."""
+    return bessel.i0e(x)
+
+
+@api(method=True, op=bessel.i1)
+def i1(x: Tensor, name: str | None = None) -> Tensor:
+    """The modified Bessel function of the first kind, of order 1."""
+    return bessel.i1(x)
+
+
+@api(method=True, op=bessel.i1e)
+def i1e(x: Tensor, name: str | None = None) -> Tensor:
+    """i1(x) exp(-|x|), which does not overflow."""
+    return bessel.i1e(x)
 
 
 def _sinc(x: Tensor) -> Tensor:
@@ -88,7 +143,11 @@ def logcumsumexp(
 
 digamma_ = inplace(digamma)
 erfinv_ = inplace(erfinv)
+gammainc_ = inplace(gammainc)
+gammaincc_ = inplace(gammaincc)
 gammaln_ = inplace(gammaln)
+i0_ = inplace(i0)
 lgamma_ = inplace(lgamma)
+multigammaln_ = inplace(multigammaln)
 polygamma_ = inplace(polygamma)
 sinc_ = inplace(sinc)

@@ -13,11 +13,12 @@ from dygrad._binding.numbers import choice, integer
 from dygrad._binding.operands import floating, in_dtype, is_exact
 from dygrad.kernels.core.dtype import DTypeLike, default_dtype, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.layout import parse_axes
+from dygrad.kernels.core.layout import parse_axes, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_data, from_numpy
 from dygrad.kernels.ops import math as ops, reduction, view
-from dygrad.kernels.ops._axes import along, reduced_shape, widen
+from dygrad.kernels.ops._axes import along, broadcasts_to, reduced_shape, widen
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_add, require_index
@@ -28,8 +29,8 @@ from dygrad.tensor._algorithms.positions import flat
 from dygrad.tensor.reduction import sum
 
 __all__ = [
-    "bincount", "histogram", "histogram_bin_edges", "median", "nanmean", "nanmedian", "nanquantile", "nansum",
-    "quantile",
+    "bincount", "histogram", "histogram_bin_edges", "histogramdd", "median", "nanmean", "nanmedian",
+    "nanquantile", "nansum", "quantile", "reduce_as",
 ]  # fmt: skip
 
 _Fractions = float | Sequence[float] | Tensor
@@ -178,6 +179,20 @@ def nanmean(
     return in_dtype(total / reduction.sum(is_number, axes, keepdim), x.dtype)
 
 
+@api(method=True, owns_errors=True)
+def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
+    """x, summed over the axes along which the shape of `target` broadcasts to its own."""
+    shape, sizes = (
+        require_tensor(x, "reduce_as", "x")._shape,
+        require_tensor(target, "reduce_as", "target")._shape,
+    )
+    if not broadcasts_to(sizes, shape):
+        raise InvalidArgumentError(f"reduce_as: target must broadcast to {x.shape}, but is {target.shape}.")
+    padded = (1,) * (len(shape) + 1 - len(sizes)) + sizes
+    # A leading axis keeps the list from being empty, which would mean all axes.
+    return view.reshape(sum(x[None], [axis for axis, size in enumerate(padded) if size == 1]), sizes)
+
+
 def _tally(op: str, bins: Tensor, count: int, weights: Tensor | None, arg: str) -> Tensor:
     """For each bin, its number of elements as int64, or their total weight as float64."""
     if weights is None:
@@ -225,6 +240,12 @@ def _edges(op: str, x: Tensor, bins: int, low: float, high: float, spans_data: b
     return where(steps < count, steps * float(high - low) / count + float(low), float(high))
 
 
+def _bins_of(values: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
+    """The bin of each value, and whether it is in one. The last bin holds both its edges."""
+    found = insertion_points(along(edges, 0, 1, -1)[None], flat(values)[None], True)
+    return view.reshape(found, values._shape), (values >= edges[0]) & (values <= edges[-1])
+
+
 @api(method=True, owns_errors=True)
 def histogram(
     input: Tensor,
@@ -243,11 +264,8 @@ def histogram(
     values, count = cast(input.detach(), float64), edges._numel - 1
     # In the input's precision, so that a float32 0.1 lies on the edge 0.1 and not beside it.
     rounded = cast(cast(edges, input.dtype), float64) if input.dtype is float32 else edges
-    found = insertion_points(
-        view.reshape(along(rounded, 0, 1, -1), (1, count - 1)), view.reshape(values, (1, values._numel)), True
-    )
-    inside = (values >= rounded[0]) & (values <= rounded[-1])
-    bin_of = where(inside, view.reshape(found, values._shape), count)
+    found, inside = _bins_of(values, rounded)
+    bin_of = where(inside, found, count)
     totals = along(_tally("histogram", bin_of, count + 1, weight, "weight"), 0, 0, count)
     if density:
         totals = cast(totals, float64) / (reduction.sum(totals, None, False) * (edges[1] - edges[0]))
@@ -260,6 +278,66 @@ def histogram_bin_edges(
 ) -> Tensor:
     """`bins + 1` edges from `min` to `max` or, if both are 0, across the data, in the default dtype."""
     return cast(_edges("histogram_bin_edges", input, bins, min, max, bool(min == max == 0)), default_dtype())
+
+
+def _edges_of(values: Tensor, bins: object, bounds: Sequence[float] | None) -> Tensor:
+    op = "histogramdd"
+    if isinstance(bins, int | np.integer):
+        low, high = bounds or (0, 0)
+        return cast(_edges(op, values, int(bins), low, high, bounds is None), values.dtype)
+    edges = from_data(bins, values.dtype, values._device)
+    if edges.ndim != 1 or edges._numel < 2:
+        raise InvalidArgumentError(
+            f"{op}: edges must be a vector of two or more, but they are {edges.shape}."
+        )
+    return checked(edges, ~(edges[:-1] <= edges[1:]), f"{op}: the edges in bins must ascend.")
+
+
+@api(method=True, owns_errors=True)
+def histogramdd(
+    x: Tensor,
+    bins: int | Sequence[int | Tensor] = 10,
+    ranges: Sequence[float] | None = None,
+    density: bool = False,
+    weights: Tensor | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, list[Tensor]]:
+    """The histogram of points whose coordinates are the last axis of x, and the edges of each of its axes.
+
+    `bins` is one count, or a count or the edges for each coordinate. `ranges` is low, high, low, high and so
+    on, and spans the data by default.
+    """
+    x = floating(x, "histogramdd").detach()
+    rank = x._shape[-1] if x.ndim > 1 else 0
+    listed = bins if isinstance(bins, list | tuple) else [bins] * min(rank, 64)
+    if not 0 < rank == len(listed) or (ranges is not None and len(ranges) != 2 * rank):
+        raise InvalidArgumentError(
+            "histogramdd: x must have two axes or more, and for each coordinate bins one entry and ranges "
+            f"two, but x is {x.shape}."
+        )
+    edges = [
+        _edges_of(x[..., axis], one, None if ranges is None else tuple(ranges[2 * axis : 2 * axis + 2]))
+        for axis, one in enumerate(listed)
+    ]
+    shape = parse_shape([one._numel - 1 for one in edges], "histogramdd", "bins")
+    cells: Any = 0
+    inside: Any = True
+    volumes: Any = 1
+    for axis, one in enumerate(edges):
+        found, fits = _bins_of(x[..., axis], one)
+        cells, inside = cells * shape[axis] + found, inside & fits
+        volumes = (
+            volumes * view.reshape(widen(one[1:] - one[:-1]), (-1, *(1,) * (rank - axis - 1)))
+            if density
+            else 1
+        )
+    count = math.prod(shape)
+    totals = view.reshape(
+        _tally("histogramdd", where(inside, cells, count), count + 1, weights, "weights")[:-1], shape
+    )
+    if density:
+        totals = cast(totals, float64) / reduction.sum(totals, None, False) / volumes
+    return cast(totals, x.dtype), edges
 
 
 _lazy.finish_module(__name__)

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api
 from dygrad.utils import unique_name
+from dygrad.utils._releases import deprecated, require_version, run_check
 from dygrad.utils._structure import flatten, map_structure, pack_sequence_as
 
 if _TYPE_CHECKING:
     from dygrad.utils import dlpack as dlpack, download as download
 
-__all__ = ["flatten", "map_structure", "pack_sequence_as", "try_import", "unique_name"]
+__all__ = [
+    "deprecated", "flatten", "map_structure", "pack_sequence_as", "require_version", "run_check",
+    "try_import", "unique_name",
+]  # fmt: skip
 
 
 @api

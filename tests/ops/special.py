@@ -5,8 +5,8 @@ import numpy as np
 
 import dygrad
 from dygrad.kernels.core.dtype import float32, float64
-from dygrad.kernels.ops import special as ops
-from tests.ops.table import cases, error, normal, sample, unary_samples, uniform
+from dygrad.kernels.ops import bessel, special as ops
+from tests.ops.table import cases, constant, error, normal, sample, unary_samples, uniform
 
 WIDE = (float32, float64)
 LEFT = -np.arange(6) - uniform(6, low=0.2, high=0.8)
@@ -83,4 +83,70 @@ cases(
     dygrad.logcumsumexp,
     reference=lambda x, axis=None: np.logaddexp.accumulate(x.ravel() if axis is None else x, axis or 0),
     samples=[sample(normal(5, 2), 0), sample(normal(2, 3)), sample(np.array([-np.inf, -900, 900, 1.0]))],
+)
+
+
+@elementwise
+def scaled_bessel(x, order):
+    """The trapezoid rule, which is exact to rounding for a periodic integrand."""
+    angles = (np.arange(400) + 0.5) * math.pi / 400
+    return np.mean(np.exp(x * np.cos(angles) - abs(x)) * np.cos(order * angles))
+
+
+BESSEL = [*unary_samples(), sample(np.array([-10.01, -9.99, 0.24, 0.26, 9.99, 10.01]))]
+FAR = sample(np.array([-900.0, -40, 13, 25, 300]))
+AT_ZERO = sample(np.array([0.0, 1e-9]))
+cases(bessel.i0e, reference=lambda x: scaled_bessel(x, 0), samples=[*BESSEL, FAR])
+cases(bessel.i1e, reference=lambda x: scaled_bessel(x, 1), samples=[*BESSEL, FAR])
+cases(
+    bessel.i0,
+    reference=lambda x: scaled_bessel(x, 0) * np.exp(abs(x)),
+    samples=[*BESSEL, AT_ZERO, sample(np.array([-91.0]), only=[float32], gradient=False)],
+)
+cases(bessel.i1, reference=lambda x: scaled_bessel(x, 1) * np.exp(abs(x)), samples=[*BESSEL, AT_ZERO])
+
+
+@elementwise
+def incomplete_gamma(a, x, upper):
+    """The defining series of the lower function."""
+    if not (0 < x < math.inf and 0 < a < math.inf):
+        return math.nan if x != x else float((a >= x) == upper)
+    terms = np.cumprod([1, *(x / (a + np.arange(1, 400)))])
+    lower = x**a * math.exp(-x) / math.gamma(a + 1) * math.fsum(terms)
+    return 1 - lower if upper else lower
+
+
+SHAPES, ENDS = (
+    np.array([0.05, 0.5, 1, 2.5, 7, 7, 29, 33, 40]),
+    np.array([0.3, 4, 0.7, 3.25, 2, 15, 31, 30, 50.0]),
+)
+cases(
+    ops.incomplete_gamma,
+    reference=incomplete_gamma,
+    samples=[
+        *[sample(SHAPES, ENDS, upper) for upper in (False, True)],
+        sample(
+            constant([0, 0, 1, 1, np.inf, 1]), np.array([0, 1, 0, np.inf, 1, np.nan]), True, gradient=False
+        ),
+    ],
+    errors=[error(ValueError, "shape", uniform(2), uniform(3), True)],
+)
+cases(
+    dygrad.gammainc,
+    reference=lambda a, x: incomplete_gamma(a, x, False),
+    samples=[sample(uniform(2, 1, low=1, high=4), uniform(3, low=1, high=4))],
+    errors=[error(ValueError, "negative", -uniform(2), uniform(2))],
+)
+cases(
+    ops.gcd,
+    reference=np.gcd,
+    samples=[
+        sample(np.array([0.0, 0, 4, -4, 3, 2]), np.array([0.0, -3, -2, 0, 2, 2])),
+        sample(normal(0), normal(0)),
+    ],
+)
+cases(
+    dygrad.multigammaln,
+    reference=lambda x, p: sum(lgamma(x - k / 2) + k / 2 * math.log(math.pi) for k in range(p)),
+    samples=[sample(uniform(2, 3, low=2, high=6), 3), sample(uniform(low=3, high=4), 1)],
 )

@@ -1,0 +1,1 @@
+"""More families of functions, each imported at its first use."""
