@@ -45,6 +45,7 @@ _SUBMODULES = (
     "special",
     "static",
     "testing",
+    "text",
     "utils",
     "version",
     "vision",

@@ -1,6 +1,7 @@
 """The functions behind the layers."""
 
 from dygrad._binding import lazy as _lazy
+from dygrad.nn.functional._alignment import *
 from dygrad.nn.functional._classification import *
 from dygrad.nn.functional._interpolation import *
 from dygrad.nn.functional._labels import *

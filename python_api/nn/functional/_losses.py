@@ -10,6 +10,7 @@ from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import reduced_shape, widen
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -87,6 +88,22 @@ def class_labels(op: str, label: Tensor) -> Tensor:
             "For probabilities, use cross_entropy with soft_label=True."
         )
     return whole
+
+
+def whole_numbers(op: str, arg: str, x: Tensor) -> Tensor:
+    """A tensor of any integer dtype, as int64."""
+    if not require_tensor(x, op, arg).dtype.is_integer:
+        raise InvalidTypeError(f"{op}: {arg} must have an integer dtype, not {x.dtype.name}.")
+    return in_dtype(x, int64)
+
+
+def counts(op: str, arg: str, x: Tensor, batch: int, low: int, high: int) -> Tensor:
+    """One integer in [low, high] for each sample, as an int64 vector."""
+    x = whole_numbers(op, arg, x)
+    if x._numel != batch:
+        raise InvalidArgumentError(f"{op}: {arg} must have {batch} entries, but it is {x.shape}.")
+    x = reshape(x, (batch,))
+    return checked(x, (x < low) | (x > high), f"{op}: each of {arg} must be in [{low}, {high}].")
 
 
 def scores(op: str, input: Tensor) -> Tensor:

@@ -2,11 +2,14 @@
 
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.functional import loss as functional
+from dygrad.nn.functional._alignment import ctc_loss, rnnt_loss
 from dygrad.nn.functional._classification import multi_label_soft_margin_loss, soft_margin_loss
 from dygrad.nn.functional._losses import REDUCTIONS, check_reduction
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
+    "CTCLoss",
+    "RNNTLoss",
     "BCELoss",
     "BCEWithLogitsLoss",
     "CrossEntropyLoss",
@@ -186,3 +189,36 @@ class MultiLabelSoftMarginLoss(_Loss):
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return multi_label_soft_margin_loss(input, label, self.weight, self.reduction)
+
+
+class CTCLoss(_Loss):
+    """`nn.functional.ctc_loss` as a layer."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction, None)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        options = self.blank, self.reduction, norm_by_times, self.zero_infinity
+        return ctc_loss(log_probs, labels, input_lengths, label_lengths, *options)
+
+
+class RNNTLoss(_Loss):
+    """`nn.functional.rnnt_loss` as a layer."""
+
+    def __init__(
+        self, blank: int = 0, fastemit_lambda: float = 0.001, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.blank, self.fastemit_lambda = blank, fastemit_lambda
+
+    def forward(self, input: Tensor, label: Tensor, input_lengths: Tensor, label_lengths: Tensor) -> Tensor:
+        options = self.blank, self.fastemit_lambda, self.reduction
+        return rnnt_loss(input, label, input_lengths, label_lengths, *options)
