@@ -1,56 +1,32 @@
 """Probability distributions whose densities, entropies and divergences have gradients."""
 
 from dygrad._binding import lazy as _lazy
-from dygrad.distribution.bernoulli import Bernoulli
-from dygrad.distribution.beta import Beta
-from dygrad.distribution.binomial import Binomial
-from dygrad.distribution.categorical import Categorical
-from dygrad.distribution.cauchy import Cauchy
-from dygrad.distribution.chi2 import Chi2
-from dygrad.distribution.continuous_bernoulli import ContinuousBernoulli
-from dygrad.distribution.dirichlet import Dirichlet
-from dygrad.distribution.distribution import Distribution
-from dygrad.distribution.exponential import Exponential
-from dygrad.distribution.exponential_family import ExponentialFamily
-from dygrad.distribution.gamma import Gamma
-from dygrad.distribution.geometric import Geometric
-from dygrad.distribution.gumbel import Gumbel
-from dygrad.distribution.independent import Independent
-from dygrad.distribution.kl import kl_divergence, register_kl
-from dygrad.distribution.laplace import Laplace
-from dygrad.distribution.lkj_cholesky import LKJCholesky
-from dygrad.distribution.lognormal import LogNormal
-from dygrad.distribution.multinomial import Multinomial
-from dygrad.distribution.multivariate_normal import MultivariateNormal
-from dygrad.distribution.normal import Normal
-from dygrad.distribution.poisson import Poisson
-from dygrad.distribution.student_t import StudentT
-from dygrad.distribution.transform import (
-    AbsTransform,
-    AffineTransform,
-    ChainTransform,
-    ExpTransform,
-    IndependentTransform,
-    PowerTransform,
-    ReshapeTransform,
-    SigmoidTransform,
-    SoftmaxTransform,
-    StackTransform,
-    StickBreakingTransform,
-    TanhTransform,
-    Transform,
-)
-from dygrad.distribution.transformed_distribution import TransformedDistribution
-from dygrad.distribution.uniform import Uniform
-
-__all__ = [
-    "AbsTransform", "AffineTransform", "Bernoulli", "Beta", "Binomial", "Categorical", "Cauchy",
-    "ChainTransform", "Chi2", "ContinuousBernoulli", "Dirichlet", "Distribution", "ExpTransform",
-    "Exponential", "ExponentialFamily", "Gamma", "Geometric", "Gumbel", "Independent", "IndependentTransform",
-    "LKJCholesky", "Laplace", "LogNormal", "Multinomial", "MultivariateNormal", "Normal", "Poisson",
-    "PowerTransform", "ReshapeTransform", "SigmoidTransform", "SoftmaxTransform", "StackTransform",
-    "StickBreakingTransform", "StudentT", "TanhTransform", "Transform", "TransformedDistribution", "Uniform",
-    "kl_divergence", "register_kl",
-]  # fmt: skip
+from dygrad.distribution.bernoulli import *
+from dygrad.distribution.beta import *
+from dygrad.distribution.binomial import *
+from dygrad.distribution.categorical import *
+from dygrad.distribution.cauchy import *
+from dygrad.distribution.chi2 import *
+from dygrad.distribution.continuous_bernoulli import *
+from dygrad.distribution.dirichlet import *
+from dygrad.distribution.distribution import *
+from dygrad.distribution.exponential import *
+from dygrad.distribution.exponential_family import *
+from dygrad.distribution.gamma import *
+from dygrad.distribution.geometric import *
+from dygrad.distribution.gumbel import *
+from dygrad.distribution.independent import *
+from dygrad.distribution.kl import *
+from dygrad.distribution.laplace import *
+from dygrad.distribution.lkj_cholesky import *
+from dygrad.distribution.lognormal import *
+from dygrad.distribution.multinomial import *
+from dygrad.distribution.multivariate_normal import *
+from dygrad.distribution.normal import *
+from dygrad.distribution.poisson import *
+from dygrad.distribution.student_t import *
+from dygrad.distribution.transform import *
+from dygrad.distribution.transformed_distribution import *
+from dygrad.distribution.uniform import *
 
 _lazy.finish_module(__name__)
