@@ -1,8 +1,8 @@
 """Sums and maxima over bins of pixels, which RoI pooling and deformable convolution are made of.
 
 `x` is [pixels, channels]. Each of M regions is a grid of A by B bins, and each bin has J by K taps. `rows` is
-[A, J, M] and `columns` [B, K, M]. A tap reads the pixel `rows[a, j, m] + columns[b, k, m]`, and is left out if
-either is negative. Results are [M, A, B, channels].
+[A, J, M] and `columns` [B, K, M]. A tap reads the pixel `rows[a, j, m] + columns[b, k, m]`, and is left out
+if either is negative. Results are [M, A, B, channels].
 """
 
 from dygrad.kernels.core.dtype import FLOATS, int64

@@ -4,7 +4,6 @@
 #include "simd/simd.h"
 
 typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1)));
-typedef float pixel __attribute__((vector_size(16), aligned(4)));
 
 #define OUTSIDE DG_VALUE_ERROR("a position is out of range")
 
@@ -32,91 +31,161 @@ typedef struct {
     int32_t from, to;
 } run;
 
-static dg_status pick_pixels(const dg_arg *args) {
-    const dg_array *out = args[0].array, *x = args[1].array;
-    if (!lies_within(args[2].array, x->shape[0]) || !lies_within(args[3].array, x->shape[1])) return OUTSIDE;
-    const int32_t *rows = (const int32_t *)args[2].array->data, *columns = (const int32_t *)args[3].array->data;
-    const int32_t channels = x->shape[2], in_bytes = x->shape[1] * channels, bytes = out->shape[1] * channels;
-    run *runs = dg_scratch(DG_SCRATCH_KERNEL, (size_t)bytes * (sizeof(run) + sizeof(int32_t)));
-    if (!runs) return DG_OUT_OF_MEMORY;
+/* How to copy chosen pixels of a row. Runs make the first `done` bytes, and the rest go one by one. */
+typedef struct {
+    run *runs;
+    int32_t *sources, count, done, bytes;
+} picking;
+
+static size_t picking_room(int64_t bytes) { return (size_t)(bytes + 1) / 2 * 2 * (sizeof(run) + sizeof(int32_t)); }
+
+/* The pixels are `step` apart in `columns`. */
+static picking plan(char *memory, const dg_array *x, const int32_t *columns, int64_t step, int32_t bytes) {
+    const int32_t channels = x->shape[2], in_bytes = x->shape[1] * channels;
+    run *runs = (run *)memory;
     int32_t *sources = (int32_t *)(runs + bytes), count = 0, done = 0;
     for (int32_t i = 0, at = 0; at < bytes; i++)
-        for (int32_t c = 0; c < channels; c++) sources[at++] = columns[i] * channels + c;
-    while (in_bytes >= 16 && done + 16 <= bytes) {
-        int32_t low = sources[done], high = low, length = 1;
+        for (int32_t c = 0; c < channels; c++) sources[at++] = columns[i * step] * channels + c;
+    while (in_bytes >= 16 && bytes >= 16 && done < bytes) {
+        /* The last run may start within the one before. */
+        const int32_t to = least(done, bytes - 16);
+        int32_t low = sources[to], high = low, length = 1;
         for (; length < 16; length++) {
-            const int32_t next = sources[done + length];
+            const int32_t next = sources[to + length];
             if (most(high, next) - least(low, next) > 15) break;
             low = least(low, next), high = most(high, next);
         }
+        if (to < done && length < 16) break;
         run *next = &runs[count++];
-        next->from = least(low, in_bytes - 16), next->to = done;
-        for (int i = 0; i < 16; i++) ((uint8_t *)&next->order)[i] = sources[done + i] - next->from;
-        done += length;
+        next->from = least(low, in_bytes - 16), next->to = to;
+        for (int i = 0; i < 16; i++) ((uint8_t *)&next->order)[i] = sources[to + i] - next->from;
+        done = to + length;
     }
-    for (int64_t y = 0; y < out->shape[0]; y++) {
-        const char *in = x->data + (int64_t)rows[y] * in_bytes;
-        char *restrict row = out->data + y * bytes;
-#pragma GCC unroll 4
-        for (int32_t i = 0; i < count; i++)
-            *(bytes16 *)(row + runs[i].to) = shuffled(*(const bytes16 *)(in + runs[i].from), runs[i].order);
-        for (int32_t i = done; i < bytes; i++) row[i] = in[sources[i]];
+    return (picking){runs, sources, count, done, bytes};
+}
+
+/* Several rows at once share the reading of the runs. */
+DG_INLINE void pick(uint8_t *restrict out, const dg_array *x, const int32_t *rows, int count, picking how) {
+    const char *in[4];
+    for (int y = 0; y < count; y++) in[y] = x->data + rows[y] * x->shape[1] * x->shape[2];
+#pragma GCC unroll 2
+    for (const run *at = how.runs; at < how.runs + how.count; at++) {
+        const run next = *at;
+        for (int y = 0; y < count; y++)
+            *(bytes16 *)(out + y * how.bytes + next.to) = shuffled(*(const bytes16 *)(in[y] + next.from), next.order);
     }
+    for (int y = 0; y < count; y++)
+        for (int32_t i = how.done; i < how.bytes; i++) out[y * how.bytes + i] = in[y][how.sources[i]];
+}
+
+static dg_status pick_pixels(const dg_arg *args) {
+    const dg_array *out = args[0].array, *x = args[1].array, *rows = args[2].array, *columns = args[3].array;
+    if (!lies_within(rows, x->shape[0]) || !lies_within(columns, x->shape[1])) return OUTSIDE;
+    const int64_t bytes = out->shape[1] * out->shape[2];
+    char *memory = dg_scratch(DG_SCRATCH_KERNEL, picking_room(bytes));
+    if (!memory) return DG_OUT_OF_MEMORY;
+    const picking how = plan(memory, x, (const int32_t *)columns->data, 1, bytes);
+    const int32_t *tops = (const int32_t *)rows->data;
+    int64_t y = 0;
+    for (; y + 4 <= out->shape[0]; y += 4) pick((uint8_t *)out->data + y * bytes, x, tops + y, 4, how);
+    for (; y < out->shape[0]; y++) pick((uint8_t *)out->data + y * bytes, x, tops + y, 1, how);
     return DG_SUCCESS;
 }
 DG_KERNEL("pick_pixels", "tccc", DG_BIT(DG_UINT8), pick_pixels)
 
-DG_INLINE void blend_rows(float *restrict line, const uint8_t *x, int64_t bytes, const int32_t *rows,
-                          const float *weights, int64_t taps, int adds) {
-    for (int64_t i = 0; i < bytes; i++) {
-        float sum = weights[0] * x[rows[0] * bytes + i];
-        for (int64_t t = 1; t < taps; t++) sum += weights[t] * x[rows[t] * bytes + i];
-        line[i] = adds ? line[i] + sum : sum;
+DG_INLINE vf32 load_bytes(const uint8_t *bytes) {
+    vi32 values;
+#if VEC_BYTES == 64
+    values = (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes));
+#elif VEC_BYTES == 32
+    values = (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
+#else
+    values = (vi32){bytes[0], bytes[1], bytes[2], bytes[3]};
+#endif
+    return __builtin_convertvector(values, vf32);
+}
+
+/* Rounds down, within 0 and 255. */
+DG_INLINE void store_bytes(uint8_t *bytes, vf32 sums) {
+    sums = v_min_or_second(v_max_or_second(sums, v_splat(float, 0)), v_splat(float, 255));
+    const vi32 values = __builtin_convertvector(sums, vi32);
+#if VEC_BYTES == 64
+    _mm_storeu_si128((__m128i *)bytes, _mm512_cvtepi32_epi8((__m512i)values));
+#elif VEC_BYTES == 32
+    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)values),
+                                            _mm256_extracti128_si256((__m256i)values, 1));
+    _mm_storel_epi64((__m128i *)bytes, _mm_packus_epi16(halves, halves));
+#else
+    for (int i = 0; i < 4; i++) bytes[i] = values[i];
+#endif
+}
+
+DG_INLINE void blend_columns(float *line, const uint8_t *picked, const float *weights, int64_t room, int64_t taps) {
+    for (int64_t i = 0; i < room; i += LANES(float)) {
+        vf32 sum = v_load(weights + i) * load_bytes(picked + i);
+        for (int64_t at = room + i; at < taps * room; at += room)
+            sum = v_fma(v_load(weights + at), load_bytes(picked + at), sum);
+        v_store(line + i, sum);
     }
 }
 
-/* Each pixel is four lanes, and the next one overwrites those that it does not need. */
-DG_INLINE void blend_columns(float *restrict out, const float *line, int64_t width, int64_t channels,
-                             const int32_t *starts, const float *weights, int64_t taps) {
-    for (int64_t i = 0; i < width; i++, starts += taps, weights += taps) {
-        pixel sum = weights[0] * *(const pixel *)(line + starts[0]);
-        for (int64_t t = 1; t < taps; t++) sum += weights[t] * *(const pixel *)(line + starts[t]);
-        *(pixel *)(out + i * channels) = sum;
+DG_INLINE void blend_rows(uint8_t *restrict out, const float *const *lines, const float *weights, int64_t room,
+                          int64_t taps) {
+    for (int64_t i = 0; i < room; i += LANES(float)) {
+        vf32 sum = v_splat(float, 0.5f);
+        for (int64_t t = 0; t < taps; t++) sum = v_fma(v_splat(float, weights[t]), v_load(lines[t] + i), sum);
+        store_bytes(out + i, sum);
     }
 }
 
+/* A constant count of taps lets the compiler unroll them. */
+#define WITH_TAPS(taps, function, ...) \
+    ((taps) == 2 ? function(__VA_ARGS__, 2) : (taps) == 4 ? function(__VA_ARGS__, 4) : function(__VA_ARGS__, taps))
+
+/* Each row that is needed is resized once, from a pick of its pixels for each tap, into a ring of lines. */
 static dg_status blend_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array, *rows = args[2].array, *columns = args[4].array;
     if (!lies_within(rows, x->shape[0]) || !lies_within(columns, x->shape[1])) return OUTSIDE;
-    const int64_t channels = x->shape[2], width = out->shape[1], down = rows->shape[1], across = columns->shape[1];
-    const int64_t in_bytes = x->shape[1] * channels, bytes = width * channels;
+    const int64_t channels = x->shape[2], down = rows->shape[1], across = columns->shape[1];
+    const int64_t bytes = out->shape[1] * channels, room = divide_up(bytes, 16) * 16;
+    const int32_t *tops = (const int32_t *)rows->data;
+    int64_t ring = 1;
+    for (int64_t first = 0; first < rows->numel; first += down) {
+        int64_t low = tops[first], high = low;
+        for (int64_t t = 1; t < down; t++) low = least(low, tops[first + t]), high = most(high, tops[first + t]);
+        while (ring <= high - low) ring *= 2;
+    }
     size_t total = 0;
-    reserve(&total, in_bytes + 4, 4);
-    const size_t sums_at = reserve(&total, bytes + 4, 4), starts_at = reserve(&total, columns->numel, 4);
+    const size_t at[] = {
+        reserve(&total, across, sizeof(picking)), reserve(&total, across, picking_room(bytes)),
+        reserve(&total, across * room, 4),        reserve(&total, across + 1, room),
+        reserve(&total, ring * room, 4),          reserve(&total, ring, 4),
+        reserve(&total, down, sizeof(float *)),
+    };
     char *memory = dg_scratch(DG_SCRATCH_KERNEL, total);
     if (!memory) return DG_OUT_OF_MEMORY;
-    float *line = (float *)memory, *sums = (float *)(memory + sums_at);
-    int32_t *starts = (int32_t *)(memory + starts_at);
-    for (int64_t i = 0; i < columns->numel; i++) starts[i] = ((const int32_t *)columns->data)[i] * channels;
-    memset(line + in_bytes, 0, 16);
-    const uint8_t *in = (const uint8_t *)x->data;
-    const float *shares = (const float *)args[5].array->data;
+    picking *plans = (picking *)memory;
+    float *shares = memset(memory + at[2], 0, across * room * 4), *lines = (float *)(memory + at[4]);
+    uint8_t *picked = (uint8_t *)memory + at[3], *row = picked + across * room;
+    int32_t *held = memset(memory + at[5], -1, ring * 4);
+    const float **sources = (const float **)(memory + at[6]), *weights = (const float *)args[5].array->data;
+    for (int64_t t = 0; t < across; t++) {
+        plans[t] = plan(memory + at[1] + t * picking_room(bytes), x, (const int32_t *)columns->data + t, across, bytes);
+        for (int64_t i = 0; i < out->shape[1]; i++)
+            for (int64_t c = 0; c < channels; c++) shares[t * room + i * channels + c] = weights[i * across + t];
+    }
     for (int64_t y = 0; y < out->shape[0]; y++) {
-        const int32_t *at = (const int32_t *)rows->data + y * down;
-        const float *weights = (const float *)args[3].array->data + y * down;
-        /* Constant counts of taps let the compiler unroll them. */
-        if (down >= 4) blend_rows(line, in, in_bytes, at, weights, 4, 0);
-        else if (down >= 2) blend_rows(line, in, in_bytes, at, weights, 2, 0);
-        else blend_rows(line, in, in_bytes, at, weights, 1, 0);
-        for (int64_t t = down == 3 ? 2 : 4; t < down; t++) blend_rows(line, in, in_bytes, at + t, weights + t, 1, 1);
-        if (across == 2) blend_columns(sums, line, width, channels, starts, shares, 2);
-        else if (across == 4) blend_columns(sums, line, width, channels, starts, shares, 4);
-        else blend_columns(sums, line, width, channels, starts, shares, across);
-        uint8_t *restrict row = (uint8_t *)out->data + y * bytes;
-        for (int64_t i = 0; i < bytes; i++) {
-            const int32_t value = (int32_t)(sums[i] + 0.5f), capped = value < 255 ? value : 255;
-            row[i] = capped > 0 ? capped : 0;
+        for (int64_t j = 0; j < down; j++) {
+            const int64_t top = tops[y * down + j], slot = top & (ring - 1);
+            sources[j] = lines + slot * room;
+            if (held[slot] == top) continue;
+            held[slot] = top;
+            for (int64_t t = 0; t < across; t++)
+                pick(picked + t * room, x, tops + y * down + j, 1, plans[t]);
+            WITH_TAPS(across, blend_columns, lines + slot * room, picked, shares, room);
         }
+        WITH_TAPS(down, blend_rows, row, sources, (const float *)args[3].array->data + y * down, room);
+        memcpy(out->data + y * bytes, row, bytes);
     }
     return DG_SUCCESS;
 }
@@ -131,9 +200,8 @@ DG_INLINE uint32_t word_at(const char *bytes) {
 }
 
 /* NaN becomes 0. */
-DG_INLINE double clamped(double value, double high) {
-    value = value > 0 ? value : 0;
-    return value < high ? value : high;
+DG_INLINE vf64 clamped(vf64 values, double high) {
+    return v_min_or_second(v_max_or_second(values, v_splat(double, 0)), v_splat(double, high));
 }
 
 /* The image is copied into a frame of the fill, so that every point reads valid pixels. */
@@ -154,20 +222,22 @@ static dg_status warp_pixels(const dg_arg *args) {
             const int32_t count = least(out->shape[1] - first, SPAN);
             const double row = y + 0.5, shift = blends ? 0.5 : 1;
             double us[SPAN], vs[SPAN];
-            for (int32_t i = 0; i < SPAN; i++) {
-                us[i] = matrix[0] * (first + i + 0.5) + matrix[1] * row + matrix[2];
-                vs[i] = matrix[3] * (first + i + 0.5) + matrix[4] * row + matrix[5];
-            }
-            for (int32_t i = 0; i < (is_affine ? 0 : SPAN); i++) {
-                const double depth = matrix[6] * (first + i + 0.5) + matrix[7] * row + matrix[8];
-                us[i] /= depth, vs[i] /= depth;
+            for (int32_t i = 0; i < SPAN; i += LANES(double)) {
+                const vf64 column = v_iota(double) + (first + i + 0.5);
+                vf64 u = matrix[0] * column + matrix[1] * row + matrix[2];
+                vf64 v = matrix[3] * column + matrix[4] * row + matrix[5];
+                if (!is_affine) {
+                    const vf64 depth = matrix[6] * column + matrix[7] * row + matrix[8];
+                    u /= depth, v /= depth;
+                }
+                v_store(us + i, clamped(u + shift, width + 1));
+                v_store(vs + i, clamped(v + shift, height + 1));
             }
             int32_t starts[SPAN];
             float right[SPAN], below[SPAN];
             for (int32_t i = 0; i < SPAN; i++) {
-                const double u = clamped(us[i] + shift, width + 1), v = clamped(vs[i] + shift, height + 1);
-                starts[i] = (int32_t)v * pitch + (int32_t)u * channels;
-                right[i] = u - (int32_t)u, below[i] = v - (int32_t)v;
+                starts[i] = (int32_t)vs[i] * pitch + (int32_t)us[i] * channels;
+                right[i] = us[i] - (int32_t)us[i], below[i] = vs[i] - (int32_t)vs[i];
             }
             uint32_t words[SPAN] = {0}, corners[4][SPAN];
             if (!blends)

@@ -78,8 +78,8 @@ class Cifar10(Dataset):
         path = Path.home() / ".cache" / "paddle" / "dataset" / "cifar" / self._ARCHIVE
         if not path.is_file():
             raise FileNotFoundError(
-                f"{type(self).__name__}: {path} does not exist, and dygrad does not download datasets. Get the "
-                "file from https://dataset.bj.bcebos.com/cifar/ and put it there, or pass data_file."
+                f"{type(self).__name__}: {path} does not exist, and dygrad does not download datasets. Get "
+                "the file from https://dataset.bj.bcebos.com/cifar/ and put it there, or pass data_file."
             )
         return path
 

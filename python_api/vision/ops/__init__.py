@@ -1,4 +1,4 @@
-"""The operators of object detection. A box is (left, top, right, bottom), unless a function says otherwise."""
+"""The operators of detection. A box is (left, top, right, bottom), unless a function says otherwise."""
 
 from dygrad._binding import lazy as _lazy
 from dygrad.vision.ops._boxes import (

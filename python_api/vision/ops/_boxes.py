@@ -44,8 +44,8 @@ def box_coder(
 ) -> Tensor:
     """Code boxes as the shift of the centre and the log of the growth from a prior, over `prior_box_var`.
 
-    Encoding takes N targets and M priors to [N, M, 4]. Decoding takes that back, with the priors repeated along
-    `axis`. Unless `box_normalized`, a box includes the pixels of its far edges.
+    Encoding takes N targets and M priors to [N, M, 4]. Decoding takes that back, with the priors repeated
+    along `axis`. Unless `box_normalized`, a box includes the pixels of its far edges.
     """
     op, border = "box_coder", int(not box_normalized)
     count = shaped(prior_box, op, "prior_box", "priors", 4)._shape[0]
@@ -100,7 +100,7 @@ def prior_box(
     cell = [real(step, op, "steps", 0) for step in numbers(steps, op, "steps")]
     if not least or len(most) not in (0, len(least)) or len(spread) != 4 or len(cell) != 2 or 0 in frame:
         raise InvalidArgumentError(
-            f"{op}: it takes an image with pixels, min_sizes, no max_sizes or as many, four numbers of variance "
+            f"{op}: it takes an image with pixels, min_sizes, no max_sizes or as many, four variances "
             f"and two steps, but they are {image.shape}, {least}, {most}, {spread} and {cell}."
         )
     ratios = [1.0]
@@ -139,7 +139,7 @@ def distribute_fpn_proposals(
     rois_num: Tensor | None = None,
     name: str | None = None,
 ) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
-    """Deal boxes to the levels of a feature pyramid: a side of `refer_scale` to `refer_level`, and twice it above.
+    """Deal boxes to a pyramid: a side of `refer_scale` to `refer_level`, and one level up for each doubling.
 
     Returns each level's boxes; where each box lies in their concatenation; and, with `rois_num`, how many
     boxes each image has on each level.

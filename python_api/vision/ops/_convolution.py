@@ -44,8 +44,8 @@ def deform_conv2d(
 ) -> Tensor:
     """A convolution whose taps are moved by `offset`, read bilinearly, and scaled by `mask`.
 
-    Both have the result's height and width. The channels of `mask` are (deformable group, tap), flattened, and
-    `offset` has two for each of those: down, then right.
+    Both have the result's height and width. The channels of `mask` are (deformable group, tap), flattened,
+    and `offset` has two for each of those: down, then right.
     """
     op = "deform_conv2d"
     batch, channels, height, width = shaped(x, op, "x", "N", "C", "H", "W")._shape

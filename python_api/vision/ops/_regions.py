@@ -73,9 +73,9 @@ def roi_align(
 ) -> Tensor:
     """Cut each box into `output_size` bins, and average a grid of bilinear samples in each.
 
-    `boxes_num` says how many boxes each image has, and `spatial_scale` takes them to the pixels of x. The grid
-    has `sampling_ratio` points a side or, if that is not positive, about one for each pixel. With `aligned`,
-    the centres of pixels lie at halves.
+    `boxes_num` says how many boxes each image has, and `spatial_scale` takes them to the pixels of x. The
+    grid has `sampling_ratio` points a side or, if that is not positive, about one for each pixel. With
+    `aligned`, the centres of pixels lie at halves.
     """
     op = "roi_align"
     values, boxes, images, bins, scale = _parsed(op, x, boxes, boxes_num, output_size, spatial_scale)
@@ -107,7 +107,7 @@ def roi_pool(
     spatial_scale: float = 1.0,
     name: str | None = None,
 ) -> Tensor:
-    """The largest value in each bin of each box, whose corners are rounded to pixels. An empty bin gives 0."""
+    """The largest value in each bin of each box, or 0 in an empty one. Corners are rounded to pixels."""
     values, boxes, images, bins, scale = _parsed("roi_pool", x, boxes, boxes_num, output_size, spatial_scale)
     channels, height, width = values._shape[1:]
     left, top, right, bottom = _rounded(boxes * scale).unbind(1)

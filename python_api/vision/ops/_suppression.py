@@ -177,11 +177,11 @@ def matrix_nms(
     return_rois_num: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """Lower each score by its box's overlap with better ones of its class, and keep those above `post_threshold`.
+    """Lower each score by the overlap with better ones of its class. Those above `post_threshold` stay.
 
-    Boxes are [N, M, 4] and scores [N, classes, M]. Each class starts with its `nms_top_k` best, and each image
-    ends with `keep_top_k`; -1 is all. Returns rows of (class, score, box), how many each image has, and the
-    places of their boxes.
+    Boxes are [N, M, 4] and scores [N, classes, M]. Each class starts with its `nms_top_k` best, and each
+    image ends with `keep_top_k`; -1 is all. Returns rows of (class, score, box), how many each image has, and
+    the places of their boxes.
     """
     op = "matrix_nms"
     found = _Detections(op, bboxes, scores, None, score_threshold, nms_top_k, background_label)
@@ -210,10 +210,10 @@ def generate_proposals(
     return_rois_num: bool = False,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Faster R-CNN's proposals: decode the best anchors, clip them to the image, drop small ones, and suppress.
+    """Faster R-CNN's proposals: decode the best anchors, clip them, drop small ones, and suppress.
 
-    `scores` is [N, A, H, W], `bbox_deltas` [N, 4 * A, H, W], and `anchors` and `variances` [H, W, A, 4]. Returns
-    the boxes, their scores, and how many each image has. An image with none gets one box of zeros.
+    `scores` is [N, A, H, W], `bbox_deltas` [N, 4 * A, H, W], and `anchors` and `variances` [H, W, A, 4].
+    Returns the boxes, their scores, and how many each image has. An image with none gets one box of zeros.
     """
     op, border = "generate_proposals", int(bool(pixel_offset))
     batch, kinds, height, width = shaped(scores, op, "scores", "N", "A", "H", "W")._shape

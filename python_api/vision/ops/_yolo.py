@@ -106,8 +106,9 @@ def yolo_loss(
 ) -> Tensor:
     """Each image's loss. `gt_box` is [N, B, 4]: centre and size, in shares of the image. A size of 0 pads.
 
-    A true box is learnt in its cell, by the anchor most like it, if `anchor_mask` gives that one to this head.
-    Other predictions learn that there is no object, unless they overlap one by more than `ignore_thresh`.
+    A true box is learnt in its cell, by the anchor most like it, if `anchor_mask` gives that one to this
+    head. Other predictions learn that there is no object, unless they overlap one by more than
+    `ignore_thresh`.
     """
     op = "yolo_loss"
     sizes, classes = _anchor_sizes(anchors, downsample_ratio, op), integer(class_num, op, "class_num", 1)
