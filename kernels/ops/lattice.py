@@ -1,6 +1,6 @@
 """Dynamic programs over sequences.
 
-`path_sum` serves CTC and RNN-T. A path starts in state 0, and at each step moves up by 0, 1 or 2 states, where
+`path_sum` serves CTC and RNN-T. A path starts in state 0, and at each step moves up by 0, 1 or 2, where
 `moves[sequence, distance, new state]` allows, and collects `scores[step, sequence, new state]`. After `steps`
 steps it must be in state `last` or the one before. The result is the logsumexp over the paths.
 """

@@ -21,7 +21,7 @@ def viterbi_decode(
 
     potentials: [batch, time, tags].
     transition_params: [from, to].
-    include_bos_eos_tag: the last row of the transitions scores the first tag, and the row before the last tag.
+    include_bos_eos_tag: the last row of the transitions scores the first tag, and the row above the last.
     """
     op = "viterbi_decode"
     x, lengths = floating(potentials, op, "potentials"), whole_numbers(op, "lengths", lengths)

@@ -77,3 +77,44 @@ cases(
     samples=[sample(normal(4, 3), normal(4, 3), np.array([0, 1, 0, 2]))],
     errors=[error(ValueError, "one label for each row", normal(4, 3), normal(4, 3), np.array([0, 1]))],
 )
+
+
+def arcface(x, label, margin1=1.0, margin2=0.5, margin3=0.0, scale=64.0):
+    own = np.eye(x.shape[1], dtype=bool)[label]
+    shifted = np.where(own, np.cos(margin1 * np.arccos(x) + margin2) - margin3, x)
+    return -log_softmax(scale * shifted, 1)[own].mean()
+
+
+def hsigmoid(x, label, classes, weight):
+    def loss(row, node):
+        return entropy(row @ weight[node // 2 - 1], node % 2) + loss(row, node // 2) if node > 1 else 0
+
+    return np.array([loss(row, own + classes) for row, own in zip(x, label, strict=True)])[:, None]
+
+
+cases(
+    F.margin_cross_entropy,
+    reference=arcface,
+    samples=[
+        sample(uniform(3, 4, low=-0.9, high=0.9), np.array([3, 0, 1]), 1.5, 0.2, 0.1, 4.0),
+        sample(np.array([[1.0, 0.5], [0.5, -1.0]]), np.array([0, 1]), scale=2.0, gradient=False),
+    ],
+    errors=[error(ValueError, "label", uniform(1, 4), np.array([4]))],
+)
+cases(
+    F.hsigmoid_loss,
+    reference=hsigmoid,
+    samples=[sample(normal(5, 3), np.arange(5), 5, normal(4, 3))],
+    errors=[error(ValueError, "label", normal(1, 3), np.array([5]), 5, normal(4, 3))],
+)
+cases(
+    F.gaussian_nll_loss,
+    reference=lambda x, y, variance: np.mean(np.log(variance) + (x - y) ** 2 / variance) / 2,
+    samples=[sample(normal(2, 3), normal(2, 3), uniform(2, 1, low=0.5))],
+    errors=[error(ValueError, "negative", normal(2), normal(2), -uniform(2, low=0.5))],
+)
+cases(
+    F.multi_margin_loss,
+    reference=lambda x, label: np.maximum(0, 1 + x - x[range(len(x)), label, None]).mean() - 1 / x.shape[1],
+    samples=[sample(normal(4, 3), np.array([2, 0, 1, 2]))],
+)

@@ -102,3 +102,13 @@ call("unfold", IMAGES, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2])
 call("fold", normal(2, 8, 12), [6, 4], 2, [2, 1], [1, 0])
 build("Unfold", 3, 2, 1, 2, x=IMAGES)
 build("Fold", [4, 5], 2, x=normal(2, 8, 12))
+
+for size, window, u in [((5, 3), None, 0.3), ((None, 7), None, 0.95), (4, (2, 3), 0.6), ((1, 8), 3, 0.5)]:
+    layer(lambda p, o=(size, window, u): p.nn.FractionalMaxPool2D(*o, True), normal(2, 2, 7, 10))
+layer(lambda p: p.nn.FractionalMaxPool3D((2, 3, 4), random_u=0.7), normal(1, 2, 5, 7, 9))
+for rank in (1, 2, 3):
+    for kind, *value in [["Circular"], ["Reflection"], ["Replication"], ["Constant", 1.5]]:
+        layer(
+            lambda p, name=f"{kind}Pad{rank}d", args=([1, 2] * rank, *value): getattr(p.nn, name)(*args),
+            normal(2, 2, *[3] * rank),
+        )

@@ -99,3 +99,14 @@ layer(lambda p: p.nn.utils.remove_weight_norm(p.nn.utils.weight_norm(p.nn.Linear
 for training in (True, False):
     layer(lambda p: p.nn.utils.spectral_norm(p.nn.Linear(3, 4), "weight", 2), normal(2, 3), training=training)
 layer(lambda p: p.nn.utils.spectral_norm(p.nn.Conv2D(4, 3, 2)), IMAGES)
+
+case(
+    lambda p, x, w, b, r: p.incubate.nn.functional.fused_layer_norm(x, w, b, 1e-5, 1.0, 2, b, r),
+    *(normal(2, 3, 16), normal(16), normal(16), normal(2, 3, 16)),
+    gradient=False,
+)
+case(
+    lambda p, x, w, b, r: p.incubate.nn.functional.fused_rms_norm(x, w, b, 1e-5, 2, b, r),
+    *(normal(2, 3, 16), normal(16), normal(16), normal(2, 3, 16)),
+    gradient=False,
+)

@@ -32,3 +32,53 @@ layer(lambda p: p.nn.MultiLabelSoftMarginLoss(reduction="sum"), normal(4, 3), BI
 
 case(lambda p, x, y, i: p.multiplex([x, y], i), normal(3, 2), normal(3, 2), np.int32([[1], [0], [1]]))
 case(lambda p, ids: p.shard_index(ids, 10, 3, 1, ignore_value=-7), np.arange(10).reshape(10, 1))
+
+CLASSES = np.array([2, 0, 1, 2])
+functional("logsigmoid", normal(4))
+functional("poisson_nll_loss", normal(4, 3), uniform(4, 3, high=4))
+functional("multi_margin_loss", normal(4, 3), CLASSES)
+functional("triplet_margin_with_distance_loss", normal(4, 3), normal(4, 3), normal(4, 3), swap=True)
+functional("gaussian_nll_loss", normal(4, 3), normal(4, 3), fixed(uniform(4)))
+functional("hsigmoid_loss", normal(4, 3), CLASSES, 4, normal(3, 3), normal(3, 1))
+layer(lambda p: p.nn.PoissonNLLLoss(False, True, 0.1, "none"), uniform(4, 3), fixed(uniform(4, 3, high=4)))
+layer(lambda p: p.nn.GaussianNLLLoss(True, 0.5, "none"), normal(4, 3), normal(4, 3), fixed(uniform(4, 3)))
+layer(lambda p: p.nn.MultiMarginLoss(2, 0.5, p.to_tensor([1.0, 2.0, 3.0]), "none"), normal(4, 3), CLASSES)
+layer(
+    lambda p: p.nn.MultiLabelMarginLoss("none"),
+    *(normal(3, 4), np.array([[3, 0, -1, 1], [-1, 2, 2, 2], [1, 1, 2, -1]])),
+)
+layer(lambda p: p.nn.TripletMarginWithDistanceLoss(None, 2.0), normal(4, 3), normal(4, 3), normal(4, 3))
+layer(lambda p: p.nn.HSigmoidLoss(3, 8), normal(4, 3), CLASSES * 3)
+layer(
+    lambda p: p.nn.HSigmoidLoss(3, 5, is_custom=True),
+    *(normal(4, 3), CLASSES, integers(4, 2, high=5), integers(4, 2, high=2)),
+)
+case(
+    lambda p, x, label, head, *tails: p.nn.functional.adaptive_log_softmax_with_loss(
+        x, label, head, [tails[:2], tails[2:]], [2, 4, 7]
+    ),
+    *(
+        normal(4, 3),
+        np.array([6, 1, 2, 4]),
+        normal(3, 4),
+        normal(3, 2),
+        normal(2, 2),
+        normal(3, 1),
+        normal(1, 3),
+    ),
+)
+case(
+    lambda p, *args: p.nn.functional.gaussian_nll_loss(*args),
+    *(normal(4), normal(4), uniform(4)),
+    differs="`gaussian_nll_loss`",
+)
+case(
+    lambda p, x, label, weight: p.nn.functional.hsigmoid_loss(x, label, 3, weight),
+    *(normal(4, 3), CLASSES, normal(2, 3)),
+    differs="`hsigmoid_loss`",
+)
+case(
+    lambda p, *args: p.nn.TripletMarginWithDistanceLoss(lambda x, y: (x - y).abs().sum(1))(*args),
+    *(normal(4, 3), normal(4, 3), normal(4, 3)),
+    differs="`TripletMarginWithDistanceLoss`",
+)

@@ -2,16 +2,35 @@
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice
+from dygrad.incubate.nn._transformer import (
+    fused_layer_norm,
+    fused_rms_norm,
+    fused_rms_norm_ext,
+    fused_rotary_position_embedding,
+)
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import transpose
 from dygrad.nn.functional._linear import affine
 from dygrad.nn.functional._normalization import as_operand, normalize_channels, require_floating
-from dygrad.nn.functional.activation import swiglu
+from dygrad.nn.functional.activation import gelu, relu, swiglu
+from dygrad.nn.functional.dropout import dropout
 from dygrad.nn.functional.sdpa import attend, attention_dropout
 
-__all__ = ["fused_bn_add_act", "fused_dot_product_attention", "fused_linear", "fused_matmul_bias", "swiglu"]
+__all__ = [
+    "fused_layer_norm",
+    "fused_rms_norm",
+    "fused_rms_norm_ext",
+    "fused_rotary_position_embedding",
+    "fused_dropout_add",
+    "fused_linear_activation",
+    "fused_bn_add_act",
+    "fused_dot_product_attention",
+    "fused_linear",
+    "fused_matmul_bias",
+    "swiglu",
+]
 
 
 @api
@@ -81,12 +100,44 @@ def fused_bn_add_act(
     y has the shape of x, or is None. `act` is "relu" or None. The rest is as in nn.functional.batch_norm.
     """
     op = "fused_bn_add_act"
-    relu = act is not None and choice(act, op, "act", "relu", "identity") == "relu"
+    rectify = act is not None and choice(act, op, "act", "relu", "identity") == "relu"
     y = as_operand(require_floating(x, op), y, op, "y")
     if y is not None and y._shape != x._shape:
         raise InvalidArgumentError(
             f"{op}: x and y must have one shape, but they are {x.shape} and {y.shape}."
         )
     return normalize_channels(
-        op, x, running_mean, running_var, weight, bias, training, momentum, epsilon, data_format, y, relu
+        op, x, running_mean, running_var, weight, bias, training, momentum, epsilon, data_format, y, rectify
     )
+
+
+@api(owns_errors=True)
+def fused_linear_activation(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor,
+    trans_x: bool = False,
+    trans_y: bool = False,
+    activation: str | None = None,
+) -> Tensor:
+    """`fused_matmul_bias`, then "relu", "gelu" in its tanh form, or nothing."""
+    out = fused_matmul_bias(x, y, bias, trans_x, trans_y)
+    if (
+        activation is None
+        or choice(activation, "fused_linear_activation", "activation", "gelu", "relu", "none") == "none"
+    ):
+        return out
+    return relu(out) if activation == "relu" else gelu(out, True)
+
+
+@api(owns_errors=True)
+def fused_dropout_add(
+    x: Tensor,
+    y: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """`nn.functional.dropout` of x, plus y."""
+    return dropout(x, p, training=training, mode=mode) + require_tensor(y, "fused_dropout_add", "y")

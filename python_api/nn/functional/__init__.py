@@ -3,9 +3,11 @@
 from dygrad._binding import lazy as _lazy
 from dygrad.nn.functional._alignment import *
 from dygrad.nn.functional._classification import *
+from dygrad.nn.functional._hierarchies import *
 from dygrad.nn.functional._interpolation import *
 from dygrad.nn.functional._labels import *
 from dygrad.nn.functional._linear import *
+from dygrad.nn.functional._margins import *
 from dygrad.nn.functional._padding import *
 from dygrad.nn.functional.activation import *
 from dygrad.nn.functional.conv import *

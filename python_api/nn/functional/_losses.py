@@ -115,7 +115,14 @@ def scores(op: str, input: Tensor) -> Tensor:
     return widen(input)
 
 
-def _class_weights(op: str, weight: Tensor, x: Tensor, axis: int) -> Tensor:
+def score_rows(op: str, input: Tensor) -> Tensor:
+    """As `scores`, for a matrix with a row for each sample."""
+    if require_tensor(input, op, "input").ndim != 2:
+        raise InvalidArgumentError(f"{op}: input must have 2 axes, but it is {input.shape}.")
+    return scores(op, input)
+
+
+def class_weights(op: str, weight: Tensor, x: Tensor, axis: int) -> Tensor:
     if require_tensor(weight, op, "weight")._shape != (x._shape[axis],):
         raise InvalidArgumentError(
             f"{op}: weight must have one entry for each class, [{x._shape[axis]}], but it is {weight.shape}."
@@ -147,7 +154,7 @@ def hard_label_losses(
     losses = where(counted, 0.0 - picked, 0.0)
     if weight is None:
         return losses, counted
-    weight = _class_weights(op, weight, x, axis)
+    weight = class_weights(op, weight, x, axis)
     weights = reshape(take(weight, reshape(label, (label._numel,)), 0), label._shape)
     if smoothing:
         weights = _smooth(weights, mean(weight, None, False), smoothing)
@@ -179,7 +186,7 @@ def soft_label_losses(
     losses = 0.0 - sum(label * logarithms, axis, True)
     if weight is None:
         return losses, None
-    weight = reshape(_class_weights(op, weight, x, axis), (x._shape[axis],) + (1,) * (x.ndim - 1 - axis))
+    weight = reshape(class_weights(op, weight, x, axis), (x._shape[axis],) + (1,) * (x.ndim - 1 - axis))
     weights = sum(label * weight, axis, True)
     return losses * weights, weights
 

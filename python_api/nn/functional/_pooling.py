@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dygrad._binding.numbers import positive, real
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import int64
@@ -19,7 +21,7 @@ from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._windows import covered, padded
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import index_put, ravel_index, require_index
+from dygrad.kernels.ops.index import index_put, ravel_index, require_index, take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._normalization import require_floating
@@ -33,6 +35,8 @@ from dygrad.nn.functional._windows import (
     restore_channels,
     same_padding,
 )
+from dygrad.tensor.creation import to_tensor
+from dygrad.tensor.random import rand
 
 OutputSize = int | Sequence[int | None]
 # kernel_size, stride, padding, dilation and ceil_mode, as the caller gave them.
@@ -138,6 +142,49 @@ def adaptive_maximum(rank: int, x: Tensor, output_size: OutputSize, return_mask:
     else:
         out, mask = ops.window_maxima(x, ops.adaptive_taps(x._shape[2:], counts, x._device))
     return (out, mask) if return_mask else out
+
+
+def _fractional_windows(size: int, count: int, window: int, u: float) -> np.ndarray:
+    """The positions in each window. A short one repeats its last. As in Paddle, the sums are float32."""
+    single = np.float32
+    step, shift = single(size - window) / single(max(count - (window > 0), 1)), single(u)
+    if not window:
+        base = size // count
+        shift *= min(single(base + 2) / step - single(1), single(size + 1 - base) / step - single(count - 1))
+    edges = ((np.arange(count + 1, dtype=single) + shift) * step).astype(np.int64) - int(shift * step)
+    ends = np.minimum(edges[:-1] + window if window else edges[1:], size)
+    return np.minimum(edges[:-1, None] + np.arange((ends - edges[:-1]).max()), ends[:, None] - 1)
+
+
+def fractional_maximum(
+    rank: int,
+    x: Tensor,
+    output_size: OutputSize,
+    kernel_size: Sizes | None,
+    u: float | None,
+    return_mask: bool,
+) -> Any:
+    name = f"fractional_max_pool{rank}d"
+    x, _ = _input(name, rank, x, None)
+    size = x._shape[2:]
+    counts = _adaptive_counts(name, size, output_size)
+    window = per_axis(0 if kernel_size is None else kernel_size, rank, name, "kernel_size", 0)
+    if any(count + max(span - 1, 0) > n for n, count, span in zip(size, counts, window, strict=True)):
+        raise InvalidArgumentError(f"{name}: {list(counts)} different windows do not fit in {list(size)}.")
+    u = rand([], "float32").item() if u is None else real(u, name, "random_u", 2**-149, 1 - 2**-24)
+    # Each window is copied out, so that they lie side by side and have one size.
+    windows = [_fractional_windows(*axis, u) for axis in zip(size, counts, window, strict=True)]
+    positions = reshape(arange(math.prod(size), int64, x._device), size)
+    for axis, found in enumerate(windows):
+        index = to_tensor(found.ravel(), place=x._device.place)
+        x, positions = take(x, index, axis + 2), take(positions, index, axis) if return_mask else positions
+    out, mask = _slide(
+        ops.max_pool, name, x, False, ([found.shape[1] for found in windows], None, 0, 1, False)
+    )
+    if not return_mask:
+        return out
+    found_at = take(reshape(positions, (positions._numel,)), reshape(mask, (mask._numel,)), 0)
+    return out, in_dtype(reshape(found_at, mask._shape), mask.dtype)
 
 
 def unpool(

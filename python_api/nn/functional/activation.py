@@ -17,7 +17,7 @@ from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
 from dygrad.tensor import take_along_axis
 from dygrad.tensor.ops import sigmoid, tanh, tanh_
 
-__all__ = [
+__all__ = ["logsigmoid",
     "celu", "elu", "elu_", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
     "leaky_relu", "leaky_relu_", "log_sigmoid", "maxout", "mish", "prelu", "relu", "relu6", "relu_", "rrelu",
     "selu", "sigmoid", "silu", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanh_",
@@ -244,3 +244,6 @@ leaky_relu_ = inplace(leaky_relu, method=False)
 thresholded_relu_ = inplace(thresholded_relu, method=False)
 elu_ = inplace(elu, method=False)
 hardtanh_ = inplace(hardtanh, method=False)
+
+
+logsigmoid = log_sigmoid

@@ -5,6 +5,9 @@
 
 from __future__ import annotations
 
+import warnings
+from functools import cache
+
 from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError
@@ -45,6 +48,15 @@ def _call(op: Op, name: str, x: Tensor, weight: Tensor, bias: Tensor | None, *se
         raise
 
 
+@cache
+def _warn_of_dilation() -> None:
+    warnings.warn(
+        'With padding="SAME", Paddle ignores the dilation of a convolution, and dygrad honours it. '
+        "Weights that were trained in Paddle need dilation=1.",
+        stacklevel=5,
+    )
+
+
 def _settings(
     name: str,
     rank: int,
@@ -59,6 +71,10 @@ def _settings(
         raise InvalidArgumentError(f"{name}: weight must have {rank + 2} axes, but it is {weight.shape}.")
     strides, dilations = per_axis(stride, rank, name, "stride"), per_axis(dilation, rank, name, "dilation")
     amounts = parse_padding(padding, rank, last, name)
+    if amounts is None and any(
+        gap > 1 and n > 1 for gap, n in zip(dilations, weight._shape[2:], strict=True)
+    ):
+        _warn_of_dilation()
     return strides, amounts or same_padding(x._shape[2:], weight._shape[2:], strides, dilations), dilations
 
 

@@ -1,5 +1,8 @@
 """Distances between vectors, and the losses that train embeddings with them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from dygrad._binding.api import api
 from dygrad._binding.arguments import existing_axis
 from dygrad._binding.numbers import real
@@ -7,6 +10,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import sqrt
 from dygrad.kernels.ops.reduction import mean, sum
@@ -16,12 +20,15 @@ from dygrad.nn.functional._losses import hinge, operands, reduce_losses
 from dygrad.tensor._norms import vector_norm
 
 __all__ = [
+    "triplet_margin_with_distance_loss",
     "cosine_embedding_loss",
     "hinge_embedding_loss",
     "npair_loss",
     "pairwise_distance",
     "triplet_margin_loss",
 ]
+
+Distance = Callable[[Tensor, Tensor], Tensor]
 
 
 def _by_sign(label: Tensor, alike: Tensor, unlike: Tensor) -> Tensor:
@@ -31,6 +38,26 @@ def _by_sign(label: Tensor, alike: Tensor, unlike: Tensor) -> Tensor:
 def _distance(op: str, x: Tensor, y: Tensor, p: float, epsilon: float, keepdim: bool = False) -> Tensor:
     difference = x - y + real(epsilon, op, "epsilon")
     return vector_norm(difference, real(p, op, "p"), existing_axis(difference, -1, op), keepdim)
+
+
+def _triplet_loss(
+    op: str,
+    input: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    distance: Distance,
+    margin: float,
+    swap: bool,
+    reduction: str,
+) -> Tensor:
+    x, near, dtype = operands(op, input, positive, names=("input", "positive"))
+    _, far, _ = operands(op, x, negative, names=("input", "negative"))
+    apart = distance(x, far)
+    if swap:
+        other = distance(near, far)
+        apart = where(other < apart, other, apart)
+    shortfall = real(margin, op, "margin", 0) + distance(x, near) - apart
+    return reduce_losses(op, hinge(shortfall), reduction, dtype)
 
 
 @api
@@ -64,14 +91,29 @@ def triplet_margin_loss(
     With `swap`, the negative's distance is to the nearer of input and positive.
     """
     op = "triplet_margin_loss"
-    x, near, dtype = operands(op, input, positive, names=("input", "positive"))
-    _, far, _ = operands(op, x, negative, names=("input", "negative"))
-    apart = _distance(op, x, far, p, epsilon)
-    if swap:
-        other = _distance(op, near, far, p, epsilon)
-        apart = where(other < apart, other, apart)
-    shortfall = real(margin, op, "margin", 0) + _distance(op, x, near, p, epsilon) - apart
-    return reduce_losses(op, hinge(shortfall), reduction, dtype)
+    distance = partial(_distance, op, p=p, epsilon=epsilon)
+    return _triplet_loss(op, input, positive, negative, distance, margin, swap, reduction)
+
+
+@api(precision=FLOAT32_AT_O1)
+def triplet_margin_with_distance_loss(
+    input: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    distance_function: Distance | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """`triplet_margin_loss` with any distance that is never negative. The default is `pairwise_distance`."""
+    op = "triplet_margin_with_distance_loss"
+
+    def distance(x: Tensor, y: Tensor) -> Tensor:
+        found = require_tensor((distance_function or pairwise_distance)(x, y), op, "a distance")
+        return checked(found, found < 0, f"{op}: distance_function gave a negative distance.")
+
+    return _triplet_loss(op, input, positive, negative, distance, margin, swap, reduction)
 
 
 @api(precision=FLOAT32_AT_O1)

@@ -9,12 +9,15 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.random import draw_dropout
 from dygrad.nn.functional._normalization import require_floating
 from dygrad.nn.functional._windows import FORMATS
 
-__all__ = ["dropout", "dropout2d", "dropout3d"]
+__all__ = ["alpha_dropout", "dropout1d", "feature_alpha_dropout", "dropout", "dropout2d", "dropout3d"]
+
+_SELU_FLOOR = -1.7580993408473766  # The limit of SELU at -inf.
 
 
 def _dropped(x: Tensor, p: float, scale: float, axes: tuple[int, ...] | None) -> Tensor:
@@ -70,6 +73,14 @@ def _drop_channels(rank: int, x: Tensor, p: float, training: bool, data_format: 
     return dropout(x, probability(p, op), (0, data_format.index("C")), training)
 
 
+@api(owns_errors=True)
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels, of one signal or for each of a batch by itself."""
+    if require_tensor(input, "dropout1d", "input").ndim not in (2, 3):
+        raise InvalidArgumentError(f"dropout1d: input must have the axes NCL or CL, but it is {input.shape}.")
+    return dropout(input, p, tuple(range(input.ndim - 1)), training, inplace)
+
+
 @api
 def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
@@ -84,3 +95,30 @@ def dropout3d(
 ) -> Tensor:
     """Dropout of whole channels, for each volume of a batch by itself."""
     return _drop_channels(3, x, p, training, data_format)
+
+
+def _alpha_dropped(op: str, x: Tensor, p: float, training: bool, mask_shape: tuple[int, ...]) -> Tensor:
+    rate = probability(p, op)
+    if not training or rate == 0:
+        return x
+    wide = widen(require_floating(x, op))
+    scale = ((1 - rate) * (1 + rate * _SELU_FLOOR**2)) ** -0.5 if rate < 1 else 0.0
+    kept = draw_dropout(full(mask_shape, 1, wide.dtype, x._device), rate, scale)
+    return in_dtype((wide - _SELU_FLOOR) * kept + scale * _SELU_FLOOR * (1 - rate), x.dtype)
+
+
+@api
+def alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+    return _alpha_dropped("alpha_dropout", x, p, training, require_tensor(x, "alpha_dropout", "x")._shape)
+
+
+@api
+def feature_alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """`alpha_dropout` of whole channels. x is [batch, channels, ...]."""
+    op = "feature_alpha_dropout"
+    if require_tensor(x, op, "x").ndim < 2:
+        raise InvalidArgumentError(f"{op}: x must be [batch, channels, ...], but it is {x.shape}.")
+    return _alpha_dropped(op, x, p, training, x._shape[:2] + (1,) * (x.ndim - 2))

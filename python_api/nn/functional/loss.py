@@ -3,7 +3,8 @@
 import math
 
 from dygrad._binding.api import api
-from dygrad._binding.operands import in_dtype
+from dygrad._binding.numbers import positive
+from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
@@ -33,6 +34,8 @@ from dygrad.nn.functional._losses import (
 )
 
 __all__ = [
+    "gaussian_nll_loss",
+    "poisson_nll_loss",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
@@ -215,8 +218,8 @@ def binary_cross_entropy_with_logits(
     else:
         # A logit that is infinite on the side of its label adds 0, not 0 * inf.
         x = where(((x == math.inf) & (y == 1)) | ((x == -math.inf) & (y == 0)), (y - 0.5) * 1e4, x)
-        positive = weighted(op, y, pos_weight, "pos_weight") * ops.sigmoid_cross_entropy(x, 1.0)
-        losses = positive + (1 - y) * ops.sigmoid_cross_entropy(x, 0.0)
+        above = weighted(op, y, pos_weight, "pos_weight") * ops.sigmoid_cross_entropy(x, 1.0)
+        losses = above + (1 - y) * ops.sigmoid_cross_entropy(x, 0.0)
     return reduce_losses(op, weighted(op, losses, weight), reduction, dtype)
 
 
@@ -263,3 +266,59 @@ def margin_ranking_loss(
     difference, sign, _ = operands(op, x - y, label)
     shortfall = check_number(op, "margin", margin) - sign * difference
     return reduce_losses(op, hinge(shortfall), reduction, dtype)
+
+
+@api(precision=FLOAT32_AT_O1)
+def poisson_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-8,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """rate - label * log(rate), where the rate is exp(input), or without `log_input` the input itself.
+
+    `epsilon` is added to such an input under the logarithm. `full` adds Stirling's log(label!) above 1.
+    """
+    op = "poisson_nll_loss"
+    x, y, dtype = operands(op, input, label, same_shape=True)
+    epsilon = positive(epsilon, op, "epsilon")
+    losses = exp(x) - y * x if log_input else x - y * log(x + epsilon)
+    if full:
+        count = where(y > 1, y, 1.0)
+        losses = losses + where(y > 1, (count + 0.5) * log(count) - count + math.log(math.tau) / 2, 0.0)
+    return reduce_losses(op, losses, reduction, dtype)
+
+
+@api(precision=FLOAT32_AT_O1)
+def gaussian_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    variance: Tensor,
+    full: bool = False,
+    epsilon: float = 1e-6,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """(log(variance) + (input - label) ** 2 / variance) / 2, and with `full` the constant log(2 pi) / 2.
+
+    `variance` has the input's shape, or one value along its last axis. One below `epsilon` counts as that,
+    and gets the gradient that it would have there.
+    """
+    op = "gaussian_nll_loss"
+    x, y, dtype = operands(op, input, label)
+    spread = in_dtype(floating(variance, op, "variance"), x.dtype)
+    if spread._shape != x._shape:
+        if spread._shape not in (x._shape[:-1], (*x._shape[:-1], 1)):
+            raise InvalidArgumentError(
+                f"{op}: variance must be {x.shape}, or that with one value or none along the last axis, "
+                f"but it is {variance.shape}."
+            )
+        spread = reshape(spread, (*x._shape[:-1], 1))
+    spread = checked(spread, spread < 0, f"{op}: variance must not be negative.")
+    epsilon = check_number(op, "epsilon", epsilon, 0)
+    spread = where(spread < epsilon, spread - spread.detach() + epsilon, spread)
+    losses = (log(spread) + ops.squared_error(x, y) / spread) * 0.5
+    return reduce_losses(op, losses + math.log(math.tau) / 2 if full else losses, reduction, dtype)

@@ -16,6 +16,8 @@ from dygrad.nn.functional._pooling import OutputSize
 from dygrad.nn.functional._windows import Padding, Sizes
 
 __all__ = [
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
@@ -259,3 +261,33 @@ def max_unpool3d(
 ) -> Tensor:
     """Zeros, with x at the positions in `indices`, which is a mask from `max_pool3d`."""
     return _pooling.unpool(3, x, indices, kernel_size, stride, padding, data_format, output_size)
+
+
+@api
+def fractional_max_pool2d(
+    x: Tensor,
+    output_size: OutputSize,
+    kernel_size: Sizes | None = None,
+    random_u: float | None = None,
+    return_mask: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The largest value in each of `output_size` unevenly spaced windows.
+
+    They tile the input, or have `kernel_size` and may overlap. `random_u`, in (0, 1), decides where they lie,
+    and is otherwise drawn at each call.
+    """
+    return _pooling.fractional_maximum(2, x, output_size, kernel_size, random_u, return_mask)
+
+
+@api
+def fractional_max_pool3d(
+    x: Tensor,
+    output_size: OutputSize,
+    kernel_size: Sizes | None = None,
+    random_u: float | None = None,
+    return_mask: bool = False,
+    name: str | None = None,
+) -> Any:
+    """`fractional_max_pool2d` for volumes."""
+    return _pooling.fractional_maximum(3, x, output_size, kernel_size, random_u, return_mask)

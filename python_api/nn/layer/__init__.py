@@ -1,6 +1,7 @@
 """The layers, a module for each family."""
 
 from dygrad._binding import lazy as _lazy
+from dygrad.nn.layer._hierarchies import *
 from dygrad.nn.layer.activation import *
 from dygrad.nn.layer.common import *
 from dygrad.nn.layer.container import *

@@ -13,7 +13,14 @@ from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops.view import subscript
-from dygrad.nn.functional import dropout, dropout2d, dropout3d, embedding
+from dygrad.nn.functional import (
+    alpha_dropout,
+    dropout,
+    dropout2d,
+    dropout3d,
+    embedding,
+    feature_alpha_dropout,
+)
 from dygrad.nn.functional._linear import affine, bilinear
 from dygrad.nn.functional._windows import FORMATS
 from dygrad.nn.layer._spatial import spatial
@@ -26,6 +33,8 @@ from dygrad.nn.parameter import Parameter
 from dygrad.tensor.manipulation import flatten, unflatten
 
 __all__ = [
+    "AlphaDropout",
+    "FeatureAlphaDropout",
     "Bilinear",
     "Dropout",
     "Dropout2D",
@@ -202,6 +211,27 @@ class Dropout(Layer):
         return (
             f"p={self.p}, axis={self.axis}, mode={self.mode}, inplace={self.inplace}{_name_repr(self.name)}"
         )
+
+
+class AlphaDropout(Layer):
+    """`functional.alpha_dropout` as a layer."""
+
+    def __init__(self, p: float = 0.5, name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.name = real(p, type(self).__name__, "p", 0.0, 1.0), name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return alpha_dropout(input, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}{_name_repr(self.name)}"
+
+
+class FeatureAlphaDropout(AlphaDropout):
+    """`functional.feature_alpha_dropout` as a layer."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return feature_alpha_dropout(input, self.p, self.training)
 
 
 class _ChannelDropout(Layer):

@@ -5,7 +5,13 @@ from dygrad.nn.functional import distance as functional
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.layer.loss import _Loss
 
-__all__ = ["CosineEmbeddingLoss", "HingeEmbeddingLoss", "PairwiseDistance", "TripletMarginLoss"]
+__all__ = [
+    "TripletMarginWithDistanceLoss",
+    "CosineEmbeddingLoss",
+    "HingeEmbeddingLoss",
+    "PairwiseDistance",
+    "TripletMarginLoss",
+]
 
 
 class PairwiseDistance(Layer):
@@ -62,3 +68,23 @@ class CosineEmbeddingLoss(_Loss):
 
     def forward(self, input1: Tensor, input2: Tensor, label: Tensor) -> Tensor:
         return functional.cosine_embedding_loss(input1, input2, label, self.margin, self.reduction)
+
+
+class TripletMarginWithDistanceLoss(_Loss):
+    """`nn.functional.triplet_margin_with_distance_loss` as a layer."""
+
+    def __init__(
+        self,
+        distance_function: functional.Distance | None = None,
+        margin: float = 1.0,
+        swap: bool = False,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.distance_function, self.margin, self.swap = distance_function, margin, swap
+
+    def forward(self, input: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        return functional.triplet_margin_with_distance_loss(
+            input, positive, negative, self.distance_function, self.margin, self.swap, self.reduction
+        )

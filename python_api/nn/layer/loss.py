@@ -5,9 +5,14 @@ from dygrad.nn.functional import loss as functional
 from dygrad.nn.functional._alignment import ctc_loss, rnnt_loss
 from dygrad.nn.functional._classification import multi_label_soft_margin_loss, soft_margin_loss
 from dygrad.nn.functional._losses import REDUCTIONS, check_reduction
+from dygrad.nn.functional._margins import multi_label_margin_loss, multi_margin_loss
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
+    "MultiLabelMarginLoss",
+    "MultiMarginLoss",
+    "PoissonNLLLoss",
+    "GaussianNLLLoss",
     "CTCLoss",
     "RNNTLoss",
     "BCELoss",
@@ -222,3 +227,64 @@ class RNNTLoss(_Loss):
     def forward(self, input: Tensor, label: Tensor, input_lengths: Tensor, label_lengths: Tensor) -> Tensor:
         options = self.blank, self.fastemit_lambda, self.reduction
         return rnnt_loss(input, label, input_lengths, label_lengths, *options)
+
+
+class GaussianNLLLoss(_Loss):
+    """`nn.functional.gaussian_nll_loss` as a layer."""
+
+    def __init__(
+        self, full: bool = False, epsilon: float = 1e-6, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.full, self.epsilon = full, epsilon
+
+    def forward(self, input: Tensor, label: Tensor, variance: Tensor) -> Tensor:
+        return functional.gaussian_nll_loss(input, label, variance, self.full, self.epsilon, self.reduction)
+
+
+class PoissonNLLLoss(_Loss):
+    """`nn.functional.poisson_nll_loss` as a layer."""
+
+    def __init__(
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        epsilon: float = 1e-8,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.log_input, self.full, self.epsilon = log_input, full, epsilon
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return functional.poisson_nll_loss(
+            input, label, self.log_input, self.full, self.epsilon, self.reduction
+        )
+
+
+class MultiMarginLoss(_Loss):
+    """`nn.functional.multi_margin_loss` as a layer."""
+
+    def __init__(
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.p, self.margin, self.weight = p, margin, weight
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return multi_margin_loss(input, label, self.p, self.margin, self.weight, self.reduction)
+
+
+class MultiLabelMarginLoss(_Loss):
+    """`nn.functional.multi_label_margin_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction, name)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return multi_label_margin_loss(input, label, self.reduction)

@@ -12,6 +12,30 @@ from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
+    "ConstantPad1D",
+    "ConstantPad1d",
+    "ConstantPad2D",
+    "ConstantPad2d",
+    "ConstantPad3D",
+    "ConstantPad3d",
+    "CircularPad1D",
+    "CircularPad1d",
+    "CircularPad2D",
+    "CircularPad2d",
+    "CircularPad3D",
+    "CircularPad3d",
+    "ReflectionPad1D",
+    "ReflectionPad1d",
+    "ReflectionPad2D",
+    "ReflectionPad2d",
+    "ReflectionPad3D",
+    "ReflectionPad3d",
+    "ReplicationPad1D",
+    "ReplicationPad1d",
+    "ReplicationPad2D",
+    "ReplicationPad2d",
+    "ReplicationPad3D",
+    "ReplicationPad3d",
     "Pad1D",
     "Pad2D",
     "Pad3D",
@@ -64,24 +88,115 @@ class Pad3D(_Pad):
     """Pads volumes by [left, right, top, bottom, front, back]. `data_format` is "NCDHW" unless given."""
 
 
-class _ZeroPad(_Pad):
+class _ConstantPad(_Pad):
+    def __init__(
+        self, padding: Integers, value: float, data_format: str | None = None, name: str | None = None
+    ) -> None:
+        super().__init__(padding, "constant", value, data_format, name)
+
+
+class _FixedPad(_Pad):
+    _mode = "constant"
+
     def __init__(self, padding: Integers, data_format: str | None = None, name: str | None = None) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
+        super().__init__(padding, self._mode, 0.0, data_format, name)
 
 
 @spatial(1)
-class ZeroPad1D(_ZeroPad):
+class ZeroPad1D(_FixedPad):
     """`Pad1D` with zeros."""
 
 
 @spatial(2)
-class ZeroPad2D(_ZeroPad):
+class ZeroPad2D(_FixedPad):
     """`Pad2D` with zeros."""
 
 
 @spatial(3)
-class ZeroPad3D(_ZeroPad):
+class ZeroPad3D(_FixedPad):
     """`Pad3D` with zeros."""
 
 
+@spatial(1)
+class ConstantPad1D(_ConstantPad):
+    """`Pad1D` with `value`."""
+
+
+@spatial(2)
+class ConstantPad2D(_ConstantPad):
+    """`Pad2D` with `value`."""
+
+
+@spatial(3)
+class ConstantPad3D(_ConstantPad):
+    """`Pad3D` with `value`."""
+
+
+@spatial(1)
+class CircularPad1D(_FixedPad):
+    """`Pad1D` that wraps around."""
+
+    _mode = "circular"
+
+
+@spatial(2)
+class CircularPad2D(_FixedPad):
+    """`Pad2D` that wraps around."""
+
+    _mode = "circular"
+
+
+@spatial(3)
+class CircularPad3D(_FixedPad):
+    """`Pad3D` that wraps around."""
+
+    _mode = "circular"
+
+
+@spatial(1)
+class ReflectionPad1D(_FixedPad):
+    """`Pad1D` that mirrors, without the edge."""
+
+    _mode = "reflect"
+
+
+@spatial(2)
+class ReflectionPad2D(_FixedPad):
+    """`Pad2D` that mirrors, without the edge."""
+
+    _mode = "reflect"
+
+
+@spatial(3)
+class ReflectionPad3D(_FixedPad):
+    """`Pad3D` that mirrors, without the edge."""
+
+    _mode = "reflect"
+
+
+@spatial(1)
+class ReplicationPad1D(_FixedPad):
+    """`Pad1D` that repeats the edge."""
+
+    _mode = "replicate"
+
+
+@spatial(2)
+class ReplicationPad2D(_FixedPad):
+    """`Pad2D` that repeats the edge."""
+
+    _mode = "replicate"
+
+
+@spatial(3)
+class ReplicationPad3D(_FixedPad):
+    """`Pad3D` that repeats the edge."""
+
+    _mode = "replicate"
+
+
+ConstantPad1d, ConstantPad2d, ConstantPad3d = ConstantPad1D, ConstantPad2D, ConstantPad3D
+CircularPad1d, CircularPad2d, CircularPad3d = CircularPad1D, CircularPad2D, CircularPad3D
+ReflectionPad1d, ReflectionPad2d, ReflectionPad3d = ReflectionPad1D, ReflectionPad2D, ReflectionPad3D
+ReplicationPad1d, ReplicationPad2d, ReplicationPad3d = ReplicationPad1D, ReplicationPad2D, ReplicationPad3D
 ZeroPad1d, ZeroPad2d, ZeroPad3d = ZeroPad1D, ZeroPad2D, ZeroPad3D

@@ -13,6 +13,8 @@ from dygrad.nn.layer._spatial import spatial
 from dygrad.nn.layer.layers import Layer
 
 __all__ = [
+    "FractionalMaxPool2D",
+    "FractionalMaxPool3D",
     "AdaptiveAvgPool1D",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2D",
@@ -302,3 +304,36 @@ AdaptiveAvgPool2d, AdaptiveMaxPool2d = AdaptiveAvgPool2D, AdaptiveMaxPool2D
 AdaptiveAvgPool3d, AdaptiveMaxPool3d = AdaptiveAvgPool3D, AdaptiveMaxPool3D
 LPPool1d, LPPool2d = LPPool1D, LPPool2D
 MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = MaxUnPool1D, MaxUnPool2D, MaxUnPool3D
+
+
+class _FractionalMaxPool(Layer):
+    _rank: int
+
+    def __init__(
+        self,
+        output_size: OutputSize,
+        kernel_size: Sizes | None = None,
+        random_u: float | None = None,
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._output_size, self._kernel_size, self._random_u = output_size, kernel_size, random_u
+        self._return_mask, self._name = return_mask, name
+
+    def forward(self, x: Tensor) -> Any:
+        options = self._output_size, self._kernel_size, self._random_u, self._return_mask
+        return _pooling.fractional_maximum(self._rank, x, *options)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self._output_size}, return_mask={self._return_mask}"
+
+
+@spatial(2)
+class FractionalMaxPool2D(_FractionalMaxPool):
+    """`functional.fractional_max_pool2d` as a layer."""
+
+
+@spatial(3)
+class FractionalMaxPool3D(_FractionalMaxPool):
+    """`functional.fractional_max_pool3d` as a layer."""
