@@ -151,14 +151,16 @@ def distribute_fpn_proposals(
     if low + count > 100:
         raise InvalidArgumentError(f"{op}: max_level must be below 100, but it is {max_level}.")
     with np.errstate(all="ignore"):
-        sizes = boxes[:, 2:] - boxes[:, :2]
-        areas = np.where((sizes >= 0).all(1), (sizes + bool(pixel_offset)).prod(1), 0)
+        width, height, border = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1], bool(pixel_offset)
+        areas = np.where((width >= 0) & (height >= 0), (width + border) * (height + border), 0)
         octaves = np.log2(np.sqrt(areas) / positive(refer_scale, op, "refer_scale") + 1e-6)
         levels = np.floor(octaves + real(refer_level, op, "refer_level"))
     levels = np.fmin(np.fmax(levels - low, 0), count - 1).astype(np.int64)
-    order, device = np.argsort(levels, kind="stable"), fpn_rois._device
-    restore = from_numpy(np.argsort(order)[:, None], "int32", device)
-    rois = [constant(boxes[levels == level], fpn_rois) for level in range(count)]
+    members, device = [np.flatnonzero(levels == level) for level in range(count)], fpn_rois._device
+    places = np.empty((len(boxes), 1), np.int32)
+    places[np.concatenate(members), 0] = np.arange(len(boxes))
+    rois = [constant(boxes.take(positions, 0), fpn_rois) for positions in members]
+    restore = from_numpy(places, None, device)
     if rois_num is None:
         return rois, restore, None
     images, batch = images_of(rois_num, len(boxes), op, "rois_num").numpy(), len(rois_num)
