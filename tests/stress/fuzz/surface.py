@@ -210,19 +210,19 @@ class _Recorder:
             target.seeds.append(arguments)
 
 
-def _as_tensors(value, dtype):
+def _as_tensors(value, case):
     if isinstance(value, list | tuple):
-        return type(value)(_as_tensors(item, dtype) for item in value)
+        return type(value)(_as_tensors(item, case) for item in value)
     array = value.array if isinstance(value, parity_table.Fixed) else value
     if not isinstance(array, np.ndarray):
         return value
     is_float = array.dtype == np.float64
-    trains = is_float and array is value and not INFERENCE_ONLY
-    return dygrad.to_tensor(array, dtype if is_float else None, stop_gradient=not trains)
+    trains = is_float and array is value and case.gradient and not INFERENCE_ONLY
+    return dygrad.to_tensor(array, case.dtype if is_float else None, stop_gradient=not trains)
 
 
 def _run_parity_case(case):
-    inputs = _as_tensors(case.inputs, case.dtype)
+    inputs = _as_tensors(case.inputs, case)
     if not case.is_layer:
         return case.function(dygrad, *inputs)
     layer = case.function(dygrad)
