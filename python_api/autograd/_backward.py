@@ -154,6 +154,9 @@ class _Gradients(TensorMethods):
         _engine.get_gradient, _engine.set_gradient, doc="The accumulated gradient, or None."
     )
 
+    def _grad_ivar(self) -> Tensor | Any:
+        return self.grad
+
     def gradient(self) -> np.ndarray[Any, Any] | tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]] | None:
         """The gradient as an array. A sparse one is its values and its rows."""
         found = self.grad

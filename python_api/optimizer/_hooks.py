@@ -46,7 +46,12 @@ class Hooks(Planner):
         raise NotImplementedError
 
     def _create_accumulators(self, block: Block, parameters: Any) -> None:
-        """Called before each step, with the parameters that have gradients."""
+        """Called before each step, with the parameters that have gradients.
+
+        Scripts also call it on a built-in optimizer, for a complete `state_dict` before the first step.
+        """
+        for param in () if self._is_hooked else Hooks._update_param_group(self, parameters):
+            self._state_for(self._entry(param))
 
     def _append_optimize_op(self, block: Block, param_and_grad: Any) -> None:
         """Update one parameter. The gradient is already clipped and regularized."""

@@ -37,7 +37,8 @@ class AdamBase(Optimizer):
     _moment1_acc_str, _moment2_acc_str, _moment2_acc_max_str = _MOMENTS
     _beta1_pow_acc_str, _beta2_pow_acc_str = _POWERS
 
-    def _create_accumulators(self, block: object, parameters: Any) -> None:
+    def _create_accumulators(self, block: Any, parameters: Any) -> None:
+        super()._create_accumulators(block, parameters)
         for param in self._update_param_group(parameters) if self._is_hooked else ():
             if param.name not in self._already_create_accumulator:
                 has_master = self._multi_precision and param.dtype.itemsize == 2

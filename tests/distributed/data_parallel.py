@@ -617,6 +617,21 @@ def check_one_rank_saves_the_program_alone():
     assert bytes_sent() == before
 
 
+def check_model_shares_the_data_and_reports_on_all_of_it():
+    x, y = normal(0, 11, 4), dygrad.arange(11).reshape([11, 1]) % 2
+    data, model = dygrad.io.TensorDataset([x, y]), dygrad.Model(mlp())
+    alone, size = copy.deepcopy(model.network), 2 * dist.get_world_size()
+    model.prepare(dygrad.optimizer.SGD(0.1, model.parameters()), F.cross_entropy, dygrad.metric.Accuracy())
+    model.fit(data, batch_size=2, shuffle=False, verbose=0, num_iters=1)
+    F.cross_entropy(alone(x[:size]), y[:size]).backward()
+    dygrad.optimizer.SGD(0.1, alone.parameters()).step()
+    expected, last = alone(x).detach(), 11 // size * size
+    assert_close(dygrad.to_tensor(model.predict(data, 2, stack_outputs=True, verbose=0)[0]), expected)
+    scores = model.evaluate(data, 2, verbose=0)
+    assert scores["acc"] == pytest.approx(dygrad.metric.accuracy(expected, y).item())
+    assert scores["loss"] == pytest.approx([F.cross_entropy(expected[last:], y[last:]).item()], 1e-5)
+
+
 def check_a_group_of_some_ranks():
     rank, size = place()
     group = dist.new_group(range(size // 2, size))

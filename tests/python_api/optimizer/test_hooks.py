@@ -46,6 +46,12 @@ class OneSquare(optimizer.AdamW):
         power.scale_(self._beta2)
 
 
+class OwnStep(optimizer.Momentum):
+    def step(self):
+        pairs = [(param, param._grad_ivar().sign()) for param in self._parameter_list]
+        self._apply_optimize(None, None, pairs)
+
+
 def start(make, level="O1", sparse=False):
     dygrad.seed(0)
     net = nn.Sequential(nn.Embedding(5, 3, sparse=sparse), nn.Linear(3, 2))
@@ -92,6 +98,12 @@ def test_passing_each_parameter_on_gives_the_fused_step(sparse):
     np.testing.assert_allclose(made(Passing), made(optimizer.Adam), atol=1e-6)
 
 
+def test_a_step_of_ones_own_hands_its_gradients_on():
+    net, stepper = start(lambda params: OwnStep(0.25, parameters=params))
+    before = train(net, stepper, 0)
+    assert set(abs(train(net, stepper, 1) - before).round(4)) == {0, 0.25}
+
+
 def test_state_that_does_not_fit_changes_nothing():
     first, second = start(lambda params: Trend(0.1, params)), start(lambda params: Trend(0.1, params))
     train(*first), train(*second)
@@ -102,8 +114,10 @@ def test_state_that_does_not_fit_changes_nothing():
 
 def test_a_built_in_optimizer_shows_its_moments():
     net, adam = start(lambda params: optimizer.Adam(0.1, parameters=params))
-    train(net, adam, 1)
     weight = net[1].weight
+    adam._create_accumulators(None, [weight])
+    assert len(adam.state_dict()) == 4
+    train(net, adam, 1)
     saved = adam.state_dict()[f"{weight.name}_moment1_0"].tolist()
     assert adam._accumulators["moment1"][weight.name].tolist() == saved
     assert adam._get_accumulator("moment1", weight).tolist() == saved
