@@ -1,16 +1,20 @@
 """Looking for values that are not finite, or that a half type cannot hold."""
 
+from collections.abc import Sequence
 from enum import Enum
 
 from dygrad._binding.api import api
 from dygrad._binding.operands import floating, in_dtype
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.core.errors import NonFiniteError
+from dygrad.kernels.core.errors import NonFiniteError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.tensor import isinf, isnan, stack
 
-__all__ = ["DebugMode", "check_numerics"]
+__all__ = [
+    "DebugMode", "TensorCheckerConfig", "check_numerics", "disable_tensor_checker", "enable_tensor_checker",
+]  # fmt: skip
 
 
 class DebugMode(Enum):
@@ -45,3 +49,39 @@ def check_numerics(
     if nans or infinities or overflows or mode is DebugMode.CHECK_ALL:
         print(report)
     return counts, in_dtype(values, float32)
+
+
+@api
+class TensorCheckerConfig:
+    """Whether `enable_tensor_checker` switches on the check, which covers every op and raises."""
+
+    def __init__(
+        self,
+        enable: bool,
+        debug_mode: DebugMode = DebugMode.CHECK_NAN_INF_AND_ABORT,
+        output_dir: str | None = None,
+        checked_op_list: Sequence[str] | None = None,
+        skipped_op_list: Sequence[str] | None = None,
+        debug_step: Sequence[int] | None = None,
+        stack_height_limit: int = 1,
+    ) -> None:
+        self.enable, self.debug_mode = bool(enable), DebugMode(debug_mode)
+        self._is_plain = not (
+            self.debug_mode.value or output_dir or checked_op_list or skipped_op_list or debug_step
+        )
+
+
+@api
+def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
+    """Set FLAGS_check_nan_inf, which stops at the first op that makes a NaN or an infinity."""
+    if checker_config.enable and not checker_config._is_plain:
+        raise UnimplementedError(
+            "enable_tensor_checker: the config may only set enable, as the check covers all ops and raises."
+        )
+    flags.set("FLAGS_check_nan_inf", checker_config.enable)
+
+
+@api
+def disable_tensor_checker() -> None:
+    """Clear FLAGS_check_nan_inf."""
+    flags.set("FLAGS_check_nan_inf", False)

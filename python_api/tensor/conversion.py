@@ -270,6 +270,9 @@ class _Conversions(TensorMethods):
         """True: a sparse gradient is a SelectedRows."""
         return True
 
+    def _is_shared_buffer_with(self, other: Tensor) -> bool:
+        return self._storage is require_tensor(other, "_is_shared_buffer_with", "other")._storage
+
     def is_dist(self) -> bool:
         """False: a tensor is never spread over ranks."""
         return False
@@ -295,7 +298,6 @@ class _Conversions(TensorMethods):
 class _Kind(TensorMethods):
     # There is no static program, so an initializer that is given `block` ignores it.
     block: None = None
-    layout: str = "NCHW"
     type: str = "DENSE_TENSOR"
 
 

@@ -15,7 +15,17 @@ from dygrad._binding.arguments import (
 )
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.device import as_device
-from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, int64, promote
+from dygrad.kernels.core.dtype import (
+    DType,
+    DTypeLike,
+    as_dtype,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int64,
+    promote,
+)
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import Generator, GeneratorState, default_generator, parse_seed
 from dygrad.kernels.core.layout import broadcast_shapes, parse_int, parse_shape
@@ -96,6 +106,12 @@ def _uniform(
 def _normal(
     op: str, shape: Integers, dtype: object, device: object, mean: object = 0.0, std: object = 1.0
 ) -> Tensor:
+    if dtype is not None and as_dtype(dtype).is_complex:
+        # The two parts share the variance.
+        part = float64 if as_dtype(dtype) is complex128 else float32
+        parts = _normal(op, (*parse_shape(shape, op), 2), part, device, 0.0, _deviation(std, op) / 2**0.5)
+        centre = mean if isinstance(mean, complex) else real_number(mean, op, "mean")
+        return in_dtype(parts[..., 0], as_dtype(dtype)) + parts[..., 1] * 1j + centre
     mean, std = float(real_number(mean, op, "mean")), _deviation(std, op)
     return draw_normal(parse_shape(shape, op), mean, std, _float_dtype(dtype, op), as_device(device))
 
@@ -203,7 +219,7 @@ def randn_like(
 
 @api
 def normal(
-    mean: float | Tensor = 0.0,
+    mean: complex | Tensor = 0.0,
     std: float | Tensor = 1.0,
     shape: Integers | None = None,
     name: str | None = None,
@@ -212,7 +228,7 @@ def normal(
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
         if shape is None:
             raise InvalidArgumentError("normal: shape must be given when mean and std are numbers.")
-        return _normal("normal", shape, None, None, mean, std)
+        return _normal("normal", shape, complex64 if isinstance(mean, complex) else None, None, mean, std)
     if isinstance(mean, Tensor) and isinstance(std, Tensor) and mean._numel == std._numel:
         std = view.reshape(std, mean._shape)
     tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
@@ -221,14 +237,15 @@ def normal(
         raise InvalidArgumentError(
             f"normal: shape must be {list(sizes)}, as mean and std give, but it is {shape}."
         )
-    noise = _normal("normal", sizes, promote(tensors[0].dtype, tensors[-1].dtype), tensors[0]._device)
+    dtype = promote(tensors[0].dtype, complex64 if isinstance(mean, complex) else tensors[-1].dtype)
+    noise = _normal("normal", sizes, dtype, tensors[0]._device)
     spread = noise * (std if isinstance(std, Tensor) else _deviation(std, "normal"))
-    return spread + (mean if isinstance(mean, Tensor) else real_number(mean, "normal", "mean"))
+    return spread + (mean if isinstance(mean, Tensor | complex) else real_number(mean, "normal", "mean"))
 
 
 @api(method=True, owns_errors=True)
 def normal_(
-    x: Tensor, mean: float | Tensor = 0.0, std: float | Tensor = 1.0, name: str | None = None
+    x: Tensor, mean: complex | Tensor = 0.0, std: float | Tensor = 1.0, name: str | None = None
 ) -> Tensor:
     """Fill x with normal values."""
     assign(x, _normal("normal_", *like(x, None, None, "normal_"), mean, std))

@@ -14,6 +14,7 @@ each("multigammaln", POSITIVE, 3)
 each("gcd lcm", integers(3, 4, low=-60, high=60), np.array([0, 12, -18, 35]))
 each("frexp", X * 100)
 each("ldexp", X, integers(4, low=-9))
+each("ldexp", X, VECTOR)
 each("nextafter", X, VECTOR, tolerance=0, **NONE)
 each("renorm", X, 3.0, -1, 1.0)
 each("reduce_as", SQUARE, fixed(normal(4, 1)))
@@ -34,8 +35,8 @@ case(lambda p, x: p.histogramdd(x, 2, [-1.0, 1.0, 0.0, 2.0]), normal(5, 6, 2), *
 case(lambda p, x, e: p.histogramdd(x, (e, e * 2)), normal(30, 2), np.array([-1, 0, 0.5]), **NONE)
 case(lambda p, x: p.cast_(x * 2, "float64"), X)
 case(lambda p, x: [p.ldexp_(x, x).dtype, x.resize_([2, 8], True), x.clone().resize_([3])], integers(4))
-case(lambda p, x: x.clone().set_(x, [2, 2], [4, 2], 4), X, **NONE)
-case(lambda p, x: [x.apply(p.exp), x.clone().apply_(p.sum), x.value().get_tensor().shape()], X, **NONE)
+case(lambda p, x: x.clone().set_(x, [2, 2], [4, 2], 4), fixed(X))
+case(lambda p, x: [x.apply(p.exp), x.clone().apply_(p.sum), x.value().get_tensor().shape()], fixed(X))
 case(lambda p, x, y: x.fill_diagonal_tensor(y, 1), X, fixed(normal(3)))
 case(lambda p, x: x.split_with_sizes([1, 3], 1), X)
 case(lambda p, x: [x.int16(), x.float64(), x.cfloat(), x.new_empty([2]).shape, x.layout], X, **NONE)
@@ -52,6 +53,9 @@ for fill in (
 ):
     quartiles = lambda p, fill=fill: np.quantile(fill(p, p.zeros([400, 500])).numpy(), [0.25, 0.5, 0.75])  # noqa: E731
     case(quartiles, tolerance=0.05, label=fill.__code__.co_names[0])
+for draw in lambda p: p.randn([400, 500], "complex128"), lambda p: p.normal(1 + 1j, 2.0, [400, 500]):
+    spread = lambda p, draw=draw: [f(p.as_real(draw(p)), [0, 1]) for f in (p.mean, p.std)]  # noqa: E731
+    case(lambda p, spread=spread: p.stack(spread(p)), tolerance=0.02, label="complex_normal")
 case(lambda p: p.geometric_(p.zeros([999]), 0.5).min(), differs="`geometric_`")
 
 for shape in (2, 4, 4), (3, 5), (5, 3):

@@ -11,7 +11,7 @@ PATHS = {
     "tensor.creation": "to_tensor arange create_parameter",
     "tensor.linalg": "transpose t cross",
     "tensor.manipulation": "concat stack split gather unique",
-    "tensor.math": "sum max cumsum",
+    "tensor.math": "sum max cumsum frexp",
     "tensor.search": "where topk",
     "tensor.stat": "mean std",
     "nn.functional.activation": "softmax log_softmax",

@@ -1,5 +1,7 @@
 """The divisors of integers, and the exponents and neighbours of floats."""
 
+import math
+
 from dygrad._binding.api import api, inplace
 from dygrad._binding.operands import floating, in_dtype, matched
 from dygrad.kernels.core.dtype import default_dtype, float64, int16, int32, int64
@@ -42,11 +44,13 @@ def _real(x: Tensor, op: str, arg: str = "x") -> Tensor:
 
 def _scaled(x: Tensor, exponent: Tensor) -> Tensor:
     """x * 2^exponent in three factors, each of which the dtype holds."""
-    limit = 2200 if x.dtype is float64 else 300
+    whole, limit, bias, digits = (int64, 2200, 1023, 52) if x.dtype is float64 else (int32, 300, 127, 23)
     exponent = ops.clip(exponent, -limit, limit)
-    third = ops.trunc(exponent.detach() / 3)
-    factor = 2.0**third
-    return x * factor * factor * 2.0 ** (exponent - 2 * third)
+    nearest = ops.round(exponent.detach())
+    third = ops.trunc(nearest / 3)
+    # Written as bits, since pow is slow.
+    factor, last = (bitcast((cast(n, whole) + bias) << digits, x.dtype) for n in (third, nearest - 2 * third))
+    return x * factor * factor * (last * ops.exp((exponent - nearest) * math.log(2)))
 
 
 @api(method=True, owns_errors=True)

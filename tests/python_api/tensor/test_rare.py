@@ -70,7 +70,7 @@ def test_combinations_cost_what_their_result_does(size, r):
 def test_a_tensor_takes_other_memory():
     source, x = dygrad.arange(6.0), dygrad.zeros([1])
     x.set_(source, [2], [2], 4).fill_(9)
-    assert source.tolist() == [0, 9, 2, 9, 4, 5]
+    assert source.tolist() == [0, 9, 2, 9, 4, 5] and x._is_shared_buffer_with(source)
     with pytest.raises(errors.DygradError):
         x.set_(source, [7])
     x.get_tensor().set(np.arange(3), dygrad.CPUPlace())
@@ -145,6 +145,12 @@ def test_checks_of_values_and_releases(capsys):
         debugging.check_numerics(to_tensor([1, math.nan]), "op", "x")
     counts, _ = debugging.check_numerics(to_tensor([math.inf]), "op", "x", debugging.DebugMode.CHECK_NAN_INF)
     assert counts.tolist() == [0, 1, 0] and "1 infinite" in capsys.readouterr().out
+    debugging.enable_tensor_checker(debugging.TensorCheckerConfig(True))
+    try:
+        with pytest.raises(errors.NonFiniteError):
+            to_tensor(-1.0).log()
+    finally:
+        debugging.disable_tensor_checker()
     utils.require_version("2.6", "3.3.1")
     for versions in ("3.10",), ("2", "3.3"):
         with pytest.raises(RuntimeError, match="follows"):
