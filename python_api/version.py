@@ -5,11 +5,12 @@ from importlib import import_module
 from dygrad._binding.api import api
 from dygrad.device import is_compiled_with_cuda
 
-__all__ = ["cuda", "cudnn", "full_version", "major", "minor", "patch", "rc", "show"]
+__all__ = ["commit", "cuda", "cudnn", "full_version", "major", "minor", "patch", "rc", "show"]
 
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
 rc = "0"
+commit = "unknown"  # Scripts log it.
 
 
 @api

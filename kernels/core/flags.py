@@ -29,22 +29,36 @@ FLAGS: dict[str, Flag] = {}
 
 # Paddle's flags that tune its own speed, memory and messages. They cannot change a result here, so they are
 # only stored, and the environment is not read for them.
-_TUNING: dict[str, Any] = {
-    "FLAGS_allocator_strategy": "auto_growth",
-    "FLAGS_benchmark": False,
-    "FLAGS_call_stack_level": 1,
-    "FLAGS_conv_workspace_size_limit": 512,
-    "FLAGS_cudnn_batchnorm_spatial_persistent": False,
-    "FLAGS_cudnn_exhaustive_search": False,
-    "FLAGS_eager_delete_tensor_gb": 0.0,
-    "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
-    "FLAGS_max_inplace_grad_add": 0,
-    "FLAGS_paddle_num_threads": 1,
-    "FLAGS_sort_sum_gradient": False,
-    "FLAGS_use_mkldnn": False,
-    "FLAGS_use_onednn": False,
-    "FLAGS_use_stride_kernel": True,
-}
+_TUNING_BY_DEFAULT: list[tuple[object, str]] = [
+    (
+        False,
+        """benchmark cpu_deterministic cudnn_batchnorm_spatial_persistent cudnn_exhaustive_search
+        dataloader_use_file_descriptor eager_communication_connection einsum_opt enable_async_trace
+        enable_cublas_tensor_op_math gemm_use_half_precision_compute_type sort_sum_gradient
+        use_auto_growth_pinned_allocator use_autotune use_cinn use_cuda_managed_memory use_mkldnn use_onednn
+        use_shm_cache use_system_allocator""",
+    ),
+    (
+        True,
+        """enable_pir_api enable_pir_in_executor fast_eager_deletion_mode use_pinned_memory
+        use_stream_safe_cuda_allocator use_stride_kernel""",
+    ),
+    (
+        0,
+        """auto_growth_chunk_size_in_mb gpu_memory_limit_mb initial_gpu_memory_in_mb inner_op_parallelism
+        max_inplace_grad_add reallocate_gpu_memory_in_mb""",
+    ),
+    (1, "call_stack_level paddle_num_threads"),
+    (2, "flash_attn_version"),
+    (500, "initial_cpu_memory_in_mb"),
+    (512, "conv_workspace_size_limit"),
+    (0.0, "eager_delete_tensor_gb"),
+    (0.5, "fraction_of_cuda_pinned_memory_to_use"),
+    (0.92, "fraction_of_gpu_memory_to_use"),
+    (1.0, "fraction_of_cpu_memory_to_use memory_fraction_of_eager_deletion"),
+    ("auto_growth", "allocator_strategy"),
+]
+_TUNING = {f"FLAGS_{name}": value for value, names in _TUNING_BY_DEFAULT for name in names.split()}
 _values: dict[str, Any] = dict(_TUNING)
 
 

@@ -27,6 +27,8 @@ class Place:
     def is_cuda_pinned_place(self) -> bool:
         return False
 
+    is_xpu_pinned_place = is_cuda_pinned_place
+
     def is_custom_place(self) -> bool:
         return self._kind not in ("cpu", "gpu")
 

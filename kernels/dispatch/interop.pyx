@@ -109,15 +109,20 @@ cdef object in_native_dtype(object array, DType wanted):
     )
 
 
+cdef object viewed_dtype(object array):
+    """Code for Paddle passes a bfloat16 array as its uint16 view."""
+    return bfloat16 if isinstance(array.base, np.ndarray) and array.base.dtype.name == "bfloat16" else None
+
+
 cpdef Tensor from_numpy(object array, object dtype=None, object device=None):
-    """A copy of an array. uint16 is numbers, unless bfloat16 is asked for: then it is the bits."""
+    """A copy of an array. uint16 is numbers, unless it views bfloat16 or that is asked for."""
     array = np.asarray(array)
     cdef DType wanted = None if dtype is None else as_dtype(dtype)
     cdef DType found = native_dtypes.get(array.dtype)
     if found is None:
         if array.dtype.name == "bfloat16":
             array, found = array.view("uint16"), bfloat16
-        elif array.dtype.name == "uint16" and wanted is bfloat16:
+        elif array.dtype.name == "uint16" and (wanted or viewed_dtype(array)) is bfloat16:
             array, found = array.astype("uint16", copy=False), bfloat16
         else:
             array = in_native_dtype(array, wanted)

@@ -35,7 +35,7 @@ def install_as_paddle() -> None:
         sys.meta_path.insert(0, _ALIASES)
         _extend_to_spawned_children()
     # Scripts compare this with the Paddle release that they need.
-    vars(sys.modules["dygrad"])["__version__"] = "3.3.1"
+    vars(sys.modules["dygrad"]).update(__version__="3.3.1", __git_commit__="unknown")
     _alias_loaded_modules()
 
 

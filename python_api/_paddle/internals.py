@@ -5,14 +5,15 @@ import_only.txt puts each of them in every module where Paddle has it.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from dygrad import device
 from dygrad._paddle.block import Block as Block
-from dygrad.amp import get_autocast_dtype, is_autocast_enabled
-from dygrad.autograd import is_grad_enabled, set_grad_enabled
+from dygrad.amp import GradScaler, get_autocast_dtype, is_autocast_enabled
+from dygrad.autograd import is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
@@ -22,6 +23,7 @@ from dygrad.kernels.core.place import Place, PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.devices.backends import usable_count
 from dygrad.nn.parameter import Parameter as EagerParamBase
+from dygrad.utils.download import _md5_of
 
 _Same = TypeVar("_Same")
 
@@ -50,6 +52,7 @@ def _no_scope(*args: object, **keywords: object) -> Iterator[None]:
 
 use_pir_api = in_dynamic_or_pir_mode = in_dygraph_mode = _yes
 in_pir_mode = in_declarative_mode = in_to_static_mode = in_cinn_mode = _no
+in_auto_parallel_align_mode = is_inference_mode = is_timer_initialized = _no
 # Paddle skips these checks in eager mode too.
 check_dtype = check_shape = check_type = check_variable_and_dtype = _nothing
 # Every op has gradients of every order, without being decomposed.
@@ -57,6 +60,8 @@ set_prim_eager_enabled = _set_prim_all_enabled = _set_prim_backward_enabled = _n
 _manual_program_seed = nvprof_nvtx_pop = nvprof_nvtx_push = _nothing
 dygraph_only = unified = _unchanged
 _no_check_dy2st_diff = fp16_guard = name_scope = device_guard = _no_scope
+no_grad_, md5file = no_grad, _md5_of
+DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
 
 
 def guard(place: PlaceLike | None = None) -> device.device_guard | nullcontext[None]:
@@ -74,8 +79,11 @@ def default_cpu_generator() -> Generator:
     return default_generator
 
 
-def default_cuda_generator(device_id: int) -> Generator:
-    return Generator(f"gpu:{device_id}")
+def default_cuda_generator(place: int | Place) -> Generator:
+    return Generator(f"gpu:{place}" if isinstance(place, int) else place)
+
+
+default_custom_device_generator = default_cuda_generator
 
 
 get_cuda_device_count, is_compiled_with_cuda = device.cuda.device_count, device.is_compiled_with_cuda
@@ -85,6 +93,14 @@ is_compiled_with_rocm, is_compiled_with_xpu = device.is_compiled_with_rocm, devi
 
 def get_custom_device_count(device_type: str) -> int:
     return usable_count(device_type.lower()) if is_compiled_with_custom_device(device_type) else 0
+
+
+def get_timers() -> None:
+    raise AssertionError("get_timers: there are no pipeline timers.")  # Projects catch this class.
+
+
+def _squared_l2_norm(x: Tensor) -> Tensor:
+    return (x.float() if x.dtype.itemsize == 2 else x).square().sum().reshape([1])
 
 
 def amp_state() -> dict[str, object] | None:
@@ -143,6 +159,10 @@ class Variable(metaclass=_StandsFor):
 
 class Parameter(metaclass=_StandsFor):
     _kind = EagerParamBase
+
+
+class AmpScaler(metaclass=_StandsFor):
+    _kind = GradScaler
 
 
 class _DTypeNames(metaclass=_StandsFor):

@@ -120,6 +120,8 @@ def _explain(error: Exception, name: str, source: Source, weights_only: bool) ->
     advice = "If you trust the file, pass weights_only=False"
     if name.lower().endswith(".safetensors"):
         advice += " and safetensors=False"
+    else:
+        advice += ", or set FLAGS_trust_checkpoints=1 in the environment"
     is_intact = source.is_intact()
     if is_intact is False:
         raise _damaged(name) from None

@@ -13,6 +13,7 @@ from dygrad._paths import as_path
 from dygrad.framework import _paddle_format, _safetensors_format
 from dygrad.framework._pickle_stream import HEAD_BYTES, Source
 from dygrad.framework._streams import read_up_to
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 
@@ -75,7 +76,8 @@ def load(
     """Read what `save` or Paddle wrote, in either format, with tensors on the current device, or as arrays.
 
     Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds,
-    unless the extension or `safetensors` says that the file is safetensors.
+    unless the extension or `safetensors` says that the file is safetensors. FLAGS_trust_checkpoints does
+    the same for every call, for a script that cannot be edited.
     """
     name = _file_name(path, "load", "read")
     if name is not None:
@@ -89,7 +91,7 @@ def load(
         head, ahead = _peek(file)
         if _safetensors_format.is_safetensors(head) or (is_expected and not head.startswith(pickle.PROTO)):
             return _read_safetensors(file, ahead, label, return_numpy)
-        is_plain = weights_only or is_expected
+        is_plain = (weights_only and not flags.get("FLAGS_trust_checkpoints")) or is_expected
         return _paddle_format.read(Source(file, head, ahead), label, return_numpy, keep_name_table, is_plain)
 
 

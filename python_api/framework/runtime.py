@@ -24,6 +24,8 @@ __all__ = [
     "set_num_threads",
 ]
 
+_flags.define("FLAGS_trust_checkpoints", False, "Let every load read any pickle, and run its code.")
+
 
 @api
 def set_flags(flags: Mapping[str, object]) -> None:

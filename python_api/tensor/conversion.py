@@ -110,6 +110,11 @@ def _names_dtype(text: str) -> bool:
     return True
 
 
+def _can_share(array: object) -> bool:
+    is_plain = isinstance(array, np.ndarray) and array.flags.carray and array.dtype.isbuiltin == 1
+    return is_plain and _names_dtype(array.dtype.name)  # type: ignore[attr-defined]
+
+
 class _Conversions(TensorMethods):
     def __init__(
         self,
@@ -117,8 +122,12 @@ class _Conversions(TensorMethods):
         dtype: DTypeLike | None = None,
         place: PlaceLike | None = None,
         device: PlaceLike | None = None,
+        zero_copy: bool = False,
     ) -> None:
-        """From a tensor, whose memory it shares; from an array or lists; or of the given sizes."""
+        """From a tensor, whose memory it shares; from an array or lists; or of the given sizes.
+
+        With `zero_copy` it shares an array's memory too, where its dtype and its place allow that.
+        """
         place = device if place is None else place
         if all(type(arg) is int for arg in args):
             data = copy.full(args or (0,), 0, dtype or default_dtype(), place)
@@ -128,6 +137,8 @@ class _Conversions(TensorMethods):
             )
         elif isinstance(args[0], Tensor):
             data = args[0].detach().to(place, dtype)
+        elif zero_copy and _can_share(args[0]):
+            data = from_dlpack(args[0]).to(place, dtype)
         else:
             keeps_dtype = isinstance(args[0], np.ndarray | np.generic)
             data = interop.from_data(args[0], dtype or (None if keeps_dtype else default_dtype()), place)

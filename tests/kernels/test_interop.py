@@ -173,3 +173,17 @@ def test_from_dlpack_copies_unaligned_memory_only_when_asked():
     assert dygrad.from_dlpack(unaligned, copy=True).tolist() == [1, 2, 3, 4]
     with pytest.raises(ValueError, match="copy=True"):
         dygrad.from_dlpack(unaligned)
+
+
+def test_a_uint16_view_of_bfloat16_is_bits():
+    bits = np.array([1.5, -2], dygrad.bfloat16.numpy).view("uint16")
+    for tensor in dygrad.to_tensor(bits), dygrad.Tensor(bits[:], zero_copy=True):
+        assert tensor.dtype is dygrad.bfloat16 and tensor.tolist() == [1.5, -2]
+    assert dygrad.to_tensor(bits, "int32").tolist() == dygrad.to_tensor(bits.copy()).tolist() == bits.tolist()
+
+
+def test_zero_copy_shares_an_array():
+    array = np.zeros(2, "float32")
+    shared, copied = dygrad.Tensor(array, zero_copy=True), dygrad.Tensor(array)
+    array[0] = 1
+    assert shared.tolist() == [1, 0] and copied.tolist() == [0, 0]

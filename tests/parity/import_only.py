@@ -7,6 +7,7 @@ import ast
 import inspect
 import sys
 from importlib import import_module
+from itertools import product
 from operator import attrgetter
 from pathlib import Path
 
@@ -21,11 +22,18 @@ COMPILED = ["base.libpaddle", "base.libpaddle.eager", "base.libpaddle.pir"]
 PROBED = """
     _C_ops.* _legacy_C_ops.* nn.functional.flash_attention.flash_attn_v3 nn.functional.flash_attn_v3
 """.split()  # noqa: SIM905
-# Where Paddle defines the names of _paddle/internals.py.
-INTERNAL_HOMES = """
-    base.framework base.core base.data_feeder base.dygraph.base amp.auto_cast framework.random jit.marker
-    framework nn.layer.layers static.amp
-""".split()  # noqa: SIM905
+# For two modules of dygrad's, where Paddle defines their names.
+HELPERS = {
+    "_paddle.internals": """
+        amp amp.auto_cast base.framework base.core base.data_feeder base.dygraph.base dataset.common distributed
+        distributed.fleet.utils.timer_helper framework framework.random incubate.jit jit.marker nn.clip
+        nn.layer.layers static.amp
+    """,
+    "_paddle.fleet_internals": """
+        distributed.collective distributed.communication.group distributed.fleet.layers.mpu.random
+        distributed.fleet.recompute.recompute distributed.fleet.utils.log_util distributed.parallel_helper
+    """,
+}
 # In base.core, but not in the build that this script reads.
 GPU_BUILD = ["get_cuda_device_count", "nvprof_nvtx_pop", "nvprof_nvtx_push"]
 
@@ -74,9 +82,10 @@ def rows():
         for member in getattr(ours[name], "__all__", dir(ours[name]) if not name else ()):
             if callable(value := getattr(theirs[name], member, None)):
                 homes[id(value), member] = name
-    for member in dir(own_module("_paddle.internals")):
-        for value in filter(callable, [getattr(theirs[name], member, None) for name in INTERNAL_HOMES]):
-            homes.setdefault((id(value), member), "_paddle.internals")
+    for helpers, sources in HELPERS.items():
+        for member, source in product(dir(own_module(helpers)), sources.split()):
+            if not member.startswith("__") and hasattr(theirs[source], member):
+                homes.setdefault((id(getattr(theirs[source], member)), member), helpers)
     homes[id(theirs["base.core"].eager.Tensor), "Tensor"] = ""
     for name in sorted({*paths, *COMPILED, *(name.rpartition(".")[0] for name in paths)}):
         entries = [] if name in ours or f"{name}.*" in PROBED else ["*"]

@@ -61,3 +61,19 @@ assert paddle.utils.map_structure(max, [1, {"k": 5}], (2, {"k": 3})) == [2, {"k"
 assert not isinstance(paddle.optimizer.SGD(0.1, [weight]), paddle.distributed.fleet.Fleet)
 assert not hasattr(paddle.distributed.fleet.fleet, "_hcg") and paddle.distributed.fleet.fleet.worker_num
 assert paddle.io.BatchSampler(range(4))._acc_steps == 1
+
+tracker = paddle.distributed.fleet.meta_parallel.get_rng_state_tracker()
+tracker.add("stream", 7)
+paddle.seed(1)
+with tracker.rng_state("stream"):
+    inside = paddle.rand([2]).tolist()
+outside = paddle.rand([2]).tolist()
+for seed, expected in (7, inside), (1, outside):
+    paddle.seed(seed)
+    assert paddle.rand([2]).tolist() == expected
+
+assert not paddle.distributed.parallel.parallel_helper._is_parallel_ctx_initialized()
+assert isinstance(paddle.amp.GradScaler(False), paddle.amp.AmpScaler)
+assert paddle.nn.clip._squared_l2_norm(paddle.to_tensor([[3.0, 4.0]])).tolist() == [25]
+assert len(paddle.dataset.common.md5file(__file__)) == 32
+paddle.distributed.fleet.utils.log_util.logger.debug("unseen")

@@ -12,7 +12,8 @@ import threading
 import tracemalloc
 from pathlib import Path
 
-import ml_dtypes
+import ml_dtypesfrom fractions import Fraction
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -387,3 +388,17 @@ def test_refusals(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         dygrad.load(tmp_path / "absent")
     assert os.listdir(tmp_path) == []
+
+
+def test_a_flag_trusts_every_pickle(tmp_path):
+    path = tmp_path / "state.bin"
+    dygrad.save({"ratio": Fraction(1, 3)}, path)
+    with pytest.raises(ValueError, match="FLAGS_trust_checkpoints"):
+        dygrad.load(path)
+    dygrad.set_flags({"FLAGS_trust_checkpoints": True})
+    try:
+        assert dygrad.load(path) == {"ratio": Fraction(1, 3)}
+        with pytest.raises(ValueError, match="could run code"):
+            dygrad.load(path, safetensors=True)
+    finally:
+        dygrad.set_flags({"FLAGS_trust_checkpoints": False})
