@@ -31,9 +31,11 @@ def svd_lowrank(
     q = min(6, rank) if q is None else integer(q, "svd_lowrank", "q", 0)
     if q > rank > 0:
         raise InvalidArgumentError(f"svd_lowrank: q must be at most {rank}, as x is {x.shape}, but is {q}.")
+    if integer(niter, "svd_lowrank", "niter", 0) > 1000:
+        raise InvalidArgumentError(f"svd_lowrank: niter must be at most 1000, but is {niter}. Use svd.")
     noise = draw_normal((x._shape[-1], min(q, rank)), 0.0, 1.0, real_dtype(x.dtype), x._device)
     basis = ops.qr(x @ noise, False)[0]
-    for _ in range(integer(niter, "svd_lowrank", "niter", 0)):
+    for _ in range(niter):
         basis = ops.qr(x @ ops.qr(adjoint(x) @ basis, False)[0], False)[0]
     u, s, vh = ops.svd(adjoint(basis) @ x, False)
     return narrowed(basis @ u, dtype), narrowed(s, dtype), narrowed(contiguous(adjoint(vh)), dtype)

@@ -13,7 +13,7 @@ from dygrad.kernels.core.memory import require_room
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops._matrices import as_column
-from dygrad.kernels.ops.copy import concat, contiguous
+from dygrad.kernels.ops.copy import contiguous
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import nonzero, take
 from dygrad.kernels.ops.logic import where
@@ -50,10 +50,16 @@ def combinations(x: Tensor, r: int = 2, with_replacement: bool = False, name: st
     count = math.comb(choices + r - 1, min(r, choices - 1, 64))
     require_room(min(count * r, 2**62), 8, "combinations", "r")
     numbers = arange(choices, int64, x._device)
-    rows = as_column(numbers)
+    # Each step lists the ways to extend a row by one place. The rows are then read back from their ends.
+    steps, last = [], numbers
     for _ in range(r - 1 if choices > 1 else 0):
-        pairs = nonzero(rows[:, -1:] <= numbers)
-        rows = concat(take(rows, pairs[:, 0], 0), pairs[:, 1:], 1)
+        steps.append(nonzero(as_column(last) <= numbers))
+        last = steps[-1][:, 1]
+    origins, columns = arange(last._numel, int64, x._device), []
+    for step in reversed(steps):
+        origins, column = take(step, origins, 0).unbind(1)
+        columns.append(column)
+    rows = stack([origins, *columns[::-1]], 1)
     return take(x, rows + arange(r, int64, x._device) * int(not with_replacement), 0)
 
 

@@ -79,6 +79,7 @@ CALLS = {
     "get_flags": [(["FLAGS_check_nan_inf"],)],
     "set_flags": [({"FLAGS_check_nan_inf": False},), ({"FLAGS_allocator_cache_mb": 8},)],
     "scatter_": [(floats(3, 2), Array(np.array([1, 0]), (2,), dygrad.int64), floats(2, 2))],
+    "utils.require_version": [("2.6", "3.4")],
     "where": [(mask(3), floats(2, 3, trains=True), floats(3))],
     "where_": [(mask(3), floats(2, 3), floats(3))],
     "io.random_split": [(list(range(4)), [1, 3])],

@@ -171,6 +171,8 @@ class _Recorder:
         if id(value) in self.made:
             return self.made[id(value)][0]
         if isinstance(value, dygrad.Tensor):
+            if value.is_sparse():
+                return values.Made(f"sparse {value.shape}", value.detach)
             if value._numel > 2000:
                 raise OverflowError
             return values.Array.of(value)
