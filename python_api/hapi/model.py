@@ -117,9 +117,8 @@ class Model:
             raise InvalidTypeError(f"Model: network must be a Layer, but is {network!r}.")
         self.network, self.mode, self.stop_training = network, "train", False
         is_parallel = hasattr(network, "grad_need_sync")
-        parameters = inspect.signature(
-            (network._layers if is_parallel else network).forward
-        ).parameters.values()
+        inner: Layer = getattr(network, "_layers", network) if is_parallel else network
+        parameters = inspect.signature(inner.forward).parameters.values()
         names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         if isinstance(inputs, Mapping):
             inputs = [inputs[name] for name in names if name in inputs]
@@ -150,7 +149,7 @@ class Model:
             raise InvalidTypeError(f"{op}: loss must be a layer or a function, but is {loss!r}.")
         if optimizer is not None and not hasattr(optimizer, "minimize"):
             raise InvalidTypeError(f"{op}: optimizer must be an Optimizer, but is {optimizer!r}.")
-        options = (
+        options: dict[str, Any] = (
             {"level": "O1", **amp_configs}
             if isinstance(amp_configs, Mapping) and amp_configs
             else {"level": amp_configs or "O0"}
@@ -325,7 +324,7 @@ class Model:
         used as it is. The gradients of `accumulate_grad_batches` batches are summed for each step.
         """
         op = "Model.fit"
-        sizes = list(batch_size) if isinstance(batch_size, (list, tuple)) else [batch_size] * 2
+        sizes: list[Any] = list(batch_size) if isinstance(batch_size, (list, tuple)) else [batch_size] * 2
         if len(sizes) != 2:
             raise InvalidArgumentError(f"{op}: batch_size must be one number or two, but is {batch_size}.")
         loader = _loader(train_data, op, sizes[0], num_workers, shuffle, drop_last)

@@ -51,18 +51,18 @@ class Hooks(Planner):
         Scripts also call it on a built-in optimizer, for a complete `state_dict` before the first step.
         """
         for param in () if self._is_hooked else Hooks._update_param_group(self, parameters):
-            self._state_for(self._entry(param))
+            self._state_for(self._entry_for(param))
 
     def _append_optimize_op(self, block: Block, param_and_grad: Any) -> None:
         """Update one parameter. The gradient is already clipped and regularized."""
         param, grad = Hooks._update_param_group(self, param_and_grad)
-        entry = self._entry(param)
+        entry = self._entry_for(param)
         entry.l1 = entry.l2 = 0.0
         state = self._state_for(entry)
         batch = Batch([entry], [state], [0], not isinstance(grad, Tensor), self._kernel)
         update_all(self, [batch], [grad], self.get_lr())
         for slot in self._saved_slots:  # these are copies of the step count, which has now moved
-            self._added.get(slot, {}).pop(self._holder(param), None)
+            self._added.get(slot, {}).pop(self._holder_of(param), None)
 
     def _finish_update(self, block: Block, parameters_and_grads: Any) -> None:
         """Called after each step."""
@@ -94,13 +94,13 @@ class Hooks(Planner):
     def _in_group(self, group: dict[str, Any], items: object) -> Any:
         return items if len(group) == len(self._param_groups) == 1 else group | {"params": items}
 
-    def _settings(self, param: Tensor) -> GroupSettings:
+    def _settings_of(self, param: Tensor) -> GroupSettings:
         group = (self._plan or self._current_plan()).group_of.get(param, {})
         return GroupSettings(self._op, Watch(), group, self._defaults)
 
-    def _entry(self, param: Tensor) -> Entry:
+    def _entry_for(self, param: Tensor) -> Entry:
         """With the settings of this moment: a hook may have changed the parameter's `optimize_attr`."""
-        settings = self._settings(param)
+        settings = self._settings_of(param)
         (entry,) = self._entries_of([param], settings)
         self._configure(entry, settings)
         return entry
@@ -117,7 +117,7 @@ class Hooks(Planner):
 
     def _create_param_lr(self, param_and_grad: Sequence[Any]) -> Tensor:
         param = param_and_grad[0]
-        rate = self.get_lr() * self._rate_scale(param, self._settings(param))
+        rate = self.get_lr() * self._rate_scale(param, self._settings_of(param))
         return full((), rate, computed_in(param.dtype), param._device)
 
     @cached_property
@@ -149,8 +149,8 @@ class Hooks(Planner):
             return self._added
         found = defaultdict(dict, {slot: dict(values) for slot, values in self._added.items()})
         for param, state in self._states.items():
-            for slot, value in self._export(self._entry(param), state).items():
-                found[slot][self._holder(param)] = value
+            for slot, value in self._export(self._entry_for(param), state).items():
+                found[slot][self._holder_of(param)] = value
         return found
 
     @property
@@ -166,7 +166,7 @@ class Hooks(Planner):
     def _is_dtype_fp16_or_bf16(self, dtype: DType) -> bool:
         return bool(dtype.is_floating_point and dtype.itemsize == 2)
 
-    def _holder(self, param: Tensor) -> str:
+    def _holder_of(self, param: Tensor) -> str:
         """The name under which the parameter's accumulators are kept."""
         return param.name + _MASTER_SUFFIX if param.name in self._added_masters else param.name
 
@@ -198,22 +198,22 @@ class Hooks(Planner):
 
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
         values = self._added[name]
-        for holder in (param.name, self._holder(param)):
+        for holder in (param.name, self._holder_of(param)):
             if holder in values:
                 return values[holder]
         if name in self._saved_slots:
-            entry = self._entry(param)
+            entry = self._entry_for(param)
             state = self._state_for(entry)
             if (value := self._export(entry, state).get(name)) is not None:
                 if self._is_hooked and name not in state.moments:  # the hook may advance it by itself
-                    values[self._holder(param)] = value
+                    values[self._holder_of(param)] = value
                 return value
         raise NotFoundError(f"{self._op}: parameter {param.name} has no accumulator {name!r}.")
 
     _get_accumulator_master = _get_accumulator
 
     def _added_to(self, param: Tensor) -> dict[str, Tensor]:
-        holders = param.name, self._holder(param)
+        holders = param.name, self._holder_of(param)
         return {slot: own[name] for slot, own in self._added.items() for name in holders if name in own}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Planner:
@@ -245,4 +245,4 @@ class Hooks(Planner):
         for slot in record:  # a hook may have advanced these by itself
             if self._is_hooked and slot.endswith("_pow_acc") and slot in self._saved_slots:
                 power = load_saved(record[slot], None, param._device, copy=True)
-                self._added[slot].setdefault(self._holder(param), power)
+                self._added[slot].setdefault(self._holder_of(param), power)

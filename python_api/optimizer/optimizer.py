@@ -165,7 +165,7 @@ class Optimizer(Hooks):
 
         It does not call `loss.backward()`. The second result lists the (parameter, gradient) pairs it used.
         """
-        pairs = self._pairs("minimize", loss, startup_program, parameters, no_grad_set)
+        pairs = self._gradient_pairs("minimize", loss, startup_program, parameters, no_grad_set)
         if type(self).step is not Optimizer.step and parameters is None and not no_grad_set:
             self.step()
         else:
@@ -183,7 +183,7 @@ class Optimizer(Hooks):
         """The (parameter, gradient) pairs that `minimize` would use. It does not call `loss.backward()`."""
         if callbacks:
             raise UnimplementedError(f"{self._op}.backward: callbacks are for static graphs.")
-        return self._pairs("backward", loss, startup_program, parameters, no_grad_set)
+        return self._gradient_pairs("backward", loss, startup_program, parameters, no_grad_set)
 
     def apply_gradients(
         self, params_grads: Iterable[tuple[Tensor, Tensor | SelectedRows | None]]
@@ -207,7 +207,7 @@ class Optimizer(Hooks):
         """What a subclass's own `step` calls in Paddle."""
         return Optimizer.apply_gradients(self, Hooks._update_param_group(self, params_grads))
 
-    def _pairs(
+    def _gradient_pairs(
         self,
         method: str,
         loss: Tensor,
@@ -301,12 +301,12 @@ class Optimizer(Hooks):
         try:
             if self._is_hooked or any(self._added.values()):
                 self._start_accumulators()
-            self._load(op, state_dict)
+            self._load_records(op, state_dict)
         except BaseException:
             self.__dict__ = before
             raise
 
-    def _load(self, op: str, state_dict: Mapping[str, Any]) -> None:
+    def _load_records(self, op: str, state_dict: Mapping[str, Any]) -> None:
         records = read_records(op, state_dict, dict.fromkeys((*self._saved_slots, *self._added)))
         pairs = match_records(op, records, self._all_entries())
         states = {entry.param: self._restore(op, entry, record) for entry, record in pairs}

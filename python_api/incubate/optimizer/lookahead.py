@@ -80,9 +80,9 @@ class LookAhead(Optimizer):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {_INNER: self.inner_optimizer.state_dict(), _STEPS: self._steps}
 
-    def _load(self, op: str, state_dict: Mapping[str, Any]) -> None:
+    def _load_records(self, op: str, state_dict: Mapping[str, Any]) -> None:
         own = dict(state_dict)
         inner, self._steps = own.pop(_INNER, None), integer(own.pop(_STEPS, 0), op, _STEPS, 0)
-        super()._load(op, own)
+        super()._load_records(op, own)
         if inner is not None:
             self.inner_optimizer.set_state_dict(inner)

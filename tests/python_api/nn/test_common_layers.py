@@ -75,7 +75,7 @@ def test_flatten_and_identity():
         (TypeError, "out_features", lambda: nn.Linear(1, "2")),
         (ValueError, "weight_attr", lambda: nn.Linear(1, 2, False)),
         (TypeError, "attr", lambda: nn.Linear(1, 2, 0.5)),
-        (TypeError, "initializer", lambda: nn.Linear(1, 2, nn.initializer.Normal)),
+        (TypeError, "initializer", lambda: nn.Linear(1, 2, dygrad.ParamAttr(initializer=0.5))),
         (ValueError, r"x is \[2, 4\] and weight is \[3, 2\]", lambda: nn.Linear(3, 2)(dygrad.ones([2, 4]))),
         (ValueError, "padding_idx", lambda: nn.Embedding(3, 2, 3)),
         (ValueError, "p must", lambda: nn.Dropout(1.5)),
