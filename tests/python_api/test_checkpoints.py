@@ -10,10 +10,10 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from fractions import Fraction
 from pathlib import Path
 
-import ml_dtypesfrom fractions import Fraction
-
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
