@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import warnings
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, positive, real
+from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.initializer._random import Normal, RandomInitializer, Uniform
 
@@ -38,14 +40,24 @@ def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
 
 class _Scaled(RandomInitializer):
     _is_uniform = False
+    _was_given_a_weight = False
 
     def _deviation(self, fan_in: float, fan_out: float) -> float:
         raise NotImplementedError
 
     def _optional_fan(self, fan: float | None, arg: str) -> float | None:
+        if isinstance(fan, Tensor) and fan.ndim > 0 and fan._numel != 1:
+            # Scripts write XavierNormal(weight) and drop the result. In Paddle that does nothing.
+            self._was_given_a_weight = True
+            warnings.warn(
+                f"{self._op}(tensor) does not initialize the tensor. {self._op}()(tensor) does.", stacklevel=3
+            )
+            return None
         return None if fan is None else positive(fan, self._op, arg)
 
     def _values(self, like: Tensor) -> object:
+        if self._was_given_a_weight:
+            raise InvalidTypeError(f"{self._op}: fan_in and fan_out must be numbers, but one is a tensor.")
         deviation = self._deviation(*_fans(like._shape))
         bound = math.sqrt(3) * deviation
         return (Uniform(-bound, bound) if self._is_uniform else Normal(0.0, deviation))._values(like)

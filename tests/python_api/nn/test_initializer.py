@@ -116,3 +116,13 @@ def test_calculate_gain():
 def test_bad_arguments(kind, match, action):
     with pytest.raises(kind, match=match):
         action()
+
+
+@pytest.mark.parametrize("kind", ["XavierNormal", "KaimingUniform"])
+def test_a_weight_in_the_place_of_a_fan_fails_only_when_the_initializer_is_used(kind):
+    weight = dygrad.zeros([2, 3])
+    with pytest.warns(UserWarning, match="does not initialize"):
+        initializer = getattr(dygrad.nn.initializer, kind)(weight)
+    with pytest.raises(TypeError, match="must be numbers"):
+        initializer(weight)
+    assert not weight.numpy().any()
