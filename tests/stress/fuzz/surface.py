@@ -23,7 +23,9 @@ from tests.stress.fuzz import examples, ops, values
 OUTSIDE_MODULES = re.compile(
     r"dygrad\.(kernels|eager|distributed|onnx|vision\.(datasets|models)|utils\.download)"
 )
-OUTSIDE_PARAMETERS = re.compile(r"(^|_)(path|root|url|file|dir|folder|pretrained|prefix|module)($|_)")
+OUTSIDE_PARAMETERS = re.compile(
+    r"(^|_)(path|root|url|file|filename|dir|folder|pretrained|prefix|module)($|_)"
+)
 SPECIAL_METHODS = re.compile(
     r"__(r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor)|i(add|sub|mul|truediv|floordiv|mod|pow)"
     r"|[gs]etitem|contains|lt|eq|neg|abs|invert|len|bool|int|float|index|repr|array|dlpack|call)__"
