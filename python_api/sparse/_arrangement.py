@@ -39,8 +39,9 @@ def reshape(x: Tensor, shape: Integers, name: str | None = None) -> Tensor:
     source = require_sparse(x, "reshape")
     own, given = source._pattern, parse_ints(shape, "reshape", "shape")
     sizes = [own.shape[axis] if size == 0 and axis < source.ndim else size for axis, size in enumerate(given)]
-    if sizes.count(-1) == 1 and math.prod(sizes):
-        sizes[sizes.index(-1)] = source.size // -math.prod(sizes)
+    known = -math.prod(sizes)
+    if sizes.count(-1) == 1 and known:
+        sizes[sizes.index(-1)] = source.size // known
     if not sizes or min(sizes) < 0 or math.prod(sizes) != source.size:
         raise InvalidArgumentError(f"reshape: a sparse tensor of {source.shape} cannot become {list(given)}.")
     wanted = parse_shape(sizes, "reshape")

@@ -4,7 +4,7 @@ import math
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers
-from dygrad.kernels.core.device import Device, as_device
+from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, DTypeLike, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_shape
@@ -22,9 +22,7 @@ from dygrad.tensor._algorithms.positions import runs
 def _values(op: str, values: object, dtype: DTypeLike | None, place: PlaceLike | None) -> Tensor:
     if not isinstance(values, Tensor):
         return from_data(values, dtype, place)
-    return require_tensor(values, op, "values").to(
-        device=None if place is None else as_device(place), dtype=dtype
-    )
+    return require_tensor(values, op, "values").to(device=place, dtype=dtype)
 
 
 def _indices(op: str, arg: str, data: object, rank: int, device: Device) -> tuple[Tensor, DType]:

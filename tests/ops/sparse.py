@@ -1,5 +1,6 @@
 import numpy as np
 
+from dygrad import sparse
 from dygrad.kernels.ops import sparse as ops
 from tests.ops.table import cases, error, normal, sample
 
@@ -39,4 +40,34 @@ cases(
         error(ValueError, "differ only", normal(4, 2), normal(3, 3), SORTED, COLUMNS),
         error(ValueError, "one length", normal(4, 2), normal(3, 2), SORTED, COLUMNS[1:]),
     ],
+)
+
+
+def coo(x):
+    return x.to_sparse_coo(x.ndim)
+
+
+def dense_form(name, function, reference, *shapes):
+    samples = [sample(*(normal(*shape) for shape in shapes))]
+    cases(function, reference=reference, samples=samples, name=f"api.sparse.{name}")
+
+
+dense_form("matmul", lambda x, y: sparse.matmul(x.to_sparse_csr(), y), np.matmul, (2, 2, 3), (2, 3, 2))
+dense_form("matmul_sparse", lambda x, y: sparse.matmul(coo(x), coo(y)).to_dense(), np.matmul, (2, 3), (3, 2))
+dense_form("mv", lambda x, y: sparse.mv(coo(x), y), np.matmul, (2, 3), (3,))
+dense_form(
+    "add",
+    lambda x, y: sparse.add(coo(x), coo(y.triu())).to_dense(),
+    lambda x, y: x + np.triu(y),
+    (2, 3),
+    (2, 3),
+)
+dense_form(
+    "addmm", lambda z, x, y: sparse.addmm(z, coo(x), y), lambda z, x, y: z + x @ y, (2, 2), (2, 3), (3, 2)
+)
+dense_form(
+    "masked_matmul",
+    lambda x, y: sparse.masked_matmul(x, y, coo(x.new_ones([2, 2]).tril())).to_dense(),
+    lambda x, y: np.tril(x @ y),
+    *((2, 3), (3, 2)),
 )

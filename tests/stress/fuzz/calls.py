@@ -81,6 +81,7 @@ class Trial:
     def run(self):
         try:
             for tensor in values.tensors_in(self.call.build()):
+                tensor = tensor.values() if tensor.is_sparse() else tensor
                 ops.check_bounds(tensor)
                 if not tensor.stop_gradient and tensor._numel < 10_000 and tensor.dtype.is_floating_point:
                     tensor.backward(retain_graph=True)

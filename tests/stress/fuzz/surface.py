@@ -174,7 +174,7 @@ class _Recorder:
             return self.made[id(value)][0]
         if isinstance(value, dygrad.Tensor):
             if value.is_sparse():
-                return values.Made(f"sparse {value.shape}", value.detach)
+                return values.Sparse(self.recipe(value.to_dense()), value.sparse_dim(), value.is_sparse_csr())
             if value._numel > 2000:
                 raise OverflowError
             return values.Array.of(value)

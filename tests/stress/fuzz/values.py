@@ -78,6 +78,25 @@ class Array(Recipe):
         return f"<{self.dtype.name}{list(self.shape)}{notes} {self.values[:3]}>"
 
 
+@dataclass
+class Sparse(Recipe):
+    dense: Array
+    depth: int
+    is_csr: bool
+
+    def build(self):
+        x = self.dense.build()
+        x = x if x.ndim else x[None]
+        return (
+            x.to_sparse_csr()
+            if self.is_csr and x.ndim in (2, 3)
+            else x.to_sparse_coo(min(self.depth, x.ndim))
+        )
+
+    def spoiled(self, rng):
+        return Sparse(_spoiled_array(self.dense, rng), rng.randint(1, 3), rng.random() < 0.5)
+
+
 def laid_out(x, layout):
     if layout == "reversed":
         return x[::-1].clone()[::-1]
