@@ -153,6 +153,9 @@ static void NAME(differentiate_parts)(void *context, int64_t begin, int64_t end)
 }
 
 static dg_status NAME(attention_grad)(const dg_arg *args) {
+    /* Empty tensors may still have any number of heads. */
+    if (!(args[0].array->numel || args[1].array->numel || args[2].array->numel || args[3].array->numel))
+        return DG_SUCCESS;
     NAME(job) job = {
         .query_grad = args[0].array, .key_grad = args[1].array, .value_grad = args[2].array,
         .scores_grad = args[3].array->numel ? data_or_null(args[3]) : NULL, .g = args[4].array,

@@ -1,5 +1,7 @@
 """Functions of layers, with PyTorch's parameters and layouts."""
 
+from typing import Any
+
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers
 from dygrad.kernels.core.tensor import Tensor
@@ -45,5 +47,5 @@ def unfold(
     input: Tensor, kernel_size: Integers, dilation: Integers = 1, padding: Integers = 0, stride: Integers = 1
 ) -> Tensor:
     """`nn.functional.unfold` in PyTorch's order of arguments."""
-    sizes = (kernel_size, stride, padding, dilation)
+    sizes: tuple[Any, ...] = (kernel_size, stride, padding, dilation)
     return own.unfold(input, *[size.tolist() if isinstance(size, Tensor) else size for size in sizes])

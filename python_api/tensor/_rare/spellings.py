@@ -66,7 +66,7 @@ def range(
     if stride == 0 or not math.isfinite(steps := (last - first) / stride):
         raise InvalidArgumentError(f"range: cannot count from {first} to {last} in steps of {stride}.")
     if dtype.is_integer:
-        stop = math.trunc(last) + (1 if stride > 0 else -1)
+        stop: float = math.trunc(last) + (1 if stride > 0 else -1)
     else:  # An end that is missed only by rounding is included.
         stop = first + (math.floor(steps + min(1e-7 * abs(steps), 1e-3)) + 0.5) * stride
     return arange(first, stop, stride, dtype, device=device, requires_grad=requires_grad)
