@@ -35,7 +35,7 @@ from dygrad.nn.functional._windows import (
     restore_channels,
     same_padding,
 )
-from dygrad.tensor.creation import to_tensor
+from dygrad.tensor.conversion import to_tensor
 from dygrad.tensor.random import rand
 
 OutputSize = int | Sequence[int | None]
@@ -175,7 +175,7 @@ def fractional_maximum(
     # Each window is copied out, so that they lie side by side and have one size.
     windows = [_fractional_windows(*axis, u) for axis in zip(size, counts, window, strict=True)]
     positions = reshape(arange(math.prod(size), int64, x._device), size)
-    for axis, found in enumerate(windows):
+    for axis, found in reversed(list(enumerate(windows))):
         index = to_tensor(found.ravel(), place=x._device.place)
         x, positions = take(x, index, axis + 2), take(positions, index, axis) if return_mask else positions
     out, mask = _slide(
