@@ -91,10 +91,11 @@ class ProgBarLogger(Callback):
     def __init__(self, log_freq: int = 1, verbose: int = 2) -> None:
         super().__init__()
         self.log_freq, self.verbose = integer(log_freq, "ProgBarLogger", "log_freq", 1), verbose
+        self._begin("", None)
 
     def _begin(self, title: str, plan: Logs) -> None:
         plan = plan or {}
-        self._shows = self.verbose and placement().rank == 0
+        self._shows = title and self.verbose and placement().rank == 0
         self._steps, self._metrics = plan.get("steps"), plan.get("metrics", [])
         self._bar = ProgressBar(self._steps, verbose=self.verbose)
         self._done = self._samples = 0
@@ -118,7 +119,7 @@ class ProgBarLogger(Callback):
         self._bar.update(self._done, values)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        self._begin(f"Epoch {epoch + 1}/{self.params['epochs']}", self.params)
+        self._begin(f"Epoch {epoch + 1}/{self.params.get('epochs')}", self.params)
 
     def on_eval_begin(self, logs: Logs = None) -> None:
         self._begin("Eval begin...", logs)
@@ -178,7 +179,8 @@ class ModelCheckpoint(Callback):
 
 def _rate_of(model: Model) -> Any:
     """The optimizer's float or scheduler."""
-    return getattr(getattr(model._optimizer, "inner_optimizer", model._optimizer), "_learning_rate", None)
+    optimizer = getattr(model, "_optimizer", None)
+    return getattr(getattr(optimizer, "inner_optimizer", optimizer), "_learning_rate", None)
 
 
 class LRScheduler(Callback):
@@ -301,8 +303,8 @@ class ReduceLROnPlateau(_Monitor):
         return self.cooldown_counter > 0
 
     def on_eval_end(self, logs: Logs = None) -> None:
-        rate, optimizer = _rate_of(self.model), self.model._optimizer
-        if optimizer is None or not isinstance(rate, float):
+        rate = _rate_of(self.model)
+        if not isinstance(rate, float) or (optimizer := self.model._optimizer) is None:
             warnings.warn("ReduceLROnPlateau: the optimizer's learning_rate must be a float.", stacklevel=2)
             return
         if (value := self._read(logs)) is None:
