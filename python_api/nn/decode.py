@@ -10,7 +10,7 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import bool_, default_dtype, int64
-from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.nesting import map_leaves, tensors_in
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -51,6 +51,8 @@ class Decoder:
 
 
 def _merged(x: Tensor) -> Tensor:
+    if require_tensor(x, "BeamSearchDecoder", "each input and state").ndim < 2:
+        raise InvalidArgumentError(f"BeamSearchDecoder: a tensor must be [batch, beam, ...], not {x.shape}.")
     return reshape(x, (x._shape[0] * x._shape[1], *x._shape[2:]))
 
 
@@ -99,6 +101,10 @@ class BeamSearchDecoder(Decoder):
         return _merged(x)
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
+        if require_tensor(x, "BeamSearchDecoder", "each result of the cell").ndim == 0:
+            raise InvalidArgumentError(
+                "BeamSearchDecoder: each result of the cell needs a row for each beam."
+            )
         return reshape(x, (x._shape[0] // self.beam_size, self.beam_size, *x._shape[1:]))
 
     def _expand_to_beam_size(self, x: Tensor) -> Tensor:
@@ -143,7 +149,7 @@ class BeamSearchDecoder(Decoder):
         scores, best = reshape(totals, (logits._shape[0], self.beam_size * size)).topk(self.beam_size)
         parents, tokens = best // size, best % size
         cell_states, finished, lengths = map_leaves(
-            lambda x: self._gather(x, parents, self.batch_size),
+            lambda x: self._gather(x, parents, logits._shape[0]),
             (next_cell_states, beam_state.finished, beam_state.lengths),
         )
         lengths, finished = lengths + in_dtype(~finished, int64), finished | (tokens == self.end_token)
@@ -154,6 +160,8 @@ class BeamSearchDecoder(Decoder):
         self, time: Tensor, inputs: Any, states: StateWrapper, **kwargs: Any
     ) -> tuple[OutputWrapper, StateWrapper, Any, Tensor]:
         """Extends each beam by each token, and keeps the best. `kwargs` go to the cell."""
+        if not hasattr(states, "cell_states"):
+            raise InvalidTypeError("BeamSearchDecoder: states must come from initialize or an earlier step.")
         results = self.cell(*map_leaves(self._merge_batch_beams, (inputs, states.cell_states)), **kwargs)
         outputs, cell_states = map_leaves(self._split_batch_beams, results)
         logits = outputs if self.output_fn is None else self.output_fn(outputs)

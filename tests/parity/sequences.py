@@ -43,8 +43,10 @@ for steps in (1, 2, 11):
 
 def beam_search(p, table, mixing, state, **options):
     def cell(x, states):
-        hidden = p.tanh(x + states[0] @ mixing)
-        return hidden, (hidden, states[1] + 1)
+        parts = p.utils.flatten(states)
+        hidden = p.tanh(x + p.matmul(parts[0], mixing))
+        urge_to_end = p.eye(5)[1] * p.abs(parts[-1]) / 8
+        return hidden + urge_to_end, (hidden, parts[-1] + 1)
 
     decoder = p.nn.BeamSearchDecoder(
         cell, 0, 1, 3, lambda ids: functional(p).embedding(ids, table), lambda x: 3 * x
@@ -60,10 +62,10 @@ case(lambda p, *args: beam_search(p, *args, output_time_major=True, return_lengt
 def count_down(p, start):
     class Counter(p.nn.decode.Decoder):
         def initialize(self, inits):
-            return inits, inits, inits[:, 0] < 0
+            return inits, inits, p.mean(inits, 1) < 0
 
         def step(self, time, inputs, states):
-            return states * time.astype("float32"), states - 1, inputs, states[:, 0] < 1
+            return states * time.astype("float32"), states - 1, inputs, (p.mean(states, 1) < 1) | (time > 5)
 
     return p.nn.dynamic_decode(Counter(), start, impute_finished=True, return_length=True)
 
