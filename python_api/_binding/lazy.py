@@ -18,6 +18,7 @@ from dygrad.kernels.core.tensor import Tensor
 
 _SUBMODULES = (
     "amp",
+    "audio",
     "base",
     "callbacks",
     "compat",

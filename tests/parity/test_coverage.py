@@ -7,7 +7,18 @@ from types import ModuleType
 
 import pytest
 
-MODULES = ["", ".nn", ".nn.functional", ".optimizer", ".optimizer.lr", ".linalg", ".fft", ".distribution"]
+MODULES = [
+    "",
+    ".nn",
+    ".nn.functional",
+    ".optimizer",
+    ".optimizer.lr",
+    ".linalg",
+    ".fft",
+    ".distribution",
+    ".audio.features",
+    ".audio.functional",
+]
 
 
 def names_in_tables():
