@@ -12,7 +12,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference build clean
+.PHONY: demo test test-opencl test-inference parity test-projects test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -33,6 +33,10 @@ test-inference: $(INFERENCE_VENV)/.ready
 
 parity: build $(VENV)/.has-test $(VENV)/.has-parity
 	$(BIN)/python -m pytest tests/parity $(PYTEST_ARGS)
+
+# Real projects from PyPI, on dygrad and on Paddle. Needs Python 3.11.
+test-projects: build $(VENV)/.has-test $(VENV)/.has-parity $(VENV)/projects/.ready
+	$(BIN)/python -m pytest tests/projects $(PYTEST_ARGS)
 
 # Jobs of 2 and 3 ranks on this machine. A file's tests share their launches, so they stay together.
 test-mpi: build $(VENV)/.has-test $(VENV)/.has-test-mpi
@@ -86,6 +90,11 @@ $(VENV)/.ready $(INFERENCE_VENV)/.ready: pyproject.toml
 
 $(VENV)/.has-%: $(VENV)/.ready
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@
+
+$(VENV)/projects/.ready: tests/projects/requirements.txt $(VENV)/.ready
+	rm -rf $(@D)
+	$(BIN)/python $(INSTALL) --no-deps --no-compile --target $(@D) --requirement $<
 	touch $@
 
 $(VENV)/.opencl: $(VENV)/.ready plugins/opencl/pyproject.toml
