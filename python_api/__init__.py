@@ -14,7 +14,6 @@ from dygrad.kernels.devices import backends as _backends
 # isort: split
 from dygrad import autograd, device, errors, framework, tensor
 from dygrad._binding import lazy as _lazy
-from dygrad._paddle.alias import install_as_paddle
 from dygrad.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from dygrad.device import (
     CPUPlace,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from dygrad._binding.aliases import call_translated
 from dygrad._binding.function import Function
+from dygrad._binding.lazy import attach_method
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import Precision
@@ -83,7 +84,7 @@ def _bind_function(
     vars(public).update(vars(function))
     update_wrapper(public, function, updated=())
     if method:
-        setattr(Tensor, function.__name__, public)
+        attach_method(function.__name__, public)
     return public
 
 

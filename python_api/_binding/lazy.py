@@ -1,5 +1,6 @@
 """The modules and names that are imported at their first use, which keeps `import dygrad` quick."""
 
+import builtins
 import os
 import sys
 from _thread import RLock
@@ -60,6 +61,23 @@ FAMILIES = {
         " is_empty matrix_transpose rank reverse rot90 split_with_sizes swapdims tensor_split vsplit",
         "column_stack concatenate crop dstack row_stack",
     ),
+    "dygrad.tensor.diagonals": (
+        "diag diagflat tril tril_ triu triu_",
+        "",
+    ),
+    "dygrad.tensor.repetition": (
+        "broadcast_to expand expand_as flip repeat_interleave roll tile",
+        "",
+    ),
+    "dygrad.tensor.sampling": (
+        "bernoulli_ multinomial",
+        "bernoulli random_crop randperm",
+    ),
+    "dygrad.tensor.scattering": (
+        "index_add index_add_ index_put index_put_ put_along_axis scatter scatter_ scatter_add scatter_add_"
+        " scatter_nd scatter_nd_add scatter_reduce",
+        "",
+    ),
     "dygrad.tensor.complexes": (
         "angle as_complex as_real conj imag isreal polar real view_as_complex view_as_real",
         "complex",
@@ -119,6 +137,8 @@ FAMILIES = {
         "combinations vander",
         "cartesian_prod",
     ),
+    "dygrad.tensor._norms": ("norm", ""),
+    "dygrad._paddle.alias": ("", "install_as_paddle"),
     "dygrad.nn.functional": ("", "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm"),
     "dygrad.nn.param_attr": ("", "ParamAttr"),
     "dygrad.nn.parameter": ("", "LazyGuard create_parameter"),
@@ -186,6 +206,9 @@ def _look_up(holder: ModuleType, lazy: Mapping[str, str], name: str) -> Any:
     own, members = holder.__name__, vars(holder)
     if f"{own}.{name}" in ABSENT_PACKAGES:
         raise absent_attribute(f"{own}.{name}")
+    if name == "__all__" and own == "dygrad":  # `import *` also brings the tensor functions
+        rare = [key for key, path in lazy.items() if ".tensor." in path and not hasattr(builtins, key)]
+        return sorted({*rare, *(key for key in members if key[0] != "_")})
     if name in lazy:
         return members.setdefault(name, getattr(module(lazy[name]), name))
     if name in ELSEWHERE.get(own, "").split():
@@ -209,10 +232,22 @@ class _Method:
         return getattr(module(self.path), self.name).__get__(tensor, owner)
 
 
-for _module, _names in [
-    *((module, groups[0]) for module, groups in FAMILIES.items()),
-    ("dygrad.linalg", LINALG_METHODS),
-    ("dygrad.sparse._members", SPARSE_METHODS),
-]:
-    for _name in _names.split():
-        setattr(Tensor, _name, _Method(_module, _name))
+_METHODS = {
+    name: _Method(path, name)
+    for path, names in [
+        *((path, groups[0]) for path, groups in FAMILIES.items()),
+        ("dygrad.tensor.repetition", "repeat"),
+        ("dygrad.tensor.scattering", "put_along_axis_"),
+        ("dygrad.linalg", LINALG_METHODS),
+        ("dygrad.sparse._members", SPARSE_METHODS),
+    ]
+    for name in names.split()
+}
+for _name, _method in _METHODS.items():
+    setattr(Tensor, _name, _method)
+
+
+def attach_method(name: str, method: object) -> None:
+    """Give Tensor a method. One that the user set while its module was not yet loaded stays."""
+    if name not in _METHODS or vars(Tensor).get(name) is _METHODS[name]:
+        setattr(Tensor, name, method)

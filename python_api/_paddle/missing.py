@@ -18,7 +18,7 @@ ELSEWHERE = {
     """,
     "dygrad.tensor.linalg": """
         bincount cdist cholesky cross diagonal dist eigvalsh histogram histogram_bin_edges histogramdd
-        matrix_transpose permute t transpose transpose_ vecdot
+        matrix_transpose norm permute t transpose transpose_ vecdot
     """,
     "dygrad.tensor.logic": "is_empty is_tensor",
     "dygrad.tensor.manipulation": """

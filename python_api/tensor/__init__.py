@@ -11,7 +11,6 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.tensor import _values
 from dygrad.tensor.conversion import *
 from dygrad.tensor.creation import *
-from dygrad.tensor.diagonals import *
 from dygrad.tensor.joining import *
 from dygrad.tensor.linalg import *
 from dygrad.tensor.logic import *
@@ -21,15 +20,13 @@ from dygrad.tensor.ops import *
 from dygrad.tensor.random import *
 from dygrad.tensor.ranges import *
 from dygrad.tensor.reduction import *
-from dygrad.tensor.repetition import *
-from dygrad.tensor.sampling import *
-from dygrad.tensor.scattering import *
 from dygrad.tensor.search import *
 from dygrad.tensor.slicing import *
 
 if _typing.TYPE_CHECKING:
     from dygrad.linalg._solvers import inverse as inverse
     from dygrad.tensor._algorithms.draws import *
+    from dygrad.tensor._norms import norm as norm
     from dygrad.tensor._rare.digits import *
     from dygrad.tensor._rare.draws import *
     from dygrad.tensor._rare.rebinding import *
@@ -37,10 +34,14 @@ if _typing.TYPE_CHECKING:
     from dygrad.tensor._rare.tuples import *
     from dygrad.tensor.arrangement import *
     from dygrad.tensor.complexes import *
+    from dygrad.tensor.diagonals import *
     from dygrad.tensor.differences import *
     from dygrad.tensor.placement import *
     from dygrad.tensor.products import *
+    from dygrad.tensor.repetition import *
     from dygrad.tensor.routing import *
+    from dygrad.tensor.sampling import *
+    from dygrad.tensor.scattering import *
     from dygrad.tensor.sets import *
     from dygrad.tensor.sorting import *
     from dygrad.tensor.special import *

@@ -1,4 +1,4 @@
-"""Products of vectors and matrices, and their norms."""
+"""Products of vectors and matrices."""
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from dygrad.kernels.dispatch.write import adopt
 from dygrad.kernels.ops._axes import broadcasts_to
 from dygrad.kernels.ops.matmul import matmul as _product
 from dygrad.kernels.ops.view import reshape, subscript, transpose as permute_axes
-from dygrad.tensor._norms import norm
 
 __all__ = [
     "addmm",
@@ -24,7 +23,6 @@ __all__ = [
     "matmul",
     "mm",
     "mv",
-    "norm",
     "outer",
     "t_",
 ]

@@ -1,4 +1,5 @@
 import importlib
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,9 @@ import dygrad
 from dygrad._binding import lazy as _lazy
 
 
-@pytest.mark.parametrize("module", [name for name in _lazy.FAMILIES if name.startswith("dygrad.tensor.")])
+@pytest.mark.parametrize(
+    "module", [name for name in _lazy.FAMILIES if re.match(r"dygrad\.tensor\.(?!_norms)", name)]
+)
 def test_the_table_lists_each_family_in_full(module):
     family = importlib.import_module(module)
     methods, functions = (group.split() for group in _lazy.FAMILIES[module])
@@ -52,5 +55,24 @@ def test_a_package_is_whole_after_ctrl_c_cut_its_first_import_short():
             assert dygrad.nn.layer.norm.LayerNorm is dygrad.nn.LayerNorm
         else:
             sys.exit("the import was not interrupted")
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_star_import_brings_the_functions_that_load_later():
+    code = """if True:
+        import dygrad
+        from dygrad import *
+        assert tile is dygrad.tile and range(2).stop == 2
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_later_load_keeps_a_method_that_the_user_set():
+    code = """if True:
+        import dygrad
+        dygrad.Tensor.sort = lambda x: "mine"
+        x = dygrad.to_tensor([2, 1])
+        assert x.argsort().tolist() == [1, 0] and x.sort() == "mine"
     """
     subprocess.run([sys.executable, "-c", code], check=True)
