@@ -106,9 +106,16 @@ build("Fold", [4, 5], 2, x=normal(2, 8, 12))
 for size, window, u in [((5, 3), None, 0.3), ((None, 7), None, 0.95), (4, (2, 3), 0.6), ((1, 8), 3, 0.5)]:
     layer(lambda p, o=(size, window, u): p.nn.FractionalMaxPool2D(*o, True), normal(2, 2, 7, 10))
 layer(lambda p: p.nn.FractionalMaxPool3D((2, 3, 4), random_u=0.7), normal(1, 2, 5, 7, 9))
-for rank in (1, 2, 3):
-    for kind, *value in [["Circular"], ["Reflection"], ["Replication"], ["Constant", 1.5]]:
+case(lambda p, x: p.nn.functional.fractional_max_pool2d(x, 3, random_u=0.2), normal(1, 2, 7, 8))
+case(lambda p, x: p.nn.functional.fractional_max_pool3d(x, 3, 2, 0.8, True), normal(1, 2, 5, 7, 9))
+PADS = [
+    "CircularPad1D ConstantPad1D ReflectionPad1D ReplicationPad1D",
+    "CircularPad2D ConstantPad2D ReflectionPad2D ReplicationPad2D",
+    "CircularPad3D ConstantPad3D ReflectionPad3D ReplicationPad3D",
+]
+for rank, names in enumerate(PADS, 1):
+    for name in names.split():
+        args = [[1, 2] * rank, 1.5] if "Constant" in name else [[1, 2] * rank]
         layer(
-            lambda p, name=f"{kind}Pad{rank}d", args=([1, 2] * rank, *value): getattr(p.nn, name)(*args),
-            normal(2, 2, *[3] * rank),
+            lambda p, name=name, args=args: getattr(p.nn, name)(*args), normal(2, 2, *[3] * rank), label=name
         )

@@ -82,3 +82,26 @@ case(
     *(normal(4, 3), normal(4, 3), normal(4, 3)),
     differs="`TripletMarginWithDistanceLoss`",
 )
+case(
+    lambda p: len(p.nn.AdaptiveLogSoftmaxWithLoss(8, 5, [2]).parameters()),
+    differs="`AdaptiveLogSoftmaxWithLoss`",
+)
+case(
+    lambda p, *args: p.nn.functional.margin_cross_entropy(*args),
+    *(uniform(4, 3), CLASSES),
+    differs="Functions for GPUs only",
+)
+
+# The masks differ, but not the two values that an element can take.
+ONES = fixed(np.ones((2, 200, 2)))
+case(lambda p, x: p.unique(p.nn.functional.alpha_dropout(x, 0.3)), ONES)
+case(lambda p, x: p.unique(p.nn.functional.feature_alpha_dropout(x, 0.6)), ONES)
+case(lambda p, x: p.unique(p.nn.AlphaDropout()(x)), ONES)
+case(lambda p, x: p.unique(p.nn.FeatureAlphaDropout()(x)), ONES)
+case(lambda p, x: p.unique(p.nn.functional.dropout1d(x, 0.3)), ONES)
+case(lambda p, x: p.nn.functional.dropout1d(x).var(0).max() > 0, ONES, differs="`dropout1d`")
+case(
+    lambda p, *args: p.nn.functional.multi_label_margin_loss(*args),
+    normal(2, 3),
+    np.array([[2, -1, 0], [0, 1, -1]]),
+)

@@ -13,6 +13,7 @@ from tests.parity.table import Fixed, load
 DOCS = Path(__file__).parents[2] / "docs" / "paddle.md"
 # The differences where Paddle raises, by their topic in the docs.
 PADDLE_ERRORS = {
+    "Functions for GPUs only": (RuntimeError, "margin_cross_entropy for cpu"),
     "Parts of complex numbers": (RuntimeError, "kernel `real` is not registered"),
     "`output_padding`": (ValueError, "Output_height and padding"),
     "`padding_mode`": (TypeError, "type of padding must be int"),
