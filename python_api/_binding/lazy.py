@@ -199,7 +199,12 @@ def finish_module(name: str, lazy: Mapping[str, str] = {}, also: str = "") -> No
     vars(holder)["__getattr__"] = partial(_look_up, holder, lazy)
     for key, member in vars(holder).items():
         if type(member) is ModuleType and member.__name__ == f"{name}.{key}" and key[0] != "_":
-            vars(member).setdefault("__getattr__", partial(_look_up, member, {}))
+            with_getattr(member)
+
+
+def with_getattr(holder: ModuleType) -> ModuleType:
+    vars(holder).setdefault("__getattr__", partial(_look_up, holder, {}))
+    return holder
 
 
 def _look_up(holder: ModuleType, lazy: Mapping[str, str], name: str) -> Any:
@@ -210,11 +215,11 @@ def _look_up(holder: ModuleType, lazy: Mapping[str, str], name: str) -> Any:
         rare = [key for key, path in lazy.items() if ".tensor." in path and not hasattr(builtins, key)]
         return sorted({*rare, *(key for key in members if key[0] != "_")})
     if name in lazy:
-        return members.setdefault(name, getattr(module(lazy[name]), name))
+        return members.setdefault(name, getattr(with_getattr(module(lazy[name])), name))
     if name in ELSEWHERE.get(own, "").split():
         return getattr(sys.modules[own.rpartition(".")[0]], name)
     if name.isidentifier() and name[0] != "_" and PathFinder.find_spec(name, members.get("__path__", [])):
-        return module(f"{own}.{name}")
+        return with_getattr(module(f"{own}.{name}"))
     if sys.modules.get("paddle") is sys.modules["dygrad"] and not name.startswith("__"):
         alias = "paddle" + own.removeprefix("dygrad")
         if alias in table() and (found := look_up(alias, name)) is not None:

@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad._paddle.import_only import Placeholder, look_up, submodules, table
+from dygrad._binding.lazy import with_getattr
+from dygrad._paddle.import_only import Placeholder, submodules, table
 from dygrad.kernels.core.errors import PreconditionNotMetError
 
 __all__ = ["install_as_paddle"]
@@ -95,17 +95,11 @@ def _alias_loaded_modules() -> None:
             continue
         sys.modules[name], members = module, vars(module)
         if name in table():
-            members.setdefault("__getattr__", partial(_attribute, name))
+            with_getattr(module)
         for child in submodules().get(name, ()):
             members.setdefault("__path__", [])  # Paddle's is a package.
             if not isinstance(members.get(child, module), ModuleType):
                 sys.modules.setdefault(f"{name}.{child}", _absent_module(f"{name}.{child}"))
-
-
-def _attribute(module: str, name: str) -> object:
-    if (found := look_up(module, name)) is None:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return found
 
 
 class _InstallWhenUnpickled:

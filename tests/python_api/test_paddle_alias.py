@@ -173,6 +173,7 @@ def test_names_that_dygrad_lacks_import_only_under_the_name_paddle(python):
         assert not hasattr(dygrad.static, "Program") and not hasattr(dygrad, "enable_static")
         dygrad.install_as_paddle()
         import paddle
+        assert paddle.framework.io.EagerParamBase is paddle.nn.Parameter  # A dot loads that module.
         import paddle.distributed.fleet.meta_parallel.pipeline_parallel as pipeline
         from paddle.distributed.fleet.meta_parallel import PipelineLayer
         from paddle.nn.initializer.constant import Constant
