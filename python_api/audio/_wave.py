@@ -1,17 +1,18 @@
 """WAV files of 16-bit samples."""
 
-import io
 import os
 import wave
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 import dygrad
+from dygrad._atomic import replacing
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
+from dygrad._paths import as_path
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 
@@ -29,12 +30,16 @@ class AudioInfo(NamedTuple):
 
 
 @contextmanager
-def _reading(file: File, op: str) -> Iterator[wave.Wave_read]:
+def _reading(file: Any, op: str) -> Iterator[wave.Wave_read]:
     try:
-        with wave.open(os.fspath(file) if isinstance(file, os.PathLike) else file, "rb") as reader:
+        with wave.open(file if hasattr(file, "read") else as_path(file, op, "filepath"), "rb") as reader:
             yield reader
     except (wave.Error, EOFError) as error:
         raise InvalidArgumentError(f"{op}: {file!r} is not a WAV file of integer samples.") from error
+
+
+def _writing(file: Any) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(file) if hasattr(file, "write") else replacing(as_path(file, "save", "filepath"))
 
 
 @api
@@ -85,14 +90,10 @@ def save(
         raise InvalidArgumentError(f"save: src must be a matrix of channels, but it is {src.shape}.")
     samples = (src.T if channels_first else src).detach().astype("float64")
     samples = (samples * (2**15 if src.dtype.is_floating_point else 1)).clip(-(2**15), 2**15 - 1)
-    content = io.BytesIO()
-    with wave.open(content, "wb") as writer:
-        writer.setparams(
-            (samples._shape[1], 2, integer(sample_rate, "save", "sample_rate", 1), 0, "NONE", "")
-        )
-        writer.writeframes(samples.astype("int16").numpy().tobytes())
-    if isinstance(filepath, (str, os.PathLike)):
-        with open(filepath, "wb") as file:
-            file.write(content.getvalue())
-    else:
-        filepath.write(content.getvalue())
+    channels, rate = samples._shape[1], integer(sample_rate, "save", "sample_rate", 1)
+    if 2 * channels * rate >= 2**32:
+        raise InvalidArgumentError(f"save: a WAV file cannot have a sample_rate of {rate}.")
+    data = samples.astype("int16").numpy().tobytes()
+    with _writing(filepath) as file, wave.open(file, "wb") as writer:
+        writer.setparams((channels, 2, rate, samples._shape[0], "NONE", ""))
+        writer.writeframes(data)

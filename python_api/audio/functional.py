@@ -124,6 +124,7 @@ def create_dct(n_mfcc: int, n_mels: int, norm: str | None = "ortho", dtype: DTyp
 @api(owns_errors=True)
 def get_window(window: Window, win_length: int, fftbins: bool = True, dtype: DTypeLike = "float64") -> Tensor:
     """A window by SciPy's name, or by a tuple of that and its parameters. With `fftbins` it is periodic."""
+    name: Any
     name, *settings = window if isinstance(window, tuple) and window else [window]
     shape_of = WINDOWS[choice(name, "get_window", "window", *WINDOWS)]
     size = integer(win_length, "get_window", "win_length", 0)

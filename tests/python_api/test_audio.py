@@ -24,6 +24,7 @@ def test_a_saved_file_holds_clipped_samples(tmp_path):
     [
         (lambda: audio.load(io.BytesIO(b"RIFF")), "not a WAV file"),
         (lambda: audio.save(io.BytesIO(), dygrad.ones([3]), 8000), "matrix"),
+        (lambda: audio.save(io.BytesIO(), dygrad.ones([1, 3]), 2**31), "sample_rate"),
         (lambda: audio.functional.get_window("kaiser", 8), "parameters"),
         (lambda: audio.functional.get_window("square", 8), "one of"),
         (lambda: audio.functional.compute_fbank_matrix(8000, 64, f_min=5000), "f_min"),

@@ -24,7 +24,7 @@ OUTSIDE_MODULES = re.compile(
     r"dygrad\.(kernels|eager|distributed|onnx|vision\.(datasets|models)|utils\.download)"
 )
 OUTSIDE_PARAMETERS = re.compile(
-    r"(^|_)(path|root|url|file|filename|dir|folder|pretrained|prefix|module)($|_)"
+    r"(^|_)(path|root|url|file|filename|filepath|dir|folder|pretrained|prefix|module)($|_)"
 )
 SPECIAL_METHODS = re.compile(
     r"__(r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor)|i(add|sub|mul|truediv|floordiv|mod|pow)"
