@@ -14,6 +14,13 @@ from dygrad import device
 from dygrad._paddle.block import Block as Block
 from dygrad.amp import GradScaler, get_autocast_dtype, is_autocast_enabled
 from dygrad.autograd import is_grad_enabled, no_grad, set_grad_enabled
+from dygrad.geometric import (
+    segment_max as segment_max,
+    segment_mean as segment_mean,
+    segment_min as segment_min,
+    segment_sum as segment_sum,
+    send_u_recv,
+)
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
@@ -23,6 +30,7 @@ from dygrad.kernels.core.place import Place, PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.devices.backends import usable_count
 from dygrad.nn.parameter import Parameter as EagerParamBase
+from dygrad.tensor.placement import diag_embed as diag_embed
 from dygrad.utils.download import _md5_of
 
 _Same = TypeVar("_Same")
@@ -101,6 +109,17 @@ def get_timers() -> None:
 
 def _squared_l2_norm(x: Tensor) -> Tensor:
     return (x.float() if x.dtype.itemsize == 2 else x).square().sum().reshape([1])
+
+
+def graph_send_recv(
+    x: Tensor,
+    src_index: Tensor,
+    dst_index: Tensor,
+    pool_type: str = "sum",
+    out_size: int | Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return send_u_recv(x, src_index, dst_index, pool_type, out_size)
 
 
 def amp_state() -> dict[str, object] | None:

@@ -27,7 +27,7 @@ HELPERS = {
     "_paddle.internals": """
         amp amp.auto_cast base.framework base.core base.data_feeder base.dygraph.base dataset.common
         distributed distributed.fleet.utils.timer_helper framework framework.random incubate.jit jit.marker
-        nn.clip nn.layer.layers static.amp
+        incubate nn.clip nn.functional nn.layer.layers static.amp
     """,
     "_paddle.fleet_internals": """
         distributed.collective distributed.communication.group distributed.fleet.layers.mpu.random

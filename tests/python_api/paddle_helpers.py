@@ -77,3 +77,8 @@ assert isinstance(paddle.amp.GradScaler(False), paddle.amp.AmpScaler)
 assert paddle.nn.clip._squared_l2_norm(paddle.to_tensor([[3.0, 4.0]])).tolist() == [25]
 assert len(paddle.dataset.common.md5file(__file__)) == 32
 paddle.distributed.fleet.utils.log_util.logger.debug("unseen")
+
+rows, ends = paddle.to_tensor([[1.0], [2.0]]), paddle.to_tensor([0, 0])
+assert paddle.incubate.graph_send_recv(rows, paddle.arange(2), ends, "max").tolist() == [[2], [0]]
+assert paddle.incubate.segment_sum(rows, ends).tolist() == [[3]]
+assert paddle.nn.functional.diag_embed(rows[:, 0]).tolist() == [[1, 0], [0, 2]]
