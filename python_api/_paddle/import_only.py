@@ -15,11 +15,15 @@ from typing import Any, NoReturn
 from dygrad.kernels.core.errors import UnimplementedError
 
 
+def _full_name(module: str) -> str:
+    return f"paddle.{module}".rstrip(".")
+
+
 @cache
 def table() -> dict[str, str]:
     with open(__file__.rpartition(".")[0] + ".txt", encoding="utf-8") as file:
         rows = [line.rstrip().partition(" ") for line in file]
-    return {f"paddle.{module}".rstrip("."): names for module, _, names in rows}
+    return {_full_name(module): names for module, _, names in rows}
 
 
 @cache
@@ -54,7 +58,7 @@ def look_up(module: str, name: str) -> object | None:
 def _entry(module: str, name: str) -> object | None:
     names, path = _names(module), f"{module}.{name}"
     if names.get(name):
-        return getattr(import_module(f"paddle.{names[name]}".rstrip(".")), name)
+        return getattr(import_module(_full_name(names[name])), name)
     if path in table():
         return import_module(path)
     is_open = "*" in names or module not in table()

@@ -77,8 +77,8 @@ def test_a_missing_name_says_so(path):
 
 
 def test_a_missing_tensor_member_says_so():
-    with pytest.raises(AttributeError, match="Paddle has Tensor.to_sparse_csr"):
-        dygrad.ones([1]).to_sparse_csr()
+    with pytest.raises(AttributeError, match="Paddle has Tensor.set_vocab"):
+        dygrad.ones([1]).set_vocab()
 
 
 def test_download_checks_and_caches(tmp_path, monkeypatch):
