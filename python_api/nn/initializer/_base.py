@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
@@ -12,6 +14,8 @@ from dygrad.kernels.dispatch.write import overwrite
 class Initializer:
     """Fills a tensor in place, with no history. A subclass overrides `forward`."""
 
+    _was_given_a_weight = False
+
     @property
     def _op(self) -> str:
         return type(self).__name__
@@ -20,7 +24,18 @@ class Initializer:
         self.forward(require_tensor(param, self._op, "param"), block)
 
     def forward(self, var: Tensor, block: None = None) -> None:
+        if self._was_given_a_weight:
+            raise InvalidTypeError(f"{self._op}: its settings must be numbers, but one is a tensor.")
         overwrite(var, self._values(var))
+
+    def _is_misused(self, first: object) -> bool:
+        """Scripts write Normal(weight, std=0.01) and drop the result. In Paddle that does nothing."""
+        if isinstance(first, Tensor) and first._numel != 1:
+            self._was_given_a_weight = True
+            warnings.warn(
+                f"{self._op}(tensor) does not initialize the tensor. {self._op}()(tensor) does.", stacklevel=3
+            )
+        return self._was_given_a_weight
 
     def _values(self, like: Tensor) -> object:
         """A number, or a tensor or array in the shape of `like`."""

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, positive, real
-from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.nn.initializer._random import Normal, RandomInitializer, Uniform
 
@@ -40,24 +38,14 @@ def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
 
 class _Scaled(RandomInitializer):
     _is_uniform = False
-    _was_given_a_weight = False
 
     def _deviation(self, fan_in: float, fan_out: float) -> float:
         raise NotImplementedError
 
     def _optional_fan(self, fan: float | None, arg: str) -> float | None:
-        if isinstance(fan, Tensor) and fan.ndim > 0 and fan._numel != 1:
-            # Scripts write XavierNormal(weight) and drop the result. In Paddle that does nothing.
-            self._was_given_a_weight = True
-            warnings.warn(
-                f"{self._op}(tensor) does not initialize the tensor. {self._op}()(tensor) does.", stacklevel=3
-            )
-            return None
         return None if fan is None else positive(fan, self._op, arg)
 
     def _values(self, like: Tensor) -> object:
-        if self._was_given_a_weight:
-            raise InvalidTypeError(f"{self._op}: fan_in and fan_out must be numbers, but one is a tensor.")
         deviation = self._deviation(*_fans(like._shape))
         bound = math.sqrt(3) * deviation
         return (Uniform(-bound, bound) if self._is_uniform else Normal(0.0, deviation))._values(like)
@@ -71,6 +59,8 @@ class _Xavier(_Scaled):
         gain: float = 1.0,
         name: str | None = None,
     ) -> None:
+        if self._is_misused(fan_in):
+            return
         self._fan_in = self._optional_fan(fan_in, "fan_in")
         self._fan_out = self._optional_fan(fan_out, "fan_out")
         self._gain = real(gain, self._op, "gain", 0.0)
@@ -97,6 +87,8 @@ class _Kaiming(_Scaled):
         nonlinearity: str = "relu",
         mode: str = "fan_in",
     ) -> None:
+        if self._is_misused(fan_in):
+            return
         self._fan_in = self._optional_fan(fan_in, "fan_in")
         self._gain = calculate_gain(nonlinearity, negative_slope)
         self._mode = choice(

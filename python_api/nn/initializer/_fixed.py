@@ -22,6 +22,8 @@ class Constant(Initializer):
     """Sets every element to `value`."""
 
     def __init__(self, value: float = 0.0) -> None:
+        if self._is_misused(value):
+            return
         if isinstance(value, (Tensor, np.ndarray)) and value.size == 1:
             value = value.item()
         if not isinstance(value, (int, float, complex, np.number, np.bool_)):

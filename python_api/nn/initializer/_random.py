@@ -29,6 +29,8 @@ class RandomInitializer(Initializer):
 
 class Normal(RandomInitializer):
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
+        if self._is_misused(mean):
+            return
         self._mean = real(mean, self._op, "mean")
         self._std = real(std, self._op, "std", 0.0)
 
@@ -77,6 +79,8 @@ class TruncatedNormal(RandomInitializer):
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None
     ) -> None:
+        if self._is_misused(mean):
+            return
         self._mean = real(mean, self._op, "mean")
         self._std = positive(std, self._op, "std")
         self._a, self._b = real(a, self._op, "a"), real(b, self._op, "b")
@@ -102,6 +106,8 @@ class Orthogonal(RandomInitializer):
     """A random matrix with orthonormal rows or columns, times `gain`. Later axes count as one."""
 
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
+        if self._is_misused(gain):
+            return
         self._gain = real(gain, self._op, "gain")
 
     def _values(self, like: Tensor) -> object:

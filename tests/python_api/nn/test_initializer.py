@@ -118,11 +118,21 @@ def test_bad_arguments(kind, match, action):
         action()
 
 
-@pytest.mark.parametrize("kind", ["XavierNormal", "KaimingUniform"])
-def test_a_weight_in_the_place_of_a_fan_fails_only_when_the_initializer_is_used(kind):
+@pytest.mark.parametrize(
+    ("kind", "rest"),
+    [
+        ("XavierUniform", (-10, 10)),
+        ("KaimingNormal", ()),
+        ("Normal", (0.01,)),
+        ("TruncatedNormal", ()),
+        ("Orthogonal", ()),
+        ("Constant", ()),
+    ],
+)
+def test_a_weight_in_the_place_of_a_setting_fails_only_when_the_initializer_is_used(kind, rest):
     weight = dygrad.zeros([2, 3])
     with pytest.warns(UserWarning, match="does not initialize"):
-        initializer = getattr(dygrad.nn.initializer, kind)(weight)
+        initializer = getattr(dygrad.nn.initializer, kind)(weight, *rest)
     with pytest.raises(TypeError, match="must be numbers"):
         initializer(weight)
     assert not weight.numpy().any()
