@@ -5,11 +5,11 @@ module of `paddle`, then its names: `name` only imports, `name@package` is the s
 package, and `*` stands for any other name. `python -m tests.parity.import_only` writes the table.
 """
 
+import dis
 import sys
 from functools import cache, cached_property
 from importlib import import_module
-from opcode import opname
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from dygrad.kernels.core.errors import UnimplementedError
@@ -44,14 +44,24 @@ def _names(module: str) -> dict[str, str]:
 def look_up(module: str, name: str) -> object | None:
     """What `module.name` is, where dygrad's own module has no such name. A `__getattr__` must call this.
 
-    `hasattr` and `getattr` ask whether a feature is there, so only a dot or an import finds a placeholder.
+    `hasattr`, and `getattr` with a default, ask whether a feature is there. They do not find a placeholder.
     """
     found = _entry(module, name)
     if isinstance(found, Placeholder) and not found:
         asker = sys._getframe(2)
-        if "CALL" in opname[asker.f_code.co_code[asker.f_lasti]]:
+        if _is_probe(asker.f_code, asker.f_lasti):
             return None
     return found
+
+
+@cache
+def _is_probe(code: CodeType, offset: int) -> bool:
+    """Python calls `__getattr__` alike for a probe and for a use, so only the bytecode tells them apart."""
+    if "CALL" not in dis.opname[code.co_code[offset]]:
+        return False
+    latest = [step for step in dis.get_instructions(code) if step.offset <= offset][::-1]
+    function = next((step.argval for step in latest if step.argval in ("hasattr", "getattr")), None)
+    return function == "hasattr" or (function == "getattr" and latest[0].arg == 3)
 
 
 @cache

@@ -20,6 +20,14 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, U
 __all__ = ["load", "save"]
 
 
+class _DefaultTrue(int):
+    def __repr__(self) -> str:
+        return "True"
+
+
+_BY_DEFAULT: Any = _DefaultTrue(True)  # told apart from a True that the caller gives
+
+
 def _file_name(path: object, op: str, method: str) -> str | None:
     """The path as text, or None for a file object."""
     if isinstance(path, (str, bytes, os.PathLike)):
@@ -70,14 +78,14 @@ def load(
     *,
     return_numpy: bool = False,
     keep_name_table: bool = False,
-    weights_only: bool = True,
+    weights_only: bool = _BY_DEFAULT,
     safetensors: bool | None = None,
 ) -> Any:
     """Read what `save` or Paddle wrote, in either format, with tensors on the current device, or as arrays.
 
     Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds,
     unless the extension or `safetensors` says that the file is safetensors. FLAGS_trust_checkpoints does
-    the same for every call, for a script that cannot be edited.
+    the same for every call that does not give `weights_only`, for a script that cannot be edited.
     """
     name = _file_name(path, "load", "read")
     if name is not None:
@@ -91,7 +99,8 @@ def load(
         head, ahead = _peek(file)
         if _safetensors_format.is_safetensors(head) or (is_expected and not head.startswith(pickle.PROTO)):
             return _read_safetensors(file, ahead, label, return_numpy)
-        is_plain = (weights_only and not flags.get("FLAGS_trust_checkpoints")) or is_expected
+        is_trusted = flags.get("FLAGS_trust_checkpoints") if weights_only is _BY_DEFAULT else not weights_only
+        is_plain = is_expected or not is_trusted
         return _paddle_format.read(Source(file, head, ahead), label, return_numpy, keep_name_table, is_plain)
 
 

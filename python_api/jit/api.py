@@ -96,6 +96,7 @@ def to_static(
     backend: str | None = "CINN",
     *,
     full_graph: bool | None = None,
+    property: bool = False,
 ) -> Any:
     """The function or layer, which still runs eagerly. `save` gets `input_spec`, or a layer's last call."""
     _say_once()

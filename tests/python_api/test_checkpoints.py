@@ -398,7 +398,8 @@ def test_a_flag_trusts_every_pickle(tmp_path):
     dygrad.set_flags({"FLAGS_trust_checkpoints": True})
     try:
         assert dygrad.load(path) == {"ratio": Fraction(1, 3)}
-        with pytest.raises(ValueError, match="could run code"):
-            dygrad.load(path, safetensors=True)
+        for option in "safetensors", "weights_only":
+            with pytest.raises(ValueError, match="could run code"):
+                dygrad.load(path, **{option: True})
     finally:
         dygrad.set_flags({"FLAGS_trust_checkpoints": False})

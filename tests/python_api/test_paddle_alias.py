@@ -185,6 +185,7 @@ def test_names_that_dygrad_lacks_import_only_under_the_name_paddle(python):
         assert importlib.util.find_spec("paddle.fluid") is None and not hasattr(paddle.nn, "Absent")
         assert not hasattr(paddle._C_ops, "fused_gemm_epilogue")
         assert not hasattr(paddle, "XPUPlace") and getattr(paddle.static, "Program", None) is None
+        assert getattr(paddle.static, "Program") is Program
         assert not hasattr(Program, "blocks") and not Program and hasattr(paddle.base.core, "VarDesc")
 
         class Staged(PipelineLayer, abc.ABC):

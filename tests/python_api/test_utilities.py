@@ -52,7 +52,11 @@ def test_summary_changes_nothing(size, capsys):
 def test_to_static_says_once_that_it_runs_eagerly():
     dygrad.jit.api._say_once.cache_clear()
     with pytest.warns(UserWarning, match="eagerly") as said:
-        assert dygrad.jit.to_static(abs) is dygrad.jit.to_static(input_spec=[InputSpec([None])])(abs) is abs
+        assert (
+            dygrad.jit.to_static(abs, property=True)
+            is dygrad.jit.to_static(input_spec=[InputSpec([None])])(abs)
+            is abs
+        )
     assert len(said) == 1 and dygrad.jit.not_to_static(abs) is abs
 
 
