@@ -12,6 +12,7 @@ from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import default_dtype, float64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.tensor import Tensor
 
@@ -132,7 +133,8 @@ class Distribution:
 
     def _for_each(self, value: Tensor) -> Tensor:
         """Broadcast a value, which may depend on only some parameters, to the batch's shape."""
-        return value if value._shape == self._batch_shape else dygrad.broadcast_to(value, self._batch_shape)
+        is_whole = current_tracer() is None and value._shape == self._batch_shape  # A trace would branch.
+        return value if is_whole else dygrad.broadcast_to(value, self._batch_shape)
 
     def _as_event(self, value: Parameter, like: Tensor) -> Tensor:
         """A value whose last axes are whole events."""

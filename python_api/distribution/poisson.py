@@ -11,6 +11,7 @@ from dygrad.distribution.distribution import (
     same_kind,
     wide,
 )
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import (
@@ -38,7 +39,9 @@ def likely_counts(mean: Tensor, variance: Tensor, most: Tensor | float = math.in
     mean, reach = mean.detach(), 9 * sqrt(variance.detach()) + 9
     first = maximum(floor(mean - reach), 0)
     width = minimum(mean + reach, most) - first + 1
-    points = int(where(width < _POINTS, ceil(width), _POINTS).max()) if width.size else 1
+    points = _POINTS
+    if current_tracer() is None and width.size:  # Fewer points give the same sum, sooner.
+        points = int(where(width < _POINTS, ceil(width), _POINTS).max())
     steps = dygrad.arange(points, dtype=mean.dtype, device=mean.place).reshape([-1] + [1] * mean.ndim)
     spacing = ceil(width / _POINTS)
     return first + steps * spacing, spacing

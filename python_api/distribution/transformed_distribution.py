@@ -11,6 +11,7 @@ from dygrad.distribution.variable import Variable
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops.view import broadcast
 
 __all__ = ["TransformedDistribution"]
 
@@ -121,7 +122,7 @@ def log_growth(transform: Transform, x: Tensor, rank: int) -> Tensor:
     """`forward_log_det_jacobian` for events of `rank` axes. A constant one counts once for each element."""
     logs, own = transform.forward_log_det_jacobian(x), transform._domain.event_rank
     shape = broadcast_shapes(type(transform).__name__, logs._shape, x._shape[: x.ndim - own])
-    return sum_last(logs if logs._shape == shape else logs.expand(shape), rank - own)
+    return sum_last(broadcast(logs, shape), rank - own)
 
 
 def transform_list(transforms: Sequence[Transform], op: str) -> Sequence[Transform]:
