@@ -41,7 +41,7 @@ def matched(x: Tensor, y: Tensor, op: str) -> tuple[Tensor, Tensor]:
     """Both in one dtype and shape, for an op that neither promotes nor broadcasts."""
     dtype = promote(require_tensor(x, op, "x").dtype, require_tensor(y, op, "y").dtype)
     x, y, shape = in_dtype(x, dtype), in_dtype(y, dtype), broadcast_shapes(op, x._shape, y._shape)
-    return (x, y) if x._shape == y._shape else (broadcast(x, shape), broadcast(y, shape))
+    return broadcast(x, shape), broadcast(y, shape)
 
 
 def is_exact(x: Tensor) -> bool:

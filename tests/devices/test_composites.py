@@ -7,8 +7,9 @@ from dygrad._variant import INFERENCE_ONLY
 from dygrad.kernels.core.dtype import float32
 from tests.ops import harness
 
-# One makes its table of positions with NumPy, and the other must read whether to raise.
-TRANSFERS = {"resample": {"upload"}, "vet": {"download"}}
+# One makes its table of positions with NumPy, and the others must read whether to raise.
+TRANSFERS = {"resample": {"upload"}}
+TRANSFERS |= {name: {"download"} for name in ("vet", "path_sum", "path_sum_grad", "viterbi")}
 
 
 def has_composite(case):

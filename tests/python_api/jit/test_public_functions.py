@@ -1,5 +1,7 @@
 """Each call in the parity tables, saved with a free first axis, is either refused or right."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -61,7 +63,8 @@ def is_saved(case, path):
     except UntraceableError:
         return False
     except ValueError as error:
-        assert "positive definite" in str(error)  # which made-up data is not
+        # Made-up data cannot meet these conditions.
+        assert re.search("positive definite|counts that add up|input_lengths must be in", str(error))
         return False
     predictor = predictor_of(path)
     for change in (int, lambda rows: 1, lambda rows: rows + 3):
@@ -80,5 +83,5 @@ def test_each_case_is_refused_or_right(path):
             saved += case.name.partition(":")[0] not in NO_MODELS and is_saved(case, path)
         except Exception as error:
             faults[case.name] = error
-    assert not faults
+    assert not faults, "\n".join(f"{name}: {error!r}" for name, error in faults.items())
     assert saved >= 880
