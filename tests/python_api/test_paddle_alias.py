@@ -53,7 +53,7 @@ def test_every_module_is_the_same_object_under_both_names(python):
 
         def visit(package):
             for entry in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
-                if entry.name in ABSENT_PACKAGES:
+                if entry.name.replace(".incubate", "") in ABSENT_PACKAGES:
                     continue
                 # These need extras, or raise on purpose.
                 if package.__name__ in ("dygrad.kernels.cuda", "dygrad.onnx", "dygrad._absent"):
@@ -212,6 +212,7 @@ def test_names_that_dygrad_lacks_import_only_under_the_name_paddle(python):
     assert python(SCRIPT, script=script) == (0, "", "")
 
 
+@pytest.mark.training
 def test_paddles_private_helpers_work(python):
     script = Path(__file__).with_name("paddle_helpers.py").read_text()
     script += "assert x.dtype == core.VarDesc.VarType.FP32 and isinstance(x.dtype, core.VarDesc.VarType)"

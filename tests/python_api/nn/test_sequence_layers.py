@@ -12,6 +12,7 @@ from dygrad import nn
 from dygrad.incubate.nn.functional import fused_rms_norm
 
 
+@pytest.mark.training
 def test_ctc_gradients_of_a_long_sequence_sum_to_zero_in_each_frame():
     x = dygrad.randn([3000, 1, 6])
     x.stop_gradient = False
@@ -21,6 +22,7 @@ def test_ctc_gradients_of_a_long_sequence_sum_to_zero_in_each_frame():
     assert x.grad.sum(2).abs().max() < 1e-5
 
 
+@pytest.mark.training
 def test_zero_infinity_clears_a_label_that_the_scores_rule_out():
     x = dygrad.to_tensor([[[0.0, -np.inf]]] * 2, stop_gradient=False)
     rest = dygrad.to_tensor([[1]]), dygrad.to_tensor([2]), dygrad.to_tensor([1])
@@ -58,6 +60,7 @@ def test_fractional_pooling_draws_its_windows_from_the_seed():
     assert len({pooled(seed) for seed in range(10)}) > 1
 
 
+@pytest.mark.training
 def test_adaptive_softmax_is_a_distribution_and_trains_its_clusters():
     dygrad.seed(0)
     layer = nn.AdaptiveLogSoftmaxWithLoss(16, 9, [2, 5], div_value=2.0, head_bias=True)

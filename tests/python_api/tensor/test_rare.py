@@ -164,6 +164,7 @@ def test_checks_of_values_and_releases(capsys):
     assert "works on cpu.\nfull_version: 3.3.1" in capsys.readouterr().out
 
 
+@pytest.mark.training
 def test_attention_over_nothing_takes_no_time_for_each_head():
     x = dygrad.empty([2**36, 2, 0, 0], requires_grad=True)
     dygrad.compat.nn.functional.scaled_dot_product_attention(x, x, x).sum().backward()
