@@ -1,5 +1,7 @@
 """Automatic differentiation."""
 
+import typing as _typing
+
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api as _api
 from dygrad.autograd._backward import backward as backward, grad as grad, to_graphviz as to_graphviz
@@ -14,10 +16,12 @@ from dygrad.autograd._grad_mode import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
-from dygrad.autograd._jacobian import hessian as hessian, jacobian as jacobian
-from dygrad.autograd._recompute import recompute as recompute
 from dygrad.autograd.py_layer import PyLayer as PyLayer, PyLayerContext as PyLayerContext
 from dygrad.kernels.core.state import is_grad_enabled as is_grad_enabled
+
+if _typing.TYPE_CHECKING:
+    from dygrad.autograd._jacobian import hessian as hessian, jacobian as jacobian
+    from dygrad.autograd._recompute import recompute as recompute
 
 Function = PyLayer
 
@@ -25,4 +29,7 @@ _api(SelectedRows)
 _api(PyLayerContext)
 
 
-_lazy.finish_module(__name__)
+_LAZY = dict.fromkeys(["hessian", "jacobian"], f"{__name__}._jacobian") | {
+    "recompute": f"{__name__}._recompute"
+}
+_lazy.finish_module(__name__, _LAZY, also=" ".join(_LAZY))
