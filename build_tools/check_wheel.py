@@ -18,7 +18,7 @@ AUTOGRAD_NAMES = (
     rb"GradTensorHolder",
     rb"dygrad[._]\d*eager",
     rb"\0(?!no_|with_no_|requires_|set_|is_)[a-z0-9_]+_grad\0",
-    rb"\0adam\0",
+    rb"\0adamax\0",  # The linker stores "adam" as the end of "nadam".
 )
 
 
