@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dygrad.eager.function_node import FunctionNode, through_function, with_history
 from dygrad.eager.grad_node import GradNode
 from dygrad.eager.history import edge_of
+from dygrad.eager.regions import elements_of
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.nesting import replace_leaves, tensors_in
@@ -32,10 +33,6 @@ def without_derivative(
         raise PreconditionNotMetError(f"{label}: it has no second derivative, because its backward {reason}")
 
     return through_function(tensor.detach(), label, edges, refuse)
-
-
-def _layout(tensor: Tensor) -> tuple[object, ...]:
-    return tensor._shape, tensor._strides, tensor._offset, tensor.dtype
 
 
 class Saved:
@@ -141,7 +138,7 @@ class PyLayerContext:
             value = saved.restore(self._label, node)
             if value._storage is not tensor._storage:
                 old_values.append(value)
-            elif _layout(value) == _layout(tensor) and (
+            elif elements_of(value) == elements_of(tensor) and (
                 not is_grad_enabled() or edge_of(value) == edge_of(tensor)
             ):
                 continue

@@ -16,6 +16,7 @@ import numpy as np
 from dygrad.eager.fingerprint import all_match, fingerprint
 from dygrad.eager.function_node import through_function
 from dygrad.eager.history import edge_of
+from dygrad.eager.regions import elements_of
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
@@ -41,7 +42,7 @@ class _UndoLog(Mode):
 
     def before_write(self, target: Tensor) -> None:
         if target._storage.serial <= self.newest_before:
-            if (layout := _layout(target)) not in self.parts:
+            if (layout := elements_of(target)) not in self.parts:
                 self.parts[layout] = target.detach(), Snapshot(target)
             if self.outer is not None:
                 self.outer.before_write(target)
@@ -181,10 +182,6 @@ def _is_same_state(one: object, other: object) -> bool:
     return one == other
 
 
-def _layout(tensor: Tensor) -> tuple[Any, ...]:
-    return tensor._storage, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
-
-
 def _forms(saved: list[_Saved]) -> list[tuple[Any, ...]]:
     return [((tensor := each())._shape, tensor.dtype, tensor._device) for each in saved]
 
@@ -192,7 +189,7 @@ def _forms(saved: list[_Saved]) -> list[tuple[Any, ...]]:
 def _fingerprints(saved: list[_Saved]) -> list[object]:
     """One for each. An op's output is often saved again as the next op's input, and is read only once."""
     tensors = [each() for each in saved]
-    layouts = list(map(_layout, tensors))
+    layouts = list(map(elements_of, tensors))
     with Swapped((swap_autocast, None)):
         found = {layout: fingerprint(tensor) for layout, tensor in dict(zip(layouts, tensors)).items()}
     return [found[layout] for layout in layouts]

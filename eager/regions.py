@@ -25,6 +25,11 @@ class Placement(NamedTuple):
     view: Region
 
 
+def elements_of(tensor: Tensor) -> tuple[object, ...]:
+    """A key that is equal for tensors that show the same memory in the same way."""
+    return tensor._storage, tensor._offset, tensor._shape, tensor._strides, tensor.dtype
+
+
 def placement(base: Tensor, view: Tensor) -> Placement:
     start, size, region = base._offset, base._numel, None
     if not base.is_contiguous():

@@ -104,7 +104,7 @@ class ByteTensor(_OfDtype):
 
 
 class CharTensor(_OfDtype):
-    """Makes a int8 tensor from values, or of the given sizes."""
+    """Makes an int8 tensor from values, or of the given sizes."""
 
     _dtype = "int8"
 
@@ -128,18 +128,18 @@ class HalfTensor(_OfDtype):
 
 
 class IntTensor(_OfDtype):
-    """Makes a int32 tensor from values, or of the given sizes."""
+    """Makes an int32 tensor from values, or of the given sizes."""
 
     _dtype = "int32"
 
 
 class LongTensor(_OfDtype):
-    """Makes a int64 tensor from values, or of the given sizes."""
+    """Makes an int64 tensor from values, or of the given sizes."""
 
     _dtype = "int64"
 
 
 class ShortTensor(_OfDtype):
-    """Makes a int16 tensor from values, or of the given sizes."""
+    """Makes an int16 tensor from values, or of the given sizes."""
 
     _dtype = "int16"
