@@ -20,7 +20,7 @@ from dygrad.eager.hooks import final
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.ops.copy import full, zeros_like
 
-cdef object watcher = None, timer = None
+cdef object watcher = None, timer = None, pending = final.pending
 
 
 def set_watcher(function):
@@ -216,7 +216,9 @@ def run_backward(
         task.captured = {edge: None for edge in edges if edge is not None}
     blocked = {edge_of(tensor) for tensor in stops} if stops else None
     outermost = state.backward_depth == 0
-    postponed = final.take_pending() if outermost and inputs is not None else None
+    postponed = None
+    if outermost and inputs is not None:
+        postponed, pending.hooks = pending.hooks, None
     state.no_grad, autocast = not create_graph, swap_autocast(None)
     state.backward_depth += 1
     try:
@@ -224,7 +226,7 @@ def run_backward(
         if edges is not None and not allow_unused:
             task.check_reached(edges)
         task.run()
-        if outermost:
+        if outermost and pending.hooks:
             final.run_pending()
         return None if edges is None else task.collect(edges, inputs, allow_unused)
     finally:
@@ -234,4 +236,4 @@ def run_backward(
         # A traceback may keep this frame alive, but need not keep the gradients.
         task.holder = None
         if outermost:
-            final.set_pending(postponed)
+            pending.hooks = postponed

@@ -1,5 +1,6 @@
 """Fingerprints, which tell whether a tensor was computed again with the same values, without keeping them."""
 
+from cpython.object cimport Py_TYPE, PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -53,6 +54,8 @@ def fingerprint(Tensor tensor not None):
     if high - low != count or dg_may_overlap_itself(&tensor.array):
         tensor, low = converted(tensor, tensor.array.dtype), 0
     cdef const char* data = bind_memory(tensor) + (low - tensor.array.offset) * size
+    if count * size < 1 << 16:
+        return hash_bytes(data, count * size)
     with nogil:
         digest = hash_bytes(data, count * size)
     return digest
@@ -64,6 +67,12 @@ cdef tuple sums_of(Tensor tensor):
     flat = reshape(cast(abs(tensor) if tensor.dtype.is_complex else tensor, float32), (count,))
     table = reshape(embed(flat, (rows * width,), (slice(count),)), (rows, width))
     return concat(reduction.sum(table, 0, False), reduction.sum(table, 1, False), 0), tolerance
+
+
+def fields_of(instance):
+    """The bytes of a compiled object's own fields."""
+    cdef Py_ssize_t header = sizeof(PyObject)
+    return (<const char*><PyObject*>instance)[header:Py_TYPE(instance).tp_basicsize]
 
 
 def all_match(list firsts, list seconds):

@@ -4,10 +4,11 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_CLEAR, Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t
 
 from dygrad.eager.accumulation.accumulate cimport accumulate
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
-from dygrad.kernels.core.array cimport DG_FLOAT32, dg_array, dg_is_half
+from dygrad.kernels.core.array cimport DG_FLOAT32, DG_MAX_RANK, dg_array, dg_is_half
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
@@ -91,17 +92,19 @@ cdef int conform(PyObject** gradient, const SlotMeta* meta, object giver, bint m
 
 cdef Tensor summed(Tensor gradient, const SlotMeta* meta, object giver):
     cdef int axis, added = gradient.array.rank - meta.rank
-    cdef list axes = list(range(added))
+    cdef int64_t axes[DG_MAX_RANK]
+    cdef int count = 0
     if added < 0:
         raise mismatch(gradient, meta, giver)
-    for axis in range(meta.rank):
-        if gradient.array.shape[added + axis] != meta.shape[axis]:
-            if meta.shape[axis] != 1:
+    for axis in range(gradient.array.rank):
+        if axis < added or gradient.array.shape[axis] != meta.shape[axis - added]:
+            if axis >= added and meta.shape[axis - added] != 1:
                 raise mismatch(gradient, meta, giver)
-            axes.append(added + axis)
+            axes[count] = axis
+            count += 1
     if dg_is_half(gradient.array.dtype):
         gradient = cast(gradient, float32)
-    gradient = sum_op(gradient, axes, added == 0)
+    gradient = sum_op(gradient, int_tuple(axes, count), added == 0)
     return (
         gradient if gradient.array.rank == meta.rank else reshape(gradient, int_tuple(meta.shape, meta.rank))
     )

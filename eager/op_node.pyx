@@ -13,6 +13,7 @@ from dygrad.eager.rule cimport (
     INPUT,
     MAX_CAPTURES,
     NEEDS,
+    RANK,
     SHAPE,
     VALUE,
     Aspect,
@@ -80,6 +81,8 @@ cdef class OpNode(GradNode):
         if aspect == VALUE:
             self.holds_data = True
             return wrap(<Tensor>value, slot, is_output)
+        if aspect == RANK:
+            return (<Tensor>value).array.rank
         if aspect == SHAPE:
             return int_tuple((<Tensor>value).array.shape, (<Tensor>value).array.rank)
         return dtype_of((<Tensor>value).array.dtype) if aspect == DTYPE else (<Tensor>value).storage.device
@@ -136,12 +139,14 @@ cdef class OpNode(GradNode):
         )
 
     cdef object restore(self, int index, object item, const int* targets):
+        if self.rule.captures[index].source == ATTRIBUTE:
+            return item
         if isinstance(item, TensorWrapper):
             return self.unwrap(<TensorWrapper>item, <str>self.rule.capture_names[index])
         if self.rule.captures[index].source == NEEDS:
             return tuple([targets[i] >= 0 for i in range(self.edge_count)])
-        if type(item) is list and self.rule.captures[index].source != ATTRIBUTE:
-            return tuple([self.restore(index, each, targets) for each in item])
+        if type(item) is list:
+            return tuple([self.restore(index, each, targets) for each in <list>item])
         return item
 
     cdef inline Tensor unwrap(self, TensorWrapper wrapper, str name):
@@ -200,6 +205,9 @@ cdef int record_op(Op op, PyObject** args, Py_ssize_t count, object outputs) exc
     cdef Rule rule = <Rule>op.rule
     if not has_gradient_dtype(outputs):
         return 0
+    if rule is not None and rule.for_twins is not None and args[0] == args[1]:
+        if (<Tensor>args[0]).array.dtype < DG_COMPLEX64:
+            rule = rule.for_twins
     cdef OpNode node = <OpNode>dg_reuse(&spares) if spares.count else OpNode.__new__(OpNode)
     node.reserve_edges(input_count)
     for i in range(input_count):

@@ -6,23 +6,21 @@ gradient is right if the second call saves the values that the first did, so tha
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from dygrad.eager.fingerprint import all_match, fingerprint
 from dygrad.eager.function_node import through_function
 from dygrad.eager.history import edge_of
+from dygrad.eager.host_generators import HOST_GENERATORS, HostGenerator
 from dygrad.eager.regions import elements_of
 from dygrad.eager.tensor_wrapper import wrap
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
 from dygrad.kernels.core.modes import WRITE_LOG, Mode, current_autocast, mode_at, swap_autocast, swap_mode
-from dygrad.kernels.core.nesting import leaves, map_leaves, tensors_in
+from dygrad.kernels.core.nesting import map_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode, swap_saver
 from dygrad.kernels.core.storage import newest_serial
@@ -72,11 +70,12 @@ class _Argument:
 class _Saved:
     """A tensor that a node saved. Calling it gives the tensor, from the replay once it is dropped."""
 
-    __slots__ = ("is_new", "position", "replay", "snapshot")
+    __slots__ = ("form", "is_new", "position", "replay", "snapshot")
 
     def __init__(self, replay: _Replay, position: int, tensor: Tensor) -> None:
         self.replay, self.position = replay, position
         self.snapshot: Snapshot | None = Snapshot(tensor)
+        self.form = tensor._shape, tensor.dtype, tensor._device
         # Dropping a weight or an argument would free nothing.
         self.is_new = tensor._storage.serial > replay.writes.newest_before
 
@@ -85,15 +84,17 @@ class _Saved:
 
 
 class _Replay:
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: tuple[Any, Any], tensors: list[Tensor]
+    ) -> None:
         self.function = function
-        by_id = {id(tensor): _Argument(tensor) for tensor in tensors_in(arguments)}
+        by_id = {id(tensor): _Argument(tensor) for tensor in tensors}
         self.tensors = list(by_id.values())
         # The caller may go on to change a list that it passed, such as a cache.
         self.arguments = map_leaves(lambda x: by_id[id(x)] if isinstance(x, Tensor) else x, arguments)
         self.autocast, self.device, self.writes = current_autocast(), current_device(), _UndoLog()
         self.random_keys: list[Key] = []
-        self.generators: list[tuple[_HostGenerator, Any]] = []
+        self.generators: list[tuple[HostGenerator, Any]] = []
         self.forms: list[tuple[Any, ...]] = []
         self.fingerprints: dict[int, object] = {}  # by the position of each dropped tensor
         self.remade: dict[int, Snapshot | None] = {}
@@ -106,9 +107,9 @@ class _Replay:
         with Swapped((swap_saver, save)):
             return self.function(*arguments[0], **arguments[1])
 
-    def run_first(self, arguments: tuple[Any, Any]) -> Any:
-        given = {tensor._storage: tensor._version for tensor in tensors_in(arguments)}
-        states = [(generator, generator.get()) for generator in _HOST_GENERATORS]
+    def run_first(self, arguments: tuple[Any, Any], tensors: list[Tensor]) -> Any:
+        given = {tensor._storage: tensor._version for tensor in tensors}
+        states = [(generator, generator.get()) for generator in HOST_GENERATORS]
         saved: list[_Saved] = []
         with Swapped((_swap_write_log, self.writes)), noting_keys(self.random_keys):
             result = self.call(arguments, saved)
@@ -116,8 +117,8 @@ class _Replay:
             raise PreconditionNotMetError(
                 "recompute: the function modified an argument in place, so it cannot be run a second time."
             )
-        self.generators = [(each, state) for each, state in states if not _is_same_state(each.get(), state)]
-        self.forms = _forms(saved)
+        self.generators = [(each, state) for each, state in states if not each.is_in(state)]
+        self.forms = [each.form for each in saved]
         dropped = [each for each in saved if each.is_new]
         self.fingerprints = dict(zip([each.position for each in dropped], _fingerprints(dropped)))
         for each in dropped:
@@ -153,7 +154,7 @@ class _Replay:
             set_current_device(device)
             for generator, state in states:
                 generator.set(state)
-        if _forms(saved) != self.forms:
+        if [each.form for each in saved] != self.forms:
             raise _differs("did not run the same ops", "its control flow, training mode and stop_gradient")
         remade = [saved[position] for position in self.fingerprints]
         if not all_match(list(self.fingerprints.values()), _fingerprints(remade)):
@@ -161,29 +162,6 @@ class _Replay:
                 "computed other values", "the weights, tensors, numbers and generators that it reads"
             )
         return {each.position: each.snapshot for each in remade}
-
-
-class _HostGenerator(NamedTuple):
-    """A global generator of another library."""
-
-    get: Callable[[], Any]
-    set: Callable[[Any], object]
-
-
-_HOST_GENERATORS = (
-    _HostGenerator(random.getstate, random.setstate),
-    _HostGenerator(partial(np.random.get_state, legacy=False), np.random.set_state),
-)
-
-
-def _is_same_state(one: object, other: object) -> bool:
-    if isinstance(one, dict):  # NumPy's, which holds arrays
-        return all(map(np.array_equal, leaves(one), leaves(other)))
-    return one == other
-
-
-def _forms(saved: list[_Saved]) -> list[tuple[Any, ...]]:
-    return [((tensor := each())._shape, tensor.dtype, tensor._device) for each in saved]
 
 
 def _fingerprints(saved: list[_Saved]) -> list[object]:
@@ -203,4 +181,6 @@ def _differs(how: str, what: str) -> PreconditionNotMetError:
 
 
 def recompute(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return _Replay(function, (args, keywords)).run_first((args, keywords))
+    arguments = args, keywords
+    tensors = tensors_in(arguments)
+    return _Replay(function, arguments, tensors).run_first(arguments, tensors)

@@ -11,6 +11,7 @@ cdef enum Source:
 cdef enum Aspect:
     VALUE
     SHAPE
+    RANK
     DTYPE
     DEVICE
 
@@ -29,6 +30,7 @@ cdef class Rule:
     cdef readonly object op
     cdef readonly tuple formulas  # one for each input, or a single joint one
     cdef readonly bint joint, takes_complex
+    cdef public Rule for_twins  # used in its place when both inputs are one real tensor
     cdef list capture_names
     cdef unsigned constants, missing, unchanged  # bits of inputs
     cdef int capture_count

@@ -7,6 +7,7 @@ from dygrad.kernels.dispatch.op cimport Op
 REASONS = {}
 
 cdef object MISSING = object()
+cdef dict ASPECTS = {"shape": SHAPE, "rank": RANK, "dtype": DTYPE, "device": DEVICE}
 
 
 @cython.final
@@ -15,7 +16,7 @@ cdef class Rule:
         if len(formulas) > MAX_FORMULAS:
             raise ValueError(f"{op.name} has too many inputs for separate formulas; use joint_rule")
         self.op = op
-        self.formulas = formulas
+        self.formulas = tuple([item[0] if type(item) is tuple else item for item in formulas])
         self.joint = joint
         self.takes_complex = takes_complex
         self.capture_names = []
@@ -45,9 +46,9 @@ cdef class Rule:
             raise ValueError(f"the rule of {self.op.name} saves too many values")
         cdef Capture* capture = &self.captures[self.capture_count]
         op, subject = self.op, name
-        if name not in op.inputs + op.attrs + op.outputs and name.endswith(("_shape", "_dtype", "_device")):
+        if name not in op.inputs + op.attrs + op.outputs and name.rpartition("_")[2] in ASPECTS:
             subject, _, aspect = name.rpartition("_")
-            capture.aspect = SHAPE if aspect == "shape" else DTYPE if aspect == "dtype" else DEVICE
+            capture.aspect = ASPECTS[aspect]
         if subject in op.inputs:
             capture.source, capture.position = INPUT, op.inputs.index(subject)
         elif subject in op.outputs:
@@ -69,6 +70,10 @@ def unchanged(g):
 
 
 cdef tuple required_parameters(object formula):
+    if isinstance(formula, Op):
+        return (<Op>formula).inputs + (<Op>formula).attrs
+    if type(formula) is tuple:
+        return <tuple>formula  # The op stands where the gradient's name would.
     code = getattr(formula, "__code__", None)
     if code is not None:
         return code.co_varnames[:code.co_argcount - len(formula.__defaults__ or ())]
@@ -80,12 +85,20 @@ def rule(Op op not None, /, *, complex=False, **formulas):
     """Give `op` a formula for each input: `x=lambda g, out: ...`, or None for an input that is constant.
 
     After the gradient, a formula takes inputs, attributes and outputs by name, or `<tensor>_shape`,
-    `_dtype` and `_device` where it needs no data. It returns None for zero.
+    `_rank`, `_dtype` and `_device` where it needs no data. It returns None for zero.
+
+    A formula that is one op needs no Python frame: give the op if its arguments have those names, or else
+    the op and the names, as in `(multiply, "y")`.
     """
     unknown = set(formulas) - set(op.inputs)
     if unknown or op.variadic:
         raise ValueError(f"{op.name} has no single input called {', '.join(unknown or formulas)}")
     op.rule = Rule(op, tuple([formulas.get(name, MISSING) for name in op.inputs]), False, complex)
+
+
+def twin_rule(Op op not None, formula):
+    """Give the whole gradient by one formula where a real tensor is both inputs of `op`."""
+    op.rule.for_twins = Rule(op, (formula, None), False, False)
 
 
 def joint_rule(Op op not None, formula, *, complex=False):

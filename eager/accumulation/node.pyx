@@ -9,7 +9,7 @@ from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport uint64_t
 
-from dygrad.eager.accumulation.accumulate cimport accumulate, as_private
+from dygrad.eager.accumulation.accumulate cimport accumulate, as_private, is_private
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
 from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half
 from dygrad.kernels.core.dtype cimport DType, dtype_of
@@ -183,16 +183,27 @@ def set_gradient(Tensor tensor not None, gradient):
         # A half tensor may have a float32 gradient, as GradScaler leaves it.
         if dg_is_half(tensor.array.dtype) and (node.keeps_wide or gradient.dtype is dtype_of(DG_FLOAT32)):
             gradient, dtype = widened(gradient), dtype_of(DG_FLOAT32)
-        found = f"{gradient.dtype.name} {gradient.shape} on {gradient._device}"
-        expected = f"{dtype.name} {tensor.shape} on {tensor._device}"
-        if found != expected:
-            raise InvalidArgumentError(f"grad must be {expected} like its tensor, but it is {found}.")
+        if (gradient.dtype, gradient._shape, gradient._device) != (dtype, tensor._shape, tensor._device):
+            raise InvalidArgumentError(
+                f"grad must be {dtype.name} {tensor.shape} on {tensor._device} like its tensor, but it is "
+                f"{gradient.dtype.name} {gradient.shape} on {gradient._device}."
+            )
     node.wait_for_writer()
     node.gradient, node.wide, node.is_zero = gradient, None, False
 
 
 def gradients(tensors):
     return [gradient_of(<Tensor?>tensor) for tensor in tensors]
+
+
+def map_gradients(list tensors not None, op, *operands):
+    """Give each tensor the gradient `op(gradient, *operands)`, in place if nobody else can see it."""
+    cdef AccumulationNode node
+    for tensor in tensors:
+        node = <AccumulationNode>accumulator_of(<Tensor?>tensor)
+        node.read()
+        is_own = is_tensor(<PyObject*>node.gradient) and is_private(<PyObject*>node.gradient)
+        node.gradient, node.wide = (op.inplace if is_own else op)(node.gradient, *operands), None
 
 
 def clear_gradients(tensors, bint set_to_zero):

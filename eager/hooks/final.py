@@ -12,7 +12,7 @@ class _Pending(_local):
     hooks: Hooks | None = None
 
 
-_pending = _Pending()
+pending = _Pending()
 
 
 def register_final_hook(hook: Callable[[], object]) -> HookHandle:
@@ -20,26 +20,17 @@ def register_final_hook(hook: Callable[[], object]) -> HookHandle:
 
     It is dropped if that pass fails.
     """
-    if _pending.hooks is None:
-        _pending.hooks = {}
-    return add_hook(_pending.hooks, hook, "register_final_hook")
+    if pending.hooks is None:
+        pending.hooks = {}
+    return add_hook(pending.hooks, hook, "register_final_hook")
 
 
 def is_pending(handle: HookHandle) -> bool:
     """Whether the running or the next backward pass of this thread will call the hook."""
-    return _pending.hooks is not None and handle._key in _pending.hooks
+    return pending.hooks is not None and handle._key in pending.hooks
 
 
 def run_pending() -> None:
-    hooks = _pending.hooks
+    hooks = pending.hooks
     while hooks:
         hooks.pop(next(iter(hooks)))()
-
-
-def take_pending() -> Hooks | None:
-    hooks, _pending.hooks = _pending.hooks, None
-    return hooks
-
-
-def set_pending(hooks: Hooks | None) -> None:
-    _pending.hooks = hooks

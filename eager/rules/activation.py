@@ -7,29 +7,21 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import abs, square
 
 # These rules call only each other, so derivatives of tanh and sigmoid of any order run in fused kernels.
-rule(ops.tanh, x=lambda g, out: fused.tanh_grad(g, out))
-rule(
-    fused.tanh_grad,
-    g=lambda gg, out: fused.tanh_grad(gg, out),
-    out=lambda gg, g, out: fused.tanh_grad_grad(gg, g, out),
-)
+rule(ops.tanh, x=fused.tanh_grad)
+rule(fused.tanh_grad, g=fused.tanh_grad, out=fused.tanh_grad_grad)
 rule(
     fused.tanh_grad_grad,
-    gg=lambda ggg, g, out: fused.tanh_grad_grad(ggg, g, out),
-    g=lambda ggg, gg, out: fused.tanh_grad_grad(ggg, gg, out),
-    out=lambda ggg, gg, g: fused.tanh_grad_grad(ggg, gg, g),
+    gg=fused.tanh_grad_grad,
+    g=(fused.tanh_grad_grad, "gg", "out"),
+    out=(fused.tanh_grad_grad, "gg", "g"),
 )
-rule(ops.sigmoid, x=lambda g, out: fused.sigmoid_grad(g, out))
-rule(
-    fused.sigmoid_grad,
-    g=lambda gg, out: fused.sigmoid_grad(gg, out),
-    out=lambda gg, g, out: fused.sigmoid_grad_grad(gg, g, out),
-)
+rule(ops.sigmoid, x=fused.sigmoid_grad)
+rule(fused.sigmoid_grad, g=fused.sigmoid_grad, out=fused.sigmoid_grad_grad)
 rule(
     fused.sigmoid_grad_grad,
-    gg=lambda ggg, g, out: fused.sigmoid_grad_grad(ggg, g, out),
-    g=lambda ggg, gg, out: fused.sigmoid_grad_grad(ggg, gg, out),
-    out=lambda ggg, gg, g: fused.tanh_grad_grad(ggg, gg, g),
+    gg=fused.sigmoid_grad_grad,
+    g=(fused.sigmoid_grad_grad, "gg", "out"),
+    out=(fused.tanh_grad_grad, "gg", "g"),
 )
 
 rule(ops.log_sigmoid, x=lambda g, x: g * ops.sigmoid(-x))
@@ -37,8 +29,8 @@ rule(ops.softplus, x=lambda g, x, beta, threshold: fused.softplus_grad(g, x, bet
 rule(ops.softsign, x=lambda g, x: g * square(1 / (1 + abs(x))))
 rule(ops.tanhshrink, x=lambda g, x: g * square(ops.tanh(x)))
 
-rule(ops.relu, x=lambda g, out: fused.relu_grad(g, out))
-rule(fused.relu_grad, g=lambda gg, out: fused.relu_grad(gg, out), out=None)
+rule(ops.relu, x=fused.relu_grad)
+rule(fused.relu_grad, g=fused.relu_grad, out=None)
 rule(
     ops.leaky_relu,
     # At 0, as in Paddle, prelu has the slope that it learns, and leaky_relu has 1.
@@ -52,8 +44,8 @@ rule(ops.hardtanh, x=lambda g, x, low, high: fused.hardtanh_grad(g, x, low, high
 rule(ops.hardsigmoid, x=lambda g, out, slope: fused.hardtanh_grad(g * slope, out, 0, 1))
 rule(ops.hardswish, x=lambda g, x: fused.hardswish_grad(g, x))
 
-rule(ops.silu, x=lambda g, x: fused.silu_grad(g, x))
+rule(ops.silu, x=fused.silu_grad)
 rule(ops.swiglu, x=lambda g, x, y: fused.swiglu_grad(g, x, y), y=lambda g, x: ops.swiglu(x, g))
-rule(ops.gelu, x=lambda g, x: fused.gelu_grad(g, x))
+rule(ops.gelu, x=fused.gelu_grad)
 rule(ops.gelu_tanh, x=lambda g, x: fused.gelu_tanh_grad(g, x))
 rule(ops.mish, x=lambda g, x: fused.mish_grad(g, x))

@@ -3,18 +3,8 @@
 from dygrad.eager.rule import rule
 from dygrad.kernels.ops import loss as ops, loss_grad as grads
 
-rule(
-    ops.cross_entropy,
-    x=lambda g, x, label, axis, ignore_index, reduction: grads.cross_entropy_grad(
-        g, x, label, axis, ignore_index, reduction
-    ),
-    label=None,
-)
-rule(
-    ops.squared_error,
-    x=lambda g, x, y: grads.squared_error_grad(g, x, y),
-    y=lambda g, x, y: grads.squared_error_grad(g, y, x),
-)
+rule(ops.cross_entropy, x=grads.cross_entropy_grad, label=None)
+rule(ops.squared_error, x=grads.squared_error_grad, y=(grads.squared_error_grad, "y", "x"))
 rule(
     ops.huber,
     x=lambda g, x, y, delta: grads.huber_grad(g, x, y, delta),
@@ -27,6 +17,6 @@ rule(
 )
 rule(
     ops.sigmoid_cross_entropy,
-    x=lambda g, x, y: grads.sigmoid_cross_entropy_grad(g, x, y),
+    x=grads.sigmoid_cross_entropy_grad,
     y=lambda g, x: -g * x,
 )

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import math
 
-from dygrad.eager.rule import rule, unchanged
+from dygrad.eager.rule import rule, twin_rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops, math_grad as fused
 from dygrad.kernels.ops.copy import zeros_like
 from dygrad.kernels.ops.logic import isinf, signbit, where
 
 rule(ops.add, x=unchanged, y=unchanged)
-rule(ops.subtract, x=unchanged, y=lambda g: -g)
-rule(ops.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
-rule(ops.divide, x=lambda g, y: g / y, y=lambda g, x, y: fused.divisor_grad(g, x, y))
+rule(ops.subtract, x=unchanged, y=ops.negative)
+rule(ops.multiply, x=(ops.multiply, "y"), y=(ops.multiply, "x"))
+twin_rule(ops.multiply, fused.square_grad)
+rule(ops.divide, x=(ops.divide, "y"), y=fused.divisor_grad)
 rule(ops.remainder, x=unchanged, y=lambda g, x, y: -g * (x // y))
-rule(ops.negative, x=lambda g: -g)
+rule(ops.negative, x=ops.negative)
 rule(ops.abs, x=lambda g, x: g * ops.sign(x))
 rule(ops.reciprocal, x=lambda g, out: -g * out * out)
 rule(ops.sqrt, x=lambda g, out: fused.sqrt_grad(g, out))
 rule(ops.rsqrt, x=lambda g, out: fused.rsqrt_grad(g, out))
-rule(ops.square, x=lambda g, x: fused.square_grad(g, x))
+rule(ops.square, x=fused.square_grad)
 rule(fused.square_grad, g=lambda gg, x: fused.square_grad(gg, x), x=lambda gg, g: fused.square_grad(gg, g))
 rule(ops.multiply_add, x=lambda g, scale: g * scale, scale=lambda g, x: g * x, bias=unchanged)
 rule(

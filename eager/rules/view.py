@@ -17,7 +17,7 @@ def _stack(pieces: tuple[Tensor | None, ...], axis: int) -> Tensor:
     return concat(*[subscript(zeros if piece is None else piece, new_axis) for piece in pieces], axis)
 
 
-rule(reshape, x=lambda g, x_shape: reshape(g, x_shape), complex=True)
+rule(reshape, x=(reshape, "x_shape"), complex=True)
 rule(transpose, x=lambda g, perm: transpose(g, _inverse(perm)), complex=True)
 rule(subscript, x=lambda g, x_shape, key: AtKey(g, x_shape, key), complex=True)
 rule(broadcast, x=unchanged, complex=True)

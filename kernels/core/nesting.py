@@ -16,7 +16,7 @@ def plain_children(value: Any) -> Mapping[Any, Any] | None:
     """For a walk in which a dataclass is a leaf."""
     if isinstance(value, (list, tuple)):
         return dict(enumerate(value))
-    return value if isinstance(value, Mapping) else None
+    return value if isinstance(value, (dict, Mapping)) else None
 
 
 def _children(value: Any) -> Mapping[Any, Any] | None:
@@ -55,7 +55,17 @@ def leaves_with_paths(
 
 
 def leaves(value: object) -> list[Any]:
-    return [leaf for _, leaf in leaves_with_paths(value)]
+    if type(value) is not tuple and type(value) is not list:
+        if (children := _children(value)) is None:
+            return [value]
+        value = children.values()
+    found = []
+    for item in value:
+        if isinstance(item, Tensor):
+            found.append(item)
+        else:
+            found += leaves(item)
+    return found
 
 
 def tensors_in(value: object) -> list[Tensor]:
@@ -69,6 +79,11 @@ def map_leaves(
 
     Plain lists and dicts are always new. Any other container in which nothing changes is kept.
     """
+    if not others and children is _children:  # the usual cases, without a dict for each container
+        if type(value) is tuple or type(value) is list:
+            return type(value)([map_leaves(function, item) for item in value])
+        if type(value) is dict:
+            return {key: map_leaves(function, item) for key, item in value.items()}
     if (old := children(value)) is None:
         return function(value, *others)
     alike = [children(other) for other in others]

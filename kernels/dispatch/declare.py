@@ -115,6 +115,8 @@ def general(
 ) -> General:
     """`infer` must check all that a kernel relies on, and return (shape, dtype) or a list of them.
 
+    Its answers are remembered, so it reads only layouts, dtypes, devices and attributes other than a seed.
+
     An input named `bias?` may be None, and `*xs` takes any number. With `updates`, the output starts as a
     copy of the first input.
     """

@@ -1,9 +1,14 @@
 """Ops whose shape rule is a Python function."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
-from dygrad.kernels.core.array cimport dg_array
+from dygrad.kernels.core.array cimport DG_MAX_RANK, dg_array
 from dygrad.kernels.core.capi cimport NONE, PyObject_Vectorcall, items_of, pack
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport DType
@@ -18,13 +23,90 @@ from dygrad.kernels.core.values import described
 from dygrad.kernels.dispatch.op import split_names
 
 
+cdef enum:
+    KEY_WORDS = 256
+    REMEMBERED = 1024
+
+# All that `infer` may depend on, as words: the op, its inputs' layouts and devices, and its attributes.
+cdef struct Key:
+    Py_ssize_t length
+    int64_t words[KEY_WORDS]
+
+
+cdef bint add_to_key(Key* key, PyObject* item) noexcept:
+    """False if it does not fit, or is not a plain value."""
+    cdef int64_t* words = key.words + key.length
+    cdef int overflow = 0
+    cdef Py_ssize_t i
+    cdef double number
+    if key.length > KEY_WORDS - 2:
+        return False
+    key.length += 2
+    words[0], words[1] = <int64_t>item.ob_type, <int64_t>item
+    if type(<object>item) is int:
+        words[1] = PyLong_AsLongLongAndOverflow(<object>item, &overflow)
+        return not overflow
+    if type(<object>item) is float:
+        number = PyFloat_AS_DOUBLE(<object>item)
+        memcpy(&words[1], &number, sizeof(double))
+        return True
+    if type(<object>item) is tuple or type(<object>item) is list:
+        words[1] = len(<object>item)
+        for i in range(words[1]):
+            if not add_to_key(key, items_of(<object>item)[i]):
+                return False
+        return True
+    # There is one object for each value of these, so its address names it.
+    kind = type(<object>item)
+    return item == NONE or kind is bool or kind is DType or kind is Device
+
+
+cdef inline bint add_tensor_to_key(Key* key, Tensor tensor) noexcept:
+    cdef int64_t* words = key.words + key.length
+    cdef int axis
+    if key.length > KEY_WORDS - 2 * DG_MAX_RANK - 2:
+        return False
+    words[0] = tensor.array.rank << 8 | tensor.array.dtype
+    words[1] = <int64_t><PyObject*>tensor.storage.device
+    for axis in range(tensor.array.rank):
+        words[2 + 2 * axis], words[3 + 2 * axis] = tensor.array.shape[axis], tensor.array.strides[axis]
+    key.length += 2 + 2 * tensor.array.rank
+    return True
+
+
+cdef inline size_t place_of(const Key* key) noexcept:
+    cdef uint64_t total = 0
+    cdef Py_ssize_t i
+    for i in range(key.length):
+        total = (total << 7 | total >> 57) + <uint64_t>key.words[i]
+    return (total * 0x9E3779B97F4A7C15ULL >> 40) % REMEMBERED
+
+
+@cython.final
+cdef class Inferred:
+    """What one call of `infer` gave."""
+
+    cdef Op op
+    cdef bytes key, layouts
+    cdef Py_ssize_t count
+    cdef bint is_list
+
+    cdef inline Tensor allocate(self, Py_ssize_t position, Device device):
+        cdef const dg_array* layout = <const dg_array*>PyBytes_AS_STRING(self.layouts) + position
+        return new_tensor(layout, layout.dtype, device)
+
+
+# A model repeats its shapes at every step, and `infer` takes longer than a small kernel.
+cdef list remembered = [None] * REMEMBERED
+
+
 @cython.final
 cdef class General(Op):
     """An op whose `infer` function checks the arguments, and gives each output's shape and dtype."""
 
     cdef readonly object infer
     cdef readonly bint updates
-    cdef unsigned optional
+    cdef unsigned optional, seeds
     cdef Py_ssize_t device_attr
 
     def __init__(self, str name, str inputs, str attrs, dtypes, infer, composite, str outputs, bint updates):
@@ -35,6 +117,8 @@ cdef class General(Op):
         for position, item in enumerate(split_names(inputs)):
             if item.endswith("?"):
                 self.optional |= 1 << position
+        if "Seed" in self.attr_kinds:  # with the stream that follows it
+            self.seeds = 3u << self.attr_kinds.index("Seed")
 
     cdef bint has_plain_inputs(self, PyObject** args, Py_ssize_t count) noexcept:
         cdef Py_ssize_t i
@@ -62,37 +146,70 @@ cdef class General(Op):
             device = <Device>args[self.device_attr]
         else:
             raise self.attribute_error(args, count)
-        specs = self.inferred(args, count)
-        if type(specs) is list:
-            outputs = tuple([self.allocate(spec, device) for spec in specs])
+        cdef Inferred found = self.inferred(args, count)
+        cdef Py_ssize_t i
+        if found.is_list:
+            outputs = tuple([found.allocate(i, device) for i in range(found.count)])
         else:
-            outputs = self.allocate(specs, device)
+            outputs = found.allocate(0, device)
         first = outputs[0] if type(outputs) is tuple and outputs else outputs
         cdef int dtype = (<Tensor>args[0] if self.inputs else <Tensor?>first).array.dtype
         if self.updates:
             copy_into(first, <Tensor>args[0])
         return self.dispatch(device, dtype, outputs, args, count)
 
-    cdef inline object inferred(self, PyObject** args, Py_ssize_t count):
+    cdef bint fill_key(self, Key* key, PyObject** args, Py_ssize_t count) noexcept:
+        cdef Py_ssize_t i, inputs = count - self.attr_count
+        key.length, key.words[0] = 1, <int64_t><PyObject*>self
+        for i in range(count):
+            if i >= inputs and self.seeds >> (i - inputs) & 1 and type(<object>args[i]) is int:
+                continue
+            if i < inputs and args[i] != NONE:
+                if not add_tensor_to_key(key, <Tensor>args[i]):
+                    return False
+            elif not add_to_key(key, args[i]):
+                return False
+        return True
+
+    cdef Inferred inferred(self, PyObject** args, Py_ssize_t count):
+        cdef Key key
+        if not self.fill_key(&key, args, count):
+            return self.infer_anew(args, count)
+        cdef size_t place = place_of(&key), size = key.length * sizeof(int64_t)
+        cdef Inferred found = <Inferred>remembered[place]
+        if found is None or len(found.key) != size or memcmp(PyBytes_AS_STRING(found.key), key.words, size):
+            found = self.infer_anew(args, count)
+            found.op, found.key = self, PyBytes_FromStringAndSize(<char*>key.words, size)
+            if found.count <= KEY_WORDS:
+                remembered[place] = found
+        return found
+
+    cdef Inferred infer_anew(self, PyObject** args, Py_ssize_t count):
+        cdef Inferred found = Inferred.__new__(Inferred)
+        cdef dg_array* layout
         try:
-            return PyObject_Vectorcall(self.infer, args, count, NULL)
+            specs = PyObject_Vectorcall(self.infer, args, count, NULL)
         except TypeError as error:
             if isinstance(error, DygradError) or not self.attrs:
                 raise
             raise self.attribute_error(args, count) from error
+        found.is_list = type(specs) is list
+        specs = specs if found.is_list else [specs]
+        found.count = len(specs)
+        found.layouts = PyBytes_FromStringAndSize(NULL, found.count * sizeof(dg_array))
+        layout = <dg_array*>PyBytes_AS_STRING(found.layouts)
+        for sizes, dtype in specs:
+            read_shape(sizes, layout, self.name, "the result's shape")
+            if type(dtype) is not DType:
+                raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, not {described(dtype)}.")
+            layout.dtype = (<DType>dtype).code
+            layout += 1
+        return found
 
     cdef object attribute_error(self, PyObject** args, Py_ssize_t count):
         values = pack(args + count - self.attr_count, self.attr_count)
         given = ", ".join([f"{name}={described(value)}" for name, value in zip(self.attrs, values)])
         return InvalidTypeError(f"{self.name}: one of these has the wrong type: {given}.")
-
-    cdef Tensor allocate(self, spec, Device device):
-        cdef dg_array shape
-        sizes, dtype = spec
-        read_shape(sizes, &shape, self.name, "the result's shape")
-        if type(dtype) is not DType:
-            raise InvalidTypeError(f"{self.name}: dtype must be a dygrad dtype, not {described(dtype)}.")
-        return new_tensor(&shape, (<DType>dtype).code, device)
 
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1:
         cdef Py_ssize_t i

@@ -3,9 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from dygrad.kernels.core.capi cimport PyObject_Vectorcall
+from dygrad.kernels.core.capi cimport PyObject_Vectorcall, items_of
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor
 from dygrad.kernels.dispatch.op cimport Kernel, Op, kernel_for, launch
 from dygrad.kernels.dispatch.snapshot cimport before_write
 from dygrad.kernels.dispatch.write cimport check_writable
@@ -30,16 +30,21 @@ cdef class Procedure(Op):
     cdef object call(self, PyObject** args, Py_ssize_t count):
         cdef Tensor first = None
         cdef list targets = []
-        cdef Py_ssize_t i
+        cdef Tensor item
+        cdef PyObject** items
+        cdef Py_ssize_t i, j, length
         for i in range(count):
-            arg = <object>args[i]
-            for item in arg if isinstance(arg, (list, tuple)) else (arg,):
-                if not isinstance(item, Tensor):
+            items, length = &args[i], 1
+            if isinstance(<object>args[i], (list, tuple)):
+                items, length = items_of(<object>args[i]), len(<object>args[i])
+            for j in range(length):
+                if not is_tensor(items[j]):
                     continue
+                item = <Tensor>items[j]
                 if first is None:
                     first = item
-                elif (<Tensor>item).storage.device is not first.storage.device:
-                    raise self.mixed_devices(first.storage.device, (<Tensor>item).storage.device)
+                elif item.storage.device is not first.storage.device:
+                    raise self.mixed_devices(first.storage.device, item.storage.device)
                 if self.written >> i & 1:
                     check_writable(item, self.name)
                     targets.append(item)

@@ -15,7 +15,6 @@ from dygrad.kernels.core.array cimport (
     dg_make_contiguous,
     dg_update_layout,
 )
-from dygrad.kernels.core.capi cimport items_of
 from dygrad.kernels.core.dtype cimport DType, as_dtype
 from dygrad.kernels.core.layout cimport (
     check_rank,
@@ -49,6 +48,10 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, O
 from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 
 
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* error) except? -1
+
+
 cdef Tensor view_of(Tensor source, dg_array* layout):
     layout.dtype = source.array.dtype
     dg_update_layout(layout)
@@ -70,10 +73,12 @@ cdef class View(Op):
         Op.__init__(self, name, "x", attrs, ALL)
         self.needs_kernel = False
 
-    cdef object recorded(self, object out, tuple args):
-        """`args` are the input and the attributes in the plain form that the rule gets."""
-        if is_recorded(self, items_of(args), len(args)):
-            recorder.record(self, items_of(args), len(args), out)
+    cdef object recorded(self, object out, Tensor x, object attr, object second=None, object third=None):
+        """The attributes are in the plain form that the rule gets."""
+        cdef PyObject* args[4]
+        args[:] = [<PyObject*>x, <PyObject*>attr, <PyObject*>second, <PyObject*>third]
+        if is_recorded(self, args, self.arity):
+            recorder.record(self, args, self.arity, out)
         return out
 
 
@@ -85,11 +90,11 @@ cdef class Reshape(View):
         resolve_shape(&x.array, <object>args[1], &layout)
         layout.offset = x.array.offset
         if x.array.contiguous or restride(&x.array, &layout):
-            return self.recorded(view_of(x, &layout), (x, None))
+            return self.recorded(view_of(x, &layout), x, None)
         out = converted(x, x.array.dtype)
         dg_make_contiguous(&layout)
         layout.offset, layout.dtype = 0, x.array.dtype
-        return self.recorded(tensor_over(out.storage, &layout), (x, None))
+        return self.recorded(tensor_over(out.storage, &layout), x, None)
 
 
 cdef int resolve_shape(const dg_array* source, object sizes, dg_array* out) except -1:
@@ -158,7 +163,7 @@ cdef class Transpose(View):
             raise InvalidArgumentError(
                 f"transpose: perm must name each axis of x once, but x is {x.shape} and perm is {list(perm)}."
             )
-        return self.recorded(view_of(x, &layout), (x, perm))
+        return self.recorded(view_of(x, &layout), x, perm)
 
 
 @cython.final
@@ -170,7 +175,7 @@ cdef class Subscript(View):
         if key is None:
             raise InvalidTypeError("subscript: key takes only integers, slices, None and the ellipsis.")
         apply_key(&x.array, key, &layout)
-        return self.recorded(view_of(x, &layout), (x, key))
+        return self.recorded(view_of(x, &layout), x, key)
 
 
 cdef inline bint is_plain_bound(object bound) noexcept:
@@ -185,9 +190,10 @@ cdef tuple plain_key(tuple key):
         if is_plain_bound(item) or item is Ellipsis:
             continue
         if type(item) is slice:
-            bounds = ((<slice>item).start, (<slice>item).stop, (<slice>item).step)
-            if is_plain_bound(bounds[0]) and is_plain_bound(bounds[1]) and is_plain_bound(bounds[2]):
+            start, stop, step = (<slice>item).start, (<slice>item).stop, (<slice>item).step
+            if is_plain_bound(start) and is_plain_bound(stop) and is_plain_bound(step):
                 continue
+            bounds = start, stop, step
             item = slice(
                 *[None if bound is None else parse_int(bound, "index", "a slice") for bound in bounds]
             )
@@ -231,7 +237,7 @@ cdef int apply_key(const dg_array* source, tuple key, dg_array* out) except -1:
                 add_axis(out, source.shape[axis], source.strides[axis])
                 axis += 1
         elif type(item) is slice:
-            if (<slice>item).step == 0:
+            if (<slice>item).step is not None and (<slice>item).step == 0:
                 raise InvalidArgumentError("index: the step of a slice cannot be zero.")
             PySlice_GetIndicesEx(item, source.shape[axis], &start, &stop, &step, &length)
             out.offset += start * source.strides[axis]
@@ -239,11 +245,11 @@ cdef int apply_key(const dg_array* source, tuple key, dg_array* out) except -1:
             axis += 1
         else:
             size = source.shape[axis]
-            if not -size <= item < size:
+            start = PyNumber_AsSsize_t(item, NULL)  # which clamps
+            if not -size <= start < size:
                 raise OutOfRangeError(
                     f"index: {item} is out of range for axis {axis} of shape {shape_list(source)}."
                 )
-            start = item
             out.offset += (start + size if start < 0 else start) * source.strides[axis]
             axis += 1
     while axis < source.rank:
@@ -270,7 +276,7 @@ cdef class Broadcast(View):
         for axis in range(layout.rank):
             old = axis - layout.rank + x.array.rank
             layout.strides[axis] = x.array.strides[old] if old >= 0 and x.array.shape[old] != 1 else 0
-        return self.recorded(view_of(x, &layout), (x, None))
+        return self.recorded(view_of(x, &layout), x, None)
 
 
 @cython.final
@@ -305,7 +311,7 @@ cdef class AsStrided(View):
         cdef Tensor out = view_of(source, &layout)
         if source is not x:
             out.base = None
-        return self.recorded(out, (x, shape, strides, offset))
+        return self.recorded(out, x, shape, strides, offset)
 
 
 cdef bint follow_strides(const dg_array* source, dg_array* out) noexcept:
@@ -350,7 +356,7 @@ cdef class Unbind(View):
         for position in range(x.array.shape[axis]):
             apply_key(&x.array, leading + (position,), &layout)
             pieces.append(view_of(x, &layout))
-        return self.recorded(tuple(pieces), (x, axis))
+        return self.recorded(tuple(pieces), x, axis)
 
 
 @cython.final

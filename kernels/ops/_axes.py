@@ -1,6 +1,5 @@
 """Shapes and views along axes, for the reductions, the scans and their rules."""
 
-import math
 from collections.abc import Sequence
 
 from dygrad.kernels.core.dtype import DType, float32
@@ -34,14 +33,20 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdim: bool) -> Shape:
 
 def reduced_count(shape: Shape, axes: Sequence[int]) -> int:
     """How many elements each result is made from."""
-    return math.prod([shape[axis] for axis in axes])
+    count = 1
+    for axis in axes:
+        count *= shape[axis]
+    return count
 
 
 def restore_axes(result: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
     """The result of reducing `axes`, shaped so that it broadcasts against the input's `shape`."""
     if not axes or result.ndim == len(shape) or axes[-1] == len(axes) - 1:
         return result
-    return reshape(result, reduced_shape(shape, axes, True))
+    sizes = list(shape)
+    for axis in axes:
+        sizes[axis] = 1
+    return reshape(result, sizes)
 
 
 def merge_axes(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, int]:

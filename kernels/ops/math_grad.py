@@ -6,7 +6,7 @@ Higher orders differentiate these bodies, so a side of a conditional that is not
 from dygrad.kernels.ops._gradients import gradient
 
 divisor_grad = gradient("divisor_grad", "g, x, y", body="-g * (x / y / y)")
-square_grad = gradient("square_grad", "g, x", body="g * (x + x)")
+square_grad = gradient("square_grad", "g, x", body="p = g * x; p + p")
 sqrt_grad = gradient("sqrt_grad", "g, out", body="g / (out + out)")
 rsqrt_grad = gradient("rsqrt_grad", "g, out", body="-0.5 * g * out * (out * out)")
 # x ** 0 is flat even where x ** -1 is not finite, and 0 ** y is flat in y.

@@ -61,6 +61,16 @@ ALIASES = {
 }
 
 
+def _own_name(spelling: str, own: frozenset[str]) -> str:
+    return spelling if spelling in own else next((n for n in ALIASES.get(spelling, ()) if n in own), spelling)
+
+
+def own_names(spellings: tuple[str, ...], own: frozenset[str]) -> tuple[str, ...] | None:
+    """The keywords that the spellings stand for, if renaming is all that the call needs."""
+    names = tuple([_own_name(spelling, own) for spelling in spellings])
+    return names if own.issuperset(names) and len(set(names)) == len(names) else None
+
+
 def call_translated(
     function: Callable[..., Any], own: frozenset[str], args: tuple[Any, ...], given: dict[str, Any]
 ) -> Any:
@@ -71,11 +81,7 @@ def call_translated(
     out = given.pop("out") if takes_out else None
     keywords = {}
     for spelling, value in given.items():
-        name = (
-            spelling
-            if spelling in own
-            else next((n for n in ALIASES.get(spelling, ()) if n in own), spelling)
-        )
+        name = _own_name(spelling, own)
         if name in keywords:
             raise InvalidArgumentError(f"{function.__name__}: {name} is given twice, under two spellings.")
         keywords[name] = value

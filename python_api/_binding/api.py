@@ -38,7 +38,8 @@ def api(target: Any = None, /, **options: Any) -> Any:
     On a class, it does so for the public methods, and for those of dygrad's own subclasses.
 
     method: it is a Tensor method too.
-    op: a call with just this op's arguments, all positional, skips the function's body.
+    op: a call with just this op's arguments, in order, skips the function's body. A variadic op's inputs
+        come as one list.
     aliases: whether it takes PyTorch's spellings, and `out`.
     displaced: two parameters. Where the first is given by keyword, a bool in its place is the second.
     precision: under autocast it counts as one op with this precision.

@@ -1,6 +1,6 @@
 """The object behind each public function.
 
-A positional call reaches the op with no Python frame, and a call that fails gets a typed error.
+A call with the op's arguments reaches it with no Python frame, and a call that fails gets a typed error.
 """
 
 cimport cython
@@ -19,15 +19,29 @@ from dygrad.kernels.core.capi cimport (
     vectorcall_function,
 )
 from dygrad.kernels.core.modes cimport ModeStack, interceptions, thread_modes
-from dygrad.kernels.dispatch.op cimport Op, invoke
+from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Op, invoke
 
 from inspect import signature
+
+from dygrad._binding.aliases import own_names
 
 
 cdef extern from *:
     void PyException_SetCause(object error, PyObject* cause)
 
 ctypedef PyObject* (*unchecked_call)(object, PyObject**, size_t, PyObject*) noexcept
+
+
+cdef enum:
+    MOST_SPELLINGS = 64
+
+
+@cython.final
+cdef class Spelling:
+    """The keywords of a call, under the function's own names."""
+
+    cdef tuple names
+    cdef Py_ssize_t first_position  # where they are consecutive parameters; else -1
 
 
 @cython.final
@@ -38,6 +52,7 @@ cdef class Function:
     cdef readonly Op _op
     cdef frozenset keywords  # the function's own; any other goes to `translate`, if there is one
     cdef object translate
+    cdef dict spellings  # for each tuple of keywords that has been given, what `spelled` made of it
     cdef readonly object _precision
     cdef readonly bint _owns_errors
     cdef dict __dict__
@@ -135,13 +150,54 @@ cdef object enter(object instance, PyObject** args, size_t flagged_count, PyObje
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
     if interceptions and (autocast := autocast_for(self)) is not None:
         return autocast.call_as_one_op(self, pack(args, count), keywords_of(args + count, names))
-    if names == NULL:
-        if self._op is not None and count == self._op.arity:
-            return invoke(self._op, args, count)
-    elif self.translate is not None and not self.keywords.issuperset(<tuple>names):
-        given = keywords_of(args + count, names)
-        return self.translate(self._function, self.keywords, pack(args, count), given)
+    cdef Py_ssize_t total = count
+    cdef Spelling spelling = None
+    if names != NULL:
+        spelling = spelled(self, <tuple>names)
+        if spelling is None:
+            given = keywords_of(args + count, names)
+            return self.translate(self._function, self.keywords, pack(args, count), given)
+        names = <PyObject*>spelling.names
+        total = count + len(spelling.names) if spelling.first_position == count else -1
+    if self._op is not None and total == self._op.arity:
+        if not self._op.variadic:
+            return invoke(self._op, args, total)
+        if type(<object>args[0]) is list or type(<object>args[0]) is tuple:
+            if 0 < len(<object>args[0]) <= MAX_ARGUMENTS - total:
+                return invoke_spread(self._op, args, total)
     return PyObject_Vectorcall(self._function, args, flagged_count, names)
+
+
+cdef object invoke_spread(Op op, PyObject** args, Py_ssize_t count):
+    """Call a variadic op with the items of the first argument."""
+    cdef tuple inputs = tuple(<object>args[0])
+    cdef PyObject* spread[MAX_ARGUMENTS]
+    cdef Py_ssize_t i, length = len(inputs)
+    for i in range(length + count - 1):
+        spread[i] = items_of(inputs)[i] if i < length else args[i - length + 1]
+    return invoke(op, spread, length + count - 1)
+
+
+cdef Spelling spelled(Function function, tuple given):
+    """None if the call must go to `translate`."""
+    if function.spellings is None:
+        function.spellings = {}
+    cdef Spelling spelling = <Spelling>function.spellings.get(given)
+    if spelling is not None:
+        return spelling
+    names = given if function.translate is None else own_names(given, function.keywords)
+    if names is None:
+        return None
+    spelling = Spelling.__new__(Spelling)
+    spelling.names, spelling.first_position = names, -1
+    if function._op is not None and names:
+        code = function._function.__code__
+        positional = code.co_varnames[:code.co_argcount]
+        if names[0] in positional and positional[positional.index(names[0]):][:len(names)] == names:
+            spelling.first_position = positional.index(names[0])
+    if len(function.spellings) < MOST_SPELLINGS:
+        function.spellings[given] = spelling
+    return spelling
 
 
 dg_enable_method_calls(Function)

@@ -32,6 +32,8 @@ def _kinds(value: object) -> str:
 
 def _stored(tensors: list[Tensor]) -> list[Tensor]:
     """The graph knows a sparse tensor by its values."""
+    if len(tensors) == 1 and type(tensors[0]) is Tensor:
+        return tensors
     return [getattr(tensor, "_stored", tensor) for tensor in tensors]
 
 
@@ -40,7 +42,7 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
         raise InvalidArgumentError(f"{op}: there must be at least one tensor to differentiate.")
     if seeds is None:
         return [None] * len(outputs)
-    listed: list[Any] = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
+    listed: list[Any] = list(seeds) if isinstance(seeds, (list, tuple)) else [seeds]
     if len(listed) != len(outputs):
         raise InvalidArgumentError(f"{op}: {arg} has {len(listed)} entries for {len(outputs)} tensors.")
     for position, (seed, output) in enumerate(zip(listed, outputs, strict=True)):
@@ -122,6 +124,8 @@ def grad(
         _dump_graph(roots, dump_backward_graph_path)
     retain = create_graph if retain_graph is None else retain_graph
     found: list[Any] = run_backward(_stored(roots), seeds, retain, create_graph, ends, stops, allow_unused)
+    if ends is wanted:
+        return found
     return [
         g if g is None or x is end else cast(Any, x)._gradient_from(g)
         for g, x, end in zip(found, wanted, ends, strict=True)

@@ -11,7 +11,9 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
         accumulator_of as accumulator_of,
         clear_gradients as clear_gradients,
         get_gradient as get_gradient,
+        gradients as gradients,
         keep_wide_gradients as keep_wide_gradients,
+        map_gradients as map_gradients,
         set_gradient as set_gradient,
     )
     from dygrad.eager.accumulation.selected_rows import SelectedRows as SelectedRows
@@ -47,6 +49,7 @@ else:
             raise unavailable("Setting grad")
 
     accumulator_of = clear_gradients = get_gradient = edge_of = keep_wide_gradients = set_timer = _nothing
+    gradients = map_gradients = _refuse("Clipping gradients")
     run_backward = _refuse("Computing gradients with backward() or grad()")
     graphviz = _refuse("The backward graph")
     register_hook = _refuse("register_hook")

@@ -11,6 +11,8 @@ from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 
+_PLAIN = (str, int, float, type(None))
+
 
 @api
 def recompute(function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
@@ -72,5 +74,5 @@ def _plain_attributes(layer: object) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(layer).items()
-        if isinstance(value, (int, float, str, type(None))) or (isinstance(value, Tensor) and value.is_leaf)
+        if isinstance(value, _PLAIN) or (isinstance(value, Tensor) and value.is_leaf)
     }

@@ -1,4 +1,4 @@
-"""Arithmetic on gradients, dense or sparse, for clipping. Nothing here reads a value on the host."""
+"""Arithmetic on gradients, dense or sparse, for clipping. Nothing here waits for a device."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dygrad import _variant
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidTypeError
-from dygrad.kernels.core.modes import swap_autocast
+from dygrad.kernels.core.modes import current_tracer, swap_autocast
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, empty
@@ -43,6 +43,10 @@ def merged(grad: Gradient, op: str) -> Any:
     return grad if isinstance(grad, Tensor) else grad._summed()
 
 
+def all_merged(grads: list[Any], op: str) -> list[Any]:
+    return [grad if type(grad) is Tensor and grad.dtype is float32 else merged(grad, op) for grad in grads]
+
+
 def values_of(grad: Gradient) -> Tensor:
     return grad if isinstance(grad, Tensor) else grad.values
 
@@ -57,8 +61,10 @@ def _wide(dtype: DType) -> DType:
     return float64 if dtype is float64 else float32
 
 
-def scaled(grad: Gradient, factor: Tensor) -> Any:
-    """`grad * factor` in the gradient's dtype, rounded once."""
+def scaled(grad: Gradient, factor: Tensor | float) -> Any:
+    """`grad * factor` in the gradient's dtype, rounded once. It may be `grad` itself."""
+    if not isinstance(factor, Tensor):
+        return grad if factor == 1 else grad * factor
 
     def scale(values: Tensor) -> Tensor:
         wide = _wide(values.dtype)
@@ -72,13 +78,18 @@ def scaled(grad: Gradient, factor: Tensor) -> Any:
 def l2_norm(grads: list[Gradient]) -> Tensor:
     """The 2-norm of all the elements of merged gradients, on the first one's device."""
     alike: dict[tuple[DType, Device], list[Tensor]] = {}
-    for values in map(values_of, grads):
-        alike.setdefault((values.dtype, values._device), []).append(values)
-    norms = []
+    dtype = device = None
+    for grad in grads:
+        values = grad if isinstance(grad, Tensor) else grad.values
+        if values.dtype is not dtype or values._device is not device:
+            dtype, device = values.dtype, values._device
+            tensors = alike.setdefault((dtype, device), [])
+        tensors.append(values)
+    norms: list[Tensor] = []
     for (dtype, device), tensors in alike.items():
         norm = empty((), _wide(dtype), device)
         all_ops()["l2_norm"](tensors, norm)
-        norms.append(on_device(norm, values_of(grads[0])._device))
+        norms.append(on_device(norm, norms[0]._device) if norms else norm)
     return functools.reduce(hypot, norms)
 
 
@@ -98,8 +109,11 @@ def p_norm(grads: list[Gradient], order: float) -> Tensor:
     return total ** (1 / order) * unit
 
 
-def shrink_factor(norm: Tensor, limit: float) -> Tensor:
+def shrink_factor(norm: Tensor, limit: float) -> Tensor | float:
     """min(1, limit / norm), which is exactly one where nothing is clipped, and NaN for a NaN norm."""
+    if norm._device is CPU and current_tracer() is None:
+        size = float(norm)
+        return 1.0 if size <= limit else limit / size
     fits = norm <= limit
     # A zero norm is not divided by, which FLAGS_check_nan_inf would report.
     return where(fits, 1.0, limit / where(fits, 1.0, norm))

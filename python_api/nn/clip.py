@@ -9,7 +9,7 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import real
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.nn._gradients import Gradient, clamped, clipping, l2_norm, merged, scaled, shrink_factor
+from dygrad.nn._gradients import Gradient, all_merged, clamped, clipping, l2_norm, scaled, shrink_factor
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -36,12 +36,20 @@ class ClipGradBase:
         pairs = [(param, grad) for param, grad in params_grads if grad is not None]
         chosen = [i for i, (param, _) in enumerate(pairs) if getattr(param, "need_clip", True)]
         if chosen:
-            clipped = self._clip([merged(pairs[i][1], type(self).__name__) for i in chosen])
+            clipped = self._clip(all_merged([pairs[i][1] for i in chosen], type(self).__name__))
             for i, grad in zip(chosen, clipped, strict=True):
-                pairs[i] = (pairs[i][0], grad)
+                pairs[i] = (pairs[i][0], grad.clone() if grad is pairs[i][1] else grad)
         return pairs
 
+    def _clip_at(self, grads: list[Any], positions: list[int]) -> None:
+        """Replace some items of a list, for a caller that will only read them."""
+        op = type(self).__name__
+        with clipping(op):
+            for i, grad in zip(positions, self._clip(all_merged([grads[i] for i in positions], op))):
+                grads[i] = grad
+
     def _clip(self, grads: list[Gradient]) -> list[Gradient]:
+        """A gradient that needs no clipping may be returned itself."""
         raise UnimplementedError(f"{type(self).__name__} does not define _dygraph_clip().")
 
 

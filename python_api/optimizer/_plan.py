@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from dygrad.kernels.core.device import CPU
@@ -81,15 +80,24 @@ class Plan:
         self.entries: list[Entry] = []
         self.params: list[Tensor] = []
         self.group_of: dict[Tensor, dict[str, Any]] = {}
-        self.clips: list[tuple[Callable[..., Any], range]] = []  # each with the positions of its group
+        self.clips: list[tuple[Any, range]] = []  # each with the positions of its group
         self.batches: dict[bytes, list[Batch]] = {}  # by the kinds of the gradients
 
     def clip(self, grads: list[Any]) -> list[Any]:
+        params = self.params
         for clip, positions in self.clips:
-            pairs = [(self.params[i], grads[i]) for i in positions if grads[i] is not None]
+            # A script's subclass may override any method.
+            if "_clip" in vars(type(clip)) and type(clip).__module__.startswith("dygrad."):
+                chosen = [
+                    i for i in positions if grads[i] is not None and getattr(params[i], "need_clip", True)
+                ]
+                if chosen:
+                    clip._clip_at(grads, chosen)
+                continue
+            pairs = [(params[i], grads[i]) for i in positions if grads[i] is not None]
             clipped = {id(param): grad for param, grad in clip(pairs)}
             for i in positions:
-                grads[i] = clipped.get(id(self.params[i]))
+                grads[i] = clipped.get(id(params[i]))
         return grads
 
 

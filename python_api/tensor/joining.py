@@ -14,7 +14,7 @@ from dygrad.kernels.ops.split import split as split_op
 __all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "unstack", "vstack"]
 
 
-@api(method=True)
+@api(method=True, op=copy.concat)
 def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> Tensor:
     """The tensors joined along an axis that they have. Their dtypes are promoted."""
     if not (type(x) is list or type(x) is tuple) or not x:

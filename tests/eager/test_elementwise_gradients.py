@@ -75,3 +75,11 @@ def test_higher_derivative_at_zero(function, order, expected):
 @pytest.mark.parametrize("function", [F.gelu, F.silu, F.mish, F.softplus, F.elu, lambda x: F.gelu(x, True)])
 def test_second_derivative_vanishes_far_out(function):
     np.testing.assert_allclose(derivative(function, [-1e200, -900.0, 900.0, 1e200], 2), 0, atol=1e-15)
+
+
+def test_a_product_of_a_tensor_with_itself():
+    assert [derivative(lambda x: x * x * x, [3.0], order).item() for order in (1, 2, 3)] == [27, 18, 6]
+    assert derivative(lambda x: x * x * 0.25, [1.5e308]).item() == 0.75e308
+    z = dygrad.to_tensor([1 + 2j], stop_gradient=False)
+    (z * z).real().sum().backward()
+    assert z.grad.item() == 2 - 4j

@@ -76,7 +76,7 @@ def test_a_change_to_anything_the_function_read_is_an_error():
 
 
 def test_other_ops_the_second_time_are_an_error():
-    functions = iter([dygrad.tanh, lambda x: x * x])
+    functions = iter([dygrad.tanh, lambda x: x * x * x])
     y = recompute(lambda x: next(functions)(x), leaf([1.0]))
     with pytest.raises(RuntimeError, match="same ops"):
         y.backward()
@@ -210,3 +210,15 @@ def test_reading_saved_tensors_twice_calls_the_function_no_more_often():
     x, calls = leaf([1.0]), []
     recompute(lambda x: calls.append(1) or square.apply(square.apply(square.apply(x))), x).backward()
     assert (len(calls), x.grad.item()) == (2, 8)
+
+
+@pytest.mark.parametrize("draw", [np.random.randn, lambda: random.gauss(0, 1), np.random.rand, random.random])
+def test_each_call_repeats_its_own_host_draw(draw):
+    """Every second normal number comes from a spare one, and leaves the generator's words as they were."""
+    for between in (0, 0, 0, 1, 1, 0):
+        x = leaf([1.0])
+        y = recompute(lambda x: (x * (x.detach() * draw())).sum(), x)
+        for _ in range(between):
+            draw()
+        y.backward()
+        assert x.grad.item() == y.item()

@@ -164,3 +164,12 @@ def test_integer_division_by_zero_raises_and_changes_nothing(divide):
     with pytest.raises(ValueError, match="by zero|0 has no negative power"):
         divide(x, dygrad.to_tensor([2, 0]))
     assert x.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float32", "float64"])
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 16, 32])
+def test_a_short_row_is_repeated(dtype, width):
+    rng = np.random.default_rng(0)
+    x, row = (rng.integers(0, 3, shape).astype(dtype) for shape in ((5, 71, width), (5, 1, width)))
+    assert ((dygrad.to_tensor(x) == dygrad.to_tensor(row)).numpy() == (x == row)).all()
+    assert ((dygrad.to_tensor(row) * dygrad.to_tensor(x)).numpy() == row * x).all()

@@ -92,3 +92,23 @@ def test_an_argument_that_works_is_not_blamed(arguments, message):
 def test_float_boundaries_are_not_blamed_for_missing_values():
     with pytest.raises(TypeError, match="PiecewiseDecay: values must be"):
         dygrad.optimizer.lr.PiecewiseDecay([1.5, 2.5], None)
+
+
+def test_keywords_mean_the_same_at_every_call():
+    x, y = dygrad.to_tensor([[5.0, 7.0]]), dygrad.to_tensor([[1.0, 2.0]])
+    for _ in range(2):
+        assert dygrad.maximum(x, other=y).tolist() == [[5, 7]]
+        for difference in (
+            dygrad.subtract(x, y=y),
+            dygrad.subtract(y=y, x=x),
+            dygrad.subtract(input=x, other=y),
+        ):
+            assert difference.tolist() == [[4, 5]]
+        assert dygrad.concat([x, y], dim=1).shape == dygrad.concat(axis=1, x=(x, y)).shape == [1, 4]
+        assert dygrad.concat([x] * 40, 0).shape == [40, 2]
+        with pytest.raises(TypeError):
+            dygrad.subtract(x, x=y)
+        with pytest.raises(ValueError, match="twice"):
+            dygrad.concat([x], dim=0, axis=0)
+        with pytest.raises(ValueError, match="at least one"):
+            dygrad.concat([], 0)

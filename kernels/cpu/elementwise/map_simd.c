@@ -109,6 +109,21 @@ DG_INLINE tile tile_at(const dg_plan *plan, const dg_cursor *cursor, int operand
                   plan->dtypes[operand]};
 }
 
+DG_INLINE int repeat_words(char *vector, const char *row, int count) {
+    int64_t words[4];
+    vi64 value;
+    memcpy(words, row, count * sizeof *words);
+    for (int i = 0; i < LANES(int64_t); i++) value[i] = words[i % count];
+    memcpy(vector, &value, VEC_BYTES);
+    return 1;
+}
+
+/* Fills a vector with a short row that divides it, and else returns 0. */
+DG_INLINE int repeat_row(char *vector, const char *row, int64_t bytes) {
+    if (bytes == 32 && VEC_BYTES >= 32) return repeat_words(vector, row, 4);
+    return bytes == 16 ? repeat_words(vector, row, 2) : bytes == 8 && repeat_words(vector, row, 1);
+}
+
 static void map_tiles(void *context, int64_t begin, int64_t end) {
     const map_job *job = context;
     const dg_plan *plan = &job->plan;
@@ -131,6 +146,11 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
             if (given.column_step == 0 && (at.rows == 1 || given.row_step == 0)) {
                 const vi64 value = repeated_as(given.data, given.dtype, dtype);
                 memcpy(buffers[i], &value, VEC_BYTES);
+                held[i].source = NULL;
+                steps[i] = 0;
+            } else if (given.row_step == 0 && given.dtype == dtype && steps[i] == VEC_BYTES &&
+                       given.column_step == dg_itemsize(dtype) &&
+                       repeat_row(buffers[i], given.data, at.columns * given.column_step)) {
                 held[i].source = NULL;
                 steps[i] = 0;
             } else if (held[i].source != given.data || held[i].rows < at.rows ||

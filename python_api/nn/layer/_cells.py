@@ -124,7 +124,8 @@ class FusedCell(RNNCellBase):
 
     def _read_states(self, op: str, x: Tensor, states: Any) -> list[Tensor]:
         widths = [self.proj_size or self.hidden_size, self.hidden_size][: 1 + (self._kind == recurrent.LSTM)]
-        shapes = [(x._shape[1], width) for width in widths]
+        batch = x._shape[-2]
+        shapes = [(batch, width) for width in widths]
         if states is None:
             return [full(shape, 0.0, self.weight_hh.dtype, x._device) for shape in shapes]
         given = states if isinstance(states, (list, tuple)) else [states]
@@ -138,8 +139,9 @@ class FusedCell(RNNCellBase):
     def _scan(
         self, op: str, x: Tensor, states: Any, valid: Tensor | None, reverse: bool
     ) -> tuple[Tensor, Any]:
-        """Every step's output and the last states, for x of [steps, batch, input_size]."""
-        (steps, batch, size), weight = x._shape, self.weight_hh
+        """Every step's output and the last states, for x of [steps, batch, input_size] or for one step."""
+        is_step = x.ndim == 2
+        (steps, batch, size), weight = (1, *x._shape) if is_step else x._shape, self.weight_hh
         if size != self.weight_ih._shape[1]:
             raise InvalidArgumentError(
                 f"{op}: inputs' last axis must be input_size, {self.weight_ih._shape[1]}, but is {size}."
@@ -147,7 +149,9 @@ class FusedCell(RNNCellBase):
         states, bias_ih, bias_hh = self._read_states(op, x, states), self.bias_ih, self.bias_hh
         if self._kind != recurrent.GRU and bias_ih is not None and bias_hh is not None:
             bias_ih, bias_hh = bias_ih + bias_hh, None  # their gradient is then summed once
-        x = project_inputs(reshape(contiguous(x), (steps * batch, size)), self.weight_ih, bias_ih)
+        x = project_inputs(
+            x if is_step else reshape(contiguous(x), (steps * batch, size)), self.weight_ih, bias_ih
+        )
         operands = [reshape(x, (steps, batch, x._shape[1])), *[*states, None][:2], weight, bias_hh]
         operands += [self.weight_ho] if self.proj_size else []
         dtypes = {item.dtype for item in operands if item is not None}
@@ -159,16 +163,18 @@ class FusedCell(RNNCellBase):
             hiddens, cell = projected_recurrence(*operands, valid, bool(reverse))
             return hiddens, (subscript(hiddens, last), cell)
         hiddens, cells, _ = recurrent.recurrence(*operands, valid, self._kind, reverse)
-        hidden = subscript(hiddens, last)
-        return hiddens, (hidden, subscript(cells, last)) if self._kind == recurrent.LSTM else hidden
+        # The gradient of a reshape is a view, where that of a subscript is a copy.
+        last_of, key = (reshape, hiddens._shape[1:]) if is_step else (subscript, last)
+        hidden = last_of(hiddens, key)
+        return hiddens, (hidden, last_of(cells, key)) if self._kind == recurrent.LSTM else hidden
 
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
         """One step on inputs of [batch, input_size]. The states start as zeros."""
         op = type(self).__name__
         if require_tensor(inputs, op, "inputs").ndim != 2:
             raise InvalidArgumentError(f"{op}: inputs must be [batch, input_size], but are {inputs.shape}.")
-        states = self._scan(op, reshape(inputs, (1, *inputs._shape)), states, None, False)[1]
-        return first_leaf(states), states
+        states = self._scan(op, inputs, states, None, False)[1]
+        return states[0] if type(states) is tuple else states, states
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"

@@ -113,3 +113,20 @@ def test_clip_grad_value_and_errors():
     ):
         with pytest.raises(ValueError, match="must lie in"):
             make()
+
+
+@pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
+def test_a_gradient_that_the_script_holds_is_not_rewritten(clip):
+    params = with_gradients([4.0], [0.0], [0.0, 0.0])
+    held, view = params[0].grad, params[0].grad[:]
+    clip(params, 2.0)
+    assert (held.item(), view.item(), params[0].grad.item()) == (4, 4, pytest.approx(2))
+    del held, view
+    clip(params, 1.0)
+    assert params[0].grad.item() == pytest.approx(1)
+
+
+def test_an_unclipped_gradient_is_still_a_copy():
+    (param,) = with_gradients([1.0])
+    nn.ClipGradByGlobalNorm(5.0)([(param, param.grad)])[0][1].zero_()
+    assert param.grad.item() == 1

@@ -331,3 +331,21 @@ def test_a_state_dict_that_matches_no_key_is_refused():
     with pytest.raises(ValueError, match="no key matches"):
         layer.set_state_dict({})
     assert nn.ReLU().set_state_dict({}) == ([], [])
+
+
+def test_a_call_given_to_the_class_later_is_used():
+    class Late(Echo):
+        pass
+
+    layer, many = Late(), tuple(range(40))
+    assert layer(1, a=2) == Echo.forward(layer, 1, a=2)
+    assert layer(*many, a=2) == Echo.forward(layer, *many, a=2)
+    Late.__call__ = lambda self, *args, **kwargs: ("outer", super(Late, self).__call__(*args, **kwargs))
+    assert layer(1, a=2) == ("outer", Echo.forward(layer, 1, a=2))
+
+
+def test_a_layer_that_is_its_own_forward_raises():
+    layer = Echo()
+    vars(layer)["forward"] = layer
+    with pytest.raises(RecursionError):
+        layer()
