@@ -77,8 +77,8 @@ def _transform(op: str, x: Tensor, s: _Ints, axes: _Ints, norm: str) -> Tensor:
             raise InvalidTypeError(f"{op}: x must be real, but it is {x.dtype.name}.")
         spectrum = ops.rfft(x, axes, scale)
         return conj(spectrum) if is_inverse else spectrum
-    x = in_dtype(x, complex_dtype(x.dtype))
     if to_real:
+        x = in_dtype(x, complex_dtype(x.dtype))
         return ops.irfft(x if is_inverse else conj(x), axes, lengths[-1], scale)
     return ops.fft(x, axes, is_inverse, scale)
 

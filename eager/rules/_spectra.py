@@ -25,7 +25,7 @@ def any_of(mask: Tensor) -> bool:
 
 def column_norms(x: Tensor) -> Tensor:
     """As a row, with no history."""
-    return euclidean_norm(abs(x.detach()), (x.ndim - 2,), True)
+    return euclidean_norm(abs(x.detach()) if x.dtype.is_complex else x.detach(), (x.ndim - 2,), True)
 
 
 def largest(x: Tensor) -> Tensor:

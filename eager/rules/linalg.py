@@ -22,7 +22,8 @@ from dygrad.kernels.ops._matrices import (
     diagonal_numbers,
     diagonal_of,
     epsilon_of,
-    solve_triangular,
+    in_triangle,
+    mirrored_lower,
     transposed,
 )
 from dygrad.kernels.ops.complex import conj, imaginary_part, real_part
@@ -125,19 +126,15 @@ def _slogdet_grad(g: Gradients, x: Tensor, sign: Tensor, log_size: Tensor) -> Te
 
 
 def _cholesky_grad(g: Tensor, out: Tensor) -> Tensor:
-    upper, numbers = adjoint(out), diagonal_numbers(out)
-    inner = upper @ where(numbers <= 0, g, 0)
-    inner = where(numbers < 0, inner, where(numbers == 0, 0.5 * inner, 0))
-    half_solved = solve_triangular(upper, 0.5 * (inner + adjoint(inner)), upper=True)
-    return solve_triangular(upper, adjoint(half_solved), upper=True)
+    upper = adjoint(out)
+    inner = mirrored_lower(upper @ where(in_triangle(out, upper=False), 0.5 * g, 0))
+    return ops.triangular_solve(upper, adjoint(ops.triangular_solve(upper, inner, True, False)), True, False)
 
 
 def _tall_qr_grad(for_q: Tensor, for_r: Tensor, q: Tensor, r: Tensor) -> Tensor:
     if not r._numel:
         return zeros_like(q)
-    numbers = diagonal_numbers(r)
-    inner = r @ adjoint(where(numbers >= 0, for_r, 0)) - adjoint(for_q) @ q
-    mirrored = where(numbers < 0, inner, where(numbers > 0, adjoint(inner), real_part(inner)))
+    mirrored = mirrored_lower(r @ adjoint(where(in_triangle(r, upper=True), for_r, 0)) - adjoint(for_q) @ q)
     is_dependent = abs(as_row(diagonal_of(r.detach()))) <= 8 * epsilon_of(r.dtype) * column_norms(r)
     if any_of(is_dependent):
         is_arbitrary = cumsum(cast(is_dependent, int64), r.ndim - 1) > 0
@@ -146,8 +143,8 @@ def _tall_qr_grad(for_q: Tensor, for_r: Tensor, q: Tensor, r: Tensor) -> Tensor:
                 "qr: a column of x depends on those before it, to rounding, so from there on Q and R are "
                 "not unique and have no gradient. Leave out such columns, or use svd, pinv or lstsq."
             )
-        r = where(is_dependent & (numbers == 0), 1, r)
-    return adjoint(solve_triangular(r, adjoint(for_q + q @ mirrored), upper=True))
+        r = where(is_dependent & (diagonal_numbers(r) == 0), 1, r)
+    return adjoint(ops.triangular_solve(r, adjoint(for_q + q @ mirrored), True, False))
 
 
 def _qr_grad(g: Gradients, x: Tensor, q: Tensor, r: Tensor) -> Tensor:

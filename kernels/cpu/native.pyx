@@ -11,7 +11,7 @@ from dygrad.kernels.core.array cimport DG_COMPLEX128, DG_COMPLEX64, DG_FLOAT64, 
 from dygrad.kernels.core.capi cimport NONE, items_of
 from dygrad.kernels.core.dtype cimport DType
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, tensor_over
-from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into
+from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into, launch
 
 import os
 
@@ -74,10 +74,12 @@ cdef extern from "runtime/pool.h" nogil:
     void dg_set_num_threads(int count)
     int dg_swap_own_threads(int count)
     void dg_trim_scratch()
+    void dg_parallel_for(int64_t, int64_t, void (*task)(void*, int64_t, int64_t) noexcept, void* job)
 
 
 include "launch.pxi"
 include "handles.pxi"
+include "python_kernels.pxi"
 
 MAX_THREADS = DG_MAX_THREADS
 ISAS = ("baseline", "avx2", "avx512")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
@@ -13,7 +14,7 @@ from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.dispatch.interop import host_view
 
-__all__ = ["KERNELS", "library_op", "register_library", "require_real"]
+__all__ = ["KERNELS", "fill", "library_op", "register_library", "require_real"]
 
 Function = Callable[..., Any]
 
@@ -26,11 +27,12 @@ def require_real(value: object, op: str, arg: str) -> None:
         raise InvalidTypeError(f"{op}: {arg} must be a real number, but it is {described(value)}.")
 
 
-def _call_numpy(function: Function, outputs: tuple[Tensor, ...], *args: Any) -> None:
+def fill(function: Function, outputs: list[Any], *args: Any) -> None:
+    """Write the results of `function(numpy, *args)` to the arrays `outputs`."""
     with np.errstate(all="ignore"):
-        results = function(np, *[host_view(arg) if isinstance(arg, Tensor) else arg for arg in args])
+        results = function(np, *args)
         for out, result in zip(outputs, results if isinstance(results, tuple) else [results], strict=True):
-            host_view(out)[...] = result
+            out[...] = result
 
 
 def library_op(
@@ -41,27 +43,32 @@ def library_op(
     *,
     function: Function,
     failure: str = "the iteration did not converge",
+    on_host: Function = fill,
     **options: Any,
 ) -> General:
     """Declare an op as `general` does, computed by `function(xp, *args)`, where xp is the array module.
 
     The function gets arrays for tensors, and returns an array or a tuple of them. It is not called if every
-    output is empty. `failure` says what a LinAlgError from it means.
+    output is empty. `failure` says what a LinAlgError from it means. On the CPU, a C kernel of the op
+    comes first, and otherwise `on_host` is called as `fill` would be.
     """
     op = general(name, inputs, attrs, dtypes, **options)
     count = len(op.outputs)
 
     def kernel(*args: Any) -> None:
-        outputs, device = args[:count], args[0]._device
+        outputs, backend = args[:count], args[0]._device.backend
         if any(out._numel for out in outputs):
-            call = _call_numpy if device.backend is None else device.backend.library_call
             try:
-                call(function, outputs, *args[count:])
+                if backend is None:
+                    arrays = [host_view(arg) if isinstance(arg, Tensor) else arg for arg in args]
+                    on_host(function, arrays[:count], *arrays[count:])
+                else:
+                    backend.library_call(function, outputs, *args[count:])
             except np.linalg.LinAlgError:
                 raise InvalidArgumentError(f"{name}: {failure}.") from None
 
     KERNELS[op] = kernel
-    op.register("cpu", dtypes, kernel)
+    op.register("cpu", [dtype for dtype in dtypes if not op.has_kernel(CPU, dtype)], kernel)
     return op
 
 

@@ -2,10 +2,8 @@
 
 from dygrad.kernels.core.dtype import DType, float32, int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops._axes import flip
-from dygrad.kernels.ops.complex import conj, real_dtype
+from dygrad.kernels.ops.complex import conj, real_dtype, real_part
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.linalg import solve
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.view import subscript, transpose
@@ -46,6 +44,14 @@ def diagonal_of(x: Tensor) -> Tensor:
     return sum(where(diagonal_numbers(x) == 0, x, 0), -1, False)
 
 
-def solve_triangular(x: Tensor, y: Tensor, upper: bool) -> Tensor:
-    """For a triangular x. LU finds no pivot to swap in an upper triangle, and so just substitutes."""
-    return solve(x, y) if upper else flip(solve(flip(flip(x, -1), -2), flip(y, -2)), -2)
+def in_triangle(x: Tensor, upper: bool, strict: bool = False) -> Tensor:
+    """Which elements of a matrix like x's lie in one triangle. With `strict`, the diagonal does not."""
+    rows, columns = (arange(size, int64, x._device) for size in x._shape[-2:])
+    later, earlier = (columns, as_column(rows)) if upper else (as_column(rows), columns)
+    return later > earlier if strict else later >= earlier
+
+
+def mirrored_lower(x: Tensor) -> Tensor:
+    """The Hermitian matrices that have the lower triangles of x."""
+    result = where(in_triangle(x, upper=False), x, adjoint(x))
+    return where(diagonal_numbers(x) == 0, real_part(x), result) if x.dtype.is_complex else result

@@ -1,17 +1,32 @@
 """Discrete Fourier transforms with no normalisation but `scale`. The last of `axes` is the one halved."""
 
 import math
+from functools import lru_cache
 from operator import index
 from types import ModuleType
+from typing import Any
 
-from dygrad.kernels.core.dtype import COMPLEXES, float32, float64
+import numpy as np
+
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.cpu.native import Routine
 from dygrad.kernels.dispatch.declare import Function
-from dygrad.kernels.dispatch.library import library_op, require_real
+from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.ops._batches import fill_in_pieces
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
+from dygrad.kernels.ops.copy import clone
+
+_LONGEST = 1 << 15  # of the lines that the C kernel takes, since it holds a vector of them at once
+_LONGEST_ALONE = 1 << 9  # if fewer than `_FEW_LINES` fill its lanes
+_FEW_LINES = 4
+_SMOOTH = math.factorial(61)  # The kernel has a radix for each of its prime factors.
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -34,7 +49,7 @@ def _last_size(op: str, x: Tensor, axes: Shape, scale: float) -> int:
 
 def _infer_fft(x: Tensor, axes: Shape, inverse: bool, scale: float) -> Spec:
     _last_size("fft", x, axes, scale)
-    return x._shape, x.dtype
+    return x._shape, complex_dtype(x.dtype)
 
 
 def _infer_rfft(x: Tensor, axes: Shape, scale: float) -> Spec:
@@ -60,6 +75,7 @@ def _run(transform: Function, x: Array, sizes: Shape, axes: Shape, inverse: bool
 
 def _fft(xp: ModuleType, x: Array, axes: Shape, inverse: bool, scale: float) -> Array:
     sizes = tuple(x.shape[axis] for axis in axes)
+    x = x.astype(xp.result_type(x.dtype, xp.complex64), copy=False)
     return _run(xp.fft.ifftn if inverse else xp.fft.fftn, x, sizes, axes, inverse, scale)
 
 
@@ -75,19 +91,67 @@ def _irfft(xp: ModuleType, x: Array, axes: Shape, size: int, scale: float) -> Ar
     return _run(xp.fft.irfftn, x, (size,), axes[-1:], True, scale)
 
 
-fft = library_op(
-    "fft", "x", "axes: Axes, inverse, scale", COMPLEXES, function=_fft, infer=_infer_fft, linear=True
-)
-rfft = library_op(
-    "rfft",
-    "x",
-    "axes: Axes, scale",
-    (float32, float64),
-    function=_rfft,
-    infer=_infer_rfft,
-    precision=FLOAT32,
-    linear=True,
-)
-irfft = library_op(
-    "irfft", "x", "axes: Axes, size, scale", COMPLEXES, function=_irfft, infer=_infer_irfft, linear=True
-)
+def _on_threads(function: Function, outputs: list[Array], x: Array, axes: Shape, *others: Any) -> None:
+    rank = min(axes)
+    fill_in_pieces(
+        lambda xp, piece: function(xp, piece, tuple(axis - x.ndim for axis in axes), *others),
+        outputs,
+        (x,),
+        rank,
+        32768 // math.prod(x.shape[rank:]) + 1,
+    )
+
+
+@lru_cache(32)
+def _roots(size: int, dtype: DType) -> Tensor:
+    """exp(-2 pi i k / size), from angles of at most an eighth of a turn, so that the symmetries are exact."""
+    quarters = 4 * np.arange(size)
+    whole = np.rint(quarters / size).astype(np.int64)
+    rest = np.exp(-0.5j * np.pi * ((quarters - whole * size) / size))
+    return from_numpy((rest * np.array([1, -1j, -1, 1j])[whole % 4]).astype(dtype.numpy), None, CPU)
+
+
+def _suits_kernel(size: int, lines: int) -> bool:
+    return size <= (_LONGEST_ALONE if lines < _FEW_LINES else _LONGEST) and pow(_SMOOTH, 15, size) == 0
+
+
+def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Function, infer: Function) -> Op:
+    """On the CPU, the C kernel runs along one axis after another, and NumPy takes what does not suit it."""
+    op = library_op(
+        name,
+        "x",
+        attrs,
+        dtypes,
+        function=function,
+        on_host=_on_threads,
+        infer=infer,
+        precision=FLOAT32,
+        linear=True,
+    )
+    along_axis, to_real = Routine(op, "fft_lines"), name == "irfft"
+
+    def kernel(out: Tensor, x: Tensor, axes: Shape, *others: Any) -> None:
+        signal, dtype = out if to_real else x, complex_dtype(x.dtype)
+        sizes, count = signal._shape, signal._numel
+        for axis in axes:
+            if not _suits_kernel(sizes[axis], count // sizes[axis]):
+                KERNELS[op](out, x, axes, *others)
+                return
+        inverse, last = to_real or (name == "fft" and bool(others[0])), axes[-1]
+        if to_real and len(axes) > 1:
+            x = clone(x.detach())
+        if not to_real:
+            along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
+            x = out
+        for axis in axes[:-1]:
+            along_axis(x, x, _roots(sizes[axis], dtype), axis, inverse, 1.0)
+        if to_real:
+            along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
+
+    op.register("cpu", dtypes, kernel)
+    return op
+
+
+fft = _transform("fft", "axes: Axes, inverse, scale", (float32, float64, *COMPLEXES), _fft, _infer_fft)
+rfft = _transform("rfft", "axes: Axes, scale", (float32, float64), _rfft, _infer_rfft)
+irfft = _transform("irfft", "axes: Axes, size, scale", COMPLEXES, _irfft, _infer_irfft)

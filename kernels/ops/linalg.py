@@ -1,8 +1,10 @@
 """Factorisations and solvers, on the matrices in the last two axes.
 
-A matrix that holds a NaN or an infinity gives NaN in all its results, and LAPACK never sees it.
+A matrix that holds a NaN or an infinity gives NaN in all its results, and LAPACK never sees it. On the CPU,
+C kernels take the place of the library for the solvers, determinants, `cholesky` and `qr` of real matrices.
 """
 
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -15,9 +17,12 @@ from dygrad.kernels.dispatch.library import library_op, require_real
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.ops._batches import fill_in_pieces
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
+_DTYPES = (float32, float64, *COMPLEXES)
 _SINGULAR = "x must be invertible, but a matrix in it is singular"
+_THREADED_ELEMENTS = 96 * 96  # LAPACK uses threads of its own for a larger matrix
 
 
 def matrix_sizes(op: str, x: Tensor, square: bool = False) -> tuple[Shape, int, int]:
@@ -31,19 +36,27 @@ def matrix_sizes(op: str, x: Tensor, square: bool = False) -> tuple[Shape, int, 
 
 def _on_finite(function: Function, lower: bool) -> Function:
     def guarded(xp: ModuleType, x: Array, *args: Any) -> Any:
+        if xp.isfinite(x).all():
+            return function(xp, x, *args)
         x = xp.tril(x) if lower else x
         finite = xp.isfinite(x).all(axis=(-2, -1))
-        if finite.all():
-            return function(xp, x, *args)
         results = function(
             xp, xp.where(finite[..., None, None], x, xp.eye(*x.shape[-2:], dtype=x.dtype)), *args
         )
-        return tuple(
-            xp.where(finite.reshape(finite.shape + (1,) * (result.ndim - finite.ndim)), result, xp.nan)
-            for result in (results if isinstance(results, tuple) else [results])
-        )
+
+        def tainted(result: Array) -> Any:
+            own_axes = min(result.ndim - finite.ndim, 2)  # the others come from a right-hand side's batch
+            return xp.where(finite.reshape(finite.shape + (1,) * own_axes), result, xp.nan)
+
+        return tuple(map(tainted, results)) if isinstance(results, tuple) else tainted(results)
 
     return guarded
+
+
+def _on_threads(function: Function, outputs: list[Array], *args: Any) -> None:
+    elements = args[0].shape[-2] * args[0].shape[-1]
+    least = 4096 // (elements + 8) + 1 if elements <= _THREADED_ELEMENTS else args[0].size
+    fill_in_pieces(function, outputs, args, args[0].ndim - 2, least)
 
 
 def _matrix_op(
@@ -60,8 +73,9 @@ def _matrix_op(
         name,
         inputs,
         attrs,
-        (float32, float64, *COMPLEXES),
+        _DTYPES,
         function=_on_finite(function, lower),
+        on_host=_on_threads,
         infer=infer,
         precision=FLOAT32,
         **options,
@@ -74,21 +88,29 @@ def _square(op: str, x: Tensor, kept: int, dtype: DType) -> Spec:
     return batch + (size,) * kept, dtype
 
 
-def _infer_solve(x: Tensor, y: Tensor) -> Spec:
-    batch, size, _ = matrix_sizes("solve", x, square=True)
+def _infer_solve(op: str, x: Tensor, y: Tensor, *flags: bool) -> Spec:
+    batch, size, _ = matrix_sizes(op, x, square=True)
     if y.ndim < 2 or y._shape[-2] != size:
         raise InvalidArgumentError(
-            f"solve: y must have as many rows as x, but x is {x.shape} and y is {y.shape}."
+            f"{op}: y must have as many rows as x, but x is {x.shape} and y is {y.shape}."
         )
     if y.dtype is not x.dtype:
-        raise InvalidTypeError(f"solve: y must be {x.dtype.name}, like x, but it is {y.dtype.name}.")
-    return broadcast_shapes("solve", batch, y._shape[:-2]) + y._shape[-2:], x.dtype
+        raise InvalidTypeError(f"{op}: y must be {x.dtype.name}, like x, but it is {y.dtype.name}.")
+    return broadcast_shapes(op, batch, y._shape[:-2]) + y._shape[-2:], x.dtype
 
 
 def _solve(xp: ModuleType, x: Array, y: Array) -> Array:
     # Equal batch shapes, since the libraries differ on broadcasting, and on what counts as a vector.
     batch = xp.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     return xp.linalg.solve(xp.broadcast_to(x, batch + x.shape[-2:]), xp.broadcast_to(y, batch + y.shape[-2:]))
+
+
+def _triangular_solve(xp: ModuleType, x: Array, y: Array, upper: bool, unit: bool) -> Array:
+    """LU finds no pivot to swap in an upper triangle, and so just substitutes."""
+    if not upper:
+        return _triangular_solve(xp, x[..., ::-1, ::-1], y[..., ::-1, :], True, unit)[..., ::-1, :]
+    x = xp.triu(x, 1) + xp.eye(x.shape[-1], dtype=x.dtype) if unit else xp.triu(x)
+    return _on_finite(_solve, lower=False)(xp, x, y)
 
 
 def _infer_svd(x: Tensor, full: bool) -> list[Spec]:
@@ -116,7 +138,19 @@ def _infer_pinv(x: Tensor, rcond: float) -> Spec:
 inverse = _matrix_op(
     "inverse", lambda xp, x: xp.linalg.inv(x), lambda x: _square("inverse", x, 2, x.dtype), failure=_SINGULAR
 )
-solve = _matrix_op("solve", _solve, _infer_solve, "x, y", failure=_SINGULAR)
+solve = _matrix_op("solve", _solve, partial(_infer_solve, "solve"), "x, y", failure=_SINGULAR)
+# It reads one triangle of x, and with `unit` not the diagonal.
+triangular_solve = library_op(
+    "triangular_solve",
+    "x, y",
+    "upper, unit",
+    _DTYPES,
+    function=_triangular_solve,
+    failure=_SINGULAR,
+    on_host=_on_threads,
+    infer=partial(_infer_solve, "triangular_solve"),
+    precision=FLOAT32,
+)
 pinv = _matrix_op("pinv", lambda xp, x, rcond: xp.linalg.pinv(x, rcond), _infer_pinv, attrs="rcond")
 det = _matrix_op("det", lambda xp, x: xp.linalg.det(x), lambda x: _square("det", x, 0, x.dtype))
 slogdet = _matrix_op(

@@ -84,7 +84,7 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: str 
     if choice(trans, "lu_solve", "trans", "N", "T", "C", "H") == "N":
         b = ops.rows_in_order(b, order)
         return narrowed(ops.substitute(lu, ops.substitute(lu, b, False, True), True, False), dtype)
-    lu = contiguous(transposed(lu) if trans == "T" else adjoint(lu))
+    lu = transposed(lu) if trans == "T" else adjoint(lu)
     solved = ops.substitute(lu, ops.substitute(lu, b, False, False), True, True)
     return narrowed(ops.rows_in_order(solved, argsort(order, False)), dtype)
 

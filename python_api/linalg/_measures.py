@@ -14,13 +14,14 @@ from dygrad.kernels.ops._matrices import (
     diagonal_numbers,
     diagonal_of,
     epsilon_of,
+    mirrored_lower,
 )
 from dygrad.kernels.ops.complex import real_dtype, real_part
 from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, sqrt
 from dygrad.kernels.ops.view import reshape
-from dygrad.linalg._operands import matrices, mirrored_lower, narrowed, without_autocast
+from dygrad.linalg._operands import matrices, narrowed, without_autocast
 from dygrad.tensor._norms import matrix_norm
 
 __all__ = ["cond", "corrcoef", "cov", "det", "matrix_rank", "slogdet"]

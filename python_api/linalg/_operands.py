@@ -10,11 +10,9 @@ from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops._matrices import adjoint, diagonal_numbers
-from dygrad.kernels.ops.complex import real_part
+from dygrad.kernels.ops._matrices import diagonal_numbers
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.linalg import matrix_sizes
-from dygrad.kernels.ops.logic import where
 
 
 def without_autocast(function: Function) -> Function:
@@ -47,9 +45,3 @@ def narrowed(result: Tensor, dtype: DType) -> Tensor:
 
 def identity_like(x: Tensor) -> Tensor:
     return cast(diagonal_numbers(x) == 0, x.dtype)
-
-
-def mirrored_lower(x: Tensor) -> Tensor:
-    """The Hermitian matrices that have the lower triangles of x."""
-    numbers = diagonal_numbers(x)
-    return where(numbers < 0, x, where(numbers > 0, adjoint(x), real_part(x)))

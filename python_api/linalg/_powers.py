@@ -1,8 +1,11 @@
 """Repeated products: powers, chains and the exponential."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
+
+import numpy as np
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import tensor_list
@@ -12,17 +15,20 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import typical
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import as_matrix
-from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.copy import cast, concat, full
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import ceil, log2, maximum
+from dygrad.kernels.ops.view import broadcast, reshape
 from dygrad.linalg._operands import identity_like, matrices, narrowed, without_autocast
 
 __all__ = ["matrix_exp", "matrix_power", "multi_dot"]
 
-_TAYLOR_TERMS = 18  # float64 precision for a norm of at most 1
+# Twenty terms give float64's precision for a norm of at most 1. A row multiplies the powers from 0 to 3.
+_TAYLOR_ROWS = np.array([1 / math.factorial(power) for power in range(20)]).reshape(5, 4)
 
 
 @api(method=True, owns_errors=True)
@@ -67,6 +73,18 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return narrowed(product(0, len(x) - 1), reduce(promote, [one.dtype for one in x]))
 
 
+def _taylor_series(x: Tensor) -> Tensor:
+    """As a polynomial in x^4 whose coefficients are cubics, which takes seven products."""
+    square = x @ x
+    powers = [broadcast(identity_like(x), x._shape), x, square, square @ x]
+    stacked = reshape(concat(*[power[None] for power in powers], 0), (4, x._numel))
+    cubics = reshape(from_numpy(_TAYLOR_ROWS, x.dtype, x._device) @ stacked, (5, *x._shape))
+    fourth, result = square @ square, cubics[4]
+    for row in 3, 2, 1, 0:
+        result = cubics[row] + fourth @ result
+    return result
+
+
 @api(owns_errors=True)
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """The matrix exponential: Taylor's series of each matrix scaled down, then squared, all in float64."""
@@ -76,10 +94,7 @@ def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     x = in_dtype(x, complex128 if dtype.is_complex else float64)
     size = as_matrix(reduction.max(reduction.sum(abs(x.detach()), -2, False), -1, False))
     halvings = where(isfinite(size), ceil(log2(maximum(size, 1))), 0)
-    x = x * 0.5**halvings
-    result = identity = identity_like(x)
-    for term in range(_TAYLOR_TERMS, 0, -1):
-        result = identity + x @ result / term
+    result = _taylor_series(x * where(isfinite(size), 0.5**halvings, math.nan))
     for step in range(int(reduction.max(halvings, None, False))):
         is_due = halvings > step
         due = where(is_due, result, 0)

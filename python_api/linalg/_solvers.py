@@ -10,9 +10,8 @@ from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import (
     adjoint,
     as_column,
-    diagonal_numbers,
     epsilon_of,
-    solve_triangular,
+    mirrored_lower,
     transposed,
 )
 from dygrad.kernels.ops.complex import conj, real_part
@@ -21,7 +20,6 @@ from dygrad.kernels.ops.logic import where
 from dygrad.linalg._operands import (
     identity_like,
     matrices,
-    mirrored_lower,
     narrowed,
     system,
     without_autocast,
@@ -63,11 +61,10 @@ def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> T
     return narrowed(ops.solve(x, y) if left else contiguous(transposed(ops.solve(x, transposed(y)))), dtype)
 
 
-def _triangle(op: str, x: Tensor, upper: bool, y: Tensor) -> Tensor:
+def _check_rows(op: str, x: Tensor, y: Tensor) -> None:
     _, size, _ = ops.matrix_sizes(op, x, square=True)
     if y.ndim < 2 or y._shape[-2] != size:
         raise InvalidArgumentError(f"{op}: the right-hand side must have {size} rows, but it is {y.shape}.")
-    return where(diagonal_numbers(x) >= 0 if upper else diagonal_numbers(x) <= 0, x, 0)
 
 
 @api(owns_errors=True)
@@ -81,17 +78,15 @@ def triangular_solve(
 ) -> Tensor:
     """The solution of T @ out = y, where T is a triangle of x. `unitriangular` puts ones on its diagonal."""
     x, y, dtype = system("triangular_solve", x, y)
-    x = _triangle("triangular_solve", x, upper, y)
-    if unitriangular:
-        x = where(diagonal_numbers(x) == 0, 1, x)
-    result = solve_triangular(transposed(x) if transpose else x, y, bool(upper) != bool(transpose))
-    return narrowed(contiguous(result), dtype)
+    _check_rows("triangular_solve", x, y)
+    x, upper = transposed(x) if transpose else x, bool(upper) != bool(transpose)
+    return narrowed(ops.triangular_solve(x, y, upper, bool(unitriangular)), dtype)
 
 
 def _solve_by_factor(op: str, factor: Tensor, y: Tensor, upper: bool) -> Tensor:
-    factor = _triangle(op, factor, upper, y)
+    _check_rows(op, factor, y)
     lower = adjoint(factor) if upper else factor
-    return solve_triangular(adjoint(lower), solve_triangular(lower, y, upper=False), upper=True)
+    return ops.triangular_solve(adjoint(lower), ops.triangular_solve(lower, y, False, False), True, False)
 
 
 @api(method=True, owns_errors=True)

@@ -6,20 +6,17 @@ from dygrad._binding.api import api, inplace
 from dygrad._binding.arguments import existing_axis
 from dygrad._binding.numbers import choice, integer, positive, real
 from dygrad._binding.operands import floating, in_dtype
-from dygrad.kernels.core.dtype import bool_, float64, promote
+from dygrad.kernels.core.dtype import bool_, float32, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import along, widen
-from dygrad.kernels.ops._matrices import diagonal_numbers
+from dygrad.kernels.ops._matrices import in_triangle
 from dygrad.kernels.ops.copy import concat
+from dygrad.kernels.ops.distances import distances, over_differences
 from dygrad.kernels.ops.index import flat_nonzero, take
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import sqrt
-from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.view import reshape
 from dygrad.tensor._algorithms.positions import flat
@@ -29,7 +26,6 @@ __all__ = ["cdist", "cumulative_trapezoid", "diff", "dist", "pdist", "renorm", "
 
 _MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_POINTS = 25  # up to here Paddle and PyTorch take the differences themselves
-_PIECE_ELEMENTS = 1 << 22
 
 
 @api(method=True, owns_errors=True)
@@ -106,36 +102,14 @@ def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     return result if dtype.is_complex else in_dtype(result, dtype)
 
 
-def _by_differences(x: Tensor, y: Tensor, p: float, row_elements: int) -> Tensor:
-    """A few rows of x at a time, which bounds the memory where no graph keeps the differences."""
-    if isinstance(x._shape[-2], Symbol) or isinstance(row_elements, Symbol):  # a trace cannot loop over rows
-        return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
-    step = max(_PIECE_ELEMENTS // max(row_elements, 1), 1)
-    starts = range(0, max(x._shape[-2], 1), step)
-    return concat(
-        *[vector_norm(x[..., i : i + step, None, :] - y[..., None, :, :], p, -1) for i in starts], -2
-    )
-
-
-def _by_products(x: Tensor, y: Tensor) -> Tensor:
-    """In float64 and about the points' centre, since |x|^2 + |y|^2 - 2 x.y cancels for close points."""
-    x, y = in_dtype(x, float64), in_dtype(y, float64)
-    centre = reduction.mean(where(abs(y) < math.inf, y, 0).detach(), -2, True)
-    centre = where(abs(centre) < math.inf, centre, 0)  # No points have no centre.
-    x, y = x - centre, y - centre
-    lengths = reduction.sum(x * x, -1, True) + reduction.sum(y * y, -1, False)[..., None, :]
-    squares = matmul(x, y, lengths, False, True, -2.0, 1.0)
-    coincide = squares <= lengths * 2.0**-49
-    return where(coincide & (lengths < math.inf), 0, sqrt(where(coincide & (lengths < math.inf), 1, squares)))
-
-
 @api(method=True, owns_errors=True)
 def cdist(
     x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = _MODES[0], name: str | None = None
 ) -> Tensor:
     """The p-norm distance from each row of x to each row of y. The axes before the last two broadcast.
 
-    For p=2, `compute_mode` says whether to use a matrix product: above 25 rows, always, or never.
+    For p=2, `compute_mode` says whether to use a matrix product: above 25 rows, always, or never. The CPU
+    is as fast without one, and always sums over the differences.
     """
     x, y = floating(x, "cdist"), floating(y, "cdist", "y")
     order, dtype = real(p, "cdist", "p", 0), promote(x.dtype, y.dtype)
@@ -144,11 +118,12 @@ def cdist(
         raise InvalidArgumentError(
             f"cdist: x and y must be real matrices with rows of one length, not {x.shape} and {y.shape}."
         )
-    batch = broadcast_shapes("cdist", x._shape[:-2], y._shape[:-2])
+    x, y = in_dtype(x, promote(dtype, float32)), in_dtype(y, promote(dtype, float32))
+    if order not in (1, 2):
+        return in_dtype(over_differences(lambda gaps, _: vector_norm(gaps, order, -1), x, y), dtype)
     is_large = max(x._shape[-2], y._shape[-2]) > _FEW_POINTS
-    if order == 2 and (compute_mode == _MODES[1] or (compute_mode == _MODES[0] and is_large)):
-        return in_dtype(_by_products(x, y), dtype)
-    return in_dtype(_by_differences(widen(x), widen(y), order, math.prod(batch + y._shape[-2:])), dtype)
+    by_products = compute_mode == _MODES[1] or (compute_mode == _MODES[0] and is_large)
+    return in_dtype(distances(x, y, order, bool(by_products)), dtype)
 
 
 @api(owns_errors=True)
@@ -156,8 +131,8 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """The p-norm distance from each row of a matrix to each later row, as a vector."""
     if require_tensor(x, "pdist", "x").ndim != 2:
         raise InvalidArgumentError(f"pdist: x must be a matrix, but it is {x.shape}.")
-    distances = cdist(x, x, p, _MODES[2])
-    return take(flat(distances), flat_nonzero(diagonal_numbers(distances) > 0), 0)
+    square = cdist(x, x, p, _MODES[2])
+    return take(flat(square), flat_nonzero(in_triangle(square, upper=True, strict=True)), 0)
 
 
 @api(method=True, owns_errors=True)

@@ -102,6 +102,7 @@ cases(
         scale * (np.fft.fftn(x.conj(), None, axes).conj() if inverse else np.fft.fftn(x, None, axes))
     ),
     samples=[sample(normal(3, 4), (1,), False, 1.0), sample(normal(3, 2, 4), (2, 0), True, 0.5)],
+    result=complex_dtype,
     errors=[error(ValueError, "distinct", normal(3), axes, False, 1.0) for axes in [(), (0, 0), (1,)]],
 )
 cases(

@@ -167,6 +167,15 @@ def triangular_solve(x, y, upper, transpose, unitriangular):
 
 
 cases(
+    ops.triangular_solve,
+    reference=lambda x, y, upper, unit: triangular_solve(x, y, upper, False, unit),
+    samples=[
+        *[sample(sound(2, 3, 3), normal(3, 2), a, b) for a in (False, True) for b in (False, True)],
+        sample(sound(2, 2), normal(2, 1, 2, 3), False, False),
+    ],
+    errors=[error(ValueError, "rows", sound(2, 2), SINGULAR, True, False)],
+)
+cases(
     linalg.triangular_solve,
     reference=triangular_solve,
     samples=[

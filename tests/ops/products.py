@@ -2,6 +2,7 @@ import numpy as np
 
 import dygrad
 from dygrad.kernels.core.dtype import FLOATS, complex64, complex128, float32, int8, int32, int64
+from dygrad.kernels.ops.distances import distances
 from tests.ops.table import cases, error, normal, sample, uniform
 
 MOST = (int64, *FLOATS, complex64, complex128)
@@ -132,6 +133,15 @@ def cdist(x, y, p=2, compute_mode=None):
     return np.linalg.norm(x[..., None, :] - y[..., None, :, :], p, -1)
 
 
+cases(
+    distances,
+    reference=cdist,
+    samples=[
+        *[sample(normal(2, 3, 4), normal(2, 4), *how) for how in [(2, False), (2, True), (1, False)]],
+        *[sample(normal(11, 70), normal(2, 19, 70), p, False, gradient=False) for p in (1, 2)],
+    ],
+    errors=[error(ValueError, "1 or 2", normal(2, 3), normal(2, 3), 3, False)],
+)
 FAR = 1000 + uniform(30, 3)
 cases(
     dygrad.cdist,

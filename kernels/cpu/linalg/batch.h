@@ -1,0 +1,32 @@
+/* The matrices in the last two axes of an array. */
+#ifndef DG_BATCH_H
+#define DG_BATCH_H
+
+#include "elementwise/map.h"
+#include "matmul/gemm.h"
+#include "simd/rows.h"
+
+static inline int64_t rows_of(const dg_array *x) { return x->shape[x->rank - 2]; }
+static inline int64_t columns_of(const dg_array *x) { return x->shape[x->rank - 1]; }
+
+/* Matrix number `item` of x, whose other axes broadcast to the first `rank` of `like`. */
+static inline dg_matrix matrix_at(const dg_array *x, const dg_array *like, int rank, int64_t item) {
+    int64_t offset = 0;
+    for (int own = x->rank - 3, axis = rank - 1; own >= 0; own--, axis--) {
+        const int64_t rest = axis ? item / like->shape[axis] : 0;
+        if (x->shape[own] != 1) offset += (item - rest * like->shape[axis]) * x->strides[own];
+        item = rest;
+    }
+    return (dg_matrix){x->data + offset * dg_itemsize(x->dtype), x->strides[x->rank - 2], x->strides[x->rank - 1]};
+}
+
+static __attribute__((noinline, unused)) void copy_matrix(dg_matrix to, int to_dtype, dg_matrix from,
+                                                          int from_dtype, int64_t rows, int64_t columns) {
+    dg_array out = {to.data, 0, 0, to_dtype, 2, 0, {rows, columns}, {to.row, to.column}};
+    dg_array source = {from.data, 0, 0, from_dtype, 2, 0, {rows, columns}, {from.row, from.column}};
+    dg_update_layout(&out);
+    dg_update_layout(&source);
+    if (out.numel) dg_copy(&out, &source);
+}
+
+#endif
