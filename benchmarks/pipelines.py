@@ -61,11 +61,17 @@ def transforms(x: Any) -> dict[str, tuple[Call, Call]]:
             lambda: T.resize(T.crop(x, 1, 1, 6 * cut, 5 * cut), size),
             lambda: cv2.resize(x[1 : 1 + 6 * cut, 1 : 1 + 5 * cut], size),
         ),
-        "erase": (lambda: T.erase(x, 1, 1, cut, cut, 0), lambda: cv2.rectangle(x.copy(), (1, 1, cut, cut), 0, -1)),
+        "erase": (
+            lambda: T.erase(x, 1, 1, cut, cut, 0),
+            lambda: cv2.rectangle(x.copy(), (1, 1, cut, cut), 0, -1),
+        ),
         "brightness": (lambda: T.adjust_brightness(x, 1.2), lambda: scaled(0)),
         "contrast": (lambda: T.adjust_contrast(x, 1.2), lambda: scaled(-0.2 * cv2.mean(grey())[0])),
         "to_tensor": (lambda: T.to_tensor(x), lambda: cv2.dnn.blobFromImage(x, 1 / 255)),
-        "normalize": (lambda: T.normalize(x, mean, mean, "HWC"), lambda: cv2.dnn.blobFromImage(x, 0.1, None, mean)),
+        "normalize": (
+            lambda: T.normalize(x, mean, mean, "HWC"),
+            lambda: cv2.dnn.blobFromImage(x, 0.1, None, mean),
+        ),
     }
     if not is_grey:
         pairs["grayscale"] = lambda: T.to_grayscale(x), grey
@@ -116,7 +122,9 @@ def loaders() -> dict[str, Callable[[], io.DataLoader]]:
         "TensorDataset shuffled": partial(loader, tensors, shuffle=True),
         "TensorDataset of arrays": partial(loader, io.TensorDataset([x, y]), shuffle=True),
         "Subset": partial(loader, io.random_split(tensors, [1])[0], shuffle=True),
-        "distributed sampler": partial(io.DataLoader, tensors, batch_sampler=io.DistributedBatchSampler(y, 32)),
+        "distributed sampler": partial(
+            io.DataLoader, tensors, batch_sampler=io.DistributedBatchSampler(y, 32)
+        ),
         "rows of arrays": partial(loader, Rows(x, y), shuffle=True),
         "rows of arrays and ints": partial(loader, Rows(list(x), y.tolist())),
         "rows of tensors": partial(loader, Rows(*tensors.tensors)),
@@ -127,6 +135,11 @@ def loaders() -> dict[str, Callable[[], io.DataLoader]]:
     }
 
 
+def per_batch(loader: io.DataLoader) -> float:
+    clock = time.perf_counter if loader.num_workers else time.process_time
+    return microseconds(lambda: sum(1 for _ in loader), clock) / 128
+
+
 def main(parts: list[str]) -> None:
     def is_wanted(name: str) -> bool:
         return not parts or any(part in name for part in parts)
@@ -134,9 +147,7 @@ def main(parts: list[str]) -> None:
     dygrad.set_num_threads(1)
     for name, make in loaders().items():
         if is_wanted(f"loader {name}"):
-            loader = make()
-            clock = time.perf_counter if loader.num_workers else time.process_time
-            print(f"loader {name:30}{microseconds(lambda: sum(1 for _ in loader), clock) / 128:8.1f} us a batch")  # noqa: B023
+            print(f"loader {name:30}{per_batch(make()):8.1f} us a batch")
     for shape in [(256, 256, 3), (256, 256), (32, 32, 3)]:
         pairs = transforms(np.random.default_rng(0).integers(0, 256, shape, "uint8"))
         for name, calls in pairs.items():

@@ -14,12 +14,14 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import smaller
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import _windows as windows, reduction
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.taps import remembered, tap_sums
 from dygrad.kernels.ops.view import reshape
 
 SETTINGS = "window, stride, padding, dilation, ceil_mode"
@@ -68,16 +70,12 @@ class Taps(NamedTuple):
 
     positions: Tensor  # [windows, longest]
     counts: Tensor  # [windows]
+    is_own: Tensor  # [windows, longest], false for a repeat
 
     @classmethod
     def of(cls, first: Tensor, counts: Tensor, longest: int, dilation: int) -> "Taps":
         taps, last = arange(longest, int64, first._device), reshape(counts - 1, (-1, 1))
-        return cls(reshape(first, (-1, 1)) + where(taps < last, taps, last) * dilation, counts)
-
-    def without_repeats(self, values: Tensor, axis: int) -> Tensor:
-        """`values`, whose `axis` and the next run over the windows and their taps, with repeats zeroed."""
-        is_own = arange(self.positions._shape[1], int64, values._device) < reshape(self.counts, (-1, 1))
-        return where(reshape(is_own, is_own._shape + (1,) * (values.ndim - axis - 2)), values, 0)
+        return cls(reshape(first, (-1, 1)) + where(taps < last, taps, last) * dilation, counts, taps <= last)
 
 
 def _taps_before(end: int, starts: Tensor, taps: int, dilation: int) -> Tensor:
@@ -99,6 +97,7 @@ def sliding_taps(
     return axes
 
 
+@remembered
 def adaptive_taps(size: Shape, counts: Shape, device: Device) -> list[Taps]:
     """Window `i` of `m` over `n` elements runs from floor(i * n / m) up to ceil((i + 1) * n / m)."""
     axes = []
@@ -119,14 +118,14 @@ def plane_starts(shape: Shape, device: Device) -> Tensor:
     return reshape(starts, shape[:2] + (1,) * (len(shape) - 2))
 
 
-def window_maxima(x: Tensor, axes: Sequence[Taps]) -> tuple[Tensor, Tensor]:
+def _maxima(x: Tensor, *tables: Tensor | None) -> tuple[Tensor, Tensor]:
     """The first largest element of each window, and its row-major position in its plane."""
-    shape, device, rank = x._shape, x._device, len(axes)
+    shape, device, rank, axes = x._shape, x._device, x.ndim - 2, [at for at in tables if at is not None]
     offsets = []
     for axis, (taps, step) in enumerate(zip(axes, windows.row_major_steps(shape[2:]), strict=True)):
         spread = [1] * (2 * rank)
-        spread[axis], spread[rank + axis] = taps.positions._shape
-        offsets.append(reshape(taps.positions * step, spread))
+        spread[axis], spread[rank + axis] = taps._shape
+        offsets.append(reshape(taps * step, spread))
     grid = sum(offsets[1:], offsets[0])
     counts, length = grid._shape[:rank], math.prod(grid._shape[rank:])
     planes = reshape(x.detach(), (*shape[:2], math.prod(shape[2:])))
@@ -139,7 +138,7 @@ def window_maxima(x: Tensor, axes: Sequence[Taps]) -> tuple[Tensor, Tensor]:
 
 def window_sums(x: Tensor, axes: Sequence[Taps]) -> Tensor:
     for axis, taps in enumerate(axes, 2):
-        x = reduction.sum(taps.without_repeats(take(x, taps.positions, axis), axis), axis + 1, False)
+        x = tap_sums(x, taps.positions, cast(taps.is_own, x.dtype), axis)
     return x
 
 
@@ -150,7 +149,7 @@ def window_sizes(counts: Sequence[Tensor], dtype: DType) -> Tensor:
     return cast(sizes, dtype)
 
 
-def divisors(like: Tensor, size: Shape, axes: Sequence[Taps], settings: Sequence[Any]) -> Tensor | float:
+def divisors(dtype: DType, size: Shape, axes: Sequence[Taps], settings: Sequence[Any]) -> Tensor | float:
     """What each sum of avg_pool is divided by."""
     window, stride, padding, dilation, _, exclusive, divisor = settings
     if divisor:
@@ -159,10 +158,10 @@ def divisors(like: Tensor, size: Shape, axes: Sequence[Taps], settings: Sequence
     if not exclusive:
         rooms = windows.padded(size, padding)
         counts = [
-            _taps_before(room, arange(held._numel, int64, like._device) * step, taps, apart)
+            _taps_before(room, arange(held._numel, int64, held._device) * step, taps, apart)
             for held, room, taps, step, apart in zip(counts, rooms, window, stride, dilation, strict=True)
         ]
-    return window_sizes(counts, like.dtype)
+    return window_sizes(counts, dtype)
 
 
 def _axes_of(op: str, x: Tensor, settings: Sequence[Any]) -> list[Taps]:
@@ -178,7 +177,7 @@ def _infer_max(x: Tensor, *settings: object) -> list[Spec]:
 
 def _avg_pool(x: Tensor, *settings: object) -> Tensor:
     axes = _axes_of("avg_pool", x, settings)
-    return window_sums(x, axes) / divisors(x, x._shape[2:], axes, settings)
+    return window_sums(x, axes) / divisors(x.dtype, x._shape[2:], axes, settings)
 
 
 # NaN counts as the largest value.
@@ -188,8 +187,32 @@ max_pool = general(
     SETTINGS,
     FLOATS,
     infer=_infer_max,
-    composite=lambda x, *settings: window_maxima(x, _axes_of("max_pool", x, settings)),
+    composite=lambda x, *settings: _maxima(
+        x, *[taps.positions for taps in _axes_of("max_pool", x, settings)]
+    ),
     outputs="out, positions",
+)
+
+
+def _infer_listed(x: Tensor, *tables: Tensor | None) -> list[Spec]:
+    axes = [at for at in tables[5 - x.ndim :] if at is not None]
+    fits = len(axes) == x.ndim - 2 == sum([at is not None for at in tables])
+    if not (fits and all(at.dtype is int64 and at.ndim == 2 and at._shape[1] for at in axes)):
+        raise InvalidArgumentError(f"tap_maxima: each spatial axis of {x.shape} needs int64 [windows, taps].")
+    shape = (*x._shape[:2], *[at._shape[0] for at in axes])
+    return [(shape, x.dtype), (shape, position_dtype(x._shape))]
+
+
+# As max_pool, for windows whose positions are listed along each axis that x has.
+tap_maxima = general(
+    "tap_maxima",
+    "x, layers?, rows?, columns",
+    "",
+    FLOATS,
+    infer=_infer_listed,
+    composite=_maxima,
+    outputs="out, positions",
+    precision=UNTOUCHED,
 )
 
 # Each sum is divided by `divisor`. If that is 0, by the number of taps in the input, or without `exclusive`

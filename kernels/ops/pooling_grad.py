@@ -3,15 +3,17 @@
 import math
 from typing import Any
 
-from dygrad.kernels.core.dtype import FLOATS
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import FLOATS, DType
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._gradients import check_gradient
-from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import index_add, require_index
 from dygrad.kernels.ops.pooling import SETTINGS, divisors, plane_starts, pooled_shape, sliding_taps
+from dygrad.kernels.ops.taps import remembered, tap_spread
 from dygrad.kernels.ops.view import reshape
 
 
@@ -35,16 +37,20 @@ def _infer_avg(g: Tensor, shape: Shape, *settings: object) -> Spec:
     return shape, g.dtype
 
 
-def _avg_pool_grad(g: Tensor, shape: Shape, *settings: Any) -> Tensor:
+@remembered
+def _shares(size: Shape, counts: Shape, settings: Any, dtype: DType, device: Device) -> tuple[Any, list[Any]]:
     window, stride, padding, dilation = settings[:4]
-    axes = sliding_taps(shape[2:], g._shape[2:], window, stride, padding, dilation, g._device)
-    g = g / divisors(g, shape[2:], axes, settings)
-    for axis, taps in enumerate(axes, 2):
-        before, after = g._shape[:axis], g._shape[axis + 1 :]
-        shares = taps.without_repeats(reshape(g, (*before, g._shape[axis], 1, *after)), axis)
-        g = index_add(
-            full((*before, shape[axis], *after), 0, g.dtype, g._device), taps.positions, shares, axis
-        )
+    axes = sliding_taps(size, counts, window, stride, padding, dilation, device)
+    return divisors(dtype, size, axes, settings), [
+        (taps.positions, cast(taps.is_own, dtype)) for taps in axes
+    ]
+
+
+def _avg_pool_grad(g: Tensor, shape: Shape, *settings: Any) -> Tensor:
+    divisor, tables = _shares(shape[2:], g._shape[2:], settings, g.dtype, g._device)
+    g = g / divisor
+    for axis in range(g.ndim - 1, 1, -1):  # The innermost axis costs most, so it goes while g is small.
+        g = tap_spread(g, *tables[axis - 2], axis, shape[axis])
     return g
 
 

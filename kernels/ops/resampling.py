@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.core.dtype import ALL
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
@@ -18,6 +19,7 @@ from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.complex import Array
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.math import multiply_add
+from dygrad.kernels.ops.taps import remembered, tap_sums
 from dygrad.kernels.ops.view import reshape
 
 # The positions and the weights, both [taps, outputs]. No weights: one tap, which is copied.
@@ -126,10 +128,19 @@ def _infer(x: Tensor, axis: int, count: int, step: float, method: str) -> Spec:
     return (*shape[:axis], count, *shape[axis + 1 :]), x.dtype
 
 
+@remembered
+def _tables(method: str, size: int, count: int, step: float, dtype: DType, device: Device) -> list[Tensor]:
+    positions, weights = METHODS[method](size, count, step)
+    weights = np.ones(positions.shape) if weights is None else weights
+    return [from_numpy(positions.T, None, device), from_numpy(weights.T, dtype, device)]
+
+
 def _resample(x: Tensor, axis: int, count: int, step: float, method: str) -> Tensor:
     """A product with a dense matrix would cost the axis's length for each output, and spread any NaN."""
     if x._numel == 0:
         return reshape(x, _infer(x, axis, count, step, method)[0])
+    if tap_sums.has_kernel(x._device, x.dtype):
+        return tap_sums(x, *_tables(method, x._shape[axis], count, step, x.dtype, x._device), axis)
     positions, weights = METHODS[method](x._shape[axis], count, step)
     out: Tensor = take(x, from_numpy(positions[0], None, x._device), axis)
     if weights is None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import dygrad.nn.functional as F
-from dygrad.kernels.ops import pooling as ops
+from dygrad.kernels.ops import folding, pooling as ops
 from tests.ops.convolution import tap_pairs
 from tests.ops.table import cases, error, normal, sample
 
@@ -214,4 +214,59 @@ cases(
     reference=folded,
     samples=[sample(normal(2, 12, 8), [4, 5], *FOLDING)],
     errors=[error(ValueError, r"channels \* 6, 8", normal(2, 12, 9), [4, 5], *FOLDING)],
+)
+
+
+def listed_maxima(x, *tables):
+    return maxima(x, [[(window, 0) for window in table] for table in tables if table is not None])
+
+
+LISTS = np.array([[0, 1, 1], [1, 2, 3]]), np.array([[0], [2]]), np.array([[2, 0], [1, 1], [3, 4]])
+cases(
+    ops.tap_maxima,
+    reference=listed_maxima,
+    samples=[
+        sample(distinct(1, 2, 4, 3, 5), *LISTS),
+        sample(distinct(2, 9, 5), None, None, LISTS[2]),
+        sample(distinct(0, 1, 3, 5), None, *LISTS[1:]),
+    ],
+    errors=[
+        error(ValueError, "each spatial axis", normal(1, 1, 5), None, *LISTS[1:]),
+        error(IndexError, "out of range", normal(1, 1, 4), None, None, LISTS[2]),
+    ],
+)
+
+
+def unfolded(x, window, stride, padding, dilation):
+    x = np.pad(x, [(0, 0), (0, 0), padding[::2], padding[1::2]])
+    spans = [(taps - 1) * apart + 1 for taps, apart in zip(window, dilation)]
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, (2, 3))
+    return windows[(..., *[slice(None, None, step) for step in stride + dilation])].transpose(
+        0, 1, 4, 5, 2, 3
+    )
+
+
+def folded(x, size, *settings):
+    out = np.zeros((*x.shape[:2], math.prod(size) + 1), x.dtype)
+    places = unfolded(np.arange(1, out.shape[2]).reshape(1, 1, *size), x.shape[2:4], *settings)[0, 0]
+    np.add.at(out, (slice(None), slice(None), places), x)
+    return out[..., 1:].reshape(*x.shape[:2], *size)
+
+
+FOLDS = [
+    ((1, 2, 2, 18), (1, 3), (1, 1), (0, 1, 0, 1), (1, 1)),
+    ((2, 1, 4, 5), (2, 2), (1, 2), (1, 3, 0, 0), (2, 1)),
+    ((0, 1, 2, 2), (2, 2), (1, 1), (0, 0, 0, 0), (1, 1)),
+]
+cases(
+    folding.unfold,
+    reference=unfolded,
+    samples=[sample(normal(*shape), *settings) for shape, *settings in FOLDS],
+    errors=[error(ValueError, "negative", normal(1, 1, 4, 4), (1, 1), (1, 1), (0, 0, -1, 0), (1, 1))],
+)
+cases(
+    folding.fold,
+    reference=folded,
+    samples=[sample(unfolded(normal(*shape), *rest).copy(), shape[2:], *rest[1:]) for shape, *rest in FOLDS],
+    errors=[error(ValueError, "must hold the windows", normal(1, 1, 2, 2, 2, 2), (2, 2), *FOLDS[2][2:])],
 )

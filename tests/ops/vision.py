@@ -7,6 +7,7 @@ import numpy as np
 import dygrad
 import dygrad.nn.functional as F
 from dygrad.kernels.core.dtype import REALS
+from dygrad.kernels.ops import grid as grid_ops
 from tests.ops.table import cases, error, normal, sample, uniform
 
 NUMPY_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -149,18 +150,24 @@ cases(
 )
 
 
+def pixel_point(point, sizes, padding_mode, align_corners):
+    point = point[::-1]
+    while padding_mode == "reflection" and (abs(point) > 1).any():
+        point = np.where(abs(point) > 1, 2 * np.sign(point) - point, point)
+    at = (point + 1) / 2 * (sizes - 1) if align_corners else ((point + 1) * sizes - 1) / 2
+    return at if padding_mode == "zeros" else np.clip(at, 0, sizes - 1)
+
+
+def value_at(image, at):
+    pixels = itertools.product(*map(range, image.shape[1:]))
+    return sum(np.maximum(1 - abs(at - pixel), 0).prod() * image[(slice(None), *pixel)] for pixel in pixels)
+
+
 def grid_sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=True):
     sizes, out = np.array(x.shape[2:]), np.zeros((len(x), x.shape[1], *grid.shape[1:-1]))
     for n, *where in np.ndindex(grid.shape[:-1]):
-        point = grid[(n, *where)][::-1]
-        while padding_mode == "reflection" and (abs(point) > 1).any():
-            point = np.where(abs(point) > 1, 2 * np.sign(point) - point, point)
-        at = (point + 1) / 2 * (sizes - 1) if align_corners else ((point + 1) * sizes - 1) / 2
-        at = at if padding_mode == "zeros" else np.clip(at, 0, sizes - 1)
-        at = np.rint(at) if mode == "nearest" else at
-        for pixel in itertools.product(*map(range, sizes)):
-            weight = np.maximum(1 - abs(at - pixel), 0).prod()
-            out[(n, slice(None), *where)] += weight * x[(n, slice(None), *pixel)]
+        at = pixel_point(grid[(n, *where)], sizes, padding_mode, align_corners)
+        out[(n, slice(None), *where)] = value_at(x[n], np.rint(at) if mode == "nearest" else at)
     return out
 
 
@@ -185,6 +192,27 @@ cases(
         error(ValueError, "padding_mode", normal(1, 1, 3, 3), normal(1, 2, 2, 2), "nearest", "wrap"),
         error(TypeError, "grid must have a float", normal(1, 1, 3, 3), np.zeros((1, 2, 2, 2), np.int64)),
     ],
+)
+
+
+def sampled(x, grid, is_nearest, padding, align_corners):
+    mode = "nearest" if is_nearest else "bilinear"
+    return grid_sample(x, grid, mode, grid_ops.PADDINGS[padding], align_corners)
+
+
+SAMPLINGS = [
+    (normal(2, 2, 3, 4), uniform(2, 1, 3, 2, low=-1.6, high=1.6), False, 0, True),
+    (normal(1, 1, 3, 1), uniform(1, 2, 9, 2, low=-1.3, high=1.3), False, 1, False),
+    (normal(1, 2, 2, 2, 3), uniform(1, 1, 2, 2, 3, low=-3, high=3), False, 2, False),
+    (normal(1, 2, 3, 2), uniform(1, 2, 3, 2, low=-1.6, high=1.6), True, 0, False),
+    (normal(1, 0, 2, 2), normal(1, 2, 1, 2), False, 0, True),
+    (normal(1, 1, 2, 2), normal(1, 0, 1, 2), False, 0, True),
+]
+cases(
+    grid_ops.grid_sample,
+    reference=sampled,
+    samples=[sample(*args) for args in SAMPLINGS],
+    errors=[error(ValueError, "settings", *SAMPLINGS[0][:2], False, 3, True)],
 )
 
 

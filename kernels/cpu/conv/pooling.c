@@ -150,8 +150,8 @@ static int list_taps(pooling *job) {
     return 1;
 }
 
-static dg_status pool(const dg_array *out, const dg_array *positions, const dg_array *x,
-                      const dg_arg *settings) {
+dg_status dg_pool_planes(const dg_array *out, const dg_array *positions, const dg_array *x,
+                         const dg_arg *settings) {
     if (!out->numel) return DG_SUCCESS;
     const dg_array image = as_one_image(out);
     pooling job = {dg_window_loops_for(x->dtype),
@@ -183,9 +183,9 @@ static dg_status pool(const dg_array *out, const dg_array *positions, const dg_a
 }
 
 static dg_status max_pool(const dg_arg *args) {
-    return pool(args[0].array, args[1].array, args[2].array, args + 3);
+    return dg_pool_planes(args[0].array, args[1].array, args[2].array, args + 3);
 }
-static dg_status avg_pool(const dg_arg *args) { return pool(args[0].array, NULL, args[1].array, args + 2); }
+static dg_status avg_pool(const dg_arg *args) { return dg_pool_planes(args[0].array, NULL, args[1].array, args + 2); }
 
-DG_KERNEL("max_pool", "ttcIIII_", DG_WIDE_FLOATS, max_pool)
-DG_KERNEL("avg_pool", "tcIIII_if", DG_WIDE_FLOATS, avg_pool)
+DG_KERNEL("max_pool", "ttcIIII_", DG_BIT(DG_FLOAT64), max_pool)
+DG_KERNEL("avg_pool", "tcIIII_if", DG_BIT(DG_FLOAT64), avg_pool)

@@ -54,4 +54,7 @@ static inline double divisor_along(const dg_windows *windows, int axis, int64_t 
     return (double)taps_before(&whole, window, a->size + settings[2].integers[settings[0].count + own]);
 }
 
+/* Pools windows of any shape. `positions` is NULL for means. */
+dg_status dg_pool_planes(const dg_array *out, const dg_array *positions, const dg_array *x, const dg_arg *settings);
+
 #endif

@@ -15,13 +15,14 @@ from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol
+from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import pooling as ops, reduction
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._windows import covered, padded
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import index_put, ravel_index, require_index, take
+from dygrad.kernels.ops.index import index_put, ravel_index, require_index
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._normalization import require_floating
@@ -35,7 +36,6 @@ from dygrad.nn.functional._windows import (
     restore_channels,
     same_padding,
 )
-from dygrad.tensor.conversion import to_tensor
 from dygrad.tensor.random import rand
 
 OutputSize = int | Sequence[int | None]
@@ -129,8 +129,12 @@ def adaptive_average(rank: int, x: Tensor, output_size: OutputSize, data_format:
     else:
         axes = ops.adaptive_taps(x._shape[2:], counts, x._device)
         sums = ops.window_sums(widen(x), axes)
-        out = cast(sums / ops.window_sizes([taps.counts for taps in axes], sums.dtype), x.dtype)
+        out = in_dtype(sums / ops.window_sizes([taps.counts for taps in axes], sums.dtype), x.dtype)
     return restore_channels(out, last)
+
+
+def _maxima(x: Tensor, tables: list[Tensor]) -> Any:
+    return ops.tap_maxima(x, *[None] * (3 - len(tables)), *tables)
 
 
 def adaptive_maximum(rank: int, x: Tensor, output_size: OutputSize, return_mask: bool) -> Any:
@@ -140,7 +144,9 @@ def adaptive_maximum(rank: int, x: Tensor, output_size: OutputSize, return_mask:
     if windows := _even_windows(x._shape[2:], counts):
         out, mask = _slide(ops.max_pool, name, x, False, windows)
     else:
-        out, mask = ops.window_maxima(x, ops.adaptive_taps(x._shape[2:], counts, x._device))
+        out, mask = _maxima(
+            x, [taps.positions for taps in ops.adaptive_taps(x._shape[2:], counts, x._device)]
+        )
     return (out, mask) if return_mask else out
 
 
@@ -172,19 +178,9 @@ def fractional_maximum(
     if any(count + max(span - 1, 0) > n for n, count, span in zip(size, counts, window, strict=True)):
         raise InvalidArgumentError(f"{name}: {list(counts)} different windows do not fit in {list(size)}.")
     u = rand([], "float32").item() if u is None else real(u, name, "random_u", 2**-149, 1 - 2**-24)
-    # Each window is copied out, so that they lie side by side and have one size.
     windows = [_fractional_windows(*axis, u) for axis in zip(size, counts, window, strict=True)]
-    positions = reshape(arange(math.prod(size), int64, x._device), size)
-    for axis, found in reversed(list(enumerate(windows))):
-        index = to_tensor(found.ravel(), place=x._device.place)
-        x, positions = take(x, index, axis + 2), take(positions, index, axis) if return_mask else positions
-    out, mask = _slide(
-        ops.max_pool, name, x, False, ([found.shape[1] for found in windows], None, 0, 1, False)
-    )
-    if not return_mask:
-        return out
-    found_at = take(reshape(positions, (positions._numel,)), reshape(mask, (mask._numel,)), 0)
-    return out, in_dtype(reshape(found_at, mask._shape), mask.dtype)
+    out, mask = _maxima(x, [from_numpy(found, None, x._device) for found in windows])
+    return (out, mask) if return_mask else out
 
 
 def unpool(

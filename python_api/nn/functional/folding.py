@@ -8,9 +8,8 @@ from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops import _windows as windows
-from dygrad.kernels.ops._axes import Shape, widen
-from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops import _windows as windows, folding
+from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._windows import Sizes, channels_first, per_axis
 
@@ -45,7 +44,7 @@ def unfold(
     """The windows of NCHW images, as columns: [batch, channels * window area, windows]."""
     batch, channels, *size = channels_first(x, 2, False, "unfold")._shape
     counts, window, *settings = _settings("unfold", tuple(size), kernel_sizes, strides, paddings, dilations)
-    taps = clone(windows.gather_windows(x, counts, window, *settings))
+    taps = folding.unfold(x, window, *settings)
     return reshape(taps, (batch, channels * math.prod(window), math.prod(counts)))
 
 
@@ -68,5 +67,5 @@ def fold(
             f"fold: x must be [batch, channels * {area}, {math.prod(counts)}], for {list(counts)} windows of "
             f"{list(window)}, but it is {x.shape}."
         )
-    taps = reshape(widen(x), (shape[0], shape[1] // area, *window, *counts))
-    return cast(windows.scatter_windows(taps, size, *settings), x.dtype)
+    taps = reshape(x, (shape[0], shape[1] // area, *window, *counts))
+    return folding.fold(taps, size, *settings)

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import math
-
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers
 from dygrad._binding.numbers import choice, integer
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.dtype import int64, promote
+from dygrad.kernels.core.dtype import promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import Shape, widen
-from dygrad.kernels.ops.copy import cast, clone, embed
+from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import take
-from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.grid import PADDINGS, grid_sample as sample
 from dygrad.kernels.ops.view import reshape, subscript, transpose
 from dygrad.nn.functional._normalization import require_floating
 from dygrad.nn.functional._windows import channels_first, is_channels_last
 
 __all__ = ["affine_grid", "channel_shuffle", "grid_sample", "pixel_shuffle", "pixel_unshuffle"]
-
-# Coordinates are clipped to at most this many pixels outside the image, where all that they read is zero.
-_MARGIN = 2
 
 
 @api(owns_errors=True)
@@ -54,27 +48,6 @@ def affine_grid(
     return in_dtype(grid, dtype)
 
 
-def _pixel_coordinates(points: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
-    """From [-1, 1] to pixels, and from outside the image to where `padding_mode` reads."""
-    span = size - 1 if align_corners else size
-    distance = (points + 1) * (span / 2)
-    if padding_mode == "reflection" and span:
-        distance = span - ops.abs(distance % (2 * span) - span)
-    pixels = distance if align_corners else distance - 0.5
-    if padding_mode == "zeros":
-        return ops.clip(pixels, -_MARGIN, size - 1 + _MARGIN)
-    # No gradient on the outermost pixels: the last one's slope would be toward the padding of zeros.
-    return where((pixels > 0) & (pixels < size - 1), pixels, ops.clip(pixels.detach(), 0, size - 1))
-
-
-def _blend(pixels: Tensor, corner: Tensor, fractions: list[Tensor], strides: list[int]) -> Tensor:
-    """Interpolate between the pixels at `corner` and those one further along each axis."""
-    if not fractions:
-        return take(pixels, corner, 1)
-    low, high = (_blend(pixels, at, fractions[1:], strides[1:]) for at in (corner, corner + strides[0]))
-    return ops.lerp(low, high, fractions[0])
-
-
 @api(owns_errors=True)
 def grid_sample(
     x: Tensor,
@@ -91,38 +64,9 @@ def grid_sample(
     """
     op = "grid_sample"
     dtype = promote(require_floating(x, op).dtype, require_floating(grid, op, "grid").dtype)
-    choice(mode, op, "mode", "bilinear", "nearest")
-    choice(padding_mode, op, "padding_mode", "zeros", "border", "reflection")
-    rank = x.ndim - 2
-    if rank not in (2, 3) or grid.ndim != x.ndim or (grid._shape[0], grid._shape[-1]) != (x._shape[0], rank):
-        raise InvalidArgumentError(
-            f"{op}: x and grid must be [N, C, H, W] and [N, H, W, 2], or [N, C, D, H, W] and "
-            f"[N, D, H, W, 3], but they are {x.shape} and {grid.shape}."
-        )
-    batch, channels, *sizes = x._shape
-    if 0 in sizes:
-        raise InvalidArgumentError(f"{op}: x must have no empty spatial axis, but it is {x.shape}.")
-    x, grid = (widen(in_dtype(part, dtype)) for part in (x, grid))
-
-    # With a frame of zeros around each image no read needs a mask, and one index serves all channels.
-    swap, framed = (1, 0, *range(2, rank + 2)), [size + 2 * _MARGIN + 1 for size in sizes]
-    inside = (..., *[slice(_MARGIN, _MARGIN + size) for size in sizes])
-    pixels = embed(transpose(x, swap), (channels, batch, *framed), inside)
-    pixels = reshape(pixels, (channels, batch * math.prod(framed)))
-    strides = [math.prod(framed[k + 1 :]) for k in range(rank)]
-    corner = reshape(arange(batch, int64, x._device), (batch, *(1,) * rank)) * math.prod(framed)
-    corner, fractions = corner + _MARGIN * sum(strides), []
-    for k, size in enumerate(sizes):
-        at = _pixel_coordinates(subscript(grid, (..., rank - 1 - k)), size, padding_mode, align_corners)
-        whole = (ops.round if mode == "nearest" else ops.floor)(at.detach())
-        corner = corner + cast(where(whole == whole, whole, 0), int64) * strides[k]
-        fractions.append(at - whole)
-    if mode == "nearest":
-        # The product is zero, or NaN at a point that is NaN.
-        out = ops.multiply_add(sum(fractions[1:], fractions[0]), 0, take(pixels, corner, 1))
-    else:
-        out = _blend(pixels, corner, fractions, strides)
-    return cast(transpose(out, swap), dtype)
+    is_nearest = choice(mode, op, "mode", "bilinear", "nearest") == "nearest"
+    padding = PADDINGS.index(choice(padding_mode, op, "padding_mode", *PADDINGS))
+    return sample(in_dtype(x, dtype), in_dtype(grid, dtype), is_nearest, padding, bool(align_corners))
 
 
 def _images(x: Tensor, data_format: str, op: str) -> tuple[Tensor, bool]:
