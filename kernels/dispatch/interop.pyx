@@ -11,19 +11,21 @@ from dygrad.kernels.core.array cimport (
     DG_FLOAT64,
     DG_INT64,
     DG_MAX_RANK,
+    DG_UINT8,
     dg_array,
     dg_is_inexact,
     dg_itemsize,
     dg_update_layout,
 )
+from dygrad.kernels.core.capi cimport items_of
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype, default_code, dtype_of
-from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple
+from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple, read_shape
 from dygrad.kernels.core.modes cimport interceptions, tracer_or_none
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport borrowed_storage
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, expose, new_tensor, require_tensor, tensor_over
-from dygrad.kernels.dispatch.op cimport converted, copy_into, copy_op
+from dygrad.kernels.dispatch.op cimport Op, converted, copy_into, copy_op, kernel_for, launch
 
 import numpy as np
 
@@ -92,6 +94,20 @@ cdef Tensor borrow(object array, DType dtype):
     check_size(&layout, "to_tensor")
     dg_update_layout(&layout)
     return None if misalignment else tensor_over(borrowed_storage(address, 0, array, True), &layout)
+
+
+def run_on_arrays(Op op not None, *args):
+    """Run the CPU's kernel for bytes on the memory of arrays, with no shape rule, and unseen by the modes."""
+    cdef object kind = np.ndarray
+    cdef list operands = [borrow(x, native_dtypes[x.dtype]) if isinstance(x, kind) else x for x in args]
+    launch(kernel_for(op, host, DG_UINT8), op, items_of(operands), len(operands))
+
+
+def unfilled(shape, DType dtype not None):
+    """A CPU tensor for `run_on_arrays` to fill. As with `from_numpy`, no op makes it."""
+    cdef dg_array layout
+    read_shape(shape, &layout, "to_tensor", "shape")
+    return new_tensor(&layout, dtype.code, host)
 
 
 cdef object in_native_dtype(object array, DType wanted):

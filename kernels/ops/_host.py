@@ -1,11 +1,15 @@
 """Ops on host data that has no gradient: suppression of boxes, and transforms of byte images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
-from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64, uint8
+from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops._axes import Shape, Spec
+from dygrad.kernels.cpu.native import register_kernels
+from dygrad.kernels.dispatch.interop import run_on_arrays
+from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._fused import fused
 
 
@@ -35,38 +39,20 @@ box_decays = fused(
 )
 
 
-def fits_pixel_ops(shape: Shape, size: Shape) -> bool:
-    """Whether an image of `shape` can be made one of `size`. The kernels count its bytes in 32 bits."""
-    sides = (*shape[:2], *size)
-    return len(shape) == 3 and 1 <= shape[2] <= 4 and len(size) == 2 and min(sides) > 0 and max(sides) < 2**14
+def _on_bytes(name: str) -> Callable[..., None]:
+    op = Op(name, "x", "", (uint8,), None, "out")
+    register_kernels(op)
+    return partial(run_on_arrays, op)
 
 
-def _image(x: Tensor, size: Shape, fits: bool) -> Spec:
-    if not (fits and fits_pixel_ops(x._shape, size)):
-        raise InvalidArgumentError(f"transform: these arguments do not fit an image of {x.shape}.")
-    return (*size, x._shape[2]), uint8
-
-
-def _infer_picked(x: Tensor, rows: Tensor, columns: Tensor) -> Spec:
-    return _image(x, rows._shape + columns._shape, rows.dtype is columns.dtype is int32 and rows.ndim == 1)
-
-
-def _infer_blended(x: Tensor, *taps: Tensor) -> Spec:
-    fits = all(
-        (at.dtype, by.dtype, at.ndim, at._shape) == (int32, float32, 2, by._shape) and at._numel
-        for at, by in (taps[:2], taps[2:])
-    )
-    return _image(x, taps[0]._shape[:1] + taps[2]._shape[:1], fits)
-
-
-def _infer_warped(x: Tensor, matrix: Sequence[float], fill: Sequence[int], size: Shape, blends: bool) -> Spec:
-    return _image(x, size, len(matrix) == 9 and (len(fill),) == x._shape[2:])
-
-
-pick_pixels = fused("pick_pixels", "x, rows, columns", "", _infer_picked, dtypes=(uint8,))
-# Positions and weights are [outputs, taps].
-blend_pixels = fused(
-    "blend_pixels", "x, rows, row_weights, columns, column_weights", "", _infer_blended, dtypes=(uint8,)
-)
-# `matrix` takes points (x, y, 1) of the result to the image.
-warp_pixels = fused("warp_pixels", "x", "matrix, fill, size, blends", _infer_warped, dtypes=(uint8,))
+# An image is so quickly done that these check nothing. Each takes `out`, x, and then what is named here.
+# kernels/cpu/vision/pixels.h says what an image may be.
+mirror_pixels = _on_bytes("mirror_pixels")
+halve_pixels = _on_bytes("halve_pixels")
+frame_pixels = _on_bytes("frame_pixels")  # left, top, mode, fill
+pick_pixels = _on_bytes("pick_pixels")  # int32 rows and columns
+blend_pixels = _on_bytes("blend_pixels")  # the same as [outputs, taps], each followed by float32 weights
+warp_pixels = _on_bytes("warp_pixels")  # the matrix from points (x, y, 1) of `out` to x, fill, blends
+scale_pixels = _on_bytes("scale_pixels")  # factor, keeps_mean
+recolour_pixels = _on_bytes("recolour_pixels")  # kind, amount
+normalize_pixels = _on_bytes("normalize_pixels")  # means, deviations

@@ -11,8 +11,9 @@ import numpy as np
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, real
-from dygrad.io.dataloader._fetch import Fetcher
+from dygrad.io.dataloader._fetch import Fetcher, rows_reader
 from dygrad.io.dataloader._randomness import random_source
+from dygrad.io.dataloader._stacking import stacked
 from dygrad.io.dataloader.batch_sampler import BatchSampler
 from dygrad.io.dataloader.collate import default_collate_fn, default_convert_fn
 from dygrad.io.dataloader.dataset import IterableDataset, NotSizedError
@@ -124,9 +125,16 @@ class DataLoader:
         if self.num_workers:
             seed = int(random_source().randint(0, sys.maxsize))
             return self._from_workers(fetcher, self._indices(), seed)
-        indices = self._indices()
+        indices, read = self._indices(), None
+        if batched and collate is default_collate_fn:
+            fetcher, read = (
+                fetcher._replace(collate=lambda batch: stacked(batch, collate)),
+                rows_reader(self.dataset),
+            )
+        if indices is None:
+            return fetcher.stream()
         # In a generator, a StopIteration from the dataset is an error, and not a silent end of the pass.
-        return fetcher.stream() if indices is None else (fetcher.at(item) for item in indices)
+        return ((read and read(item)) or fetcher.at(item) for item in indices)
 
     def _from_workers(self, fetcher: Fetcher, indices: Iterator[Any] | None, seed: int) -> Iterator[Any]:
         from dygrad.io.dataloader._pool import Pool
@@ -169,13 +177,15 @@ class _Pass:
 
 def _on_device(batch: object, device: Device) -> Any:
     """Unlike `map_leaves`, this turns tuples into lists and mappings into dicts, as Paddle does."""
-    if isinstance(batch, np.ndarray):
-        return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
     if isinstance(batch, Tensor):
         return on_device(batch, device)
+    if type(batch) is list:
+        return [x if type(x) is Tensor and x._device is device else _on_device(x, device) for x in batch]
+    if isinstance(batch, np.ndarray):
+        return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
     if isinstance(batch, (list, tuple)):
         fields = [_on_device(field, device) for field in batch]
         return type(batch)(*fields) if hasattr(batch, "_fields") else fields
-    if isinstance(batch, Mapping):
+    if isinstance(batch, (dict, Mapping)):
         return {key: _on_device(field, device) for key, field in batch.items()}
     return batch

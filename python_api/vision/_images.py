@@ -39,12 +39,12 @@ def is_pil(img: object) -> bool:
 
 def size_of(img: Image, op: str) -> tuple[int, int]:
     """The height and the width. This is also the check that `img` is an image."""
-    if is_pil(img):
-        return img.height, img.width
     if isinstance(img, np.ndarray) and img.ndim in (2, 3):
-        return img.shape[0], img.shape[1]
+        return img.shape[:2]
     if isinstance(img, Tensor) and img.ndim in (3, 4):
         return img._shape[-2], img._shape[-1]
+    if is_pil(img):
+        return img.height, img.width
     found = f" of shape {list(img.shape)}" if isinstance(img, np.ndarray | Tensor) else ""
     raise InvalidTypeError(
         f"{op}: img must be a PIL image, an HW or HWC array, or a CHW or NCHW tensor, but it is a "
@@ -82,7 +82,7 @@ def pil_like(array: NDArray[Any], img: Image) -> Image:
 
 def numbers(value: object, op: str, arg: str) -> list[float]:
     """One number or several, as a list."""
-    return [real(item, op, arg) for item in as_list(value)]
+    return [x if type(x) is float and x == x else real(x, op, arg) for x in as_list(value)]
 
 
 def colour(fill: Fill, img: Image, op: str) -> list[float]:

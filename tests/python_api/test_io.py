@@ -231,3 +231,36 @@ def test_datasets_and_samplers():
     assert sorted(io.SubsetRandomSampler([9, 4])) == [4, 9]
     with pytest.raises(ValueError, match="sum to the 7 samples"):
         io.random_split(range(7), [3, 3])
+
+
+def described(batch):
+    if isinstance(batch, dict):
+        return {key: described(field) for key, field in batch.items()}
+    if isinstance(batch, list):
+        return [described(field) for field in batch]
+    return (batch.dtype, batch.shape, batch.tolist()) if isinstance(batch, dygrad.Tensor) else batch
+
+
+GRID = np.arange(24, dtype="float32").reshape(4, 2, 3)
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        [
+            (row, i, i / 2, np.int8(i), np.bool_(i), row[0, 0], row[:0], np.array(i), "a")
+            for i, row in enumerate(GRID)
+        ],
+        [{"x": row.T, "y": [row.astype("uint16"), row.astype(">f4")]} for row in GRID],
+        [(1, GRID[0], True), (2.5, GRID[1].astype("float64"), False)],
+        [(row, row.t()) for row in dygrad.to_tensor(GRID)],
+        io.TensorDataset([dygrad.to_tensor(GRID), GRID, GRID[:, 1], np.arange(4, dtype="uint16")]),
+        io.TensorDataset([GRID, list("abcd")]),
+        io.Subset(io.Subset(io.TensorDataset([dygrad.to_tensor(GRID)]), [3, -4, 1]), np.array([2, 1])),
+    ],
+)
+def test_the_loader_collates_as_the_public_function_does(dataset):
+    slow = io.DataLoader(
+        dataset, batch_size=3, collate_fn=lambda batch: io.dataloader.collate.default_collate_fn(batch)
+    )
+    assert described(list(io.DataLoader(dataset, batch_size=3))) == described(list(slow))

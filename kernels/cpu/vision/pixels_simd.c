@@ -1,9 +1,5 @@
-/* Flips, resizing and warps of byte images, [height, width, channels] with one to four channels. They use one
- * thread, since a data loader runs many of them side by side. */
-#include "runtime/scratch.h"
-#include "simd/simd.h"
-
-typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1)));
+/* Flips, borders, resizing and warps of byte images. */
+#include "vision/pixels.h"
 
 #define OUTSIDE DG_VALUE_ERROR("a position is out of range")
 
@@ -13,17 +9,100 @@ static int lies_within(const dg_array *positions, int64_t size) {
     return within;
 }
 
-DG_INLINE bytes16 shuffled(bytes16 source, bytes16 order) {
-#if defined(__aarch64__)
-    return (bytes16)vqtbl1q_u8((uint8x16_t)source, (uint8x16_t)order);
-#elif DG_ISA >= DG_ISA_AVX2
-    return (bytes16)_mm_shuffle_epi8((__m128i)source, (__m128i)order);
-#else
-    bytes16 out = {0};
-    for (int i = 0; i < 16; i++) out[i] = source[order[i] & 15];
-    return out;
-#endif
+static dg_status mirror_pixels(const dg_arg *args) {
+    const dg_array *x = args[1].array;
+    const int32_t channels = channels_of(x), bytes = x->shape[1] * channels, step = 16 / channels * channels;
+    const int32_t steps = bytes < 16 ? 0 : (bytes - 16) / step + 1;
+    const bytes16 order = regrouping(channels, -channels, 16 - channels);
+    for (int64_t y = 0; y < x->shape[0]; y++) {
+        char *restrict out = args[0].array->data + y * bytes;
+        const char *end = x->data + (y + 1) * bytes;
+        if (VEC_BYTES > 16 && channels == 1) { /* The compiler reverses whole vectors. */
+            for (int32_t at = 0; at < bytes; at++) out[at] = end[-1 - at];
+            continue;
+        }
+        shuffle_along(out, step, end - 16, -step, steps, order);
+        for (int32_t at = steps * step; at < bytes; at += channels)
+#pragma GCC unroll 4
+            for (int32_t c = 0; c < 4; c++)
+                if (c < channels) out[at + c] = end[c - at - channels];
+    }
+    return DG_SUCCESS;
 }
+DG_KERNEL("mirror_pixels", "tc", DG_BIT(DG_UINT8), mirror_pixels)
+
+static void fill_row(char *row, int64_t width, const dg_arg *colour) {
+    const int64_t bytes = width * colour->count;
+    for (int64_t c = 0; c < colour->count; c++) row[c] = (char)colour->integers[c];
+    for (int64_t done = colour->count; done < bytes; done *= 2) memcpy(row + done, row, least(done, bytes - done));
+}
+
+enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
+
+static int32_t border_source(int32_t at, int32_t size, int mode) {
+    if (mode == EDGE || size == 1) return least(most(at, 0), size - 1);
+    const int32_t period = 2 * size - 2 * (mode == REFLECT);
+    at = (at % period + period) % period;
+    return at < size ? at : period - at - (mode == SYMMETRIC);
+}
+
+static dg_status frame_pixels(const dg_arg *args) {
+    const dg_array *out = args[0].array, *x = args[1].array;
+    const int32_t channels = channels_of(x), left = args[2].integer, top = args[3].integer, mode = args[4].integer;
+    const int32_t height = x->shape[0], bytes = x->shape[1] * channels, pitch = out->shape[1] * channels;
+    const int32_t before = left * channels, border = pitch - bytes;
+    int32_t *sources = dg_scratch(DG_SCRATCH_KERNEL, (size_t)pitch * sizeof *sources);
+    if (!sources) return DG_OUT_OF_MEMORY;
+    if (mode == CONSTANT) fill_row((char *)sources, out->shape[1], args + 5);
+    else
+        for (int32_t i = 0; i < border; i++)
+            sources[i] = border_source(i / channels - left + (i < before ? 0 : x->shape[1]), x->shape[1], mode) * channels + i % channels;
+    for (int32_t y = -top; y < out->shape[0] - top; y++) {
+        char *restrict to = out->data + (int64_t)(y + top) * pitch;
+        const int is_inside = y >= 0 && y < height;
+        if (mode == CONSTANT) {
+            memcpy(to, sources, is_inside ? before : pitch);
+            if (!is_inside) continue;
+            memcpy(to + before + bytes, sources, border - before);
+        }
+        const char *from = x->data + (int64_t)(is_inside ? y : border_source(y, height, mode)) * bytes;
+        memcpy(to + before, from, bytes);
+        if (mode == CONSTANT) continue;
+#pragma GCC unroll 4
+        for (int32_t i = 0; i < before; i++) to[i] = from[sources[i]];
+#pragma GCC unroll 4
+        for (int32_t i = before; i < border; i++) to[bytes + i] = from[sources[i]];
+    }
+    return DG_SUCCESS;
+}
+DG_KERNEL("frame_pixels", "tciiiI", DG_BIT(DG_UINT8), frame_pixels)
+
+/* The means of squares of four pixels, in integers. */
+static dg_status halve_pixels(const dg_arg *args) {
+    const dg_array *out = args[0].array, *x = args[1].array;
+    const int64_t channels = channels_of(x), bytes = out->shape[1] * channels, step = (16 / channels + 1) / 2 * channels;
+    const bytes16 order = regrouping(channels, 2 * channels, 0);
+    uint8_t *restrict means = dg_scratch(DG_SCRATCH_KERNEL, 2 * bytes + 32);
+    if (!means) return DG_OUT_OF_MEMORY;
+    for (int64_t y = 0; y < out->shape[0]; y++) {
+        const uint8_t *a = (const uint8_t *)x->data + 4 * y * bytes, *b = a + 2 * bytes;
+        uint8_t *restrict to = (uint8_t *)out->data + y * bytes;
+        if (channels == 1) {
+            for (int64_t i = 0; i < bytes; i++) to[i] = (a[2 * i] + a[2 * i + 1] + b[2 * i] + b[2 * i + 1] + 2) >> 2;
+            continue;
+        }
+        /* All but the last row may run on into the next, which spares the loop a tail. */
+        for (int64_t i = 0, end = 2 * bytes - (y + 1 == out->shape[0]) * channels; i < end; i++)
+            means[i] = (a[i] + a[i + channels] + b[i] + b[i + channels] + 2) >> 2;
+        const int spills = (out->shape[0] - 1 - y) * bytes < 16;
+        uint8_t *row = spills ? dg_scratch(DG_SCRATCH_TASK, bytes + 16) : to;
+        if (!row) return DG_OUT_OF_MEMORY;
+        shuffle_along(row, step, means, 2 * step, divide_up(bytes, step), order);
+        if (spills) memcpy(to, row, bytes);
+    }
+    return DG_SUCCESS;
+}
+DG_KERNEL("halve_pixels", "tc", DG_BIT(DG_UINT8), halve_pixels)
 
 /* Bytes of an output row that one shuffle makes, from 16 of the input's. */
 typedef struct {
@@ -41,7 +120,7 @@ static size_t picking_room(int64_t bytes) { return (size_t)(bytes + 1) / 2 * 2 *
 
 /* The pixels are `step` apart in `columns`. */
 static picking plan(char *memory, const dg_array *x, const int32_t *columns, int64_t step, int32_t bytes) {
-    const int32_t channels = x->shape[2], in_bytes = x->shape[1] * channels;
+    const int32_t channels = channels_of(x), in_bytes = x->shape[1] * channels;
     run *runs = (run *)memory;
     int32_t *sources = (int32_t *)(runs + bytes), count = 0, done = 0;
     for (int32_t i = 0, at = 0; at < bytes; i++)
@@ -67,7 +146,7 @@ static picking plan(char *memory, const dg_array *x, const int32_t *columns, int
 /* Several rows at once share the reading of the runs. */
 DG_INLINE void pick(uint8_t *restrict out, const dg_array *x, const int32_t *rows, int count, picking how) {
     const char *in[4];
-    for (int y = 0; y < count; y++) in[y] = x->data + rows[y] * x->shape[1] * x->shape[2];
+    for (int y = 0; y < count; y++) in[y] = x->data + rows[y] * x->shape[1] * channels_of(x);
 #pragma GCC unroll 2
     for (const run *at = how.runs; at < how.runs + how.count; at++) {
         const run next = *at;
@@ -81,7 +160,7 @@ DG_INLINE void pick(uint8_t *restrict out, const dg_array *x, const int32_t *row
 static dg_status pick_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array, *rows = args[2].array, *columns = args[3].array;
     if (!lies_within(rows, x->shape[0]) || !lies_within(columns, x->shape[1])) return OUTSIDE;
-    const int64_t bytes = out->shape[1] * out->shape[2];
+    const int64_t bytes = out->shape[1] * channels_of(x);
     char *memory = dg_scratch(DG_SCRATCH_KERNEL, picking_room(bytes));
     if (!memory) return DG_OUT_OF_MEMORY;
     const picking how = plan(memory, x, (const int32_t *)columns->data, 1, bytes);
@@ -92,33 +171,6 @@ static dg_status pick_pixels(const dg_arg *args) {
     return DG_SUCCESS;
 }
 DG_KERNEL("pick_pixels", "tccc", DG_BIT(DG_UINT8), pick_pixels)
-
-DG_INLINE vf32 load_bytes(const uint8_t *bytes) {
-    vi32 values;
-#if VEC_BYTES == 64
-    values = (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes));
-#elif VEC_BYTES == 32
-    values = (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
-#else
-    values = (vi32){bytes[0], bytes[1], bytes[2], bytes[3]};
-#endif
-    return __builtin_convertvector(values, vf32);
-}
-
-/* Rounds down, within 0 and 255. */
-DG_INLINE void store_bytes(uint8_t *bytes, vf32 sums) {
-    sums = v_min_or_second(v_max_or_second(sums, v_splat(float, 0)), v_splat(float, 255));
-    const vi32 values = __builtin_convertvector(sums, vi32);
-#if VEC_BYTES == 64
-    _mm_storeu_si128((__m128i *)bytes, _mm512_cvtepi32_epi8((__m512i)values));
-#elif VEC_BYTES == 32
-    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)values),
-                                            _mm256_extracti128_si256((__m256i)values, 1));
-    _mm_storel_epi64((__m128i *)bytes, _mm_packus_epi16(halves, halves));
-#else
-    for (int i = 0; i < 4; i++) bytes[i] = values[i];
-#endif
-}
 
 DG_INLINE void blend_columns(float *line, const uint8_t *picked, const float *weights, int64_t room, int64_t taps) {
     for (int64_t i = 0; i < room; i += LANES(float)) {
@@ -146,7 +198,7 @@ DG_INLINE void blend_rows(uint8_t *restrict out, const float *const *lines, cons
 static dg_status blend_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array, *rows = args[2].array, *columns = args[4].array;
     if (!lies_within(rows, x->shape[0]) || !lies_within(columns, x->shape[1])) return OUTSIDE;
-    const int64_t channels = x->shape[2], down = rows->shape[1], across = columns->shape[1];
+    const int64_t channels = channels_of(x), down = rows->shape[1], across = columns->shape[1];
     const int64_t bytes = out->shape[1] * channels, room = divide_up(bytes, 16) * 16;
     const int32_t *tops = (const int32_t *)rows->data;
     int64_t ring = 1;
@@ -208,21 +260,21 @@ DG_INLINE vf64 clamped(vf64 values, double high) {
 static dg_status warp_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array;
     const double *matrix = args[2].reals;
-    const int32_t height = x->shape[0], width = x->shape[1], channels = x->shape[2], pitch = (width + 3) * channels;
-    const int blends = args[5].integer != 0, is_affine = matrix[6] == 0 && matrix[7] == 0 && matrix[8] == 1;
+    const int32_t height = x->shape[0], width = x->shape[1], channels = channels_of(x), pitch = (width + 3) * channels;
+    const int blends = args[4].integer != 0, is_affine = matrix[6] == 0 && matrix[7] == 0 && matrix[8] == 1;
     char *framed = dg_scratch(DG_SCRATCH_KERNEL, (size_t)pitch * (height + 3) + 4);
     if (!framed) return DG_OUT_OF_MEMORY;
-    for (int32_t i = 0; i < pitch; i++) framed[i] = (char)args[3].integers[i % channels];
+    fill_row(framed, width + 3, args + 3);
     for (int64_t y = 1; y < height + 3; y++) {
         memcpy(framed + y * pitch, framed, pitch);
         if (y <= height) memcpy(framed + y * pitch + channels, x->data + (y - 1) * width * channels, width * channels);
     }
     for (int64_t y = 0; y < out->shape[0]; y++)
         for (int32_t first = 0; first < out->shape[1]; first += SPAN) {
-            const int32_t count = least(out->shape[1] - first, SPAN);
+            const int32_t count = least(out->shape[1] - first, SPAN), whole = (count + 15) & ~15;
             const double row = y + 0.5, shift = blends ? 0.5 : 1;
             double us[SPAN], vs[SPAN];
-            for (int32_t i = 0; i < SPAN; i += LANES(double)) {
+            for (int32_t i = 0; i < whole; i += LANES(double)) {
                 const vf64 column = v_iota(double) + (first + i + 0.5);
                 vf64 u = matrix[0] * column + matrix[1] * row + matrix[2];
                 vf64 v = matrix[3] * column + matrix[4] * row + matrix[5];
@@ -235,7 +287,7 @@ static dg_status warp_pixels(const dg_arg *args) {
             }
             int32_t starts[SPAN];
             float right[SPAN], below[SPAN];
-            for (int32_t i = 0; i < SPAN; i++) {
+            for (int32_t i = 0; i < whole; i++) {
                 starts[i] = (int32_t)vs[i] * pitch + (int32_t)us[i] * channels;
                 right[i] = us[i] - (int32_t)us[i], below[i] = vs[i] - (int32_t)vs[i];
             }
@@ -260,4 +312,4 @@ static dg_status warp_pixels(const dg_arg *args) {
         }
     return DG_SUCCESS;
 }
-DG_KERNEL("warp_pixels", "tcFI_i", DG_BIT(DG_UINT8), warp_pixels)
+DG_KERNEL("warp_pixels", "tcFIi", DG_BIT(DG_UINT8), warp_pixels)

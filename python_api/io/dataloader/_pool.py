@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dygrad.io.dataloader import worker
+from dygrad.io.dataloader import _pipes, worker
 from dygrad.io.dataloader._fetch import Fetcher
 from dygrad.kernels.core.errors import PreconditionNotMetError
 
@@ -32,6 +32,7 @@ class _Worker:
         self.unanswered = 0
         their_requests, self.requests = context.Pipe(duplex=False)
         self.replies, their_replies = context.Pipe(duplex=False)
+        self._receiver = _pipes.Receiver(self.replies, is_wide=True)
         with their_requests, their_replies:
             is_main = threading.current_thread() is threading.main_thread()
             arguments = info, *setup, their_requests, their_replies, is_main
@@ -40,22 +41,22 @@ class _Worker:
 
     def send(self, kind: int, argument: object = None) -> None:
         try:
-            self.requests.send((kind, argument))
+            _pipes.send(self.requests, pickle.dumps((kind, argument)))
         except BrokenPipeError:
             pass  # receive() reports the death, after the batches that came before it.
         self.unanswered += kind in (worker.FETCH, worker.NEXT)
 
-    def receive(self, timeout: float) -> bytes:
+    def receive(self, timeout: float) -> memoryview:
         deadline = time.monotonic() + (timeout or float("inf"))
         try:
-            while not self.replies.poll(max(0, min(worker.POLL_SECONDS, deadline - time.monotonic()))):
+            while not self._receiver.poll(max(0, min(worker.POLL_SECONDS, deadline - time.monotonic()))):
                 if not self.process.is_alive():
                     raise EOFError
                 if time.monotonic() >= deadline:
                     break
             else:
                 self.unanswered -= 1
-                return self.replies.recv_bytes()
+                return self._receiver.receive()
         except (EOFError, OSError):
             raise self._death() from None
         raise PreconditionNotMetError(

@@ -108,7 +108,9 @@ class DistributedBatchSampler(BatchSampler):
             self.epoch += 1
         step = self.batch_size * self.nranks
         for start in range(0, len(self) * step, step):
-            yield order[start : start + step].reshape(self.nranks, -1)[self.local_rank].tolist()
+            share = min(step, len(order) - start) // self.nranks
+            start += self.local_rank * share
+            yield order[start : start + share].tolist()
 
     def __len__(self) -> int:
         return (self.num_samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dygrad._binding.api import api
+from dygrad.io.dataloader import _pipes
 from dygrad.io.dataloader._fetch import Fetcher
 from dygrad.kernels.core.device import CPU, set_current_device
 from dygrad.kernels.core.generator import default_generator
@@ -117,12 +118,12 @@ def _receive(requests: Connection, inbox: SimpleQueue[Any]) -> None:
     import multiprocessing
 
     parent: Any = multiprocessing.parent_process()
-    first_parent = os.getppid()
+    first_parent, receiver = os.getppid(), _pipes.Receiver(requests)
     try:
         # Siblings inherit the parent's ends of the pipes, so end-of-file alone would not tell.
         while os.getppid() == first_parent and parent.is_alive():
-            if requests.poll(POLL_SECONDS):
-                inbox.put(requests.recv())
+            while receiver.poll(POLL_SECONDS):
+                inbox.put(pickle.loads(receiver.receive()))
     except (EOFError, OSError):
         pass
     except Exception:
@@ -134,6 +135,6 @@ def _receive(requests: Connection, inbox: SimpleQueue[Any]) -> None:
 def _send(replies: Connection, outbox: SimpleQueue[bytes]) -> None:
     try:
         while True:
-            replies.send_bytes(outbox.get())
+            _pipes.send(replies, outbox.get())
     except OSError:
         pass  # The parent has gone, which _receive acts on.

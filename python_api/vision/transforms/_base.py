@@ -63,6 +63,8 @@ class BaseTransform:
     def __call__(self, inputs: Any) -> Any:
         items = inputs if isinstance(inputs, tuple) else (inputs,)
         self.params = self._get_params(items)
+        if len(items) == 1 and self.keys:
+            return self._get_apply(self.keys[0])(items[0])
         pairs = list(zip(self.keys, items))
         if len(pairs) > 1 and self._draws_at_random():
             outputs = self._apply_alike(pairs)

@@ -12,12 +12,16 @@ from dygrad._binding.numbers import integer, real
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
+from dygrad.kernels.ops._host import recolour_pixels, scale_pixels
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip, maximum, minimum
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
 from dygrad.vision._images import Image, channels_of, is_pil, on_planes, pil_like, pillow, size_of
 from dygrad.vision._modes import in_rgb, is_deep, recoloured
+from dygrad.vision.transforms._bytes import holds_bytes, on_bytes
+
+_SATURATION, _HUE, _GREY = range(3)  # as in colours_simd.c
 
 
 def _black_and_white(planes: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,6 +66,10 @@ def _enhance(img: Image, factor: float, what: str, enhancer: str, dull: Callable
     op = f"adjust_{what}"
     size_of(img, op)
     factor = real(factor, op, f"{what}_factor", 0)
+    if holds_bytes(img) and (channels := channels_of(img)) in (1, 3):
+        if what != "saturation":
+            return on_bytes(scale_pixels, img.shape, img, factor, what == "contrast")
+        return on_bytes(recolour_pixels, img.shape, img, _SATURATION, factor) if channels == 3 else img.copy()
     if is_pil(img) and not is_deep(img):
         return recoloured(img, lambda img: getattr(pillow("ImageEnhance"), enhancer)(img).enhance(factor))
     return _recolour(img, op, lambda x: x * factor + dull(x) * (1 - factor), saturates=True)
@@ -115,6 +123,8 @@ def adjust_hue(img: Image, hue_factor: float) -> Image:
     """Move every hue round the colour wheel, by between -0.5 and 0.5 turns."""
     size_of(img, "adjust_hue")
     turns = real(hue_factor, "adjust_hue", "hue_factor", -0.5, 0.5)
+    if holds_bytes(img) and (channels := channels_of(img)) in (1, 3):
+        return on_bytes(recolour_pixels, img.shape, img, _HUE, turns) if channels == 3 else img.copy()
     if not is_pil(img):
         return _recolour(img, "adjust_hue", lambda planes: _turn_hue(planes, turns))
     is_grey = img.mode not in ("P", "PA") and pillow().getmodebase(img.mode) == "L"
@@ -130,8 +140,9 @@ def grey_channels(count: int, op: str) -> int:
 @api
 def to_grayscale(img: Image, num_output_channels: int = 1) -> Image:
     """The image's luma, in one channel or in three equal ones."""
-    size_of(img, "to_grayscale")
-    count = grey_channels(num_output_channels, "to_grayscale")
+    size, count = size_of(img, "to_grayscale"), grey_channels(num_output_channels, "to_grayscale")
+    if holds_bytes(img) and img.shape[2:] == (3,):
+        return on_bytes(recolour_pixels, (*size, count), img, _GREY, 0.0)
     if is_pil(img):
         if is_deep(img) and count == 1:
             return img.copy()

@@ -6,12 +6,12 @@ Each is a 3x3 matrix from points (x, y, 1) of the output to the input, where pix
 from __future__ import annotations
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, positive, real
@@ -24,10 +24,10 @@ from dygrad.nn.functional import grid_sample
 from dygrad.nn.functional._interpolation import as_floats, rounded_to
 from dygrad.vision._images import Fill, Image, colour, is_pil, numbers, on_planes, pillow, size_of
 from dygrad.vision._modes import resampled, with_fill
-from dygrad.vision.transforms._bytes import holds_bytes, on_bytes
+from dygrad.vision.transforms._bytes import byte_colour, fits, holds_bytes, on_bytes
 
 Pair = Sequence[float]
-_Matrix = NDArray[np.float64]
+_Matrix = Sequence[float]  # row after row
 
 WARP_FILTERS = ("nearest", "bilinear", "bicubic")
 
@@ -49,19 +49,16 @@ def _warp(
     img: Image, matrix: _Matrix, size: tuple[int, int], interpolation: str, fill: Fill, op: str
 ) -> Image:
     if is_pil(img):
-        kind, count = ("PERSPECTIVE", 8) if matrix[2, :2].any() else ("AFFINE", 6)
-        method, data = pillow().Transform[kind], matrix.ravel().tolist()[:count]
+        kind, count = ("PERSPECTIVE", 8) if any(matrix[6:8]) else ("AFFINE", 6)
+        method, data = pillow().Transform[kind], list(matrix[:count])
         warp = partial(pillow().Image.transform, size=size[::-1], method=method, data=data)
         return _warp_pil(img, interpolation, fill, op, warp)
     choice(interpolation, op, "interpolation of an array or a tensor", "nearest", "bilinear")
+    if holds_bytes(img) and fits(size) and (pixel := byte_colour(fill, img, op)):
+        return on_bytes(warp_pixels, size + img.shape[2:], img, matrix, pixel, interpolation == "bilinear")
     background = np.reshape(colour(fill, img, op), (-1, 1, 1))
-    if holds_bytes(img, size) and all(
-        0 <= value <= 255 and not value % 1 for value in background.ravel().tolist()
-    ):
-        pixel = background.ravel().astype(int).tolist()
-        return on_bytes(warp_pixels, img, matrix.ravel().tolist(), pixel, size, interpolation == "bilinear")
     rows, columns = np.indices(size) + 0.5
-    points = np.stack([columns, rows, np.ones(size)], -1) @ matrix.T
+    points = np.stack([columns, rows, np.ones(size)], -1) @ np.reshape(matrix, (3, 3)).T
     with np.errstate(divide="ignore", invalid="ignore"):  # the horizon lies outside the image
         points = np.nan_to_num(points[..., :2] / points[..., 2:], nan=-1).clip(-1, 2**30)
     # Choosing the pixel here, in float64, rounds a point on an edge as Pillow does.
@@ -81,14 +78,16 @@ def _warp(
     return on_planes(sample, img)
 
 
-def _shift(x: float, y: float) -> _Matrix:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
+def _affine(linear: Sequence[float], centre: Pair, source: Pair) -> _Matrix:
+    """The map that takes `centre` to `source`, and is the 2x2 `linear` around them."""
+    (a, b, c, d), (x, y) = linear, centre
+    return a, b, source[0] - (a * x + b * y), c, d, source[1] - (c * x + d * y), 0.0, 0.0, 1.0
 
 
-def _clockwise(degrees: float) -> _Matrix:
+def _cos_and_sin(degrees: float) -> tuple[float, float]:
     # Rounded, so that right angles are exact.
-    cos, sin = (round(part(math.radians(degrees % 360)), 15) for part in (math.cos, math.sin))
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    radians = math.radians(degrees % 360)
+    return round(math.cos(radians) * 1e15) / 1e15, round(math.sin(radians) * 1e15) / 1e15
 
 
 def _angle_and_centre(img: Image, angle: float, center: Pair | None, op: str) -> tuple[float, float, float]:
@@ -113,12 +112,15 @@ def rotate(
         centre = None if center is None else (x, y)
         turn = partial(pillow().Image.rotate, angle=angle, expand=expand, center=centre)
         return _warp_pil(img, interpolation, fill, op, turn)
-    matrix, size = _shift(x, y) @ _clockwise(angle) @ _shift(-x, -y), (height, width)
+    (cos, sin), size = _cos_and_sin(angle), (height, width)
+    matrix = _affine((cos, -sin, sin, cos), (x, y), (x, y))
     if expand:
-        corners = matrix @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-        across, down = (math.ceil(row.max()) - math.floor(row.min()) for row in corners[:2])
+        corners = np.reshape(matrix, (3, 3)) @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        across, down = (math.ceil(max(row)) - math.floor(min(row)) for row in corners[:2].tolist())
         size = (width, height) if angle % 180 == 90 else (down, across)
-        matrix = matrix @ _shift((width - size[1]) / 2, (height - size[0]) / 2)
+        matrix = _affine(
+            (cos, -sin, sin, cos), ((size[1] - width) / 2, (size[0] - height) / 2), matrix[2:6:3]
+        )
     return _warp(img, matrix, size, interpolation, fill, op)
 
 
@@ -137,11 +139,31 @@ def affine(
     op = "affine"
     (angle, x, y), (right, down) = _angle_and_centre(img, angle, center, op), pair(translate, op, "translate")
     shears = numbers(shear, op, "shear")
-    along_x, along_y = np.tan(np.radians(pair([*shears, 0] if len(shears) == 1 else shears, op, "shear")))
-    unshear = np.array([[1 + along_x * along_y, along_x, 0], [along_y, 1, 0], [0, 0, 1]])
-    unshear[:2] /= positive(scale, op, "scale")
-    matrix = _shift(x, y) @ unshear @ _clockwise(-angle) @ _shift(-x - right, -y - down)
+    shear_x, shear_y = pair([*shears, 0.0] if len(shears) == 1 else shears, op, "shear")
+    along_x, along_y = math.tan(math.radians(shear_x)), math.tan(math.radians(shear_y))
+    (cos, sin), scale, both = _cos_and_sin(-angle), positive(scale, op, "scale"), 1 + along_x * along_y
+    a, b, c, d = both / scale, along_x / scale, along_y / scale, 1 / scale
+    linear = a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin
+    matrix = _affine(linear, (x + right, y + down), (x, y))
     return _warp(img, matrix, size_of(img, op), interpolation, fill, op)
+
+
+def _projection(starts: list[list[float]], ends: list[list[float]]) -> _Matrix | None:
+    """In closed form, unless three points lie on a line: each of three ends scales the image of its start."""
+    sums, (last_u, last_v), (last_x, last_y) = [0.0] * 9, starts[3], ends[3]
+    for k in range(3):
+        (u0, v0), (u1, v1), (u, v) = starts[(k + 1) % 3], starts[(k + 2) % 3], starts[k]
+        (x0, y0), (x1, y1), (x, y) = ends[(k + 1) % 3], ends[(k + 2) % 3], ends[k]
+        a, b, c = y0 - y1, x1 - x0, x0 * y1 - x1 * y0  # the line through the other two
+        area, weight = (
+            a * last_x + b * last_y + c,
+            (u0 - last_u) * (v1 - last_v) - (u1 - last_u) * (v0 - last_v),
+        )
+        if min(abs(area), abs(weight), abs(a * x + b * y + c)) < 1e-6:
+            return None
+        a, b, c = a * weight / area, b * weight / area, c * weight / area
+        sums = list(map(operator.add, sums, (u * a, u * b, u * c, v * a, v * b, v * c, a, b, c)))
+    return [value / sums[8] for value in sums] if sums[8] and math.isfinite(sum(sums)) else None
 
 
 @api
@@ -157,15 +179,17 @@ def perspective(
     size = size_of(img, op)
     starts = [pair(point, op, "each of startpoints") for point in startpoints]
     ends = [pair(point, op, "each of endpoints") for point in endpoints]
-    equations = []
-    for (u, v), (x, y) in zip(starts, ends):
-        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     if len(starts) != 4 or len(ends) != 4:
         raise InvalidArgumentError(
             f"{op}: startpoints and endpoints must be four points each, but they are {starts} and {ends}."
         )
+    if matrix := _projection(starts, ends):
+        return _warp(img, matrix, size, interpolation, fill, op)
+    equations = []
+    for (u, v), (x, y) in zip(starts, ends):
+        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     if not np.isfinite(equations).all():
         raise InvalidArgumentError(f"{op}: startpoints and endpoints are too large: {starts} and {ends}.")
     # Least squares, because the random corners of a tiny image can lie on one line.
     solution = np.linalg.lstsq(np.array(equations), np.ravel(starts), rcond=None)[0]
-    return _warp(img, np.append(solution, 1).reshape(3, 3), size, interpolation, fill, op)
+    return _warp(img, [*solution.tolist(), 1.0], size, interpolation, fill, op)

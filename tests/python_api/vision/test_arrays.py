@@ -5,7 +5,19 @@ import pytest
 
 from dygrad.vision import transforms
 
-SHAPES = [(1, 1, 3), (7, 5), (9, 6, 1), (5, 17, 2), (23, 150, 3), (40, 37, 4)]
+SHAPES = [
+    (1, 1, 3),
+    (7, 5),
+    (9, 6, 1),
+    (5, 17, 2),
+    (23, 150, 3),
+    (40, 37, 4),
+    (4, 140),
+    (6, 86, 3),
+    (2, 2, 3),
+    (4, 22, 2),
+    (2, 10, 4),
+]
 
 
 def images(shape):
@@ -25,7 +37,15 @@ def assert_rounds(found, floats):
 @pytest.mark.parametrize("method", ["nearest", "bilinear", "bicubic", "area"])
 def test_bytes_resize_as_floats_do(shape, method):
     for image in images(shape):
-        for size in [(1, 1), (3, 4), shape[:2], (11, 70), (50, 19), (47, 161)]:
+        for size in [
+            (1, 1),
+            (3, 4),
+            shape[:2],
+            (11, 70),
+            (50, 19),
+            (47, 161),
+            (-(-shape[0] // 2), -(-shape[1] // 2)),
+        ]:
             assert_rounds(
                 transforms.resize(image, size, method), transforms.resize(image * 1.0, size, method)
             )
@@ -53,6 +73,47 @@ def test_flips(channels):
     for width in range(1, 40):
         for image in images((6, width, channels)):
             np.testing.assert_array_equal(transforms.hflip(image), image[:, ::-1])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
+def test_bytes_pad_as_floats_do(shape, mode):
+    for image in images(shape):
+        fill = [9, 200, 3, 4][: image[0, 0].size]
+        for padding in (0, (1, 0, 3, 2), (4, 5)):
+            assert_rounds(*[transforms.pad(x, padding, fill, mode) for x in (image, image * 1.0)])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (7, 5), (9, 6, 1), (23, 150, 3), (1, 258, 3)])
+def test_bytes_change_colour_as_floats_do(shape):
+    for change in [
+        lambda image: transforms.adjust_brightness(image, 1.3),
+        lambda image: transforms.adjust_contrast(image, 0.4),
+        lambda image: transforms.adjust_saturation(image, 1.7),
+        lambda image: transforms.adjust_hue(image, -0.43),
+        lambda image: transforms.adjust_hue(image, 0.5),
+        transforms.to_grayscale,
+        lambda image: transforms.to_grayscale(image, 3),
+    ]:
+        for image in images(shape):
+            assert_rounds(change(image), change(image * 1.0))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_bytes_become_planes_of_floats(shape):
+    for image in images(shape):
+        planes = np.atleast_3d(image).transpose(2, 0, 1)
+        np.testing.assert_array_equal(
+            transforms.to_tensor(image).numpy(), planes / np.float32(255), strict=True
+        )
+        means = np.arange(len(planes), dtype="float32")[:, None, None] * 7
+        for step in (1, -1):
+            expected = (planes[::step] - means) / np.float32(3)
+            np.testing.assert_array_equal(
+                transforms.normalize(planes, means, 3, "CHW", step < 0), expected, strict=True
+            )
+            found = transforms.normalize(image, means, 3, "HWC", step < 0)
+            np.testing.assert_array_equal(found, expected.transpose(1, 2, 0), strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
