@@ -1,4 +1,5 @@
 from dygrad.eager.rule import no_rule
-from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.creation import arange, linspace
 
 no_rule(arange, "it has no tensor input")
+no_rule(linspace, "it has no tensor input")

@@ -1,17 +1,28 @@
-"""Ops that only move elements. They are built on each device's one copy kernel."""
+"""Ops that only move elements. They need only each device's one copy kernel; the CPU has some more."""
 
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from dygrad.kernels.core.array cimport dg_array, dg_copy_layout, dg_same_shape, dg_update_layout
-from dygrad.kernels.core.capi cimport pack
+from dygrad.kernels.core.capi cimport items_of, pack
 from dygrad.kernels.core.device cimport Device, as_device
 from dygrad.kernels.core.dtype cimport as_dtype, promote_codes
 from dygrad.kernels.core.layout cimport check_size, parse_axis, parse_int, read_shape, shape_list
+from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, recorder, require_tensor, tensor_over
 from dygrad.kernels.dispatch.interop cimport moved
-from dygrad.kernels.dispatch.op cimport Op, as_number, converted, copy_into, device_of, is_recorded
+from dygrad.kernels.dispatch.op cimport (
+    Kernel,
+    Op,
+    as_number,
+    converted,
+    copy_into,
+    device_of,
+    is_recorded,
+    kernel_for,
+    launch_into,
+)
 from dygrad.kernels.dispatch.views cimport apply_key, plain_key
 from dygrad.kernels.dispatch.write cimport number_for
 
@@ -93,9 +104,14 @@ cdef class Embed(Copying):
             raise InvalidArgumentError(
                 f"embed: the key selects shape {shape_list(&part)}, but x is {x.shape}."
             )
+        cdef Kernel kernel = kernel_for(self, x.storage.device, x.array.dtype)
+        cdef tuple operands = (tensor_over(out.storage, &part), x)
+        if kernel is not None:
+            launch_into(kernel, self, out, items_of(operands), 2)
+            return out
         if part.numel != out.array.numel:
             copy_into(out, 0)
-        copy_into(tensor_over(out.storage, &part), x)
+        copy_into(operands[0], x)
         return out
 
 
@@ -131,6 +147,10 @@ cdef class Concat(Copying):
             layout.shape[axis] = total
             check_size(&layout, self.name)
         cdef Tensor out = new_tensor(&layout, dtype, device_of(self, args, pieces))
+        cdef Kernel kernel = kernel_for(self, out.storage.device, dtype)
+        if kernel is not None:
+            launch_into(kernel, self, out, args, count)
+            return out
         dg_copy_layout(&layout, &out.array)
         for i in range(pieces):
             layout.shape[axis] = (<Tensor>args[i]).array.shape[axis]
@@ -139,3 +159,15 @@ cdef class Concat(Copying):
                 copy_into(tensor_over(out.storage, &layout), <Tensor>args[i])
             layout.offset += layout.shape[axis] * layout.strides[axis]
         return out
+
+
+def are_alike(tensors):
+    """Whether it is a list or tuple of tensors of one shape. False under a mode, which may want to know."""
+    if interceptions or type(tensors) is not list and type(tensors) is not tuple:
+        return False
+    cdef PyObject** items = items_of(tensors)
+    cdef Py_ssize_t i
+    for i in range(len(tensors)):
+        if not is_tensor(items[i]) or not dg_same_shape(&(<Tensor>items[i]).array, &(<Tensor>items[0]).array):
+            return False
+    return len(tensors) > 0

@@ -1,13 +1,16 @@
 """Losses that are worth one kernel."""
 
+import math
+
 from dygrad.kernels.core.dtype import FLOATS, DType, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import binary, elementwise, general
 from dygrad.kernels.dispatch.precision import FLOAT32, FLOAT32_AT_O1
-from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._axes import Spec, reduced_shape
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
+from dygrad.kernels.ops._normalization import check_operand, computed_in
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.reduction import sum
@@ -54,6 +57,30 @@ cross_entropy = general(
     composite=_cross_entropy,
     precision=FLOAT32_AT_O1,
     data="x",
+)
+
+
+def infer_soft_cross_entropy(x: Tensor, label: Tensor, axis: int) -> Spec:
+    op = "soft_cross_entropy"
+    check_operand(op, "label", label, x._shape, x.dtype)
+    return reduced_shape(x._shape, (parse_axis(axis, x.ndim, op),), True), computed_in(x.dtype)
+
+
+def log_probabilities(x: Tensor, label: Tensor, axis: int) -> Tensor:
+    """An impossible class that the label also rules out gets 0, so that it does not add 0 * -inf."""
+    logarithms = log_softmax(x, axis)
+    return where((label == 0) & (logarithms == -math.inf), 0.0, logarithms)
+
+
+# The label is a distribution. The losses keep the axis, and are float32 for a half type.
+soft_cross_entropy = general(
+    "soft_cross_entropy",
+    "x, label",
+    "axis: Axis",
+    FLOATS,
+    infer=infer_soft_cross_entropy,
+    composite=lambda x, label, axis: 0.0 - sum(label * log_probabilities(x, label, axis), axis, True),
+    precision=FLOAT32_AT_O1,
 )
 
 squared_error = binary("squared_error", FLOATS, body="d = x - y; d * d", precision=FLOAT32_AT_O1)

@@ -8,8 +8,9 @@ from dygrad.kernels.ops._gradients import check_gradient, gradient
 from dygrad.kernels.ops._labels import checked_labels
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.loss import MEAN, NONE, infer_cross_entropy, mean_divisor
-from dygrad.kernels.ops.softmax_grad import logsumexp_grad
+from dygrad.kernels.ops.loss import MEAN, NONE, infer_cross_entropy, infer_soft_cross_entropy, mean_divisor
+from dygrad.kernels.ops.softmax import log_softmax
+from dygrad.kernels.ops.softmax_grad import log_softmax_grad, logsumexp_grad
 from dygrad.kernels.ops.view import reshape
 
 
@@ -41,6 +42,23 @@ cross_entropy_grad = general(
     FLOATS,
     infer=_like_logits,
     composite=_cross_entropy_grad,
+    training=True,
+)
+
+
+def _like_soft_logits(x: Tensor, label: Tensor, g: Tensor, axis: int) -> Spec:
+    check_gradient("soft_cross_entropy_grad", g, *infer_soft_cross_entropy(x, label, axis))
+    return x._shape, x.dtype
+
+
+# x comes first, because its dtype chooses the kernel.
+soft_cross_entropy_grad = general(
+    "soft_cross_entropy_grad",
+    "x, label, g",
+    "axis: Axis",
+    FLOATS,
+    infer=_like_soft_logits,
+    composite=lambda x, label, g, axis: log_softmax_grad(-g * label, log_softmax(x, axis), axis),
     training=True,
 )
 

@@ -1,13 +1,10 @@
 """Cutting a tensor into copies with one op, so that its gradient is one concat."""
 
-from typing import Any
-
 from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
-from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops.view import subscript
 
@@ -33,12 +30,6 @@ def _pieces(x: Tensor, sizes: Shape, axis: int) -> list[Tensor]:
     return pieces
 
 
-def _copy_pieces(*args: Any) -> None:
-    *outputs, x, sizes, axis = args
-    for out, piece in zip(outputs, _pieces(x.detach(), sizes, axis), strict=True):
-        assign(out, piece)
-
-
 split = general(
     "split",
     "x",
@@ -50,4 +41,3 @@ split = general(
     precision=UNTOUCHED,
     linear=True,
 )
-split.register("cpu", ALL, _copy_pieces)

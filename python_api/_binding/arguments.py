@@ -1,7 +1,7 @@
 """Argument handling that the creation, shape, index and random functions share."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -46,6 +46,8 @@ def inline(first: object, more: tuple[Any, ...]) -> Any:
 
 def real_number(value: object, op: str, arg: str) -> int | float:
     """A Python or NumPy number, or a tensor or array of one element, as a Python number."""
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
     if isinstance(value, (Tensor, np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
     value = number(value, op, arg)
@@ -138,6 +140,7 @@ def axis_may_come_first(function: Function) -> Function:
     return cast(Function, wrapper)
 
 
+@cache
 def whole_range(dtype: DType) -> tuple[int, int]:
     """The ends of the range in which `dtype` holds every integer."""
     if dtype.is_integer:

@@ -8,6 +8,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis, parse_int, parse_ints
 from dygrad.kernels.core.memory import TENSOR_BYTES, require_room
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.copies import are_alike
 from dygrad.kernels.ops import copy, view
 from dygrad.kernels.ops.split import split as split_op
 
@@ -28,13 +29,13 @@ cat = concat
 @api(method=True)
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
-    shape = tensor_list(x, "stack")[0]._shape
-    for tensor in x:
-        if tensor._shape != shape:
+    for tensor in () if are_alike(x) else tensor_list(x, "stack"):
+        if tensor._shape != x[0]._shape:
             raise InvalidArgumentError(
-                f"stack: all tensors must have one shape, but the first is {list(shape)} and another "
+                f"stack: all tensors must have one shape, but the first is {x[0].shape} and another "
                 f"{tensor.shape}."
             )
+    shape = x[0]._shape
     axis = parse_axis(axis, len(shape) + 1, "stack")
     if axis == len(shape):
         return copy.concat(*[view.reshape(tensor, (*shape, 1)) for tensor in x], axis)

@@ -14,9 +14,10 @@ from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.complex import conj
 from dygrad.kernels.ops.copy import concat
+from dygrad.kernels.ops.split import split
 from dygrad.kernels.ops.view import reshape
 from dygrad.tensor._algorithms.einsum import contract, parse
 from dygrad.tensor.linalg import outer
@@ -124,7 +125,7 @@ def cross(x: Tensor, y: Tensor, axis: int | None = _FIRST_AXIS_OF_THREE, name: s
         raise InvalidArgumentError(
             f"cross: the axis must have size 3, but x is {x.shape} and y is {y.shape}."
         )
-    a, b = ([along(t, axis, i, i + 1) for i in range(3)] for t in (widen(x), widen(y)))
+    a, b = (split(widen(t), (1, 1, 1), t.ndim + axis) for t in (x, y))
     return in_dtype(concat(*[a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], axis), dtype)
 
 

@@ -7,22 +7,16 @@ import numpy as np
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer, dtype_or_default, leaf, real_number, whole_range
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.device import CPU, Device, as_device
-from dygrad.kernels.core.dtype import NUMBERS, DType, DTypeLike, float32, float64, int64
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import NUMBERS, DTypeLike, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol, larger, typical
 from dygrad.kernels.ops import copy, creation
-from dygrad.kernels.ops.logic import where
 
 __all__ = ["arange", "linspace", "logspace"]
-
-
-def _steps(count: int, dtype: DType, device: Device) -> Tensor:
-    """0, 1, 2 and so on. The host makes them for a device that lacks the dtype, as some lack float64."""
-    return creation.arange(count, dtype, device if creation.arange.has_kernel(device, dtype) else CPU)
 
 
 def _truncated(bound: float) -> float:
@@ -54,6 +48,8 @@ def arange(
     dtype all three are truncated first, and so are the bounds of `linspace` and `logspace`.
     """
     if end is None:
+        if dtype is None and type(start) is int is type(step) and step == 1 and 0 <= start < 2**62:
+            return leaf(creation.arange(start, int64, as_device(device)), requires_grad)
         start, end = 0, start
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
@@ -63,7 +59,9 @@ def arange(
                 f"arange: for an integer dtype, step must be whole, but it is {stride}."
             )
         first, stop, stride = map(_truncated, (first, stop, stride))
-    exact = not any(isinstance(typical(bound), float) for bound in (first, stop, stride))
+    exact = type(first) is type(stop) is type(stride) is int or not any(
+        isinstance(typical(bound), float) for bound in (first, stop, stride)
+    )
     if stride == 0 or not (exact or (abs((stop - first) / stride) < math.inf and abs(stride) < math.inf)):
         raise InvalidArgumentError(
             f"arange: start, end and step must be finite and step not zero, but they are {first}, {stop} and "
@@ -74,13 +72,13 @@ def arange(
     if target is float32 and not exact and all(type(n) in (int, float) for n in (first, stop, stride)):
         count -= count > 1 and _ends_early_in_float32(first, stop, stride, count)
     if count and target.is_integer:
-        limits, last = np.iinfo(target.numpy), first + (count - 1) * stride
-        if not (all(limits.min <= math.trunc(bound) <= limits.max for bound in (first, last))):
+        (lowest, highest), last = whole_range(target), first + (count - 1) * stride
+        if not (lowest <= math.trunc(first) <= highest and lowest <= math.trunc(last) <= highest):
             raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
     if not isinstance(first, Symbol) and first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     working = int64 if exact and target.is_integer else float64
-    values = _steps(count, working, as_device(device))
+    values = creation.steps(count, working, as_device(device))
     if count:
         values = values * stride + first if working is int64 else values * (stride * 1.0) + first * 1.0
     return leaf(copy.on_device(in_dtype(values, target), as_device(device)), requires_grad)
@@ -111,11 +109,7 @@ def linspace(
         )
     if target.is_integer:
         first, last = _truncated(first) * 1.0, _truncated(last) * 1.0
-    steps, gaps = _steps(count, float64, as_device(device)), max(count - 1, 1)
-    # Each half counts from its own end. Halving first keeps the difference finite.
-    half_step = (last / 2 - first / 2) / gaps
-    values = where(steps * 2 < count, steps * 2 * half_step + first, (steps - gaps) * 2 * half_step + last)
-    return leaf(copy.on_device(in_dtype(values, target), as_device(device)), requires_grad)
+    return leaf(creation.linspace(first, last, count, target, as_device(device)), requires_grad)
 
 
 @api(owns_errors=True)

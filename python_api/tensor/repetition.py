@@ -8,9 +8,10 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import Symbol
+from dygrad.kernels.core.tracing import Symbol, larger
 from dygrad.kernels.ops import copy, index, scan, view
 from dygrad.kernels.ops._axes import along, broadcasts_to
+from dygrad.kernels.ops.padding import CIRCULAR, pad
 from dygrad.tensor._algorithms.positions import run_numbers
 
 __all__ = ["broadcast_to", "expand", "expand_as", "flip", "repeat_interleave", "roll", "tile"]
@@ -146,8 +147,10 @@ def roll(x: Tensor, shifts: Integers, axis: Integers | None = None, name: str | 
         raise InvalidArgumentError(
             f"roll: shifts must have one entry for each axis, but they are {list(amounts)} and {list(axes)}."
         )
+    totals: dict[int, int] = {}
     for amount, listed in zip(amounts, axes or (0,), strict=True):
         one = parse_axis(listed, rolled.ndim, "roll")
-        cut = -amount % max(rolled._shape[one], 1)
-        rolled = copy.concat(along(rolled, one, cut), along(rolled, one, None, cut), one)
+        totals[one] = (totals.get(one, 0) + amount) % larger(rolled._shape[one], 1)
+    ends = tuple([end for total in totals.values() for end in (total, -total)])
+    rolled = pad(rolled, tuple(totals), ends, CIRCULAR)
     return rolled if rolled._shape == shape else view.reshape(rolled, shape)

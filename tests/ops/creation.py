@@ -11,6 +11,12 @@ cases(
     samples=[sample(count, DTYPE, DEVICE) for count in (0, 1, 67)],
     errors=[error(ValueError, "count", -1, DTYPE, DEVICE)],
 )
+cases(
+    creation.linspace,
+    reference=lambda first, last, count, dtype, device: np.linspace(first, last, count).astype(dtype),
+    samples=[sample(2.0, 2.0 + max(count - 1, 0) / 32, count, DTYPE, DEVICE) for count in (0, 1, 2, 1057)],
+    errors=[error(ValueError, "num", 0.0, 1.0, -1, DTYPE, DEVICE)],
+)
 
 for function, reference in [(dygrad.tril, np.tril), (dygrad.triu, np.triu)]:
     cases(

@@ -2,7 +2,8 @@ import numpy as np
 
 import dygrad.nn.functional as F
 from dygrad.kernels.ops import loss as ops
-from tests.ops.softmax import log_softmax, softmax
+from dygrad.kernels.ops._normalization import computed_in
+from tests.ops.softmax import LAYOUTS, log_softmax, softmax
 from tests.ops.table import binary_samples, cases, constant, error, integers, normal, sample, uniform
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -274,4 +275,18 @@ cases(
         sample(normal(9), normal(9), constant(np.sign(normal(9)))),
         sample(normal(3, 4), normal(4), np.array([[1], [-1], [1]]), 0.5, "none"),
     ],
+)
+cases(
+    ops.soft_cross_entropy,
+    reference=lambda x, label, axis: (
+        -np.sum(
+            np.where(label == 0, 0, label * log_softmax(x, axis)), axis if x.ndim else None, keepdims=True
+        )
+    ),
+    samples=[
+        *[sample(normal(*shape), uniform(*shape), axis) for shape, axis in LAYOUTS],
+        sample(np.array([[0.0, -np.inf, 1.0]] * 2), np.array([[1.0, 0, 2], [0, 1, 0]]), 1, gradient=False),
+    ],
+    errors=[error(ValueError, "label must have shape", normal(2, 3), uniform(2, 4), 1)],
+    result=computed_in,
 )

@@ -42,3 +42,13 @@ cases(
     reference=lambda g, x, y: g * (1 / (1 + np.exp(-x)) - y),
     samples=[sample(normal(67), normal(67), uniform(67))],
 )
+cases(
+    ops.soft_cross_entropy_grad,
+    reference=lambda x, label, g, axis: g * (softmax(x, axis) * label.sum(axis, keepdims=True) - label),
+    samples=[
+        sample(normal(3, 67), uniform(3, 67), normal(3, 1), 1, only=("float32", "float64")),
+        sample(normal(2, 3, 11), uniform(2, 3, 11), normal(2, 1, 11), 1, only=("float32", "float64")),
+        sample(normal(3, 67), uniform(3, 67), np.ones((3, 1), "float32"), 1, only=("float16", "bfloat16")),
+    ],
+    errors=[error(ValueError, "g must be", normal(2, 3), uniform(2, 3), normal(2), 1)],
+)

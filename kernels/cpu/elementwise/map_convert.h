@@ -7,6 +7,7 @@
 #ifndef DG_MAP_CONVERT_H
 #define DG_MAP_CONVERT_H
 
+#include "runtime/machine.h"
 #include "simd/simd.h"
 
 enum { CONVERT_BLOCK = 512 };
@@ -38,6 +39,47 @@ DG_INLINE vi32 v_saturate_int32(vf32 x) {
 DG_INLINE double int64_to_odd_double(int64_t x) {
     int exact = x >= -(1LL << 53) && x <= 1LL << 53;
     return (double)(exact || !(x & 0x7ff) ? x : (x & ~0x7ffLL) | 0x800);
+}
+
+/* GCC widens a vector in halves, unless it is told the instruction. */
+DG_INLINE vf32 widen_bytes(const uint8_t *p) {
+#if VEC_BYTES == 64
+    const vi32 whole = (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p));
+#elif VEC_BYTES == 32
+    const vi32 whole = (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p));
+#else
+    const vi32 whole = {p[0], p[1], p[2], p[3]};
+#endif
+    return __builtin_convertvector(whole, vf32);
+}
+
+DG_INLINE vf32 widen_bfloat16(const uint16_t *p) {
+#if VEC_BYTES == 64
+    return (vf32)((vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)p)) << 16);
+#else
+    return v_load_bfloat16(p);
+#endif
+}
+
+static void narrow_to_bfloat16(uint16_t *restrict target, const float *restrict source, int64_t n) {
+    int64_t i = 0;
+#if VEC_BYTES == 64
+    /* The instruction gives the same bits, except that it flushes subnormal numbers. It is assembly, so that
+     * no other code is compiled for its extension. */
+    enum { SUBNORMAL = 0x20 };
+    for (const int64_t end = n >= 32 && dg_has_bfloat16_dots() ? n - 31 : 0; i < end; i += 32) {
+        const vf32 low = v_load(source + i), high = v_load(source + i + 16);
+        if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low, SUBNORMAL), _mm512_fpclass_ps_mask(high, SUBNORMAL))) {
+            vi32 both;
+            __asm__ volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(low), "v"(high));
+            memcpy(target + i, &both, sizeof both);
+        } else {
+            v_store_bfloat16(target + i, low);
+            v_store_bfloat16(target + i + 16, high);
+        }
+    }
+#endif
+    for (; i < n; i++) target[i] = dg_float_to_bfloat16(source[i]);
 }
 
 #define CAST(from, to) ((from) * DG_DTYPE_COUNT + (to))
@@ -79,7 +121,11 @@ static __attribute__((noinline)) int convert_directly(void *target, int to, cons
         PLAIN_CASE(DG_INT16, int16_t, DG_INT32, int32_t)
         VECTOR_CASE(DG_FLOAT16, uint16_t, DG_FLOAT32, float, v_store(d + i, v_load_float16(s + i)),
                     dg_float16_to_float(s[i]))
-        CASE(DG_BFLOAT16, uint16_t, DG_FLOAT32, float, dg_bfloat16_to_float(s[i]))
+        VECTOR_CASE(DG_BFLOAT16, uint16_t, DG_FLOAT32, float, v_store(d + i, widen_bfloat16(s + i)),
+                    dg_bfloat16_to_float(s[i]))
+        VECTOR_CASE(DG_UINT8, uint8_t, DG_FLOAT32, float, v_store(d + i, widen_bytes(s + i)), s[i])
+        VECTOR_CASE(DG_BOOL, uint8_t, DG_FLOAT32, float,
+                    v_store(d + i, (vf32)(v_load_mask_i32(s + i) & (vi32)v_splat(float, 1))), s[i] != 0)
 
         PLAIN_CASE(DG_INT32, int32_t, DG_INT64, int64_t)
         PLAIN_CASE(DG_INT32, int32_t, DG_FLOAT32, float)
@@ -104,7 +150,7 @@ static __attribute__((noinline)) int convert_directly(void *target, int to, cons
         PLAIN_CASE(DG_INT32, int32_t, DG_INT16, int16_t)
         VECTOR_CASE(DG_FLOAT32, float, DG_FLOAT16, uint16_t, v_store_float16(d + i, v_load(s + i)),
                     dg_float_to_float16(s[i]))
-        CASE(DG_FLOAT32, float, DG_BFLOAT16, uint16_t, dg_float_to_bfloat16(s[i]))
+    case CAST(DG_FLOAT32, DG_BFLOAT16): return narrow_to_bfloat16(target, source, n), 1;
 
         COMPLEX_CASES(DG_FLOAT32, DG_COMPLEX64, float)
         COMPLEX_CASES(DG_FLOAT64, DG_COMPLEX128, double)

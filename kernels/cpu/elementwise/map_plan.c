@@ -7,6 +7,7 @@ enum {
     LONG_ROW = 256,   /* from here on, a tile of one row spreads its fixed cost well enough */
     SMALL_PLANE = 64, /* below this, the two inner axes do not */
     SQUARE_SIDE = 32, /* of a tile that is read across its rows */
+    WIDEST_VECTOR = 64, /* in elements */
 };
 
 static void swap_axes(dg_plan *plan, int a, int b) {
@@ -67,7 +68,7 @@ static int transposed_axis(const dg_plan *plan) {
 static void choose_tiles(dg_plan *plan, int64_t limit, int64_t row_limit) {
     const int transposed = transposed_axis(plan);
     if (transposed > 1) swap_axes(plan, 1, transposed);
-    if (plan->shape[0] * plan->shape[1] < SMALL_PLANE)
+    if (plan->shape[0] * plan->shape[1] < (transposed ? SMALL_PLANE / 4 : SMALL_PLANE))
         for (int axis = 2; axis < plan->rank; axis++)
             if (plan->shape[axis] > 2 * plan->shape[1]) swap_axes(plan, 1, axis);
     if (transposed) {
@@ -83,6 +84,11 @@ static void choose_tiles(dg_plan *plan, int64_t limit, int64_t row_limit) {
     plan->tile[1] = plan->tile[0] * plan->shape[1] <= limit ? plan->shape[1] : limit / plan->tile[0];
 }
 
+static void count_tiles(dg_plan *plan) {
+    plan->tiles = part_count(plan->shape[0], plan->tile[0]) * part_count(plan->shape[1], plan->tile[1]);
+    for (int axis = 2; axis < plan->rank; axis++) plan->tiles *= plan->shape[axis];
+}
+
 void dg_make_plan(dg_plan *plan, const dg_array *out, const dg_array *const *inputs, int input_count,
                   int64_t limit, int64_t row_limit) {
     plan->operands = input_count + 1;
@@ -94,8 +100,15 @@ void dg_make_plan(dg_plan *plan, const dg_array *out, const dg_array *const *inp
     collect_axes(plan, out, inputs);
     coalesce(plan);
     choose_tiles(plan, limit, row_limit);
-    plan->tiles = part_count(plan->shape[0], plan->tile[0]) * part_count(plan->shape[1], plan->tile[1]);
-    for (int axis = 2; axis < plan->rank; axis++) plan->tiles *= plan->shape[axis];
+    count_tiles(plan);
+}
+
+void dg_enlarge_tiles(dg_plan *plan, int64_t limit) {
+    const int64_t rows = transposed_axis(plan) ? least(plan->shape[1], WIDEST_VECTOR) : 1;
+    plan->tile[0] = least(plan->shape[0], (limit / rows) & -WIDEST_VECTOR);
+    plan->tile[1] = least(plan->shape[1], limit / plan->tile[0]);
+    if (plan->tile[1] < plan->shape[1] && plan->tile[1] > WIDEST_VECTOR) plan->tile[1] &= -WIDEST_VECTOR;
+    count_tiles(plan);
 }
 
 void dg_seek_tile(const dg_plan *plan, dg_cursor *cursor, int64_t number) {

@@ -20,6 +20,9 @@ typedef struct {
 void dg_make_plan(dg_plan *plan, const dg_array *out, const dg_array *const *inputs, int input_count,
                   int64_t limit, int64_t row_limit);
 
+/* Cuts the tiles again, to about `limit` elements, for work that needs no buffer of a tile's size. */
+void dg_enlarge_tiles(dg_plan *plan, int64_t limit);
+
 typedef struct {
     int64_t index[DG_MAX_RANK];
     char *data[DG_MAX_OPERANDS];

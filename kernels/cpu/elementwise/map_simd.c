@@ -13,7 +13,8 @@ enum {
     THREAD_WORK = 1 << 18,
     MEMORY_COST = 3,
     COPY_GRAIN = 1 << 16,
-    UNBUFFERED_ROW = 1 << 12,
+    UNBUFFERED_TILE = 1 << 13,
+    SHORTEST_ROW = 256, /* in bytes, that is worth a call of a loop */
 };
 
 static const uint8_t lane_dtypes[DG_LANES_COUNT] = {DG_BOOL, DG_INT32, DG_INT64, DG_FLOAT32, DG_FLOAT64};
@@ -104,9 +105,9 @@ DG_INLINE void run(const dg_map_op *op, dg_lanes lanes, char *const *data, const
     if (rest) run_tail(op, lanes, data, steps, vectors, (int)rest);
 }
 
-DG_INLINE tile tile_at(const dg_plan *plan, const dg_cursor *cursor, int operand) {
-    return (tile){cursor->data[operand], plan->steps[1][operand], plan->steps[0][operand],
-                  plan->dtypes[operand]};
+DG_INLINE dg_patch tile_at(const dg_plan *plan, const dg_cursor *cursor, int operand) {
+    return (dg_patch){cursor->data[operand], plan->steps[1][operand], plan->steps[0][operand],
+                      plan->dtypes[operand]};
 }
 
 DG_INLINE int repeat_words(char *vector, const char *row, int count) {
@@ -137,7 +138,7 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
         char *data[DG_MAX_OPERANDS] = {0};
         int64_t steps[DG_MAX_OPERANDS] = {0};
         for (int i = 0; i < plan->operands; i++) {
-            const tile given = tile_at(plan, &at, i);
+            const dg_patch given = tile_at(plan, &at, i);
             const int dtype = operand_dtype(job->op->masks, job->lanes, i);
             const int in_place = given.dtype == dtype && is_dense(&given, at.rows, at.columns);
             data[i] = in_place ? given.data : buffers[i];
@@ -155,24 +156,61 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
                 steps[i] = 0;
             } else if (held[i].source != given.data || held[i].rows < at.rows ||
                        held[i].columns != at.columns) {
-                const tile buffer = dense_tile(buffers[i], dtype, at.columns);
+                const dg_patch buffer = dg_dense_patch(buffers[i], dtype, at.columns);
                 copy_tile(&buffer, &given, at.rows, at.columns);
                 held[i].source = given.data, held[i].rows = at.rows, held[i].columns = at.columns;
             }
         }
         run(job->op, job->lanes, data, steps, at.rows * at.columns);
         if (data[0] == buffers[0]) {
-            const tile out = tile_at(plan, &at, 0);
+            const dg_patch out = tile_at(plan, &at, 0);
             const int dtype = operand_dtype(job->op->masks, job->lanes, 0);
-            const tile buffer = dense_tile(buffers[0], dtype, at.columns);
+            const dg_patch buffer = dg_dense_patch(buffers[0], dtype, at.columns);
             copy_tile(&out, &buffer, at.rows, at.columns);
         }
     }
 }
 
+/* For operands that need no buffer: along a row, each is dense or one value. */
+static void map_rows(void *context, int64_t begin, int64_t end) {
+    const map_job *job = context;
+    const dg_plan *plan = &job->plan;
+    const int operands = plan->operands;
+    char *data[DG_MAX_OPERANDS];
+    int64_t steps[DG_MAX_OPERANDS];
+    vi64 values[DG_MAX_OPERANDS];
+    for (int i = 0; i < operands; i++)
+        steps[i] = plan->steps[0][i] ? operand_step(job->op->masks, job->lanes, i) : 0;
+    dg_cursor at;
+    dg_seek_tile(plan, &at, begin);
+    for (int64_t number = begin; number < end; number++, dg_next_tile(plan, &at))
+        for (int64_t row = 0; row < at.rows; row++) {
+#pragma GCC unroll 1
+            for (int i = 0; i < operands; i++) {
+                data[i] = at.data[i] + row * plan->steps[1][i];
+                if (steps[i]) continue;
+                values[i] = repeated_as(data[i], plan->dtypes[i], operand_dtype(job->op->masks, job->lanes, i));
+                data[i] = (char *)&values[i];
+            }
+            run(job->op, job->lanes, data, steps, at.columns);
+        }
+}
+
+static int suits_rows(const map_job *job) {
+    const dg_plan *plan = &job->plan;
+    const int64_t bytes = plan->shape[0] << lane_shifts[job->lanes];
+    if (bytes < (bytes % VEC_BYTES ? 4 * SHORTEST_ROW : SHORTEST_ROW)) return 0;
+    for (int i = 0; i < plan->operands; i++) {
+        const int dtype = operand_dtype(job->op->masks, job->lanes, i);
+        const int is_one_value = i && plan->steps[0][i] == 0;
+        if (!is_one_value && (plan->dtypes[i] != dtype || plan->steps[0][i] != dg_itemsize(dtype))) return 0;
+    }
+    return 1;
+}
+
 static void run_tiles(const dg_plan *plan, int64_t numel, int64_t grain, dg_task task, void *context) {
     if (numel < 2 * grain) task(context, 0, plan->tiles);
-    else dg_parallel_for(plan->tiles, 1 + grain / (numel / plan->tiles), task, context);
+    else dg_parallel_for(plan->tiles, divide_up(grain / 2, numel / plan->tiles), task, context);
 }
 
 static __attribute__((noinline)) void map_in_tiles(const dg_map_op *op, dg_lanes lanes, const dg_array *out,
@@ -181,15 +219,11 @@ static __attribute__((noinline)) void map_in_tiles(const dg_map_op *op, dg_lanes
     map_job job;
     job.op = op;
     job.lanes = lanes;
-    /* A contiguous array has a step of one element or none along the columns, so it needs no buffer. */
-    int buffered = !is_ready(out, op->masks, lanes, 0);
-    for (int i = 1; i < op->operands; i++) {
-        const dg_array *input = inputs[i - 1];
-        if (input->numel > 1) buffered |= !is_ready(input, op->masks, lanes, i);
-    }
-    dg_make_plan(&job.plan, out, inputs, op->operands - 1, TILE_ELEMENTS,
-                 buffered ? TILE_ELEMENTS : UNBUFFERED_ROW);
-    run_tiles(&job.plan, out->numel, THREAD_WORK / (MEMORY_COST + op->cost), map_tiles, &job);
+    dg_make_plan(&job.plan, out, inputs, op->operands - 1, TILE_ELEMENTS, TILE_ELEMENTS);
+    const int by_rows = suits_rows(&job);
+    const int64_t grain = THREAD_WORK / (MEMORY_COST + op->cost);
+    if (by_rows) dg_enlarge_tiles(&job.plan, most(least(grain, UNBUFFERED_TILE), TILE_ELEMENTS));
+    run_tiles(&job.plan, out->numel, grain, by_rows ? map_rows : map_tiles, &job);
 }
 
 /* Small, dense or single operands go straight to the loop, with no plan. */
@@ -240,7 +274,7 @@ static void copy_tiles(void *context, int64_t begin, int64_t end) {
     dg_cursor at;
     dg_seek_tile(plan, &at, begin);
     for (int64_t number = begin; number < end; number++, dg_next_tile(plan, &at)) {
-        const tile to = tile_at(plan, &at, 0), from = tile_at(plan, &at, 1);
+        const dg_patch to = tile_at(plan, &at, 0), from = tile_at(plan, &at, 1);
         copy_tile(&to, &from, at.rows, at.columns);
     }
 }
@@ -256,12 +290,13 @@ static void copy(const dg_array *out, const dg_array *source) {
             return convert(out->data, out->dtype, source->data, source->dtype, count);
     }
     dg_plan plan;
-    dg_make_plan(&plan, out, &source, 1, TILE_ELEMENTS,
-                 out->dtype == source->dtype ? COPY_GRAIN : TILE_ELEMENTS);
+    dg_make_plan(&plan, out, &source, 1, TILE_ELEMENTS, TILE_ELEMENTS);
+    if (count > TILE_ELEMENTS) dg_enlarge_tiles(&plan, UNBUFFERED_TILE);
     run_tiles(&plan, count, source->contiguous ? COPY_GRAIN : COPY_GRAIN / 4, copy_tiles, &plan);
 }
 
 __attribute__((constructor)) static void register_driver(void) {
     static const dg_map_driver driver = {map, copy};
     dg_register_map_driver(DG_ISA, &driver);
+    dg_patch_copiers[DG_ISA] = copy_tile;
 }

@@ -2,22 +2,15 @@
 #ifndef DG_MAP_TILE_H
 #define DG_MAP_TILE_H
 
+#include <stdlib.h>
+
 #include "elementwise/map_convert.h"
+#include "elementwise/patch.h"
 
 /* The most elements in a tile that passes through a buffer. */
 enum { TILE_ELEMENTS = 1024 };
 
-typedef struct {
-    char *data;
-    int64_t row_step, column_step; /* in bytes */
-    int dtype;
-} tile;
-
-DG_INLINE tile dense_tile(void *data, int dtype, int64_t columns) {
-    return (tile){data, columns * dg_itemsize(dtype), dg_itemsize(dtype), dtype};
-}
-
-DG_INLINE int is_dense(const tile *t, int64_t rows, int64_t columns) {
+DG_INLINE int is_dense(const dg_patch *t, int64_t rows, int64_t columns) {
     const int size = dg_itemsize(t->dtype);
     return (columns == 1 || t->column_step == size) && (rows == 1 || t->row_step == columns * size);
 }
@@ -66,107 +59,111 @@ DG_INLINE void fill_bytes(char *to, vi64 pattern, int64_t bytes) {
 #undef BOTH_ENDS
 }
 
-/* Four runs of four elements, each `from_step` after the last, become four runs `to_step` apart. */
-DG_INLINE void transpose_four(char *to, int64_t to_step, const char *from, int64_t from_step, int size) {
-    if (size == 4) {
-        typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
-#ifdef __clang__
-#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
+#define FOUR_FROM(n) n, n + 1, n + 2, n + 3
+#define SIXTEEN_FROM(n) FOUR_FROM(n), FOUR_FROM(n + 4), FOUR_FROM(n + 8), FOUR_FROM(n + 12)
+#define UNROLLED _Pragma("GCC unroll 64")
+/* Steps of `width` that cover `count`, which is at least that. The last may overlap the one before. */
+#define EACH_START(start, count, width) \
+    for (int64_t next = 0, start; start = least(next, (count) - (width)), next < (count); next += (width))
+
+#define SHUFFLE_NAME(name, bits, bytes) name##_##bits##_in_##bytes
+#define SHUFFLE_NAMED(...) SHUFFLE_NAME(__VA_ARGS__)
+#define SHUFFLE(bits, bytes) SHUFFLE_NAMED(shuffle, bits, bytes)
+#define NAME(name) SHUFFLE_NAMED(name, BITS, BYTES)
+
+#define BYTES 16
+#define BITS 8
+#include "elementwise/map_shuffles.h"
+#define BITS 16
+#include "elementwise/map_shuffles.h"
+#define BITS 32
+#include "elementwise/map_shuffles.h"
+#define BITS 64
+#include "elementwise/map_shuffles.h"
+#undef BYTES
+#if VEC_BYTES > 16
+#define BYTES VEC_BYTES
+#define BITS 8
+#include "elementwise/map_shuffles.h"
+#define BITS 16
+#include "elementwise/map_shuffles.h"
+#define BITS 32
+#include "elementwise/map_shuffles.h"
+#define BITS 64
+#include "elementwise/map_shuffles.h"
+#undef BYTES
 #endif
-        quad a = *(const quad *)from, b = *(const quad *)(from + from_step);
-        quad c = *(const quad *)(from + 2 * from_step), d = *(const quad *)(from + 3 * from_step);
-        quad ab_low = PICK(a, b, 0, 4, 1, 5), ab_high = PICK(a, b, 2, 6, 3, 7);
-        quad cd_low = PICK(c, d, 0, 4, 1, 5), cd_high = PICK(c, d, 2, 6, 3, 7);
-        *(quad *)to = PICK(ab_low, cd_low, 0, 1, 4, 5);
-        *(quad *)(to + to_step) = PICK(ab_low, cd_low, 2, 3, 6, 7);
-        *(quad *)(to + 2 * to_step) = PICK(ab_high, cd_high, 0, 1, 4, 5);
-        *(quad *)(to + 3 * to_step) = PICK(ab_high, cd_high, 2, 3, 6, 7);
-#undef PICK
+#undef NAME
+
+DG_INLINE dg_patch transposed(dg_patch t) { return (dg_patch){t.data, t.column_step, t.row_step, t.dtype}; }
+
+DG_INLINE void move_each(dg_patch to, dg_patch from, int64_t rows, int64_t columns, int size) {
+    if (to.column_step == size && from.column_step == 0 && columns > 2) {
+        for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)
+            fill_bytes(to.data, repeated(from.data, size), columns * size);
         return;
     }
-    for (int i = 0; i < 4; i++)
-        for (int j = 0; j < 4; j++)
-            memcpy(to + i * to_step + j * size, from + j * from_step + i * size, size);
-}
-
-DG_INLINE void move_each(tile to, tile from, int64_t rows, int64_t columns, int size) {
     if (columns < 8 && rows > columns) { /* the longer axis goes inside */
-        to = (tile){to.data, to.column_step, to.row_step, 0};
-        from = (tile){from.data, from.column_step, from.row_step, 0};
         const int64_t longer = rows;
-        rows = columns;
-        columns = longer;
+        to = transposed(to), from = transposed(from), rows = columns, columns = longer;
     }
-    for (int64_t row = 0; row < rows; row++) {
-        char *target = to.data + row * to.row_step;
-        const char *source = from.data + row * from.row_step;
-#pragma GCC unroll 2
+    for (; rows; rows--, to.data += to.row_step, from.data += from.row_step) {
+        char *target = to.data;
+        const char *source = from.data;
+#pragma GCC unroll 4
         for (int64_t i = 0; i < columns; i++, target += to.column_step, source += from.column_step)
             memcpy(target, source, size);
     }
 }
 
-DG_INLINE tile moved_by(tile t, int64_t rows, int64_t columns) {
-    t.data += rows * t.row_step + columns * t.column_step;
-    return t;
-}
-
-DG_INLINE void move_sized(tile to, tile from, int64_t rows, int64_t columns, int size) {
-    if (to.column_step == size && from.column_step == 0) {
-        for (int64_t row = 0; row < rows; row++)
-            fill_bytes(to.data + row * to.row_step, repeated(from.data + row * from.row_step, size),
-                       columns * size);
-        return;
-    }
-    int64_t block_rows = 0, block_columns = 0;
-    if (size <= 8 && to.column_step == size && from.row_step == size && rows >= 4 && columns >= 4) {
-        block_rows = rows & ~3;
-        block_columns = columns & ~3;
-        /* Down the rows first, so that each line of the source is used up at once. */
-        for (int64_t column = 0; column < block_columns; column += 4)
-            for (int64_t row = 0; row < block_rows; row += 4)
-                transpose_four(moved_by(to, row, column).data, to.row_step, moved_by(from, row, column).data,
-                               from.column_step, size);
-    }
-    /* What is left: the strip beside the blocks, then the rows below them. */
-#pragma GCC unroll 1
-    for (int below = block_rows == 0; below < 2; below++) {
-        const int64_t row = below ? block_rows : 0, column = below ? 0 : block_columns;
-        move_each(moved_by(to, row, column), moved_by(from, row, column), below ? rows - row : block_rows,
-                  columns - column, size);
-    }
-}
-
-/* For tiles of one dtype, and any size. */
-static __attribute__((noinline)) void move_tile(const tile *to, const tile *from, int64_t rows,
+/* For tiles of one dtype. */
+static __attribute__((noinline)) void move_tile(const dg_patch *target, const dg_patch *source, int64_t rows,
                                                 int64_t columns) {
-    const int size = dg_itemsize(to->dtype);
-    if (to->column_step == size && from->column_step == size) {
-        const tile target = *to, source = *from;
-        for (int64_t row = 0; row < rows; row++)
-            copy_bytes(moved_by(target, row, 0).data, moved_by(source, row, 0).data, columns * size);
+    dg_patch to = *target, from = *source;
+    const int size = dg_itemsize(to.dtype);
+    if (to.row_step == size && (to.column_step != size || columns == 1)) {
+        const int64_t dense = rows;
+        to = transposed(to), from = transposed(from), rows = columns, columns = dense;
+    }
+    if (to.column_step == -size) { /* from the last column back, the target is dense */
+        to = dg_patch_from(to, 0, columns - 1), from = dg_patch_from(from, 0, columns - 1);
+        to.column_step = size, from.column_step = -from.column_step;
+    }
+    if (to.column_step == size && from.column_step == size && columns > 1) {
+        for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)
+            copy_bytes(to.data, from.data, columns * size);
         return;
     }
-    switch (size) {
-    case 1: move_sized(*to, *from, rows, columns, 1); break;
-    case 2: move_sized(*to, *from, rows, columns, 2); break;
-    case 4: move_sized(*to, *from, rows, columns, 4); break;
-    case 8: move_sized(*to, *from, rows, columns, 8); break;
-    default: move_sized(*to, *from, rows, columns, 16);
+    if (from.row_step == -size) { /* from the last row up, the source is dense */
+        to = dg_patch_from(to, rows - 1, 0), from = dg_patch_from(from, rows - 1, 0);
+        to.row_step = -to.row_step, from.row_step = size;
     }
+#define SHUFFLED(bits, bytes) \
+    SHUFFLE(bits, bytes)(to.data, to.row_step, from.data, from.row_step, from.column_step, rows, columns)
+#define MOVE(bits)                                                                                       \
+    if (to.column_step == size && (SHUFFLED(bits, VEC_BYTES) || (VEC_BYTES > 16 && SHUFFLED(bits, 16)))) \
+        return;                                                                                          \
+    return move_each(to, from, rows, columns, bits / 8)
+    switch (size) {
+    case 1: MOVE(8);
+    case 2: MOVE(16);
+    case 4: MOVE(32);
+    case 8: MOVE(64);
+    default: move_each(to, from, rows, columns, 16);
+    }
+#undef MOVE
+#undef SHUFFLED
 }
 
 /* For tiles of two dtypes, and at most TILE_ELEMENTS. */
-static __attribute__((noinline)) void cast_tile(const tile *to, const tile *from, int64_t rows,
+static __attribute__((noinline)) void cast_tile(const dg_patch *to, const dg_patch *from, int64_t rows,
                                                 int64_t columns) {
     _Alignas(64) char before[TILE_ELEMENTS * 16], after[TILE_ELEMENTS * 16];
     /* What repeats is converted once. */
     const int64_t own_rows = from->row_step ? rows : 1, own_columns = from->column_step ? columns : 1;
-    tile source = *from, result = dense_tile(after, to->dtype, own_columns);
+    dg_patch source = *from, result = dg_dense_patch(after, to->dtype, own_columns);
     if (!is_dense(from, own_rows, own_columns)) {
-        source = dense_tile(before, from->dtype, own_columns);
+        source = dg_dense_patch(before, from->dtype, own_columns);
         move_tile(&source, from, own_rows, own_columns);
     }
     const int direct = own_rows == rows && own_columns == columns && is_dense(to, rows, columns);
@@ -177,8 +174,23 @@ static __attribute__((noinline)) void cast_tile(const tile *to, const tile *from
     move_tile(to, &result, rows, columns);
 }
 
-DG_INLINE void copy_tile(const tile *to, const tile *from, int64_t rows, int64_t columns) {
-    (to->dtype == from->dtype ? move_tile : cast_tile)(to, from, rows, columns);
+static void copy_tile(const dg_patch *to, const dg_patch *from, int64_t rows, int64_t columns) {
+    if (is_dense(to, rows, columns) && is_dense(from, rows, columns))
+        return convert(to->data, to->dtype, from->data, from->dtype, rows * columns);
+    if (to->dtype == from->dtype) return move_tile(to, from, rows, columns);
+    if (columns >= 128 && from->row_step && is_dense(to, 1, columns) && is_dense(from, 1, columns)) {
+        for (int64_t row = 0; row < rows; row++)
+            convert(to->data + row * to->row_step, to->dtype, from->data + row * from->row_step, from->dtype,
+                    columns);
+        return;
+    }
+    if (rows * columns <= TILE_ELEMENTS) return cast_tile(to, from, rows, columns);
+    const int64_t width = least(columns, TILE_ELEMENTS / least(rows, 32)), height = TILE_ELEMENTS / width;
+    for (int64_t row = 0; row < rows; row += height)
+        for (int64_t column = 0; column < columns; column += width) {
+            const dg_patch target = dg_patch_from(*to, row, column), source = dg_patch_from(*from, row, column);
+            cast_tile(&target, &source, least(height, rows - row), least(width, columns - column));
+        }
 }
 
 #endif

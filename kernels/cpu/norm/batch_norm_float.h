@@ -1,8 +1,8 @@
 /* Batch normalization for one floating type. Included after rows_float.h. */
 #include "norm/channels_float.h"
 
-DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job) {
-    return (NAME(terms)){.x = job->terms.x};
+DG_INLINE NAME(terms) NAME(terms_at)(const dg_block *block, int64_t at) {
+    return (NAME(terms)){.x = (const T *)block->data[X] + at};
 }
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job) { return !job->fixed; }
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel) {
@@ -29,14 +29,14 @@ static int NAME(finalize)(const NAME(channel_job) *job, int64_t channel, sum_pai
     return 0;
 }
 
-DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
-                           int64_t pitch) {
-    const T *x = job->terms.x + at;
-    T *out = job->out + at;
+DG_INLINE void NAME(apply)(const NAME(channel_job) *job, const dg_block *block, int64_t at, int64_t count,
+                           const T *coefficients, int64_t pitch) {
+    const T *x = (const T *)block->data[X] + at, *residual = block->data[RESIDUAL];
+    T *out = (T *)block->data[OUT] + at;
     const VEC(T) least = v_splat(T, job->relu ? 0 : -INFINITY);
     ALONG_ROW(count, {
         VEC(T) value = v_fma(READ(x) - COEFFICIENT(SHIFT), COEFFICIENT(SCALE), COEFFICIENT(OFFSET));
-        if (job->residual) value += READ(job->residual + at);
+        if (residual) value += READ(residual + at);
         WRITE(out, v_max_or_second(least, value));
     });
 }
@@ -45,17 +45,16 @@ DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t cou
 static dg_status NAME(normalize_channels)(dg_arg out, dg_arg x, const dg_arg *statistics, const dg_arg *rest,
                                           int fixed, int relu) {
     NAME(channel_job) job = {
-        .out = data_or_null(out),
         .mean = data_or_null(statistics[0]),
         .variance = data_or_null(statistics[1]),
         .weight = data_or_null(rest[0]),
         .bias = data_or_null(rest[1]),
-        .residual = data_or_null(rest[2]),
         .epsilon = rest[4].real,
         .fixed = fixed,
         .relu = relu,
     };
-    return NAME(run_channels)(&job, x.array, rest[3].integer);
+    const dg_blocks blocks = {.arrays = {[OUT] = out.array, [X] = x.array, [RESIDUAL] = rest[2].array}};
+    return NAME(run_channels)(&job, blocks, rest[3].integer);
 }
 
 #define BATCH_NORM_KERNEL(op, signature, x, statistics, fixed, relu)                               \

@@ -6,15 +6,15 @@
 #ifndef CHANNEL_COEFFICIENTS
 #define CHANNEL_COEFFICIENTS 4
 enum { SHIFT, SCALE, OFFSET, SLOPE };
+enum { OUT, PASSED, X, G, GATE, RESIDUAL }; /* the operands of x's shape */
 #define COEFFICIENT(which) \
     (pitch ? v_load(coefficients + (which) * pitch + i) : v_splat(T, coefficients[which]))
 #endif
 
 typedef struct {
-    NAME(terms) terms;
-    const T *weight, *bias, *residual;
+    const T *weight, *bias;
     T *mean, *variance;
-    T *out, *weight_grad, *bias_grad, *passed;
+    T *weight_grad, *bias_grad;
     double epsilon;
     int fixed, relu;
 
@@ -24,62 +24,59 @@ typedef struct {
 } NAME(channel_job);
 
 /* What the file that includes this one supplies. */
-DG_INLINE NAME(terms) NAME(terms_of)(const NAME(channel_job) *job);
+DG_INLINE NAME(terms) NAME(terms_at)(const dg_block *block, int64_t at);
 DG_INLINE int NAME(takes_sums)(const NAME(channel_job) *job);
 DG_INLINE T NAME(first_shift)(const NAME(channel_job) *job, int64_t channel);
 /* Sets the coefficients. If `may_retry`, it may instead change the shift and return 1, to get new sums. */
 static int NAME(finalize)(const NAME(channel_job) *job, int64_t channel, sum_pair sums, T *coefficients,
                         int may_retry);
 /* With a pitch, each coefficient is a row of values, and otherwise a single one. */
-DG_INLINE void NAME(apply)(const NAME(channel_job) *job, int64_t at, int64_t count, const T *coefficients,
-                           int64_t pitch);
+DG_INLINE void NAME(apply)(const NAME(channel_job) *job, const dg_block *block, int64_t at, int64_t count,
+                           const T *coefficients, int64_t pitch);
 
-DG_INLINE NAME(terms) NAME(terms_from)(NAME(terms) t, int64_t at) {
-    return (NAME(terms)){t.x + at, t.g ? t.g + at : NULL, NULL, t.gate ? t.gate + at : NULL};
-}
-
-static void NAME(whole_channels)(void *context, int64_t begin, int64_t end) {
+static void NAME(whole_channels)(const void *context, const dg_block *given) {
     const NAME(channel_job) job = *(const NAME(channel_job) *)context;
-    const int64_t stride = job.channels * job.inner;
-    for (int64_t channel = begin; channel < end; channel++) {
-        const NAME(terms) terms = NAME(terms_from)(NAME(terms_of)(&job), channel * job.inner);
+    const dg_block block = *given;
+    for (int64_t channel = block.begin, at = 0; channel < block.end; channel++, at += job.inner) {
+        const NAME(terms) terms = NAME(terms_at)(&block, at);
         T coeffs[CHANNEL_COEFFICIENTS] = {NAME(first_shift)(&job, channel)};
         sum_pair sums = {0, 0};
         int passes = 0;
         do {
             if (NAME(takes_sums)(&job))
-                sums = NAME(sum_runs)(terms, job.outer, job.inner, stride, coeffs[SHIFT]);
+                sums = NAME(sum_runs)(terms, job.outer, job.inner, block.stride, coeffs[SHIFT]);
         } while (NAME(finalize)(&job, channel, sums, coeffs, !passes++));
         const T in_registers[] = {coeffs[SHIFT], coeffs[SCALE], coeffs[OFFSET], coeffs[SLOPE]};
         for (int64_t run = job.outer - 1; run >= 0; run--) /* the last runs are the likeliest to be cached */
-            NAME(apply)(&job, run * stride + channel * job.inner, job.inner, in_registers, 0);
+            NAME(apply)(&job, &block, run * block.stride + at, job.inner, in_registers, 0);
     }
 }
 
-static void NAME(sum_columns)(void *context, int64_t begin, int64_t end) {
+static void NAME(sum_columns)(const void *context, const dg_block *block) {
     const NAME(channel_job) job = *(const NAME(channel_job) *)context;
     const int64_t width = job.channels * job.inner;
-    for (int64_t chunk = begin; chunk < end; chunk++) {
-        T *plain = job.sums + 2 * chunk * job.pitch, *weighted = plain + job.pitch;
-        memset(plain, 0, 2 * (size_t)job.pitch * sizeof(T));
-        for (int64_t row = chunk * job.chunk; row < least((chunk + 1) * job.chunk, job.outer); row++) {
-            const NAME(terms) t = NAME(terms_from)(NAME(terms_of)(&job), row * width);
-            ALONG_ROW(width, {
-                VEC(T) deviation = READ(t.x) - v_load(job.coefficients + SHIFT * job.pitch + i);
-                VEC(T) term = NAME(term)(t, i, lanes, deviation);
-                v_store(plain + i, term + v_load(plain + i));
-                v_store(weighted + i, v_fma(term, deviation, v_load(weighted + i)));
-            });
-        }
+    T *plain = job.sums + 2 * (block->begin / job.chunk) * job.pitch;
+    for (int64_t row = 0, place = block->begin % job.chunk; row < block->end - block->begin; row++) {
+        T *weighted = plain + job.pitch;
+        if (place == 0) memset(plain, 0, 2 * (size_t)job.pitch * sizeof(T));
+        const NAME(terms) t = NAME(terms_at)(block, row * width);
+        ALONG_ROW(width, {
+            VEC(T) deviation = READ(t.x) - v_load(job.coefficients + SHIFT * job.pitch + i);
+            VEC(T) term = NAME(term)(t, i, lanes, deviation);
+            v_store(plain + i, term + v_load(plain + i));
+            v_store(weighted + i, v_fma(term, deviation, v_load(weighted + i)));
+        });
+        if (++place == job.chunk) place = 0, plain += 2 * job.pitch;
     }
 }
 
-static void NAME(apply_to_rows)(void *context, int64_t begin, int64_t end) {
+static void NAME(apply_to_rows)(const void *context, const dg_block *given) {
     const NAME(channel_job) job = *(const NAME(channel_job) *)context;
+    const dg_block block = *given;
     const int64_t width = job.channels * job.inner;
     if (!job.pitch) return;
-    for (int64_t row = begin; row < end; row++)
-        NAME(apply)(&job, row * width, width, job.coefficients, job.pitch);
+    for (int64_t row = 0; row < block.end - block.begin; row++)
+        NAME(apply)(&job, &block, row * width, width, job.coefficients, job.pitch);
 }
 
 /* Returns whether some channel wants new sums. */
@@ -101,15 +98,18 @@ static int NAME(finalize_columns)(const NAME(channel_job) *job, int may_retry) {
     return retries;
 }
 
-static dg_status NAME(run_channels)(NAME(channel_job) *job, const dg_array *x, int64_t axis) {
+/* Of `blocks`, only the arrays are set. */
+static dg_status NAME(run_channels)(NAME(channel_job) *job, dg_blocks blocks, int64_t axis) {
     enum { LONG_RUN = 16 };
-    job->terms.x = (const T *)x->data;
+    const dg_array *x = blocks.arrays[X];
+    blocks.outputs = X;
     job->channels = x->shape[axis];
     job->outer = x->numel ? size_between(x, 0, axis) : 0;
     job->inner = size_between(x, axis + 1, x->rank);
     if (job->inner >= LONG_RUN || x->numel == 0) {
-        dg_parallel_for(job->channels, grain_for(job->outer * job->inner), NAME(whole_channels), job);
-        return DG_SUCCESS;
+        blocks.runs = job->outer, blocks.count = job->channels, blocks.size = job->inner;
+        blocks.grain = grain_for(job->outer * job->inner);
+        return dg_for_blocks(&blocks, NAME(whole_channels), job);
     }
     const int64_t width = job->channels * job->inner;
     job->pitch = WHOLE_VECTORS(width);
@@ -124,11 +124,14 @@ static dg_status NAME(run_channels)(NAME(channel_job) *job, const dg_array *x, i
     for (int64_t channel = 0, column = 0; channel < job->channels; channel++)
         while (column < (channel + 1) * job->inner)
             job->coefficients[SHIFT * job->pitch + column++] = NAME(first_shift)(job, channel);
+    blocks.runs = 1, blocks.count = job->outer, blocks.size = width, blocks.grain = grain_for(width);
+    dg_blocks summed = blocks;
+    summed.arrays[OUT] = summed.arrays[PASSED] = summed.arrays[RESIDUAL] = NULL;
+    summed.grain = job->chunk * grain_for(job->chunk * width);
     int passes = 0;
     do {
-        dg_parallel_for(chunks, grain_for(job->chunk * width), NAME(sum_columns), job);
+        if (chunks && dg_for_blocks(&summed, NAME(sum_columns), job).code != DG_OK) return DG_OUT_OF_MEMORY;
         NAME(fold_rows)(job->sums, chunks, 2 * job->pitch);
     } while (NAME(finalize_columns)(job, !passes++));
-    dg_parallel_for(job->outer, grain_for(width), NAME(apply_to_rows), job);
-    return DG_SUCCESS;
+    return dg_for_blocks(&blocks, NAME(apply_to_rows), job);
 }

@@ -1,21 +1,20 @@
 /* The gradient of group normalization for one floating type. Included after rows_float.h. */
 
 typedef struct {
-    T *x_grad;
     T *sums; /* for each instance, a row for the weight's gradient and one for the bias's */
-    const T *g, *x, *weight;
+    const T *weight;
     int64_t groups, members, inner, pitch;
     double epsilon;
 } NAME(group_job);
 
-static void NAME(differentiate_groups)(void *context, int64_t begin, int64_t end) {
+static void NAME(differentiate_groups)(const void *context, const dg_block *block) {
     const NAME(group_job) job = *(const NAME(group_job) *)context;
     const int64_t inner = job.inner, size = job.members * inner;
-    if (!job.g) return;
-    for (int64_t group = begin; group < end; group++) {
-        const T *x = job.x + group * size, *g = job.g + group * size;
+    T *x_grad = block->data[0];
+    const T *g = block->data[1], *x = block->data[2];
+    if (!g) return;
+    for (int64_t group = block->begin; group < block->end; group++) {
         const int64_t first = group % job.groups * job.members;
-        T *x_grad = job.x_grad + group * size;
         T *own_sums = job.sums + 2 * (group / job.groups) * job.pitch + first;
         const NAME(row_norm) norm = NAME(measure_row)(x, size, job.epsilon, 1);
         sum_pair total = {0, 0};
@@ -46,17 +45,18 @@ static dg_status NAME(group_norm_grad)(const dg_arg *args) {
     const int64_t channels = x->shape[1], instances = x->numel ? x->shape[0] : 0;
     if (channels == 0) return DG_SUCCESS;
     NAME(group_job) job = {
-        .x_grad = data_or_null(args[0]), .g = data_or_null(args[3]), .x = data_or_null(args[4]),
         .weight = data_or_null(args[5]), .groups = args[6].integer, .members = channels / args[6].integer,
         .inner = size_between(x, 2, x->rank), .pitch = WHOLE_VECTORS(channels), .epsilon = args[7].real};
     const size_t bytes = (size_t)(2 * most(instances, 1) * job.pitch) * sizeof(T);
     if (!(job.sums = dg_scratch(DG_SCRATCH_KERNEL, bytes))) return DG_OUT_OF_MEMORY;
     memset(job.sums, 0, bytes);
-    dg_parallel_for(instances * job.groups, grain_for(job.members * job.inner), NAME(differentiate_groups),
-                    &job);
+    const int64_t size = job.members * job.inner;
+    const dg_blocks groups = {{args[0].array, args[3].array, x}, 1, 1, instances * job.groups, size,
+                              grain_for(size)};
+    const dg_status status = dg_for_blocks(&groups, NAME(differentiate_groups), &job);
     NAME(fold_rows)(job.sums, instances, 2 * job.pitch);
     memcpy(args[1].array->data, job.sums, (size_t)channels * sizeof(T));
     memcpy(args[2].array->data, job.sums + job.pitch, (size_t)channels * sizeof(T));
-    return DG_SUCCESS;
+    return status;
 }
 DG_KERNEL("group_norm_grad", "tttcccif", DG_BIT(DTYPE), NAME(group_norm_grad))

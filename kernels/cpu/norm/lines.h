@@ -8,12 +8,14 @@
 
 #include <stdatomic.h>
 
+#include "elementwise/patch.h"
+#include "norm/widening.h"
 #include "runtime/pool.h"
 #include "simd/simd.h"
 #include "simd/vector_math.h"
 
 #define SHORT_LINE 56        /* up to this length, interleaving costs less than working across lanes */
-#define STACK_VECTORS 168    /* panels that fit need no scratch memory */
+#define GROUP_ELEMENTS 32768 /* panels are packed several at a time, up to this size */
 #define TASK_ELEMENTS 16384
 #define MAX_PARTS 64         /* that a long panel is reduced in, */
 #define PART_ELEMENTS 32768  /* each at least this long */
@@ -21,9 +23,9 @@
 typedef enum { LOSS_NONE, LOSS_MEAN, LOSS_SUM } loss_reduction;
 
 typedef struct {
-    void *out;      /* of x's shape, or NULL */
-    const void *x;
-    const void *y;  /* a second input of x's shape, or NULL */
+    const dg_array *out; /* of x's shape, or NULL */
+    const dg_array *x;
+    const dg_array *y; /* a second input of x's shape, or NULL */
     void *per_line; /* a number for each line, read or written by the kernel */
     const dg_array *label;
     int64_t ignored;
@@ -35,7 +37,7 @@ typedef struct {
 
 DG_INLINE void describe_lines(line_job *job, const dg_array *x, int64_t axis) {
     if (axis < 0) axis += x->rank;
-    job->x = x->data;
+    job->x = x;
     job->length = x->rank ? x->shape[axis] : 1;
     job->lines = job->inner = 1;
     for (int i = 0; i < x->rank; i++) {
@@ -60,6 +62,23 @@ DG_INLINE dg_status check_labels(const line_job *job, int64_t reduction, double 
     }
     *divisor = reduction != LOSS_MEAN || (job->lines && !counted) ? 1 : (double)counted;
     return DG_SUCCESS;
+}
+
+/* Copies `count` lines from the first on between an array and the columns of a matrix. */
+static void move_lines(const line_job *job, const dg_array *array, dg_patch matrix, int64_t first, int64_t count,
+                       int writes_array) {
+    const int64_t size = dg_itemsize(array->dtype), inner = job->inner;
+    /* Either neighbours within one entry of the outer axes, or one line from each entry. */
+    const int by_entry = inner * inner >= count;
+    for (int64_t lane = 0, lines; lane < (by_entry ? count : inner); lane += by_entry ? lines : 1) {
+        const int64_t outer = (first + lane) / inner, column = (first + lane) % inner;
+        lines = by_entry ? least(count - lane, inner - column) : divide_up(count - lane, inner);
+        const dg_patch there = {array->data + (outer * job->length * inner + column) * size, inner * size,
+                                by_entry ? size : job->length * inner * size, array->dtype};
+        dg_patch here = dg_patch_from(matrix, 0, lane);
+        if (!by_entry) here.column_step *= inner;
+        dg_copy_patch(writes_array ? there : here, writes_array ? here : there, job->length, lines);
+    }
 }
 
 /* Runs the statement for each vector of a panel, with its offset `i` and its `width` in elements. */

@@ -1,92 +1,65 @@
-/* Panels of one floating type (see lines.h). Included with T and NAME(name) defined. */
+/* Panels of one floating type (see lines.h). Included with T, DTYPE and NAME(name) defined. */
 
 typedef struct {
     T *out;
     const T *x, *y;
     int64_t size;         /* in elements */
-    int64_t first, lines; /* which lines it holds; spare lanes repeat the last */
+    int64_t first, lines; /* which lines it holds; spare lanes hold zeros */
     int width;
 } NAME(panel);
 
 typedef void (*NAME(panel_function))(const line_job *job, NAME(panel) panel);
-
-/* Where each lane's line starts. */
-DG_INLINE void NAME(locate_lines)(int64_t *starts, const line_job *job, int64_t first, int64_t lines) {
-    int64_t outer = job->inner == 1 ? first : first / job->inner, column = first - outer * job->inner;
-    for (int lane = 0; lane < W; lane++) {
-        starts[lane] = outer * job->length * job->inner + column;
-        if (lane + 1 < lines && ++column == job->inner) column = 0, outer++;
-    }
-}
-
-DG_INLINE int NAME(side_by_side)(const int64_t *starts, int64_t lines) {
-    return lines == W && starts[W - 1] - starts[0] == W - 1;
-}
-
-static void NAME(pack)(T *restrict to, const T *from, const int64_t *starts, const line_job *job,
-                       int64_t lines) {
-    const int64_t length = job->length, stride = job->inner;
-    if (job->width == 1) {
-        for (int64_t i = 0; i < length; i++) to[i] = from[starts[0] + i * stride];
-    } else if (NAME(side_by_side)(starts, lines)) {
-        for (int64_t i = 0; i < length; i++) v_store(to + i * W, v_load(from + starts[0] + i * stride));
-    } else {
-        for (int64_t i = 0; i < length; i++, from += stride) {
-            V v;
-            for (int lane = 0; lane < W; lane++) v[lane] = from[starts[lane]];
-            v_store(to + i * W, v);
-        }
-    }
-}
-
-static void NAME(unpack)(T *restrict to, const T *from, const int64_t *starts, const line_job *job,
-                         int64_t lines) {
-    const int64_t length = job->length, stride = job->inner;
-    if (job->width == 1) {
-        for (int64_t i = 0; i < length; i++) to[starts[0] + i * stride] = from[i];
-    } else if (NAME(side_by_side)(starts, lines)) {
-        for (int64_t i = 0; i < length; i++) v_store(to + starts[0] + i * stride, v_load(from + i * W));
-    } else {
-        /* Backwards, so that the last line overwrites what the spare lanes put in its place. */
-        for (int64_t i = 0; i < length; i++, to += stride, from += W)
-            for (int lane = W - 1; lane >= 0; lane--) to[starts[lane]] = from[lane];
-    }
-}
 
 typedef struct {
     line_job *job;
     NAME(panel_function) function;
 } NAME(panel_task);
 
-static void NAME(run_panels)(void *context, int64_t begin, int64_t end) {
-    line_job *job = ((NAME(panel_task) *)context)->job;
-    const NAME(panel_function) function = ((NAME(panel_task) *)context)->function;
-    const int width = job->width;
-    const int64_t size = job->length * width;
-    T *out = job->out;
-    const T *x = job->x, *y = job->y;
-    if (width == 1 && job->inner == 1) {
-        for (int64_t line = begin, start = begin * size; line < end; line++, start += size) {
-            NAME(panel) panel = {out ? out + start : NULL, x + start, y ? y + start : NULL, size, line, 1, 1};
-            function(job, panel);
-        }
-        return;
+static void NAME(run_lines)(const void *context, const dg_block *block) {
+    const NAME(panel_task) *task = context;
+    const int64_t size = task->job->length;
+    T *out = block->data[0];
+    const T *x = block->data[1], *y = block->data[2];
+    for (int64_t line = block->begin, start = 0; line < block->end; line++, start += size) {
+        NAME(panel) panel = {out ? out + start : NULL, x + start, y ? y + start : NULL, size, line, 1, 1};
+        task->function(task->job, panel);
     }
-    _Alignas(64) T stack[STACK_VECTORS * W];
-    const int64_t needed = size * (y ? 3 : out ? 2 : 1);
-    T *packed = needed <= STACK_VECTORS * W ? stack : dg_scratch(DG_SCRATCH_TASK, needed * sizeof(T));
-    if (!packed) {
+}
+
+/* A group of panels passes through a matrix with a column for each line, so that memory is read in runs. */
+static void NAME(run_panels)(void *context, int64_t begin, int64_t end) {
+    enum { OUT, X, Y, OPERANDS };
+    const NAME(panel_task) *task = context;
+    line_job *job = task->job;
+    const dg_array *arrays[OPERANDS] = {job->out, job->x, job->y};
+    const int width = job->width;
+    const int64_t length = job->length, size = length * width, room = (size + W) / W * W;
+    const int64_t group = width == 1 ? 1 : most(least(GROUP_ELEMENTS / room, least(end - begin, 8)), 1);
+    const int64_t pitch = group * width, copies = group > 1 ? group + 1 : 1;
+    T *memory = dg_scratch(DG_SCRATCH_TASK, (size_t)((job->y ? 3 : 2) * copies * room) * sizeof(T));
+    if (!memory) {
         job->out_of_memory = 1;
         return;
     }
-    T *packed_out = out ? packed + size : NULL, *packed_y = y ? packed + 2 * size : NULL;
-    for (int64_t first = begin * width; first < end * width; first += width) {
-        int64_t starts[W], lines = least(job->lines - first, width);
-        NAME(locate_lines)(starts, job, first, lines);
-        NAME(pack)(packed, x, starts, job, lines);
-        if (y) NAME(pack)(packed_y, y, starts, job, lines);
-        function(job, (NAME(panel)){packed_out, packed, packed_y, size, first, lines, width});
-        if (out) NAME(unpack)(out, packed_out, starts, job, lines);
+    T *panels[OPERANDS] = {0}, *matrices[OPERANDS] = {0};
+    for (int k = 0; k < OPERANDS; k++)
+        if (arrays[k]) panels[k] = memory + k * copies * room, matrices[k] = panels[k] + (group > 1) * room;
+    for (int64_t first = begin * width; first < end * width; first += pitch) {
+        const int64_t count = least(least(job->lines, end * width) - first, pitch);
+        for (int k = X; k < OPERANDS && arrays[k]; k++) {
+            if (count % width) memset(matrices[k], 0, (size_t)(length * pitch) * sizeof(T));
+            move_lines(job, arrays[k], dg_dense_patch(matrices[k], DTYPE, pitch), first, count, 0);
+        }
+        for (int64_t lane = 0; lane < count; lane += width) {
+            for (int k = X; k < OPERANDS && arrays[k] && group > 1; k++)
+                for (int64_t i = 0; i < length; i++)
+                    v_store(panels[k] + i * W, v_load(matrices[k] + i * pitch + lane));
+            task->function(job, (NAME(panel)){panels[OUT], panels[X], panels[Y], size, first + lane,
+                                              least(count - lane, width), width});
+            for (int64_t i = 0; i < length && job->out && group > 1; i++)
+                v_store(matrices[OUT] + i * pitch + lane, v_load(panels[OUT] + i * W));
+        }
+        if (job->out) move_lines(job, job->out, dg_dense_patch(matrices[OUT], DTYPE, pitch), first, count, 1);
     }
 }
 
@@ -94,9 +67,13 @@ static dg_status NAME(for_each_panel)(line_job *job, NAME(panel_function) functi
     if (job->lines == 0) return DG_SUCCESS;
     int interleave = job->lines > W / 2 && (job->length <= SHORT_LINE || job->inner > 1);
     job->width = interleave ? W : 1;
-    int64_t panels = interleave ? (job->lines + W - 1) / W : job->lines;
+    const int64_t panels = interleave ? (job->lines + W - 1) / W : job->lines;
+    const int64_t grain = TASK_ELEMENTS / (job->length * job->width + W) + 1;
     NAME(panel_task) task = {job, function};
-    dg_parallel_for(panels, TASK_ELEMENTS / (job->length * job->width + W) + 1, NAME(run_panels), &task);
+    if (!interleave && job->inner == 1)
+        return dg_for_blocks(&(dg_blocks){{job->out, job->x, job->y}, 1, 1, job->lines, job->length, grain},
+                             NAME(run_lines), &task);
+    dg_parallel_for(panels, grain, NAME(run_panels), &task);
     return job->out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #ifndef DG_MOMENTS_H
 #define DG_MOMENTS_H
 
+#include "norm/widening.h"
 #include "simd/rows.h"
 
 /* Columns are summed over chunks of this many rows, and then pairwise. Only the shape decides it. */

@@ -19,3 +19,7 @@
 #include "norm/layer_norm_float_grad.h"
 #include "norm/group_norm_float_grad.h"
 #include "norm/batch_norm_float_grad.h"
+
+DG_WIDENED_KERNEL(layer_norm_grad, "tttcccifii", ".....r....")
+DG_WIDENED_KERNEL(group_norm_grad, "tttcccif", ".....r..")
+DG_WIDENED_KERNEL(batch_norm_grad, "ttttccccccifi", "......rrr....")

@@ -19,3 +19,11 @@
 #include "norm/layer_norm_float.h"
 #include "norm/group_norm_float.h"
 #include "norm/batch_norm_float.h"
+
+DG_WIDENED_KERNEL(layer_norm, "tcccif", "..rr..")
+DG_WIDENED_KERNEL(rms_norm, "ttccif", "...r..")
+DG_WIDENED_KERNEL(group_norm, "tcccif", "..rr..")
+DG_WIDENED_KERNEL(batch_norm, "tttccccif", "....rr...")
+DG_WIDENED_KERNEL(batch_norm_relu, "tttccccif", "....rr...")
+DG_WIDENED_KERNEL(fixed_batch_norm, "tccccccif", "..rrrr...")
+DG_WIDENED_KERNEL(fixed_batch_norm_relu, "tccccccif", "..rrrr...")

@@ -32,9 +32,20 @@ static void NAME(cross_entropy_panel)(const line_job *job, NAME(panel) panel) {
     }
 }
 
+/* y is the label. An impossible class that the label also rules out adds 0, not 0 * inf. */
+static void NAME(soft_cross_entropy_panel)(const line_job *job, NAME(panel) panel) {
+    V shift = NAME(line_max)(panel), log_total = NAME(log_exp_sum)(panel, shift), total;
+    SUM_VECTORS(total, panel.size, ({
+                    V label = LOAD(panel.y, 0), surprise = log_total - (LOAD(panel.x, -INFINITY) - shift);
+                    vi32 zero = (vi32)(label == 0) & (vi32)(surprise == (T)INFINITY);
+                    (V)(~zero & (vi32)(label * surprise));
+                }));
+    v_store_partial((T *)job->per_line + panel.first, NAME(line_sum)(panel, total), panel.lines);
+}
+
 static dg_status NAME(normalize)(const dg_arg *args, NAME(panel_function) function) {
     if (args[0].array->numel == 0) return DG_SUCCESS;
-    line_job job = {.out = args[0].array->data};
+    line_job job = {.out = args[0].array};
     describe_lines(&job, args[1].array, args[2].integer);
     return NAME(for_each_panel)(&job, function);
 }
@@ -79,6 +90,13 @@ static dg_status NAME(cross_entropy)(const dg_arg *args) {
     return status;
 }
 DG_KERNEL("cross_entropy", "tcciii", DG_BIT(DTYPE), NAME(cross_entropy))
+
+static dg_status NAME(soft_cross_entropy)(const dg_arg *args) {
+    line_job job = {.per_line = args[0].array->data, .y = args[2].array};
+    describe_lines(&job, args[1].array, args[3].integer);
+    return NAME(for_each_panel)(&job, NAME(soft_cross_entropy_panel));
+}
+DG_KERNEL("soft_cross_entropy", "tcci", DG_BIT(DTYPE), NAME(soft_cross_entropy))
 
 #undef T
 #undef DTYPE

@@ -60,9 +60,19 @@ static void NAME(cross_entropy_grad_panel)(const line_job *job, NAME(panel) pane
     }
 }
 
+/* y is the label. */
+static void NAME(soft_cross_entropy_grad_panel)(const line_job *job, NAME(panel) panel) {
+    V grad = NAME(line_grad)(job, panel), mass;
+    SUM_VECTORS(mass, panel.size, LOAD(panel.y, 0));
+    mass = grad * NAME(line_sum)(panel, mass);
+    V scale = 1 / NAME(line_exp_sum)(panel, NAME(line_max)(panel), 1);
+    EACH_VECTOR(panel.size, V probability = NAME(unless_unused)(LOAD(panel.out, 0) * scale, mass);
+                STORE(panel.out, probability * mass - grad * LOAD(panel.y, 0)));
+}
+
 static dg_status NAME(normalize_grad)(const dg_arg *args, NAME(panel_function) function) {
     if (args[0].array->numel == 0) return DG_SUCCESS;
-    line_job job = {.out = args[0].array->data, .y = args[2].array->data};
+    line_job job = {.out = args[0].array, .y = args[2].array};
     describe_lines(&job, args[1].array, args[3].integer);
     return NAME(for_each_panel)(&job, function);
 }
@@ -79,7 +89,7 @@ DG_KERNEL("log_softmax_grad", "tcci", DG_BIT(DTYPE), NAME(log_softmax_grad))
 
 static dg_status NAME(logsumexp_grad)(const dg_arg *args) {
     if (args[0].array->numel == 0) return DG_SUCCESS;
-    line_job job = {.out = args[0].array->data, .per_line = args[1].array->data};
+    line_job job = {.out = args[0].array, .per_line = args[1].array->data};
     describe_lines(&job, args[2].array, args[3].integer);
     return NAME(for_each_panel)(&job, NAME(logsumexp_grad_panel));
 }
@@ -88,7 +98,7 @@ DG_KERNEL("logsumexp_grad", "tcci", DG_BIT(DTYPE), NAME(logsumexp_grad))
 static dg_status NAME(cross_entropy_grad)(const dg_arg *args) {
     T *grads = (T *)args[1].array->data;
     const int64_t reduction = args[6].integer;
-    line_job job = {.out = args[0].array->data, .label = args[3].array, .ignored = args[5].integer};
+    line_job job = {.out = args[0].array, .label = args[3].array, .ignored = args[5].integer};
     describe_lines(&job, args[2].array, args[4].integer);
     double divisor;
     dg_status status = check_labels(&job, reduction, &divisor);
@@ -100,6 +110,14 @@ static dg_status NAME(cross_entropy_grad)(const dg_arg *args) {
     return NAME(for_each_panel)(&job, NAME(cross_entropy_grad_panel));
 }
 DG_KERNEL("cross_entropy_grad", "tccciii", DG_BIT(DTYPE), NAME(cross_entropy_grad))
+
+static dg_status NAME(soft_cross_entropy_grad)(const dg_arg *args) {
+    if (args[0].array->numel == 0) return DG_SUCCESS;
+    line_job job = {.out = args[0].array, .y = args[2].array, .per_line = args[3].array->data};
+    describe_lines(&job, args[1].array, args[4].integer);
+    return NAME(for_each_panel)(&job, NAME(soft_cross_entropy_grad_panel));
+}
+DG_KERNEL("soft_cross_entropy_grad", "tccci", DG_BIT(DTYPE), NAME(soft_cross_entropy_grad))
 
 #undef T
 #undef DTYPE

@@ -10,14 +10,14 @@ from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import reduced_shape, widen
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
+from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.loss import mean_divisor
+from dygrad.kernels.ops.loss import mean_divisor, soft_cross_entropy
 from dygrad.kernels.ops.math import log
 from dygrad.kernels.ops.reduction import mean, sum
-from dygrad.kernels.ops.softmax import log_softmax
 from dygrad.kernels.ops.view import reshape
 
 REDUCTIONS = ("none", "mean", "sum")  # In the order of the cross_entropy op's codes.
@@ -106,13 +106,17 @@ def counts(op: str, arg: str, x: Tensor, batch: int, low: int, high: int) -> Ten
     return checked(x, (x < low) | (x > high), f"{op}: each of {arg} must be in [{low}, {high}].")
 
 
-def scores(op: str, input: Tensor) -> Tensor:
-    """The input of a classification loss, in the dtype that the loss is computed in."""
+def check_scores(op: str, input: Tensor) -> Tensor:
     if not require_tensor(input, op, "input").dtype.is_floating_point:
         raise InvalidTypeError(f"{op}: input must have a floating dtype, but it is {input.dtype.name}.")
     if input.ndim == 0:
         raise InvalidArgumentError(f"{op}: input needs an axis of classes, but it is 0-d.")
-    return widen(input)
+    return input
+
+
+def scores(op: str, input: Tensor) -> Tensor:
+    """The input of a classification loss, in the dtype that the loss is computed in."""
+    return widen(check_scores(op, input))
 
 
 def score_rows(op: str, input: Tensor) -> Tensor:
@@ -174,19 +178,17 @@ def soft_label_losses(
         raise InvalidArgumentError(
             f"{op}: a soft label must have the input's shape, {x.shape}, but it is {label.shape}."
         )
-    label = in_dtype(label, x.dtype)
+    if not use_softmax or smoothing or weight is not None or label.dtype is not x.dtype:
+        label = in_dtype(label, computed_in(x.dtype))
     if smoothing and x._numel:
         label = _smooth(label, 1 / x._shape[axis], smoothing)
-    # An impossible class that the label also rules out adds 0, not 0 * -inf.
     if use_softmax:
-        logarithms = log_softmax(x, axis)
-        logarithms = where((label == 0) & (logarithms == -math.inf), 0.0, logarithms)
-    else:
-        logarithms = log(where((label == 0) & (x == 0), 1.0, x))
-    losses = 0.0 - sum(label * logarithms, axis, True)
+        losses = soft_cross_entropy(x, label, axis)
+    else:  # An impossible class that the label also rules out adds 0, not 0 * -inf.
+        losses = 0.0 - sum(label * log(where((label == 0) & (x == 0), 1.0, widen(x))), axis, True)
     if weight is None:
         return losses, None
-    weight = reshape(class_weights(op, weight, x, axis), (x._shape[axis],) + (1,) * (x.ndim - 1 - axis))
+    weight = reshape(class_weights(op, weight, label, axis), (x._shape[axis],) + (1,) * (x.ndim - 1 - axis))
     weights = sum(label * weight, axis, True)
     return losses * weights, weights
 

@@ -7,21 +7,18 @@ import math
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integers, real_number
 from dygrad._binding.numbers import choice
-from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.core.tracing import Symbol, larger, smaller
+from dygrad.kernels.core.tracing import larger, smaller
+from dygrad.kernels.ops import padding as ops
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import clone, concat, embed, full
-from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import take
-from dygrad.kernels.ops.math import clip
 from dygrad.nn.functional._windows import FORMATS, is_channels_last
 
 __all__ = ["pad", "zeropad2d"]
 
-MODES = ("constant", "reflect", "replicate", "circular")
+MODES = ("constant", *ops.MODES)
 
 # For each padded axis, the amounts before and after it.
 Borders = dict[int, tuple[int, int]]
@@ -50,7 +47,7 @@ def _axes(x: Tensor, count: int, mode: str, data_format: str | None, from_left: 
 def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
     key = [slice(None)] * x.ndim
     for axis, (before, after) in borders.items():
-        if any(isinstance(amount, Symbol) or amount < 0 for amount in (before, after)):
+        if type(before) is not int or type(after) is not int or before < 0 or after < 0:
             x = along(x, axis, larger(-before, 0), larger(x._shape[axis] + smaller(after, 0), 0))
         start = smaller(larger(before, 0), shape[axis])
         key[axis] = slice(start, start + x._shape[axis])
@@ -62,21 +59,6 @@ def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
         first, last = (full((*head, size, *tail), value, x.dtype, x._device) for size in sizes)
         x = concat(first, x, last, axis)
     return x
-
-
-def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
-    size = x._shape[axis]
-    if size == 0 or (mode == "reflect" and larger(before, after) >= size):
-        raise InvalidArgumentError(
-            f"pad: axis {axis} of x, which is {x.shape}, is too short to {mode} {max(before, after)} "
-            "elements from."
-        )
-    source = arange(larger(before + size + after, 0), int64, x._device) - before
-    if mode == "reflect":
-        source = size - 1 - abs(size - 1 - abs(source))
-    else:
-        source = source % size if mode == "circular" else clip(source, 0, size - 1)
-    return take(x, source, axis)
 
 
 @api(owns_errors=True)
@@ -103,7 +85,7 @@ def pad(
     borders = {
         axis: pair
         for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2]))
-        if any(isinstance(amount, Symbol) or amount for amount in pair)
+        if type(pair[0]) is not int or type(pair[1]) is not int or pair != (0, 0)
     }
     for axis, pair in borders.items():
         shape[axis] += sum(pair)
@@ -116,9 +98,7 @@ def pad(
         return clone(x)
     if mode == "constant":
         return _filled(x, borders, padded_shape, real_number(value, "pad", "value"))
-    for axis, pair in borders.items():
-        x = _extended(x, axis, *pair, mode)
-    return x
+    return ops.pad(x, tuple(borders), sum(borders.values(), ()), ops.MODES.index(mode))
 
 
 @api(owns_errors=True)

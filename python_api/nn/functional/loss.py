@@ -11,7 +11,7 @@ from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import loss as ops
-from dygrad.kernels.ops._axes import reduced_shape
+from dygrad.kernels.ops._axes import reduced_shape, widen
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
@@ -22,6 +22,7 @@ from dygrad.nn.functional._losses import (
     REDUCTIONS,
     check_number,
     check_reduction,
+    check_scores,
     class_labels,
     hard_label_losses,
     hinge,
@@ -84,7 +85,7 @@ def cross_entropy(
             label = class_labels(op, label)
         return ops.cross_entropy(input, label, axis, ignore_index, code)
 
-    x = scores(op, input)
+    x = check_scores(op, input)
     axis, ignore_index = parse_axis(axis, x.ndim, op), parse_int(ignore_index, op, "ignore_index")
     smoothing = check_number(op, "label_smoothing", label_smoothing, 0, 1)
     require_tensor(label, op, "label")
@@ -93,7 +94,7 @@ def cross_entropy(
     if soft_label:
         losses, weights = soft_label_losses(op, x, label, weight, axis, use_softmax, smoothing)
     else:
-        x = log_softmax(x, axis) if use_softmax else x
+        x = log_softmax(widen(x), axis) if use_softmax else widen(x)
         losses, weights = hard_label_losses(op, x, label, weight, ignore_index, axis, use_softmax, smoothing)
         if smoothing and reduction == "none":
             losses = reshape(losses, reduced_shape(x._shape, (axis,), True))
