@@ -3,6 +3,7 @@
 from dygrad.kernels.core.tensor cimport Tensor
 
 from dygrad.kernels.ops import copy, matmul as products, view
+from dygrad.kernels.ops.split import split
 
 cdef object matmul = products.matmul, reshape = view.reshape, subscript = view.subscript
 cdef slice WHOLE = slice(None)
@@ -31,6 +32,9 @@ def concat_pieces(Tensor g not None, tuple needs not None, tuple xs_shape not No
     cdef tuple leading = (WHOLE,) * (axis % g.array.rank)
     cdef list pieces = []
     cdef Py_ssize_t i
+    # A view of narrow pieces would use a few bytes of each cache line that its reader loads.
+    if len(leading) == g.array.rank - 1 > 0 and g.array.shape[len(leading)] < 8 * len(needs) and all(needs):
+        return list(split(g, tuple([shape[axis] for shape in xs_shape]), len(leading)))
     start = 0
     for i in range(len(needs)):
         end = start + (<tuple?>xs_shape[i])[axis]

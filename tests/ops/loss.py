@@ -284,7 +284,12 @@ cases(
         )
     ),
     samples=[
-        *[sample(normal(*shape), uniform(*shape), axis) for shape, axis in LAYOUTS],
+        *[
+            sample(normal(*shape), uniform(*shape), axis, only=("float32", "float64"))
+            for shape, axis in LAYOUTS
+        ],
+        # The check needs a result of the inputs' dtype. tests/kernels/test_widening.py has these gradients.
+        sample(normal(2, 67), uniform(2, 67), 1, gradient=False),
         sample(np.array([[0.0, -np.inf, 1.0]] * 2), np.array([[1.0, 0, 2], [0, 1, 0]]), 1, gradient=False),
     ],
     errors=[error(ValueError, "label must have shape", normal(2, 3), uniform(2, 4), 1)],
