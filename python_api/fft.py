@@ -39,14 +39,14 @@ def _axes_and_lengths(op: str, x: Tensor, s: _Ints, axes: _Ints, is_half: bool) 
     lengths = None if s is None else parse_ints(s, op, "the length")
     if axes is None:
         axes = tuple(range(-(x.ndim if lengths is None else len(lengths)), 0))
-    axes = tuple(existing_axis(x, axis, op) for axis in parse_ints(axes, op, "axes"))
+    axes = tuple([existing_axis(x, axis, op) for axis in parse_ints(axes, op, "axes")])
     if not axes or len(set(axes)) < len(axes) or (op.endswith("2") and len(axes) != 2):
         expected = "two" if op.endswith("2") else "one or more"
         raise InvalidArgumentError(
             f"{op}: axes must be {expected} distinct axes of {x.shape}, but they are {list(axes)}."
         )
     if lengths is None:
-        *others, last = (x._shape[axis] for axis in axes)
+        *others, last = [x._shape[axis] for axis in axes]
         lengths = (*others, 2 * (last - 1) if is_half else last)
     if len(lengths) != len(axes) or min(lengths) < 1:
         raise InvalidArgumentError(
@@ -71,7 +71,8 @@ def _transform(op: str, x: Tensor, s: _Ints, axes: _Ints, norm: str) -> Tensor:
     choice(norm, op, "norm", "backward", "forward", "ortho")
     axes, lengths = _axes_and_lengths(op, x, s, axes, to_real)
     scale = math.prod(lengths) ** (-0.5 if norm == "ortho" else -float(is_inverse == (norm == "backward")))
-    x = _fitted(x, axes, (*lengths[:-1], lengths[-1] // 2 + 1) if to_real else lengths)
+    if s is not None:
+        x = _fitted(x, axes, (*lengths[:-1], lengths[-1] // 2 + 1) if to_real else lengths)
     if from_real:
         if x.dtype.is_complex:
             raise InvalidTypeError(f"{op}: x must be real, but it is {x.dtype.name}.")

@@ -1,9 +1,11 @@
 """Small steps of matrix algebra, for the linear algebra functions and their rules."""
 
 from dygrad.kernels.core.dtype import DType, float32, int64
+from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.complex import conj, real_dtype, real_part
 from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.linalg import svd, svdvals
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.view import subscript, transpose
@@ -19,6 +21,11 @@ def transposed(x: Tensor) -> Tensor:
 
 def adjoint(x: Tensor) -> Tensor:
     return transposed(conj(x))
+
+
+def singular_values(x: Tensor) -> Tensor:
+    """Their gradient needs the vectors, and one factorisation is quicker than two."""
+    return svd(x, False)[1] if not x.stop_gradient and is_grad_enabled() else svdvals(x)
 
 
 def as_row(x: Tensor) -> Tensor:

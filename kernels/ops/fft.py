@@ -24,7 +24,7 @@ from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 from dygrad.kernels.ops.copy import clone
 
 _LONGEST = 1 << 15  # of the lines that the C kernel takes, since it holds a vector of them at once
-_LONGEST_ALONE = 1 << 9  # if fewer than `_FEW_LINES` fill its lanes
+_LONGEST_ALONE = 1 << 11  # if fewer than `_FEW_LINES` fill its lanes
 _FEW_LINES = 4
 _SMOOTH = math.factorial(61)  # The kernel has a radix for each of its prime factors.
 
@@ -111,8 +111,10 @@ def _roots(size: int, dtype: DType) -> Tensor:
     return from_numpy((rest * np.array([1, -1j, -1, 1j])[whole % 4]).astype(dtype.numpy), None, CPU)
 
 
-def _suits_kernel(size: int, lines: int) -> bool:
-    return size <= (_LONGEST_ALONE if lines < _FEW_LINES else _LONGEST) and pow(_SMOOTH, 15, size) == 0
+@lru_cache(256)
+def _suits_kernel(size: int, count: int) -> bool:
+    """`count` is the number of points in all lines together."""
+    return size <= (_LONGEST_ALONE if count < _FEW_LINES * size else _LONGEST) and pow(_SMOOTH, 15, size) == 0
 
 
 def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Function, infer: Function) -> Op:
@@ -134,7 +136,7 @@ def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Funct
         signal, dtype = out if to_real else x, complex_dtype(x.dtype)
         sizes, count = signal._shape, signal._numel
         for axis in axes:
-            if not _suits_kernel(sizes[axis], count // sizes[axis]):
+            if not _suits_kernel(sizes[axis], count):
                 KERNELS[op](out, x, axes, *others)
                 return
         inverse, last = to_real or (name == "fft" and bool(others[0])), axes[-1]

@@ -5,9 +5,10 @@ from typing import Any
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice
 from dygrad.kernels.core.dtype import DType
+from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import linalg as ops
-from dygrad.kernels.ops._matrices import adjoint
+from dygrad.kernels.ops._matrices import adjoint, singular_values
 from dygrad.kernels.ops.copy import contiguous
 from dygrad.linalg._operands import matrices, narrowed
 
@@ -44,7 +45,7 @@ def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tupl
 def svdvals(x: Tensor, name: str | None = None) -> Tensor:
     """The singular values, descending."""
     x, dtype = matrices("svdvals", x)
-    return narrowed(ops.svdvals(x), dtype)
+    return narrowed(singular_values(x), dtype)
 
 
 def _lower(op: str, x: Tensor, triangle: str) -> tuple[Tensor, DType]:
@@ -64,7 +65,8 @@ def eigh(x: Tensor, UPLO: str = "L", name: str | None = None) -> tuple[Tensor, T
 def eigvalsh(x: Tensor, UPLO: str = "L", name: str | None = None) -> Tensor:
     """The eigenvalues that `eigh` gives."""
     x, dtype = _lower("eigvalsh", x, UPLO)
-    return narrowed(ops.eigvalsh(x), dtype)
+    needs_vectors = not x.stop_gradient and is_grad_enabled()
+    return narrowed(ops.eigh(x)[0] if needs_vectors else ops.eigvalsh(x), dtype)
 
 
 @api(method=True)

@@ -15,6 +15,7 @@ from dygrad.kernels.ops._matrices import (
     diagonal_of,
     epsilon_of,
     mirrored_lower,
+    singular_values,
 )
 from dygrad.kernels.ops.complex import real_dtype, real_part
 from dygrad.kernels.ops.copy import concat, full
@@ -82,7 +83,7 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
     if 0 in x._shape[-2:]:
         raise InvalidArgumentError(f"cond: the matrices must not be empty, but x is {x.shape}.")
     if p in (None, 2, -2):
-        s = ops.svdvals(x)
+        s = singular_values(x)
         ratio = where(s[..., 0] == 0, 1, s[..., 0]) / s[..., -1]
         return narrowed(1 / ratio if p == -2 else ratio, dtype)
     assert p is not None

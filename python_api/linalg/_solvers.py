@@ -2,19 +2,22 @@
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, real
-from dygrad.kernels.core.dtype import int32, int64
+from dygrad._binding.operands import in_dtype
+from dygrad.kernels.core.dtype import float64, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import (
     adjoint,
     as_column,
+    diagonal_of,
     epsilon_of,
     mirrored_lower,
     transposed,
 )
-from dygrad.kernels.ops.complex import conj, real_part
+from dygrad.kernels.ops.complex import conj, real_dtype, real_part
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.logic import where
 from dygrad.linalg._operands import (
@@ -24,6 +27,7 @@ from dygrad.linalg._operands import (
     system,
     without_autocast,
 )
+from dygrad.tensor._norms import matrix_norm
 
 __all__ = [
     "cholesky_inverse",
@@ -103,6 +107,21 @@ def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) ->
     return narrowed(_solve_by_factor("cholesky_inverse", x, identity_like(x), upper), dtype)
 
 
+def _full_rank_inverse(x: Tensor, rcond: float) -> Tensor | None:
+    """The pseudo-inverse by QR, several times as fast as by SVD, if surely no singular value is cut off."""
+    if not x._numel or not x._device.is_host or current_tracer() is not None:
+        return None
+    is_wide = x._shape[-2] < x._shape[-1]
+    q, r = ops.qr(in_dtype(adjoint(x) if is_wide else x, promote(x.dtype, float64)), False)
+    if reduction.sum(diagonal_of(r.detach()) == 0, None, False):
+        return None
+    result = ops.triangular_solve(r, adjoint(q), True, False)
+    bound = matrix_norm(r.detach()) * matrix_norm(result.detach())  # on the condition number
+    if reduction.sum(~(bound < 0.5 / max(rcond, 1e-10)), None, False):
+        return None
+    return cast(adjoint(result) if is_wide else result, x.dtype)
+
+
 def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
     noise = epsilon_of(x.dtype) * max(x._shape[-2:])
     if not x.stop_gradient and rcond > noise:
@@ -124,9 +143,9 @@ def pinv(x: Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | N
     With `hermitian`, only the lower triangle is read.
     """
     x, dtype = matrices("pinv", x, square=hermitian)
-    return narrowed(
-        _pseudo_inverse(mirrored_lower(x) if hermitian else x, real(rcond, "pinv", "rcond", 0)), dtype
-    )
+    x, cutoff = mirrored_lower(x) if hermitian else x, real(rcond, "pinv", "rcond", 0)
+    result = _full_rank_inverse(x, cutoff)
+    return narrowed(_pseudo_inverse(x, cutoff) if result is None else result, dtype)
 
 
 @api(method=True, owns_errors=True)
@@ -147,9 +166,16 @@ def lstsq(
             f"lstsq: y must have as many rows as x, but x is {x.shape} and y is {y.shape}."
         )
     cutoff = epsilon_of(x.dtype) * max(rows, columns) if rcond is None else real(rcond, "lstsq", "rcond", 0)
-    solution, s = _pseudo_inverse(x, cutoff) @ y, ops.svdvals(x)
-    rank = cast(reduction.sum(s > cutoff * along(s, -1, 0, 1), -1, False), int32)
-    residuals = nothing = full((0,), 0, s.dtype, x._device)
+    residuals = s = nothing = full((0,), 0, real_dtype(x.dtype), x._device)
+    pseudo_inverse = _full_rank_inverse(x, cutoff)
+    if pseudo_inverse is None or driver in ("gelsd", "gelss"):
+        s = ops.svdvals(x)
+    if pseudo_inverse is None:
+        pseudo_inverse = _pseudo_inverse(x, cutoff)
+        rank = cast(reduction.sum(s > cutoff * along(s, -1, 0, 1), -1, False), int32)
+    else:
+        rank = full(x._shape[:-2], min(rows, columns), int32, x._device)
+    solution = pseudo_inverse @ y
     if driver != "gelsy" and rows > columns and not reduction.sum(rank != columns, None, False):
         errors = x @ solution - y
         residuals = reduction.sum(real_part(errors * conj(errors)), -2, False)

@@ -12,9 +12,9 @@ from dygrad.kernels.core.layout import parse_axes, parse_axis, parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Shape, reduced_count, reduced_shape, widen
+from dygrad.kernels.ops._matrices import singular_values
 from dygrad.kernels.ops.complex import real_dtype
 from dygrad.kernels.ops.copy import cast
-from dygrad.kernels.ops.linalg import svdvals
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.norm import euclidean_norm, power_norm
 from dygrad.kernels.ops.view import reshape, transpose
@@ -76,7 +76,9 @@ def _matrix_norm(op: str, x: Tensor, p: float | str, axis: Shape, keepdim: bool)
     if p == "fro":
         return _vector_norm(op, x, p, axes, keepdim)
     if isinstance(p, str) or abs(p) == 2:
-        values = svdvals(transpose(widen(x), (*[one for one in range(x.ndim) if one not in axes], *axes)))
+        values = singular_values(
+            transpose(widen(x), (*[one for one in range(x.ndim) if one not in axes], *axes))
+        )
         order = 1.0 if isinstance(p, str) else math.copysign(math.inf, p)
         result = _vector_norm(op, values, order, (values.ndim - 1,), False, _flat_at_zero)
     elif abs(p) in (1, math.inf):

@@ -118,6 +118,16 @@ def test_extreme_scales(size):
     ]
 
 
+@pytest.mark.parametrize("shape", [(30, 5), (5, 30)])
+@pytest.mark.parametrize("smallest", [0.5, 2.1e-3, 1.1e-3, 0.9e-3, 0])
+def test_least_squares_on_each_side_of_the_cutoff(shape, smallest):
+    u, _, vh = np.linalg.svd(normal(shape, "float64"), full_matrices=False)
+    x, y = u * [1, 1, 1, 1, smallest] @ vh, normal((shape[0], 2), "float64")
+    solution, _, rank, _ = linalg.lstsq(to_tensor(x), to_tensor(y), 1e-3)
+    assert rank == 4 + (smallest > 1e-3)
+    assert_near(solution, np.linalg.pinv(x, 1e-3) @ y, 8000)
+
+
 @pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e30), ("float64", 1e200)])
 def test_distances_whose_squares_leave_the_range(dtype, scale):
     x = to_tensor([[0, 0], [3 * scale, 4 * scale], [3 / scale, 4 / scale], [np.inf, 0], [np.nan, 0]], dtype)

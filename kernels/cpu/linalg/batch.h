@@ -17,7 +17,8 @@ static inline dg_matrix matrix_at(const dg_array *x, const dg_array *like, int r
         if (x->shape[own] != 1) offset += (item - rest * like->shape[axis]) * x->strides[own];
         item = rest;
     }
-    return (dg_matrix){x->data + offset * dg_itemsize(x->dtype), x->strides[x->rank - 2], x->strides[x->rank - 1]};
+    return (dg_matrix){x->data + offset * dg_itemsize(x->dtype), x->strides[x->rank - 2],
+                       x->strides[x->rank - 1]};
 }
 
 static __attribute__((noinline, unused)) void copy_matrix(dg_matrix to, int to_dtype, dg_matrix from,

@@ -1,4 +1,4 @@
-/* Training only. For each row of x, the weighted sum of its differences from the rows of y, or of their signs. */
+/* Training only. Weighted sums of the differences between rows, or of their signs. */
 #include "linalg/distances.h"
 
 #define DEFINE_GRADIENT(T)                                                                                    \
@@ -30,7 +30,8 @@
                 weights[r] = (const T *)job->weights->data + (item * m + least(i + r, m - 1)) * n;            \
             }                                                                                                 \
             for (int64_t j = 0; j < n; j += RUN)                                                              \
-                if (job->is_euclidean) add_terms_##T(totals, weights, rows, y, depth, lanes, j, least(j + RUN, n), 1); \
+                if (job->is_euclidean)                                                                        \
+                    add_terms_##T(totals, weights, rows, y, depth, lanes, j, least(j + RUN, n), 1);           \
                 else add_terms_##T(totals, weights, rows, y, depth, lanes, j, least(j + RUN, n), 0);          \
             _Pragma("GCC unroll 1") for (int r = 0; r < least(m - i, ROWS); r++)                              \
                 v_store_partial((T *)job->out->data + (item * m + i + r) * depth + k, totals[r], lanes);      \
@@ -43,7 +44,8 @@ DEFINE_GRADIENT(double)
 static dg_status distances_grad(const dg_arg *args) {
     pairs job = {args[0].array, args[2].array, args[3].array, args[1].array, args[4].real == 2, 0};
     if (!job.out->numel) return DG_SUCCESS;
-    const int64_t m = rows_of(job.x), depth = columns_of(job.x), lanes = VEC_BYTES / dg_itemsize(job.x->dtype);
+    const int64_t m = rows_of(job.x), depth = columns_of(job.x),
+                  lanes = VEC_BYTES / dg_itemsize(job.x->dtype);
     dg_parallel_for(job.out->numel / m / depth * part_count(m, ROWS) * part_count(depth, lanes),
                     THREAD_WORK / ROWS / (rows_of(job.y) + 8) + 1,
                     job.x->dtype == DG_FLOAT32 ? gradient_float : gradient_double, &job);

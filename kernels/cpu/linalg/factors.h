@@ -51,7 +51,8 @@ static void write_determinant(const problem *p, int64_t item, double start, cons
         set_element(p->out, item, product > 0 ? 1 : product < 0 ? -1 : product);
         set_element(p->second, item, log(fabs(product)) + exponent * M_LN2);
     } else {
-        set_element(p->out, item, exponent ? ldexp(product, (int)fmax(fmin(exponent, 4096), -4096)) : product);
+        set_element(p->out, item,
+                    exponent ? ldexp(product, (int)fmax(fmin(exponent, 4096), -4096)) : product);
     }
 }
 

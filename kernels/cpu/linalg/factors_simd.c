@@ -39,7 +39,8 @@ MATRIX_KERNEL(triangular_solve, "tttii", SINGULAR, SUBSTITUTE, .x = ARRAY(1), .y
               .unit = FLAG(4))
 MATRIX_KERNEL(substitute, "tttii", NULL, SUBSTITUTE, .x = ARRAY(1), .y = ARRAY(2), .upper = FLAG(3),
               .unit = FLAG(4), .unchecked = 1)
-MATRIX_KERNEL(cholesky, "tt", "x must be positive definite, but a matrix in it is not.", CHOLESKY, .x = ARRAY(1))
+MATRIX_KERNEL(cholesky, "tt", "x must be positive definite, but a matrix in it is not.", CHOLESKY,
+              .x = ARRAY(1))
 MATRIX_KERNEL(qr, "ttt_", NULL, QR, .second = ARRAY(1), .x = ARRAY(2))
 
 static dg_status pivot_order(const dg_arg *args) {

@@ -19,13 +19,15 @@ DG_INLINE POINT TYPED(plus_multiple)(POINT a, T factor, POINT b) {
 
 DG_INLINE void TYPED(four_points)(POINT *to, int64_t step, const POINT *x, int gap) {
     const POINT a = TYPED(plus)(x[0], x[2 * gap]), b = TYPED(minus)(x[0], x[2 * gap]);
-    const POINT c = TYPED(plus)(x[gap], x[3 * gap]), d = TYPED(quarter_turn)(TYPED(minus)(x[gap], x[3 * gap]));
+    const POINT c = TYPED(plus)(x[gap], x[3 * gap]),
+                d = TYPED(quarter_turn)(TYPED(minus)(x[gap], x[3 * gap]));
     to[0] = TYPED(plus)(a, c), to[step] = TYPED(plus)(b, d);
     to[2 * step] = TYPED(minus)(a, c), to[3 * step] = TYPED(minus)(b, d);
 }
 
 /* The transform of `radix` points, whose roots lie `root_step` numbers apart. It changes x. */
-DG_INLINE void TYPED(butterfly)(POINT *to, int64_t step, POINT *x, int radix, const T *roots, int64_t root_step) {
+DG_INLINE void TYPED(butterfly)(POINT *to, int64_t step, POINT *x, int radix, const T *roots,
+                                int64_t root_step) {
     if (radix == 2) {
         to[0] = TYPED(plus)(x[0], x[1]), to[step] = TYPED(minus)(x[0], x[1]);
     } else if (radix == 4) {
@@ -36,7 +38,9 @@ DG_INLINE void TYPED(butterfly)(POINT *to, int64_t step, POINT *x, int radix, co
         TYPED(four_points)(odd, 1, x + 1, 2);
         UNROLLED for (int k = 0; k < 4; k++) {
             POINT turned = k < 2 ? odd[k] : TYPED(quarter_turn)(odd[k]);
-            if (k % 2) turned = (POINT){(turned.re + turned.im) * (T)M_SQRT1_2, (turned.im - turned.re) * (T)M_SQRT1_2};
+            if (k % 2)
+                turned =
+                    (POINT){(turned.re + turned.im) * (T)M_SQRT1_2, (turned.im - turned.re) * (T)M_SQRT1_2};
             to[k * step] = TYPED(plus)(even[k], turned), to[(k + 4) * step] = TYPED(minus)(even[k], turned);
         }
     } else { /* Opposite points share their cosines, and their sines but for the sign. */
@@ -70,7 +74,8 @@ DG_INLINE void TYPED(butterflies)(const transform *t, TYPED(pass) s, int radix, 
     const int64_t root_step = 2 * t->size / radix;
     for (int64_t k = 0, turn = 0; k < s.count; k++, turn += 2 * s.turns, s.to += s.to_next) {
         const POINT *from = s.from + k * s.from_next;
-        for (int j = 0; j < radix; j++) x[j].re = from[j * s.from_step].re, x[j].im = from[j * s.from_step].im;
+        for (int j = 0; j < radix; j++)
+            x[j].re = from[j * s.from_step].re, x[j].im = from[j * s.from_step].im;
         if (turn)
             for (int j = 1; j < radix; j++) x[j] = TYPED(times)(x[j], roots + j * turn);
         TYPED(butterfly)(s.to, s.to_step, x, radix, roots, root_step);
@@ -104,9 +109,11 @@ static __attribute__((noinline)) void TYPED(decimate)(const transform *t, POINT 
         TYPED(run_pass)(t, (TYPED(pass)){to, from, 1, 0, step, 0, 1, 0}, radix);
         return;
     }
-    if (part == radices[1]) TYPED(run_pass)(t, (TYPED(pass)){to, from, 1, part, step * radix, step, radix, 0}, radices[1]);
+    if (part == radices[1])
+        TYPED(run_pass)(t, (TYPED(pass)){to, from, 1, part, step * radix, step, radix, 0}, radices[1]);
     else
-        for (int j = 0; j < radix; j++) TYPED(decimate)(t, to + j * part, from + j * step, step * radix, part, radices + 1);
+        for (int j = 0; j < radix; j++)
+            TYPED(decimate)(t, to + j * part, from + j * step, step * radix, part, radices + 1);
     TYPED(run_pass)(t, (TYPED(pass)){to, to, part, 1, part, 1, part, t->size / n}, radix);
 }
 
@@ -126,18 +133,25 @@ static inline void TYPED(mirror)(POINT *x, int64_t size) {
 }
 
 /* Number j of each line goes to to[j], times `odd_sign` if j is odd. It may write up to LANES more. */
-static __attribute__((noinline)) void TYPED(load)(const transform *t, VEC(T) *restrict to, int64_t first, T odd_sign) {
+static __attribute__((noinline)) void TYPED(load)(const transform *t, VEC(T) *restrict to, int64_t first,
+                                                  T odd_sign) {
     int64_t starts[LANES(T)];
     find_lines(t, t->x, first, LANES(T), starts);
     const T *x = (const T *)t->x->data;
-    const int64_t parts = parts_of(t->x), count = t->x->shape[t->axis] * parts, stride = t->x->strides[t->axis];
+    const int64_t parts = parts_of(t->x), count = t->x->shape[t->axis] * parts,
+                  stride = t->x->strides[t->axis];
     if (stride == 1) {
-        for (int64_t j = 0; j < count; j += LANES(T)) {
-            VEC(T) square[LANES(T)];
-            const int64_t width = least(count - j, LANES(T));
-            UNROLLED for (int lane = 0; lane < LANES(T); lane++) square[lane] = v_load_partial(x + starts[lane] + j, width, 0);
-            v_transpose(square);
-            UNROLLED for (int i = 0; i < LANES(T); i++) to[j + i] = i % 2 ? square[i] * odd_sign : square[i];
+        for (int64_t run = 0; run < count; run += STAGED * LANES(T)) {
+            VEC(T) staged[LANES(T)][STAGED + 1];
+            const int64_t length = least(count - run, STAGED * LANES(T));
+            ROLLED for (int lane = 0; lane < LANES(T); lane++)
+                ALONG_ROW(length, staged[lane][i / LANES(T)] = READ(x + starts[lane] + run));
+            for (int64_t k = 0; k * LANES(T) < length; k++, to += LANES(T)) {
+                VEC(T) square[LANES(T)];
+                UNROLLED for (int lane = 0; lane < LANES(T); lane++) square[lane] = staged[lane][k];
+                v_transpose(square);
+                UNROLLED for (int i = 0; i < LANES(T); i++) to[i] = i % 2 ? square[i] * odd_sign : square[i];
+            }
         }
         return;
     }
@@ -147,40 +161,45 @@ static __attribute__((noinline)) void TYPED(load)(const transform *t, VEC(T) *re
         if (is_adjacent && parts == 1) re = v_load(x + starts[0]);
         else if (is_adjacent) v_unzip(v_load(x + starts[0]), v_load(x + starts[0] + LANES(T)), &re, &im);
         else
-            UNROLLED for (int lane = 0; lane < LANES(T); lane++) re[lane] = x[starts[lane]], im[lane] = x[starts[lane] + parts - 1];
+            UNROLLED for (int lane = 0; lane < LANES(T); lane++) re[lane] = x[starts[lane]],
+                                                                 im[lane] = x[starts[lane] + parts - 1];
         to[j] = re, to[j + 1] = im * odd_sign;
     }
 }
 
 /* Adding 0 keeps a zero that was conjugated from coming out negative. */
-static __attribute__((noinline)) void TYPED(store)(const transform *t, const VEC(T) *from, int64_t first, T odd_sign) {
+static __attribute__((noinline)) void TYPED(store)(const transform *t, const VEC(T) *from, int64_t first,
+                                                   T odd_sign) {
     int64_t starts[LANES(T)];
     find_lines(t, t->out, first, LANES(T), starts);
     T *out = (T *)t->out->data;
-    const int64_t parts = parts_of(t->out), count = t->out->shape[t->axis] * parts, stride = t->out->strides[t->axis];
+    const int64_t parts = parts_of(t->out), count = t->out->shape[t->axis] * parts,
+                  stride = t->out->strides[t->axis];
     const VEC(T) scales[2] = {v_splat(T, (T)t->scale), v_splat(T, (T)t->scale * odd_sign)}, zero = {0};
     if (stride == 1) {
-        for (int64_t j = 0; j < count; j += LANES(T)) {
-            VEC(T) square[LANES(T)];
-            UNROLLED for (int i = 0; i < LANES(T); i++) square[i] = v_fma(from[j + i], scales[i % 2], zero);
-            v_transpose(square);
-            if (j + LANES(T) <= count) {
-                UNROLLED for (int lane = 0; lane < LANES(T); lane++) v_store(out + starts[lane] + j, square[lane]);
-            } else {
-                VEC(T) rest[LANES(T)];
-                UNROLLED for (int lane = 0; lane < LANES(T); lane++) rest[lane] = square[lane];
-                ROLLED for (int lane = 0; lane < LANES(T); lane++) v_store_partial(out + starts[lane] + j, rest[lane], count - j);
+        for (int64_t run = 0; run < count; run += STAGED * LANES(T)) {
+            VEC(T) staged[LANES(T)][STAGED + 1];
+            const int64_t length = least(count - run, STAGED * LANES(T));
+            for (int64_t k = 0; k * LANES(T) < length; k++, from += LANES(T)) {
+                VEC(T) square[LANES(T)];
+                UNROLLED for (int i = 0; i < LANES(T); i++) square[i] = v_fma(from[i], scales[i % 2], zero);
+                v_transpose(square);
+                UNROLLED for (int lane = 0; lane < LANES(T); lane++) staged[lane][k] = square[lane];
             }
+            ROLLED for (int lane = 0; lane < least(t->lines - first, LANES(T)); lane++)
+                ALONG_ROW(length, WRITE(out + starts[lane] + run, staged[lane][i / LANES(T)]));
         }
         return;
     }
     const int is_adjacent = are_adjacent(starts, LANES(T), (int)parts);
     for (int64_t j = 0; j < count; j += parts, out += stride * parts) {
-        VEC(T) re = v_fma(from[j], scales[j % 2], zero), im = parts == 1 ? re : v_fma(from[j + 1], scales[1], zero);
+        VEC(T) re = v_fma(from[j], scales[j % 2], zero),
+               im = parts == 1 ? re : v_fma(from[j + 1], scales[1], zero);
         if (is_adjacent && parts == 2) v_zip(re, im, &re, &im);
         if (is_adjacent) v_store(out + starts[0], re), v_store(out + starts[0] + (parts - 1) * LANES(T), im);
         else
-            UNROLLED for (int lane = 0; lane < LANES(T); lane++) out[starts[lane]] = re[lane], out[starts[lane] + parts - 1] = im[lane];
+            UNROLLED for (int lane = 0; lane < LANES(T); lane++) out[starts[lane]] = re[lane],
+                                                                 out[starts[lane] + parts - 1] = im[lane];
     }
 }
 

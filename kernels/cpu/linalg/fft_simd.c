@@ -8,7 +8,10 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")
 
-enum { LARGEST_RADIX = 61 };
+enum {
+    LARGEST_RADIX = 61,
+    STAGED = 16, /* vectors of a line that move at once, since lines often share their sets of the cache */
+};
 
 typedef struct {
     const dg_array *out, *x;
@@ -24,8 +27,8 @@ typedef struct {
 static inline int parts_of(const dg_array *x) { return x->dtype >= DG_COMPLEX64 ? 2 : 1; }
 
 /* Where lines start, in real numbers. Those beyond the last repeat it. */
-static __attribute__((noinline)) void find_lines(const transform *t, const dg_array *x, int64_t first, int count,
-                                                 int64_t *starts) {
+static __attribute__((noinline)) void find_lines(const transform *t, const dg_array *x, int64_t first,
+                                                 int count, int64_t *starts) {
     const int inner = x->rank - 1 - (t->axis == x->rank - 1);
     int64_t start = 0, left = 0;
     ROLLED for (int lane = 0; lane < count; lane++) {
@@ -35,7 +38,8 @@ static __attribute__((noinline)) void find_lines(const transform *t, const dg_ar
         } else if (line < t->lines) {
             start = 0, left = inner < 0 ? 0 : x->shape[inner] - 1 - line % x->shape[inner];
             for (int axis = inner; axis >= 0; axis--)
-                if (axis != t->axis) start += line % x->shape[axis] * x->strides[axis], line /= x->shape[axis];
+                if (axis != t->axis)
+                    start += line % x->shape[axis] * x->strides[axis], line /= x->shape[axis];
         }
         starts[lane] = start * parts_of(x);
     }
@@ -69,7 +73,8 @@ static dg_status fft_lines(const dg_arg *args) {
         if (radix > LARGEST_RADIX) return DG_VALUE_ERROR("the length has a prime factor that is too large.");
         t.radices[count] = radix;
     }
-    const int is_single = args[2].array->dtype == DG_COMPLEX64, lanes = is_single ? LANES(float) : LANES(double);
+    const int is_single = args[2].array->dtype == DG_COMPLEX64,
+              lanes = is_single ? LANES(float) : LANES(double);
     dg_parallel_for(divide_up(t.lines, lanes), part_count(1024, t.size), is_single ? run_f32 : run_f64, &t);
     return t.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }

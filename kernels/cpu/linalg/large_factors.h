@@ -24,7 +24,8 @@ static void eliminate_panel(dg_matrix a, int64_t rows, int64_t first, int64_t en
         const double pivot = largest == 0 ? 1 : AT(a, k, k);
         for (int64_t i = k + 1; i < rows; i++) {
             const vf64 factor = v_splat(double, AT(a, i, k) / pivot), row = VECTOR_AT(a, i, first);
-            VECTOR_AT(a, i, first) = v_select(is_later, v_fma(-factor, top, row), v_select(is_own, factor, row));
+            VECTOR_AT(a, i, first) =
+                v_select(is_later, v_fma(-factor, top, row), v_select(is_own, factor, row));
         }
     }
 }
@@ -41,8 +42,8 @@ static __attribute__((noinline)) void eliminate(problem *p, dg_matrix a, int64_t
     }
     if (last == end) return;
     solve_in_place(p, (triangle){from(a, first, first), 0, 1}, from(a, first, end), end - first, last - end);
-    multiply(p, DG_FLOAT64, SUBTRACT, from(a, end, end), from(a, end, first), from(a, first, end), p->rows - end,
-             last - end, end - first);
+    multiply(p, DG_FLOAT64, SUBTRACT, from(a, end, end), from(a, end, first), from(a, first, end),
+             p->rows - end, last - end, end - first);
 }
 
 /* Works in the lower triangle. Returns whether the matrix is positive definite. */
@@ -52,7 +53,8 @@ static __attribute__((noinline)) int cholesky(problem *p, dg_matrix a, int64_t n
         const dg_matrix below = from(a, half, 0);
         if (!cholesky(p, a, half)) return 0;
         solve_in_place(p, (triangle){a, 0, 0}, gemm_transposed(below), half, rest);
-        multiply(p, DG_FLOAT64, SUBTRACT_LOWER, from(a, half, half), below, gemm_transposed(below), rest, rest, half);
+        multiply(p, DG_FLOAT64, SUBTRACT_LOWER, from(a, half, half), below, gemm_transposed(below), rest,
+                 rest, half);
         return cholesky(p, from(a, half, half), rest);
     }
     for (int64_t j = 0; j < n; j++)
@@ -74,7 +76,8 @@ typedef struct {
 
 /* Applies reflections [first, end) to the rows of b from `first` on, in that order or backwards. What each
  * takes off depends on those before it, through a triangle of the vectors' products. */
-static void reflect(const reflections *h, int64_t first, int64_t end, int backwards, dg_matrix b, int64_t width) {
+static void reflect(const reflections *h, int64_t first, int64_t end, int backwards, dg_matrix b,
+                    int64_t width) {
     const int64_t count = end - first, rows = h->owner->rows - first;
     const dg_matrix v = from(h->v, first, first);
     multiply(h->owner, DG_FLOAT64, ASSIGN, h->gram, gemm_transposed(v), v, count, count, rows);
@@ -131,7 +134,8 @@ static void qr(const reflections *h, dg_matrix a, dg_matrix q) {
     memset(h->v.data, 0, (size_t)(p->rows * h->v.row) * sizeof(double));
     memset(q.data, 0, (size_t)(p->rows * q.row) * sizeof(double));
     ROLLED for (int64_t k = 0; k < p->width; k++) AT(q, k, k) = 1;
-    for (; first < rank; first += REFLECTIONS) reduce(h, a, first, least(first + REFLECTIONS, rank), p->columns);
+    for (; first < rank; first += REFLECTIONS)
+        reduce(h, a, first, least(first + REFLECTIONS, rank), p->columns);
     while ((first -= REFLECTIONS) >= 0)
         reflect(h, first, least(first + REFLECTIONS, rank), 1, from(q, first, first), p->width - first);
 }
@@ -146,7 +150,8 @@ static int load(const problem *p, dg_matrix a, int64_t item) {
         const double end = (double)(is_triangle && !p->upper ? i + 1 - p->unit : p->columns);
         vf64 columns = v_iota(double);
         for (int64_t j = 0; j < a.row; j += DOUBLES, columns += DOUBLES) {
-            VECTOR_AT(a, i, j) = v_select((columns >= first) & (columns < end), VECTOR_AT(a, i, j), (vf64){0});
+            VECTOR_AT(a, i, j) =
+                v_select((columns >= first) & (columns < end), VECTOR_AT(a, i, j), (vf64){0});
             is_finite &= v_abs(VECTOR_AT(a, i, j)) < INFINITY;
         }
     }
@@ -154,7 +159,8 @@ static int load(const problem *p, dg_matrix a, int64_t item) {
 }
 
 static void store(const problem *p, const dg_array *out, int64_t item, dg_matrix a) {
-    if (out->numel) copy_matrix(matrix_of(p, out, item), out->dtype, a, DG_FLOAT64, rows_of(out), columns_of(out));
+    if (out->numel)
+        copy_matrix(matrix_of(p, out, item), out->dtype, a, DG_FLOAT64, rows_of(out), columns_of(out));
 }
 
 static inline double element(dg_matrix a, int dtype, int64_t i, int64_t j) {
@@ -162,13 +168,16 @@ static inline double element(dg_matrix a, int dtype, int64_t i, int64_t j) {
     return dtype == DG_FLOAT32 ? ((const float *)a.data)[at] : ((const double *)a.data)[at];
 }
 
-/* Returns whether the triangle need not be checked. A NaN or an infinity off its diagonal reaches the result. */
+/* Returns 0 if the triangle must be checked. A NaN or an infinity off its diagonal reaches the result. */
 static int substitute(problem *p, int64_t item) {
     const int dtype = p->x->dtype;
-    const dg_matrix x = matrix_of(p, p->x, item), out = matrix_of(p, p->out, item), y = matrix_of(p, p->y, item);
-    solve_system((system_of_rows){p, dtype, dtype, {x, p->upper, p->unit}, out, y, p->rows, p->width, NULL, 0});
+    const dg_matrix x = matrix_of(p, p->x, item), out = matrix_of(p, p->out, item),
+                    y = matrix_of(p, p->y, item);
+    solve_system(
+        (system_of_rows){p, dtype, dtype, {x, p->upper, p->unit}, out, y, p->rows, p->width, NULL, 0});
     for (int64_t i = 0; !p->unchecked && i < p->rows; i++)
-        if (!isfinite(element(out, dtype, i, 0)) || (!p->unit && !isfinite(element(x, dtype, i, i)))) return 0;
+        if (!isfinite(element(out, dtype, i, 0)) || (!p->unit && !isfinite(element(x, dtype, i, i))))
+            return 0;
     return 1;
 }
 
@@ -179,7 +188,8 @@ static void run_matrix(problem *p, int64_t item) {
     const int64_t is_qr = p->method == QR, widest = most(row, q_row), gram_row = REFLECTIONS + 8;
     size_t bytes = 0;
     reserve(&bytes, rows * row, size);
-    const size_t at_pivots = reserve(&bytes, rank + 1, size), at_v = reserve(&bytes, is_qr * rows * row, size);
+    const size_t at_pivots = reserve(&bytes, rank + 1, size),
+                 at_v = reserve(&bytes, is_qr * rows * row, size);
     const size_t at_q = reserve(&bytes, is_qr * rows * q_row, size);
     const size_t at_weights = reserve(&bytes, is_qr * REFLECTIONS * widest, size);
     const size_t at_gram = reserve(&bytes, is_qr * REFLECTIONS * gram_row, size);
@@ -207,11 +217,13 @@ static void run_matrix(problem *p, int64_t item) {
     if (p->method == CHOLESKY) {
         if (!cholesky(p, a, rows)) p->refused = 1;
         /* The products spill over the diagonal, within one piece. */
-        for (int64_t i = 0; i < rows; i++) memset(&AT(a, i, i + 1), 0, (size_t)least((rows - 1 - i) * size, PIECE_BYTES));
+        for (int64_t i = 0; i < rows; i++)
+            memset(&AT(a, i, i + 1), 0, (size_t)least((rows - 1 - i) * size, PIECE_BYTES));
         store(p, p->out, item, a);
         return;
     }
-    int32_t *pivots = p->method == LU ? (int32_t *)p->second->data + item * rank : (int32_t *)(memory + at_pivots);
+    int32_t *pivots =
+        p->method == LU ? (int32_t *)p->second->data + item * rank : (int32_t *)(memory + at_pivots);
     if (p->method != SUBSTITUTE) eliminate(p, a, 0, rank, p->columns, pivots);
     if (p->method == LU) {
         store(p, p->out, item, a);
@@ -222,9 +234,11 @@ static void run_matrix(problem *p, int64_t item) {
     } else {
         for (int64_t k = 0; !p->unit && k < rank; k++)
             if (AT(a, k, k) == 0) p->refused = 1;
-        const dg_matrix y = p->y ? matrix_of(p, p->y, item) : (dg_matrix){0}, out = matrix_of(p, p->out, item);
+        const dg_matrix y = p->y ? matrix_of(p, p->y, item) : (dg_matrix){0},
+                        out = matrix_of(p, p->out, item);
         if (p->method == SOLVE && !p->refused)
-            solve_system((system_of_rows){p, DG_FLOAT64, p->x->dtype, {a, 1, 0}, out, y, rows, p->width, pivots, 0});
+            solve_system(
+                (system_of_rows){p, DG_FLOAT64, p->x->dtype, {a, 1, 0}, out, y, rows, p->width, pivots, 0});
     }
 }
 

@@ -38,8 +38,8 @@ static __attribute__((noinline)) void gather(const problem *p, stack to, const d
 }
 
 /* A lane in which `taint` is NaN gives only NaN. */
-static __attribute__((noinline)) void scatter(const problem *p, const dg_array *out, stack from, int64_t first,
-                                              vf64 taint) {
+static __attribute__((noinline)) void scatter(const problem *p, const dg_array *out, stack from,
+                                              int64_t first, vf64 taint) {
     const int64_t rows = rows_of(out), columns = columns_of(out), size = rows * columns;
     const int64_t lanes = least(p->count - first, DOUBLES);
     const dg_matrix m = turned(p, out, first);
@@ -123,17 +123,18 @@ static vi64 cholesky_stack(stack a, int64_t n) {
 }
 
 /* Applies the reflection whose v is in column k of `a` to `count` columns of b, from row k down. */
-static void reflect_stack(stack a, int64_t k, int64_t rows, vf64 tau, stack b, int64_t count) {
-    for (int64_t j = 0; j < count; j++) {
-        vf64 dot = ELEMENT(b, k, j);
-        for (int64_t i = k + 1; i < rows; i++) dot = v_fma(ELEMENT(a, i, k), ELEMENT(b, i, j), dot);
-        ELEMENT(b, k, j) -= dot *= tau;
-        for (int64_t i = k + 1; i < rows; i++) ELEMENT(b, i, j) = v_fma(-dot, ELEMENT(a, i, k), ELEMENT(b, i, j));
-    }
+static void reflect_stack(stack a, int64_t k, int64_t rows, vf64 tau, stack b, int64_t count, vf64 *dots) {
+    for (int64_t j = 0; j < count; j++) dots[j] = tau * ELEMENT(b, k, j);
+    for (int64_t i = k + 1; i < rows; i++)
+        subtract_multiple(dots, -tau * ELEMENT(a, i, k), &ELEMENT(b, i, 0), count);
+    for (int64_t j = 0; j < count; j++) ELEMENT(b, k, j) -= dots[j];
+    for (int64_t i = k + 1; i < rows; i++)
+        subtract_multiple(&ELEMENT(b, i, 0), ELEMENT(a, i, k), dots, count);
 }
 
-static void qr_stack(const problem *p, stack a, stack q, vf64 *taus) {
+static void qr_stack(const problem *p, stack a, stack q) {
     const int64_t rows = p->rows, rank = least(rows, p->columns);
+    vf64 *taus = &ELEMENT(a, rows, 0), *dots = taus + rank;
     for (int64_t k = 0; k < rank; k++) {
         vf64 largest = {0}, squares = {0};
         for (int64_t i = k + 1; i < rows; i++) largest = v_max_or_second(v_abs(ELEMENT(a, i, k)), largest);
@@ -145,16 +146,17 @@ static void qr_stack(const problem *p, stack a, stack q, vf64 *taus) {
         const reflection h = reflection_of(ELEMENT(a, k, k), largest, squares, scale);
         for (int64_t i = k + 1; i < rows; i++) ELEMENT(a, i, k) *= h.factor;
         ELEMENT(a, k, k) = h.beta;
-        reflect_stack(a, k, rows, taus[k] = h.tau, (stack){a.at + k + 1, a.row}, p->columns - k - 1);
+        reflect_stack(a, k, rows, taus[k] = h.tau, (stack){a.at + k + 1, a.row}, p->columns - k - 1, dots);
     }
-    for (int64_t k = rank - 1; k >= 0; k--) reflect_stack(a, k, rows, taus[k], (stack){q.at + k, q.row}, p->width - k);
+    for (int64_t k = rank - 1; k >= 0; k--)
+        reflect_stack(a, k, rows, taus[k], (stack){q.at + k, q.row}, p->width - k, dots);
 }
 
 static void run_stacks(void *context, int64_t begin, int64_t end) {
     problem *p = context;
     const int64_t rows = p->rows, columns = p->columns, row = columns + p->width;
     const int is_triangle = p->method == SUBSTITUTE || p->method == CHOLESKY;
-    const stack a = {dg_scratch(DG_SCRATCH_TASK, (size_t)(rows * (row + 1)) * sizeof(vf64) + 1), row};
+    const stack a = {dg_scratch(DG_SCRATCH_TASK, (size_t)((rows + 1) * row + 1) * sizeof(vf64)), row};
     if (!a.at) p->out_of_memory = 1;
     for (int64_t first = begin * DOUBLES; a.at && first < end * DOUBLES; first += DOUBLES) {
         const stack b = {a.at + columns, row};
@@ -170,7 +172,7 @@ static void run_stacks(void *context, int64_t begin, int64_t end) {
         const vf64 sign = p->method <= SOLVE ? eliminate_stack(p, a, first) - taint : taint;
         if (p->method == SOLVE || p->method == SUBSTITUTE) is_refused = substitute_stack(p, a, b);
         if (p->method == CHOLESKY) is_refused = cholesky_stack(a, rows);
-        if (p->method == QR) qr_stack(p, a, b, a.at + rows * row);
+        if (p->method == QR) qr_stack(p, a, b);
         if (p->method >= CHOLESKY) clear_below(a, rows, columns);
         if (!p->unchecked && v_any(is_refused & is_finite)) p->refused = 1;
 

@@ -38,13 +38,14 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
 
 typedef enum { ASSIGN, SUBTRACT, SUBTRACT_LOWER } update;
 
-static __attribute__((noinline)) void multiply(problem *owner, int dtype, update how, dg_matrix c, dg_matrix a,
-                                               dg_matrix b, int64_t m, int64_t n, int64_t k) {
+static __attribute__((noinline)) void multiply(problem *owner, int dtype, update how, dg_matrix c,
+                                               dg_matrix a, dg_matrix b, int64_t m, int64_t n, int64_t k) {
     product job = {owner, {.dtype = dtype, .m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .alpha = 1},
                    how == SUBTRACT_LOWER, part_count(n * dg_itemsize(dtype), PIECE_BYTES)};
     if (how != ASSIGN) job.whole.addend = c, job.whole.alpha = -1, job.whole.beta = 1;
     const int64_t pieces = m && n ? job.across * part_count(m, PIECE_ROWS) : 0;
-    dg_parallel_for(pieces, (double)m * (double)n * (double)k < 2 * THREAD_WORK ? pieces : 1, run_pieces, &job);
+    dg_parallel_for(pieces, (double)m * (double)n * (double)k < 2 * THREAD_WORK ? pieces : 1, run_pieces,
+                    &job);
 }
 
 typedef struct {
@@ -76,7 +77,8 @@ static __attribute__((noinline)) void substitute_strip(problem *owner, int dtype
         (dtype == DG_FLOAT32 ? substitute_float : substitute_double)(t, b, n);
         return;
     }
-    const int64_t size = dg_itemsize(dtype), early = divide_up(n / 2, LEAF_ROWS) * LEAF_ROWS, late = n - early;
+    const int64_t size = dg_itemsize(dtype), early = divide_up(n / 2, LEAF_ROWS) * LEAF_ROWS,
+                  late = n - early;
     const int64_t first = t.upper ? late : 0, second = t.upper ? 0 : early;
     const dg_matrix a = t.a, solved = gemm_from(b, first, 0, size), rest = gemm_from(b, second, 0, size);
     t.a = gemm_from(a, first, first, size);
@@ -108,14 +110,16 @@ static inline void exchange_rows(dg_matrix a, int64_t i, int64_t other) {
 /* A `from` with no data is the identity. */
 static void run_strips(void *context, int64_t begin, int64_t end) {
     const system_of_rows *s = context;
-    const int64_t size = dg_itemsize(s->dtype), outer_size = dg_itemsize(s->outer_dtype), lanes = VEC_BYTES / size;
+    const int64_t size = dg_itemsize(s->dtype), outer_size = dg_itemsize(s->outer_dtype),
+                  lanes = VEC_BYTES / size;
     char *memory = dg_scratch(DG_SCRATCH_TASK, (size_t)(s->n * divide_up(s->strip, lanes) * VEC_BYTES));
     if (!memory) s->owner->out_of_memory = 1;
     for (int64_t j = begin * s->strip; memory && j < end * s->strip; j += s->strip) {
         const int64_t width = least(s->width - j, s->strip);
         const dg_matrix b = {memory, divide_up(width, lanes) * lanes, 1};
         if (width < b.row || !s->from.data) memset(memory, 0, (size_t)(s->n * b.row * size));
-        if (s->from.data) copy_matrix(b, s->dtype, gemm_from(s->from, 0, j, outer_size), s->outer_dtype, s->n, width);
+        if (s->from.data)
+            copy_matrix(b, s->dtype, gemm_from(s->from, 0, j, outer_size), s->outer_dtype, s->n, width);
         else
             for (int64_t i = 0; i < width; i++) ((double *)memory)[(j + i) * b.row + i] = 1;
         if (s->pivots) {
@@ -130,7 +134,8 @@ static void run_strips(void *context, int64_t begin, int64_t end) {
 static __attribute__((noinline)) void solve_system(system_of_rows s) {
     const int64_t narrowest = STRIP_BYTES / dg_itemsize(s.dtype);
     s.strip = least(s.width, narrowest * least(part_count(s.width, 8 * narrowest), 4));
-    if (s.strip) dg_parallel_for(part_count(s.width, s.strip), THREAD_WORK / s.n / s.n / s.strip + 1, run_strips, &s);
+    if (s.strip)
+        dg_parallel_for(part_count(s.width, s.strip), THREAD_WORK / s.n / s.n / s.strip + 1, run_strips, &s);
 }
 
 static inline void solve_in_place(problem *owner, triangle t, dg_matrix b, int64_t n, int64_t width) {

@@ -35,7 +35,8 @@
     DG_INLINE void v_transpose_##S(v##S *v) {                                                     \
         SHUFFLE_EACH(round, __builtin_ctz(LANES(T))) {                                            \
             v##S zipped[LANES(T)];                                                                \
-            SHUFFLE_EACH(i, LANES(T) / 2) v_zip_##S(v[i], v[i + LANES(T) / 2], zipped + 2 * i, zipped + 2 * i + 1); \
+            SHUFFLE_EACH(i, LANES(T) / 2)                                                         \
+                v_zip_##S(v[i], v[i + LANES(T) / 2], zipped + 2 * i, zipped + 2 * i + 1);         \
             SHUFFLE_EACH(i, LANES(T)) v[i] = zipped[i];                                           \
         }                                                                                         \
     }
