@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 
 from dygrad.eager.accumulation.accumulate cimport accumulate
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
-from dygrad.kernels.core.array cimport DG_FLOAT32, DG_MAX_RANK, dg_array, dg_is_half
+from dygrad.kernels.core.array cimport DG_FLOAT32, DG_MAX_RANK, dg_array, dg_copy_layout, dg_is_half
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
@@ -114,9 +114,13 @@ cdef int conform_rows(PyObject** gradient, const SlotMeta* meta, object giver) e
     rows = <object>gradient[0]
     if not isinstance(rows, SelectedRows):
         raise InvalidTypeError(f"{name_of(giver)} gave a {type(rows).__name__} as a gradient, not a Tensor.")
-    if rows._shape != int_tuple(meta.shape, meta.rank) or rows._device is not <object>meta.device:
+    cdef Tensor values = rows._pieces[0][1]
+    cdef dg_array dense
+    dg_copy_layout(&dense, &values.array)
+    dense.shape[0] = rows.height
+    if not has_shape(&dense, meta) or <PyObject*>values.storage.device != meta.device:
         raise mismatch(rows, meta, giver)
-    if rows.dtype is not dtype_of(meta.dtype):
+    if values.array.dtype != meta.dtype:
         replace(gradient, rows.astype(dtype_of(meta.dtype)))
     return 0
 

@@ -142,16 +142,18 @@ cdef class OpNode(GradNode):
         if self.rule.captures[index].source == ATTRIBUTE:
             return item
         if isinstance(item, TensorWrapper):
-            return self.unwrap(<TensorWrapper>item, <str>self.rule.capture_names[index])
+            return self.unwrap(<TensorWrapper>item, items_of(self.rule.capture_names)[index])
         if self.rule.captures[index].source == NEEDS:
             return tuple([targets[i] >= 0 for i in range(self.edge_count)])
         if type(item) is list:
             return tuple([self.restore(index, each, targets) for each in <list>item])
         return item
 
-    cdef inline Tensor unwrap(self, TensorWrapper wrapper, str name):
+    cdef inline Tensor unwrap(self, TensorWrapper wrapper, PyObject* name):
         """The saved tensor; under create_graph with its history, which the node itself knows."""
-        cdef Tensor tensor = wrapper.unwrap((<Op>self.rule.op).name, name)
+        # Borrowed, since counting a reference would fetch names that only an error reads.
+        cdef PyObject* op_name = <PyObject*>(<Op>self.rule.op).name
+        cdef Tensor tensor = wrapper.unwrap(<str>op_name, <str>name)
         cdef Edge* edge
         if thread_state().no_grad or not dg_is_inexact(tensor.array.dtype):
             return tensor

@@ -57,7 +57,10 @@ cdef object private_rows(PyObject* rows):
             owned.append(tuple([clone(part) for part in <tuple>piece]))
         else:
             owned.append((as_private(items_of(<object>piece)[0]), as_private(items_of(<object>piece)[1])))
-    return SelectedRows._from_pieces(owned, (<object>rows)._count, (<object>rows).height)
+    if shared:
+        return SelectedRows._from_pieces(owned, (<object>rows)._count, (<object>rows).height)
+    (<object>rows)._pieces = owned
+    return <object>rows
 
 
 cdef inline bint is_writable(PyObject* gradient) noexcept:

@@ -116,7 +116,7 @@ cdef class AccumulationNode(GradNode):
 cdef inline uint64_t serial_of(PyObject* gradient):
     if is_tensor(gradient):
         return (<Tensor>gradient).storage.serial
-    return (<Tensor>(<object>gradient).values).storage.serial
+    return (<Tensor?>(<object>gradient)._pieces[0][1]).storage.serial
 
 
 cdef inline uint64_t contents_of(Tensor tensor) noexcept:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -140,19 +139,20 @@ class Optimizer(Hooks):
         if not batch.lazy:  # moments and weight decay move every row
             return partial(self._update, batch, [grad.to_dense()], rate)
         grad = grad._summed(repeat_sums=True)
-        part = copy.copy(batch)
+        (indices, values), part = grad._joined(), object.__new__(Batch)
+        vars(part).update(vars(batch))
         copies: list[tuple[Tensor, Tensor]] = []
 
         def take_rows(tables: list[Tensor]) -> list[Tensor]:
-            taken = [take(table, grad.indices, 0) for table in tables]
+            taken = [take(table, indices, 0) for table in tables]
             copies.extend(zip(tables, taken, strict=True))
             return taken
 
         part.params, part.masters = take_rows(batch.params), take_rows(batch.masters)
         part.moments = {slot: take_rows(tables) for slot, tables in batch.moments.items()}
-        self._update(part, [grad.values], rate)
+        self._update(part, [values], rate)
         # The parameter is written last, so a change of its version means that the step is complete.
-        return lambda: [put_rows(table, grad.indices, rows) for table, rows in reversed(copies)]
+        return lambda: [put_rows(table, indices, rows) for table, rows in reversed(copies)]
 
     def minimize(
         self,

@@ -45,7 +45,8 @@ class SGD(Optimizer):
         sgd(batch.params, grads, batch.masters, rate, batch.rate_scales, batch.l1, batch.l2)
 
     def _prepare_rows(self, batch: Batch, grad: SelectedRows, rate: float) -> Callable[[], object]:
-        if batch.lazy and not batch.masters and grad.dtype is batch.params[0].dtype:
+        indices, values = grad._joined()
+        if batch.lazy and not batch.masters and values.dtype is batch.params[0].dtype:
             scale = batch.rate_scales[0] if batch.rate_scales else 1.0
-            return partial(add_rows, batch.params[0], grad.indices, grad.values, -rate * scale)
+            return partial(add_rows, batch.params[0], indices, values, -rate * scale)
         return super()._prepare_rows(batch, grad, rate)

@@ -137,6 +137,9 @@ def unflatten(x: Tensor, axis: int, shape: Integers, name: str | None = None) ->
 def squeeze(x: Tensor, axis: Integers | None = None, name: str | None = None) -> Tensor:
     """x without its axes of size 1, or without those among `axis`. An axis of another size stays."""
     shape = require_tensor(x, "squeeze", "x")._shape
+    if type(axis) is int and shape:
+        axis = parse_axis(axis, len(shape), "squeeze")
+        return ops.reshape(x, shape[:axis] + shape[axis + 1 :] if shape[axis] == 1 else shape)
     listed = () if axis is None else parse_ints(axis, "squeeze", "axis")
     axes = [parse_axis(one, len(shape), "squeeze") for one in listed] or range(len(shape))
     return ops.reshape(x, [size for one, size in enumerate(shape) if size != 1 or one not in axes])

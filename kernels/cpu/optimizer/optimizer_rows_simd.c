@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/kernel.h"
+#include "runtime/grains.h"
 #include "runtime/pool.h"
 #include "simd/half.h"
 #include "simd/simd.h"
@@ -132,7 +133,7 @@ static dg_status add_rows(const dg_arg *args) {
         [DG_FLOAT32] = add_float32, [DG_FLOAT64] = add_float64,
     };
     chains context = {table->data, values->data, indices, links, width, args[3].real};
-    dg_parallel_for(count, GRAIN_ELEMENTS / width + 1, tasks[table->dtype], &context);
+    dg_parallel_for(count, dg_pair_grain(count, GRAIN_ELEMENTS / width + 1), tasks[table->dtype], &context);
     return DG_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/grains.h"
 #include "runtime/pool.h"
 
 #define TILE_ELEMENTS 16384 /* what a tile aims at, and the block of a contiguous axis */
@@ -118,15 +119,16 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
 
     int64_t length = least(block, axes[REDUCED].size);
     int is_row = axes[REDUCED].stride == 1;
-    if (rank == OUTER && blocks == 1 && outputs * length <= TASK_ELEMENTS &&
+    if (rank == OUTER && blocks == 1 && outputs * length < TASK_ELEMENTS / DG_PAIR_FRACTION &&
         (is_row || axes[LANES].size <= DG_TILE_LANES)) {
         function(&plan.whole);
         return;
     }
     /* Narrower tiles share a short axis among threads, and wider ones stream better. */
     int64_t width = outputs >= 4 * DG_TILE_LANES ? DG_TILE_LANES : DG_TILE_LANES / 4;
-    int64_t lanes = least(axes[LANES].size, is_row ? part_count(TILE_ELEMENTS, length) : width);
-    int64_t sheets = least(axes[SHEETS].size, part_count(TILE_ELEMENTS, length * lanes)), items = 1;
+    int64_t aim = least(TILE_ELEMENTS, part_count(outputs * length, 2));
+    int64_t lanes = least(axes[LANES].size, is_row ? part_count(aim, length) : width);
+    int64_t sheets = least(axes[SHEETS].size, part_count(aim, length * lanes)), items = 1;
     for (int i = 0; i < rank; i++) {
         plan.steps[i] = i == REDUCED ? block : i == LANES ? lanes : i == SHEETS ? sheets : 1;
         items *= plan.counts[i] = part_count(axes[i].size, plan.steps[i]);
@@ -135,7 +137,8 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
     plan.rank = rank;
     plan.itemsize = x->itemsize;
     plan.out_itemsize = out_itemsize;
-    dg_parallel_for(items, part_count(TASK_ELEMENTS, length * lanes * sheets), run_tiles, &plan);
+    int64_t grain = dg_pair_grain(outputs * length, TASK_ELEMENTS);
+    dg_parallel_for(items, part_count(grain, length * lanes * sheets), run_tiles, &plan);
 }
 
 static dg_status reduce(void *out, int itemsize, const layout *x, dg_tile_function first,

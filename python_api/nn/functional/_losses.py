@@ -158,8 +158,14 @@ def hard_label_losses(
     losses = where(counted, 0.0 - picked, 0.0)
     if weight is None:
         return losses, counted
-    weight = class_weights(op, weight, x, axis)
-    weights = reshape(take(weight, reshape(label, (label._numel,)), 0), label._shape)
+    return by_class(losses, label, counted, class_weights(op, weight, x, axis), smoothing)
+
+
+def by_class(
+    losses: Tensor, label: Tensor, counted: Tensor, weight: Tensor, smoothing: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """The losses times their labels' weights, and those weights. An ignored label must still be a class."""
+    weights = take(weight, label, 0)
     if smoothing:
         weights = _smooth(weights, mean(weight, None, False), smoothing)
     weights = where(counted, weights, 0.0)

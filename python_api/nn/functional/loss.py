@@ -20,10 +20,12 @@ from dygrad.kernels.ops.softmax import log_softmax, softmax
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional._losses import (
     REDUCTIONS,
+    by_class,
     check_number,
     check_reduction,
     check_scores,
     class_labels,
+    class_weights,
     hard_label_losses,
     hinge,
     operands,
@@ -93,6 +95,12 @@ def cross_entropy(
         soft_label = label._shape == x._shape and label.dtype.is_floating_point
     if soft_label:
         losses, weights = soft_label_losses(op, x, label, weight, axis, use_softmax, smoothing)
+    elif weight is not None and use_softmax and not smoothing:
+        label = class_labels(op, label)
+        losses, counted = ops.cross_entropy(x, label, axis, ignore_index, ops.NONE), label != ignore_index
+        losses, weights = by_class(
+            losses, where(counted, label, 0), counted, class_weights(op, weight, x, axis)
+        )
     else:
         x = log_softmax(widen(x), axis) if use_softmax else widen(x)
         losses, weights = hard_label_losses(op, x, label, weight, ignore_index, axis, use_softmax, smoothing)

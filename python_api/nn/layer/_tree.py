@@ -50,7 +50,24 @@ class LayerTree(LayerMembers):
                 yield from layer.named_sublayers(_join(prefix, name), True, seen, remove_duplicate)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
+        if (layers := self._walk()) is not None:
+            return layers if include_self else layers[1:]
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def _walk(self) -> list[Any] | None:
+        """This layer and all below it, with no names to build. None if one overrides `named_sublayers`."""
+        found: dict[int, Any] = {}
+        waiting: list[Any] = [self]
+        usual = LayerTree.named_sublayers
+        while waiting:
+            layer = waiting.pop()
+            if layer is not None and id(layer) not in found:
+                if type(layer).named_sublayers is not usual:
+                    return None
+                found[id(layer)] = layer
+                if layer._sub_layers:
+                    waiting += reversed(layer._sub_layers.values())
+        return list(found.values())
 
     def named_modules(
         self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -83,6 +100,9 @@ class LayerTree(LayerMembers):
 
     def parameters(self, include_sublayers: bool = True, *, recurse: bool = True) -> list[Parameter]:
         """Every parameter, trainable or not. A shared one is listed once."""
+        is_usual = include_sublayers and recurse and type(self).named_parameters is LayerTree.named_parameters
+        if is_usual and (layers := self._walk()) is not None:
+            return list({p: None for layer in layers for p in layer._parameters.values() if p is not None})
         return [p for _, p in self.named_parameters(include_sublayers=include_sublayers and recurse)]
 
     def named_buffers(

@@ -349,3 +349,16 @@ def test_a_layer_that_is_its_own_forward_raises():
     vars(layer)["forward"] = layer
     with pytest.raises(RecursionError):
         layer()
+
+
+def test_lists_of_members_follow_the_named_walks_and_their_overrides():
+    class Closed(nn.Sequential):
+        def named_sublayers(self, prefix="", include_self=False, *others):
+            yield from [(prefix, self)] * include_self
+
+    shared, hidden = Net(), nn.Linear(1, 1)
+    for last in (nn.Sequential(hidden), Closed(hidden)):
+        model = nn.Sequential(nn.Sequential(nn.Linear(1, 1), shared), shared.first, shared, last)
+        assert model.sublayers() == [layer for _, layer in model.named_sublayers()]
+        assert [*map(id, model.parameters())] == [id(p) for _, p in model.named_parameters()]
+        assert (hidden in model.sublayers()) == (type(last) is not Closed)

@@ -1,0 +1,15 @@
+/* Where work is too small for many threads, but not for two. */
+#ifndef DG_GRAINS_H
+#define DG_GRAINS_H
+
+#include <stdint.h>
+
+/* Calling threads costs more the more there are, so a second one repays this fraction of a grain. */
+#define DG_PAIR_FRACTION 4
+
+/* The grain for `count` items, if `grain` of them repay one of many threads. */
+static inline int64_t dg_pair_grain(int64_t count, int64_t grain) {
+    return count < 2 * grain && count * DG_PAIR_FRACTION >= grain ? (count + 1) / 2 : grain;
+}
+
+#endif
