@@ -1,9 +1,10 @@
-"""Ops on host data that has no gradient: suppression of boxes, and transforms of byte images."""
+"""Ops on host data that has no gradient: suppression and matching of boxes, and transforms of bytes."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int64, uint8
+from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import register_kernels
@@ -36,6 +37,41 @@ box_decays = fused(
     "border, gaussian, sigma",
     lambda boxes, groups, *_: _per_box(boxes, groups, boxes.dtype),
     dtypes=(float32, float64),
+)
+
+
+def _infer_levels(boxes: Tensor, images: Tensor | None, *settings: Any) -> list[Spec]:
+    return [(boxes._shape[:1], int64), ((boxes._shape[0], 1), int32), (settings[-2:], int32)]
+
+
+# A stable sort of boxes into the `count` levels from `low`: the order, its inverse, and [count, batch] sizes.
+box_levels = fused(
+    "box_levels",
+    "boxes, images?",
+    "border, scale, level, low, count, batch",
+    _infer_levels,
+    "order, places, counts",
+    (float32, float64),
+)
+
+
+def _infer_targets(fields: Tensor, truth: Tensor, *rest: Any) -> list[Spec]:
+    (batch, kinds, _, *size), room = fields._shape, truth._numel // 4
+    cells, rows = ((batch, kinds, *size), float64), (room, 4 + rest[-1])
+    return [cells, cells, ((room + 1,), int64), (rows, int64), (rows, float64), (rows, float64)]
+
+
+# `fields` is the first four channels of each anchor, [N, A, 4, H, W], and `sizes` the anchors in cells. Each
+# objectness gets a target and a weight. Each true box that the head learns gets its image, and a row of flat
+# places in the head, with targets and factors: width, height, x, y and the classes. The last of `images` says
+# how many rows are filled.
+yolo_targets = fused(
+    "yolo_targets",
+    "fields, truth, labels, scores?",
+    "sizes, own, scale, limit, smoothing, is_single, classes",
+    _infer_targets,
+    "wanted, weights, images, places, targets, factors",
+    (float64,),
 )
 
 

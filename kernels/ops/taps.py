@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import FLOATS, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.modes import current_autocast, current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
@@ -27,9 +27,13 @@ _Tables = TypeVar("_Tables")
 def remembered(make: Callable[..., _Tables]) -> Callable[..., _Tables]:
     """Keeps the tables that `make` builds on the CPU. Its last argument is the device."""
     cached = lru_cache(maxsize=64)(make)
-    return wraps(make)(
-        lambda *args: (cached if args[-1] is CPU and current_tracer() is None else make)(*args)
-    )
+
+    @wraps(make)
+    def tables(*args: Any) -> _Tables:
+        is_plain = args[-1] is CPU and current_tracer() is None and current_autocast() is None
+        return cached(*args) if is_plain else make(*args)
+
+    return tables
 
 
 def _infer(op: str, x: Tensor, positions: Tensor, weights: Tensor, axis: int, size: Any = None) -> Spec:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, integer, positive, real
+from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops._axes import Shape, widen
+from dygrad.kernels.ops._host import box_levels
+from dygrad.kernels.ops.copy import clone, full, on_device
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.taps import remembered
 from dygrad.vision._images import numbers
 from dygrad.vision.ops._shared import constant, counting, images_of, positives, shaped
 
@@ -71,6 +77,40 @@ def box_coder(
     return dygrad.stack(out.astype(target_box.dtype).unbind(0), -1)
 
 
+def _prior_sizes(
+    least: list[float], most: list[float], aspect_ratios: list[float], flip: bool, square_second: bool
+) -> tuple[tuple[float, float], ...]:
+    ratios = [1.0]
+    for ratio in aspect_ratios:
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if flip else [ratio]
+    sizes = []
+    for i, size in enumerate(least):
+        own = [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for ratio in ratios]
+        if most:
+            side = math.sqrt(size * most[i])
+            own.insert(1 if square_second else len(own), (side, side))
+        sizes += own
+    return tuple(sizes)
+
+
+@remembered  # A model asks for the same ones at every step.
+def _priors(height: int, width: int, frame: Shape, *settings: Any) -> tuple[Tensor, Tensor]:
+    sizes, spread, cell, shift, clip, dtype, device = settings
+    reach = np.array([[-wide, -high, wide, high] for wide, high in sizes]) / 2 / (frame * 2)
+    like = widen(full((), 0, dtype, device))
+
+    def centres(axis: int, count: int) -> Tensor:
+        step = np.zeros(2)
+        step[axis] = cell[axis] / frame[axis] if all(cell) else 1 / max(count, 1)
+        return (counting(count, like)[:, None] + shift) * constant(np.tile(step, 2 * len(sizes)), like)
+
+    boxes = centres(1, height)[:, None] + (centres(0, width) + constant(reach.ravel(), like))
+    boxes = (boxes.clip(0, 1) if clip else boxes).astype(dtype)
+    variances = constant(np.tile(spread, len(sizes)), boxes).expand(boxes._shape)
+    return boxes.unflatten(2, [len(sizes), 4]), variances.unflatten(2, [len(sizes), 4])
+
+
 @api
 def prior_box(
     input: Tensor,
@@ -103,29 +143,11 @@ def prior_box(
             f"{op}: it takes an image with pixels, min_sizes, no max_sizes or as many, four variances "
             f"and two steps, but they are {image.shape}, {least}, {most}, {spread} and {cell}."
         )
-    ratios = [1.0]
-    for ratio in positives(aspect_ratios, op, "aspect_ratios"):
-        if all(abs(ratio - known) >= 1e-6 for known in ratios):
-            ratios += [ratio, 1 / ratio] if flip else [ratio]
-    sizes = []
-    for i, size in enumerate(least):
-        own = [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for ratio in ratios]
-        if most:
-            side = math.sqrt(size * most[i])
-            own.insert(1 if min_max_aspect_ratios_order else len(own), (side, side))
-        sizes += own
-    reach = np.array([[-wide, -high, wide, high] for wide, high in sizes]) / 2 / (frame * 2)
-    like, shift = widen(input[:0]), real(offset, op, "offset")
-
-    def centres(axis: int, count: int) -> Tensor:
-        step = np.zeros(2)
-        step[axis] = cell[axis] / frame[axis] if all(cell) else 1 / max(count, 1)
-        return (counting(count, like)[:, None] + shift) * constant(np.tile(step, 2 * len(sizes)), like)
-
-    boxes = centres(1, height)[:, None] + (centres(0, width) + constant(reach.ravel(), like))
-    boxes = (boxes.clip(0, 1) if clip else boxes).astype(input.dtype)
-    variances = constant(np.tile(spread, len(sizes)), boxes).expand(boxes._shape)
-    return boxes.unflatten(2, [len(sizes), 4]), variances.unflatten(2, [len(sizes), 4])
+    ratios, shift = positives(aspect_ratios, op, "aspect_ratios"), real(offset, op, "offset")
+    shapes = _prior_sizes(least, most, ratios, flip, min_max_aspect_ratios_order)
+    settings = shapes, tuple(spread), tuple(cell), shift, bool(clip), input.dtype, input._device
+    boxes, variances = _priors(height, width, frame, *settings)
+    return clone(boxes), clone(variances)
 
 
 @api
@@ -145,24 +167,20 @@ def distribute_fpn_proposals(
     boxes each image has on each level.
     """
     op = "distribute_fpn_proposals"
-    boxes = widen(shaped(fpn_rois, op, "fpn_rois", "boxes", 4).detach()).numpy()
+    boxes = widen(shaped(fpn_rois, op, "fpn_rois", "boxes", 4).detach())
     low = integer(min_level, op, "min_level", 0)
     count = integer(max_level, op, "max_level", low) - low + 1
     if low + count > 100:
         raise InvalidArgumentError(f"{op}: max_level must be below 100, but it is {max_level}.")
-    with np.errstate(all="ignore"):
-        width, height, border = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1], bool(pixel_offset)
-        areas = np.where((width >= 0) & (height >= 0), (width + border) * (height + border), 0)
-        octaves = np.log2(np.sqrt(areas) / positive(refer_scale, op, "refer_scale") + 1e-6)
-        levels = np.floor(octaves + real(refer_level, op, "refer_level"))
-    levels = np.fmin(np.fmax(levels - low, 0), count - 1).astype(np.int64)
-    members, device = [np.flatnonzero(levels == level) for level in range(count)], fpn_rois._device
-    places = np.empty((len(boxes), 1), np.int32)
-    places[np.concatenate(members), 0] = np.arange(len(boxes))
-    rois = [constant(boxes.take(positions, 0), fpn_rois) for positions in members]
-    restore = from_numpy(places, None, device)
-    if rois_num is None:
-        return rois, restore, None
-    images, batch = images_of(rois_num, len(boxes), op, "rois_num").numpy(), len(rois_num)
-    counts = np.bincount(levels * batch + images, minlength=count * batch).reshape(count, batch)
-    return rois, restore, [from_numpy(row, "int32", device) for row in counts]
+    scale, shift = positive(refer_scale, op, "refer_scale"), real(refer_level, op, "refer_level")
+    images = None if rois_num is None else images_of(rois_num, len(boxes), op, "rois_num")
+    order, restore, counts = box_levels(
+        on_device(boxes, CPU),
+        images if images is None else on_device(images, CPU),
+        *(float(bool(pixel_offset)), scale, shift, low, count, 1 if rois_num is None else len(rois_num)),
+    )
+    device, ends = fpn_rois._device, list(accumulate(map(sum, counts.tolist())))
+    rois, order = fpn_rois.detach(), on_device(order, device)
+    levels = [take(rois, order[start:end], 0) for start, end in zip([0, *ends], ends)]
+    per_image = None if images is None else [clone(row) for row in on_device(counts, device)]
+    return levels, on_device(restore, device), per_image

@@ -3,13 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 import dygrad
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.creation import arange
 from dygrad.vision._images import numbers
 
 Array = NDArray[Any]
@@ -21,8 +24,10 @@ def shaped(value: object, op: str, arg: str, *sizes: int | str, kind: str = "flo
     found = "floats" if tensor.dtype.is_floating_point else "integers" if tensor.dtype.is_integer else None
     if found is None or kind not in (found, "numbers"):
         raise InvalidTypeError(f"{op}: {arg} must hold {kind}, but it is {tensor.dtype.name}.")
-    pairs = zip(sizes, tensor._shape)
-    if tensor.ndim != len(sizes) or any(not isinstance(size, str) and size != own for size, own in pairs):
+    fits = tensor.ndim == len(sizes)
+    for size, own in zip(sizes, tensor._shape):
+        fits = fits and (type(size) is str or size == own)
+    if not fits:
         raise InvalidArgumentError(
             f"{op}: {arg} must be [{', '.join(map(str, sizes))}], but it is {tensor.shape}."
         )
@@ -37,7 +42,7 @@ def positives(value: object, op: str, arg: str) -> list[float]:
 
 
 def counting(count: int, like: Tensor) -> Tensor:
-    return dygrad.arange(count, dtype=like.dtype, device=like.place)
+    return arange(count, like.dtype, like._device)
 
 
 def constant(values: object, like: Tensor) -> Tensor:
@@ -46,7 +51,10 @@ def constant(values: object, like: Tensor) -> Tensor:
 
 def images_of(counts: Tensor, total: int, op: str, arg: str) -> Tensor:
     """For each of `total` boxes, its image. `counts` says how many each image has."""
-    counts = shaped(counts, op, arg, "images", kind="integers").astype("int64")
+    shaped(counts, op, arg, "images", kind="integers")
+    if current_tracer() is None and sum(listed := counts.tolist()) == total and min(listed, default=-1) >= 0:
+        return from_numpy(np.arange(len(listed)).repeat(listed), None, counts._device)
+    counts = counts.astype("int64")
     faults = (counts.sum() != total) | ((counts < 0) | (counts > total)).any()
     counts = checked(counts, faults, f"{op}: {arg} must be counts that add up to the number of boxes.")
     return (counting(total, counts) >= counts.cumsum(0)[:, None]).sum(0)

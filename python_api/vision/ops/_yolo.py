@@ -12,11 +12,18 @@ import numpy as np
 import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, real
+from dygrad._binding.operands import in_dtype
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import DType, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops.index import flat_nonzero
+from dygrad.kernels.ops._host import yolo_targets
+from dygrad.kernels.ops.copy import concat, on_device
+from dygrad.kernels.ops.index import index_add, take
+from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional import binary_cross_entropy_with_logits
 from dygrad.vision.ops._shared import Array, constant, counting, positives, shaped
 
@@ -26,7 +33,7 @@ def _anchor_sizes(anchors: Sequence[int], downsample_ratio: int, op: str) -> Arr
     values = positives(anchors, op, "anchors")
     if not values or len(values) % 2:
         raise InvalidArgumentError(f"{op}: anchors must be pairs of width and height, but it is {anchors!r}.")
-    return np.reshape(values, (-1, 2)).T / integer(downsample_ratio, op, "downsample_ratio", 1)
+    return np.array([values[::2], values[1::2]]) / integer(downsample_ratio, op, "downsample_ratio", 1)
 
 
 def _corners(head: Tensor, sizes: Array, scale: float) -> tuple[Tensor, Tensor]:
@@ -80,9 +87,8 @@ def yolo_box(
     return boxes.flatten(1, 3).astype(x.dtype), scores if scores.dtype is x.dtype else scores.astype(x.dtype)
 
 
-def _overlap(extents: Tensor, sizes: Tensor, other_sizes: Tensor) -> Tensor:
-    shared = extents[0] * extents[1]
-    return shared / (sizes[0] * sizes[1] + other_sizes[0] * other_sizes[1] - shared)
+def _on_host(x: Tensor, dtype: DType = float64) -> Tensor:
+    return in_dtype(on_device(x.detach(), CPU), dtype)
 
 
 def _entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -118,45 +124,26 @@ def yolo_loss(
             f"{op}: anchor_mask must name some of {sizes.shape[1]} anchors, but it is {own}."
         )
     batch, _, height, width = shaped(x, op, "x", "N", len(own) * (5 + classes), "H", "W")._shape
-    head = widen(x).unflatten(1, [len(own), 5 + classes])
-    truth = shaped(gt_box, op, "gt_box", batch, "B", 4).detach().astype(head.dtype).moveaxis(2, 0)
-    labels = shaped(gt_label, op, "gt_label", *truth._shape[1:], kind="integers")
-    scores = (
-        dygrad.ones_like(truth[0]) if gt_score is None else shaped(gt_score, op, "gt_score", *labels._shape)
+    values = widen(x)
+    head = reshape(values, (batch, len(own), 5 + classes, height, width))
+    truth = in_dtype(shaped(gt_box, op, "gt_box", batch, "B", 4).detach(), head.dtype)
+    labels = shaped(gt_label, op, "gt_label", *truth._shape[:2], kind="integers")
+    scores = None if gt_score is None else _on_host(shaped(gt_score, op, "gt_score", *labels._shape))
+    wanted, weights, images, places, *rows = yolo_targets(
+        *(_on_host(head[:, :, :4]), _on_host(truth), _on_host(labels, int64), scores),
+        *(sizes.T.ravel().tolist(), own, real(scale_x_y, op, "scale_x_y")),
+        real(ignore_thresh, op, "ignore_thresh", 0),
+        min(1 / classes, 1 / 40) if use_label_smooth else 0,
+        head.dtype is not float64,
+        classes,
     )
-    is_real, grid = (truth[2:] >= 1e-6).all(0), constant(np.array([width, height])[:, None, None], head)
-    centres, extents = truth[:2] * grid, dygrad.where(is_real, truth[2:] * grid, 0.0)
-
-    near, far = (part.flatten(2) for part in _corners(head, sizes[:, own], real(scale_x_y, op, "scale_x_y")))
-    limit, is_ignored = real(ignore_thresh, op, "ignore_thresh", 0), dygrad.zeros_like(near[0], "bool")
-    # A few true boxes at a time, which keeps the table of overlaps in the cache.
-    used, step = flat_nonzero(is_real.any(0)), 2**16 // (near._numel + 1) + 1
-    for start in range(0, len(used), step):
-        middle, size = (part[:, :, used[start : start + step], None] for part in (centres, extents))
-        shared = far[:, :, None].minimum(middle + size / 2) - near[:, :, None].maximum(middle - size / 2)
-        is_ignored |= (_overlap(shared.clip(0), (far - near)[:, :, None], size) > limit).any(1)
-
-    priors = constant(sizes, head)
-    likeness = _overlap(extents[..., None].minimum(priors[:, None, None]), extents[..., None], priors)
-    places = np.array([own.index(anchor) if anchor in own else -1 for anchor in range(sizes.shape[1])])
-    anchor = likeness.argmax(2)
-    place = constant(places, anchor)[anchor]
-    pairs = tuple(dygrad.nonzero(is_real & (place >= 0)).unbind(1))
-    image, place, score = pairs[0], place[pairs], scores.detach().astype(head.dtype)[pairs]
-    centre, extent = (part[:, pairs[0], pairs[1]] for part in (centres, extents))
-    cell = centre.floor().minimum(grid[:, 0] - 1).clip(0)
-    column, row = cell.astype("int64").unbind(0)
-    found = head[image, place, :, row, column].t()
-    misses = (
-        _entropy(found[:2], centre - cell) + (found[2:4] - (extent / priors[:, anchor[pairs]]).log()).abs()
+    count, device = images[-1].item(), x._device
+    wanted, weights, targets, factors = (
+        on_device(in_dtype(part, head.dtype), device)
+        for part in (wanted, weights, rows[0][:count], rows[1][:count])
     )
-    smoothing = min(1 / classes, 1 / 40) if use_label_smooth else 0
-    is_class = (counting(classes, anchor)[:, None] == labels[pairs]).astype(head.dtype)
-    losses = _entropy(found[5:], is_class * (1 - 2 * smoothing) + smoothing).sum(0)
-    losses = (losses + misses.sum(0) * (2 - truth[2][pairs] * truth[3][pairs])) * score
-
-    logits = head[:, :, 4]
-    wanted, weights = dygrad.zeros_like(logits), (~is_ignored).astype(head.dtype).reshape(logits._shape)
-    wanted[image, place, row, column] = (score > 1e-5).astype(head.dtype)
-    weights[image, place, row, column] = dygrad.where(score > 1e-5, score, 1.0)
-    return (_entropy(logits, wanted) * weights).sum([1, 2, 3]).index_add(image, 0, losses).astype(x.dtype)
+    found = take(reshape(values, (values._numel,)), on_device(places[:count], device), 0)
+    misses = concat(abs(found[:, :2] - targets[:, :2]), _entropy(found[:, 2:], targets[:, 2:]), 1)
+    losses = reduction.sum(_entropy(head[:, :, 4], wanted) * weights, (1, 2, 3), False)
+    misses = reduction.sum(misses * factors, 1, False)
+    return in_dtype(index_add(losses, on_device(images[:count], device), misses, 0), x.dtype)

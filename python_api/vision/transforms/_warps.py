@@ -6,7 +6,6 @@ Each is a 3x3 matrix from points (x, y, 1) of the output to the input, where pix
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -148,24 +147,6 @@ def affine(
     return _warp(img, matrix, size_of(img, op), interpolation, fill, op)
 
 
-def _projection(starts: list[list[float]], ends: list[list[float]]) -> _Matrix | None:
-    """In closed form, unless three points lie on a line: each of three ends scales the image of its start."""
-    sums, (last_u, last_v), (last_x, last_y) = [0.0] * 9, starts[3], ends[3]
-    for k in range(3):
-        (u0, v0), (u1, v1), (u, v) = starts[(k + 1) % 3], starts[(k + 2) % 3], starts[k]
-        (x0, y0), (x1, y1), (x, y) = ends[(k + 1) % 3], ends[(k + 2) % 3], ends[k]
-        a, b, c = y0 - y1, x1 - x0, x0 * y1 - x1 * y0  # the line through the other two
-        area, weight = (
-            a * last_x + b * last_y + c,
-            (u0 - last_u) * (v1 - last_v) - (u1 - last_u) * (v0 - last_v),
-        )
-        if min(abs(area), abs(weight), abs(a * x + b * y + c)) < 1e-6:
-            return None
-        a, b, c = a * weight / area, b * weight / area, c * weight / area
-        sums = list(map(operator.add, sums, (u * a, u * b, u * c, v * a, v * b, v * c, a, b, c)))
-    return [value / sums[8] for value in sums] if sums[8] and math.isfinite(sum(sums)) else None
-
-
 @api
 def perspective(
     img: Image,
@@ -183,8 +164,6 @@ def perspective(
         raise InvalidArgumentError(
             f"{op}: startpoints and endpoints must be four points each, but they are {starts} and {ends}."
         )
-    if matrix := _projection(starts, ends):
-        return _warp(img, matrix, size, interpolation, fill, op)
     equations = []
     for (u, v), (x, y) in zip(starts, ends):
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
