@@ -1,6 +1,7 @@
 """Turns the bodies of elementwise ops into vector C loops, of the form that map.h describes."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from runpy import run_path
@@ -14,9 +15,11 @@ from build_tools.declarations import FLOATS, INTEGERS, Declaration
 bodies = SimpleNamespace(**run_path(str(Path(__file__).parents[1] / "kernels/dispatch/bodies.py")))
 
 MAX_INPUTS = 5  # DG_MAX_OPERANDS counts the output too
+SKIPPED_COST = 15  # from which a side of a conditional is computed only if some lane takes it
 
 # An op that C computes directly: its text, and its rough cost in additions, which decides how large a
-# tensor must be for threads to pay. A call to any other op is replaced by that op's body.
+# tensor must be for threads to pay. It stands in for that op's body. A call to any other op is
+# replaced by that op's body.
 # {0}, {1} and {2} are arguments, {S} the lanes' suffix, and {M} and {U} their mask and unsigned types.
 Natives = dict[str, tuple[str, int]]
 _MASK_NATIVES: Natives = {
@@ -29,8 +32,8 @@ _SHARED_NATIVES: Natives = {
     "where": ("v_select_{S}((vi32){0}, {1}, {2})", 1),
     "maximum": ("v_max_{S}({0}, {1})", 1),
     "minimum": ("v_min_{S}({0}, {1})", 1),
-    "floor_divide": ("v_floor_divide_{S}({0}, {1})", 200),
-    "remainder": ("v_remainder_{S}({0}, {1})", 200),
+    "floor_divide": ("v_floor_divide_{S}({0}, {1})", 14),
+    "remainder": ("v_remainder_{S}({0}, {1})", 14),
     "pow": ("v_pow_{S}({0}, {1})", 30),
 }
 _INTEGER_NATIVES: Natives = {
@@ -45,21 +48,21 @@ _INTEGER_NATIVES: Natives = {
     "right_shift": ("v_right_shift_{S}({0}, {1})", 2),
 }
 _VECTOR_FUNCTIONS = {
-    **{"abs": 1, "floor": 1, "ceil": 1, "trunc": 1, "sqrt": 6},
-    **{"exp": 14, "expm1": 16, "log": 22, "log1p": 28, "tanh": 20, "sigmoid": 22},
-    **{"erf": 40, "erfc": 40, "normal_cdf": 40, "sin": 24, "cos": 24},
+    **{"abs": 1, "floor": 1, "ceil": 1, "trunc": 1, "sqrt": 6, "frexp_exponent": 8},
+    **{"exp": 14, "expm1": 16, "bell_curve": 17, "tanh": 20, "sigmoid": 22},
+    **{"log": 22, "log2": 22, "log10": 22, "log1p": 28},
+    **{"erf": 40, "erfc": 34, "normal_cdf": 34, "sin": 24, "cos": 24},
 }
-_LIBM_UNARY = ("tan", "asin", "acos", "atan", "sinh", "log2", "log10")
+_VECTOR_PAIRS = {"copysign": 1, "nextafter": 8, "hypot": 12, "ldexp": 14}
 _FLOAT_NATIVES: Natives = {
     **_SHARED_NATIVES,
     **{name: (f"{{0}} {symbol} {{1}}", 1) for name, symbol in bodies.C_ARITHMETIC.items()},
     **{name: (f"v_{name}_{{S}}({{0}})", cost) for name, cost in _VECTOR_FUNCTIONS.items()},
-    **{name: (f"V_LIBM({name}, {{0}})", 300) for name in _LIBM_UNARY},
-    **{name: (f"V_LIBM_PAIR({name}, {{0}}, {{1}})", 300) for name in ("atan2", "hypot")},
+    **{name: (f"v_{name}_{{S}}({{0}}, {{1}})", cost) for name, cost in _VECTOR_PAIRS.items()},
+    "fma": ("v_fma_{S}({0}, {1}, {2})", 1),
     "negative": ("-{0}", 1),
     "divide": ("{0} / {1}", 4),
     "round": ("v_rint_{S}({0})", 1),
-    "copysign": ("v_copysign_{S}({0}, {1})", 1),
 }
 
 
@@ -122,15 +125,49 @@ def _expression(node: Any, args: list[str], lanes: Lanes) -> str:
     return text.format(*args, S=lanes.suffix, M=f"v{lanes.mask}", U=f"vu{lanes.mask[1:]}")
 
 
+def _cost(nodes: Iterable[Any], lanes: Lanes) -> int:
+    return sum(lanes.natives[node.op][1] for node in nodes if node.op in lanes.natives)
+
+
+def _needed_only_by(conditional: Any, side: int, nodes: list[Any]) -> set[Any]:
+    elsewhere = {nodes[-1]}
+    for node in reversed(nodes):
+        if node in elsewhere:
+            elsewhere.update(arg for i, arg in enumerate(node.args) if (node, i) != (conditional, side))
+    return set(nodes) - elsewhere
+
+
+def _statements(nodes: list[Any], names: dict[Any, str], lanes: Lanes) -> Iterator[str]:
+    done: set[Any] = set()
+
+    def compute(node: Any) -> Iterator[str]:
+        if node in done:
+            return
+        done.add(node)
+        for side, arg in enumerate(node.args):
+            own = _needed_only_by(node, side, nodes) if node.op == "where" and side else set()
+            if _cost(own, lanes) < SKIPPED_COST:
+                yield from compute(arg)
+                continue
+            for inner in bodies.in_order(arg):
+                yield from () if inner in own else compute(inner)
+            yield f"if ({'v_any' if side == 1 else '!v_all'}({names[node.args[0]]})) {{"
+            yield from ("    " + line for line in compute(arg))
+            yield "}"
+        yield f"{names[node]} = {_expression(node, [names[arg] for arg in node.args], lanes)};"
+
+    for node in nodes:
+        yield f"v{lanes.mask if node.is_mask else lanes.suffix} {names[node]} = {{0}};"
+    yield from compute(nodes[-1])
+
+
 def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes) -> str:
     names = {node: f"v{index}" for index, node in enumerate(nodes)}
     lines = [f"static void {name}(char *const *data, const int64_t *steps, int64_t vectors) {{"]
     lines += [f"    char *p{i} = data[{i}]; const int64_t s{i} = steps[{i}];" for i in range(operands)]
     advance = ", ".join(f"p{i} += s{i}" for i in range(operands))
     lines.append(f"    for (; vectors > 0; vectors--, {advance}) {{")
-    for node in nodes:
-        text = _expression(node, [names[arg] for arg in node.args], lanes)
-        lines.append(f"        v{lanes.mask if node.is_mask else lanes.suffix} {names[node]} = {text};")
+    lines += [f"        {line}" for line in _statements(nodes, names, lanes)]
     if nodes[-1].is_mask:
         lines.append(f"        v_store_mask_{lanes.mask}((uint8_t *)p0, {names[nodes[-1]]});")
     else:
@@ -145,8 +182,11 @@ def _graph(op: Declaration, lanes: Lanes, known: dict[str, Declaration]) -> list
     def expand(name: str) -> tuple[str, str] | None:
         return None if name in lanes.natives or name not in known else (known[name].inputs, body(known[name]))
 
+    names = ", ".join(name for name, _ in bodies.split_inputs(op.inputs))
+    text = f"{op.name}({names})" if op.name in lanes.natives else body(op)
     try:
-        return list(bodies.in_order(bodies.parse(body(op), op.inputs, expand, lanes is _BYTES)))
+        result = bodies.parse(text, op.inputs, expand, lanes is _BYTES, lanes.suffix == "f32")
+        return list(bodies.in_order(result))
     except RecursionError:
         raise ValueError("the body calls itself, and C has no such function") from None
 
@@ -168,7 +208,7 @@ def _op_source(op: Declaration, known: dict[str, Declaration]) -> tuple[str, str
         name = f"{op.name}_loop_{lanes.suffix}"
         loops.append(_loop(name, len(masks), nodes, lanes))
         slots.append(f"[{lanes.slot}] = {name}")
-        cost = max(cost, sum(lanes.natives[node.op][1] for node in nodes if node.args))
+        cost = max(cost, _cost(nodes, lanes))
     bits = sum(is_mask << i for i, is_mask in enumerate(masks))
     entry = f'    {{"{op.name}", DG_ISA, {len(masks)}, {bits}, {cost}, {{{", ".join(slots)}}}}},'
     return "\n".join(loops), entry

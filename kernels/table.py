@@ -30,7 +30,7 @@ def all_ops() -> dict[str, Op]:
 
 
 OPS.load_all = all_ops
-set_complex_forms(lambda op: import_module("dygrad.kernels.ops._complex_forms").FORMS.get(op.name))
+set_complex_forms(cache(lambda op: import_module("dygrad.kernels.ops._complex_forms").FORMS.get(op.name)))
 for_every_op(native.register_kernels)
 flags.define(
     "FLAGS_conv_winograd", True, "On the CPU, use Winograd's method for 3 x 3 kernels.", native.allow_winograd

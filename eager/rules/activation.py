@@ -4,7 +4,7 @@ from dygrad.eager.rule import rule
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation as ops, activation_grad as fused
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import abs, square
+from dygrad.kernels.ops.math import square
 
 # These rules call only each other, so derivatives of tanh and sigmoid of any order run in fused kernels.
 rule(ops.tanh, x=fused.tanh_grad)
@@ -24,9 +24,9 @@ rule(
     out=(fused.tanh_grad_grad, "gg", "g"),
 )
 
-rule(ops.log_sigmoid, x=lambda g, x: g * ops.sigmoid(-x))
+rule(ops.log_sigmoid, x=fused.log_sigmoid_grad)
 rule(ops.softplus, x=lambda g, x, beta, threshold: fused.softplus_grad(g, x, beta, threshold))
-rule(ops.softsign, x=lambda g, x: g * square(1 / (1 + abs(x))))
+rule(ops.softsign, x=fused.softsign_grad)
 rule(ops.tanhshrink, x=lambda g, x: g * square(ops.tanh(x)))
 
 rule(ops.relu, x=fused.relu_grad)
@@ -41,7 +41,10 @@ rule(
 )
 rule(ops.elu, x=lambda g, x, slope, depth, rate: fused.elu_grad(g, x, slope, depth, rate))
 rule(ops.hardtanh, x=lambda g, x, low, high: fused.hardtanh_grad(g, x, low, high))
-rule(ops.hardsigmoid, x=lambda g, out, slope: fused.hardtanh_grad(g * slope, out, 0, 1))
+rule(ops.hardsigmoid, x=fused.hardsigmoid_grad)
+rule(ops.hardshrink, x=fused.hardshrink_grad)
+rule(ops.softshrink, x=fused.softshrink_grad)
+rule(ops.thresholded_relu, x=fused.thresholded_relu_grad)
 rule(ops.hardswish, x=lambda g, x: fused.hardswish_grad(g, x))
 
 rule(ops.silu, x=fused.silu_grad)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from dygrad.eager.rule import rule
+from dygrad.eager.rule import rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import complex as ops
-from dygrad.kernels.ops.complex import conj
+from dygrad.kernels.ops.complex import conj, multiply_conjugate
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import cos, cosh, exp, log, rsqrt, sin, sinh
 
@@ -41,11 +41,22 @@ def _exponent_grad(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 rule(ops.as_real, x=lambda g: ops.as_complex(g), complex=True)
 rule(ops.as_complex, x=lambda g: ops.as_real(g), complex=True)
 rule(ops.conjugate, x=lambda g: conj(g), complex=True)
-rule(ops.complex_multiply, x=lambda g, y: g * conj(y), y=lambda g, x: g * conj(x), complex=True)
-rule(ops.complex_divide, x=lambda g, y: g / conj(y), y=lambda g, x, y: -g * conj(x / y / y), complex=True)
+rule(ops.from_parts, real=lambda g: ops.real_part(g), imag=lambda g: ops.imaginary_part(g), complex=True)
+rule(ops.complex_add, x=unchanged, y=unchanged, complex=True)
+rule(ops.complex_subtract, x=unchanged, y=lambda g: -g, complex=True)
+rule(ops.complex_multiply, x=(multiply_conjugate, "y"), y=(multiply_conjugate, "x"), complex=True)
+rule(multiply_conjugate, x=(ops.complex_multiply, "y"), y=lambda g, x: multiply_conjugate(x, g), complex=True)
+rule(
+    ops.complex_divide,
+    x=lambda g, y: g / conj(y),
+    y=lambda g, y, out: multiply_conjugate(-g, out / y),
+    complex=True,
+)
+rule(ops.complex_exp, x=(multiply_conjugate, "out"), complex=True)
+rule(ops.complex_abs, x=lambda g, x: ops.complex_direction(x, g), complex=True)
 rule(ops.complex_pow, x=_base_grad, y=_exponent_grad, complex=True)
 rule(
     ops.complex_function,
-    x=lambda g, x, out, function: g * conj(_DERIVATIVES[function](x, out)),
+    x=lambda g, x, out, function: multiply_conjugate(g, _DERIVATIVES[function](x, out)),
     complex=True,
 )

@@ -3,21 +3,27 @@ import math
 from dygrad.eager.rule import rule
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import exp
+from dygrad.kernels.ops.math_grad import erf_grad, sinc_grad
 from dygrad.kernels.ops.special import (
     digamma,
     erfinv,
     gamma_by_quadrature,
+    hurwitz_zeta,
     incomplete_gamma,
     lgamma,
     poisson_term,
     polygamma,
+    sinc,
+    trigamma,
 )
 
 rule(lgamma, x=lambda g, x: g * digamma(x))
-rule(digamma, x=lambda g, x: g * polygamma(x, 1))
+rule(digamma, x=lambda g, x: g * trigamma(x))
+rule(trigamma, x=lambda g, x: g * polygamma(x, 2))
+rule(hurwitz_zeta, x=lambda g, x, power: g * (-power * hurwitz_zeta(x, power + 1)))
 rule(polygamma, x=lambda g, x, n: g * polygamma(x, n + 1))
-rule(erfinv, x=lambda g, out: g * (exp(out * out) * (math.sqrt(math.pi) / 2)))
+rule(erfinv, x=lambda g, out: erf_grad(g, out, math.sqrt(math.pi) / 2, 1))
+rule(sinc, x=sinc_grad)
 
 
 def _gamma_density(x: Tensor, y: Tensor) -> Tensor:

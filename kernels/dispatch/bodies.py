@@ -2,8 +2,10 @@
 
 A body is assignments followed by one expression, in Python's syntax: numbers, `inf`, `nan` and `pi`,
 operators, comparisons, `a if c else b`, and calls to other elementwise ops by name. Both sides of a
-conditional are computed. `parse` turns it into a graph, which the build turns into C loops and
-`composite` into calls of ops. The build loads this file by path, so it imports nothing from dygrad.
+conditional may be computed. `fma(a, b, c)` is `a * b + c`, rounded once or twice, and `name_terms(x)` is
+that polynomial or quotient in polynomials.txt, as long as the dtype needs. `parse` turns a body into a graph,
+which the build turns into C loops and `composite` into calls of ops. The build loads this file by path, so it
+imports nothing from dygrad.
 """
 
 from __future__ import annotations
@@ -12,7 +14,9 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -80,6 +84,11 @@ class Node:
 Expander = Callable[[str], "tuple[Sequence[str], str] | None"]
 
 
+class _Reading(NamedTuple):
+    expand: Expander | None
+    is_single: bool
+
+
 def split_inputs(inputs: str | Sequence[str]) -> list[tuple[str, bool]]:
     """Each input's name, and whether it is declared bool, as in `"condition: bool, x, y"`."""
     parts = [text.partition(":") for text in (inputs.split(",") if isinstance(inputs, str) else inputs)]
@@ -98,7 +107,35 @@ def _as_mask(node: Node) -> Node:
     return node if node.is_mask else Node("not_equal", (node, _constant(0)), True)
 
 
-def _apply(op: str, args: list[Node], expand: Expander | None) -> Node:
+@cache
+def _tables() -> dict[tuple[str, str], str]:
+    lines = Path(__file__).with_name("polynomials.txt").read_text("utf-8").splitlines()
+    return {(name, dtype): terms for name, dtype, terms in (line.split(maxsplit=2) for line in lines[1:])}
+
+
+def _polynomial(terms: list[Node], x: Node) -> Node:
+    """A long one runs as two chains, even and odd powers, to halve the latency."""
+    total, rest = terms[0], terms[1:]
+    if len(terms) > 11:
+        square, other, rest = Node("multiply", (x, x)), terms[1], terms[2:]
+        while len(rest) > 3:
+            total, other = Node("fma", (total, square, rest[0])), Node("fma", (other, square, rest[1]))
+            rest = rest[2:]
+        rest = [other, *rest]
+    for term in rest:
+        total = Node("fma", (total, x, term))
+    return total
+
+
+def _tabulated(name: str, args: list[Node], is_single: bool) -> Node:
+    table = _tables().get((name, "float32" if is_single else "float64"))
+    if table is None or len(args) != 1:
+        raise BodyError(f"{name} must be in polynomials.txt, and takes one argument")
+    parts = [_polynomial([_constant(float(c)) for c in part.split()], args[0]) for part in table.split("/")]
+    return Node("divide", parts) if len(parts) > 1 else parts[0]
+
+
+def _apply(op: str, args: list[Node], reading: _Reading) -> Node:
     if op in _FOLDED and all(arg.op == "constant" for arg in args):
         return _constant(_FOLDED[op](*(arg.value for arg in args)))
     if op in _BITWISE and all(arg.is_mask for arg in args):
@@ -108,19 +145,21 @@ def _apply(op: str, args: list[Node], expand: Expander | None) -> Node:
     if op == "where":
         return Node(op, (_as_mask(args[0]), *map(_as_number, args[1:])))
     args = [_as_number(arg) for arg in args]
-    definition = expand(op) if expand else None
+    if op.endswith("_terms"):
+        return _tabulated(op, args, reading.is_single)
+    definition = reading.expand(op) if reading.expand else None
     if definition is None:
         return Node(op, args, op in _PREDICATES)
     inputs = split_inputs(definition[0])
     if len(inputs) != len(args):
         raise BodyError(f"{op} takes {len(inputs)} arguments, but got {len(args)}")
     names = {name: _as_mask(arg) if mask else arg for (name, mask), arg in zip(inputs, args, strict=True)}
-    return _read_body(definition[1], names, expand)
+    return _read_body(definition[1], names, reading)
 
 
-def _read(tree: ast.expr, names: dict[str, Node], expand: Expander | None) -> Node:
+def _read(tree: ast.expr, names: dict[str, Node], reading: _Reading) -> Node:
     def apply(op: str, *operands: ast.expr) -> Node:
-        return _apply(op, [_read(operand, names, expand) for operand in operands], expand)
+        return _apply(op, [_read(operand, names, reading) for operand in operands], reading)
 
     match tree:
         case ast.Constant(value=int() | float() as value):
@@ -142,7 +181,7 @@ def _read(tree: ast.expr, names: dict[str, Node], expand: Expander | None) -> No
     raise BodyError(f"`{ast.unparse(tree)}` is not an input, a constant or a supported expression")
 
 
-def _read_body(body: str, names: dict[str, Node], expand: Expander | None) -> Node:
+def _read_body(body: str, names: dict[str, Node], reading: _Reading) -> Node:
     try:
         statements = ast.parse("\n".join(line.strip() for line in body.splitlines())).body
     except SyntaxError as error:
@@ -150,23 +189,27 @@ def _read_body(body: str, names: dict[str, Node], expand: Expander | None) -> No
     for statement in statements:
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                names[name] = _read(value, names, expand)
+                names[name] = _read(value, names, reading)
             case ast.Expr(value=value) if statement is statements[-1]:
-                return _read(value, names, expand)
+                return _read(value, names, reading)
             case _:
                 break
     raise BodyError(f"`{body}` must be assignments to names, followed by one expression")
 
 
 def parse(
-    body: str, inputs: str | Sequence[str], expand: Expander | None = None, all_masks: bool = False
+    body: str,
+    inputs: str | Sequence[str],
+    expand: Expander | None = None,
+    all_masks: bool = False,
+    is_single: bool = False,
 ) -> Node:
-    """The body's result. `all_masks` reads every input as a mask, for the bool dtype."""
+    """The body's result. `all_masks` reads every input as a mask, for bool. `is_single` is for float32."""
     names = {
         name: Node("input", is_mask=is_mask or all_masks, value=position)
         for position, (name, is_mask) in enumerate(split_inputs(inputs))
     }
-    return _read_body(body, names, expand)
+    return _read_body(body, names, _Reading(expand, is_single))
 
 
 def in_order(result: Node) -> list[Node]:
@@ -185,16 +228,24 @@ def in_order(result: Node) -> list[Node]:
 
 def composite(body: str, inputs: str | Sequence[str], ops: Mapping[str, Any]) -> Callable[..., Any]:
     """The body as a function that calls `ops`. It takes Python numbers, and tensors of one dtype."""
-    nodes = in_order(parse(body, inputs))
     numeric = [position for position, (_, is_mask) in enumerate(split_inputs(inputs)) if not is_mask]
-    try:
-        calls = {node: ops[node.op] for node in nodes if node.args}
-    except KeyError as name:
-        raise BodyError(f"`{body}` calls {name.args[0]}, which is not an op") from None
-    last_use = {arg: node for node in nodes for arg in node.args}
+
+    @cache
+    def steps(is_single: bool) -> tuple[list[Node], dict[Node, Any], dict[Node, Node]]:
+        nodes = in_order(parse(body, inputs, is_single=is_single))
+        try:
+            calls = {
+                node: ops["multiply_add" if node.op == "fma" else node.op] for node in nodes if node.args
+            }
+        except KeyError as name:
+            raise BodyError(f"`{body}` calls {name.args[0]}, which is not an op") from None
+        return nodes, calls, {arg: node for node in nodes for arg in node.args}
+
+    steps(True)  # A faulty body is reported at once.
 
     def run(*operands: Any) -> Any:
         like = next((operands[i] for i in numeric if not isinstance(operands[i], int | float)), None)
+        nodes, calls, last_use = steps(like is None or like.dtype.itemsize < 8)
         values: dict[Node, Any] = {}
         for node in nodes:
             if not node.args:

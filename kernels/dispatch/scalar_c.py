@@ -29,7 +29,8 @@ CUDA = Dialect("__device__ __forceinline__", "long long", "f")
 OPENCL = Dialect("static inline", "long", "")
 
 # {0}, {1} and {2} are arguments, {T} and {U} the type and its unsigned form, {S} its tag in the prelude's
-# names, and {f} the math library's suffix. A call to any other op is replaced by that op's body.
+# names, and {f} the math library's suffix. These stand in for the bodies of the ops so named. A call to
+# any other op is replaced by that op's body.
 _LIBRARY_UNARY = (
     *("floor", "ceil", "trunc", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "tanh", "erf", "erfc"),
@@ -63,9 +64,12 @@ _FLOATS = {
     **_SHARED,
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in bodies.C_ARITHMETIC.items()},
     **{name: f"{name}{{f}}({{0}})" for name in _LIBRARY_UNARY},
-    **{name: f"{name}{{f}}({{0}}, {{1}})" for name in ("pow", "atan2", "hypot", "copysign")},
+    **{name: f"{name}{{f}}({{0}}, {{1}})" for name in ("pow", "atan2", "hypot", "copysign", "nextafter")},
     "negative": "-{0}",
     "divide": "{0} / {1}",
+    "fma": "{0} * {1} + {2}",
+    "ldexp": "{1} == {1} ? ldexp{f}({0}, {1} < -9999 ? -9999 : {1} > 9999 ? 9999 : (int){1}) : {1}",
+    "frexp_exponent": "{0} != 0 && fabs{f}({0}) < INFINITY ? logb{f}({0}) + 1 : 0",
     "abs": "fabs{f}({0})",
     "round": "rint{f}({0})",
     "sigmoid": "dg_sigmoid_{S}({0})",
@@ -161,7 +165,8 @@ def function(op: Any, dtype: DType, dialect: Dialect, name: str) -> str:
     def c_type(is_mask: bool) -> str:
         return "bool" if is_mask else spellings["T"]
 
-    nodes = bodies.in_order(bodies.parse(body(op), op.operands, expand, dtype is bool_))
+    call = f"{op.name}({', '.join(op.inputs)})" if op.name in natives else body(op)
+    nodes = bodies.in_order(bodies.parse(call, op.operands, expand, dtype is bool_, dtype is not float64))
     names = {node: f"x{node.value}" if node.op == "input" else f"v{i}" for i, node in enumerate(nodes)}
     inputs = bodies.split_inputs(op.operands)
     parameters = ", ".join(

@@ -9,26 +9,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import complex as ops, logic, reduction, scan
 from dygrad.kernels.ops._axes import Shape, reduced_count
+from dygrad.kernels.ops._numbers import as_tensors
 from dygrad.kernels.ops.complex import as_complex, as_real, complex_function, from_parts, parts, real_part
 from dygrad.kernels.ops.copy import clone, full
-from dygrad.kernels.ops.math import hypot, round
+from dygrad.kernels.ops.math import round
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.view import subscript
 
 Operand = Tensor | complex
 
 
-def _tensors(*operands: Operand) -> list[Tensor]:
-    like = next(operand for operand in operands if isinstance(operand, Tensor))
-    return [x if isinstance(x, Tensor) else full((), x, like.dtype, like._device) for x in operands]
-
-
 def _on_pairs(combine: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
-    return combine(*map(as_real, _tensors(x, y)))
+    return combine(*map(as_real, as_tensors(x, y)))
 
 
 def _where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
@@ -42,16 +39,28 @@ def _equal(x: Operand, y: Operand) -> Tensor:
 
 
 def _isclose(x: Operand, y: Operand, rtol: Operand, atol: Operand) -> Tensor:
-    x, y = _tensors(x, y)
+    x, y = as_tensors(x, y)
     gap = abs(x - y)
     relative, absolute = (real_part(tol) if isinstance(tol, Tensor) else tol.real for tol in (rtol, atol))
     return (x == y) | (gap <= absolute + relative * abs(y)) & (gap < math.inf)
 
 
-def _sign(x: Tensor) -> Tensor:
-    size = abs(x)
-    divisor = logic.where(size == 0, math.inf, size)
-    return as_complex(as_real(x) / subscript(divisor, (..., None)))
+def _sinc(x: Tensor) -> Tensor:
+    # Near 0 the series, whose derivatives do not cancel.
+    is_small = abs(x) < 0.1
+    square, far = (math.pi * logic.where(is_small, x, 0)) ** 2, logic.where(is_small, 1, x)
+    series: Any = 1.0
+    for k in range(12, 0, -2):
+        series = 1 - series * square / (k * (k + 1))
+    nearest = round(real_part(far.detach()))
+    sine = (1 - 2 * (nearest % 2)) * complex_function(math.pi * (far - nearest), "sin")
+    return logic.where(is_small, series, sine / (math.pi * far))
+
+
+def _logit(x: Tensor, low: Any, high: Any) -> Tensor:
+    if low.real != -math.inf:
+        raise InvalidArgumentError("logit: complex numbers have no order, so eps must be None.")
+    return complex_function(x / (1 - x), "log")
 
 
 def _sum(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
@@ -78,13 +87,13 @@ def _matmul(
 
 def _sigmoid(x: Tensor) -> Tensor:
     is_left = real_part(x) < 0  # Either way the exponential cannot overflow.
-    small = complex_function(logic.where(is_left, x, -x), "exp")
+    small = ops.complex_exp(logic.where(is_left, x, -x))
     return logic.where(is_left, small, 1) / (1 + small)
 
 
 def _softplus(x: Tensor, beta: Operand, threshold: Any) -> Tensor:
     is_linear = real_part(x * beta) > threshold.real
-    curved = complex_function(complex_function(logic.where(is_linear, 0, x * beta), "exp"), "log1p")
+    curved = complex_function(ops.complex_exp(logic.where(is_linear, 0, x * beta)), "log1p")
     return logic.where(is_linear, x, curved / beta)
 
 
@@ -99,20 +108,23 @@ def _composite_of(op: Any) -> Callable[..., Tensor]:
 
 FORMS: dict[str, Callable[..., Tensor]] = {
     **{name.replace("arc", "a"): _function(name) for name in ops.FUNCTIONS},
-    "add": lambda x, y: as_complex(_on_pairs(Tensor.__add__, x, y)),
-    "subtract": lambda x, y: as_complex(_on_pairs(Tensor.__sub__, x, y)),
-    "negative": lambda x: as_complex(-as_real(x)),
-    "multiply": lambda x, y: ops.complex_multiply(*_tensors(x, y)),
-    "divide": lambda x, y: ops.complex_divide(*_tensors(x, y)),
-    "pow": lambda x, y: ops.complex_pow(*_tensors(x, y)),
+    "exp": ops.complex_exp,
+    "add": lambda x, y: ops.complex_add(*as_tensors(x, y)),
+    "subtract": lambda x, y: ops.complex_subtract(*as_tensors(x, y)),
+    "negative": lambda x: ops.complex_subtract(*as_tensors(complex(-0.0, -0.0), x)),
+    "multiply": lambda x, y: ops.complex_multiply(*as_tensors(x, y)),
+    "divide": lambda x, y: ops.complex_divide(*as_tensors(x, y)),
+    "pow": lambda x, y: ops.complex_pow(*as_tensors(x, y)),
     "multiply_add": lambda x, scale, bias: x * scale + bias,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / complex_function(x, "sqrt"),
     "log2": lambda x: as_complex(as_real(complex_function(x, "log")) / math.log(2)),
     "log10": lambda x: as_complex(as_real(complex_function(x, "log")) / math.log(10)),
-    "abs": lambda x: hypot(*parts(x)),
-    "sign": _sign,
+    "abs": ops.complex_abs,
+    "sign": lambda x: ops.complex_direction(x, full((), 1, ops.real_dtype(x.dtype), x._device)),
+    "sinc": _sinc,
+    "logit": _logit,
     "round": lambda x: as_complex(round(as_real(x))),
     "lerp": lambda x, y, weight: x + weight * (y - x),
     "sigmoid": _sigmoid,

@@ -16,7 +16,14 @@ sigmoid = unary(
     body="sigmoid(x)",
     composite=written_as("x", "below = x < 0; e = exp(x if below else -x); (e if below else 1) / (e + 1)"),
 )
-log_sigmoid = unary("log_sigmoid", FLOATS, body="minimum(x, 0) - log1p(exp(-abs(x)))")
+# log1p(e) is 2 atanh(s / 2).
+log_sigmoid = unary(
+    "log_sigmoid",
+    FLOATS,
+    body="""e = exp(-abs(x)); s = e / fma(e, 0.5, 1); z = s * s
+    -(fma(s * z, softplus_terms(z), s) - minimum(x, 0))""",
+    composite=written_as("x", "-(log1p(exp(-abs(x))) - minimum(x, 0))"),
+)
 softplus = elementwise(
     "softplus",
     "x, beta, threshold",
@@ -26,9 +33,14 @@ softplus = elementwise(
 )
 softsign = unary("softsign", FLOATS, body="t = clip(x, -1e30, 1e30); t / (1 + abs(t))")
 tanhshrink = unary("tanhshrink", FLOATS, body="x - tanh(x)", precision=FLOAT32_AT_O1)
+hardshrink = elementwise("hardshrink", "x, threshold", FLOATS, body="0 if abs(x) < threshold else x")
+softshrink = elementwise("softshrink", "x, threshold", FLOATS, body="x - clip(x, -threshold, threshold)")
 
 relu = unary("relu", NUMBERS, body="maximum(x, 0)", composite=written_as("x", "0 if x < 0 else x"))
 leaky_relu = elementwise("leaky_relu", "x, slope", FLOATS, body="x * slope if x < 0 else x")
+thresholded_relu = elementwise(
+    "thresholded_relu", "x, threshold, value", FLOATS, body="value if x <= threshold else x"
+)
 # ELU, SELU and CELU are this with different constants.
 elu = elementwise(
     "elu", "x, slope, depth, rate", FLOATS, body="x * slope if x > 0 else depth * expm1(x * rate)"
@@ -45,7 +57,7 @@ gelu = unary("gelu", FLOATS, body="maximum(x, -1000) * normal_cdf(x)")
 gelu_tanh = unary(
     "gelu_tanh",
     FLOATS,
-    body="maximum(x, -1000) * sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * x * x))",
+    body="maximum(x, -1000) * sigmoid(x * fma(x * x, sqrt(8 / pi) * 0.044715, sqrt(8 / pi)))",
 )
 # With n = exp(x) (exp(x) + 2), tanh(softplus(x)) is n / (n + 2).
 mish = unary(

@@ -10,6 +10,8 @@ tanh_grad = gradient("tanh_grad", "g, out", body="g * (1 - out * out)")
 tanh_grad_grad = gradient("tanh_grad_grad", "gg, g, out", body="-2 * gg * g * out")
 sigmoid_grad = gradient("sigmoid_grad", "g, out", body="g * (out * (1 - out))")
 sigmoid_grad_grad = gradient("sigmoid_grad_grad", "gg, g, out", body="gg * g * (1 - 2 * out)")
+log_sigmoid_grad = gradient("log_sigmoid_grad", "g, x", body="g * sigmoid(-x)")
+softsign_grad = gradient("softsign_grad", "g, x", body="r = 1 / (1 + abs(x)); g * (r * r)")
 softplus_grad = gradient(
     "softplus_grad", "g, x, beta, threshold", body="t = x * beta; g if t > threshold else g * sigmoid(t)"
 )
@@ -23,6 +25,12 @@ elu_grad = gradient(
     body="above = x > 0; g * (slope if above else depth * rate * exp(0 if above else x * rate))",
 )
 hardtanh_grad = gradient("hardtanh_grad", "g, x, low, high", body="0 if (x <= low) | (x >= high) else g")
+hardsigmoid_grad = gradient("hardsigmoid_grad", "g, out, slope", body="hardtanh_grad(g * slope, out, 0, 1)")
+hardshrink_grad = gradient("hardshrink_grad", "g, x, threshold", body="0 if abs(x) < threshold else g")
+softshrink_grad = gradient("softshrink_grad", "g, x, threshold", body="0 if abs(x) <= threshold else g")
+thresholded_relu_grad = gradient(
+    "thresholded_relu_grad", "g, x, threshold", body="0 if x <= threshold else g"
+)
 hardswish_grad = gradient(
     "hardswish_grad", "g, x", body="0 if x <= -3 else g if x >= 3 else g * (clip(x, -3, 3) / 3 + 0.5)"
 )
@@ -34,7 +42,7 @@ swiglu_grad = gradient("swiglu_grad", "g, x, y", body="silu_grad(g * y, x)")
 gelu_grad = gradient(
     "gelu_grad",
     "g, x",
-    body="t = clip(x, -1000, 1000); g * (normal_cdf(x) + t * (1 / sqrt(2 * pi)) * exp(t * t * -0.5))",
+    body="g * fma(clip(x, -1000, 1000) * (1 / sqrt(2 * pi)), bell_curve(x), normal_cdf(x))",
 )
 gelu_tanh_grad = gradient(
     "gelu_tanh_grad",

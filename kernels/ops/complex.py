@@ -1,8 +1,9 @@
-"""Complex numbers: the way to and from pairs of reals, and the arithmetic that the array library does.
+"""Complex numbers: the way to and from pairs of reals, and their arithmetic.
 
 The real ops take complex operands through the forms in _complex_forms.py.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -20,7 +21,9 @@ from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
-from dygrad.kernels.ops.view import bitcast, reshape, subscript
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.math import hypot
+from dygrad.kernels.ops.view import bitcast, broadcast, reshape, subscript
 
 Array = np.ndarray[Any, Any]  # or that of the module `xp`, which a device supplies
 
@@ -71,9 +74,26 @@ def parts(x: Tensor) -> tuple[Tensor, Tensor]:
     return subscript(pairs, (..., 0)), subscript(pairs, (..., 1))
 
 
-def from_parts(real: Tensor, imag: Tensor) -> Tensor:
-    """The complex tensor with two parts of one shape."""
-    return as_complex(concat(subscript(real, (..., None)), subscript(imag, (..., None)), -1))
+def _infer_from_parts(real: Tensor, imag: Tensor) -> Spec:
+    shape, dtype = _infer_pair("from_parts", real, imag)
+    return shape, complex_dtype(dtype)
+
+
+def _from_parts(real: Tensor, imag: Tensor) -> Tensor:
+    shape = broadcast_shapes("from_parts", real._shape, imag._shape)
+    return as_complex(concat(*[subscript(broadcast(x, shape), (..., None)) for x in (real, imag)], -1))
+
+
+from_parts = general(
+    "from_parts",
+    "real, imag",
+    "",
+    (float32, float64),
+    infer=_infer_from_parts,
+    composite=_from_parts,
+    precision=FLOAT32,
+    linear=True,
+)
 
 
 def real_part(x: Tensor) -> Tensor:
@@ -117,6 +137,24 @@ def _pair_op(name: str, ufunc: str, composite: Callable[..., Tensor] | None = No
     )
 
 
+def _composed_pair_op(name: str, composite: Callable[[Tensor, Tensor], Tensor], linear: bool = False) -> Op:
+    infer = partial(_infer_pair, name)
+    return general(name, "x, y", "", COMPLEXES, infer=infer, composite=composite, linear=linear)
+
+
+def _infer_direction(x: Tensor, size: Tensor) -> Spec:
+    if size.dtype is not real_dtype(x.dtype):
+        raise InvalidTypeError(f"complex_direction: size must be {real_dtype(x.dtype).name}.")
+    return broadcast_shapes("complex_direction", x._shape, size._shape), x.dtype
+
+
+def _direction(x: Tensor, size: Tensor) -> Tensor:
+    real, imag = parts(x)
+    radius = hypot(real, imag)
+    radius = where(radius == 0, math.inf, radius)
+    return from_parts(size * (real / radius), size * (imag / radius))
+
+
 def _infer_function(x: Tensor, function: str) -> Spec:
     if function not in FUNCTIONS:
         raise InvalidArgumentError(f"complex_function: there is no function called {function!r}.")
@@ -146,4 +184,29 @@ complex_divide = _pair_op("complex_divide", "divide")
 complex_pow = _pair_op("complex_pow", "power")
 complex_function = library_op(
     "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function
+)
+complex_exp = general(
+    "complex_exp",
+    "x",
+    "",
+    COMPLEXES,
+    infer=lambda x: (x._shape, x.dtype),
+    composite=lambda x: complex_function(x, "exp"),
+)
+complex_add = _composed_pair_op("complex_add", lambda x, y: as_complex(as_real(x) + as_real(y)), True)
+complex_subtract = _composed_pair_op(
+    "complex_subtract", lambda x, y: as_complex(as_real(x) - as_real(y)), True
+)
+multiply_conjugate = _composed_pair_op("multiply_conjugate", lambda x, y: complex_multiply(x, conjugate(y)))
+complex_abs = general(
+    "complex_abs",
+    "x",
+    "",
+    COMPLEXES,
+    infer=lambda x: (x._shape, real_dtype(x.dtype)),
+    composite=lambda x: hypot(*parts(x)),
+)
+# size * x / |x|, and 0 at 0.
+complex_direction = general(
+    "complex_direction", "x, size", "", COMPLEXES, infer=_infer_direction, composite=_direction
 )

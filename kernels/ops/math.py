@@ -11,7 +11,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.dispatch.interop import to_numpy
-from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
+from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1, UNTOUCHED
 
 
 def _values(operand: Tensor | int) -> Any:
@@ -27,6 +27,8 @@ def _check_divisor(op: str, x: Tensor | int, y: Tensor | int) -> None:
 
 
 def _check_power(op: str, x: Tensor | int, y: Tensor | int) -> None:
+    if type(y) is int and y >= 0:
+        return
     if np.any(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
         raise InvalidArgumentError(f"{op}: the integer 0 has no negative power. Cast to floats.")
 
@@ -81,12 +83,8 @@ lerp = elementwise(
 hypot = binary(
     "hypot",
     FLOATS,
-    body="hypot(x, y)",
-    composite=written_as(
-        "x, y",
-        """large = maximum(abs(x), abs(y)); ratio = minimum(abs(x), abs(y)) / large
-        inf if isinf(x) | isinf(y) else 0 if large == 0 else large * sqrt(1 + ratio * ratio)""",
-    ),
+    body="""large = maximum(abs(x), abs(y)); ratio = minimum(abs(x), abs(y)) / large
+    inf if isinf(x) | isinf(y) else 0 if large == 0 else large * sqrt(1 + ratio * ratio)""",
 )
 
 maximum = binary(
@@ -96,6 +94,16 @@ minimum = binary(
     "minimum", REALS, body="minimum(x, y)", composite=written_as("x, y", "y if y < x else x if y == y else y")
 )
 clip = elementwise("clip", "x, low, high", NUMBERS, body="minimum(maximum(x, low), high)")
+fmax = binary("fmax", REALS, body="y if (x < y) | (x != x) else x", integer_body="maximum(x, y)")
+fmin = binary("fmin", REALS, body="y if (y < x) | (x != x) else x", integer_body="minimum(x, y)")
+heaviside = binary("heaviside", NUMBERS, body="y if x == 0 else 1 if x > 0 else 0 if x < 0 else x")
+nan_to_num = elementwise(
+    "nan_to_num",
+    "x, for_nan, posinf, neginf",
+    FLOATS,
+    body="posinf if x == inf else neginf if x == -inf else x if x == x else for_nan",
+    precision=UNTOUCHED,
+)
 
 floor = unary("floor", NUMBERS, body="floor(x)", integer_body="x", primitive=True)
 ceil = unary("ceil", NUMBERS, body="ceil(x)", integer_body="x", composite=written_as("x", "-floor(-x)", "x"))
@@ -118,6 +126,7 @@ round = unary(
         "x",
     ),
 )
+frac = unary("frac", NUMBERS, body="x - trunc(x)")
 
 exp = unary("exp", FLOATS, body="exp(x)", primitive=True, precision=FLOAT32_AT_O1)
 log = unary("log", FLOATS, body="log(x)", primitive=True, precision=FLOAT32_AT_O1)
@@ -136,60 +145,46 @@ log1p = unary(
     composite=written_as("x", "u = 1 + x; x if u == 1 else log(u) * (1 if x > 1 else x / (u - 1))"),
     precision=FLOAT32_AT_O1,
 )
-log2 = unary(
-    "log2", FLOATS, body="log2(x)", composite=written_as("x", "log(x) / log(2)"), precision=FLOAT32_AT_O1
-)
-log10 = unary(
-    "log10", FLOATS, body="log10(x)", composite=written_as("x", "log(x) / log(10)"), precision=FLOAT32_AT_O1
-)
+log2 = unary("log2", FLOATS, body="log(x) / log(2)", precision=FLOAT32_AT_O1)
+log10 = unary("log10", FLOATS, body="log(x) / log(10)", precision=FLOAT32_AT_O1)
 logaddexp = binary(
     "logaddexp",
     FLOATS,
-    body="maximum(x, y) + log1p(exp(0 if x == y else -abs(x - y)))",
+    body="maximum(x, y) - log_sigmoid(0 if x == y else abs(x - y))",
     precision=FLOAT32_AT_O1,
 )
+logit = elementwise("logit", "x, low, high", FLOATS, body="p = clip(x, low, high); log(p / (1 - p))")
 
 sin = unary("sin", FLOATS, body="sin(x)", primitive=True)
 cos = unary("cos", FLOATS, body="cos(x)", primitive=True)
-tan = unary(
-    "tan", FLOATS, body="tan(x)", composite=written_as("x", "sin(x) / cos(x)"), precision=FLOAT32_AT_O1
-)
-# The composite adds tan(angle - a) twice to a rough guess a, which triples its digits each time.
+tan = unary("tan", FLOATS, body="sin(x) / cos(x)", precision=FLOAT32_AT_O1)
 atan = unary(
     "atan",
     FLOATS,
-    body="atan(x)",
-    composite=written_as(
-        "x",
-        """size = abs(x); t = 1 / size if size > 1 else size
-        a = t / (1 + 0.28 * t * t)
-        s = sin(a); c = cos(a); a = a + (t * c - s) / (c + t * s)
-        s = sin(a); c = cos(a); a = a + (t * c - s) / (c + t * s)
-        copysign(pi / 2 - a if size > 1 else a, x)""",
-    ),
+    body="""size = abs(x); is_far = size > 1; t = 1 / size if is_far else size
+    z = t * t; a = fma(t * z, atan_terms(z), t); copysign(pi / 2 - a if is_far else a, x)""",
 )
 atan2 = binary(
     "atan2",
     FLOATS,
-    body="atan2(x, y)",
-    composite=written_as(
-        "x, y",
-        """a = atan((0 if x == 0 else 1) if abs(x) == abs(y) else abs(x / y))
-        copysign(pi - a if signbit(y) else a, x)""",
-    ),
+    body="""a = atan((0 if x == 0 else 1) if abs(x) == abs(y) else abs(x / y))
+    copysign(pi - a if signbit(y) else a, x)""",
 )
+# Above 1 / 2, acos(x) is twice the asin of sqrt((1 - x) / 2).
 asin = unary(
     "asin",
     FLOATS,
-    body="asin(x)",
-    composite=written_as("x", "atan(x / sqrt((1 - x) * (1 + x)))"),
+    body="""size = abs(x); is_far = size > 0.5; z = fma(size, -0.5, 0.5) if is_far else x * x
+    s = sqrt(z) if is_far else size; a = fma(s * z, asin_terms(z), s)
+    copysign(fma(a, -2, pi / 2) if is_far else a, x)""",
     precision=FLOAT32_AT_O1,
 )
 acos = unary(
     "acos",
     FLOATS,
-    body="acos(x)",
-    composite=written_as("x", "2 * atan(sqrt((1 - x) / (1 + x)))"),
+    body="""size = abs(x); is_far = size > 0.5; z = fma(size, -0.5, 0.5) if is_far else x * x
+    s = sqrt(z) if is_far else x; a = fma(s * z, asin_terms(z), s)
+    (fma(a, -2, pi) if x < 0 else a + a) if is_far else pi / 2 - a""",
     precision=FLOAT32_AT_O1,
 )
 
@@ -197,12 +192,8 @@ acos = unary(
 sinh = unary(
     "sinh",
     FLOATS,
-    body="sinh(x)",
-    composite=written_as(
-        "x",
-        """size = abs(x); e = expm1(size); root = exp(size / 2)
-        copysign((e + e / (e + 1)) / 2 if size < 20 else root * (root / 2), x)""",
-    ),
+    body="""size = abs(x); e = expm1(size); root = exp(size * 0.5)
+    copysign((e + e / (e + 1)) * 0.5 if size < 80 else root * (root * 0.5), x)""",
     precision=FLOAT32_AT_O1,
 )
 cosh = unary(
@@ -247,3 +238,4 @@ erf = unary(
 normal_cdf = unary(
     "normal_cdf", FLOATS, body="normal_cdf(x)", composite=written_as("x", "0.5 * erfc(x * -sqrt(0.5))")
 )
+bell_curve = unary("bell_curve", FLOATS, body="exp(-0.5 * x * x)")

@@ -1,4 +1,4 @@
-"""The gamma function's relatives, the inverse of erf, and the greatest common divisor."""
+"""sinc, the gamma function's relatives, the inverse of erf, and the greatest common divisor."""
 
 import math
 from functools import partial
@@ -6,54 +6,80 @@ from functools import partial
 from dygrad.kernels.core.dtype import FLOATS, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.declare import general, unary
+from dygrad.kernels.dispatch.declare import elementwise, general, unary
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops._axes import Spec, widen
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 
-# Both move the argument up by 10, where Stirling's series reaches float64 precision, and reflect a negative
-# one. In lgamma, y is first that of a + 1, whose large terms cancel inside one logarithm.
+# sin(pi x) is that of the distance to the nearest whole number, with a sign.
+sinc = unary(
+    "sinc",
+    FLOATS,
+    body="""n = round(x); d = x - n; z = d * d; s = fma(z, sinc_terms(z), 1)
+    s if n == 0 else (s if round(n * 0.5) == n * 0.5 else -s) * d / x""",
+)
+# These three reflect a negative argument. Below 8 they are a quotient of polynomials, with the zeros and the
+# pole at 0 taken out. From there on they are Stirling's series.
 lgamma = unary(
     "lgamma",
     FLOATS,
-    body="""a = abs(x); z = a + 10; r = 1 / z; w = r * r
-    s = 1 / 1680 - w * (1 / 1188 - w * (691 / 360360 - w / 156))
-    s = 1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * s))
-    p = (a + 1) * r * ((a + 2) * r) * ((a + 3) * r) * ((a + 4) * r) * ((a + 5) * r) * ((a + 6) * r)
-    p = p * ((a + 7) * r) * ((a + 8) * r) * ((a + 9) * r) * (2.718281828459045 ** 10 / sqrt(2 * pi))
-    y = a * (log(z) - 1) + s * r - log(p * sqrt(r))
-    y = -y - log(abs(sin(pi * (x - round(x)))) / pi) if x < 0 else y - log(a)
-    inf if a == inf else 0 if (x == 1) | (x == 2) else y""",
+    body="""a = abs(x); l = log(a); t = a if a < 1 else a - 1; r = 1 / a
+    near = fma(t * (t - 1), lgamma_terms(t), -l if a < 1 else 0)
+    y = near if a < 8 else fma(a - 0.5, l - 1, fma(r, lgamma_far_terms(r * r), log(2 * pi) / 2 - 0.5))
+    d = abs(x - round(x)); z = d * d
+    (inf if a == inf else -y - l - log(fma(d * z, sinc_terms(z), d))) if x < 0 else y""",
     precision=FLOAT32_AT_O1,
 )
 digamma = unary(
     "digamma",
     FLOATS,
-    body="""a = 1 - x if x < 0 else x; z = a + 10; r = 1 / z; w = r * r
-    s = 1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w * (1 / 132 - w * (691 / 32760 - w / 12)))))
-    s = w * s + 0.5 * r + 1 / (a + 9) + 1 / (a + 8) + 1 / (a + 7) + 1 / (a + 6) + 1 / (a + 5) + 1 / (a + 4)
-    y = log(z) - (s + 1 / (a + 3) + 1 / (a + 2) + 1 / (a + 1)) - 1 / a
-    t = pi * (x - round(x))
-    (nan if t == 0 else y - pi * cos(t) / sin(t)) if x < 0 else y""",
+    body="""a = 1 - x if x < 0 else x; r = 1 / a
+    near = (a - 1.4616321325302124 - 1.243815006546356e-08 + 1.2654465062537432e-16) * digamma_terms(a) * r
+    y = near if a < 8 else log(a) - r * fma(r, digamma_far_terms(r * r), 0.5)
+    d = x - round(x); z = d * d; c = 0.5 - abs(d); w = c * c
+    cotangent = pi * fma(c * w, sinc_terms(w), c) / fma(d * z, sinc_terms(z), d)
+    (nan if d == 0 else y - cotangent) if x < 0 else y""",
     precision=FLOAT32_AT_O1,
 )
-# Winitzki's estimate has three digits, and each of Halley's steps triples them.
+trigamma = unary(
+    "trigamma",
+    FLOATS,
+    body="""a = 1 - x if x < 0 else x; r = 1 / a; w = r * r
+    y = trigamma_terms(a) * w if a < 8 else fma(w, fma(r, trigamma_far_terms(w), 0.5), r)
+    d = x - round(x); z = d * d; s = fma(d * z, sinc_terms(z), d)
+    1 / (s * s) - y if x < 0 else y""",
+    precision=FLOAT32_AT_O1,
+)
+# The sum of (x + k)^-power over k >= 0, for x >= 0: ten terms, then Euler and Maclaurin's formula.
+hurwitz_zeta = elementwise(
+    "hurwitz_zeta",
+    "x, power",
+    FLOATS,
+    body="""p = power; q = -p; z = x + 10; r = 1 / z; w = r * r
+    s = fma((p + 13) * (p + 14) * w, -3617 / 510 / 20922789888000, 7 / 6 / 87178291200)
+    s = fma((p + 11) * (p + 12) * w, s, -691 / 2730 / 479001600)
+    s = fma((p + 9) * (p + 10) * w, s, 5 / 66 / 3628800)
+    s = fma((p + 7) * (p + 8) * w, s, -1 / 30 / 40320)
+    s = fma((p + 5) * (p + 6) * w, s, 1 / 42 / 720)
+    s = fma((p + 3) * (p + 4) * w, s, -1 / 30 / 24)
+    s = fma((p + 1) * (p + 2) * w, s, 1 / 12)
+    s = fma(fma(p * r, s, 0.5), r, 1 / (p - 1)) * z ** (1 - p)
+    s = s + (x + 9) ** q + (x + 8) ** q + (x + 7) ** q + (x + 6) ** q + (x + 5) ** q
+    s + (x + 4) ** q + (x + 3) ** q + (x + 2) ** q + (x + 1) ** q + abs(x) ** q""",
+    precision=FLOAT32_AT_O1,
+)
+# erfinv(x) / x is smooth in w. Only float64 comes close enough to 1 for the last piece.
 erfinv = unary(
     "erfinv",
     FLOATS,
-    body="""a = abs(x); w = -(log1p(-a * a) if a < 0.5 else log((1 - a) * (1 + a)))
-    t = 2 / (pi * 0.147) - w / 2
-    y = sqrt(w / 0.147 / (sqrt(t * t + w / 0.147) + t))
-    u = (1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y if a < 0.5 else y - u / (1 + y * u)
-    u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
-    u = (erf(y) - a if a < 0.5 else 1 - a - erfc(y)) * exp(y * y) * (sqrt(pi) / 2); y = y - u / (1 + y * u)
-    copysign(inf if a == 1 else y, x)""",
+    body="""w = -log((1 - x) * (1 + x)); root = sqrt(w)
+    far = inf if w == inf else erfinv_far_terms(root - 5)
+    x * (erfinv_terms(w - 3.125) if w < 6.25 else erfinv_tail_terms(root - 3.25) if w < 16 else far)""",
     precision=FLOAT32_AT_O1,
 )
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 MAX_ORDER = 30  # the largest whose factorial float32 can hold with room to spare
 
 
@@ -63,26 +89,14 @@ def _infer_polygamma(x: Tensor, n: int) -> Spec:
     return x._shape, x.dtype
 
 
-def _hurwitz_zeta(power: int, start: Tensor) -> Tensor:
-    """The sum of (start + k)^-power over k >= 0: the first terms, then Euler and Maclaurin's formula."""
-    count = 10 + power
-    z = start + count
-    tail = z / (power - 1) + 0.5
-    for k, bernoulli in enumerate(_BERNOULLI, 1):
-        factor = bernoulli * math.perm(power + 2 * k - 2, 2 * k - 1) / math.factorial(2 * k)
-        tail = tail + factor * z ** (1.0 - 2 * k)
-    total = where(z == math.inf, 0, tail / z * z ** (1.0 - power))
-    for k in reversed(range(count)):
-        total = total + (start + k) ** float(-power)
-    return total
-
-
 def _polygamma(x: Tensor, n: int) -> Tensor:
+    if n == 1:
+        return trigamma(x)
     # Left of 0, the terms from x up to its fractional part are a difference of two sums that go left.
     is_negative, fraction = x < 0, x - ops.floor(x)
-    passed = _hurwitz_zeta(n + 1, ops.ceil(x) - x + (fraction == 0)) - _hurwitz_zeta(n + 1, 1 - x)
+    passed = hurwitz_zeta(ops.ceil(x) - x + (fraction == 0), n + 1) - hurwitz_zeta(1 + abs(x), n + 1)
     sign = 1.0 if n % 2 else -1.0
-    total = _hurwitz_zeta(n + 1, where(is_negative, fraction, x)) + where(is_negative, sign * passed, 0)
+    total = hurwitz_zeta(where(is_negative, fraction, x), n + 1) + where(is_negative, sign * passed, 0)
     return total * (sign * math.factorial(n))
 
 

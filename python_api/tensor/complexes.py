@@ -9,7 +9,6 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import complex as ops
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.math import atan2, cos, sin
-from dygrad.kernels.ops.view import broadcast
 
 __all__ = [
     "angle", "as_complex", "as_real", "complex", "conj", "imag", "isreal", "polar", "real", "view_as_complex",
@@ -49,13 +48,13 @@ def isreal(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def _real_pair(op: str, **given: Tensor) -> list[Tensor]:
-    """Two real tensors in one shape, and in the dtype of a complex number's parts."""
+    """Two real tensors that broadcast together, in the dtype of a complex number's parts."""
     first, second = (floating(x, op, arg) for arg, x in given.items())
     dtype = promote(promote(first.dtype, second.dtype), float32)
     if dtype.is_complex:
         raise InvalidTypeError(f"{op}: {' and '.join(given)} must be real, but one is complex.")
-    shape = broadcast_shapes(op, first._shape, second._shape)
-    return [broadcast(in_dtype(x, dtype), shape) for x in (first, second)]
+    broadcast_shapes(op, first._shape, second._shape)
+    return [in_dtype(x, dtype) for x in (first, second)]
 
 
 @api(owns_errors=True)

@@ -81,6 +81,8 @@ def divide(
         raise InvalidArgumentError(
             f"divide: rounding_mode must be None, 'floor' or 'trunc', but got {rounding_mode!r}."
         )
+    if rounding_mode == "trunc" and isinstance(x, Tensor) and x.dtype.is_floating_point:
+        return ops.trunc(ops.divide(x, y))
     floored = ops.floor_divide(x, y)
     if rounding_mode == "floor":
         return floored
@@ -125,16 +127,16 @@ def minimum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     return ops.minimum(x, y)
 
 
-@api(method=True)
+@api(method=True, op=ops.fmax)
 def fmax(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """The larger of x and y, passing over a NaN."""
-    return logic.where(logic.less_than(x, y) | logic.isnan(x), y, x)
+    return ops.fmax(x, y)
 
 
-@api(method=True)
+@api(method=True, op=ops.fmin)
 def fmin(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """The smaller of x and y, passing over a NaN."""
-    return logic.where(logic.greater_than(x, y) | logic.isnan(x), y, x)
+    return ops.fmin(x, y)
 
 
 @api(method=True)
@@ -275,10 +277,10 @@ def _round_floats(x: Tensor, decimals: int) -> Tensor:
     return in_dtype(rounded, x.dtype)
 
 
-@api(method=True)
+@api(method=True, op=ops.frac)
 def frac(x: Tensor, name: str | None = None) -> Tensor:
     """x - trunc(x)."""
-    return ops.subtract(x, ops.trunc(x))
+    return ops.frac(x)
 
 
 @api(method=True, op=ops.square)
@@ -317,10 +319,10 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor | float, name: str | None = None) 
     return ops.lerp(x, y, weight)
 
 
-@api(method=True)
+@api(method=True, op=ops.heaviside)
 def heaviside(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """0 where x < 0, y where x is 0, and 1 where x > 0."""
-    return logic.where(logic.equal(x, 0), y, ops.maximum(ops.sign(x), 0))
+    return ops.heaviside(x, y)
 
 
 @api(method=True)
@@ -338,10 +340,7 @@ def nan_to_num(
     nan = number(nan, "nan_to_num", "nan")
     posinf = largest if posinf is None else number(posinf, "nan_to_num", "posinf")
     neginf = -largest if neginf is None else number(neginf, "nan_to_num", "neginf")
-    if is_exact(x):
-        return clone(x)
-    bounded = logic.where(x == math.inf, posinf, logic.where(x == -math.inf, neginf, x))
-    return logic.where(logic.isnan(x), nan, bounded)
+    return clone(x) if is_exact(x) else ops.nan_to_num(x, nan, posinf, neginf)
 
 
 @api(method=True)

@@ -155,12 +155,7 @@ def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tenso
     """log(x / (1 - x)). With `eps`, x is first clipped to [eps, 1 - eps]."""
     if eps is not None and not number(eps, "logit", "eps") <= 0.5:
         raise InvalidArgumentError(f"logit: eps must be at most 0.5, but got {eps}.")
-
-    def log_odds(p: Tensor) -> Tensor:
-        p = ops.clip(p, eps, 1 - eps) if eps else p
-        return ops.log(p / (1 - p))
-
-    return computed_wide(log_odds, floating(x, "logit"))
+    return ops.logit(floating(x, "logit"), *((eps, 1 - eps) if eps else (-math.inf, math.inf)))
 
 
 @api(method=True)

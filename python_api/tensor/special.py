@@ -1,21 +1,18 @@
 """Special functions. Integers become floats."""
 
 import math
-from typing import Any
 
 from dygrad._binding.api import api, inplace
 from dygrad._binding.numbers import integer
-from dygrad._binding.operands import computed_wide, floating, in_dtype, matched
+from dygrad._binding.operands import floating, in_dtype, matched
 from dygrad.kernels.core.dtype import DTypeLike, as_dtype
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import bessel, reduction, special as ops
 from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops.checks import checked
-from dygrad.kernels.ops.complex import real_part
 from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import logaddexp, round, sin
+from dygrad.kernels.ops.math import logaddexp
 from dygrad.kernels.ops.view import subscript
 from dygrad.tensor._algorithms.lines import Lines
 from dygrad.tensor._algorithms.positions import flat
@@ -109,21 +106,10 @@ def i1e(x: Tensor, name: str | None = None) -> Tensor:
     return bessel.i1e(x)
 
 
-def _sinc(x: Tensor) -> Tensor:
-    # Near 0 the series, whose derivatives do not cancel.
-    is_small = abs(x) < 0.1
-    square, far = (math.pi * where(is_small, x, 0)) ** 2, where(is_small, 1, x)
-    series: Any = 1.0
-    for k in range(12, 0, -2):
-        series = 1 - series * square / (k * (k + 1))
-    nearest = round(real_part(far.detach()) if x.dtype.is_complex else far.detach())
-    return where(is_small, series, (1 - 2 * (nearest % 2)) * sin(math.pi * (far - nearest)) / (math.pi * far))
-
-
-@api(method=True, owns_errors=True)
+@api(method=True, op=ops.sinc)
 def sinc(x: Tensor, name: str | None = None) -> Tensor:
     """sin(pi x) / (pi x), and 1 at 0."""
-    return computed_wide(_sinc, floating(x, "sinc"))
+    return ops.sinc(x)
 
 
 @api(method=True, owns_errors=True)

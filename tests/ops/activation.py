@@ -57,6 +57,9 @@ def with_constants(*constants):
 
 
 cases(ops.softplus, reference=softplus, samples=with_constants(2, 5))
+cases(ops.hardshrink, reference=lambda x, t: np.where(np.abs(x) < t, 0, x), samples=with_constants(1))
+cases(ops.softshrink, reference=lambda x, t: x - np.clip(x, -t, t), samples=with_constants(1))
+cases(ops.thresholded_relu, reference=lambda x, t, y: np.where(x <= t, y, x), samples=with_constants(1, 2))
 cases(ops.leaky_relu, reference=leaky_relu, samples=[*with_constants(0.25), sample(normal(3, 4), normal(4))])
 cases(ops.elu, reference=elu, samples=with_constants(1.25, 1.5, 0.5))
 cases(ops.hardtanh, reference=np.clip, samples=with_constants(-1, 2))

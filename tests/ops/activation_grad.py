@@ -23,6 +23,8 @@ def times_g(slope):
 for op, slope, bound in [
     (ops.tanh_grad, lambda out: 1 - out**2, 1),
     (ops.sigmoid_grad, lambda out: out * (1 - out), 1),
+    (ops.log_sigmoid_grad, lambda x: sigmoid(-x), 3),
+    (ops.softsign_grad, lambda x: (1 + np.abs(x)) ** -2, 3),
     (ops.relu_grad, lambda out: out > 0, 1),
     (ops.hardswish_grad, lambda x: np.where(np.abs(x) < 3, x / 3 + 0.5, x > 0), 4),
     (ops.silu_grad, lambda x: sigmoid(x) * (1 + x * sigmoid(-x)), 3),
@@ -46,3 +48,11 @@ cases(
     reference=lambda g, x, y: g * y * sigmoid(x) * (1 + x * sigmoid(-x)),
     samples=[sample(*[uniform(67, low=-2, high=2) for _ in range(3)])],
 )
+for op, slope in [
+    (ops.hardsigmoid_grad, lambda out, slope: slope * ((out > 0) & (out < 1))),
+    (ops.hardshrink_grad, lambda x, threshold: np.abs(x) >= threshold),
+    (ops.softshrink_grad, lambda x, threshold: np.abs(x) > threshold),
+    (ops.thresholded_relu_grad, lambda x, threshold: x > threshold),
+]:
+    ties = sample(normal(4), np.array([-0.5, 0, 0.5, 1]), 0.5, gradient=False)
+    cases(op, reference=times_g(slope), samples=[sample(normal(19), normal(19), 0.5), ties])

@@ -40,6 +40,18 @@ cases(
 cases(ops.conjugate, reference=np.conj, samples=SINGLES)
 cases(ops.complex_multiply, reference=np.multiply, samples=PAIRS)
 cases(ops.complex_divide, reference=np.divide, samples=PAIRS)
+cases(ops.complex_add, reference=np.add, samples=PAIRS)
+cases(ops.complex_subtract, reference=np.subtract, samples=PAIRS)
+cases(ops.multiply_conjugate, reference=lambda x, y: x * y.conj(), samples=PAIRS)
+cases(ops.complex_exp, reference=np.exp, samples=SINGLES)
+cases(ops.complex_abs, reference=np.abs, samples=SINGLES, result=real_dtype)
+cases(ops.from_parts, reference=lambda x, y: x + 1j * y, samples=PAIRS, result=complex_dtype)
+cases(
+    ops.complex_direction,
+    reference=lambda x, size: size * x / abs(x),
+    samples=[sample(normal(2, 3), np.array([1, -2, 0.5], np.float32), only=["complex64"])],
+    errors=[error(TypeError, "size must be", normal(2), normal(2))],
+)
 cases(ops.complex_pow, reference=np.power, samples=PAIRS)
 cases(
     ops.complex_function,
@@ -57,6 +69,7 @@ for name, reference in {
     **{"negative": np.negative, "square": np.square, "reciprocal": np.reciprocal, "exp": np.exp},
     **{"rsqrt": lambda x: x**-0.5, "log2": np.log2, "log10": np.log10, "asin": np.arcsin, "tanh": np.tanh},
     **{"sign": lambda x: x / abs(x), "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite},
+    **{"sinc": np.sinc},
 }.items():
     on_complex(name, reference, SINGLES)
 for function, reference in (
@@ -74,6 +87,7 @@ for name in "sum", "mean", "prod":
     )
 for name in "cumsum", "cumprod":
     on_complex(name, getattr(np, name), [sample(normal(2, 3), -1)])
+on_complex(dygrad.logit, lambda x: np.log(x / (1 - x)), SINGLES)
 MASK = np.array([True, False, True])
 on_complex("where", np.where, [sample(MASK, normal(2, 3), normal(3)), sample(MASK, 1j, normal(3))])
 on_complex(dygrad.isclose, np.isclose, [sample(np.ones(2), np.array([1.0, 1.1]))], result=bool_)

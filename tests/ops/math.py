@@ -4,8 +4,8 @@ import numpy as np
 
 import dygrad
 from dygrad.kernels.core.dtype import FLOATS, INTEGERS, NUMBERS
-from dygrad.kernels.ops import math as ops
-from tests.ops.table import binary_samples, cases, error, normal, sample, unary_samples, uniform
+from dygrad.kernels.ops import digits, math as ops
+from tests.ops.table import binary_samples, cases, constant, error, normal, sample, unary_samples, uniform
 
 INF, NAN = np.inf, np.nan
 EDGES = np.array([0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, INF, -INF, NAN])
@@ -48,7 +48,12 @@ MISMATCH = [
 for op, reference in [(ops.add, np.add), (ops.multiply, np.multiply)]:
     numbers = [sample(normal(5), 2, only=NUMBERS), sample(0.75, normal(5), only=FLOATS)]
     cases(op, reference=reference, samples=[*binary_samples(), *numbers, at_edges(2)], errors=MISMATCH)
-for op, reference in [(ops.maximum, np.maximum), (ops.minimum, np.minimum)]:
+for op, reference in [
+    (ops.maximum, np.maximum),
+    (ops.minimum, np.minimum),
+    (ops.fmax, np.fmax),
+    (ops.fmin, np.fmin),
+]:
     cases(
         op, reference=reference, samples=[*binary_samples(), sample(normal(9), 1, only=NUMBERS), at_edges(2)]
     )
@@ -58,6 +63,7 @@ for op, reference in [
     (ops.hypot, np.hypot),
     (ops.atan2, np.arctan2),
     (ops.logaddexp, np.logaddexp),
+    (ops.heaviside, keeping_dtype(np.heaviside)),
 ]:
     cases(op, reference=reference, samples=[*binary_samples(), *with_numbers(), at_edges(2)])
 for op, reference in [
@@ -77,7 +83,7 @@ cases(
         *binary_samples(x=(0.5, 2), y=(-2, 2)),
         *with_numbers(0.5),
         *(sample(uniform(11, low=-2, high=-0.5), y) for y in (0, 1, 2, 3, 4, 5)),
-        *(sample(uniform(11, low=0.5, high=2), y, only=FLOATS) for y in (-2, -1, -0.5, 0.5)),
+        *(sample(uniform(11, low=0.5, high=2), y, only=FLOATS) for y in (-3, -2, -1.5, -1, -0.5, 0.5, 1.5)),
         at_edges(2),
     ],
 )
@@ -94,6 +100,7 @@ for op, reference, low, high in [
     (ops.ceil, keeping_dtype(np.ceil), -3, 3),
     (ops.trunc, keeping_dtype(np.trunc), -3, 3),
     (ops.round, keeping_dtype(np.rint), -3, 3),
+    (ops.frac, keeping_dtype(lambda x: x - np.trunc(x)), -3, 3),
     (ops.exp, np.exp, -3, 3),
     (ops.expm1, np.expm1, -3, 3),
     (ops.log, np.log, 0.2, 9),
@@ -114,6 +121,7 @@ for op, reference, low, high in [
     (ops.erf, erf, -2, 2),
     (ops.erfc, erfc, -2, 2),
     (ops.normal_cdf, lambda x: erfc(-x / math.sqrt(2)) / 2, -3, 3),
+    (ops.bell_curve, lambda x: np.exp(-x * x / 2), -3, 3),
 ]:
     cases(op, reference=reference, samples=[*unary_samples(low, high), at_edges()])
 
@@ -131,6 +139,33 @@ cases(
     ops.clip,
     reference=lambda x, low, high: np.minimum(np.maximum(x, low), high),
     samples=[*ternary_samples(), sample(normal(19), 0, 1), at_edges(3)],
+)
+cases(
+    ops.nan_to_num,
+    reference=lambda x, *numbers: np.nan_to_num(x, True, *numbers),
+    samples=[sample(normal(19), 1, 2, 3), sample(EDGES, 2, 3, -4)],
+)
+cases(
+    ops.logit,
+    reference=lambda x, low, high: np.log((p := np.clip(x, low, high)) / (1 - p)),
+    samples=[sample(uniform(19), 0.125, 0.75), sample(EDGES, -INF, INF)],
+)
+
+POWERS = constant([0, 1, -3, 20, 3000, -3000])
+cases(
+    digits.ldexp,
+    reference=lambda x, y: np.ldexp(x, np.asarray(y).astype(int)),
+    samples=[
+        sample(normal(4), constant([0, 1, -3, 5])),
+        sample(normal(3), 2),
+        sample(EDGES[:, None], POWERS),
+    ],
+)
+cases(digits.frexp_exponent, reference=lambda x: np.frexp(x)[1] * 1.0, samples=[*unary_samples(), at_edges()])
+cases(
+    digits.nextafter,
+    reference=np.nextafter,
+    samples=[*binary_samples(), sample(normal(3), 2), sample(np.array([0, 1, NAN]), EDGES[:, None])],
 )
 
 PAIR = normal(3, 4), normal(4)
@@ -153,14 +188,6 @@ cases(
     samples=[sample(3 * normal(3, 4), normal(4), rounding_mode=mode) for mode in ("floor", "trunc")],
     dtypes=NUMBERS,
     errors=[error(ValueError, "rounding_mode", *PAIR, rounding_mode="up")],
-)
-cases(dygrad.fmax, reference=np.fmax, samples=[sample(*PAIR), at_edges(2)], dtypes=NUMBERS)
-cases(dygrad.fmin, reference=np.fmin, samples=[sample(*PAIR), at_edges(2)], dtypes=NUMBERS)
-cases(
-    dygrad.heaviside,
-    reference=keeping_dtype(np.heaviside),
-    samples=[sample(*PAIR), at_edges(2)],
-    dtypes=NUMBERS,
 )
 cases(
     dygrad.clip,
@@ -191,9 +218,6 @@ cases(
     reference=np.round,
     samples=[sample(3 * normal(9), 1), sample(np.array([15.0, 25, -15, 14, 26]), -1, only=INTEGERS)],
     dtypes=NUMBERS,
-)
-cases(
-    dygrad.frac, reference=keeping_dtype(lambda x: x - np.trunc(x)), samples=unary_samples(), dtypes=NUMBERS
 )
 cases(
     dygrad.nan_to_num,

@@ -67,6 +67,16 @@ cases(
     errors=[error(ValueError, "n must be", uniform(2), 31)],
 )
 cases(
+    ops.trigamma,
+    reference=lambda x: polygamma(x, 1),
+    samples=[sample(uniform(19, low=0.5, high=30)), sample(LEFT)],
+)
+cases(
+    ops.hurwitz_zeta,
+    reference=lambda x, power: abs(polygamma(x, power - 1)) / math.factorial(power - 1),
+    samples=[sample(uniform(5, low=1, high=30), power) for power in (2, 3, 7)],
+)
+cases(
     ops.erfinv,
     reference=erfinv,
     samples=[
@@ -75,9 +85,9 @@ cases(
     ],
 )
 cases(
-    dygrad.sinc,
+    ops.sinc,
     reference=np.sinc,
-    samples=[sample(normal(9)), sample(np.array([0.0, 1e-9, 0.099, 0.101, 3.0]))],
+    samples=[sample(normal(9)), sample(np.array([0.0, 1e-9, 0.099, 0.101, 0.5, -1.5, 3.0]))],
 )
 cases(
     dygrad.logcumsumexp,

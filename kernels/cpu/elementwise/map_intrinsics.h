@@ -10,70 +10,60 @@ typedef int8_t vi8 __attribute__((vector_size(VEC_BYTES), aligned(1)));
 DG_INLINE vi8 v_load_mask_i8(const uint8_t *p) { return (vi8)(*(const vi8 *)p != 0); }
 DG_INLINE void v_store_mask_i8(uint8_t *p, vi8 mask) { *(vi8 *)p = mask & 1; }
 
-/* Defines a vector function from an expression in the lanes `a` and `b`. */
-#define PER_LANE(name, S, T, expression, ...)                                             \
-    static __attribute__((noinline, unused)) v##S name##_##S(v##S x, v##S y, ##__VA_ARGS__) { \
-        T first[LANES(T)], second[LANES(T)];                                              \
-        v_store_##S(first, x);                                                            \
-        v_store_##S(second, y);                                                           \
-        _Pragma("GCC unroll 1") for (int i = 0; i < LANES(T); i++) {                      \
-            T a = first[i], b __attribute__((unused)) = second[i];                        \
-            first[i] = expression;                                                        \
-        }                                                                                 \
-        return v_load_##S(first);                                                         \
+#include "simd/vector_math_names.h"
+#define VM_EITHER(single, double_) single
+#include "elementwise/map_floats.h"
+#undef VM_EITHER
+#define VM_EITHER(single, double_) double_
+#include "elementwise/map_floats.h"
+#undef VM_EITHER
+#include "simd/vector_math_names.h"
+
+/* Integers are divided as doubles, whose quotient is never rounded up to the next whole number. A divisor of 0
+ * gives 0, and the lowest integer over -1 wraps. */
+DG_INLINE vi32 v_floor_divide_i32(vi32 x, vi32 y) {
+    typedef double wide __attribute__((vector_size(2 * VEC_BYTES)));
+    const vi32 is_trivial = (vu32)y + 1 < 2, divisor = y + (is_trivial & 4);
+    const wide ratio = __builtin_convertvector(x, wide) / __builtin_convertvector(divisor, wide);
+    const vi32 quotient = __builtin_convertvector(ratio, vi32);
+    const vi32 wraps = ((vu32)x != (vu32)quotient * (vu32)y) & ((x ^ y) < 0);
+    return v_select(is_trivial, (vi32)-(vu32)x & y, quotient + wraps);
+}
+
+static __attribute__((noinline, unused)) vi64 floor_divide_lanes(vi64 x, vi64 y) {
+    int64_t a[LANES(int64_t)], b[LANES(int64_t)];
+    v_store(a, x);
+    v_store(b, y);
+#pragma GCC unroll 1
+    for (int i = 0; i < LANES(int64_t); i++) {
+        if (b[i] == 0 || b[i] == -1) a[i] = (int64_t)-(uint64_t)a[i] & b[i];
+        else a[i] = a[i] / b[i] - (int64_t)((a[i] % b[i] != 0) & ((a[i] ^ b[i]) < 0));
     }
-
-PER_LANE(v_each, f32, float, function(a), float (*function)(float))
-PER_LANE(v_each, f64, double, function(a), double (*function)(double))
-PER_LANE(v_each_pair, f32, float, function(a, b), float (*function)(float, float))
-PER_LANE(v_each_pair, f64, double, function(a, b), double (*function)(double, double))
-#define LIBM_FOR(name, x) _Generic((x), vf32: name##f, vf64: name)
-#define V_LIBM(name, x) BY_FLOAT(v_each, x)(x, x, LIBM_FOR(name, x))
-#define V_LIBM_PAIR(name, x, y) BY_FLOAT(v_each_pair, x)(x, y, LIBM_FOR(name, x))
-
-/* Division rounds down and the remainder has the divisor's sign, with NumPy's values at the edges. */
-static inline double float_remainder(double a, double b) {
-    double rest = fmod(a, b);
-    return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+    return v_load(a);
 }
 
-static inline double float_floor_divide(double a, double b) {
-    if (b == 0) return a / b;
-    double rest = fmod(a, b), quotient = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
-    return quotient == 0 ? copysign(0, a / b) : quotient;
+/* An integer of up to 51 bits is the low bits of its sum with the shifter, which converts it both ways. */
+DG_INLINE vi64 v_floor_divide_i64(vi64 x, vi64 y) {
+    const vf64 shifter = v_splat(double, 0x1.8p52);
+    const vu64 excess = (((vu64)x + (1ull << 50)) | ((vu64)y + (1ull << 50))) >> 51;
+    if (__builtin_expect(v_any((excess != 0) | (y == 0)), 0)) return floor_divide_lanes(x, y);
+    const vf64 a = (vf64)(x + (vi64)shifter) - shifter, b = (vf64)(y + (vi64)shifter) - shifter;
+    return (vi64)(v_floor(a / b) + shifter) - (vi64)shifter;
 }
 
-static inline int64_t integer_remainder(int64_t a, int64_t b) {
-    int64_t rest = b == 0 || b == -1 ? 0 : a % b;
-    return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
-}
-
-static inline int64_t integer_floor_divide(int64_t a, int64_t b) {
-    if (b == 0 || b == -1) return b ? (int64_t)-(uint64_t)a : 0;
-    return a / b - (a % b != 0 && (a ^ b) < 0);
-}
-
-/* A negative power is truncated toward zero. */
-static inline int64_t integer_pow(int64_t a, int64_t b) {
-    if (b < 0) return a == 1 || a == -1 ? (b & 1 ? a : 1) : 0;
-    uint64_t result = 1;
-    for (uint64_t square = (uint64_t)a; b; b >>= 1, square *= square)
-        if (b & 1) result *= square;
-    return (int64_t)result;
-}
-
-#define FLOAT_INTRINSICS(S, T)                             \
-    PER_LANE(v_remainder, S, T, (T)float_remainder(a, b))  \
-    PER_LANE(v_floor_divide, S, T, (T)float_floor_divide(a, b))
-
-FLOAT_INTRINSICS(f32, float)
-FLOAT_INTRINSICS(f64, double)
-
-/* A shift by a negative count, or by the width or more, moves every bit out. */
-#define INTEGER_INTRINSICS(S, U, T, width)                                                   \
-    PER_LANE(v_remainder, S, T, (T)integer_remainder(a, b))                                  \
-    PER_LANE(v_floor_divide, S, T, (T)integer_floor_divide(a, b))                            \
-    PER_LANE(v_pow, S, T, (T)integer_pow(a, b))                                              \
+/* A negative power is truncated toward zero. A shift by a negative count, or by the width or more, moves every
+ * bit out. */
+#define INTEGER_INTRINSICS(S, U, width)                                                      \
+    DG_INLINE v##S v_remainder_##S(v##S x, v##S y) {                                         \
+        return (v##S)((v##U)x - (v##U)v_floor_divide_##S(x, y) * (v##U)y) & (v##S)(y != 0);  \
+    }                                                                                        \
+    DG_INLINE v##S v_pow_##S(v##S x, v##S y) {                                               \
+        v##S result = (v##S)((y >= 0) | (x == 1) | (x == -1)) & 1;                           \
+        v##U square = (v##U)x;                                                               \
+        for (y = v_select(y < 0, y & 1, y); v_any(y != 0); y >>= 1, square *= square)        \
+            result = v_select(-(y & 1), (v##S)((v##U)result * square), result);              \
+        return result;                                                                       \
+    }                                                                                        \
     DG_INLINE v##S v_left_shift_##S(v##S x, v##S count) {                                    \
         return (v##S)((v##U)x << ((v##U)count & (width - 1))) & (v##S)((v##U)count < width); \
     }                                                                                        \
@@ -81,7 +71,7 @@ FLOAT_INTRINSICS(f64, double)
         return x >> ((count | (v##S)((v##U)count >= width)) & (width - 1));                  \
     }
 
-INTEGER_INTRINSICS(i32, u32, int32_t, 32)
-INTEGER_INTRINSICS(i64, u64, int64_t, 64)
+INTEGER_INTRINSICS(i32, u32, 32)
+INTEGER_INTRINSICS(i64, u64, 64)
 
 #endif

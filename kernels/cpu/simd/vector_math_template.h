@@ -1,21 +1,5 @@
 /* The functions of vector_math.h, which includes this once for float and once for double. */
 
-#define REAL VM_EITHER(float, double)
-#define REALS VM_EITHER(vf32, vf64)
-#define BITS VM_EITHER(vu32, vu64)
-#define TYPED(name) VM_EITHER(name##_f32, name##_f64)
-#define LIBM(name) VM_EITHER(name##f, name)
-#define ALL(x) TYPED(v_splat)((REAL)(x))
-#define MANTISSA VM_EITHER(23, 52)
-#define BIAS VM_EITHER(127, 1023)
-/* Adding this rounds to an integer, and leaves that integer in the low bits. */
-#define SHIFTER VM_EITHER(0x1.8p23f, 0x1.8p52)
-#define LN2_HIGH VM_EITHER(0x1.62e4p-1f, 0x1.62e42fefa4p-1)
-#define LN2_LOW VM_EITHER(0x1.7f7d1cp-20f, -0x1.8432a1b0e2634p-43)
-#define COUNT(table) ((int)(sizeof TYPED(table) / sizeof(REAL)))
-#define POLYNOMIAL(table, x) TYPED(vm_horner)(TYPED(table), COUNT(table), x)
-#define OUT_OF_LINE static __attribute__((noinline, unused))
-
 /* Long polynomials run as two chains, even and odd powers, to halve the latency. */
 DG_INLINE REALS TYPED(vm_horner)(const REAL *terms, int count, REALS x) {
     REALS sum = ALL(terms[0]);
@@ -34,29 +18,60 @@ DG_INLINE REALS TYPED(vm_horner)(const REAL *terms, int count, REALS x) {
     return sum;
 }
 
-/* Splits x into n ln 2 + r, and returns expm1(r). `shifted` becomes n + SHIFTER + BIAS. */
+/* a * b + c with an exact product, for a c that nearly cancels it. Without FMA, this is Dekker's method. */
+DG_INLINE REALS TYPED(vm_residual)(REALS a, REALS b, REALS c) {
+#if VEC_HAS_FMA
+    return v_fma(a, b, c);
+#else
+    const int cut = VM_EITHER(12, 27);
+    REALS a_high = (REALS)(((BITS)a + (1 << (cut - 1))) >> cut << cut), a_low = a - a_high;
+    REALS b_high = (REALS)(((BITS)b + (1 << (cut - 1))) >> cut << cut), b_low = b - b_high;
+    return (a * b + c) + (a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low);
+#endif
+}
+
+/* n + SHIFTER + BIAS, where n ln 2 is the multiple nearest to x. */
+DG_INLINE REALS TYPED(vm_exp_shifted)(REALS x) {
+    return v_fma(x, ALL(1.4426950408889634), ALL(SHIFTER + BIAS));
+}
+
+DG_INLINE REALS TYPED(vm_expm1_small)(REALS r) { return v_fma(POLYNOMIAL(exp_terms, r), r * r, r); }
+
+/* Splits x into n ln 2 + r, and returns expm1(r). */
 DG_INLINE REALS TYPED(vm_exp_reduced)(REALS x, REALS *shifted) {
-    *shifted = v_fma(x, ALL(1.4426950408889634), ALL(SHIFTER + BIAS));
+    *shifted = TYPED(vm_exp_shifted)(x);
     REALS n = *shifted - (SHIFTER + BIAS);
-    REALS r = v_fma(n, ALL(-LN2_LOW), v_fma(n, ALL(-LN2_HIGH), x));
-    return v_fma(POLYNOMIAL(exp_terms, r), r * r, r);
+    return TYPED(vm_expm1_small)(v_fma(n, ALL(-LN2_LOW), v_fma(n, ALL(-LN2_HIGH), x)));
 }
 
 DG_INLINE REALS TYPED(vm_power_of_two)(REALS shifted) { return (REALS)((BITS)shifted << MANTISSA); }
 
-DG_INLINE REALS TYPED(v_exp)(REALS x) {
-    REALS shifted, fraction = TYPED(vm_exp_reduced)(x, &shifted) + 1;
+/* The last step of exp(x), for x up to EXP_HIGHEST: fraction * 2^n. Lanes that vanish are never multiplied,
+ * because arithmetic that underflows is slow on some CPUs. */
+DG_INLINE REALS TYPED(vm_exp_scaled)(REALS fraction, REALS shifted, REALS x) {
+#if VEC_BYTES == 64
+    return VM_EITHER(_mm512_maskz_scalef_ps, _mm512_maskz_scalef_pd)(
+        VM_EITHER(_mm512_cmp_ps_mask(x, ALL(EXP_LOWEST), _CMP_NLT_UQ),
+                  _mm512_cmp_pd_mask(x, ALL(EXP_LOWEST), _CMP_NLT_UQ)),
+        fraction, shifted - (SHIFTER + BIAS));
+#else
     if (__builtin_expect(!v_any(v_abs(x) > VM_EITHER(87.0f, 708.0)), 1))
         return fraction * TYPED(vm_power_of_two)(shifted);
-    /* 2^n is out of range, so it is applied in two steps. Lanes that vanish are cleared first,
-     * because arithmetic that underflows is slow on some CPUs. */
-    BITS vanishes = (BITS)(x < VM_EITHER(-104.0f, -746.0));
+    /* 2^n is out of range, so it is applied in two steps. */
+    BITS vanishes = (BITS)(x < EXP_LOWEST);
     REALS step = v_copysign(ALL(64), x);
     REALS first = (REALS)((BITS)TYPED(vm_power_of_two)(shifted - step) & ~vanishes);
     REALS second = TYPED(vm_power_of_two)(step + (SHIFTER + BIAS));
-    REALS result = (REALS)((BITS)(fraction * first * second) & ~vanishes);
-    return v_select(x > VM_EITHER(89.0f, 710.0), ALL(INFINITY), result);
+    return (REALS)((BITS)(fraction * first * second) & ~vanishes);
+#endif
 }
+
+DG_INLINE REALS TYPED(vm_exp_bounded)(REALS x) {
+    REALS shifted, fraction = TYPED(vm_exp_reduced)(x, &shifted) + 1;
+    return TYPED(vm_exp_scaled)(fraction, shifted, x);
+}
+
+DG_INLINE REALS TYPED(v_exp)(REALS x) { return TYPED(vm_exp_bounded)(v_min_or_second(ALL(EXP_HIGHEST), x)); }
 
 DG_INLINE REALS TYPED(v_exp_flushed)(REALS x) {
     REALS shifted, fraction = TYPED(vm_exp_reduced)(x, &shifted);
@@ -87,73 +102,101 @@ DG_INLINE REALS TYPED(v_tanh)(REALS x) {
 }
 
 DG_INLINE REALS TYPED(v_sigmoid)(REALS x) {
-    REALS decay = TYPED(v_exp)(-v_abs(x));
+    REALS decay = TYPED(vm_exp_bounded)((REALS)((BITS)x | (BITS)ALL(-0.0)));
     return v_select(x < 0, decay, ALL(1)) / (decay + 1);
 }
 
-/* log(x) + exponent ln 2 + small, for positive normal x. With x = 2^k (1 + f) and s = f / (2 + f),
- * log(1 + f) = 2 atanh(s) = f - f^2 / 2 + s (f^2 / 2 + the series' remainder). */
-DG_INLINE REALS TYPED(vm_log_normal)(REALS x, REALS exponent, REALS small) {
+/* 2^k (1 + f), with 1 + f between the roots of 1/2 and 2. Where the logarithm is not finite, k is it, or f
+ * is NaN. */
+typedef struct {
+    REALS k, f;
+} TYPED(vm_split);
+
+#if VEC_BYTES == 64
+DG_INLINE TYPED(vm_split) TYPED(vm_split_of)(REALS x) {
+    REALS k = VM_EITHER(_mm512_getexp_ps, _mm512_getexp_pd)(x);
+    REALS m = VM_EITHER(_mm512_getmant_ps(x, 0, 3), _mm512_getmant_pd(x, 0, 3)); /* NaN if x < 0 */
+    REALS factor = v_select(m >= (REAL)1.4142135623730951, ALL(0.5), ALL(1));
+    return (TYPED(vm_split)){k + v_fma(factor, ALL(-2), ALL(2)), v_fma(m, factor, ALL(-1))};
+}
+#else
+DG_INLINE TYPED(vm_split) TYPED(vm_split_normal)(REALS x) {
     BITS lowest = (BITS)ALL(0.7071067811865476), moved = (BITS)x + ((BITS)ALL(1) - lowest);
-    REALS k = (REALS)((moved >> MANTISSA) | (BITS)ALL(SHIFTER)) - ((SHIFTER + BIAS) - exponent);
-    REALS f = (REALS)((moved & ~(BITS)ALL(-INFINITY)) + lowest) - 1;
-    REALS s = f / (f + 2), z = s * s, half_square = f * f * (REAL)0.5;
-    REALS tail = v_fma(s, v_fma(POLYNOMIAL(log_terms, z), z, half_square), v_fma(k, ALL(LN2_LOW), small));
-    return v_fma(k, ALL(LN2_HIGH), f - (half_square - tail));
+    REALS k = (REALS)((moved >> MANTISSA) | (BITS)ALL(SHIFTER)) - (SHIFTER + BIAS);
+    return (TYPED(vm_split)){k, (REALS)((moved & ~(BITS)ALL(-INFINITY)) + lowest) - 1};
 }
 
-/* Fills in the lanes where x is subnormal, zero, negative, infinite or NaN. */
-OUT_OF_LINE REALS TYPED(vm_log_special)(REALS x, REALS others) {
-    REALS subnormal = TYPED(vm_log_normal)(x * (REAL)0x1p54, ALL(-54), ALL(0));
-    REALS result = v_select(x < VM_EITHER(FLT_MIN, DBL_MIN), subnormal, others);
-    result = v_select(x == 0, ALL(-INFINITY), v_select(x == INFINITY, x, result));
-    return v_select(x >= 0, result, ALL(NAN));
+OUT_OF_LINE TYPED(vm_split) TYPED(vm_split_any)(REALS x) {
+    TYPED(vm_split) parts = TYPED(vm_split_normal)(v_select(x < SMALLEST, x * (REAL)0x1p54, x));
+    REALS k = v_select(x < SMALLEST, parts.k - 54, v_select(x == INFINITY, x, parts.k));
+    parts.k = v_select(x > 0, k, v_select(x == 0, ALL(-INFINITY), ALL(NAN)));
+    return parts;
+}
+
+DG_INLINE TYPED(vm_split) TYPED(vm_split_of)(REALS x) {
+    BITS normal = (BITS)(x >= SMALLEST) & (BITS)(x < INFINITY);
+    return __builtin_expect(v_all(normal), 1) ? TYPED(vm_split_normal)(x) : TYPED(vm_split_any)(x);
+}
+#endif
+
+/* log(1 + f) - f + small. With s = f / (2 + f), the logarithm is 2 atanh(s), which is
+ * f - f^2 / 2 + s (f^2 / 2 + the series' remainder). */
+DG_INLINE REALS TYPED(vm_log_rest)(REALS f, REALS small) {
+    REALS s = f / (f + 2), z = s * s, half_square = f * f * (REAL)0.5;
+    return v_fma(s, v_fma(POLYNOMIAL(log_terms, z), z, half_square), small) - half_square;
 }
 
 DG_INLINE REALS TYPED(vm_log_plus)(REALS x, REALS small) {
-    REALS result = TYPED(vm_log_normal)(x, ALL(0), small);
-    BITS normal = (BITS)(x >= VM_EITHER(FLT_MIN, DBL_MIN)) & (BITS)(x < INFINITY);
-    return __builtin_expect(v_all(normal), 1) ? result : TYPED(vm_log_special)(x, result);
+    TYPED(vm_split) parts = TYPED(vm_split_of)(x);
+    REALS rest = TYPED(vm_log_rest)(parts.f, v_fma(parts.k, ALL(LN2_LOW), small));
+    return v_fma(parts.k, ALL(LN2_HIGH), parts.f + rest);
 }
 
 DG_INLINE REALS TYPED(v_log)(REALS x) { return TYPED(vm_log_plus)(x, ALL(0)); }
 
 DG_INLINE REALS TYPED(v_log1p)(REALS x) {
-    REALS sum = x + 1, lost = x - (sum - 1);
-    return v_select(x == 0, x, TYPED(vm_log_plus)(sum, lost / sum));
+    REALS sum = x + 1, lost = x - (sum - 1); /* The minimum drops the NaN of a sum that is 0 or infinite. */
+    return v_select(x == 0, x, TYPED(vm_log_plus)(sum, v_min_or_second(lost / sum, ALL(1))));
 }
 
-/* erfc(root * a), for a >= 0 or NaN, where `factor` is root^2 and a power of two. The exponent
- * -factor a^2 is kept to twice the precision, or its rounding would cost a^2 ULP. */
-DG_INLINE REALS TYPED(vm_erfc_scaled)(REALS a, REAL root, REAL factor) {
-    const REAL pivot = VM_EITHER(2, 4) / root;
-    a = v_min_or_second(ALL(VM_EITHER(11, 28) / root), a);
-    REALS square = a * a;
-#if VEC_HAS_FMA
-    REALS lost = v_fma(a, a, -square);
-#else
-    REALS high = (REALS)((BITS)a >> VM_EITHER(12, 27) << VM_EITHER(12, 27)), low = a - high;
-    REALS lost = (high * high - square) + low * (a + high);
-#endif
-    REALS inverse = (1 / root) / (a + pivot), q = v_fma(a * (2 * root), inverse, ALL(-1));
-    REALS ratio = POLYNOMIAL(erfc_terms, q) * inverse;
-    return v_fma(ratio, lost * -factor, ratio) * TYPED(v_exp)(square * -factor);
+/* |x|, limited to where the tail of the normal distribution has become 0. */
+DG_INLINE REALS TYPED(vm_tail_distance)(REALS x) { return v_min_or_second(ALL(VM_EITHER(15, 40)), v_abs(x)); }
+
+/* exp(-factor a^2), for a power of two. The square is kept exactly, or its rounding would cost a^2 ULP. */
+DG_INLINE REALS TYPED(vm_bell)(REALS a, REAL factor) {
+    REALS other = a * -factor, x = a * other, shifted = TYPED(vm_exp_shifted)(x);
+    REALS n = shifted - (SHIFTER + BIAS);
+    REALS r = v_fma(n, ALL(-LN2_LOW), TYPED(vm_residual)(a, other, n * -LN2_HIGH));
+    return TYPED(vm_exp_scaled)(TYPED(vm_expm1_small)(r) + 1, shifted, x);
+}
+
+/* normal_cdf(-a) exp(a^2 / 2) */
+DG_INLINE REALS TYPED(vm_tail_ratio)(REALS a) {
+    return POLYNOMIAL(tail_terms, a) / POLYNOMIAL(tail_divisor_terms, a);
+}
+
+/* exp(-x^2 / 2). Beside v_normal_cdf of the same x, the compiler computes it once. */
+DG_INLINE REALS TYPED(v_bell_curve)(REALS x) { return TYPED(vm_bell)(TYPED(vm_tail_distance)(x), 0.5); }
+
+DG_INLINE REALS TYPED(v_normal_cdf)(REALS x) {
+    REALS tail = TYPED(vm_tail_ratio)(TYPED(vm_tail_distance)(x)) * TYPED(v_bell_curve)(x);
+    return v_select(x > 0, 1 - tail, tail);
+}
+
+DG_INLINE REALS TYPED(vm_erfc_positive)(REALS a) {
+    REALS half = TYPED(vm_tail_ratio)(a * (REAL)1.4142135623730951);
+    return (half + half) * TYPED(vm_bell)(a, 1);
 }
 
 DG_INLINE REALS TYPED(v_erfc)(REALS x) {
-    REALS tail = v_select(x == 0, ALL(1), TYPED(vm_erfc_scaled)(v_abs(x), 1, 1));
+    REALS tail = TYPED(vm_erfc_positive)(TYPED(vm_tail_distance)(x));
     return v_select(x < 0, 2 - tail, tail);
-}
-
-DG_INLINE REALS TYPED(v_normal_cdf)(REALS x) {
-    REALS tail = TYPED(vm_erfc_scaled)(v_abs(x), (REAL)0.7071067811865476, 0.5) * (REAL)0.5;
-    return v_select(x > 0, 1 - tail, tail);
 }
 
 DG_INLINE REALS TYPED(v_erf)(REALS x) {
     REALS size = v_abs(x), near = v_fma(POLYNOMIAL(erf_terms, x * x), x, x);
     if (!v_any(size > 1)) return near;
-    REALS tail = TYPED(vm_erfc_scaled)(v_min_or_second(ALL(6), size), 1, 1);
+    REALS tail = TYPED(vm_erfc_positive)(v_min_or_second(ALL(6), size));
     return v_select(size > 1, v_copysign(1 - tail, x), near);
 }
 
@@ -180,45 +223,3 @@ DG_INLINE REALS TYPED(vm_sine)(REALS x, int quarter_turns) {
 
 DG_INLINE REALS TYPED(v_sin)(REALS x) { return v_select(x == 0, x, TYPED(vm_sine)(x, 0)); }
 DG_INLINE REALS TYPED(v_cos)(REALS x) { return TYPED(vm_sine)(x, 1); }
-
-/* Common exponents go by arithmetic. Returns 0 for any other. */
-DG_INLINE int TYPED(vm_pow_common)(REALS x, REAL y, REALS *result) {
-    if (y == 3) *result = x * x * x;
-    else if (y == 2) *result = x * x;
-    else if (y == 1) *result = x;
-    else if (y == 0) *result = ALL(1);
-    else if (y == 4) *result = (x * x) * (x * x);
-    else if (y == -1) *result = 1 / x;
-    else if (y == -2) *result = 1 / x / x;
-    else if (LIBM(fabs)(y) == (REAL)0.5) {
-        REALS root = v_select(x == -INFINITY, -x, v_sqrt(x + 0));
-        *result = y > 0 ? root : 1 / root;
-    } else return 0;
-    return 1;
-}
-
-OUT_OF_LINE REALS TYPED(vm_pow_general)(REALS x, REALS y) {
-    REALS result = x, common;
-    if (v_all(y == y[0]) && TYPED(vm_pow_common)(x, y[0], &result)) return result;
-    REAL lanes[LANES(REAL)];
-    for (int i = 0; i < LANES(REAL); i++)
-        lanes[i] = TYPED(vm_pow_common)(x, y[i], &common) ? common[i] : LIBM(pow)(x[i], y[i]);
-    return v_load(lanes);
-}
-
-DG_INLINE REALS TYPED(v_pow)(REALS x, REALS y) { return v_all(y == 2) ? x * x : TYPED(vm_pow_general)(x, y); }
-
-#undef REAL
-#undef REALS
-#undef BITS
-#undef TYPED
-#undef LIBM
-#undef ALL
-#undef MANTISSA
-#undef BIAS
-#undef SHIFTER
-#undef LN2_HIGH
-#undef LN2_LOW
-#undef COUNT
-#undef POLYNOMIAL
-#undef OUT_OF_LINE

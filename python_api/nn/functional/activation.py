@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dygrad._binding.api import api, inplace
 from dygrad._binding.numbers import choice
-from dygrad._binding.operands import computed_wide, floating, number, require_ordered
+from dygrad._binding.operands import floating, number, require_ordered
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import activation as ops, reduction
+from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import abs, clip
 from dygrad.kernels.ops.random import draw_uniform
 from dygrad.kernels.ops.view import reshape, unbind
 from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
@@ -75,15 +75,19 @@ def rrelu(
     return x * where(x < 0, slopes, 1)
 
 
+def _as_stored(threshold: float, x: Tensor) -> Tensor | float:
+    """Rounded to a half type, so that a tensor that was filled with the threshold equals it."""
+    return full((), threshold, x.dtype, x._device) if x.dtype.itemsize == 2 else threshold
+
+
 @api
 def thresholded_relu(
     x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None
 ) -> Tensor:
     """x where it exceeds `threshold`, else `value`."""
     x = floating(x, "thresholded_relu")
-    return where(
-        x <= number(threshold, "thresholded_relu", "threshold"), number(value, "thresholded_relu", "value"), x
-    )
+    bound = _as_stored(number(threshold, "thresholded_relu", "threshold"), x)
+    return ops.thresholded_relu(x, bound, number(value, "thresholded_relu", "value"))
 
 
 @api
@@ -163,7 +167,7 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """0 where |x| is less than `threshold`, else x."""
     x = floating(x, "hardshrink")
-    return where(abs(x) < number(threshold, "hardshrink", "threshold"), 0, x)
+    return ops.hardshrink(x, _as_stored(number(threshold, "hardshrink", "threshold"), x))
 
 
 @api
@@ -171,7 +175,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     """x, moved toward 0 by `threshold` and no further than 0."""
     if not number(threshold, "softshrink", "threshold") >= 0:
         raise InvalidArgumentError(f"softshrink: threshold must not be negative, but got {threshold}.")
-    return computed_wide(lambda wide: wide - clip(wide, -threshold, threshold), floating(x, "softshrink"))
+    return ops.softshrink(floating(x, "softshrink"), threshold)
 
 
 @api(op=ops.tanhshrink)

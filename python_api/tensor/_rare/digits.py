@@ -4,15 +4,13 @@ import math
 
 from dygrad._binding.api import api, inplace
 from dygrad._binding.operands import floating, in_dtype, matched
-from dygrad.kernels.core.dtype import default_dtype, float64, int16, int32, int64
+from dygrad.kernels.core.dtype import default_dtype, float64, int32, int64
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.write import update
-from dygrad.kernels.ops import math as ops, special
+from dygrad.kernels.ops import digits, math as ops, special
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops.copy import cast, contiguous
-from dygrad.kernels.ops.logic import isfinite, signbit, where
-from dygrad.kernels.ops.view import bitcast
+from dygrad.kernels.ops.logic import where
 from dygrad.tensor._rare.rebinding import cast_
 
 __all__ = ["frexp", "gcd", "gcd_", "lcm", "lcm_", "ldexp", "ldexp_", "nextafter"]
@@ -42,24 +40,15 @@ def _real(x: Tensor, op: str, arg: str = "x") -> Tensor:
     return x
 
 
-def _scaled(x: Tensor, exponent: Tensor) -> Tensor:
-    """x * 2^exponent in three factors, each of which the dtype holds."""
-    whole, limit, bias, digits = (int64, 2200, 1023, 52) if x.dtype is float64 else (int32, 300, 127, 23)
-    exponent = ops.clip(exponent, -limit, limit)
-    nearest = ops.round(exponent.detach())
-    third = ops.trunc(nearest / 3)
-    # Written as bits, since pow is slow.
-    factor, last = (bitcast((cast(n, whole) + bias) << digits, x.dtype) for n in (third, nearest - 2 * third))
-    return x * factor * factor * (last * ops.exp((exponent - nearest) * math.log(2)))
-
-
 @api(method=True, owns_errors=True)
 def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """x * 2^y, in float64 if either is, and otherwise in the default dtype."""
     x, y = _real(x, "ldexp"), _real(y, "ldexp", "y")
     dtype = float64 if float64 in (x.dtype, y.dtype) else default_dtype()
     wide = widen(in_dtype(x, dtype))
-    return in_dtype(_scaled(wide, in_dtype(y, wide.dtype)), dtype)
+    exponent = ops.clip(in_dtype(y, wide.dtype), -9999, 9999)
+    whole = ops.trunc(exponent.detach())
+    return in_dtype(digits.ldexp(wide, whole) * ops.exp((exponent - whole) * math.log(2)), dtype)
 
 
 @api(method=True, owns_errors=True)
@@ -73,24 +62,15 @@ def ldexp_(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The m and e of x = m * 2^e, with |m| in [0.5, 1). Both are floats. Zero, inf and NaN have e = 0."""
     x = _real(x, "frexp")
-    size = abs(widen(x.detach()))
-    is_plain = isfinite(size) & (size != 0)
-    # The logarithm may be rounded across a whole number, so the nearest power of two decides.
-    exponent = ops.round(ops.log2(where(is_plain, size, 1)))
-    mantissa = _scaled(widen(x), -exponent)
-    is_above = is_plain & (abs(mantissa) >= 1)
-    return in_dtype(where(is_above, mantissa / 2, mantissa), x.dtype), in_dtype(exponent + is_above, x.dtype)
+    exponent = digits.frexp_exponent(widen(x.detach()))
+    return in_dtype(digits.ldexp(widen(x), -exponent), x.dtype), in_dtype(exponent, x.dtype)
 
 
 @api(method=True, owns_errors=True)
 def nextafter(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The float next to x in the direction of y. It has no gradient."""
     x, y = matched(_real(x, "nextafter").detach(), _real(y, "nextafter", "y").detach(), "nextafter")
-    # The bits of floats of one sign count up with their size.
-    start, whole = where(x == 0, ops.copysign(x, y), x), {2: int16, 4: int32, 8: int64}[x.dtype.itemsize]
-    steps = cast((x < y) != signbit(start), whole) * 2 - 1
-    moved = bitcast(bitcast(contiguous(start), whole) + steps, x.dtype)
-    return where((x < y) | (x > y), moved, where(x == y, y, x + y))
+    return digits.step_toward(x, y) if x.dtype.itemsize == 2 else digits.nextafter(x, y)
 
 
 gcd_ = inplace(gcd)
