@@ -165,3 +165,19 @@ def test_work_goes_on_when_no_thread_can_be_started():
         assert thread_ids() == before
     """
     run(script)
+
+
+@pytest.mark.parametrize("shape", [(22_001,), (128, 26, 8), (3, 10_007), (9_001, 5), (130, 1000)])
+def test_work_that_a_ready_worker_shares_gives_the_same_results(shape):
+    x, large, before = dygrad.randn(shape), dygrad.ones([1 << 19]), dygrad.get_num_threads()
+    calls = [dygrad.clone, dygrad.tanh, dygrad.sum, lambda x: x.astype("float64"), lambda x: x * x[..., :1]]
+    calls += [lambda x: x + x[:1], lambda x: x.sum(0), lambda x: x.sum(-1), lambda x: x.T * 2]
+    try:
+        for call in calls:
+            dygrad.set_num_threads(1)
+            alone = call(x)
+            dygrad.set_num_threads(2)
+            large + large  # which wakes the worker
+            assert (call(x).numpy() == alone.numpy()).all()
+    finally:
+        dygrad.set_num_threads(before)

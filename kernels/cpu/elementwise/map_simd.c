@@ -6,12 +6,14 @@
 #include "elementwise/map.h"
 #include "elementwise/map_plan.h"
 #include "elementwise/map_tile.h"
+#include "runtime/grains.h"
 #include "runtime/pool.h"
 
 enum {
     /* The work worth handing to another thread: elements times (MEMORY_COST + an op's cost). */
     THREAD_WORK = 1 << 18,
     MEMORY_COST = 3,
+    LEAST_SHARED = 1 << 13, /* elements, whatever they cost */
     COPY_GRAIN = 1 << 16,
     UNBUFFERED_TILE = 1 << 13,
     SHORTEST_ROW = 256, /* in bytes, that is worth a call of a loop */
@@ -189,7 +191,8 @@ static void map_rows(void *context, int64_t begin, int64_t end) {
             for (int i = 0; i < operands; i++) {
                 data[i] = at.data[i] + row * plan->steps[1][i];
                 if (steps[i]) continue;
-                values[i] = repeated_as(data[i], plan->dtypes[i], operand_dtype(job->op->masks, job->lanes, i));
+                const int dtype = operand_dtype(job->op->masks, job->lanes, i);
+                values[i] = repeated_as(data[i], plan->dtypes[i], dtype);
                 data[i] = (char *)&values[i];
             }
             run(job->op, job->lanes, data, steps, at.columns);
@@ -213,6 +216,11 @@ static void run_tiles(const dg_plan *plan, int64_t numel, int64_t grain, dg_task
     else dg_parallel_for(plan->tiles, divide_up(grain / 2, numel / plan->tiles), task, context);
 }
 
+static void run_halves(dg_plan *plan, int64_t numel, int may_enlarge, dg_task task, void *context) {
+    if (may_enlarge) dg_enlarge_tiles(plan, numel / 2 + TILE_ELEMENTS / 8); /* which it rounds down */
+    dg_parallel_for(plan->tiles, divide_up(plan->tiles, 2), task, context);
+}
+
 static __attribute__((noinline)) void map_in_tiles(const dg_map_op *op, dg_lanes lanes, const dg_array *out,
                                                    const dg_array *const *inputs) {
     if (out->numel == 0) return;
@@ -222,8 +230,11 @@ static __attribute__((noinline)) void map_in_tiles(const dg_map_op *op, dg_lanes
     dg_make_plan(&job.plan, out, inputs, op->operands - 1, TILE_ELEMENTS, TILE_ELEMENTS);
     const int by_rows = suits_rows(&job);
     const int64_t grain = THREAD_WORK / (MEMORY_COST + op->cost);
+    const dg_task task = by_rows ? map_rows : map_tiles;
+    if (out->numel >= LEAST_SHARED && dg_suits_a_pair(out->numel, grain))
+        return run_halves(&job.plan, out->numel, by_rows, task, &job);
     if (by_rows) dg_enlarge_tiles(&job.plan, most(least(grain, UNBUFFERED_TILE), TILE_ELEMENTS));
-    run_tiles(&job.plan, out->numel, grain, by_rows ? map_rows : map_tiles, &job);
+    run_tiles(&job.plan, out->numel, grain, task, &job);
 }
 
 /* Small, dense or single operands go straight to the loop, with no plan. */
@@ -231,7 +242,7 @@ DG_INLINE void map_on(const dg_map_op *op, unsigned masks, dg_lanes lanes, const
                       const dg_array *const *inputs) {
     const int64_t count = out->numel;
     if (!is_ready(out, masks, lanes, 0) || count >= THREAD_WORK ||
-        count * (MEMORY_COST + op->cost) >= 2 * THREAD_WORK)
+        (count >= LEAST_SHARED && count * (MEMORY_COST + op->cost) >= THREAD_WORK / DG_PAIR_FRACTION))
         return map_in_tiles(op, lanes, out, inputs);
     char *data[DG_MAX_OPERANDS];
     int64_t steps[DG_MAX_OPERANDS];
@@ -282,7 +293,10 @@ static void copy_tiles(void *context, int64_t begin, int64_t end) {
 static void copy(const dg_array *out, const dg_array *source) {
     const int64_t count = out->numel;
     if (count == 0) return;
-    if (out->contiguous && count < 2 * COPY_GRAIN) {
+    /* Shared as the ops around it are, so that each half stays in one core's cache. */
+    const int is_halved =
+        source->contiguous && dg_itemsize(out->dtype) >= 4 && dg_suits_a_pair(count, COPY_GRAIN);
+    if (out->contiguous && count < 2 * COPY_GRAIN && !is_halved) {
         if (source->numel == 1)
             return fill_bytes(out->data, repeated_as(source->data, source->dtype, out->dtype),
                               count * dg_itemsize(out->dtype));
@@ -291,6 +305,7 @@ static void copy(const dg_array *out, const dg_array *source) {
     }
     dg_plan plan;
     dg_make_plan(&plan, out, &source, 1, TILE_ELEMENTS, TILE_ELEMENTS);
+    if (is_halved) return run_halves(&plan, count, 1, copy_tiles, &plan);
     if (count > TILE_ELEMENTS) dg_enlarge_tiles(&plan, UNBUFFERED_TILE);
     run_tiles(&plan, count, source->contiguous ? COPY_GRAIN : COPY_GRAIN / 4, copy_tiles, &plan);
 }

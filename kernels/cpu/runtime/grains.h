@@ -5,11 +5,18 @@
 #include <stdint.h>
 
 /* Calling threads costs more the more there are, so a second one repays this fraction of a grain. */
-#define DG_PAIR_FRACTION 4
+#define DG_PAIR_FRACTION 3
 
-/* The grain for `count` items, if `grain` of them repay one of many threads. */
+/* Whether a worker is awake, or such jobs come often enough to repay waking one, which outlasts several. */
+int dg_has_ready_worker(void);
+
+/* Whether to cut `count` items in two, if `grain` of them repay one of many threads. */
+static inline int dg_suits_a_pair(int64_t count, int64_t grain) {
+    return count < 2 * grain && count * DG_PAIR_FRACTION >= grain && dg_has_ready_worker();
+}
+
 static inline int64_t dg_pair_grain(int64_t count, int64_t grain) {
-    return count < 2 * grain && count * DG_PAIR_FRACTION >= grain ? (count + 1) / 2 : grain;
+    return dg_suits_a_pair(count, grain) ? (count + 1) / 2 : grain;
 }
 
 #endif

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "runtime/grains.h"
 #include "runtime/machine.h"
 
 enum {
@@ -22,6 +23,8 @@ enum {
     SPINS_PER_CLOCK_READ = 64,
     YIELD_AFTER_NS = 20000,  /* from here a waiting thread lets others have its processor */
     SLEEP_AFTER_NS = 400000, /* long enough to bridge the serial ops of a training step */
+    WAKING_STREAK = 8,       /* this many mid-sized jobs repay waking a worker, */
+    STREAK_GAP_NS = 100000,  /* if each follows the last this soon */
 };
 
 #define OWN_CACHE_LINE _Alignas(128)
@@ -209,6 +212,16 @@ void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context) 
     }
     if (!take_part(0) && !spin_until_called(&members[0], seen)) sleep_until_called(&members[0], seen);
     atomic_flag_clear_explicit(&pool.busy, memory_order_release);
+}
+
+int dg_has_ready_worker(void) {
+    static _Thread_local int64_t last_ns, streak;
+    if (dg_num_threads() == 1) return 0;
+    if (members[1].calls && !members[1].asleep) return 1;
+    const int64_t now = now_ns();
+    streak = now - last_ns < STREAK_GAP_NS && streak < WAKING_STREAK ? streak + 1 : 0;
+    last_ns = now;
+    return streak == WAKING_STREAK;
 }
 
 static int default_threads(void) {
