@@ -43,9 +43,15 @@ def test_pooling_along_lines(shape, stride):
             check("avg_pool", x, *settings, stride == 1, 0.0)
 
 
-def test_maxima_of_listed_windows():
-    rows, columns = np.array([[0, 1], [2, 2]]), np.arange(200)[:, None] * 3 + np.arange(4)
-    check("tap_maxima", values(3, 7, 3, 601), None, dygrad.to_tensor(rows), dygrad.to_tensor(columns))
+def test_means_of_few_planes():
+    for exclusive in (False, True):
+        check("avg_pool", values(1, 3, 21, 29), (3, 4), (3, 4), (0, 1, 0, 2), (1, 1), True, exclusive, 0.0)
+
+
+@pytest.mark.parametrize("planes", [1, 21])
+def test_maxima_of_listed_windows(planes):
+    rows, columns = np.array([[1, 0], [2, 2]]), np.arange(200)[:, None] * 3 + np.arange(4)
+    check("tap_maxima", values(1, planes, 3, 601), None, dygrad.to_tensor(rows), dygrad.to_tensor(columns))
 
 
 @pytest.mark.parametrize("inner", [1, 3, 7, 16, 115])

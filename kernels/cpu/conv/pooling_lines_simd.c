@@ -93,8 +93,15 @@ static dg_status pool(const dg_array *out, const dg_array *positions, const dg_a
     const dg_axis h = windows.axes[HEIGHT], w = windows.axes[WIDTH];
     const int fills_lanes = 2 * w.count > LANES(float) || x->shape[0] * x->shape[1] < LANES(float);
     if (x->rank > 4 || w.stride > 2 || w.dilation * h.dilation > 1 || h.taps * w.taps > MOST_TAPS || !fills_lanes ||
-        windows.plane > UINT32_MAX)
-        return dg_pool_planes(out, positions, x, settings);
+        windows.plane > UINT32_MAX) {
+        /* Where the rows of windows tile a plane, each can count as one, which fills the lanes of a few. */
+        dg_array bands[2] = {*out, *x};
+        const int tiles = x->rank == 4 && !positions && x->shape[0] * x->shape[1] < LANES(float) && !h.before &&
+                          h.dilation == 1 && h.taps == h.stride && h.size == h.count * h.stride;
+        for (dg_array *a = bands; tiles && a < bands + 2; a++)
+            a->shape[1] *= h.count, a->shape[2] /= h.count, dg_make_contiguous(a);
+        return dg_pool_planes(bands, positions, bands + 1, settings);
+    }
     line_pooling job = {(float *)x->data, (float *)out->data, .elements = x->numel, h, w};
     if (positions) job.positions = (int32_t *)positions->data;
     else {

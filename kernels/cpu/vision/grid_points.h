@@ -92,6 +92,10 @@ static void TYPED(read_corners)(const sampling *job, TYPED(span) *s, const T *pl
             }
             corner++;
         } else
-            for (int64_t i = 0, end = WHOLE_VECTORS(count); i < end; i++) to[i] = from[s->offsets[i]];
+            UNROLLED for (int64_t i = 0, end = WHOLE_VECTORS(count); i < end; i++) {
+                int64_t offset = s->offsets[i];
+                __asm__("" : "+r"(offset)); /* or the compiler gathers */
+                to[i] = from[offset];
+            }
     }
 }

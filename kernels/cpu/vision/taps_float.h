@@ -67,6 +67,26 @@ static void TYPED(sum_across)(void *context, int64_t begin, int64_t end) {
     }
 }
 
+/* A few long lines would not repay the sorting of the table. */
+static void TYPED(sum_singly)(void *context, int64_t begin, int64_t end) {
+    const summing *job = context;
+    const int64_t taps = job->table->shape[1], outputs = job->table->shape[0];
+    for (int64_t line = begin; line < end; line++) {
+        const int64_t *at = (const int64_t *)job->table->data;
+        const T *x = (const T *)job->x->data + line * job->size, *weight = job->weights;
+        T *out = memset((T *)job->out->data + line * job->count, 0, (size_t)job->count * sizeof(T));
+        for (int64_t i = 0; i < outputs; i++) {
+            double sum = -0.0;
+            for (const T *stop = weight + taps; weight < stop; weight++, at++) {
+                if (*weight == 0) continue;
+                if (job->is_adjoint) out[*at] += *weight * x[i];
+                else sum += (double)*weight * x[*at];
+            }
+            if (!job->is_adjoint) out[i] = (T)sum;
+        }
+    }
+}
+
 /* The adjoint is a sum too, over the table sorted by position. */
 static dg_status TYPED(sum_taps)(const dg_arg *args, int is_adjoint) {
     const dg_array *out = args[0].array, *x = args[1].array, *table = args[2].array;
@@ -74,8 +94,12 @@ static dg_status TYPED(sum_taps)(const dg_arg *args, int is_adjoint) {
     const T *weights = (const T *)args[3].array->data;
     const dg_status status = check_positions(table, (is_adjoint ? out : x)->shape[axis]);
     if (status.code || !out->numel) return status;
-    summing job = {out, x, size_between(x, 0, axis), x->shape[axis], out->shape[axis],
-                   .inner = size_between(x, axis + 1, x->rank)};
+    summing job = {out, x, table, is_adjoint, size_between(x, 0, axis), x->shape[axis], out->shape[axis],
+                   .inner = size_between(x, axis + 1, x->rank), .weights = (void *)weights};
+    if (job.inner == 1 && job.lines <= 4) {
+        dg_parallel_for(job.lines, grain_for(table->numel), TYPED(sum_singly), &job);
+        return DG_SUCCESS;
+    }
     const int is_across = (job.inner == 1 || 4 * job.inner <= LANES(T)) && job.lines >= LANES(T) && job.size;
     const int64_t row = job.inner * (is_across ? LANES(T) : 1);
     int64_t *starts = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(job.count + 2 + 2 * table->numel) * 8);
@@ -152,6 +176,43 @@ static void TYPED(search_rows)(void *context, int64_t begin, int64_t end) {
     }
 }
 
+/* For too few planes to fill the lanes. An item is a row of windows in one plane: first each column finds its
+ * best row, and then each window its best column. */
+static void TYPED(search_columns)(void *context, int64_t begin, int64_t end) {
+    searching *job = context;
+    const listed_axis *d = job->axes, *h = d + 1, *w = d + 2;
+    const int64_t room = WHOLE_VECTORS(w->size), rows = d->count * h->count;
+    T *bests = dg_scratch(DG_SCRATCH_TASK, (size_t)(2 * room + d->taps * h->taps) * sizeof(T));
+    if (!bests) job->out_of_memory = 1;
+    for (int64_t item = begin; bests && item < end; item++) {
+        I *turns = (I *)bests + room, *starts = turns + room, turn = 0;
+        const T *plane = (const T *)job->x->data + item / rows * d->size * h->size * w->size;
+        for (int64_t i = 0; i < room; i++) bests[i] = -INFINITY, turns[i] = 0;
+        EACH_TAP(layer, d, item % rows / h->count) EACH_TAP(line, h, item % h->count) {
+            const T *row = plane + (starts[turn] = (I)((*layer * h->size + *line) * w->size));
+            ALONG_ROW(w->size, {
+                const VEC(T) value = READ(row), best = v_load(bests + i);
+                const MASK(T) stays = (value <= best) | (best != best);
+                v_store(bests + i, v_select(stays, best, value));
+                v_store(turns + i, v_select(stays, v_load(turns + i), v_splat(I, turn)));
+            });
+            turn++;
+        }
+        for (int64_t window = 0; window < w->count; window++) {
+            const int64_t *column = w->positions + window * w->taps, *stop = column + w->taps;
+            int64_t winner = *column;
+            for (T best = bests[winner]; ++column < stop;) {
+                const T value = bests[*column];
+                if (value < best) continue;
+                const int is_tie = value == best || (value != value && best != best);
+                if (is_tie ? turns[*column] < turns[winner] : best == best) best = value, winner = *column;
+            }
+            ((T *)job->out->data)[item * w->count + window] = bests[winner];
+            ((int32_t *)job->winners->data)[item * w->count + window] = (int32_t)(starts[turns[winner]] + winner);
+        }
+    }
+}
+
 static dg_status TYPED(tap_maxima)(const dg_arg *args) {
     static const int64_t origin = 0;
     const dg_array *x = args[2].array;
@@ -166,8 +227,9 @@ static dg_status TYPED(tap_maxima)(const dg_arg *args) {
         if (status.code) return status;
     }
     if (!job.out->numel) return DG_SUCCESS;
-    const int64_t items = divide_up(job.planes, LANES(T)) * job.axes[0].count * job.axes[1].count;
-    dg_parallel_for(items, grain_for(x->numel / items), TYPED(search_rows), &job);
+    const int are_few = 2 * job.planes <= LANES(T);
+    const int64_t items = divide_up(job.planes, are_few ? 1 : LANES(T)) * job.axes[0].count * job.axes[1].count;
+    dg_parallel_for(items, grain_for(x->numel / items), are_few ? TYPED(search_columns) : TYPED(search_rows), &job);
     return job.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 DG_KERNEL("tap_maxima", "ttcccc", DG_BIT(DTYPE), TYPED(tap_maxima))
@@ -182,33 +244,41 @@ DG_INLINE int64_t TYPED(inner_windows)(const dg_axis *a, int64_t tap, int64_t *f
 static void TYPED(fold_planes)(void *context, int64_t begin, int64_t end) {
     const folding *job = context;
     const dg_axis h = job->h, w = job->w;
-    const T *taps = (const T *)job->x->data + begin * h.taps * w.taps * h.count * w.count;
+    T *taps = (T *)job->windows->data + begin * h.taps * w.taps * h.count * w.count;
     for (int64_t plane = begin; plane < end; plane++) {
-        T *out = memset((T *)job->out->data + plane * h.size * w.size, 0, (size_t)(h.size * w.size) * sizeof(T));
+        T *image = (T *)job->images->data + plane * h.size * w.size;
+        if (job->folds) memset(image, 0, (size_t)(h.size * w.size) * sizeof(T));
         for (int64_t j = 0, top, bottom; j < h.taps; j++) {
             const int64_t down = TYPED(inner_windows)(&h, j, &top, &bottom);
             for (int64_t k = 0, left, right; k < w.taps; k++, taps += h.count * w.count) {
                 const int64_t across = TYPED(inner_windows)(&w, k, &left, &right), count = right - left;
+                if (!job->folds && (count < w.count || bottom - top < h.count))
+                    memset(taps, 0, (size_t)(h.count * w.count) * sizeof(T));
                 for (int64_t y = top; y < bottom && count > 0; y++) {
-                    T *to = out + (down + y * h.stride) * w.size + across + left * w.stride;
-                    const T *from = taps + y * w.count + left;
-                    if (w.stride == 1) ALONG_ROW(count, WRITE(to, READ(to) + READ(from)));
-                    else UNROLLED for (int64_t i = 0; i < count; i++) to[i * w.stride] += from[i];
+                    T *pixels = image + (down + y * h.stride) * w.size + across + left * w.stride;
+                    T *row = taps + y * w.count + left;
+                    if (w.stride == 1 && job->folds) ALONG_ROW(count, WRITE(pixels, READ(pixels) + READ(row)));
+                    else if (w.stride == 1) ALONG_ROW(count, VEC(T) v = READ(pixels); OPAQUE(i); WRITE(row, v));
+                    else if (job->folds) UNROLLED for (int64_t i = 0; i < count; i++) pixels[i * w.stride] += row[i];
+                    else UNROLLED for (int64_t i = 0; i < count; i++) row[i] = pixels[i * w.stride];
                 }
             }
         }
     }
 }
 
-static dg_status TYPED(fold)(const dg_arg *args) {
-    const dg_array *out = args[0].array, *x = args[1].array;
-    if (!out->numel) return DG_SUCCESS;
-    folding job = {.out = out, .x = x};
+static dg_status TYPED(fold_or_unfold)(const dg_arg *args, int folds) {
+    if (!args[0].array->numel) return DG_SUCCESS;
+    folding job = {args[!folds].array, args[folds].array, .folds = folds};
     for (int i = 0; i < 2; i++)
-        *(i ? &job.w : &job.h) = (dg_axis){out->shape[2 + i], x->shape[4 + i], x->shape[2 + i], args[3].integers[i],
-                                           args[5].integers[i], .before = args[4].integers[i]};
-    const int64_t planes = out->shape[0] * out->shape[1];
-    dg_parallel_for(planes, grain_for(x->numel / planes), TYPED(fold_planes), &job);
+        *(i ? &job.w : &job.h) = (dg_axis){job.images->shape[2 + i], job.windows->shape[4 + i], job.windows->shape[2 + i],
+                                           args[3].integers[i], args[5].integers[i], .before = args[4].integers[i]};
+    const int64_t planes = job.images->shape[0] * job.images->shape[1];
+    dg_parallel_for(planes, grain_for(job.windows->numel / planes), TYPED(fold_planes), &job);
     return DG_SUCCESS;
 }
+
+static dg_status TYPED(fold)(const dg_arg *args) { return TYPED(fold_or_unfold)(args, 1); }
+static dg_status TYPED(unfold)(const dg_arg *args) { return TYPED(fold_or_unfold)(args, 0); }
 DG_KERNEL("fold", "tc_III", DG_BIT(DTYPE), TYPED(fold))
+DG_KERNEL("unfold", "tc_III", DG_BIT(DTYPE), TYPED(unfold))

@@ -1,17 +1,19 @@
-/* Sums and maxima over taps that tables list, and the sum of overlapping windows. */
+/* Sums and maxima over taps that tables list, and folding. */
 #include <stdatomic.h>
 
 #include "conv/window_loops.h"
 #include "simd/rows.h"
 
 #define UNROLLED _Pragma("GCC unroll 4")
+#define OPAQUE(i) __asm__("" : "+r"(i)) /* or a short copy becomes a call to memcpy */
 
 enum { SUM_BLOCK = 256, STAGED = 512, WINDOWS = 128 };
 
 /* The taps of output i are those from starts[i] to starts[i + 1]. A line has `size` or `count` rows of
  * `inner` elements. An offset counts the elements of a line as it is summed. */
 typedef struct {
-    const dg_array *out, *x;
+    const dg_array *out, *x, *table;
+    int is_adjoint;
     int64_t lines, size, count, inner;
     int64_t *starts, *offsets;
     void *weights;
@@ -32,8 +34,9 @@ typedef struct {
 } searching;
 
 typedef struct {
-    const dg_array *out, *x;
+    const dg_array *images, *windows;
     dg_axis h, w;
+    int folds;
 } folding;
 
 static dg_status check_positions(const dg_array *table, int64_t size) {

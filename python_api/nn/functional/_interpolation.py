@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from dygrad._binding.api import api
@@ -13,6 +14,7 @@ from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol, larger, smaller, typical
 from dygrad.kernels.ops import math as math_ops
@@ -84,10 +86,12 @@ def _targets(
     return counts, [n / count for n, count in zip(sizes, counts)]
 
 
-def _check_options(x: Tensor, mode: str, align_corners: bool, align_mode: int, antialias: bool) -> None:
-    if x.ndim - 2 not in _RANKS[choice(mode, _OP, "mode", *_RANKS)]:
+def _check_options(shape: Shape, mode: str, align_corners: bool, align_mode: int, antialias: bool) -> None:
+    if len(shape) - 2 not in _RANKS[choice(mode, _OP, "mode", *_RANKS)]:
         ranks = " or ".join(str(rank + 2) for rank in _RANKS[mode])
-        raise InvalidArgumentError(f"{_OP}: in mode {mode!r}, x must have {ranks} axes, but it is {x.shape}.")
+        raise InvalidArgumentError(
+            f"{_OP}: in mode {mode!r}, x must have {ranks} axes, but it is {list(shape)}."
+        )
     if align_corners not in (False, True, None):
         raise InvalidTypeError(f"{_OP}: align_corners must be a bool, but it is {align_corners!r}.")
     if align_mode not in (0, 1):
@@ -95,6 +99,45 @@ def _check_options(x: Tensor, mode: str, align_corners: bool, align_mode: int, a
     if (align_corners or antialias) and mode in ("nearest", "area"):
         option = "align_corners" if align_corners else "antialias"
         raise InvalidArgumentError(f"{_OP}: {option} is for the linear and cubic modes, not {mode!r}.")
+
+
+def _plan(shape: Shape, size: Integers | None, scale_factor: Scales | None, *options: Any) -> Any:
+    """The arguments of each `resample`, or of the pooling for "area". None if nothing changes."""
+    mode, align_corners, align_mode, data_format, recompute, antialias = options
+    _check_options(shape, mode, align_corners, align_mode, antialias)
+    rank = len(shape) - 2
+    layout = FORMATS[rank][0] if data_format is None else str(data_format).upper()
+    channels_last = is_channels_last(layout.replace("W", "L") if rank == 1 else layout, rank, _OP)
+    first = 1 if channels_last else 2
+    sizes = shape[first : first + rank]
+    if 0 in sizes:
+        raise InvalidArgumentError(f"{_OP}: x must have no empty spatial axis, but it is {list(shape)}.")
+    counts, steps = _targets(sizes, size, scale_factor, recompute)
+    parse_shape((*shape[:first], *counts, *shape[first + rank :]), _OP, "the resized shape")
+    # Resizing to the same size changes nothing, so a trace need not tell that case from the others.
+    is_dynamic = size is not None and any(isinstance(n, Symbol) for n in (*sizes, *counts))
+    if not is_dynamic and counts == sizes:
+        return None
+    if mode == "area":
+        return counts, FORMATS[rank][channels_last]
+
+    # Axes that shrink go first and those that grow last. The innermost axis goes when the data is smallest.
+    method, plan = mode if mode == "nearest" else "cubic" if mode == "bicubic" else "linear", []
+    if antialias:
+        method += "_filter"
+    elif mode != "nearest" and not align_corners and (mode == "bicubic" or align_mode == 0):
+        method += "_centred"
+    for k in sorted(
+        range(rank), key=lambda k: k - rank if typical(counts[k]) < typical(sizes[k]) else rank - k
+    ):
+        n, count = sizes[k], counts[k]
+        step = (n - 1) / larger(count - 1, 1) * smaller(count - 1, 1) if align_corners else steps[k]
+        if is_dynamic or not (count == n and (step == 1 or n == 1)):
+            plan.append((first + k, count, step, method))
+    return plan
+
+
+_known_plan = lru_cache(maxsize=256)(_plan)
 
 
 @api(owns_errors=True)
@@ -121,39 +164,25 @@ def interpolate(
     if isinstance(data_format, bool):
         antialias, data_format = data_format, None
     mode = mode.lower() if isinstance(mode, str) else mode
-    _check_options(require_tensor(x, _OP, "x"), mode, align_corners, align_mode, antialias)
-    rank = x.ndim - 2
-    layout = FORMATS[rank][0] if data_format is None else str(data_format).upper()
-    channels_last = is_channels_last(layout.replace("W", "L") if rank == 1 else layout, rank, _OP)
-    first = 1 if channels_last else 2
-    sizes = x._shape[first : first + rank]
-    if 0 in sizes:
-        raise InvalidArgumentError(f"{_OP}: x must have no empty spatial axis, but it is {x.shape}.")
-    counts, steps = _targets(sizes, size, scale_factor, recompute_scale_factor)
-    parse_shape((*x._shape[:first], *counts, *x._shape[first + rank :]), _OP, "the resized shape")
-    # Resizing to the same size changes nothing, so a trace need not tell that case from the others.
-    is_dynamic = size is not None and any(isinstance(n, Symbol) for n in (*sizes, *counts))
-    if not is_dynamic and counts == sizes:
+    shape, given = require_tensor(x, _OP, "x")._shape, as_list(scale_factor if size is None else size)
+    options = mode, align_corners, align_mode, data_format, recompute_scale_factor, antialias
+    if (
+        current_tracer() is None
+        and (size is None or scale_factor is None)
+        and {*map(type, given)} <= {int, float}
+    ):
+        plan = _known_plan(shape, *((None, tuple(given)) if size is None else (tuple(given), None)), *options)
+    else:
+        plan = _plan(shape, size, scale_factor, *options)
+    if plan is None:
         return clone(x)
     out = x if mode == "nearest" else as_floats(x)
     if mode == "area":
-        return rounded_to(_pooling.adaptive_average(rank, out, counts, FORMATS[rank][channels_last]), x.dtype)
-
-    # Axes that shrink go first and those that grow last. The innermost axis goes when the data is smallest.
-    method = mode if mode == "nearest" else "cubic" if mode == "bicubic" else "linear"
-    if antialias:
-        method += "_filter"
-    elif mode != "nearest" and not align_corners and (mode == "bicubic" or align_mode == 0):
-        method += "_centred"
-    for k in sorted(
-        range(rank), key=lambda k: k - rank if typical(counts[k]) < typical(sizes[k]) else rank - k
-    ):
-        n, count = sizes[k], counts[k]
-        step = (n - 1) / larger(count - 1, 1) * smaller(count - 1, 1) if align_corners else steps[k]
-        if not is_dynamic and count == n and (step == 1 or n == 1):
-            continue
-        out = resample(out, first + k, count, step, method)
-    return out if mode == "nearest" else rounded_to(out, x.dtype)
+        out = _pooling.adaptive_average(x.ndim - 2, out, *plan)
+    else:
+        for step in plan:
+            out = resample(out, *step)
+    return out if out.dtype is x.dtype else rounded_to(out, x.dtype)
 
 
 @api(owns_errors=True)

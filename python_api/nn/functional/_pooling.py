@@ -10,9 +10,11 @@ import numpy as np
 
 from dygrad._binding.numbers import positive, real
 from dygrad._binding.operands import in_dtype
+from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import Symbol
 from dygrad.kernels.dispatch.interop import from_numpy
@@ -141,7 +143,9 @@ def adaptive_maximum(rank: int, x: Tensor, output_size: OutputSize, return_mask:
     name = f"adaptive_max_pool{rank}d"
     x, _ = _input(name, rank, x, None)
     counts = _adaptive_counts(name, x._shape[2:], output_size)
-    if windows := _even_windows(x._shape[2:], counts):
+    # The CPU's sliding windows want a plane for each lane.
+    has_few_planes = x._device is CPU and current_tracer() is None and x._shape[0] * x._shape[1] <= 8
+    if not has_few_planes and (windows := _even_windows(x._shape[2:], counts)):
         out, mask = _slide(ops.max_pool, name, x, False, windows)
     else:
         out, mask = _maxima(
