@@ -7,20 +7,17 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import copy, creation, index, view
-from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.triangle import FARTHEST, triangle
 from dygrad.tensor.slicing import diagonal as diagonal_of
 
 __all__ = ["diag", "diagflat", "tril", "tril_", "triu", "triu_"]
 
 
 def _triangle(op: str, x: Tensor, diagonal: Integer, lower: bool) -> Tensor:
-    if require_tensor(x, op, "x").ndim < 2:
-        raise InvalidArgumentError(f"{op}: x must have at least two axes, but it is {x.shape}.")
-    rows, columns = x._shape[-2:]
-    offset = min(max(parse_int(diagonal, op, "diagonal"), -rows), columns)
-    edge = view.reshape(creation.arange(rows, int64, x._device) + offset, (rows, 1))
-    column = creation.arange(columns, int64, x._device)
-    return where(column <= edge if lower else column >= edge, x, False)
+    offset = parse_int(diagonal, op, "diagonal")
+    if type(offset) is int and not -FARTHEST < offset < FARTHEST:
+        offset = FARTHEST if offset > 0 else -FARTHEST
+    return triangle(require_tensor(x, op, "x"), offset, lower)
 
 
 @api(method=True)

@@ -25,6 +25,8 @@ def _truncated(bound: float) -> float:
 
 def _ends_early_in_float32(first: float, stop: float, stride: float, count: int) -> bool:
     """Whether the last value rounds to `stop`, and Paddle, which counts in float32, leaves it out."""
+    if abs(first + (count - 1) * stride - stop) > abs(stop) * 2**-22 + 2**-148:
+        return False
     with np.errstate(all="ignore"):
         start, end, step, last = np.array([first, stop, stride, first + (count - 1) * stride], np.float32)
         return bool(last == end and np.ceil((end - start) / step) == count - 1)
@@ -48,9 +50,12 @@ def arange(
     dtype all three are truncated first, and so are the bounds of `linspace` and `logspace`.
     """
     if end is None:
-        if dtype is None and type(start) is int is type(step) and step == 1 and 0 <= start < 2**62:
-            return leaf(creation.arange(start, int64, as_device(device)), requires_grad)
         start, end = 0, start
+    is_plain = dtype is None and type(start) is type(end) is type(step) is int
+    if is_plain and step and abs(start) + abs(end) + abs(step) < 2**62:
+        values = creation.arange(len(range(start, end, step)), int64, as_device(device))
+        values = values if step == 1 else values * step
+        return leaf(values + start if start else values, requires_grad)
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
     if dtype is not None and dtype_or_default(dtype).is_integer:

@@ -21,9 +21,15 @@ def _expanded(op: str, x: Tensor, shape: Integers) -> Tensor:
     own, sizes = require_tensor(x, op, "x")._shape, list(parse_ints(shape, op, "shape"))
     added = len(sizes) - len(own)
     target = tuple([own[i] if size == -1 and i >= 0 else size for i, size in enumerate(sizes, -added)])
-    if any(size < 0 for size in target) or not broadcasts_to(own, target):
-        raise InvalidArgumentError(f"{op}: x, which is {x.shape}, cannot be broadcast to {sizes}.")
-    return copy.clone(view.broadcast(x, parse_shape(target, op)))
+    try:
+        return copy.clone(view.broadcast(x, target))
+    except InvalidArgumentError:
+        if any(size < 0 for size in target) or not broadcasts_to(own, target):
+            raise InvalidArgumentError(
+                f"{op}: x, which is {x.shape}, cannot be broadcast to {sizes}."
+            ) from None
+        parse_shape(target, op)
+        raise
 
 
 @api(method=True)

@@ -1,5 +1,8 @@
 """Half types go through the float32 kernels in blocks, and must give those kernels' results, rounded once."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -70,3 +73,22 @@ def test_gradients(name, dtype):
     for shape in SHAPES:  # noqa: B007
         for narrow, wide in zip(gradients(dtype), gradients("float32"), strict=True):
             assert_rounded(narrow, wide, dtype)
+
+
+@EACH_HALF
+@pytest.mark.parametrize("shape", [(40000,), (3, 20000), (700, 300), (30, 7, 50), (2, 3000, 3), (4, 0, 2)])
+def test_reductions(dtype, shape):
+    """Whole numbers add up exactly in any order."""
+    array = np.random.default_rng(0).integers(-8, 9, shape).astype("float32")
+    signs = np.where(array < 0, -1, 1).astype("float32")
+    for axis, step in itertools.product([None, 0, -1, len(shape) // 2], [1, -2]):
+        x, values = dygrad.to_tensor(array, dtype)[..., ::step], array[..., ::step]
+        expected = {
+            x.sum: values.sum(axis),
+            partial(dygrad.linalg.vector_norm, x, 2): np.sqrt((values**2).sum(axis)),
+        }
+        expected[dygrad.to_tensor(signs, dtype).prod] = signs.prod(axis)
+        if array.size:
+            expected |= {x.amax: values.max(axis), x.amin: values.min(axis), x.mean: values.mean(axis)}
+        for function, result in expected.items():
+            assert_rounded(function(axis), dygrad.to_tensor(result), dtype)

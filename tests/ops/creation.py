@@ -3,6 +3,7 @@ import numpy as np
 import dygrad
 from dygrad.kernels.core.dtype import REALS
 from dygrad.kernels.ops import creation
+from dygrad.kernels.ops.triangle import triangle
 from tests.ops.table import DEVICE, DTYPE, cases, error, normal, sample
 
 cases(
@@ -16,6 +17,16 @@ cases(
     reference=lambda first, last, count, dtype, device: np.linspace(first, last, count).astype(dtype),
     samples=[sample(2.0, 2.0 + max(count - 1, 0) / 32, count, DTYPE, DEVICE) for count in (0, 1, 2, 1057)],
     errors=[error(ValueError, "num", 0.0, 1.0, -1, DTYPE, DEVICE)],
+)
+cases(
+    triangle,
+    reference=lambda x, diagonal, lower: (np.tril if lower else np.triu)(x, diagonal),
+    samples=[
+        sample(normal(*shape), diagonal, lower)
+        for shape, diagonal in [((2, 3, 19), 1), ((5, 2), -2), ((2, 2), 9), ((2, 2), -9), ((2, 0), 0)]
+        for lower in (False, True)
+    ],
+    errors=[error(ValueError, "out of range", normal(2, 2), 2**63 - 1, True)],
 )
 
 for function, reference in [(dygrad.tril, np.tril), (dygrad.triu, np.triu)]:

@@ -6,7 +6,7 @@
 #include "runtime/pool.h"
 
 enum { REFLECT, REPLICATE, CIRCULAR }; /* as in kernels/ops/padding.py */
-enum { BLOCK = 1 << 12, GRAIN = 1 << 15 };
+enum { BLOCK = 1 << 12, GROUP_BYTES = 1 << 15, GRAIN = 1 << 15 };
 
 typedef struct {
     int64_t size, padded_size, before;
@@ -17,6 +17,7 @@ typedef struct {
     border_axis axes[DG_MAX_RANK + 1];
     char *padded, *plain;
     dg_pair_function function;
+    int64_t group; /* entries of the first axis */
     int rank, mode, dtype, sums;
 } border_job;
 
@@ -38,26 +39,68 @@ static inline run run_at(const border_axis *axis, int mode, int64_t position, in
     return (run){place < 0 ? -place : size - 1 - (place - (size - 1)), -1, length};
 }
 
+/* Entries of the last axis but one, or of the one before it, which lie evenly spaced in both arrays. */
+typedef struct {
+    char *padded, *plain;
+    int64_t count, padded_step, step;
+} lines;
+
+static inline lines lines_from(lines all, int64_t first, int64_t count) {
+    return (lines){all.padded + first * all.padded_step, all.plain + first * all.step,
+                   least(count, all.count - first), all.padded_step, all.step};
+}
+
+static inline lines lines_of(const border_axis *axis, char *padded, char *plain, int64_t position, run along) {
+    return (lines){padded + position * axis->padded_step, plain + along.source * axis->step, along.length,
+                   axis->padded_step, along.direction * axis->step};
+}
+
+static inline void walk_rows(const border_job *job, lines rows) {
+    const border_axis *last = &job->axes[job->rank - 1];
+    /* A few at a time, so that their ends are still cached. */
+    const int64_t count = rows.count * last->padded_size > 2 * BLOCK ? divide_up(BLOCK, last->padded_size) : rows.count;
+    for (int64_t first = 0; first < rows.count; first += count) {
+        const lines some = lines_from(rows, first, count);
+        run across;
+        for (int64_t column = 0; column < last->padded_size; column += across.length) {
+            across = run_at(last, job->mode, column, last->padded_size);
+            const lines part = lines_of(last, some.padded, some.plain, column, across);
+            job->function(&(dg_patch){part.padded, some.padded_step, part.padded_step, job->dtype},
+                          &(dg_patch){part.plain, some.step, part.step, job->dtype}, some.count, part.count);
+        }
+    }
+}
+
+/* A thin border is walked across the planes, which makes for fewer and larger patches. */
+static void walk_planes(const border_job *job, lines planes) {
+    const border_axis *axis = &job->axes[job->rank - 2];
+    run down;
+    for (int64_t position = 0; position < axis->padded_size; position += down.length) {
+        down = run_at(axis, job->mode, position, axis->padded_size);
+        const lines rows = lines_of(axis, planes.padded, planes.plain, position, down);
+        const lines outer = rows.count < planes.count ? rows : planes;
+        lines inner = rows.count < planes.count ? planes : rows;
+        for (int64_t i = 0; i < outer.count; i++) {
+            inner.padded = rows.padded + i * outer.padded_step, inner.plain = rows.plain + i * outer.step;
+            walk_rows(job, inner);
+        }
+    }
+}
+
 static void walk(const border_job *job, int depth, char *padded, char *plain, int64_t begin, int64_t end) {
-    const border_axis *axis = &job->axes[depth], *next = axis + 1;
-    for (run down; begin < end; begin += down.length) {
-        down = run_at(axis, job->mode, begin, end);
-        char *target = padded + begin * axis->padded_step, *source = plain + down.source * axis->step;
-        const int64_t step = down.direction * axis->step;
-        if (depth + 2 < job->rank) {
-            for (int64_t i = 0; i < down.length; i++)
-                walk(job, depth + 1, target + i * axis->padded_step, source + i * step, 0, next->padded_size);
+    const border_axis *axis = &job->axes[depth];
+    for (run along; begin < end; begin += along.length) {
+        along = run_at(axis, job->mode, begin, end);
+        const lines all = lines_of(axis, padded, plain, begin, along);
+        if (depth + 2 == job->rank) {
+            walk_rows(job, all);
             continue;
         }
-        /* A few rows at a time, so that their ends are still cached. */
-        if (down.length * next->padded_size > 2 * BLOCK) down.length = divide_up(BLOCK, next->padded_size);
-        run across;
-        for (int64_t column = 0; column < next->padded_size; column += across.length) {
-            across = run_at(next, job->mode, column, next->padded_size);
-            job->function(
-                (dg_patch){target + column * next->step, axis->padded_step, next->step, job->dtype},
-                (dg_patch){source + across.source * next->step, step, across.direction * next->step, job->dtype},
-                down.length, across.length);
+        const int64_t count = depth + 3 == job->rank ? divide_up(GROUP_BYTES, axis->padded_step) : 1;
+        for (int64_t first = 0; first < all.count; first += count) {
+            const lines some = lines_from(all, first, count);
+            if (depth + 3 == job->rank) walk_planes(job, some);
+            else walk(job, depth + 1, some.padded, some.plain, 0, axis[1].padded_size);
         }
     }
 }
@@ -69,7 +112,7 @@ static void walk_range(void *context, int64_t begin, int64_t end) {
     const border_axis *first = job->axes;
     if (!job->sums) return walk(job, 0, job->padded, job->plain, begin, end);
     for (int64_t stop; begin < end; begin = stop) {
-        stop = is_plain(first) ? least(end, begin + divide_up(4 * BLOCK, first->step)) : end;
+        stop = is_plain(first) ? least(end, begin + job->group) : end;
         const int64_t cleared = is_plain(first) ? stop - begin : first->size;
         memset(job->plain + begin * first->step, 0, (size_t)(cleared * first->step));
         walk(job, 0, job->padded, job->plain, begin, stop);
@@ -101,11 +144,14 @@ void dg_walk_borders(const dg_array *padded, const dg_array *plain, const dg_arg
     }
     const int64_t count = job.axes->padded_size;
     const int is_shared = padded->numel >= 2 * GRAIN && (!sums || is_plain(job.axes));
-    dg_parallel_for(count, is_shared ? divide_up(GRAIN / 2, padded->numel / count) : count, walk_range, &job);
+    /* The order of a sum depends on how planes are grouped, so threads get whole groups. */
+    job.group = divide_up(GROUP_BYTES, job.axes->padded_step);
+    const int64_t grain = divide_up(GRAIN / 2, padded->numel / count * job.group) * job.group;
+    dg_parallel_for(count, is_shared ? grain : count, walk_range, &job);
 }
 
 static dg_status pad(const dg_arg *args) {
-    dg_walk_borders(args[0].array, args[1].array, args + 2, dg_copy_patch, 0);
+    dg_walk_borders(args[0].array, args[1].array, args + 2, dg_patch_copiers[dg_selected_isa], 0);
     return DG_SUCCESS;
 }
 DG_KERNEL("pad", "tcIIi", DG_ALL_DTYPES, pad)

@@ -3,7 +3,8 @@
 #include "simd/rows.h"
 
 #define ADD_PATCH(name)                                                                                \
-    static void name(dg_patch from, dg_patch to, int64_t rows, int64_t columns) {                      \
+    static void name(const dg_patch *padded, const dg_patch *plain, int64_t rows, int64_t columns) {   \
+        dg_patch from = *padded, to = *plain;                                                          \
         if (to.column_step == sizeof(T) && columns >= 4) {                                             \
             for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)                   \
                 ALONG_ROW(columns, WRITE((T *)to.data, READ((T *)to.data) + READ((T *)from.data)));    \

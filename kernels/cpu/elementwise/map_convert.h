@@ -41,6 +41,15 @@ DG_INLINE double int64_to_odd_double(int64_t x) {
     return (double)(exact || !(x & 0x7ff) ? x : (x & ~0x7ffLL) | 0x800);
 }
 
+DG_INLINE void truncate_to_int64(int64_t *target, const float *source) {
+    typedef int64_t doubled __attribute__((vector_size(2 * VEC_BYTES), aligned(8)));
+    const vf32 x = v_load(source);
+    if (v_all(v_abs(x) < 0x1p31f))
+        *(doubled *)target = __builtin_convertvector(__builtin_convertvector(x, vi32), doubled);
+    else
+        _Pragma("GCC unroll 1") for (int i = 0; i < LANES(float); i++) target[i] = saturate_int64(source[i]);
+}
+
 /* GCC widens a vector in halves, unless it is told the instruction. */
 DG_INLINE vf32 widen_bytes(const uint8_t *p) {
 #if VEC_BYTES == 64
@@ -135,7 +144,7 @@ static __attribute__((noinline)) int convert_directly(void *target, int to, cons
         PLAIN_CASE(DG_INT64, int64_t, DG_FLOAT64, double)
         VECTOR_CASE(DG_FLOAT32, float, DG_INT32, int32_t, v_store(d + i, v_saturate_int32(v_load(s + i))),
                     saturate_int32(s[i]))
-        CASE(DG_FLOAT32, float, DG_INT64, int64_t, saturate_int64(s[i]))
+        VECTOR_CASE(DG_FLOAT32, float, DG_INT64, int64_t, truncate_to_int64(d + i, s + i), saturate_int64(s[i]))
         PLAIN_CASE(DG_FLOAT32, float, DG_FLOAT64, double)
         CASE(DG_FLOAT64, double, DG_INT32, int32_t, saturate_int32(s[i]))
         CASE(DG_FLOAT64, double, DG_INT64, int64_t, saturate_int64(s[i]))

@@ -15,19 +15,21 @@ DG_INLINE int is_dense(const dg_patch *t, int64_t rows, int64_t columns) {
     return (columns == 1 || t->column_step == size) && (rows == 1 || t->row_step == columns * size);
 }
 
-/* Short runs are two overlapping moves, or a few vectors, where calling memcpy would cost more. */
-DG_INLINE void copy_bytes(char *to, const char *from, int64_t bytes) {
-#define BOTH_ENDS(width) (memcpy(to, from, width), memcpy(to + bytes - width, from + bytes - width, width))
-    if (bytes > 256) memcpy(to, from, (size_t)bytes);
+/* Short rows are two overlapping moves, or a few vectors, where calling memcpy would cost more. */
+DG_INLINE void copy_rows(dg_patch to, dg_patch from, int64_t rows, int64_t bytes) {
+#define EACH_ROW for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)
+#define BOTH_ENDS(width) \
+    EACH_ROW memcpy(to.data, from.data, width), memcpy(to.data + bytes - width, from.data + bytes - width, width)
+    if (bytes > 256) EACH_ROW memcpy(to.data, from.data, (size_t)bytes);
     else if (bytes > 128) BOTH_ENDS(128);
     else if (bytes > 64) BOTH_ENDS(64);
     else if (bytes > 32) BOTH_ENDS(32);
     else if (bytes >= 16) BOTH_ENDS(16);
     else if (bytes >= 8) BOTH_ENDS(8);
     else if (bytes >= 4) BOTH_ENDS(4);
-    else if (bytes >= 2) BOTH_ENDS(2);
-    else if (bytes) *to = *from;
+    else BOTH_ENDS(2);
 #undef BOTH_ENDS
+#undef EACH_ROW
 }
 
 DG_INLINE vi64 repeated(const char *element, int size) {
@@ -129,19 +131,17 @@ static __attribute__((noinline)) void move_tile(const dg_patch *target, const dg
         to = dg_patch_from(to, 0, columns - 1), from = dg_patch_from(from, 0, columns - 1);
         to.column_step = size, from.column_step = -from.column_step;
     }
-    if (to.column_step == size && from.column_step == size && columns > 1) {
-        for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)
-            copy_bytes(to.data, from.data, columns * size);
-        return;
-    }
+    if (to.column_step == size && from.column_step == size && columns > 1)
+        return copy_rows(to, from, rows, columns * size);
     if (from.row_step == -size) { /* from the last row up, the source is dense */
         to = dg_patch_from(to, rows - 1, 0), from = dg_patch_from(from, rows - 1, 0);
         to.row_step = -to.row_step, from.row_step = size;
     }
+    const int may_shuffle = to.column_step == size && (columns * size >= 16 || from.row_step == size);
 #define SHUFFLED(bits, bytes) \
     SHUFFLE(bits, bytes)(to.data, to.row_step, from.data, from.row_step, from.column_step, rows, columns)
 #define MOVE(bits)                                                                                       \
-    if (to.column_step == size && (SHUFFLED(bits, VEC_BYTES) || (VEC_BYTES > 16 && SHUFFLED(bits, 16)))) \
+    if (may_shuffle && (SHUFFLED(bits, VEC_BYTES) || (VEC_BYTES > 16 && SHUFFLED(bits, 16))))            \
         return;                                                                                          \
     return move_each(to, from, rows, columns, bits / 8)
     switch (size) {

@@ -15,7 +15,7 @@
 #include "simd/vector_math.h"
 
 #define SHORT_LINE 56        /* up to this length, interleaving costs less than working across lanes */
-#define GROUP_ELEMENTS 32768 /* panels are packed several at a time, up to this size */
+#define GROUP_ELEMENTS 34816 /* panels are packed several at a time, up to this size */
 #define TASK_ELEMENTS 16384
 #define MAX_PARTS 64         /* that a long panel is reduced in, */
 #define PART_ELEMENTS 32768  /* each at least this long */

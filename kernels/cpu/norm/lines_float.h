@@ -34,8 +34,9 @@ static void NAME(run_panels)(void *context, int64_t begin, int64_t end) {
     const dg_array *arrays[OPERANDS] = {job->out, job->x, job->y};
     const int width = job->width;
     const int64_t length = job->length, size = length * width, room = (size + W) / W * W;
-    const int64_t group = width == 1 ? 1 : most(least(GROUP_ELEMENTS / room, least(end - begin, 8)), 1);
-    const int64_t pitch = group * width, copies = group > 1 ? group + 1 : 1;
+    const int64_t group = width == 1 ? 1 : most(least(GROUP_ELEMENTS / room, least(end - begin, 32)), 1);
+    /* An odd number of vectors, so that a column of the matrix uses all of the cache's sets. */
+    const int64_t pitch = (group | (group > 1)) * width, copies = group > 1 ? group + 2 : 1;
     T *memory = dg_scratch(DG_SCRATCH_TASK, (size_t)((job->y ? 3 : 2) * copies * room) * sizeof(T));
     if (!memory) {
         job->out_of_memory = 1;
@@ -44,8 +45,8 @@ static void NAME(run_panels)(void *context, int64_t begin, int64_t end) {
     T *panels[OPERANDS] = {0}, *matrices[OPERANDS] = {0};
     for (int k = 0; k < OPERANDS; k++)
         if (arrays[k]) panels[k] = memory + k * copies * room, matrices[k] = panels[k] + (group > 1) * room;
-    for (int64_t first = begin * width; first < end * width; first += pitch) {
-        const int64_t count = least(least(job->lines, end * width) - first, pitch);
+    for (int64_t first = begin * width; first < end * width; first += group * width) {
+        const int64_t count = least(least(job->lines, end * width) - first, group * width);
         for (int k = X; k < OPERANDS && arrays[k]; k++) {
             if (count % width) memset(matrices[k], 0, (size_t)(length * pitch) * sizeof(T));
             move_lines(job, arrays[k], dg_dense_patch(matrices[k], DTYPE, pitch), first, count, 0);

@@ -9,8 +9,10 @@ from dygrad._binding.arguments import Integers, real_number
 from dygrad._binding.numbers import choice
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints, parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import larger, smaller
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import padding as ops
 from dygrad.kernels.ops._axes import Shape, along
 from dygrad.kernels.ops.copy import clone, concat, embed, full
@@ -53,6 +55,12 @@ def _filled(x: Tensor, borders: Borders, shape: Shape, value: float) -> Tensor:
         key[axis] = slice(start, start + x._shape[axis])
     if value == 0 and math.copysign(1, value) > 0:
         return embed(x, shape, tuple(key))
+    if current_tracer() is None:  # The gradient does not depend on what the border holds.
+        out = embed(x, shape, tuple(key))
+        for axis in borders:
+            assign(along(out.detach(), axis, None, key[axis].start), value)
+            assign(along(out.detach(), axis, key[axis].stop), value)
+        return out
     for axis in borders:
         head, tail = x._shape[:axis], x._shape[axis + 1 :]
         sizes = key[axis].start, shape[axis] - key[axis].stop
