@@ -98,7 +98,7 @@ def _on_threads(function: Function, outputs: list[Array], x: Array, axes: Shape,
         outputs,
         (x,),
         rank,
-        32768 // math.prod(x.shape[rank:]) + 1,
+        16384 // math.prod(x.shape[rank:]) + 1,
     )
 
 
