@@ -14,14 +14,13 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Routine
 from dygrad.kernels.dispatch.declare import Function
-from dygrad.kernels.dispatch.interop import from_numpy
+from dygrad.kernels.dispatch.interop import from_numpy, unfilled
 from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._batches import fill_in_pieces
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
-from dygrad.kernels.ops.copy import clone
 
 _LONGEST = 1 << 15  # of the lines that the C kernel takes, since it holds a vector of them at once
 _LONGEST_ALONE = 1 << 11  # if fewer than `_FEW_LINES` fill its lanes
@@ -140,13 +139,13 @@ def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Funct
                 KERNELS[op](out, x, axes, *others)
                 return
         inverse, last = to_real or (name == "fft" and bool(others[0])), axes[-1]
-        if to_real and len(axes) > 1:
-            x = clone(x.detach())
         if not to_real:
             along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
             x = out
+        between = unfilled(x._shape, dtype) if to_real and len(axes) > 1 else out
         for axis in axes[:-1]:
-            along_axis(x, x, _roots(sizes[axis], dtype), axis, inverse, 1.0)
+            along_axis(between, x, _roots(sizes[axis], dtype), axis, inverse, 1.0)
+            x = between
         if to_real:
             along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
 

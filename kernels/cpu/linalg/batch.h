@@ -2,7 +2,7 @@
 #ifndef DG_BATCH_H
 #define DG_BATCH_H
 
-#include "elementwise/map.h"
+#include "elementwise/patch.h"
 #include "matmul/gemm.h"
 #include "simd/rows.h"
 
@@ -21,13 +21,13 @@ static inline dg_matrix matrix_at(const dg_array *x, const dg_array *like, int r
                        x->strides[x->rank - 1]};
 }
 
-static __attribute__((noinline, unused)) void copy_matrix(dg_matrix to, int to_dtype, dg_matrix from,
-                                                          int from_dtype, int64_t rows, int64_t columns) {
-    dg_array out = {to.data, 0, 0, to_dtype, 2, 0, {rows, columns}, {to.row, to.column}};
-    dg_array source = {from.data, 0, 0, from_dtype, 2, 0, {rows, columns}, {from.row, from.column}};
-    dg_update_layout(&out);
-    dg_update_layout(&source);
-    if (out.numel) dg_copy(&out, &source);
+static inline dg_patch as_patch(dg_matrix x, int dtype) {
+    return (dg_patch){x.data, x.row * dg_itemsize(dtype), x.column * dg_itemsize(dtype), dtype};
+}
+
+static inline void copy_matrix(dg_matrix to, int to_dtype, dg_matrix from, int from_dtype, int64_t rows,
+                               int64_t columns) {
+    dg_copy_patch(as_patch(to, to_dtype), as_patch(from, from_dtype), rows, columns);
 }
 
 #endif

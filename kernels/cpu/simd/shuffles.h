@@ -2,7 +2,7 @@
 #ifndef DG_SHUFFLES_H
 #define DG_SHUFFLES_H
 
-#include "simd/simd.h"
+#include "simd/pairs.h"
 
 /* (a0 b0 a1 b1 ...) across two vectors, and the way back. */
 #define v_zip(a, b, first, second) BY_FLOAT(v_zip, a)(a, b, first, second)
@@ -12,25 +12,24 @@
 
 #define SHUFFLE_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
+/* Where the lanes of half 0 or 1 of a result come from, for each lane of a double. */
+#define ZIPPED_f32(i, half) i + half * LANES(double), i + (half + 2) * LANES(double)
+#define ZIPPED_f64(i, half) i / 2 + (2 * (i % 2) + half) * LANES(double) / 2
+#define UNZIPPED_f32 ALTERNATE_LANES
+#define UNZIPPED_f64(i, half) 2 * i + half
+
 #ifdef __clang__
-#define VEC_PICK(T, out, a, b, from) \
-    SHUFFLE_EACH(i, LANES(T)) out[i] = (from[i] < LANES(T) ? a : b)[from[i] % LANES(T)]
+#define VEC_PICK(I, a, b, lanes, half) __builtin_shufflevector(a, b, EACH_PAIR(lanes, half))
 #else
-#define VEC_PICK(T, out, a, b, from) out = __builtin_shuffle(a, b, from)
+#define VEC_PICK(I, a, b, lanes, half) __builtin_shuffle(a, b, (v##I){EACH_PAIR(lanes, half)})
 #endif
 
 #define VEC_SHUFFLES(S, T, I)                                                                     \
-    DG_INLINE v##S v_pick_##S(v##S a, v##S b, v##I from) {                                        \
-        v##S out = a;                                                                             \
-        VEC_PICK(T, out, a, b, from);                                                             \
-        return out;                                                                               \
-    }                                                                                             \
     DG_INLINE void v_zip_##S(v##S a, v##S b, v##S *first, v##S *second) {                         \
-        const v##I from = (v_iota_##I() >> 1) + (v_iota_##I() & 1) * LANES(T);                    \
-        *first = v_pick_##S(a, b, from), *second = v_pick_##S(a, b, from + LANES(T) / 2);         \
+        *first = VEC_PICK(I, a, b, ZIPPED_##S, 0), *second = VEC_PICK(I, a, b, ZIPPED_##S, 1);    \
     }                                                                                             \
     DG_INLINE void v_unzip_##S(v##S a, v##S b, v##S *evens, v##S *odds) {                         \
-        *evens = v_pick_##S(a, b, 2 * v_iota_##I()), *odds = v_pick_##S(a, b, 2 * v_iota_##I() + 1); \
+        *evens = VEC_PICK(I, a, b, UNZIPPED_##S, 0), *odds = VEC_PICK(I, a, b, UNZIPPED_##S, 1);  \
     }                                                                                             \
     DG_INLINE void v_transpose_##S(v##S *v) {                                                     \
         SHUFFLE_EACH(round, __builtin_ctz(LANES(T))) {                                            \
