@@ -22,12 +22,12 @@ from dygrad.kernels.ops.math import (
     square,
 )
 from dygrad.kernels.ops.random import draw_open_unit
-from dygrad.kernels.ops.special import _BERNOULLI
 from dygrad.tensor._algorithms.draws import within
 
 __all__ = ["ContinuousBernoulli"]
 
 # log(sinh(t / 2) / (t / 2)), in powers of t^2 from the first on.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _SERIES = [b / (2 * k * math.factorial(2 * k)) for k, b in enumerate(_BERNOULLI, 1)]
 
 
