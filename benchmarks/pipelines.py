@@ -1,12 +1,13 @@
 """Times transforms of byte images beside OpenCV, on one thread, and what a DataLoader costs for each batch.
 
-Usage: python -m benchmarks.pipelines [part of a name ...]
+It needs opencv-python. Usage: python -m benchmarks.pipelines [part of a name ...]
 """
 
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,11 @@ def microseconds(call: Call, clock: Callable[[], float] = time.process_time) -> 
 
 def transforms(x: Any) -> dict[str, tuple[Call, Call]]:
     """For each transform, dygrad's call, and the one that Paddle's "cv2" backend makes."""
-    import cv2
+    cv2 = import_module("cv2")
 
     cv2.setNumThreads(1)
-    side, is_grey, corners = len(x), x.ndim == 2, np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]) * len(x)
-    moved, size = corners * np.float32([[1], [0.9], [0.8], [1]]) + 2, (side, side)
+    side, is_grey, corners = len(x), x.ndim == 2, np.array([[0, 0], [1, 0], [1, 1], [0, 1]], "f") * len(x)
+    moved, size = corners * np.array([[1], [0.9], [0.8], [1]], "f") + 2, (side, side)
     turn, cut, mean = cv2.getRotationMatrix2D((side / 2, side / 2), 20, 1), side // 8, [99.0] * x[0, 0].size
     filters = {"nearest": 0, "bilinear": 1, "bicubic": 2, "area": 3}
     borders = {"constant": 0, "edge": 1, "symmetric": 2, "reflect": 4}

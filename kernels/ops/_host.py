@@ -7,9 +7,7 @@ from typing import Any
 from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64, uint8
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cpu.native import register_kernels
 from dygrad.kernels.dispatch.interop import run_on_arrays
-from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._fused import fused
 
@@ -76,9 +74,7 @@ yolo_targets = fused(
 
 
 def _on_bytes(name: str) -> Callable[..., None]:
-    op = Op(name, "x", "", (uint8,), None, "out")
-    register_kernels(op)
-    return partial(run_on_arrays, op)
+    return partial(run_on_arrays, fused(name, "x", "", lambda x: [], dtypes=(uint8,)))
 
 
 # An image is so quickly done that these check nothing. Each takes `out`, x, and then what is named here.

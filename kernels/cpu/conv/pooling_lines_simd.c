@@ -65,7 +65,8 @@ DG_INLINE void pool_lines_of(const line_pooling *shared, int64_t line, int64_t e
                     best = v_max_or_second(value, best);
                 }
             if (!is_maximum) {
-                const vf32 divisors = job.divisors[job.w.count + y] * v_load_partial(job.divisors + window, lanes, 1);
+                const vf32 divisors =
+                    job.divisors[job.w.count + y] * v_load_partial(job.divisors + window, lanes, 1);
                 v_store_partial(job.out + to, sum / divisors, lanes);
             } else if (v_any(sum != sum)) pool_singly(shared, line, window, window + lanes);
             else v_store_partial(job.out + to, best, lanes), v_store_partial(job.positions + to, winner, lanes);
@@ -116,7 +117,8 @@ static dg_status pool(const dg_array *out, const dg_array *positions, const dg_a
     return DG_SUCCESS;
 }
 
-static dg_status max_pool(const dg_arg *args) { return pool(args[0].array, args[1].array, args[2].array, args + 3); }
+static dg_status max_pool(const dg_arg *args) { return pool(args[0].array, args[1].array, args[2].array,
+                                                            args + 3); }
 static dg_status avg_pool(const dg_arg *args) { return pool(args[0].array, NULL, args[1].array, args + 2); }
 
 DG_KERNEL("max_pool", "ttcIIII_", DG_BIT(DG_FLOAT32), max_pool)

@@ -26,11 +26,13 @@ static float mean_luma(const dg_array *x) {
 /* Scales the distance from black or, for contrast, from the mean. */
 static dg_status scale_pixels(const dg_arg *args) {
     const dg_array *x = args[1].array;
-    const float factor = (float)args[2].real, shift = args[3].integer ? mean_luma(x) * (float)(1 - args[2].real) : 0;
+    const float factor =
+        (float)args[2].real, shift = args[3].integer ? mean_luma(x) * (float)(1 - args[2].real) : 0;
     const uint8_t *in = (const uint8_t *)x->data;
     uint8_t *out = (uint8_t *)args[0].array->data, rest[LANES(float)] = {0};
     const int64_t left = x->numel % LANES(float), whole = x->numel - left;
-    for (int64_t i = 0; i < whole; i += LANES(float)) store_bytes(out + i, load_bytes(in + i) * factor + shift + 0.5f);
+    for (int64_t i = 0; i < whole; i += LANES(float))
+        store_bytes(out + i, load_bytes(in + i) * factor + shift + 0.5f);
     store_bytes(rest, load_bytes(memcpy(rest, in + whole, left)) * factor + shift + 0.5f);
     memcpy(out + whole, rest, left);
     return DG_SUCCESS;
@@ -105,10 +107,12 @@ static dg_status normalize_pixels(const dg_arg *args) {
         _Alignas(64) int32_t words[CHUNK];
         const int64_t count = read_words(words, x, first, spread);
         for (int c = 0; c < channels; c++) {
-            const float mean = (float)args[2].reals[c % args[2].count], deviation = (float)args[3].reals[c % args[3].count];
+            const float mean = (float)args[2].reals[c % args[2].count],
+                    deviation = (float)args[3].reals[c % args[3].count];
             float *to = (float *)out->data + c * out->strides[0] + first;
             for (int64_t i = 0; i < count; i += LANES(float))
-                v_store_partial(to + i, (channel_of(v_load(words + i), c) - mean) / deviation, least(count - i, LANES(float)));
+                v_store_partial(to + i, (channel_of(v_load(words + i), c) - mean) / deviation,
+                                least(count - i, LANES(float)));
         }
     }
     return DG_SUCCESS;

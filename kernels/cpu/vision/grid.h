@@ -8,6 +8,7 @@
 #include "simd/rows.h"
 
 #define UNROLLED _Pragma("GCC unroll 8")
+#define ROLLED _Pragma("GCC unroll 1")
 
 enum { ZEROS, BORDER, REFLECTION };
 enum { SPAN = 512 };
@@ -44,7 +45,8 @@ static dg_status run_sampling(const dg_arg *args, const dg_array *x, const dg_ar
     const int64_t planes = x->shape[0] * job.channels;
     const int64_t part = most(least(job.channels, divide_up(planes, dg_num_threads())), grain_for(job.points));
     if (by_plane) dg_parallel_for(planes, part, task, &job);
-    else dg_parallel_for(x->shape[0] * job.spans, grain_for(least(job.points, SPAN) * (job.channels + 2)), task, &job);
+    else dg_parallel_for(x->shape[0] * job.spans, grain_for(least(job.points, SPAN) * (job.channels + 2)),
+                         task, &job);
     return job.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 

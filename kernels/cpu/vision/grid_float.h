@@ -13,7 +13,7 @@ static void TYPED(sample_spans)(void *context, int64_t begin, int64_t end) {
             TYPED(read_corners)(job, s, ARGUMENT(1) + plane * job->pixels, count);
             ALONG_ROW(count, {
                 VEC(T) sum = v_splat(T, 0);
-                for (int corner = 0; corner < corners; corner++) {
+                ROLLED for (int corner = 0; corner < corners; corner++) {
                     const VEC(T) weights = v_load(s->weights[corner] + i);
                     sum = v_fma(weights, TYPED(if_read)(v_load(s->values[corner] + i), weights), sum);
                 }

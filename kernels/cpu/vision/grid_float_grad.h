@@ -13,14 +13,14 @@ static void TYPED(spread_planes)(void *context, int64_t begin, int64_t end) {
         for (int64_t number = 0; number < job->spans; number++) {
             const int64_t count = TYPED(locate)(job, s, image, number);
             for (int64_t plane = begin; plane < stop; plane++)
-                for (int corner = 0; corner < job->corners; corner++) {
+                ROLLED for (int corner = 0; corner < job->corners; corner++) {
                     const T *g = ARGUMENT(1) + plane * job->points + number * SPAN;
                     T *out = ARGUMENT(0) + plane * job->pixels + job->shifts[corner];
                     ALONG_ROW(count, {
                         const VEC(T) weights = v_load(s->weights[corner] + i);
                         v_store(s->values[0] + i, TYPED(if_read)(READ(g) * weights, weights));
                     });
-                    UNROLLED for (int64_t i = 0; i < count; i++) out[s->offsets[i]] += s->values[0][i];
+                    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) out[s->offsets[i]] += s->values[0][i];
                 }
         }
     }
@@ -36,18 +36,20 @@ static void TYPED(write_slopes)(const sampling *job, const TYPED(span) *s, T *ou
     const int rank = job->rank;
     for (int64_t i = 0; i < count; i += LANES(T)) {
         TYPED(sides) sides[3];
-        for (int axis = 0; axis < rank; axis++) sides[axis] = TYPED(sides_at)(job, s->points[axis] + i, axis);
-        for (int axis = 0; axis < rank; axis++) {
+        ROLLED for (int axis = 0; axis < rank; axis++)
+            sides[axis] = TYPED(sides_at)(job, s->points[axis] + i, axis);
+        ROLLED for (int axis = 0; axis < rank; axis++) {
             VEC(T) sum = v_splat(T, 0);
-            for (int corner = 0; corner < job->corners; corner++) {
+            ROLLED for (int corner = 0; corner < job->corners; corner++) {
                 if (corner >> axis & 1) continue;
                 VEC(T) rise = v_load(s->dots[corner | 1 << axis] + i) - v_load(s->dots[corner] + i);
-                for (int other = 0; other < rank; other++)
+                ROLLED for (int other = 0; other < rank; other++)
                     if (other != axis) rise *= sides[other].weights[corner >> other & 1];
                 sum += rise;
             }
             sum *= sides[axis].slope;
-            for (int64_t lane = 0; lane < least(count - i, LANES(T)); lane++) out[(i + lane) * rank + axis] = sum[lane];
+            ROLLED for (int64_t lane = 0; lane < least(count - i,
+                                                       LANES(T)); lane++) out[(i + lane) * rank + axis] = sum[lane];
         }
     }
 }
@@ -59,13 +61,15 @@ static void TYPED(slope_spans)(void *context, int64_t begin, int64_t end) {
     for (int64_t item = begin; s && item < end; item++) {
         const int64_t image = item / job->spans, number = item % job->spans;
         const int64_t count = TYPED(locate)(job, s, image, number);
-        for (int corner = 0; corner < job->corners; corner++) memset(s->dots[corner], 0, WHOLE_VECTORS(count) * sizeof(T));
+        ROLLED for (int corner = 0; corner < job->corners; corner++)
+            memset(s->dots[corner], 0, WHOLE_VECTORS(count) * sizeof(T));
         for (int64_t plane = image * job->channels; plane < (image + 1) * job->channels; plane++) {
             const T *g = ARGUMENT(1) + plane * job->points + number * SPAN;
             TYPED(read_corners)(job, s, ARGUMENT(2) + plane * job->pixels, count);
-            for (int corner = 0; corner < job->corners; corner++)
+            ROLLED for (int corner = 0; corner < job->corners; corner++)
                 ALONG_ROW(count, {
-                    const VEC(T) values = TYPED(if_read)(v_load(s->values[corner] + i), v_load(s->weights[corner] + i));
+                    const VEC(T) values =
+                        TYPED(if_read)(v_load(s->values[corner] + i), v_load(s->weights[corner] + i));
                     v_store(s->dots[corner] + i, v_fma(READ(g), values, v_load(s->dots[corner] + i)));
                 });
         }

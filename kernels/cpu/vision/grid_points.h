@@ -15,7 +15,7 @@ typedef struct {
     VEC(T) weights[2], slope;
 } TYPED(sides);
 
-DG_INLINE TYPED(sides) TYPED(sides_at)(const sampling *job, const T *points, int axis) {
+static __attribute__((noinline)) TYPED(sides) TYPED(sides_at)(const sampling *job, const T *points, int axis) {
     const I size = (I)job->sizes[axis];
     const T span = (T)(size - job->aligns), last = (T)(size - 1);
     const VEC(T) zero = v_splat(T, 0);
@@ -46,10 +46,14 @@ DG_INLINE VEC(T) TYPED(if_read)(VEC(T) values, VEC(T) weights) {
 }
 
 DG_INLINE void TYPED(weigh_corners)(const sampling *job, TYPED(span) *s, const T *grid, int64_t count, int rank) {
-    for (int64_t i = 0; i < count; i++)
-        for (int axis = 0; axis < rank; axis++) s->points[axis][i] = grid[i * rank + axis];
-    for (int axis = 0; axis < rank && count % LANES(T); axis++)
-        v_store_partial(s->points[axis] + count, v_splat(T, 0), LANES(T) - count % LANES(T));
+    int64_t done = 0;
+    for (; sizeof(T) == 4 && rank == 2 && done + LANES(T) <= count; done += LANES(T)) {
+        const vf32 low = (vf32)v_load(grid + 2 * done), high = (vf32)v_load(grid + 2 * done + LANES(T));
+        v_store(s->points[0] + done, (VEC(T))v_alternate(low, high, 0));
+        v_store(s->points[1] + done, (VEC(T))v_alternate(low, high, 1));
+    }
+    ROLLED for (; done < WHOLE_VECTORS(count); done++)
+        for (int axis = 0; axis < rank; axis++) s->points[axis][done] = done < count ? grid[done * rank + axis] : 0;
     for (int64_t i = 0; i < count; i += LANES(T)) {
         TYPED(sides) sides[3];
         VEC(I) offsets = v_splat(I, 0);
@@ -59,6 +63,7 @@ DG_INLINE void TYPED(weigh_corners)(const sampling *job, TYPED(span) *s, const T
         }
         v_store(s->offsets + i, offsets);
         UNROLLED for (int corner = 0; corner < 1 << rank; corner++) {
+            if (corner && job->is_nearest) break;
             VEC(T) weight = sides[0].weights[corner & 1];
             VEC(I) reads = sides[0].reads[corner & 1];
             UNROLLED for (int axis = 1; axis < rank; axis++)
@@ -69,7 +74,8 @@ DG_INLINE void TYPED(weigh_corners)(const sampling *job, TYPED(span) *s, const T
 }
 
 /* Fills in the points, weights and offsets of span `number` in an image, and gives how many it has. */
-static int64_t TYPED(locate)(const sampling *job, TYPED(span) *s, int64_t image, int64_t number) {
+static __attribute__((noinline)) int64_t TYPED(locate)(const sampling *job, TYPED(span) *s, int64_t image,
+                                                       int64_t number) {
     const int64_t count = least(job->points - number * SPAN, SPAN);
     const T *grid = (const T *)job->grid->data + (image * job->points + number * SPAN) * job->rank;
     if (job->rank == 2) TYPED(weigh_corners)(job, s, grid, count, 2);
@@ -79,7 +85,7 @@ static int64_t TYPED(locate)(const sampling *job, TYPED(span) *s, int64_t image,
 
 /* Gather instructions are slower than loads, and one load brings two floats that lie side by side. */
 static void TYPED(read_corners)(const sampling *job, TYPED(span) *s, const T *plane, int64_t count) {
-    for (int corner = 0; corner < job->corners; corner++) {
+    ROLLED for (int corner = 0; corner < job->corners; corner++) {
         const T *from = plane + job->shifts[corner];
         T *restrict to = s->values[corner];
         if (sizeof(T) == 4 && job->shifts[1] == 1) {
@@ -92,7 +98,7 @@ static void TYPED(read_corners)(const sampling *job, TYPED(span) *s, const T *pl
             }
             corner++;
         } else
-            UNROLLED for (int64_t i = 0, end = WHOLE_VECTORS(count); i < end; i++) {
+            _Pragma("GCC unroll 2") for (int64_t i = 0, end = WHOLE_VECTORS(count); i < end; i++) {
                 int64_t offset = s->offsets[i];
                 __asm__("" : "+r"(offset)); /* or the compiler gathers */
                 to[i] = from[offset];

@@ -24,7 +24,8 @@ static dg_status box_levels(const dg_arg *args) {
     if (batch) memset(counts, 0, (size_t)(count * batch) * sizeof *counts);
     for (int64_t i = 0; i < boxes->shape[0]; i++) {
         const double level = (boxes->dtype == DG_FLOAT32 ? level_float((const float *)boxes->data + 4 * i, args + 5)
-                                                         : level_double((const double *)boxes->data + 4 * i, args + 5)) -
+                                                         : level_double((const double *)boxes->data + 4 * i,
+                                                                 args + 5)) -
                              (double)args[8].integer;
         places[i] = (int32_t)(level >= count ? count - 1 : level > 0 ? level : 0);
         starts[places[i] + 1]++, counts[places[i] * batch + (images ? ((const int64_t *)images->data)[i] : 0)]++;

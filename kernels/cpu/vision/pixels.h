@@ -24,7 +24,8 @@ DG_INLINE bytes16 shuffled(bytes16 source, bytes16 order) {
 }
 
 /* Each of `count` steps reads and writes 16 bytes. */
-DG_INLINE void shuffle_along(void *out, int64_t out_step, const void *in, int64_t in_step, int64_t count, bytes16 order) {
+DG_INLINE void shuffle_along(void *out, int64_t out_step, const void *in, int64_t in_step, int64_t count,
+                             bytes16 order) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         *(bytes16 *)((char *)out + i * out_step) = shuffled(*(const bytes16 *)((const char *)in + i * in_step), order);

@@ -56,7 +56,8 @@ static dg_status frame_pixels(const dg_arg *args) {
     if (mode == CONSTANT) fill_row((char *)sources, out->shape[1], args + 5);
     else
         for (int32_t i = 0; i < border; i++)
-            sources[i] = border_source(i / channels - left + (i < before ? 0 : x->shape[1]), x->shape[1], mode) * channels + i % channels;
+            sources[i] = border_source(i / channels - left + (i < before ? 0 : x->shape[1]), x->shape[1],
+                                       mode) * channels + i % channels;
     for (int32_t y = -top; y < out->shape[0] - top; y++) {
         char *restrict to = out->data + (int64_t)(y + top) * pitch;
         const int is_inside = y >= 0 && y < height;
@@ -80,7 +81,8 @@ DG_KERNEL("frame_pixels", "tciiiI", DG_BIT(DG_UINT8), frame_pixels)
 /* The means of squares of four pixels, in integers. */
 static dg_status halve_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array;
-    const int64_t channels = channels_of(x), bytes = out->shape[1] * channels, step = (16 / channels + 1) / 2 * channels;
+    const int64_t channels = channels_of(x), bytes = out->shape[1] * channels,
+            step = (16 / channels + 1) / 2 * channels;
     const bytes16 order = regrouping(channels, 2 * channels, 0);
     uint8_t *restrict means = dg_scratch(DG_SCRATCH_KERNEL, 2 * bytes + 32);
     if (!means) return DG_OUT_OF_MEMORY;
@@ -88,7 +90,8 @@ static dg_status halve_pixels(const dg_arg *args) {
         const uint8_t *a = (const uint8_t *)x->data + 4 * y * bytes, *b = a + 2 * bytes;
         uint8_t *restrict to = (uint8_t *)out->data + y * bytes;
         if (channels == 1) {
-            for (int64_t i = 0; i < bytes; i++) to[i] = (a[2 * i] + a[2 * i + 1] + b[2 * i] + b[2 * i + 1] + 2) >> 2;
+            for (int64_t i = 0; i < bytes; i++)
+                to[i] = (a[2 * i] + a[2 * i + 1] + b[2 * i] + b[2 * i + 1] + 2) >> 2;
             continue;
         }
         /* All but the last row may run on into the next, which spares the loop a tail. */
@@ -222,7 +225,8 @@ static dg_status blend_pixels(const dg_arg *args) {
     int32_t *held = memset(memory + at[5], -1, ring * 4);
     const float **sources = (const float **)(memory + at[6]), *weights = (const float *)args[5].array->data;
     for (int64_t t = 0; t < across; t++) {
-        plans[t] = plan(memory + at[1] + t * picking_room(bytes), x, (const int32_t *)columns->data + t, across, bytes);
+        plans[t] = plan(memory + at[1] + t * picking_room(bytes), x, (const int32_t *)columns->data + t,
+                        across, bytes);
         for (int64_t i = 0; i < out->shape[1]; i++)
             for (int64_t c = 0; c < channels; c++) shares[t * room + i * channels + c] = weights[i * across + t];
     }
@@ -260,14 +264,16 @@ DG_INLINE vf64 clamped(vf64 values, double high) {
 static dg_status warp_pixels(const dg_arg *args) {
     const dg_array *out = args[0].array, *x = args[1].array;
     const double *matrix = args[2].reals;
-    const int32_t height = x->shape[0], width = x->shape[1], channels = channels_of(x), pitch = (width + 3) * channels;
+    const int32_t height = x->shape[0], width = x->shape[1], channels = channels_of(x),
+            pitch = (width + 3) * channels;
     const int blends = args[4].integer != 0, is_affine = matrix[6] == 0 && matrix[7] == 0 && matrix[8] == 1;
     char *framed = dg_scratch(DG_SCRATCH_KERNEL, (size_t)pitch * (height + 3) + 4);
     if (!framed) return DG_OUT_OF_MEMORY;
     fill_row(framed, width + 3, args + 3);
     for (int64_t y = 1; y < height + 3; y++) {
         memcpy(framed + y * pitch, framed, pitch);
-        if (y <= height) memcpy(framed + y * pitch + channels, x->data + (y - 1) * width * channels, width * channels);
+        if (y <= height)
+            memcpy(framed + y * pitch + channels, x->data + (y - 1) * width * channels, width * channels);
     }
     for (int64_t y = 0; y < out->shape[0]; y++)
         for (int32_t first = 0; first < out->shape[1]; first += SPAN) {
@@ -302,7 +308,8 @@ static dg_status warp_pixels(const dg_arg *args) {
                     for (int32_t i = 0; i < count; i++) {
                         float at[4];
                         for (int k = 0; k < 4; k++) at[k] = (int32_t)(corners[k][i] >> bit & 255);
-                        const float top = at[0] + (at[1] - at[0]) * right[i], low = at[2] + (at[3] - at[2]) * right[i];
+                        const float top = at[0] + (at[1] - at[0]) * right[i],
+                                low = at[2] + (at[3] - at[2]) * right[i];
                         words[i] |= (uint32_t)(int32_t)(top + (low - top) * below[i] + 0.5f) << bit;
                     }
             }

@@ -30,22 +30,26 @@ static void TYPED(sum_rows)(const summing *shared, T *line, const T *from, int64
     const summing job = {.starts = shared->starts, .offsets = shared->offsets, .weights = shared->weights};
     if (inner == LANES(T))
         for (; first < end; first++)
-            TYPED(sum_vectors)(&job, line + first * inner, from, job.starts[first], job.starts[first + 1], 1, inner);
+            TYPED(sum_vectors)(&job, line + first * inner, from, job.starts[first], job.starts[first + 1], 1,
+                               inner);
     for (; first < end; first++) {
         const int64_t tap = job.starts[first], stop = job.starts[first + 1];
         T *to = line + first * inner;
         int64_t j = 0;
         for (; j + 4 * LANES(T) <= inner; j += 4 * LANES(T))
             TYPED(sum_vectors)(&job, to + j, from + j, tap, stop, 4, LANES(T));
-        if (j + 2 * LANES(T) <= inner) TYPED(sum_vectors)(&job, to + j, from + j, tap, stop, 2, LANES(T)), j += 2 * LANES(T);
-        for (; j < inner; j += LANES(T)) TYPED(sum_vectors)(&job, to + j, from + j, tap, stop, 1, least(inner - j, LANES(T)));
+        if (j + 2 * LANES(T) <= inner)
+            TYPED(sum_vectors)(&job, to + j, from + j, tap, stop, 2, LANES(T)), j += 2 * LANES(T);
+        for (; j < inner; j += LANES(T))
+            TYPED(sum_vectors)(&job, to + j, from + j, tap, stop, 1, least(inner - j, LANES(T)));
     }
 }
 
 static void TYPED(sum_in_place)(void *context, int64_t begin, int64_t end) {
     const summing *job = context;
     for (int64_t line = begin / job->count, top = line * job->count; top < end; line++, top += job->count)
-        TYPED(sum_rows)(job, (T *)job->out->data + top * job->inner, (T *)job->x->data + line * job->size * job->inner,
+        TYPED(sum_rows)(job, (T *)job->out->data + top * job->inner,
+                        (T *)job->x->data + line * job->size * job->inner,
                         job->inner, most(begin - top, 0), least(end - top, job->count));
 }
 
@@ -57,10 +61,12 @@ static void TYPED(sum_across)(void *context, int64_t begin, int64_t end) {
     T *staged = dg_scratch(DG_SCRATCH_TASK, (size_t)(size + count + LANES(T)) * VEC_BYTES);
     if (!staged) job->out_of_memory = 1;
     dg_piece items[2];
-    const dg_pieces source = dg_one_piece(items, size, sizeof(T)), result = dg_one_piece(items + 1, count, sizeof(T));
+    const dg_pieces source = dg_one_piece(items, size, sizeof(T)),
+            result = dg_one_piece(items + 1, count, sizeof(T));
     for (int64_t line = begin * LANES(T); staged && line < end * LANES(T); line += LANES(T)) {
         const int64_t lines = least(job->lines - line, LANES(T));
-        T *sums = staged + size * LANES(T), *from = (T *)job->x->data + line * size, *to = (T *)job->out->data + line * count;
+        T *sums = staged + size * LANES(T), *from = (T *)job->x->data + line * size,
+                *to = (T *)job->out->data + line * count;
         loops->interleave((char *)staged, VEC_BYTES, (dg_planes){(char *)from, size * sizeof(T), lines}, &source);
         TYPED(sum_rows)(job, sums, staged, job->inner * LANES(T), 0, job->count);
         loops->deinterleave((char *)sums, VEC_BYTES, (dg_planes){(char *)to, count * sizeof(T), lines}, &result);
@@ -138,7 +144,8 @@ static void TYPED(search_row)(const listed_axis *w, dg_planes from, int64_t row,
             if (__builtin_expect((uint64_t)(*column - low) >= (uint64_t)held, 0)) {
                 low = *column, held = least(w->size - low, STAGED);
                 dg_piece piece = {0, (row + low) * sizeof(T), held};
-                dg_window_loops_for(DTYPE)->interleave((char *)staged, VEC_BYTES, from, &(dg_pieces){&piece, 1, sizeof(T), 0});
+                dg_window_loops_for(DTYPE)->interleave((char *)staged, VEC_BYTES, from,
+                                                       &(dg_pieces){&piece, 1, sizeof(T), 0});
             }
             const VEC(T) value = staged[*column - low];
             const MASK(T) stays = (value <= best) | (best != best);
@@ -159,14 +166,17 @@ static void TYPED(search_rows)(void *context, int64_t begin, int64_t end) {
         VEC(T) *bests = staged + STAGED;
         VEC(I) *winners = (VEC(I) *)bests + WINDOWS;
         const int64_t plane = item / rows * LANES(T), row = item % rows, z = row / h->count, y = row % h->count;
-        const dg_planes from = {job->x->data + plane * size * sizeof(T), size * sizeof(T), least(job->planes - plane, LANES(T))};
+        const dg_planes from = {job->x->data + plane * size * sizeof(T), size * sizeof(T),
+                                least(job->planes - plane, LANES(T))};
         const int64_t top = (d->positions[z * d->taps] * h->size + h->positions[y * h->taps]) * w->size;
         for (int64_t left = 0; left < w->count; left += WINDOWS) {
             const int64_t count = least(w->count - left, WINDOWS);
             for (int64_t i = 0; i < count; i++)
-                bests[i] = v_splat(T, -INFINITY), winners[i] = v_splat(I, (I)(top + w->positions[(left + i) * w->taps]));
+                bests[i] = v_splat(T, -INFINITY),
+                        winners[i] = v_splat(I, (I)(top + w->positions[(left + i) * w->taps]));
             EACH_TAP(layer, d, z) EACH_TAP(line, h, y)
-                TYPED(search_row)(w, from, (*layer * h->size + *line) * w->size, left, left + count, staged, bests, winners);
+                TYPED(search_row)(w, from, (*layer * h->size + *line) * w->size, left, left + count, staged,
+                                  bests, winners);
             for (int64_t lane = 0; lane < from.count; lane++)
                 for (int64_t i = 0, to = ((plane + lane) * rows + row) * w->count + left; i < count; i++, to++) {
                     ((T *)job->out->data)[to] = bests[i][lane];
@@ -217,12 +227,14 @@ static dg_status TYPED(tap_maxima)(const dg_arg *args) {
     static const int64_t origin = 0;
     const dg_array *x = args[2].array;
     searching job = {args[0].array, args[1].array, x, .planes = x->shape[0] * x->shape[1]};
-    if (job.winners->dtype != DG_INT32) return DG_VALUE_ERROR("a channel of x must have fewer than 2**31 elements.");
+    if (job.winners->dtype != DG_INT32)
+        return DG_VALUE_ERROR("a channel of x must have fewer than 2**31 elements.");
     for (int axis = 0; axis < 3; axis++) {
         const dg_array *table = args[3 + axis].array;
         job.axes[axis] = (listed_axis){&origin, 1, 1, 1};
         if (!table) continue;
-        job.axes[axis] = (listed_axis){(int64_t *)table->data, x->shape[x->rank - 3 + axis], table->shape[0], table->shape[1]};
+        job.axes[axis] = (listed_axis){(int64_t *)table->data, x->shape[x->rank - 3 + axis], table->shape[0],
+                                       table->shape[1]};
         const dg_status status = check_positions(table, job.axes[axis].size);
         if (status.code) return status;
     }
@@ -259,7 +271,8 @@ static void TYPED(fold_planes)(void *context, int64_t begin, int64_t end) {
                     T *row = taps + y * w.count + left;
                     if (w.stride == 1 && job->folds) ALONG_ROW(count, WRITE(pixels, READ(pixels) + READ(row)));
                     else if (w.stride == 1) ALONG_ROW(count, VEC(T) v = READ(pixels); OPAQUE(i); WRITE(row, v));
-                    else if (job->folds) UNROLLED for (int64_t i = 0; i < count; i++) pixels[i * w.stride] += row[i];
+                    else if (job->folds)
+                        UNROLLED for (int64_t i = 0; i < count; i++) pixels[i * w.stride] += row[i];
                     else UNROLLED for (int64_t i = 0; i < count; i++) row[i] = pixels[i * w.stride];
                 }
             }

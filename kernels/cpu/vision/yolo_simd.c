@@ -40,7 +40,8 @@ static int64_t best_place(const dg_arg *args, const T *extent) {
     int64_t best = 0;
     T likeness = -1;
     for (int64_t anchor = 0; 2 * anchor < args[SIZES].count; anchor++) {
-        const T *size = args[SIZES].reals + 2 * anchor, shared = fmin(extent[0], size[0]) * fmin(extent[1], size[1]);
+        const T *size = args[SIZES].reals + 2 * anchor,
+                shared = fmin(extent[0], size[0]) * fmin(extent[1], size[1]);
         const T overlap = shared / (extent[0] * extent[1] + size[0] * size[1] - shared);
         if (overlap > likeness) likeness = overlap, best = anchor;
     }
@@ -76,9 +77,11 @@ static dg_status yolo_targets(const dg_arg *args) {
             weigh(args, image * kinds + place, args[SIZES].reals + 2 * args[OWN].integers[place], boxes, count);
         for (int64_t number = image * room, place; number < (image + 1) * room; number++) {
             if (!in_cells(args, number, box) || (place = best_place(args, box + 2)) < 0) continue;
-            const T *truth = ARRAY(T, TRUTH) + 4 * number, *size = args[SIZES].reals + 2 * args[OWN].integers[place];
+            const T *truth = ARRAY(T, TRUTH) + 4 * number,
+                    *size = args[SIZES].reals + 2 * args[OWN].integers[place];
             const T score = args[SCORES].array ? ARRAY(T, SCORES)[number] : 1, smoothing = args[SMOOTHING].real;
-            const T at[2] = {fmin(fmax(floor(box[0]), 0), (T)shape[4] - 1), fmin(fmax(floor(box[1]), 0), (T)shape[3] - 1)};
+            const T at[2] = {fmin(fmax(floor(box[0]), 0), (T)shape[4] - 1),
+                             fmin(fmax(floor(box[1]), 0), (T)shape[3] - 1)};
             const int64_t plane = image * kinds + place, cell = (int64_t)at[1] * shape[4] + (int64_t)at[0];
             ARRAY(T, WANTED)[plane * cells + cell] = score > 1e-5;
             ARRAY(T, WEIGHTS)[plane * cells + cell] = score > 1e-5 ? score : 1;

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-_HEAD, _CAPACITY = 8, 2**20
+_HEAD = 8
+_CAPACITY = 2**18  # Linux shrinks all new pipes of a user whose pipes hold 64 MB.
 
 
 def send(pipe: Connection, message: bytes) -> None:

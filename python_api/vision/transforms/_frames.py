@@ -165,8 +165,8 @@ def pad(img: Image, padding: Sizes, fill: Fill = 0, padding_mode: str = "constan
         out[_box(out, top, left, *sizes, "pad")] = pixels
         return out
     planes, device = img, img._device
-    for axis, size, border in zip((-2, -1), sizes, borders):
-        source = np.pad(np.arange(size), border, "edge" if is_constant else mode)
+    for axis, side, border in zip((-2, -1), sizes, borders):
+        source = np.pad(np.arange(side), border, "edge" if is_constant else mode)
         planes = take(planes, from_numpy(source, None, device), img.ndim + axis)
     if not is_constant:
         return planes

@@ -113,7 +113,7 @@ class RandomErasing(BaseTransform):
         height, width = size_of(img, "RandomErasing")
         for _ in range(10 if random.random() < self.prob else 0):
             area = np.random.uniform(*self.scale) * height * width
-            ratio = math.exp(np.random.uniform(*map(math.log, self.ratio)))
+            ratio = math.exp(np.random.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
             rows, columns = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if rows < height and columns < width:
                 filling = self._filling(img, rows, columns)

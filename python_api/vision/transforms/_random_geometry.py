@@ -100,7 +100,7 @@ class RandomResizedCrop(BaseTransform):
     def _window(self, height: int, width: int) -> tuple[int, int, int, int]:
         for _ in range(10):
             area = np.random.uniform(*self.scale) * height * width
-            ratio = math.exp(np.random.uniform(*map(math.log, self.ratio)))
+            ratio = math.exp(np.random.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < rows <= height and 0 < columns <= width:
                 return random.randint(0, height - rows), random.randint(0, width - columns), rows, columns
