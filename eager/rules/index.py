@@ -8,7 +8,7 @@ from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.view import reshape
+from dygrad.kernels.ops.view import broadcast, reshape
 
 
 def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> AtIndices:
@@ -16,7 +16,7 @@ def _scattered(g: Tensor, x_shape: Shape, index: Tensor, axis: int) -> AtIndices
 
 
 def _not_overwritten(g: Tensor, index: Tensor, values_shape: Shape, axis: int) -> Tensor:
-    return ops.index_put(g, index, full(values_shape, 0, g.dtype, g._device), axis)
+    return ops.index_put(g, index, broadcast(full((), 0, g.dtype, g._device), values_shape), axis)
 
 
 def _of_last_writers(g: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -60,4 +60,5 @@ rule(
 rule(ops.index_put, x=_not_overwritten, index=None, values=_of_last_writers, complex=True)
 rule(ops.embedding, weight=_of_table, ids=None)
 no_rule(ops.ravel_index, "its result is an index")
+no_rule(ops.unravel_index, "its result is an index")
 no_rule(ops.true_positions, "its result is an index")

@@ -1,12 +1,11 @@
 """Gradients of the reductions."""
 
 from dygrad.eager.rule import no_rule, rule
-from dygrad.eager.rules.scan import shift_products
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction as ops
-from dygrad.kernels.ops._axes import Shape, flip, reduced_count, restore_axes, widen
+from dygrad.kernels.ops._axes import Shape, reduced_count, restore_axes, widen
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.scan import cumprod
+from dygrad.kernels.ops.scan_grad import other_factors
 from dygrad.kernels.ops.view import broadcast
 
 
@@ -19,12 +18,9 @@ def _mean(g: Tensor, x_shape: Shape, axes: Shape) -> Tensor:
 
 
 def _prod(g: Tensor, x: Tensor, axes: Shape) -> Tensor:
-    """The factors before each one, times those after it. Nothing divides, so zeros are safe."""
     result, x = widen(restore_axes(g, x._shape, axes)), widen(x)
     for axis in axes:
-        before = shift_products(cumprod(x, axis), axis)
-        after = flip(shift_products(cumprod(flip(x, axis), axis), axis), axis)
-        result = result * (before * after)
+        result = result * other_factors(x, axis)
         if axis != axes[-1]:
             x = ops.prod(x, axis, True)
     return result

@@ -1,11 +1,10 @@
 """Class labels, for the losses that take them."""
 
-import math
-
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops._axes import Shape, reduced_shape
+from dygrad.kernels.ops.along_axis import take_along
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
@@ -44,11 +43,5 @@ def checked_labels(op: str, label: Tensor, classes: int, ignore_index: int) -> t
 
 def pick(x: Tensor, label: Tensor, axis: int) -> Tensor:
     """The entry that each checked label names in its line along `axis`, in the labels' shape."""
-    shape = x._shape
-    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    index = reshape(label, (outer, inner)) + reshape(
-        arange(outer, int64, x._device) * shape[axis], (outer, 1)
-    )
-    if inner != 1:
-        index = index * inner + arange(inner, int64, x._device)
-    return reshape(take(reshape(x, (x._numel,)), reshape(index, (label._numel,)), 0), label._shape)
+    lines = reshape(label, reduced_shape(x._shape, (axis,), True))
+    return reshape(take_along(x, lines, axis), label._shape)

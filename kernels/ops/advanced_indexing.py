@@ -53,6 +53,8 @@ def _not_an_index(what: str) -> OutOfRangeError:
 def _index_tensor(item: Any, device: Device) -> Tensor:
     if (tracer := current_tracer()) is not None and isinstance(item, list) and tracer.holds_traced(item):
         item = from_data(item, None, device)
+    elif type(item) is list and set(map(type, item)) == {int} and min(item) >= -(2**63) and max(item) < 2**63:
+        return from_data(item, int64, device)
     if not isinstance(item, Tensor):
         check_nesting(item, "indexing", "an index")
         try:
@@ -77,6 +79,10 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
 
 def _is_integer(item: object) -> bool:
     return type(item) is int or isinstance(item, Symbol)
+
+
+def _is_whole(item: object) -> bool:
+    return type(item) is slice and item.start is item.stop is item.step is None
 
 
 def _is_traced_data(index: Tensor) -> bool:
@@ -135,7 +141,7 @@ def _select(x: Tensor, items: list[Any]) -> _Selection:
         x_axis += used
         view_axis += made
 
-    view = x if all(item is _WHOLE for item in basic) else subscript(x, tuple(basic))
+    view = x if all(map(_is_whole, basic)) else subscript(x, tuple(basic))
     axis = indexed_axes[0]
     # The broadcast axes come first if anything separates the advanced items, among which NumPy counts ints.
     if advanced_places[-1] - advanced_places[0] >= len(advanced_places):
@@ -173,6 +179,10 @@ def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
             sizes, rest = x._shape[: len(key)], x._shape[len(key) :]
             return take(reshape(x, (math.prod(sizes), *rest)), _positions(key, sizes), 0)
         items = _parsed(x, key)
+        *leading, last = items
+        is_index = isinstance(last, Tensor) and last.dtype is not bool_ and len(items) <= x.ndim
+        if is_index and all(map(_is_whole, leading)):
+            return take(x, last, len(leading))
         if not any(isinstance(item, Tensor) for item in items):
             return subscript(x, tuple(items))
         selection = _select(x, items)
@@ -185,7 +195,7 @@ def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
 def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
     """`value` in x's dtype, on x's device and of this shape."""
     if not isinstance(value, Tensor):
-        return full(shape, value, x.dtype, x._device)
+        return broadcast(full((), value, x.dtype, x._device), shape)
     converted = on_device(value, x._device)
     if converted.dtype is not x.dtype:
         converted = cast(converted, x.dtype)

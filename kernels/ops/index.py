@@ -25,22 +25,22 @@ def require_index(index: object, op: str, arg: str = "index") -> Tensor:
     return tensor
 
 
-def _taken_shape(x: Tensor, index: Tensor, axis: int, op: str) -> Shape:
-    require_index(index, op)
+def check_indexing(op: str, x: Tensor, index: Tensor, axis: int) -> Shape:
+    """Returns the shape of x."""
     shape = x._shape
+    if index.dtype is not int64:
+        require_index(index, op)
+    if type(axis) is int and 0 <= axis < len(shape):
+        return shape
     if not shape:
         raise AxisError(f"{op}: x must have an axis to index, but it is 0-d.")
     if parse_axis(axis, len(shape), op) != axis:
         raise AxisError(f"{op}: axis must count from the front, but it is {axis}.")
-    return shape[:axis] + index._shape + shape[axis + 1 :]
+    return shape
 
 
-def _infer_take(x: Tensor, index: Tensor, axis: int) -> Spec:
-    return _taken_shape(x, index, axis, "take"), x.dtype
-
-
-def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) -> Spec:
-    expected = _taken_shape(x, index, axis, op)
+def check_values(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int, expected: Shape) -> Spec:
+    """Returns the result of an update."""
     if values._shape != expected:
         raise InvalidArgumentError(
             f"{op}: values must have shape {list(expected)}, for x {x.shape} and index {index.shape} "
@@ -51,9 +51,18 @@ def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) 
     return x._shape, x.dtype
 
 
+def _infer_take(x: Tensor, index: Tensor, axis: int, op: str = "take") -> Spec:
+    shape = check_indexing(op, x, index, axis)
+    return shape[:axis] + index._shape + shape[axis + 1 :], x.dtype
+
+
+def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int) -> Spec:
+    return check_values(op, x, index, values, axis, _infer_take(x, index, axis, op)[0])
+
+
 take = general("take", "x, index", "axis: Axis", ALL, infer=_infer_take, precision=UNTOUCHED, linear=True)
 
-# Both check every index before they write. Repeated indices add in order, or the last one wins.
+# In place, both check every index before they write. Repeated indices add in order, or the last one wins.
 index_add = general(
     "index_add",
     "x, index, values",
@@ -108,6 +117,36 @@ ravel_index = general(
 )
 
 
+def _infer_unravel_index(positions: Tensor, sizes: Shape) -> Spec:
+    if positions.ndim != 1:
+        raise InvalidArgumentError(f"unravel_index: positions must be a vector, but it is {positions.shape}.")
+    return (positions._numel, len(parse_shape(sizes, "unravel_index", "sizes"))), int64
+
+
+def _unravel_index(positions: Tensor, sizes: Shape) -> Tensor:
+    rest = reshape(positions, (positions._numel, 1))
+    if not sizes:
+        return subscript(rest, (slice(None), slice(0)))
+    columns = []
+    for size in sizes[:0:-1]:
+        quotient = rest // max(size, 1)
+        columns.append(rest - quotient * size)
+        rest = quotient
+    return concat(rest, *reversed(columns), 1)
+
+
+# The coordinates, as [count, rank], of row-major positions that lie inside a tensor of shape `sizes`.
+unravel_index = general(
+    "unravel_index",
+    "positions",
+    "sizes: Shape",
+    (int64,),
+    infer=_infer_unravel_index,
+    composite=_unravel_index,
+    precision=UNTOUCHED,
+)
+
+
 def _infer_true_positions(mask: Tensor, count: int) -> Spec:
     return parse_shape((count,), "true_positions", "count"), int64
 
@@ -140,15 +179,7 @@ def flat_nonzero(x: Tensor) -> Tensor:
 
 def nonzero(x: Tensor) -> Tensor:
     """The coordinates of the nonzero elements, as int64 [count, rank], in row-major order."""
-    rest = reshape(flat_nonzero(x), (-1, 1))
-    if x.ndim == 0:
-        rest = subscript(rest, (slice(None), slice(0)))
-    columns = []
-    for size in x._shape[:0:-1]:
-        quotient = rest // max(size, 1)
-        columns.append(rest - quotient * size)
-        rest = quotient
-    return concat(rest, *reversed(columns), 1)
+    return unravel_index(flat_nonzero(x), x._shape)
 
 
 def _infer_embedding(weight: Tensor, ids: Tensor, padding_idx: int, sparse: bool) -> Spec:

@@ -12,14 +12,14 @@ from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.along_axis import extreme_along
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.index import index_add, require_index, take
-from dygrad.kernels.ops.logic import isfinite, where
-from dygrad.kernels.ops.math import maximum, minimum, sign
+from dygrad.kernels.ops.math import maximum, sign
 from dygrad.kernels.ops.sparse import sparse_matmul
 from dygrad.kernels.ops.view import reshape
-from dygrad.tensor._algorithms.positions import flat, index_vector, put_combined
+from dygrad.tensor._algorithms.positions import flat, index_vector, tally
 
 __all__ = [
     "segment_max",
@@ -41,9 +41,8 @@ def node_ids(op: str, index: Tensor, arg: str) -> Tensor:
 
 def _counts(targets: Tensor, like: Tensor) -> Tensor:
     """How many messages each row gets, but at least 1, to divide by."""
-    column, device = (1,) * (like.ndim - 1), like._device
-    ones = full((targets._numel, *column), 1, int64, device)
-    return maximum(index_add(full((like._shape[0], *column), 0, int64, device), targets, ones, 0), 1)
+    height = like._shape[0]
+    return reshape(maximum(tally(targets, height), 1), (height,) + (1,) * (like.ndim - 1))
 
 
 def _as_product(
@@ -77,13 +76,8 @@ def _received(op: str, messages: Tensor, targets: Tensor, height: int, reduce_op
         return in_dtype(
             sign(total) * (abs(total) // counts) if is_exact(rows) else total / counts, messages.dtype
         )
-    result = put_combined(maximum if reduce_op == "max" else minimum, zeros, targets, rows.detach(), False)
-    if not rows.stop_gradient:
-        # Ties share the gradient evenly. The added term is zero, and carries that gradient.
-        chosen = rows == take(result, targets, 0)
-        ties = maximum(index_add(zeros, targets, cast(chosen, rows.dtype), 0), 1)
-        moved = where(chosen & isfinite(rows), rows - rows.detach(), 0)
-        result = result + index_add(zeros, targets, moved, 0) / ties
+    index = reshape(targets, (targets._numel,) + (1,) * (rows.ndim - 1))
+    result = extreme_along(zeros, index, rows, 0, reduce_op == "max", False)
     return in_dtype(result, messages.dtype)
 
 

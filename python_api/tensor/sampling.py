@@ -18,10 +18,9 @@ from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
-from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import log
 from dygrad.kernels.ops.random import draw_integers, draw_uniform
-from dygrad.kernels.ops.sort import argsort
+from dygrad.kernels.ops.sort import argsort, insertion_points, top_positions
 from dygrad.tensor._algorithms.positions import flat
 
 __all__ = ["bernoulli", "bernoulli_", "multinomial", "random_crop", "randperm"]
@@ -77,24 +76,19 @@ def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> T
 
 def _with_replacement(weights: Tensor, count: int) -> Tensor:
     """A binary search in each row for the first category whose running total exceeds a uniform target."""
-    (rows, size), device = weights._shape, weights._device
     totals = scan.cumsum(weights, 1)
     # The factor is at most 1 - 2^-52, so the last total exceeds every target even after rounding.
-    targets = draw_uniform((rows, count), 0.0, 1.0, float64, device) * along(totals, 1, -1)
-    starts = view.reshape(arange(rows, int64, device) * size, (rows, 1))
-    found, totals = copy.clone(view.broadcast(starts, (rows, count))), flat(totals)
-    while size > 1:
-        half = size // 2
-        found = where(take(totals, found + (half - 1), 0) <= targets, found + half, found)
-        size -= half
-    return found - starts
+    targets = draw_uniform((weights._shape[0], count), 0.0, 1.0, float64, weights._device) * along(
+        totals, 1, -1
+    )
+    return insertion_points(totals, targets, True)
 
 
 def _without_replacement(weights: Tensor, count: int) -> Tensor:
     """Each category waits an exponential time at the rate of its weight, and the earliest are drawn."""
     waits = -log(draw_uniform(weights._shape, 2.0**-53, 1.0, float64, weights._device))
     log_times = log(waits) - log(weights)
-    return copy.clone(view.subscript(argsort(log_times, False), (..., slice(count))))
+    return top_positions(log_times, count, False)
 
 
 @api(method=True)

@@ -3,10 +3,10 @@
 Where an index repeats, additions happen in order and the last assignment wins.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from dygrad._binding.api import api, inplace
+from dygrad._binding.api import api
 from dygrad._binding.arguments import (
     Integers,
     axis_may_come_first,
@@ -16,15 +16,17 @@ from dygrad._binding.arguments import (
     real_number,
 )
 from dygrad._binding.numbers import choice
-from dygrad.kernels.core.dtype import bfloat16, float16, float32, int64
+from dygrad._binding.operands import in_dtype, is_exact
+from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import advanced_indexing, copy, index as ops, view
-from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import maximum, minimum, multiply
-from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates, put_combined
+from dygrad.kernels.ops._axes import widen
+from dygrad.kernels.ops.along_axis import add_along, extreme_along, multiply_along, named_shape, put_along
+from dygrad.kernels.ops.math import maximum
+from dygrad.tensor._algorithms.positions import flat, index_vector, leading_part, of_coordinates
 
 __all__ = [
     "index_add",
@@ -41,32 +43,45 @@ __all__ = [
     "scatter_reduce",
 ]
 
-_COMBINING_OPS = {"mul": multiply, "multiply": multiply, "amin": minimum, "amax": maximum}
+_REDUCTIONS = ("assign", "add", "mean", "mul", "multiply", "amin", "amax")
+_IN_ONE_STEP = {"assign": put_along, "add": add_along, "mul": multiply_along, "multiply": multiply_along}
 
 
-def _filled(like: Tensor, value: int) -> Tensor:
-    return copy.full(like._shape, value, like.dtype, like._device)
+def _filled(like: Tensor, value: int, dtype: DType | None = None) -> Tensor:
+    return view.broadcast(copy.full((), value, dtype or like.dtype, like._device), like._shape)
 
 
-def _reduced(x: Tensor, positions: Tensor, values: Tensor, reduce: str, include_self: bool) -> Tensor:
-    if reduce == "assign":
-        return ops.index_put(x, positions, values, 0)
-    if reduce != "add" and x.dtype in (float16, bfloat16):
-        wide = _reduced(copy.cast(x, float32), positions, copy.cast(values, float32), reduce, include_self)
-        return copy.cast(wide, x.dtype)
-    if reduce in _COMBINING_OPS:
-        return put_combined(_COMBINING_OPS[reduce], x, flat(positions), flat(values), include_self)
-    start = x if include_self else ops.index_put(x, positions, _filled(values, 0), 0)
-    if reduce == "add":
-        return ops.index_add(start, positions, values, 0)
-    counts = copy.full(x._shape, int(include_self), int64, x._device)
-    ops.index_add.inplace(counts, positions, _filled(positions, 1), 0)
-    counts = where(counts == 0, 1, counts)
-    if x.dtype.is_floating_point or x.dtype.is_complex:
-        return ops.index_add(start, positions, values, 0) / counts
-    return copy.cast(
-        ops.index_add(copy.cast(start, int64), positions, copy.cast(values, int64), 0) // counts, x.dtype
+def _reduced(x: Tensor, index: Tensor, values: Tensor, axis: int, reduce: str, include_self: bool) -> Tensor:
+    if reduce in ("amin", "amax"):
+        return extreme_along(x, index, values, axis, reduce == "amax", include_self)
+    if not include_self and reduce != "assign":
+        x = put_along(x, index, _filled(values, int(reduce.startswith("mul"))), axis)
+    if reduce != "mean":
+        return _IN_ONE_STEP[reduce](x, index, values, axis)
+    counts = maximum(
+        add_along(_filled(x, int(include_self), int64), index, _filled(values, 1, int64), axis), 1
     )
+    if is_exact(x):
+        return in_dtype(
+            add_along(in_dtype(x, int64), index, in_dtype(values, int64), axis) // counts, x.dtype
+        )
+    return in_dtype(add_along(widen(x), index, widen(values), axis) / counts, x.dtype)
+
+
+def _operands(
+    arr: Tensor, indices: Tensor, values: Tensor | complex, axis: int, reduce: str, broadcast: bool
+) -> tuple[Tensor, Tensor, Tensor, int]:
+    """The part of `arr` that can change, and the other arguments of the op."""
+    op = "put_along_axis"
+    choice(reduce, op, "reduce", *_REDUCTIONS)
+    axis = existing_axis(arr, axis, op)
+    part = arr if broadcast else leading_part(arr, indices, axis, op)
+    shape = named_shape(op, part, ops.require_index(indices, op), axis)
+    if not isinstance(values, Tensor):
+        values = values if isinstance(values, complex) else real_number(values, op, "values")
+    elif not broadcast and values.ndim == len(shape):
+        values = view.subscript(values, tuple(map(slice, shape)))
+    return part, indices, advanced_indexing.fitted(values, shape, arr), axis
 
 
 @api(method=True, owns_errors=True)
@@ -83,22 +98,38 @@ def put_along_axis(
 
     `reduce` is "assign", "add", "mul", "mean", "amin" or "amax", and `include_self` says whether the old
     element takes part in it. Without `broadcast`, `values` may be larger than `indices`, and its leading part
-    is used.
+    is used. Values that tie for "amin" or "amax" share the gradient evenly.
     """
-    choice(reduce, "put_along_axis", "reduce", "assign", "add", "mean", *_COMBINING_OPS)
-    positions = along_axis(arr, indices, axis, broadcast, "put_along_axis")
-    if not isinstance(values, Tensor):
-        values = values if isinstance(values, complex) else real_number(values, "put_along_axis", "values")
-    elif not broadcast and values.ndim == positions.ndim:
-        values = view.subscript(values, tuple(slice(size) for size in positions._shape))
-    fitted = advanced_indexing.fitted(values, positions._shape, arr)
-    return view.reshape(_reduced(flat(arr), positions, fitted, reduce, bool(include_self)), arr._shape)
+    part, indices, values, axis = _operands(arr, indices, values, axis, reduce, broadcast)
+    result = _reduced(part, indices, values, axis, reduce, bool(include_self))
+    if part is arr:
+        return result
+    whole: Tensor = copy.clone(arr)
+    assign(leading_part(whole, indices, axis, "put_along_axis"), result)
+    return whole
 
 
-put_along_axis_ = inplace(put_along_axis)
+@api(method=True, owns_errors=True)
+def put_along_axis_(
+    arr: Tensor,
+    indices: Tensor,
+    values: Tensor | complex,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Tensor:
+    """As put_along_axis, but writes the result into arr and returns that."""
+    operands = _operands(arr, indices, values, axis, reduce, broadcast)
+    if reduce == "assign" or (include_self and reduce in _IN_ONE_STEP):
+        _IN_ONE_STEP[reduce].inplace(*operands)
+    else:
+        assign(operands[0], _reduced(*operands, reduce, bool(include_self)))
+    return arr
 
 
 def _scatter_along(
+    put: Callable[..., Tensor],
     x: Tensor,
     dim: int,
     index: Tensor,
@@ -111,12 +142,7 @@ def _scatter_along(
     values = value if src is None else src
     if values is None or (src is not None and value is not None):
         raise InvalidTypeError("scatter: with dim, give exactly one of src and value.")
-    return into(out, put_along_axis(x, index, values, dim, reduce or "assign", broadcast=False), "scatter")
-
-
-def _scatter_along_(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    assign(x, _scatter_along(x, *args, **kwargs))
-    return x
+    return into(out, put(x, index, values, dim, reduce or "assign", broadcast=False), "scatter")
 
 
 def _rows_to_write(x: Tensor, index: Tensor, updates: Tensor) -> tuple[Tensor, Tensor]:
@@ -136,7 +162,7 @@ def _require_values(x: Tensor, values: Tensor, op: str, arg: str, shape: tuple[i
 
 
 @api(method=True, owns_errors=True)
-@pytorch_form(_scatter_along)
+@pytorch_form(partial(_scatter_along, put_along_axis))
 def scatter(
     x: Tensor,
     index: Tensor,
@@ -158,7 +184,7 @@ def scatter(
 
 
 @api(method=True, owns_errors=True)
-@pytorch_form(_scatter_along_)
+@pytorch_form(partial(_scatter_along, put_along_axis_))
 def scatter_(
     x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None
 ) -> Tensor:
@@ -177,7 +203,10 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return put_along_axis(input, index, src, dim, "add", broadcast=False)
 
 
-scatter_add_ = inplace(scatter_add)
+@api(method=True, owns_errors=True)
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """As scatter_add, but writes the result into input and returns that."""
+    return put_along_axis_(input, index, src, dim, "add", broadcast=False)
 
 
 @api(method=True, owns_errors=True)

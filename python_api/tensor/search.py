@@ -12,7 +12,8 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import copy, index as ops, view
-from dygrad.tensor._algorithms.positions import along_axis, flat, index_vector, of_coordinates
+from dygrad.kernels.ops.along_axis import take_along
+from dygrad.tensor._algorithms.positions import flat, index_vector, leading_part, of_coordinates
 
 __all__ = [
     "gather",
@@ -26,8 +27,8 @@ __all__ = [
 
 
 def _gather_along(x: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
-    positions = along_axis(x, index, dim, False, "gather")
-    return into(out, ops.take(flat(x), positions, 0), "gather")
+    axis = existing_axis(x, dim, "gather")
+    return into(out, take_along(leading_part(x, index, axis, "gather"), index, axis), "gather")
 
 
 @api(method=True, owns_errors=True)
@@ -63,8 +64,10 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = T
 
     On the other axes `indices` broadcasts against `arr`. Without `broadcast` it may be smaller there.
     """
-    positions = along_axis(arr, indices, axis, broadcast, "take_along_axis")
-    return ops.take(flat(arr), positions, 0)
+    axis = existing_axis(arr, axis, "take_along_axis")
+    return take_along(
+        arr if broadcast else leading_part(arr, indices, axis, "take_along_axis"), indices, axis
+    )
 
 
 @api(method=True, owns_errors=True)
@@ -76,7 +79,7 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
             f"index_sample: x and index must be matrices with equally many rows, but they are {x.shape} and "
             f"{index.shape}."
         )
-    return ops.take(flat(x), along_axis(x, index, 1, False, "index_sample"), 0)
+    return take_along(x, index, 1)
 
 
 @api(method=True)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer
-from dygrad._binding.operands import in_dtype
+from dygrad._binding.operands import in_dtype, is_exact
 from dygrad.kernels.core.dtype import DTypeLike, int32, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import parse_int
+from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import reduction, view
 from dygrad.kernels.ops._axes import along
-from dygrad.kernels.ops.copy import clone, concat
+from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.scan import running_extreme
 from dygrad.kernels.ops.sort import insertion_points, top_positions
 from dygrad.tensor._algorithms.lines import Lines, pick
 from dygrad.tensor._algorithms.positions import flat, index_dtype
@@ -109,20 +109,13 @@ def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = No
 
 
 def _running_extreme(op: str, x: Tensor, axis: int | None, dtype: object, largest: bool) -> Selection:
-    """Each round doubles how far back an element has looked. The latest of equal values wins."""
-    wanted = index_dtype(dtype, op)
-    lines = Lines(flat(require_tensor(x, op, "x")), 0, op) if axis is None else Lines(x, axis, op)
-    best, reach = lines.data.detach(), 1
-    positions = clone(view.broadcast(arange(lines.size, int64, x._device), best._shape))
-    while reach < lines.size:
-        earlier, own = along(best, -1, 0, -reach), along(best, -1, reach)
-        stays = (own >= earlier if largest else own <= earlier) | (own != own)
-        best, positions = (
-            concat(along(t, -1, 0, reach), where(stays, along(t, -1, reach), along(t, -1, 0, -reach)), -1)
-            for t in (best, positions)
-        )
-        reach *= 2
-    return Selection(lines.restore(pick(lines.data, positions)), in_dtype(lines.restore(positions), wanted))
+    wanted, rank = index_dtype(dtype, op), require_tensor(x, op, "x").ndim
+    place = 0 if axis is None else parse_axis(axis, rank, op)
+    lines = flat(x) if axis is None or not rank else x
+    values, positions = running_extreme(in_dtype(lines, int64) if is_exact(x) else lines, place, largest)
+    if axis is not None and not rank:
+        values, positions = view.reshape(values, ()), view.reshape(positions, ())
+    return Selection(in_dtype(values, x.dtype), in_dtype(positions, wanted))
 
 
 @api(method=True, owns_errors=True)

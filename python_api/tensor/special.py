@@ -6,15 +6,13 @@ from dygrad._binding.api import api, inplace
 from dygrad._binding.numbers import integer
 from dygrad._binding.operands import floating, in_dtype, matched
 from dygrad.kernels.core.dtype import DTypeLike, as_dtype
+from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import bessel, reduction, special as ops
-from dygrad.kernels.ops._axes import along, widen
+from dygrad.kernels.ops import bessel, reduction, scan, special as ops
+from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.checks import checked
-from dygrad.kernels.ops.copy import clone, concat
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.math import logaddexp
 from dygrad.kernels.ops.view import subscript
-from dygrad.tensor._algorithms.lines import Lines
 from dygrad.tensor._algorithms.positions import flat
 
 __all__ = [
@@ -119,12 +117,9 @@ def logcumsumexp(
     """log(cumsum(exp(x))) with no overflow, along `axis` or through the flattened tensor."""
     x = floating(x, "logcumsumexp")
     x = x if dtype is None else floating(in_dtype(x, as_dtype(dtype)), "logcumsumexp")
-    lines = Lines(flat(x), 0, "logcumsumexp") if axis is None else Lines(x, axis, "logcumsumexp")
-    totals, reach = clone(widen(lines.data)), 1
-    while reach < lines.size:
-        later = logaddexp(along(totals, -1, reach), along(totals, -1, 0, -reach))
-        totals, reach = concat(along(totals, -1, 0, reach), later, -1), 2 * reach
-    return in_dtype(lines.restore(totals), x.dtype)
+    if axis is None:
+        return scan.logcumsumexp(flat(x), 0)
+    return scan.logcumsumexp(x, parse_axis(axis, x.ndim, "logcumsumexp"))
 
 
 digamma_ = inplace(digamma)

@@ -25,7 +25,7 @@ from dygrad.kernels.ops.index import index_add, require_index
 from dygrad.kernels.ops.logic import isinf, where
 from dygrad.kernels.ops.sort import insertion_points, top_positions
 from dygrad.tensor._algorithms.lines import Lines, pick
-from dygrad.tensor._algorithms.positions import flat
+from dygrad.tensor._algorithms.positions import flat, tally
 from dygrad.tensor.reduction import sum
 
 __all__ = [
@@ -196,14 +196,12 @@ def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
 def _tally(op: str, bins: Tensor, count: int, weights: Tensor | None, arg: str) -> Tensor:
     """For each bin, its number of elements as int64, or their total weight as float64."""
     if weights is None:
-        addends = view.broadcast(full((), 1, int64, bins._device), bins._shape)
-    elif require_tensor(weights, op, arg)._shape != bins._shape:
+        return tally(bins, count)
+    if require_tensor(weights, op, arg)._shape != bins._shape:
         raise InvalidArgumentError(f"{op}: {arg} must have shape {bins.shape}, but it is {weights.shape}.")
-    elif weights.dtype.is_complex:
+    if weights.dtype.is_complex:
         raise InvalidTypeError(f"{op}: {arg} must be real, but it is {weights.dtype.name}.")
-    else:
-        addends = in_dtype(weights, float64)
-    return index_add(full((count,), 0, addends.dtype, bins._device), bins, addends, 0)
+    return index_add(full((count,), 0, float64, bins._device), bins, in_dtype(weights, float64), 0)
 
 
 @api(method=True, owns_errors=True)

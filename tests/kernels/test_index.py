@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dygrad
-from dygrad.kernels.ops import index as ops
+from dygrad.kernels.ops import along_axis, index as ops
 
 LAYOUTS = [
     ((50_000,), 0, 70_000),
@@ -14,14 +14,6 @@ LAYOUTS = [
     ((40, 30, 5), 1, 700),
     ((2, 9, 300), 1, 600),
 ]
-
-
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    before = dygrad.get_num_threads()
-    dygrad.set_num_threads(request.param)
-    yield
-    dygrad.set_num_threads(before)
 
 
 @pytest.mark.parametrize(("shape", "axis", "count"), LAYOUTS)
@@ -49,6 +41,73 @@ def test_results_are_those_of_one_pass_in_order(threads, shape, axis, count):
     np.testing.assert_array_equal(result.numpy(), added.astype(np.float16))
 
 
+# The shapes of x and of the index, and the axis.
+ALONG = [
+    ((700,), (60_000,), 0),
+    ((90, 500), (90, 400), 1),
+    ((50, 70), (900, 70), 0),
+    ((900, 70), (4_000, 1), 0),
+    ((9_000, 8), (9_000, 3), 1),
+    ((1, 40), (9_000, 3), 1),
+    ((3, 20, 5, 33), (1, 300, 5, 1), 1),
+]
+
+
+@pytest.mark.parametrize("order", ["random", "sorted", "skewed", "expanded"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize(("shape", "counts", "axis"), ALONG)
+def test_updates_along_an_axis_are_those_of_one_pass_in_order(threads, shape, counts, axis, dtype, order):
+    rng, size = np.random.default_rng(0), shape[axis]
+    index = rng.integers(0, size // 9 + 1, counts) if order == "skewed" else rng.integers(-size, size, counts)
+    key = list(np.indices(shape, sparse=True))
+    key[axis] = index = np.sort(index, axis) if order == "sorted" else index
+    key = tuple(np.broadcast_arrays(*key))
+    if order == "expanded":
+        index = key[axis].copy()
+    x, values = (rng.normal(0, 1.5, sizes).astype(dtype) for sizes in (shape, key[0].shape))
+    args = [*(dygrad.to_tensor(array) for array in (x, index, values)), axis]
+    np.testing.assert_array_equal(along_axis.take_along(*args[:2], axis).numpy(), x[key])
+    for ufunc, result in [
+        (np.add, along_axis.add_along(*args)),
+        (np.multiply, along_axis.multiply_along(*args)),
+        (np.maximum, along_axis.extreme_along(*args, True, True)),
+    ]:
+        expected = x.copy()
+        with np.errstate(all="ignore"):
+            ufunc.at(expected, key, values)
+        np.testing.assert_array_equal(result.numpy(), expected)
+    np.testing.assert_array_equal(
+        along_axis.put_along(*args).numpy(), along_axis.put_along.composite(*args).numpy()
+    )
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(("shape", "counts", "axis"), ALONG)
+def test_only_the_last_value_of_a_place_gets_its_gradient(threads, shape, counts, axis):
+    from dygrad.kernels.ops.along_axis_grad import put_along_grad
+
+    args = dygrad.randn(shape), dygrad.randint(0, shape[axis], counts), axis
+    for found, expected in zip(put_along_grad(*args), put_along_grad.composite(*args), strict=True):
+        np.testing.assert_array_equal(found.numpy(), expected.numpy())
+
+
+@pytest.mark.training
+def test_values_that_tie_for_an_extreme_share_its_gradient():
+    x, values = (dygrad.to_tensor(data, stop_gradient=False) for data in ([2.0, 5, 7], [2.0, 2, 1, 2, 5]))
+    for include_self, expected in (
+        (True, [[3, 6, 12], [3, 3, 0, 3, 6]]),
+        (False, [[0, 0, 12], [4, 4, 0, 4, 12]]),
+    ):
+        out = x.put_along_axis(dygrad.to_tensor([0, 0, 0, 0, 1]), values, 0, "amax", include_self)
+        assert [g.tolist() for g in dygrad.grad(12 * out.sum(), [x, values])] == expected
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
+def test_nonzero_across_tasks(threads, share):
+    mask = np.random.default_rng(0).random((7, 301, 53)) < share
+    np.testing.assert_array_equal(dygrad.to_tensor(mask).nonzero().numpy(), np.argwhere(mask))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_types_round_once(dtype):
     total = ops.index_add(
@@ -63,6 +122,15 @@ def test_a_late_bad_index_leaves_the_target_alone(threads, op):
     index[-1] = 10
     with pytest.raises(IndexError, match="10"):
         op.inplace(x, index, dygrad.ones([9000, 64]), 0)
+    assert not x.numpy().any()
+
+
+@pytest.mark.parametrize("reduce", ["assign", "add", "amax"])
+def test_a_late_bad_index_along_an_axis_leaves_the_target_alone(threads, reduce):
+    x, index = dygrad.zeros([300, 10]), dygrad.zeros([200, 600], "int32").t()[::2]
+    index[-1, -1] = -11
+    with pytest.raises(IndexError, match="-11"):
+        x.put_along_axis_(index, 1, 1, reduce)
     assert not x.numpy().any()
 
 

@@ -251,6 +251,22 @@ def test_one_error_lists_all_and_the_old_file_stays(tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x * 1).scatter_(1, x.argmax(1, True), 2.0),
+        lambda x: x.t().diag_embed(-1),
+        lambda x: x.cummax(1)[0],
+    ],
+    ids=["an op in place that ONNX lacks", "a step that depends on a size", "a scan"],
+)
+def test_indexing_at_other_sizes(function, tmp_path):
+    run = exported(function, [InputSpec([None, 5])], tmp_path, 19)
+    for rows in 1, 4:
+        x = np.random.default_rng(0).standard_normal((rows, 5), "float32")
+        assert_same(run(x), eagerly(function, x), 1e-6)
+
+
 def test_arguments(tmp_path):
     specs = [InputSpec([2])]
     for opset in (8, 999):
@@ -272,7 +288,7 @@ qr recurrence rfft slogdet solve svd svdvals triangular_solve"""
 
 def _is_exported(case):
     name = case.is_op and case.function.name
-    is_forward = name and case.function.outputs and case.function.inputs and "_grad" not in name
+    is_forward = name and case.function.outputs and case.function.inputs and not case.function.training
     return (
         is_forward and name not in NOT_EXPORTED.split() and not case.name.endswith(("bfloat16", "64", "128"))
     )

@@ -85,6 +85,19 @@ cases(
     ],
 )
 
+cases(
+    ops.unravel_index,
+    reference=lambda positions, sizes: np.argwhere(np.ones(sizes))[positions],
+    samples=[
+        sample(np.array([0, 1, 7, 23, 6, 4, 4]), (2, 3, 4)),
+        sample(np.array([5, 4, 0]), (3, 2)),
+        sample(np.array([2, 1]), (3,)),
+        sample(np.array([0]), ()),
+        sample(np.zeros(0, np.int64), (2, 0)),
+    ],
+    errors=[error(ValueError, "vector", integers(2, 2), (10,))],
+)
+
 MASKS = [normal(5, 9) > 0, np.ones(19, bool), np.zeros(17, bool), np.array(True), np.arange(40) == 24]
 cases(
     ops.true_positions,

@@ -1,7 +1,7 @@
 import numpy as np
 
 import dygrad
-from dygrad.kernels.core.dtype import REALS, int32, int64
+from dygrad.kernels.core.dtype import FLOATS, REALS, int32, int64
 from dygrad.kernels.ops import scan as ops
 from tests.ops.table import cases, error, normal, sample, uniform
 
@@ -16,6 +16,13 @@ LAYOUTS = [
     ((0, 3), 1),
 ]
 WITH_ZEROS = np.array([[3.0, 0.0, -2.0, 1.5], [0.0, 5.0, 0.0, 2.0], [0.0, 0.0, 0.0, 1.0]])
+FAR_OUT = np.array(
+    [
+        [-np.inf, -np.inf, 1, 900, 900, -900],
+        [2, np.inf, 0, np.inf, -np.inf, 1],
+        [-900, 1, np.nan, 3, np.nan, 0],
+    ]
+)
 ERRORS = [error(IndexError, "axis", normal(2, 3), 2)]
 
 
@@ -38,6 +45,39 @@ cases(
         sample(WITH_ZEROS, 1),
     ],
     errors=ERRORS,
+)
+cases(
+    ops.logcumsumexp,
+    reference=lambda x, axis: np.logaddexp.accumulate(np.atleast_1d(x), axis).reshape(x.shape),
+    samples=[
+        *[sample(normal(*shape), axis) for shape, axis in LAYOUTS],
+        *[sample(FAR_OUT, axis, gradient=False) for axis in (0, 1)],
+    ],
+    errors=ERRORS,
+)
+
+
+def running_extreme(x, axis, largest):
+    values = (np.maximum if largest else np.minimum).accumulate(x, axis)
+    return values, np.maximum.accumulate(
+        np.where((values == x) | (x != x), np.indices(x.shape)[axis], 0), axis
+    )
+
+
+cases(
+    ops.running_extreme,
+    reference=running_extreme,
+    samples=[
+        sample(x, axis, largest, **options)
+        for x, options in [
+            (normal(3, 37), {}),
+            (FAR_OUT, {"gradient": False, "only": FLOATS}),
+            (normal(0, 2), {}),
+        ]
+        for axis in (0, 1)
+        for largest in (False, True)
+    ],
+    errors=[error(IndexError, "axis", normal(2, 3), 2, True)],
 )
 cases(
     dygrad.cumsum,

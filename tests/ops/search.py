@@ -43,8 +43,8 @@ def put_along_axis(x, index, values, axis, reduce="assign", include_self=True, b
         "add": sum,
         "mul": np.prod,
         "mean": mean,
-        "amin": min,
-        "amax": max,
+        "amin": np.min,
+        "amax": np.max,
     }
     for place, group in groups.items():
         out.flat[place] = combine[reduce](group)

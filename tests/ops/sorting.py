@@ -3,6 +3,7 @@ import numpy as np
 import dygrad
 from dygrad.kernels.core.dtype import FLOATS, NUMBERS, REALS, float32, float64, int64
 from dygrad.kernels.ops import sort as ops
+from tests.ops.scan import running_extreme
 from tests.ops.table import cases, constant, error, integers, normal, sample
 
 SPECIAL = np.array([[1.0, np.nan, -0.0, np.inf, 0.0, -np.inf, 1.0, np.nan, -2.0]])
@@ -48,10 +49,7 @@ def mode(x, axis=-1):
 def running(ufunc):
     def reference(x, axis=None):
         x, axis = (x.ravel(), 0) if axis is None else (x, axis)
-        values = ufunc.accumulate(x, axis)
-        return values, np.maximum.accumulate(
-            np.where((values == x) | (x != x), np.indices(x.shape)[axis], 0), axis
-        )
+        return running_extreme(x, axis, ufunc is np.maximum)
 
     return reference
 

@@ -56,10 +56,12 @@ static void to_integers(const draw *job, void *out, const vu64 *words, int64_t f
     (void)first;
     typedef uint64_t __attribute__((may_alias)) half;
     uint64_t low = (uint64_t)job->parameters[0].integer;
-    unsigned __int128 span = (unsigned __int128)((uint64_t)job->parameters[1].integer - low) + 1;
+    const uint64_t span = (uint64_t)job->parameters[1].integer - low + 1; /* 0 stands for 2^64 */
     for (int64_t i = 0; i < count; i++) {
         const half *fraction = (const half *)words + 2 * i;
-        ((uint64_t *)out)[i] = low + (uint64_t)((fraction[1] * span + (fraction[0] * span >> 64)) >> 64);
+        const uint64_t carry = (uint64_t)((unsigned __int128)fraction[0] * span >> 64);
+        const uint64_t scaled = (uint64_t)(((unsigned __int128)fraction[1] * span + carry) >> 64);
+        ((uint64_t *)out)[i] = low + (span ? scaled : fraction[1]);
     }
 }
 

@@ -1,11 +1,11 @@
-/* Kernels that make indices: arange, ravel_index and true_positions. */
+/* Kernels that make indices: arange, ravel_index, unravel_index and true_positions. */
 #include <stdatomic.h>
 #include <string.h>
 
 #include "index/index.h"
 #include "runtime/pool.h"
 
-enum { GRAIN = 1 << 15 };
+enum { GRAIN = 1 << 15, MASK_PARTS = 64 };
 
 #define COUNT_UP(T)                                                   \
     for (int64_t i = begin; i < end; i++) ((T *)out->data)[i] = (T)i; \
@@ -116,28 +116,116 @@ static dg_status ravel_index(const dg_arg *args) {
     return DG_SUCCESS;
 }
 
-static dg_status true_positions(const dg_arg *args) {
-    int64_t *out = (int64_t *)args[0].array->data, count = args[0].array->numel, found = 0, i = 0;
-    const uint8_t *mask = (const uint8_t *)args[1].array->data;
-    int64_t length = args[1].array->numel;
-    /* With room for eight more, every position is stored and only the true ones are kept: no branch. */
-    for (; i + 8 <= length; i += 8) {
-        uint64_t eight;
-        memcpy(&eight, mask + i, 8);
+typedef struct {
+    int64_t *out, rank, total;
+    const int64_t *positions, *sizes;
+    atomic_bool failed;
+} unravel_job;
+
+/* A position in the same line as the one before it needs no division. */
+static void unravel_task(void *context, int64_t begin, int64_t end) {
+    unravel_job *job = context;
+    const int64_t last = job->rank - 1, *positions = job->positions;
+    int64_t *out = job->out + begin * job->rank, line[DG_MAX_RANK] = {0};
+    for (int64_t i = begin; i < end;) {
+        const int64_t first = positions[i], width = job->sizes[last];
+        if (first < 0 || first >= job->total) {
+            atomic_store(&job->failed, true);
+            return;
+        }
+        const uint64_t start = (uint64_t)(first - first % width);
+        for (int64_t d = last - 1, rest = first / width; d >= 0; rest /= job->sizes[d--])
+            line[d] = rest % job->sizes[d];
+#define ALONG_LINE(leading)                                                              \
+    for (; i < end && (uint64_t)positions[i] - start < (uint64_t)width; i++) {           \
+        for (int64_t d = 0; d < (leading); d++) *out++ = line[d];                        \
+        *out++ = positions[i] - (int64_t)start;                                          \
+    }
+        if (last == 1) ALONG_LINE(1)
+        else if (last == 2) ALONG_LINE(2)
+        else ALONG_LINE(last)
+    }
+}
+
+static dg_status unravel_index(const dg_arg *args) {
+    const dg_array *positions = args[1].array;
+    unravel_job job = {(int64_t *)args[0].array->data, args[2].count, 1, (const int64_t *)positions->data,
+                       args[2].integers, false};
+    if (!args[0].array->numel) return DG_SUCCESS;
+    for (int64_t d = 0; d < job.rank; d++) job.total *= job.sizes[d];
+    dg_parallel_for(positions->numel, GRAIN / 4, unravel_task, &job);
+    return atomic_load(&job.failed) ? dg_check_indices(positions, 0, job.total) : DG_SUCCESS;
+}
+
+/* The mask is cut into parts. Part k's positions go to `out` from starts[k] on. */
+typedef struct {
+    int64_t *out;
+    const uint8_t *mask;
+    int64_t length, part, starts[MASK_PARTS + 1];
+    atomic_bool failed;
+} mask_job;
+
+static void count_task(void *context, int64_t begin, int64_t end) {
+    mask_job *job = context;
+    for (int64_t part = begin; part < end; part++) {
+        const uint8_t *mask = job->mask + part * job->part;
+        int64_t found = 0, left = least(job->part, job->length - part * job->part);
+        for (; left > 0; left -= 240, mask += 240) {
+            uint8_t few = 0;
+            for (int64_t i = 0; i < least(left, 240); i++) few += mask[i] != 0;
+            found += few;
+        }
+        job->starts[part + 1] = found;
+    }
+}
+
+/* For each pattern of four bits, the places of those that are set, and their number. */
+static const int64_t SET_BITS[16][4] = {{0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+                                        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+static const uint8_t SET_COUNTS[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+
+static void positions_task(void *context, int64_t begin, int64_t end) {
+    typedef int64_t pair __attribute__((vector_size(16), aligned(8)));
+    mask_job *job = context;
+    const uint8_t *mask = job->mask;
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7fu;
+    const int64_t room = job->starts[end], stop = least(end * job->part, job->length);
+    int64_t *out = job->out, found = job->starts[begin];
+    for (int64_t i = begin * job->part; i < stop; i += 8) {
+        uint64_t eight = 1;
+        if (i + 8 <= stop) memcpy(&eight, mask + i, 8);
         if (!eight) continue;
-        bool roomy = found + 8 <= count;
-        for (int k = 0; k < 8; k++) {
-            if (roomy || found < count) out[found] = i + k;
-            found += mask[i + k] != 0;
+        if (i + 8 > stop || found + 8 > room) {
+            for (int64_t k = i; k < least(i + 8, stop); k++)
+                if (mask[k] && found++ < room) out[found - 1] = k;
+            continue;
+        }
+        /* The product brings a bit of each nonzero byte to the top. Spare positions are overwritten. */
+        const uint64_t bits = ((((eight & low_bits) + low_bits) | eight) & ~low_bits) * 0x2040810204081u >> 56;
+        for (int half = 0; half < 8; half += 4) {
+            const pair *places = (const pair *)SET_BITS[bits >> half & 15];
+            ((pair *)(out + found))[0] = places[0] + (i + half);
+            ((pair *)(out + found))[1] = places[1] + (i + half);
+            found += SET_COUNTS[bits >> half & 15];
         }
     }
-    for (; i < length; i++) {
-        if (found < count) out[found] = i;
-        found += mask[i] != 0;
-    }
-    return found == count ? DG_SUCCESS : DG_VALUE_ERROR("count is not the number of true elements in mask");
+    if (found != room) atomic_store(&job->failed, true);
+}
+
+static dg_status true_positions(const dg_arg *args) {
+    const int64_t count = args[0].array->numel, length = args[1].array->numel;
+    const int64_t parts = least(part_count(length, GRAIN), least(dg_num_threads(), MASK_PARTS));
+    mask_job job = {(int64_t *)args[0].array->data, (const uint8_t *)args[1].array->data, length,
+                    divide_up(length, parts), {0}, false};
+    dg_parallel_for(parts - 1, 1, count_task, &job);
+    for (int64_t part = 1; part < parts; part++) job.starts[part] += job.starts[part - 1];
+    job.starts[parts] = count;
+    if (job.starts[parts - 1] > count) job.failed = true;
+    else dg_parallel_for(parts, 1, positions_task, &job);
+    return job.failed ? DG_VALUE_ERROR("count is not the number of true elements in mask") : DG_SUCCESS;
 }
 
 DG_KERNEL("arange", "t___", DG_INTEGERS | DG_WIDE_FLOATS, arange)
 DG_KERNEL("ravel_index", "t*I", DG_BIT(DG_INT32) | DG_BIT(DG_INT64), ravel_index)
+DG_KERNEL("unravel_index", "tcI", DG_BIT(DG_INT64), unravel_index)
 DG_KERNEL("true_positions", "tc_", DG_BIT(DG_BOOL), true_positions)

@@ -3,7 +3,7 @@
 #include "runtime/pool.h"
 #include "simd/simd.h"
 
-enum { TASK_WORK = 1 << 17, ENTRY_WORK = 8, AHEAD = 8, BATCH = 512, NEAR_BYTES = 512 << 10 };
+enum { TASK_WORK = 1 << 17, ENTRY_WORK = 8, AHEAD = 8, BATCH = 512, STRETCHES = 6, CACHED_BYTES = 512 << 10 };
 
 typedef struct {
     void *out;
@@ -35,12 +35,12 @@ static dg_status prepare(sparse_job *job, const dg_arg *args, const dg_array *ma
         .rows = (const int64_t *)rows->data, .columns = (const int64_t *)columns->data, .count = rows->numel,
         .height = matrix->shape[0], .depth = second->shape[0], .heads = 1,
         .width = second->shape[second->rank - 1],
-        .far = second->numel * dg_itemsize(second->dtype) > NEAR_BYTES};
+        .far = second->numel * dg_itemsize(second->dtype) > CACHED_BYTES};
     for (int axis = 1; axis < second->rank - 1; axis++) job->heads *= second->shape[axis];
     if (job->count) dg_parallel_for(job->count, TASK_WORK / 2, check_task, job);
     if (!job->faulty) return DG_SUCCESS;
-    dg_status status = dg_check_indices(indices_of(rows), 0, job->height);
-    return status.code ? status : dg_check_indices(indices_of(columns), 0, job->depth);
+    dg_status status = dg_check_indices(rows, 0, job->height);
+    return status.code ? status : dg_check_indices(columns, 0, job->depth);
 }
 
 static int64_t first_entry(const sparse_job *job, int64_t row) {
@@ -53,7 +53,21 @@ static int64_t first_entry(const sparse_job *job, int64_t row) {
     return low;
 }
 
-/* Both ways to a product add a row's terms in the order of the entries, so they give the same bits. */
+/* Cuts the entries of some rows about evenly, between rows. Returns the length of the shortest stretch. */
+static int64_t cut_stretches(const sparse_job *job, int64_t *starts, int64_t row, int64_t last) {
+    const int64_t first = starts[0] = first_entry(job, row), end = first_entry(job, last);
+    int64_t shortest = end - first;
+    for (int k = 1; k <= STRETCHES; k++) {
+        int64_t e = most(first + (end - first) * k / STRETCHES, starts[k - 1]);
+        while (first < e && e < end && job->rows[e] == job->rows[e - 1]) e++;
+        starts[k] = e, shortest = least(shortest, e - starts[k - 1]);
+    }
+    return shortest;
+}
+
+#define ADD_ENTRY(e) out[rows[e]] = s_fma(values[e], dense[columns[e]], out[rows[e]])
+
+/* All ways to a product add a row's terms in the order of the entries, so they give the same bits. */
 #define SPARSE_KERNELS(T)                                                                                    \
     /* `vectors` vectors of one output row, of which the last has `lanes` lanes, kept in registers. */       \
     DG_INLINE void strip_##T(const sparse_job *job, T *out, const T *values, const T *dense, int64_t e,      \
@@ -78,19 +92,26 @@ static int64_t first_entry(const sparse_job *job, int64_t row) {
             for (int i = 0; i < vectors; i++) v_store(out + i * LANES(T), sums[i]);                          \
     }                                                                                                        \
                                                                                                              \
+    /* Times a vector. Stretches of whole rows advance together, since a row's sum is one chain. */          \
+    static void vector_task_##T(void *context, int64_t row, int64_t last) {                                  \
+        const sparse_job job = *(const sparse_job *)context;                                                 \
+        const T *values = job.first, *dense = job.second;                                                    \
+        const int64_t *rows = job.rows, *columns = job.columns;                                              \
+        T *out = job.out;                                                                                    \
+        int64_t starts[STRETCHES + 1], common = cut_stretches(&job, starts, row, last);                      \
+        memset(out + row, 0, (size_t)(last - row) * sizeof(T));                                              \
+        for (int64_t i = 0; i < common; i++)                                                                 \
+            for (int k = 0; k < STRETCHES; k++) ADD_ENTRY(starts[k] + i);                                    \
+        for (int k = 0; k < STRETCHES; k++)                                                                  \
+            for (int64_t e = starts[k] + common; e < starts[k + 1]; e++) ADD_ENTRY(e);                       \
+    }                                                                                                        \
+                                                                                                             \
     static void sorted_task_##T(void *context, int64_t row, int64_t last) {                                  \
         const sparse_job job = *(const sparse_job *)context;                                                 \
         const int64_t width = job.width, lanes = LANES(T);                                                   \
         const T *first = job.first, *second = job.second;                                                    \
         T *out = (T *)job.out + row * job.heads * width;                                                     \
         for (int64_t e = first_entry(&job, row), end = e; row < last; row++, e = end) {                      \
-            if (job.heads * width == 1) {                                                                    \
-                T sum = 0;                                                                                   \
-                for (; end < job.count && job.rows[end] == row; end++)                                       \
-                    sum = s_fma(first[end], second[job.columns[end]], sum);                                  \
-                *out++ = sum;                                                                                \
-                continue;                                                                                    \
-            }                                                                                                \
             while (end < job.count && job.rows[end] == row) end++;                                           \
             for (int64_t head = 0; head < job.heads; head++, out += width) {                                 \
                 const T *values = first + head, *dense = second + head * width;                              \
@@ -180,7 +201,9 @@ static dg_status sparse_matmul(const dg_arg *args) {
     if (status.code || !args[0].array->numel) return status;
     double work = (double)(job.count + job.height) * (double)(job.heads * job.width + ENTRY_WORK);
     int64_t grain = work <= TASK_WORK ? job.height : 1 + (int64_t)((double)job.height * TASK_WORK / work);
-    if (!job.unsorted)
+    if (!job.unsorted && job.heads * job.width == 1)
+        dg_parallel_for(job.height, grain, wide ? vector_task_double : vector_task_float, &job);
+    else if (!job.unsorted)
         dg_parallel_for(job.height, grain, wide ? sorted_task_double : sorted_task_float, &job);
     else
         dg_parallel_for(job.height, most(grain, divide_up(job.height, dg_num_threads())),

@@ -5,7 +5,7 @@
 #include "simd/simd.h"
 
 /* Independent chains hide the latency of the multiplications. */
-enum { CHAINS = 2, STEP_WORDS = CHAINS * 4 * LANES(int64_t) };
+enum { CHAINS = VEC_REGISTERS / 8, STEP_WORDS = CHAINS * 4 * LANES(int64_t) };
 
 typedef uint32_t __attribute__((may_alias)) word;
 
@@ -37,6 +37,7 @@ static void philox(vu64 *words, int64_t count, uint64_t block, uint64_t seed, ui
         }
 #pragma GCC unroll 10
         for (int round = 0; round < 10; round++) {
+#pragma GCC unroll 4
             for (int k = 0; k < CHAINS; k++) {
                 vu64 first = v_multiply_low_words(c[k][0], zero + 0xd2511f53u);
                 vu64 second = v_multiply_low_words(c[k][2], zero + 0xcd9e8d57u);

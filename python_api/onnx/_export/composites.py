@@ -16,6 +16,7 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.op import Op
+from dygrad.kernels.dispatch.write import InPlace, update
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import clone, full
 from dygrad.kernels.ops.math import maximum
@@ -67,6 +68,9 @@ class _Expansion(Mode):
         self.opset = opset
 
     def __call__(self, op: Op, args: tuple[Any, ...]) -> Any:
+        if isinstance(op, InPlace) and op.op.name not in TABLE and current_tracer() is not None:
+            with expanding_composites(self.opset):
+                return update(op.name, op.op, args, {})
         result = op(*args)  # For its checks and dtypes. If nothing uses its step, that is dropped.
         is_direct = op.name in TABLE and TABLE[op.name].since <= self.opset
         if is_direct or op.composite is None or current_tracer() is None:

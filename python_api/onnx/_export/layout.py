@@ -53,7 +53,9 @@ def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
 def sliced(x: Term, parts: dict[int, slice]) -> Term:
     rows = []
     for axis, part in parts.items():
-        step = 1 if part.step is None else fixed("step", part.step)
+        step = 1 if part.step is None else part.step
+        if part.start is None or part.stop is None:  # Its sign decides the missing end.
+            fixed("step", step)
         if (part.start, part.stop, step) != (None, None, 1):
             start = (0 if step > 0 else -1) if part.start is None else part.start
             stop = (_END if step > 0 else -_END) if part.stop is None else part.stop
@@ -70,12 +72,17 @@ def sliced(x: Term, parts: dict[int, slice]) -> Term:
 
 def _as_in_python(part: slice, size: Term | int) -> slice:
     """Going backwards from before the first element, ONNX takes that element, and Python nothing."""
-    if part.step is None or fixed("step", part.step) > 0 or part.start is None:
+    if part.step is None or part.start is None or (type(part.step) is not Term and part.step > 0):
         return part
     if type(part.start) is int and (part.start >= -1 or (type(size) is int and part.start + size >= 0)):
         return part
     stop = cast(-_END if part.stop is None else part.stop, int64)
-    return slice(part.start, where(cast(part.start, int64) + size < 0, 0, stop), part.step)
+    backwards = where(cast(part.start, int64) + size < 0, 0, stop)
+    if type(part.step) is Term:
+        return (
+            part if part.stop is None else slice(part.start, where(part.step < 0, backwards, stop), part.step)
+        )
+    return slice(part.start, backwards, part.step)
 
 
 @exports("subscript")

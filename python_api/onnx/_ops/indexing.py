@@ -9,15 +9,16 @@ from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import math as ops, reduction
-from dygrad.kernels.ops._axes import flip, widen
+from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.index import index_add, index_put, ravel_index, take, true_positions
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.sort import argsort, top_positions
+from dygrad.kernels.ops.sort import top_positions
 from dygrad.kernels.ops.view import broadcast, reshape
 from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
 from dygrad.onnx._ops.table import Number, Static, Unconverted, maps
+from dygrad.tensor.scattering import put_along_axis
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -62,41 +63,14 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return take(*_rows(x, indices, batch_dims), 0)
 
 
-def _products(positions: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    """Sorted by position, with the product of each run in its last element."""
-    order = argsort(positions, True)
-    positions, values, reach = take(positions, order, 0), take(values, order, 0), 1
-    while reach < positions.shape[0]:
-        later, earlier = slice(reach, None), slice(-reach)
-        factors = where(at(positions, 0, later) == at(positions, 0, earlier), at(values, 0, earlier), True)
-        values = concat(at(values, 0, slice(reach)), at(values, 0, later) * factors, 0)
-        reach *= 2
-    return positions, values
-
-
 def _scattered(x: Tensor, positions: Tensor, values: Tensor, how: str) -> Tensor:
     """Along the first axis. Where positions repeat, index_put keeps the last value."""
     if how in ("none", "add"):
         return (index_put if how == "none" else index_add)(x, positions, values, 0)
-    shape, width = tuple(x.shape), math.prod(x.shape[1:])
     require(values.shape == positions.shape + x.shape[1:], "the updates must have the shape that is indexed")
-    positions = flat(reshape(flat(positions), (-1, 1)) * width + counting(width))
-    x, values = flat(x), flat(values)
-    if how == "mean":
-        counts = index_add(filled(x.shape, 1, int64), positions, filled(positions.shape, 1, int64), 0)
-        if x.dtype.is_floating_point:
-            means = index_add(widen(x), positions, widen(values), 0) / counts
-        else:
-            means = index_add(in_dtype(x, int64), positions, in_dtype(values, int64), 0) // counts
-        return reshape(in_dtype(means, x.dtype), shape)
-    if how == "mul":
-        positions, values = _products(positions, values)
-    else:
-        # NaN sorts last, so it wins either way.
-        order = argsort(values if how == "max" else -values if x.dtype.is_floating_point else ~values, True)
-        positions, values = take(positions, order, 0), take(values, order, 0)
-    combine = {"mul": ops.multiply, "max": ops.maximum, "min": ops.minimum}[how]
-    return reshape(index_put(x, positions, combine(take(x, positions, 0), values), 0), shape)
+    count = math.prod(positions.shape)
+    index, rows = reshape(positions, (count,) + (1,) * (x.ndim - 1)), reshape(values, (count, *x.shape[1:]))
+    return put_along_axis(x, index, rows, 0, {"max": "amax", "min": "amin"}.get(how, how))
 
 
 @maps("ScatterElements", "Scatter")

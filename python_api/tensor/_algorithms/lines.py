@@ -1,17 +1,12 @@
 """A tensor seen as lines along its last axis, for the functions that sort or select along any axes."""
 
-import math
-
-from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_axes, parse_axis
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import Shape, reduced_count, reduced_shape
+from dygrad.kernels.ops.along_axis import take_along
 from dygrad.kernels.ops.copy import contiguous
-from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.view import reshape, transpose
-from dygrad.tensor._algorithms.positions import flat
 
 
 class Lines:
@@ -48,8 +43,5 @@ class Lines:
 
 
 def pick(lines: Tensor, positions: Tensor) -> Tensor:
-    """From each line, the elements that the same line of `positions` names. They must be in range."""
-    *batch, size = lines._shape
-    if batch:
-        positions = positions + reshape(arange(math.prod(batch), int64, lines._device) * size, (*batch, 1))
-    return take(flat(lines), positions, 0)
+    """From each line, the elements that the same line of `positions` names."""
+    return take_along(lines, positions, lines.ndim - 1)

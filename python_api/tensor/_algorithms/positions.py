@@ -1,23 +1,16 @@
 """Turns the index forms of the gather and scatter functions into positions along one axis."""
 
 import math
-from collections.abc import Callable
 
-from dygrad._binding.arguments import existing_axis
 from dygrad.kernels.core.dtype import DType, as_dtype, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops._axes import along
+from dygrad.kernels.ops.along_axis import flat as flat
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.creation import arange
-from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, require_index, take
+from dygrad.kernels.ops.index import index_add, ravel_index, require_index, take
 from dygrad.kernels.ops.scan import cumsum
-from dygrad.kernels.ops.sort import argsort
-from dygrad.kernels.ops.view import reshape, subscript
-
-
-def flat(x: Tensor) -> Tensor:
-    return x if x.ndim == 1 else reshape(x, (x._numel,))
+from dygrad.kernels.ops.view import broadcast, reshape, subscript
 
 
 def index_vector(index: Tensor, op: str) -> Tensor:
@@ -28,28 +21,19 @@ def index_vector(index: Tensor, op: str) -> Tensor:
     return flat(index) if shape else index
 
 
-def along_axis(x: Tensor, index: Tensor, axis: int, broadcast: bool, op: str) -> Tensor:
-    """Row-major positions in x: `index` gives the coordinate on `axis`, and its own place the others."""
-    axis, rank = existing_axis(x, axis, op), x.ndim
-    pairs = list(zip(x._shape, require_index(index, op)._shape, strict=False))
-    others = pairs[:axis] + pairs[axis + 1 :]
-    if broadcast:
-        fits = all(size == count or 1 in (size, count) for size, count in others)
-    else:
-        fits = all(count <= size for size, count in others)
-    if index.ndim != rank or not fits:
-        raise InvalidArgumentError(
-            f"{op}: the index must have the rank of the tensor and "
-            f"{'broadcast with' if broadcast else 'not exceed'} it on the axes other than {axis}, but they "
-            f"are {index.shape} and {x.shape}."
-        )
-    coordinates = [
-        index
-        if own == axis
-        else reshape(arange(size if broadcast else count, int64, x._device), (-1,) + (1,) * (rank - own - 1))
-        for own, (size, count) in enumerate(pairs)
-    ]
-    return ravel_index(*coordinates, x._shape)
+def leading_part(x: Tensor, index: Tensor, axis: int, op: str) -> Tensor:
+    """What an index that does not broadcast reaches of x: as much as it has on the axes other than `axis`."""
+    shape, counts = x._shape, require_index(index, op)._shape
+    sizes = counts[:axis] + shape[axis : axis + 1] + counts[axis + 1 :]
+    if len(counts) == len(shape):
+        if sizes == shape:
+            return x
+        if all(size <= whole for size, whole in zip(sizes, shape)):
+            return subscript(x, tuple(slice(size) for size in sizes))
+    raise InvalidArgumentError(
+        f"{op}: the index must have the rank of the tensor and not exceed it on the axes other than {axis}, "
+        f"but they are {index.shape} and {x.shape}."
+    )
 
 
 def of_coordinates(x: Tensor, index: Tensor, op: str) -> tuple[Tensor, Tensor]:
@@ -74,11 +58,15 @@ def index_dtype(dtype: object, op: str) -> DType:
     return result
 
 
+def tally(bins: Tensor, count: int) -> Tensor:
+    """How often each of `count` bins is named, as int64."""
+    ones = broadcast(full((), 1, int64, bins._device), bins._shape)
+    return index_add(full((count,), 0, int64, bins._device), bins, ones, 0)
+
+
 def run_numbers(ends: Tensor, total: int) -> Tensor:
     """For each of `total` elements, the number of its run. It goes up by one wherever a run ends."""
-    steps = full((total + 1,), 0, int64, ends._device)
-    index_add.inplace(steps, ends, full(ends._shape, 1, int64, ends._device), 0)
-    return cumsum(subscript(steps, (slice(total),)), 0)
+    return cumsum(subscript(tally(ends, total + 1), (slice(total),)), 0)
 
 
 def runs(counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
@@ -86,23 +74,3 @@ def runs(counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
     ends = cumsum(counts, 0)
     numbers = run_numbers(ends, total)
     return numbers, arange(total, int64, counts._device) - take(ends - counts, numbers, 0)
-
-
-def put_combined(
-    combine: Callable[[Tensor, Tensor], Tensor],
-    x: Tensor,
-    positions: Tensor,
-    rows: Tensor,
-    include_self: bool,
-) -> Tensor:
-    """x, where each row that `positions` names is the combination of all the `rows` for it.
-
-    Sorted by position, the rows form runs. A scan with doubling steps leaves each run's result in its last
-    row, which is the one that index_put keeps.
-    """
-    order = argsort(positions, True)
-    positions, rows, step = take(positions, order, 0), take(rows, order, 0), 1
-    while (earlier := flat_nonzero(along(positions, 0, step) == along(positions, 0, 0, -step)))._numel:
-        pairs = combine(take(rows, earlier, 0), take(rows, earlier + step, 0))
-        rows, step = index_put(rows, earlier + step, pairs, 0), 2 * step
-    return index_put(x, positions, combine(take(x, positions, 0), rows) if include_self else rows, 0)
