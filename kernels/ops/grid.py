@@ -44,7 +44,8 @@ def _coordinates(
 ) -> tuple[Tensor, Tensor | float]:
     """From [-1, 1] to pixels, and from outside the image to where `padding` reads; and the slope of that."""
     span = size - 1 if align_corners else size
-    distance, slope = (points + 1) * (span / 2), 1
+    distance = (points + 1) * (span / 2)
+    slope: Tensor | float = 1
     if padding == "reflection" and span:
         distance = distance % (2 * span) - span
         distance, slope = span - ops.abs(distance), where(distance > 0, -1, 1)
