@@ -42,3 +42,18 @@ linspace = general(
     infer=_infer_linspace,
     composite=_linspace,
 )
+
+
+def _progression(first: float, step: float, count: int, dtype: DType, device: Device) -> Tensor:
+    return on_device(cast(steps(count, float64, device) * step + first, dtype), device)
+
+
+# first, first + step and so on, computed in float64.
+progression = general(
+    "progression",
+    "",
+    "first, step, count: Shape, dtype: DType, device: Device",
+    ALL,
+    infer=lambda first, step, *rest: _infer_arange(*rest),
+    composite=_progression,
+)

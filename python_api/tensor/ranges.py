@@ -52,10 +52,12 @@ def arange(
     if end is None:
         start, end = 0, start
     is_plain = dtype is None and type(start) is type(end) is type(step) is int
-    if is_plain and step and abs(start) + abs(end) + abs(step) < 2**62:
-        values = creation.arange(len(range(start, end, step)), int64, as_device(device))
-        values = values if step == 1 else values * step
-        return leaf(values + start if start else values, requires_grad)
+    if is_plain and step and abs(start) + abs(end) + abs(step) < 2**53:  # where float64 is exact
+        rest = len(range(start, end, step)), int64, as_device(device)
+        counts_up = start == 0 and step == 1
+        return leaf(
+            creation.arange(*rest) if counts_up else creation.progression(start, step, *rest), requires_grad
+        )
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
     if dtype is not None and dtype_or_default(dtype).is_integer:
@@ -64,7 +66,7 @@ def arange(
                 f"arange: for an integer dtype, step must be whole, but it is {stride}."
             )
         first, stop, stride = map(_truncated, (first, stop, stride))
-    exact = type(first) is type(stop) is type(stride) is int or not any(
+    exact = type(stride) is not float and not any(
         isinstance(typical(bound), float) for bound in (first, stop, stride)
     )
     if stride == 0 or not (exact or (abs((stop - first) / stride) < math.inf and abs(stride) < math.inf)):
@@ -74,7 +76,7 @@ def arange(
         )
     count = larger(math.ceil(-((first - stop) // stride) if exact else (stop - first) / stride), 0)
     target = int64 if dtype is None and exact else dtype_or_default(dtype)
-    if target is float32 and not exact and all(type(n) in (int, float) for n in (first, stop, stride)):
+    if target is float32 and not exact and {type(first), type(stop), type(stride)} <= {int, float}:
         count -= count > 1 and _ends_early_in_float32(first, stop, stride, count)
     if count and target.is_integer:
         (lowest, highest), last = whole_range(target), first + (count - 1) * stride
@@ -82,11 +84,12 @@ def arange(
             raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
     if not isinstance(first, Symbol) and first == 0 and stride == 1 and target in NUMBERS:
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
-    working = int64 if exact and target.is_integer else float64
-    values = creation.steps(count, working, as_device(device))
-    if count:
-        values = values * stride + first if working is int64 else values * (stride * 1.0) + first * 1.0
-    return leaf(copy.on_device(in_dtype(values, target), as_device(device)), requires_grad)
+    if exact and target.is_integer:
+        values = creation.arange(count, int64, as_device(device))
+        values = in_dtype(values * stride + first if count else values, target)
+    else:
+        values = creation.progression(first * 1.0, stride * 1.0, count, target, as_device(device))
+    return leaf(values, requires_grad)
 
 
 @api

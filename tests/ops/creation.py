@@ -19,6 +19,12 @@ cases(
     errors=[error(ValueError, "num", 0.0, 1.0, -1, DTYPE, DEVICE)],
 )
 cases(
+    creation.progression,
+    reference=lambda first, step, count, dtype, device: (first + step * np.arange(count)).astype(dtype),
+    samples=[sample(40.0, -1 / 32, count, DTYPE, DEVICE) for count in (0, 1, 1057)],
+    errors=[error(ValueError, "count", 0.0, 1.0, -1, DTYPE, DEVICE)],
+)
+cases(
     triangle,
     reference=lambda x, diagonal, lower: (np.tril if lower else np.triu)(x, diagonal),
     samples=[

@@ -86,17 +86,17 @@ def pad(
     unless `pad_from_left_axis` is false.
     """
     shape, amounts = list(require_tensor(x, "pad", "x")._shape), parse_ints(pad, "pad", "pad")
-    choice(mode, "pad", "mode", *MODES)
+    if type(mode) is not str or mode not in MODES:
+        choice(mode, "pad", "mode", *MODES)
     if len(amounts) % 2:
         raise InvalidArgumentError(f"pad: pad must hold (before, after) pairs, but it is {list(amounts)}.")
     axes = _axes(x, len(amounts) // 2, mode, data_format, pad_from_left_axis)
-    borders = {
-        axis: pair
-        for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2]))
-        if type(pair[0]) is not int or type(pair[1]) is not int or pair != (0, 0)
-    }
-    for axis, pair in borders.items():
-        shape[axis] += sum(pair)
+    borders: Borders = {}
+    for axis, before, after in zip(axes, amounts[::2], amounts[1::2]):
+        if type(before) is int is type(after) and before == after == 0:
+            continue
+        borders[axis] = before, after
+        shape[axis] += before + after
         if shape[axis] < 0:
             raise InvalidArgumentError(
                 f"pad: pad is {list(amounts)}, which cuts more than all of axis {axis} from {x.shape}."
