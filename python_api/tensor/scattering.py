@@ -17,10 +17,11 @@ from dygrad._binding.arguments import (
 )
 from dygrad._binding.numbers import choice
 from dygrad._binding.operands import in_dtype, is_exact
-from dygrad.kernels.core.dtype import DType, int64
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import larger, smaller
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import advanced_indexing, copy, index as ops, view
 from dygrad.kernels.ops._axes import widen
@@ -47,8 +48,8 @@ _REDUCTIONS = ("assign", "add", "mean", "mul", "multiply", "amin", "amax")
 _IN_ONE_STEP = {"assign": put_along, "add": add_along, "mul": multiply_along, "multiply": multiply_along}
 
 
-def _filled(like: Tensor, value: int, dtype: DType | None = None) -> Tensor:
-    return view.broadcast(copy.full((), value, dtype or like.dtype, like._device), like._shape)
+def _filled(like: Tensor, value: int) -> Tensor:
+    return view.broadcast(copy.full((), value, like.dtype, like._device), like._shape)
 
 
 def _reduced(x: Tensor, index: Tensor, values: Tensor, axis: int, reduce: str, include_self: bool) -> Tensor:
@@ -58,9 +59,16 @@ def _reduced(x: Tensor, index: Tensor, values: Tensor, axis: int, reduce: str, i
         x = put_along(x, index, _filled(values, int(reduce.startswith("mul"))), axis)
     if reduce != "mean":
         return _IN_ONE_STEP[reduce](x, index, values, axis)
-    counts = maximum(
-        add_along(_filled(x, int(include_self), int64), index, _filled(values, 1, int64), axis), 1
+    # Along an axis on which the index only broadcasts, all places have the same count.
+    sizes = [
+        size if own == axis else smaller(size, larger(index._shape[own], 1))
+        for own, size in enumerate(x._shape)
+    ]
+    counts = copy.full(sizes, int(include_self), int64, x._device)
+    ones = view.broadcast(
+        copy.full((), 1, int64, x._device), named_shape("put_along_axis", counts, index, axis)
     )
+    counts = maximum(add_along(counts, index, ones, axis), 1)
     if is_exact(x):
         return in_dtype(
             add_along(in_dtype(x, int64), index, in_dtype(values, int64), axis) // counts, x.dtype

@@ -23,11 +23,13 @@ DG_INLINE vf32 widened(const add_job *job, const uint16_t *from) {
 }
 
 /* Adds `vectors` whole vectors of columns. */
-DG_INLINE void add_columns(const add_job *job, uint16_t *row, const uint16_t *values, int64_t i, const int vectors) {
+DG_INLINE void add_columns(const add_job *job, uint16_t *row, const uint16_t *values, int64_t i,
+                           const int vectors) {
     vf32 totals[VECTORS];
     for (int k = 0; k < vectors; k++) totals[k] = widened(job, row + k * LANES(float));
     do
-        for (int k = 0; k < vectors; k++) totals[k] += widened(job, values + i * job->inner + k * LANES(float));
+        for (int k = 0; k < vectors; k++)
+            totals[k] += widened(job, values + i * job->inner + k * LANES(float));
     while ((i = job->next[i]));
     for (int k = 0; k < vectors; k++) {
         if (job->is_brain) v_store_bfloat16(row + k * LANES(float), totals[k]);
@@ -35,9 +37,13 @@ DG_INLINE void add_columns(const add_job *job, uint16_t *row, const uint16_t *va
     }
 }
 
+DG_INLINE float widened_one(const add_job *job, uint16_t half) {
+    return job->is_brain ? dg_bfloat16_to_float(half) : dg_float16_to_float(half);
+}
+
 static void add_column(const add_job *job, uint16_t *row, const uint16_t *values, int64_t i) {
-    float total = job->is_brain ? dg_bfloat16_to_float(*row) : dg_float16_to_float(*row);
-    do total += job->is_brain ? dg_bfloat16_to_float(values[i * job->inner]) : dg_float16_to_float(values[i * job->inner]);
+    float total = widened_one(job, *row);
+    do total += widened_one(job, values[i * job->inner]);
     while ((i = job->next[i]));
     *row = job->is_brain ? dg_float_to_bfloat16(total) : dg_float_to_float16(total);
 }

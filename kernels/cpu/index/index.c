@@ -15,7 +15,8 @@ static void check_task(void *context, int64_t begin, int64_t end) {
     const dg_indices indices = job->indices;
     const int64_t step = job->step, lowest = job->lowest, size = job->size;
     uint64_t violations = 0;
-    for (int64_t i = begin; i < end; i++) violations |= index_violation(index_at(indices, i * step), lowest, size);
+    for (int64_t i = begin; i < end; i++)
+        violations |= index_violation(index_at(indices, i * step), lowest, size);
     if (violations >> 63) __atomic_store_n(&job->failed, true, __ATOMIC_RELAXED);
 }
 

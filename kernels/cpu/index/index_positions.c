@@ -180,8 +180,9 @@ static void count_task(void *context, int64_t begin, int64_t end) {
 }
 
 /* For each pattern of four bits, the places of those that are set, and their number. */
-static const int64_t SET_BITS[16][4] = {{0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
-                                        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+static const int64_t SET_BITS[16][4] = {
+    {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+    {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
 static const uint8_t SET_COUNTS[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
 
 static void positions_task(void *context, int64_t begin, int64_t end) {
@@ -201,7 +202,8 @@ static void positions_task(void *context, int64_t begin, int64_t end) {
             continue;
         }
         /* The product brings a bit of each nonzero byte to the top. Spare positions are overwritten. */
-        const uint64_t bits = ((((eight & low_bits) + low_bits) | eight) & ~low_bits) * 0x2040810204081u >> 56;
+        const uint64_t nonzero = (((eight & low_bits) + low_bits) | eight) & ~low_bits;
+        const uint64_t bits = nonzero * 0x2040810204081u >> 56;
         for (int half = 0; half < 8; half += 4) {
             const pair *places = (const pair *)SET_BITS[bits >> half & 15];
             ((pair *)(out + found))[0] = places[0] + (i + half);

@@ -11,54 +11,52 @@ DG_INLINE bool has_runs(const dg_batch *work) {
 }
 
 /* `scalar` and `vector` combine the old `a` with the value `b`. Within a run, `a` stays in a register. */
-#define VECTOR_MOVER(name, T, V, keeps_runs, scalar, vector)                                             \
-    DG_INLINE T name##_one(__attribute__((unused)) T a, T b) { return scalar; }                          \
-    DG_INLINE V name##_all(__attribute__((unused)) V a, V b) { return vector; }                          \
-    static void name(const dg_batch *work) {                                                                \
-        if (keeps_runs && has_runs(work)) {                                                              \
-            for (int64_t k = 0; k < work->count;) {                                                      \
-                const int64_t at = work->offsets[k];                                                     \
-                T a = ((T *)work->table)[at];                                                            \
-                for (; k < work->count && work->offsets[k] == at; k++)                                   \
-                    a = name##_one(a, ((T *)work->values)[k * work->step]);                              \
-                ((T *)work->table)[at] = a;                                                              \
-            }                                                                                            \
-            return;                                                                                      \
-        }                                                                                                \
-        const int rest = (int)(work->width % LANES(T) * (sizeof(T) / 4));                                \
-        EACH_PAIR(T, *to = name##_one(*to, *from),                                                       \
-            V a, b = *from - (V){0};                                                                     \
-            for (T *end = to + width / LANES(T) * LANES(T); to < end; to += LANES(T), from += step * LANES(T)) { \
-                memcpy(&a, to, sizeof a);                                                                \
-                if (step) memcpy(&b, from, sizeof b);                                                    \
-                a = name##_all(a, b);                                                                    \
-                memcpy(to, &a, sizeof a);                                                                \
-            }                                                                                            \
-            if (!rest) continue;                                                                         \
-            if (step) b = (V)v_load_words(from, rest, (vi32){0});                                        \
-            v_store_words(to, (vi32)name##_all((V)v_load_words(to, rest, (vi32){0}), b), rest))          \
+#define VECTOR_MOVER(name, T, V, keeps_runs, scalar, vector)                                      \
+    DG_INLINE T name##_one(__attribute__((unused)) T a, T b) { return scalar; }                   \
+    DG_INLINE V name##_all(__attribute__((unused)) V a, V b) { return vector; }                   \
+    static void name(const dg_batch *work) {                                                      \
+        if (keeps_runs && has_runs(work)) {                                                       \
+            for (int64_t k = 0; k < work->count;) {                                               \
+                const int64_t at = work->offsets[k];                                              \
+                T a = ((T *)work->table)[at];                                                     \
+                for (; k < work->count && work->offsets[k] == at; k++)                            \
+                    a = name##_one(a, ((T *)work->values)[k * work->step]);                       \
+                ((T *)work->table)[at] = a;                                                       \
+            }                                                                                     \
+            return;                                                                               \
+        }                                                                                         \
+        const int rest = (int)(work->width % LANES(T) * (sizeof(T) / 4));                         \
+        EACH_PAIR(T, *to = name##_one(*to, *from),                                                \
+            V a, b = *from - (V){0};                                                              \
+            for (int64_t n = width / LANES(T); n; n--, to += LANES(T), from += step * LANES(T)) { \
+                memcpy(&a, to, sizeof a);                                                         \
+                if (step) memcpy(&b, from, sizeof b);                                             \
+                a = name##_all(a, b);                                                             \
+                memcpy(to, &a, sizeof a);                                                         \
+            }                                                                                     \
+            if (!rest) continue;                                                                  \
+            if (step) b = (V)v_load_words(from, rest, (vi32){0});                                 \
+            v_store_words(to, (vi32)name##_all((V)v_load_words(to, rest, (vi32){0}), b), rest))   \
     }
 
-#define COPIERS(bits)                                                                                      \
-    VECTOR_MOVER(put_##bits, uint##bits##_t, vu##bits, false, b, b)                                        \
-    static void take_##bits(const dg_batch *work) {                                                        \
-        const int rest = (int)(work->width % LANES(int##bits##_t) * (bits / 32));                          \
-        EACH_PAIR(int##bits##_t, *from = *to,                                                              \
-            for (int64_t left = width; left >= LANES(*to); left -= LANES(*to), to += LANES(*to), from += LANES(*to)) \
-                v_store(from, v_load(to));                                                                 \
-            if (rest) v_store_words(from, v_load_words(to, rest, (vi32){0}), rest))                        \
+#define COPIERS(bits)                                                                          \
+    VECTOR_MOVER(put_##bits, uint##bits##_t, vu##bits, false, b, b)                            \
+    static void take_##bits(const dg_batch *work) {                                            \
+        const int rest = (int)(work->width % LANES(int##bits##_t) * (bits / 32));              \
+        EACH_PAIR(int##bits##_t, *from = *to,                                                  \
+            for (int64_t n = width / LANES(*to); n; n--, to += LANES(*to), from += LANES(*to)) \
+                v_store(from, v_load(to));                                                     \
+            if (rest) v_store_words(from, v_load_words(to, rest, (vi32){0}), rest))            \
     }
 COPIERS(32)
 COPIERS(64)
 
-/* Integers are unsigned here, so that they wrap. */
-VECTOR_MOVER(add_32, uint32_t, vu32, false, a + b, a + b)
+/* Unsigned, so that it wraps. */
 VECTOR_MOVER(add_64, uint64_t, vu64, true, a + b, a + b)
 
 /* A NaN wins either extreme. */
 #define FLOAT_MOVERS(S, T)                                                                           \
     VECTOR_MOVER(add_##S, T, v##S, true, a + b, a + b)                                               \
-    VECTOR_MOVER(multiply_##S, T, v##S, false, a * b, a * b)                                         \
     VECTOR_MOVER(min_##S, T, v##S, false, (a = b < a ? b : a, __builtin_expect(b != b, 0) ? b : a),  \
                  v_select(b != b, b, v_min_or_second(b, a)))                                         \
     VECTOR_MOVER(max_##S, T, v##S, false, (a = b > a ? b : a, __builtin_expect(b != b, 0) ? b : a),  \
@@ -66,13 +64,14 @@ VECTOR_MOVER(add_64, uint64_t, vu64, true, a + b, a + b)
 FLOAT_MOVERS(f32, float)
 FLOAT_MOVERS(f64, double)
 
-static dg_status walk(const dg_array *table, const dg_array *index, const dg_array *values, int64_t axis,
-                      bool names_rows, dg_move move) {
+static __attribute__((noinline)) dg_status walk(const dg_array *table, const dg_array *index,
+                                                const dg_array *values, int64_t axis,
+                                                bool names_rows, dg_move move) {
     static const dg_mover movers[DG_DTYPE_COUNT][DG_MOVE_COUNT] = {
-        [DG_INT32] = {take_32, put_32, add_32},
+        [DG_INT32] = {take_32, put_32},
         [DG_INT64] = {take_64, put_64, add_64},
-        [DG_FLOAT32] = {take_32, put_32, add_f32, multiply_f32, min_f32, max_f32},
-        [DG_FLOAT64] = {take_64, put_64, add_f64, multiply_f64, min_f64, max_f64},
+        [DG_FLOAT32] = {take_32, put_32, add_f32, [DG_MIN] = min_f32, max_f32},
+        [DG_FLOAT64] = {take_64, put_64, add_f64, [DG_MIN] = min_f64, max_f64},
         [DG_COMPLEX64] = {take_64, put_64},
     };
     const dg_mover mover = movers[table->dtype][move] ?: dg_rare_mover(move, table->dtype);
@@ -115,7 +114,7 @@ static dg_status take_along(const dg_arg *args) {
 }
 
 /* The arguments are out, x, index, values and axis. In place, a bad index must be found before any write. */
-static dg_status update(const dg_arg *args, bool names_rows, dg_move move) {
+static __attribute__((noinline)) dg_status update(const dg_arg *args, bool names_rows, dg_move move) {
     const dg_array *out = args[0].array, *index = args[2].array, *values = args[3].array;
     const int64_t axis = args[4].integer;
     if (values->numel ? out->data == args[1].array->data : names_rows) {

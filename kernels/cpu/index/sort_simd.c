@@ -23,8 +23,9 @@ enum {
 #define SORTED_DTYPES (DG_BIT(DG_BOOL) | DG_INTEGERS | DG_WIDE_FLOATS)
 
 /* From the bits of a float, and those of infinity. */
-#define FLOAT_KEY(bits, magnitude, infinity)  \
-    (((bits) & (magnitude)) > (infinity) ? (infinity) + 1 : (((bits) & (magnitude)) ^ -((bits) < 0)) + ((bits) < 0))
+#define FLOAT_KEY(bits, magnitude, infinity)              \
+    (((bits) & (magnitude)) > (infinity) ? (infinity) + 1 \
+                                         : (((bits) & (magnitude)) ^ -((bits) < 0)) + ((bits) < 0))
 
 #define FOR_EACH_DTYPE(CASE)                                                  \
     case DG_BOOL:                                                             \
@@ -49,7 +50,7 @@ static void load_keys(int64_t *restrict keys, const dg_array *x, int64_t first, 
 }
 
 /* Puts in `order` the places of the keys, from the least on. A key's rank is the number of smaller ones. */
-static void sort_few(int64_t *order, const int64_t *keys, int64_t count) {
+static __attribute__((noinline)) void sort_few(int64_t *order, const int64_t *keys, int64_t count) {
     int64_t ranks[FEW];
     uint8_t ties[FEW] = {0};
     for (int64_t i = 0; i < count; i += KEY_LANES) {
@@ -76,7 +77,8 @@ static int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
 static sorter sorter_of(const int64_t *keys, int64_t count, int dtype) {
     /* A float spends its leading bits on the exponent. */
-    return (sorter){keys, bit_length((uint64_t)count), dtype == DG_FLOAT64 ? 14 : dtype == DG_FLOAT32 ? 11 : 5};
+    const int slack = dtype == DG_FLOAT64 ? 14 : dtype == DG_FLOAT32 ? 11 : 5;
+    return (sorter){keys, bit_length((uint64_t)count), slack};
 }
 
 static plan plan_for(const sorter *by, int64_t count, int64_t low, int64_t high) {
@@ -86,7 +88,8 @@ static plan plan_for(const sorter *by, int64_t count, int64_t low, int64_t high)
     const int wanted = (int)divide_up(least(span, size + by->slack), widest) * widest;
     const int kept = (int)least(least(wanted, span), 64 - by->position_bits);
     const int passes = (int)divide_up(kept, widest);
-    return (plan){(uint64_t)low, span - kept, passes, passes ? (int)divide_up(kept, passes) : 0, by->position_bits};
+    const int digit = passes ? (int)divide_up(kept, passes) : 0;
+    return (plan){(uint64_t)low, span - kept, passes, digit, by->position_bits};
 }
 
 DG_INLINE int64_t word_of(plan how, int64_t key, int64_t position) {
@@ -222,7 +225,8 @@ static int64_t first_bar(const int64_t *keys, int64_t count, int64_t wanted) {
     if (groups > least(FEW, count)) return sampled_bar(keys, count, wanted);
     for (int64_t group = 0; group < groups; group += KEY_LANES) {
         vi64 low = v_load(keys + group);
-        for (int64_t i = group + groups; i + KEY_LANES <= count; i += groups) low = v_min(low, v_load(keys + i));
+        for (int64_t i = group + groups; i + KEY_LANES <= count; i += groups)
+            low = v_min(low, v_load(keys + i));
         v_store(leasts + group, low);
     }
     sort_few(order, leasts, groups);
@@ -232,7 +236,8 @@ static int64_t first_bar(const int64_t *keys, int64_t count, int64_t wanted) {
 /* Keys up to a bar are candidates. When there are too many, the best stay, and the bar drops below those. */
 static void select_rows(void *context, int64_t row, int64_t end) {
     ranking *job = context;
-    const int64_t length = job->length, wanted = job->wanted, limit = 2 * wanted + 16, room = limit + KEY_LANES;
+    const int64_t length = job->length, wanted = job->wanted;
+    const int64_t limit = 2 * wanted + 16, room = limit + KEY_LANES;
     int64_t *held = task_memory(job, 4 * room), keys[BLOCK + KEY_LANES];
     if (!held) return;
     int64_t *places = held + room, *order = places + room, *spare = order + room;
@@ -271,7 +276,8 @@ typedef struct {
 
 static void load_task(void *context, int64_t begin, int64_t end) {
     const long_row *row = context;
-    load_keys(row->keys + begin, row->job->x, row->row * row->job->length + begin, end - begin, row->job->flip);
+    const ranking *job = row->job;
+    load_keys(row->keys + begin, job->x, row->row * job->length + begin, end - begin, job->flip);
 }
 
 static void sort_parts(void *context, int64_t part, int64_t end) {
@@ -312,7 +318,8 @@ static dg_status sort_long_rows(const ranking *job, int64_t rows, int64_t parts)
         dg_parallel_for(length, TASK_ELEMENTS, load_task, &row);
         for (int64_t i = 0; i < SAMPLES; i++) samples[i] = row.keys[length / SAMPLES * i + i % 13];
         sort_all(order, samples, row.spare, SAMPLES, job->x->dtype);
-        for (int64_t part = 1; part < parts; part++) row.bounds[part] = samples[order[SAMPLES * part / parts]];
+        for (int64_t part = 1; part < parts; part++)
+            row.bounds[part] = samples[order[SAMPLES * part / parts]];
         dg_parallel_for(parts, 1, sort_parts, &row);
         if (wanted < length) memcpy(out, row.order, (size_t)wanted * sizeof *out);
     }
@@ -323,10 +330,12 @@ static dg_status rank(const dg_array *out, const dg_array *x, bool descending) {
     if (out->numel == 0) return DG_SUCCESS;
     const int64_t length = x->shape[x->rank - 1], rows = x->numel / length, threads = dg_num_threads();
     ranking job = {(int64_t *)out->data, x, length, out->shape[x->rank - 1], -(int64_t)descending, false};
-    const bool selects = length > FEW / 2 && job.wanted < length / (4 * FEW <= length && length <= BLOCK ? 2 : 7);
+    const bool bar_is_tight = 4 * FEW <= length && length <= BLOCK; /* since it has seen the whole row */
+    const bool selects = length > FEW / 2 && job.wanted < length / (bar_is_tight ? 2 : 7);
     const int64_t parts = least(least(threads, MOST_PARTS), length / TASK_ELEMENTS);
     if (!selects && parts > rows) return sort_long_rows(&job, rows, parts);
-    dg_parallel_for(rows, (selects ? 4 : 1) * TASK_ELEMENTS / length + 1, selects ? select_rows : sort_rows, &job);
+    if (selects) dg_parallel_for(rows, 4 * TASK_ELEMENTS / length + 1, select_rows, &job);
+    else dg_parallel_for(rows, TASK_ELEMENTS / length + 1, sort_rows, &job);
     return job.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 
@@ -346,7 +355,8 @@ static void search_some(const dg_arg *args, const int64_t *keys, int64_t first, 
     int64_t *restrict found = (int64_t *)args[0].array->data + first;
     load_keys(sought, args[2].array, first, count, 0);
     for (int64_t j = 0; j < count; j++) found[j] = 0;
-    for (int64_t j = 0; !keys && j < count; j++) starts[j] = (per_row == 1 ? first + j : (first + j) / per_row) * length;
+    for (int64_t j = 0; !keys && j < count; j++)
+        starts[j] = (per_row == 1 ? first + j : (first + j) / per_row) * length;
     for (int64_t size = length; size > 0; size /= 2) {
         const int64_t half = size / 2, step = size - half;
 #define PROBE(T, key)                                                         \

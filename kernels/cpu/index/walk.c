@@ -52,15 +52,22 @@ INDEX_INLINE dg_indices indices_at(const walk *job, int64_t at, int64_t count) {
     return (dg_indices){job->index + at * (job->wide ? 8 : 4), count, job->wide};
 }
 
+INDEX_INLINE void prefetch_all(const char *start, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(start + at);
+}
+
 /* Moves `at.size` values along `run`, from the offsets in `at` on. */
 static bool walk_batch(const walk *job, const walk_axis *run, walk_axis at, int64_t owner) {
     int64_t offsets[BATCH], sources[BATCH];
     const bool shared = job->owners > 1;
-    if (!job->locate(offsets, indices_at(job, at.index, at.size), run->index, job->size, shared ? 1 : job->stride,
-                run->table))
+    const dg_indices indices = indices_at(job, at.index, at.size);
+    if (!job->locate(offsets, indices, run->index, job->size, shared ? 1 : job->stride, run->table))
         return false;
+    /* The hardware would stop reading ahead while the mover works. */
+    if (run->index == 1 && at.size == BATCH)
+        prefetch_all(indices_at(job, at.index + BATCH, 0).data, BATCH * (job->wide ? 8 : 4));
     dg_batch work = {job->table + at.table * job->item, job->values + at.values * job->item, offsets, sources,
-                  at.size, job->width == 1 ? run->values : job->row_step, job->width, job->far};
+                     at.size, job->width == 1 ? run->values : job->row_step, job->width, job->far};
     if (shared) {
         const uint64_t owners = (uint64_t)job->owners, share = (uint64_t)job->share;
         int64_t held = 0;
@@ -100,8 +107,8 @@ static void walk_from(const walk *job, walk_axis at, int64_t owner) {
     for (int d = 0; d < job->rank;) {
         for (int64_t start = 0; start < run->size; start += span)
             for (int64_t j = 0; j < other->size; j++) {
-                for (int64_t byte = 0; fetches && j + 1 < other->size && byte < line_bytes; byte += CACHE_LINE)
-                    __builtin_prefetch(job->table + moved(at, other, j + 1).table * job->item + byte);
+                if (fetches && j + 1 < other->size)
+                    prefetch_all(job->table + moved(at, other, j + 1).table * job->item, line_bytes);
                 for (int64_t first = start; first < least(start + span, run->size); first += BATCH) {
                     at.size = least(run->size - first, BATCH);
                     if (walk_batch(job, run, moved(moved(at, other, j), run, first), owner)) continue;
@@ -132,7 +139,8 @@ static void owner_task(void *context, int64_t begin, int64_t end) {
 static int64_t fair_share(const walk *job) {
     const int64_t share = divide_up(job->size, job->owners), apart = job->axes[0].size / SAMPLES;
     int64_t rows[SAMPLES], loads[DG_MAX_THREADS] = {0};
-    if (!job->locate(rows, indices_at(job, 0, SAMPLES), apart * job->axes[0].index, job->size, 1, 0)) return 0;
+    if (!job->locate(rows, indices_at(job, 0, SAMPLES), apart * job->axes[0].index, job->size, 1, 0))
+        return 0;
     for (int k = 0; k < SAMPLES; k++)
         if (++loads[rows[k] / share] * job->owners > SAMPLES * 4 / 3) return 0;
     return share;
@@ -160,7 +168,8 @@ static bool is_expanded(const dg_array *index, int64_t width) {
     row_check check = {index->data, width * item, item, false};
     if (!index->contiguous || width < SHORT_RUN) return false;
     check_rows(&check, 0, least(index->numel / width, 4));
-    if (!check.varies) dg_parallel_for(index->numel / width, rows_per_task(check.row_bytes), check_rows, &check);
+    if (!check.varies)
+        dg_parallel_for(index->numel / width, rows_per_task(check.row_bytes), check_rows, &check);
     return !check.varies;
 }
 
@@ -194,7 +203,8 @@ static void share_walk(walk *job) {
     /* The outermost axis that is long enough, of those along which no place repeats. */
     for (int d = job->rank - 1; d >= 0; d--) {
         count *= axes[d].size;
-        if ((job->access == DG_READS || axes[d].table) && axes[d].size > parts && parts < 4 * threads && parts % threads)
+        const bool is_free = job->access == DG_READS || axes[d].table;
+        if (is_free && axes[d].size > parts && parts < 4 * threads && parts % threads)
             job->split = d, parts = axes[d].size;
     }
     const int64_t bytes = job->width * job->item;
@@ -220,7 +230,7 @@ dg_status dg_run_walk(const dg_walk *task) {
     const int axis = task->axis;
     if (!values->numel) return DG_SUCCESS;
     bool failed = false;
-    walk job;
+    walk job; /* with no initialiser, which would clear all the axes */
     job.table = table->data, job.index = index->data, job.values = values->data;
     job.item = dg_itemsize(table->dtype), job.size = table->shape[axis], job.stride = table->strides[axis];
     job.wide = index->dtype == DG_INT64, job.far = table->numel * job.item > NEAR_BYTES;
@@ -250,8 +260,10 @@ dg_status dg_run_walk(const dg_walk *task) {
 
 typedef double _Complex bits_128;
 
-#define COPIERS(bits, T)                                                                                \
-    static void take_##bits(const dg_batch *work) { EACH_PAIR(T, *from = *to, memcpy(from, to, width * sizeof(T))) } \
+#define COPIERS(bits, T)                                               \
+    static void take_##bits(const dg_batch *work) {                    \
+        EACH_PAIR(T, *from = *to, memcpy(from, to, width * sizeof(T))) \
+    }                                                                  \
     PLAIN_MOVER(put_##bits, T, *to = *from)
 COPIERS(8, uint8_t)
 COPIERS(16, uint16_t)
@@ -261,11 +273,14 @@ COPIERS(128, bits_128)
 PLAIN_MOVER(add_bool, uint8_t, *to |= *from)
 PLAIN_MOVER(add_8, uint8_t, *to += *from)
 PLAIN_MOVER(add_16, uint16_t, *to += *from)
+PLAIN_MOVER(add_32, uint32_t, *to += *from)
+PLAIN_MOVER(multiply_f32, float, *to *= *from)
+PLAIN_MOVER(multiply_f64, double, *to *= *from)
 PLAIN_MOVER(add_complex64, float _Complex, *to += *from)
 PLAIN_MOVER(add_complex128, double _Complex, *to += *from)
 
-#define INTEGER_MOVERS(bits)                                               \
-    PLAIN_MOVER(multiply_##bits, uint##bits##_t, *to *= *from)             \
+#define INTEGER_MOVERS(bits)                                                \
+    PLAIN_MOVER(multiply_##bits, uint##bits##_t, *to *= *from)              \
     PLAIN_MOVER(min_##bits, int##bits##_t, *to = *from < *to ? *from : *to) \
     PLAIN_MOVER(max_##bits, int##bits##_t, *to = *from > *to ? *from : *to)
 INTEGER_MOVERS(32)
@@ -277,10 +292,12 @@ dg_mover dg_rare_mover(dg_move move, int dtype) {
         [DG_UINT8] = {take_8, put_8, add_8},
         [DG_INT8] = {take_8, put_8, add_8},
         [DG_INT16] = {take_16, put_16, add_16},
-        [DG_INT32] = {[DG_MULTIPLY] = multiply_32, min_32, max_32},
+        [DG_INT32] = {[DG_ADD] = add_32, multiply_32, min_32, max_32},
         [DG_INT64] = {[DG_MULTIPLY] = multiply_64, min_64, max_64},
         [DG_FLOAT16] = {take_16, put_16},
         [DG_BFLOAT16] = {take_16, put_16},
+        [DG_FLOAT32] = {[DG_MULTIPLY] = multiply_f32},
+        [DG_FLOAT64] = {[DG_MULTIPLY] = multiply_f64},
         [DG_COMPLEX64] = {[DG_ADD] = add_complex64},
         [DG_COMPLEX128] = {take_128, put_128, add_complex128},
     };

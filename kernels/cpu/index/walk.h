@@ -19,7 +19,7 @@ typedef struct {
 
 typedef void (*dg_mover)(const dg_batch *work);
 
-/* offsets[k] = index k, counted from the front, times `stride`, plus k * table_step. False for a bad index. */
+/* offsets[k] = index k, from the front, times `stride`, plus k * table_step. False for a bad index. */
 typedef bool (*dg_locator)(int64_t *offsets, dg_indices indices, int64_t index_step, int64_t size,
                            int64_t stride, int64_t table_step);
 
@@ -60,30 +60,31 @@ INDEX_INLINE bool locate_run(int64_t *restrict offsets, dg_indices indices, int6
     return !(violations >> 63);
 }
 
-static inline bool locate(int64_t *offsets, dg_indices indices, int64_t index_step, int64_t size, int64_t stride,
-                   int64_t table_step) {
+static inline bool locate(int64_t *offsets, dg_indices indices, int64_t index_step, int64_t size,
+                          int64_t stride, int64_t table_step) {
+    if (index_step == 0) return locate_run(offsets, indices, 0, size, stride, table_step);
     if (index_step != 1) return locate_run(offsets, indices, index_step, size, stride, table_step);
-    if (stride == 1 && table_step == 0) return locate_run(offsets, indices, 1, size, 1, 0);
+    if (stride == 1 && !table_step && indices.wide) return locate_run(offsets, indices, 1, size, 1, 0);
     return locate_run(offsets, indices, 1, size, stride, table_step);
 }
 
 /* Runs `element` with `to` in the table and `from` among the values, or its last argument for whole rows. */
-#define EACH_PAIR(T, element, ...)                                                                 \
-    const int64_t *offsets = work->offsets, *sources = work->sources;                              \
-    const int64_t count = work->count, step = work->step, width = work->width;                     \
-    T *const table = (T *)work->table, *const values = (T *)work->values;                          \
-    if (width == 1) {                                                                              \
-        T *from = values;                                                                          \
-        _Pragma("GCC unroll 2") for (int64_t k = 0; k < count; k++, from += step) {                \
-            T *to = table + offsets[k];                                                            \
-            element;                                                                               \
-        }                                                                                          \
-        return;                                                                                    \
-    }                                                                                              \
-    for (int64_t k = 0, last = work->far ? count - PREFETCH_AHEAD : 0; k < count; k++) {           \
+#define EACH_PAIR(T, element, ...)                                                                    \
+    const int64_t *offsets = work->offsets, *sources = work->sources;                                 \
+    const int64_t count = work->count, step = work->step, width = work->width;                        \
+    T *const table = (T *)work->table, *const values = (T *)work->values;                             \
+    if (width == 1) {                                                                                 \
+        T *from = values;                                                                             \
+        _Pragma("GCC unroll 4") for (int64_t k = 0; k < count; k++, from += step) {                   \
+            T *to = table + offsets[k];                                                               \
+            element;                                                                                  \
+        }                                                                                             \
+        return;                                                                                       \
+    }                                                                                                 \
+    for (int64_t k = 0, last = work->far ? count - PREFETCH_AHEAD : 0; k < count; k++) {              \
         if (k < last) prefetch_row((char *)(table + offsets[k + PREFETCH_AHEAD]), width * sizeof(T)); \
-        T *restrict to = table + offsets[k], *restrict from = values + sources[k];                 \
-        __VA_ARGS__;                                                                               \
+        T *restrict to = table + offsets[k], *restrict from = values + sources[k];                    \
+        __VA_ARGS__;                                                                                  \
     }
 
 #define PLAIN_MOVER(name, T, statement)                                                            \

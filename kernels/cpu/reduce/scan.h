@@ -9,7 +9,7 @@
 
 enum {
     STRIP = 256,   /* columns that advance together */
-    RESTART = 512, /* a sum of doubles restarts this often and adds what came before, so that errors stay small */
+    RESTART = 512, /* a sum of doubles restarts this often and adds what came before, to keep errors small */
     TOGETHER = 4,  /* lines of the last axis that do so, to hide the latency of each one's chain */
     TASK_ELEMENTS = 16384,
 };
@@ -100,10 +100,10 @@ static __attribute__((noinline)) dg_status run_scan(scan job, const dg_array *x,
 #endif
 
 /* The kernel of an op that takes x and an axis. */
-#define SCAN_KERNEL(op, dtype, name)                                                                  \
-    static dg_status name##_kernel(const dg_arg *args) {                                              \
+#define SCAN_KERNEL(op, dtype, name)                                                                      \
+    static dg_status name##_kernel(const dg_arg *args) {                                                  \
         return run_scan((scan){.out = args[0].array->data, .run = name}, args[1].array, args[2].integer); \
-    }                                                                                                 \
+    }                                                                                                     \
     DG_KERNEL(op, "tci", DG_BIT(dtype), name##_kernel)
 
 /* Each round joins the sums of neighbouring groups of lanes. */

@@ -3,17 +3,17 @@
 
 FLOAT_SUMS("cumsum_grad", -1)
 
-#define GRADIENT_SCANS(S, T, dtype)                                                                      \
-    SCANNER(tails_##S, T, double, 0, double, 0, -1, out[i] = (T)(a = s_fma(a, b, (double)x[i])); b = y[i]) \
-    SCANNER(earlier_##S, T, double, 1, char, 0, 1, out[i] = (T)a; a *= x[i])                             \
-    SCANNER(later_##S, T, double, 1, char, 0, -1, out[i] = (T)(out[i] * a); a *= x[i])                   \
-    static void others_##S(const scan *job, int64_t at, int64_t width) {                                 \
-        const int64_t most_lines = job->inner == 1 ? TOGETHER + 4096 / job->length * TOGETHER : width;   \
+#define GRADIENT_SCANS(S, T, dtype)                                                                          \
+    SCANNER(tails_##S, T, double, 0, double, 0, -1, out[i] = (T)(a = s_fma(a, b, (double)x[i])); b = y[i])   \
+    SCANNER(earlier_##S, T, double, 1, char, 0, 1, out[i] = (T)a; a *= x[i])                                 \
+    SCANNER(later_##S, T, double, 1, char, 0, -1, out[i] = (T)(out[i] * a); a *= x[i])                       \
+    static void others_##S(const scan *job, int64_t at, int64_t width) {                                     \
+        const int64_t most_lines = job->inner == 1 ? TOGETHER + 4096 / job->length * TOGETHER : width;       \
         for (int64_t lines; (lines = least(width, most_lines)); width -= lines, at += lines * job->length) { \
-            earlier_##S(job, at, lines);                                                                 \
-            later_##S(job, at, lines);                                                                   \
-        }                                                                                                \
-    }                                                                                                    \
+            earlier_##S(job, at, lines);                                                                     \
+            later_##S(job, at, lines);                                                                       \
+        }                                                                                                    \
+    }                                                                                                        \
     SCAN_KERNEL("other_factors", dtype, others_##S)
 
 GRADIENT_SCANS(f32, float, DG_FLOAT32)

@@ -76,17 +76,20 @@ DG_INLINE void log_sums_of(const scan *job, int64_t at, const int64_t width, con
     for (int64_t j = 0; j < width; j++) peak[j] = -INFINITY, rest[j] = -1;
     for (int64_t done = 0, rows; done < length; done += rows, at += rows * inner) {
         rows = least(length - done, TILE / width);
-#define EACH_ELEMENT \
-    for (int64_t k = 0; k < rows; k++) for (int64_t j = 0, n = k * width, i = at + k * inner; j < width; j++, n++, i++)
+#define EACH_ELEMENT                   \
+    for (int64_t k = 0; k < rows; k++) \
+        for (int64_t j = 0, n = k * width, i = at + k * inner; j < width; j++, n++, i++)
         EACH_ELEMENT {
             const double x = wide ? ((const double *)job->x)[i] : ((const float *)job->x)[i];
             gaps[n] = x == peak[j] ? 0 : x - peak[j];
             peaks[n] = peak[j] = x > peak[j] ? x : peak[j];
         }
         v_store(gaps + rows * width, v_splat(double, 0));
-        for (int64_t n = 0; n < rows * width; n += LANES(double)) v_store(terms + n, v_exp(-v_abs(v_load(gaps + n))));
+        for (int64_t n = 0; n < rows * width; n += LANES(double))
+            v_store(terms + n, v_exp(-v_abs(v_load(gaps + n))));
         EACH_ELEMENT terms[n] = rest[j] = gaps[n] > 0 ? (rest[j] + 1) * terms[n] : rest[j] + terms[n];
-        for (int64_t n = 0; n < rows * width; n += LANES(double)) v_store(terms + n, v_log1p(v_load(terms + n)));
+        for (int64_t n = 0; n < rows * width; n += LANES(double))
+            v_store(terms + n, v_log1p(v_load(terms + n)));
         EACH_ELEMENT {
             if (wide) ((double *)job->out)[i] = peaks[n] + terms[n];
             else ((float *)job->out)[i] = (float)(peaks[n] + terms[n]);
