@@ -3,8 +3,10 @@
 
 FLOAT_SUMS("cumsum_grad", -1)
 
+/* These gain little from wide vectors. */
+#if DG_ISA == DG_ISA_BASELINE
 #define GRADIENT_SCANS(S, T, dtype)                                                                          \
-    SCANNER(tails_##S, T, double, 0, double, 0, -1, out[i] = (T)(a = s_fma(a, b, (double)x[i])); b = y[i])   \
+    SCANNER(tails_##S, T, double, 0, double, 0, -1, out[i] = (T)(a = a * b + x[i]); b = y[i])                \
     SCANNER(earlier_##S, T, double, 1, char, 0, 1, out[i] = (T)a; a *= x[i])                                 \
     SCANNER(later_##S, T, double, 1, char, 0, -1, out[i] = (T)(out[i] * a); a *= x[i])                       \
     static void others_##S(const scan *job, int64_t at, int64_t width) {                                     \
@@ -25,3 +27,4 @@ static dg_status weighted_tails(const dg_arg *args) {
     return run_scan(job, args[1].array, args[3].integer);
 }
 DG_KERNEL("weighted_tails", "tcci", DG_WIDE_FLOATS, weighted_tails)
+#endif
