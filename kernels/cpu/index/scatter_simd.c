@@ -44,6 +44,9 @@ DG_INLINE bool has_runs(const dg_batch *work) {
     static void take_##bits(const dg_batch *work) {                                            \
         const int rest = (int)(work->width % LANES(int##bits##_t) * (bits / 32));              \
         EACH_PAIR(int##bits##_t, *from = *to,                                                  \
+            /* A masked move is slower. */                                                     \
+            if (width * bits == 256) { memcpy(from, to, 32); continue; }                       \
+            if (width * bits == 128) { memcpy(from, to, 16); continue; }                       \
             for (int64_t n = width / LANES(*to); n; n--, to += LANES(*to), from += LANES(*to)) \
                 v_store(from, v_load(to));                                                     \
             if (rest) v_store_words(from, v_load_words(to, rest, (vi32){0}), rest))            \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/grains.h"
 #include "runtime/pool.h"
 
 enum {
@@ -212,6 +213,9 @@ static void share_walk(walk *job) {
     if (tasks > 1 && job->access == DG_ADDS_INT64 && job->size <= least(PRIVATE_BINS, count / tasks / 16) &&
         job->width == 1 && job->stride == 1 && parts == 1 && axes[1].size == 1) {
         dg_parallel_for(count, divide_up(count, tasks), count_task, job);
+    } else if (job->access == DG_READS && job->far && job->width > 1 &&
+               dg_suits_a_pair(count, rows_per_task(bytes))) {
+        dg_parallel_for(parts, divide_up(parts, 2), part_task, job);
     } else if (tasks <= 1 || (parts == 1 && (bytes < SHARED_ROW_BYTES || axes[1].size > 1))) {
         walk_from(job, (walk_axis){0}, 0);
     } else if (parts == 1) { /* Every owner reads all the indices, which pays only where rows are long. */

@@ -3,10 +3,12 @@
 
 #include "matmul/gemm_half.h"
 #include "matmul/gemm_sparse.h"
+#include "runtime/grains.h"
 #include "runtime/pool.h"
 
 enum {
     THREAD_WORK = 1 << 15,      /* vector multiply-adds that repay a thread */
+    FAR_WORK = 1 << 18,         /* and that repay one which shares no cache */
     MATRIX_WORK = 100,          /* what starting on a matrix costs, in the same unit */
     PIECE = 64,                 /* rows or columns that a thread takes at least, */
     PACKING_PIECE = 256,        /* and if it must pack the other operand again for them */
@@ -127,7 +129,7 @@ static void share_out(batch *job, int64_t count, double work) {
     const double useful_threads = work * (double)count / THREAD_WORK;
     int64_t threads = dg_num_threads();
     if (useful_threads < (double)threads) threads = (int64_t)useful_threads;
-    if (threads < 2) {
+    if (threads < 2 || (useful_threads < FAR_WORK / THREAD_WORK && dg_workers_are_far())) {
         run_matrices(job, 0, count);
     } else if (count >= 4 * threads || count % threads == 0 || work < 2 * THREAD_WORK) {
         dg_parallel_for(count, (int64_t)(THREAD_WORK / work) + 1, run_matrices, job);

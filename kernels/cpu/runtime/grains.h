@@ -7,7 +7,11 @@
 /* Calling threads costs more the more there are, so a second one repays this fraction of a grain. */
 #define DG_PAIR_FRACTION 3
 
-/* Whether a worker is awake, or such jobs come often enough to repay waking one, which outlasts several. */
+/* Whether the first worker has lately shared no cache with the caller. Moving operands to it then takes
+ * longer than some tens of microseconds of work save. No result may depend on this. */
+int dg_workers_are_far(void);
+
+/* Whether a near worker is awake, or such jobs come often enough to repay waking one. */
 int dg_has_ready_worker(void);
 
 /* Whether to cut `count` items in two, if `grain` of them repay one of many threads. */

@@ -14,7 +14,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "runtime/grains.h"
 #include "runtime/machine.h"
 
 enum {
@@ -25,6 +24,11 @@ enum {
     SLEEP_AFTER_NS = 400000, /* long enough to bridge the serial ops of a training step */
     WAKING_STREAK = 8,       /* this many mid-sized jobs repay waking a worker, */
     STREAK_GAP_NS = 100000,  /* if each follows the last this soon */
+    JOBS_PER_TIMING = 8,
+    FAR_NS = 110,            /* a call takes about 20 ns through a shared cache, and 200 between chiplets */
+    SLOW_CALL = 4,           /* the evidence that one gives; a quick call takes 1 away */
+    FAR_EVIDENCE = 10,
+    FAR_FOR_NS = 30000000,   /* after which the system may have moved a thread */
 };
 
 #define OWN_CACHE_LINE _Alignas(128)
@@ -51,9 +55,11 @@ static struct {
 } job;
 
 static struct {
-    OWN_CACHE_LINE atomic_flag busy; /* guards the next two */
+    OWN_CACHE_LINE atomic_flag busy; /* guards the next four */
     int started;                     /* members that exist */
     int refused;                     /* the thread count at which the system last refused a thread */
+    unsigned jobs, evidence;
+    _Atomic int64_t far_until;       /* a time, or 0 */
     _Atomic int wanted;              /* 0 until the default is worked out */
 } pool = {.busy = ATOMIC_FLAG_INIT};
 
@@ -182,6 +188,25 @@ static int start_members(int threads, int wanted) {
     return pool.started < threads ? pool.started : threads;
 }
 
+/* Calls a worker that is awake. The write waits for the worker's cache line, which tells how far off it is. */
+static void call_timed(member *worker, uint32_t run) {
+    atomic_thread_fence(memory_order_seq_cst); /* Earlier writes must not count. */
+    const int64_t first = now_ns(), start = now_ns();
+    atomic_store_explicit(&worker->run, run, memory_order_release);
+    worker->calls++;
+    const int64_t end = now_ns(), taken = end - start - (start - first);
+    if (taken > FAR_NS) pool.evidence += SLOW_CALL;
+    else if (pool.evidence) pool.evidence--;
+    if (pool.evidence < FAR_EVIDENCE) return;
+    pool.evidence = 0;
+    pool.far_until = end + FAR_FOR_NS;
+}
+
+int dg_workers_are_far(void) {
+    if (pool.far_until && now_ns() > pool.far_until) pool.far_until = 0;
+    return pool.far_until != 0;
+}
+
 void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context) {
     if (count <= 0) return;
     if (grain < 1) grain = 1;
@@ -207,6 +232,10 @@ void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context) 
     for (int index = threads - 1; index >= 0; index--) {
         uint32_t first = (uint32_t)((units * index + threads - 1) / threads);
         uint32_t end = (uint32_t)((units * (index + 1) + threads - 1) / threads);
+        if (index == 1 && (pool.evidence || ++pool.jobs % JOBS_PER_TIMING == 0) && !members[1].asleep) {
+            call_timed(&members[1], first << 16 | end);
+            continue;
+        }
         atomic_store_explicit(&members[index].run, first << 16 | end, memory_order_release);
         if (index) members[index].calls++;
     }
@@ -216,7 +245,7 @@ void dg_parallel_for(int64_t count, int64_t grain, dg_task task, void *context) 
 
 int dg_has_ready_worker(void) {
     static _Thread_local int64_t last_ns, streak;
-    if (dg_num_threads() == 1) return 0;
+    if (dg_num_threads() == 1 || dg_workers_are_far()) return 0;
     if (members[1].calls && !members[1].asleep) return 1;
     const int64_t now = now_ns();
     streak = now - last_ns < STREAK_GAP_NS && streak < WAKING_STREAK ? streak + 1 : 0;
