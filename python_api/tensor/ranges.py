@@ -51,13 +51,14 @@ def arange(
     """
     if end is None:
         start, end = 0, start
-    is_plain = dtype is None and type(start) is type(end) is type(step) is int
-    if is_plain and step and abs(start) + abs(end) + abs(step) < 2**53:  # where float64 is exact
-        rest = len(range(start, end, step)), int64, as_device(device)
-        counts_up = start == 0 and step == 1
-        return leaf(
-            creation.arange(*rest) if counts_up else creation.progression(start, step, *rest), requires_grad
-        )
+    # Plain integers that float64 holds exactly need none of the checks below.
+    if type(start) is int and type(end) is int and type(step) is int:  # noqa: SIM102
+        if dtype is None and step and abs(start) + abs(end) + abs(step) < 2**53:
+            rest = len(range(start, end, step)), int64, as_device(device)
+            values = (
+                creation.progression(start, step, *rest) if start or step != 1 else creation.arange(*rest)
+            )
+            return leaf(values, requires_grad)
     first, stop = real_number(start, "arange", "start"), real_number(end, "arange", "end")
     stride = real_number(step, "arange", "step")
     if dtype is not None and dtype_or_default(dtype).is_integer:

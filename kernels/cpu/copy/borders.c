@@ -50,7 +50,8 @@ static inline lines lines_from(lines all, int64_t first, int64_t count) {
                    least(count, all.count - first), all.padded_step, all.step};
 }
 
-static inline lines lines_of(const border_axis *axis, char *padded, char *plain, int64_t position, run along) {
+static inline lines lines_of(const border_axis *axis, char *padded, char *plain, int64_t position,
+                             run along) {
     return (lines){padded + position * axis->padded_step, plain + along.source * axis->step, along.length,
                    axis->padded_step, along.direction * axis->step};
 }
@@ -58,7 +59,8 @@ static inline lines lines_of(const border_axis *axis, char *padded, char *plain,
 static inline void walk_rows(const border_job *job, lines rows) {
     const border_axis *last = &job->axes[job->rank - 1];
     /* A few at a time, so that their ends are still cached. */
-    const int64_t count = rows.count * last->padded_size > 2 * BLOCK ? divide_up(BLOCK, last->padded_size) : rows.count;
+    const int64_t count =
+        rows.count * last->padded_size > 2 * BLOCK ? divide_up(BLOCK, last->padded_size) : rows.count;
     for (int64_t first = 0; first < rows.count; first += count) {
         const lines some = lines_from(rows, first, count);
         run across;

@@ -4,7 +4,8 @@
 
 #include "elementwise/patch.h"
 
-typedef void (*dg_pair_function)(const dg_patch *padded, const dg_patch *plain, int64_t rows, int64_t columns);
+typedef void (*dg_pair_function)(const dg_patch *padded, const dg_patch *plain, int64_t rows,
+                                 int64_t columns);
 
 /* Covers `padded` with patches, and calls `function` with each and the patch of `plain` that it shows. Both
  * arrays are contiguous. `settings` points at the axes, the amounts and the mode. If the function `sums`

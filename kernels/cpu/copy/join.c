@@ -1,5 +1,6 @@
-/* concat and split. The whole is a matrix whose rows hold the axes from `axis` on, and each piece is a band of
- * its columns. It is walked in blocks, so that narrow pieces meet in the cache and small ones share threads. */
+/* concat and split. The whole is a matrix whose rows hold the axes from `axis` on, and each piece is a band
+ * of its columns. It is walked in blocks, so that narrow pieces meet in the cache, and small ones still use
+ * the threads. */
 #include "elementwise/map.h"
 #include "elementwise/patch.h"
 #include "runtime/pool.h"
@@ -34,7 +35,8 @@ static int even_step(const dg_array *array, int first, int end, int64_t *step) {
 /* It has no data unless the array is a matrix that is best read along its rows. */
 static dg_patch as_matrix(const dg_array *array, int axis) {
     dg_patch patch = {.dtype = array->dtype};
-    if (even_step(array, 0, axis, &patch.row_step) && even_step(array, axis, array->rank, &patch.column_step) &&
+    if (even_step(array, 0, axis, &patch.row_step) &&
+        even_step(array, axis, array->rank, &patch.column_step) &&
         (patch.column_step == 0 || patch.column_step == dg_itemsize(array->dtype)))
         patch.data = array->data;
     return patch;
@@ -67,7 +69,8 @@ static void move_bands(const join_job *job, int64_t row, int64_t column, int64_t
         const band *piece = &job->bands[index];
         const int64_t start = index ? piece[-1].end : 0, stop = least(piece->end, end);
         if (piece->patch.data)
-            move(job, dg_patch_from(job->whole, row, column), dg_patch_from(piece->patch, row, column - start),
+            move(job, dg_patch_from(job->whole, row, column),
+                 dg_patch_from(piece->patch, row, column - start),
                  rows, stop - column);
         column = stop;
     }

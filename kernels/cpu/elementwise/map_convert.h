@@ -78,7 +78,8 @@ static void narrow_to_bfloat16(uint16_t *restrict target, const float *restrict 
     enum { SUBNORMAL = 0x20 };
     for (const int64_t end = n >= 32 && dg_has_bfloat16_dots() ? n - 31 : 0; i < end; i += 32) {
         const vf32 low = v_load(source + i), high = v_load(source + i + 16);
-        if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low, SUBNORMAL), _mm512_fpclass_ps_mask(high, SUBNORMAL))) {
+        if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low, SUBNORMAL),
+                                _mm512_fpclass_ps_mask(high, SUBNORMAL))) {
             vi32 both;
             __asm__ volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(low), "v"(high));
             memcpy(target + i, &both, sizeof both);
@@ -144,7 +145,8 @@ static __attribute__((noinline)) int convert_directly(void *target, int to, cons
         PLAIN_CASE(DG_INT64, int64_t, DG_FLOAT64, double)
         VECTOR_CASE(DG_FLOAT32, float, DG_INT32, int32_t, v_store(d + i, v_saturate_int32(v_load(s + i))),
                     saturate_int32(s[i]))
-        VECTOR_CASE(DG_FLOAT32, float, DG_INT64, int64_t, truncate_to_int64(d + i, s + i), saturate_int64(s[i]))
+        VECTOR_CASE(DG_FLOAT32, float, DG_INT64, int64_t, truncate_to_int64(d + i, s + i),
+                    saturate_int64(s[i]))
         PLAIN_CASE(DG_FLOAT32, float, DG_FLOAT64, double)
         CASE(DG_FLOAT64, double, DG_INT32, int32_t, saturate_int32(s[i]))
         CASE(DG_FLOAT64, double, DG_INT64, int64_t, saturate_int64(s[i]))

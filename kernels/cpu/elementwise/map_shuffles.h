@@ -20,16 +20,31 @@
 #define L ((int)(BYTES / sizeof(T)))
 typedef T V __attribute__((vector_size(BYTES), aligned(1), may_alias));
 
+/* Not loaded from a table, which Clang would not fold for the widest vectors. */
 DG_INLINE V NAME(lane_numbers)(void) {
-    static const T counting[64] = {SIXTEEN_FROM(0), SIXTEEN_FROM(16), SIXTEEN_FROM(32), SIXTEEN_FROM(48)};
-    return *(const V *)counting;
+#if BYTES * 8 / BITS == 2
+    return (V){0, 1};
+#elif BYTES * 8 / BITS == 4
+    return (V){FOUR_FROM(0)};
+#elif BYTES * 8 / BITS == 8
+    return (V){FOUR_FROM(0), FOUR_FROM(4)};
+#elif BYTES * 8 / BITS == 16
+    return (V){SIXTEEN_FROM(0)};
+#elif BYTES * 8 / BITS == 32
+    return (V){SIXTEEN_FROM(0), SIXTEEN_FROM(16)};
+#else
+    return (V){SIXTEEN_FROM(0), SIXTEEN_FROM(16), SIXTEEN_FROM(32), SIXTEEN_FROM(48)};
+#endif
 }
 
 /* An index below L is a lane of a, and one from L on is a lane of b. */
 DG_INLINE V NAME(pick)(V a, V b, V index) {
 #ifdef __clang__
     V picked;
-    UNROLLED for (int i = 0; i < L; i++) picked[i] = (index[i] & L ? b : a)[index[i] % L];
+    UNROLLED for (int i = 0; i < L; i++) {
+        const T of_a = a[index[i] % L], of_b = b[index[i] % L];
+        picked[i] = index[i] < L ? of_a : of_b;
+    }
     return picked;
 #else
     return __builtin_shuffle(a, b, index);
@@ -43,8 +58,10 @@ DG_INLINE void NAME(transpose_units)(V *v, int side, int unit) {
     const V low = lane / span * span + place / 2 * (T)unit + lane % (T)unit + place % 2 * L;
     UNROLLED for (int round = 0; round < __builtin_ctz(side); round++) {
         V zipped[16];
-        UNROLLED for (int i = 0; i < side; i++)
-            zipped[i] = NAME(pick)(v[i / 2], v[i / 2 + side / 2], low + (T)(i % 2 * span / 2));
+        UNROLLED for (int i = 0; i < side / 2; i++) {
+            zipped[2 * i] = NAME(pick)(v[i], v[i + side / 2], low);
+            zipped[2 * i + 1] = NAME(pick)(v[i], v[i + side / 2], low + (T)(span / 2));
+        }
         UNROLLED for (int i = 0; i < side; i++) v[i] = zipped[i];
     }
 }
@@ -99,12 +116,14 @@ DG_INLINE void NAME(take_every)(dg_patch to, dg_patch from, int64_t rows, int64_
             const T *first = (const T *)from.data + column * stride - (stride < 0 ? L - 1 : 0);
             V v[4];
             UNROLLED for (int i = 0; i < abs(stride); i++) v[i] = *(const V *)(first + i * (L - 1));
-            *(V *)((T *)to.data + column) = NAME(collect)(v, abs(stride), source, position - source * (L - 1));
+            *(V *)((T *)to.data + column) =
+                NAME(collect)(v, abs(stride), source, position - source * (L - 1));
         }
 }
 
 /* For a target whose rows are dense. Returns 0 if no shuffle suits the source. */
-static int NAME(shuffle)(char *target, int64_t target_step, char *source, int64_t row_step, int64_t column_step,
+static int NAME(shuffle)(char *target, int64_t target_step, char *source, int64_t row_step,
+                         int64_t column_step,
                          int64_t rows, int64_t columns) {
     const dg_patch to = {target, target_step, sizeof(T), 0}, from = {source, row_step, column_step, 0};
     enum { SIZE = sizeof(T), PICKS_FREELY = SIZE >= 4 || VEC_HAS_FMA }; /* SSE2 cannot shuffle bytes */

@@ -19,7 +19,8 @@ DG_INLINE int is_dense(const dg_patch *t, int64_t rows, int64_t columns) {
 DG_INLINE void copy_rows(dg_patch to, dg_patch from, int64_t rows, int64_t bytes) {
 #define EACH_ROW for (; rows; rows--, to.data += to.row_step, from.data += from.row_step)
 #define BOTH_ENDS(width) \
-    EACH_ROW memcpy(to.data, from.data, width), memcpy(to.data + bytes - width, from.data + bytes - width, width)
+    EACH_ROW memcpy(to.data, from.data, width), \
+        memcpy(to.data + bytes - width, from.data + bytes - width, width)
     if (bytes > 256) EACH_ROW memcpy(to.data, from.data, (size_t)bytes);
     else if (bytes > 128) BOTH_ENDS(128);
     else if (bytes > 64) BOTH_ENDS(64);
@@ -188,7 +189,8 @@ static void copy_tile(const dg_patch *to, const dg_patch *from, int64_t rows, in
     const int64_t width = least(columns, TILE_ELEMENTS / least(rows, 32)), height = TILE_ELEMENTS / width;
     for (int64_t row = 0; row < rows; row += height)
         for (int64_t column = 0; column < columns; column += width) {
-            const dg_patch target = dg_patch_from(*to, row, column), source = dg_patch_from(*from, row, column);
+            const dg_patch target = dg_patch_from(*to, row, column), source =
+                dg_patch_from(*from, row, column);
             cast_tile(&target, &source, least(height, rows - row), least(width, columns - column));
         }
 }

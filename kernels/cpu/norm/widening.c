@@ -32,7 +32,8 @@ static void run_in_place(void *context, int64_t begin, int64_t end) {
 static void run_widened(void *context, int64_t begin, int64_t end) {
     block_job *job = context;
     const dg_blocks *blocks = job->blocks;
-    const int64_t item = blocks->runs * blocks->size, items = least(divide_up(BLOCK_ELEMENTS, item), end - begin);
+    const int64_t item = blocks->runs * blocks->size, items =
+        least(divide_up(BLOCK_ELEMENTS, item), end - begin);
     const int64_t room = odd_lines(items * item * (int64_t)sizeof(float));
     int64_t bytes = 0;
     for (int i = 0; i < DG_MAX_BLOCKED; i++) bytes += blocks->arrays[i] ? room : 0;
@@ -55,7 +56,8 @@ static void run_widened(void *context, int64_t begin, int64_t end) {
         for (int i = 0; i < blocks->outputs; i++)
             if (block.data[i])
                 dg_copy_patch(items_from(blocks, i, block.begin),
-                              dg_dense_patch(block.data[i], DG_FLOAT32, block.stride), blocks->runs, block.stride);
+                              dg_dense_patch(block.data[i], DG_FLOAT32, block.stride), blocks->runs,
+                                  block.stride);
     }
 }
 
@@ -70,7 +72,8 @@ dg_status dg_for_blocks(const dg_blocks *blocks, void (*task)(const void *contex
 }
 
 static void convert(const dg_array *to, const dg_array *from) {
-    dg_copy_patch(dg_dense_patch(to->data, to->dtype, 0), dg_dense_patch(from->data, from->dtype, 0), 1, to->numel);
+    dg_copy_patch(dg_dense_patch(to->data, to->dtype, 0), dg_dense_patch(from->data, from->dtype, 0), 1,
+                  to->numel);
 }
 
 dg_status dg_with_small_widened(const dg_arg *args, const char *small, dg_kernel_function function) {

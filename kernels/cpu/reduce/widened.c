@@ -33,7 +33,8 @@ static void reduce_tile(const dg_tile *tile, int dtype, dg_kernel_function kerne
             const int64_t offset = sheet * tile->sheets.stride + lane * tile->lanes.stride;
             const dg_array x = box((const char *)tile->x + offset * dg_itemsize(dtype), dtype, axes, 0);
             axes[reduced].size = 1;
-            float *first = (float *)tile->out + sheet * tile->sheets.out_stride + lane * tile->lanes.out_stride;
+            float *first =
+                (float *)tile->out + sheet * tile->sheets.out_stride + lane * tile->lanes.out_stride;
             const dg_array out = box(first, DG_FLOAT32, axes, 1);
             dg_array wide = x, dense = out;
             wide.data = (char *)values, wide.dtype = DG_FLOAT32, dense.data = (char *)results;
