@@ -93,7 +93,8 @@ class Layer(ConvertibleLayer):
 
     def _set_training(self: _Self, mode: bool) -> _Self:
         for layer in self.sublayers(include_self=True):
-            layer.training = mode
+            if layer.training is not mode:
+                layer.training = mode
         return self
 
     def apply(self: _Self, fn: Callable[[Layer], object]) -> _Self:

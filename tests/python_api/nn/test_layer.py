@@ -65,6 +65,17 @@ def test_members_are_registered_in_paddles_order():
     assert net.state_dict(prefix="a.", keep_vars=False)["a.scale"].stop_gradient
 
 
+def test_the_walk_goes_depth_first_and_asks_a_layer_that_walks_itself():
+    class Closed(nn.Sequential):
+        def named_sublayers(self, prefix="", *args, **keywords):
+            yield f"{prefix}!", self
+
+    shared = nn.ReLU()
+    net = nn.Sequential(nn.Sequential(nn.Tanh(), shared), Closed(nn.Tanh()), shared, nn.Tanh())
+    assert names(net.named_sublayers()) == ["0", "0.0", "0.1", "1!", "3"]
+    assert names(net.named_sublayers("a", remove_duplicate=False))[-3:] == ["a.1!", "a.2", "a.3"]
+
+
 def test_generated_names():
     classes = ["MyLayer", "LSTMCell", "BatchNorm2D", "ReLU", "ResNet50Block", "Conv2DTranspose"]
     with unique_name.guard():
