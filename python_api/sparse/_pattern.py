@@ -16,7 +16,7 @@ from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import flat_nonzero, index_put, take
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.sort import argsort, insertion_points
-from dygrad.kernels.ops.view import reshape
+from dygrad.kernels.ops.view import broadcast, reshape
 
 
 def ravel(coordinates: Sequence[Tensor], sizes: Shape) -> Tensor:
@@ -83,6 +83,11 @@ class Pattern:
         positions, device = self.positions, self.positions._device
         if not reduction.sum(positions[1:] <= positions[:-1], None, False):
             coordinates, slots = self.coordinates, arange(self.count, int64, device)
+        elif (cells := math.prod(self.sizes)) <= 4 * self.count:  # Marking the cells is cheaper than a sort.
+            marks = broadcast(full((), True, bool_, device), positions._shape)
+            is_taken = index_put(full((cells,), False, bool_, device), positions, marks, 0)
+            coordinates = tuple(unravel(flat_nonzero(is_taken), self.sizes))
+            slots = take(cumsum(cast(is_taken, int64), 0) - 1, positions, 0)
         else:
             order = argsort(positions, True)
             positions = take(positions, order, 0)

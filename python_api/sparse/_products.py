@@ -4,12 +4,13 @@ import math
 
 from dygrad._binding.api import api
 from dygrad._binding.operands import in_dtype, number
-from dygrad.kernels.core.dtype import DType, promote
+from dygrad.kernels.core.dtype import DType, int64, promote
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import sparse as ops
 from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.view import reshape, transpose
 from dygrad.sparse._elementwise import add, multiply
@@ -53,8 +54,13 @@ def _times_sparse(x: SparseTensor, y: SparseTensor, shape: Shape) -> Tensor:
     """Each entry of x meets those in one row of y."""
     x, y = x._deepened(len(shape)), y._deepened(len(shape))._coalesced()
     left, right = x._pattern, y._pattern
-    starts = places_in(right.rows, left.columns)
-    counts = places_in(right.rows, left.columns + 1) - starts
+    height = math.prod(right.shape[:-1])
+    if height <= left.count:  # One search for each row is then less than two for each entry.
+        bounds = places_in(right.rows, arange(height + 1, int64, right.rows._device))
+        starts, ends = take(bounds, left.columns, 0), take(bounds[1:], left.columns, 0)
+    else:
+        starts, ends = places_in(right.rows, left.columns), places_in(right.rows, left.columns + 1)
+    counts = ends - starts
     of_x, places = runs(counts, int(counts.sum()))
     of_y = take(starts, of_x, 0) + places
     coordinates = [*(take(c, of_x, 0) for c in left.coordinates[:-1]), take(right.coordinates[-1], of_y, 0)]

@@ -217,3 +217,14 @@ def test_a_dense_op_refuses_a_sparse_tensor(call):
 def test_bad_entries_are_refused(function, args, match):
     with pytest.raises(DygradError, match=match):
         function(*args)
+
+
+@pytest.mark.parametrize("entries", [9, 60, 900], ids=["fewer than rows", "few", "more than cells"])
+def test_merging_and_squaring_at_any_density(entries):
+    rng, dense = np.random.default_rng(0), np.zeros((20, 20))
+    places, values = rng.integers(0, 20, (2, entries)), rng.random(entries) + 1
+    np.add.at(dense, tuple(places), values)
+    x = sparse.sparse_coo_tensor(places, values, [20, 20], "float64")
+    for found, expected in (x.coalesce(), dense), (sparse.matmul(x, x), dense @ dense):
+        np.testing.assert_array_equal(found.indices().numpy(), expected.nonzero())
+        np.testing.assert_allclose(found.values().numpy(), expected[expected != 0])
