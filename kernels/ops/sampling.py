@@ -33,7 +33,7 @@ log_gamma_density = elementwise(
     precision=FLOAT32_AT_O1,
 )
 
-# Fewer than one element in 10^16 uses up its attempts or steps. sampling.c has the same numbers.
+# Fewer than one element in 10^16 uses up its attempts or steps. sampling_simd.c has the same numbers.
 _SEED_STEP, _GAMMA_ATTEMPTS, _COUNT_ATTEMPTS, _SEARCH_STEPS = 0x9E3779B97F4A7C15, 13, 32, 64
 
 

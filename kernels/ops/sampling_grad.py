@@ -13,7 +13,7 @@ from dygrad.kernels.ops.math import exp, log
 from dygrad.kernels.ops.sampling import infer_alike
 from dygrad.kernels.ops.special import digamma
 
-# sampling_grad.c has the same numbers.
+# sampling_grad_simd.c has the same numbers.
 _LARGE, _TERMS, _ORDERS, _DEGREES = 20, 150, 8, 20
 
 
