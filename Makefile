@@ -68,6 +68,7 @@ lint: $(VENV)/.has-lint
 
 bench: build $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.ops
 	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.import_time
 

@@ -97,9 +97,9 @@ def run_round(framework: str, names: list[str], args: argparse.Namespace) -> lis
     return worker_rows("benchmarks.compare", arguments, 1 if framework == "paddle" else args.threads)
 
 
-def agree(ours: list[list[float]], theirs: list[list[float]]) -> bool:
+def agree(ours: list[list[float]], theirs: list[list[float]], tolerance: float = 2e-3) -> bool:
     # Looser after the result: ReLU and Adam both magnify rounding in gradients near zero.
-    tolerances = [2e-3] + [5e-2] * (len(theirs) - 1)
+    tolerances = [tolerance] + [5e-2] * (len(theirs) - 1)
     return [*map(len, ours)] == [*map(len, theirs)] and all(
         np.linalg.norm(np.subtract(a, b)) <= tolerance * np.linalg.norm(b)
         for a, b, tolerance in zip(ours, theirs, tolerances)
@@ -155,20 +155,25 @@ def report_peak(best: dict[tuple[str, str], Row], frameworks: list[str], args: a
             print(f"{name:26}{''.join(cells)}")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("select", nargs="*", help="workloads, or groups: overhead small large kernel sweep")
+def common_options(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--frameworks", default="dygrad,torch,paddle", help="the subject, then its peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--at-least", type=float, default=0.0)
+    parser.add_argument("--each", type=float, default=0.0)
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    return parser
+
+
+def main() -> int:
+    parser = common_options(__doc__)
+    parser.add_argument("select", nargs="*", help="workloads, or groups: overhead small large kernel sweep")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
-    parser.add_argument("--at-least", type=float, default=0.0)
-    parser.add_argument("--each", type=float, default=0.0)
     parser.add_argument("--avx2", action="store_true", help="hold dygrad and PyTorch to AVX2")
     parser.add_argument("--peak", action="store_true", help="add the large steps' share of the CPU's peak")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
-    parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
     selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep"}
     names = [n for n, (group, _) in WORKLOADS.items() if {n, group} & selected]
