@@ -51,20 +51,34 @@ static inline void *dg_exact_block(void *block, int64_t nbytes) {
 /* A large block is a mapping of its own. In malloc's heap, it would often stay with the process once freed. */
 static inline int dg_is_mapped(int64_t nbytes) { return !DG_CHECKS_BLOCKS && nbytes >= 256 << 10; }
 
-/* `nbytes` is the size of a class, which for a mapping is a whole number of pages. */
-static inline void *dg_obtain_block(int64_t nbytes) {
-    if (!dg_is_mapped(nbytes)) return dg_host_block(nbytes);
-    const size_t spare = nbytes >= DG_HUGE_PAGE ? DG_HUGE_PAGE : 0;
-    char *start = mmap(NULL, nbytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+static inline char *dg_map_huge_pages(int64_t nbytes) {
+    char *start = mmap(NULL, nbytes + DG_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (start == MAP_FAILED) return NULL;
-    if (!spare) return start;
     const size_t before = -(uintptr_t)start % DG_HUGE_PAGE;
     if (before) munmap(start, before);
-    munmap(start + before + nbytes, spare - before);
+    munmap(start + before + nbytes, DG_HUGE_PAGE - before);
 #ifdef MADV_HUGEPAGE
     madvise(start + before, nbytes, MADV_HUGEPAGE);
 #endif
     return start + before;
+}
+
+/* `nbytes` is the size of a class, which for a mapping is a whole number of pages. Blocks smaller than a huge
+ * page are cut from a shared mapping, so that they get huge pages too. Call it under the GIL. */
+static inline void *dg_obtain_block(int64_t nbytes) {
+    enum { SHARED_BYTES = 4 * DG_HUGE_PAGE };
+    static char *next;
+    static int64_t left;
+    if (!dg_is_mapped(nbytes)) return dg_host_block(nbytes);
+    if (nbytes >= DG_HUGE_PAGE) return dg_map_huge_pages(nbytes);
+    if (nbytes > left) {
+        if (left) munmap(next, left);
+        next = dg_map_huge_pages(SHARED_BYTES);
+        left = next ? SHARED_BYTES : 0;
+        if (!next) return NULL;
+    }
+    left -= nbytes;
+    return (next += nbytes) - nbytes;
 }
 
 static inline void dg_release_block(void *block, int64_t nbytes) {
