@@ -60,7 +60,7 @@ static int is_right(const dg_gemm *g) {
 
 int main(void) {
     static const int64_t shapes[][3] = {
-        {31, 259, 135}, {1, 21, 1100}, {2, 40, 200}, {390, 7, 33}, {20, 1, 24}};
+        {31, 259, 135}, {4, 21, 1100}, {5, 40, 200}, {390, 7, 33}, {20, 1, 24}};
     static uint16_t rooms[4][1 << 17];
     int products = 0;
     for (int shape = 0; shape < 5; shape++)

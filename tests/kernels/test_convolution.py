@@ -24,6 +24,7 @@ DIRECT = [
     ((1, 2, 1500), (3, 2, 300), (3,), (7, 0), (2,), 1),  # several chains
     ((1, 2, 2000), (5, 2, 3), (1,), (900, 0), (700,), 1),  # staged tap by tap
     ((2, 3, 32, 48), (24, 3, 16, 16), (16, 16), (0, 0, 0, 0), (1, 1), 1),
+    ((1, 9, 11, 20, 21), (3, 9, 4, 5, 4), (1, 1, 1), (0, 0, 1, 1, 0, 0), (2, 1, 1), 1),  # idle taps
 ]
 # One side has so few channels that the matrix product shares out each tap.
 FEW_CHANNELS = [
@@ -38,6 +39,16 @@ WINOGRAD = [
     ((4, 270, 12, 11), (170, 270, 3, 3), *SAME_3X3, 1),  # slabs and blocks
     ((2, 32, 3, 16, 16), (32, 32, 1, 3, 3), (1, 1, 1), (1, 1, 1, 0, 1, 1), (1, 1, 1), 1),
     ((8, 90, 12, 12), (100, 90, 3, 3), *SAME_3X3, 1),  # several boxes on each thread's own slabs
+    ((3, 35, 31, 45), (41, 35, 3, 3), (1, 1), (2, 3, 1, 1), (2, 3), 1),  # squares that alternate
+    (
+        (2, 20, 7, 19, 26),
+        (33, 20, 3, 3, 3),
+        (1, 1, 1),
+        (1, 1, 1, 2, 1, 0),
+        (2, 1, 1),
+        1,
+    ),  # depth taps
+    ((2, 50, 9, 16, 24), (16, 50, 2, 3, 3), (2, 1, 1), (0, 2, 1, 1, 2, 1), (1, 2, 1), 1),
 ]
 
 
@@ -115,6 +126,18 @@ def assert_exact(rng, problem, dtype):
 def test_convolutions_equal_their_composites(rng, dtype):
     for problem in DIRECT + FEW_CHANNELS + [draw_problem(rng) for _ in range(60)]:
         assert_exact(rng, problem, dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window"), [((2, 9, 7), (5,)), ((5, 6, 40, 50), (5, 8)), ((2, 5, 3, 2, 4), (2, 1, 4))]
+)
+def test_patches_that_do_not_overlap(rng, shape, window):
+    x, weight = (
+        from_numpy(rng.integers(-3, 4, s).astype("float32")) for s in (shape, (shape[1], 3, *window))
+    )
+    args = x, weight, None, window, (0, 0) * len(window), (1,) * len(window), 1
+    op = convolution.conv_transpose
+    assert np.array_equal(op(*args).numpy(), op.composite(*args).numpy())
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 2e-14)])
@@ -203,6 +226,16 @@ def uneven_calls(rng, problem, change, dtype="float32"):
 def test_a_result_depends_only_on_its_own_window(rng, change):
     for problem, dtype in [(WINOGRAD[0], "float32"), (WINOGRAD[1], "float32"), (WINOGRAD[3], "float64")]:
         for op, args in uneven_calls(rng, problem, change, dtype):
+            assert_near_own_window(op, args)
+
+
+@pytest.mark.parametrize("name", UNEVEN)
+def test_dilated_and_deep_results_depend_only_on_their_own_windows(rng, name):
+    """A volume is changed in one plane."""
+    for problem in WINOGRAD[5:]:
+        for op, args in uneven_calls(
+            rng, problem, lambda rng, x: UNEVEN[name](rng, x[:, :, 2] if x.ndim > 4 else x)
+        ):
             assert_near_own_window(op, args)
 
 

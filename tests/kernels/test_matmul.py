@@ -111,6 +111,21 @@ def test_any_strides_and_batches(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+def test_batches_of_tiny_matrices(rng, dtype):
+    for _ in range(150):
+        m, k, n = rng.integers(1, 10, 3).tolist()
+        batch, transposes = [[37], [3, 17], [2, 500]][rng.integers(3)], TRANSPOSES[rng.integers(4)]
+
+        def make(shape, batch=batch):
+            if rng.random() < 0.3:
+                return with_random_strides(rng, [*batch, *shape], dtype)
+            return from_numpy(whole_numbers(rng, [*batch, *shape], dtype))
+
+        addend = [None, make((m, n)), from_numpy(whole_numbers(rng, (n,), dtype))][rng.integers(3)]
+        assert_exact(*operands(make, m, k, n, *transposes), addend, *transposes, -2.0, 3.0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", LARGE_SHAPES, ids=str)
 def test_large_shapes(rng, dtype, shape):
     def make(shape):
@@ -154,6 +169,14 @@ def test_bits_do_not_depend_on_the_thread_count(rng, threads, shape):
         assert len(results) == 1
         error = np.abs(matmul(*args).numpy() - in_float64(*args)).max()
         assert error < 2e-6 * np.sqrt(shape[1])
+
+
+def test_a_packed_block_is_not_used_again_after_its_operand_has_changed(rng, threads):
+    threads(2)
+    x, y = (from_numpy(whole_numbers(rng, shape, "float32")) for shape in [(900, 200), (130, 200)])
+    for _ in range(3):
+        assert_exact(x, y, None, False, True, 1.0, 0.0)
+        y += 1
 
 
 @pytest.mark.parametrize("columns", [1, 3, 16])
@@ -210,7 +233,9 @@ def assert_rounded_once(dtype, x, y, addend, *options):
 
 
 @pytest.mark.parametrize("dtype", HALVES)
-@pytest.mark.parametrize("shape", [*LARGE_SHAPES, (390, 3, 1500), (7, 1, 1), (3, 5, 4)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [*LARGE_SHAPES, (390, 3, 1500), (7, 1, 1), (3, 5, 4), (3, 1101, 1047)], ids=str
+)
 def test_half_types_round_once(rng, dtype, shape):
     def make(shape):
         return from_numpy(whole_numbers(rng, shape, "float32"))

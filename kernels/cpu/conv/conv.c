@@ -5,7 +5,7 @@
 #include "conv/conv_products.h"
 #include "conv/winograd.h"
 
-enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8 };
+enum { BOX_WINDOWS = 256, MOST_BOX_WINDOWS = 1024, PACKED_BAND = 8, FEW_BOXES = 4, FEWEST_TERMS = 32 };
 
 typedef struct {
     conv_problem p;
@@ -15,6 +15,7 @@ typedef struct {
     int has_gaps;                 /* some windows have no terms */
     int ends_in_tiles;            /* whole vectors go from the registers to the result */
     int is_in_place;              /* tiles read the source where it lies */
+    int packs_late;               /* each item packs a chunk of weights just before it uses them */
     int64_t chunk;                /* input channels that are staged at a time */
     conv_staging staging;
     int64_t block, blocks;        /* panels that an item has, and such blocks in a group */
@@ -23,53 +24,72 @@ typedef struct {
     /* A panel's weights go by phase, channel and tap. `terms` has that order for one chunk. */
     char *weights;
     int64_t *first_taps, *tap_numbers, *terms;
-    size_t staged, sums, rows, c_rows, end_rows, first_rows, source_pieces, result_pieces, task_bytes;
+    size_t own_weights, staged, sums, rows, c_rows, end_rows, first_rows,
+        source_pieces, result_pieces, task_bytes;
     atomic_int outcome;
 } convolution;
+
+/* Packs `count` inputs from `input` on, to place `at` among the `depth` inputs that `panel` holds. `filter`
+ * has room for the rows of one input. */
+static void pack_inputs(const convolution *job, char *panel, char *filter, int64_t at, int64_t depth,
+                        int64_t group, int64_t input, int64_t count, int64_t output) {
+    const conv_problem *p = &job->p;
+    const int64_t taps = p->source.taps, row = p->panel_row;
+    const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
+    if (!p->is_transposed || taps == 1)
+        return dg_conv_read_weights(p, panel + at * taps * row, row, group, input, count, output, outputs);
+    for (int64_t i = 0; i < count; i++) {
+        dg_conv_read_weights(p, filter, row, group, input + i, 1, output, outputs);
+        for (int64_t phase = 0; phase < job->phases; phase++) {
+            const int64_t first = job->first_taps[phase], own = job->first_taps[phase + 1] - first;
+            char *to = panel + (first * depth + (at + i) * own) * row;
+            for (int64_t tap = 0; tap < own; tap++)
+                memcpy(to + tap * row, filter + (taps - 1 - job->tap_numbers[first + tap]) * row,
+                       (size_t)row);
+        }
+    }
+}
 
 static void pack_panels(void *context, int64_t begin, int64_t end) {
     convolution *job = context;
     const conv_problem *p = &job->p;
-    const int64_t taps = p->source.taps, row = p->panel_row;
-    const int keeps_order = !p->is_transposed || taps == 1;
-    char *filter = keeps_order ? NULL : dg_scratch(DG_SCRATCH_TASK, (size_t)(taps * row));
-    if (!keeps_order && !filter) {
-        job->outcome = CONV_NO_MEMORY;
-        return;
-    }
-    for (int64_t index = begin; index < end; index++) {
-        const int64_t group = index / job->panels / job->bands, output = index % job->panels * p->panel_lanes;
-        const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
-        const int64_t top = index / job->panels % job->bands * job->band,
-                      bottom = least(top + job->band, p->inputs);
-        char *panel = job->weights + (group * job->panels + index % job->panels) * job->panel_bytes;
-        if (keeps_order)
-            dg_conv_read_weights(p, panel + top * taps * row, row, group, top, bottom - top, output, outputs);
-        for (int64_t input = top; !keeps_order && input < bottom; input++) {
-            dg_conv_read_weights(p, filter, row, group, input, 1, output, outputs);
-            for (int64_t phase = 0; phase < job->phases; phase++) {
-                const int64_t first = job->first_taps[phase], count = job->first_taps[phase + 1] - first;
-                char *to = panel + (first * p->inputs + input * count) * row;
-                for (int64_t tap = 0; tap < count; tap++)
-                    memcpy(to + tap * row, filter + (taps - 1 - job->tap_numbers[first + tap]) * row,
-                           (size_t)row);
-            }
-        }
+    char *filter = dg_scratch(DG_SCRATCH_TASK, (size_t)(p->source.taps * p->panel_row));
+    if (!filter) job->outcome = CONV_NO_MEMORY;
+    for (int64_t index = begin; filter && index < end; index++) {
+        const int64_t group = index / job->panels / job->bands, panel = index % job->panels;
+        const int64_t top = index / job->panels % job->bands * job->band;
+        pack_inputs(job, job->weights + (group * job->panels + panel) * job->panel_bytes, filter, top,
+                    p->inputs, group, top, least(job->band, p->inputs - top), panel * p->panel_lanes);
     }
 }
 
 typedef struct {
     dg_box box, next;
     dg_pieces source, result;
-    char *staged, *sums;
+    char *weights, *staged, *sums;
     int64_t *rows, *c_rows, *end_rows, *first_rows; /* by phase */
+    int64_t skipped_taps, kept_taps;                /* the last is 0 if all are used */
 } prepared_box;
+
+/* Near the edges of a transposed result, many taps of a large window reach nothing. Those along the outermost
+ * axis are left out, where that saves enough. */
+static void trim_taps(const conv_problem *p, prepared_box *b) {
+    int axis = DEPTH;
+    while (axis < WIDTH && p->source.axes[axis].taps == 1) axis++;
+    const dg_axis *a = &p->source.axes[axis];
+    const int64_t first = b->box.first[axis], inner = p->source.taps / a->taps;
+    const int64_t low = most(divide_up(a->before - (first + b->box.extent[axis] - 1), a->dilation), 0);
+    const int64_t kept = least(divide_up(a->size + a->before - first, a->dilation), a->taps) - low;
+    if (a->spread == 1 && kept * inner >= FEWEST_TERMS && 4 * kept <= 3 * a->taps)
+        b->skipped_taps = low * inner, b->kept_taps = kept * inner;
+}
 
 static prepared_box prepare_box(const convolution *job, char *scratch, int64_t index) {
     const conv_problem *p = &job->p;
     prepared_box b = {
         .box = dg_box_at(&p->source, &job->boxes, index),
         .next = dg_box_at(&p->source, &job->boxes, least(index + 1, job->boxes.count - 1)),
+        .weights = scratch + job->own_weights,
         .staged = scratch + job->staged,
         .sums = scratch + job->sums,
         .rows = (int64_t *)(scratch + job->rows),
@@ -82,6 +102,7 @@ static prepared_box prepare_box(const convolution *job, char *scratch, int64_t i
             dg_find_pieces(&p->source, &job->layout, &b.box, (dg_piece *)(scratch + job->source_pieces));
     b.result = result_pieces(&p->result, &b.box, (dg_piece *)(scratch + job->result_pieces));
     if (b.source.has_padding) memset(b.staged, 0, (size_t)job->staging.bytes);
+    if (p->is_transposed && job->phases == 1 && !job->has_gaps) trim_taps(p, &b);
     b.first_rows[0] = 0;
     for (int64_t phase = 0, done = 0; phase < job->phases; phase++) {
         dg_number_windows(&p->source, &b.box, phase, p->panel_row, b.c_rows + done);
@@ -97,17 +118,27 @@ static void add_chunk(const convolution *job, const prepared_box *b, dg_product 
                       int64_t inputs) {
     const conv_problem *p = &job->p;
     const char *weights = product.b;
+    const int64_t at = job->packs_late ? 0 : input, depth = job->packs_late ? inputs : p->inputs;
     for (int64_t phase = 0; phase < job->phases; phase++) {
         const int64_t first_tap = job->first_taps[phase], taps = job->first_taps[phase + 1] - first_tap;
         const int64_t first_row = b->first_rows[phase];
-        product.b = weights + (first_tap * p->inputs + input * taps) * p->panel_row;
+        product.b = weights + (first_tap * depth + at * taps) * p->panel_row;
         product.rows = b->rows + first_row;
         product.c_rows = b->c_rows + first_row;
         product.end_rows = b->end_rows + first_row;
         product.terms = job->terms + first_tap * job->chunk;
         product.row_count = b->first_rows[phase + 1] - first_row;
         product.term_count = inputs * taps;
-        if (product.row_count) multiply_in_chains(p->loops, product);
+        if (product.row_count && !b->kept_taps) multiply_in_chains(p->loops, &product);
+        for (int64_t i = 0; b->kept_taps && i < inputs; i++) {
+            dg_product part = product;
+            part.b += (i * taps + b->skipped_taps) * p->panel_row;
+            part.terms += i * taps + b->skipped_taps;
+            part.term_count = b->kept_taps;
+            part.adds |= i > 0;
+            if (i + 1 < inputs) part.ending = NULL;
+            multiply_in_chains(p->loops, &part);
+        }
     }
 }
 
@@ -128,13 +159,31 @@ static dg_lookahead next_chunk(const convolution *job, const prepared_box *b, in
     return dg_look_ahead(&p->source, group < p->groups ? &b->box : &b->next, planes, steps);
 }
 
+/* The weights of a chunk and a panel, before they are packed. */
+static dg_lookahead unpacked_weights(const convolution *job, int64_t group, int64_t input, int64_t output,
+                                     int64_t steps) {
+    const conv_problem *p = &job->p;
+    const int64_t inputs = least(job->chunk, p->inputs - input), filter = p->source.taps * p->loops->item;
+    const int64_t outputs = least(p->panel_lanes, outputs_of(p, group) - output);
+    if (inputs < 1 || p->is_lanewise) return (dg_lookahead){0};
+    const char *weight = p->weight + group * p->inputs * p->outputs * filter;
+    dg_lookahead ahead = {weight + (output * p->inputs + input) * filter, 0, inputs * filter,
+                          p->inputs * filter, outputs, 0};
+    if (p->is_transposed)
+        ahead = (dg_lookahead){weight + (input * p->outputs + output) * filter, 0, outputs * filter,
+                               p->outputs * filter, inputs, 0};
+    ahead.per_step = least(divide_up(divide_up(ahead.span, 64) * ahead.stretches, most(steps, 1)), 32);
+    return ahead;
+}
+
 static void convolve_block(const convolution *job, const prepared_box *b, int64_t group,
                            int64_t first_panel) {
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t panels = least(job->block, job->panels - first_panel), steps = tiles_of(p, b->box.count);
     const int64_t start = dg_box_start(&p->result, &b->box), filter = p->source.taps * p->panel_row;
-    const char *weights = job->weights + (group * job->panels + first_panel) * job->panel_bytes;
+    const char *weights =
+        job->packs_late ? b->weights : job->weights + (group * job->panels + first_panel) * job->panel_bytes;
     /* One pass runs even with no inputs, for the bias. */
     for (int64_t input = 0; input == 0 || input < p->inputs; input += job->chunk) {
         const int64_t inputs = least(job->chunk, p->inputs - input), end = input + inputs;
@@ -154,6 +203,13 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
             const dg_ending ending = ending_at(p, result.data + start);
             const int ends_in_tiles = end == p->inputs && job->ends_in_tiles && outputs % loops->lanes == 0;
             const int finishes = end == p->inputs && !ends_in_tiles;
+            if (job->packs_late) {
+                pack_inputs(job, b->weights, b->weights + inputs * filter, 0, inputs, group, input,
+                            inputs, output);
+                ahead[1] = i + 1 < panels
+                               ? unpacked_weights(job, group, input, output + outputs, steps)
+                               : unpacked_weights(job, group, end, first_panel * p->panel_lanes, steps);
+            }
             if (finishes) ahead[1] = dg_look_ahead(&p->result, &b->box, result, steps);
             /* Packed weights are seldom in a near cache, so each product fetches those of the next. */
             const int64_t next = i + 1 < panels     ? (i + 1) * job->panel_bytes + input * filter
@@ -161,7 +217,7 @@ static void convolve_block(const convolution *job, const prepared_box *b, int64_
                                                    : panels * job->panel_bytes;
             add_chunk(job, b, (dg_product){
                 .a = source,
-                .b = weights + i * job->panel_bytes,
+                .b = weights + (job->packs_late ? 0 : i * job->panel_bytes),
                 .c = sums,
                 .b_row = p->panel_row,
                 .vectors = (int)divide_up(outputs, loops->lanes),
@@ -225,13 +281,17 @@ static int plan(convolution *job) {
         phase_taps *= divide_up(a->taps, a->spread);
     }
     job->boxes = dg_cut_into_boxes(&p->source, windows);
+    job->panels = divide_up(p->outputs, p->panel_lanes);
+    const int64_t items = job->boxes.count * p->groups * job->panels;
+    if (!p->packings && (items == 1 || items == 3)) /* which threads could not share evenly */
+        job->boxes = dg_cut_into_boxes(&p->source, most((job->boxes.largest.count + 1) / 2, BOX_WINDOWS / 4));
+    job->packs_late = !p->packings && job->boxes.count <= FEW_BOXES;
     job->layout = dg_layout_for(&p->source, &job->boxes.largest);
     if (!job->layout.positions) return 0;
     windows = job->boxes.largest.count;
     job->phases = dg_phase_count(&p->source);
     job->has_gaps = !p->inputs || (double)job->phases < residues;
     job->ends_in_tiles = has_channels_last(p, &p->result) && !job->has_gaps;
-    job->panels = divide_up(p->outputs, p->panel_lanes);
     job->panel_bytes = odd_lines(p->inputs * p->source.taps * p->panel_row);
     plan_chunks(job, phase_taps);
     job->band = p->is_transposed ? PACKED_BAND : most(p->inputs, 1);
@@ -242,6 +302,8 @@ static int plan(convolution *job) {
     job->block = even_part(job->panels, least(level2 / 2 / job->sums_bytes, job->panels / blocks));
     job->blocks = divide_up(job->panels, job->block);
 
+    job->own_weights =
+        reserve(&job->task_bytes, job->packs_late ? job->chunk + 1 : 0, p->source.taps * p->panel_row);
     job->staged = reserve(&job->task_bytes, 1, job->staging.bytes);
     job->sums = reserve(&job->task_bytes, job->block, job->sums_bytes);
     job->rows = reserve(&job->task_bytes, windows, sizeof(int64_t));
@@ -272,7 +334,8 @@ static conv_outcome convolve_directly(const conv_problem *p) {
     convolution job = {.p = *p};
     if (!plan(&job)) return CONV_NO_MEMORY;
     const int64_t taps = p->source.taps;
-    size_t bytes = 0, weights = reserve(&bytes, p->packings ? 0 : p->groups * job.panels, job.panel_bytes);
+    const int64_t shared_panels = p->packings || job.packs_late ? 0 : p->groups * job.panels;
+    size_t bytes = 0, weights = reserve(&bytes, shared_panels, job.panel_bytes);
     size_t tables = reserve(&bytes, job.phases + 1 + taps + taps * job.chunk, sizeof(int64_t));
     char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
     if (!scratch) return CONV_NO_MEMORY;
@@ -287,7 +350,7 @@ static conv_outcome convolve_directly(const conv_problem *p) {
         dg_number_taps(&p->source, phase, 1, job.tap_numbers + done);
         job.first_taps[phase + 1] = done += count;
     }
-    pack_weights(&job, scratch + weights);
+    if (!job.packs_late) pack_weights(&job, scratch + weights);
     if (job.outcome == CONV_DONE)
         run_items(job.boxes.count * p->groups * job.blocks, direct_work(p), convolve_items, &job);
     return job.outcome;
@@ -305,6 +368,7 @@ static dg_status convolve(const dg_arg *args, int is_transposed) {
     conv_problem p = dg_conv_problem(args[1].array, out, args[2].array, args + 4, is_transposed);
     p.bias = bias ? bias->data : NULL;
     if (args[1].array->contiguous && dg_suits_matmul(&p)) return dg_multiply_images(&p);
+    if (args[1].array->contiguous && dg_suits_patches(&p)) return dg_multiply_patches(&p);
     if (args[1].array->contiguous && !dg_winograd_pays(&p) && dg_sharing_pays(&p)) return dg_share_out(&p);
     return dg_convolve(&p);
 }

@@ -48,7 +48,7 @@ static conv_outcome run_directly(const weight_job *shared, const weight_item *it
             p->loops->interleave(grads, p->panel_row, result_planes(p, item->group, output, outputs),
                                  &result);
             ahead[1] = next_grads(p, &p->result, item, &box, &next, output + outputs, steps);
-            multiply_in_chains(p->loops, (dg_product){
+            multiply_in_chains(p->loops, &(dg_product){
                 .a = staged,
                 .b = grads,
                 .c = own,

@@ -133,7 +133,12 @@ static inline int64_t tiles_of(const conv_problem *p, int64_t rows) {
 }
 
 /* Runs a product in chains of at most MOST_TERMS. */
-static inline void multiply_in_chains(const dg_window_loops *loops, dg_product product) {
+static inline void multiply_in_chains(const dg_window_loops *loops, const dg_product *whole) {
+    if (whole->term_count <= MOST_TERMS) {
+        if (whole->term_count) loops->multiply(whole);
+        return;
+    }
+    dg_product product = *whole;
     const dg_ending *ending = product.ending;
     const char *next_b = product.next_b;
     for (int64_t left = product.term_count, chain = even_part(left, MOST_TERMS); left > 0; left -= chain) {

@@ -7,6 +7,7 @@ enum {
     FEWEST_BOX_POSITIONS = 96,
     MOST_BOX_POSITIONS = 1024,
     MOST_SHARES = 2048, /* of one position */
+    PATCH_BYTES = 2 << 20, /* of results at a time, unless one image has more */
 };
 
 static dg_array matrices(const conv_problem *p, char *data, int64_t batch, int64_t groups, int64_t rows,
@@ -17,11 +18,11 @@ static dg_array matrices(const conv_problem *p, char *data, int64_t batch, int64
     return array;
 }
 
-static dg_status multiply(dg_kernel_function matmul, const dg_array *out, const dg_array *weight, int flips,
-                          const dg_array *x, const dg_array *bias) {
+static dg_status multiply(dg_kernel_function matmul, const dg_array *out, const dg_array *left, int flips,
+                          const dg_array *right, const dg_array *bias) {
     const dg_arg args[] = {
-        {.array = out},     {.array = weight}, {.array = x}, {.array = bias},
-        {.integer = flips}, {.integer = 0},    {.real = 1},  {.real = 1},
+        {.array = out},     {.array = left}, {.array = right}, {.array = bias},
+        {.integer = flips}, {.integer = 0},  {.real = 1},      {.real = 1},
     };
     return matmul(args);
 }
@@ -44,6 +45,48 @@ dg_status dg_multiply_images(const conv_problem *p) {
     const dg_array weight =
         matrices(p, p->weight, 1, groups, flips ? p->inputs : p->outputs, flips ? p->outputs : p->inputs);
     return multiply(dg_find_kernel("matmul", out.dtype), &out, &weight, flips, &x, p->bias ? &bias : NULL);
+}
+
+/* Where the stride is the window, as in the gradient of a patch embedding, each source position alone makes
+ * one patch of the result. That is a product with a column for each output and tap, and then a copy. */
+int dg_suits_patches(const conv_problem *p) {
+    for (const dg_axis *a = p->source.axes; a < p->source.axes + AXES; a++)
+        if (a->spread != a->taps || a->dilation != 1 || a->before != a->taps - 1 ||
+            a->count != a->size * a->taps)
+            return 0;
+    return p->is_transposed && p->groups == 1 && !p->bias && !p->is_lanewise && p->inputs &&
+           p->outputs < p->loops->lanes && p->source.axes[WIDTH].taps >= 4;
+}
+
+dg_status dg_multiply_patches(const conv_problem *p) {
+    const dg_axis *a = p->source.axes;
+    const int64_t size = a[DEPTH].size * a[HEIGHT].size * a[WIDTH].size;
+    const int64_t columns = p->outputs * p->source.taps;
+    const int64_t bytes = size * columns * p->loops->item;
+    const int64_t images = even_part(a[BATCH].size, PATCH_BYTES / bytes);
+    char *patches = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(images * bytes));
+    if (!patches) return DG_OUT_OF_MEMORY;
+    const dg_array weight = matrices(p, p->weight, 1, 1, p->inputs, columns);
+    for (int64_t first = 0; first < a[BATCH].size; first += images) {
+        const int64_t count = least(images, a[BATCH].size - first);
+        const dg_array x = matrices(p, p->source_data + first * a[BATCH].step, count, 1, p->inputs, size);
+        const dg_array out = matrices(p, patches, count, 1, size, columns);
+        const dg_status status = multiply(dg_find_kernel("matmul", out.dtype), &out, &x, 1, &weight, NULL);
+        if (status.code != DG_OK) return status;
+        dg_array to = {.data = p->result_data + first * bytes, .dtype = out.dtype, .rank = 2 * AXES,
+                       .shape = {count, p->outputs}};
+        dg_array from = {.data = patches, .dtype = out.dtype, .rank = to.rank,
+                         .strides = {size * columns, p->source.taps}};
+        for (int64_t axis = WIDTH, position = columns, tap = 1; axis > BATCH; axis--) {
+            to.shape[2 * axis] = a[axis].size, from.strides[2 * axis] = position, position *= a[axis].size;
+            to.shape[2 * axis + 1] = a[axis].taps, from.strides[2 * axis + 1] = tap, tap *= a[axis].taps;
+        }
+        memcpy(from.shape, to.shape, sizeof to.shape);
+        dg_make_contiguous(&to);
+        dg_update_layout(&from);
+        dg_copy(&to, &from);
+    }
+    return DG_SUCCESS;
 }
 
 /* A few outputs, such as the colours of an image, would leave most lanes idle. So a product gives the share

@@ -2,27 +2,21 @@
  *
  * A stretch that is not a whole number of blocks ends with a block that overlaps the one before. */
 
-/* Turns PIECE_LANES elements of each of LANES lines, `apart` bytes from each other, into vectors. */
-DG_INLINE void TYPED(load_across)(VEC(T) *vectors, const T *from, int64_t apart) {
-    UNROLLED for (int i = 0; i < PIECE_LANES(T); i++)
-        vectors[i] = (VEC(T))v_load_pieces_at((const char *)from + i * apart, PIECE_LANES(T) * apart);
-    v_transpose_pieces(vectors);
-}
-
-/* Turns `count` rows of PIECE_LANES channels into `planes` of them. It reads LANES rows at least. */
+/* Turns `count` rows of channels into `planes` of them, at most `pieces` pieces' worth. It reads LANES rows
+ * at least. */
 DG_INLINE void TYPED(rows_to_planes)(T *to, int64_t plane, int64_t planes, const char *from, int64_t row,
-                                     int64_t count) {
+                                     int64_t count, int pieces) {
     const int64_t last = count - LANES(T);
-    VEC(T) vectors[PIECE_LANES(T)];
+    VEC(T) vectors[LANES(T)];
     if (last < 0) {
-        TYPED(load_across)(vectors, (const T *)from, row);
-        UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+        v_load_across(vectors, from, row, pieces);
+        UNROLLED for (int j = 0; j < pieces * PIECE_LANES(T); j++)
             if (j < planes) v_store_partial(AT(to, j * plane), vectors[j], count);
         return;
     }
     for (int64_t i = 0;; i = least(i + LANES(T), last)) {
-        TYPED(load_across)(vectors, AT(from, i * row), row);
-        UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
+        v_load_across(vectors, from + i * row, row, pieces);
+        UNROLLED for (int j = 0; j < pieces * PIECE_LANES(T); j++)
             if (j < planes) v_store(AT(to + i, j * plane), vectors[j]);
         if (i == last) break;
     }
@@ -36,7 +30,8 @@ static void TYPED(stage_across)(char *staged, int64_t apart, dg_planes from, con
             T *to = AT(staged, channel * apart) + piece->staged;
             const T *source = AT(from.data, piece->source) + channel;
             if (piece->count >= LANES(T))
-                TYPED(rows_to_planes)(to, apart, PIECE_LANES(T), (const char *)source, pitch, piece->count);
+                TYPED(rows_to_planes)(to, apart, PIECE_LANES(T), (const char *)source, pitch,
+                                      piece->count, 1);
             else
                 ROLLED for (int64_t i = 0; i < piece->count; i++)
                     UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
@@ -120,7 +115,7 @@ static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const d
             } else {
                 for (int64_t i = 0;; i = least(i + PIECE_LANES(T), last)) {
                     VEC(T) vectors[PIECE_LANES(T)];
-                    TYPED(load_across)(vectors, source + i, plane);
+                    v_load_across(vectors, source + i, plane, 1);
                     UNROLLED for (int j = 0; j < PIECE_LANES(T); j++)
                         v_store(AT(to, (i + j) * row), vectors[j]);
                     if (i == last) break;
@@ -133,10 +128,15 @@ static void TYPED(interleave)(char *staged, int64_t row, dg_planes from, const d
 /* The pieces must be contiguous, and LANES rows after each piece's start readable. */
 static void TYPED(deinterleave)(const char *staged, int64_t row, dg_planes to, const dg_pieces *pieces) {
     const int64_t plane = to.plane;
-    for (; to.count > 0; to.count -= PIECE_LANES(T), to.data += PIECE_LANES(T) * plane, staged += 16) {
-        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++)
-            TYPED(rows_to_planes)(AT(to.data, piece->source), plane, to.count, staged + piece->staged * row,
-                                  row, piece->count);
+    for (int64_t done = 0; done < to.count;) {
+        const int is_line = LINE_PIECES > 1 && done + LANES(T) <= to.count;
+        for (const dg_piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+            T *target = AT(to.data, done * plane + piece->source);
+            const char *from = staged + piece->staged * row + done * (int64_t)sizeof(T);
+            if (is_line) TYPED(rows_to_planes)(target, plane, LANES(T), from, row, piece->count, LINE_PIECES);
+            else TYPED(rows_to_planes)(target, plane, to.count - done, from, row, piece->count, 1);
+        }
+        done += is_line ? LANES(T) : PIECE_LANES(T);
     }
 }
 

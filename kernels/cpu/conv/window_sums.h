@@ -32,7 +32,7 @@ DG_INLINE void TYPED(tile)(const dg_product *p, TYPED(tile_rows) at, const char 
     const int64_t *term = p->terms, *end = term + p->term_count, b_row = p->b_row;
     do {
         const int64_t offset = *term;
-        if (!is_lanewise && vectors > 1)
+        if (!is_lanewise && rows < 8)
             UNROLLED for (int j = 0; j < vectors * VEC_BYTES; j += 64) __builtin_prefetch(far + j);
         GEMM_ADD_TERM(sums, rows, vectors,
                       is_lanewise ? v_load(AT(a[i], offset) + j * LANES(T)) : v_splat(T, *AT(a[i], offset)),
@@ -88,12 +88,14 @@ DG_INLINE void TYPED(tiles)(const dg_product *p, int64_t top, int64_t bottom, in
     }
 }
 
-/* Tiles of 6 rows, and then at most two of 4, cover any even number exactly. */
+/* Tiles of 6 rows, and then at most two of 4, cover any even number exactly. With 32 registers, a tile two
+ * vectors wide has 8 rows. */
 #define TILES(name, vectors, is_lanewise)                                                 \
     static __attribute__((noinline)) void TYPED(name##_##vectors)(const dg_product *p) { \
+        const int is_high = vectors < GEMM_TILE_VECTORS - 1 && !is_lanewise;              \
         const int64_t rows = p->row_count, even = rows + rows % 2;                        \
-        const int64_t cut = least(most(even - even % 3 * 4, 0), rows);                    \
-        TYPED(tiles)(p, 0, cut, 6, vectors, is_lanewise);                                 \
+        const int64_t cut = least(is_high ? (rows + 3) / 8 * 8 : most(even - even % 3 * 4, 0), rows); \
+        TYPED(tiles)(p, 0, cut, is_high ? 8 : 6, vectors, is_lanewise);                   \
         TYPED(tiles)(p, cut, rows, 4, vectors, is_lanewise);                              \
     }
 TILES(tiles, 2, 0)

@@ -6,7 +6,7 @@
 
 static const double MOST_POSITIONS = 0x1p40;
 
-static dg_windows with_totals(dg_windows windows) {
+dg_windows dg_with_totals(dg_windows windows) {
     windows.taps = windows.count = 1;
     EACH_AXIS {
         /* A pooling window can have more taps than fit, which dg_layout_for refuses. */
@@ -44,7 +44,7 @@ dg_windows dg_single_positions(const dg_array *array) {
         for (int own = 2; own < array->rank; own++)
             windows.axes[AXES - array->rank + own].step = array->strides[own] * item;
     }
-    return with_totals(windows);
+    return dg_with_totals(windows);
 }
 
 dg_windows dg_sliding_windows(const dg_array *source, const dg_array *result, const int64_t *taps,
@@ -55,7 +55,7 @@ dg_windows dg_sliding_windows(const dg_array *source, const dg_array *result, co
         *a =
             (dg_axis){a->size, result->shape[2 + i], taps[i], stride[i], dilation[i], padding[i], 1, a->step};
     }
-    return with_totals(windows);
+    return dg_with_totals(windows);
 }
 
 dg_windows dg_transposed_windows(const dg_array *source, const dg_array *result, const int64_t *taps,
@@ -68,16 +68,6 @@ dg_windows dg_transposed_windows(const dg_array *source, const dg_array *result,
         a->stride = 1;
     }
     return windows;
-}
-
-dg_windows dg_square_windows(const dg_windows *windows, int64_t side, int64_t taps) {
-    dg_windows squares = *windows;
-    for (dg_axis *a = &squares.axes[HEIGHT]; a <= &squares.axes[WIDTH]; a++) {
-        a->count = divide_up(a->count, side);
-        a->stride = side;
-        a->taps = taps;
-    }
-    return with_totals(squares);
 }
 
 dg_boxes dg_cut_into_boxes(const dg_windows *windows, int64_t room) {

@@ -35,8 +35,8 @@ dg_windows dg_transposed_windows(const dg_array *source, const dg_array *result,
                                  const int64_t *stride, const int64_t *padding, const int64_t *dilation);
 /* A window for each position. */
 dg_windows dg_single_positions(const dg_array *array);
-/* Squares of `taps` positions, one for each `side` x `side` of the windows, which have stride 1. */
-dg_windows dg_square_windows(const dg_windows *windows, int64_t side, int64_t taps);
+/* Sets the products over the axes. */
+dg_windows dg_with_totals(dg_windows windows);
 
 typedef struct {
     int64_t first[AXES], extent[AXES], count;

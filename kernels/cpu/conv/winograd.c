@@ -1,4 +1,5 @@
-/* 3 x 3 convolutions of stride 1, by Winograd's F(4 x 4, 3 x 3): a quarter of the multiplications.
+/* Convolutions that are 3 x 3 with stride 1 in their last two axes, by Winograd's F(4 x 4, 3 x 3): a
+ * quarter of the multiplications.
  *
  * Squares of the source and the weights are transformed to 36 points. At each point one matrix product sums
  * over the channels, and the sums are transformed back. An item of work is a box of squares and a block of
@@ -6,6 +7,7 @@
 #include "conv/winograd.h"
 
 #include "conv/winograd_repair.h"
+#include "conv/winograd_squares.h"
 #include "matmul/gemm.h"
 
 enum {
@@ -24,8 +26,8 @@ static atomic_int is_allowed = 1;
 void dg_allow_winograd(int allowed) { is_allowed = allowed; }
 
 static double winograd_work(const conv_problem *p) {
-    const double squares = (double)dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS).count;
-    const double inputs = (double)p->inputs, lanes = (double)p->loops->lanes;
+    const double squares = (double)grid_of(p, p->source, SQUARE_TAPS).windows.count * (double)residues_of(p);
+    const double inputs = (double)filters_of(p), lanes = (double)p->loops->lanes;
     const double vectors = (double)divide_up(p->outputs, p->loops->lanes);
     double per_square = SQUARE_POINTS * inputs * vectors + SQUARE_WORK * (inputs / lanes + vectors);
     /* Packed weights need only be read, and that goes on beside the arithmetic. */
@@ -35,11 +37,10 @@ static double winograd_work(const conv_problem *p) {
 }
 
 int dg_winograd_pays(const conv_problem *p) {
-    for (int axis = DEPTH; axis < AXES; axis++) {
-        const dg_axis *a = &p->source.axes[axis];
-        if (a->taps != (axis == DEPTH ? 1 : 3) || a->stride != 1 || a->dilation != 1 || a->spread != 1)
-            return 0;
-    }
+    const dg_axis *depth = &p->source.axes[DEPTH];
+    if (depth->taps > MOST_DEPTH_TAPS || depth->spread != 1) return 0;
+    for (const dg_axis *a = depth + 1; a < p->source.axes + AXES; a++)
+        if (a->taps != 3 || a->stride != 1 || a->dilation > MOST_DILATION || a->spread != 1) return 0;
     /* It is less accurate, so it is used only where it saves much of a long time. */
     return is_allowed && least(p->inputs, p->outputs) >= FEWEST_CHANNELS &&
            direct_work(p) > 16 * THREAD_WORK && winograd_work(p) < 0.75 * direct_work(p);
@@ -47,48 +48,48 @@ int dg_winograd_pays(const conv_problem *p) {
 
 typedef struct {
     conv_problem p;
-    dg_windows source, result;
+    square_grid source, result;
     dg_boxes boxes;
-    dg_layout source_layout, result_layout;
+    int64_t squares;                    /* of the largest box */
     int64_t group, first_panel, panels; /* the slab */
     int64_t blocks, slabs;              /* slabs is 0 if threads share the transformed weights */
     /* Each has a matrix for each point, this many bytes apart. */
     int64_t weights_point, sources_point, sums_point;
     char *weights;
     int64_t *rows, *terms, *c_rows, *weight_rows;
-    size_t own_weights, staged, sources, energies, sums,
-        source_squares, result_squares, source_pieces, result_pieces, task_bytes;
+    size_t own_weights, staged, sources, energies, sums, task_bytes;
     atomic_llong *repairs;
     atomic_int outcome;
 } winograd;
 
 /* A panel's energies follow the rows of its first point. */
 static char *weight_energies(const winograd *job, int64_t panel) {
-    return job->weights + panel * SQUARE_POINTS * job->weights_point + job->p.inputs * job->p.panel_row;
+    return job->weights + panel * SQUARE_POINTS * job->weights_point + filters_of(&job->p) * job->p.panel_row;
 }
 
 static void transform_weights(void *context, int64_t begin, int64_t end) {
-    enum { INPUTS = 8, TAPS = 9 };
+    enum { FILTERS = MOST_DEPTH_TAPS, TAPS = FILTER_TAPS };
     const winograd *job = context;
     const conv_problem *p = &job->p;
     const int64_t vector = p->loops->vector, row = p->panel_row, order = p->is_transposed ? -1 : 1;
-    _Alignas(64) char filters[INPUTS * TAPS * MOST_PANEL_ROW];
-    int64_t offsets[INPUTS];
-    count_up(offsets, INPUTS, TAPS * row);
+    const int64_t depth = p->source.axes[DEPTH].taps, chunk = FILTERS / depth;
+    _Alignas(64) char filters[FILTERS * TAPS * MOST_PANEL_ROW];
+    int64_t offsets[FILTERS];
+    count_up(offsets, FILTERS, TAPS * row);
     for (int64_t panel = begin; panel < end; panel++) {
         const int64_t output = (job->first_panel + panel) * p->panel_lanes;
         const int64_t outputs = least(p->panel_lanes, p->outputs - output);
         memset(weight_energies(job, panel), 0, (size_t)row);
-        for (int64_t input = 0; input < p->inputs; input += INPUTS) {
-            const int64_t inputs = least(INPUTS, p->inputs - input);
+        for (int64_t input = 0; input < p->inputs; input += chunk) {
+            const int64_t inputs = least(chunk, p->inputs - input);
             dg_conv_read_weights(p, filters, row, job->group, input, inputs, output, outputs);
             for (int64_t j = 0; j * p->loops->lanes < outputs; j++)
                 p->loops->transform[WINOGRAD_WEIGHT](&(dg_squares){
                     .from = filters + (order < 0 ? (TAPS - 1) * row : 0) + j * vector,
                     .to = job->weights + panel * SQUARE_POINTS * job->weights_point + j * vector,
                     .from_squares = offsets,
-                    .to_squares = job->weight_rows + input,
-                    .count = inputs,
+                    .to_squares = job->weight_rows + input * depth,
+                    .count = inputs * depth,
                     .from_row = order * 3 * row,
                     .from_column = order * row,
                     .to_row = SQUARE_TAPS * job->weights_point,
@@ -101,29 +102,20 @@ static void transform_weights(void *context, int64_t begin, int64_t end) {
 
 static void transform_sources(const winograd *job, char *scratch, const dg_box *box) {
     const conv_problem *p = &job->p;
-    const int64_t lanes = p->loops->lanes, vector = p->loops->vector;
-    char *staged = scratch + job->staged;
-    int64_t *squares = (int64_t *)(scratch + job->source_squares);
-    dg_pieces pieces =
-        dg_find_pieces(&job->source, &job->source_layout, box, (dg_piece *)(scratch + job->source_pieces));
-    dg_list_windows(&job->source, &job->source_layout, box, 0, vector, squares);
-    if (pieces.has_padding) memset(staged, 0, (size_t)(job->source_layout.positions * vector));
-    memset(scratch + job->energies, 0, (size_t)(box->count * p->loops->item));
-    for (int64_t input = 0; input < p->inputs; input += lanes) {
-        p->loops->interleave(staged, vector,
-                             source_planes(p, job->group, input, least(lanes, p->inputs - input)), &pieces);
-        p->loops->transform[WINOGRAD_SOURCE](&(dg_squares){
-            .from = staged,
-            .to = scratch + job->sources + job->terms[input],
-            .from_squares = squares,
-            .to_squares = job->rows,
-            .count = box->count,
-            .from_row = job->source_layout.step[HEIGHT] * vector,
-            .from_column = vector,
-            .to_row = SQUARE_TAPS * job->sources_point,
-            .to_column = job->sources_point,
-            .square_energies = scratch + job->energies,
-        });
+    const int64_t depth = p->source.axes[DEPTH].taps;
+    memset(scratch + job->energies, 0, (size_t)(job->squares * p->loops->item));
+    for (int64_t tap = 0; tap < depth; tap++) {
+        const int64_t read = p->is_transposed ? depth - 1 - tap : tap;
+        const staged_squares s =
+            dg_find_squares(p, &job->source, scratch, job->staged, box, read, p->loops->vector, 1);
+        for (int64_t input = 0; input < p->inputs; input += p->loops->lanes)
+            dg_transform_planes(p, WINOGRAD_SOURCE, &s,
+                                source_planes(p, job->group, input, p->inputs - input),
+                                job->sources_point, (dg_squares){
+                .to = scratch + job->sources + job->terms[input * depth + tap],
+                .to_squares = job->rows,
+                .square_energies = scratch + job->energies,
+            });
     }
 }
 
@@ -138,12 +130,17 @@ static int repair_result(const dg_squares *squares, int64_t square, int row, int
                          char *to) {
     const result_squares *at = squares->context;
     const conv_problem *p = &at->job->p;
+    const int64_t within[AXES] = {0, 0, row, column};
     int64_t window[AXES];
     for (int axis = WIDTH; axis >= BATCH; square /= at->box->extent[axis--])
         window[axis] = at->box->first[axis] + square % at->box->extent[axis];
-    const int64_t item = p->loops->item, filter = 9 * item, group = at->job->group;
+    for (int axis = WIDTH; axis >= HEIGHT; square /= p->source.axes[axis--].dilation) {
+        const int64_t dilation = p->source.axes[axis].dilation;
+        window[axis] = (window[axis] * SQUARE_SIDE + within[axis]) * dilation + square % dilation;
+    }
+    const int64_t item = p->loops->item, filter = p->source.taps * item, group = at->job->group;
     const int64_t output_step = p->is_transposed ? filter : p->inputs * filter;
-    const int64_t tap_step = p->is_transposed ? -item : item;
+    int64_t tap_step = p->is_transposed ? -item : item;
     /* The channels take the place of the batch. */
     dg_terms terms = {
         .source = source_planes(p, group, 0, p->inputs).data + window[BATCH] * p->source.axes[BATCH].step,
@@ -153,26 +150,35 @@ static int repair_result(const dg_squares *squares, int64_t square, int row, int
         .source_steps[BATCH] = p->source.plane,
         .factor_steps[BATCH] = p->is_transposed ? p->outputs * filter : filter,
     };
-    align_terms(&terms, p, DEPTH, 0, 1, window[DEPTH], 0);
-    align_terms(&terms, p, HEIGHT, 0, 3, window[HEIGHT] * SQUARE_SIDE + row, 3 * tap_step);
-    align_terms(&terms, p, WIDTH, 0, 3, window[WIDTH] * SQUARE_SIDE + column, tap_step);
+    for (int axis = WIDTH; axis > BATCH; tap_step *= 3, axis--) {
+        const dg_axis *a = &p->source.axes[axis];
+        align_terms(&terms, p, axis, 0, a->taps, a->dilation, window[axis] * a->stride, tap_step);
+    }
     double sums[MOST_LANES] = {0};
     const int64_t work = dg_add_terms(p, terms, lanes, output_step, sums);
     dg_store_sums(p, to, lanes, sums, squares->bias);
     return repairs_pay(p, at->job->repairs, work);
 }
 
+/* How many of a square's rows or columns lie in the image. */
+static int64_t used_along(const conv_problem *p, int axis, int64_t window, int64_t residue) {
+    const int64_t all = divide_up(p->result.axes[axis].size - residue, p->source.axes[axis].dilation);
+    return least(most(all - window * SQUARE_SIDE, 0), SQUARE_SIDE);
+}
+
 static void mark_unused(const conv_problem *p, const dg_box *box, uint16_t *unused) {
     const int64_t height = box->extent[HEIGHT], width = box->extent[WIDTH];
-    for (int64_t h = 0; h < height; h++) {
-        const int64_t rows = p->result.axes[HEIGHT].size - (box->first[HEIGHT] + h) * SQUARE_SIDE;
-        for (int64_t w = 0; w < width; w++) {
-            const int64_t columns = p->result.axes[WIDTH].size - (box->first[WIDTH] + w) * SQUARE_SIDE;
-            const unsigned row = (1u << least(columns, SQUARE_SIDE)) - 1;
-            unused[h * width + w] = (uint16_t)~(row * (0x1111u >> SQUARE_SIDE * most(SQUARE_SIDE - rows, 0)));
+    const int64_t wide = p->source.axes[WIDTH].dilation;
+    for (int64_t residue = 0; residue < residues_of(p); residue++, unused += box->count) {
+        for (int64_t h = 0; h < height; h++) {
+            const int64_t rows = used_along(p, HEIGHT, box->first[HEIGHT] + h, residue / wide);
+            for (int64_t w = 0; w < width; w++) {
+                const unsigned row = (1u << used_along(p, WIDTH, box->first[WIDTH] + w, residue % wide)) - 1;
+                unused[h * width + w] = (uint16_t)~(row * (0x1111u >> SQUARE_SIDE * (SQUARE_SIDE - rows)));
+            }
         }
+        for (int64_t i = height * width; i < box->count; i++) unused[i] = unused[i - height * width];
     }
-    for (int64_t i = height * width; i < box->count; i++) unused[i] = unused[i - height * width];
 }
 
 static int convolve_box(const winograd *job, char *scratch, const dg_box *box, const dg_box *next,
@@ -180,12 +186,10 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
     const conv_problem *p = &job->p;
     const dg_window_loops *loops = p->loops;
     const int64_t lanes = loops->lanes, vector = loops->vector;
-    char *staged = scratch + job->staged, *sums = scratch + job->sums;
-    int64_t *squares = (int64_t *)(scratch + job->result_squares);
-    dg_pieces pieces =
-        dg_find_pieces(&job->result, &job->result_layout, box, (dg_piece *)(scratch + job->result_pieces));
-    dg_list_windows(&job->result, &job->result_layout, box, 0, p->panel_row, squares);
-    const int64_t steps = SQUARE_POINTS * tiles_of(p, box->count);
+    char *sums = scratch + job->sums;
+    const staged_squares s = dg_find_squares(p, &job->result, scratch, job->staged, box, 0, p->panel_row, 0);
+    const dg_windows newest = at_depth_tap(&job->source, p->source.axes[DEPTH].taps - 1);
+    const int64_t steps = SQUARE_POINTS * tiles_of(p, s.count);
     dg_lookahead ahead[2] = {0};
     uint16_t unused[MOST_BOX_SQUARES];
     mark_unused(p, box, unused);
@@ -194,49 +198,51 @@ static int convolve_box(const winograd *job, char *scratch, const dg_box *box, c
         const dg_planes result =
             result_planes(p, job->group, output, least(p->panel_lanes, p->outputs - output));
         const int vectors = (int)divide_up(result.count, lanes);
-        ahead[0] = dg_look_ahead(&job->result, box, result, steps);
+        ahead[0] = dg_look_ahead(&job->result.windows, box, result, steps);
         if (panel + 1 == end_panel)
-            ahead[1] = dg_look_ahead(&job->source, next, source_planes(p, job->group, 0, p->inputs), steps);
+            ahead[1] = dg_look_ahead(&newest, next, source_planes(p, job->group, 0, p->inputs), steps);
         const char *weights = job->weights + panel * SQUARE_POINTS * job->weights_point;
-        for (int64_t point = 0; point < SQUARE_POINTS; point++, weights += job->weights_point)
-            multiply_in_chains(loops, (dg_product){
-                .a = scratch + job->sources + point * job->sources_point,
-                .b = weights,
-                .c = sums + point * job->sums_point,
-                .rows = job->rows,
-                .terms = job->terms,
-                .c_rows = job->c_rows,
-                .row_count = box->count,
-                .term_count = p->inputs,
-                .b_row = p->panel_row,
-                .vectors = vectors,
-                .ahead = ahead,
-                .next_b = p->packings || job->slabs ? weights + job->weights_point : NULL,
-            });
+        dg_product product = {
+            .rows = job->rows,
+            .terms = job->terms,
+            .c_rows = job->c_rows,
+            .row_count = s.count,
+            .term_count = filters_of(p),
+            .b_row = p->panel_row,
+            .vectors = vectors,
+            .ahead = ahead,
+        };
+        for (int64_t point = 0; point < SQUARE_POINTS; point++, weights += job->weights_point) {
+            product.a = scratch + job->sources + point * job->sources_point;
+            product.b = weights;
+            product.c = sums + point * job->sums_point;
+            product.next_b = weights + job->weights_point;
+            multiply_in_chains(loops, &product);
+        }
         _Alignas(64) char bias[MOST_PANEL_ROW];
         fill_with_bias(p, bias, 1, vectors, job->group, output, result.count);
         for (int j = 0; j < vectors; j++) {
             if (!loops->transform[WINOGRAD_RESULT](&(dg_squares){
                 .from = sums + j * vector,
-                .to = staged + j * vector,
+                .to = s.staged + j * vector,
                 .from_squares = job->c_rows,
-                .to_squares = squares,
-                .count = box->count,
+                .to_squares = s.offsets,
+                .count = s.count,
                 .from_row = SQUARE_TAPS * job->sums_point,
                 .from_column = job->sums_point,
-                .to_row = job->result_layout.step[HEIGHT] * p->panel_row,
-                .to_column = p->panel_row,
+                .to_row = s.row,
+                .to_column = s.column,
                 .bias = bias + j * vector,
                 .repair = repair_result,
                 .context = &(result_squares){job, box, output + j * lanes},
                 .unused = unused,
                 .square_energies = scratch + job->energies,
                 .lane_energies = weight_energies(job, panel) + j * vector,
-                .terms = p->inputs,
+                .terms = filters_of(p),
             }))
                 return 0;
         }
-        dg_conv_finish(p, staged, p->panel_row, job->result_layout.positions, result, &pieces);
+        dg_conv_finish(p, s.staged, p->panel_row, job->result.layout.positions, result, &s.pieces);
     }
     return 1;
 }
@@ -248,8 +254,8 @@ static void convolve_boxes(void *context, int64_t begin, int64_t end) {
     for (int64_t count; begin < end && job->outcome == CONV_DONE; begin += count) {
         const int64_t index = begin / job->blocks, block = begin % job->blocks;
         count = least(end - begin, job->blocks - block);
-        dg_box box = dg_box_at(&job->source, &job->boxes, index);
-        dg_box next = dg_box_at(&job->source, &job->boxes, least(index + 1, job->boxes.count - 1));
+        dg_box box = dg_box_at(&job->source.windows, &job->boxes, index);
+        dg_box next = dg_box_at(&job->source.windows, &job->boxes, least(index + 1, job->boxes.count - 1));
         transform_sources(job, scratch, &box);
         if (!convolve_box(job, scratch, &box, &next, job->panels * block / job->blocks,
                           job->panels * (block + count) / job->blocks))
@@ -269,31 +275,40 @@ static void convolve_slabs(void *context, int64_t begin, int64_t end) {
         job.panels = panels * (slab + 1) / job.slabs - job.first_panel;
         transform_weights(&job, 0, job.panels);
         for (int64_t index = 0; index < job.boxes.count; index++) {
-            const dg_box box = dg_box_at(&job.source, &job.boxes, index);
+            const dg_box box = dg_box_at(&job.source.windows, &job.boxes, index);
             if (job.boxes.count > 1 || slab == begin) transform_sources(&job, scratch, &box);
             if (!convolve_box(&job, scratch, &box, &box, 0, job.panels)) shared->outcome = CONV_INACCURATE;
         }
     }
 }
 
+static int64_t strip_bytes(const conv_problem *p) {
+    return p->source.axes[DEPTH].taps * divide_up(p->inputs, p->loops->lanes) * GEMM_TILE_ROWS *
+        p->loops->vector;
+}
+
 /* Neither boxes nor slabs affect rounding. */
 static void plan(winograd *job) {
     const conv_problem *p = &job->p;
-    const int64_t vector = p->loops->vector;
-    job->source = dg_square_windows(&p->source, SQUARE_SIDE, SQUARE_TAPS);
-    job->result = dg_square_windows(&p->result, SQUARE_SIDE, SQUARE_SIDE);
-    const int64_t threads = dg_num_threads(), share = divide_up(job->source.count, threads);
+    job->source = grid_of(p, p->source, SQUARE_TAPS);
+    job->result = grid_of(p, p->result, SQUARE_SIDE);
+    const int64_t residues = residues_of(p), all = job->source.windows.count * residues;
+    const int64_t threads = dg_num_threads(), share = divide_up(all, threads);
     /* Each box reads all the weights. Where they outweigh the source, threads take panels instead. */
-    const int by_panels = p->outputs > job->source.count;
-    const int64_t even_box = most(even_part(share, BOX_SQUARES), FEWEST_BOX_SQUARES);
-    job->boxes = dg_cut_into_boxes(&job->source, by_panels ? MOST_BOX_SQUARES : even_box);
+    const int by_panels = p->outputs >= all;
+    const int64_t most_bytes =
+        MOST_BOX_SQUARES * SQUARE_POINTS * (filters_of(p) * p->loops->item + p->panel_row);
+    const int64_t room = most_bytes < dg_cache_bytes(2) * 2 / 3 ? MOST_BOX_SQUARES : BOX_SQUARES;
+    const int64_t even_box = most(even_part(share, room), FEWEST_BOX_SQUARES);
+    const int64_t windows = (by_panels ? MOST_BOX_SQUARES : even_box) / residues;
+    job->boxes = dg_cut_into_boxes(&job->source.windows, most(windows, 1));
     const int64_t panels = divide_up(p->outputs, p->panel_lanes);
     job->blocks = by_panels && job->boxes.count % threads ? least(threads, panels) : 1;
-    job->source_layout = dg_layout_for(&job->source, &job->boxes.largest);
-    job->result_layout = dg_layout_for(&job->result, &job->boxes.largest);
-    const int64_t squares = job->boxes.largest.count, strips = divide_up(squares, GEMM_TILE_ROWS);
-    job->weights_point = odd_lines((p->inputs + 1) * p->panel_row);
-    job->sources_point = odd_lines(strips * GEMM_TILE_ROWS * divide_up(p->inputs, p->loops->lanes) * vector);
+    lay_out_grid(p, &job->source, &job->boxes.largest, &job->task_bytes);
+    lay_out_grid(p, &job->result, &job->boxes.largest, &job->task_bytes);
+    const int64_t squares = job->squares = job->boxes.largest.count * residues;
+    job->weights_point = odd_lines((filters_of(p) + 1) * p->panel_row);
+    job->sources_point = odd_lines(divide_up(squares, GEMM_TILE_ROWS) * strip_bytes(p));
     job->sums_point = odd_lines(squares * p->panel_row);
 
     if (by_panels && !p->packings) {
@@ -303,35 +318,33 @@ static void plan(winograd *job) {
         job->slabs = least(divide_up(panels, widest * threads) * threads, panels);
         job->own_weights = reserve(&job->task_bytes, divide_up(panels, job->slabs), panel_bytes);
     }
-    job->staged = reserve(&job->task_bytes, job->source_layout.positions + p->loops->lanes, p->panel_row);
+    job->staged = reserve(&job->task_bytes, job->source.layout.positions + p->loops->lanes, p->panel_row);
     job->sources = reserve(&job->task_bytes, SQUARE_POINTS, job->sources_point);
     job->energies = reserve(&job->task_bytes, squares, p->loops->item);
     job->sums = reserve(&job->task_bytes, SQUARE_POINTS, job->sums_point);
-    job->source_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
-    job->result_squares = reserve(&job->task_bytes, squares, sizeof(int64_t));
-    job->source_pieces = reserve(&job->task_bytes, job->source_layout.most_pieces, sizeof(dg_piece));
-    job->result_pieces = reserve(&job->task_bytes, job->result_layout.most_pieces, sizeof(dg_piece));
 }
 
-/* Transformed sources lie in the order in which register tiles read them: by strip, vector and square. */
+/* Transformed sources lie in the order in which tiles read them: by strip, vector, tap and square. */
 static void list_offsets(winograd *job, int64_t *tables) {
     const conv_problem *p = &job->p;
-    const int64_t squares = job->boxes.largest.count, lanes = p->loops->lanes, vector = p->loops->vector;
-    const int64_t strip = GEMM_TILE_ROWS * vector * divide_up(p->inputs, lanes);
+    const int64_t squares = job->squares, lanes = p->loops->lanes, vector = p->loops->vector;
+    const int64_t strip = strip_bytes(p), depth = p->source.axes[DEPTH].taps;
     job->rows = tables;
     job->c_rows = job->rows + squares;
     job->terms = job->c_rows + squares;
-    job->weight_rows = job->terms + p->inputs;
+    job->weight_rows = job->terms + filters_of(p);
     for (int64_t i = 0; i < squares; i++)
         job->rows[i] = i / GEMM_TILE_ROWS * strip + i % GEMM_TILE_ROWS * vector;
     for (int64_t k = 0; k < p->inputs; k++)
-        job->terms[k] = k / lanes * GEMM_TILE_ROWS * vector + k % lanes * p->loops->item;
+        for (int64_t tap = 0; tap < depth; tap++)
+            job->terms[k * depth + tap] =
+                (k / lanes * depth + tap) * GEMM_TILE_ROWS * vector + k % lanes * p->loops->item;
     count_up(job->c_rows, squares, p->panel_row);
-    count_up(job->weight_rows, p->inputs, p->panel_row);
+    count_up(job->weight_rows, filters_of(p), p->panel_row);
 }
 
 static double slab_vectors(const winograd *job) {
-    return (double)(job->panels * job->p.inputs * job->p.panel_lanes / job->p.loops->lanes);
+    return (double)(job->panels * filters_of(&job->p) * job->p.panel_lanes / job->p.loops->lanes);
 }
 
 static void transform_slab(winograd *job) {
@@ -360,7 +373,7 @@ conv_outcome dg_winograd(const conv_problem *p) {
                   panel_bytes = SQUARE_POINTS * job.weights_point;
     const int64_t slab = p->packings ? panels : even_part(panels, SLAB_BYTES / panel_bytes);
     size_t bytes = 0, weights = reserve(&bytes, p->packings || job.slabs ? 0 : slab, panel_bytes);
-    size_t tables = reserve(&bytes, 2 * (job.boxes.largest.count + p->inputs), sizeof(int64_t));
+    size_t tables = reserve(&bytes, 2 * (job.squares + filters_of(p)), sizeof(int64_t));
     char *scratch = dg_scratch(DG_SCRATCH_KERNEL, bytes);
     if (!scratch) return CONV_NO_MEMORY;
     list_offsets(&job, (int64_t *)(scratch + tables));
@@ -376,8 +389,9 @@ conv_outcome dg_winograd(const conv_problem *p) {
              job.first_panel += slab) {
             job.panels = least(slab, panels - job.first_panel);
             if (!packed) transform_slab(&job);
-            run_items(job.boxes.count * job.blocks,
-                      slab_vectors(&job) * SQUARE_POINTS * (double)job.source.count, convolve_boxes, &job);
+            const double squares = (double)(job.boxes.count * job.squares);
+            run_items(job.boxes.count * job.blocks, slab_vectors(&job) * SQUARE_POINTS * squares,
+                      convolve_boxes, &job);
         }
     }
     return job.outcome;

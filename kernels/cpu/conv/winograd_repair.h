@@ -15,17 +15,17 @@ typedef struct {
     int64_t counts[AXES], source_steps[AXES], factor_steps[AXES];
 } dg_terms;
 
-/* Along `axis`, the factors from `first` to `end` meet the source `shift` further on. Padding is left out. */
+/* Along `axis`, factor i from `first` to `end` meets the source at i * apart + shift. Padding is left out. */
 static inline void align_terms(dg_terms *terms, const conv_problem *p, int axis, int64_t first, int64_t end,
-                               int64_t shift, int64_t factor_step) {
+                               int64_t apart, int64_t shift, int64_t factor_step) {
     const dg_axis *a = &p->source.axes[axis];
     shift -= a->before;
-    first = most(first, -shift);
-    terms->counts[axis] = most(least(end, a->size - shift) - first, 0);
-    terms->source_steps[axis] = a->step;
+    first = most(first, divide_up(-shift, apart));
+    terms->counts[axis] = most(least(end, divide_up(a->size - shift, apart)) - first, 0);
+    terms->source_steps[axis] = terms->counts[axis] > 1 ? apart * a->step : 0;
     terms->factor_steps[axis] = factor_step;
     if (!terms->counts[axis]) return;
-    terms->source += (first + shift) * a->step;
+    terms->source += (first * apart + shift) * a->step;
     terms->factors += first * factor_step;
 }
 

@@ -22,7 +22,8 @@ typedef struct {
 typedef enum {
     GEMM_TILED,  /* vectors run along the rows of c */
     GEMM_DOTS,   /* vectors run along k: for a few rows of a, when the columns of b are contiguous */
-    GEMM_INTEGER
+    GEMM_INTEGER,
+    GEMM_STREAMED /* for half types: a few rows of a, with b widened in the registers */
 } dg_gemm_method;
 
 typedef struct {
@@ -38,6 +39,9 @@ typedef struct {
     int swapped;          /* the fields above now describe the transposed product: b' @ a' */
     int pack_a, pack_b;   /* whether blocks are first copied into the order in which tiles read them */
     int64_t depth, width; /* of a block of b */
+    /* 0, or a number of the caller's for runs that follow each other while b does not change. A thread then
+     * keeps the block of b that it packed last. */
+    uint64_t identity;
 } dg_gemm;
 
 #define GEMM_NAME(name) GEMM_NAME_FOR(name, DG_ISA)

@@ -29,7 +29,8 @@ DG_INLINE TYPED(block) TYPED(prepare_b)(const dg_gemm *g, T *packed, int64_t p, 
     int64_t columns = least(g->width, g->n - j), whole = columns - columns % TILE_WIDTH;
     if (g->pack_b) {
         int64_t panel = (depth + 1) * TILE_WIDTH; /* the spare row spreads panels over the cache's sets */
-        TYPED(pack_b)(packed, panel, b, g->b.row, g->b.column, depth, columns);
+        if (!is_still_packed(g, packed, b, depth, columns))
+            TYPED(pack_b)(packed, panel, b, g->b.row, g->b.column, depth, columns);
         const T *edge = packed + whole / TILE_WIDTH * panel;
         return (TYPED(block)){packed, edge, TILE_WIDTH, panel, TILE_WIDTH, columns, whole};
     }
@@ -65,7 +66,7 @@ DG_INLINE void TYPED(run_strips)(TYPED(strip) *s, const TYPED(block) *b, int64_t
         height = strip_height(rows);
         if (a_is_packed) s->a_column = height;
         TYPED(cross_block)(s, b, height);
-        s->a += height * (a_is_packed ? s->depth : s->a_row);
+        s->a += height * (a_is_packed ? s->depth + STRIP_GAP : s->a_row);
         s->c += height * s->c_row;
         if (s->addend) s->addend += height * s->addend_row;
     }
@@ -74,7 +75,8 @@ DG_INLINE void TYPED(run_strips)(TYPED(strip) *s, const TYPED(block) *b, int64_t
 /* Rows [top, bottom) of c. A part of a is packed just before its first use, and kept for the next. */
 DG_INLINE void TYPED(run_band)(const dg_gemm *g, int64_t top, int64_t bottom, T *packed_a, T *packed_b) {
     TYPED(strip) s;
-    s.a_ahead = !packed_a && g->a.column == 1 ? 2 * LINE_LANES : 0;
+    const int64_t lines = part_count(g->depth, LINE_LANES * part_count(least(g->n, g->width), TILE_WIDTH));
+    s.a_ahead = !packed_a && g->a.column == 1 ? most(least(lines, 8), 2) * LINE_LANES : 0;
     s.b_ahead = g->pack_b ? 16 * TILE_WIDTH : 2 * TILE_WIDTH;
     for (int64_t p = 0; p < g->k; p += g->depth) {
         s.depth = least(g->depth, g->k - p);
@@ -86,7 +88,7 @@ DG_INLINE void TYPED(run_band)(const dg_gemm *g, int64_t top, int64_t bottom, T 
                 s.a_row = g->a.row;
                 s.a_column = g->a.column;
                 if (packed_a) {
-                    T *part = packed_a + (g->n > g->width ? (i - top) * s.depth : 0);
+                    T *part = packed_a + (g->n > g->width ? (i - top) * (s.depth + STRIP_GAP) : 0);
                     if (j == 0) TYPED(pack_a)(part, s.a, s.a_row, s.a_column, s.depth, rows);
                     s.a = part;
                     s.a_row = 1;
@@ -100,7 +102,7 @@ DG_INLINE void TYPED(run_band)(const dg_gemm *g, int64_t top, int64_t bottom, T 
 
 static __attribute__((noinline)) int TYPED(run_blocks)(const dg_gemm *g) {
     int64_t band = even_block(g->m, BAND_ROWS, PACKED_ROWS);
-    int64_t a_elements = g->pack_a ? (g->n > g->width ? band : PACKED_ROWS) * g->depth : 0;
+    int64_t a_elements = g->pack_a ? (g->n > g->width ? band : PACKED_ROWS) * (g->depth + STRIP_GAP) : 0;
     int64_t b_elements = (g->depth + 1) * ((g->pack_b ? g->width : 0) + TILE_WIDTH);
     T *packed = dg_scratch(DG_SCRATCH_GEMM_TASK, (size_t)(a_elements + b_elements) * sizeof(T));
     if (!packed) return 0;
@@ -113,7 +115,7 @@ static __attribute__((noinline)) int TYPED(run_blocks)(const dg_gemm *g) {
 static __attribute__((noinline)) int TYPED(run_tiled)(const dg_gemm *g) {
     _Alignas(64) T packed[STACK_BYTES / sizeof(T)];
     int64_t packed_columns = g->pack_b ? g->width : g->n % LANES(T) ? TILE_WIDTH : 0;
-    if (g->k > g->depth || g->n > g->width || g->pack_a ||
+    if (g->k > g->depth || g->n > g->width || g->pack_a || g->identity ||
         (g->k + 1) * packed_columns > (int64_t)(STACK_BYTES / sizeof(T)))
         return TYPED(run_blocks)(g);
     TYPED(strip) s;

@@ -7,23 +7,32 @@
 
 #define PIECE_LANES(T) ((int)(16 / sizeof(T)))
 
-/* A vector whose pieces lie `stride` elements apart. */
-#define v_load_pieces(p, stride) \
-    ((VEC(__typeof__(*(p))))v_load_pieces_at((const char *)(p), (stride) * (int64_t)sizeof *(p)))
-
 /* v[0 .. PIECE_LANES) holds a square in each piece. Transposes those squares in place. */
 #define v_transpose_pieces(v) BY_FLOAT(v_transpose_pieces, *(v))(v)
 
-/* LANES runs of one piece each, `from_step` elements apart, become vectors `to_step` apart. */
-#define v_copy_transposed(to, to_step, from, from_step)                                  \
-    do {                                                                                 \
-        enum { SIDE = PIECE_LANES(*(to)) };                                              \
-        VEC(__typeof__(*(to))) square[SIDE];                                             \
-        _Pragma("GCC unroll 4") for (int run = 0; run < SIDE; run++)                     \
-            square[run] = v_load_pieces((from) + run * (from_step), SIDE * (from_step)); \
-        v_transpose_pieces(square);                                                      \
-        _Pragma("GCC unroll 4") for (int run = 0; run < SIDE; run++)                     \
-            v_store((to) + run * (to_step), square[run]);                                \
+/* Turns `pieces` pieces of each of LANES runs, `apart` bytes from each other, into vectors: v[i] gets element
+ * i of every run. Runs a page apart share one set of the cache, which has fewer ways than AVX-512 has lanes.
+ * So there it is best to take LINE_PIECES, a whole cache line of each. */
+#define LINE_PIECES (VEC_BYTES == 64 ? 4 : 1)
+#define v_load_across(v, from, apart, pieces)                                                             \
+    do {                                                                                                  \
+        enum { SIDE = PIECE_LANES((v)[0][0]) };                                                           \
+        _Pragma("GCC unroll 4") for (int run = 0; run < SIDE; run++)                                      \
+            _Pragma("GCC unroll 4") for (int piece = 0; piece < (pieces); piece++) {                      \
+                const char *first = (const char *)(from) + run * (apart) + 16 * piece;                    \
+                (v)[piece * SIDE + run] = (__typeof__(*(v)))v_load_pieces_at(first, SIDE * (apart));      \
+            }                                                                                             \
+        _Pragma("GCC unroll 4") for (int piece = 0; piece < (pieces); piece++)                            \
+            v_transpose_pieces((v) + piece * SIDE);                                                       \
+    } while (0)
+
+/* The same, from runs `from_step` elements apart to vectors `to_step` apart. */
+#define v_copy_transposed(to, to_step, from, from_step, pieces)                                \
+    do {                                                                                       \
+        VEC(__typeof__(*(to))) across[LANES(*(to))];                                           \
+        v_load_across(across, from, (from_step) * (int64_t)sizeof *(to), pieces);              \
+        _Pragma("GCC unroll 16") for (int at = 0; at < (pieces) * PIECE_LANES(*(to)); at++)    \
+            v_store((to) + at * (to_step), across[at]);                                        \
     } while (0)
 
 /* GCC slows a register tile down in two ways. On x86 it loads a vector again for each use of it. On Arm it
@@ -36,6 +45,7 @@
 #define KEEP_ORDER() __asm__ volatile("")
 #endif
 
+/* A vector whose pieces lie `bytes` apart. */
 DG_INLINE vf32 v_load_pieces_at(const char *p, int64_t bytes) {
 #if VEC_BYTES == 64
     __m512 v = _mm512_castps128_ps512(_mm_loadu_ps((const float *)p));

@@ -25,6 +25,7 @@ enum {
     STREAMED_WIDTH = 4096,
     ROWS_PER_PASS = 4,       /* that packing b reads side by side */
     PACKED_ROWS = 96,        /* of a, packed at a time */
+    STRIP_GAP = 8,           /* spare columns, which spread their strips over the cache's sets */
     BAND_ROWS = 1536,        /* of a, kept packed at a time */
     STACK_BYTES = 24 << 10,  /* of packed b that need no scratch memory */
     DOT_ROWS = 3,            /* the register tile of dot products */
@@ -43,6 +44,17 @@ static inline int64_t strip_height(int64_t rows_left) {
 DG_INLINE int64_t even_block(int64_t size, int64_t limit, int64_t step) {
     if (size > limit) size = part_count(size, part_count(size, limit));
     return (size + step - 1) / step * step;
+}
+
+/* Whether this thread has just packed that block to the same place. If not, it is about to. */
+static int is_still_packed(const dg_gemm *g, const void *to, const void *from, int64_t depth,
+                           int64_t columns) {
+    static _Thread_local uint64_t last[5];
+    if (!g->identity) return 0;
+    const uint64_t now[5] = {g->identity, (uintptr_t)to, (uintptr_t)from, (uint64_t)depth, (uint64_t)columns};
+    const int is_same = memcmp(last, now, sizeof now) == 0;
+    memcpy(last, now, sizeof now);
+    return is_same;
 }
 
 #define MULTIPLY_ADD(a, row, sum) v_fma(v_splat(T, *(a)), row, sum)
@@ -208,6 +220,7 @@ void dg_gemm_plan(dg_gemm *g) {
     if (g->n == 1) g->b.column = g->c.column = g->addend.column = 1;
     if (g->k == 1) g->a.column = g->b.row = 1;
     g->swapped = 0;
+    g->identity = 0;
     if (g->dtype == DG_FLOAT32) {
         choose_method(g, LANES(float));
         choose_blocks(g, sizeof(float));

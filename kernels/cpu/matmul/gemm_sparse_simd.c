@@ -16,6 +16,7 @@ enum {
     DEPTH = 64,        /* of a panel: a mask has a bit for each of its rows */
     BAND = 256,        /* the most rows that share a copy of a panel, */
     FEWEST_ROWS = 48,  /* and the fewest that repay it */
+    ROW_LINES = (DEPTH * WIDTH / 16 + BAND - 1) / BAND, /* cache lines of a panel, for each row of a band */
     SAMPLES = 256,
 };
 
@@ -30,9 +31,12 @@ static void copy_block(float *to, int64_t pitch, dg_matrix x, int64_t rows, int6
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < whole; j += W) v_store(to + i * pitch + j, v_load(from + i * x.row + j));
     } else {
-        for (int64_t j = 0; j < whole; j += W)
-            for (int64_t i = 0; i < done; i += 4)
-                v_copy_transposed(to + i * pitch + j, pitch, from + i + j * x.column, x.column);
+        for (int64_t j = 0, i; j < whole; j += W) {
+            for (i = 0; LINE_PIECES > 1 && i + 4 * LINE_PIECES <= done; i += 4 * LINE_PIECES)
+                v_copy_transposed(to + i * pitch + j, pitch, from + i + j * x.column, x.column, LINE_PIECES);
+            for (; i < done; i += 4)
+                v_copy_transposed(to + i * pitch + j, pitch, from + i + j * x.column, x.column, 1);
+        }
     }
     for (int64_t i = whole < pitch ? 0 : done; i < rows; i++) {
         for (int64_t j = whole; j < pitch; j += W) v_store(to + i * pitch + j, v_splat(float, 0));
@@ -63,8 +67,10 @@ DG_INLINE void multiply_tile(float *sums, const float *start, const float *a, ui
     EACH_VECTOR tile[j] = v_load(start + j * W);
     for (; mask; mask &= mask - 1) {
         const int64_t p = __builtin_ctzll(mask);
+        const float *row = panel + p * WIDTH;
+        __asm__("" : "+r"(row)); /* or each load is indexed */
         const vf32 factor = v_splat(float, a[p]);
-        EACH_VECTOR tile[j] = v_fma(factor, v_load(panel + p * WIDTH + j * W), tile[j]);
+        EACH_VECTOR tile[j] = v_fma(factor, v_load(row + j * W), tile[j]);
     }
     EACH_VECTOR v_store(sums + j * W, tile[j]);
 }
@@ -128,9 +134,10 @@ static void cross_columns(const rooms *r, target t, dg_matrix a, dg_matrix b, in
         const uint64_t forced = is_finite(panel, depth) ? 0 : UINT64_MAX >> (DEPTH - depth);
         const char *next = gemm_from(b, is_last ? 0 : p + DEPTH, is_last ? WIDTH : 0, sizeof(float)).data;
         for (int64_t i = 0; i < rows; i++) {
-            /* Each row fetches a cache line of the next panel. */
-            const int64_t run = i >> line_shift, line = i - (run << line_shift);
-            __builtin_prefetch(next + run * run_bytes + line * 64, 0, 2);
+            /* Each row fetches its share of the next panel. */
+            const int64_t run = i * ROW_LINES >> line_shift, line = i * ROW_LINES - (run << line_shift);
+            for (int at = 0; at < ROW_LINES; at++)
+                __builtin_prefetch(next + run * run_bytes + (line + at) * 64, 0, 2);
             float *row = sums + i * WIDTH;
             multiply_tile(row, p ? row : zeros, block + i * DEPTH, masks[i] | forced, panel);
             if (!is_last || t.c.column != 1) continue;

@@ -78,7 +78,9 @@ DG_INLINE void TYPED(multiply_tiles)(const TYPED(strip) *s, int64_t first, int64
     int64_t fetched = 0;
     do {
         if (s->depth >= PREFETCH_DEPTH) {
-            ROLLED for (int i = 0; i < rows; i++)
+            /* Stores alone do not hold a wide tile up, but so many prefetches do. */
+            const int fetched_rows = VEC_BYTES < 64 || s->addend == s->c ? rows : 0;
+            ROLLED for (int i = 0; i < fetched_rows; i++)
                 for (int j = 0; j < width; j += LINE_LANES)
                     __builtin_prefetch(s->c + i * s->c_row + first + j);
             if (rows == GEMM_TILE_ROWS) fetched = TYPED(prefetch_a)(s, fetched);

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "matmul/gemm_half.h"
+#include "matmul/gemm_isa.h"
 #include "matmul/gemm_sparse.h"
 #include "runtime/grains.h"
 #include "runtime/pool.h"
@@ -10,9 +11,11 @@ enum {
     THREAD_WORK = 1 << 15,      /* vector multiply-adds that repay a thread */
     FAR_WORK = 1 << 18,         /* and that repay one which shares no cache */
     MATRIX_WORK = 100,          /* what starting on a matrix costs, in the same unit */
-    PIECE = 64,                 /* rows or columns that a thread takes at least, */
-    PACKING_PIECE = 256,        /* and if it must pack the other operand again for them */
+    PIECE = 48,                 /* rows that a thread takes at least, */
+    PACKING_PIECE = 512,        /* rows or columns if it must pack the other operand again for them, */
+    RUN_PIECE = 256,            /* and columns otherwise, since b streams best in long runs */
     SEGMENT_DEPTH = 4096,       /* a sum at least twice this long is computed in segments */
+    TINY_SPAN = 96,             /* elements of a matrix that shares its vectors with others of the batch */
     MAX_SEGMENTS = 4096,
     MAX_PARTIAL_SUMS = 1 << 21, /* elements, over all segments */
 };
@@ -30,7 +33,8 @@ typedef struct {
     int rank;
     batch_axis axes[DG_MAX_RANK]; /* innermost first */
     int64_t total_depth;          /* if not 0, the first axis runs over segments of a sum this long */
-    int64_t row_pieces, column_pieces;
+    /* A matrix is cut into a cell for each thread, and each cell into pieces along one of its sides. */
+    int64_t down, across, row_pieces, column_pieces;
     atomic_int out_of_memory, too_small;
 } batch;
 
@@ -78,50 +82,52 @@ static void run_matrices(void *context, int64_t begin, int64_t end) {
     }
 }
 
-/* Pieces are numbered by matrix, then column, then row. Neighbours that form a rectangle run as one, and so
- * share what is packed. */
+/* Pieces are numbered by matrix, then cell. Neighbours in a cell run as one, and so share what is packed. */
 static void run_pieces(void *context, int64_t begin, int64_t end) {
     batch *job = context;
-    const int64_t size = dg_itemsize(job->product.dtype), tile = job->tile, down = job->row_pieces;
-    while (begin < end) {
-        const int64_t row = begin % down, column = begin / down % job->column_pieces;
-        const int64_t rows = least(end - begin, down - row);
-        const int64_t columns = rows < down ? 1 : least((end - begin) / down, job->column_pieces - column);
+    const int64_t size = dg_itemsize(job->product.dtype), pieces = job->row_pieces * job->column_pieces;
+    const int64_t down = job->down * job->row_pieces, across = job->across * job->column_pieces;
+    for (int64_t count; begin < end; begin += count) {
+        const int64_t cell = begin / pieces, piece = begin % pieces;
+        count = least(end - begin, pieces - piece);
+        const int64_t row = cell % job->down * job->row_pieces + piece % job->row_pieces;
+        const int64_t column =
+            cell / job->down % job->across * job->column_pieces + piece % job->column_pieces;
         dg_gemm g = job->product;
-        select_matrices(job, begin / down / job->column_pieces, &g);
-        int64_t i = cut(g.m, GEMM_TILE_ROWS, down, row);
-        int64_t j = cut(g.n, tile, job->column_pieces, column);
-        g.m = cut(g.m, GEMM_TILE_ROWS, down, row + rows) - i;
-        g.n = cut(g.n, tile, job->column_pieces, column + columns) - j;
+        select_matrices(job, cell / job->down / job->across, &g);
+        const int64_t i = cut(g.m, GEMM_TILE_ROWS, down, row), j = cut(g.n, job->tile, across, column);
+        g.m = cut(g.m, GEMM_TILE_ROWS, down, row + least(count, job->row_pieces)) - i;
+        g.n = cut(g.n, job->tile, across, column + least(count, job->column_pieces)) - j;
         g.a = gemm_from(g.a, i, 0, size);
         g.b = gemm_from(g.b, 0, j, size);
         g.c = gemm_from(g.c, i, j, size);
         g.addend = gemm_from(g.addend, i, j, size);
         if (g.m && g.n) run_product(job, &g);
-        begin += rows * columns;
     }
 }
 
 /* Shares each matrix between `threads`, on the grid that leaves each the least to compute and to read. */
 static void choose_pieces(batch *job, int64_t threads) {
-    const dg_gemm *g = &job->product;
-    const int64_t tile = job->tile;
-    int64_t strips = part_count(g->m, GEMM_TILE_ROWS), tiles = part_count(g->n, tile), across = 1;
+    static _Atomic uint64_t products;
+    dg_gemm *g = &job->product;
+    const int64_t tile = job->tile, strips = part_count(g->m, GEMM_TILE_ROWS), tiles = part_count(g->n, tile);
+    int64_t rows = 0, columns = 0;
     double lowest = INFINITY;
-    for (int64_t columns = 1; columns <= threads; columns++) {
-        if (threads % columns) continue;
-        double m = (double)least(g->m, part_count(strips, threads / columns) * GEMM_TILE_ROWS);
-        double n = (double)least(g->n, part_count(tiles, columns) * tile);
-        double cost = m * n + 16 * (m + n);
-        if (cost < lowest) lowest = cost, across = columns;
+    for (int64_t across = 1; across <= threads; across++) {
+        if (threads % across) continue;
+        const int64_t m = least(g->m, part_count(strips, threads / across) * GEMM_TILE_ROWS);
+        const int64_t n = least(g->n, part_count(tiles, across) * tile);
+        const double cost = (double)m * (double)n + 16 * (double)(m + n);
+        if (cost < lowest) lowest = cost, rows = m, columns = n, job->across = across;
     }
-    /* More pieces than threads, where that costs little, let a fast thread help a slow one. */
-    int64_t down = threads / across;
-    int64_t piece_rows = g->pack_b ? PACKING_PIECE : PIECE, piece_columns = g->pack_a ? PACKING_PIECE : PIECE;
-    if (g->pack_a && g->pack_b) piece_rows = piece_columns = 2 * PACKING_PIECE;
-    if (!g->pack_b && g->depth < g->k) piece_columns = PACKING_PIECE; /* b streams best in long runs */
-    job->row_pieces = least(strips, most(g->m / (down * piece_rows), 1) * down);
-    job->column_pieces = least(tiles, most(g->n / (across * piece_columns), 1) * across);
+    job->down = threads / job->across;
+    /* Pieces let a fast thread help a slow one, but each reads or packs one of the operands again. */
+    const int keeps_b = job->run == dg_gemm_run && g->k <= g->depth && columns <= g->width;
+    if (keeps_b && g->pack_b) g->identity = ++products;
+    job->row_pieces = most(rows / (keeps_b ? PIECE : PACKING_PIECE), 1);
+    job->column_pieces = most(columns / (g->pack_a ? PACKING_PIECE : RUN_PIECE), 1);
+    if (job->row_pieces > (keeps_b ? 1 : job->column_pieces)) job->column_pieces = 1;
+    else job->row_pieces = 1;
 }
 
 /* `work` is that of one matrix. */
@@ -135,7 +141,7 @@ static void share_out(batch *job, int64_t count, double work) {
         dg_parallel_for(count, (int64_t)(THREAD_WORK / work) + 1, run_matrices, job);
     } else {
         choose_pieces(job, threads);
-        dg_parallel_for(count * job->row_pieces * job->column_pieces, 1, run_pieces, job);
+        dg_parallel_for(count * threads * job->row_pieces * job->column_pieces, 1, run_pieces, job);
     }
 }
 
@@ -167,6 +173,41 @@ static dg_status run_batch(batch *job) {
         share_out(job, count, work);
     }
     return job->out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
+}
+
+/* How many elements lie from a matrix's first to its last. One that runs backwards counts as too many. */
+static inline int64_t span_of(dg_matrix x, int64_t rows, int64_t columns) {
+    return x.row < 0 || x.column < 0 ? INT64_MAX : (rows - 1) * x.row + (columns - 1) * x.column + 1;
+}
+
+#define T float
+#define TYPED(name) name##_f32
+#include "matmul/gemm_lanes.h"
+
+#define T double
+#define TYPED(name) name##_f64
+#include "matmul/gemm_lanes.h"
+
+static int is_tiny_batch(const batch *job) {
+    const dg_gemm *g = &job->product;
+    if (!job->rank || !(DG_BIT(g->dtype) & DG_WIDE_FLOATS) || (g->m | g->n | g->k) > 15) return 0;
+    const int64_t lanes = VEC_BYTES / dg_itemsize(g->dtype);
+    const int64_t span = most(most(span_of(g->a, g->m, g->k), span_of(g->b, g->k, g->n)),
+                              most(span_of(g->addend, g->m, g->n), g->m * g->n));
+    return job->axes[0].size >= lanes && span <= TINY_SPAN && g->m * g->n * g->k <= 48 * lanes;
+}
+
+static void run_tiny_matrices(void *context, int64_t begin, int64_t end) {
+    const batch *job = context;
+    const batch_axis *inner = job->axes;
+    const int is_single = job->product.dtype == DG_FLOAT32;
+    for (int64_t count; begin < end; begin += count) {
+        dg_gemm g = job->product;
+        select_matrices(job, begin, &g);
+        count = least(least(end - begin, inner->size - begin % inner->size),
+                      is_single ? LANES(float) : LANES(double));
+        (is_single ? run_lanes_f32 : run_lanes_f64)(&g, inner->strides, count);
+    }
 }
 
 static void push_inner_axis(batch *job, batch_axis axis) {
@@ -234,6 +275,14 @@ static int fold_into_rows(dg_gemm *g, const batch_axis *axis) {
     return 1;
 }
 
+/* Makes a batch axis part of the one before, if their matrices are evenly spaced. */
+static int fold_into_axis(batch_axis *inner, const batch_axis *axis) {
+    for (int operand = 0; operand < OPERANDS; operand++)
+        if (axis->strides[operand] != inner->size * inner->strides[operand]) return 0;
+    inner->size *= axis->size;
+    return 1;
+}
+
 static inline int is_integral(double value) {
     return fabs(value) < 0x1p63 && value == (double)(int64_t)value;
 }
@@ -271,7 +320,16 @@ static dg_status matmul(const dg_arg *args) {
         batch_axis axis = {out->shape[out->rank - 1 - from_end],
                            {stride_of(x, from_end), stride_of(y, from_end), stride_of(out, from_end),
                             stride_of(addend, from_end)}};
-        if (axis.size > 1 && (job.rank || !fold_into_rows(g, &axis))) job.axes[job.rank++] = axis;
+        if (axis.size == 1) continue;
+        if (!(job.rank ? fold_into_axis(&job.axes[job.rank - 1], &axis) : fold_into_rows(g, &axis)))
+            job.axes[job.rank++] = axis;
+    }
+    if (is_tiny_batch(&job)) {
+        g->swapped = 0;
+        const int64_t grain =
+            part_count(THREAD_WORK / 2, (g->m + 2) * (g->n + 2) * (g->k + 2)) * LANES(float);
+        dg_parallel_for(out->numel / (g->m * g->n), grain, run_tiny_matrices, &job);
+        return DG_SUCCESS;
     }
     if (DG_BIT(out->dtype) & DG_WIDE_FLOATS && g->k >= 2 * SEGMENT_DEPTH) {
         int64_t limit = least(MAX_PARTIAL_SUMS / out->numel, MAX_SEGMENTS);
