@@ -4,16 +4,16 @@ The index gives the coordinate on `axis`, and the element's own place gives the 
 index broadcast together. Values that meet at one place do so in row-major order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
-from dygrad.kernels.core.dtype import ALL, REALS, int64
+from dygrad.kernels.core.dtype import ALL, REALS, DType, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops._axes import Shape, Spec, along
 from dygrad.kernels.ops.copy import concat
@@ -71,7 +71,7 @@ def _infer_update(op: str, x: Tensor, index: Tensor, values: Tensor, axis: int, 
     return check_values(op, x, index, values, axis, named_shape(op, x, index, axis))
 
 
-def on_vectors(update: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _on_vectors(update: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """A composite from a function of x, the positions and the values, all as vectors."""
 
     def composite(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: bool) -> Tensor:
@@ -82,9 +82,18 @@ def on_vectors(update: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return composite
 
 
-def _update(name: str, update: Callable[..., Tensor], attrs: str = "", **facts: Any) -> Any:
-    options = {"dtypes": ALL, "infer": partial(_infer_update, name), "composite": on_vectors(update)} | facts
-    return general(name, "x, index, values", f"axis: Axis{attrs}", updates=True, **options)
+def _update(
+    name: str,
+    update: Callable[..., Tensor],
+    options: str = "",
+    dtypes: Sequence[DType] = ALL,
+    linear: bool = False,
+) -> General:
+    infer, composite = partial(_infer_update, name), _on_vectors(update)
+    attrs = f"axis: Axis{options}"
+    return general(
+        name, "x, index, values", attrs, dtypes, infer=infer, composite=composite, updates=True, linear=linear
+    )
 
 
 def products_in_runs(positions: Tensor, values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Running sums, products and extremes along one axis."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
@@ -12,7 +13,7 @@ from dygrad.kernels.ops._axes import Spec, along, infer_along
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.math import logaddexp, multiply
+from dygrad.kernels.ops.math import logaddexp
 from dygrad.kernels.ops.view import broadcast, reshape
 
 
@@ -23,6 +24,10 @@ def _doubling(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int)
         x = concat(along(x, axis, 0, reach), combine(along(x, axis, reach), along(x, axis, 0, -reach)), axis)
         reach *= 2
     return x
+
+
+def _log_sums(x: Tensor, axis: int) -> Tensor:
+    return _doubling(logaddexp, x, axis)
 
 
 cumsum = general(
@@ -40,7 +45,7 @@ cumprod = general(
     "axis: Axis",
     (int64, *FLOATS),
     infer=partial(infer_along, "cumprod"),
-    composite=partial(_doubling, multiply),
+    composite=partial(_doubling, operator.mul),
     precision=FLOAT32_AT_O1,
 )
 logcumsumexp = general(
@@ -49,7 +54,7 @@ logcumsumexp = general(
     "axis: Axis",
     FLOATS,
     infer=partial(infer_along, "logcumsumexp"),
-    composite=partial(_doubling, logaddexp),
+    composite=_log_sums,
     precision=FLOAT32_AT_O1,
 )
 

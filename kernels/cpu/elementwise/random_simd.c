@@ -3,6 +3,8 @@
  * Word i of a draw is word i % 4 of the block whose key is the seed and whose counter is
  * (i / 4, stream), each 64 bits with the low word first. kernels/ops/random.py says how words become
  * values. No multiply-add is fused and no libm is called, so the values are the same on every ISA. */
+#define PHILOX_CHAINS (VEC_REGISTERS / 8)
+
 #include "runtime/pool.h"
 #include "simd/philox.h"
 

@@ -4,8 +4,11 @@
 
 #include "simd/simd.h"
 
-/* Independent chains hide the latency of the multiplications. */
-enum { CHAINS = VEC_REGISTERS / 8, STEP_WORDS = CHAINS * 4 * LANES(int64_t) };
+/* Independent chains hide the latency of the multiplications. More of them suit only long draws. */
+#ifndef PHILOX_CHAINS
+#define PHILOX_CHAINS 2
+#endif
+enum { CHAINS = PHILOX_CHAINS, STEP_WORDS = CHAINS * 4 * LANES(int64_t) };
 
 typedef uint32_t __attribute__((may_alias)) word;
 
