@@ -54,7 +54,7 @@ def _index_tensor(item: Any, device: Device) -> Tensor:
     if (tracer := current_tracer()) is not None and isinstance(item, list) and tracer.holds_traced(item):
         item = from_data(item, None, device)
     elif type(item) is list and set(map(type, item)) == {int} and min(item) >= -(2**63) and max(item) < 2**63:
-        return from_data(item, int64, device)
+        return from_data(item, None, device)
     if not isinstance(item, Tensor):
         check_nesting(item, "indexing", "an index")
         try:
@@ -170,14 +170,18 @@ def _is_plain(key: tuple[Any, ...], x: Tensor) -> bool:
     return 0 < len(key) <= x.ndim
 
 
+def _select_plain(x: Tensor, key: tuple[Tensor, ...]) -> _Selection:
+    return _Selection(x, 0, len(key), _positions(key, x._shape[: len(key)]))
+
+
 def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """x[key]. It is a view if every tensor in the key is a 0-d integer, and otherwise a copy."""
     try:
         if _is_plain(key, x):
             if len(key) == 1:
                 return take(x, key[0], 0)
-            sizes, rest = x._shape[: len(key)], x._shape[len(key) :]
-            return take(reshape(x, (math.prod(sizes), *rest)), _positions(key, sizes), 0)
+            selection = _select_plain(x, key)
+            return take(selection.merged(), selection.positions, 0)
         items = _parsed(x, key)
         *leading, last = items
         is_index = isinstance(last, Tensor) and last.dtype is not bool_ and len(items) <= x.ndim
@@ -225,7 +229,10 @@ def _write(x: Tensor, items: list[Any], value: Tensor | complex, accumulate: boo
     if not accumulate and not x.dtype.is_complex and _fills_mask(x, items, value):
         assign(x, where(items[0], fitted(value, (), x), x))
         return
-    selection = _select(x, items)
+    _write_selected(x, _select(x, items), value, accumulate)
+
+
+def _write_selected(x: Tensor, selection: _Selection, value: Tensor | complex, accumulate: bool) -> None:
     view, axis, stop, positions = selection
     values = fitted(value, view._shape[:axis] + positions._shape + view._shape[stop:], x)
     update, merged = index_add if accumulate else index_put, selection.merged()
@@ -238,7 +245,10 @@ def _write(x: Tensor, items: list[Any], value: Tensor | complex, accumulate: boo
 def put(x: Tensor, key: tuple[Any, ...], value: Tensor | complex, accumulate: bool = False) -> None:
     """x[key] = value. With `accumulate` it adds instead, once for each time that the key names a place."""
     try:
-        _write(x, _parsed(x, key), value, accumulate)
+        if _is_plain(key, x):
+            _write_selected(x, _select_plain(x, key), value, accumulate)
+        else:
+            _write(x, _parsed(x, key), value, accumulate)
     except DygradError as error:
         error.attribute_to("indexing")
         raise

@@ -15,7 +15,7 @@ from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import index as ops, view
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import as_column
-from dygrad.kernels.ops.copy import cast, clone, concat, embed
+from dygrad.kernels.ops.copy import cast, clone, concat, embed, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.math import clip
 from dygrad.tensor._algorithms.positions import flat, index_dtype, index_vector
@@ -166,13 +166,14 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     if axes[0] == axes[1]:
         raise InvalidArgumentError(f"diag_embed: dim1 and dim2 must differ, but both are axis {axes[0]}.")
     side = length + abs(offset)
-    start = -offset * side if offset < 0 else offset
-    key = (..., slice(start, start + length * (side + 1), side + 1))
-    matrices = view.reshape(embed(input, (*shape, side * side), key), (*shape, side, side))
-    order = list(range(len(shape)))
+    if axes == [len(shape), len(shape) + 1]:  # The diagonal is then a slice, whose gradient is a view.
+        start = -offset * side if offset < 0 else offset
+        key = (..., slice(start, start + length * (side + 1), side + 1))
+        return view.reshape(embed(input, (*shape, side * side), key), (*shape, side, side))
     for axis in sorted(axes):
-        order.insert(axis, len(shape) + axes.index(axis))
-    return matrices if order == sorted(order) else clone(view.transpose(matrices, order))
+        shape.insert(axis, side)
+    result = full(shape, 0, input.dtype, input._device)
+    return _written("diag_embed", result, diagonal(result, offset, axes[0], axes[1]), input)
 
 
 @api(method=True, owns_errors=True)

@@ -59,6 +59,8 @@ def _median(op: str, x: Tensor, axis: Integers | None, keepdim: bool, mode: str,
     order, rank = _ranks(lines, 0.5, skip_nan)
     position = pick(order, cast(rank, int64))
     value = pick(lines.data, position)
+    if mode == "avg" and not skip_nan and type(lines.size) is int and lines.size % 2:
+        return lines.reduced(value, keepdim)
     if mode == "avg":
         above = pick(lines.data, pick(order, cast(ops.ceil(rank), int64)))
         return lines.reduced(_between(value, above, rank % 1), keepdim)
