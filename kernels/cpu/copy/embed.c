@@ -38,7 +38,7 @@ static void write_slabs(void *context, int64_t begin, int64_t end) {
 
 static int joins_first_axes(const dg_array *array) {
     return array->shape[0] == 1 || array->shape[1] == 1 ||
-        array->strides[0] == array->shape[1] * array->strides[1];
+           array->strides[0] == array->shape[1] * array->strides[1];
 }
 
 static void join_first_axes(dg_array *array) {

@@ -123,8 +123,7 @@ DG_INLINE void NAME(take_every)(dg_patch to, dg_patch from, int64_t rows, int64_
 
 /* For a target whose rows are dense. Returns 0 if no shuffle suits the source. */
 static int NAME(shuffle)(char *target, int64_t target_step, char *source, int64_t row_step,
-                         int64_t column_step,
-                         int64_t rows, int64_t columns) {
+                         int64_t column_step, int64_t rows, int64_t columns) {
     const dg_patch to = {target, target_step, sizeof(T), 0}, from = {source, row_step, column_step, 0};
     enum { SIZE = sizeof(T), PICKS_FREELY = SIZE >= 4 || VEC_HAS_FMA }; /* SSE2 cannot shuffle bytes */
     if (PICKS_FREELY && columns >= L) {

@@ -189,8 +189,8 @@ static void copy_tile(const dg_patch *to, const dg_patch *from, int64_t rows, in
     const int64_t width = least(columns, TILE_ELEMENTS / least(rows, 32)), height = TILE_ELEMENTS / width;
     for (int64_t row = 0; row < rows; row += height)
         for (int64_t column = 0; column < columns; column += width) {
-            const dg_patch target = dg_patch_from(*to, row, column), source =
-                dg_patch_from(*from, row, column);
+            const dg_patch target = dg_patch_from(*to, row, column);
+            const dg_patch source = dg_patch_from(*from, row, column);
             cast_tile(&target, &source, least(height, rows - row), least(width, columns - column));
         }
 }

@@ -66,8 +66,7 @@ DG_INLINE dg_status check_labels(const line_job *job, int64_t reduction, double 
 
 /* Copies `count` lines from the first on between an array and the columns of a matrix. */
 static void move_lines(const line_job *job, const dg_array *array, dg_patch matrix, int64_t first,
-                       int64_t count,
-                       int writes_array) {
+                       int64_t count, int writes_array) {
     const int64_t size = dg_itemsize(array->dtype), inner = job->inner;
     /* Either neighbours within one entry of the outer axes, or one line from each entry. */
     const int by_entry = inner * inner >= count;

@@ -32,8 +32,8 @@ static void run_in_place(void *context, int64_t begin, int64_t end) {
 static void run_widened(void *context, int64_t begin, int64_t end) {
     block_job *job = context;
     const dg_blocks *blocks = job->blocks;
-    const int64_t item = blocks->runs * blocks->size, items =
-        least(divide_up(BLOCK_ELEMENTS, item), end - begin);
+    const int64_t item = blocks->runs * blocks->size;
+    const int64_t items = least(divide_up(BLOCK_ELEMENTS, item), end - begin);
     const int64_t room = odd_lines(items * item * (int64_t)sizeof(float));
     int64_t bytes = 0;
     for (int i = 0; i < DG_MAX_BLOCKED; i++) bytes += blocks->arrays[i] ? room : 0;
@@ -56,8 +56,8 @@ static void run_widened(void *context, int64_t begin, int64_t end) {
         for (int i = 0; i < blocks->outputs; i++)
             if (block.data[i])
                 dg_copy_patch(items_from(blocks, i, block.begin),
-                              dg_dense_patch(block.data[i], DG_FLOAT32, block.stride), blocks->runs,
-                                  block.stride);
+                              dg_dense_patch(block.data[i], DG_FLOAT32, block.stride),
+                              blocks->runs, block.stride);
     }
 }
 
