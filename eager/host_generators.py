@@ -43,7 +43,7 @@ _NUMPY: Any = getattr(np.random.get_state, "__self__", None)
 
 
 def _python_mark() -> object:
-    return (fields_of(_PYTHON), _PYTHON.gauss_next) if type(_PYTHON) is random.Random else None
+    return (fields_of(_PYTHON), vars(_PYTHON).get("gauss_next")) if type(_PYTHON) is random.Random else None
 
 
 def _numpy_mark() -> object:
