@@ -9,6 +9,12 @@
 #define AT_0 (P * P * Q * Q)
 #define AT_P (2 * P * P * (P * P - Q * Q))
 #define AT_Q (2 * Q * Q * (Q * Q - P * P))
+/* AVX-512 has the registers for most of a square. */
+#if VEC_BYTES == 64
+#define ALL_LINES UNROLLED
+#else
+#define ALL_LINES ROLLED
+#endif
 #define TIMES(factor, v) ((T)(factor) * (v))
 #define PLUS(base, factor, v) v_fma(v_splat(T, (T)(factor)), v, base)
 
@@ -93,7 +99,8 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
     for (int64_t square = 0; square < s.count; square++) {
         VEC(T) half[SQUARE_TAPS][SQUARE_TAPS], in[SQUARE_TAPS], out[SQUARE_TAPS], total = v_splat(T, 0);
         const char *from = s.from + s.from_squares[square];
-        ROLLED for (int j = 0; j < inputs; j++, from += s.from_column) {
+        ALL_LINES for (int j = 0; j < inputs; j++, from += s.from_column) {
+            __asm__("" : "+r"(from)); /* or every address is worked out beforehand, and kept on the stack */
             UNROLLED for (int i = 0; i < inputs; i++) in[i] = v_load(AT(from, i * s.from_row));
             line(out, in);
             UNROLLED for (int i = 0; i < outputs; i++) half[i][j] = out[i];
@@ -111,7 +118,9 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
         VEC(I) small_count = v_splat(I, 0);
         unsigned unused = share && s.unused ? s.unused[square] : 0;
         char *to = s.to + s.to_squares[square];
-        ROLLED for (int i = 0; i < outputs; i++, to += s.to_row, unused >>= outputs) {
+        VEC(T) sizes[SQUARE_SIDE][SQUARE_TAPS];
+        ALL_LINES for (int i = 0; i < outputs; i++, to += s.to_row, unused >>= outputs) {
+            __asm__("" : "+r"(to));
             line(out, half[i]);
             UNROLLED for (int j = 0; j < outputs; j++)
                 v_store(AT(to, j * s.to_column), has_bias ? out[j] + v_load((const T *)s.bias) : out[j]);
@@ -121,7 +130,7 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
                 UNROLLED for (int j = 0; j < outputs; j++)
                     if (unused >> j & 1) out[j] = v_splat(T, INFINITY);
             UNROLLED for (int j = 0; j < outputs; j++) {
-                half[i][j] = out[j];
+                sizes[i][j] = out[j];
                 smallest = v_min_or_second(out[j], smallest);
                 small_count -= out[j] < small;
             }
@@ -130,7 +139,7 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
         /* The mask takes 1 off for each lane in use. */
         const int is_common = v_reduce_sum(small_count + (total > 0)) >= 0;
         const VEC(T) limit = is_common ? small : v_select(small_count >= outputs, small, small * (T)0x1p-9);
-        if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, half, limit)) return 0;
+        if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, sizes, limit)) return 0;
     }
     if (!share && lane_energies) v_store(lane_energies, lanes);
     return 1;
@@ -151,6 +160,7 @@ TRANSFORM(result_grad, SQUARE_SIDE, SQUARE_TAPS, 0, 0)
 #undef AT_0
 #undef AT_P
 #undef AT_Q
+#undef ALL_LINES
 #undef TIMES
 #undef PLUS
 #undef TRANSFORM
