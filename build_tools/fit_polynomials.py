@@ -64,6 +64,10 @@ def _past_linear(odd: Function) -> Function:
 def for_c(single: bool) -> dict[str, Problem]:
     half_ln2, quarter_turn, root = mp.log(2) / 2 * 1.001, (mp.pi / 4 * 1.04) ** 2, mp.sqrt
     atanh, s_square = _past_linear(mp.atanh), (3 - root(8)) ** 2
+
+    def tail(a: Any) -> Any:
+        return mp.ncdf(-a) * mp.exp(a * a / 2)
+
     return {
         "exp": Problem(lambda r: (mp.expm1(r) - r) / r**2, -half_ln2, half_ln2, (5, 11), abs),
         "log": Problem(lambda z: 2 * atanh(z), 0, s_square, (3, 7), lambda z: z / 2),
@@ -74,9 +78,9 @@ def for_c(single: bool) -> dict[str, Problem]:
         ),
         "tanh": Problem(_past_linear(mp.tanh), 0, (half_ln2 / 2) ** 2, (3, 6), abs),
         "erf": Problem(lambda z: mp.erf(root(z)) / root(z) - 1, 0, 1, (7, 13), lambda z: 1),
-        "tail": Problem(
-            lambda a: mp.ncdf(-a) * mp.exp(a * a / 2), 0, 15 if single else 40, (5, 11), None, (6, 12)
-        ),
+        "tail": Problem(tail, 0, 15, (5, 0), None, (6, 0))
+        if single
+        else Problem(lambda a: 1 / tail(a) - a * float(root(2 * mp.pi)), 0, 40, (0, 11), tail, (0, 11)),
         # For kernels/cpu/matmul/linear_simd.c, which needs only float32, and only absolute accuracy.
         "log_tail": Problem(lambda a: mp.log(mp.ncdf(-a)), 0, 5.5, (9, 0), lambda a: mp.ncdf(-a) * (1 + a)),
     }

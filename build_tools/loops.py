@@ -34,7 +34,7 @@ _SHARED_NATIVES: Natives = {
     "minimum": ("v_min_{S}({0}, {1})", 1),
     "floor_divide": ("v_floor_divide_{S}({0}, {1})", 14),
     "remainder": ("v_remainder_{S}({0}, {1})", 14),
-    "pow": ("v_pow_{S}({0}, {1})", 30),
+    "pow": ("v_pow_{S}({0}, {1})", 40),
 }
 _INTEGER_NATIVES: Natives = {
     **_SHARED_NATIVES,
@@ -51,7 +51,7 @@ _VECTOR_FUNCTIONS = {
     **{"abs": 1, "floor": 1, "ceil": 1, "trunc": 1, "sqrt": 6, "frexp_exponent": 8},
     **{"exp": 14, "expm1": 16, "bell_curve": 17, "tanh": 20, "sigmoid": 22},
     **{"log": 22, "log2": 22, "log10": 22, "log1p": 28},
-    **{"erf": 40, "erfc": 34, "normal_cdf": 34, "sin": 24, "cos": 24},
+    **{"erf": 40, "erfc": 34, "normal_cdf": 34, "gelu": 30, "sin": 24, "cos": 24},
 }
 _VECTOR_PAIRS = {"copysign": 1, "nextafter": 8, "hypot": 12, "ldexp": 14}
 _FLOAT_NATIVES: Natives = {
@@ -164,6 +164,8 @@ def _statements(nodes: list[Any], names: dict[Any, str], lanes: Lanes) -> Iterat
 def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes) -> str:
     names = {node: f"v{index}" for index, node in enumerate(nodes)}
     lines = [f"static void {name}(char *const *data, const int64_t *steps, int64_t vectors) {{"]
+    if lanes.is_float and name.startswith("pow_loop"):
+        lines.append(f"    if (pow_shortcut_{lanes.suffix}(data, steps, vectors)) return;")
     lines += [f"    char *p{i} = data[{i}]; const int64_t s{i} = steps[{i}];" for i in range(operands)]
     advance = ", ".join(f"p{i} += s{i}" for i in range(operands))
     lines.append(f"    for (; vectors > 0; vectors--, {advance}) {{")

@@ -6,6 +6,7 @@ from dygrad.eager.rule import rule, unchanged
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import complex as ops
 from dygrad.kernels.ops.complex import conj, multiply_conjugate
+from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import cos, cosh, exp, log, rsqrt, sin, sinh
 
@@ -42,6 +43,7 @@ rule(ops.as_real, x=lambda g: ops.as_complex(g), complex=True)
 rule(ops.as_complex, x=lambda g: ops.as_real(g), complex=True)
 rule(ops.conjugate, x=lambda g: conj(g), complex=True)
 rule(ops.from_parts, real=lambda g: ops.real_part(g), imag=lambda g: ops.imaginary_part(g), complex=True)
+rule(ops.complex_imag, x=lambda g: ops.from_parts(full((), 0, g.dtype, g._device), g), complex=True)
 rule(ops.complex_add, x=unchanged, y=unchanged, complex=True)
 rule(ops.complex_subtract, x=unchanged, y=lambda g: -g, complex=True)
 rule(ops.complex_multiply, x=(multiply_conjugate, "y"), y=(multiply_conjugate, "x"), complex=True)

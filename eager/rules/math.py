@@ -39,9 +39,10 @@ def _base_grad(g: Tensor, x: Tensor | float, y: Tensor | float) -> Tensor:
 rule(ops.pow, x=_base_grad, y=fused.exponent_grad)
 
 # Step functions have a gradient of zeros rather than none, as in Paddle.
-for _step in ops.floor, ops.ceil, ops.trunc, ops.round, ops.sign:
+for _step in ops.floor, ops.ceil, ops.trunc, ops.round, ops.round_to, ops.sign:
     rule(_step, x=lambda g: zeros_like(g))
-rule(ops.floor_divide, x=lambda g: zeros_like(g), y=lambda g: zeros_like(g))
+for _step in ops.floor_divide, ops.trunc_divide:
+    rule(_step, x=lambda g: zeros_like(g), y=lambda g: zeros_like(g))
 
 
 def _copysign_grad(g: Tensor, x: Tensor | float, out: Tensor) -> Tensor:
@@ -61,7 +62,6 @@ rule(
     low=lambda g, x, low, high: where((x < low) & (low <= high), g, 0),
     high=lambda g, x, low, high: where((x > high) | (low > high), g, 0),
 )
-rule(ops.heaviside, x=lambda g: zeros_like(g), y=lambda g, x: where(x == 0, g, 0))
 rule(ops.nan_to_num, x=fused.nan_to_num_grad)
 rule(ops.frac, x=unchanged)
 

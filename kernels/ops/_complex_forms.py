@@ -45,6 +45,21 @@ def _isclose(x: Operand, y: Operand, rtol: Operand, atol: Operand) -> Tensor:
     return (x == y) | (gap <= absolute + relative * abs(y)) & (gap < math.inf)
 
 
+_WHOLE_POWERS: dict[complex, Callable[[Tensor], Tensor]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x**2) ** 2,
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+
+
+def _pow(x: Any, y: Any) -> Tensor:
+    if type(y) in (int, float, complex) and y in _WHOLE_POWERS:
+        return _WHOLE_POWERS[y](x)
+    return ops.complex_pow(*as_tensors(x, y))
+
+
 def _sinc(x: Tensor) -> Tensor:
     # Near 0 the series, whose derivatives do not cancel.
     is_small = abs(x) < 0.1
@@ -78,7 +93,7 @@ def _cumsum(x: Tensor, axis: int) -> Tensor:
 def _matmul(
     x: Tensor, y: Tensor, addend: Tensor | None, flip_x: bool, flip_y: bool, alpha: float, beta: float
 ) -> Tensor:
-    (a, b), (c, d) = map(clone, parts(x)), map(clone, parts(y))
+    (a, b), (c, d) = parts(x), parts(y)
     real, imag = (None, None) if addend is None else parts(addend)
     real = matmul(b, d, matmul(a, c, real, flip_x, flip_y, alpha, beta), flip_x, flip_y, -alpha, 1.0)
     imag = matmul(b, c, matmul(a, d, imag, flip_x, flip_y, alpha, beta), flip_x, flip_y, alpha, 1.0)
@@ -114,7 +129,7 @@ FORMS: dict[str, Callable[..., Tensor]] = {
     "negative": lambda x: ops.complex_subtract(*as_tensors(complex(-0.0, -0.0), x)),
     "multiply": lambda x, y: ops.complex_multiply(*as_tensors(x, y)),
     "divide": lambda x, y: ops.complex_divide(*as_tensors(x, y)),
-    "pow": lambda x, y: ops.complex_pow(*as_tensors(x, y)),
+    "pow": _pow,
     "multiply_add": lambda x, scale, bias: x * scale + bias,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,

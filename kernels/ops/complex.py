@@ -20,6 +20,7 @@ from dygrad.kernels.dispatch.library import library_op
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._batches import fill_in_pieces
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import hypot
@@ -68,10 +69,24 @@ as_complex = general(
 )
 
 
+def _infer_real(x: Tensor) -> Spec:
+    return x._shape, real_dtype(x.dtype)
+
+
+complex_imag = general(
+    "complex_imag",
+    "x",
+    "",
+    COMPLEXES,
+    infer=_infer_real,
+    composite=lambda x: subscript(as_real(x), (..., 1)),
+    linear=True,
+)
+
+
 def parts(x: Tensor) -> tuple[Tensor, Tensor]:
     """The real and imaginary parts of a complex tensor."""
-    pairs = as_real(x)
-    return subscript(pairs, (..., 0)), subscript(pairs, (..., 1))
+    return real_part(x), complex_imag(x)
 
 
 def _infer_from_parts(real: Tensor, imag: Tensor) -> Spec:
@@ -101,7 +116,7 @@ def real_part(x: Tensor) -> Tensor:
 
 
 def imaginary_part(x: Tensor) -> Tensor:
-    return parts(x)[1] if x.dtype.is_complex else zeros_like(x)
+    return complex_imag(x) if x.dtype.is_complex else zeros_like(x)
 
 
 def conj(x: Tensor) -> Tensor:
@@ -169,6 +184,10 @@ def _apply(xp: ModuleType, x: Array, function: str) -> Array:
     return xp.where(abs(x) < 0.5, near, xp.log(1 + x))
 
 
+def _in_pieces(function: Callable[..., Array], outputs: list[Array], x: Array, name: str) -> None:
+    fill_in_pieces(function, outputs, (x, name), x.ndim, 4096)
+
+
 conjugate = library_op(
     "conjugate",
     "x",
@@ -183,7 +202,7 @@ complex_multiply = _pair_op("complex_multiply", "multiply", _multiply)
 complex_divide = _pair_op("complex_divide", "divide")
 complex_pow = _pair_op("complex_pow", "power")
 complex_function = library_op(
-    "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function
+    "complex_function", "x", "function", COMPLEXES, function=_apply, infer=_infer_function, on_host=_in_pieces
 )
 complex_exp = general(
     "complex_exp",
@@ -199,12 +218,7 @@ complex_subtract = _composed_pair_op(
 )
 multiply_conjugate = _composed_pair_op("multiply_conjugate", lambda x, y: complex_multiply(x, conjugate(y)))
 complex_abs = general(
-    "complex_abs",
-    "x",
-    "",
-    COMPLEXES,
-    infer=lambda x: (x._shape, real_dtype(x.dtype)),
-    composite=lambda x: hypot(*parts(x)),
+    "complex_abs", "x", "", COMPLEXES, infer=_infer_real, composite=lambda x: hypot(*parts(x))
 )
 # size * x / |x|, and 0 at 0.
 complex_direction = general(

@@ -22,14 +22,14 @@ def _values(operand: Tensor | int) -> Any:
 
 
 def _check_divisor(op: str, x: Tensor | int, y: Tensor | int) -> None:
-    if not (_values(y).all() if isinstance(y, Tensor) else y):
+    if not (np.count_nonzero(values := _values(y)) == values.size if isinstance(y, Tensor) else y):
         raise InvalidArgumentError(f"{op}: integer division by zero. Mask the zeros of y, or cast to floats.")
 
 
 def _check_power(op: str, x: Tensor | int, y: Tensor | int) -> None:
     if type(y) is int and y >= 0:
         return
-    if np.any(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
+    if np.count_nonzero(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
         raise InvalidArgumentError(f"{op}: the integer 0 has no negative power. Cast to floats.")
 
 
@@ -38,6 +38,13 @@ subtract = binary("subtract", NUMBERS, body="x - y", primitive=True, linear=True
 multiply = binary("multiply", REALS, body="x * y", primitive=True)
 divide = binary("divide", FLOATS, body="x / y", primitive=True)
 floor_divide = binary("floor_divide", NUMBERS, body="x // y", primitive=True, integer_check=_check_divisor)
+trunc_divide = binary(
+    "trunc_divide",
+    NUMBERS,
+    body="trunc(x / y)",
+    integer_body="q = x // y; q + 1 if (q < 0) & (q * y != x) else q",
+    integer_check=_check_divisor,
+)
 pow = binary(
     "pow", NUMBERS, body="x ** y", primitive=True, integer_check=_check_power, precision=FLOAT32_AT_O1
 )
@@ -125,6 +132,13 @@ round = unary(
         copysign(below + 1 if (rest > 0.5) | (rest == 0.5) & odd else below, x)""",
         "x",
     ),
+)
+# To a multiple of down / up, of which one is 1. From `limit` units on, x has no such digits.
+round_to = elementwise(
+    "round_to",
+    "x, up, down, limit",
+    FLOATS,
+    body="count = round(x * up / down); x if abs(count) >= limit else count * down / up",
 )
 frac = unary("frac", NUMBERS, body="x - trunc(x)")
 

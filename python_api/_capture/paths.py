@@ -43,7 +43,7 @@ MOST_GRAPHS = 32
 _MOST_EMPTY_GRAPHS, _MOST_EMPTY_TRACES = 8, 24  # in addition, for inputs with no elements
 _MOST_FAILURES = 48  # later ones add no sizes to the queue
 _MOST_QUEUED_PROBES = 32
-_DIVISIONS = ("floor_divide", "remainder", "pow")  # of integers, which refuse some zeros
+_DIVISIONS = ("floor_divide", "trunc_divide", "remainder", "pow")  # of integers, which refuse some zeros
 _SIZE_ERRORS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 
 # What a trace differentiates by. A model that fails with one is traced with the next.

@@ -25,7 +25,7 @@ def real(x: Tensor, name: str | None = None) -> Tensor:
 @api(method=True)
 def imag(x: Tensor, name: str | None = None) -> Tensor:
     """The imaginary part, which is zero for a real tensor."""
-    return clone(ops.imaginary_part(require_tensor(x, "imag", "x")))
+    return ops.imaginary_part(require_tensor(x, "imag", "x"))
 
 
 @api(method=True)

@@ -21,7 +21,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import activation, logic, math as ops
+from dygrad.kernels.ops import activation, math as ops
 from dygrad.kernels.ops.complex import as_complex, as_real
 from dygrad.kernels.ops.copy import cast, clone
 from dygrad.kernels.ops.view import reshape
@@ -81,14 +81,7 @@ def divide(
         raise InvalidArgumentError(
             f"divide: rounding_mode must be None, 'floor' or 'trunc', but got {rounding_mode!r}."
         )
-    if rounding_mode == "trunc" and isinstance(x, Tensor) and x.dtype.is_floating_point:
-        return ops.trunc(ops.divide(x, y))
-    floored = ops.floor_divide(x, y)
-    if rounding_mode == "floor":
-        return floored
-    if not is_exact(floored):
-        return ops.trunc(ops.divide(x, y))
-    return logic.where((floored < 0) & (ops.remainder(x, y) != 0), floored + 1, floored)
+    return (ops.floor_divide if rounding_mode == "floor" else ops.trunc_divide)(x, y)
 
 
 @api(method=True, op=ops.divide)
@@ -256,7 +249,7 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
         return as_complex(round(as_real(x), decimals))
     if is_exact(x):
         return _round_integers(x, 10 ** builtins.min(-decimals, 20))
-    return computed_wide(lambda wide: _round_floats(wide, decimals), x)
+    return _round_floats(x, decimals)
 
 
 def _round_integers(x: Tensor, unit: int) -> Tensor:
@@ -271,10 +264,8 @@ def _round_integers(x: Tensor, unit: int) -> Tensor:
 def _round_floats(x: Tensor, decimals: int) -> Tensor:
     unit = 10.0 ** builtins.min(builtins.abs(decimals), 308)
     wide = x if unit < 1e38 else in_dtype(x, float64)
-    scaled = ops.round(wide * unit if decimals > 0 else wide / unit)
-    has_no_such_digits = ops.abs(scaled) >= (2.0**24 if x.dtype is float32 else 2.0**53)
-    rounded = logic.where(has_no_such_digits, wide.detach(), scaled / unit if decimals > 0 else scaled * unit)
-    return in_dtype(rounded, x.dtype)
+    up, down = (unit, 1) if decimals > 0 else (1, unit)
+    return in_dtype(ops.round_to(wide, up, down, 2.0**53 if x.dtype is float64 else 2.0**24), x.dtype)
 
 
 @api(method=True, op=ops.frac)

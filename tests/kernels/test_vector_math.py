@@ -75,8 +75,9 @@ BOUNDS = {
     "atan": (np.arctan, 3),
     "sinh": (np.sinh, 3),
     "log_sigmoid": (lambda x: -np.logaddexp(0, -x), 3.5),
+    "gelu": (lambda x: np.maximum(x, -1000) * erfc(-x / np.sqrt(WIDE(2))) / 2, 7),
     "bell_curve": (lambda x: np.exp(-x * x / 2), 1.5),
-    "sinc": (sinc, 4),
+    "sinc": (sinc, 4.5),
 }
 # For functions of two arguments, also how the second is drawn.
 PAIR_BOUNDS = {
@@ -86,12 +87,12 @@ PAIR_BOUNDS = {
 }
 # NumPy lacks these, so their references take mpmath and one number.
 SPECIAL_BOUNDS = {
-    "erfinv": (lambda mp, x: mp.erfinv(x), 4),
+    "erfinv": (lambda mp, x: mp.erfinv(x), 3),
     "lgamma": (lambda mp, x: mp.loggamma(x).real, 8),
     "digamma": (lambda mp, x: mp.digamma(x), 8),
     "trigamma": (lambda mp, x: mp.psi(1, x) if x > 0 else (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x), 8),
-    "i0e": (lambda mp, x: mp.besseli(0, x) * mp.exp(-abs(x)), 14),
-    "i1e": (lambda mp, x: mp.besseli(1, x) * mp.exp(-abs(x)), 14),
+    "i0e": (lambda mp, x: mp.besseli(0, x) * mp.exp(-abs(x)), 10),
+    "i1e": (lambda mp, x: mp.besseli(1, x) * mp.exp(-abs(x)), 10),
 }
 ALL_BOUNDS = BOUNDS | PAIR_BOUNDS | SPECIAL_BOUNDS
 
@@ -212,7 +213,12 @@ def test_division_and_powers_of_integers_are_exact(dtype):
     x, y = (rng.integers(info.min, info.max, (info.bits, 64), dtype) for _ in range(2))
     x, y = x >> np.arange(info.bits, dtype=dtype)[:, None], y >> np.arange(info.bits, dtype=dtype)[:, None]
     y[y == 0] = 3
-    for a, b in (x[:, None], y), (x // y[-20] * y[-20] - 1, y[-20]), (edges[:, None], edges[:-1]):
+    for a, b in (
+        (x[:, None], y),
+        (x // y[-20] * y[-20] - 1, y[-20]),
+        (edges[:, None], edges[:-1]),
+        (edges, y[-40:, :8]),
+    ):
         np.testing.assert_array_equal(run("floor_divide", a, b), a // b)
         np.testing.assert_array_equal(run("remainder", a, b), a % b)
     np.testing.assert_array_equal(run("pow", x, y & info.max), x ** (y & info.max))
@@ -263,6 +269,20 @@ def test_rounding_is_exact(name, dtype):
     found, expected = run(name, x), getattr(np, name)(x)
     np.testing.assert_array_equal(found, expected)
     np.testing.assert_array_equal(np.signbit(found[x == x]), np.signbit(expected[x == x]))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_incomplete_gamma_function_is_accurate_whatever_its_neighbours(upper):
+    mp, rng = pytest.importorskip("mpmath").mp, np.random.default_rng(0)
+    a = 2 ** rng.uniform(-3, 9, 99)
+    x = a * 2 ** rng.uniform(-1, 1, 99)
+    with mp.workdps(30):
+        ranges = [(end, mp.inf) if upper else (0, end) for end in x]
+        exact = [float(mp.gammainc(shape, *ends, regularized=True)) for shape, ends in zip(a, ranges)]
+    found = OPS["incomplete_gamma"](dygrad.to_tensor(a), dygrad.to_tensor(x), upper).numpy()
+    np.testing.assert_allclose(found, exact, 2e-13)
+    alone = [OPS["incomplete_gamma"](*dygrad.to_tensor(pair), upper).item() for pair in np.stack([a, x], 1)]
+    np.testing.assert_array_equal(found, alone)
 
 
 def test_gelu_keeps_its_relative_accuracy_in_the_negative_tail():

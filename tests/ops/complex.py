@@ -18,7 +18,7 @@ WITH_NUMBERS = [*PAIRS, sample(normal(3), 2 - 1j), sample(2, normal(3))]
 def on_complex(function, reference, samples, **options):
     """For a function or an op whose real dtypes are in another table."""
     function = OPS[function] if isinstance(function, str) else function
-    name = f"complex.{function.__name__}"
+    name = options.pop("name", f"complex.{function.__name__}")
     cases(
         lambda *args: function(*args),
         reference=reference,
@@ -44,6 +44,7 @@ cases(ops.complex_add, reference=np.add, samples=PAIRS)
 cases(ops.complex_subtract, reference=np.subtract, samples=PAIRS)
 cases(ops.multiply_conjugate, reference=lambda x, y: x * y.conj(), samples=PAIRS)
 cases(ops.complex_exp, reference=np.exp, samples=SINGLES)
+cases(ops.complex_imag, reference=np.imag, samples=SINGLES, result=real_dtype)
 cases(ops.complex_abs, reference=np.abs, samples=SINGLES, result=real_dtype)
 cases(ops.from_parts, reference=lambda x, y: x + 1j * y, samples=PAIRS, result=complex_dtype)
 cases(
@@ -65,6 +66,7 @@ for name, reference in {
     **{"equal": np.equal, "not_equal": np.not_equal},
 }.items():
     on_complex(name, reference, WITH_NUMBERS)
+on_complex("pow", np.power, [sample(normal(3), y) for y in (-2, -1, 2, 3, 4.0)], name="complex.whole_powers")
 for name, reference in {
     **{"negative": np.negative, "square": np.square, "reciprocal": np.reciprocal, "exp": np.exp},
     **{"rsqrt": lambda x: x**-0.5, "log2": np.log2, "log10": np.log10, "asin": np.arcsin, "tanh": np.tanh},

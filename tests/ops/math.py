@@ -70,6 +70,7 @@ for op, reference in [
     (ops.divide, np.divide),
     (ops.floor_divide, np.floor_divide),
     (ops.remainder, np.remainder),
+    (ops.trunc_divide, keeping_dtype(lambda x, y: np.trunc(np.divide(x, y)))),
 ]:
     negative = sample(normal(9), uniform(9, low=-3, high=-0.5))
     by_zero = sample(normal(4), np.zeros(4), gradient=False, only=FLOATS)
@@ -144,6 +145,17 @@ cases(
     ops.nan_to_num,
     reference=lambda x, *numbers: np.nan_to_num(x, True, *numbers),
     samples=[sample(normal(19), 1, 2, 3), sample(EDGES, 2, 3, -4)],
+)
+cases(
+    ops.round_to,
+    reference=lambda x, up, down, limit: np.where(
+        abs(x * up / down) < limit, np.rint(x * up / down) * down / up, x
+    ),
+    samples=[
+        sample(normal(19), 4, 1, 99),
+        sample(9 * normal(19), 1, 4, 99),
+        sample(EDGES + 0.25, 2, 1, 3, gradient=False),
+    ],
 )
 cases(
     ops.logit,

@@ -59,6 +59,7 @@ BINARY(complex_direction, complex, real, TYPED(direction)(x, y))
 BINARY(from_parts, real, real, (PAIR){x, y})
 UNARY(conjugate, complex, (PAIR){x.re, -x.im})
 UNARY(complex_exp, complex, TYPED(exponential)(x))
+UNARY(complex_imag, real, x.im)
 UNARY(complex_abs, real, TYPED(v_hypot)(x.re, x.im))
 
 #undef PAIR

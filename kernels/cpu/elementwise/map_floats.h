@@ -14,6 +14,12 @@ DG_INLINE REALS TYPED(v_log10)(REALS x) {
     return v_fma(parts.k, ALL(0x1.344p-2), v_fma(parts.f, high, v_fma(rest, high, parts.f * low)));
 }
 
+/* max(x, 0) - |x| normal_cdf(-|x|), which has fewer steps than the product. */
+DG_INLINE REALS TYPED(v_gelu)(REALS x) {
+    REALS a = TYPED(vm_tail_distance)(x);
+    return v_fma(-(a * TYPED(vm_tail_ratio)(a)), TYPED(v_bell_curve)(x), v_max_or_second(ALL(-0.0), x));
+}
+
 /* Common exponents go by arithmetic. Returns 0 for any other. */
 DG_INLINE int TYPED(vm_pow_common)(REALS x, REAL y, REALS *result) {
     if (y == 3) *result = x * x * x;
@@ -32,13 +38,17 @@ DG_INLINE int TYPED(vm_pow_common)(REALS x, REAL y, REALS *result) {
     return 1;
 }
 
+DG_INLINE BITS TYPED(vm_may_be_common)(REALS y) {
+    return (BITS)(v_abs(y) <= 4) & (BITS)(v_rint(y + y) == y + y);
+}
+
 /* Corrects exp(t), where t = y log|x|, at the edges, for a negative x, and for the common exponents. */
 OUT_OF_LINE REALS TYPED(vm_pow_special)(REALS x, REALS y, REALS t, REALS result) {
     result = v_select(v_abs(x) == 1, ALL(1), v_select(t > EXP_HIGHEST, ALL(INFINITY), result));
     BITS whole = (BITS)(v_rint(y) == y), odd = whole & (BITS)(v_rint(y * (REAL)0.5) != y * (REAL)0.5);
     result = (REALS)((BITS)result | (odd & (BITS)x & (BITS)ALL(-0.0)));
     result = v_select((BITS)(x < 0) & (BITS)(x > -INFINITY) & ~whole, ALL(NAN), result);
-    if (!v_any((BITS)(v_abs(y) <= 4) & (BITS)(v_rint(y + y) == y + y))) return result;
+    if (!v_any(TYPED(vm_may_be_common)(y))) return result;
     REALS common = x;
 #pragma GCC unroll 1
     for (REAL exponent = -3; exponent <= 4; exponent += (REAL)0.5)
@@ -65,7 +75,7 @@ DG_INLINE REALS TYPED(vm_log_wide)(REALS x, REALS *low) {
     return high;
 }
 
-/* exp(y log|x|). The last sum is rounded only once, so that a power that the type can hold comes out exactly. */
+/* exp(y log|x|). The last sum is rounded once, so that a power that the type can hold comes out exactly. */
 OUT_OF_LINE REALS TYPED(vm_pow_general)(REALS x, REALS y) {
     REALS low, high = TYPED(vm_log_wide)(v_abs(x), &low);
     REALS t = y * high, t_low = v_fma(y, low, TYPED(vm_residual)(y, high, -t));
@@ -73,18 +83,32 @@ OUT_OF_LINE REALS TYPED(vm_pow_general)(REALS x, REALS y) {
     REALS r_high = v_fma(n, ALL(-LN2_HIGH), t), r_low = v_fma(n, ALL(-LN2_LOW), t_low);
     REALS r = r_high + r_low, linear = 1 + r, lost = v_fma(r_high - r + r_low, linear, 1 - linear + r);
     REALS result = TYPED(vm_exp_scaled)(linear + v_fma(POLYNOMIAL(exp_terms, r), r * r, lost), shifted, t);
-    BITS maybe_common = (BITS)(v_rint(y + y) == y + y);
-    if (v_all((BITS)(x > 0) & (BITS)(t + t_low < EXP_HIGHEST - 1) & ~maybe_common)) return result;
-    return TYPED(vm_pow_special)(x, y, t, result);
+    BITS plain = (BITS)(x > 0) & (BITS)(t + t_low < EXP_HIGHEST - 1) & ~TYPED(vm_may_be_common)(y);
+    return v_all(plain) ? result : TYPED(vm_pow_special)(x, y, t, result);
 }
 
-OUT_OF_LINE REALS TYPED(vm_pow_any)(REALS x, REALS y) {
+OUT_OF_LINE REALS TYPED(v_pow)(REALS x, REALS y) {
     REALS result = x;
     return v_all(y == y[0]) && TYPED(vm_pow_common)(x, y[0], &result) ? result : TYPED(vm_pow_general)(x, y);
 }
 
-DG_INLINE REALS TYPED(v_pow)(REALS x, REALS y) {
-    return v_all(y == 2) ? x * x : v_all(y == 3) ? x * x * x : TYPED(vm_pow_any)(x, y);
+DG_INLINE int TYPED(pow_loop_for)(REAL y, char *const *data, const int64_t *steps, int64_t vectors) {
+    char *out = data[0], *x = data[1];
+    const int64_t out_step = steps[0], x_step = steps[1];
+    if (*(const REAL *)data[2] != y) return 0;
+    for (REALS result = {0}; vectors > 0; vectors--, out += out_step, x += x_step) {
+        TYPED(vm_pow_common)(v_load((const REAL *)x), y, &result);
+        v_store((REAL *)out, result);
+    }
+    return 1;
+}
+
+/* The whole loop of pow, if it has one exponent and that is among the commonest. Otherwise it returns 0. */
+DG_INLINE int TYPED(pow_shortcut)(char *const *data, const int64_t *steps, int64_t vectors) {
+#define FOR(y) TYPED(pow_loop_for)(y, data, steps, vectors)
+    return steps[2] == 0 && vectors > 0 &&
+           (FOR(2) || FOR(3) || FOR(0.5) || FOR(-0.5) || FOR(-1) || FOR(-2) || FOR(1) || FOR(4));
+#undef FOR
 }
 
 OUT_OF_LINE REALS TYPED(vm_hypot_scaled)(REALS x, REALS y, REALS sum, BITS plain) {

@@ -19,8 +19,8 @@ DG_INLINE void v_store_mask_i8(uint8_t *p, vi8 mask) { *(vi8 *)p = mask & 1; }
 #undef VM_EITHER
 #include "simd/vector_math_names.h"
 
-/* Integers are divided as doubles, whose quotient is never rounded up to the next whole number. A divisor of 0
- * gives 0, and the lowest integer over -1 wraps. */
+/* Integers are divided as doubles, whose quotient is never rounded up to the next whole number. A divisor of
+ * 0 gives 0, and the lowest integer over -1 wraps. */
 DG_INLINE vi32 v_floor_divide_i32(vi32 x, vi32 y) {
     typedef double wide __attribute__((vector_size(2 * VEC_BYTES)));
     const vi32 is_trivial = (vu32)y + 1 < 2, divisor = y + (is_trivial & 4);
@@ -30,29 +30,33 @@ DG_INLINE vi32 v_floor_divide_i32(vi32 x, vi32 y) {
     return v_select(is_trivial, (vi32)-(vu32)x & y, quotient + wraps);
 }
 
-static __attribute__((noinline, unused)) vi64 floor_divide_lanes(vi64 x, vi64 y) {
-    int64_t a[LANES(int64_t)], b[LANES(int64_t)];
-    v_store(a, x);
-    v_store(b, y);
-#pragma GCC unroll 1
-    for (int i = 0; i < LANES(int64_t); i++) {
-        if (b[i] == 0 || b[i] == -1) a[i] = (int64_t)-(uint64_t)a[i] & b[i];
-        else a[i] = a[i] / b[i] - (int64_t)((a[i] % b[i] != 0) & ((a[i] ^ b[i]) < 0));
-    }
-    return v_load(a);
-}
+DG_INLINE vi64 are_beyond_doubles(vi64 x) { return (vi64)(((vu64)x + (1ull << 50)) >> 51 != 0); }
 
 /* An integer of up to 51 bits is the low bits of its sum with the shifter, which converts it both ways. */
-DG_INLINE vi64 v_floor_divide_i64(vi64 x, vi64 y) {
+DG_INLINE vi64 floor_divide_as_doubles(vi64 x, vi64 y) {
     const vf64 shifter = v_splat(double, 0x1.8p52);
-    const vu64 excess = (((vu64)x + (1ull << 50)) | ((vu64)y + (1ull << 50))) >> 51;
-    if (__builtin_expect(v_any((excess != 0) | (y == 0)), 0)) return floor_divide_lanes(x, y);
     const vf64 a = (vf64)(x + (vi64)shifter) - shifter, b = (vf64)(y + (vi64)shifter) - shifter;
     return (vi64)(v_floor(a / b) + shifter) - (vi64)shifter;
 }
 
-/* A negative power is truncated toward zero. A shift by a negative count, or by the width or more, moves every
- * bit out. */
+static __attribute__((noinline, unused)) vi64 floor_divide_large(vi64 x, vi64 y) {
+    if (!v_any(are_beyond_doubles(y) | ((vu64)y + 1 < 3))) { /* A rounded quotient leaves a small rest. */
+        const vf64 ratio = __builtin_convertvector(x, vf64) / __builtin_convertvector(y, vf64);
+        const vi64 guess = __builtin_convertvector(ratio, vi64);
+        return guess + floor_divide_as_doubles((vi64)((vu64)x - (vu64)guess * (vu64)y), y);
+    }
+    const vi64 is_trivial = (vu64)y + 1 < 2, quotient = x / (y + (is_trivial & 4));
+    const vi64 wraps = ((vu64)x != (vu64)quotient * (vu64)y) & ((x ^ y) < 0);
+    return v_select(is_trivial, (vi64)-(vu64)x & y, quotient + wraps);
+}
+
+DG_INLINE vi64 v_floor_divide_i64(vi64 x, vi64 y) {
+    const int is_large = v_any(are_beyond_doubles(x) | are_beyond_doubles(y) | (y == 0));
+    return __builtin_expect(is_large, 0) ? floor_divide_large(x, y) : floor_divide_as_doubles(x, y);
+}
+
+/* A negative power is truncated toward zero. A shift by a negative count, or by the width or more, moves
+ * every bit out. */
 #define INTEGER_INTRINSICS(S, U, width)                                                      \
     DG_INLINE v##S v_remainder_##S(v##S x, v##S y) {                                         \
         return (v##S)((v##U)x - (v##U)v_floor_divide_##S(x, y) * (v##U)y) & (v##S)(y != 0);  \

@@ -170,9 +170,11 @@ DG_INLINE REALS TYPED(vm_bell)(REALS a, REAL factor) {
     return TYPED(vm_exp_scaled)(TYPED(vm_expm1_small)(r) + 1, shifted, x);
 }
 
-/* normal_cdf(-a) exp(a^2 / 2) */
+/* normal_cdf(-a) exp(a^2 / 2). The long polynomials of double would pile up roundings, so they give only
+ * what its reciprocal has beyond a sqrt(2 pi). */
 DG_INLINE REALS TYPED(vm_tail_ratio)(REALS a) {
-    return POLYNOMIAL(tail_terms, a) / POLYNOMIAL(tail_divisor_terms, a);
+    REALS p = POLYNOMIAL(tail_terms, a), q = POLYNOMIAL(tail_divisor_terms, a);
+    return VM_EITHER(p / q, q / v_fma(a * 2.5066282746310007, q, p));
 }
 
 /* exp(-x^2 / 2). Beside v_normal_cdf of the same x, the compiler computes it once. */
