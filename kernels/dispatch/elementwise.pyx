@@ -8,6 +8,7 @@ from dygrad.kernels.core.array cimport (
     DG_BOOL,
     DG_FLOAT16,
     DG_FLOAT32,
+    DG_INT32,
     DG_INT64,
     dg_array,
     dg_copy_layout,
@@ -92,13 +93,14 @@ cdef class Elementwise(Op):
     cdef inline int plain_dtype(self, PyObject** args, Py_ssize_t count) except -2:
         """The dtype to compute in, if the kernel can take the operands as they are; else -1."""
         cdef int dtype = -1
-        cdef bint has_number = False
+        cdef bint has_number = False, has_float = False
         cdef Py_ssize_t i
         for i in range(count):
             if not is_tensor(args[i]):
                 if self.conditions >> i & 1 or not is_small_number(<object>args[i]):
                     return -1
                 has_number = True
+                has_float |= type(<object>args[i]) is float
             elif self.conditions >> i & 1:
                 if (<Tensor>args[i]).array.dtype != DG_BOOL:
                     return -1
@@ -108,6 +110,8 @@ cdef class Elementwise(Op):
                 return -1
         if dtype < 0 or not self.dtype_mask >> dtype & 1:
             return -1
+        if (dtype == DG_INT64 or dtype == DG_INT32) and not has_float:
+            return dtype
         if has_number and (dtype < DG_FLOAT16 or dg_is_half(dtype) and self.result is not None):
             return -1
         return dtype

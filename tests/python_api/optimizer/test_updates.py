@@ -5,6 +5,7 @@ import pytest
 
 import dygrad
 from dygrad import nn
+from dygrad.kernels.ops.optimizer import add_rows
 from dygrad.optimizer import SGD, Adam, AdamW, Momentum
 from dygrad.regularizer import L1Decay, L2Decay
 
@@ -413,3 +414,17 @@ def test_the_rate_follows_a_scheduler():
 def test_bad_arguments(kind, match, make):
     with pytest.raises(kind, match=match):
         make(parameter([1.0]))
+
+
+@pytest.mark.parametrize("width", [1, 8, 13, 300])
+@pytest.mark.parametrize("height", [3, 5000])
+def test_adding_rows_sums_repeats_and_checks_every_index_first(height, width):
+    rng = np.random.default_rng(0)
+    rows, values = rng.integers(0, height, 3000), rng.integers(-9, 9, (3000, width)).astype("float32")
+    table, expected = dygrad.ones([height, width]), np.ones((height, width))
+    np.add.at(expected, rows, 0.5 * values)
+    add_rows(table, dygrad.to_tensor(rows), dygrad.to_tensor(values), 0.5)
+    for rows[-1] in (-1, height, -(2**63), 2**63 - 1):
+        with pytest.raises(IndexError):
+            add_rows(table, dygrad.to_tensor(rows), dygrad.to_tensor(values), 0.5)
+    assert (table.numpy() == expected).all()
