@@ -4,7 +4,7 @@
 
 Names start with "everyday." (sweep_everyday.py), "op." or "api." (tests/ops), or a line of tests/parity.
 A ratio is the fastest peer's time over dygrad's. A peer counts if it gives dygrad's values at the small size,
-which the tests check. Exits 1 if dygrad fails, if it agrees with no such peer at the large size, or if it is
+which the tests check. Exits 1 if dygrad fails, if it then differs from PyTorch at the large size, or if it is
 under --at-least (geometric mean) or --each (any timing).
 """
 
@@ -124,36 +124,35 @@ def rows_of(framework: str, plans: dict[str, Plan], args: argparse.Namespace) ->
 def report(
     rows: dict[str, dict[tuple[str, ...], Row]], plans: dict[str, Plan], args: argparse.Namespace
 ) -> bool:
-    def agrees(peer: dict[tuple[str, ...], Row], key: tuple[str, ...]) -> bool:
+    def agrees(peer: str, key: tuple[str, ...]) -> bool:
         # Two large inputs that tie may swap their gradients.
         tolerance = max(plans[key[0]]["tolerance"], 2e-2 * (key[2] == "backward"))
-        return key in peer and key in ours and agree(ours[key]["sample"], peer[key]["sample"], tolerance)
+        both = key in ours and key in rows[peer]
+        return both and agree(ours[key]["sample"], rows[peer][key]["sample"], tolerance)
 
-    ours, *peers = rows.values()
+    subject, *peers = rows
     print(f"{'microseconds':62}" + "".join(f"{framework:>10}" for framework in rows) + "     ratio")
-    ratios, faults = {}, []
+    ours, ratios, faults = rows[subject], [], []
     for key, row in ours.items():
         name, size, mode = key
         if mode == "error":
             faults.append(f"{name}, {size}: {row['error']}")
             continue
-        able = [
-            peer for peer in peers if key in peer and (size == "given" or agrees(peer, (name, "small", mode)))
-        ]
-        same = [peer for peer in able if agrees(peer, key)]
-        cells = (
-            f"{r[key]['time'] * 1e6:10.1f}" if any(r is s for s in [ours, *same]) else f"{'-':>10}"
-            for r in rows.values()
-        )
-        line = f"{name[:44]:45}{size:7}{mode:10}{''.join(cells)}"
-        if same:
-            ratio = min(peer[key]["time"] for peer in same) / row["time"]
+        able = [p for p in peers if key in rows[p] and (size == "given" or agrees(p, (name, "small", mode)))]
+        times = {peer: rows[peer][key]["time"] for peer in able if agrees(peer, key)}
+        cells = (f"{times[peer] * 1e6:10.1f}" if peer in times else f"{'-':>10}" for peer in peers)
+        line = f"{name[:44]:45}{size:7}{mode:10}{row['time'] * 1e6:10.1f}{''.join(cells)}"
+        if times:
+            ratio = min(times.values()) / row["time"]
             line += f"{ratio:10.2f}"
-            ratios[key] = ratio, line
-        elif able and not (size == "large" and NOT_UNIQUE.search(name)):
-            faults.append(f"{name}, {size}, {mode}: WRONG RESULT")
+            ratios.append((ratio, line))
+        elif able:
+            line += "  differs"
+            # Grown samples meet the corrections that docs/paddle.md lists, so Paddle alone proves nothing.
+            if size != "large" or (able != ["paddle"] and not NOT_UNIQUE.search(name)):
+                faults.append(f"{name}, {size}, {mode}: WRONG RESULT")
         print(line)
-    worst = sorted(ratios.values())
+    worst = sorted(ratios)
     print("\nthe worst ratios", *(line for _, line in worst[: args.worst]), *faults, sep="\n")
     if not worst:
         print("no peer has any of these calls")

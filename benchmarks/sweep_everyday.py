@@ -376,6 +376,7 @@ for size, *system in ("", SPD, RIGHT), (" 512", definite(1, 512), real(1, 512, 1
     add(f"triangular_solve{size}", "linalg.triangular_solve", *system,
         torch=lambda p, a, b: p.linalg.solve_triangular(a, b, upper=True))
 add("slogdet", lambda p, a: p.linalg.slogdet(a)[1], SPD)
+add("lu", lambda p, a: p.linalg.lu_unpack(*p.linalg.lu(a)), SPD, torch="linalg.lu")
 add("eigh", lambda p, a: p.linalg.eigh(a)[0], SPD)
 add("qr", lambda p, a: p.linalg.qr(a)[1].square(), SPD)
 each("fft.fft", SIGNALS)

@@ -73,7 +73,8 @@ def _op_entries() -> Iterator[tuple[str, Entry]]:
         dtypes = sample.only or case.dtypes
         dtype = next((dtype for dtype in (dygrad.float32, dygrad.complex64) if dtype in dtypes), dtypes[0])
         bind = _by_name(case.function, re.sub(r"^(api|complex|linalg)\.", "", case.name))
-        grad = case.order > 0 and sample.gradient and not (case.is_op and not case.function.outputs)
+        is_forward = not case.is_op or (bool(case.function.outputs) and not case.function.training)
+        grad = case.order > 0 and sample.gradient and is_forward
         yield "op." * case.is_op + case.name, _entry(bind, [sample.args, sample.kwargs], dtype, grad)
 
 
