@@ -291,21 +291,24 @@ cdef class AsStrided(View):
         shape = int_tuple(layout.shape, layout.rank)
         strides = int_tuple(layout.strides, read_ints(<object>args[2], layout.strides, self.name, "stride"))
         offset = parse_int(<object>args[3], self.name, "offset")
-        # In Python integers, which cannot overflow.
-        reaches = [stride * (size - 1) for size, stride in zip(shape, strides)]
-        low = offset + sum([reach for reach in reaches if reach < 0])
-        high = offset + sum([reach for reach in reaches if reach > 0])
-        if len(strides) != len(shape) or 0 not in shape and (low < 0 or high >= x.array.numel):
+        cdef bint is_empty = 0 in shape
+        low = high = offset  # in Python integers, which cannot overflow
+        for axis in range(min(layout.rank, len(strides))):
+            if layout.strides[axis] < 0:
+                low += strides[axis] * (shape[axis] - 1)
+            else:
+                high += strides[axis] * (shape[axis] - 1)
+        if len(strides) != len(shape) or not is_empty and (low < 0 or high >= x.array.numel):
             raise InvalidArgumentError(
                 f"as_strided: shape {list(shape)}, stride {list(strides)} and offset {offset} must have a "
                 f"stride for each axis, and stay within the {x.array.numel} elements of x."
             )
         for axis in range(layout.rank):
-            if layout.shape[axis] == 1 or 0 in shape:
+            if layout.shape[axis] == 1 or is_empty:
                 layout.strides[axis] = 1
         cdef Tensor source = x
-        layout.offset = 0 if 0 in shape else offset
-        if not (x.array.contiguous or 0 in shape or follow_strides(&x.array, &layout)):
+        layout.offset = 0 if is_empty else offset
+        if not (x.array.contiguous or is_empty or follow_strides(&x.array, &layout)):
             source = converted(x, x.array.dtype)
         layout.offset += source.array.offset
         cdef Tensor out = view_of(source, &layout)

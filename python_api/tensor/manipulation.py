@@ -125,10 +125,10 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(x: Tensor, axis: int, shape: Integers, name: str | None = None) -> Tensor:
     """x with one axis split into several. One of their sizes may be -1."""
     axis, sizes = existing_axis(x, axis, "unflatten"), parse_ints(shape, "unflatten", "shape")
-    size, known = x._shape[axis], math.prod(part for part in sizes if part != -1)
+    size, known = x._shape[axis], math.prod([part for part in sizes if part != -1])
     if sizes.count(-1) == 1 and known > 0:
-        sizes = tuple(size // known if part == -1 else part for part in sizes)
-    if math.prod(sizes) != size or min(sizes, default=-1) < 0:
+        sizes = tuple([size // known if part == -1 else part for part in sizes])
+    if math.prod(sizes) != size or not sizes or min(sizes) < 0:
         raise InvalidArgumentError(f"unflatten: shape must multiply to {size}, but it is {shape}.")
     return ops.reshape(x, x._shape[:axis] + sizes + x._shape[axis + 1 :])
 
@@ -219,6 +219,10 @@ class _Transposes(TensorMethods):
 def moveaxis(x: Tensor, source: Integers, destination: Integers, name: str | None = None) -> Tensor:
     """x with each axis of `source` at its place in `destination`. The others keep their order."""
     rank = require_tensor(x, "moveaxis", "x").ndim
+    if type(source) is int is type(destination) and rank:
+        perm = list(range(rank))
+        perm.insert(parse_axis(destination, rank, "moveaxis"), perm.pop(parse_axis(source, rank, "moveaxis")))
+        return ops.transpose(x, tuple(perm))
     moved = [existing_axis(x, axis, "moveaxis") for axis in parse_ints(source, "moveaxis", "source")]
     places = [
         existing_axis(x, axis, "moveaxis") for axis in parse_ints(destination, "moveaxis", "destination")

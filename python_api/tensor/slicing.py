@@ -1,7 +1,6 @@
 """Views of part of a tensor."""
 
 import builtins
-import math
 
 from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer, Integers, existing_axis, on_axis
@@ -59,7 +58,10 @@ def narrow(input: Tensor, dim: int, start: Integer, length: int) -> Tensor:
 
 
 def _row_major_strides(x: Tensor) -> list[int]:
-    return [math.prod(x._shape[axis + 1 :]) for axis in range(x.ndim)]
+    strides, stride = x.shape, 1
+    for axis in range(len(strides) - 1, -1, -1):
+        strides[axis], stride = stride, stride * strides[axis]
+    return strides
 
 
 @api(method=True)
@@ -111,13 +113,11 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: s
     if rows == columns:
         raise InvalidArgumentError(f"diagonal: axis1 and axis2 must differ, but both are axis {rows}.")
     offset = parse_int(offset, "diagonal", "offset")
-    shape, strides = x._shape, _row_major_strides(x)
-    row, column = max(-offset, 0), max(offset, 0)
+    shape, strides = x.shape, _row_major_strides(x)
+    row, column = (-offset, 0) if offset < 0 else (0, offset)
     length = larger(smaller(shape[rows] - row, shape[columns] - column), 0)
-    others = [axis for axis in range(x.ndim) if axis not in (rows, columns)]
-    return view.as_strided(
-        x,
-        (*(shape[axis] for axis in others), length),
-        (*(strides[axis] for axis in others), strides[rows] + strides[columns]),
-        row * strides[rows] + column * strides[columns] if length and x._numel else 0,
-    )
+    start = row * strides[rows] + column * strides[columns] if length and x._numel else 0
+    step = strides[rows] + strides[columns]
+    for axis in (rows, columns) if rows > columns else (columns, rows):
+        del shape[axis], strides[axis]
+    return view.as_strided(x, (*shape, length), (*strides, step), start)
