@@ -172,6 +172,9 @@ def test_work_that_a_ready_worker_shares_gives_the_same_results(shape):
     x, large, before = dygrad.randn(shape), dygrad.ones([1 << 19]), dygrad.get_num_threads()
     calls = [dygrad.clone, dygrad.tanh, dygrad.sum, lambda x: x.astype("float64"), lambda x: x * x[..., :1]]
     calls += [lambda x: x + x[:1], lambda x: x.sum(0), lambda x: x.sum(-1), lambda x: x.T * 2]
+    a, b, ids = dygrad.randn([131, 64]), dygrad.randn([64, 37]), dygrad.randint(0, 1 << 16, [3001])
+    table = dygrad.randn([1 << 16, 8])
+    calls += [lambda _: a @ b, lambda _: a.T @ a[:, :32], lambda _: table[ids]]
     try:
         for call in calls:
             dygrad.set_num_threads(1)

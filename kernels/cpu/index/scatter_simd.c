@@ -104,7 +104,11 @@ static dg_status take(const dg_arg *args) {
 static dg_status embedding(const dg_arg *args) {
     const dg_array *out = args[0].array, *weight = args[1].array, *ids = args[2].array;
     const int64_t padding = args[3].integer, bytes = weight->shape[1] * dg_itemsize(out->dtype);
-    dg_status status = dg_check_indices(ids, 0, weight->shape[0]);
+    /* take_rows checks the upper end, but would count a negative id from there. */
+    int64_t signs = out->numel && ids->dtype == DG_INT64 ? 0 : -1;
+    for (int64_t i = 0, count = signs ? 0 : ids->numel; i < count; i++)
+        signs |= ((const int64_t *)ids->data)[i];
+    dg_status status = signs < 0 ? dg_check_indices(ids, 0, weight->shape[0]) : DG_SUCCESS;
     if (!status.code) status = take_rows(out, weight, ids, 0);
     if (status.code || padding < 0 || !out->numel) return status;
     for (int64_t i = 0; i < ids->numel; i++)

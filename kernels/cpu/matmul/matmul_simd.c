@@ -155,19 +155,20 @@ static dg_status run_batch(batch *job) {
     /* In vector multiply-adds. With a short side, the time goes into reading and writing. */
     int64_t vectors = g->n * lane_bytes / VEC_BYTES + 1;
     double work = (double)(g->m + 3) * (double)vectors * (double)(g->k + 3) + MATRIX_WORK;
-    if (work < 2 * THREAD_WORK && !job->rank && !is_half)
+    const int is_small = work < 2 * THREAD_WORK && !job->rank && !is_half;
+    if (is_small && !dg_suits_a_pair((int64_t)work, 2 * THREAD_WORK))
         return dg_gemm_run(g) ? DG_SUCCESS : DG_OUT_OF_MEMORY;
 
     job->run = !is_half ? dg_gemm_run : dg_gemm_suits_pairs(g) ? dg_gemm_run_pairs : dg_gemm_run_half;
     job->tile = GEMM_TILE_BYTES / lane_bytes;
     /* In a batch, the first matrices need not be like the others. */
-    if (!job->rank && dg_gemm_plan_sparse(g)) {
+    if (!job->rank && !is_small && dg_gemm_plan_sparse(g)) {
         job->run = dg_gemm_run_sparse;
         job->tile = SPARSE_TILE_COLUMNS;
     }
     atomic_init(&job->out_of_memory, 0);
     atomic_init(&job->too_small, 0);
-    share_out(job, count, work);
+    share_out(job, count, is_small ? 2 * THREAD_WORK : work);
     if (job->too_small) {
         job->run = dg_gemm_run_half;
         share_out(job, count, work);

@@ -87,12 +87,11 @@ typedef struct {
 
 /* Adds as much of a float32 row as fills vectors of doubles, and returns how much that is. */
 DG_INLINE int64_t add_vectors(void *row, const void *values, int64_t width, double scale) {
-    typedef float floats __attribute__((vector_size(VEC_BYTES / 2), aligned(4), may_alias));
     const int64_t count = (int64_t)((uint64_t)width / LANES(double));
     for (int64_t k = 0; k < count; k++) {
-        const vf64 old = __builtin_convertvector(((floats *)row)[k], vf64);
-        const vf64 value = __builtin_convertvector(((const floats *)values)[k], vf64);
-        ((floats *)row)[k] = __builtin_convertvector(old + scale * value, floats);
+        float *restrict to = (float *)row + k * LANES(double);
+        const float *restrict from = (const float *)values + k * LANES(double);
+        for (int j = 0; j < LANES(double); j++) to[j] = (float)(to[j] + scale * from[j]);
     }
     return count * LANES(double);
 }
