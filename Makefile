@@ -66,7 +66,7 @@ lint: $(VENV)/.has-lint
 	PATH="$(BIN):$$PATH" cython-lint $$(find kernels eager python_api -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/python -m build_tools.typecheck
 
-bench: build $(VENV)/.has-bench
+bench: build $(VENV)/.has-bench $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.compare $(BENCH_ARGS)
 	$(BIN)/python -m benchmarks.ops
 	$(BIN)/python -m benchmarks.distributed

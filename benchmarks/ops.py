@@ -103,7 +103,8 @@ def work(args: argparse.Namespace) -> None:
 
 def rows_of(framework: str, plans: dict[str, Plan], args: argparse.Namespace) -> dict[tuple[str, ...], Row]:
     """The rows by name, size and mode. If the worker dies, a new one goes on with the next entry."""
-    rows, names = {}, list(plans)
+    rows: dict[tuple[str, ...], Row] = {}
+    names = list(plans)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "plans.json")
         arguments = ["--worker", framework, "--plans", str(path), "--threads", str(args.threads)]
