@@ -39,27 +39,15 @@ class LayerTree(LayerMembers):
     ) -> Iterator[tuple[str, Layer]]:
         """Every layer below this one with its dotted name, parents first, except those in `layers_set`."""
         seen = set() if layers_set is None else layers_set
-        # Trainers walk the tree at each step. Nested generators would pass each layer through its parents.
-        waiting: list[tuple[str, Any]] = [(prefix, self)]
-        is_below = False
-        while waiting:
-            path, layer = waiting.pop()
-            # Where duplicates stay, only the limit on recursion ends a cycle.
-            if is_below and not (
-                remove_duplicate and type(layer).named_sublayers is LayerTree.named_sublayers
-            ):
-                yield from layer.named_sublayers(path, True, seen, remove_duplicate)
-                continue
-            is_listed, is_below = is_below or include_self, True
-            if is_listed and layer in seen:
-                continue
-            if remove_duplicate:
-                seen.add(layer)
-            if is_listed:
-                yield path, layer
-            if children := layer._sub_layers:
-                start = f"{path}." if path else ""
-                waiting += [(f"{start}{name}", x) for name, x in reversed(children.items()) if x is not None]
+        if include_self and self in seen:
+            return
+        if remove_duplicate:
+            seen.add(self)
+        if include_self:
+            yield prefix, cast("Layer", self)
+        for name, layer in list(self._sub_layers.items()):
+            if layer is not None:
+                yield from layer.named_sublayers(_join(prefix, name), True, seen, remove_duplicate)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         if (layers := self._walk()) is not None:
