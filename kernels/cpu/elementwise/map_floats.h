@@ -14,10 +14,27 @@ DG_INLINE REALS TYPED(v_log10)(REALS x) {
     return v_fma(parts.k, ALL(0x1.344p-2), v_fma(parts.f, high, v_fma(rest, high, parts.f * low)));
 }
 
-/* max(x, 0) - |x| normal_cdf(-|x|), which has fewer steps than the product. */
+/* A polynomial over its first coefficient, so that its first step is an addition. */
+DG_INLINE REALS TYPED(vm_monic)(const REAL *terms, int count, REALS x) {
+    REALS sum = x + terms[1] / terms[0];
+#pragma GCC unroll 8
+    for (int i = 2; i < count; i++) sum = v_fma(sum, x, ALL(terms[i] / terms[0]));
+    return sum;
+}
+
+/* max(x, 0) - |x| normal_cdf(-|x|). The multipliers limit its speed, so in float every constant factor is
+ * moved into the coefficients of the exponential, whose argument is -r / 2. */
 DG_INLINE REALS TYPED(v_gelu)(REALS x) {
-    REALS a = TYPED(vm_tail_distance)(x);
-    return v_fma(-(a * TYPED(vm_tail_ratio)(a)), TYPED(v_bell_curve)(x), v_max_or_second(ALL(-0.0), x));
+    const REALS a = TYPED(vm_tail_distance)(x), positive = v_max_or_second(ALL(-0.0), x);
+    if (sizeof(REAL) == 8) return v_fma(-(a * TYPED(vm_tail_ratio)(a)), TYPED(v_bell_curve)(x), positive);
+    const REAL *p = TYPED(tail_terms), *q = TYPED(tail_divisor_terms), *e = TYPED(exp_terms), k = p[0] / q[0];
+    const REAL terms[] = {k * e[0] / 64, k * e[1] / -32, k * e[2] / 16, k * e[3] / -8, k / 8, k / -2, k};
+    REALS square = a * a, exponent = square * (REAL)-0.5, shifted = TYPED(vm_exp_shifted)(exponent);
+    REALS n = shifted - (SHIFTER + BIAS), lost = TYPED(vm_residual)(a, a, -square);
+    REALS r = v_fma(n, ALL(2 * LN2_HIGH), square) + v_fma(n, ALL(2 * LN2_LOW), lost);
+    REALS bell = TYPED(vm_exp_scaled)(TYPED(vm_horner)(terms, 7, r), shifted, exponent);
+    REALS ratio = TYPED(vm_monic)(p, COUNT(tail_terms), a) / TYPED(vm_monic)(q, COUNT(tail_divisor_terms), a);
+    return v_fma(-(a * ratio), bell, positive);
 }
 
 /* Common exponents go by arithmetic. Returns 0 for any other. */
