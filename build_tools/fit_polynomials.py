@@ -81,8 +81,6 @@ def for_c(single: bool) -> dict[str, Problem]:
         "tail": Problem(tail, 0, 15, (5, 0), None, (6, 0))
         if single
         else Problem(lambda a: 1 / tail(a) - a * float(root(2 * mp.pi)), 0, 40, (0, 11), tail, (0, 11)),
-        # For kernels/cpu/matmul/linear_simd.c, which needs only float32, and only absolute accuracy.
-        "log_tail": Problem(lambda a: mp.log(mp.ncdf(-a)), 0, 5.5, (9, 0), lambda a: mp.ncdf(-a) * (1 + a)),
     }
 
 

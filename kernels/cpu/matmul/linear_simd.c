@@ -4,7 +4,7 @@
 #include "matmul/gemm_panels.h"
 #include "runtime/machine.h"
 #include "simd/rows.h"
-#include "simd/vector_math.h"
+#include "simd/simd.h"
 
 #define T float
 
@@ -103,39 +103,6 @@ static void run_linear(linear *job) {
     else dg_parallel_for(count, grain, run_units, job);
 }
 
-/* log(normal_cdf(-a)), from build_tools/fit_polynomials.py. From a = 11 on, its exponential is 0. */
-static const float log_tail_terms_f32[] = {
-    -1.58944499e-06f, 2.29187408e-05f, -0.000108887245f, -0.000142009711f, 0.00495534763f, -0.0364272632f,
-    -0.318286031f, -0.797886908f, -0.693147123f,
-};
-
-/* GELU in half the steps of the op's loop. It is as close in absolute terms, but not relative to the tiny
- * results far below 0. */
-static void quick_gelu(char *const *data, const int64_t *steps, int64_t vectors) {
-    enum { GROUP = 12 }; /* Two short loops over a group overlap better than one long one. */
-    const int64_t step = steps[0];
-    const VEC(T) largest = v_splat(T, 11), zero = v_splat(T, 0);
-    for (char *at = data[0]; vectors > 0; vectors -= GROUP) {
-        const int64_t count = least(vectors, GROUP);
-        VEC(T) sizes[GROUP], logs[GROUP];
-        for (int64_t i = 0; i < count; i++) {
-            sizes[i] = v_min_or_second(v_abs(v_load((T *)(at + i * step))), largest);
-            logs[i] = vm_horner_f32(log_tail_terms_f32, 9, sizes[i]);
-        }
-        for (int64_t i = 0; i < count; i++, at += step) {
-            const VEC(T) positive = v_max_or_second(zero, v_load((T *)at));
-            v_store((T *)at, v_fma(-sizes[i], v_exp_flushed(logs[i]), positive));
-        }
-    }
-}
-
-static const dg_activation *quickest(const dg_activation *activation) {
-    static const dg_activation gelu = {.loop = quick_gelu};
-    static _Atomic dg_loop gelu_loop;
-    if (!gelu_loop) gelu_loop = dg_find_map("gelu")->loops[DG_LANES_FLOAT32];
-    return activation->loop == gelu_loop ? &gelu : activation;
-}
-
 enum { OUT, X, PACKED, BIAS, RESIDUAL, COLUMNS, DEPTH, ACTIVATION };
 
 /* Where one of the product and the residual broadcasts, they are added in a second pass. */
@@ -165,7 +132,7 @@ static dg_status packed_linear(const dg_arg *args) {
         .out = (T *)out->data, .x = (T *)x->data, .packed = packed->data, .bias = data_or_null(args[BIAS]),
         .residual = data_or_null(args[RESIDUAL]), .n = args[COLUMNS].integer, .depth = args[DEPTH].integer,
         .k = x->rank ? x->shape[x->rank - 1] : 0,
-        .activation = quickest((const dg_activation *)(uintptr_t)args[ACTIVATION].integer)};
+        .activation = (const dg_activation *)(uintptr_t)args[ACTIVATION].integer};
     if (job.n < 1 || job.k < 1 || job.depth < 1 || job.depth > job.k || job.n > packed->numel / job.k ||
         all_packed_bytes(job.k, job.depth, job.n) > packed->numel)
         return DG_VALUE_ERROR("x does not match the packed weight.");
