@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from runpy import run_path
 from types import SimpleNamespace
 from typing import Any
 
-from build_tools import declarations, sources
+from build_tools import declarations, instructions, sources
 from build_tools.declarations import FLOATS, INTEGERS, Declaration
 
 # By path, because dygrad is not built yet.
 bodies = SimpleNamespace(**run_path(str(Path(__file__).parents[1] / "kernels/dispatch/bodies.py")))
 
 MAX_INPUTS = 5  # DG_MAX_OPERANDS counts the output too
+BRANCHING_COST = 8  # No cheaper function has more than one path.
 SKIPPED_COST = 15  # from which a side of a conditional is computed only if some lane takes it
 
 # An op that C computes directly: its text, and its rough cost in additions, which decides how large a
@@ -75,6 +76,7 @@ class Lanes:
     mask: str
     slot: str
     serves: frozenset[str]
+    is_exact: bool = False
 
     @property
     def is_float(self) -> bool:
@@ -82,6 +84,8 @@ class Lanes:
 
     @property
     def natives(self) -> Natives:
+        if self.is_exact:
+            return _FLOAT_NATIVES | {name: (text, 1) for name, text in instructions.EXACT_FORMS.items()}
         return _FLOAT_NATIVES if self.is_float else _INTEGER_NATIVES
 
 
@@ -116,11 +120,7 @@ def _expression(node: Any, args: list[str], lanes: Lanes) -> str:
     text = lanes.natives[node.op][0]
     if len(args) != sum(f"{{{i}}}" in text for i in range(3)):
         raise ValueError(f"{node.op} does not take {len(args)} arguments")
-    if (
-        node.op in ("maximum", "minimum")
-        and node.args[1].op == "constant"
-        and not math.isnan(node.args[1].value)
-    ):
+    if instructions.has_plain_bound(node):
         text = f"v_{node.op[:3]}_or_second_{{S}}({{1}}, {{0}})"  # cheaper, and only the first can be NaN
     return text.format(*args, S=lanes.suffix, M=f"v{lanes.mask}", U=f"vu{lanes.mask[1:]}")
 
@@ -170,10 +170,16 @@ def _loop(name: str, operands: int, nodes: list[Any], lanes: Lanes) -> str:
     advance = ", ".join(f"p{i} += s{i}" for i in range(operands))
     lines.append(f"    for (; vectors > 0; vectors--, {advance}) {{")
     lines += [f"        {line}" for line in _statements(nodes, names, lanes)]
+    result = names[nodes[-1]]
+    if lanes.is_float and not (lanes.is_exact or nodes[-1].is_mask) and _cost(nodes, lanes) >= BRANCHING_COST:
+        # Which NaN comes out may depend on the path taken, and so on the other lanes.
+        lines.append(
+            f"        {result} = v_select({result} != {result}, v_splat({lanes.scalar}, NAN), {result});"
+        )
     if nodes[-1].is_mask:
-        lines.append(f"        v_store_mask_{lanes.mask}((uint8_t *)p0, {names[nodes[-1]]});")
+        lines.append(f"        v_store_mask_{lanes.mask}((uint8_t *)p0, {result});")
     else:
-        lines.append(f"        v_store_{lanes.suffix}(({lanes.scalar} *)p0, {names[nodes[-1]]});")
+        lines.append(f"        v_store_{lanes.suffix}(({lanes.scalar} *)p0, {result});")
     return "\n".join([*lines, "    }", "}", ""])
 
 
@@ -193,12 +199,24 @@ def _graph(op: Declaration, lanes: Lanes, known: dict[str, Declaration]) -> list
         raise ValueError("the body calls itself, and C has no such function") from None
 
 
+def _instructions(op: Declaration, known: dict[str, Declaration]) -> list[str]:
+    """Those of a body that is only arithmetic, and the same for float32 and float64; else none."""
+    single, double = (
+        instructions.of_body(_graph(op, lanes, known), lambda value: _literal(value, _LANES[1]))
+        if op.dtypes & lanes.serves
+        else None
+        for lanes in _LANES[:2]
+    )
+    return single if single and single == double else []
+
+
 def _op_source(op: Declaration, known: dict[str, Declaration]) -> tuple[str, str]:
     """The op's loops, and its entry in the table."""
     masks = [op.returns_bool, *(is_mask for _, is_mask in bodies.split_inputs(op.inputs))]
     if len(masks) > MAX_INPUTS + 1:
         raise ValueError(f"an elementwise op has at most {MAX_INPUTS} inputs")
     loops, slots, cost = [], [], 0
+    listed = _instructions(op, known)
     for lanes in (*_LANES, _BYTES):
         if not op.dtypes & lanes.serves:
             continue
@@ -208,11 +226,12 @@ def _op_source(op: Declaration, known: dict[str, Declaration]) -> tuple[str, str
         if lanes is not _BYTES and nodes[-1].is_mask != op.returns_bool:
             raise ValueError("a body ends in a comparison if, and only if, the op has result=bool_")
         name = f"{op.name}_loop_{lanes.suffix}"
-        loops.append(_loop(name, len(masks), nodes, lanes))
+        loops.append(_loop(name, len(masks), nodes, replace(lanes, is_exact=lanes.is_float and bool(listed))))
         slots.append(f"[{lanes.slot}] = {name}")
         cost = max(cost, _cost(nodes, lanes))
     bits = sum(is_mask << i for i, is_mask in enumerate(masks))
-    entry = f'    {{"{op.name}", DG_ISA, {len(masks)}, {bits}, {cost}, {{{", ".join(slots)}}}}},'
+    emitted = f"DG_INSTRUCTIONS({len(listed)}, {', '.join(listed)})" if listed else "0, 0"
+    entry = f'    {{"{op.name}", DG_ISA, {len(masks)}, {bits}, {cost}, {{{", ".join(slots)}}}, {emitted}}},'
     return "\n".join(loops), entry
 
 

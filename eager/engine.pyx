@@ -14,6 +14,8 @@ from dygrad.eager.schedule cimport Schedule, Step
 from dygrad.kernels.core.capi cimport items_of
 from dygrad.kernels.core.modes cimport swap_autocast
 from dygrad.kernels.core.state cimport ThreadState, thread_state
+from dygrad.kernels.core.storage cimport scheduler
+from dygrad.kernels.core.tensor cimport Tensor, is_waiting
 
 from dygrad.eager.history import edge_of
 from dygrad.eager.hooks import final
@@ -40,6 +42,7 @@ cdef class Task:
     cdef Schedule schedule
     cdef GradTensorHolder holder
     cdef list roots
+    cdef list waiting  # accumulation nodes whose gradients have not been computed
     cdef dict captured  # (node, slot) -> gradient, for grad(); None for backward()
     cdef set retained
     cdef bint retain_graph
@@ -111,6 +114,8 @@ cdef class Task:
                 if watcher is not None and node.edge_count == 0:
                     watcher(node, <object>gradients[0])
                 node.apply(gradients, results, targets)
+                if type(node) is AccumulationNode:
+                    self.note_if_waiting(<AccumulationNode>node)
             if not self.retain_graph:
                 node.release()
         # Dropped first, so that a gradient that was passed through has one owner again.
@@ -122,6 +127,12 @@ cdef class Task:
         for i in range(node.edge_count):
             if targets[i] >= 0:
                 self.deliver(node, &node.edges[i], &results[i], targets[i])
+        return 0
+
+    cdef inline int note_if_waiting(self, AccumulationNode node) except -1:
+        if is_waiting(<PyObject*>node.gradient):
+            self.waiting = self.waiting or []
+            self.waiting.append(node)
         return 0
 
     cdef inline int deliver(self, GradNode giver, Edge* edge, PyObject** gradient, int index) except -1:
@@ -184,7 +195,15 @@ cdef class Task:
             elif not allow_unused:
                 # It is in the graph, and every path to it gave None for zero.
                 found[i] = zeros_like(inputs[i])
+        if thread_state().no_grad:
+            compute(found)
         return found
+
+
+cdef int compute(list gradients) except -1:
+    """Gradients that wait keep the saved tensors alive, and have much of their work in common."""
+    waiting = [(<Tensor>gradient).storage for gradient in gradients if is_waiting(<PyObject*>gradient)]
+    return scheduler.compute_all(waiting) if waiting else 0
 
 
 cdef object unused_error(position, bint is_constant):
@@ -226,6 +245,8 @@ def run_backward(
         if edges is not None and not allow_unused:
             task.check_reached(edges)
         task.run()
+        if task.waiting is not None:
+            compute([(<AccumulationNode>node).gradient for node in task.waiting])
         if outermost and pending.hooks:
             final.run_pending()
         return None if edges is None else task.collect(edges, inputs, allow_unused)

@@ -11,6 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, operators
 from dygrad.kernels.cpu import native
 from dygrad.kernels.dispatch import nan_check  # noqa: F401
 from dygrad.kernels.dispatch.declare import for_every_op
+from dygrad.kernels.dispatch.fusion import scheduler  # noqa: F401
 from dygrad.kernels.dispatch.op import OPS, Op, set_complex_forms
 from dygrad.kernels.ops import indexing, logic, math, matmul  # noqa: F401
 

@@ -8,9 +8,10 @@ from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport dg_is_half
 from dygrad.kernels.core.capi cimport items_of, refcount
+from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, is_stale, is_tensor, recorder
-from dygrad.kernels.dispatch.op cimport is_exclusive
+from dygrad.kernels.core.tensor cimport Tensor, is_stale, is_tensor, is_waiting, recorder
+from dygrad.kernels.dispatch.op cimport Op, is_exclusive
 
 from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows
@@ -67,6 +68,16 @@ cdef inline bint is_writable(PyObject* gradient) noexcept:
     return thread_state().no_grad and is_private(gradient) and not dg_is_half((<Tensor>gradient).array.dtype)
 
 
+cdef inline bint add_to_second(PyObject* first, PyObject* second) except -1:
+    # Swapping the terms would change which of two NaNs comes out.
+    cdef PyObject* terms[2]
+    terms[:] = [first, second]
+    if interceptions or not (<Op>add_op).call_into(<Tensor>second, terms, 2):
+        return False
+    (<Tensor>second).storage.version += 1
+    return True
+
+
 cdef object accumulate(PyObject* total, PyObject* incoming):
     """The sum of two gradients, each dense, rows or partial. A dense sum of half types is float32."""
     if not is_tensor(total):
@@ -78,10 +89,12 @@ cdef object accumulate(PyObject* total, PyObject* incoming):
         return add_sparse(<PyObject*>dense, <object>incoming)
     if not is_tensor(incoming):
         return add_sparse(total, <object>incoming)
-    if is_writable(total):
+    # A term that waits makes the sum wait too, unless someone has the total's address.
+    cdef bint waits = is_waiting(total) or is_waiting(incoming)
+    if is_writable(total) and (not waits or (<Tensor>total).storage.exposed):
         return add_in_place(<object>total, <object>incoming)
-    if is_writable(incoming):
-        return add_in_place(<object>incoming, <object>total)
+    if is_writable(incoming) and not waits and add_to_second(total, incoming):
+        return <object>incoming
     if dg_is_half((<Tensor>total).array.dtype):
         return add_op(cast(<object>total, float32), <object>incoming)
     return add_op(<object>total, <object>incoming)

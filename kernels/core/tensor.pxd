@@ -3,7 +3,7 @@ from libc.stdint cimport uint32_t
 
 from dygrad.kernels.core.array cimport dg_array, dg_itemsize
 from dygrad.kernels.core.device cimport Device
-from dygrad.kernels.core.storage cimport Storage
+from dygrad.kernels.core.storage cimport Storage, expose_storage, scheduler
 
 
 cdef class Tensor:
@@ -40,20 +40,27 @@ cdef Tensor root_of(Tensor tensor)
 cpdef Tensor require_tensor(object value, str op, str arg)
 
 
-cdef inline char* bind_memory(Tensor tensor) noexcept:
+cdef inline char* bind_memory(Tensor tensor) except? NULL:
     # `array.data` means nothing until this has derived it from the storage, and nothing outside the host.
+    while tensor.storage.expression is not None:
+        scheduler.compute(tensor.storage)
     tensor.array.data = <char*>tensor.storage.block + tensor.array.offset * dg_itemsize(tensor.array.dtype)
     return tensor.array.data
 
 
-cdef inline char* expose(Tensor tensor) noexcept:
+cdef inline char* expose(Tensor tensor) except? NULL:
     # The one way for an address to leave the dispatcher: to NumPy, DLPack or data_ptr().
-    tensor.storage.exposed = True
+    bind_memory(tensor)
+    expose_storage(tensor.storage)
     return bind_memory(tensor)
 
 
 cdef inline bint is_tensor(PyObject* value) noexcept:
     return isinstance(<object>value, Tensor)
+
+
+cdef inline bint is_waiting(PyObject* value) noexcept:
+    return is_tensor(value) and (<Tensor>value).storage.expression is not None
 
 
 cdef inline bint is_stale(Tensor tensor) noexcept:

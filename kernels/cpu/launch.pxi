@@ -80,7 +80,9 @@ cdef class Call:
         if not is_tensor(value):
             raise TypeError(f"expected a Tensor, but got {type(<object>value).__name__}")
         cdef Tensor tensor = <Tensor>value
-        cdef bint needs_copy = letter != b"t" and not tensor.array.contiguous
+        if tensor.array.contiguous == DG_COMPUTED:
+            return &tensor.array
+        cdef bint needs_copy = letter != b"t" and letter != b"e" and not tensor.array.contiguous
         if letter == b"l" and tensor.array.rank > 1 and tensor.array.strides[1] == 1:
             needs_copy = False
         if not needs_copy and not self.is_large:
@@ -165,7 +167,7 @@ cdef class NativeKernel(Kernel):
             if position >= count:
                 raise TypeError("arguments are missing")
             letter, value = self.entry.signature[i], &values[i]
-            if letter == b"t" or letter == b"c" or letter == b"l" or letter == b"w":
+            if letter == b"t" or letter == b"e" or letter == b"c" or letter == b"l" or letter == b"w":
                 value.array = call.array(args[position], letter)
             elif letter == b"i":
                 value.integer = <int64_t>PyLong_AsUnsignedLongLongMask(<object>args[position])

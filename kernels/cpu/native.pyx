@@ -5,12 +5,14 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
+from libc.stdlib cimport free
 from libc.string cimport strcmp, strlen
 
 from dygrad.kernels.core.array cimport DG_COMPLEX128, DG_COMPLEX64, DG_FLOAT64, DG_INT64, dg_array
 from dygrad.kernels.core.capi cimport NONE, items_of
 from dygrad.kernels.core.dtype cimport DType
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, tensor_over
+from dygrad.kernels.dispatch.fusion.chain cimport Chain, Value
 from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into, launch
 
 import os
@@ -52,7 +54,8 @@ cdef extern from "elementwise/map.h" nogil:
         dg_status (*function)(const dg_arg* args) noexcept nogil
         dg_kernel* next
 
-    ctypedef struct dg_map_op
+    ctypedef struct dg_map_op:
+        int cost
 
     int dg_selected_isa
     int dg_supported_isa()
@@ -78,11 +81,14 @@ cdef extern from "runtime/pool.h" nogil:
 
 
 include "launch.pxi"
+include "chains.pxi"
 include "handles.pxi"
 include "python_kernels.pxi"
 
 MAX_THREADS = DG_MAX_THREADS
 ISAS = ("baseline", "avx2", "avx512")
+
+cdef ChainRunner chain_runner = ChainRunner()
 
 
 cdef int select_isa() except -1:
@@ -102,6 +108,7 @@ cdef int register_map(Op op, const dg_map_op* loops) except -1:
         if loops == NULL or dtype.code < DG_COMPLEX64:
             kernel = MapKernel()
             kernel.loops, kernel.dtype = loops, dtype.code
+            kernel.chain_runner, kernel.cost = chain_runner, 1 if loops == NULL else loops.cost
             op.register("cpu", (dtype,), kernel)
     return 0
 
@@ -122,6 +129,7 @@ def register_kernels(Op op not None):
             if entry.isa == isa and strcmp(entry.op, name) == 0:
                 kernel = NativeKernel()
                 kernel.entry, kernel.letters = entry, strlen(entry.signature)
+                kernel.takes_chains = b"e" in <bytes>entry.signature
                 dtypes = [dtype for dtype in ALL if entry.dtypes >> (<DType>dtype).code & 1]
                 op.register("cpu", dtypes, kernel)
             entry = entry.next

@@ -10,13 +10,22 @@ from dygrad.kernels.core.device cimport Device, as_device
 from dygrad.kernels.core.dtype cimport as_dtype, promote_codes
 from dygrad.kernels.core.layout cimport check_size, parse_axis, parse_int, read_shape, shape_list
 from dygrad.kernels.core.modes cimport interceptions
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, recorder, require_tensor, tensor_over
+from dygrad.kernels.core.tensor cimport (
+    Tensor,
+    is_tensor,
+    is_waiting,
+    new_tensor,
+    recorder,
+    require_tensor,
+    tensor_over,
+)
 from dygrad.kernels.dispatch.interop cimport moved
 from dygrad.kernels.dispatch.op cimport (
     Kernel,
     Op,
     as_number,
     converted,
+    converted_later,
     copy_into,
     device_of,
     is_recorded,
@@ -53,13 +62,13 @@ cdef class Copying(Op):
 @cython.final
 cdef class Cast(Copying):
     cdef Tensor compute(self, PyObject** args, Py_ssize_t count):
-        return converted(<Tensor>args[0], as_dtype(<object>args[1]).code)
+        return converted_later(<Tensor>args[0], as_dtype(<object>args[1]).code)
 
 
 @cython.final
 cdef class Clone(Copying):
     cdef Tensor compute(self, PyObject** args, Py_ssize_t count):
-        return converted(<Tensor>args[0], (<Tensor>args[0]).array.dtype)
+        return converted_later(<Tensor>args[0], (<Tensor>args[0]).array.dtype)
 
 
 @cython.final
@@ -106,7 +115,7 @@ cdef class Embed(Copying):
             )
         cdef Kernel kernel = kernel_for(self, x.storage.device, x.array.dtype)
         cdef tuple operands = (tensor_over(out.storage, &part), x)
-        if kernel is not None:
+        if kernel is not None and not is_waiting(args[0]):
             launch_into(kernel, self, out, items_of(operands), 2)
             return out
         if part.numel != out.array.numel:
@@ -130,6 +139,7 @@ cdef class Concat(Copying):
         cdef dg_array layout
         cdef int64_t total = 0
         cdef int dtype = first.dtype
+        cdef bint waits = False
         if first.rank == 0:
             raise InvalidArgumentError("concat: 0-d tensors have no axis to join along. Use stack().")
         cdef int axis = parse_axis(<object>args[pieces], first.rank, self.name)
@@ -143,12 +153,14 @@ cdef class Concat(Copying):
                     f"but x[0] is {shape_list(first)} and x[{i}] is {shape_list(piece)}."
                 )
             dtype = promote_codes(dtype, piece.dtype)
+            waits |= is_waiting(args[i])
             total += piece.shape[axis]
             layout.shape[axis] = total
             check_size(&layout, self.name)
         cdef Tensor out = new_tensor(&layout, dtype, device_of(self, args, pieces))
         cdef Kernel kernel = kernel_for(self, out.storage.device, dtype)
-        if kernel is not None:
+        # A piece that waits is computed straight into its place.
+        if kernel is not None and not waits:
             launch_into(kernel, self, out, args, count)
             return out
         dg_copy_layout(&layout, &out.array)

@@ -92,7 +92,7 @@ cdef void delete_unconsumed(PyObject* capsule) noexcept:
         delete_versioned(capsule_pointer(capsule, "dltensor_versioned"))
 
 
-cdef void describe(Tensor tensor, Description* out) noexcept:
+cdef int describe(Tensor tensor, Description* out) except -1:
     out.data = expose(tensor)
     out.device_type = HOST_DEVICE
     out.ndim = tensor.array.rank
@@ -101,6 +101,7 @@ cdef void describe(Tensor tensor, Description* out) noexcept:
     out.lanes = 1
     out.shape = tensor.array.shape
     out.strides = tensor.array.strides
+    return 0
 
 
 @cython.final
@@ -113,6 +114,7 @@ cdef class Export:
     def __cinit__(self, Tensor tensor not None):
         self.tensor = tensor
         tensor.storage.sharers += 1
+        expose(tensor)
         preserve(tensor)
 
     def __dealloc__(self):

@@ -13,6 +13,7 @@ from dygrad.kernels.core.array cimport (
     dg_array,
     dg_copy_layout,
     dg_is_half,
+    dg_make_contiguous,
     dg_same_elements,
     dg_same_shape,
 )
@@ -32,9 +33,10 @@ from dygrad.kernels.core.dtype cimport (
 )
 from dygrad.kernels.core.layout cimport broadcast_into, check_size
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
+from dygrad.kernels.core.storage cimport fusion_size, scheduler
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, recorder, require_tensor
 from dygrad.kernels.dispatch.interop cimport from_data
-from dygrad.kernels.dispatch.op cimport Kernel, Op, as_number, device_of, kernel_for, launch_into
+from dygrad.kernels.dispatch.op cimport Kernel, Op, as_number, device_of, is_recorded, kernel_for, launch_into
 from dygrad.kernels.dispatch.snapshot cimport before_write
 from dygrad.kernels.dispatch.write cimport fits, may_share_memory, number_for
 
@@ -120,9 +122,28 @@ cdef class Elementwise(Op):
         cdef dg_array shape
         cdef Device device = device_of(self, args, count)
         cdef int out_dtype = dtype if self.result is None else self.result.code
-        cdef Tensor out = new_tensor(self.result_shape(args, count, &shape), out_dtype, device)
+        cdef const dg_array* result = self.result_shape(args, count, &shape)
+        if result.numel >= fusion_size:
+            dg_copy_layout(&shape, result)
+            return self.compute_large(device, dtype, &shape, args, count)
+        cdef Tensor out = new_tensor(result, out_dtype, device)
         self.check(dtype, args, count)
         return self.dispatch(device, dtype, out, args, count)
+
+    cdef object compute_large(
+        self, Device device, int dtype, dg_array* shape, PyObject** args, Py_ssize_t count
+    ):
+        cdef int out_dtype = dtype if self.result is None else self.result.code
+        cdef bint recorded = is_recorded(self, args, count)
+        out = None
+        self.check(dtype, args, count)
+        if not (recorded and self.rule is None):
+            out = scheduler.defer(kernel_for(self, device, dtype), self, shape, out_dtype, args, count)
+        if out is None:
+            return self.dispatch(device, dtype, new_tensor(shape, out_dtype, device), args, count)
+        if recorded:
+            recorder.record(self, args, count, out)
+        return out
 
     cdef inline int check(self, int dtype, PyObject** args, Py_ssize_t count) except -1:
         # The check waits for the device, and a composite has no need of it: its own op was checked.
@@ -149,6 +170,7 @@ cdef class Elementwise(Op):
                 if not broadcast_into(room, operand.rank, operand.shape):
                     raise self.shape_error(pack(args, count))
                 check_size(room, self.name)
+                dg_make_contiguous(room)
         return shape
 
     cdef object shape_error(self, tuple args):

@@ -6,6 +6,7 @@ from dygrad.kernels.core.capi cimport items_of, pack, vectorcall_function
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.storage cimport scheduler
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, may_need_gradient, recorder
 
 cdef enum:
@@ -13,6 +14,11 @@ cdef enum:
 
 
 cdef class Kernel:
+    # For an elementwise kernel that can join chains: what runs a Chain, and its own cost in additions.
+    cdef public Kernel chain_runner
+    cdef public int cost
+    cdef bint takes_chains  # as its one input
+
     cdef int run(self, Op op, PyObject** args, Py_ssize_t count) except -1
 
 
@@ -44,6 +50,7 @@ cdef object intercepted(Op op, PyObject** args, Py_ssize_t count)
 cdef int bind_lists(PyObject** args, Py_ssize_t count) except -1
 cdef int copy_into(Tensor out, object source) except -1
 cdef Tensor converted(Tensor source, int dtype)
+cdef Tensor converted_later(Tensor source, int dtype)
 cdef bint is_exclusive(PyObject* tensor) noexcept
 cdef object as_number(object value)
 
@@ -58,6 +65,8 @@ cdef inline int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) 
     cdef Py_ssize_t i
     for i in range(count):
         if is_tensor(args[i]):
+            if (<Tensor>args[i]).storage.expression is not None:
+                return scheduler.run_kernel(kernel, op, args, count)
             bind_memory(<Tensor>args[i])
     if op.takes_lists:
         bind_lists(args, count)

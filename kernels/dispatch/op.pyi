@@ -6,6 +6,14 @@ from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.precision import Precision
 
+class Kernel:
+    chain_runner: Kernel | None
+    cost: int
+
+class PythonKernel(Kernel):
+    function: Callable[..., object]
+    def __init__(self, function: Callable[..., object]) -> None: ...
+
 class Op:
     name: str
     inputs: tuple[str, ...]

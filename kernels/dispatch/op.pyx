@@ -18,6 +18,7 @@ from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.modes cimport ModeStack, observers, swap_stack, thread_modes, tracer_or_none
 from dygrad.kernels.core.state cimport thread_state
+from dygrad.kernels.core.storage cimport fusion_size, scheduler
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_stale, new_tensor, recorder
 from dygrad.kernels.core.tracing cimport Symbol
 
@@ -56,7 +57,7 @@ cdef class Kernel:
 
 @cython.final
 cdef class PythonKernel(Kernel):
-    cdef object function
+    cdef readonly object function
 
     def __init__(self, function):
         self.function = function
@@ -243,7 +244,7 @@ cdef int run_widened(Op op, Kernel kernel, object outputs, tuple args) except -1
             wide.append(converted(out, DG_FLOAT32))
         else:
             wide.append(new_tensor(&out.array, DG_FLOAT32, out.storage.device))
-    wide += [converted(arg, DG_FLOAT32) if is_half_tensor(arg) else arg for arg in args]
+    wide += [converted_later(arg, DG_FLOAT32) if is_half_tensor(arg) else arg for arg in args]
     launch(kernel, op, items_of(wide), len(wide))
     for out, result in zip(narrow, wide):
         if result is not out:
@@ -319,6 +320,16 @@ cdef Tensor converted(Tensor source, int dtype):
     cdef Tensor out = new_tensor(&source.array, dtype, source.storage.device)
     copy_into(out, source)
     return out
+
+
+cdef Tensor converted_later(Tensor source, int dtype):
+    """The same, but a large one may wait, as an elementwise op does."""
+    cdef PyObject* argument = <PyObject*>source
+    cdef Tensor out = None
+    if source.array.numel >= fusion_size:
+        kernel = kernel_for(copy_op, source.storage.device, dtype)
+        out = scheduler.defer(kernel, copy_op, &source.array, dtype, &argument, 1)
+    return converted(source, dtype) if out is None else out
 
 
 cdef object as_number(object value):

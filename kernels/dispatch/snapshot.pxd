@@ -10,6 +10,7 @@ cdef class Snapshot:
     cdef Storage storage
     cdef void* next
     cdef void** link  # the pointer that leads here; NULL while it is in no list
+    cdef void* reader  # the expression whose operand it is, or NULL
     cdef int64_t misses  # writes that have looked at it, and not touched it
     cdef dg_array layout
 
@@ -47,4 +48,4 @@ cdef inline int before_write(Tensor target) except -1:
     while stack is not None:
         stack.mode.before_write(target)
         stack = stack.below
-    return 0 if target.storage.snapshots == NULL else preserve(target)
+    return 0 if target.storage.snapshots == NULL and not target.storage.readers else preserve(target)

@@ -2,14 +2,15 @@
 
 Note: copy on write. A snapshot is in a list on the storage that it reads. A write first moves the snapshots
 that it may touch to a copy. The live memory never moves, so views and optimizers stay valid. Memory that
-another library shares is copied at once, since its writes are not seen.
+another library shares is copied at once, since its writes are not seen. A snapshot that an
+expression reads is not moved: the expression is computed.
 """
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 
 from dygrad.kernels.core.array cimport dg_array, dg_copy_layout, dg_extent, dg_itemsize, dg_make_contiguous
-from dygrad.kernels.core.storage cimport Storage
+from dygrad.kernels.core.storage cimport Storage, scheduler
 from dygrad.kernels.core.tensor cimport Tensor, tensor_over
 from dygrad.kernels.dispatch.op cimport converted
 
@@ -73,8 +74,10 @@ cdef list in_the_way(Tensor target):
 cdef int preserve(Tensor target) except -1:
     """Move snapshots out of the way of a write: each to its own copy, or all to one if that is smaller."""
     cdef Storage storage = target.storage
-    cdef list snapshots = in_the_way(target)
     cdef Snapshot snapshot
+    if storage.readers:
+        scheduler.run_readers(storage, in_the_way(target))
+    cdef list snapshots = [snapshot for snapshot in in_the_way(target) if snapshot.reader == NULL]
     cdef int64_t low, high, start = INT64_MAX, end = 0
     cdef double elements = 0
     cdef bint one_dtype = True

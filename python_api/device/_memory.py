@@ -6,6 +6,7 @@ from dygrad._binding.api import api
 from dygrad.device._choice import as_place
 from dygrad.kernels.core.device import Device, as_device, open_devices
 from dygrad.kernels.core.place import PlaceLike
+from dygrad.kernels.dispatch.fusion.scheduler import compute_visible, free_memory
 
 
 def _open(device: PlaceLike | None, op: str) -> Device:
@@ -16,6 +17,7 @@ def _open(device: PlaceLike | None, op: str) -> Device:
 def synchronize(device: PlaceLike | None = None) -> None:
     """Wait for the device's work, and raise any error that it met."""
     chosen = _open(device, "synchronize")
+    compute_visible(chosen)
     if not chosen.is_host:
         chosen.backend.synchronize()
 
@@ -23,6 +25,7 @@ def synchronize(device: PlaceLike | None = None) -> None:
 @api
 def memory_allocated(device: PlaceLike | None = None) -> int:
     """The bytes that tensors hold, each rounded up to its block."""
+    free_memory()
     return _open(device, "memory_allocated").allocator.allocated
 
 
@@ -68,5 +71,6 @@ def reset_peak_memory_stats(device: PlaceLike | None = None) -> None:
 @api
 def empty_cache() -> None:
     """Give back the memory that is kept for reuse, on every open device."""
+    free_memory()
     for device in open_devices():
         device.allocator.empty_cache()

@@ -13,6 +13,8 @@ from dygrad.kernels.core.device import open_devices
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.fusion import scheduler
+from dygrad.kernels.dispatch.fusion.chain import Chain
 from dygrad.kernels.dispatch.op import Op
 
 
@@ -47,16 +49,24 @@ class Recording:
         Recording.active = self
         add_observer(self._time_op)
         set_timer(lambda node: _Span(self, node.name().removesuffix("_backward"), "backward"))
+        scheduler.set_timer(self._time_chain)
 
     def close(self) -> None:
         remove_observer(self._time_op)
         set_timer(None)
+        scheduler.set_timer(None)
         Recording.active = None
 
     def _time_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[[Op, tuple[Any, ...]], Any]) -> Any:
         shapes = [list(arg.shape) for arg in args if isinstance(arg, Tensor)] if self.with_shapes else None
         with _Span(self, op.name, "forward", shapes):
             return proceed(op, args)
+
+    def _time_chain(self, chain: Chain) -> "_Span":
+        ops = [op.name for op in (*[value.op for value in chain.values], chain.consumer_op) if op is not None]
+        return _Span(
+            self, f"chain({', '.join(ops)})", "forward", [[chain.numel]] if self.with_shapes else None
+        )
 
 
 def _synchronized_bytes() -> int:

@@ -271,6 +271,7 @@ class _Conversions(TensorMethods):
         start: int | None = getattr(self._storage.buffer, "ptr", None)
         if start is None:
             raise UnimplementedError(f"data_ptr: the memory of {self._device.name} has no addresses.")
+        self._storage.expose()
         return start + self._offset * self.itemsize
 
     def is_selected_rows(self) -> bool:

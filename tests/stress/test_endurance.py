@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 TRAINING = {"memory": 1000, "threads": 10, "first_use": 8, "interrupts": 1000}
-RUNS = [*(pytest.param(*run, marks=pytest.mark.training) for run in TRAINING.items()), ("kills", 10)]
+RUNS = [
+    *(pytest.param(*run, marks=pytest.mark.training) for run in TRAINING.items()),
+    ("kills", 10),
+    ("fusion", 1500),
+]
 
 
 @pytest.mark.parametrize(("program", "count"), RUNS)

@@ -20,6 +20,19 @@ const dg_map_op *dg_find_map(const char *name) {
     return NULL;
 }
 
+dg_lanes dg_lanes_for(const dg_map_op *op, int dtype, const dg_array *const *inputs) {
+    if (dtype >= DG_INT64)
+        return dtype == DG_INT64 ? DG_LANES_INT64 : dtype == DG_FLOAT64 ? DG_LANES_FLOAT64 : DG_LANES_FLOAT32;
+    if (dtype == DG_BOOL && op->loops[DG_LANES_BOOL]) return DG_LANES_BOOL;
+    /* A Python number beyond int32 must still compare and divide as itself. */
+    for (int i = 0; i < op->operands - 1 && op->loops[DG_LANES_INT64]; i++) {
+        if (inputs[i]->dtype != DG_INT64 || inputs[i]->numel != 1) continue;
+        const int64_t number = *(const int64_t *)inputs[i]->data;
+        if (number != (int32_t)number) return DG_LANES_INT64;
+    }
+    return DG_LANES_INT32;
+}
+
 void dg_map(const dg_map_op *op, int dtype, const dg_array *out, const dg_array *const *inputs) {
     drivers[op->isa].map(op, dtype, out, inputs);
 }

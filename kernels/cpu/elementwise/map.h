@@ -2,6 +2,7 @@
 #ifndef DG_MAP_H
 #define DG_MAP_H
 
+#include "elementwise/map_instructions.h"
 #include "runtime/kernel.h"
 
 #define DG_MAX_OPERANDS 6
@@ -22,7 +23,17 @@ typedef struct dg_map_op {
     unsigned masks; /* a bit for each operand that is bool whatever the lanes are */
     int cost;       /* of one vector, in additions */
     dg_loop loops[DG_LANES_COUNT];
+    int instruction_count; /* 0 unless its body for floats is only arithmetic */
+    const dg_instruction *instructions;
 } dg_map_op;
+
+static inline int dg_operand_dtype(unsigned masks, dg_lanes lanes, int operand) {
+    static const uint8_t dtypes[DG_LANES_COUNT] = {DG_BOOL, DG_INT32, DG_INT64, DG_FLOAT32, DG_FLOAT64};
+    return masks >> operand & 1 ? DG_BOOL : dtypes[lanes];
+}
+
+/* The type that dg_map computes in. */
+dg_lanes dg_lanes_for(const dg_map_op *op, int dtype, const dg_array *const *inputs);
 
 typedef struct dg_map_table {
     const dg_map_op *ops;

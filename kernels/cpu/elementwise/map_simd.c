@@ -19,7 +19,6 @@ enum {
     SHORTEST_ROW = 256, /* in bytes, that is worth a call of a loop */
 };
 
-static const uint8_t lane_dtypes[DG_LANES_COUNT] = {DG_BOOL, DG_INT32, DG_INT64, DG_FLOAT32, DG_FLOAT64};
 static const uint8_t lane_shifts[DG_LANES_COUNT] = {0, 2, 3, 2, 3}; /* log2 of a lane's bytes */
 
 typedef struct {
@@ -28,30 +27,13 @@ typedef struct {
     dg_plan plan;
 } map_job;
 
-DG_INLINE int operand_dtype(unsigned masks, dg_lanes lanes, int operand) {
-    return masks >> operand & 1 ? DG_BOOL : lane_dtypes[lanes];
-}
-
 DG_INLINE int is_ready(const dg_array *array, unsigned masks, dg_lanes lanes, int operand) {
-    return array->contiguous && array->dtype == operand_dtype(masks, lanes, operand);
+    return array->contiguous && array->dtype == dg_operand_dtype(masks, lanes, operand);
 }
 
 /* The bytes of an operand that one vector covers. */
 DG_INLINE int64_t operand_step(unsigned masks, dg_lanes lanes, int operand) {
     return masks >> operand & 1 ? VEC_BYTES >> lane_shifts[lanes] : VEC_BYTES;
-}
-
-static __attribute__((noinline)) dg_lanes narrow_lanes(const dg_map_op *op, int dtype,
-                                                       const dg_array *const *inputs) {
-    if (is_half(dtype)) return DG_LANES_FLOAT32;
-    if (dtype == DG_BOOL && op->loops[DG_LANES_BOOL]) return DG_LANES_BOOL;
-    /* A Python number beyond int32 must still compare and divide as itself. */
-    for (int i = 0; i < op->operands - 1 && op->loops[DG_LANES_INT64]; i++) {
-        if (inputs[i]->dtype != DG_INT64 || inputs[i]->numel != 1) continue;
-        const int64_t number = *(const int64_t *)inputs[i]->data;
-        if (number != (int32_t)number) return DG_LANES_INT64;
-    }
-    return DG_LANES_INT32;
 }
 
 static __attribute__((noinline)) vi64 repeated_cast(const char *element, int from, int to) {
@@ -85,7 +67,7 @@ static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lan
     for (int i = 1; i < op->operands; i++) {
         pointers[i] = data[i] + vectors * steps[i];
         if (steps[i] == 0) continue;
-        if (operand_dtype(op->masks, lanes, i) == DG_BOOL) {
+        if (dg_operand_dtype(op->masks, lanes, i) == DG_BOOL) {
             padded[i] = (vi32){0};
             memcpy(&padded[i], pointers[i], (size_t)count);
         } else {
@@ -95,7 +77,7 @@ static __attribute__((noinline)) void run_tail(const dg_map_op *op, dg_lanes lan
     }
     op->loops[lanes](pointers, steps, 1);
     char *out = data[0] + vectors * steps[0];
-    if (operand_dtype(op->masks, lanes, 0) == DG_BOOL) memcpy(out, padded, (size_t)count);
+    if (dg_operand_dtype(op->masks, lanes, 0) == DG_BOOL) memcpy(out, padded, (size_t)count);
     else v_store_words(out, padded[0], words);
 }
 
@@ -141,7 +123,7 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
         int64_t steps[DG_MAX_OPERANDS] = {0};
         for (int i = 0; i < plan->operands; i++) {
             const dg_patch given = tile_at(plan, &at, i);
-            const int dtype = operand_dtype(job->op->masks, job->lanes, i);
+            const int dtype = dg_operand_dtype(job->op->masks, job->lanes, i);
             const int in_place = given.dtype == dtype && is_dense(&given, at.rows, at.columns);
             data[i] = in_place ? given.data : buffers[i];
             steps[i] = operand_step(job->op->masks, job->lanes, i);
@@ -166,7 +148,7 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
         run(job->op, job->lanes, data, steps, at.rows * at.columns);
         if (data[0] == buffers[0]) {
             const dg_patch out = tile_at(plan, &at, 0);
-            const int dtype = operand_dtype(job->op->masks, job->lanes, 0);
+            const int dtype = dg_operand_dtype(job->op->masks, job->lanes, 0);
             const dg_patch buffer = dg_dense_patch(buffers[0], dtype, at.columns);
             copy_tile(&out, &buffer, at.rows, at.columns);
         }
@@ -191,7 +173,7 @@ static void map_rows(void *context, int64_t begin, int64_t end) {
             for (int i = 0; i < operands; i++) {
                 data[i] = at.data[i] + row * plan->steps[1][i];
                 if (steps[i]) continue;
-                const int dtype = operand_dtype(job->op->masks, job->lanes, i);
+                const int dtype = dg_operand_dtype(job->op->masks, job->lanes, i);
                 values[i] = repeated_as(data[i], plan->dtypes[i], dtype);
                 data[i] = (char *)&values[i];
             }
@@ -204,7 +186,7 @@ static int suits_rows(const map_job *job) {
     const int64_t bytes = plan->shape[0] << lane_shifts[job->lanes];
     if (bytes < (bytes % VEC_BYTES ? 4 * SHORTEST_ROW : SHORTEST_ROW)) return 0;
     for (int i = 0; i < plan->operands; i++) {
-        const int dtype = operand_dtype(job->op->masks, job->lanes, i);
+        const int dtype = dg_operand_dtype(job->op->masks, job->lanes, i);
         const int is_one_value = i && plan->steps[0][i] == 0;
         if (!is_one_value && (plan->dtypes[i] != dtype || plan->steps[0][i] != dg_itemsize(dtype))) return 0;
     }
@@ -252,7 +234,7 @@ DG_INLINE void map_on(const dg_map_op *op, unsigned masks, dg_lanes lanes, const
     for (int i = 1; i < op->operands; i++) {
         const dg_array *input = inputs[i - 1];
         if (input->numel == 1) {
-            values[i] = repeated_as(input->data, input->dtype, operand_dtype(masks, lanes, i));
+            values[i] = repeated_as(input->data, input->dtype, dg_operand_dtype(masks, lanes, i));
             data[i] = (char *)&values[i];
             steps[i] = 0;
         } else if (input->numel == count && is_ready(input, masks, lanes, i)) {
@@ -267,11 +249,7 @@ DG_INLINE void map_on(const dg_map_op *op, unsigned masks, dg_lanes lanes, const
 
 static __attribute__((noinline)) void map_any(const dg_map_op *op, int dtype, const dg_array *out,
                                               const dg_array *const *inputs) {
-    const dg_lanes lanes = dtype == DG_FLOAT32   ? DG_LANES_FLOAT32
-                           : dtype == DG_FLOAT64 ? DG_LANES_FLOAT64
-                           : dtype == DG_INT64   ? DG_LANES_INT64
-                                                 : narrow_lanes(op, dtype, inputs);
-    map_on(op, op->masks, lanes, out, inputs);
+    map_on(op, op->masks, dg_lanes_for(op, dtype, inputs), out, inputs);
 }
 
 static void map(const dg_map_op *op, int dtype, const dg_array *out, const dg_array *const *inputs) {

@@ -4,15 +4,18 @@
 
 #include <stdlib.h>
 
+#include "fusion/chain.h"
 #include "runtime/grains.h"
 #include "runtime/pool.h"
 
 #define TILE_ELEMENTS 16384 /* what a tile aims at, and the block of a contiguous axis */
 #define TASK_ELEMENTS 65536 /* the least work that is worth waking a thread for */
 #define STACK_BYTES 4096
+#define COMPUTED_ELEMENTS 4096 /* what a chain computes at a time, which is at least a narrow tile */
 
 typedef struct {
     const char *data;
+    const dg_chain *chain; /* in place of data */
     int rank, itemsize;
     unsigned reduced; /* a bit for each axis */
     int64_t shape[DG_MAX_RANK + 1], strides[DG_MAX_RANK + 1];
@@ -22,6 +25,7 @@ enum { REDUCED, LANES, SHEETS, OUTER };
 
 typedef struct {
     dg_tile whole;
+    const dg_chain *chain;
     dg_tile_function function;
     int rank, itemsize, out_itemsize;
     dg_tile_axis axes[DG_MAX_RANK + OUTER];
@@ -51,6 +55,7 @@ static inline void simplify(layout *to, const dg_array *x, int64_t axes) {
         to->strides[rank++] = 0;
     }
     to->data = x->data;
+    to->chain = dg_chain_of(x);
     to->rank = rank;
     to->itemsize = dg_itemsize(x->dtype);
     to->reduced = reduced;
@@ -67,8 +72,47 @@ static inline int next_axis(const layout *x) {
     return best;
 }
 
+/* Reduces the tile that starts at element `start` of a chain's result. The result would be contiguous, so the
+ * tile is sheets of lines, which run along either the reduced axis or the lanes. Some of them are computed at
+ * a time. */
+static void reduce_computed(const pass *plan, char *room, const dg_tile *tile, int64_t start) {
+    const int is_row = tile->reduced.stride == 1;
+    const dg_tile_axis lines = is_row ? tile->lanes : tile->reduced, sheets = tile->sheets;
+    const int64_t length = is_row ? tile->reduced.size : tile->lanes.size,
+                  fit = most(COMPUTED_ELEMENTS / length, 1);
+    const int64_t line_step = is_row || fit >= lines.size ? fit : most(fit / DG_BAND_ROWS, 1) * DG_BAND_ROWS;
+    const int64_t sheet_step = most(fit / lines.size, 1);
+    _Alignas(64) char buffer[length * least(line_step, lines.size) * sheet_step * plan->itemsize];
+    dg_tile part = *tile;
+    dg_tile_axis *part_lines = is_row ? &part.lanes : &part.reduced;
+    part.x = buffer;
+    part_lines->stride = length;
+    for (int64_t sheet = 0; sheet < sheets.size; sheet += sheet_step) {
+        for (int64_t line = 0; line < lines.size; line += line_step) {
+            part_lines->size = least(line_step, lines.size - line);
+            part.sheets.size = least(sheet_step, sheets.size - sheet);
+            part.sheets.stride = part_lines->size * length;
+            const int64_t total = part.sheets.size * part.sheets.stride;
+            const int64_t run = lines.stride != length                ? length
+                                : sheets.stride != part.sheets.stride ? part.sheets.stride
+                                                                      : total;
+            for (int64_t done = 0; done < total; done += run) {
+                const int64_t at = start + (sheet + done / part.sheets.stride) * sheets.stride +
+                                   (line + done % part.sheets.stride / length) * lines.stride;
+                dg_compute_range(plan->chain, room, at, run, buffer + done * plan->itemsize);
+            }
+            part.out = (char *)tile->out +
+                       (sheet * sheets.out_stride + is_row * line * lines.out_stride) * plan->out_itemsize;
+            part.continues = !is_row && line;
+            plan->function(&part);
+        }
+    }
+}
+
 static void run_tiles(void *context, int64_t begin, int64_t end) {
     const pass *plan = context;
+    _Alignas(64) char room[plan->chain ? plan->chain->room : 1];
+    if (plan->chain) dg_prepare_room(plan->chain, room);
     for (int64_t item = begin; item < end; item++) {
         dg_tile tile = plan->whole;
         dg_tile_axis *cut[OUTER] = {&tile.reduced, &tile.lanes, &tile.sheets};
@@ -82,8 +126,13 @@ static void run_tiles(void *context, int64_t begin, int64_t end) {
             out_offset += (i == REDUCED ? index : start) * plan->axes[i].out_stride;
             if (i < OUTER) cut[i]->size = least(plan->steps[i], plan->axes[i].size - start);
         }
-        tile.x = (const char *)tile.x + offset * plan->itemsize;
+        tile.has_all_lanes = tile.lanes.size == plan->axes[LANES].size;
         tile.out = (char *)tile.out + out_offset * plan->out_itemsize;
+        if (plan->chain) {
+            reduce_computed(plan, room, &tile, offset);
+            continue;
+        }
+        tile.x = (const char *)tile.x + offset * plan->itemsize;
         if (tile.wanted) tile.wanted = (const char *)tile.wanted + out_offset * plan->itemsize;
         plan->function(&tile);
     }
@@ -115,17 +164,18 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
         }
     }
     while (rank < OUTER) axes[rank++] = (dg_tile_axis){1, 0, 0};
-    plan.whole = (dg_tile){out, x->data, wanted, axes[REDUCED], axes[LANES], axes[SHEETS]};
+    plan.whole = (dg_tile){out, x->data, wanted, axes[REDUCED], axes[LANES], axes[SHEETS], 1, 0};
 
     int64_t length = least(block, axes[REDUCED].size);
     int is_row = axes[REDUCED].stride == 1;
-    if (rank == OUTER && blocks == 1 && outputs * length < TASK_ELEMENTS / DG_PAIR_FRACTION &&
+    if (!x->chain && rank == OUTER && blocks == 1 && outputs * length < TASK_ELEMENTS / DG_PAIR_FRACTION &&
         (is_row || axes[LANES].size <= DG_TILE_LANES)) {
         function(&plan.whole);
         return;
     }
     /* Narrower tiles share a short axis among threads, and wider ones stream better. */
-    int64_t width = outputs >= 4 * DG_TILE_LANES ? DG_TILE_LANES : DG_TILE_LANES / 4;
+    int64_t enough = x->chain ? dg_num_threads() * least(axes[LANES].size, DG_TILE_LANES) : 4 * DG_TILE_LANES;
+    int64_t width = outputs >= enough ? DG_TILE_LANES : DG_TILE_LANES / 4;
     int64_t aim = least(TILE_ELEMENTS, part_count(outputs * length, 2));
     int64_t lanes = least(axes[LANES].size, is_row ? part_count(aim, length) : width);
     int64_t sheets = least(axes[SHEETS].size, part_count(aim, length * lanes)), items = 1;
@@ -133,11 +183,13 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
         plan.steps[i] = i == REDUCED ? block : i == LANES ? lanes : i == SHEETS ? sheets : 1;
         items *= plan.counts[i] = part_count(axes[i].size, plan.steps[i]);
     }
+    plan.chain = x->chain;
     plan.function = function;
     plan.rank = rank;
     plan.itemsize = x->itemsize;
     plan.out_itemsize = out_itemsize;
-    int64_t grain = dg_pair_grain(outputs * length, TASK_ELEMENTS);
+    int64_t grain =
+        dg_pair_grain(outputs * length, x->chain ? least(x->chain->grain, TASK_ELEMENTS) : TASK_ELEMENTS);
     dg_parallel_for(items, part_count(grain, length * lanes * sheets), run_tiles, &plan);
 }
 
@@ -172,7 +224,7 @@ dg_status dg_reduce(const dg_array *out, const dg_array *x, int64_t axes, dg_til
                     dg_tile_function again) {
     if (x->numel == 0) {
         /* Every output reduces nothing, which gives the identity. */
-        dg_tile nothing = {out->data, out->data, NULL, {0, 1, 0}, {out->numel, 0, 1}, {1, 0, 0}};
+        dg_tile nothing = {out->data, out->data, NULL, {0, 1, 0}, {out->numel, 0, 1}, {1, 0, 0}, 1, 0};
         if (out->numel) first(&nothing);
         return DG_SUCCESS;
     }

@@ -18,17 +18,23 @@ typedef struct {
     const void *x;
     const void *wanted; /* for a search: a value of x's type for each output, laid out as they are */
     dg_tile_axis reduced, lanes, sheets;
+    int has_all_lanes;
+    /* Its rows follow some multiple of DG_BAND_ROWS others, whose result is in `out`. Both the lanes and
+     * their results are contiguous. The bits are those of one tile with all the rows. */
+    int continues;
 } dg_tile;
 
 /* A tile of a reduction has at most this many rows, unless its reduced axis is contiguous. */
 #define DG_TILE_ROWS 256
+#define DG_BAND_ROWS 8
 /* A tile has at most this many lanes, unless its reduced axis is contiguous. */
 #define DG_TILE_LANES 1024
 
 typedef void (*dg_tile_function)(const dg_tile *tile);
 
 /* Reduces the axes in the bit mask. `first` reads x's dtype and writes out's, and `again` reduces
- * partial results. How the work is cut depends on the layout alone, never on the thread count. */
+ * partial results. How the work is cut depends on the layout alone, never on the thread count.
+ * A chain may stand for x. */
 dg_status dg_reduce(const dg_array *out, const dg_array *x, int64_t axes, dg_tile_function first,
                     dg_tile_function again);
 
@@ -40,7 +46,7 @@ dg_status dg_locate(const dg_array *out, const dg_array *x, int axis, dg_tile_fu
     static dg_status name(const dg_arg *args) {                                        \
         return dg_reduce(args[0].array, args[1].array, args[2].integer, first, again); \
     }                                                                                  \
-    DG_KERNEL(op, "tta_", dtypes, name)
+    DG_KERNEL(op, "tea_", dtypes, name)
 
 #define DG_LOCATE_KERNEL(op, dtypes, name, extreme, search)                                    \
     static dg_status name(const dg_arg *args) {                                                \

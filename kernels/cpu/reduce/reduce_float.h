@@ -33,9 +33,9 @@ DG_INLINE V NAME(four_vectors)(dg_reduction op, const T *x, int64_t stride, int6
     return NAME(combine)(op, low, high);
 }
 
-/* `count` vectors that lie `stride` apart, taken in trees of eight to keep the dependent chain short. */
-DG_INLINE V NAME(vectors)(dg_reduction op, const T *x, int64_t count, int64_t stride, int64_t width) {
-    V total = v_splat(T, NAME(identity)(op));
+/* Adds `count` vectors that lie `stride` apart, in trees of eight to keep the dependent chain short. */
+DG_INLINE V NAME(more_vectors)(dg_reduction op, V total, const T *x, int64_t count, int64_t stride,
+                               int64_t width) {
     for (; count >= 8; count -= 8, x += 8 * stride) {
         V low = NAME(four_vectors)(op, x, stride, width);
         V high = NAME(four_vectors)(op, x + 4 * stride, stride, width);
@@ -48,6 +48,10 @@ DG_INLINE V NAME(vectors)(dg_reduction op, const T *x, int64_t count, int64_t st
     for (int i = 0; i < (count & 3); i++)
         total = NAME(combine)(op, total, NAME(load)(op, x + i * stride, width));
     return total;
+}
+
+DG_INLINE V NAME(vectors)(dg_reduction op, const T *x, int64_t count, int64_t stride, int64_t width) {
+    return NAME(more_vectors)(op, v_splat(T, NAME(identity)(op)), x, count, stride, width);
 }
 
 DG_INLINE void NAME(rows)(dg_reduction op, T *out, const T *x, int64_t length, dg_tile_axis lanes) {
@@ -68,18 +72,21 @@ DG_INLINE void NAME(rows)(dg_reduction op, T *out, const T *x, int64_t length, d
 
 /* Reduces rows of `width` contiguous elements into a contiguous `out`. */
 DG_INLINE void NAME(columns)(dg_reduction op, T *out, const T *x, int64_t length, int64_t stride,
-                             int64_t width) {
+                             int64_t width, int continues) {
     const int64_t tail = width % W, body = width - tail;
+    const V identity = v_splat(T, NAME(identity)(op));
     /* A large tile is read a few rows at a time, which the prefetcher can follow. */
-    const int64_t band = length * width * (int64_t)sizeof(T) <= CACHED_BYTES || width <= 2 * W ? length : 8;
-    for (int64_t i = 0; i < length; i += band) {
-        const int64_t count = least(length - i, band);
+    const int is_cached = length * width * (int64_t)sizeof(T) <= CACHED_BYTES || width <= 2 * W;
+    const int64_t band = is_cached ? length : DG_BAND_ROWS;
+    for (int64_t i = 0; i < length; i += band)
         for (int64_t j = 0; j < body; j += W) {
-            V total = NAME(vectors)(op, x + i * stride + j, count, stride, W);
-            v_store(out + j, i ? NAME(combine)(op, v_load(out + j), total) : total);
+            const V total = i || continues ? v_load(out + j) : identity;
+            v_store(out + j,
+                    NAME(more_vectors)(op, total, x + i * stride + j, least(length - i, band), stride, W));
         }
-    }
-    if (tail) v_store_partial(out + body, NAME(vectors)(op, x + body, length, stride, tail), tail);
+    if (!tail) return;
+    const V total = continues ? NAME(load)(op, out + body, tail) : identity;
+    v_store_partial(out + body, NAME(more_vectors)(op, total, x + body, length, stride, tail), tail);
 }
 
 DG_INLINE T NAME(strided)(dg_reduction op, const T *x, int64_t length, int64_t stride) {
@@ -102,7 +109,7 @@ DG_INLINE void NAME(tile)(dg_reduction op, const dg_tile *tile) {
             NAME(rows)(op, out, x, length, lanes);
         } else if (lanes.stride == 1) {
             T *to = lanes.out_stride == 1 ? out : buffer;
-            if (stride == lanes.size && stride < W && length >= 8 * W) {
+            if (tile->has_all_lanes && stride == lanes.size && stride < W && length >= 8 * W) {
                 /* Narrow rows with no gaps fill whole vectors when taken W at a time. */
                 T folded[2 * W * W];
                 const int64_t left = length % W;
@@ -111,7 +118,7 @@ DG_INLINE void NAME(tile)(dg_reduction op, const dg_tile *tile) {
                 memcpy(folded + stride * W, x + (length - left) * stride, left * stride * sizeof(T));
                 v_store_partial(to, NAME(vectors)(op, folded, W + left, stride, stride), stride);
             } else {
-                NAME(columns)(op, to, x, length, stride, lanes.size);
+                NAME(columns)(op, to, x, length, stride, lanes.size, tile->continues);
             }
             if (to == buffer)
                 for (int64_t j = 0; j < lanes.size; j++) out[j * lanes.out_stride] = buffer[j];
@@ -143,7 +150,7 @@ static dg_status NAME(mean)(const dg_arg *args) {
     for (int64_t i = 0; i < out->numel; i++) totals[i] /= count;
     return status;
 }
-DG_KERNEL("mean", "tta_", DG_BIT(DTYPE), NAME(mean))
+DG_KERNEL("mean", "tea_", DG_BIT(DTYPE), NAME(mean))
 
 #undef V
 #undef W

@@ -14,8 +14,8 @@
         for (int64_t sheet = 0; sheet < sheets.size; sheet++) {                                         \
             const T *restrict x = (const T *)tile->x + sheet * sheets.stride;                           \
             Total *restrict out = (Total *)tile->out + sheet * sheets.out_stride;                       \
-            if (lanes.stride == 1 && lanes.out_stride == 1 && lanes.size >= 8) {                        \
-                for (int64_t j = 0; j < lanes.size; j++) out[j] = identity;                             \
+            if (tile->continues || (lanes.stride == 1 && lanes.out_stride == 1 && lanes.size >= 8)) {   \
+                for (int64_t j = 0; j < lanes.size && !tile->continues; j++) out[j] = identity;         \
                 for (int64_t i = 0; i < length; i++, x += stride)                                       \
                     for (int64_t j = 0; j < lanes.size; j++) out[j] = combine(out[j], (Total)x[j]);     \
                 continue;                                                                               \

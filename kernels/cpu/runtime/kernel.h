@@ -23,6 +23,7 @@
 /* A kernel gets the op's outputs, then its inputs and attributes. Its signature has a letter each:
  *
  *   t  array    a tensor with any strides, or NULL for None
+ *   e  array    as t, but a chain may compute its elements: see fusion/chain.h
  *   c  array    the same, but contiguous: copied first where it is not
  *   l  array    as c, but one whose channels (axis 1) lie side by side is not copied
  *   w  array    a contiguous tensor to write: copied in and back where it is not

@@ -1,0 +1,1 @@
+"""Fusion: large elementwise ops wait, and then run together. docs/fusion.md describes it."""

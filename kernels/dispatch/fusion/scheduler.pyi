@@ -1,0 +1,9 @@
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.dispatch.fusion.chain import Chain
+
+def set_timer(function: Callable[[Chain], AbstractContextManager[object]] | None) -> None: ...
+def compute_visible(device: Device) -> None: ...
+def free_memory() -> None: ...
