@@ -32,6 +32,15 @@ class AlongAxis(PartialGradient):
         index_add.inplace(flat(total), flat_positions(total, index, axis), values, 0)
         return total
 
+    def to_dense(self) -> Tensor:
+        """Out of place, the indices need no pass of their own for a check."""
+        (index, axis), values = self.where, self.values
+        if not ops.add_along.has_kernel(values._device, values.dtype):
+            return super().to_dense()
+        return ops.add_along(
+            broadcast(full((), 0, values.dtype, values._device), self.shape), index, values, axis
+        )
+
 
 def _of_put(g: Tensor, index: Tensor, axis: int) -> Gradients:
     x_grad, values_grad = put_along_grad(g, index, axis)

@@ -20,8 +20,10 @@ from dygrad._binding.operands import in_dtype, is_exact
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import larger, smaller
+from dygrad.kernels.dispatch.fusion.expression import uncopied
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import advanced_indexing, copy, index as ops, view
 from dygrad.kernels.ops._axes import widen
@@ -52,6 +54,22 @@ def _filled(like: Tensor, value: int) -> Tensor:
     return view.broadcast(copy.full((), value, like.dtype, like._device), like._shape)
 
 
+def _counts(x: Tensor, index: Tensor, axis: int, include_self: bool) -> Tensor:
+    """How many values meet at each place, but at least 1. Where the index repeats, one count serves all."""
+    shape = x._shape
+    if current_tracer() is None:
+        repeats = [own != axis and shape[own] > 1 and step == 0 for own, step in enumerate(index._strides)]
+        index = view.subscript(index, tuple(slice(1 if one else None) for one in repeats))
+    sizes = [
+        size if own == axis else smaller(size, larger(index._shape[own], 1)) for own, size in enumerate(shape)
+    ]
+    counts = copy.full(sizes, int(include_self), int64, x._device)
+    ones = view.broadcast(
+        copy.full((), 1, int64, x._device), named_shape("put_along_axis", counts, index, axis)
+    )
+    return maximum(add_along(counts, index, ones, axis), 1)
+
+
 def _reduced(x: Tensor, index: Tensor, values: Tensor, axis: int, reduce: str, include_self: bool) -> Tensor:
     if reduce in ("amin", "amax"):
         return extreme_along(x, index, values, axis, reduce == "amax", include_self)
@@ -59,16 +77,7 @@ def _reduced(x: Tensor, index: Tensor, values: Tensor, axis: int, reduce: str, i
         x = put_along(x, index, _filled(values, int(reduce.startswith("mul"))), axis)
     if reduce != "mean":
         return _IN_ONE_STEP[reduce](x, index, values, axis)
-    # Along an axis on which the index only broadcasts, all places have the same count.
-    sizes = [
-        size if own == axis else smaller(size, larger(index._shape[own], 1))
-        for own, size in enumerate(x._shape)
-    ]
-    counts = copy.full(sizes, int(include_self), int64, x._device)
-    ones = view.broadcast(
-        copy.full((), 1, int64, x._device), named_shape("put_along_axis", counts, index, axis)
-    )
-    counts = maximum(add_along(counts, index, ones, axis), 1)
+    counts = _counts(x, index, axis, include_self)
     if is_exact(x):
         return in_dtype(
             add_along(in_dtype(x, int64), index, in_dtype(values, int64), axis) // counts, x.dtype
@@ -89,7 +98,7 @@ def _operands(
         values = values if isinstance(values, complex) else real_number(values, op, "values")
     elif not broadcast and values.ndim == len(shape):
         values = view.subscript(values, tuple(map(slice, shape)))
-    return part, indices, advanced_indexing.fitted(values, shape, arr), axis
+    return part, uncopied(indices), advanced_indexing.fitted(values, shape, arr), axis
 
 
 @api(method=True, owns_errors=True)

@@ -11,6 +11,7 @@ from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.dispatch.fusion.expression import uncopied
 from dygrad.kernels.ops import copy, index as ops, view
 from dygrad.kernels.ops.along_axis import take_along
 from dygrad.tensor._algorithms.positions import flat, index_vector, leading_part, of_coordinates
@@ -28,7 +29,7 @@ __all__ = [
 
 def _gather_along(x: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     axis = existing_axis(x, dim, "gather")
-    return into(out, take_along(leading_part(x, index, axis, "gather"), index, axis), "gather")
+    return into(out, take_along(leading_part(x, index, axis, "gather"), uncopied(index), axis), "gather")
 
 
 @api(method=True, owns_errors=True)
@@ -64,7 +65,7 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = T
 
     On the other axes `indices` broadcasts against `arr`. Without `broadcast` it may be smaller there.
     """
-    axis = existing_axis(arr, axis, "take_along_axis")
+    axis, indices = existing_axis(arr, axis, "take_along_axis"), uncopied(indices)
     return take_along(
         arr if broadcast else leading_part(arr, indices, axis, "take_along_axis"), indices, axis
     )

@@ -102,6 +102,21 @@ def test_values_that_tie_for_an_extreme_share_its_gradient():
         assert [g.tolist() for g in dygrad.grad(12 * out.sum(), [x, values])] == expected
 
 
+@pytest.mark.parametrize("reduce", ["assign", "add", "mean", "amax"])
+def test_an_expanded_index_is_a_copy_even_if_it_is_never_made(reduce):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 50, (9000, 1))
+    x, values, source = (dygrad.to_tensor(a) for a in (rng.random((50, 64)), rng.random((9000, 64)), rows))
+    stored = dygrad.to_tensor(rows.repeat(64, 1))
+    expected = x.put_along_axis(stored, values, 0, reduce).numpy()
+    index = source.expand([-1, 64])
+    np.testing.assert_array_equal(x.put_along_axis(index, values, 0, reduce).numpy(), expected)
+    for part in lambda t: t, lambda t: t[::-1], lambda t: t[1:]:
+        np.testing.assert_array_equal(x.take_along_axis(part(index), 0).numpy(), x.numpy()[part(rows)[:, 0]])
+    source.zero_()
+    np.testing.assert_array_equal(x.put_along_axis(index, values, 0, reduce).numpy(), expected)
+
+
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
 def test_nonzero_across_tasks(threads, share):
     mask = np.random.default_rng(0).random((7, 301, 53)) < share

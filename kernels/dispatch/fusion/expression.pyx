@@ -8,12 +8,20 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
-from dygrad.kernels.core.array cimport dg_array, dg_copy_layout, dg_itemsize
+from dygrad.kernels.core.array cimport (
+    dg_array,
+    dg_copy_layout,
+    dg_is_inexact,
+    dg_itemsize,
+    dg_same_elements,
+    dg_same_shape,
+)
 from dygrad.kernels.core.capi cimport items_of
 from dygrad.kernels.core.device cimport Device
+from dygrad.kernels.core.modes cimport thread_modes
 from dygrad.kernels.core.storage cimport Storage, waiting_storage
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, tensor_over
-from dygrad.kernels.dispatch.op cimport Kernel, Op
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, is_waiting, tensor_over
+from dygrad.kernels.dispatch.op cimport Kernel, Op, copy_op
 from dygrad.kernels.dispatch.snapshot cimport Snapshot, attach, detach
 
 cdef void* newest = NULL
@@ -154,3 +162,19 @@ cdef list sample_of_waiting(int64_t count):
             following = sampled
     sampled = following
     return found
+
+
+def uncopied(index):
+    """For an index that is a waiting copy, as `expand` gives, its source. The copy is then never made."""
+    if not is_waiting(<PyObject*>index) or thread_modes() is not None:
+        return index
+    cdef const dg_array* layout = &(<Tensor>index).array
+    cdef Expression expression = (<Tensor>index).storage.expression
+    if expression.op is not copy_op or type(expression.operands[0]) is not Snapshot:
+        return index
+    cdef Snapshot source = expression.operands[0]
+    if dg_is_inexact(layout.dtype) or source.layout.dtype != layout.dtype:
+        return index
+    if not dg_same_elements(layout, &expression.layout) or not dg_same_shape(layout, &source.layout):
+        return index
+    return tensor_over(source.storage, &source.layout)
