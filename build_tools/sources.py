@@ -11,6 +11,7 @@ FLAG = "DYGRAD_INFERENCE_ONLY"
 
 _TRAINING_PATHS = (
     "eager",
+    "python_api/func",
     "python_api/optimizer",
     "python_api/testing",
     "python_api/distributed/_reducer.py",

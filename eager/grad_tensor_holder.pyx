@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 from dygrad.eager.accumulation.accumulate cimport accumulate
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
 from dygrad.kernels.core.array cimport DG_FLOAT32, DG_MAX_RANK, dg_array, dg_copy_layout, dg_is_half
+from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
@@ -17,7 +18,7 @@ from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.ops.copy import cast
+from dygrad.kernels.ops.copy import cast, transfer
 from dygrad.kernels.ops.reduction import sum as sum_op
 from dygrad.kernels.ops.view import reshape
 
@@ -77,7 +78,11 @@ cdef int conform(PyObject** gradient, const SlotMeta* meta, object giver, bint m
             return 0
         return conform_rows(gradient, meta, giver)
     if <PyObject*>(<Tensor>gradient[0]).storage.device != meta.device:
-        raise mismatch(<object>gradient[0], meta, giver)
+        # Inside a transform, a gradient may be at a higher level than its tensor, but never at a lower one.
+        if (<Tensor>gradient[0]).storage.device.real is not (<Device>meta.device).real:
+            raise mismatch(<object>gradient[0], meta, giver)
+        if (<Tensor>gradient[0]).storage.device.level < (<Device>meta.device).level:
+            replace(gradient, transfer(<object>gradient[0], <object>meta.device))
     if not has_shape(&(<Tensor>gradient[0]).array, meta):
         if not may_sum:
             raise mismatch(<object>gradient[0], meta, giver)
@@ -118,7 +123,7 @@ cdef int conform_rows(PyObject** gradient, const SlotMeta* meta, object giver) e
     cdef dg_array dense
     dg_copy_layout(&dense, &values.array)
     dense.shape[0] = rows.height
-    if not has_shape(&dense, meta) or <PyObject*>values.storage.device != meta.device:
+    if not has_shape(&dense, meta) or values.storage.device.real is not (<Device>meta.device).real:
         raise mismatch(rows, meta, giver)
     if values.array.dtype != meta.dtype:
         replace(gradient, rows.astype(dtype_of(meta.dtype)))

@@ -13,6 +13,9 @@ class Rule:
     formulas: tuple[Any, ...]
     joint: bool
     takes_complex: bool
+    def apply_formula(
+        self, position: int, g: Tensor, args: tuple[Any, ...], out: Tensor
+    ) -> Tensor | None: ...
 
 def unchanged(g: Tensor) -> Tensor: ...
 def rule(op: Op, /, *, complex: bool = False, **formulas: _Formula | None) -> None: ...

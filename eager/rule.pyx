@@ -4,10 +4,13 @@ cimport cython
 
 from dygrad.kernels.dispatch.op cimport Op
 
+from dygrad.kernels.core.errors import UnimplementedError
+
 REASONS = {}
 
 cdef object MISSING = object()
 cdef dict ASPECTS = {"shape": SHAPE, "rank": RANK, "dtype": DTYPE, "device": DEVICE}
+cdef dict ASPECT_ATTRIBUTES = {SHAPE: "_shape", RANK: "ndim", DTYPE: "dtype", DEVICE: "_device"}
 
 
 @cython.final
@@ -62,6 +65,27 @@ cdef class Rule:
         self.capture_names.append(name)
         self.capture_count += 1
         return self.capture_count - 1
+
+    def apply_formula(self, int position, g, tuple args not None, out):
+        """What one input's formula gives for `g`, at a call of an op with one output. None is zero."""
+        if self.constants >> position & 1:
+            return None
+        if self.missing >> position & 1:
+            name = self.op.inputs[position]
+            raise UnimplementedError(f"{self.op.name} has no derivative for its input {name}.")
+        cdef Signature* signature = &self.signatures[position]
+        cdef Capture* capture
+        cdef list values = [g]
+        cdef int i
+        for i in range(signature.count):
+            capture = &self.captures[signature.captures[i]]
+            value = out if capture.source == OUTPUT else args[
+                capture.position + (len(self.op.inputs) if capture.source == ATTRIBUTE else 0)
+            ]
+            if capture.aspect != VALUE:
+                value = getattr(value, ASPECT_ATTRIBUTES[capture.aspect])
+            values.append(value)
+        return self.formulas[position](*values)
 
 
 def unchanged(g):

@@ -5,7 +5,8 @@ from dygrad.kernels.variant import INFERENCE_ONLY
 
 __all__ = ["ABSENT_PACKAGES", "INFERENCE_ONLY", "absent_attribute", "absent_module", "unavailable"]
 
-ABSENT_PACKAGES = ("dygrad.eager", "dygrad.optimizer", "dygrad.testing") if INFERENCE_ONLY else ()
+_TRAINING_PACKAGES = ("dygrad.eager", "dygrad.func", "dygrad.optimizer", "dygrad.testing")
+ABSENT_PACKAGES = _TRAINING_PACKAGES if INFERENCE_ONLY else ()
 
 
 class _UnavailableImportError(UnavailableError, ImportError):

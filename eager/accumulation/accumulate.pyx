@@ -16,7 +16,7 @@ from dygrad.kernels.dispatch.op cimport Op, is_exclusive
 from dygrad.eager.accumulation.partial import PartialGradient
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.dtype import float32
-from dygrad.kernels.ops.copy import cast, clone
+from dygrad.kernels.ops.copy import cast, clone, transfer
 from dygrad.kernels.ops.index import index_add
 from dygrad.kernels.ops.math import add
 
@@ -89,15 +89,19 @@ cdef object accumulate(PyObject* total, PyObject* incoming):
         return add_sparse(<PyObject*>dense, <object>incoming)
     if not is_tensor(incoming):
         return add_sparse(total, <object>incoming)
+    if (<Tensor>total).storage.device.level or (<Tensor>incoming).storage.device.level:
+        return add_op(widened(<Tensor>total), <object>incoming)
     # A term that waits makes the sum wait too, unless someone has the total's address.
     cdef bint waits = is_waiting(total) or is_waiting(incoming)
     if is_writable(total) and (not waits or (<Tensor>total).storage.exposed):
         return add_in_place(<object>total, <object>incoming)
     if is_writable(incoming) and not waits and add_to_second(total, incoming):
         return <object>incoming
-    if dg_is_half((<Tensor>total).array.dtype):
-        return add_op(cast(<object>total, float32), <object>incoming)
-    return add_op(<object>total, <object>incoming)
+    return add_op(widened(<Tensor>total), <object>incoming)
+
+
+cdef inline object widened(Tensor gradient):
+    return cast(gradient, float32) if dg_is_half(gradient.array.dtype) else gradient
 
 
 cdef inline bint takes_recorded_writes(PyObject* gradient) noexcept:
@@ -110,6 +114,11 @@ cdef inline bint takes_recorded_writes(PyObject* gradient) noexcept:
     )
 
 
+cdef inline object at_level_of(Tensor total, Tensor term):
+    cdef bint is_higher = term.storage.device.level > total.storage.device.level
+    return transfer(total, term.storage.device) if is_higher else total
+
+
 cdef object add_sparse(PyObject* dense, object sparse):
     if is_writable(dense) if thread_state().no_grad else takes_recorded_writes(dense):
         total = <object>dense
@@ -118,8 +127,9 @@ cdef object add_sparse(PyObject* dense, object sparse):
             <object>dense, float32 if dg_is_half((<Tensor>dense).array.dtype) else (<Tensor>dense).dtype
         )
     if isinstance(sparse, PartialGradient):
-        return sparse.add_to(total)
+        return sparse.add_to(at_level_of(total, sparse.values))
     for indices, values in sparse._pieces:
+        total = at_level_of(total, values)
         index_add.inplace(
             total, indices, values if values.dtype is total.dtype else cast(values, total.dtype), 0
         )

@@ -12,6 +12,7 @@ from libc.stdint cimport uint64_t
 from dygrad.eager.accumulation.accumulate cimport accumulate, as_private, is_private
 from dygrad.eager.grad_node cimport GradNode, SlotMeta
 from dygrad.kernels.core.array cimport DG_FLOAT32, dg_is_half
+from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple
 from dygrad.kernels.core.tensor cimport Tensor, is_tensor
@@ -68,6 +69,14 @@ cdef class AccumulationNode(GradNode):
         return 0
 
     cdef int receive(self, PyObject* incoming) except -1:
+        cdef Device device = (
+            (<Tensor>incoming).storage.device if is_tensor(incoming) else (<object>incoming)._device
+        )
+        if device.level > (<Device>self.slots.device).level:
+            raise PreconditionNotMetError(
+                f"backward: inside {device.kind}, a gradient cannot be stored in a tensor from outside it. "
+                "Use dygrad.func.grad or dygrad.grad, which return it."
+            )
         self.wait_for_writer()
         self.writer, self.writer_forks = PyThread_get_thread_ident(), forks
         try:

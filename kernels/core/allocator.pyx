@@ -225,3 +225,13 @@ cdef class BufferAllocator(Allocator):
 
     cdef void release(self, void* block, int64_t nbytes) noexcept:
         Py_XDECREF(<PyObject*>block)
+
+
+cdef class NoAllocator(Allocator):
+    """For a virtual device."""
+
+    cdef void* take(self, int64_t nbytes) except NULL:
+        return <void*>None
+
+    cdef void give_back(self, void* block, int64_t nbytes) noexcept:
+        pass

@@ -1,4 +1,10 @@
-"""Open devices. Each lives as long as the process, so C fields may borrow one."""
+"""Open devices. Each lives as long as the process, so C fields may borrow one.
+
+Note: virtual devices. Inside `vmap` and `jvp`, tensors lie on a virtual device that stands for a `real` one.
+Its `level` counts the transforms that are open, and is 0 for a real device. It has no memory: a storage holds
+a `payload` of tensors from lower levels, and its kernels are the transform's rules. So shape rules, views,
+writes and autograd serve it unchanged. An op may mix levels, and runs at the highest.
+"""
 
 cimport cython
 from cpython.object cimport PyObject
@@ -7,7 +13,7 @@ from dygrad.kernels.core.allocator cimport Allocator
 from dygrad.kernels.core.state cimport thread_state
 
 from dygrad.kernels.core import flags
-from dygrad.kernels.core.allocator import BufferAllocator
+from dygrad.kernels.core.allocator import BufferAllocator, NoAllocator
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.place import CPUPlace, Place
 from dygrad.kernels.core.values import described
@@ -34,13 +40,16 @@ cdef class Device:
     def __init__(self, place, backend=None, bint listed=True):
         self.place = place
         self.name = place._name
-        self.kind = place.get_device_type()
+        self.level, self.real = getattr(backend, "level", 0), getattr(backend, "real", self)
+        self.kind = backend.kernel_table if self.level else place.get_device_type()
         self.backend = backend
         self.is_host = backend is None
         self.table_row = table_row_of(getattr(backend, "kernel_table", self.kind))
         limit = flags.get(cache_flag(self.kind)) << 20
         if self.is_host:
             self.allocator = Allocator(self.name, limit)
+        elif self.level:
+            self.allocator = NoAllocator(self.name, 0)
         else:
             self.allocator = BufferAllocator(self.name, limit, backend.allocate)
         if listed and opened.setdefault(self.name, self) is not self:
@@ -51,6 +60,11 @@ cdef class Device:
 
     def __reduce__(self):
         return as_device, (self.name,)
+
+
+cpdef Device joint_device(Device one, Device other):
+    """Where an op with tensors on both runs, or None if it cannot."""
+    return None if one.real is not other.real else one if one.level >= other.level else other
 
 
 def open_devices():

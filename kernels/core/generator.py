@@ -2,7 +2,7 @@
 
 import os
 from _thread import RLock, _local
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from dygrad.kernels.core.device import as_device
@@ -15,7 +15,14 @@ from dygrad.kernels.core.errors import (
 from dygrad.kernels.core.place import PlaceLike
 from dygrad.kernels.core.scope import Swapped, attribute_swap
 
-__all__ = ["Generator", "GeneratorState", "default_generator", "noting_keys", "repeating_keys"]
+__all__ = [
+    "Generator",
+    "GeneratorState",
+    "default_generator",
+    "marking_keys",
+    "noting_keys",
+    "repeating_keys",
+]
 
 _LIMIT = 1 << 64
 _lock = RLock()  # a signal handler may use the generator while its own thread holds this
@@ -38,6 +45,7 @@ class _Tapes(_local):
 
     noting: tuple[list[Key], ...] = ()
     repeating: Iterator[Key] | None = None
+    marking: tuple[Callable[[Key], Key], ...] = ()
 
 
 _tapes = _Tapes()
@@ -47,6 +55,11 @@ _swap_noting, _swap_repeating = attribute_swap(_tapes, "noting"), attribute_swap
 def noting_keys(keys: list[Key]) -> Swapped:
     """Append the key of each draw on this thread to `keys`."""
     return Swapped((_swap_noting, (*_tapes.noting, keys)))
+
+
+def marking_keys(mark: Callable[[Key], Key]) -> Swapped:
+    """Pass the key of each draw on this thread through `mark`, after any that outer blocks have given."""
+    return Swapped((attribute_swap(_tapes, "marking"), (*_tapes.marking, mark)))
 
 
 def repeating_keys(keys: list[Key]) -> Swapped:
@@ -128,6 +141,8 @@ class Generator:
             raise PreconditionNotMetError("recompute: the function drew more random numbers the second time.")
         for keys in _tapes.noting:
             keys.append(key)
+        for mark in _tapes.marking:
+            key = mark(key)
         return key
 
 

@@ -17,6 +17,7 @@ cdef class Storage:
     cdef readonly uint64_t version  # grows with each write
     cdef void* snapshots  # the first in a list of those that still read this memory
     cdef object expression  # what will give its values, while it has no block
+    cdef public object payload  # its values, on a virtual device
     cdef int readers  # references to it from expressions
 
 

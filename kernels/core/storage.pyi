@@ -8,6 +8,7 @@ class Storage:
     serial: int
     version: int
     exposed: bool
+    payload: Any
     @property
     def buffer(self) -> Any: ...
     def expose(self) -> None: ...

@@ -84,8 +84,10 @@ cdef void recycle(PyObject* dying) noexcept:
     free_block(<Storage>dying)
     (<Storage>dying).version = (<Storage>dying).sharers = (<Storage>dying).read_only = 0
     (<Storage>dying).exposed = False
-    if (<Storage>dying).lender is not None or (<Storage>dying).expression is not None:
-        (<Storage>dying).lender = (<Storage>dying).expression = None
+    cdef Storage storage = <Storage>dying
+    if storage.lender is not None or storage.expression is not None or storage.payload is not None:
+        storage.lender = storage.expression = storage.payload = None
+    storage = None
     dg_park(&spares, dying)
 
 
@@ -104,7 +106,11 @@ cdef inline Storage blank(int64_t nbytes, Device device):
 
 cdef Storage new_storage(int64_t nbytes, Device device):
     # What waits must not raise the peak. Freeing its inputs takes room for a result first.
-    if nbytes >= LARGE_BYTES and (device.allocator.peak_allocated - device.allocator.allocated) // 2 < nbytes:
+    if (
+        nbytes >= LARGE_BYTES
+        and not device.level
+        and (device.allocator.peak_allocated - device.allocator.allocated) // 2 < nbytes
+    ):
         scheduler.relieve(False)
     return allocated_storage(nbytes, device)
 

@@ -1,4 +1,4 @@
-from cpython.object cimport PyObject
+from cpython.object cimport Py_TPFLAGS_HEAPTYPE, PyObject, PyTypeObject
 from libc.stdint cimport uint32_t
 
 from dygrad.kernels.core.array cimport dg_array, dg_itemsize
@@ -56,7 +56,10 @@ cdef inline char* expose(Tensor tensor) except? NULL:
 
 
 cdef inline bint is_tensor(PyObject* value) noexcept:
-    return isinstance(<object>value, Tensor)
+    # Numbers and None are static types, which spares a walk through their bases.
+    return value.ob_type == <PyTypeObject*>Tensor or (
+        value.ob_type.tp_flags & Py_TPFLAGS_HEAPTYPE and isinstance(<object>value, Tensor)
+    )
 
 
 cdef inline bint is_waiting(PyObject* value) noexcept:

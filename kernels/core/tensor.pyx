@@ -239,7 +239,9 @@ cdef class Tensor:
         """False if gradients flow to this tensor or through it."""
         if is_stale(self):
             recorder.refresh(self)
-        return not self.differentiable
+        if self.differentiable or not self.storage.device.level:
+            return not self.differentiable
+        return not self.storage.device.backend.varies(self)
 
     @stop_gradient.setter
     def stop_gradient(self, value):
@@ -250,6 +252,8 @@ cdef class Tensor:
             set_rule_loader(None)
         if is_stale(self):
             recorder.refresh(self)
+        if value and self.storage.device.level and not self.stop_gradient:
+            self.storage.device.backend.detach_in_place(self)
         self.differentiable = not value
         self.is_constant = value
         if tracer_or_none() is not None:
@@ -304,6 +308,8 @@ cdef class Tensor:
 
     def detach_(self):
         """detach_($self, /)\n--\n\nDrop this tensor's history, and return it."""
+        if self.storage.device.level:
+            self.storage.device.backend.detach_in_place(self)
         self.node, self.base, self.differentiable = None, None, False
         self._leave_views()
         if tracer_or_none() is not None:
@@ -319,10 +325,16 @@ cdef class Tensor:
 
     def detach(self):
         """detach($self, /)\n--\n\nA tensor that shares this one's memory, and has no history."""
+        if self.storage.device.level:
+            return self.storage.device.backend.detached(self)
         cdef Tensor alias = tensor_over(self.storage, &self.array)
         if tracer_or_none() is not None:
             tracer_or_none().detach(alias, self)
         return alias
+
+    def _alias(self):
+        """As detach(), but it keeps its tangents and the history that it has outside a transform."""
+        return tensor_over(self.storage, &self.array) if self.storage.device.level else self.detach()
 
     def __len__(self):
         if self.array.rank == 0:

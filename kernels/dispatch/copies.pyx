@@ -76,7 +76,12 @@ cdef class Transfer(Copying):
     cdef Tensor compute(self, PyObject** args, Py_ssize_t count):
         cdef Tensor x = <Tensor>args[0]
         cdef Device device = as_device(<object>args[1])
-        return converted(x, x.array.dtype) if device is x.storage.device else moved(x, device)
+        cdef Device top = device if device.level > x.storage.device.level else x.storage.device
+        if not top.level:
+            return converted(x, x.array.dtype) if device is top else moved(x, device)
+        cdef Tensor out = new_tensor(&x.array, x.array.dtype, top.backend.standing_for(device.real))
+        copy_into(out, x)
+        return out
 
 
 @cython.final
@@ -115,6 +120,9 @@ cdef class Embed(Copying):
             )
         cdef Kernel kernel = kernel_for(self, x.storage.device, x.array.dtype)
         cdef tuple operands = (tensor_over(out.storage, &part), x)
+        if x.storage.device.level:
+            launch_into(kernel, self, out, args, count)
+            return out
         if kernel is not None and not is_waiting(args[0]):
             launch_into(kernel, self, out, items_of(operands), 2)
             return out

@@ -77,7 +77,9 @@ cdef class Elementwise(Op):
         cdef int dtype = self.plain_dtype(args, count)
         if dtype != target.array.dtype or self.result is not None:
             return False
-        cdef Kernel kernel = kernel_for(self, device_of(self, args, count), dtype)
+        if device_of(self, args, count) is not target.storage.device:
+            return False
+        cdef Kernel kernel = kernel_for(self, target.storage.device, dtype)
         if kernel is None or not dg_same_shape(self.result_shape(args, count, &shape), &target.array):
             return False
         for i in range(1, count):
@@ -148,7 +150,8 @@ cdef class Elementwise(Op):
     cdef inline int check(self, int dtype, PyObject** args, Py_ssize_t count) except -1:
         # The check waits for the device, and a composite has no need of it: its own op was checked.
         if dtype < DG_FLOAT16 and self.integer_check is not None and not thread_state().composite_depth:
-            self.integer_check(self.name, *pack(args, count))
+            if not device_of(self, args, count).level:  # The op on the real tensors checks.
+                self.integer_check(self.name, *pack(args, count))
         return 0
 
     cdef inline const dg_array* result_shape(

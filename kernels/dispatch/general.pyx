@@ -146,6 +146,10 @@ cdef class General(Op):
             device = <Device>args[self.device_attr]
         else:
             raise self.attribute_error(args, count)
+        if self.seeds:
+            seed = <object>args[count - self.attr_count + self.attr_kinds.index("Seed")]
+            if type(seed) is not int and hasattr(seed, "device_for"):  # It differs across a batch.
+                device = seed.device_for(device)
         cdef Inferred found = self.inferred(args, count)
         cdef Py_ssize_t i
         if found.is_list:
@@ -154,7 +158,7 @@ cdef class General(Op):
             outputs = found.allocate(0, device)
         first = outputs[0] if type(outputs) is tuple and outputs else outputs
         cdef int dtype = (<Tensor>args[0] if self.inputs else <Tensor?>first).array.dtype
-        if self.updates:
+        if self.updates and not device.level:
             copy_into(first, <Tensor>args[0])
         return self.dispatch(device, dtype, outputs, args, count)
 
@@ -217,7 +221,7 @@ cdef class General(Op):
             return False
         cdef Device device = device_of(self, args, count - self.attr_count)
         cdef Kernel kernel = kernel_for(self, device, target.array.dtype)
-        if kernel is None:
+        if kernel is None or device is not target.storage.device:
             return False
         self.inferred(args, count)
         cdef list separate = list(pack(args, count))

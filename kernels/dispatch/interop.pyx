@@ -155,6 +155,8 @@ cpdef Tensor from_data(object data, object dtype=None, object device=None):
         return tracer_or_none().from_data(data, dtype, device)
     if isinstance(data, Tensor):
         code = (<Tensor>data).array.dtype if dtype is None else as_dtype(dtype).code
+        if (<Tensor>data).storage.device.level and (device is None or as_device(device) is data._device.real):
+            return converted(data.detach(), code)
         return moved(
             converted(data, code), (<Tensor>data).storage.device if device is None else as_device(device)
         )
@@ -222,6 +224,8 @@ cdef Tensor moved(Tensor tensor, Device device):
     cdef Device origin = tensor.storage.device
     if origin is device:
         return tensor
+    if origin.level or device.level:
+        return moved(origin.backend.values_of(tensor) if origin.level else tensor, device.real)
     if not origin.is_host and not device.is_host:
         return moved(moved(tensor, host), device)
     if not device.is_host and not copy_op.has_kernel(device, tensor.dtype):

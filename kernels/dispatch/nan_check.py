@@ -54,8 +54,8 @@ def _arrays(values: Sequence[object]) -> Iterator[np.ndarray[Any, Any]]:
             if array.dtype.kind in "fc" or array.dtype.name == "bfloat16":
                 yield array
         elif isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex):
-            # A saved program is checked on tensors that have only a shape.
-            yield np.zeros(0) if value._device.kind == "shapes" else to_numpy(value)
+            # A saved program is checked on bare shapes, and a transform by the ops that it runs.
+            yield np.zeros(0) if value._device.kind == "shapes" or value._device.level else to_numpy(value)
 
 
 def find_fault(values: Sequence[object], allow_infinity: bool = False) -> str | None:

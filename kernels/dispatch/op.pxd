@@ -39,6 +39,7 @@ cdef class Op:
 
     cdef object call(self, PyObject** args, Py_ssize_t count)
     cdef bint call_into(self, Tensor target, PyObject** args, Py_ssize_t count) except -1
+    cdef Device common_device(self, Device one, Device other)
     cdef object mixed_devices(self, Device one, Device other)
     cdef object dispatch(self, Device device, int dtype, object outputs, PyObject** args, Py_ssize_t count)
     cdef Kernel substitute(self, Device device, int dtype)
@@ -101,7 +102,7 @@ cdef inline bint is_recorded(Op op, PyObject** args, Py_ssize_t count) noexcept:
 
 
 cdef inline Device device_of(Op op, PyObject** args, Py_ssize_t count):
-    # The one device that the tensors among `args` are on; None if there is no tensor.
+    # The device that an op on the tensors among `args` runs on; None if there is no tensor.
     cdef PyObject* device = NULL
     cdef Py_ssize_t i
     for i in range(count):
@@ -110,5 +111,6 @@ cdef inline Device device_of(Op op, PyObject** args, Py_ssize_t count):
         if device == NULL:
             device = <PyObject*>(<Tensor>args[i]).storage.device
         elif device != <PyObject*>(<Tensor>args[i]).storage.device:
-            raise op.mixed_devices(<Device>device, (<Tensor>args[i]).storage.device)
+            joint = op.common_device(<Device>device, (<Tensor>args[i]).storage.device)
+            device = <PyObject*>joint
     return None if device == NULL else <Device>device

@@ -3,7 +3,14 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from dygrad.kernels.core.array cimport DG_COMPLEX64, DG_DTYPE_COUNT, DG_FLOAT32, dg_is_half, dg_same_shape
+from dygrad.kernels.core.array cimport (
+    DG_COMPLEX64,
+    DG_DTYPE_COUNT,
+    DG_FLOAT16,
+    DG_FLOAT32,
+    dg_is_half,
+    dg_same_shape,
+)
 from dygrad.kernels.core.capi cimport (
     NONE,
     PyObject_Vectorcall,
@@ -13,7 +20,7 @@ from dygrad.kernels.core.capi cimport (
     pack,
     refcount,
 )
-from dygrad.kernels.core.device cimport Device, table_row_of
+from dygrad.kernels.core.device cimport Device, joint_device, table_row_of
 from dygrad.kernels.core.dtype cimport DType, dtype_of
 from dygrad.kernels.core.layout cimport shape_list
 from dygrad.kernels.core.modes cimport ModeStack, observers, swap_stack, thread_modes, tracer_or_none
@@ -129,7 +136,18 @@ cdef class Op:
         """Compute straight into the first input, unrecorded. False if that cannot be done."""
         return False
 
+    cdef Device common_device(self, Device one, Device other):
+        cdef Device device = joint_device(one, other)
+        if device is None:
+            raise self.mixed_devices(one, other)
+        return device
+
     cdef object mixed_devices(self, Device one, Device other):
+        if one.real is other.real:
+            return InvalidArgumentError(
+                f"{self.name}: it writes in place, so it cannot mix tensors from inside and outside "
+                f"{joint_device(one, other).kind}. Pass all of them through that."
+            )
         return InvalidArgumentError(
             f"{self.name}: all inputs must be on one device, but one is on {one.name} and another on "
             f"{other.name}. Move one with Tensor.to()."
@@ -263,7 +281,9 @@ cdef object run_composite(Op op, int dtype, object outputs, tuple args, bint rec
     try:
         if dg_is_half(dtype):
             args = tuple([cast(arg, dtype_of(DG_FLOAT32)) if is_half_tensor(arg) else arg for arg in args])
-        results = list(op.composite(*args)) if type(outputs) is tuple else [op.composite(*args)]
+        results = [op.composite(*args)]
+        if not isinstance(results[0], Tensor):
+            results = list(results[0])
         for i, expected in enumerate(as_tuple(outputs)):
             if not dg_same_shape(&(<Tensor?>results[i]).array, &expected.array):
                 results[i] = OPS["broadcast"](results[i], shape_list(&expected.array))
@@ -295,7 +315,7 @@ cdef inline bint is_fresh(PyObject* tensor, int dtype) noexcept:
 
 cdef bint is_exclusive(PyObject* tensor) noexcept:
     """Whether the caller's one reference is the only way to reach the tensor's memory."""
-    if refcount(tensor) != 1 or (<Tensor>tensor).storage.lender is not None:
+    if refcount(tensor) != 1 or (<Tensor>tensor).storage.sharers:
         return False
     cdef PyObject* storage = <PyObject*>(<Tensor>tensor).storage
     cdef PyObject* base = <PyObject*>(<Tensor>tensor).base
@@ -350,6 +370,12 @@ cdef object as_number(object value):
     ):
         return float(value)
     return None
+
+
+def as_composite(Op op not None, tuple outputs not None, tuple args not None):
+    """Results like `outputs`, from the op's composite. It is recorded if the grad mode says so."""
+    cdef bint is_half = any([is_half_tensor(arg) for arg in args])
+    return run_composite(op, DG_FLOAT16 if is_half else DG_FLOAT32, outputs, args, not thread_state().no_grad)
 
 
 def set_fallback(function):

@@ -10,6 +10,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 
 from dygrad.kernels.core.array cimport dg_array, dg_copy_layout, dg_extent, dg_itemsize, dg_make_contiguous
+from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport Storage, scheduler
 from dygrad.kernels.core.tensor cimport Tensor, tensor_over
 from dygrad.kernels.dispatch.op cimport converted
@@ -39,9 +40,19 @@ cdef inline void move(Snapshot snapshot, Storage old, Storage new, const dg_arra
         attach(snapshot, new, layout)
 
 
+cdef Tensor kept_copy(Tensor values):
+    # On a virtual device, the copy must keep the history that the values have outside the transform.
+    cdef bint no_grad = thread_state().no_grad
+    thread_state().no_grad = False
+    try:
+        return converted(values, values.array.dtype)
+    finally:
+        thread_state().no_grad = no_grad
+
+
 cdef int copy_out(Snapshot snapshot) except -1:
     cdef Tensor values = tensor_over(snapshot.storage, &snapshot.layout)
-    cdef Tensor copy = converted(values, values.array.dtype)
+    cdef Tensor copy = kept_copy(values)
     move(snapshot, values.storage, copy.storage, &copy.array)
     return 0
 
@@ -94,7 +105,7 @@ cdef int preserve(Tensor target) except -1:
     layout.rank, layout.dtype, layout.offset = 1, target.array.dtype, start
     layout.shape[0] = end - start
     dg_make_contiguous(&layout)
-    cdef Tensor copy = converted(tensor_over(storage, &layout), layout.dtype)
+    cdef Tensor copy = kept_copy(tensor_over(storage, &layout))
     for snapshot in snapshots:
         dg_copy_layout(&layout, &snapshot.layout)
         layout.offset -= start

@@ -377,7 +377,7 @@ cdef class Bitcast(View):
         if dtype.code == DG_BOOL and x.array.dtype != DG_BOOL:
             raise InvalidTypeError("view: most bytes are not a bool. Compare with 0 instead.")
         if old == new:
-            return tensor_over(x.storage, &layout)
+            return reinterpreted(x, &layout)
         cdef size_t address = <size_t>bind_memory(x) if x.storage.device.is_host else 0
         cdef bint whole = last >= 0 and (layout.strides[last] == 1 or layout.shape[last] <= 1)
         if whole:
@@ -393,4 +393,9 @@ cdef class Bitcast(View):
         layout.shape[last], layout.strides[last] = layout.shape[last] * old // new, 1
         layout.offset = layout.offset * old // new
         dg_update_layout(&layout)
-        return tensor_over(x.storage, &layout)
+        return reinterpreted(x, &layout)
+
+
+cdef object reinterpreted(Tensor x, const dg_array* layout):
+    cdef Tensor out = tensor_over(x.storage, layout)
+    return x.storage.device.backend.bitcast(x, out.dtype) if x.storage.device.level else out

@@ -99,7 +99,7 @@ cdef object as_source(Tensor target, object value, str op):
             return number_for(number, target.array.dtype, op)
         value = from_data(value, target.dtype, target.storage.device)
     source = <Tensor>value
-    if source.storage.device is not target.storage.device:
+    if source.storage.device.real is not target.storage.device.real:
         raise InvalidArgumentError(
             f"{op}: the tensor is on {target.storage.device.name}, but the value is on "
             f"{source.storage.device.name}. Move one with Tensor.to()."
@@ -110,6 +110,8 @@ cdef object as_source(Tensor target, object value, str op):
         raise InvalidArgumentError(
             f"{op}: a value of shape {value.shape} cannot be written to shape {target.shape}."
         )
+    if source.storage.device.level > target.storage.device.level:
+        return source.storage.device.backend.admit(target, source, op)
     return source
 
 

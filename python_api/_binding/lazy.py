@@ -27,6 +27,7 @@ _SUBMODULES = (
     "distributed",
     "distribution",
     "fft",
+    "func",
     "functional",
     "geometric",
     "hapi",

@@ -115,7 +115,7 @@ DG_INLINE int TYPED(pow_loop_for)(REAL y, char *const *data, const int64_t *step
     if (*(const REAL *)data[2] != y) return 0;
     for (REALS result = {0}; vectors > 0; vectors--, out += out_step, x += x_step) {
         TYPED(vm_pow_common)(v_load((const REAL *)x), y, &result);
-        v_store((REAL *)out, result);
+        v_store((REAL *)out, v_select(result != result, ALL(NAN), result)); /* as the general loop does */
     }
     return 1;
 }

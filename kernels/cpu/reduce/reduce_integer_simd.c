@@ -43,9 +43,10 @@
     DG_LOCATE_KERNEL("argmax", dtypes, argmax_##S, max_tile_##S, search_tile_##S)       \
     DG_LOCATE_KERNEL("argmin", dtypes, argmin_##S, min_tile_##S, search_tile_##S)
 
+DEFINE_KERNELS(int64, DG_BIT(DG_INT64), INT64_MIN, INT64_MAX)
+
 /* Memory bounds these loops, so AVX-512 runs the AVX2 ones. Rare dtypes have only the baseline. */
 #if DG_ISA != DG_ISA_AVX512
-DEFINE_KERNELS(int64, DG_BIT(DG_INT64), INT64_MIN, INT64_MAX)
 DEFINE_KERNELS(int32, DG_BIT(DG_INT32), INT32_MIN, INT32_MAX)
 DEFINE_KERNELS(uint8, DG_BIT(DG_UINT8) | DG_BIT(DG_BOOL), 0, UINT8_MAX)
 #endif
