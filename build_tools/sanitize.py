@@ -14,11 +14,21 @@ from build_tools import sources, step
 from build_tools.toolchain import Toolchain
 
 LIBRARY = (sources.BUILD_DIR / "sanitized").absolute()
-_QUICK_KERNELS = ("advanced_indexing", "attention", "convolution", "index", "map", "normalization", "reduce")
+_QUICK_KERNELS = (
+    "advanced_indexing",
+    "attention",
+    "convolution",
+    "fusion",
+    "index",
+    "map",
+    "normalization",
+    "reduce",
+)
 QUICK_TESTS = [
     *(f"tests/stress/test_{name}.py" for name in ("sanitizers", "bad_input", "fuzz")),
     *(f"tests/kernels/test_{name}.py" for name in _QUICK_KERNELS),
     *(f"tests/eager/test_{name}.py" for name in ("backward", "hooks", "py_layer", "writes")),
+    "tests/stress/test_endurance.py::test_endurance[fusion-1500]",
     "tests/python_api/passes/test_convolution.py",
     "tests/python_api/jit/test_predictor.py",
     "tests/ops/test_values.py::test_strided",

@@ -21,16 +21,22 @@ from dygrad.kernels.dispatch.op import Op
 @dataclass(slots=True)
 class Event:
     name: str
-    kind: str  # "forward", "backward", "user", or "inner" for what runs inside an op or a node
+    kind: str  # "forward", "backward", "fused", "user", or "inner" for what runs inside an op or a node
     thread: int
     shapes: list[list[int]] | None
     start: int = 0
     duration: int = 0
     allocated: int = 0
+    fused: int = 0  # of its duration, what went into chains, which have rows of their own
+
+    @property
+    def own_duration(self) -> int:
+        return self.duration - self.fused
 
 
 class _Depth(threading.local):
     count = 0
+    fused = 0  # nanoseconds in chains so far
 
 
 class Recording:
@@ -64,9 +70,7 @@ class Recording:
 
     def _time_chain(self, chain: Chain) -> "_Span":
         ops = [op.name for op in (*[value.op for value in chain.values], chain.consumer_op) if op is not None]
-        return _Span(
-            self, f"chain({', '.join(ops)})", "forward", [[chain.numel]] if self.with_shapes else None
-        )
+        return _Span(self, f"chain({', '.join(ops)})", "fused", [[chain.numel]] if self.with_shapes else None)
 
 
 def _synchronized_bytes() -> int:
@@ -85,18 +89,22 @@ class _Span:
     ) -> None:
         self.recording = recording
         self.nests = kind != "user"
-        kind = "inner" if self.nests and recording.depth.count else kind
+        kind = "inner" if self.nests and kind != "fused" and recording.depth.count else kind
         self.event = Event(name, kind, threading.get_native_id(), shapes)
 
     def __enter__(self) -> None:
         self.event.allocated = _synchronized_bytes()
         self.recording.depth.count += self.nests
+        self.event.fused = self.recording.depth.fused
         self.event.start = perf_counter_ns()
 
     def __exit__(self, *exception: object) -> None:
         self.recording.depth.count -= self.nests
         self.event.allocated = _synchronized_bytes() - self.event.allocated
         self.event.duration = perf_counter_ns() - self.event.start
+        self.event.fused = self.recording.depth.fused - self.event.fused if self.nests else 0
+        if self.event.kind == "fused":
+            self.recording.depth.fused += self.event.duration
         self.recording.events.append(self.event)
 
 

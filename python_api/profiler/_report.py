@@ -37,17 +37,17 @@ def table(events: Sequence[Event], sorted_by: SortedKeys, by_shape: bool, time_u
         if event.kind != "inner":
             name = f"{event.name} {event.shapes}" if by_shape and event.shapes else event.name
             groups[name, event.kind].append(event)
-    in_ops = sum(event.duration for event in events if event.kind in ("forward", "backward"))
+    in_ops = sum(event.own_duration for event in events if event.kind not in ("user", "inner"))
     statistic, unit = _STATISTICS[SortedKeys(sorted_by).value % 4], _NANOSECONDS[time_unit]
-    width = max([len("op"), *(len(name) for name, _ in groups)])
+    width = max([len("op"), *(len(name) for name, kind in groups if kind != "fused" or len(name) <= 48)])
     lines = [
         f"{'op':{width}}  {'pass':8} {'calls':>8} {f'total {time_unit}':>13} {f'mean {time_unit}':>13} "
         f"{'share':>7} {'bytes allocated':>16}"
     ]
     for (name, kind), group in sorted(
-        groups.items(), key=lambda item: -statistic([e.duration for e in item[1]])
+        groups.items(), key=lambda item: -statistic([e.own_duration for e in item[1]])
     ):
-        total = sum(event.duration for event in group)
+        total = sum(event.own_duration for event in group)
         share = "" if kind == "user" else f"{total / max(in_ops, 1):.1%}"
         lines.append(
             f"{name:{width}}  {kind:8} {len(group):8} {total / unit:13.3f} {total / len(group) / unit:13.3f} "

@@ -72,15 +72,20 @@ static inline int next_axis(const layout *x) {
     return best;
 }
 
+/* The tile functions of the half types cannot, so their tiles are kept narrow. */
+static inline int can_continue(int itemsize) { return itemsize != 2; }
+
 /* Reduces the tile that starts at element `start` of a chain's result. The result would be contiguous, so the
  * tile is sheets of lines, which run along either the reduced axis or the lanes. Some of them are computed at
  * a time. */
 static void reduce_computed(const pass *plan, char *room, const dg_tile *tile, int64_t start) {
     const int is_row = tile->reduced.stride == 1;
     const dg_tile_axis lines = is_row ? tile->lanes : tile->reduced, sheets = tile->sheets;
-    const int64_t length = is_row ? tile->reduced.size : tile->lanes.size,
-                  fit = most(COMPUTED_ELEMENTS / length, 1);
-    const int64_t line_step = is_row || fit >= lines.size ? fit : most(fit / DG_BAND_ROWS, 1) * DG_BAND_ROWS;
+    const int64_t length = is_row ? tile->reduced.size : tile->lanes.size;
+    const int64_t fit = most(COMPUTED_ELEMENTS / length, 1);
+    const int64_t band =
+        can_continue(plan->itemsize) ? most(fit / DG_BAND_ROWS, 1) * DG_BAND_ROWS : lines.size;
+    const int64_t line_step = is_row || fit >= lines.size ? fit : band;
     const int64_t sheet_step = most(fit / lines.size, 1);
     _Alignas(64) char buffer[length * least(line_step, lines.size) * sheet_step * plan->itemsize];
     dg_tile part = *tile;
@@ -175,7 +180,7 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
     }
     /* Narrower tiles share a short axis among threads, and wider ones stream better. */
     int64_t enough = x->chain ? dg_num_threads() * least(axes[LANES].size, DG_TILE_LANES) : 4 * DG_TILE_LANES;
-    int64_t width = outputs >= enough ? DG_TILE_LANES : DG_TILE_LANES / 4;
+    int64_t width = outputs >= enough && can_continue(x->itemsize) ? DG_TILE_LANES : DG_TILE_LANES / 4;
     int64_t aim = least(TILE_ELEMENTS, part_count(outputs * length, 2));
     int64_t lanes = least(axes[LANES].size, is_row ? part_count(aim, length) : width);
     int64_t sheets = least(axes[SHEETS].size, part_count(aim, length * lanes)), items = 1;

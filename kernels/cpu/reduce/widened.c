@@ -74,7 +74,7 @@ static dg_status reduce(const dg_arg *args, const dg_tile_function *tiles, int a
     TILE_FUNCTION(op, DG_FLOAT32)                                                                        \
     static const dg_tile_function op##_tiles[] = {op##_DG_FLOAT16, op##_DG_BFLOAT16, op##_DG_FLOAT32};   \
     static dg_status op##_half(const dg_arg *args) { return reduce(args, op##_tiles, 0); }               \
-    DG_KERNEL(#op, "tta_", DG_HALVES, op##_half)
+    DG_KERNEL(#op, "tea_", DG_HALVES, op##_half)
 
 WIDENED_REDUCTION(sum)
 WIDENED_REDUCTION(prod)
@@ -83,4 +83,4 @@ WIDENED_REDUCTION(min)
 WIDENED_REDUCTION(euclidean_norm)
 
 static dg_status mean_half(const dg_arg *args) { return reduce(args, sum_tiles, 1); }
-DG_KERNEL("mean", "tta_", DG_HALVES, mean_half)
+DG_KERNEL("mean", "tea_", DG_HALVES, mean_half)

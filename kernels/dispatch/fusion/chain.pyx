@@ -19,7 +19,7 @@ from dygrad.kernels.dispatch.op cimport Kernel, Op
 from dygrad.kernels.dispatch.snapshot cimport Snapshot
 
 # Costs are in additions for each element.
-cdef double READ = 16  # of one more input from memory
+cdef double READ = 4  # of one more byte from memory
 cdef double WORTH_STORING = 32  # once this much has gone into a value that is still held
 cdef double DEAR = 80  # A value that takes this much is stored the first time.
 
@@ -100,7 +100,7 @@ cdef class Chain:
                 continue
             expression = <Expression>value.tensor.storage.expression
             if expression is not None:
-                cost = max(cost_of(self, value, index + 1) - READ, 1)
+                cost = max(cost_of(self, value, index + 1) - READ * dg_itemsize(expression.layout.dtype), 1)
                 value.is_stored = value.is_whole and (cost >= DEAR or expression.spent >= WORTH_STORING)
                 expression.spent += cost * self.numel / expression.layout.numel
 
@@ -209,8 +209,9 @@ cdef double cost_of(Chain chain, Value value, int visitor) noexcept:
     if value.visitor == visitor or value.tensor is None:
         return 0
     value.visitor = visitor
+    cdef int size = dg_itemsize(value.tensor.array.dtype)
     if value.op is None or value.is_stored:
-        return READ * (value.tensor.storage.nbytes >= chain.numel * dg_itemsize(value.tensor.array.dtype))
+        return READ * size if value.tensor.storage.nbytes >= chain.numel * size else 0
     cdef double total = value.kernel.cost
     for i in range(value.count):
         total += cost_of(chain, at(chain, value.args[i]), visitor)
