@@ -53,7 +53,7 @@ def _as_seeds(seeds: object, outputs: list[Tensor], op: str, arg: str) -> list[T
         if (stored := getattr(output, "_stored", None)) is not None:
             seed = listed[position] = cast(Any, output)._sampled(seed)
             output = stored
-        if seed._shape != output._shape or seed._device is not output._device:
+        if seed._shape != output._shape or seed._device.real is not output._device.real:
             raise InvalidArgumentError(
                 f"{op}: {arg} must match its tensor, which is {output.shape} on {output._device}, but it is "
                 f"{seed.shape} on {seed._device}."

@@ -8,6 +8,7 @@ from dygrad.func._derivatives import (
     vjp as vjp,
 )
 from dygrad.func._jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev
+from dygrad.func._layers import functional_call as functional_call, stack_module_state as stack_module_state
 from dygrad.func._vmap import vmap as vmap
 
 _lazy.finish_module(__name__)
