@@ -13,14 +13,11 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._matrices import as_column, as_row, diagonal_numbers, diagonal_of, epsilon_of
+from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.complex import imaginary_part, real_dtype
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.norm import euclidean_norm
-
-
-def any_of(mask: Tensor) -> bool:
-    return bool(reduction.sum(mask, None, False))
 
 
 def column_norms(x: Tensor) -> Tensor:

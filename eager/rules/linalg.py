@@ -8,7 +8,7 @@ import math
 
 from dygrad.eager.rule import joint_rule, rule
 from dygrad.eager.rules import _spectra as spectra
-from dygrad.eager.rules._spectra import any_of, column_norms, differences, largest, over_gaps
+from dygrad.eager.rules._spectra import column_norms, differences, largest, over_gaps
 from dygrad.kernels.core.dtype import complex128, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
@@ -26,6 +26,7 @@ from dygrad.kernels.ops._matrices import (
     mirrored_lower,
     transposed,
 )
+from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.complex import conj, imaginary_part, real_part
 from dygrad.kernels.ops.copy import cast, concat, full, zeros_like
 from dygrad.kernels.ops.creation import arange

@@ -100,6 +100,13 @@ class Seed(int):
         seed.levels = levels
         return seed
 
+    # A draw by rejection derives a seed for each attempt.
+    def __add__(self, step: int) -> Seed:
+        return Seed(int(self) + step, self.levels)
+
+    def __mod__(self, limit: int) -> Seed:
+        return Seed(int(self) % limit, self.levels)
+
     def device_for(self, device: Device) -> Device | None:
         return joint_device(device, self.levels[-1].device_for(device.real))
 

@@ -253,6 +253,12 @@ class _Backend:
     def values_of(self, tensor: Tensor) -> Tensor:
         return level_of(tensor._device).values_of(tensor)
 
+    def all_examples(self, tensor: Tensor) -> Tensor:
+        """Its values on the real device, after an axis for each batch that it differs across."""
+        while tensor._device.level:
+            tensor = level_of(tensor._device).unwrap(tensor._alias())[0]
+        return tensor
+
     def admit(self, target: Tensor, source: Tensor, op: str) -> Any:
         return level_of(source._device).admit(target, source, op)
 

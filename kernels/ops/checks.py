@@ -10,11 +10,21 @@ from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Spec
 
 
+def all_examples(x: Tensor) -> Tensor:
+    """x in a form that can be read. Inside vmap, that has the batch axes in front."""
+    return x._device.backend.all_examples(x) if x._device.level else x
+
+
+def any_of(mask: Tensor) -> bool:
+    """Inside vmap, whether any example has a true element."""
+    return bool(reduction.sum(all_examples(mask), None, False))
+
+
 def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:
     """Returns x, or raises if one of `faults` is true."""
     if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):
         return vet(x, faults, message)
-    if reduction.sum(faults, None, False):
+    if any_of(faults):
         raise InvalidArgumentError(message)
     return x
 

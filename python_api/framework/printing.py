@@ -10,6 +10,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import to_numpy
+from dygrad.kernels.ops.checks import all_examples
 
 __all__ = ["set_printoptions"]
 
@@ -60,7 +61,10 @@ def format_values(tensor: Tensor, prefix: str) -> str:
 
 
 def describe(tensor: Tensor) -> str:
+    """Inside vmap, it shows the values of all examples."""
+    values = all_examples(tensor)
+    batch = f"batch={values.shape[: values.ndim - tensor.ndim]}, " if values.ndim > tensor.ndim else ""
     return (
-        f"Tensor(shape={tensor.shape}, dtype={tensor.dtype.name}, place={tensor.place}, "
-        f"stop_gradient={tensor.stop_gradient},\n{_INDENT}{format_values(tensor, _INDENT)})"
+        f"Tensor(shape={tensor.shape}, {batch}dtype={tensor.dtype.name}, place={tensor.place}, "
+        f"stop_gradient={tensor.stop_gradient},\n{_INDENT}{format_values(values, _INDENT)})"
     )

@@ -8,6 +8,7 @@ from typing import Any
 from dygrad._binding.api import api
 from dygrad.eager.transforms import batching_rules  # noqa: F401
 from dygrad.eager.transforms.batching import Batching
+from dygrad.eager.transforms.batching_classes import moved
 from dygrad.func._arguments import Function, named_after, rebuilt
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
@@ -17,7 +18,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import described
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops.copy import clone, concat
-from dygrad.kernels.ops.view import broadcast, transpose
+from dygrad.kernels.ops.view import broadcast
 
 
 def _axis_of_each(dims: Any, value: Any, name: str) -> list[int | None]:
@@ -37,18 +38,11 @@ def _axis_of_each(dims: Any, value: Any, name: str) -> list[int | None]:
     return [axis for key, item in theirs.items() for axis in _axis_of_each(own[key], item, name)]
 
 
-def _moved(x: Tensor, source: int, target: int) -> Tensor:
-    if source == target:
-        return x
-    order = [axis for axis in range(x.ndim) if axis != source]
-    return transpose(x, [*order[:target], source, *order[target:]])
-
-
 def _batch_first(x: Any, axis: int) -> Tensor:
     if not isinstance(x, Tensor) or x.ndim == 0:
         found = "a 0-d tensor" if isinstance(x, Tensor) else described(x)
         raise InvalidArgumentError(f"vmap: {found} has no axis to map over. Give it None in in_dims.")
-    return _moved(x, parse_axis(axis, x.ndim, "vmap: in_dims"), 0)
+    return moved(x, parse_axis(axis, x.ndim, "vmap: in_dims"), 0)
 
 
 def _result(level: Batching, y: Any, axis: int | None) -> Any:
@@ -62,7 +56,7 @@ def _result(level: Batching, y: Any, axis: int | None) -> Any:
     if not isinstance(y, Tensor):
         raise InvalidTypeError(f"vmap: the function must return tensors, but one result is {described(y)}.")
     value = value if is_batched else clone(broadcast(value, (level.size, *y._shape)))
-    return _moved(value, 0, parse_axis(axis, value.ndim, "vmap: out_dims"))
+    return moved(value, 0, parse_axis(axis, value.ndim, "vmap: out_dims"))
 
 
 @api(aliases=False)
