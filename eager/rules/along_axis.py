@@ -57,7 +57,7 @@ def _other_factors(x: Tensor, index: Tensor, values: Tensor, out: Tensor, axis: 
     """For each value, the product of all else that meets at its place."""
     if not values._numel:
         return values
-    if x._device.is_host and x.dtype.itemsize > 2:
+    if out._device.is_host and x.dtype.itemsize > 2:
         # Far from zero and from overflow, a division gives that.
         products = take_along(out, index, axis)
         sizes = abs(products.detach())

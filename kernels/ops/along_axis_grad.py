@@ -18,7 +18,7 @@ def _infer(g: Tensor, index: Tensor, axis: int) -> list[Spec]:
 def _composite(g: Tensor, index: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     taken = take_along(g, index, axis)
     order = reshape(arange(taken._numel, int64, g._device), taken._shape)
-    last = put_along.inplace(full(g._shape, 0, int64, g._device), index, order, axis)
+    last = put_along(full(g._shape, 0, int64, g._device), index, order, axis)
     return put_along(g, index, zeros_like(taken), axis), where(
         take_along(last, index, axis) == order, taken, 0
     )

@@ -56,7 +56,7 @@ def _infer(op: str, x: Tensor, positions: Tensor, weights: Tensor, axis: int, si
 
 
 def _weighted(values: Tensor, weights: Tensor, axis: int) -> Tensor:
-    weights = reshape(weights, weights._shape + (1,) * (values.ndim - axis - 2))
+    weights = reshape(weights.detach(), weights._shape + (1,) * (values.ndim - axis - 2))
     return where(weights == 0, 0, values * weights)
 
 

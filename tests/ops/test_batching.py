@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dygrad.kernels.core.dtype import complex128, float64, int64
+from dygrad.kernels.ops.attention import attention
 from tests.batches import check_batching, subsets
 from tests.ops.harness import calls, flatten, for_each_case, map_nest, tensors_in
 
@@ -18,6 +19,8 @@ def function_of_tensors(call):
     def function(*given):
         replacements = dict(zip(map(id, tensors), given))
         args, kwargs = map_nest(lambda x: replacements.get(id(x), x), arguments)
+        if call.case.name == "attention_grad":  # Its out, peak and total must follow from the other inputs.
+            args = (*args[:5], *attention(*args[1:5], *args[9:]), *args[8:])
         return tensors_in(call.case.function(*args, **kwargs))
 
     return function, tensors
