@@ -8,15 +8,8 @@ from typing import Any, TypeVar
 
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
-from dygrad.eager.transforms.level import (
-    Level,
-    Parts,
-    Payload,
-    fitted,
-    register_kernels,
-    seen_through,
-    written_through,
-)
+from dygrad.eager.transforms.level import Level, register_kernels, written_through
+from dygrad.eager.transforms.payloads import Payload
 from dygrad.kernels.core.device import Device, joint_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, marking_keys
@@ -86,8 +79,11 @@ def _in_a_loop(call: Call, *args: Any) -> Any:
     return [concat(*[subscript(x, (None,)) for x in result], 0) for result in results]
 
 
+_CLASS_RULES: dict[type, Callable[..., Any]] = {Elementwise: _elementwise, Reduction: _reduction}
+
+
 def rule_for(op: Op) -> Callable[..., Any] | None:
-    return RULES.get(op) or {Elementwise: _elementwise, Reduction: _reduction}.get(type(op))
+    return RULES.get(op) or _CLASS_RULES.get(type(op))
 
 
 class Seed(int):
@@ -115,7 +111,7 @@ class Batching(Level):
     kind = "vmap"
 
     def __init__(self, size: int, randomness: str) -> None:
-        super().__init__()
+        super().__init__((size,))
         self.size, self.randomness = size, randomness
 
     def __enter__(self) -> Any:
@@ -145,29 +141,27 @@ class Batching(Level):
             "from. Differentiate outside vmap, or use dygrad.func.grad inside it."
         )
 
-    def parts_of(self, tensor: Tensor, payload: Payload) -> Parts:
-        return seen_through(tensor, payload.value, (self.size,) if payload.extra else ()), payload.extra
-
     def store(self, out: Tensor, value: Any, extra: Any, operands: Sequence[Any] = ()) -> None:
-        lead = (self.size,) if extra else ()
         if extra and isinstance(value, Tensor):
             value = with_rank(value, out.ndim)
-        if out._storage.payload is None and wrapping.is_whole(out):
-            out._storage.payload = Payload(self, fitted(value, lead + out._shape, out, operands), extra)
+        if self.fill(out, value, extra, operands):
             return
         payload = self.payload_of(out)
         if extra and not payload.extra:
             if wrapping.is_shared(out):
                 raise _unbatched_error("assign")
-            payload.value, payload.extra = clone(broadcast(payload.value, lead + payload.value._shape)), True
-        payload.value = written_through(out, payload.value, (self.size,) if payload.extra else (), value)
+            payload.value, payload.extra = (
+                clone(broadcast(payload.value, self.lead + payload.value._shape)),
+                True,
+            )
+        payload.value = written_through(out, payload.value, self.lead if payload.extra else (), value)
 
     def run(self, op: Op, outs: tuple[Tensor, ...], args: tuple[Any, ...]) -> None:
-        values, batched = zip(*[self.unwrap(arg) for arg in args])
+        values, batched, is_batched = self.unwrap_all(args)
         call = Call(op, self.size, batched, outs)
         if "Seed" in op.attr_kinds:
             values = self.without_own_seed(call, values)
-        if not (call.varies or any(batched)):
+        if not (call.varies or is_batched):
             results = op(*values)
             for out, result in zip(outs, results if type(results) is tuple else (results,)):
                 self.store(out, result, None)

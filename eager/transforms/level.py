@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from _thread import _local
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from dygrad.eager.function_node import through_function
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
+from dygrad.eager.transforms.payloads import Payload, Payloads, escape_error, seen_through
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import ALL, DType
-from dygrad.kernels.core.errors import PreconditionNotMetError, UnimplementedError
+from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.declare import for_every_op
 from dygrad.kernels.dispatch.op import Op, as_composite
 from dygrad.kernels.dispatch.procedure import Procedure
-from dygrad.kernels.dispatch.write import assign, overlaps_itself
+from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops._axes import Shape
-from dygrad.kernels.ops.copy import cast, clone, full, transfer
-from dygrad.kernels.ops.view import as_strided, bitcast, broadcast, reshape, transpose
-
-# A tensor as the level below sees it: its values, and what this level adds, or None if it adds nothing.
-Parts = tuple[Any, Any]
+from dygrad.kernels.ops.copy import clone, transfer
+from dygrad.kernels.ops.view import bitcast
 
 
 class _Open(_local):
@@ -34,45 +31,6 @@ class _Open(_local):
 
 
 _open = _Open()
-
-
-class Payload:
-    """What a virtual storage holds. `value` has the storage's elements in row-major order, in any shape."""
-
-    __slots__ = ("extra", "level", "value")
-
-    def __init__(self, level: Level, value: Tensor, extra: Any) -> None:
-        self.level, self.value, self.extra = level, value, extra
-
-
-@lru_cache(maxsize=1024)
-def _view_steps(lead: Shape, count: int, shape: Shape, strides: Shape, offset: int) -> list[tuple[Any, ...]]:
-    """Ops that take a layout from a storage's elements. They avoid as_strided, whose gradient is slow."""
-    own = tuple([1 if stride == 0 else size for size, stride in zip(shape, strides)])
-    order = sorted(range(len(own)), key=lambda axis: -strides[axis])
-    sizes = [own[axis] for axis in order]
-    steps: list[tuple[Any, ...]]
-    if math.prod(own) != count or any(
-        own[axis] > 1 and strides[axis] != math.prod(sizes[place + 1 :]) for place, axis in enumerate(order)
-    ):
-        steps = [(as_strided, lead + own, (count,) * len(lead) + strides, offset)]
-    elif (long := [axis for axis in order if own[axis] > 1]) == sorted(long):
-        steps = [(reshape, lead + own)]
-    else:
-        perm = (*range(len(lead)), *[len(lead) + order.index(axis) for axis in range(len(own))])
-        steps = [(reshape, (*lead, *sizes)), (transpose, perm)]
-    return steps if own == shape else [*steps, (broadcast, lead + shape)]
-
-
-def seen_through(tensor: Tensor, array: Tensor, lead: Shape = ()) -> Tensor:
-    """The part of a payload's array that the tensor shows. The array's `lead` axes stay in front."""
-    if wrapping.is_whole(tensor):
-        shape = lead + tensor._shape
-        return array if array._shape == shape else reshape(array, shape)
-    count = tensor._storage.nbytes // tensor.dtype.itemsize
-    for op, *attributes in _view_steps(lead, count, tensor._shape, tensor._strides, tensor._offset):
-        array = op(array, *attributes)
-    return array
 
 
 def written_through(tensor: Tensor, array: Tensor, lead: Shape, source: Any) -> Tensor:
@@ -87,43 +45,14 @@ def written_through(tensor: Tensor, array: Tensor, lead: Shape, source: Any) -> 
     return array
 
 
-def fitted(result: Any, shape: Shape, like: Tensor, operands: Sequence[Any]) -> Tensor:
-    """A number or a tensor, with that shape and the dtype and real device of `like`, in memory of its own."""
-    if not isinstance(result, Tensor):
-        return full(shape, result, like.dtype, like._device.real)
-    given = result._storage
-    if result._shape != shape:
-        result = broadcast(result, shape)
-    if result._device.real is not like._device.real:
-        result = transfer(result, like._device.real)
-    if result.dtype is not like.dtype:
-        return cast(result, like.dtype)
-    if result._storage is given and (
-        overlaps_itself(result) or any(type(x) is not float and _is_on(x, given) for x in operands)
-    ):
-        return clone(result)
-    return result
-
-
-def _is_on(value: object, storage: object) -> bool:
-    return isinstance(value, Tensor) and value._storage is storage
-
-
-def escape_error(kind: str) -> PreconditionNotMetError:
-    return PreconditionNotMetError(
-        f"a tensor was used outside the {kind} that made it: after it returned, or on another thread. "
-        "Return the tensor from the function, in place of keeping it elsewhere."
-    )
-
-
-class Level:
+class Level(Payloads):
     kind: ClassVar[str]
 
-    def __init__(self) -> None:
+    def __init__(self, lead: Shape = ()) -> None:
         if current_tracer() is not None:
             raise UnimplementedError(f"{self.kind} cannot be saved in a program. Save the function itself.")
         self.outer = _open.levels
-        self.depth = len(self.outer) + 1
+        super().__init__(len(self.outer) + 1, lead)
 
     def __enter__(self) -> Any:
         """A level may be opened again, as backward does for a function that ran in it."""
@@ -150,26 +79,6 @@ class Level:
     def pass_gradient(self, is_plain: bool, node: object, gradients: list[Any]) -> list[Any]:
         """For a backward inside the level that goes on through one of its inputs."""
         return gradients
-
-    def payload_of(self, tensor: Tensor) -> Payload:
-        payload: Payload | None = tensor._storage.payload
-        if payload is None:
-            zeros = full(wrapping.whole_of(tensor)._shape, 0, tensor.dtype, tensor._device.real)
-            payload = tensor._storage.payload = Payload(self, zeros, None)
-        if payload.level is not self:
-            raise escape_error(tensor._device.kind)
-        return payload
-
-    def unwrap(self, arg: Any) -> Parts:
-        """Anything that is not a tensor of this level stays as it is."""
-        if not isinstance(arg, Tensor):
-            return arg.real if type(arg) is Device else arg, None
-        if arg._device.level < self.depth:
-            return arg, None
-        return self.parts_of(arg, self.payload_of(arg))
-
-    def parts_of(self, tensor: Tensor, payload: Payload) -> Parts:
-        raise NotImplementedError
 
     def store(self, out: Tensor, value: Any, extra: Any, operands: Sequence[Any] = ()) -> None:
         """Give `out` these parts, which broadcast to it, and are copied if they share an operand's memory."""
@@ -268,19 +177,22 @@ def _device(kind: str, level: int, real: Device) -> Device:
     return Device(real.place, _Backend(kind, level, real), listed=False)
 
 
-def _kernel(op: Op, *args: Any) -> None:
-    level = level_of(args[0]._device)
-    if op is assign:
-        value, extra = level.unwrap(args[1])
-        level.store(args[0], value, extra, (value, extra))
-    else:
-        count = 1 if op.variadic else len(args) - len(op.inputs) - len(op.attrs)
-        level.run(op, args[:count], args[count:])
+def _kernel(op: Op, inputs: int | None, *args: Any) -> None:
+    count = 1 if inputs is None else len(args) - inputs
+    level_of(args[0]._device).run(op, args[:count], args[count:])
+
+
+def _copy_kernel(out: Tensor, source: Any) -> None:
+    level = level_of(out._device)
+    parts = level.unwrap(source)
+    level.store(out, *parts, parts)
 
 
 def register_kernels(kind: str) -> None:
     def register(op: Op) -> None:
-        if not isinstance(op, Procedure):
-            op.register(kind, ALL, partial(_kernel, op))
+        if op is assign:
+            op.register(kind, ALL, _copy_kernel)
+        elif not isinstance(op, Procedure):
+            op.register(kind, ALL, partial(_kernel, op, None if op.variadic else len(op.inputs + op.attrs)))
 
     for_every_op(register)

@@ -10,15 +10,8 @@ from typing import Any, TypeVar
 from dygrad.eager.function_node import with_history
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
-from dygrad.eager.transforms.level import (
-    Level,
-    Parts,
-    Payload,
-    fitted,
-    register_kernels,
-    seen_through,
-    written_through,
-)
+from dygrad.eager.transforms.level import Level, register_kernels, written_through
+from dygrad.eager.transforms.payloads import Payload, is_whole
 from dygrad.eager.transforms.reverse import Pullback
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.state import is_grad_enabled
@@ -95,17 +88,10 @@ class Tangents(Level):
         super().__init__()
         self.newest_before = newest_serial()
 
-    def parts_of(self, tensor: Tensor, payload: Payload) -> Parts:
-        tangent = payload.extra
-        return seen_through(tensor, payload.value), None if tangent is None else seen_through(tensor, tangent)
-
     def store(self, out: Tensor, value: Any, extra: Any, operands: Sequence[Any] = ()) -> None:
         if extra is not None and not is_inexact(out):
             extra = None
-        if out._storage.payload is None and wrapping.is_whole(out):
-            shape = out._shape
-            tangent = None if extra is None else fitted(extra, shape, out, operands)
-            out._storage.payload = Payload(self, fitted(value, shape, out, operands), tangent)
+        if self.fill(out, value, extra, operands):
             return
         payload = self.payload_of(out)
         payload.value = written_through(out, payload.value, (), value)
@@ -116,8 +102,8 @@ class Tangents(Level):
             payload.extra = written_through(out, tangent, (), 0 if extra is None else extra)
 
     def run(self, op: Op, outs: tuple[Tensor, ...], args: tuple[Any, ...]) -> None:
-        values, tangents = zip(*[self.unwrap(arg) for arg in args])
-        varies = not op.constant and any(t is not None for t in tangents) and any(map(is_inexact, outs))
+        values, tangents, varies = self.unwrap_all(args)
+        varies = varies and not op.constant and any(map(is_inexact, outs))
         if varies and op.rule is None and op.composite is not None and not op.linear:
             return self.run_composite(op, outs, args)
         out = op(*values)
@@ -136,7 +122,7 @@ class Tangents(Level):
     def admit(self, target: Tensor, source: Tensor, op: str) -> Any:
         """A tensor that was made inside, such as a buffer of zeros, joins this level with its views."""
         base, storage = wrapping.base_of(target), target._storage
-        is_own = storage.serial > self.newest_before and wrapping.is_whole(base)
+        is_own = storage.serial > self.newest_before and is_whole(base)
         is_constant = self.payload_of(source).extra is None and edge_of(source) is None
         if is_constant or not (is_own or is_grad_enabled()):
             return self.lowered_for(target, source, op)

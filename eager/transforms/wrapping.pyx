@@ -8,13 +8,6 @@ from dygrad.kernels.core.tensor cimport Tensor, root_of, tensor_over
 from dygrad.kernels.dispatch.snapshot cimport Snapshot, preserve
 
 
-def is_whole(Tensor tensor not None):
-    """Whether it shows all of its storage, in order."""
-    return tensor.array.contiguous and (
-        tensor.array.numel * dg_itemsize(tensor.array.dtype) == tensor.storage.nbytes
-    )
-
-
 def whole_of(Tensor tensor not None):
     """All of its storage, as a vector with no history."""
     cdef Tensor whole = tensor_over(tensor.storage, &tensor.array)
