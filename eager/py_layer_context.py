@@ -17,21 +17,33 @@ from dygrad.kernels.core.nesting import replace_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import is_grad_enabled, swap_saver
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.copy import full
 
-_INTERMEDIATE = (
+INTERMEDIATE = (
     "uses a tensor that forward computed, and that has no history. Save the inputs and compute it again in "
     "backward, or return it as an output. If it is a constant, pass it to ctx.mark_non_differentiable()."
 )
 
 
+def no_second_derivative(label: str, reason: str, method: str = "backward") -> PreconditionNotMetError:
+    return PreconditionNotMetError(f"{label}: it has no second derivative, because its {method} {reason}")
+
+
 def without_derivative(
-    tensor: Tensor, label: str, edges: Sequence[tuple[GradNode, int] | None], reason: str
+    tensor: Tensor,
+    label: str,
+    edges: Sequence[tuple[GradNode, int] | None],
+    reason: str,
+    method: str = "backward",
 ) -> Tensor:
     """The values of `tensor`, which depend on `edges` in a way that the graph does not know."""
 
     def refuse(node: FunctionNode, gradients: list[Tensor | None]) -> NoReturn:
-        raise PreconditionNotMetError(f"{label}: it has no second derivative, because its backward {reason}")
+        raise no_second_derivative(label, reason, method)
 
+    if tensor._device.level:  # As an operand, the refusal is also in the history outside the transform.
+        zero = full((), 0, tensor.dtype, tensor._device.real)
+        return tensor + through_function(zero, label, edges, refuse)
     return through_function(tensor.detach(), label, edges, refuse)
 
 
@@ -46,15 +58,18 @@ class Saved:
         self.slot: int | None = None
         self.is_intermediate = self.was_rewritten = False
 
-    def restore(self, label: str, node: FunctionNode | None) -> Tensor:
+    def check_unchanged(self, label: str) -> None:
         if self.was_rewritten:
             raise PreconditionNotMetError(
                 f"{label}: a tensor was modified in place after forward saved it, so it is unclear which "
                 "values backward needs. Save it after the write, or save a clone() before."
             )
+
+    def restore(self, label: str, node: FunctionNode | None) -> Tensor:
+        self.check_unchanged(label)
         tensor = self.wrapper.unwrap(label, "a saved tensor")
         if self.is_intermediate and node is not None and is_grad_enabled():
-            return without_derivative(tensor, label, node._edges(), _INTERMEDIATE)
+            return without_derivative(tensor, label, node._edges(), INTERMEDIATE)
         return with_history(tensor, self.edge if self.slot is None or node is None else (node, self.slot))
 
 
@@ -63,14 +78,24 @@ class PyLayerContext:
 
     # Slots, so that `__dict__` holds just what the user set.
     __slots__ = (
-        *("__dict__", "__weakref__", "_attributes", "_constants", "_is_recorded", "_label", "_materialize"),
-        *("_nodes", "_restored", "_saved", "_saved_tensors", "needs_input_grad"),
+        *(
+            "__dict__",
+            "__weakref__",
+            "_attributes",
+            "_constants",
+            "_is_inside_transform",
+            "_is_recorded",
+            "_label",
+            "_materialize",
+        ),
+        *("_nodes", "_restored", "_saved", "_saved_for_forward", "_saved_tensors", "needs_input_grad"),
     )
 
     def __init__(self, label: str = "PyLayer", is_recorded: bool = True) -> None:
         self._label = label
-        self._is_recorded = is_recorded
+        self._is_recorded, self._is_inside_transform = is_recorded, False
         self._saved: Any = ()
+        self._saved_for_forward: Any = None
         self._saved_tensors: list[Saved] = []
         self._attributes: list[tuple[Tensor, Saved]] = []
         self._constants: list[Tensor] = []
@@ -93,6 +118,11 @@ class PyLayerContext:
 
         self._saved_tensors = []
         self._saved = replace_leaves(tensors, save) if self._is_recorded else tensors
+
+    def save_for_forward(self, *tensors: object) -> None:
+        """Keep tensors for jvp, where saved_tensor() gives them in place of those for backward."""
+        if self._is_inside_transform:
+            self._saved_for_forward = replace_leaves(tensors, Saved)
 
     def saved_tensor(self) -> Any:
         """What save_for_backward was given, as a tuple."""

@@ -16,9 +16,10 @@ from dygrad.eager.history import edge_of
 from dygrad.eager.host_generators import HOST_GENERATORS, HostGenerator
 from dygrad.eager.regions import elements_of
 from dygrad.eager.tensor_wrapper import wrap
+from dygrad.eager.transforms.level import present_levels
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
-from dygrad.kernels.core.generator import Key, noting_keys, repeating_keys
+from dygrad.kernels.core.generator import Key, noting_keys, present_marking, repeating_keys
 from dygrad.kernels.core.modes import WRITE_LOG, Mode, current_autocast, mode_at, swap_autocast, swap_mode
 from dygrad.kernels.core.nesting import map_leaves, tensors_in
 from dygrad.kernels.core.scope import Swapped
@@ -39,7 +40,8 @@ class _UndoLog(Mode):
         self.parts: dict[tuple[Any, ...], tuple[Tensor, Snapshot]] = {}
 
     def before_write(self, target: Tensor) -> None:
-        if target._storage.serial <= self.newest_before:
+        # A transform passes a write on to real tensors.
+        if target._storage.serial <= self.newest_before and not target._device.level:
             if (layout := elements_of(target)) not in self.parts:
                 self.parts[layout] = target.detach(), Snapshot(target)
             if self.outer is not None:
@@ -93,6 +95,7 @@ class _Replay:
         # The caller may go on to change a list that it passed, such as a cache.
         self.arguments = map_leaves(lambda x: by_id[id(x)] if isinstance(x, Tensor) else x, arguments)
         self.autocast, self.device, self.writes = current_autocast(), current_device(), _UndoLog()
+        self.transforms = present_levels(), present_marking()  # Backward may run inside others, or none.
         self.random_keys: list[Key] = []
         self.generators: list[tuple[HostGenerator, Any]] = []
         self.forms: list[tuple[Any, ...]] = []
@@ -144,7 +147,7 @@ class _Replay:
             set_current_device(self.device)
             for generator, state in self.generators:
                 generator.set(state)
-            with Swapped(*settings), repeating_keys(self.random_keys):
+            with Swapped(*settings, *self.transforms), repeating_keys(self.random_keys):
                 self.writes.undo()
                 self.call(arguments, saved)
         except (InvalidArgumentError, OutOfRangeError) as error:

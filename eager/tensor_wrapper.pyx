@@ -56,9 +56,14 @@ cpdef TensorWrapper wrap(Tensor tensor, int slot, bint is_output):
 cdef DeferredWrapper deferred(Tensor tensor):
     cdef DeferredWrapper wrapper = DeferredWrapper.__new__(DeferredWrapper)
     cdef PyObject* saver = thread_state().saver
+    # What a saver reads of a tensor does not take the computation out of the graph.
+    cdef unsigned long float_reads = thread_state().float_reads
     thread_state().saver = NULL
     try:
-        wrapper.restore = (<object>saver)(tensor_over(tensor.storage, &tensor.array))
+        if tensor.storage.device.level:
+            wrapper.restore = tensor.storage.device.backend.saved_by(<object>saver, tensor)
+        else:
+            wrapper.restore = (<object>saver)(tensor_over(tensor.storage, &tensor.array))
     finally:
-        thread_state().saver = saver
+        thread_state().saver, thread_state().float_reads = saver, float_reads
     return wrapper

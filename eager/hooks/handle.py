@@ -11,9 +11,12 @@ class HookHandle:
     def __init__(self, hooks: dict[object, Any], key: object) -> None:
         self._hooks = hooks
         self._key = key
+        self._below: HookHandle | None = None  # of the same hook, outside a transform
 
     def remove(self) -> bool:
         """Remove the hook. False if it was already gone."""
+        if self._below is not None:
+            self._below.remove()
         return self._hooks.pop(self._key, None) is not None
 
 

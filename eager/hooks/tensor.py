@@ -48,7 +48,18 @@ def register_hook(self: Tensor, hook: TensorHook) -> HookHandle:
     """Call `hook(gradient)` when this tensor's gradient is complete. It may return a replacement."""
     if (tracer := current_tracer()) is not None:
         tracer.custom_gradient([self], "a hook")
-    return add_hook(_hooks_at(*_edge(self, "register_hook")).functions, hook, "register_hook")
+    if not require_tensor(self, "register_hook", "tensor")._device.level:
+        return add_hook(_hooks_at(*_edge(self, "register_hook")).functions, hook, "register_hook")
+    from dygrad.eager.transforms.hooks import hook_below
+
+    has_only_tangents = not self.stop_gradient and edge_of(self) is None
+    hooks = {} if has_only_tangents else _hooks_at(*_edge(self, "register_hook")).functions
+    handle = add_hook(hooks, hook, "register_hook")
+    if not has_only_tangents:
+        value, lowered = hook_below(self, hook)
+        if edge_of(value) is not None:
+            handle._below = register_hook(value, lowered)
+    return handle
 
 
 def retain_grads(self: Tensor) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from _thread import _local
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from dygrad.eager.function_node import through_function
+from dygrad.eager.function_node import through_function, with_history
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
 from dygrad.eager.transforms.payloads import Payload, Payloads, escape_error, seen_through
@@ -15,7 +15,8 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.modes import current_tracer
-from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.scope import Swapped, attribute_swap
+from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.declare import for_every_op
 from dygrad.kernels.dispatch.op import Op, as_composite
@@ -31,6 +32,15 @@ class _Open(_local):
 
 
 _open = _Open()
+
+
+def is_transforming() -> bool:
+    return bool(_open.levels)
+
+
+def present_levels() -> tuple[Any, Any]:
+    """The setting for `Swapped` that opens the levels again that are open now, and no others."""
+    return attribute_swap(_open, "levels"), _open.levels
 
 
 def written_through(tensor: Tensor, array: Tensor, lead: Shape, source: Any) -> Tensor:
@@ -139,6 +149,26 @@ class _Backend:
             isinstance(payload.extra, Tensor)
             or bool(payload.value._device.level and payload.value._device.backend.varies(payload.value))
         )
+
+    def real_parts(self, tensor: Tensor) -> list[Tensor]:
+        """Its values for the whole batch, and then its tangents."""
+        parts = [x for x in level_of(tensor._device).unwrap(tensor) if isinstance(x, Tensor)]
+        return [real for x in parts for real in (x._device.backend.real_parts(x) if x._device.level else [x])]
+
+    def saved_by(self, saver: Callable[[Tensor], Any], tensor: Tensor) -> Callable[[str, str], Tensor]:
+        """As `saver(tensor)`. The saver gets the real parts, which hold the memory."""
+        level, shape = level_of(tensor._device), tensor._shape
+
+        def kept(part: Any) -> Callable[[str, str], Any]:
+            if not isinstance(part, Tensor):
+                return lambda op, name: part
+            edge, alias = edge_of(part), part._alias()
+            restore = part._device.backend.saved_by(saver, alias) if part._device.level else saver(alias)
+            return lambda op, name: with_history(restore(op, name), edge)
+
+        with Swapped((set_grad_mode, True)):
+            value, extra = map(kept, level.unwrap(tensor))
+        return lambda op, name: level.wrap(shape, value(op, name), extra(op, name))._alias()
 
     def detached(self, tensor: Tensor) -> Tensor:
         level, alias = level_of(tensor._device), tensor._alias()

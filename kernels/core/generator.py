@@ -3,7 +3,7 @@
 import os
 from _thread import RLock, _local
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import (
@@ -21,6 +21,7 @@ __all__ = [
     "default_generator",
     "marking_keys",
     "noting_keys",
+    "present_marking",
     "repeating_keys",
 ]
 
@@ -60,6 +61,11 @@ def noting_keys(keys: list[Key]) -> Swapped:
 def marking_keys(mark: Callable[[Key], Key]) -> Swapped:
     """Pass the key of each draw on this thread through `mark`, after any that outer blocks have given."""
     return Swapped((attribute_swap(_tapes, "marking"), (*_tapes.marking, mark)))
+
+
+def present_marking() -> tuple[Any, Any]:
+    """The setting for `Swapped` that marks keys as they are marked now."""
+    return attribute_swap(_tapes, "marking"), _tapes.marking
 
 
 def repeating_keys(keys: list[Key]) -> Swapped:

@@ -54,8 +54,10 @@ def _arrays(values: Sequence[object]) -> Iterator[np.ndarray[Any, Any]]:
             if array.dtype.kind in "fc" or array.dtype.name == "bfloat16":
                 yield array
         elif isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex):
-            # A saved program is checked on bare shapes, and a transform by the ops that it runs.
-            yield np.zeros(0) if value._device.kind == "shapes" or value._device.level else to_numpy(value)
+            if value._device.level:
+                yield from _arrays(value._device.backend.real_parts(value))
+            elif value._device.kind != "shapes":  # A saved program is checked on bare shapes.
+                yield to_numpy(value)
 
 
 def find_fault(values: Sequence[object], allow_infinity: bool = False) -> str | None:

@@ -13,7 +13,7 @@ class PyLayerContext:
     def _discard(self, *args: Any) -> None:
         pass
 
-    save_for_backward = mark_non_differentiable = mark_not_inplace = mark_dirty = _discard
+    save_for_backward = save_for_forward = mark_non_differentiable = mark_not_inplace = mark_dirty = _discard
     set_materialize_grads = set_grad_in_dtype_consistent = _discard
 
 

@@ -51,7 +51,7 @@ class TranslatedLayer(Layer):
                     f"{_OP}: {value.name!r} was saved as {value.dtype.name} {list(value.shape)}, but is now "
                     f"{now}. A program's dtypes and shapes are fixed: change the model, and save it again."
                 )
-            device = tensor._device
+            device = tensor._device.real
         for value in constants:
             assert value.constant is not None
             value.constant = state[value.name] if value.name in state else value.constant.to(device)
@@ -62,7 +62,7 @@ class TranslatedLayer(Layer):
         parameters, buffers, device = self._parameters, self._buffers, self._runner.device
         for value in self._named_constants:
             now = parameters.get(value.name, buffers.get(value.name))
-            is_alike = now is not None and now.dtype is value.dtype and now._device is device
+            is_alike = now is not None and now.dtype is value.dtype and now._device.real is device
             if not is_alike or now is not value.constant:
                 self._adopt(self._runner.program, device)
                 break
@@ -76,9 +76,11 @@ class TranslatedLayer(Layer):
         if named and sorted(named) != sorted(rest):
             raise InvalidArgumentError(f"{_OP}: the inputs left to name are {rest}, but got {list(named)}.")
         given += [named[name] for name in rest if named]
-        outputs = (
-            runner.run(given, is_grad_enabled()) if current_tracer() is None else _retraced(runner, given)
+        # Tangents flow without a recording, and need the program's detach() as gradients do.
+        has_derivatives = is_grad_enabled() or any(
+            isinstance(x, Tensor) and x._device.level for x in (*given, *self._parameters.values())
         )
+        outputs = runner.run(given, has_derivatives) if current_tracer() is None else _retraced(runner, given)
         return rebuilt(program.structure, outputs)
 
     def __getstate__(self) -> dict[str, Any]:
