@@ -16,6 +16,7 @@ cdef extern from "allocator.h":
     int64_t dg_class_bytes(int size_class)
     void* dg_obtain_block(int64_t nbytes)
     void dg_release_block(void* block, int64_t nbytes)
+    bint dg_is_mapped(int64_t nbytes)
     void dg_offer_block(void* block, int64_t nbytes)
     bint DG_CHECKS_BLOCKS
     void* dg_exact_block(void* block, int64_t nbytes)
@@ -28,6 +29,9 @@ cdef enum:
     SMALLEST_LOAN = 1 << 16
     LENDER_CLASSES = 8  # so a borrowed block is at most four times too large
     SHARES = 16  # The cache holds on to one such share of the memory that the process may have.
+
+# For each of the host's shelves, how many blocks at its bottom the system may take back.
+cdef int64_t offered[SIZE_CLASSES]
 
 
 cdef class Allocator:
@@ -83,8 +87,8 @@ cdef class Allocator:
         self.clock += 1
         shelf.last_use = self.clock
         self.cached += shelf.block_bytes
-        if self.cached > self.resident_limit:
-            dg_offer_block(block, shelf.block_bytes)
+        if dg_is_mapped(shelf.block_bytes) and type(self) is Allocator:
+            offer_excess(self, shelf - self.shelves)
         if self.cached > self.limit:
             shrink_to(self, self.limit)
 
@@ -185,6 +189,28 @@ cdef Shelf* end_loan(Allocator self, Shelf* shelf, void* block) noexcept:
             shelf.borrowed -= 1
             return lender
     return shelf
+
+
+cdef void offer_excess(Allocator self, int refilled) noexcept:
+    """Offer the blocks that have been unused the longest, since it is costly to reuse one that was."""
+    cdef int64_t resident = self.cached
+    cdef Shelf* shelves = self.shelves
+    cdef int i, oldest
+    offered[refilled] = min(offered[refilled], shelves[refilled].count - 1)
+    if resident <= self.resident_limit:
+        return
+    for i in range(SIZE_CLASSES):
+        resident -= min(offered[i], shelves[i].count) * shelves[i].block_bytes
+    while resident > self.resident_limit:
+        oldest = -1
+        for i in range(SIZE_CLASSES):
+            if offered[i] < shelves[i].count and dg_is_mapped(shelves[i].block_bytes):
+                oldest = i if oldest < 0 or shelves[i].last_use < shelves[oldest].last_use else oldest
+        if oldest < 0:
+            return
+        dg_offer_block(shelves[oldest].blocks[offered[oldest]], shelves[oldest].block_bytes)
+        offered[oldest] += 1
+        resident -= shelves[oldest].block_bytes
 
 
 cdef void apply_limits(Allocator self) noexcept:

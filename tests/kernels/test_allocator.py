@@ -1,5 +1,6 @@
 import os
 import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -116,3 +117,30 @@ def test_the_limits_of_the_own_cgroup_and_those_above_count(monkeypatch, groups,
     CPU.allocator.empty_cache()
     with pytest.raises(MemoryError, match="on cpu"):
         mebibytes(100)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "DYGRAD_TEST_SANITIZED" in os.environ, reason="reads /proc")
+def test_a_full_cache_offers_old_blocks_to_the_system_and_not_the_one_in_use():
+    code = """
+        import re
+        import dygrad
+        from dygrad.kernels.core import allocator
+
+        def offered():
+            with open("/proc/self/smaps_rollup") as file:
+                return int(re.search(r"LazyFree: +(\\d+)", file.read())[1]) >> 10
+
+        allocator.host_limit = lambda: 256 << 20  # so 16 MiB stay resident
+        dygrad.device.empty_cache()
+        old = [dygrad.ones([1 << 20]) for _ in range(8)]
+        del old
+        dygrad.ones([1 << 19])
+        before = offered()
+        assert 16 <= before <= 20, before
+        block = dygrad.ones([1 << 19])
+        assert offered() == before
+        del block
+        assert offered() == before
+    """
+    result = run_python(textwrap.dedent(code))
+    assert result.returncode == 0, result.stderr
