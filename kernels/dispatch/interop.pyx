@@ -11,7 +11,6 @@ from dygrad.kernels.core.array cimport (
     DG_FLOAT64,
     DG_INT64,
     DG_MAX_RANK,
-    DG_UINT8,
     dg_array,
     dg_is_inexact,
     dg_itemsize,
@@ -97,10 +96,10 @@ cdef Tensor borrow(object array, DType dtype):
 
 
 def run_on_arrays(Op op not None, *args):
-    """Run the CPU's kernel for bytes on the memory of arrays, with no shape rule, and unseen by the modes."""
+    """Run the op's one CPU kernel on tensors or arrays, with no shape rule, and unseen by the modes."""
     cdef object kind = np.ndarray
     cdef list operands = [borrow(x, native_dtypes[x.dtype]) if isinstance(x, kind) else x for x in args]
-    launch(kernel_for(op, host, DG_UINT8), op, items_of(operands), len(operands))
+    launch(kernel_for(op, host, (<DType>op.dtypes[0]).code), op, items_of(operands), len(operands))
 
 
 def unfilled(shape, DType dtype not None):

@@ -1,13 +1,11 @@
 """Ops on host data that has no gradient: suppression and matching of boxes, and transforms of bytes."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64, uint8
+from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.interop import run_on_arrays
+from dygrad.kernels.dispatch.library import routine
 from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._fused import fused
 
@@ -73,18 +71,14 @@ yolo_targets = fused(
 )
 
 
-def _on_bytes(name: str) -> Callable[..., None]:
-    return partial(run_on_arrays, fused(name, "x", "", lambda x: [], dtypes=(uint8,)))
-
-
 # An image is so quickly done that these check nothing. Each takes `out`, x, and then what is named here.
 # kernels/cpu/vision/pixels.h says what an image may be.
-mirror_pixels = _on_bytes("mirror_pixels")
-halve_pixels = _on_bytes("halve_pixels")
-frame_pixels = _on_bytes("frame_pixels")  # left, top, mode, fill
-pick_pixels = _on_bytes("pick_pixels")  # int32 rows and columns
-blend_pixels = _on_bytes("blend_pixels")  # the same as [outputs, taps], each followed by float32 weights
-warp_pixels = _on_bytes("warp_pixels")  # the matrix from points (x, y, 1) of `out` to x, fill, blends
-scale_pixels = _on_bytes("scale_pixels")  # factor, keeps_mean
-recolour_pixels = _on_bytes("recolour_pixels")  # kind, amount
-normalize_pixels = _on_bytes("normalize_pixels")  # means, deviations
+mirror_pixels = routine("mirror_pixels")
+halve_pixels = routine("halve_pixels")
+frame_pixels = routine("frame_pixels")  # left, top, mode, fill
+pick_pixels = routine("pick_pixels")  # int32 rows and columns
+blend_pixels = routine("blend_pixels")  # the same as [outputs, taps], each followed by float32 weights
+warp_pixels = routine("warp_pixels")  # the matrix from points (x, y, 1) of `out` to x, fill, blends
+scale_pixels = routine("scale_pixels")  # factor, keeps_mean
+recolour_pixels = routine("recolour_pixels")  # kind, amount
+normalize_pixels = routine("normalize_pixels")  # means, deviations

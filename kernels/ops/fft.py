@@ -12,10 +12,9 @@ from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cpu.native import Routine
 from dygrad.kernels.dispatch.declare import Function
 from dygrad.kernels.dispatch.interop import from_numpy, unfilled
-from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real
+from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real, routine
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
@@ -26,6 +25,7 @@ _LONGEST = 1 << 15  # of the lines that the C kernel takes, since it holds a vec
 _LONGEST_ALONE = 1 << 11  # if fewer than `_FEW_LINES` fill its lanes
 _FEW_LINES = 4
 _SMOOTH = math.factorial(61)  # The kernel has a radix for each of its prime factors.
+_along_axis = routine("fft_lines", float32)
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -129,7 +129,7 @@ def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Funct
         precision=FLOAT32,
         linear=True,
     )
-    along_axis, to_real = Routine(op, "fft_lines"), name == "irfft"
+    to_real = name == "irfft"
 
     def kernel(out: Tensor, x: Tensor, axes: Shape, *others: Any) -> None:
         signal, dtype = out if to_real else x, complex_dtype(x.dtype)
@@ -140,14 +140,14 @@ def _transform(name: str, attrs: str, dtypes: tuple[DType, ...], function: Funct
                 return
         inverse, last = to_real or (name == "fft" and bool(others[0])), axes[-1]
         if not to_real:
-            along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
+            _along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
             x = out
         between = unfilled(x._shape, dtype) if to_real and len(axes) > 1 else out
         for axis in axes[:-1]:
-            along_axis(between, x, _roots(sizes[axis], dtype), axis, inverse, 1.0)
+            _along_axis(between, x, _roots(sizes[axis], dtype), axis, inverse, 1.0)
             x = between
         if to_real:
-            along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
+            _along_axis(out, x, _roots(sizes[last], dtype), last, inverse, others[-1])
 
     op.register("cpu", dtypes, kernel)
     return op

@@ -1,7 +1,7 @@
 /* Pooling of float32 with a window in each lane, where the windows of a row are one or two elements apart.
  * Nothing is staged: a load may run past its row, and those lanes are masked. Other shapes go to pooling.c. */
 #include "conv/pooling.h"
-#include "simd/pairs.h"
+#include "simd/shuffles.h"
 
 enum { MOST_TAPS = 256 };
 
@@ -56,8 +56,8 @@ DG_INLINE void pool_lines_of(const line_pooling *shared, int64_t line, int64_t e
                 for (int tap = 0; tap < taps; tap++) {
                     const float *from = job.x + (plane + row + left + tap);
                     const vi32 is_inside = (vu32)(lefts + tap) < (uint32_t)width;
-                    vf32 value = v_load(from);
-                    if (stride == 2) value = v_alternate(value, v_load(from + LANES(float)), 0);
+                    vf32 value = v_load(from), skipped;
+                    if (stride == 2) v_unzip(value, v_load(from + LANES(float)), &value, &skipped);
                     value = v_select(is_inside, value, outside);
                     /* Among maxima, only a NaN makes this sum one. */
                     sum += is_maximum ? v_abs(value) : value;

@@ -2,7 +2,7 @@
 #ifndef DG_SHUFFLES_H
 #define DG_SHUFFLES_H
 
-#include "simd/pairs.h"
+#include "simd/simd.h"
 
 /* (a0 b0 a1 b1 ...) across two vectors, and the way back. */
 #define v_zip(a, b, first, second) BY_FLOAT(v_zip, a)(a, b, first, second)
@@ -12,16 +12,25 @@
 
 #define SHUFFLE_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
+/* f(0, x), f(1, x), ... for each lane of a double. */
+#if VEC_BYTES == 64
+#define EACH_DOUBLE(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x)
+#elif VEC_BYTES == 32
+#define EACH_DOUBLE(f, x) f(0, x), f(1, x), f(2, x), f(3, x)
+#else
+#define EACH_DOUBLE(f, x) f(0, x), f(1, x)
+#endif
+
 /* Where the lanes of half 0 or 1 of a result come from, for each lane of a double. */
 #define ZIPPED_f32(i, half) i + half * LANES(double), i + (half + 2) * LANES(double)
 #define ZIPPED_f64(i, half) i / 2 + (2 * (i % 2) + half) * LANES(double) / 2
-#define UNZIPPED_f32 ALTERNATE_LANES
+#define UNZIPPED_f32(i, half) 4 * i + half, 4 * i + 2 + half
 #define UNZIPPED_f64(i, half) 2 * i + half
 
 #ifdef __clang__
-#define VEC_PICK(I, a, b, lanes, half) __builtin_shufflevector(a, b, EACH_PAIR(lanes, half))
+#define VEC_PICK(I, a, b, lanes, half) __builtin_shufflevector(a, b, EACH_DOUBLE(lanes, half))
 #else
-#define VEC_PICK(I, a, b, lanes, half) __builtin_shuffle(a, b, (v##I){EACH_PAIR(lanes, half)})
+#define VEC_PICK(I, a, b, lanes, half) __builtin_shuffle(a, b, (v##I){EACH_DOUBLE(lanes, half)})
 #endif
 
 #define VEC_SHUFFLES(S, T, I)                                                                     \

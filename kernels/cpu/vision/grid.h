@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "simd/pairs.h"
+#include "simd/shuffles.h"
 #include "simd/rows.h"
 
 #define UNROLLED _Pragma("GCC unroll 8")

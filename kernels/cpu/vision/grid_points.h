@@ -48,9 +48,10 @@ DG_INLINE VEC(T) TYPED(if_read)(VEC(T) values, VEC(T) weights) {
 DG_INLINE void TYPED(weigh_corners)(const sampling *job, TYPED(span) *s, const T *grid, int64_t count, int rank) {
     int64_t done = 0;
     for (; sizeof(T) == 4 && rank == 2 && done + LANES(T) <= count; done += LANES(T)) {
-        const vf32 low = (vf32)v_load(grid + 2 * done), high = (vf32)v_load(grid + 2 * done + LANES(T));
-        v_store(s->points[0] + done, (VEC(T))v_alternate(low, high, 0));
-        v_store(s->points[1] + done, (VEC(T))v_alternate(low, high, 1));
+        VEC(T) xs, ys;
+        v_unzip(v_load(grid + 2 * done), v_load(grid + 2 * done + LANES(T)), &xs, &ys);
+        v_store(s->points[0] + done, xs);
+        v_store(s->points[1] + done, ys);
     }
     ROLLED for (; done < WHOLE_VECTORS(count); done++)
         for (int axis = 0; axis < rank; axis++) s->points[axis][done] = done < count ? grid[done * rank + axis] : 0;
@@ -91,10 +92,12 @@ static void TYPED(read_corners)(const sampling *job, TYPED(span) *s, const T *pl
         if (sizeof(T) == 4 && job->shifts[1] == 1) {
             for (int64_t i = 0; i < count; i += LANES(T)) {
 #define PAIR_AT(lane, first) *(const unaligned_pair *)(from + s->offsets[first + lane])
-                const vf32 low = (vf32)(vf64){EACH_PAIR(PAIR_AT, i)};
-                const vf32 high = (vf32)(vf64){EACH_PAIR(PAIR_AT, i + LANES(double))};
-                v_store(s->values[corner] + i, (VEC(T))v_alternate(low, high, 0));
-                v_store(s->values[corner + 1] + i, (VEC(T))v_alternate(low, high, 1));
+                const VEC(T) low = (VEC(T))(vf64){EACH_DOUBLE(PAIR_AT, i)};
+                const VEC(T) high = (VEC(T))(vf64){EACH_DOUBLE(PAIR_AT, i + LANES(double))};
+                VEC(T) lefts, rights;
+                v_unzip(low, high, &lefts, &rights);
+                v_store(s->values[corner] + i, lefts);
+                v_store(s->values[corner + 1] + i, rights);
             }
             corner++;
         } else

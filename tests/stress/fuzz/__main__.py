@@ -30,6 +30,8 @@ def main():
     supervisor = importlib.import_module("tests.stress.fuzz.supervisor")
     jobs = importlib.import_module(f"tests.stress.fuzz.{options.campaign}").jobs(options.count)
     jobs = [job for job in jobs if re.search(options.only, job.name)]
+    if not jobs:
+        parser.error(f"no job's name holds {options.only!r}")
     report = supervisor.run(jobs, options.seed)
     print(report)
     print(f"{len(jobs)} jobs. No trial gave a result in:", *report.never_succeeded)
