@@ -239,6 +239,17 @@ def test_dilated_and_deep_results_depend_only_on_their_own_windows(rng, name):
             assert_near_own_window(op, args)
 
 
+@pytest.mark.training
+@pytest.mark.parametrize("huge", [1e3, 1e5, 1e6])
+@pytest.mark.parametrize("problem", [WINOGRAD[0], *WINOGRAD[5:7]])
+def test_a_lone_tap_that_a_huge_value_misses_keeps_its_digits(rng, problem, huge):
+    *_, (op, (x, g, *rest)) = calls(problem, lambda shape: from_numpy(rng.standard_normal(shape, "float32")))
+    plane = (2,) * (x.ndim - 4)
+    x[(1, 2, *plane, 9, 9)] = huge
+    g[1, 5, ..., 9, 9 + (problem is WINOGRAD[5])] = 0
+    assert_near_own_window(op, (x, g, *rest))
+
+
 @pytest.mark.parametrize("fill", [1e5, -1e9, 1e25])
 def test_huge_terms_that_cancel_reach_only_their_own_windows(rng, fill):
     """A filter that takes differences of channels, or a loss that takes those of images."""
@@ -313,6 +324,12 @@ def test_a_huge_stride_and_dilation_need_no_huge_buffer():
     assert out.tolist() == [[[[1.0]]]]
 
 
+def test_means_of_a_view_with_channels_last(rng):
+    x = from_numpy(rng.integers(-3, 4, (2, 9, 22, 40)).astype("float32"))[:, ::-1, ::2, 3:].moveaxis(-1, 1)
+    found, expected = (dygrad.nn.functional.avg_pool2d(y, 3, 2, 1).numpy() for y in (x, x.contiguous()))
+    assert np.array_equal(found, expected)
+
+
 def test_a_huge_pooling_window_needs_no_huge_buffer():
     x = dygrad.arange(6.0).reshape([1, 1, 2, 3])
     assert dygrad.nn.functional.max_pool2d(x, 2**30).item() == 5
@@ -342,9 +359,8 @@ def test_poolings_equal_their_composites(rng, dtype):
     for values, settings, division in pooling_problems(rng, dtype):
         x = from_numpy(values)
         args = (x, *settings, *division)
-        assert np.array_equal(pooling.avg_pool(*args).numpy(), pooling.avg_pool.composite(*args).numpy()), (
-            settings
-        )
+        for found in in_each_layout(pooling.avg_pool, args):
+            assert np.array_equal(found, pooling.avg_pool.composite(*args).numpy()), settings
         values[values < 0] = -np.inf
         values[rng.random(values.shape) < 0.05] = np.nan
         args = (from_numpy(values), *settings)

@@ -57,4 +57,7 @@ static inline double divisor_along(const dg_windows *windows, int axis, int64_t 
 /* Pools windows of any shape. `positions` is NULL for means. */
 dg_status dg_pool_planes(const dg_array *out, const dg_array *positions, const dg_array *x, const dg_arg *settings);
 
+/* Means of an x whose channels lie side by side. `out` is contiguous, and not empty. */
+dg_status dg_average_rows(const dg_array *out, const dg_array *x, const dg_arg *settings);
+
 #endif

@@ -90,6 +90,7 @@ static void pool_lines(void *context, int64_t begin, int64_t end) {
 
 static dg_status pool(const dg_array *out, const dg_array *positions, const dg_array *x, const dg_arg *settings) {
     if (!out->numel) return DG_SUCCESS;
+    if (!x->contiguous) return dg_average_rows(out, x, settings);
     const dg_windows windows = pooling_windows(x, out, settings);
     const dg_axis h = windows.axes[HEIGHT], w = windows.axes[WIDTH];
     const int fills_lanes = 2 * w.count > LANES(float) || x->shape[0] * x->shape[1] < LANES(float);
@@ -122,4 +123,4 @@ static dg_status max_pool(const dg_arg *args) { return pool(args[0].array, args[
 static dg_status avg_pool(const dg_arg *args) { return pool(args[0].array, NULL, args[1].array, args + 2); }
 
 DG_KERNEL("max_pool", "ttcIIII_", DG_BIT(DG_FLOAT32), max_pool)
-DG_KERNEL("avg_pool", "tcIIII_if", DG_BIT(DG_FLOAT32), avg_pool)
+DG_KERNEL("avg_pool", "tlIIII_if", DG_BIT(DG_FLOAT32), avg_pool)

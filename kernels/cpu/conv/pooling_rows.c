@@ -1,6 +1,7 @@
-/* Pooling for inference, on channels that come last. Nothing is staged, and an item of work is a row of
+/* Pooling without positions, on channels that come last. Nothing is staged, and an item of work is a row of
  * windows: those of them that have the same taps in the source are pooled together. */
 #include "conv/pooling.h"
+#include "elementwise/map.h"
 
 typedef struct {
     const dg_window_loops *loops;
@@ -51,7 +52,7 @@ static void pool_rows(void *context, int64_t begin, int64_t end) {
                 .taps = taps,
                 .tap_count = list_inner_taps(&job->windows, window, taps),
                 .window_count = count,
-                .pitch = w->stride * position,
+                .pitch = w->count > 1 ? w->stride * w->step : 0,
                 .channels = job->channels,
                 .divisor = divisor,
             });
@@ -59,11 +60,10 @@ static void pool_rows(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static dg_status pool_channels_last(const dg_arg *args) {
-    if (!args[0].array->numel) return DG_SUCCESS;
-    const dg_array out = dg_channels_second(args[0].array), x = dg_channels_second(args[1].array);
-    row_pooling job = {dg_window_loops_for(x.dtype), &x, &out, args + 2, windows_within(&x, &out, args + 2),
-                       .is_maximum = args[9].integer != 0, .channels = x.shape[1], .most_taps = 1};
+static dg_status pool(const dg_array *out, const dg_array *x, const dg_arg *settings, int is_maximum) {
+    if (!out->numel) return DG_SUCCESS;
+    row_pooling job = {dg_window_loops_for(x->dtype), x, out, settings, windows_within(x, out, settings),
+                       .is_maximum = is_maximum, .channels = x->shape[1], .most_taps = 1};
     for (int axis = 0; axis < AXES; axis++)
         job.most_taps *= least(job.windows.axes[axis].taps, job.windows.axes[axis].size);
     const int64_t across = job.windows.axes[WIDTH].count;
@@ -72,4 +72,20 @@ static dg_status pool_channels_last(const dg_arg *args) {
     return job.out_of_memory ? DG_OUT_OF_MEMORY : DG_SUCCESS;
 }
 
+dg_status dg_average_rows(const dg_array *out, const dg_array *x, const dg_arg *settings) {
+    dg_array rows = *out;
+    rows.data = dg_scratch(DG_SCRATCH_KERNEL, (size_t)(out->numel * dg_itemsize(out->dtype)));
+    if (!rows.data) return DG_OUT_OF_MEMORY;
+    for (int axis = 2; axis < rows.rank; axis++) rows.strides[axis] *= rows.shape[1];
+    rows.strides[1] = 1;
+    dg_update_layout(&rows);
+    const dg_status status = pool(&rows, x, settings, 0);
+    dg_copy(out, &rows);
+    return status;
+}
+
+static dg_status pool_channels_last(const dg_arg *args) {
+    const dg_array out = dg_channels_second(args[0].array), x = dg_channels_second(args[1].array);
+    return pool(&out, &x, args + 2, args[9].integer != 0);
+}
 DG_KERNEL("pool_channels_last", "tcIIII_ifi", DG_WIDE_FLOATS, pool_channels_last)

@@ -41,15 +41,17 @@ typedef struct dg_squares {
     const int64_t *from_squares, *to_squares;
     int64_t count, from_row, from_column, to_row, to_column;
     const char *bias; /* a vector, for WINOGRAD_RESULT */
-    /* For that and WINOGRAD_WEIGHT_GRAD. `repair` rewrites the inaccurate `lanes` of the vector at `to`. */
+    /* For that and WINOGRAD_WEIGHT_GRAD. `repair` rewrites the inaccurate `lanes` of the vector at `to`.
+     * It may leave a lane whose terms have sizes that add up to that lane of `enough`. */
     int (*repair)(const struct dg_squares *squares, int64_t square, int row, int column, uint32_t lanes,
-                  char *to);
+                  const void *enough, char *to);
     const void *context;
     const uint16_t *unused; /* for each square, a bit for each result that lies beyond the image; or NULL */
     /* Energies are sums of squared values: an item for each square, or a vector for all. The other
      * transforms add to the one that is not NULL. Those two read both, as those of their `terms` factors. */
     char *square_energies, *lane_energies;
     int64_t terms;
+    int64_t to_magnitudes; /* for a weight's gradient: the bytes from an energy to the sum of absolute values */
 } dg_squares;
 
 /* F(4 x 4, 3 x 3). The last two are the adjoints of the two before them. */

@@ -127,7 +127,7 @@ typedef struct {
 } result_squares;
 
 static int repair_result(const dg_squares *squares, int64_t square, int row, int column, uint32_t lanes,
-                         char *to) {
+                         __attribute__((unused)) const void *enough, char *to) {
     const result_squares *at = squares->context;
     const conv_problem *p = &at->job->p;
     const int64_t within[AXES] = {0, 0, row, column};

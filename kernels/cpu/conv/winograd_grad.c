@@ -3,6 +3,8 @@
  * transformed source times the transformed gradient over the squares. */
 #include "conv/winograd_grad.h"
 
+#include <math.h>
+
 #include "conv/weight_items.h"
 #include "conv/winograd_repair.h"
 #include "conv/winograd_squares.h"
@@ -27,26 +29,42 @@ typedef struct {
     int64_t output, depth_tap;
 } filter_squares;
 
+static dg_terms terms_in_box(const filter_squares *at, int64_t input, const int64_t *tap, int64_t index) {
+    const weight_item *item = at->item;
+    const conv_problem *p = &at->job->shared.p;
+    const dg_box box = dg_box_at(&at->job->source.windows, &at->job->boxes, index);
+    dg_terms terms = {.source = source_planes(p, item->group, item->input + input, 1).data,
+                      .factors = result_planes(p, item->group, at->output, 1).data};
+    for (int axis = 0; axis < AXES; axis++) {
+        const dg_axis *a = &p->result.axes[axis], *own = &p->source.axes[axis];
+        const int64_t side = at->job->result.windows.axes[axis].stride, first = box.first[axis] * side;
+        const int64_t end = least(first + box.extent[axis] * side, a->size);
+        align_terms(&terms, p, axis, first, end, own->stride, tap[axis] * own->dilation, a->step);
+    }
+    return terms;
+}
+
 static int repair_tap(const dg_squares *squares, int64_t input, int row, int column, uint32_t lanes,
-                      char *to) {
+                      const void *enough, char *to) {
     const filter_squares *at = squares->context;
     const weight_item *item = at->item;
     const conv_problem *p = &at->job->shared.p;
     const int64_t tap[AXES] = {0, at->depth_tap, row, column};
-    double sums[MOST_LANES] = {0};
     int64_t work = 0;
-    for (int64_t index = item->first_box; index < item->end_box; index++) {
-        const dg_box box = dg_box_at(&at->job->source.windows, &at->job->boxes, index);
-        dg_terms terms = {.source = source_planes(p, item->group, item->input + input, 1).data,
-                          .factors = result_planes(p, item->group, at->output, 1).data};
-        for (int axis = 0; axis < AXES; axis++) {
-            const dg_axis *a = &p->result.axes[axis], *own = &p->source.axes[axis];
-            const int64_t side = at->job->result.windows.axes[axis].stride, first = box.first[axis] * side;
-            const int64_t end = least(first + box.extent[axis] * side, a->size);
-            align_terms(&terms, p, axis, first, end, own->stride, tap[axis] * own->dilation, a->step);
+    /* Where a tap is small by chance, its first few terms show it. */
+    for (uint32_t rest = lanes; rest; rest &= rest - 1) {
+        const int lane = __builtin_ctz(rest);
+        double wanted =
+            p->loops->item == sizeof(float) ? ((const float *)enough)[lane] : ((const double *)enough)[lane];
+        for (int64_t index = item->first_box; index < item->end_box && wanted > 0 && wanted < INFINITY; index++) {
+            const dg_terms terms = terms_in_box(at, input, tap, index);
+            work += dg_weigh_terms(p, &terms, lane * p->result.plane, &wanted);
         }
-        work += dg_add_terms(p, terms, lanes, p->result.plane, sums);
+        if (wanted <= 0) lanes ^= 1u << lane;
     }
+    double sums[MOST_LANES] = {0};
+    for (int64_t index = item->first_box; lanes && index < item->end_box; index++)
+        work += dg_add_terms(p, terms_in_box(at, input, tap, index), lanes, p->result.plane, sums);
     dg_store_sums(p, to, lanes, sums, NULL);
     return repairs_pay(p, at->job->repairs, work);
 }
@@ -90,9 +108,10 @@ static int write_filters(const winograd_job *job, const weight_item *item, char 
             .to_column = vector,
             .repair = repair_tap,
             .context = &(filter_squares){job, item, output, tap},
-            .square_energies = energies + (1 + tap) * BLOCK_BYTES,
+            .square_energies = energies + (1 + tap) * 2 * BLOCK_BYTES,
             .lane_energies = energies + (output - item->output) * p->loops->item,
             .terms = squares,
+            .to_magnitudes = BLOCK_BYTES,
         }))
             return 0;
     dg_write_weights(p, item, filters, vector, output,
@@ -108,8 +127,8 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
     const tables t = list_offsets(job, item->inputs, (int64_t *)(scratch + job->tables));
     const dg_windows newest = at_depth_tap(&job->source, depth - 1);
     char *sources = scratch + job->sources, *grads = scratch + job->grads;
-    char *energies = scratch + job->energies; /* a block for the gradient, and one for each tap */
-    memset(energies, 0, (size_t)(1 + depth) * BLOCK_BYTES);
+    char *energies = scratch + job->energies; /* two blocks for the gradient, and two for each tap */
+    memset(energies, 0, (size_t)(1 + depth) * 2 * BLOCK_BYTES);
     int64_t all_squares = 0;
 
     for (int64_t index = item->first_box; index < item->end_box; index++) {
@@ -124,7 +143,8 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
                                     job->sources_point, (dg_squares){
                     .to = sources + t.rows[tap * item->inputs + i],
                     .to_squares = t.terms,
-                    .lane_energies = energies + (1 + tap) * BLOCK_BYTES + i * loops->item,
+                    .lane_energies = energies + (1 + tap) * 2 * BLOCK_BYTES + i * loops->item,
+                    .to_magnitudes = BLOCK_BYTES,
                 });
         }
         const staged_squares s = dg_find_squares(p, &job->result, scratch, job->staged, &box, 0, vector, 1);
@@ -143,6 +163,7 @@ static conv_outcome run_item(const weight_job *shared, const weight_item *item, 
                     .to = grads + j * vector,
                     .to_squares = t.grad_rows,
                     .lane_energies = energies + done * loops->item + j * vector,
+                    .to_magnitudes = BLOCK_BYTES,
                 });
             ahead[0] = next_grads(p, &job->result.windows, item, &box, &next, output + outputs, steps);
             if (done + outputs == item->outputs)
@@ -203,7 +224,7 @@ conv_outcome dg_winograd_weight_grad(const conv_problem *p) {
     job.sources = reserve(bytes, SQUARE_POINTS, job.sources_point);
     job.grads = reserve(bytes, SQUARE_POINTS, job.grads_point);
     job.sums = reserve(bytes, shared->outputs / p->panel_lanes * SQUARE_POINTS, job.sums_point);
-    job.energies = reserve(bytes, 1 + depth, BLOCK_BYTES);
+    job.energies = reserve(bytes, 1 + depth, 2 * BLOCK_BYTES);
     job.filters = reserve(bytes, filters * FILTER_TAPS + lanes, vector);
     job.tables = reserve(bytes, 2 * squares + 3 * filters, sizeof(int64_t));
     return dg_run_weight_items(shared);

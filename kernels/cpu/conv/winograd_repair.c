@@ -30,6 +30,26 @@
 SUM_TERMS(sum_f32, float, fabsf)
 SUM_TERMS(sum_f64, double, fabs)
 
+#define WEIGH_TERMS(name, T)                                                                           \
+    static int64_t name(const dg_terms *t, const char *factors, double *wanted) {                      \
+        int64_t work = 0;                                                                              \
+        double left = *wanted;                                                                         \
+        EACH(i, 0) EACH(j, 1) EACH(k, 2) {                                                             \
+            const char *a = RUN_OF(t->source, t->source_steps), *b = RUN_OF(factors, t->factor_steps); \
+            EACH(l, 3) left -= fabs(*(const T *)(a + l * t->source_steps[3]) *                         \
+                                    *(const T *)(b + l * t->factor_steps[3]));                         \
+            work += t->counts[3];                                                                      \
+            if ((*wanted = left) <= 0) return work;                                                    \
+        }                                                                                              \
+        return work;                                                                                   \
+    }
+WEIGH_TERMS(weigh_f32, float)
+WEIGH_TERMS(weigh_f64, double)
+
+int64_t dg_weigh_terms(const conv_problem *p, const dg_terms *terms, int64_t shift, double *wanted) {
+    return (p->loops->item == sizeof(float) ? weigh_f32 : weigh_f64)(terms, terms->factors + shift, wanted);
+}
+
 static void move_last(int64_t *values, int axis) {
     const int64_t value = values[axis];
     values[axis] = values[AXES - 1];

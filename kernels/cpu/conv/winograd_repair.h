@@ -33,6 +33,10 @@ static inline void align_terms(dg_terms *terms, const conv_problem *p, int axis,
  * Returns the number of multiply-adds. */
 int64_t dg_add_terms(const conv_problem *p, dg_terms terms, uint32_t lanes, int64_t apart, double *sums);
 
+/* Takes the sizes of terms off `wanted`, until none of it is left. The factors lie `shift` bytes further on.
+ * Returns the number of multiply-adds. */
+int64_t dg_weigh_terms(const conv_problem *p, const dg_terms *terms, int64_t shift, double *wanted);
+
 /* Writes those lanes of a vector. `bias` is a vector, or NULL. */
 void dg_store_sums(const conv_problem *p, char *to, uint32_t lanes, const double *sums, const char *bias);
 

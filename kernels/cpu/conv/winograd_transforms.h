@@ -66,18 +66,20 @@ DG_INLINE void TYPED(result_grad_line)(VEC(T) *out, const VEC(T) *g) {
     out[5] = g[3];
 }
 
-/* Has the inaccurate results of a square repaired: those whose `sizes` are below `limit`. */
+/* Has the inaccurate results of a square repaired: those whose `sizes` are below `limit`, and those below
+ * `doubt` whose terms are as small. */
 static __attribute__((noinline)) int TYPED(repair)(const dg_squares *s, int64_t square, int outputs,
-                                                   VEC(T) sizes[][SQUARE_TAPS], VEC(T) limit) {
+                                                   VEC(T) sizes[][SQUARE_TAPS], VEC(T) limit, VEC(T) doubt) {
     if (v_any(limit != limit)) return 0;
     for (int i = 0; i < outputs; i++) {
         for (int j = 0; j < outputs; j++) {
-            const MASK(T) is_below = sizes[i][j] < limit;
+            const MASK(T) is_below = sizes[i][j] < doubt;
             if (!v_any(is_below)) continue;
             uint32_t lanes = 0;
             for (int lane = 0; lane < LANES(T); lane++) lanes |= (uint32_t)(is_below[lane] & 1) << lane;
             char *to = s->to + s->to_squares[square] + i * s->to_row + j * s->to_column;
-            if (!s->repair(s, square, i, j, lanes, to)) return 0;
+            const VEC(T) enough = v_select(sizes[i][j] < limit, v_splat(T, INFINITY), 4 * doubt);
+            if (!s->repair(s, square, i, j, lanes, &enough, to)) return 0;
         }
     }
     return 1;
@@ -89,13 +91,18 @@ static __attribute__((noinline)) int TYPED(repair)(const dg_squares *s, int64_t 
  * relative. Huge terms may have cancelled within the points, so the factors' energies give the total a floor.
  * A result below that share of the total is small: about 1/50 of the usual. Chance makes a few results small,
  * and those count as inaccurate only if they are 512 times smaller again, near the error itself. But if a
- * lane has many, or the lanes average one each, then their terms are small too, and they all count. */
+ * lane has many, or the lanes average one each, then their terms are small too, and they all count.
+ * A huge value misses many results of a square, but may miss just one tap of a filter. So unless the factors'
+ * magnitudes show that dozens of terms matter, a small tap is kept only once its terms prove larger. */
 DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, const VEC(T) *), int inputs,
                                int outputs, int has_bias, T share) {
     const dg_squares s = *squares;
     T *square_energies = (T *)s.square_energies, *lane_energies = (T *)s.lane_energies;
     VEC(T) lanes = lane_energies ? v_load(lane_energies) : v_splat(T, 0);
     if (share) lanes = v_sqrt(lanes / (T)s.terms);
+    VEC(T) magnitudes = s.to_magnitudes ? v_load(AT(s.lane_energies, s.to_magnitudes)) : v_splat(T, 0);
+    if (share) magnitudes /= (T)(s.terms * SQUARE_SIDE * SQUARE_SIDE);
+    const int edge = (inputs - SQUARE_SIDE) / 2; /* that a square shares with its neighbours */
     for (int64_t square = 0; square < s.count; square++) {
         VEC(T) half[SQUARE_TAPS][SQUARE_TAPS], in[SQUARE_TAPS], out[SQUARE_TAPS], total = v_splat(T, 0);
         const char *from = s.from + s.from_squares[square];
@@ -108,6 +115,9 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
             UNROLLED for (int i = 1; i < inputs; i++)
                 column = share ? column + v_abs(in[i]) : v_fma(in[i], in[i], column);
             total += column;
+            if (!share && inputs >= SQUARE_SIDE && s.to_magnitudes && j >= edge && j < inputs - edge)
+                magnitudes +=
+                    (v_abs(in[edge]) + v_abs(in[edge + 1])) + (v_abs(in[edge + 2]) + v_abs(in[edge + 3]));
         }
         if (share) total = v_max_or_second(lanes * (T)sqrt(square_energies[square]), total);
         else if (square_energies) square_energies[square] += v_reduce_sum(total);
@@ -139,9 +149,16 @@ DG_INLINE int TYPED(transform)(const dg_squares *squares, void line(VEC(T) *, co
         /* The mask takes 1 off for each lane in use. */
         const int is_common = v_reduce_sum(small_count + (total > 0)) >= 0;
         const VEC(T) limit = is_common ? small : v_select(small_count >= outputs, small, small * (T)0x1p-9);
-        if (!v_all(smallest >= limit) && !TYPED(repair)(squares, square, outputs, sizes, limit)) return 0;
+        VEC(T) doubt = limit;
+        if (outputs < SQUARE_SIDE) {
+            const VEC(T) expected = magnitudes * *AT((char *)(square_energies + square), s.to_magnitudes);
+            doubt = v_select(expected >= total / 32, limit, v_select(expected >= total / 64, small, 8 * small));
+        }
+        if (!v_all(smallest >= doubt) && !TYPED(repair)(squares, square, outputs, sizes, limit, doubt))
+            return 0;
     }
     if (!share && lane_energies) v_store(lane_energies, lanes);
+    if (!share && s.to_magnitudes) v_store(AT(s.lane_energies, s.to_magnitudes), magnitudes);
     return 1;
 }
 
