@@ -7,6 +7,7 @@ from dygrad.kernels.dispatch.op import Op
 class General(Op):
     infer: Callable[..., Any]
     updates: bool
+    copies_views: bool
     def __init__(
         self,
         name: str,

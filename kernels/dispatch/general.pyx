@@ -8,13 +8,25 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from dygrad.kernels.core.array cimport DG_MAX_RANK, dg_array
+from dygrad.kernels.core.array cimport DG_COMPLEX64, DG_MAX_RANK, dg_array
+from dygrad.kernels.core.axes cimport dg_streams_well
 from dygrad.kernels.core.capi cimport NONE, PyObject_Vectorcall, items_of, pack
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport DType
 from dygrad.kernels.core.layout cimport read_shape
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
-from dygrad.kernels.dispatch.op cimport Kernel, Op, converted, copy_into, device_of, kernel_for, launch_into
+from dygrad.kernels.core.storage cimport fusion_size
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, recorder, require_tensor, tensor_over
+from dygrad.kernels.dispatch.op cimport (
+    Kernel,
+    Op,
+    converted,
+    converted_later,
+    copy_into,
+    device_of,
+    is_recorded,
+    kernel_for,
+    launch_into,
+)
 from dygrad.kernels.dispatch.snapshot cimport before_write
 from dygrad.kernels.dispatch.write cimport may_share_memory
 
@@ -26,6 +38,7 @@ from dygrad.kernels.dispatch.op import split_names
 cdef enum:
     KEY_WORDS = 256
     REMEMBERED = 1024
+    SHORTEST_ROW = 16
 
 # All that `infer` may depend on, as words: the op, its inputs' layouts and devices, and its attributes.
 cdef struct Key:
@@ -106,6 +119,7 @@ cdef class General(Op):
 
     cdef readonly object infer
     cdef readonly bint updates
+    cdef public bint copies_views  # The composite gives views of the one input, which the op copies.
     cdef unsigned optional, seeds
     cdef Py_ssize_t device_attr
 
@@ -152,6 +166,9 @@ cdef class General(Op):
                 device = seed.device_for(device)
         cdef Inferred found = self.inferred(args, count)
         cdef Py_ssize_t i
+        if self.copies_views and (<Tensor>args[0]).array.numel // found.count >= fusion_size:
+            if (outputs := self.copied_later(args, count)) is not None:
+                return outputs
         if found.is_list:
             outputs = tuple([found.allocate(i, device) for i in range(found.count)])
         else:
@@ -161,6 +178,20 @@ cdef class General(Op):
         if self.updates and not device.level:
             copy_into(first, <Tensor>args[0])
         return self.dispatch(device, dtype, outputs, args, count)
+
+    cdef tuple copied_later(self, PyObject** args, Py_ssize_t count):
+        """Copies that wait, so that elementwise ops read the input itself. None if that would not pay."""
+        cdef Tensor x = <Tensor>args[0], view
+        if x.storage.exposed or x.array.dtype >= DG_COMPLEX64 or not x.storage.device.is_host:
+            return None
+        views = self.composite(tensor_over(x.storage, &x.array), *pack(args + 1, count - 1))
+        for view in views:
+            if view.array.shape[view.array.rank - 1] < SHORTEST_ROW or not dg_streams_well(&view.array):
+                return None
+        outputs = tuple([converted_later(view, x.array.dtype) for view in views])
+        if is_recorded(self, args, count):
+            recorder.record(self, args, count, outputs)
+        return outputs
 
     cdef bint fill_key(self, Key* key, PyObject** args, Py_ssize_t count) noexcept:
         cdef Py_ssize_t i, inputs = count - self.attr_count

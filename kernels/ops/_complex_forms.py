@@ -6,11 +6,9 @@ gradient follows, in the convention of Paddle and PyTorch: d/d(real part) + 1j *
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import complex as ops, logic, reduction, scan
 from dygrad.kernels.ops._axes import Shape, reduced_count
@@ -24,18 +22,15 @@ from dygrad.kernels.ops.view import subscript
 Operand = Tensor | complex
 
 
-def _on_pairs(combine: Callable[[Tensor, Tensor], Tensor], x: Operand, y: Operand) -> Tensor:
-    return combine(*map(as_real, as_tensors(x, y)))
-
-
 def _where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     if not isinstance(x, Tensor) and not isinstance(y, Tensor):
         x = full((), x, ops.complex_dtype(logic.where(condition, 0.0, 0.0).dtype), condition._device)
-    return as_complex(_on_pairs(partial(logic.where, subscript(condition, (..., None))), x, y))
+    return as_complex(logic.where(subscript(condition, (..., None)), *map(as_real, as_tensors(x, y))))
 
 
 def _equal(x: Operand, y: Operand) -> Tensor:
-    return reduction.min(_on_pairs(logic.equal, x, y), -1, False)
+    (a, b), (c, d) = map(parts, as_tensors(x, y))
+    return (a == c) & (b == d)
 
 
 def _isclose(x: Operand, y: Operand, rtol: Operand, atol: Operand) -> Tensor:
@@ -87,7 +82,7 @@ def _mean(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
 
 
 def _cumsum(x: Tensor, axis: int) -> Tensor:
-    return as_complex(scan.cumsum(as_real(x), parse_axis(axis, x.ndim, "cumsum"))) if x.ndim else clone(x)
+    return from_parts(*[scan.cumsum(part, axis) for part in parts(x)])
 
 
 def _matmul(
@@ -152,9 +147,9 @@ FORMS: dict[str, Callable[..., Tensor]] = {
     "equal": _equal,
     "not_equal": lambda x, y: ~_equal(x, y),
     "isclose": _isclose,
-    "isnan": lambda x: reduction.max(logic.isnan(as_real(x)), -1, False),
-    "isinf": lambda x: reduction.max(logic.isinf(as_real(x)), -1, False),
-    "isfinite": lambda x: reduction.min(logic.isfinite(as_real(x)), -1, False),
+    "isnan": lambda x: logic.bitwise_or(*map(logic.isnan, parts(x))),
+    "isinf": lambda x: logic.bitwise_or(*map(logic.isinf, parts(x))),
+    "isfinite": lambda x: logic.bitwise_and(*map(logic.isfinite, parts(x))),
     "sum": _sum,
     "mean": _mean,
     "prod": _composite_of(reduction.prod),

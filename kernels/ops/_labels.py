@@ -25,6 +25,13 @@ def check_label_shape(op: str, shape: Shape, label_shape: Shape, axis: int) -> N
         )
 
 
+def bad_label(op: str, classes: int, ignore_index: int) -> OutOfRangeError:
+    return OutOfRangeError(
+        f"{op}: a label is out of range. Each must be in [0, {classes}), "
+        f"or equal ignore_index, which is {ignore_index}."
+    )
+
+
 def checked_labels(op: str, label: Tensor, classes: int, ignore_index: int) -> tuple[Tensor, Tensor]:
     """The labels as int64 with class 0 for the ignored ones, and a mask of those that count."""
     wide = label if label.dtype is int64 else cast(label, int64)
@@ -32,13 +39,10 @@ def checked_labels(op: str, label: Tensor, classes: int, ignore_index: int) -> t
     # take checks the range on the device. It would read a negative label from the end.
     index = where(counted, where(wide < 0, classes, wide), 0)
     try:
-        index = take(arange(classes, int64, label._device), reshape(index, (label._numel,)), 0)
+        index = take(arange(classes, int64, label._device), index, 0)
     except OutOfRangeError:
-        raise OutOfRangeError(
-            f"{op}: a label is out of range. Each must be in [0, {classes}), "
-            f"or equal ignore_index, which is {ignore_index}."
-        ) from None
-    return reshape(index, label._shape), counted
+        raise bad_label(op, classes, ignore_index) from None
+    return index, counted
 
 
 def pick(x: Tensor, label: Tensor, axis: int) -> Tensor:

@@ -8,12 +8,14 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from dygrad.kernels.core.dtype import COMPLEXES, DType, float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import Function
-from dygrad.kernels.dispatch.library import library_op, require_real
+from dygrad.kernels.dispatch.library import library_op, require_real, routine
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
@@ -23,6 +25,8 @@ from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 _DTYPES = (float32, float64, *COMPLEXES)
 _SINGULAR = "x must be invertible, but a matrix in it is singular"
 _THREADED_ELEMENTS = 96 * 96  # LAPACK uses threads of its own for a larger matrix
+_STACKED_ELEMENTS = 2048  # Above it, the last digit of a QR does not depend on the size of the batch.
+_qr_into = routine("qr", float64)
 
 
 def matrix_sizes(op: str, x: Tensor, square: bool = False) -> tuple[Shape, int, int]:
@@ -123,6 +127,22 @@ def _infer_svd(x: Tensor, full: bool) -> list[Spec]:
     ]
 
 
+def _svd(xp: ModuleType, x: Array, full: bool, vectors: bool = True) -> Any:
+    """LAPACK also starts with the QR of an oblong matrix, but its own is slower."""
+    short, long = sorted(x.shape[-2:])
+    is_oblong = long >= 2 * short and long * short > _STACKED_ELEMENTS
+    # In float64 the QR could overflow, where LAPACK would scale the matrix first.
+    if xp is not np or full or not is_oblong or x.dtype != np.float32:
+        return xp.linalg.svd(x, full, vectors)
+    is_wide = x.shape[-1] == long
+    q, r = np.empty((*x.shape[:-2], long, short * vectors)), np.empty((*x.shape[:-2], short, short))
+    _qr_into(q, r, (x.swapaxes(-1, -2) if is_wide else x).astype(np.float64), False)
+    if not vectors:
+        return np.linalg.svd(r, compute_uv=False)
+    u, s, vh = np.linalg.svd(r.swapaxes(-1, -2) if is_wide else r)
+    return (u, s, vh @ q.swapaxes(-1, -2)) if is_wide else (q @ u, s, vh)
+
+
 def _infer_qr(x: Tensor, full: bool) -> list[Spec]:
     batch, rows, columns = matrix_sizes("qr", x)
     inner = rows if full else min(rows, columns)
@@ -173,12 +193,8 @@ qr = _matrix_op(
     attrs="full",
     outputs="q, r",
 )
-svd = _matrix_op(
-    "svd", lambda xp, x, full: xp.linalg.svd(x, full), _infer_svd, attrs="full", outputs="u, s, vh"
-)
-svdvals = _matrix_op(
-    "svdvals", lambda xp, x: xp.linalg.svd(x, compute_uv=False), lambda x: _infer_svd(x, False)[1]
-)
+svd = _matrix_op("svd", _svd, _infer_svd, attrs="full", outputs="u, s, vh")
+svdvals = _matrix_op("svdvals", lambda xp, x: _svd(xp, x, False, False), lambda x: _infer_svd(x, False)[1])
 eigh = _matrix_op(
     "eigh",
     lambda xp, x: xp.linalg.eigh(x),

@@ -41,3 +41,4 @@ split = general(
     precision=UNTOUCHED,
     linear=True,
 )
+split.copies_views = True

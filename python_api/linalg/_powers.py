@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -46,6 +46,19 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     return cast(result, dtype)
 
 
+@lru_cache(64)
+def _cheapest_cuts(sizes: tuple[int, ...]) -> dict[tuple[int, int], int]:
+    """For each stretch of a chain with these sides, the matrix after which its last product divides it."""
+    costs, cuts = {(i, i): 0 for i in range(len(sizes) - 1)}, {}
+    for length in range(1, len(sizes) - 1):
+        for i, j in enumerate(range(length, len(sizes) - 1)):
+            costs[i, j], cuts[i, j] = min(
+                (costs[i, k] + costs[k + 1, j] + sizes[i] * sizes[k + 1] * sizes[j + 1], k)
+                for k in range(i, j)
+            )
+    return cuts
+
+
 @api(method=True, owns_errors=True)
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Either end may be a vector."""
@@ -56,19 +69,10 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
         raise InvalidArgumentError(
             f"multi_dot: x must be two or more matrices whose sides match in turn, but they are {shapes}."
         )
-    # For each stretch of the chain: its least cost, and where its last product divides it.
-    sides = [[typical(size) for size in side] for side in sides]
-    best = {(i, i): (0, i) for i in range(len(x))}
-    for length in range(1, len(x)):
-        for i in range(len(x) - length):
-            j = i + length
-            best[i, j] = min(
-                (best[i, k][0] + best[k + 1, j][0] + sides[i][0] * sides[k][1] * sides[j][1], k)
-                for k in range(i, j)
-            )
+    cuts = _cheapest_cuts((typical(sides[0][0]), *[typical(side[1]) for side in sides]))
 
     def product(i: int, j: int) -> Tensor:
-        return widen(x[i]) if i == j else product(i, best[i, j][1]) @ product(best[i, j][1] + 1, j)
+        return widen(x[i]) if i == j else product(i, cuts[i, j]) @ product(cuts[i, j] + 1, j)
 
     return narrowed(product(0, len(x) - 1), reduce(promote, [one.dtype for one in x]))
 

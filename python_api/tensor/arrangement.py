@@ -183,9 +183,10 @@ def rot90(x: Tensor, k: int = 1, axes: Integers = (0, 1), name: str | None = Non
     pair = [existing_axis(x, axis, "rot90") for axis in parse_ints(axes, "rot90", "axes")]
     if len(pair) != 2 or pair[0] == pair[1]:
         raise InvalidArgumentError(f"rot90: axes must be two different axes, but it is {pair}.")
-    for _ in range(parse_int(k, "rot90", "k") % 4):
-        x = swapaxes(flipped(x, pair[1]), pair[0], pair[1])
-    return clone(x)
+    turns = parse_int(k, "rot90", "k") % 4
+    for axis in ((), pair[1:], pair, pair[:1])[turns]:
+        x = flipped(x, axis)
+    return clone(swapaxes(x, *pair) if turns % 2 else x)
 
 
 @api(method=True, owns_errors=True)

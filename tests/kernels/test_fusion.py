@@ -130,6 +130,27 @@ def test_views_pass_down_to_the_inputs(chains):
     assert chains == ["multiply add multiply add multiply copy!"]
 
 
+def test_pieces_are_read_where_they_came_from_and_are_still_copies(chains):
+    (x,) = tensors(1)
+    values = x.numpy()
+    a, b = x.chunk(2, 1)
+    assert np.array_equal((a * b).numpy(), values[:, :256] * values[:, 256:])
+    assert chains == ["copy copy multiply copy!"]  # The last one is that of numpy().
+    a[0], x[1] = 7, 9
+    assert np.array_equal(x.numpy()[0], values[0])
+    assert np.array_equal(b.numpy(), values[:, 256:])
+    assert np.array_equal(a.numpy()[1:], values[1:, :256])
+
+
+@pytest.mark.training
+def test_pieces_that_wait_have_their_gradients():
+    (x,) = tensors(1)
+    x.stop_gradient = False
+    a, b = x.chunk(2, 1)
+    (a * b).sum().backward()
+    assert np.array_equal(x.grad.numpy(), np.roll(x.numpy(), 256, 1))
+
+
 def test_a_value_under_a_stencil_is_stored(chains):
     (u,) = tensors(1)
     for _ in range(3):

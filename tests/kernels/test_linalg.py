@@ -150,6 +150,15 @@ def test_transforms(size, dtype):
             assert_near(getattr(fft, kind)(rows[0, 0], size), expected[0, :, 0], 8)
 
 
+@pytest.mark.parametrize("shape", [(3, 300, 70), (2, 9, 400), (3000, 1)])
+def test_singular_values_and_vectors_of_oblong_matrices(shape):
+    x = normal(shape, "float32")
+    expected = np.linalg.svd(x.astype("float64"), full_matrices=False)
+    for found, exact in zip(linalg.svd(to_tensor(x)), expected, strict=True):
+        np.testing.assert_allclose(found.numpy(), exact, 1e-6, 1e-6)
+    np.testing.assert_allclose(linalg.svdvals(to_tensor(x)).numpy(), expected[1], 1e-6, 1e-12)
+
+
 def test_a_nan_stays_in_its_line():
     x = normal((20, 16), "float32")
     x[3, 5] = np.nan

@@ -136,7 +136,7 @@ static void qr(const reflections *h, dg_matrix a, dg_matrix q) {
     ROLLED for (int64_t k = 0; k < p->width; k++) AT(q, k, k) = 1;
     for (; first < rank; first += REFLECTIONS)
         reduce(h, a, first, least(first + REFLECTIONS, rank), p->columns);
-    while ((first -= REFLECTIONS) >= 0)
+    while (p->width && (first -= REFLECTIONS) >= 0)
         reflect(h, first, least(first + REFLECTIONS, rank), 1, from(q, first, first), p->width - first);
 }
 

@@ -6,12 +6,13 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import positive
 from dygrad._binding.operands import floating, in_dtype
 from dygrad.kernels.core.dtype import int64
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops import loss as ops
 from dygrad.kernels.ops._axes import reduced_shape, widen
+from dygrad.kernels.ops._labels import bad_label
 from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import exp, log
@@ -97,7 +98,10 @@ def cross_entropy(
         losses, weights = soft_label_losses(op, x, label, weight, axis, use_softmax, smoothing)
     elif weight is not None and use_softmax and not smoothing:
         label = class_labels(op, label)
-        losses, counted = ops.cross_entropy(x, label, axis, ignore_index, ops.NONE), label != ignore_index
+        try:
+            losses, counted = ops.cross_entropy(x, label, axis, ignore_index, ops.NONE), label != ignore_index
+        except OutOfRangeError:
+            raise bad_label(op, x._shape[axis], ignore_index) from None
         losses, weights = by_class(
             losses, where(counted, label, 0), counted, class_weights(op, weight, x, axis)
         )
