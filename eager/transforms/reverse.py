@@ -39,7 +39,7 @@ class Pullback:
             through_function(x._alias(), "input", [edge], _pass_on) for x, edge in zip(primals, edges)
         ]
         self.sources = [_pinned(x) for x in self.inputs]
-        self.versions = [(x, x._version) for x, edge in zip(primals, edges) if edge]
+        self.versions = [(x, x._version, x._device) for x in self.inputs]
         self.recording = Swapped((set_grad_mode, True))
 
     def __enter__(self) -> Pullback:
@@ -50,11 +50,13 @@ class Pullback:
         self.recording.__exit__(*exception)
 
     def record(self, outputs: Sequence[Tensor]) -> None:
-        if any(x._version != version for x, version in self.versions):
-            raise PreconditionNotMetError(
-                "the function modified an argument in place, and that argument has a history outside it. "
-                "Write to a clone()."
-            )
+        for x, version, device in self.versions:
+            # The caller's tensor shares the memory, but would get neither the history nor a tangent.
+            if x._device is not device or (x._version != version and self.is_outer([x])):
+                raise PreconditionNotMetError(
+                    "the function modified an argument in place, and its values have a history outside the "
+                    "function. Write to a clone()."
+                )
         self.outputs = [_pinned(y) for y in outputs]
         self.has_outer_history = self.is_outer(outputs)
 

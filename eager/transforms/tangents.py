@@ -19,7 +19,7 @@ from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.op import Op
-from dygrad.kernels.ops.copy import full, zeros_like
+from dygrad.kernels.ops.copy import full, transfer, zeros_like
 
 # rule(op, tangents, out, *args) gives each output's tangent, which may broadcast to it, or None for zero.
 # `tangents` has one for each argument, or None. NotImplemented leaves a case to the derived rule.
@@ -99,6 +99,8 @@ class Tangents(Level):
             tangent = payload.extra
             if tangent is None:
                 tangent = full(payload.value._shape, 0, out.dtype, extra._device)
+            elif extra is not None and extra._device.level > tangent._device.level:
+                tangent = transfer(tangent, extra._device)  # Unlike the value, it is never the caller's.
             payload.extra = written_through(out, tangent, (), 0 if extra is None else extra)
 
     def run(self, op: Op, outs: tuple[Tensor, ...], args: tuple[Any, ...]) -> None:
@@ -124,7 +126,7 @@ class Tangents(Level):
         base, storage = wrapping.base_of(target), target._storage
         is_own = storage.serial > self.newest_before and is_whole(base)
         is_constant = self.payload_of(source).extra is None and edge_of(source) is None
-        if is_constant or not (is_own or is_grad_enabled()):
+        if is_constant:
             return self.lowered_for(target, source, op)
         if not is_own:
             raise PreconditionNotMetError(

@@ -94,7 +94,11 @@ def write_out(op: str, result: object, out: object) -> Tensor:
     target = require_tensor(out, op, "out")
     if not isinstance(result, Tensor):
         raise InvalidTypeError(f"{op}: out is not supported, because the result is not a single tensor.")
-    if (target._shape, target.dtype, target._device) != (result._shape, result.dtype, result._device):
+    if (target._shape, target.dtype, target._device.real) != (
+        result._shape,
+        result.dtype,
+        result._device.real,
+    ):
         if not target.stop_gradient:
             raise InvalidArgumentError(
                 f"{op}: out has stop_gradient=False, so it must already be {result.dtype.name} "

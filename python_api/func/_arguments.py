@@ -56,6 +56,10 @@ def leaves_like(model: Any, value: Any, op: str, what: str, like: str) -> list[T
                 f"{op}: {what} must have the shapes and devices of {like}, but one is {given.shape} on "
                 f"{given._device} in place of {expected.shape} on {expected._device}."
             )
+        if given.dtype.is_complex and not expected.dtype.is_complex:
+            raise InvalidTypeError(
+                f"{op}: {what} must be real to match {like}, but one is {given.dtype.name}."
+            )
     return [given for _, given in pairs]
 
 

@@ -14,7 +14,7 @@ from unittest import TestCase
 import numpy as np
 
 import dygrad
-from dygrad._variant import INFERENCE_ONLY
+from dygrad._variant import ABSENT_PACKAGES, INFERENCE_ONLY
 from tests.ops import table as op_table
 from tests.parity import table as parity_table
 from tests.stress.fuzz import examples, ops, values
@@ -110,7 +110,7 @@ def _public_modules(package):
     yield package
     for info in pkgutil.iter_modules(getattr(package, "__path__", [])):
         name = f"{package.__name__}.{info.name}"
-        is_absent = INFERENCE_ONLY and info.name in ("optimizer", "testing")
+        is_absent = name in ABSENT_PACKAGES
         if not (info.name.startswith("_") or OUTSIDE_MODULES.match(name) or is_absent):
             yield from _public_modules(importlib.import_module(name))
 
