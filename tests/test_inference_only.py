@@ -70,6 +70,9 @@ def test_differentiation_names_the_flag_and_the_cure():
         "from dygrad import optimizer",
         "from dygrad.optimizer import Adam",
         "import dygrad.testing",
+        "import dygrad.func",
+        "from dygrad.func import vmap",
+        "import dygrad; dygrad.incubate.autograd.jvp(dygrad.sin, dygrad.ones([1]))",
         "import dygrad.eager",
     ],
 )
@@ -95,5 +98,5 @@ def test_no_training_file_is_installed():
         files = [
             path.relative_to(ROOT) for top in ("eager", "python_api") for path in ROOT.glob(f"{top}/**/*.so")
         ]
-    training = re.compile(r"(python_api/)?(eager|optimizer|testing)\b|kernels/.*(_grad\.|optimizer)")
+    training = re.compile(r"(python_api/)?(eager|func|optimizer|testing)\b|kernels/.*(_grad\.|optimizer)")
     assert [path for path in files if training.match(path.as_posix())] == []

@@ -19,6 +19,7 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
     from dygrad.eager.accumulation.selected_rows import SelectedRows as SelectedRows
     from dygrad.eager.debugging import graphviz as graphviz
     from dygrad.eager.engine import run_backward as run_backward, set_timer as set_timer
+    from dygrad.eager.function_node import FunctionNode as FunctionNode
     from dygrad.eager.history import edge_of as edge_of
     from dygrad.eager.hooks.final import register_final_hook as register_final_hook
     from dygrad.eager.hooks.saved_tensors import saved_tensors_hooks as saved_tensors_hooks

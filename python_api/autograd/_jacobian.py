@@ -1,18 +1,25 @@
-"""Whole Jacobians and Hessians, computed a row at a time when they are indexed."""
+"""Whole Jacobians and Hessians, whose rows are computed when they are indexed, many in one pass."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any
 
+import dygrad
 from dygrad._binding.api import api
+from dygrad.autograd import _engine
 from dygrad.autograd._backward import Tensors, as_tensors, grad
 from dygrad.autograd._grad_mode import enable_grad
-from dygrad.kernels.core.errors import InvalidArgumentError
+from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.stand_in import StandIn
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops.copy import concat, full, zeros_like
-from dygrad.kernels.ops.view import reshape
+from dygrad.kernels.ops.view import reshape, unbind
+
+_FEWEST_BATCHED = 8  # For fewer rows, vmap costs more than it saves.
+_MOST_ELEMENTS = 1 << 20  # of one batched gradient
 
 
 class Jacobian(StandIn):
@@ -32,26 +39,41 @@ class Jacobian(StandIn):
         self._batch = ys._shape[: int(is_batched)]
         self._row_count, self._row_length = (prod(t._shape[len(self._batch) :]) for t in (ys, xs))
         self._has_rows, self._has_columns = ys.ndim > len(self._batch), xs.ndim > len(self._batch)
-        self._rows: dict[tuple[int, bool], Tensor] = {}
+        self._rows: dict[bool, dict[int, Tensor]] = {False: {}, True: {}}  # by whether they were recorded
 
     @property
     def shape(self) -> list[int]:
         return [*self._batch, *[self._row_count] * self._has_rows, *[self._row_length] * self._has_columns]
 
-    def _row(self, row: int) -> Tensor:
-        key = row, is_grad_enabled()
-        if key not in self._rows:
-            seed = full((*self._batch, self._row_count), 0, self._ys.dtype, self._ys._device)
-            seed[..., row] = 1
-            found = _gradient(self._ys, self._xs, reshape(seed, self._ys._shape), is_grad_enabled())
-            self._rows[key] = reshape(found, (*self._batch, 1, self._row_length))
-        return self._rows[key]
+    def _seeds(self, rows: Sequence[int]) -> Tensor:
+        seeds = full((len(rows), *self._batch, self._row_count), 0, self._ys.dtype, self._ys._device.real)
+        for i, row in enumerate(rows):
+            seeds[i, ..., row] = 1
+        return reshape(seeds, (len(rows), *self._ys._shape))
+
+    def _row_for(self, seed: Tensor) -> Tensor:
+        found = _gradient(self._ys, self._xs, seed, is_grad_enabled())
+        return reshape(found, (*self._batch, 1, self._row_length))
+
+    def _computed(self, rows: Sequence[int]) -> Sequence[Tensor]:
+        seeds = self._seeds(rows)
+        if len(rows) >= _FEWEST_BATCHED:
+            # A formula that reads the values of its gradient cannot be batched.
+            with suppress(PreconditionNotMetError):
+                return unbind(dygrad.func.vmap(self._row_for, randomness="same")(seeds), 0)
+        return [self._row_for(seed) for seed in unbind(seeds, 0)]
 
     def _matrix(self, rows: Sequence[int]) -> Tensor:
         shape = (*self._batch, *[len(rows)] * self._has_rows, *[self._row_length] * self._has_columns)
         if not rows:
             return full(shape, 0, self._xs.dtype, self._xs._device)
-        return reshape(concat(*[self._row(row) for row in rows], len(self._batch)), shape)
+        known = self._rows[is_grad_enabled()]
+        missing = [row for row in rows if row not in known]
+        step = _rows_in_a_pass(self._ys, self._xs) if len(missing) >= _FEWEST_BATCHED else 1
+        for start in range(0, len(missing), step):
+            part = missing[start : start + step]
+            known.update(zip(part, self._computed(part)))
+        return reshape(concat(*[known[row] for row in rows], len(self._batch)), shape)
 
     def __getitem__(self, key: Any) -> Tensor:
         items = list(key) if isinstance(key, tuple) else [key]
@@ -83,6 +105,26 @@ def _gradient(ys: Tensor, xs: Tensor, seed: Tensor | None, create_graph: bool) -
     return zeros_like(xs) if found is None else require_tensor(found, "jacobian", "the gradient")
 
 
+def _rows_in_a_pass(ys: Tensor, xs: Tensor) -> int:
+    """One if backward would call a hook or a PyLayer, which may expect to read its gradient."""
+    if ys.grad_fn is None or current_tracer() is not None:
+        return 1
+    end, pending = xs.grad_fn, [ys.grad_fn]
+    seen, largest = set(pending), max(xs._numel, ys._numel, 1)
+    while pending:
+        node = pending.pop()
+        following = () if node is end else node.next_functions
+        if (following and isinstance(node, _engine.FunctionNode)) or (
+            node._hooks and (following or node is end)
+        ):
+            return 1
+        if following:
+            largest = max([largest, *map(prod, node._output_shapes())])
+            pending += {*following} - seen
+            seen.update(following)
+    return max(_MOST_ELEMENTS // largest, 1)
+
+
 def _is_batched(batch_axis: int | None, op: str) -> bool:
     if batch_axis not in (None, 0):
         raise InvalidArgumentError(f"{op}: batch_axis must be None or 0, but it is {batch_axis!r}.")
@@ -104,14 +146,17 @@ def jacobian(ys: Tensors, xs: Tensors, batch_axis: int | None = None) -> Any:
     return _table(Jacobian, ys, xs, _is_batched(batch_axis, "jacobian"))
 
 
+def slopes_of(ys: Tensor, xs: Tensors, is_batched: bool) -> list[Tensor]:
+    if prod(require_tensor(ys, "hessian", "ys")._shape[int(is_batched) :]) != 1:
+        each = " for each sample" if is_batched else ""
+        raise InvalidArgumentError(f"hessian: ys must be one number{each}, but its shape is {ys.shape}.")
+    with enable_grad():
+        return [_gradient(ys, x, None, True) for x in as_tensors(xs, "hessian", "xs")]
+
+
 @api
 def hessian(ys: Tensor, xs: Tensors, batch_axis: int | None = None) -> Any:
     """The Hessian of `ys` by `xs`. With batch_axis=0, `ys` has one number for each sample."""
     is_batched = _is_batched(batch_axis, "hessian")
-    ys = require_tensor(ys, "hessian", "ys")
-    if prod(ys._shape[int(is_batched) :]) != 1:
-        each = " for each sample" if is_batched else ""
-        raise InvalidArgumentError(f"hessian: ys must be one number{each}, but its shape is {ys.shape}.")
-    with enable_grad():
-        slopes = [_gradient(ys, x, None, True) for x in as_tensors(xs, "hessian", "xs")]
+    slopes = slopes_of(ys, xs, is_batched)
     return _table(Hessian, slopes[0] if isinstance(xs, Tensor) else slopes, xs, is_batched)

@@ -10,6 +10,7 @@ from dygrad.incubate._softmax import (
 )
 
 if _typing.TYPE_CHECKING:
+    from dygrad.incubate import autograd as autograd
     from dygrad.incubate.optimizer import LookAhead as LookAhead, ModelAverage as ModelAverage
 
 _lazy.finish_module(
