@@ -1,4 +1,4 @@
-"""Comparing backward with central differences, and tracing a mismatch to one Jacobian entry."""
+"""Comparing both modes with central differences, and tracing a mismatch to one Jacobian entry."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 import dygrad
 from dygrad import Tensor
 from dygrad.kernels.core.place import Place
+from dygrad.testing._batching import BATCH_SIZE, compare_with_a_loop
 from dygrad.testing._calls import Array, GradcheckError, as_float64, backward, index_of, repeatable_recording
 
 _DIRECTIONS = 2
@@ -38,6 +39,16 @@ class Settings:
     rng: np.random.Generator
 
 
+@dataclass(frozen=True)
+class Checks:
+    """Each mode is compared with differences, and each batched mode with a loop."""
+
+    backward: bool = True
+    forward: bool = False
+    batched_backward: bool = False
+    batched_forward: bool = False
+
+
 # Takes one tensor for each variable, and returns float64 tensors by name.
 FlatFunction = Callable[[Sequence[Tensor]], dict[str, Tensor]]
 
@@ -60,15 +71,101 @@ class Comparison:
         with repeatable_recording():
             self.outputs = function(self.inputs)
 
-    def run(self) -> None:
+    def run(self, checks: Checks) -> None:
         # Overflow and NaN are reported as mismatches, so NumPy need not warn of them.
         with np.errstate(all="ignore"):
             self._require_finite_outputs()
-            if self.settings.full_jacobian:
-                self._compare_jacobians()
-            # The Jacobian's seeds are all 0 or 1, so it alone would pass a backward that misuses its seed.
+            if checks.backward:
+                self._compare_backward()
+            if checks.forward:
+                self._compare_forward()
+            if checks.batched_backward:
+                self._compare_batched("gradient", self._gradients, list(self.outputs.values()))
+            if checks.batched_forward:
+                self._compare_batched(
+                    "tangent", lambda *given: self._tangents(dict(enumerate(given))), self.inputs
+                )
+
+    def _compare_backward(self) -> None:
+        if self.settings.full_jacobian:
+            self._compare_jacobians()
+        # The Jacobian's seeds are all 0 or 1, so it alone would pass a backward that misuses its seed.
+        for _ in range(_DIRECTIONS):
+            self._compare_in_a_random_direction()
+
+    def _gradients(self, *seeds: Tensor) -> dict[str, Tensor]:
+        found = backward(list(self.outputs.values()), self.inputs, seeds, self.create_graph)
+        return {f"the gradient of {v.name}": g for v, g in zip(self.variables, found) if g is not None}
+
+    def _tangents(self, directions: dict[int, Tensor]) -> dict[str, Tensor]:
+        """By forward mode, when the variables at these positions move."""
+        inputs = [variable.leaf() for variable in self.variables]
+
+        def of_moving(moving: dict[int, Tensor]) -> dict[str, Tensor]:
+            return self.function([moving.get(i, x) for i, x in enumerate(inputs)])
+
+        primals = {i: inputs[i] for i in directions}
+        if not self.outputs:  # as when a function's gradient is always zero
+            return {}
+        return dygrad.func.jvp(of_moving, (primals,), (directions,))[1]  # type: ignore[no-any-return]
+
+    def _compare_batched(
+        self, what: str, function: Callable[..., dict[str, Tensor]], like: list[Tensor]
+    ) -> None:
+        settings = self.settings
+        examples = [
+            [
+                dygrad.to_tensor(random_weights(settings.rng, x.size).reshape(x.shape), place=x.place)
+                for x in like
+            ]
+            for _ in range(BATCH_SIZE)
+        ]
+        caller = f"{settings.caller}: in a batch of {what}s"
+        compare_with_a_loop(function, examples, caller, settings.rtol, settings.atol)
+
+    def _forward(self, which: int, direction: Array) -> dict[str, Array]:
+        with repeatable_recording():
+            found = self._tangents({which: self.variables[which].leaf(direction).detach()})
+        return {name: as_float64(tangent).ravel() for name, tangent in found.items()}
+
+    def _compare_forward(self) -> None:
+        for which, variable in enumerate(self.variables):
+            size = variable.values.size
+            for column in range(size if self.settings.full_jacobian else 0):
+                self._compare_forward_column(which, column)
             for _ in range(_DIRECTIONS):
-                self._compare_in_a_random_direction()
+                direction = random_weights(self.settings.rng, size) * self._step_scales(which)
+                found = self._forward(which, direction)
+                for name, numeric in self._numeric(which, direction).items():
+                    for row in np.flatnonzero(~self._agree(found[name], numeric, np.abs(numeric)))[:1]:
+                        self._find_wrong_tangent(name, row, which, direction)
+
+    def _compare_forward_column(self, which: int, column: int, length: float = 1.0) -> None:
+        found = self._forward(which, length * _one_hot(column, self.variables[which].values.size))
+        for name, numeric in self._numeric_column(which, column).items():
+            analytic = found[name] / length
+            for row in np.flatnonzero(~self._agree(analytic, numeric, np.abs(numeric)))[:1]:
+                raise self._mismatch(name, row, which, column, analytic[row], numeric[row], "forward mode")
+
+    def _find_wrong_tangent(self, name: str, row: int, which: int, direction: Array) -> None:
+        """Raise for an input element whose tangent is wrong. If none is, only rounding had added up."""
+
+        def error_within(part: slice) -> float:
+            moved = _only(part, direction)
+            return float(self._forward(which, moved)[name][row] - self._numeric(which, moved)[name][row])
+
+        for column in itertools.chain([_bisect(error_within, direction.size)], range(direction.size)):
+            self._compare_forward_column(which, column, direction[column])
+        # Rounding grows with the sum of the terms. Beyond that, the rule is not linear in its tangent.
+        terms = [
+            self._forward(which, _only(slice(i, i + 1), direction))[name][row] for i in range(direction.size)
+        ]
+        if not self._agree(self._forward(which, direction)[name][row], sum(terms), np.abs(terms).sum()):
+            raise GradcheckError(
+                f"{self.settings.caller}: by forward mode, the tangent of {name} at index "
+                f"{index_of(row, self.outputs[name].shape)} is not linear in that of "
+                f"{self.variables[which].name}."
+            )
 
     def _require_finite_outputs(self) -> None:
         for name, output in self.outputs.items():
@@ -178,7 +275,14 @@ class Comparison:
         return self._mismatch(name, None, which, column, weighted, float(seed @ derivative))
 
     def _mismatch(
-        self, name: str, row: int | None, which: int, column: int, analytic: float, numeric: float
+        self,
+        name: str,
+        row: int | None,
+        which: int,
+        column: int,
+        analytic: float,
+        numeric: float,
+        mode: str = "backward",
     ) -> GradcheckError:
         variable, settings = self.variables[which], self.settings
         if row is None:
@@ -187,11 +291,11 @@ class Comparison:
         else:
             subject = f"{name} at index {index_of(row, self.outputs[name].shape)}"
             advice = "If the function has a kink or a jump there, choose other inputs."
-        if self.outputs[name].stop_gradient:
+        if mode == "backward" and self.outputs[name].stop_gradient:
             advice = f"Nothing was recorded for {name}: look for detach(), numpy() or no_grad()."
         return GradcheckError(
             f"{settings.caller}: the derivative of {subject} with respect to {variable.name} at index "
-            f"{index_of(column, variable.values.shape)} is {analytic:.9g} by backward, but {numeric:.9g} by "
+            f"{index_of(column, variable.values.shape)} is {analytic:.9g} by {mode}, but {numeric:.9g} by "
             f"finite differences (rtol={settings.rtol:g}, atol={settings.atol:g}). "
             f"The input is {variable.values.flat[column]:.9g} there. {advice}"
         )

@@ -15,7 +15,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.nesting import map_leaves
 from dygrad.kernels.ops.complex import as_complex, as_real
 from dygrad.testing._calls import as_float64, backward, is_float_tensor, named_leaves, repeatable_recording
-from dygrad.testing._differences import Comparison, Settings, Variable, random_weights
+from dygrad.testing._differences import Checks, Comparison, Settings, Variable, random_weights
 
 Inputs = Tensor | Sequence[Any] | Mapping[str, Any]
 
@@ -30,6 +30,10 @@ def gradcheck(
     atol: float = 1e-6,
     full_jacobian: bool = False,
     seed: int = 0,
+    check_backward_ad: bool = True,
+    check_forward_ad: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
 ) -> bool:
     """Compare the gradients of `function` with float64 central differences.
 
@@ -40,10 +44,15 @@ def gradcheck(
 
     The check takes a few random directions, drawn from `seed`; `full_jacobian` also compares every entry.
     The step is `eps * max(1, abs(x))`. Returns True, or raises GradcheckError.
+
+    `check_forward_ad` compares `func.jvp` too. `check_batched_grad` and `check_batched_forward_grad` compare
+    each mode under `func.vmap` with a loop.
     """
     settings = _settings("gradcheck", eps, rtol, atol, full_jacobian, seed)
-    call = _Call("gradcheck", function, inputs)
-    call.check_first_order(settings, create_graph=False)
+    if not (check_backward_ad or check_forward_ad):
+        raise InvalidArgumentError("gradcheck: check_backward_ad or check_forward_ad must be True.")
+    checks = Checks(check_backward_ad, check_forward_ad, check_batched_grad, check_batched_forward_grad)
+    _Call("gradcheck", function, inputs).check_first_order(settings, checks, create_graph=False)
     return True
 
 
@@ -57,16 +66,22 @@ def gradgradcheck(
     atol: float = 1e-6,
     full_jacobian: bool = False,
     seed: int = 0,
+    check_rev_over_rev: bool = True,
+    check_fwd_over_rev: bool = False,
+    check_batched_grad: bool = False,
 ) -> bool:
     """Compare the second derivatives of `function` with central differences of its gradients.
 
-    Takes the arguments of `gradcheck`. The gradients are differentiated by the inputs and by the gradient
-    that each output receives. Returns True, or raises GradcheckError.
+    The arguments are like those of `gradcheck`. The gradients are differentiated by the inputs and by the
+    gradient that each output receives: by backward, and with `check_fwd_over_rev` by forward mode.
+    Returns True, or raises GradcheckError.
     """
     settings = _settings("gradgradcheck", eps, rtol, atol, full_jacobian, seed)
+    if not (check_rev_over_rev or check_fwd_over_rev):
+        raise InvalidArgumentError("gradgradcheck: check_rev_over_rev or check_fwd_over_rev must be True.")
     call = _Call("gradgradcheck", function, inputs)
     # create_graph can take other code than plain backward, and the second check trusts its values.
-    outputs = call.check_first_order(settings, create_graph=True)
+    outputs = call.check_first_order(settings, Checks(), create_graph=True)
     seeds = [
         Variable(
             f"the gradient received by {name}",
@@ -83,7 +98,8 @@ def gradgradcheck(
         pairs = zip(call.variables, found, strict=True)
         return {f"the gradient of {variable.name}": g for variable, g in pairs if g is not None}
 
-    Comparison(gradients, [*call.variables, *seeds], settings, create_graph=False).run()
+    checks = Checks(check_rev_over_rev, check_fwd_over_rev, check_batched_grad)
+    Comparison(gradients, [*call.variables, *seeds], settings, create_graph=False).run(checks)
     return True
 
 
@@ -163,9 +179,9 @@ class _Call:
         result = self.function(**arguments) if isinstance(arguments, dict) else self.function(*arguments)
         return self._float_outputs(result)
 
-    def check_first_order(self, settings: Settings, create_graph: bool) -> dict[str, Tensor]:
+    def check_first_order(self, settings: Settings, checks: Checks, create_graph: bool) -> dict[str, Tensor]:
         comparison = Comparison(self, self.variables, settings, create_graph)
-        comparison.run()
+        comparison.run(checks)
         self._refuse_captured_inputs(list(comparison.outputs.values()), comparison.inputs)
         return comparison.outputs
 

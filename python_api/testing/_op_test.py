@@ -4,6 +4,7 @@ import inspect
 import itertools
 import unittest
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from dygrad import Tensor
 from dygrad._binding.api import api
 from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
-from dygrad.kernels.core.nesting import map_leaves
+from dygrad.kernels.core.nesting import leaves, map_leaves
 from dygrad.kernels.core.place import PlaceLike
+from dygrad.testing._batching import BATCH_SIZE
 from dygrad.testing._calls import (
     Array,
     GradcheckError,
@@ -52,11 +54,17 @@ class OpTest(unittest.TestCase):
     devices: Sequence[PlaceLike | None] = (None,)
 
     def check_output(
-        self, *, rtol: float | None = None, atol: float | None = None, check_dtype: bool = True
+        self,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        check_dtype: bool = True,
+        check_vmap: bool = False,
     ) -> None:
         """Compare `function` with `reference`, and check that it leaves its inputs unchanged.
 
         With `check_dtype`, a floating result must have the inputs' dtype, and any other the reference's.
+        `check_vmap` also compares `func.vmap` of it with the reference of each example.
         """
         reference = self._required("reference")
         for dtype, device in self._targets():
@@ -82,6 +90,25 @@ class OpTest(unittest.TestCase):
                 ):
                     if isinstance(new, Tensor) and _to_array(new).tobytes() != old.tobytes():
                         self.fail(f"{where} the function changed input {label}.")
+            if check_vmap:
+                self._check_vmap(tensors, dtype, where, rtol, atol)
+
+    def _check_vmap(
+        self, tensors: dict[str, Any], dtype: DType, where: str, rtol: float | None, atol: float | None
+    ) -> None:
+        """The examples are the inputs with their floats scaled a little, which few ops would refuse."""
+        examples = [
+            map_leaves(lambda x, i=i: x * (1 - i / 8) if is_float_tensor(x) else x, tensors)
+            for i in range(BATCH_SIZE)
+        ]
+        batch = map_leaves(lambda *xs: dygrad.stack(xs) if isinstance(xs[0], Tensor) else xs[0], *examples)
+        axes = map_leaves(lambda x: 0 if isinstance(x, Tensor) else None, tensors)
+        results = dygrad.func.vmap(self._call, tuple(axes.values()), randomness="same")(*batch.values())
+        for i, example in enumerate(examples):
+            expected = self._required("reference")(*map_leaves(_to_array, example).values(), **self.attrs)
+            for (name, result), want in zip(named_leaves(results, "output"), leaves(expected), strict=True):
+                if difference := _difference(_to_array(result[i]), np.asarray(want), dtype, rtol, atol, True):
+                    self.fail(f"{where} under vmap, {name} of example {i} {difference} by the reference.")
 
     def check_grad(
         self,
@@ -92,22 +119,36 @@ class OpTest(unittest.TestCase):
         order: int = 1,
         rtol: float | None = None,
         atol: float | None = None,
+        check_forward_ad: bool = False,
+        check_batched_grad: bool = False,
     ) -> None:
         """Check the gradients of the named inputs, by default of all floating ones.
 
         float64 gradients are compared with finite differences, to `order` 1 or 2, and those of each other
         dtype with float64's. `user_defined_grads`, an array for each checked one, replaces both references.
         They are the gradients for `user_defined_grad_outputs`, or for ones if that is left out.
+        `check_forward_ad` and `check_batched_grad` add those checks of `gradcheck`, to each order.
         """
         names = self._checked_names(inputs_to_check)
         if order not in (1, 2) or (order == 2 and user_defined_grads is not None):
             raise InvalidArgumentError(
                 f"check_grad: order must be 1 or 2, and 1 with user_defined_grads, but is {order!r}."
             )
+        if user_defined_grads is not None and (check_forward_ad or check_batched_grad):
+            raise InvalidArgumentError(
+                "check_grad: check_forward_ad and check_batched_grad cannot be used with user_defined_grads."
+            )
         targets = self._targets()
         if user_defined_grads is None:
             limits: dict[str, Any] = {k: v for k, v in (("rtol", rtol), ("atol", atol)) if v is not None}
-            for device, check in itertools.product(self.devices, (gradcheck, gradgradcheck)[:order]):
+            first = partial(
+                gradcheck,
+                check_forward_ad=check_forward_ad,
+                check_batched_forward_grad=check_forward_ad and check_batched_grad,
+            )
+            second = partial(gradgradcheck, check_fwd_over_rev=check_forward_ad)
+            limits["check_batched_grad"] = check_batched_grad
+            for device, check in itertools.product(self.devices, (first, second)[:order]):
                 tensors = self._tensors(dygrad.float64, device, names)
                 try:
                     check(lambda **named: self._call(*named.values()), tensors, **limits)
