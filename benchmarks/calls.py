@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.compare import sketch
-from benchmarks.dialects import Tensor
+from benchmarks.dialects import Tensor, computed
 
 Framework = Any  # the module: dygrad, paddle or torch
 # Takes the framework and the tensors, does what is not timed, and returns the step.
@@ -93,21 +93,20 @@ def steps(p: Framework, entry: Entry, inputs: Any) -> Iterator[tuple[str, Callab
     call, kind = entry.bind(p, *tensors), p.Tensor
     grad = p.autograd.grad if is_torch(p) else p.grad
 
-    def computed(result: Any) -> Any:
-        """Asking for a tensor's address makes an engine that defers work do it."""
+    def finished(result: Any) -> Any:
         for tensor in (result,) if type(result) is kind else found_in(result, kind):
-            tensor.data_ptr()
+            computed(tensor)
         return result
 
     def roots() -> list[Tensor]:
-        outputs = found_in(computed(call()), kind)
+        outputs = found_in(finished(call()), kind)
         return [y for y in outputs if y.requires_grad and (y.is_floating_point() or y.is_complex())]
 
     def both() -> Any:
-        return computed(grad(roots(), sources, seeds, allow_unused=True))[: len(leaves)]
+        return finished(grad(roots(), sources, seeds, allow_unused=True))[: len(leaves)]
 
     with p.no_grad():
-        yield "forward", lambda: computed(call())
+        yield "forward", lambda: finished(call())
     sources, rng = leaves + getattr(call, "weights", []), np.random.default_rng(3)
     outputs = roots() if sources else []
     seeds = [tensor_of(p, Input(np.asarray(rng.random(tuple(y.shape))), dtype_of(y), False)) for y in outputs]

@@ -5,10 +5,12 @@
 Every framework runs in a process of its own, in alternating rounds; a figure is the best round's
 median step. "speed-up" is the fastest peer's time over dygrad's. Exits 1 if dygrad fails, disagrees
 with the first peer, or is under --at-least (geometric mean) or --each (any workload).
-The peers: pip install torch==2.13.0 paddlepaddle==3.3.1
+The peers: pip install torch==2.13.0 paddlepaddle==3.3.1. The framework `torch-compile` puts the `fusion`
+group through torch.compile, which needs a C++ compiler.
 """
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -16,12 +18,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import (  # noqa: F401 (the sweeps add their workloads)
+from benchmarks import (  # noqa: F401 (the chains and the sweeps add their workloads)
+    chains,
     chart,
     dialects,
     peak,
@@ -40,7 +44,7 @@ AVX2_ONLY = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
 
-# A workload's name, with its "time" and "sample", or with an "error".
+# A workload's name, with its "time", "sample" and "bytes", or with an "error".
 Row = dict[str, Any]
 
 
@@ -63,16 +67,36 @@ def median_seconds(step: Callable[[], Any], seconds: float, wait: Callable[[], N
     return statistics.median(times)
 
 
-def measure(framework: str, names: list[str], threads: int, seconds: float, device: str) -> None:
+def timed(name: str, dialect: dialects.Dialect, seconds: float) -> Row:
+    step = WORKLOADS[name].build(dialect)
+    for _ in range(CHECKED_STEPS):
+        result = step()
+    sample = [sketch(array) for array in [result.detach().cpu().numpy(), *dialect.effects()]]
+    return {
+        "time": median_seconds(lambda: dialects.computed(step()), seconds, dialect.wait),
+        "sample": sample,
+    }
+
+
+def peak_bytes(name: str, dialect: dialects.Dialect) -> int | None:
+    """Of the workload's data and two steps, since an optimizer makes its state in the first."""
+
+    def work() -> None:
+        step = WORKLOADS[name].build(dialect)
+        for _ in range(2):
+            dialects.computed(step())
+
+    gc.collect()
+    return dialect.peak_bytes(work)
+
+
+def measure(names: list[str], args: argparse.Namespace) -> None:
     """Print one JSON line per workload: the median step time and sketches of what it computed."""
+    load = partial(dialects.load, args.worker, args.threads, args.device)
     for name in names:
         try:
-            dialect = dialects.load(framework, threads, device)
-            step = WORKLOADS[name].build(dialect)
-            for _ in range(CHECKED_STEPS):
-                result = step()
-            sample = [sketch(array) for array in [result.detach().cpu().numpy(), *dialect.effects()]]
-            row: Row = {"time": median_seconds(step, seconds, dialect.wait), "sample": sample}
+            row = timed(name, load(), args.seconds)
+            row["bytes"] = peak_bytes(name, load()) if args.memory else None
         except Exception as error:
             row = {"error": f"{type(error).__name__}: {error}"[:160]}
         print("ROW", json.dumps({"name": name, **row}), flush=True)
@@ -92,7 +116,7 @@ def worker_rows(module: str, arguments: list[str], threads: int) -> list[Row]:
 
 def run_round(framework: str, names: list[str], args: argparse.Namespace) -> list[Row]:
     arguments = [*names, "--worker", framework, "--threads", str(args.threads)]
-    arguments += ["--seconds", str(args.seconds), "--device", args.device]
+    arguments += ["--seconds", str(args.seconds), "--device", args.device, *["--memory"] * args.memory]
     # Paddle keeps its default of one thread: more slow it on most of these workloads.
     return worker_rows("benchmarks.compare", arguments, 1 if framework == "paddle" else args.threads)
 
@@ -110,7 +134,7 @@ def report(
     best: dict[tuple[str, str], Row], names: list[str], frameworks: list[str], args: argparse.Namespace
 ) -> bool:
     subject, *peers = frameworks
-    print(f"{'microseconds a step':26}" + "".join(f"{f:>12}" for f in frameworks) + "    speed-up")
+    print(f"{'microseconds a step':26}" + "".join(f"{f:>14}" for f in frameworks) + "    speed-up")
     ratios: dict[str, float] = {}
     for name in names:
         rows = [best.get((f, name), {"error": "the process died"}) for f in frameworks]
@@ -122,7 +146,7 @@ def report(
         else:
             ratios[name] = min(row["time"] for row in timed_peers) / ours["time"]
             verdict = f"{ratios[name]:.2f}x"
-        cells = "".join(f"{r['time'] * 1e6:12.0f}" if "time" in r else f"{'-':>12}" for r in rows)
+        cells = "".join(f"{r['time'] * 1e6:14.0f}" if "time" in r else f"{'-':>14}" for r in rows)
         print(f"{name:26}{cells}    {verdict}")
     if len(ratios) < len(names):
         print(f"{subject}: {len(names) - len(ratios)} of {len(names)} workloads failed")
@@ -144,6 +168,13 @@ def report(
     return mean >= args.at_least and worst >= args.each
 
 
+def report_memory(best: dict[tuple[str, str], Row], names: list[str], frameworks: list[str]) -> None:
+    print("peak MiB in tensors")
+    for name in names:
+        peaks = [best.get((f, name), {}).get("bytes") for f in frameworks]
+        print(f"{name:26}" + "".join(f"{n / 2**20:14.1f}" if n else f"{'-':>14}" for n in peaks))
+
+
 def report_peak(best: dict[tuple[str, str], Row], frameworks: list[str], args: argparse.Namespace) -> None:
     """A share can pass 100%, where zeros or Winograd's method save multiplications."""
     rate = peak.measure(args.threads, args.avx2)
@@ -151,7 +182,7 @@ def report_peak(best: dict[tuple[str, str], Row], frameworks: list[str], args: a
     for name, step in LARGE_STEPS.items():
         times = [best.get((f, name), {}).get("time") for f in frameworks]
         if any(times):
-            cells = (f"{step.operations / t / rate:12.0%}" if t else f"{'-':>12}" for t in times)
+            cells = (f"{step.operations / t / rate:14.0%}" if t else f"{'-':>14}" for t in times)
             print(f"{name:26}{''.join(cells)}")
 
 
@@ -167,12 +198,13 @@ def common_options(description: str) -> argparse.ArgumentParser:
 
 def main() -> int:
     parser = common_options(__doc__)
-    parser.add_argument("select", nargs="*", help="workloads, or groups: overhead small large kernel sweep")
+    parser.add_argument("select", nargs="*", help="workloads, or overhead small large kernel fusion sweep")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
     parser.add_argument("--avx2", action="store_true", help="hold dygrad and PyTorch to AVX2")
     parser.add_argument("--peak", action="store_true", help="add the large steps' share of the CPU's peak")
+    parser.add_argument("--memory", action="store_true", help="add the peak memory of the tensors")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     args = parser.parse_args()
     selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep"}
@@ -180,10 +212,10 @@ def main() -> int:
     unknown = {*args.select} - {*WORKLOADS} - {group for group, _ in WORKLOADS.values()}
     if unknown:
         parser.error(f"nothing is called {sorted(unknown)}; workloads: {', '.join(WORKLOADS)}")
-    if args.device != "cpu" and (args.avx2 or args.peak):
-        parser.error("--avx2 and --peak are for --device cpu")
+    if args.device != "cpu" and (args.avx2 or args.peak or args.memory):
+        parser.error("--avx2, --peak and --memory are for --device cpu")
     if args.worker:
-        measure(args.worker, names, args.threads, args.seconds, args.device)
+        measure(names, args)
         return 0
     if args.avx2:
         os.environ.update(AVX2_ONLY)
@@ -196,6 +228,8 @@ def main() -> int:
                 if row.get("time", np.inf) <= best.get(key, {}).get("time", np.inf):
                     best[key] = row
     passed = report(best, names, frameworks, args)
+    if args.memory:
+        report_memory(best, names, frameworks)
     if args.peak:
         report_peak(best, frameworks, args)
     return 0 if passed else 1

@@ -30,6 +30,7 @@ class Dialect(ABC):
         self.weights: list[tuple[Callable[[], np.ndarray], np.ndarray]] = []  # a reader, and the start
         self.leaves: list[Tensor] = []
         self.wait: Callable[[], None] = lambda: None  # for the device to finish
+        self.compiled: Callable[[Any], Any] = lambda function: function  # Only torch-compile compiles.
         if module != "paddle":  # Paddle reads OMP_NUM_THREADS
             self.fw.set_num_threads(threads)
 
@@ -49,6 +50,10 @@ class Dialect(ABC):
         """How every weight has changed, and every input's gradient."""
         changes = [read() - initial for read, initial in self.weights]
         return changes + [leaf.grad.detach().cpu().numpy() for leaf in self.leaves]
+
+    @abstractmethod
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        """The most that the tensors which `work` makes hold at once, if the framework can tell."""
 
     @abstractmethod
     def tensor(self, array: np.ndarray, grad: bool = False) -> Tensor: ...
@@ -92,6 +97,14 @@ class Paddle(Dialect):
         super().__init__(module, threads)
         self.Module, self.List = self.nn.Layer, self.nn.LayerList
         self.cat, self.permute = self.fw.concat, self.fw.transpose
+
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        if self.fw.__name__ == "paddle":
+            return None
+        before = self.fw.device.memory_allocated()
+        self.fw.device.reset_max_memory_allocated()
+        work()
+        return int(self.fw.device.max_memory_allocated() - before)
 
     def tensor(self, array: np.ndarray, grad: bool = False) -> Tensor:
         return self.fw.to_tensor(array, stop_gradient=not grad)
@@ -147,6 +160,13 @@ class Torch(Dialect):
         self.Module, self.List = self.nn.Module, self.nn.ModuleList
         self.cat, self.permute = self.fw.cat, self.fw.permute
 
+    def peak_bytes(self, work: Callable[[], object]) -> int | None:
+        with self.fw.autograd.profiler.profile(profile_memory=True) as profile:
+            work()
+        events = profile.kineto_results.events()
+        changes = sorted((event.start_ns(), event.nbytes()) for event in events if event.name() == "[memory]")
+        return int(np.cumsum([nbytes for _, nbytes in changes]).max())
+
     def tensor(self, array: np.ndarray, grad: bool = False) -> Tensor:
         return self.fw.tensor(array, requires_grad=grad)
 
@@ -193,8 +213,17 @@ class Torch(Dialect):
         return optimizer.step, optimizer.zero_grad
 
 
-def load(module: str, threads: int, device: str = "cpu") -> Dialect:
+def computed(tensor: Tensor) -> Tensor:
+    """Asking for its address makes an engine that defers work do it."""
+    tensor.data_ptr()
+    return tensor
+
+
+def load(framework: str, threads: int, device: str = "cpu") -> Dialect:
+    module = framework.removesuffix("-compile")
     dialect = (Torch if module == "torch" else Paddle)(module, threads)
+    if framework == "torch-compile":
+        dialect.compiled = dialect.fw.compile
     if device == "gpu" and module == "torch":
         dialect.fw.set_default_device("cuda")
         dialect.wait = dialect.fw.cuda.synchronize

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import dygrad
+from benchmarks.dialects import computed
 from dygrad import io
 from dygrad.vision import transforms as T
 
@@ -23,7 +24,8 @@ def microseconds(call: Call, clock: Callable[[], float] = time.process_time) -> 
     def mean(count: int) -> float:
         start = clock()
         for _ in range(count):
-            call()
+            if isinstance(result := call(), dygrad.Tensor):
+                computed(result)
         return (clock() - start) / count
 
     call()

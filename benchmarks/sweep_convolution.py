@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks.dialects import Dialect, Tensor
+from benchmarks.dialects import Dialect, Tensor, computed
 from benchmarks.workloads import WORKLOADS, Step, Workload
 
 
@@ -21,7 +21,9 @@ def _step(
         for tensor in leaves:
             d.clear(tensor)
         out = op(*inputs, **options)
-        out.backward(seed)
+        computed(out).backward(seed)
+        for tensor in leaves:
+            computed(tensor.grad)
         return out
 
     return step

@@ -1,13 +1,14 @@
 """The work that is timed. Each workload builds its data and returns a step.
 
 compare.py checks the tensor that a step returns, and all gradients and weight changes, across frameworks.
+It waits for that tensor. A step passes any other result to `computed`, so that no work goes untimed.
 """
 
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from benchmarks.dialects import Dialect, Layer, Optimizer, Tensor
+from benchmarks.dialects import Dialect, Layer, Optimizer, Tensor, computed
 
 Step = Callable[[], Tensor]
 Build = Callable[[Dialect], Step]
@@ -64,8 +65,9 @@ def forward_backward(d: Dialect, op: Callable[..., Tensor], *inputs: Tensor) -> 
     def step() -> Tensor:
         for tensor in inputs:
             d.clear(tensor)
-        op(*inputs).backward(seed)
-        return inputs[0].grad
+        computed(op(*inputs)).backward(seed)
+        gradients = [computed(tensor.grad) for tensor in inputs]
+        return gradients[0]
 
     return step
 
@@ -222,7 +224,7 @@ def accumulate_8_gradients(d: Dialect) -> Step:
 
     def step() -> Tensor:
         d.clear(x)
-        d.fw.autograd.backward([x + 1.0 for _ in seeds], seeds)
+        d.fw.autograd.backward([computed(x + 1.0) for _ in seeds], seeds)
         return x.grad
 
     return step

@@ -44,7 +44,8 @@ def main():
         return failed
     timing = ["--device", "gpu", "--frameworks", "dygrad,torch", "--rounds", "1", "--seconds", "0.3"]
     fused = [*sweep_transformer.SHAPES, *sweep_convolution.LAYERS]
-    return run("benchmarks.compare", "overhead", "small", "large", "kernel", *fused, *timing) or failed
+    groups = ["overhead", "small", "large", "kernel", "fusion"]
+    return run("benchmarks.compare", *groups, *fused, *timing) or failed
 
 
 if __name__ == "__main__":
