@@ -10,7 +10,8 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 from dygrad.kernels.core.capi cimport PyObject_Vectorcall
 from dygrad.kernels.core.modes cimport swap_autocast
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.tensor cimport Tensor
+from dygrad.kernels.core.storage cimport scheduler
+from dygrad.kernels.core.tensor cimport Tensor, is_waiting
 from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, is_exclusive
 
 from dygrad.kernels.cpu.native import swap_own_threads
@@ -93,7 +94,7 @@ cdef class Machine:
         return 0
 
     def run(self, list inputs not None, tuple fixed not None, bint records, int threads):
-        """The outputs, each contiguous and with memory of its own. The trace has already applied autocast."""
+        """The outputs: computed, contiguous, and with memory of their own. The trace has applied autocast."""
         cdef bint no_grad = thread_state().no_grad
         cdef int outer_threads = swap_own_threads(threads) if threads else 0
         thread_state().no_grad = no_grad or not records
@@ -118,7 +119,11 @@ cdef class Machine:
 
 cdef list owned(list outputs):
     cdef Py_ssize_t i
+    cdef bint waits = False
     for i in range(len(outputs)):
         if not ((<Tensor?>outputs[i]).array.contiguous and is_exclusive(PyList_GET_ITEM(outputs, i))):
             outputs[i] = clone(outputs[i])
+        waits |= is_waiting(PyList_GET_ITEM(outputs, i))
+    if waits:
+        scheduler.compute_all([(<Tensor>output).storage for output in outputs])
     return outputs

@@ -94,10 +94,6 @@ def _infer_attention(
     return [((batch, queries, heads, v[3]), float32), ((2, batch, heads, queries), float32)]
 
 
-def _infer_dots(x: Tensor, y: Tensor, keepdim: bool) -> Spec:
-    return broadcast_shapes("row_dots", x._shape, y._shape)[:-1] + (1,) * keepdim, float32
-
-
 # Bytes in the layout that the matrix product reads on this machine.
 pack_matrices = fused("pack_matrices", "matrices", "depth", _infer_pack)
 
@@ -124,6 +120,3 @@ softmax_attention = fused(
     _infer_attention,
     "out, statistics",
 )
-
-# x and y have one rank and one width, and the other axes may broadcast.
-row_dots = fused("row_dots", "x, y", "keepdim", _infer_dots)

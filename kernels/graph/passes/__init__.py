@@ -8,7 +8,6 @@ from dygrad.kernels.core.device import Device
 from dygrad.kernels.graph.passes import (
     attention,
     convolution,
-    dots,
     gates,
     linear,
     norms,
@@ -33,7 +32,6 @@ PASSES: list[Callable[[Editor], None]] = [
     linear.merge_projections,
     linear.pack_linears,
     recurrent.pack_recurrences,
-    dots.fuse_dots,
     unchecked.skip_checks,
 ]
 
