@@ -5,13 +5,37 @@ import itertools
 import numpy as np
 
 import dygrad
+from dygrad.kernels.core.dtype import complex128, float64, int64
 from dygrad.kernels.core.errors import DygradError
+from tests.ops.harness import calls, map_nest, tensors_in
 
 
 def subsets(count):
     """Which inputs to batch: every choice among three, and among more, each alone and all together."""
     sizes = range(1, count + 1) if count <= 3 else (1, count)
     return [chosen for size in sizes for chosen in itertools.combinations(range(count), size)]
+
+
+def as_function_of_tensors(function, arguments):
+    """`function(arguments)` as a function of the tensors nested in those, and the tensors."""
+    tensors = tensors_in(arguments)
+
+    def flat(*given):
+        replacements = dict(zip(map(id, tensors), given))
+        return tensors_in(function(map_nest(lambda x: replacements.get(id(x), x), arguments)))
+
+    return flat, tensors
+
+
+def small_calls(case, device):
+    """In the most exact dtype. Large samples are there for the kernels, which a rule only calls."""
+    dtype = next((each for each in (float64, complex128, int64) if each in case.dtypes), case.dtypes[0])
+    found = [
+        (sum(x.size for x in call._values if isinstance(x, np.ndarray)), call)
+        for call in calls(case, device, dtypes=[dtype, float64])
+    ]
+    limit = max(3000, min([size for size, _ in found], default=0))
+    return [call for size, call in found if size <= limit]
 
 
 def is_inexact(x):
@@ -51,7 +75,7 @@ def _looped(function, batches, chosen):
 
 def _mapped(function, batches, chosen):
     in_dims = tuple(0 if i in chosen else None for i in range(len(batches)))
-    return dygrad.func.vmap(function, in_dims)(*batches)
+    return dygrad.func.vmap(function, in_dims, randomness="same")(*batches)
 
 
 def assert_same(found, expected, what):
@@ -65,9 +89,8 @@ def assert_same(found, expected, what):
             np.testing.assert_allclose(x, y, precision, precision * scale, err_msg=f"{what} {i}")
 
 
-def _gradients(function, tensors):
-    """Of a weighted sum of the results, for each input that can have one."""
-    places = [i for i, x in enumerate(tensors) if is_inexact(x)]
+def _gradients(function, tensors, places):
+    """Of a weighted sum of the results, for the inputs at `places`."""
 
     def loss(*variables):
         given = dict(zip(places, variables))
@@ -81,24 +104,25 @@ def _gradients(function, tensors):
     return dygrad.func.grad(loss, tuple(range(len(places))))(*[tensors[i] for i in places])
 
 
-def check_batching(function, tensors, chosen, size, gradients):
-    """With `gradients`, also those of each example inside vmap, and those of the whole batch outside it."""
-    what = f"with {size} examples of the inputs {chosen},"
+def _compare(function, tensors, chosen, size, what):
     batches, expected = _batches(function, tensors, chosen, size)
-    if size == 0:
-        batches, expected = (
-            [x[:0] if i in chosen else x for i, x in enumerate(batches)],
-            [y[:0] for y in expected],
-        )
-    assert_same(_mapped(function, batches, chosen), expected, f"{what} result")
-    if gradients and any(map(is_inexact, tensors)) and any(map(is_inexact, expected)):
+    batches = [x[:size] if i in chosen else x for i, x in enumerate(batches)]
+    assert_same(_mapped(function, batches, chosen), [y[:size] for y in expected], what)
+    return batches, expected
 
-        def inside(*example):
-            return _gradients(function, example)
 
-        batches, expected = _batches(inside, tensors, chosen, size)
-        assert_same(_mapped(inside, batches, chosen), expected, f"{what} inner gradient")
-        found, expected = (
-            _gradients(lambda *xs, way=way: way(function, xs, chosen), batches) for way in (_mapped, _looped)
-        )
-        assert_same(found, expected, f"{what} outer gradient")
+def check_batching(function, tensors, chosen, size, variables=()):
+    """Also the gradients for the inputs at `variables`: inside vmap, and outside it."""
+    what = f"with {size} examples of the inputs {chosen},"
+    results = _compare(function, tensors, chosen, size, f"{what} result")[1]
+    places = [i for i in variables if is_inexact(tensors[i])]
+    if not (places and any(map(is_inexact, results))):
+        return
+    inside = lambda *example: _gradients(function, example, places)  # noqa: E731
+    batches = _compare(inside, tensors, chosen, size, f"{what} inner gradient")[0]
+    found = _gradients(lambda *xs: _mapped(function, xs, chosen), batches, places)
+    if size:
+        expected = _gradients(lambda *xs: _looped(function, xs, chosen), batches, places)
+    else:
+        expected = [dygrad.zeros_like(batches[i]) for i in places]
+    assert_same(found, expected, f"{what} outer gradient")

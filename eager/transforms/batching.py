@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
 from dygrad.eager.transforms.level import Level, register_kernels, written_through
-from dygrad.eager.transforms.payloads import Payload
+from dygrad.eager.transforms.payloads import Payload, is_whole
 from dygrad.kernels.core.device import Device, joint_device
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, marking_keys
@@ -70,7 +70,7 @@ def _reduction(call: Call, x: Tensor, axes: Shape, keepdim: bool) -> Any:
     return call.op(x, [axis + 1 for axis in axes], keepdim) if axes else call.op(with_rank(x, 1), 1, False)
 
 
-def _in_a_loop(call: Call, *args: Any) -> Any:
+def in_a_loop(call: Call, *args: Any) -> Any:
     if call.size == 0:
         return [0] * len(call.outs)
     columns = [unbind(x, 0) if batched else [x] * call.size for x, batched in zip(args, call.batched)]
@@ -147,6 +147,9 @@ class Batching(Level):
         if self.fill(out, value, extra, operands):
             return
         payload = self.payload_of(out)
+        if extra and is_whole(out) and not wrapping.is_shared(out):  # No old value stays, so none is copied.
+            out._storage.payload = None
+            return self.store(out, value, extra, operands)
         if extra and not payload.extra:
             if wrapping.is_shared(out):
                 raise _unbatched_error("assign")
@@ -171,7 +174,7 @@ class Batching(Level):
         if results is NotImplemented:
             if op.composite is not None:
                 return self.run_composite(op, outs, args)
-            results = _in_a_loop(call, *values)
+            results = in_a_loop(call, *values)
         for out, result in zip(outs, (results,) if isinstance(results, Tensor) else results, strict=True):
             shape = (self.size, *out._shape)
             is_shaped = not isinstance(result, Tensor) or result._shape == shape

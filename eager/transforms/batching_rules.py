@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from dygrad.eager.transforms import batching_layers  # noqa: F401
-from dygrad.eager.transforms.batching import RULES, Call, batching_rule, with_rank
+from dygrad.eager.transforms.batching import RULES, Call, batching_rule, in_a_loop, with_rank
 from dygrad.eager.transforms.batching_classes import broadcasting, leading, merged, merging, moved, separated
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import for_every_op
@@ -25,6 +25,11 @@ from dygrad.kernels.ops.view import reshape
 def _drawing(call: Call, *args: Any) -> Any:
     """To share its random numbers, an op runs as its composite, which draws them for one example."""
     return leading(call, *args) if call.varies else NotImplemented
+
+
+def _drawing_by_rejection(call: Call, *args: Any) -> Any:
+    """A loop is quicker than their composites, and keeps the implicit gradient of a gamma draw."""
+    return leading(call, *args) if call.varies or not call.size else in_a_loop(call, *args)
 
 
 def _derive_rule(op: Op) -> None:
@@ -47,7 +52,7 @@ for _rule, _names in (
     (broadcasting, "multiply_conjugate complex_direction distances distances_grad ravel_index"),
     (partial(leading, shared=(1, 2)), "tap_sums tap_spread"),
     (partial(merging, inputs=(0, 0)), "insertion_points"),
-    (_drawing, "random_binomial"),
+    (_drawing_by_rejection, "random_gamma random_binomial"),
 ):
     batching_rule(*[OPS[name] for name in _names.split()])(_rule)
 

@@ -159,6 +159,14 @@ cdef class Copy(Op):
         return target
 
 
+cdef Tensor constant_for(Tensor target, Tensor value):
+    """With no history, and on the target's real device."""
+    cdef Tensor constant = value.detach()
+    if constant.storage.device.real is target.storage.device.real:
+        return constant
+    return moved(constant, target.storage.device)
+
+
 @cython.final
 cdef class Overwrite(Op):
     """Changes the values, and no history. The value may be on another device."""
@@ -168,7 +176,7 @@ cdef class Overwrite(Op):
         value = <object>args[1]
         check_writable(target, self.name)
         if isinstance(value, Tensor):
-            value = moved(value.detach(), target.storage.device)
+            value = constant_for(target, value)
         store(target, as_source(target, value, self.name))
 
 
@@ -180,7 +188,7 @@ set_copy_op(assign)
 def set_value(Tensor target not None, Tensor value not None):
     """Write a constant. A tensor that was computed from others no longer depends on them."""
     if recorder is not None and root_of(target).node is not None:
-        assign(target, moved(value.detach(), target.storage.device))
+        assign(target, constant_for(target, value))
     else:
         overwrite(target, value)
 

@@ -20,6 +20,19 @@ def any_of(mask: Tensor) -> bool:
     return bool(reduction.sum(all_examples(mask), None, False))
 
 
+def in_any_example(mask: Tensor) -> Tensor:
+    """The same mask. Inside vmap, it is true wherever that of any example is, and can be read."""
+    values = all_examples(mask)
+    batch_axes = tuple(range(values.ndim - mask.ndim))
+    return reduction.sum(values, batch_axes, False) > 0 if batch_axes else values
+
+
+def greatest(counts: Tensor) -> int:
+    """The largest element of any example, or 0 if that is more."""
+    values = all_examples(counts)
+    return max(int(reduction.max(values, None, False)), 0) if values._numel else 0
+
+
 def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:
     """Returns x, or raises if one of `faults` is true."""
     if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):

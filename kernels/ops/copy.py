@@ -20,6 +20,15 @@ def contiguous(x: Tensor) -> Tensor:
     return x if x.is_contiguous() else clone(x)
 
 
+def clone_for(x: Tensor, *operands: object) -> Tensor:
+    """A copy of x for the operands to be written to, even if only they are inside a vmap or a jvp."""
+    device = x._device
+    for operand in operands:
+        if isinstance(operand, Tensor) and operand._device.level > device.level:
+            device = operand._device.backend.standing_for(device.real)
+    return clone(x) if device is x._device else transfer(x, device)
+
+
 def zeros_like(x: Tensor) -> Tensor:
     return full(x._shape, 0, x.dtype, x._device)
 

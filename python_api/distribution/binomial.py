@@ -15,6 +15,7 @@ from dygrad.distribution.distribution import (
 from dygrad.distribution.poisson import count_divergence, expected, likely_counts
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import (
     maximum,
@@ -75,7 +76,7 @@ class Binomial(Distribution):
             [self._trials, wide(self.probs), other._trials, wide(other.probs)]
         )
         total = count_divergence(n * p, n * q) + count_divergence(n * (1 - p), n * (1 - q))
-        if (n != m).any():
+        if any_of(n != m):
             unequal = binomial_mean(lambda k, logs: logs - log_mass(k, maximum(m, n * (p > 0)), q), n, p)
             total = where(n == m, total, where((n > m) & (p > 0), math.inf, unequal))
         return in_dtype(total, self.dtype)

@@ -13,6 +13,7 @@ from dygrad.distribution.distribution import (
 )
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.checks import greatest
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import (
     ceil,
@@ -41,7 +42,7 @@ def likely_counts(mean: Tensor, variance: Tensor, most: Tensor | float = math.in
     width = minimum(mean + reach, most) - first + 1
     points = _POINTS
     if current_tracer() is None and width.size:  # Fewer points give the same sum, sooner.
-        points = int(where(width < _POINTS, ceil(width), _POINTS).max())
+        points = greatest(where(width < _POINTS, ceil(width), _POINTS))
     steps = dygrad.arange(points, dtype=mean.dtype, device=mean.place).reshape([-1] + [1] * mean.ndim)
     spacing = ceil(width / _POINTS)
     return first + steps * spacing, spacing

@@ -17,6 +17,7 @@ from dygrad.kernels.ops._matrices import (
     mirrored_lower,
     singular_values,
 )
+from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.complex import real_dtype, real_part
 from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
@@ -63,7 +64,7 @@ def matrix_rank(
     if tol is not None and (atol is not None or rtol is not None):
         raise InvalidArgumentError("matrix_rank: give either tol, or atol and rtol.")
     s = ops.svdvals(mirrored_lower(x) if hermitian else x)
-    if reduction.sum(s != s, None, False):
+    if any_of(s != s):
         raise InvalidArgumentError("matrix_rank: x must be finite, but it holds a NaN or an infinity.")
     largest = along(s, -1, 0, 1)
     if tol is not None:
@@ -97,7 +98,7 @@ def _weights(given: Tensor | None, arg: str, x: Tensor) -> Tensor:
         return full(x._shape[-1:], 1, real_dtype(x.dtype), x._device)
     if require_tensor(given, "cov", arg)._shape != x._shape[-1:]:
         raise InvalidArgumentError(f"cov: {arg} needs {x._shape[-1]} weights, but it is {given.shape}.")
-    if reduction.sum((given < 0) | (given % 1 != 0) if arg == "fweights" else given < 0, None, False):
+    if any_of((given < 0) | (given % 1 != 0) if arg == "fweights" else given < 0):
         raise InvalidArgumentError(f"cov: {arg} must not be negative, and frequencies must be whole.")
     return in_dtype(given, real_dtype(x.dtype))
 

@@ -19,6 +19,7 @@ from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops import linalg as ops, reduction
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops._matrices import as_matrix
+from dygrad.kernels.ops.checks import greatest
 from dygrad.kernels.ops.copy import cast, concat, full
 from dygrad.kernels.ops.logic import isfinite, where
 from dygrad.kernels.ops.math import ceil, log2, maximum
@@ -99,7 +100,7 @@ def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     size = as_matrix(reduction.max(reduction.sum(abs(x.detach()), -2, False), -1, False))
     halvings = where(isfinite(size), ceil(log2(maximum(size, 1))), 0)
     result = _taylor_series(x * where(isfinite(size), 0.5**halvings, math.nan))
-    for step in range(int(reduction.max(halvings, None, False))):
+    for step in range(greatest(halvings)):
         is_due = halvings > step
         due = where(is_due, result, 0)
         result = where(is_due, due @ due, result)

@@ -17,6 +17,7 @@ from dygrad.kernels.ops._matrices import (
     mirrored_lower,
     transposed,
 )
+from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.complex import conj, real_dtype, real_part
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.logic import where
@@ -109,15 +110,15 @@ def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) ->
 
 def _full_rank_inverse(x: Tensor, rcond: float) -> Tensor | None:
     """The pseudo-inverse by QR, several times as fast as by SVD, if surely no singular value is cut off."""
-    if not x._numel or not x._device.is_host or current_tracer() is not None:
+    if not x._numel or not x._device.real.is_host or current_tracer() is not None:
         return None
     is_wide = x._shape[-2] < x._shape[-1]
     q, r = ops.qr(in_dtype(adjoint(x) if is_wide else x, promote(x.dtype, float64)), False)
-    if reduction.sum(diagonal_of(r.detach()) == 0, None, False):
+    if any_of(diagonal_of(r.detach()) == 0):
         return None
     result = ops.triangular_solve(r, adjoint(q), True, False)
     bound = matrix_norm(r.detach()) * matrix_norm(result.detach())  # on the condition number
-    if reduction.sum(~(bound < 0.5 / max(rcond, 1e-10)), None, False):
+    if any_of(~(bound < 0.5 / max(rcond, 1e-10))):
         return None
     return cast(adjoint(result) if is_wide else result, x.dtype)
 
@@ -129,7 +130,7 @@ def _pseudo_inverse(x: Tensor, rcond: float) -> Tensor:
         # A projection, unlike a sum over singular values, has a gradient where the kept ones are equal.
         _, s, vh = ops.svd(x, False)
         is_cut = s <= rcond * along(s, -1, 0, 1)
-        if reduction.sum(is_cut & (s > noise * along(s, -1, 0, 1)), None, False):
+        if any_of(is_cut & (s > noise * along(s, -1, 0, 1))):
             kept = where(as_column(is_cut), 0, vh)
             x = x @ adjoint(kept) @ kept
     return ops.pinv(x, rcond)
@@ -176,7 +177,7 @@ def lstsq(
     else:
         rank = full(x._shape[:-2], min(rows, columns), int32, x._device)
     solution = pseudo_inverse @ y
-    if driver != "gelsy" and rows > columns and not reduction.sum(rank != columns, None, False):
+    if driver != "gelsy" and rows > columns and not any_of(rank != columns):
         errors = x @ solution - y
         residuals = reduction.sum(real_part(errors * conj(errors)), -2, False)
     return (

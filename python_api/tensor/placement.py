@@ -12,12 +12,15 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
-from dygrad.kernels.ops import index as ops, view
+from dygrad.kernels.ops import index as ops, reduction, view
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import as_column
-from dygrad.kernels.ops.copy import cast, clone, concat, embed, full
+from dygrad.kernels.ops.checks import greatest
+from dygrad.kernels.ops.copy import cast, clone_for, concat, embed, full
 from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import clip
+from dygrad.kernels.ops.scan import cumsum
 from dygrad.tensor._algorithms.positions import flat, index_dtype, index_vector
 from dygrad.tensor.search import take_along_axis
 from dygrad.tensor.slicing import diagonal, strided_slice
@@ -58,7 +61,7 @@ def index_fill(
     axis = existing_axis(x, axis, "index_fill")
     if getattr(value, "ndim", 0):
         raise InvalidArgumentError("index_fill: value must be a number or a 0-d tensor.")
-    result = clone(x)
+    result = clone_for(x, index, value)
     result[(slice(None),) * axis + (flat(index_vector(index, "index_fill")),)] = value
     return result
 
@@ -73,11 +76,18 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
     if require_tensor(mask, "masked_scatter", "mask").dtype is not bool_:
         raise InvalidTypeError(f"masked_scatter: mask must be bool, but it is {mask.dtype.name}.")
     x = view.broadcast(x, broadcast_shapes("masked_scatter", x._shape, mask._shape))
-    positions = ops.flat_nonzero(view.broadcast(mask, x._shape))
-    if require_tensor(value, "masked_scatter", "value")._numel < positions._numel:
+    mask = view.broadcast(mask, x._shape)
+    # Inside vmap, each example may have another number of positions.
+    positions = None if mask._device.level else ops.flat_nonzero(mask)
+    count = greatest(reduction.sum(mask, None, False)) if positions is None else positions._numel
+    if require_tensor(value, "masked_scatter", "value")._numel < count:
         raise InvalidArgumentError(
-            f"masked_scatter: value needs {positions._numel} elements for the mask, but it is {value.shape}."
+            f"masked_scatter: value needs {count} elements for the mask, but it is {value.shape}."
         )
+    if positions is None:
+        turns = view.reshape(cumsum(cast(flat(mask), int64), 0), x._shape)
+        values = concat(full((1,), 0, x.dtype, x._device), along(flat(value), 0, 0, count), 0)
+        return where(mask, ops.take(values, turns, 0), x)
     return view.reshape(
         ops.index_put(flat(x), positions, along(flat(value), 0, 0, positions._numel), 0), x._shape
     )
@@ -102,7 +112,7 @@ def slice_scatter(
     name: str | None = None,
 ) -> Tensor:
     """x with `value` in the place of what `strided_slice` selects."""
-    result = clone(x)
+    result = clone_for(x, value)
     return _written("slice_scatter", result, strided_slice(result, axes, starts, ends, strides), value)
 
 
@@ -110,7 +120,7 @@ def slice_scatter(
 def select_scatter(x: Tensor, values: Tensor, axis: int, index: int, name: str | None = None) -> Tensor:
     """x with `values` in the place of one entry of an axis."""
     key = on_axis(existing_axis(x, axis, "select_scatter"), parse_int(index, "select_scatter", "index"))
-    result = clone(x)
+    result = clone_for(x, values)
     return _written("select_scatter", result, view.subscript(result, key), values)
 
 
@@ -119,7 +129,7 @@ def diagonal_scatter(
     x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
     """x with y in the place of what `diagonal` selects."""
-    result = clone(x)
+    result = clone_for(x, y)
     return _written("diagonal_scatter", result, diagonal(result, offset, axis1, axis2), y)
 
 

@@ -121,7 +121,7 @@ def put_along_axis(
     result = _reduced(part, indices, values, axis, reduce, bool(include_self))
     if part is arr:
         return result
-    whole: Tensor = copy.clone(arr)
+    whole = copy.clone_for(arr, result)
     assign(leading_part(whole, indices, axis, "put_along_axis"), result)
     return whole
 
@@ -299,4 +299,6 @@ def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
     """As index_put_, on a copy of x."""
-    return index_put_(copy.clone(x), indices, value, accumulate)
+    listed = indices if isinstance(indices, (list, tuple)) else ()
+    result = copy.clone_for(require_tensor(x, "index_put", "x"), value, *listed)
+    return index_put_(result, indices, value, accumulate)

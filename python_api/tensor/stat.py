@@ -18,7 +18,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.interop import from_data, from_numpy
 from dygrad.kernels.ops import math as ops, reduction, view
 from dygrad.kernels.ops._axes import along, broadcasts_to, reduced_shape, widen
-from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.checks import all_examples, checked
 from dygrad.kernels.ops.copy import cast, contiguous, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_add, require_index
@@ -104,8 +104,11 @@ def _fractions(op: str, q: _Fractions, x: Tensor) -> Tensor:
         q = from_numpy(
             np.array([real_number(one, op, "q") for one in listed], np.float64), float64, x._device
         )
-    if q.ndim > 1 or q._numel == 0 or not all(0 <= one <= 1 for one in flat(q).tolist()):
-        raise InvalidArgumentError(f"{op}: q must be a number or a vector in [0, 1], but it is {q.tolist()}.")
+    given = all_examples(q)
+    if q.ndim > 1 or q._numel == 0 or not all(0 <= one <= 1 for one in flat(given).tolist()):
+        raise InvalidArgumentError(
+            f"{op}: q must be a number or a vector in [0, 1], but it is {given.tolist()}."
+        )
     return in_dtype(flat(q), float64)
 
 

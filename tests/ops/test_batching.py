@@ -1,54 +1,77 @@
-"""vmap of every line in the table, against a loop over the examples."""
+"""vmap of every op in the table, against a loop over the examples."""
 
-import numpy as np
+from functools import partial
+
 import pytest
 
-from dygrad.kernels.core.dtype import complex128, float64, int64
+import dygrad
+from dygrad.kernels.core.dtype import bfloat16, float16, float32, int32
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.attention import attention
-from tests.batches import check_batching, subsets
-from tests.ops.harness import calls, flatten, for_each_case, map_nest, tensors_in
+from tests.batches import as_function_of_tensors, check_batching, small_calls, subsets
+from tests.ops.harness import calls, for_each_case
 
 pytestmark = pytest.mark.training
 
 
-def function_of_tensors(call):
-    """The call as a function of its tensors alone, and those."""
-    arguments = call.tensors()
-    tensors = tensors_in(arguments)
-
-    def function(*given):
-        replacements = dict(zip(map(id, tensors), given))
-        args, kwargs = map_nest(lambda x: replacements.get(id(x), x), arguments)
-        if call.case.name == "attention_grad":  # Its out, peak and total must follow from the other inputs.
-            args = (*args[:5], *attention(*args[1:5], *args[9:]), *args[8:])
-        return tensors_in(call.case.function(*args, **kwargs))
-
-    return function, tensors
-
-
-def small_calls(case, device):
-    """In the most exact dtype. Large samples are there for the kernels, which a rule only calls."""
-    dtype = next((each for each in (float64, complex128, int64) if each in case.dtypes), case.dtypes[0])
-    found = [
-        (sum(x.size for x in flatten(call._values) if isinstance(x, np.ndarray)), call)
-        for call in calls(case, device, dtypes=[dtype, float64])
-    ]
-    limit = max(3000, min([size for size, _ in found], default=0))
-    return [call for size, call in found if size <= limit]
-
-
 def takes_tensors(case):
-    return bool(case.function.inputs and case.function.outputs) if case.is_op else False
+    return case.is_op and bool(case.function.inputs and case.function.outputs)
+
+
+def run(op, arguments):
+    args = arguments[0]
+    if op.name == "attention_grad":  # Its out, peak and total must follow from the other inputs.
+        args = (*args[:5], *attention(*args[1:5], *args[9:]), *args[8:])
+    return op(*args)
+
+
+def flat_call(call):
+    return as_function_of_tensors(partial(run, call.case.function), call.tensors())
 
 
 @for_each_case(takes_tensors)
 def test_vmap_matches_a_loop(case, device):
     for number, call in enumerate(small_calls(case, device)):
         with call.labelled():
-            function, tensors = function_of_tensors(call)
+            function, tensors = flat_call(call)
             has_gradient = case.order > 0 and call.sample.gradient and not case.function.constant
             for chosen in subsets(len(tensors)):
-                check_batching(function, tensors, chosen, 3, has_gradient)
-                if number < 2:
-                    check_batching(function, tensors, chosen, 1, False)
-                    check_batching(function, tensors, chosen, 0, False)
+                for size in (3, 1, 0) if number < 3 else (3,):
+                    check_batching(
+                        function, tensors, chosen, size, range(len(tensors) if has_gradient else 0)
+                    )
+
+
+@for_each_case(takes_tensors)
+def test_vmap_in_narrow_dtypes(case, device):
+    for dtype in float32, float16, bfloat16, int32:
+        for call in list(calls(case, device, dtypes=[dtype]))[:2]:
+            with call.labelled():
+                function, tensors = flat_call(call)
+                for chosen in subsets(len(tensors)):
+                    check_batching(function, tensors, chosen, 2)
+
+
+@for_each_case(takes_tensors)
+def test_vmap_within_vmap(case, device):
+    """The inner one maps over one input and the outer one over the others, or both over the only one."""
+    for call in small_calls(case, device)[:3]:
+        with call.labelled():
+            function, tensors = flat_call(call)
+            for inner, x in enumerate(tensors):
+                in_dims = tuple(0 if i == inner else None for i in range(len(tensors)))
+                given = [*tensors[:inner], dygrad.stack([x, x]), *tensors[inner + 1 :]]
+                outer = [i for i in range(len(tensors)) if i != inner] or [inner]
+                check_batching(dygrad.func.vmap(function, in_dims), given, outer, 3)
+
+
+def test_every_op_has_a_rule_or_a_composite():
+    """Any other would loop over the batch, which docs/transforms.md must then say."""
+    from dygrad.eager.transforms.batching import rule_for
+    from dygrad.kernels.dispatch.general import General
+    from dygrad.kernels.table import all_ops
+
+    assert dygrad.func.vmap  # loads the rules
+    all_ops()
+    computing = [op for op in OPS.values() if isinstance(op, General) and op.inputs]
+    assert [op.name for op in computing if rule_for(op) is None and op.composite is None] == []

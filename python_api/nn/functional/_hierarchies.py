@@ -10,6 +10,7 @@ from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.ops.checks import in_any_example
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -117,10 +118,11 @@ def adaptive_log_softmax_with_loss(
     tails = []
     for cluster, (low, high) in enumerate(pairwise(ends)):
         inside = (classes >= low) & (classes < high)
-        if (members := inside.nonzero()[:, 0])._numel:
+        if (members := in_any_example(inside).nonzero()[:, 0])._numel:
             in_head = where(inside, ends[0] + cluster, in_head)
             logits = cluster_logits(take(x, members, 0), tail_weights[cluster])
-            tails.append((members, cross_entropy(logits, take(classes, members, 0) - low, 1, -100, NONE)))
+            labels = take(where(inside, classes - low, -100), members, 0)
+            tails.append((members, cross_entropy(logits, labels, 1, -100, NONE)))
     losses = cross_entropy(linear(x, head_weight, head_bias), in_head, 1, -100, NONE)
     for members, within in tails:
         losses = losses.index_add(members, 0, within)

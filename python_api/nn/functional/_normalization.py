@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from dygrad._binding.numbers import choice, real
-from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops import batch_norm as ops
 from dygrad.kernels.ops._normalization import computed_in
+from dygrad.kernels.ops.checks import all_examples
 from dygrad.kernels.ops.copy import cast, clone, full
 from dygrad.kernels.ops.math import lerp
 from dygrad.nn.functional._windows import CHANNELS_FIRST, CHANNELS_LAST
@@ -53,7 +54,7 @@ def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor)
             raise InvalidArgumentError(
                 f"{op}: x is {x.shape}, with {channels[0]} channels, but {arg} is {running.shape}."
             )
-        if running._device is not x._device:
+        if running._device.real is not x._device.real:
             raise InvalidArgumentError(
                 f"{op}: {arg} is on {running._device.name}, but x is on {x._device.name}. Move one with to()."
             )
@@ -61,6 +62,11 @@ def check_running(op: str, x: Tensor, axis: int, mean: Tensor, variance: Tensor)
 
 def update_running(running: Tensor, observed: Tensor, momentum: float) -> None:
     """Moves a running statistic towards a batch's, with no history."""
+    if observed._device.level and all_examples(observed).ndim > all_examples(running).ndim:
+        raise PreconditionNotMetError(
+            "vmap: each example has batch statistics of its own, which cannot update running statistics that "
+            "all share. Call eval(), use GroupNorm or LayerNorm, or batch the running statistics too."
+        )
     overwrite(running, lerp(observed.detach(), running.detach(), momentum))
 
 

@@ -7,6 +7,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import index, reduction
+from dygrad.kernels.ops.checks import all_examples
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -104,6 +105,7 @@ def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor
         # Negative ids would wrap, so move those out of range.
         positions = index.ravel_index(rows, where(ids < 0, classes, ids), (x._numel, classes))
     except OutOfRangeError:
+        ids = all_examples(ids)
         least, greatest = int(reduction.min(ids, None, False)), int(reduction.max(ids, None, False))
         raise OutOfRangeError(
             f"one_hot: the ids in x must be in [0, {classes}), but they run from {least} to {greatest}."

@@ -12,7 +12,6 @@ import numpy as np
 import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.numbers import choice, integer, positive, real
-from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
@@ -22,7 +21,7 @@ from dygrad.kernels.ops.copy import clone, full, on_device
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.taps import remembered
 from dygrad.vision._images import numbers
-from dygrad.vision.ops._shared import constant, counting, images_of, positives, shaped
+from dygrad.vision.ops._shared import constant, counting, images_of, on_host, positives, shaped
 
 
 def _sides_first(boxes: Tensor) -> Tensor:
@@ -175,8 +174,8 @@ def distribute_fpn_proposals(
     scale, shift = positive(refer_scale, op, "refer_scale"), real(refer_level, op, "refer_level")
     images = None if rois_num is None else images_of(rois_num, len(boxes), op, "rois_num")
     order, restore, counts = box_levels(
-        on_device(boxes, CPU),
-        images if images is None else on_device(images, CPU),
+        on_host(boxes),
+        images if images is None else on_host(images),
         *(float(bool(pixel_offset)), scale, shift, low, count, 1 if rois_num is None else len(rois_num)),
     )
     device, ends = fpn_rois._device, list(accumulate(map(sum, counts.tolist())))

@@ -11,7 +11,7 @@ from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops.bins import bin_argmax, bin_sums
-from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.checks import checked, greatest
 from dygrad.kernels.ops.index import take
 from dygrad.nn.functional._windows import Sizes, per_axis
 from dygrad.vision.ops._shared import by_pixel, counting, images_of, linear_taps, shaped
@@ -34,10 +34,6 @@ def _parsed(
     return x, boxes, images, per_axis(output_size, 2, op, "output_size"), scale
 
 
-def _longest(counts: Tensor) -> int:
-    return max(int(counts.max()), 0) if counts._numel else 0
-
-
 def _rounded(x: Tensor) -> Tensor:
     return (x + x.sign() * 0.5).trunc()
 
@@ -47,7 +43,7 @@ def _whole_taps(edges: Tensor, origin: Tensor | int, size: int, step: int) -> tu
     first, end = (
         (part + origin).clip(0, size).astype("int64") for part in (edges[:-1].floor(), edges[1:].ceil())
     )
-    pixels = first + counting(_longest(end - first), first)[:, None]
+    pixels = first + counting(greatest(end - first), first)[:, None]
     share = 1 / (end - first).clip(1).astype(edges.dtype)
     return dygrad.where(pixels < end, pixels * step, -1), share.expand(pixels._shape)
 
@@ -85,7 +81,7 @@ def roi_align(
     def taps(start: Tensor, end: Tensor, count: int, size: int, step: int) -> tuple[Tensor, Tensor]:
         extent = (end - start if aligned else (end - start).clip(1)) / count
         grid = dygrad.full_like(extent, ratio) if ratio > 0 else extent.ceil()
-        samples = counting(ratio if ratio > 0 else _longest(grid), grid)[:, None]
+        samples = counting(ratio if ratio > 0 else greatest(grid), grid)[:, None]
         points = start + counting(count, grid)[:, None, None] * extent + (samples + 0.5) * extent / grid
         is_inside = (samples < grid) & (points >= -1) & (points <= size)
         pixels, weights = linear_taps(points.clip(0, max(size - 1, 0)), is_inside, size, step)

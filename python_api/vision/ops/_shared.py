@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dygrad
+from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.copy import on_device
 from dygrad.kernels.ops.creation import arange
 from dygrad.vision._images import numbers
 
@@ -45,6 +47,13 @@ def counting(count: int, like: Tensor) -> Tensor:
     return arange(count, like.dtype, like._device)
 
 
+def on_host(x: Tensor) -> Tensor:
+    """Its values, for a kernel that only the CPU has. That refuses a batched tensor."""
+    while x._device.level:
+        x = x._device.backend.values_of(x)
+    return on_device(x.detach(), CPU)
+
+
 def constant(values: object, like: Tensor) -> Tensor:
     return from_numpy(values, like.dtype, like._device)
 
@@ -52,7 +61,8 @@ def constant(values: object, like: Tensor) -> Tensor:
 def images_of(counts: Tensor, total: int, op: str, arg: str) -> Tensor:
     """For each of `total` boxes, its image. `counts` says how many each image has."""
     shaped(counts, op, arg, "images", kind="integers")
-    if current_tracer() is None and sum(listed := counts.tolist()) == total and min(listed, default=-1) >= 0:
+    can_read = current_tracer() is None and not counts._device.level
+    if can_read and sum(listed := counts.tolist()) == total and min(listed, default=-1) >= 0:
         return from_numpy(np.arange(len(listed)).repeat(listed), None, counts._device)
     counts = counts.astype("int64")
     faults = (counts.sum() != total) | ((counts < 0) | (counts > total)).any()

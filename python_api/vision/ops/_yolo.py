@@ -13,7 +13,6 @@ import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, real
 from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import DType, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_ints
@@ -25,7 +24,7 @@ from dygrad.kernels.ops.copy import concat, on_device
 from dygrad.kernels.ops.index import index_add, take
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional import binary_cross_entropy_with_logits
-from dygrad.vision.ops._shared import Array, constant, counting, positives, shaped
+from dygrad.vision.ops._shared import Array, constant, counting, on_host, positives, shaped
 
 
 def _anchor_sizes(anchors: Sequence[int], downsample_ratio: int, op: str) -> Array:
@@ -88,7 +87,7 @@ def yolo_box(
 
 
 def _on_host(x: Tensor, dtype: DType = float64) -> Tensor:
-    return in_dtype(on_device(x.detach(), CPU), dtype)
+    return in_dtype(on_host(x), dtype)
 
 
 def _entropy(logits: Tensor, labels: Tensor) -> Tensor:
