@@ -222,3 +222,9 @@ def test_each_call_repeats_its_own_host_draw(draw):
             draw()
         y.backward()
         assert x.grad.item() == y.item()
+
+
+def test_an_argument_may_multiply_itself_through_a_closure():
+    x = leaf([3.0])
+    recompute(lambda y: (y * x).exp().log(), x).backward()
+    assert x.grad.item() == pytest.approx(6)
