@@ -11,6 +11,7 @@ from dygrad.eager.function_node import through_function, with_history
 from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
 from dygrad.eager.transforms.payloads import Payload, Payloads, escape_error, seen_through
+from dygrad.eager.transforms.reverse import without_history
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import UnimplementedError
@@ -171,9 +172,22 @@ class _Backend:
         return lambda op, name: level.wrap(shape, value(op, name), extra(op, name))._alias()
 
     def detached(self, tensor: Tensor) -> Tensor:
-        level, alias = level_of(tensor._device), tensor._alias()
+        level = level_of(tensor._device)
+        return self.with_payload(tensor, level.detached(level.payload_of(tensor)))
+
+    def without_history(self, tensor: Tensor) -> Tensor:
+        """At every level. Unlike `detached`, it keeps its tangents."""
+        level = level_of(tensor._device)
+        payload = level.payload_of(tensor)
+        value, extra = (
+            without_history(x) if isinstance(x, Tensor) else x for x in (payload.value, payload.extra)
+        )
+        return self.with_payload(tensor, Payload(level, value, extra))
+
+    def with_payload(self, tensor: Tensor, payload: Payload) -> Tensor:
+        alias = tensor._alias()
         storage = empty(wrapping.whole_of(tensor)._shape, tensor.dtype, tensor._device)._storage
-        storage.payload = level.detached(level.payload_of(tensor))
+        storage.payload = payload
         wrapping.set_storage(alias, storage)
         wrapping.share(alias)
         wrapping.share(tensor)

@@ -5,6 +5,7 @@ cimport cython
 from dygrad.kernels.core.array cimport dg_array, dg_itemsize, dg_may_overlap_itself
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.layout cimport int_tuple
+from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport Storage
 from dygrad.kernels.core.tensor cimport Tensor
 
@@ -42,6 +43,14 @@ cpdef bint is_whole(Tensor tensor):
     """Whether it shows all of its storage, in order."""
     cdef const dg_array* array = &(<Tensor?>tensor).array
     return array.contiguous and array.numel * dg_itemsize(array.dtype) == tensor.storage.nbytes
+
+
+cpdef settle(Tensor tensor):
+    """A view made under no_grad() shares its base's payload. To be recorded, it needs one with no history."""
+    if (<Tensor?>tensor).is_constant and tensor.base is not None and tensor.storage.device.level:
+        tensor.storage = (<Tensor>tensor.storage.device.backend.without_history(tensor)).storage
+        tensor.storage.read_only = True  # The base would miss the history of a write.
+        tensor.base = None
 
 
 cdef inline tuple shape_of(Tensor tensor):
@@ -131,6 +140,8 @@ cdef class Payloads:
             return (<Device>arg).real if type(arg) is Device else arg, None
         if (<Tensor>arg).storage.device.level < self.depth:
             return arg, None
+        if (<Tensor>arg).is_constant and not thread_state().no_grad:
+            settle(arg)
         cdef Payload payload = self.payload_of(arg)
         extra = payload.extra
         if isinstance(extra, Tensor):

@@ -9,6 +9,7 @@ from dygrad.eager.engine import run_backward
 from dygrad.eager.function_node import FunctionNode, through_function, with_history
 from dygrad.eager.history import edge_of
 from dygrad.eager.start import load_rules
+from dygrad.eager.transforms.payloads import settle
 from dygrad.eager.transforms.wrapping import leads_outside
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.scope import Swapped
@@ -28,12 +29,19 @@ def _pinned(tensor: Tensor) -> Tensor:
     return with_history(tensor._alias(), edge_of(tensor))
 
 
+def without_history(tensor: Tensor) -> Tensor:
+    device = tensor._device
+    return device.backend.without_history(tensor) if device.level else tensor._alias()  # type: ignore[no-any-return]
+
+
 class Pullback:
     """In its block, compute from `inputs`. Then give the results to `record`, and call it with cotangents."""
 
     def __init__(self, primals: Sequence[Tensor]) -> None:
         self.is_recorded = is_grad_enabled()  # by whatever lies outside
         self.first = FunctionNode("start", [], None)
+        for x in primals if self.is_recorded else ():
+            settle(x)
         edges = [edge_of(x) if self.is_recorded else None for x in primals]
         self.inputs = [
             through_function(x._alias(), "input", [edge], _pass_on) for x, edge in zip(primals, edges)
@@ -67,7 +75,9 @@ class Pullback:
 
     def released(self, tensor: Tensor) -> Tensor:
         """A result for the caller, without a history that only this call could use."""
-        return tensor if edge_of(tensor) is None or self.is_outer([tensor]) else tensor._alias()
+        if edge_of(tensor) is None or self.is_outer([tensor]):
+            return tensor
+        return tensor._alias() if self.is_recorded else without_history(tensor)
 
     def __call__(
         self,

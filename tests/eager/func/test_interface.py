@@ -202,3 +202,16 @@ def test_an_error_closes_the_transform_and_frees_its_tensors(transform):
         gc.enable()
     assert dygrad.rand([2]).numpy().shape == (2,)
     assert_values(vmap(forward(dygrad.square))(const(MATRIX)), 2 * MATRIX)
+
+
+@pytest.mark.parametrize("make", [lambda x: x[:], lambda x: vjp(dygrad.clone, x)[0]])
+@pytest.mark.parametrize("use", [dygrad.multiply, lambda c, x: grad(lambda c: (c * c * x / 2).sum())(c)])
+def test_what_no_grad_makes_is_constant_for_every_backward_outside(make, use):
+    def f(x):
+        with dygrad.no_grad():
+            constant = make(x)
+        return use(constant, x)
+
+    assert_values(grad(lambda x: vmap(f)(x).sum())(const(MATRIX)), MATRIX)
+    assert_values(grad(lambda x: vmap(grad(lambda x: f(x).sum()))(x).sum())(const(MATRIX)), 0 * MATRIX)
+    assert_values(vmap(forward(f))(const(MATRIX)), 2 * MATRIX)
