@@ -67,7 +67,7 @@ cdef class Rule:
         return self.capture_count - 1
 
     def apply_formula(self, int position, g, tuple args not None, out):
-        """What one input's formula gives for `g`, at a call of an op with one output. None is zero."""
+        """What one input's formula gives for `g`, at a call of the op that gave `out`. None is zero."""
         if self.constants >> position & 1:
             return None
         if self.missing >> position & 1:
@@ -82,6 +82,8 @@ cdef class Rule:
             value = out if capture.source == OUTPUT else args[
                 capture.position + (len(self.op.inputs) if capture.source == ATTRIBUTE else 0)
             ]
+            if capture.source == OUTPUT and type(out) is tuple:
+                value = out[capture.position]
             if capture.aspect != VALUE:
                 value = getattr(value, ASPECT_ATTRIBUTES[capture.aspect])
             values.append(value)

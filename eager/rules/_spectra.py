@@ -12,10 +12,18 @@ from dygrad.kernels.core.dtype import float32
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops._matrices import as_column, as_row, diagonal_numbers, diagonal_of, epsilon_of
+from dygrad.kernels.ops._matrices import (
+    as_column,
+    as_matrix,
+    as_row,
+    diagonal_numbers,
+    diagonal_of,
+    epsilon_of,
+)
 from dygrad.kernels.ops.checks import any_of
 from dygrad.kernels.ops.complex import imaginary_part, real_dtype
 from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops.linalg import svdvals
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.norm import euclidean_norm
 
@@ -44,6 +52,16 @@ def ties(values: Tensor, conditions: Tensor | int = 1) -> Tensor:
     """`conditions` says how much each pair magnifies rounding."""
     gaps = differences(values.detach()) / conditions
     return vanishes(gaps, values) & (diagonal_numbers(gaps) != 0)
+
+
+def dependent_columns(r: Tensor) -> Tensor:
+    """As a row: which columns of a square triangular factor depend on those before them, to rounding."""
+    return abs(as_row(diagonal_of(r.detach()))) <= 8 * epsilon_of(r.dtype) * column_norms(r)
+
+
+def is_defective(vectors: Tensor) -> Tensor:
+    """Whether the eigenvectors of each matrix fail to span its space."""
+    return as_matrix(svdvals(vectors.detach())[..., -1] < 100 * epsilon_of(vectors.dtype))
 
 
 def _refuse(op: str, what: str) -> NoReturn:

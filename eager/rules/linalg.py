@@ -21,7 +21,6 @@ from dygrad.kernels.ops._matrices import (
     as_row,
     diagonal_numbers,
     diagonal_of,
-    epsilon_of,
     in_triangle,
     mirrored_lower,
     transposed,
@@ -136,7 +135,7 @@ def _tall_qr_grad(for_q: Tensor, for_r: Tensor, q: Tensor, r: Tensor) -> Tensor:
     if not r._numel:
         return zeros_like(q)
     mirrored = mirrored_lower(r @ adjoint(where(in_triangle(r, upper=True), for_r, 0)) - adjoint(for_q) @ q)
-    is_dependent = abs(as_row(diagonal_of(r.detach()))) <= 8 * epsilon_of(r.dtype) * column_norms(r)
+    is_dependent = spectra.dependent_columns(r)
     if any_of(is_dependent):
         is_arbitrary = cumsum(cast(is_dependent, int64), r.ndim - 1) > 0
         if any_of(is_arbitrary & (column_norms(for_q) + column_norms(for_r) != 0)):
@@ -237,7 +236,7 @@ def _eig_grad(g: Gradients, values: Tensor, vectors: Tensor) -> Tensor:
     if not values._numel:
         return zeros_like(vectors)
     is_used = sum(largest(part) for part in (as_row(_or_zeros(g[0], values)), _or_zeros(g[1], vectors))) != 0
-    is_defective = as_matrix(ops.svdvals(vectors.detach())[..., -1] < 100 * epsilon_of(vectors.dtype))
+    is_defective = spectra.is_defective(vectors)
     if any_of(is_defective & is_used):
         raise InvalidArgumentError(
             "eig: x has a repeated eigenvalue without a full set of eigenvectors, so the gradient cannot be "

@@ -266,7 +266,8 @@ cdef class Tensor:
     def is_leaf(self):
         if is_stale(self):
             recorder.refresh(self)
-        return self.node is None
+        # A tensor that has only a tangent was computed from others too.
+        return self.node is None and (self.differentiable or self.stop_gradient)
 
     @property
     def _shape(self):

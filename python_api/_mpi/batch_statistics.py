@@ -14,6 +14,11 @@ from dygrad.kernels.ops.copy import concat
 _OP = "SyncBatchNorm"
 
 
+def _values(x: Tensor) -> Array:
+    """Inside jvp, without the tangent, which _SumOverRanks carries. A batch of vmap is refused."""
+    return _values(x._device.backend.values_of(x)) if x._device.level else flat_values(x)
+
+
 class _SumOverRanks(PyLayer):
     """Its gradient is the same sum. `call` numbers the forward pass, so ranks cannot mix up layers."""
 
@@ -21,20 +26,24 @@ class _SumOverRanks(PyLayer):
     def forward(ctx: Any, x: Tensor, call: int, known: Array | None = None) -> Tensor:
         ctx.call = call
         if known is None:
-            _, parts = messages.gather_now(world(), _OP, f"backward, for call {call}", flat_values(x))
+            _, parts = messages.gather_now(world(), _OP, f"backward, for call {call}", _values(x))
             known = np.empty_like(parts[0])
             messages.combine(parts, messages.SUM, known)
-        return as_tensor(known, x._shape, x._device)
+        return as_tensor(known, x._shape, x._device.real)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
         return _SumOverRanks.apply(gradient, ctx.call)
 
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Any:
+        return _SumOverRanks.apply(tangent, ctx.call)
+
 
 def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
     """From this rank's statistics of `count` values a channel. None if the whole batch has fewer than two."""
     channel, channels = world(), mean._numel
-    own = np.concatenate([flat_values(mean), flat_values(variance)])
+    own = np.concatenate([_values(mean), _values(variance)])
     details = f"of {describe(mean)}{'' if mean.stop_gradient else ' with a gradient'}"
     counts, parts = messages.gather_now(channel, _OP, details, own, count)
     total = sum(counts)
@@ -45,9 +54,9 @@ def over_all_ranks(mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, 
         center = sum(share * part[:channels] for share, part in shares)
         spread = sum(share * (part[channels:] + (part[:channels] - center) ** 2) for share, part in shares)
         known = np.concatenate([center, spread]).astype(own.dtype)
-    fixed = as_tensor(known[:channels], (channels,), mean._device)
+    fixed = as_tensor(known[:channels], (channels,), mean._device.real)
     if mean.stop_gradient:
-        return fixed, as_tensor(known[channels:], (channels,), mean._device)
+        return fixed, as_tensor(known[channels:], (channels,), mean._device.real)
     with full_precision():
         # The moments about a constant are sums over the ranks. The terms that are zero here have derivatives.
         offset = mean - fixed

@@ -118,6 +118,11 @@ def grad(
     if not wanted or isinstance(inputs, set):
         raise InvalidArgumentError("grad: inputs must be a tensor, or a list of at least one.")
     ends = _stored(wanted)
+    if any(x._device.level and not (x.stop_gradient or x.is_leaf or x.grad_fn) for x in ends):
+        raise InvalidArgumentError(
+            "grad: an input has a tangent from jvp, but no history. Use dygrad.func.grad, or call "
+            "requires_grad_() on it before it is used."
+        )
     if stops and {*map(id, stops)} & {*map(id, ends)}:
         raise InvalidArgumentError("grad: a tensor cannot be in both inputs and no_grad_vars.")
     if dump_backward_graph_path is not None:

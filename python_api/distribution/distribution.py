@@ -102,7 +102,7 @@ class Distribution:
     def sample(self, shape: Shape = ()) -> Tensor:
         """Random values."""
         with dygrad.no_grad():
-            return self.rsample(shape)
+            return self.rsample(shape).detach()  # no_grad() lets tangents through.
 
     def rsample(self, shape: Shape = ()) -> Tensor:
         """Random values that are differentiable in the parameters."""

@@ -41,15 +41,12 @@ class ExponentialFamily(Distribution):
         own = self._natural_parameters
         is_recorded = dygrad.is_grad_enabled() and not all(x.stop_gradient for x in own)
         # Copies of one shape, so that each gradient is a partial derivative for one member of the batch.
+        copies = [x.clone() for x in dygrad.broadcast_tensors(list(own))]
         with dygrad.enable_grad():
-            copies = [
-                x.clone()
-                for x in dygrad.broadcast_tensors(list(own if is_recorded else map(Tensor.detach, own)))
-            ]
-            copies = [x.requires_grad_() if x.stop_gradient else x for x in copies]
+            copies = [x.requires_grad_() if x.grad_fn is None else x for x in copies]
             height = self._log_normalizer(*copies)
             slopes = dygrad.grad(height, copies, create_graph=is_recorded)
-        total = height if is_recorded else height.detach()
+        total = height if is_recorded else height._alias()
         for start, end, slope in zip(own, point, slopes, strict=True):
             assert isinstance(slope, Tensor)
             total = total + sum_last((end - start) * slope, slope.ndim - height.ndim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dygrad._binding.api import api
-from dygrad.eager.transforms import tangent_rules  # noqa: F401
+from dygrad.eager.transforms import tangent_factors, tangent_layers, tangent_rules  # noqa: F401
 from dygrad.eager.transforms.reverse import Pullback
 from dygrad.eager.transforms.tangents import Tangents
 from dygrad.func._arguments import (

@@ -291,7 +291,7 @@ def assign(x: object, output: Tensor | None = None) -> Tensor:
     if output._shape == x._shape and output.dtype is x.dtype:
         (write.overwrite if is_trainable_leaf else write.assign)(output, x)
     elif output.is_leaf and (is_trainable_leaf or x.stop_gradient or not is_grad_enabled()):
-        write.rebind(output, copy.clone(x.detach()))
+        write.rebind(output, copy.clone(x.detach() if is_trainable_leaf else x))
     else:
         raise InvalidArgumentError(
             f"assign: in a recorded graph, output must be {x.dtype.name} {x.shape} like x, but it is "

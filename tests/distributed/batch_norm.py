@@ -156,3 +156,18 @@ def check_ranks_in_different_layers_get_an_error():
     channels = 2 + (dist.get_rank() == 1)
     with pytest.raises(PreconditionNotMetError, match=r"SyncBatchNorm of float32 \[2\].*\[3\]"):
         nn.SyncBatchNorm(channels)(normal(0, 4, channels))
+
+
+def check_its_tangents_are_those_of_the_whole_batch():
+    dygrad.seed(0)
+    model, alone = nn.SyncBatchNorm(2), nn.BatchNorm1D(2)
+    x, direction = normal(0, 12, 2), normal(1, 12, 2)
+
+    def derivatives(layer, x, direction):
+        def slope(x):
+            return dygrad.func.jvp(layer, (x,), (direction,))[1]
+
+        return dygrad.func.jvp(slope, (x,), (direction,))
+
+    found, expected = derivatives(model, share(x), share(direction)), derivatives(alone, x, direction)
+    assert_close([*found, model._mean], [*map(share, expected), alone._mean])

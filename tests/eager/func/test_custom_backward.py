@@ -308,6 +308,16 @@ def test_recompute_frees_memory_inside(step):
     assert held(recomputed(deep))[0] < held(deep)[0] / 3
 
 
+def test_recompute_updates_running_statistics_once():
+    means = []
+    for mode in recomputed, lambda f: f:
+        norm, x = dygrad.nn.BatchNorm1D(3).astype("float64"), normal(5, 3, stop_gradient=False)
+        (with_jvp(mode(norm), x) ** 2).sum().backward()
+        means.append((norm._mean, x.grad))
+    for pair in zip(*means):
+        close(*pair)
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 def test_a_hook_sees_the_gradient_of_one_example(depth):
     def f(x):
@@ -436,3 +446,11 @@ def test_sparse_tensors(nest):
         return dygrad.sparse.matmul(dygrad.sparse.sin(matrix), (w * x)[:, None])[:, 0]
 
     assert_alike(nest, by_sparse, lambda x, w: dygrad.sin(x) * (w * x)[columns])
+
+
+@pytest.mark.parametrize("step", [with_vmap, with_jvp])
+def test_the_profiler_sees_ops_inside(step):
+    with dygrad.profiler.Profiler() as profiler:
+        step(dygrad.tanh, normal(3))
+    rows = [line.split() for line in profiler.summary().splitlines()[1:]]
+    assert [row[1:3] for row in rows if row[0] == "tanh"] == [["forward", "1"]]
