@@ -5,6 +5,7 @@ from typing import Any
 
 from dygrad.eager.transforms.batching import Call, with_rank
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.fft import resized
 from dygrad.kernels.ops.view import reshape, transpose
 
 # For each input or result, the axis that the batch merges into. None is an input that all examples share.
@@ -62,17 +63,20 @@ def broadcasting(call: Call, *args: Any) -> Any:
 
 
 def merging(call: Call, *args: Any, inputs: Places, results: Sequence[int] = ()) -> Any:
-    """For an op that treats all places on some axis alike. By default that is the first of each result."""
+    """For an op that treats all places on some axis alike. By default that is the first of each result.
+
+    A `Shape` attribute is that of the first result.
+    """
     if any(is_batched and axis is None for is_batched, axis in zip(call.batched, inputs)):
         return NotImplemented
-    op, size = call.op, call.size
+    op, size, place = call.op, call.size, results[0] if results else 0
     found = op(
         *[
             x if x is None or axis is None else merged(call.spread(i, x), axis)
             for i, (x, axis) in enumerate(zip(args, inputs))
         ],
         *[
-            (size * x[0], *x[1:]) if kind == "Shape" else x
+            resized(x, place, size * x[place]) if kind == "Shape" else x
             for kind, x in zip(op.attr_kinds, args[len(inputs) :])
         ],
     )

@@ -7,7 +7,18 @@ from dygrad.eager.transforms.batching import Call, batching_rule, with_rank
 from dygrad.eager.transforms.batching_classes import leading, merged, merging
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import batch_norm, folding, grid, grid_grad, lattice, pooling, pooling_grad, reduction
+from dygrad.kernels.ops import (
+    batch_norm,
+    bins,
+    bins_grad,
+    folding,
+    grid,
+    grid_grad,
+    lattice,
+    pooling,
+    pooling_grad,
+    reduction,
+)
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._normalization import scaled_and_shifted
 from dygrad.kernels.ops.attention import attention
@@ -30,7 +41,7 @@ from dygrad.kernels.ops.recurrent_grad import recurrence_grad
 from dygrad.kernels.ops.recurrent_projected import projected_recurrence
 from dygrad.kernels.ops.view import broadcast, reshape
 
-# These have a batch axis of their own, which takes ours.
+# These have an axis of their own for a batch, or for channels, which takes ours.
 for _op in (
     *(pooling.max_pool, pooling.avg_pool, pooling_grad.max_pool_grad, pooling_grad.avg_pool_grad),
     *(grid.grid_sample, grid_grad.grid_sample_grad, grid_grad.grid_sample_point_grad),
@@ -39,6 +50,9 @@ for _op in (
     batching_rule(_op)(partial(merging, inputs=(0,) * len(_op.inputs)))
 for _op, _inputs, _results in (
     (pooling.tap_maxima, (0, None, None, None), ()),
+    (bins.bin_sums, (1, None, None, None, None), (3,)),
+    (bins.bin_argmax, (1, None, None), (3,)),
+    (bins_grad.bin_sums_grad, (3, None, None, None, None), (1,)),
     (lattice.viterbi, (0, None, 0), ()),
     (lattice.path_sum, (1, 0, 0, 0), ()),
     (path_sum_grad, (0, 1, 0, 0, 0), (1,)),

@@ -20,6 +20,7 @@ from dygrad.kernels.core.values import check_nesting
 from dygrad.kernels.dispatch.interop import from_data, from_numpy
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops._axes import Shape, broadcasts_to
+from dygrad.kernels.ops.checks import is_batched
 from dygrad.kernels.ops.copy import cast, full, on_device
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, ravel_index, take
 from dygrad.kernels.ops.logic import where
@@ -95,7 +96,7 @@ def _parsed(x: Tensor, key: tuple[Any, ...]) -> list[Any]:
     for item in key:
         if item is not None and item is not ... and type(item) is not slice and not _is_integer(item):
             item = _index_tensor(item, x._device)
-            if item.ndim == 0 and item.dtype is not bool_ and not _is_traced_data(item):
+            if item.ndim == 0 and item.dtype is not bool_ and not (is_batched(item) or _is_traced_data(item)):
                 item = item.item()
         items.append(item)
     return items
@@ -175,7 +176,7 @@ def _select_plain(x: Tensor, key: tuple[Tensor, ...]) -> _Selection:
 
 
 def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
-    """x[key]. It is a view if every tensor in the key is a 0-d integer, and otherwise a copy."""
+    """x[key]. It is a view if every tensor in the key is a 0-d integer and not batched, and else a copy."""
     try:
         if _is_plain(key, x):
             if len(key) == 1:
@@ -217,7 +218,11 @@ def fitted(value: Tensor | complex, shape: Shape, x: Tensor) -> Tensor:
 def _fills_mask(x: Tensor, items: list[Any], value: Tensor | complex) -> bool:
     mask = items[0]
     is_mask = len(items) == 1 and isinstance(mask, Tensor) and mask.dtype is bool_
-    return is_mask and mask._shape == x._shape and (not isinstance(value, Tensor) or value.ndim == 0)
+    if not is_mask or mask._shape != x._shape[: mask.ndim if mask._device.level else None]:
+        return False
+    # Picking rows is quicker than a pass over all of x, but a batch has no one number of them.
+    rest = x.ndim - mask.ndim
+    return (not isinstance(value, Tensor) or value.ndim <= rest) and (not rest or is_batched(mask))
 
 
 def _write(x: Tensor, items: list[Any], value: Tensor | complex, accumulate: bool) -> None:
@@ -227,7 +232,9 @@ def _write(x: Tensor, items: list[Any], value: Tensor | complex, accumulate: boo
         assign(target, target + value if accumulate else value)
         return
     if not accumulate and not x.dtype.is_complex and _fills_mask(x, items, value):
-        assign(x, where(items[0], fitted(value, (), x), x))
+        mask, rest = items[0], x._shape[items[0].ndim :]
+        mask = reshape(mask, mask._shape + (1,) * len(rest)) if rest else mask
+        assign(x, where(mask, fitted(value, rest, x), x))
         return
     _write_selected(x, _select(x, items), value, accumulate)
 

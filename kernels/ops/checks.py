@@ -15,6 +15,10 @@ def all_examples(x: Tensor) -> Tensor:
     return x._device.backend.all_examples(x) if x._device.level else x
 
 
+def is_batched(x: Tensor) -> bool:
+    return x._device.level > 0 and all_examples(x).ndim > x.ndim
+
+
 def any_of(mask: Tensor) -> bool:
     """Inside vmap, whether any example has a true element."""
     return bool(reduction.sum(all_examples(mask), None, False))

@@ -8,7 +8,7 @@ import pytest
 
 import dygrad
 from dygrad.kernels.core.errors import PreconditionNotMetError
-from tests.batches import as_function_of_tensors, check_batching, small_calls, subsets
+from tests.batches import as_function_of_tensors, assert_same, check_batching, small_calls, subsets
 from tests.ops.harness import flatten, for_each_case, is_variable, map_nest, tensors_in
 from tests.ops.table import Constant
 from tests.parity import table as parity
@@ -122,3 +122,34 @@ def test_layers(case):
     if len(state) > 50:  # Whole networks take seconds, and hold only layers that are checked here.
         choices, variables = [range(count)], ()
     check(function, tensors, choices, variables)
+
+
+KEYS = {
+    "row": lambda i, j, mask: i,
+    "element": lambda i, j, mask: (i, j, -1),
+    "column": lambda i, j, mask: (..., j),
+    "apart": lambda i, j, mask: (i, slice(1, None), j),
+    "with a list": lambda i, j, mask: (None, i, [0, 2]),
+    "with a vector": lambda i, j, mask: (slice(None), dygrad.stack([i, j]), j),
+}
+MASKS = {"mask": lambda i, j, mask: mask, "mask of rows": lambda i, j, mask: mask[:, :, 0]}
+
+
+@pytest.mark.parametrize("name", [*KEYS, *MASKS])
+def test_indexing_by_each_example_s_key(name):
+    key_of = (KEYS | MASKS)[name]
+
+    def function(x, i, j, mask, value):
+        written = x.clone()
+        written[key_of(i, j, mask)] = value
+        return [written] if name in MASKS else [written, x[key_of(i, j, mask)]]
+
+    dygrad.seed(0)
+    x, mask = dygrad.randn([3, 4, 4, 4], "float64"), dygrad.rand([3, 4, 4, 4]) < 0.5
+    batches = x, dygrad.to_tensor([0, 3, -2]), dygrad.to_tensor([1, 1, 0]), mask, dygrad.randn([3], "float64")
+    expected = [dygrad.stack(column) for column in zip(*map(function, *batches))]
+    assert_same(dygrad.func.vmap(function)(*batches), expected, "result")
+    if name in KEYS:
+        read = dygrad.func.grad(lambda x, *key: x[key_of(*key)].sin().sum())
+        expected = dygrad.stack([read(x[0], *key) for key in zip(*batches[1:4])])
+        assert_same([dygrad.func.vmap(read, (None, 0, 0, 0))(x[0], *batches[1:4])], [expected], "gradient")
