@@ -148,10 +148,7 @@ class Call:
             ctx._nodes.pop(thread, None)
             ctx._restored.pop(thread, None)
         if old_values and versions != [value._version for value in old_values]:
-            raise PreconditionNotMetError(
-                f"{self.label}: backward wrote to a tensor on ctx that has changed since forward, "
-                "so the write reached only a copy. Keep such state in an object, and put that on ctx."
-            )
+            raise lost_write(self.label)
         has_read = float_reads() != reads
         if (self.inputs_vary and (has_read or self.keeps_floats)) or (
             has_read and any(map(varies, gradients))
@@ -204,6 +201,13 @@ class Call:
                 f"{sum(counts)} tensors that forward was given, but it returned {len(flat)}."
             )
         return flat
+
+
+def lost_write(label: str) -> PreconditionNotMetError:
+    return PreconditionNotMetError(
+        f"{label}: backward wrote to a tensor on ctx that has changed since forward, or belongs to a "
+        "transform, so the write reached only a copy. Keep such state in an object, and put that on ctx."
+    )
 
 
 def varies(value: object) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from dygrad.eager.function_node import FunctionNode
 from dygrad.eager.history import edge_of
-from dygrad.eager.py_layer_call import OUTSIDE, Call, is_zero, varies
+from dygrad.eager.py_layer_call import OUTSIDE, Call, is_zero, lost_write, varies
 from dygrad.eager.py_layer_context import (
     INTERMEDIATE,
     PyLayerContext,
@@ -26,7 +26,7 @@ from dygrad.eager.transforms.level import level_of
 from dygrad.eager.transforms.mapped import mapped, with_batch
 from dygrad.eager.transforms.reverse import Pullback
 from dygrad.eager.transforms.tangents import is_inexact
-from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError, UnimplementedError
 from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.nesting import leaves, map_leaves, replace_leaves
 from dygrad.kernels.core.scope import Swapped
@@ -182,6 +182,7 @@ class _Methods:
         )
         self.slots: list[int] = []  # of the differentiable outputs
         self.needs: list[bool] = []  # whether each input has a derivative
+        self.state: dict[int, int] = {}  # the storage of each older tensor among the attributes
         self.kept_count = 0
 
     def context(self, saved: Any, kept: Sequence[Tensor]) -> PyLayerContext:
@@ -221,9 +222,14 @@ class _Methods:
         by_slot = dict(zip(self.slots, args[self.kept_count :]))
         gradients = self.materialized([by_slot.get(i) for i in range(len(self.outputs))], self.outputs)
         ctx = self.context(self.call.ctx._saved, args)
+        copies = [
+            (args[i], args[i]._version) for i, at in self.state.items() if args[i]._storage.serial != at
+        ]
         result = self.layer.backward(
             ctx, *replace_leaves(self.call.output_nesting, gradients.__getitem__, int)
         )
+        if any(x._version != version for x, version in copies):
+            raise lost_write(self.call.label)
         wanted = [y if needs else None for y, needs in zip(self.call.per_input(result), self.needs)]
         return self.checked(wanted, self.inputs, "backward")
 
@@ -286,12 +292,21 @@ def apply_inside(
         saved, tensor = (value, value.tensor) if isinstance(value, Saved) else (None, value)
         assert tensor is not None
         if id(tensor) not in places:
-            is_own = call.is_own(tensor, seen)
+            # It has a history if forward recorded a graph for backward to go through.
+            is_own, has_history = call.is_own(tensor, seen), edge_of(tensor) is not None
+            if is_own and has_history and tensor._device.level:
+                raise UnimplementedError(
+                    f"{call.label}: inside {tensor._device.kind}, forward cannot keep a graph for backward. "
+                    "Save the inputs, and call dygrad.func.vjp in backward."
+                )
+            is_own = is_own and not has_history
             group = made if is_own and is_inexact(tensor) and id(tensor) not in marked else constants
             places[id(tensor)] = group, len(group)
             group.append(tensor.detach() if is_own else tensor)
         if saved is not None:
             saved.was_rewritten = tensor._version != saved.version
+        elif places[id(tensor)][0] is not made:
+            methods.state[len(kept)] = tensor._storage.serial
         kept.append(places[id(tensor)])
         return _Kept(len(kept) - 1, saved)
 

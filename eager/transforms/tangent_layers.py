@@ -1,5 +1,6 @@
 """Tangents of the norms, attention and recurrences, written by hand for speed."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dygrad.eager.transforms.tangent_rules import Tangents
@@ -13,7 +14,7 @@ from dygrad.kernels.ops.activation import tanh
 from dygrad.kernels.ops.activation_grad import relu_grad, sigmoid_grad, tanh_grad
 from dygrad.kernels.ops.attention import dropped, product, swap_heads, weighted_values
 from dygrad.kernels.ops.batch_norm_grad import batch_norm_grad
-from dygrad.kernels.ops.copy import cast, concat, full, zeros_like
+from dygrad.kernels.ops.copy import concat, full, zeros_like
 from dygrad.kernels.ops.group_norm import group_norm
 from dygrad.kernels.ops.group_norm_grad import group_norm_grad
 from dygrad.kernels.ops.layer_norm import layer_norm, rms_norm
@@ -21,7 +22,17 @@ from dygrad.kernels.ops.layer_norm_grad import layer_norm_grad
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import multiply_add, sqrt
 from dygrad.kernels.ops.matmul import matmul
-from dygrad.kernels.ops.recurrent import GATES, GRU, LSTM, TANH, in_order, recurrence, stacked, states_before
+from dygrad.kernels.ops.recurrent import (
+    GRU,
+    LSTM,
+    RELU,
+    TANH,
+    by_gate,
+    in_order,
+    recurrence,
+    stacked,
+    states_before,
+)
 from dygrad.kernels.ops.softmax import softmax
 from dygrad.kernels.ops.softmax_grad import softmax_grad
 from dygrad.kernels.ops.split import split
@@ -88,9 +99,13 @@ def _batch_norm(op: Op, tangents: Tangents, out: Any, x: Tensor, *args: Any) -> 
     return result if is_fixed else (result, *statistics)
 
 
+def _widened(*values: Any) -> list[Any]:
+    return [widen(x) if is_inexact(x) else x for x in values]
+
+
 @tangent_rule(attending.attention)
 def _attention(op: Op, tangents: Tangents, out: Any, *args: Any) -> Any:
-    query, key, value, dq, dk, dv = (x if x is None else widen(x) for x in (*args[:3], *tangents[:3]))
+    query, key, value, dq, dk, dv = _widened(*args[:3], *tangents[:3])
     mask, scale, causal, *dropout = args[3:]
 
     def scores(q: Any, k: Any) -> Any:
@@ -102,75 +117,72 @@ def _attention(op: Op, tangents: Tangents, out: Any, *args: Any) -> Any:
         weights = softmax(attending.causally_masked(scores(query, key)) if causal else scores(query, key), 3)
     result = None if dv is None else weighted_values(dropped(weights, *dropout), dv)
     if (change := total(scores(dq, key), scores(query, dk), tangents[3])) is not None:
-        change = softmax_grad(
-            broadcast(
-                cast(change, weights.dtype) if change.dtype is not weights.dtype else change, weights._shape
-            ),
-            weights,
-            3,
-        )
+        change = softmax_grad(broadcast(widen(change), weights._shape), weights, 3)
         result = total(result, weighted_values(dropped(change, *dropout), value))
     return result, None, None
 
 
+# A step takes the tangents of `hidden @ weight.T + bias` and of the two states, then what is known of that
+# step beforehand. It gives the tangents of the op's outputs.
+
+
+def _lstm_step(sums: Tensor, dh: Tensor, dc: Tensor, factors: Tensor, forget: Tensor, of_cell: Tensor) -> Any:
+    """For the gates, it gives the tangent of what they activate."""
+    of_input, of_forget, of_candidate, of_output = by_gate(sums * factors, LSTM)
+    dc = multiply_add(dc, forget, of_input + of_forget + of_candidate)
+    return multiply_add(dc, of_cell, of_output), dc, sums
+
+
+def _gru_step(
+    sums: Tensor, dh: Tensor, dc: Tensor, dx: Tensor, gates: Tensor, term: Tensor, before: Tensor
+) -> Any:
+    (reset, update, candidate), xs, terms = by_gate(gates, GRU), by_gate(dx, GRU), by_gate(sums, GRU)
+    d_reset, d_update = sigmoid_grad(xs[0] + terms[0], reset), sigmoid_grad(xs[1] + terms[1], update)
+    d_candidate = tanh_grad(multiply_add(d_reset, term, multiply_add(terms[2], reset, xs[2])), candidate)
+    dh = multiply_add(d_update, before - candidate, multiply_add(dh - d_candidate, update, d_candidate))
+    return dh, terms[2], concat(d_reset, d_update, d_candidate, 1)
+
+
+_STEPS: dict[int, Callable[..., Any]] = {
+    TANH: lambda sums, dh, dc, hidden: (tanh_grad(sums, hidden),),
+    RELU: lambda sums, dh, dc, hidden: (relu_grad(sums, hidden),),
+    GRU: _gru_step,
+    LSTM: _lstm_step,
+}
+
+
 @tangent_rule(recurrence)
 def _recurrence(op: Op, tangents: Tangents, out: Any, *args: Any) -> Any:
-    """The recurrence of the tangents is linear, and its coefficients are found for all steps at once."""
-    _, hidden, cell, weight, _, valid, kind, reverse = (widen(x) if is_inexact(x) else x for x in args)
-    dx, dh, dc, dw, db = (t if t is None else widen(t) for t in tangents[:5])
-    hiddens, cells, gates = map(widen, out)
-    shape, sizes = (*hiddens._shape[:2], weight._shape[0]), (hiddens._shape[2],) * GATES[kind]
+    """The recurrence of the tangents is linear, and most coefficients are found for all steps at once."""
+    hidden, cell, weight, _, valid, kind, reverse = _widened(*args[1:])
+    (dx, dh, dc, dw, db), (hiddens, cells, gates) = _widened(*tangents[:5]), _widened(*out)
+    shape, zero = args[0]._shape, full((), 0, hiddens.dtype, hiddens._device.real)
     before = states_before(hidden, hiddens, reverse) if dw is not None or kind == GRU else None
-    # What each step adds to `dh @ weight.T`. A GRU keeps the input's share apart from that.
-    term = db if dw is None else matmul(before, dw, db, False, True, 1.0, 0.0 if db is None else 1.0)
-    zero = full((), 0, hiddens.dtype, hiddens._device.real)
-    if kind != GRU:
-        term = total(term, dx)
-    dh, dc = zeros_like(hidden) if dh is None else dh, zero if dc is None else dc
-
-    if kind == LSTM:
-        i, f, g, o = split(gates, sizes, 2)
+    added = db if dw is None else matmul(before, dw, db, False, True, 1.0, float(db is not None))
+    added = added if kind == GRU else total(added, dx)  # A GRU keeps the input's share apart.
+    known = [hiddens]
+    if kind == GRU:
+        known = [broadcast(zero if dx is None else dx, shape), gates, cells, before]
+    elif kind == LSTM:
+        i, f, g, o = split(gates, (cells._shape[2],) * 4, 2)
         slopes = concat(
             sigmoid_grad(1.0, i), sigmoid_grad(1.0, f), tanh_grad(1.0, g), sigmoid_grad(1.0, o), 2
         )
         squashed = tanh(cells)
-        factors = slopes * concat(g, states_before(cell, cells, reverse), i, squashed, 2)
         known = [
-            factors,
-            f if valid is None else where(reshape(valid, (*shape[:2], 1)), f, 1.0),
+            slopes * concat(g, states_before(cell, cells, reverse), i, squashed, 2),
+            f,
             tanh_grad(o, squashed),
         ]
-    elif kind == GRU:
-        r, u, c = split(gates, sizes, 2)
-        known = [r, u, c, cells, before - c, *split(broadcast(zero if dx is None else dx, shape), sizes, 2)]
-    else:
-        known = [hiddens]
     masks = [None] * shape[0] if valid is None else in_order(reshape(valid, (*shape[:2], 1)), reverse)
-    steps = []
-    for mask, *step in zip(
-        masks, *[in_order(x, reverse) for x in (broadcast(zero if term is None else term, shape), *known)]
-    ):
-        sums = matmul(dh, weight, step[0], False, True, 1.0, 1.0)
-        if kind == LSTM:
-            factors, f, through_cell = step[1:]
-            di, df, dg, do = split(sums * factors, sizes, 1)
-            dc = multiply_add(dc, f, di + df + dg)
-            new = [multiply_add(dc, through_cell, do), dc, sums]
-        elif kind == GRU:
-            (r, u, c, recurrent, gap, xr, xu, xc), (tr, tu, tc) = step[1:], split(sums, sizes, 1)
-            dr, du = sigmoid_grad(xr + tr, r), sigmoid_grad(xu + tu, u)
-            candidate = tanh_grad(multiply_add(dr, recurrent, multiply_add(tc, r, xc)), c)
-            new = [
-                multiply_add(du, gap, multiply_add(dh - candidate, u, candidate)),
-                tc,
-                concat(dr, du, candidate, 1),
-            ]
-        else:
-            new = [(tanh_grad if kind == TANH else relu_grad)(sums, step[1])]
+    columns = [in_order(x, reverse) for x in (broadcast(zero if added is None else added, shape), *known)]
+    dh, dc, steps = zeros_like(hidden) if dh is None else dh, zero if dc is None else dc, []
+    for mask, addend, *rest in zip(masks, *columns):
+        new = _STEPS[kind](matmul(dh, weight, addend, False, True, 1.0, 1.0), dh, dc, *rest)
         if mask is not None:
-            new = [where(mask, t, dh if n == 0 else dc if n == 1 else 0.0) for n, t in enumerate(new)]
+            new = [where(mask, t, carried) for t, carried in zip(new, (dh, dc, 0.0))]
         steps.append(new)
-        dh = new[0]
+        dh, dc = new[0], new[1] if kind == LSTM else dc
     results: list[Any] = [stacked(list(each), reverse) for each in zip(*steps)]
     if kind == LSTM:
         results[2] = results[2] * slopes

@@ -13,6 +13,7 @@ import numpy as np
 from dygrad.autograd._engine import SelectedRows
 from dygrad.kernels.core.device import CPU, Device
 from dygrad.kernels.core.dtype import DType, as_dtype
+from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
@@ -26,6 +27,10 @@ Array = np.ndarray[Any, Any]
 
 def view(tensor: Tensor) -> Array:
     """The memory of a host tensor."""
+    if tensor._device.level:
+        raise UnimplementedError(
+            f"a tensor cannot travel between ranks inside {tensor._device.kind}. Return it, and send it then."
+        )
     return host_view(tensor.detach()).view(tensor.dtype.numpy)
 
 

@@ -80,6 +80,16 @@ def check_against_reverse_mode(function, primals):
         np.testing.assert_allclose(sum(np.vdot(*pair).real for pair in used), backward, 1e-6, 1e-7)
 
 
+def check_a_batch_of_tangents(function, primals):
+    def derivative(*tangents):
+        return dygrad.func.jvp(function, primals, tangents)[1]
+
+    directions = like(primals, 1), like(primals, 2)
+    found = dygrad.func.vmap(derivative, randomness="same")(*map(dygrad.stack, zip(*directions)))
+    for rows, *expected in zip(found, *[derivative(*each) for each in directions], strict=True):
+        np.testing.assert_allclose(rows.numpy(), dygrad.stack(expected).numpy(), 1e-6, 1e-7)
+
+
 def is_smooth(call):
     return call.sample.gradient and all(np.isfinite(x).all() for x in call.variables())
 
@@ -113,6 +123,7 @@ def test_tangents_of_derivatives(case, device):
                     check_against_differences(forward, primals)
                     check_against_differences(backward, primals)
                     check_against_reverse_mode(forward, primals)
+                    check_a_batch_of_tangents(function, primals)
 
 
 @for_each_case(lambda case: has_tangents(case) and case.is_op and float16 in case.dtypes)

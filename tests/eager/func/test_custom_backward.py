@@ -213,6 +213,30 @@ def test_a_py_layer_draws_for_each_example():
     close(w.grad, (y / w).sum(0))
 
 
+def test_what_a_py_layer_cannot_keep_raises():
+    class Graph(KeptSlope):
+        @staticmethod
+        def forward(ctx, x):
+            with dygrad.enable_grad():
+                ctx.save_for_backward(dygrad.sin(x))
+            return dygrad.sin(x)
+
+    class Writer(PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.x = x
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, g):
+            return ctx.x.add_(g)
+
+    with pytest.raises(UnimplementedError, match="cannot keep a graph"):
+        nested((with_grad, with_vmap), Graph.apply)(normal(3))
+    with pytest.raises(PreconditionNotMetError, match="reached only a copy"):
+        nested((with_grad, with_vmap), Writer.apply)(normal(3))
+
+
 def test_a_tangent_of_another_shape_is_refused():
     class Short(KeptSlope):
         @staticmethod

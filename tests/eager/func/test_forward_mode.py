@@ -212,3 +212,34 @@ def test_a_tangent_is_not_taken_for_a_trainable_leaf_or_a_recording(function, sl
     x = dygrad.ones([2])
     with block():
         assert dygrad.func.jvp(function, (x,), (x,))[1].tolist() == [slope] * 2
+
+
+@pytest.mark.parametrize("randomness", ["same", "different"])
+def test_attention_drops_the_same_weights_from_its_tangent(randomness):
+    def pair(x):
+        y, tangent = dygrad.func.jvp(lambda v: F.scaled_dot_product_attention(x, x, v, None, 0.5), (x,), (x,))
+        return y, tangent  # It is linear in the values.
+
+    y, tangent = dygrad.func.vmap(pair, randomness=randomness)(dygrad.randn([3, 2, 5, 2, 4], "float64"))
+    np.testing.assert_allclose(tangent.numpy(), y.numpy(), atol=1e-12)
+
+
+def test_layers_under_autocast():
+    dygrad.seed(0)
+    nn = dygrad.nn
+    layers = [nn.Conv1D(4, 4, 1), nn.BatchNorm1D(4), nn.Conv1D(4, 4, 1), nn.GroupNorm(2, 4)]
+    model = nn.Sequential(*layers, nn.TransformerEncoderLayer(8, 2, 8, 0.0, "gelu"), nn.LSTM(8, 4))
+    x, parameters = (
+        dygrad.randn([3, 4, 8]),
+        {name: p.detach() for name, p in model.named_parameters() if p.trainable},
+    )
+    primals = parameters, x
+
+    def tangent():
+        return dygrad.func.jvp(lambda *args: dygrad.func.functional_call(model, *args)[0], primals, primals)[
+            1
+        ]
+
+    with dygrad.amp.auto_cast(dtype="float16"):
+        found = tangent()
+    assert 0 < np.abs(wide(found) - wide(tangent())).max() < 0.02
