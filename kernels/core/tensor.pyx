@@ -14,7 +14,15 @@ from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject, travers
 from cpython.ref cimport Py_CLEAR
 from libc.stdint cimport uint32_t
 
-from dygrad.kernels.core.array cimport DG_FLOAT32, dg_array, dg_copy_layout, dg_itemsize, dg_make_contiguous
+from dygrad.kernels.core.array cimport (
+    DG_FLOAT16,
+    DG_FLOAT32,
+    DG_FLOAT64,
+    dg_array,
+    dg_copy_layout,
+    dg_itemsize,
+    dg_make_contiguous,
+)
 from dygrad.kernels.core.capi cimport (
     dg_keep_spares,
     dg_open_type,
@@ -27,7 +35,7 @@ from dygrad.kernels.core.capi cimport (
 from dygrad.kernels.core.device cimport Device, as_device, host
 from dygrad.kernels.core.dtype cimport as_dtype, dtype_of
 from dygrad.kernels.core.layout cimport int_tuple, parse_axis, read_shape
-from dygrad.kernels.core.modes cimport tracer_or_none
+from dygrad.kernels.core.modes cimport interceptions, tracer_or_none
 from dygrad.kernels.core.storage cimport Storage, new_storage
 from dygrad.kernels.core.tracing cimport Symbol
 
@@ -82,7 +90,8 @@ cdef int set_recorder(Recorder instance) except -1:
 cdef class Operators:
     """The ops behind Python's operators, which are declared after this module."""
 
-    cdef public object add, subtract, multiply, divide, floor_divide, remainder, pow, matmul, negative, abs
+    cdef public object add, subtract, multiply, divide, floor_divide, remainder, pow, matmul
+    cdef public object negative, abs, square
     cdef public object equal, not_equal, less_than, less_equal, greater_than, greater_equal
     cdef public object bitwise_and, bitwise_or, bitwise_xor, bitwise_not, left_shift, right_shift
 
@@ -364,6 +373,10 @@ cdef class Tensor:
         return apply(ops.remainder, left, right)
 
     def __pow__(left, right, modulus):
+        # A square is only arithmetic, which fuses better. A mode may care for the op's name.
+        if type(right) is int and right == 2 and modulus is None and not interceptions:
+            if DG_FLOAT16 <= (<Tensor>left).array.dtype <= DG_FLOAT64:
+                return ops.square(left)
         return apply(ops.pow, left, right) if modulus is None else NotImplemented
 
     def __matmul__(left, right):

@@ -120,7 +120,7 @@ def test_a_late_lack_of_memory_names_the_op_and_loses_nothing():
 def test_a_reduction_takes_a_broadcast_that_is_never_stored(chains, dtype):
     (points,), (means,) = tensors(1, [512, 1, 64], dtype), tensors(1, [32, 64], dtype)
     assert peak_of(lambda: ((points - means) ** 2).sum(-1)) < 512 * 32 * 64 / 4
-    assert chains == ["subtract pow sum"]
+    assert chains == ["subtract square sum"]
 
 
 def test_views_pass_down_to_the_inputs(chains):
@@ -283,6 +283,8 @@ def test_a_sum_of_gradients_is_one_pass(chains):
         ([3, 40_000], [1]),
         ([600, 1030], [0]),
         ([300, 260], [0]),
+        ([200, 257], [0]),
+        ([40, 1025], [0]),
         ([20_000, 3], [0]),
         ([9000, 4, 3], [1]),
         ([40, 30, 7, 7], [0, 2, 3]),

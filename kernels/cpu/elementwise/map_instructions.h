@@ -7,13 +7,14 @@
 /* MIN and MAX give b if either is NaN. A comparison gives a mask, and SELECT is a ? b : c. */
 typedef enum {
     OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_MIN, OP_MAX, OP_AND, OP_AND_NOT, OP_OR, OP_XOR,
-    OP_EQUAL, OP_NOT_EQUAL, OP_LESS, OP_LESS_EQUAL, OP_SQRT, OP_SELECT,
-    OP_CONSTANT,
-    OP_LOAD,  /* of operand `operand`, with the flags below in b */
-    OP_STORE, /* of a, likewise */
+    OP_EQUAL, OP_NOT_EQUAL, OP_LESS, OP_LESS_EQUAL, OP_ADD_INTEGERS,
+    OP_SQRT, OP_HIGH_HALF, OP_ROUND_TO_FLOAT16,
+    OP_STORE, /* of a, to operand `operand`, whose dg_repetition is b and whose dtype is c */
+    OP_LOAD,  /* likewise */
+    OP_CONSTANT, OP_SELECT,
 } dg_opcode;
 
-enum { DG_IS_BOOL = 1, DG_IS_UNIFORM = 2 /* one vector stands for all */ };
+typedef enum { DG_DENSE, DG_ONE_PER_ROW, DG_ONE_VECTOR } dg_repetition;
 
 /* a, b and c are earlier instructions. There is no padding, so lists compare as bytes. */
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
 } dg_instruction;
 
 static inline int dg_argument_count(int code) {
-    return code < OP_SQRT ? 2 : code == OP_SELECT ? 3 : code == OP_SQRT || code == OP_STORE;
+    return code < OP_SQRT ? 2 : code == OP_SELECT ? 3 : code <= OP_STORE;
 }
 
 /* A compiler may swap operands or move a negation, which changes the sign and payload of a NaN. Where loops

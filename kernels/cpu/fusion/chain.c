@@ -61,7 +61,10 @@ static inline void run_steps(const dg_chain *chain, char *const *slots, dg_chang
         if (step->change != change) continue;
         char *data[DG_MAX_STEP_OPERANDS];
         _Pragma("GCC unroll 1") for (int i = 0; i < step->count; i++) data[i] = slots[step->slots[i]];
-        if (step->loop) step->loop(data, step->strides, count >> step->shift);
+        const int64_t columns = step->by_rows ? least(count, chain->row) : count;
+        if (step->emitted)
+            step->emitted(data, step->strides, columns >> step->shift, columns < count ? count / columns : 1);
+        else if (step->loop) step->loop(data, step->strides, count >> step->shift);
         else
             dg_copy_patch(dg_dense_patch(data[0], step->to, count),
                           dg_dense_patch(data[1], step->from, count), 1, count);
@@ -91,7 +94,12 @@ void dg_compute_range(const dg_chain *chain, char *room, int64_t begin, int64_t 
         for (int i = 0; i < stream_count; i++) {
             seek(&streams[i], &cursors[i], begin);
             if (streams[i].is_long) count = least(count, streams[i].shape[0] - cursors[i].column);
+            if (streams[i].goes_by_rows) {
+                const int64_t rows = cursors[i].column ? 1 : streams[i].shape[1] - cursors[i].row;
+                count = least(count, rows * chain->row - cursors[i].column);
+            }
         }
+        if (chain->row && count > chain->row) count -= count % chain->row;
         const int64_t padded = (count + chain->padding - 1) & -(int64_t)chain->padding;
         int has_changed = 0;
         for (int i = 0; i < stream_count; i++) {
@@ -101,9 +109,11 @@ void dg_compute_range(const dg_chain *chain, char *room, int64_t begin, int64_t 
             if (stream->change == DG_VARYING_VALUE) {
                 /* Reading past the piece is harmless within the array. Writing past it is not. */
                 const int size = dg_itemsize(stream->dtype);
-                const int is_direct =
-                    stream->steps[0] == size && cursor->column + count <= stream->shape[0] &&
-                    (padded == count || (!stream->is_output && padded * size <= stream->end - cursor->at));
+                const int is_dense = stream->steps[0] == size &&
+                                     (stream->goes_by_rows || cursor->column + count <= stream->shape[0]);
+                const int has_room =
+                    padded == count || (!stream->is_output && padded * size <= stream->end - cursor->at);
+                const int is_direct = (is_dense && has_room) || (stream->goes_by_rows && !stream->steps[0]);
                 slots[stream->slot] = is_direct ? cursor->at : buffer;
                 if (!is_direct && !stream->is_output) transfer(stream, cursor, buffer, count);
             } else if (stream->change == DG_UNIFORM_VALUE && !stream->is_output &&

@@ -29,24 +29,32 @@ typedef struct {
     char *data;      /* NULL for the result that the caller takes */
     const char *end; /* of its highest element */
     int slot, dtype, rank, is_output;
-    int is_long; /* pieces end where its rows do */
+    int is_long;      /* Pieces end where its rows do. */
+    int goes_by_rows; /* Its rows are the chain's `row` long, and emitted loops take several where they lie.
+                       */
     dg_change change;
     int64_t shape[DG_MAX_RANK], steps[DG_MAX_RANK];
 } dg_stream;
 
-/* A loop, or with none a cast. Slot 0 is the output of either. */
+/* Goes through `rows` rows of `vectors` vectors. After each row, it adds the strides to `data`. */
+typedef void (*dg_emitted_loop)(char **data, const int64_t *strides, int64_t vectors, int64_t rows);
+
+/* An emitted loop, an op's loop, or with neither a cast. Slot 0 is the output of the last two. */
 typedef struct {
+    dg_emitted_loop emitted;
     dg_loop loop;
+    int by_rows;
     dg_change change;
     int from, to; /* of a cast */
     int shift;    /* log2 of a loop's lanes */
     int count;
     short slots[DG_MAX_STEP_OPERANDS];
-    int64_t strides[DG_MAX_OPERANDS];
+    int64_t strides[DG_MAX_STEP_OPERANDS];
 } dg_chain_step;
 
 typedef struct {
     int64_t numel, piece;
+    int64_t row;    /* 0 if no stream goes by rows */
     int64_t grain;  /* the elements that are worth waking a thread for */
     int padding;    /* A piece is computed up to a multiple of this. */
     size_t room;    /* the bytes that a thread needs */

@@ -1,35 +1,19 @@
 /* Turns a chain's values into steps on buffers. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "axes.h"
-#include "fusion/chain.h"
-#include "fusion/emit.h"
+#include "fusion/steps.h"
 
 enum {
     LONG_ROW = 256,         /* from here on, a piece of one row spreads its fixed cost well enough */
+    SHORT_ROW = 512,        /* up to here, a piece of many rows is still better */
     CACHED_BYTES = 24 << 10, /* what a piece may touch */
     LONGEST_PIECE = 4096,
     THREAD_WORK = 1 << 18, /* as for one op: elements times additions */
     SLOTS_PER_VALUE = DG_MAX_OPERANDS + 1, /* casts of the operands, the op, and a cast of its result */
 };
 
-/* A value in a type that a loop or the memory has: an input, a loop's result, or a cast. */
-typedef struct {
-    const dg_map_op *op;
-    dg_lanes lanes;
-    dg_change change;
-    int dtype, has_stream;
-    int count, args[DG_MAX_OPERANDS - 1];
-    int last_use; /* the last slot that reads it; then the last step */
-} slot;
-
-typedef struct {
-    dg_chain *chain;
-    slot *slots;
-} planner;
-
-static int add_slot(planner *p, slot added) {
+static int add_slot(dg_planner *p, dg_slot added) {
     const int index = p->chain->slot_count++;
     for (int i = 0; i < added.count; i++) {
         added.change = (dg_change)most(added.change, p->slots[added.args[i]].change);
@@ -39,11 +23,11 @@ static int add_slot(planner *p, slot added) {
     return index;
 }
 
-static int add_cast(planner *p, int source, int dtype) {
-    return add_slot(p, (slot){.dtype = dtype, .count = 1, .args = {source}});
+static int add_cast(dg_planner *p, int source, int dtype) {
+    return add_slot(p, (dg_slot){.dtype = dtype, .count = 1, .args = {source}});
 }
 
-static int as_dtype(planner *p, int source, int dtype) {
+static int as_dtype(dg_planner *p, int source, int dtype) {
     if (p->slots[source].dtype == dtype) return source;
     for (int i = source + 1; i < p->chain->slot_count; i++)
         if (!p->slots[i].op && p->slots[i].count && p->slots[i].args[0] == source &&
@@ -52,7 +36,18 @@ static int as_dtype(planner *p, int source, int dtype) {
     return add_cast(p, source, dtype);
 }
 
-static dg_stream *add_stream(planner *p, const dg_array *array, int index) {
+/* The length of the array's rows, if an emitted loop could go through many of them in one call; else 0. */
+static int64_t short_row(const dg_array *array) {
+    dg_array merged;
+    if (!array || array->contiguous) return 0;
+    dg_merge_axes(&merged, array);
+    if (merged.rank < 2) return 0;
+    const int64_t length = merged.shape[merged.rank - 1], stride = merged.strides[merged.rank - 1];
+    const int is_whole = length % dg_lane_count(DG_LANES_FLOAT32) == 0 && (stride == 0 || stride == 1);
+    return is_whole && length <= SHORT_ROW && length * merged.shape[merged.rank - 2] >= LONG_ROW ? length : 0;
+}
+
+static dg_stream *add_stream(dg_planner *p, const dg_array *array, int index) {
     const int size = dg_itemsize(array->dtype);
     dg_stream *stream = &p->chain->streams[p->chain->stream_count++];
     dg_array merged;
@@ -68,141 +63,61 @@ static dg_stream *add_stream(planner *p, const dg_array *array, int index) {
     }
     if (array->data) stream->end = array->data + (high - array->offset) * size;
     stream->is_long = stream->shape[0] >= LONG_ROW && (stream->steps[0] == 0 || stream->steps[0] == size);
-    p->slots[index].has_stream = 1;
+    /* The emitter repeats single values of the wider floats and bfloat16 only. */
+    stream->goes_by_rows = p->chain->row && short_row(array) == p->chain->row &&
+                           (stream->steps[0] || array->dtype >= DG_BFLOAT16);
+    stream->is_long &= !stream->goes_by_rows;
+    p->slots[index].stream = stream;
     return stream;
 }
 
-static int add_input(planner *p, const dg_array *array) {
-    const int index = add_slot(p, (slot){.dtype = array->dtype});
+static int add_input(dg_planner *p, const dg_array *array) {
+    const int index = add_slot(p, (dg_slot){.dtype = array->dtype});
     dg_stream *stream = add_stream(p, array, index);
-    stream->change = p->slots[index].change = stream->steps[0]                         ? DG_VARYING_VALUE
-                                              : stream->shape[0] == p->chain->numel ? DG_CONSTANT_VALUE
-                                              : stream->is_long                        ? DG_UNIFORM_VALUE
-                                                                                       : DG_VARYING_VALUE;
+    const int is_constant = stream->shape[0] == p->chain->numel;
+    if (stream->steps[0] || !(is_constant || stream->is_long)) stream->change = DG_VARYING_VALUE;
+    else stream->change = is_constant ? DG_CONSTANT_VALUE : DG_UNIFORM_VALUE;
+    p->slots[index].change = stream->change;
     return index;
 }
 
-static void add_output(planner *p, const dg_array *array, int index) {
+static void add_output(dg_planner *p, const dg_array *array, int index) {
     dg_stream *stream = add_stream(p, array, index);
     stream->is_output = 1, stream->change = p->slots[index].change;
 }
 
-static int add_op(planner *p, const dg_chain_value *values, const dg_chain_value *value, const int *places) {
+static int add_op(dg_planner *p, const dg_chain_value *values, const dg_chain_value *value,
+                  const int *places) {
     static const dg_array computed = {.dtype = DG_FLOAT32};
     const dg_map_op *op = value->op;
     const dg_array *inputs[DG_MAX_OPERANDS - 1];
-    slot added = {.op = op, .count = op->operands - 1};
+    dg_slot added = {.op = op, .count = op->operands - 1};
     for (int i = 0; i < added.count; i++) inputs[i] = values[value->args[i]].input ?: &computed;
     added.lanes = dg_lanes_for(op, value->op_dtype, inputs);
     added.dtype = dg_operand_dtype(op->masks, added.lanes, 0);
     for (int i = 0; i < added.count; i++)
         added.args[i] = as_dtype(p, places[value->args[i]], dg_operand_dtype(op->masks, added.lanes, i + 1));
+    p->chain->padding = (int)most(p->chain->padding, dg_lane_count(added.lanes));
     return as_dtype(p, add_slot(p, added), value->dtype);
 }
 
-static int lane_count(dg_lanes lanes) {
-    return (16 << dg_selected_isa) / dg_itemsize(dg_operand_dtype(0, lanes, 0));
-}
-
-static dg_chain_step step_of(const planner *p, int index) {
-    const slot *own = &p->slots[index];
-    dg_chain_step step = {.change = own->change, .from = p->slots[own->args[0]].dtype, .to = own->dtype};
-    if (own->op) step.loop = own->op->loops[own->lanes], step.shift = __builtin_ctz(lane_count(own->lanes));
-    for (; step.count <= own->count; step.count++) {
-        const slot *operand =
-            &p->slots[step.slots[step.count] = (short)(step.count ? own->args[step.count - 1] : index)];
-        if (operand->change == own->change)
-            step.strides[step.count] = dg_itemsize(operand->dtype) << step.shift;
-    }
-    return step;
-}
-
-/* A list of instructions in the making, and the step that will run it. */
-typedef struct {
-    dg_instruction list[DG_MAX_INSTRUCTIONS];
-    int count, is_full;
-    dg_chain_step step;
-} routine;
-
-/* One that is already there is not added again. */
-static uint8_t add_instruction(routine *r, dg_instruction added) {
-    for (int i = added.code == OP_CONSTANT ? 0 : r->count; i < r->count; i++)
-        if (!memcmp(&r->list[i], &added, sizeof added)) return (uint8_t)i;
-    if (r->count == DG_MAX_INSTRUCTIONS) return r->is_full = 1, 0;
-    r->list[r->count] = added;
-    return (uint8_t)r->count++;
-}
-
-static uint8_t add_access(routine *r, const planner *p, int code, int index, uint8_t stored) {
-    if (r->step.count == DG_MAX_STEP_OPERANDS) return r->is_full = 1, 0;
-    const slot *own = &p->slots[index];
-    const int flags =
-        (own->dtype == DG_BOOL) * DG_IS_BOOL | (own->change != DG_VARYING_VALUE) * DG_IS_UNIFORM;
-    r->step.slots[r->step.count] = (short)index;
-    const uint8_t result =
-        add_instruction(r, (dg_instruction){(uint8_t)code, stored, (uint8_t)flags, 0, r->step.count++, 0});
-    if (code == OP_STORE || own->dtype != DG_BOOL) return result;
-    /* A byte that is not zero changes the low bits of 1.0. */
-    const uint8_t one = add_instruction(r, (dg_instruction){.code = OP_CONSTANT, .constant = 1});
-    const uint8_t marked = add_instruction(r, (dg_instruction){.code = OP_OR, .a = result, .b = one});
-    return add_instruction(r, (dg_instruction){.code = OP_NOT_EQUAL, .a = marked, .b = one});
-}
-
-/* Adds the steps of the arithmetic slots in `run`: one emitted loop or, failing that, those of each half. */
-static void add_run(planner *p, const int *run, int length) {
-    if (length == 1) p->chain->steps[p->chain->step_count++] = step_of(p, run[0]);
-    if (length <= 1) return;
-    const dg_lanes lanes = p->slots[run[0]].lanes;
-    routine r;
-    r.count = r.is_full = 0;
-    r.step = (dg_chain_step){.change = DG_VARYING_VALUE, .shift = __builtin_ctz(lane_count(lanes))};
-    short results[p->chain->slot_count];
-    memset(results, -1, sizeof results);
-    for (int i = 0; i < length; i++) {
-        const slot *own = &p->slots[run[i]];
-        uint8_t places[DG_MAX_INSTRUCTIONS] = {0};
-        for (int k = 0; k < own->op->instruction_count; k++) {
-            dg_instruction in = own->op->instructions[k];
-            if (in.code == OP_LOAD) {
-                const int arg = own->args[in.operand];
-                if (results[arg] < 0) results[arg] = add_access(&r, p, OP_LOAD, arg, 0);
-                places[k] = (uint8_t)results[arg];
-                continue;
-            }
-            const int arguments = dg_argument_count(in.code);
-            in.a = arguments > 0 ? places[in.a] : 0, in.b = arguments > 1 ? places[in.b] : 0;
-            in.c = arguments > 2 ? places[in.c] : 0;
-            places[k] = add_instruction(&r, in);
-        }
-        results[run[i]] = places[own->op->instruction_count - 1];
-        if (own->has_stream || own->last_use > run[length - 1])
-            add_access(&r, p, OP_STORE, run[i], (uint8_t)results[run[i]]);
-    }
-    if (!r.is_full && (r.step.loop = dg_emit_loop(r.list, r.count, lanes))) {
-        p->chain->steps[p->chain->step_count++] = r.step;
-        return;
-    }
-    add_run(p, run, length / 2);
-    add_run(p, run + length / 2, length - length / 2);
-}
-
-static void add_steps(planner *p) {
-    int run[p->chain->slot_count], length = 0;
+/* A stream goes by rows only if none but emitted loops touch it. Says whether any does. */
+static int choose_rows(dg_planner *p) {
+    int found = 0;
     for (int i = 0; i < p->chain->slot_count; i++) {
-        const slot *own = &p->slots[i];
-        if (!own->count) continue;
-        const int is_arithmetic = own->op && own->op->instruction_count && own->lanes >= DG_LANES_FLOAT32;
-        if (own->change == DG_VARYING_VALUE && length &&
-            (!is_arithmetic || own->lanes != p->slots[run[0]].lanes))
-            add_run(p, run, length), length = 0;
-        if (own->change == DG_VARYING_VALUE && is_arithmetic) run[length++] = i;
-        else p->chain->steps[p->chain->step_count++] = step_of(p, i);
+        const dg_slot *own = &p->slots[i];
+        if (!own->count || dg_is_arithmetic(p, i)) continue;
+        for (int k = -1; k < own->count; k++) {
+            dg_stream *stream = (k < 0 ? own : &p->slots[own->args[k]])->stream;
+            if (stream) stream->goes_by_rows = 0;
+        }
     }
-    add_run(p, run, length);
+    for (int i = 0; i < p->chain->stream_count; i++) found |= p->chain->streams[i].goes_by_rows;
+    return found;
 }
 
 /* Values between steps share buffers, and those get numbers from 0 up. Any other slot gets -1. */
-static int share_buffers(planner *p) {
+static int share_buffers(dg_planner *p) {
     dg_chain *chain = p->chain;
     int busy_until[chain->slot_count], count = 0;
     for (int i = 0; i < chain->slot_count; i++) chain->buffers[i] = -1;
@@ -211,8 +126,8 @@ static int share_buffers(planner *p) {
     for (int i = 0; i < chain->step_count; i++) {
         for (int k = 0; k < chain->steps[i].count; k++) {
             const int index = chain->steps[i].slots[k];
-            const slot *own = &p->slots[index];
-            if (own->has_stream || own->change != DG_VARYING_VALUE || chain->buffers[index] >= 0) continue;
+            const dg_slot *own = &p->slots[index];
+            if (own->stream || own->change != DG_VARYING_VALUE || chain->buffers[index] >= 0) continue;
             int chosen = 0;
             while (chosen < count && busy_until[chosen] >= i) chosen++;
             count += chosen == count;
@@ -237,14 +152,14 @@ static int64_t piece_length(const dg_chain *chain, int64_t bytes) {
     return divide_up(even_part(row, limit + limit / 4), unit) * unit;
 }
 
-static void lay_out_room(planner *p) {
+static void lay_out_room(dg_planner *p) {
     dg_chain *chain = p->chain;
     const int shared = share_buffers(p);
     int64_t widest = 1, bytes = 0, cost = 0;
-    for (const slot *own = p->slots; own < p->slots + chain->slot_count; own++) {
-        if (own->op) chain->padding = (int)most(chain->padding, lane_count(own->lanes));
+    for (const dg_slot *own = p->slots; own < p->slots + chain->slot_count; own++) {
         if (own->change != DG_VARYING_VALUE) continue;
-        if (own->has_stream) bytes += dg_itemsize(own->dtype);
+        if (own->stream)
+            bytes += own->stream->goes_by_rows && !own->stream->steps[0] ? 0 : dg_itemsize(own->dtype);
         else widest = most(widest, dg_itemsize(own->dtype));
         cost += own->op ? own->op->cost : 1;
     }
@@ -254,9 +169,9 @@ static void lay_out_room(planner *p) {
     const int64_t pitch = odd_lines(chain->piece * widest);
     const size_t first = reserve(&chain->room, shared, pitch);
     for (int i = 0; i < chain->slot_count; i++) {
-        const slot *own = &p->slots[i];
+        const dg_slot *own = &p->slots[i];
         const int64_t length =
-            own->change != DG_VARYING_VALUE ? chain->padding : own->has_stream * chain->piece;
+            own->change != DG_VARYING_VALUE ? chain->padding : own->stream ? chain->piece : 0;
         if (chain->buffers[i] >= 0) chain->buffers[i] = (int)((int64_t)first + chain->buffers[i] * pitch);
         else
             chain->buffers[i] =
@@ -264,38 +179,47 @@ static void lay_out_room(planner *p) {
     }
 }
 
-dg_chain *dg_plan_chain(const dg_chain_value *values, int count, int64_t numel, int is_consumed) {
-    size_t bytes = 0;
-    const int most_slots = count * SLOTS_PER_VALUE;
-    reserve(&bytes, 1, sizeof(dg_chain));
-    const size_t slots = reserve(&bytes, most_slots, sizeof(slot)),
-                 buffers = reserve(&bytes, most_slots, sizeof(int));
-    const size_t streams = reserve(&bytes, count + 1, sizeof(dg_stream));
-    const size_t steps = reserve(&bytes, most_slots, sizeof(dg_chain_step));
-    char *memory = malloc(bytes);
-    if (!memory) return NULL;
-    planner p = {(dg_chain *)memory, (slot *)(memory + slots)};
-    *p.chain = (dg_chain){.numel = numel,
-                          .padding = 1,
-                          .buffers = (int *)(memory + buffers),
-                          .streams = (dg_stream *)(memory + streams),
-                          .steps = (dg_chain_step *)(memory + steps)};
+static void add_values(dg_planner *p, const dg_chain_value *values, int count, int is_consumed) {
     int places[count];
     for (int i = 0; i < count; i++) {
         const dg_chain_value *value = &values[i];
         const int is_result = is_consumed && i == count - 1;
-        if (value->input) places[i] = add_input(&p, value->input);
-        else if (value->op) places[i] = add_op(&p, values, value, places);
+        if (value->input) places[i] = add_input(p, value->input);
+        else if (value->op) places[i] = add_op(p, values, value, places);
         /* Each output has a slot to itself. */
-        else if (value->output || is_result) places[i] = add_cast(&p, places[value->args[0]], value->dtype);
-        else places[i] = as_dtype(&p, places[value->args[0]], value->dtype);
-        const dg_array result = {
-            .numel = numel, .dtype = value->dtype, .rank = 1, .shape = {numel}, .strides = {1}};
-        if (value->output) add_output(&p, value->output, places[i]);
-        if (is_result)
-            add_output(&p, &result, value->output ? add_cast(&p, places[i], value->dtype) : places[i]);
+        else if (value->output || is_result) places[i] = add_cast(p, places[value->args[0]], value->dtype);
+        else places[i] = as_dtype(p, places[value->args[0]], value->dtype);
+        if (value->output) add_output(p, value->output, places[i]);
+        if (!is_result) continue;
+        dg_array result = {.dtype = value->dtype, .rank = 1, .shape = {p->chain->numel}};
+        dg_make_contiguous(&result);
+        add_output(p, &result, value->output ? add_cast(p, places[i], value->dtype) : places[i]);
     }
-    add_steps(&p);
+}
+
+dg_chain *dg_plan_chain(const dg_chain_value *values, int count, int64_t numel, int is_consumed) {
+    size_t bytes = 0;
+    const int most_slots = count * SLOTS_PER_VALUE;
+    reserve(&bytes, 1, sizeof(dg_chain));
+    const size_t slots = reserve(&bytes, most_slots, sizeof(dg_slot));
+    const size_t buffers = reserve(&bytes, most_slots, sizeof(int));
+    const size_t streams = reserve(&bytes, count + 1, sizeof(dg_stream));
+    const size_t steps = reserve(&bytes, most_slots, sizeof(dg_chain_step));
+    char *memory = malloc(bytes);
+    if (!memory) return NULL;
+    dg_planner p = {(dg_chain *)memory, (dg_slot *)(memory + slots)};
+    dg_chain empty = {.numel = numel, .padding = 1, .buffers = (int *)(memory + buffers)};
+    empty.streams = (dg_stream *)(memory + streams), empty.steps = (dg_chain_step *)(memory + steps);
+    for (int i = 0; i < 2 * count; i++) {
+        const int64_t row = short_row(i % 2 ? values[i / 2].output : values[i / 2].input);
+        if (row && (!empty.row || row < empty.row)) empty.row = row;
+    }
+    for (;; empty.row = 0) { /* Without rows, it cannot fail. */
+        *p.chain = empty;
+        add_values(&p, values, count, is_consumed);
+        if (empty.row && (empty.row % p.chain->padding || !choose_rows(&p))) continue;
+        if (dg_add_steps(&p)) break;
+    }
     lay_out_room(&p);
     return p.chain;
 }

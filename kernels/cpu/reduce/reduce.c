@@ -72,7 +72,7 @@ static inline int next_axis(const layout *x) {
     return best;
 }
 
-/* The tile functions of the half types cannot, so their tiles are kept narrow. */
+/* The tile functions of the half types cannot, and their bits depend on a tile's width, so that is fixed. */
 static inline int can_continue(int itemsize) { return itemsize != 2; }
 
 /* Reduces the tile that starts at element `start` of a chain's result. The result would be contiguous, so the
@@ -87,24 +87,26 @@ static void reduce_computed(const pass *plan, char *room, const dg_tile *tile, i
         can_continue(plan->itemsize) ? most(fit / DG_BAND_ROWS, 1) * DG_BAND_ROWS : lines.size;
     const int64_t line_step = is_row || fit >= lines.size ? fit : band;
     const int64_t sheet_step = most(fit / lines.size, 1);
-    _Alignas(64) char buffer[length * least(line_step, lines.size) * sheet_step * plan->itemsize];
+    /* A single column must not look like a row. */
+    const int64_t pitch = is_row ? length : most(length, 2);
+    _Alignas(64) char buffer[pitch * least(line_step, lines.size) * sheet_step * plan->itemsize];
     dg_tile part = *tile;
     dg_tile_axis *part_lines = is_row ? &part.lanes : &part.reduced;
     part.x = buffer;
-    part_lines->stride = length;
+    part_lines->stride = pitch;
     for (int64_t sheet = 0; sheet < sheets.size; sheet += sheet_step) {
         for (int64_t line = 0; line < lines.size; line += line_step) {
-            part_lines->size = least(line_step, lines.size - line);
+            const int64_t height = part_lines->size = least(line_step, lines.size - line);
             part.sheets.size = least(sheet_step, sheets.size - sheet);
-            part.sheets.stride = part_lines->size * length;
-            const int64_t total = part.sheets.size * part.sheets.stride;
-            const int64_t run = lines.stride != length                ? length
-                                : sheets.stride != part.sheets.stride ? part.sheets.stride
-                                                                      : total;
-            for (int64_t done = 0; done < total; done += run) {
-                const int64_t at = start + (sheet + done / part.sheets.stride) * sheets.stride +
-                                   (line + done % part.sheets.stride / length) * lines.stride;
-                dg_compute_range(plan->chain, room, at, run, buffer + done * plan->itemsize);
+            part.sheets.stride = height * pitch;
+            /* How many lines follow each other in the result. */
+            int64_t run = lines.stride == length && pitch == length ? height : 1;
+            if (sheets.stride == run * length && run == height && pitch == length) run *= part.sheets.size;
+            for (int64_t done = 0; done < part.sheets.size * height; done += run) {
+                const int64_t at =
+                    (sheet + done / height) * sheets.stride + (line + done % height) * lines.stride;
+                dg_compute_range(plan->chain, room, start + at, run * length,
+                                 buffer + done * pitch * plan->itemsize);
             }
             part.out = (char *)tile->out +
                        (sheet * sheets.out_stride + is_row * line * lines.out_stride) * plan->out_itemsize;
@@ -173,14 +175,15 @@ static void run_pass(void *out, int out_itemsize, const void *wanted, const layo
 
     int64_t length = least(block, axes[REDUCED].size);
     int is_row = axes[REDUCED].stride == 1;
+    int64_t widest = can_continue(x->itemsize) ? DG_TILE_LANES : DG_TILE_LANES / 4;
     if (!x->chain && rank == OUTER && blocks == 1 && outputs * length < TASK_ELEMENTS / DG_PAIR_FRACTION &&
-        (is_row || axes[LANES].size <= DG_TILE_LANES)) {
+        (is_row || axes[LANES].size <= widest)) {
         function(&plan.whole);
         return;
     }
     /* Narrower tiles share a short axis among threads, and wider ones stream better. */
     int64_t enough = x->chain ? dg_num_threads() * least(axes[LANES].size, DG_TILE_LANES) : 4 * DG_TILE_LANES;
-    int64_t width = outputs >= enough && can_continue(x->itemsize) ? DG_TILE_LANES : DG_TILE_LANES / 4;
+    int64_t width = outputs >= enough ? widest : DG_TILE_LANES / 4;
     int64_t aim = least(TILE_ELEMENTS, part_count(outputs * length, 2));
     int64_t lanes = least(axes[LANES].size, is_row ? part_count(aim, length) : width);
     int64_t sheets = least(axes[SHEETS].size, part_count(aim, length * lanes)), items = 1;

@@ -23,7 +23,7 @@ from dygrad.kernels.dispatch.fusion import scheduler
 
 FLOATS = ["float32"] * 6 + ["float64", "float64", "float16", "bfloat16"]
 DTYPES = [*FLOATS, "int64", "int32", "uint8", "int16", "bool"]
-SIZES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 100, 256, 300, 515, 1030, 5000, 17000]
+SIZES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 48, 64, 100, 256, 257, 300, 515, 1030, 5000, 17000]
 UNARY = [
     *(f"{{}}.{name}()" for name in ("abs", "square", "sqrt", "rsqrt", "exp", "log", "tanh", "sin", "erf")),
     *(f"{{}}.{name}()" for name in ("sign", "floor", "reciprocal", "clone", "isnan", "signbit")),
@@ -49,7 +49,10 @@ def data(seed, shape, dtype, is_wild=False):
 
 
 def bits(tensor):
-    return None if tensor is None else (tensor.dtype, tensor.shape, tensor.strides, tensor.numpy().tobytes())
+    if tensor is None:
+        return None
+    strides = [stride for size, stride in zip(tensor.shape, tensor.strides) if size > 1]
+    return tensor.dtype, tensor.shape, strides, tensor.numpy().tobytes()
 
 
 def namespace():
