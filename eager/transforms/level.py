@@ -115,7 +115,7 @@ class Level(Payloads):
 
     def values_of(self, tensor: Tensor) -> Tensor:
         """For Python to read."""
-        return self.unwrap(tensor)[0]  # type: ignore[no-any-return]
+        return self.unwrap(tensor)[0]
 
     def admit(self, target: Tensor, source: Tensor, op: str) -> Any:
         """Prepare a write of one of its tensors into a tensor from outside, and return what to write."""

@@ -31,7 +31,7 @@ def _pinned(tensor: Tensor) -> Tensor:
 
 def without_history(tensor: Tensor) -> Tensor:
     device = tensor._device
-    return device.backend.without_history(tensor) if device.level else tensor._alias()  # type: ignore[no-any-return]
+    return device.backend.without_history(tensor) if device.level else tensor._alias()
 
 
 class Pullback:
@@ -39,7 +39,7 @@ class Pullback:
 
     def __init__(self, primals: Sequence[Tensor]) -> None:
         self.is_recorded = is_grad_enabled()  # by whatever lies outside
-        self.first = FunctionNode("start", [], None)
+        self.first = FunctionNode("start", [], _pass_on)
         for x in primals if self.is_recorded else ():
             settle(x)
         edges = [edge_of(x) if self.is_recorded else None for x in primals]
@@ -74,8 +74,8 @@ class Pullback:
         return self.is_recorded and leads_outside([node for node, _ in edges], self.first)
 
     def released(self, tensor: Tensor) -> Tensor:
-        """A result for the caller, without a history that only this call could use."""
-        if edge_of(tensor) is None or self.is_outer([tensor]):
+        """A result for the caller, without a history that only this call could use. It may be sparse."""
+        if not issubclass(type(tensor), Tensor) or edge_of(tensor) is None or self.is_outer([tensor]):
             return tensor
         return tensor._alias() if self.is_recorded else without_history(tensor)
 

@@ -78,7 +78,7 @@ class Jacobian(StandIn):
     def __getitem__(self, key: Any) -> Tensor:
         items = list(key) if isinstance(key, tuple) else [key]
         rows, axis = range(self._row_count), len(self._batch)
-        if self._has_rows and len(items) > axis and all(type(item) in (int, slice) for item in items):
+        if self._has_rows and len(items) > axis and all(map(_is_plain, items)):
             if isinstance(items[axis], slice):
                 rows, items[axis] = rows[items[axis]], slice(None)
             elif -len(rows) <= items[axis] < len(rows):
@@ -94,6 +94,13 @@ class Jacobian(StandIn):
 
 class Hessian(Jacobian):
     """The second derivatives of a number, or of one for each sample."""
+
+
+def _is_plain(item: object) -> bool:
+    """An int, or a valid slice of ints. The whole matrix takes any other index."""
+    if type(item) is not slice:
+        return type(item) is int
+    return {type(item.start), type(item.stop), type(item.step)} <= {int, type(None)} and item.step != 0
 
 
 def _gradient(ys: Tensor, xs: Tensor, seed: Tensor | None, create_graph: bool) -> Tensor:

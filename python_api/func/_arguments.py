@@ -33,6 +33,8 @@ def rebuilt(nesting: Any, items: Iterable[Any]) -> Any:
 def float_leaves(value: object, op: str, what: str) -> list[Tensor]:
     found = leaves(value)
     for leaf in found:
+        if type(leaf) is not Tensor and hasattr(leaf, "_stored"):
+            raise InvalidTypeError(f"{op}: {what} cannot hold a sparse tensor. Use its values().")
         if not is_inexact(leaf):
             kind = f"a tensor of {leaf.dtype.name}" if isinstance(leaf, Tensor) else described(leaf)
             raise InvalidTypeError(f"{op}: {what} must hold only floating-point tensors, but one is {kind}.")

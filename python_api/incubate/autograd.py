@@ -50,7 +50,7 @@ def jvp(func: Callable[..., Any], xs: Tensors, v: Tensors | None = None) -> tupl
 
 def _joined(tensors: list[Tensor], is_batched: bool, op: str, what: str) -> Tensor:
     """End to end, in a vector, or in a row for each sample."""
-    axis = int(is_batched)
+    axis = 1 if is_batched else 0
     if not tensors or any(x.ndim < axis or x._shape[:axis] != tensors[0]._shape[:axis] for x in tensors):
         raise InvalidArgumentError(
             f"{op}: {what} must be one or more tensors, with the same first size if is_batched is set, but "
@@ -67,7 +67,7 @@ def _flat_call(func: Callable[..., Any], xs: Tensors, is_batched: bool, op: str)
     with enable_grad():
         flat = _joined(given, is_batched, op, "xs")
         flat.stop_gradient = False
-        ends = [0, *accumulate(prod(x._shape[int(is_batched) :]) for x in given)]
+        ends = [0, *accumulate(prod(x._shape[flat.ndim - 1 :]) for x in given)]
         parts = [cast(reshape(flat[..., a:b], x._shape), x.dtype) for x, a, b in zip(given, ends, ends[1:])]
         return _joined(as_tensors(func(*parts), op, "the result"), is_batched, op, "the result"), flat
 
@@ -80,7 +80,7 @@ class Jacobian(_jacobian.Jacobian):
     """
 
     def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
-        super().__init__(*_flat_call(func, xs, is_batched, "Jacobian"), is_batched)
+        super().__init__(*_flat_call(func, xs, is_batched, "Jacobian"), bool(is_batched))
 
 
 @api
@@ -89,4 +89,4 @@ class Hessian(_jacobian.Hessian):
 
     def __init__(self, func: Callable[..., Any], xs: Tensors, is_batched: bool = False) -> None:
         ys, flat = _flat_call(func, xs, is_batched, "Hessian")
-        super().__init__(_jacobian.slopes_of(ys, flat, is_batched)[0], flat, is_batched)
+        super().__init__(_jacobian.slopes_of(ys, flat, bool(is_batched))[0], flat, bool(is_batched))

@@ -107,7 +107,7 @@ class Comparison:
         primals = {i: inputs[i] for i in directions}
         if not self.outputs:  # as when a function's gradient is always zero
             return {}
-        return dygrad.func.jvp(of_moving, (primals,), (directions,))[1]  # type: ignore[no-any-return]
+        return dygrad.func.jvp(of_moving, (primals,), (directions,))[1]
 
     def _compare_batched(
         self, what: str, function: Callable[..., dict[str, Tensor]], like: list[Tensor]

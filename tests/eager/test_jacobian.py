@@ -26,6 +26,8 @@ def test_only_the_rows_asked_for_are_computed():
     assert (found[7, 7].item(), found[7, 8].item(), len(calls)) == (2, 0, 1)
     with pytest.raises(IndexError):
         found[50]
+    with pytest.raises(ValueError, match="InvalidArgument.*step"):
+        found[::0]
 
 
 def test_lists_give_tuples_and_unused_inputs_zeros():

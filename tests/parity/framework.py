@@ -119,6 +119,23 @@ case(custom_layer, normal(3))
 case(hooked, normal(3))
 case(lambda p, x: p.grad(p.tanh(x * x), x, create_graph=True), normal(4))
 case(lambda p, x: [p.autograd.jacobian(x * x, x)[:], p.autograd.hessian((x * x * x).sum(), x)[:]], normal(3))
+
+
+def functional_derivatives(p, x, y):
+    def f(*xs):
+        return p.tanh(xs[0]) * xs[-1]
+
+    autograd = p.incubate.autograd
+    return [
+        autograd.vjp(f, [x, y]),
+        autograd.jvp(f, [x, y], [y, x]),
+        autograd.Jacobian(f, [x, y])[:],
+        autograd.Jacobian(f, [x, y], is_batched=True)[:, 1],
+        autograd.Hessian(lambda *xs: f(*xs).sum(), [x, y])[:],
+    ]
+
+
+case(functional_derivatives, normal(2, 3), normal(2, 3))
 case(
     lambda p: [p.finfo("float16").eps, p.finfo(p.bfloat16).max, p.iinfo("int8").min, p.finfo("float32").tiny]
 )

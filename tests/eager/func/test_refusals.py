@@ -156,6 +156,7 @@ BAD_CALLS = {
     "a tensor of int64": lambda: grad(dygrad.sum)(dygrad.arange(2)),
     "only floating-point": lambda: grad(abs)(1.0),
     "function's output": lambda: vjp(dygrad.argmax, X),
+    "sparse tensor": lambda: grad(dygrad.sum)(X.to_sparse_coo(1)),
     "at least one": lambda: vjp(lambda: X),
     "argnums must be": lambda: grad(dygrad.sum, [0])(X),
     "distinct": lambda: grad(dygrad.dot, (0, -2))(X, X),

@@ -68,6 +68,7 @@ KEYS = [
     (True, [[0, 1]], -1),
 ]
 LAYER = Made("Linear(3, 3)", lambda: nn.Linear(3, 3))
+SINE = Made("sin", lambda: dygrad.sin)
 
 # Each call's arguments, by position.
 CALLS = {
@@ -76,6 +77,10 @@ CALLS = {
     "Tensor.to": [(floats(2), ("cpu", "float64"))],
     "as_complex": [(floats(3, 2),)],
     "as_real": [(Array(np.array([1j]), (2,), dygrad.complex64),)],
+    "func.jvp": [(SINE, (floats(2, trains=True),), (floats(2),))],
+    "func.stack_module_state": [([LAYER, LAYER],)],
+    "func.vjp": [(SINE, (floats(2),))],
+    "incubate.autograd.Hessian": [(Made("sum", lambda: dygrad.sum), floats(2))],
     "get_flags": [(["FLAGS_check_nan_inf"],)],
     "set_flags": [({"FLAGS_check_nan_inf": False},), ({"FLAGS_allocator_cache_mb": 8},)],
     "scatter_": [(floats(3, 2), Array(np.array([1, 0]), (2,), dygrad.int64), floats(2, 2))],
