@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import (  # noqa: F401 (the chains and the sweeps add their workloads)
+from benchmarks import (  # noqa: F401 (some only add their workloads)
     chains,
     chart,
     dialects,
@@ -33,6 +33,7 @@ from benchmarks import (  # noqa: F401 (the chains and the sweeps add their work
     sweep_matmul,
     sweep_recurrent,
     sweep_transformer,
+    transforms,
 )
 from benchmarks.workloads import LARGE_STEPS, WORKLOADS
 
@@ -198,7 +199,9 @@ def common_options(description: str) -> argparse.ArgumentParser:
 
 def main() -> int:
     parser = common_options(__doc__)
-    parser.add_argument("select", nargs="*", help="workloads, or overhead small large kernel fusion sweep")
+    parser.add_argument(
+        "select", nargs="*", help="workloads, or overhead small large kernel fusion transforms sweep"
+    )
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="per workload and round")
