@@ -4,6 +4,7 @@ from dygrad.eager.rule import no_rule, rule
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction as ops
 from dygrad.kernels.ops._axes import Shape, reduced_count, restore_axes, widen
+from dygrad.kernels.ops.complex import complex_sum
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.scan_grad import other_factors
 from dygrad.kernels.ops.view import broadcast
@@ -33,6 +34,7 @@ def _extreme(g: Tensor, x: Tensor, out: Tensor, axes: Shape) -> Tensor:
 
 
 rule(ops.sum, x=_sum)
+rule(complex_sum, x=_sum, complex=True)
 rule(ops.mean, x=_mean)
 rule(ops.prod, x=_prod)
 rule(ops.max, x=_extreme)

@@ -73,12 +73,8 @@ def _logit(x: Tensor, low: Any, high: Any) -> Tensor:
     return complex_function(x / (1 - x), "log")
 
 
-def _sum(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
-    return as_complex(reduction.sum(as_real(x), axes, keepdim)) if axes else clone(x)
-
-
 def _mean(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
-    return as_complex(as_real(_sum(x, axes, keepdim)) / reduced_count(x._shape, axes))
+    return as_complex(as_real(ops.complex_sum(x, axes, keepdim)) / reduced_count(x._shape, axes))
 
 
 def _cumsum(x: Tensor, axis: int) -> Tensor:
@@ -150,7 +146,7 @@ FORMS: dict[str, Callable[..., Tensor]] = {
     "isnan": lambda x: logic.bitwise_or(*map(logic.isnan, parts(x))),
     "isinf": lambda x: logic.bitwise_or(*map(logic.isinf, parts(x))),
     "isfinite": lambda x: logic.bitwise_and(*map(logic.isfinite, parts(x))),
-    "sum": _sum,
+    "sum": ops.complex_sum,
     "mean": _mean,
     "prod": _composite_of(reduction.prod),
     "cumsum": _cumsum,

@@ -15,7 +15,7 @@ from dygrad.kernels.core.dtype import COMPLEXES, DType, complex64, complex128, f
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.declare import general
+from dygrad.kernels.dispatch.declare import general, reduction
 from dygrad.kernels.dispatch.library import library_op
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
@@ -24,6 +24,7 @@ from dygrad.kernels.ops._batches import fill_in_pieces
 from dygrad.kernels.ops.copy import cast, clone, concat, zeros_like
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import hypot
+from dygrad.kernels.ops.reduction import sum
 from dygrad.kernels.ops.view import bitcast, broadcast, reshape, subscript
 
 Array = np.ndarray[Any, Any]  # or that of the module `xp`, which a device supplies
@@ -215,6 +216,12 @@ complex_exp = general(
 complex_add = _composed_pair_op("complex_add", lambda x, y: as_complex(as_real(x) + as_real(y)), True)
 complex_subtract = _composed_pair_op(
     "complex_subtract", lambda x, y: as_complex(as_real(x) - as_real(y)), True
+)
+complex_sum = reduction(
+    "complex_sum",
+    COMPLEXES,
+    composite=lambda x, axes, keepdim: as_complex(sum(as_real(x), axes, keepdim)) if axes else x,
+    linear=True,
 )
 multiply_conjugate = _composed_pair_op("multiply_conjugate", lambda x, y: complex_multiply(x, conjugate(y)))
 complex_abs = general(

@@ -160,3 +160,14 @@ def test_results_do_not_depend_on_the_thread_count(shape, axes, threads):
         ]
         results.add(b"".join(output.numpy().tobytes() for output in outputs))
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("shape", [(40_003,), (700, 301), (3, 5, 2100), (4000, 2, 3)])
+def test_complex_sums_of_whole_numbers_are_exact(shape, dtype):
+    real, imag = np.random.default_rng(0).integers(-9, 10, (2, *shape))
+    values = (real + 1j * imag).astype(dtype)
+    for key in (...,), (..., slice(None, None, -2)):
+        x = dygrad.to_tensor(values)[key]
+        for axis in None, 0, -1:
+            assert np.array_equal(x.sum(axis).numpy(), values[key].sum(axis))

@@ -3,6 +3,7 @@ import numpy as np
 import dygrad
 from dygrad.kernels.core.dtype import FLOATS, REALS, float32, float64, int32, int64
 from dygrad.kernels.ops import reduction as ops
+from dygrad.kernels.ops.complex import complex_sum
 from tests.ops.table import cases, error, normal, sample, uniform
 
 FILLED = [
@@ -45,6 +46,7 @@ def like(function):
     return reference
 
 
+cases(complex_sum, reference=like(np.sum), samples=samples(FILLED + EMPTY))
 cases(
     ops.sum,
     reference=like(np.sum),

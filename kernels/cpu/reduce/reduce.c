@@ -219,7 +219,7 @@ static dg_status reduce(void *out, int itemsize, const layout *x, dg_tile_functi
         count *= partial.shape[i] = i == axis ? blocks : x->shape[i];
     }
     _Alignas(64) char stack[STACK_BYTES];
-    char *memory = count <= STACK_BYTES / 8 ? stack : malloc((size_t)count * itemsize);
+    char *memory = count <= STACK_BYTES / itemsize ? stack : malloc((size_t)count * itemsize);
     if (!memory) return DG_OUT_OF_MEMORY;
     run_pass(memory, itemsize, NULL, x, axis, block, first);
     partial.data = memory;
