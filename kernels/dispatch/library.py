@@ -1,22 +1,20 @@
 """Ops that an array library computes: NumPy on the CPU, and a backend's `library_call` elsewhere."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dygrad.kernels.core.device import CPU
-from dygrad.kernels.core.dtype import DType, uint8
+from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import described
-from dygrad.kernels.cpu.native import register_kernels
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.general import General
-from dygrad.kernels.dispatch.interop import host_view, run_on_arrays
+from dygrad.kernels.dispatch.interop import host_view
 
-__all__ = ["KERNELS", "fill", "library_op", "register_library", "require_real", "routine"]
+__all__ = ["KERNELS", "fill", "library_op", "register_library", "require_real"]
 
 Function = Callable[..., Any]
 
@@ -72,13 +70,6 @@ def library_op(
     KERNELS[op] = kernel
     op.register("cpu", [dtype for dtype in dtypes if not op.has_kernel(CPU, dtype)], kernel)
     return op
-
-
-def routine(name: str, dtype: DType = uint8) -> Callable[..., None]:
-    """The C kernel that has this name and dtype, as a function of arrays or tensors. It checks nothing."""
-    holder = General(name, "x", "", (dtype,), lambda x: [], None, "out", False)
-    register_kernels(holder)
-    return partial(run_on_arrays, holder)
 
 
 def register_library(device_kind: str) -> None:

@@ -6,34 +6,17 @@ checked for the sizes at hand, so each `infer` does little more than give the sh
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from dygrad.kernels.core.dtype import DType, float32, uint8
+from dygrad.kernels.core.dtype import float32, uint8
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cpu.native import Activation, register_kernels
-from dygrad.kernels.dispatch.general import General
+from dygrad.kernels.cpu.native import Activation
 from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._unlisted import fused
 from dygrad.kernels.ops.recurrent import GATES
 
 MAX_DEPTH = 512  # rows in a block of a packed weight: the longest chain of roundings, as in matmul
 _WIDEST_TILE = 64  # columns, with any ISA
-
-
-def fused(
-    name: str,
-    inputs: str,
-    attrs: str,
-    infer: Callable[..., Any],
-    outputs: str = "out",
-    dtypes: tuple[DType, ...] = (float32,),
-) -> General:
-    """An op on the C kernel of this name."""
-    op = General(name, inputs, attrs, dtypes, infer, None, outputs, False)
-    register_kernels(op)
-    return op
 
 
 def block_depth(rows: int) -> int:

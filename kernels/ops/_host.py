@@ -5,9 +5,8 @@ from typing import Any
 from dygrad.kernels.core.dtype import DType, bool_, float32, float64, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.library import routine
 from dygrad.kernels.ops._axes import Spec
-from dygrad.kernels.ops._fused import fused
+from dygrad.kernels.ops._unlisted import fused, routine
 
 
 def _per_box(boxes: Tensor, groups: Tensor, dtype: DType) -> Spec:

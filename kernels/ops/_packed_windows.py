@@ -8,7 +8,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Activation, Packings
 from dygrad.kernels.ops import convolution, pooling
 from dygrad.kernels.ops._axes import Shape, Spec
-from dygrad.kernels.ops._fused import fused
+from dygrad.kernels.ops._unlisted import fused
 
 DTYPES = (float32, float64)
 

@@ -14,11 +14,12 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import Function
 from dygrad.kernels.dispatch.interop import from_numpy, unfilled
-from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real, routine
+from dygrad.kernels.dispatch.library import KERNELS, library_op, require_real
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._batches import fill_in_pieces
+from dygrad.kernels.ops._unlisted import routine
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
 _LONGEST = 1 << 15  # of the lines that the C kernel takes, since it holds a vector of them at once

@@ -15,11 +15,12 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import Function
-from dygrad.kernels.dispatch.library import library_op, require_real, routine
+from dygrad.kernels.dispatch.library import library_op, require_real
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.precision import FLOAT32
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._batches import fill_in_pieces
+from dygrad.kernels.ops._unlisted import routine
 from dygrad.kernels.ops.complex import Array, complex_dtype, real_dtype
 
 _DTYPES = (float32, float64, *COMPLEXES)

@@ -186,7 +186,7 @@ def rot90(x: Tensor, k: int = 1, axes: Integers = (0, 1), name: str | None = Non
     turns = parse_int(k, "rot90", "k") % 4
     for axis in ((), pair[1:], pair, pair[:1])[turns]:
         x = flipped(x, axis)
-    return clone(swapaxes(x, *pair) if turns % 2 else x)
+    return clone(swapaxes(x, pair[0], pair[1]) if turns % 2 else x)
 
 
 @api(method=True, owns_errors=True)

@@ -11,7 +11,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.graph.passes.editor import Editor
 from dygrad.kernels.graph.passes.matching import runs_fused_ops
-from dygrad.kernels.ops._fused import fused
+from dygrad.kernels.ops._unlisted import fused
 from dygrad.kernels.ops.attention import attention
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
 from dygrad.kernels.ops.group_norm import group_norm
