@@ -48,14 +48,14 @@ def by_itemsize(file: str, name: str) -> dict[int, Kernel]:
 
 
 @cache
-def _with_includes(file: str) -> tuple[str, ...]:
+def with_includes(file: str) -> tuple[str, ...]:
     """The file's text, after those of the headers that it needs."""
     text = (FOLDER / file).read_text("utf-8")
-    headers = [part for header in _INCLUDE.findall(text) for part in _with_includes(header)]
+    headers = [part for header in _INCLUDE.findall(text) for part in with_includes(header)]
     return (*headers, f'#line 1 "{file}"\n' + _INCLUDE.sub("", text).replace("#pragma once", ""))
 
 
 def program(kernels: Iterable[Kernel]) -> str:
     """A text that defines the kernels and includes nothing, so that it alone decides what is compiled."""
-    parts = (part for each in kernels for part in (*_with_includes(each.file), *each.generate()))
+    parts = (part for each in kernels for part in (*with_includes(each.file), *each.generate()))
     return "\n".join(dict.fromkeys(parts))

@@ -40,6 +40,16 @@ def cupy_runtime(emulator):
 
 
 @pytest.fixture
+def launched(monkeypatch, on_gpu):
+    """The kernels that are launched from now on."""
+    from dygrad.kernels.cuda.runtime.backend import Backend
+
+    kernels, launch = [], Backend.launch
+    monkeypatch.setattr(Backend, "launch", lambda self, *args: kernels.append(args[0]) or launch(self, *args))
+    return kernels
+
+
+@pytest.fixture
 def deterministic():
     dygrad.set_flags({"FLAGS_cudnn_deterministic": True})
     yield

@@ -10,6 +10,7 @@ from dygrad.kernels.core.layout import MAX_RANK
 from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, program
 from dygrad.kernels.dispatch.op import OPS
+from tests.cuda import chains
 
 SHARDS = 12
 NO_SPILLS = ["-Xptxas=--warn-on-spills", "-Xptxas=--warning-as-error"]
@@ -61,9 +62,24 @@ def test_the_instructions_are_the_intended_ones(cupy_runtime):
     assert not any(".local" in entry for entry in (mapping, total, adam, atomic))
 
 
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_chains_compile_with_the_signature_that_launches_are_held_to(
+    cupy_runtime, emulator, launched, architecture
+):
+    for formula, _ in chains.FORMULAS.values():
+        chains.outcome(formula, True, launched)
+        kernels = [kernel for kernel in dict.fromkeys(launched) if kernel.name not in KERNELS]
+        for kernel, entry in zip(kernels, compiled_entries(cupy_runtime, kernels, architecture), strict=True):
+            assert parameters(entry, emulator) == emulator.exported(kernel)[2], kernel
+            if formula is chains.gate:
+                assert re.search(r"ld\.(global\.)?v4\.", entry) and re.search(r"st\.(global\.)?v4\.", entry)
+                assert "fma" not in entry and ".local" not in entry
+
+
 def test_every_template_is_in_the_catalogue():
     sources = "".join(path.read_text() for path in catalogue.FOLDER.rglob("*.cu"))
-    assert set(re.findall(r"__global__ void (\w+)", sources)) == {name.partition("<")[0] for name in KERNELS}
+    listed = {name.partition("<")[0] for name in KERNELS}
+    assert set(re.findall(r"__global__ void (\w+)", sources)) == {*listed, "run_chain"}
 
 
 def test_a_layout_holds_every_rank():

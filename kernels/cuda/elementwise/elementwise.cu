@@ -6,10 +6,13 @@ template <int K, class T> struct Input {
     using Element = T;
     using Number = Either<is_float<T>, double, Int>;
 
-    static DEVICE Quad<Value<T>> load(const T *data, Number number, Int offset, Int stride, int count) {
-        if (data) return load_quad(data + offset, stride, count);
+    static DEVICE Quad<Value<T>> repeated(Number number) {
         Value<T> value = convert<Value<T>>(number);
         return {{value, value, value, value}};
+    }
+
+    static DEVICE Quad<Value<T>> load(const T *data, Number number, Int offset, Int stride, int count) {
+        return data ? load_quad(data + offset, stride, count) : repeated(number);
     }
 
     static constexpr int operand = K;

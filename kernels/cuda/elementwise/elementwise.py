@@ -1,5 +1,6 @@
 """Launches elementwise ops, copies, casts and fills, which all share one kernel template."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from dygrad.kernels.core.dtype import ALL, NUMBERS, DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import C_TYPES, WORDS, Kernel, by_dtype, kernel
+from dygrad.kernels.cuda.elementwise.chain import Function, joining_chains
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import broadcast_strides, merged_axes, pack, words
@@ -63,14 +65,18 @@ def _definitions(op: Elementwise, dtype: DType, name: str) -> list[str]:
 
 
 def register_elementwise(op: Elementwise) -> None:
+    # Beside its memory, a card's arithmetic is so quick that only the calls in a body count.
+    cost = 1 + 3 * len(re.findall(r"\w\(", op.body))
     for dtype in op.dtypes:
         if dtype.is_complex:
             continue
         inputs = [bool_ if is_mask else dtype for _, is_mask in split_inputs(op.operands)]
         functor = f"op_{op.name}_{dtype.name}"
         name = _map_name(functor, C_TYPES[(op.result or dtype).name], [C_TYPES[each.name] for each in inputs])
-        chosen = kernel(FILE, name, partial(_definitions, op, dtype, functor))
-        op.register(KIND, [dtype], partial(_map, chosen, [_number_type(each) for each in inputs]))
+        function = Function(functor, tuple(inputs), partial(_definitions, op, dtype, functor))
+        chosen = kernel(FILE, name, function.definitions)
+        launcher = partial(_map, chosen, [_number_type(each) for each in inputs])
+        op.register(KIND, [dtype], joining_chains(launcher, function, cost))
 
 
 def _copy_kernel(target: DType, source: DType) -> tuple[Kernel, list[type]]:
@@ -122,5 +128,5 @@ def _arange(out: Tensor, *_: object) -> None:
 for _op in OPS.values():
     if isinstance(_op, Elementwise):
         register_elementwise(_op)
-OPS["copy"].register(KIND, ALL, copy)
+OPS["copy"].register(KIND, ALL, joining_chains(copy, Function("Copy"), 1))
 OPS["arange"].register(KIND, NUMBERS, _arange)

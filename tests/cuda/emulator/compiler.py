@@ -66,7 +66,8 @@ def kernel_library(unit):
     """Kernel number i of the unit is the symbol `kernel_i`."""
     exports = [f"EXPORT(kernel_{i}, {kernel.name})" for i, kernel in enumerate(unit)]
     # Elementwise kernels are most of the catalogue, and take longer to optimize than to run.
-    flags = [*KERNEL_FLAGS, "-Og" if unit[0].file == "elementwise/elementwise.cu" else "-O1"]
+    is_elementwise = unit[0].file == "elementwise/elementwise.cu" or "chain_" in unit[0].name
+    flags = [*KERNEL_FLAGS, "-Og" if is_elementwise else "-O1"]
     return _library("\n".join(['#include "cuda.h"', program(unit), *exports]), ".cpp", CXX, flags)
 
 

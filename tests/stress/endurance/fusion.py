@@ -1,4 +1,4 @@
-"""Random programs give the same bits with fusion and without. The arguments are a count and the first seed.
+"""Random programs give the same bits with fusion and without. The arguments are a count, a seed and a device.
 
 A program is written line by line while it runs with fusion off. It then runs with every op waiting: plainly,
 or beside other threads, across a fork, or under Ctrl-C.
@@ -51,8 +51,11 @@ def data(seed, shape, dtype, is_wild=False):
 def bits(tensor):
     if tensor is None:
         return None
+    values = tensor.numpy()
+    if not tensor.place.is_cpu_place() and tensor.dtype.is_floating_point:
+        values[values != values] = math.nan  # A device's compiler chooses which NaN an op gives.
     strides = [stride for size, stride in zip(tensor.shape, tensor.strides) if size > 1]
-    return tensor.dtype, tensor.shape, strides, tensor.numpy().tobytes()
+    return tensor.dtype, tensor.shape, strides, values.tobytes()
 
 
 def namespace():
@@ -205,7 +208,8 @@ class Writer:
 
     def share(self):
         name = self.pick(lambda tensor: tensor.dtype.name != "bfloat16")
-        if self.names[name].dtype.name != "bfloat16" and self.add(f"array = np.from_dlpack({name}.detach())"):
+        is_shareable = self.names[name].dtype.name != "bfloat16" and self.names[name].place.is_cpu_place()
+        if is_shareable and self.add(f"array = np.from_dlpack({name}.detach())"):
             self.compute()
             self.add("if array.flags.writeable: array[...] = 1")
 
@@ -306,10 +310,13 @@ def interrupted(writer):
     compare(writer, results(names))
 
 
-def main(count, first=0):
+def main(count, first=0, device="cpu"):
+    dygrad.set_device(device)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     warnings.simplefilter("ignore")
-    ways, counts = [plainly] * 36 + [in_threads, in_threads, across_a_fork, interrupted], Counter()
+    ways, counts = [plainly] * 36 + [in_threads, in_threads], Counter()
+    if device == "cpu":  # CUDA does not survive a fork.
+        ways += [across_a_fork, interrupted]
     scheduler.set_timer(
         lambda chain: counts.update(chains=sum(bool(v.op) for v in chain.values) > 1) or nullcontext()
     )
@@ -328,4 +335,4 @@ def main(count, first=0):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), *sys.argv[3:])
