@@ -27,7 +27,7 @@ def _drawing(call: Call, *args: Any) -> Any:
     return leading(call, *args) if call.varies else NotImplemented
 
 
-def _drawing_by_rejection(call: Call, *args: Any) -> Any:
+def drawing_by_rejection(call: Call, *args: Any) -> Any:
     """A loop is quicker than their composites, and keeps the implicit gradient of a gamma draw."""
     return leading(call, *args) if call.varies or not call.size else in_a_loop(call, *args)
 
@@ -52,7 +52,7 @@ for _rule, _names in (
     (broadcasting, "multiply_conjugate complex_direction distances distances_grad ravel_index"),
     (partial(leading, shared=(1, 2)), "tap_sums tap_spread"),
     (partial(merging, inputs=(0, 0)), "insertion_points"),
-    (_drawing_by_rejection, "random_gamma random_binomial"),
+    (drawing_by_rejection, "random_gamma random_binomial"),
 ):
     batching_rule(*[OPS[name] for name in _names.split()])(_rule)
 

@@ -1,11 +1,14 @@
 """vmap of every op in the table, against a loop over the examples."""
 
+import re
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import dygrad
 from dygrad.kernels.core.dtype import bfloat16, float16, float32, int32
+from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.attention import attention
 from tests.batches import as_function_of_tensors, check_batching, small_calls, subsets
@@ -23,6 +26,13 @@ def run(op, arguments):
     if op.name == "attention_grad":  # Its out, peak and total must follow from the other inputs.
         args = (*args[:5], *attention(*args[1:5], *args[9:]), *args[8:])
     return op(*args)
+
+
+@pytest.fixture
+def cpu(device):
+    if device != "cpu":
+        pytest.skip("the rules are the same on every device, and one test of them runs on each")
+    return device
 
 
 def flat_call(call):
@@ -43,9 +53,9 @@ def test_vmap_matches_a_loop(case, device):
 
 
 @for_each_case(takes_tensors)
-def test_vmap_in_narrow_dtypes(case, device):
+def test_vmap_in_narrow_dtypes(case, cpu):
     for dtype in float32, float16, bfloat16, int32:
-        for call in list(calls(case, device, dtypes=[dtype]))[:2]:
+        for call in list(calls(case, cpu, dtypes=[dtype]))[:2]:
             with call.labelled():
                 function, tensors = flat_call(call)
                 for chosen in subsets(len(tensors)):
@@ -53,9 +63,9 @@ def test_vmap_in_narrow_dtypes(case, device):
 
 
 @for_each_case(takes_tensors)
-def test_vmap_within_vmap(case, device):
+def test_vmap_within_vmap(case, cpu):
     """The inner one maps over one input and the outer one over the others, or both over the only one."""
-    for call in small_calls(case, device)[:3]:
+    for call in small_calls(case, cpu)[:3]:
         with call.labelled():
             function, tensors = flat_call(call)
             for inner, x in enumerate(tensors):
@@ -65,13 +75,17 @@ def test_vmap_within_vmap(case, device):
                 check_batching(dygrad.func.vmap(function, in_dims), given, outer, 3)
 
 
-def test_every_op_has_a_rule_or_a_composite():
-    """Any other would loop over the batch, which docs/transforms.md must then say."""
+def test_the_docs_list_the_ops_that_loop():
     from dygrad.eager.transforms.batching import rule_for
-    from dygrad.kernels.dispatch.general import General
-    from dygrad.kernels.table import all_ops
+    from dygrad.eager.transforms.batching_rules import drawing_by_rejection
 
-    assert dygrad.func.vmap  # loads the rules
-    all_ops()
-    computing = [op for op in OPS.values() if isinstance(op, General) and op.inputs]
-    assert [op.name for op in computing if rule_for(op) is None and op.composite is None] == []
+    looping = {
+        name
+        for name, op in OPS.items()
+        if isinstance(op, General)
+        and op.inputs
+        and (rule_for(op) is drawing_by_rejection or not (rule_for(op) or op.composite))
+    }
+    paragraphs = (Path(__file__).parents[2] / "docs" / "transforms.md").read_text().split("\n\n")
+    (listing,) = [text for text in paragraphs if "loop over the batch" in text]
+    assert set(re.findall(r"`(\w+)`", listing)) & set(OPS) == looping
