@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tests.eager.func import loops, nest_layers
 from tests.eager.func.nest_generator import Nest
 
 STEP = 1e-6
+UNSTABLE = "too ill-conditioned to judge"
 
 
 def compiled(nest):
@@ -51,9 +53,14 @@ def outcome(function, transforms, point, weights=None):
     return value.numpy(), np.array([np.zeros((2, 2)) if x.grad is None else x.grad.numpy() for x in inputs])
 
 
-def assert_close(found, expected, tolerance, what):
-    scale = max(1, np.abs(expected).max())
-    np.testing.assert_allclose(found, expected, 0, tolerance * scale, equal_nan=False, err_msg=what)
+def agrees(found, expected, tolerance, nearby, what):
+    """False if it misses by less than the reference itself moves among its values `nearby()`."""
+    error = np.abs(found - expected).max()
+    if error <= tolerance * max(1, np.abs(expected).max()):
+        return True
+    is_unstable = not np.isfinite(expected).all() or error <= np.ptp(nearby(), axis=0).max()
+    assert is_unstable, f"{what}: {found} in place of {expected}"
+    return False
 
 
 def check(nest, seed):
@@ -71,16 +78,28 @@ def check(nest, seed):
             return f"refused: {reason}"
         raise
     assert dygrad.device.memory_allocated("cpu") <= allocated, "a reference cycle keeps tensors alive"
-    expected_value, expected_gradient = outcome(function, loops, point, seeds)
-    tolerance = 2e-2 if nest.may_cast else 1e-9
-    assert_close(value, expected_value, tolerance, "the value, against loops")
-    assert_close(gradient, expected_gradient, tolerance, "the gradient, against loops")
+
+    def reference(shift):
+        return outcome(function, loops, point + shift * direction, seeds)
+
+    def nearby(part, distance):
+        return [reference(k * distance)[part] for k in (-2, -1, 0, 1, 2)]
+
+    tolerance, rounding = (2e-2, 1e-3) if nest.may_cast else (1e-9, 1e-15)
+    for part, (found, expected) in enumerate(zip((value, gradient), reference(0))):
+        what = f"the {('value', 'gradient')[part]}, against loops"
+        if not agrees(found, expected, tolerance, partial(nearby, part, rounding), what):
+            return UNSTABLE
     if nest.may_detach or nest.may_cast or not nest.has_backward:
         return "agrees with loops"
     # To fourth order, since high derivatives vary quickly.
-    values = [outcome(function, loops, point + k * STEP * direction)[0] for k in (-2, -1, 1, 2)]
-    slope = (weights * np.tensordot([1, -8, 8, -1], values, 1)).sum() / (12 * STEP)
-    assert_close((gradient * direction).sum(), slope, 1e-5, "the gradient, against differences")
+    slope = (weights * np.tensordot([1, -8, 0, 8, -1], nearby(0, STEP), 1)).sum() / (12 * STEP)
+
+    def slopes():
+        return [(each * direction).sum() for each in nearby(1, STEP)]
+
+    if not agrees((gradient * direction).sum(), slope, 1e-5, slopes, "the gradient, against differences"):
+        return UNSTABLE
     return "agrees with loops and differences"
 
 
@@ -107,7 +126,8 @@ def run(seeds):
 def test_random_nests(first):
     outcomes, failures = run(range(first, first + 100))
     assert not failures, failures[0]
-    assert outcomes["agrees with loops"] + outcomes["agrees with loops and differences"] > 75
+    assert outcomes["agrees with loops"] + outcomes["agrees with loops and differences"] > 90
+    assert not outcomes[UNSTABLE]
 
 
 def test_a_wrong_tangent_is_found(monkeypatch):
