@@ -161,6 +161,11 @@ cdef class Payloads:
 
     def fill(self, Tensor out not None, value, extra, operands):
         """Give a new tensor these parts. False if it has values already, or is only a part of its storage."""
+        if out.storage.read_only:  # An in-place op has settled its own target.
+            raise PreconditionNotMetError(
+                "inside a transform, a view that was made under no_grad() cannot be modified in place while "
+                "gradients are recorded. Write to its base, or to a clone()."
+            )
         if out.storage.payload is not None or not is_whole(out):
             return False
         if isinstance(extra, Tensor):

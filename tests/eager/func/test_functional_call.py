@@ -161,3 +161,15 @@ def test_stacked_tensors_are_new_leaves():
 def test_bad_arguments(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+def test_recompute_works_around_the_call_and_notices_other_weights_inside_it():
+    class Inside(nn.Linear):
+        def forward(self, x):
+            return dygrad.autograd.recompute(lambda x: nn.Linear.forward(self, x).exp(), x)
+
+    state, x, plain = {"weight": const([[0.0]])}, const([2.0]), nn.Linear(1, 1)
+    around = grad(lambda p: dygrad.autograd.recompute(lambda p: functional_call(plain, p, x).exp(), p).sum())
+    assert_values(around(state)["weight"], [[2]])
+    with pytest.raises(RuntimeError, match="recompute"):
+        grad(lambda p: functional_call(Inside(1, 1), p, x).sum())(state)

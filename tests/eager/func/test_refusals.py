@@ -176,3 +176,13 @@ BAD_CALLS = {
 def test_bad_arguments(message):
     with pytest.raises(DygradError, match=message):
         BAD_CALLS[message]()
+
+
+def test_a_view_from_no_grad_cannot_take_a_recorded_write_that_its_base_would_miss():
+    def f(x):
+        with dygrad.no_grad():
+            view = x[:]
+        return view.multiply_(x)
+
+    with pytest.raises(RuntimeError, match="clone"):
+        vmap(f)(leaf([[1.0]]) * 1)
