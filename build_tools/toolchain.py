@@ -18,10 +18,15 @@ INCLUDE_DIRS = (Path("kernels/core"), Path("kernels/cpu"), Path("eager"))
 CYTHON_DIRECTIVES = "language_level=3,binding=True,auto_pickle=False,annotation_typing=False"
 COMMON_FLAGS = ("-fPIC", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread")
 ELF_FLAGS = ("-fno-semantic-interposition", "-fno-plt")
+# A stripped library needs no tables for a debugger to unwind its stack, and no padding between its sections.
+STRIPPED_FLAGS = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+STRIPPED_LINK_FLAGS = ("-s", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")
 # Heap types let users add methods to Tensor.
 MODULE_FLAGS = ("-O2", "-fwrapv", "-DNDEBUG", "-DCYTHON_USE_TYPE_SPECS=1", "-DCYTHON_USE_FREELISTS=1")
 # Without contraction, a value does not depend on which loop (vector body or tail) computed it.
 KERNEL_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra")
+# Few x86 processors lack AVX2, so their kernels are built a quarter smaller.
+SELDOM_RUN_FLAGS = ("-O2", "-ftree-vectorize")
 
 # These follow the flags above, in the build that `python -m build_tools.sanitize` makes.
 SANITIZERS = "-fsanitize=address,undefined"
@@ -52,6 +57,7 @@ class Toolchain:
         self._is_apple = "apple" in target
         self._user_flags = _words("CPPFLAGS") + _words("CFLAGS")
         self._sanitized_isas = _words("DYGRAD_SANITIZE")
+        self._is_debugged = any(flag.startswith("-g") and flag != "-g0" for flag in self._user_flags)
         folder = "sanitized-objects" if self._sanitized_isas else "objects"
         self._objects = sources.BUILD_DIR / f"{folder}-{target}-{sys.implementation.cache_tag}"
         self._plain_objects = sources.BUILD_DIR / f"objects-{target}-{sys.implementation.cache_tag}"
@@ -68,6 +74,8 @@ class Toolchain:
 
     def compile_kernel(self, source: Path, isa: str) -> Path:
         folder, flags = self._plain_objects, [*KERNEL_FLAGS, *ISA_FLAGS[isa]]
+        if isa == "baseline" and len(self.isas) > 1 and sources.is_built_per_isa(source):
+            flags += SELDOM_RUN_FLAGS
         # An ISA that will not run under the sanitizers is linked as the normal build has it.
         if self._sanitized_isas and (isa in self._sanitized_isas or not sources.is_built_per_isa(source)):
             folder, flags = self._objects, [*flags, *SANITIZER_FLAGS, *SANITIZED_KERNEL_FLAGS]
@@ -77,8 +85,7 @@ class Toolchain:
     def link(self, module: str, objects: Sequence[Path]) -> Path:
         output = self._objects / f"{module}.so"
         kind = ["-bundle", "-undefined", "dynamic_lookup"] if self._is_apple else ["-shared"]
-        debugging = any(flag.startswith("-g") and flag != "-g0" for flag in self._user_flags)
-        strip = [] if debugging else ["-Wl,-x" if self._is_apple else "-s"]
+        strip = [] if self._is_debugged else ["-Wl,-x"] if self._is_apple else [*STRIPPED_LINK_FLAGS]
         extra = [SANITIZERS] if self._sanitized_isas else strip
         flags = [*kind, *extra, "-pthread", *self._user_flags, *_words("LDFLAGS")]
         return step.make(
@@ -117,6 +124,8 @@ class Toolchain:
         # With -iquote, a header of the project cannot shadow a system header of the same name.
         includes = [f"-iquote{folder}" for folder in include_dirs]
         common = COMMON_FLAGS if self._is_apple else COMMON_FLAGS + ELF_FLAGS
+        if not (self._is_apple or self._is_debugged or SANITIZERS in flags):
+            flags = [*flags, *STRIPPED_FLAGS]
         return step.make(
             output,
             [*common, *flags, *includes, *self._user_flags, "-c", source, "-o", output],

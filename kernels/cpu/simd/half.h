@@ -29,7 +29,8 @@ static inline float dg_float16_to_float(uint16_t half) {
     uint32_t sign = (uint32_t)(half & 0x8000) << 16, size = half & 0x7fff;
     if (size < 0x400) return dg_float_from_bits(sign | dg_float_bits((float)size * 0x1p-24f));
     uint32_t rebias = size >= 0x7c00 ? 255 - 31 : 127 - 15;
-    return dg_float_from_bits(sign | ((size << 13) + (rebias << 23)));
+    uint32_t quiet = size > 0x7c00 ? 0x400000 : 0; /* as the processor makes a NaN */
+    return dg_float_from_bits(sign | quiet | ((size << 13) + (rebias << 23)));
 }
 
 static inline uint16_t dg_float_to_float16(float value) {
