@@ -9,6 +9,7 @@ cdef struct Shelf:
     int64_t count, capacity, block_bytes
     int64_t borrowed  # blocks in use that came from a larger class
     int64_t dropped  # blocks that were released for lack of `allowance`
+    int64_t offered  # blocks at its bottom that the system may take back
     uint64_t last_use
 
 cdef struct Loan:

@@ -30,9 +30,6 @@ cdef enum:
     LENDER_CLASSES = 8  # so a borrowed block is at most four times too large
     SHARES = 16  # The cache holds on to one such share of the memory that the process may have.
 
-# For each of the host's shelves, how many blocks at its bottom the system may take back.
-cdef int64_t offered[SIZE_CLASSES]
-
 
 cdef class Allocator:
     """Keeps freed host blocks by size class.
@@ -196,20 +193,20 @@ cdef void offer_excess(Allocator self, int refilled) noexcept:
     cdef int64_t resident = self.cached
     cdef Shelf* shelves = self.shelves
     cdef int i, oldest
-    offered[refilled] = min(offered[refilled], shelves[refilled].count - 1)
+    shelves[refilled].offered = min(shelves[refilled].offered, shelves[refilled].count - 1)
     if resident <= self.resident_limit:
         return
     for i in range(SIZE_CLASSES):
-        resident -= min(offered[i], shelves[i].count) * shelves[i].block_bytes
+        resident -= min(shelves[i].offered, shelves[i].count) * shelves[i].block_bytes
     while resident > self.resident_limit:
         oldest = -1
         for i in range(SIZE_CLASSES):
-            if offered[i] < shelves[i].count and dg_is_mapped(shelves[i].block_bytes):
+            if shelves[i].offered < shelves[i].count and dg_is_mapped(shelves[i].block_bytes):
                 oldest = i if oldest < 0 or shelves[i].last_use < shelves[oldest].last_use else oldest
         if oldest < 0:
             return
-        dg_offer_block(shelves[oldest].blocks[offered[oldest]], shelves[oldest].block_bytes)
-        offered[oldest] += 1
+        dg_offer_block(shelves[oldest].blocks[shelves[oldest].offered], shelves[oldest].block_bytes)
+        shelves[oldest].offered += 1
         resident -= shelves[oldest].block_bytes
 
 

@@ -11,7 +11,7 @@ cdef class Storage:
     cdef readonly Device device
     cdef object lender  # keeps memory alive that another library owns
     cdef bint read_only
-    cdef readonly bint exposed  # whether its address has ever left the dispatcher
+    cdef readonly int exposed  # 1 once its address has left the dispatcher, plus 2 for each live host view
     cdef int sharers  # how many other libraries may write to it unseen
     cdef readonly uint64_t serial  # grows with each new storage
     cdef readonly uint64_t version  # grows with each write
@@ -36,5 +36,5 @@ cdef int set_scheduler(Scheduler instance, int64_t size) except -1
 cdef Storage new_storage(int64_t nbytes, Device device)
 cdef Storage allocated_storage(int64_t nbytes, Device device)
 cdef Storage waiting_storage(int64_t nbytes, Device device)
-cdef int expose_storage(Storage storage) except -1
+cdef int expose_storage(Storage storage, bint for_good) except -1
 cdef Storage borrowed_storage(void* address, int64_t nbytes, object lender, bint read_only)

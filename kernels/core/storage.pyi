@@ -7,7 +7,7 @@ class Storage:
     device: Device
     serial: int
     version: int
-    exposed: bool
+    exposed: int
     payload: Any
     @property
     def buffer(self) -> Any: ...

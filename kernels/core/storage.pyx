@@ -60,12 +60,12 @@ cdef class Storage:
 
     def expose(self):
         """Say that its address leaves the dispatcher."""
-        expose_storage(self)
+        expose_storage(self, True)
 
 
-cdef int expose_storage(Storage storage) except -1:
+cdef int expose_storage(Storage storage, bint for_good) except -1:
     # Writes through the address are not seen, so no expression may wait to read it.
-    storage.exposed = True
+    storage.exposed = storage.exposed | 1 if for_good else storage.exposed + 2
     return scheduler.run_readers(storage, None) if storage.readers else 0
 
 

@@ -49,9 +49,9 @@ cdef inline char* bind_memory(Tensor tensor) except? NULL:
 
 
 cdef inline char* expose(Tensor tensor) except? NULL:
-    # The one way for an address to leave the dispatcher: to NumPy, DLPack or data_ptr().
+    # The one way for an address to leave the dispatcher for good: to DLPack or data_ptr().
     bind_memory(tensor)
-    expose_storage(tensor.storage)
+    expose_storage(tensor.storage, True)
     return bind_memory(tensor)
 
 

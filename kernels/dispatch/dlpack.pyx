@@ -132,6 +132,8 @@ def to_dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=
     if interceptions:
         report_read(self)
     cdef bint is_host = self.storage.device.is_host
+    if self.storage.device.level:
+        raise BufferError(f"__dlpack__: a tensor inside {self.storage.device.kind} has no memory to share.")
     wanted = dlpack_device(self) if dl_device is None else tuple(dl_device)
     if wanted != (HOST_DEVICE, 0) or (not is_host and copy is False) or stream not in (None, -1):
         raise BufferError(

@@ -22,8 +22,8 @@ from dygrad.kernels.core.dtype cimport COMPLEX_KIND, FLOAT_KIND, DType, as_dtype
 from dygrad.kernels.core.layout cimport check_rank, check_size, int_tuple, read_shape
 from dygrad.kernels.core.modes cimport interceptions, tracer_or_none
 from dygrad.kernels.core.state cimport thread_state
-from dygrad.kernels.core.storage cimport borrowed_storage
-from dygrad.kernels.core.tensor cimport Tensor, bind_memory, expose, new_tensor, require_tensor, tensor_over
+from dygrad.kernels.core.storage cimport borrowed_storage, expose_storage
+from dygrad.kernels.core.tensor cimport Tensor, bind_memory, new_tensor, require_tensor, tensor_over
 from dygrad.kernels.dispatch.op cimport Op, converted, copy_into, copy_op, kernel_for, launch
 
 import numpy as np
@@ -38,12 +38,22 @@ cdef tuple FORMATS = tuple([text.encode() for text in "? B b h i l e H f d Zf Zd
 
 
 @cython.final
+@cython.no_gc_clear
 cdef class HostBuffer:
-    """Shows a host tensor through the buffer protocol."""
+    """Shows a host tensor through the buffer protocol. While it lives, no op waits to read that memory."""
 
     cdef Tensor tensor
     cdef Py_ssize_t shape[DG_MAX_RANK]
     cdef Py_ssize_t strides[DG_MAX_RANK]
+
+    def __cinit__(self, Tensor tensor not None):
+        bind_memory(tensor)
+        self.tensor = tensor
+        expose_storage(tensor.storage, False)
+
+    def __dealloc__(self):
+        if self.tensor is not None:
+            self.tensor.storage.exposed -= 2
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         cdef dg_array* array = &self.tensor.array
@@ -53,7 +63,7 @@ cdef class HostBuffer:
             self.shape[axis] = array.shape[axis]
             self.strides[axis] = array.strides[axis] * view.itemsize
         view.obj = self
-        view.buf = expose(self.tensor)
+        view.buf = self.tensor.array.data
         view.len = array.numel * view.itemsize
         view.readonly = self.tensor.storage.read_only
         view.format = <bytes>FORMATS[array.dtype]
@@ -69,9 +79,7 @@ cpdef object host_view(Tensor tensor):
         raise PreconditionNotMetError(f"a tensor on {tensor.storage.device.name} has no host memory.")
     if interceptions:
         report_read(tensor)
-    cdef HostBuffer buffer = HostBuffer.__new__(HostBuffer)
-    buffer.tensor = tensor_over(tensor.storage, &tensor.array)
-    array = np.asarray(buffer)
+    array = np.asarray(HostBuffer(tensor_over(tensor.storage, &tensor.array)))
     return array.view(bfloat16.numpy) if tensor.array.dtype == DG_BFLOAT16 else array
 
 

@@ -17,7 +17,7 @@ cdef class Kernel:
     # For an elementwise kernel that can join chains: what runs a Chain, and its own cost in additions.
     cdef public Kernel chain_runner
     cdef public int cost
-    cdef bint takes_chains  # as its one input
+    cdef public bint takes_chains  # as its one input
 
     cdef int run(self, Op op, PyObject** args, Py_ssize_t count) except -1
 

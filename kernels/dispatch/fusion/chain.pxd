@@ -33,9 +33,9 @@ cdef class Chain:
     cdef Storage obstacle
     cdef int op_count
     # A kernel that takes the last value as its first input, with its output and its attributes.
-    cdef Kernel consumer
+    cdef readonly Kernel consumer
     cdef readonly Op consumer_op
-    cdef tuple consumer_args
+    cdef readonly tuple consumer_args
     cdef bint keeps_gil
     cdef long thread
 
