@@ -9,6 +9,7 @@ from dygrad.kernels.dispatch.precision import Precision
 class Kernel:
     chain_runner: Kernel | None
     cost: int
+    takes_chains: bool
 
 class PythonKernel(Kernel):
     function: Callable[..., object]

@@ -55,6 +55,11 @@ FORMULAS = {
     "float64": (lambda x, y, row: dygrad.exp(x.astype("float64") * 0.1) + 1e-9, 1),
     "narrow integers": (narrow_integers, 1),
     "too large for arguments": (too_large_for_arguments, 1),
+    "a sum of rows": (lambda x, y, row: ((x - row) ** 2).sum(1), 1),
+    "a mean of columns": (lambda x, y, row: (x * y).astype("float16").mean(0), 1),
+    "a maximum": (lambda x, y, row: (x - y).abs().max(), 1),
+    "a position": (lambda x, y, row: (x * row).argmin(1), 1),
+    "a sum in parts": (lambda x, y, row: (x.flatten().expand([1000, 60]) * 3 - y.flatten()).sum(), 2),
 }
 
 

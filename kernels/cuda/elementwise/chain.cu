@@ -65,6 +65,14 @@ template <class Chain> struct Uploaded {
     DEVICE auto operator()(Int first, int count) const { return (*chain)(first, count); }
 };
 
+// Stands in for the pointer to a contiguous input, in a kernel that reads each element once.
+template <class Chain> struct Computed {
+    Chain chain;
+
+    DEVICE explicit operator bool() const { return true; }
+    DEVICE auto operator[](Int position) const { return chain(position, 1).at[0]; }
+};
+
 template <class Chain> __global__ void run_chain(const Chain chain, Int count) {
     FOR_EACH(quad, (count + 3) / 4) chain(4 * quad, (int)lesser(count - 4 * quad, 4LL));
 }

@@ -23,7 +23,7 @@ from dygrad.kernels.dispatch.op import PythonKernel
 from dygrad.kernels.ops._axes import Shape
 
 FILE = "elementwise/chain.cu"
-MOST_BYTES = 3584  # CUDA passes 4,096 to a kernel, in all of its arguments.
+MOST_BYTES = 3584  # CUDA passes 4,096 to a kernel, and a reduction has arguments of its own.
 
 
 class Function(NamedTuple):
@@ -139,8 +139,11 @@ def _pack(chain: Chain, like: Tensor) -> Packed:
 def _run(chain: Chain) -> None:
     last: Any = chain.values[-1].tensor
     packed = _pack(chain, last)
-    chosen = packed.kernel(FILE, "run_chain<{}>")
-    backend_of(last).launch(chosen, (chain.numel + 3) // 4, packed.argument, chain.numel)
+    if isinstance(chain.consumer, PythonKernel):
+        chain.consumer.function(*chain.consumer_args, chain=packed)
+    else:
+        chosen = packed.kernel(FILE, "run_chain<{}>")
+        backend_of(last).launch(chosen, (chain.numel + 3) // 4, packed.argument, chain.numel)
 
 
 _RUNNER = PythonKernel(_run)

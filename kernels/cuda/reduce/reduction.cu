@@ -38,9 +38,9 @@ template <class T> using ArgMax = ExtremePosition<T, true>;
 template <class T> using ArgMin = ExtremePosition<T, false>;
 
 // Reads `x`, or else the `earlier` parts. Writes `out`, or else `partials`, which is [parts, outputs].
-template <template <class> class Reduction, class T>
+template <template <class> class Reduction, class T, class Source = const T *>
 __global__ void reduce(const Layout<1> kept, const Layout<1> reduced, const Teams teams, Int outputs,
-                       Int length, Int parts, const T *x, const typename Reduction<T>::State *earlier,
+                       Int length, Int parts, const Source x, const typename Reduction<T>::State *earlier,
                        typename Reduction<T>::Out *out, typename Reduction<T>::State *partials, Int divisor) {
     using Op = Reduction<T>;
     const Int span = (length + parts - 1) / parts;

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from dygrad.kernels.core.dtype import DType, complex128
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype
+from dygrad.kernels.cuda.elementwise.chain import Packed
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import merged_axes, pack, teams_for, words
-from dygrad.kernels.dispatch.op import OPS
+from dygrad.kernels.dispatch.op import OPS, PythonKernel
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._normalization import computed_in
 
@@ -44,15 +45,20 @@ def _plan(shape: Shape, strides: Shape, axes: Shape, may_split: bool) -> _Plan:
     return _Plan(teams.threads(outputs * parts), arguments, parts)
 
 
-def _reduce(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, divisor: int = 1) -> None:
+def _reduce(
+    chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, divisor: int = 1, chain: Packed | None = None
+) -> None:
+    """With a `chain` that computes its elements, x gives only the layout."""
     if not out._numel:
         return
     launch, plan = backend_of(out).launch, _plan(x._shape, x._strides, axes, True)
+    first = chain.kernel(chosen.file, chosen.name.replace(">", ", Computed<{}>>")) if chain else chosen
+    source = chain.argument if chain else address(x)
     if plan.parts == 1:
-        launch(chosen, plan.threads, *plan.arguments, address(x), 0, address(out), 0, divisor)
+        launch(first, plan.threads, *plan.arguments, source, 0, address(out), 0, divisor)
         return
     partials = scratch(out, complex128, plan.parts, out._numel)  # room for the largest state
-    launch(chosen, plan.threads, *plan.arguments, address(x), 0, 0, address(partials), divisor)
+    launch(first, plan.threads, *plan.arguments, source, 0, 0, address(partials), divisor)
     plan = _plan(partials._shape, partials._strides, (0,), False)
     launch(chosen, plan.threads, *plan.arguments, 0, address(partials), address(out), 0, divisor)
 
@@ -62,16 +68,22 @@ def _kernels(op: str, reduction: str) -> dict[DType, Kernel]:
     return by_dtype("reduce/reduction.cu", f"reduce<{reduction}, {{}}>", real)
 
 
-def _over_axes(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool) -> None:
-    _reduce(chosen, out, x, axes)
+def _over_axes(
+    chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool, chain: Packed | None = None
+) -> None:
+    _reduce(chosen, out, x, axes, 1, chain)
 
 
-def _mean(chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool) -> None:
-    _reduce(chosen, out, x, axes, math.prod([x._shape[axis] for axis in axes]))
+def _mean(
+    chosen: Kernel, out: Tensor, x: Tensor, axes: Shape, keepdim: bool, chain: Packed | None = None
+) -> None:
+    _reduce(chosen, out, x, axes, math.prod([x._shape[axis] for axis in axes]), chain)
 
 
-def _position(chosen: Kernel, out: Tensor, x: Tensor, axis: int, keepdim: bool) -> None:
-    _reduce(chosen, out, x, (int(axis) % x.ndim,) if x.ndim else ())
+def _position(
+    chosen: Kernel, out: Tensor, x: Tensor, axis: int, keepdim: bool, chain: Packed | None = None
+) -> None:
+    _reduce(chosen, out, x, (int(axis) % x.ndim,) if x.ndim else (), 1, chain)
 
 
 _SUMS = _kernels("sum", "Sum")
@@ -105,4 +117,6 @@ for _op, _reduction, _launcher in (
     ("argmin", "ArgMin", _position),
 ):
     for _dtype, _kernel in _kernels(_op, _reduction).items():
-        OPS[_op].register(KIND, [_dtype], partial(_launcher, _kernel))
+        _consumer = PythonKernel(partial(_launcher, _kernel))
+        _consumer.takes_chains = True
+        OPS[_op].register(KIND, [_dtype], _consumer)

@@ -13,4 +13,6 @@ class Value:
 class Chain:
     values: list[Value]
     numel: int
+    consumer: Kernel | None
     consumer_op: Op | None
+    consumer_args: tuple[object, ...]
