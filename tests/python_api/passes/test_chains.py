@@ -7,9 +7,14 @@ import pytest
 
 import dygrad
 from dygrad.kernels.dispatch.fusion import scheduler
-from tests.python_api.passes.data import normal
+from tests.python_api.passes.data import normal, weight
 
+GAIN, HALF = weight(64), dygrad.to_tensor(0.5)
 MODELS = {
+    "weights and constants": (
+        lambda x: dygrad.tanh(x * GAIN + HALF) - x,
+        [["multiply", "add", "tanh", "subtract"]],
+    ),
     "a product that is summed": (lambda x: (x.sin() * x.cos()).sum(-1), [["sin", "cos", "multiply", "sum"]]),
     "two outputs": (lambda x: ((y := x.exp()) + 1, y * x), [["exp", "add", "multiply"]]),
 }
