@@ -352,7 +352,8 @@ def _after_fork():
 
 
 cdef Fusion fusion = Fusion()
-cdef dict settings = {"is_on": True, "size": 1 << 15, "checks": flags.get("FLAGS_check_nan_inf")}
+# Waiting costs an op under a microsecond, which a chain of smaller tensors does not repay.
+cdef dict settings = {"is_on": True, "size": 1 << 16, "checks": flags.get("FLAGS_check_nan_inf")}
 
 
 def _change(**changed):
