@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, defs, helper
 
+from dygrad._capture.evaluator import Block, Node
+from dygrad._capture.known import Known, is_fixed, stored
+from dygrad._capture.table import Entry, Parameter
 from dygrad.kernels.core.dtype import DType, int64
-from dygrad.kernels.core.errors import UnimplementedError
+from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.onnx._known import Known, stored
 from dygrad.onnx._ops import TABLE
-from dygrad.onnx._ops.table import OLDEST_OPSET, Entry, Parameter
+from dygrad.onnx._ops.table import OLDEST_OPSET, SIZE_RULES
 from dygrad.onnx._reading import damaged, read_tensor
-from dygrad.onnx._schemas import DTYPES, NEWEST_OPSET, code_name, find_schema, formal_input
+from dygrad.onnx._schemas import (
+    CODES,
+    DTYPES,
+    NEWEST_OPSET,
+    code_name,
+    find_schema,
+    formal_input,
+    type_string,
+)
 
 # A few functions that each call the next twice would otherwise take forever.
 _MOST_EXPANDED_NODES, _DEEPEST = 200_000, 48
@@ -25,27 +36,6 @@ _SIZED_BY_DATA = ("NonMaxSuppression", "Unique")
 Attributes = dict[str, onnx.AttributeProto]
 Opsets = dict[str, int]
 IsData = ChainMap[str, bool]  # for each name, whether it depends on the elements of an input
-
-
-class Block(NamedTuple):
-    """A graph, or the body of a function."""
-
-    inputs: tuple[str, ...]
-    constants: dict[str, Any]
-    nodes: tuple[Node, ...]
-    outputs: tuple[str, ...]
-
-
-class Node(NamedTuple):
-    """It has an `entry`, or else `expand` gives its body for the types of its inputs."""
-
-    label: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    schema: Any = None  # None for a function of the model
-    entry: Entry | None = None
-    attributes: dict[str, Any] = {}  # noqa: RUF012
-    expand: Callable[[Sequence[onnx.TypeProto]], Block] | None = None
 
 
 class _Context(NamedTuple):
@@ -166,14 +156,14 @@ class Lowering:
             for name in attributes.keys() - declared:
                 self.lacks(f"the attribute {name} of {title}", where)
             body, results = self._function(function, inputs, context._replace(attributes=attributes))
-            node = node._replace(expand=lambda types: body)
+            node = node._replace(expand=lambda args: body)
         elif schema is not None and is_mapped(schema):
             entry = TABLE[schema.name]
             _check_form(node, schema, attributes)
             node, results = self._mapped(node, schema, entry, attributes, is_data, context)
         elif schema is not None and (schema.has_function or schema.has_context_dependent_function):
             _check_form(node, schema, attributes)
-            node = self._by_definition(node._replace(schema=schema), attributes, inputs, context)
+            node = self._by_definition(node, schema, attributes, inputs, context)
         elif schema is not None and schema.name in _SIZED_BY_DATA:
             self.lacks(f"the op {title}, whose result has a size that depends on data", where)
         else:
@@ -219,7 +209,8 @@ class Lowering:
                 attributes[name] = self._attribute(proto, entry.named[name], subject, where)
         extras = {"version": schema.since_version, "outputs": len(node.outputs)}
         attributes |= {name: value for name, value in extras.items() if name in entry.named}
-        return node._replace(schema=schema, entry=entry, attributes=attributes), results
+        node = node._replace(entry=entry, attributes=attributes, size_rule=SIZE_RULES.get(schema.name))
+        return node._replace(check=partial(_check_types, schema)), results
 
     def _attribute(self, proto: AttributeProto, parameter: Parameter, subject: str, where: str) -> Any:
         if proto.type == AttributeProto.TENSOR:
@@ -236,9 +227,10 @@ class Lowering:
             return None if is_unset else self.dtype(value, where)
         return value
 
-    def _by_definition(self, node: Node, given: Attributes, inputs: list[bool], context: _Context) -> Node:
+    def _by_definition(
+        self, node: Node, schema: defs.OpSchema, given: Attributes, inputs: list[bool], context: _Context
+    ) -> Node:
         """ONNX defines some ops by others. For some of those, the body depends on the types of the inputs."""
-        schema = node.schema
         for name in given.keys() - schema.attributes.keys():
             self.lacks(f"the attribute {name} of {schema.name}", node.label.rpartition(" (")[0])
         defaults = {name: each.default_value for name, each in schema.attributes.items()}
@@ -267,8 +259,8 @@ class Lowering:
                 bodies[text] = self._function(function, inputs, context._replace(attributes=attributes))[0]
             return bodies.get(text)
 
-        def expand(types: Sequence[onnx.TypeProto]) -> Block:
-            body = lowered(types)
+        def expand(args: Sequence[Any]) -> Block:
+            body = lowered([_type_of(arg) for arg in args])
             if body is None:
                 self.lacks(f"{schema.name} with these inputs and attributes", node.label)
             self.refuse_if_lacking()
@@ -280,7 +272,7 @@ class Lowering:
             lowered([_usual_type(schema, position) for position in range(len(node.inputs))])
         except (ValueError, RuntimeError, onnx.shape_inference.InferenceError):
             bodies.clear()
-        return node._replace(expand=expand)
+        return node._replace(check=partial(_check_types, schema), expand=expand)
 
 
 def _usual_type(schema: defs.OpSchema, position: int) -> onnx.TypeProto:
@@ -308,3 +300,29 @@ def _check_form(node: Node, schema: defs.OpSchema, attributes: Attributes) -> No
             raise damaged(f"the attribute {name} of {node.label} must be of type {expected.type.name}")
         if name not in attributes and expected.required:
             raise damaged(f"{node.label} lacks its attribute {name}")
+
+
+def _check_types(schema: defs.OpSchema, args: Sequence[Any]) -> None:
+    """dygrad would promote what ONNX forbids to mix, and the result would have the wrong dtype."""
+    bound: dict[str, str] = {}
+    for position, arg in enumerate(args):
+        if arg is None or (type(arg) is list and not arg):
+            continue
+        formal = formal_input(schema, position)
+        actual = f"seq({type_string(arg[0].dtype)})" if type(arg) is list else type_string(arg.dtype)
+        if actual not in formal.types:
+            raise InvalidTypeError(f"its input {formal.name} cannot be a {actual}.")
+        if formal.is_homogeneous and bound.setdefault(formal.type_str, actual) != actual:
+            raise InvalidTypeError(
+                f"its input {formal.name} must be a {bound[formal.type_str]}, not a {actual}."
+            )
+
+
+def _type_of(value: Tensor | Known | list[Tensor] | None) -> onnx.TypeProto:
+    if value is None:
+        return onnx.TypeProto()
+    if isinstance(value, list):
+        code = CODES[value[0].dtype] if value else onnx.TensorProto.FLOAT
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(code, None))
+    sizes = [size if is_fixed(size) else None for size in value.shape]
+    return helper.make_tensor_type_proto(CODES[value.dtype], sizes)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import onnx
 
+from dygrad._capture.evaluator import Evaluation
+from dygrad._capture.known import as_tensor
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import DygradError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.onnx._evaluator import Evaluation
-from dygrad.onnx._known import as_tensor
 from dygrad.onnx._lowering import Lowering
 from dygrad.onnx._reading import damaged, read_model
 from dygrad.onnx._schemas import DTYPES

@@ -79,7 +79,7 @@ def loop(count, again):
     ],
 )
 def test_graphs_that_make_no_sense(body, kind, says, tmp_path, monkeypatch):
-    monkeypatch.setattr("dygrad.onnx._evaluator._MOST_UNROLLED_NODES", 300)
+    monkeypatch.setattr("dygrad._capture.evaluator._MOST_UNROLLED_NODES", 300)
     with pytest.raises(kind, match=says) as caught:
         converted(on_vectors(body, huge=[2**40, 2**40], many=2**62, yes=True), tmp_path)
     assert isinstance(caught.value, DygradError)

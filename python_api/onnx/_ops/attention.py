@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, Literal
 
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.dtype import DType, bool_, promote
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import attention as fused, reduction
@@ -15,7 +16,6 @@ from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import bitwise_and, where
 from dygrad.kernels.ops.softmax import softmax
 from dygrad.kernels.ops.view import reshape
-from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops.common import along_axis, at, counting, filled, require
 from dygrad.onnx._ops.table import maps
 

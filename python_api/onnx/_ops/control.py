@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from dygrad._capture.known import Known, as_tensor, is_fixed, numbers_of
 from dygrad.kernels.core.dtype import DType, bool_, int64
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import concat
-from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of
 from dygrad.onnx._ops.common import at, axis_of, require, stacked
 from dygrad.onnx._ops.shapes import pieces
 from dygrad.onnx._ops.table import Body, Metadata, Number, Static, Unconverted, maps

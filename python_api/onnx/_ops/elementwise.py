@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any, Literal
 
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import Known, as_tensor
 from dygrad.kernels.core.dtype import DType, bool_, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
@@ -14,7 +15,6 @@ from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import bitcast
 from dygrad.kernels.table import all_ops
-from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import require
 from dygrad.onnx._ops.table import Metadata, Unconverted, maps
 from dygrad.onnx._schemas import SAME_OPS

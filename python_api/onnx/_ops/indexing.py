@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import Known, as_tensor
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
@@ -15,7 +16,6 @@ from dygrad.kernels.ops.index import index_add, index_put, ravel_index, take, tr
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.sort import top_positions
 from dygrad.kernels.ops.view import broadcast, reshape
-from dygrad.onnx._known import Known, as_tensor
 from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
 from dygrad.onnx._ops.table import Number, Static, Unconverted, maps
 from dygrad.tensor.scattering import put_along_axis

@@ -5,13 +5,13 @@ from typing import Any
 import dygrad
 from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.dtype import DType, float32, float64, int32, uint8
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
-from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops.common import along_axis, axis_of, counting
 from dygrad.onnx._ops.table import maps
 from dygrad.onnx._ops.windows import conv

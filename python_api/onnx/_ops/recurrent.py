@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation, math as ops, recurrent
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
-from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops import elementwise
 from dygrad.onnx._ops.common import at, counting, filled, moved, require, stacked
 from dygrad.onnx._ops.table import maps

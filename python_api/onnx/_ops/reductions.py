@@ -6,6 +6,7 @@ from collections.abc import Callable
 import dygrad
 from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
@@ -16,7 +17,6 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.norm import euclidean_norm
 from dygrad.kernels.ops.view import reshape
-from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops.common import as_floats, at, axes_of, axis_of, counting, filled, require
 from dygrad.onnx._ops.shapes import flatten
 from dygrad.onnx._ops.table import Number, Numbers, maps

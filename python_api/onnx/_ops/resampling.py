@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.dtype import float32, float64, int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.tracing import larger
@@ -18,7 +19,6 @@ from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import reshape
 from dygrad.nn.functional import vision
-from dygrad.onnx._known import is_fixed
 from dygrad.onnx._ops.common import along_axis, as_floats, at, axes_of, counting, require
 from dygrad.onnx._ops.table import Numbers, maps
 

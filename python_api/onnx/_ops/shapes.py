@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import Known, as_tensor, is_fixed, numbers_of, stored
 from dygrad.kernels.core.dtype import DType, float32, float64, int64
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
@@ -15,7 +16,6 @@ from dygrad.kernels.ops import copy, math as ops, view
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.view import broadcast, reshape, subscript
-from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of, stored
 from dygrad.onnx._ops.common import at, axes_of, axis_of, counting, filled, require
 from dygrad.onnx._ops.table import Metadata, Number, Numbers, Static, Unconverted, maps
 

@@ -1,83 +1,38 @@
-"""The table from ONNX's ops to functions of tensors. A function's signature says what it supports.
+"""The table of ONNX's ops.
 
-It gets the node's inputs by position, and its attributes by name. An attribute that it has no parameter for
-is refused, and so is a value outside a `Literal`. An attribute annotated `DType` is ONNX's number for one.
+An attribute annotated `DType` is ONNX's number for one. If a function asks for them, `version` is that of the
+op's definition, and `outputs` their number.
 """
 
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+import operator
 
-from dygrad.kernels.core.dtype import DType
+from dygrad._capture import known
+from dygrad._capture.table import (
+    Body as Body,
+    Metadata as Metadata,
+    Number as Number,
+    Numbers as Numbers,
+    Static as Static,
+    Table,
+    Unconverted as Unconverted,
+)
 
 # Every op is supported as it is defined in this opset, and in those up to NEWEST_OPSET.
 OLDEST_OPSET = 7
 
-# An input of these three kinds fixes a shape or a path, so it must follow from sizes and constants.
-Numbers = Annotated[list[Any], "numbers"]
-Number = Annotated[Any, "number"]
-Static = Annotated[Any, "static"]
-# These two, like Static, are passed unconverted: as a Tensor or a Known. Metadata's elements are not read.
-Unconverted = Annotated[Any, "unconverted"]
-Metadata = Annotated[Any, "metadata"]
+TABLE = Table()
+maps = TABLE.maps
 
-# An attribute that holds a graph: it takes the graph's inputs, and returns its outputs.
-Body = Callable[..., list[Any]]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Parameter(NamedTuple):
-    kind: str = ""
-    choices: tuple[Any, ...] = ()
-
-    @property
-    def fixes_shape(self) -> bool:
-        return self.kind in ("numbers", "number", "static")
-
-
-class Entry(NamedTuple):
-    """If `function` asks for them, `version` is that of the op's definition, and `outputs` their number."""
-
-    function: Callable[..., Any]
-    inputs: tuple[Parameter, ...]
-    named: dict[str, Parameter]
-    is_random: bool
-
-    def input(self, position: int) -> Parameter:
-        return self.inputs[min(position, len(self.inputs) - 1)]
-
-
-TABLE: dict[str, Entry] = {}
-
-
-def _parameter(annotation: object) -> Parameter:
-    for option in (annotation, *get_args(annotation)):
-        if get_origin(option) is Annotated:
-            return Parameter(get_args(option)[1])
-        if get_origin(option) is Literal:
-            return Parameter("", get_args(option))
-        if option is DType:
-            return Parameter("dtype")
-    return Parameter()
-
-
-def _parameters(function: Callable[..., object], *kinds: object) -> dict[str, Parameter]:
-    found = inspect.signature(function).parameters.values()
-    return {each.name: _parameter(each.annotation) for each in found if each.kind in kinds}
-
-
-def maps(
-    *op_types: str, attributes_of: Callable[..., object] | None = None, is_random: bool = False
-) -> Callable[[Function], Function]:
-    """The function also takes the attributes of `attributes_of`, to which it passes them on."""
-    kinds = inspect.Parameter
-    passed_on = _parameters(attributes_of, kinds.KEYWORD_ONLY) if attributes_of else {}
-
-    def enter(function: Function) -> Function:
-        inputs = _parameters(function, kinds.POSITIONAL_OR_KEYWORD, kinds.VAR_POSITIONAL)
-        named = passed_on | _parameters(function, kinds.POSITIONAL_OR_KEYWORD, kinds.KEYWORD_ONLY)
-        TABLE.update(dict.fromkeys(op_types, Entry(function, tuple(inputs.values()), named, is_random)))
-        return function
-
-    return enter
+SIZE_RULES: dict[str, known.SizeRule] = {
+    "Add": known.arithmetic(operator.add),
+    "Sub": known.arithmetic(operator.sub),
+    "Mul": known.arithmetic(operator.mul),
+    "Equal": known.equal_to_negative,
+    "Concat": known.moving(slice(None)),
+    "Where": known.moving(slice(1, None)),
+    **dict.fromkeys(
+        ("Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+        known.moving(slice(1)),
+    ),
+    "Cast": known.moving(slice(1)),
+}

@@ -1,26 +1,42 @@
-"""Runs a graph through the table, node by node. A model is converted by tracing this."""
+"""Runs an imported graph through its importer's table, node by node. A model is converted by tracing this."""
+
+from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import onnx
-from onnx import helper
-
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, InvalidTypeError, UnimplementedError
-from dygrad.kernels.core.tensor import Tensor
-from dygrad.onnx import _known
-from dygrad.onnx._known import Known, as_tensor, is_fixed, numbers_of
-from dygrad.onnx._lowering import Block, Node
-from dygrad.onnx._ops.common import require
-from dygrad.onnx._ops.table import Entry
-from dygrad.onnx._schemas import CODES, formal_input, type_string
+from dygrad._capture.known import Known, SizeRule, as_tensor, evaluate, numbers_of
+from dygrad._capture.table import Entry
+from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
 
 _MOST_UNROLLED_NODES = 200_000
 _MISUSE = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 Scope = ChainMap[str, Any]
+
+
+class Block(NamedTuple):
+    """A graph, or the body of a function. Its nodes also see the names of the blocks around it."""
+
+    inputs: tuple[str, ...]
+    constants: dict[str, Any]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+
+class Node(NamedTuple):
+    """It has an `entry`, or else `expand` gives its body for its inputs. An absent input has no name."""
+
+    label: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    entry: Entry | None = None
+    attributes: dict[str, Any] = {}  # noqa: RUF012
+    size_rule: SizeRule | None = None
+    check: Callable[[Sequence[Any]], None] | None = None  # of the inputs
+    expand: Callable[[Sequence[Any]], Block] | None = None
 
 
 class Evaluation:
@@ -46,7 +62,8 @@ class Evaluation:
         return [scope.get(name) for name in block.outputs]
 
     def _body(self, block: Block, scope: Scope, *inputs: object) -> list[Any]:
-        require(len(inputs) == len(block.inputs), f"its graph must have {len(inputs)} inputs")
+        if len(inputs) != len(block.inputs):
+            raise InvalidArgumentError(f"its graph must have {len(inputs)} inputs.")
         self._unrolled_nodes += len(block.nodes) + 1
         if self._unrolled_nodes > _MOST_UNROLLED_NODES:
             raise UnimplementedError(f"it unrolls to more than {_MOST_UNROLLED_NODES} nodes.")
@@ -54,11 +71,11 @@ class Evaluation:
 
     def _node(self, node: Node, scope: Scope) -> list[Any]:
         args = [scope[name] if name else None for name in node.inputs]
-        if node.schema is not None:
-            _check_types(node.schema, args)
+        if node.check is not None:
+            node.check(args)
         if node.entry is None:
             assert node.expand is not None
-            return self.run(node.expand([_type_of(arg) for arg in args]), ChainMap(), *args)
+            return self.run(node.expand(args), ChainMap(), *args)
         attributes = {
             name: partial(self._body, value, scope) if type(value) is Block else value
             for name, value in node.attributes.items()
@@ -66,7 +83,7 @@ class Evaluation:
         call = partial(_call, node.entry, attributes)
         reads_more = node.entry.is_random or any(type(value) is Block for value in node.attributes.values())
         if not reads_more and args and all(arg is None or type(arg) is Known for arg in args):
-            results = _known.evaluate(node.schema.name, call, args)
+            results = evaluate(node.size_rule, call, args)
         else:
             results = call(args)
         if len(results) < len(node.outputs):
@@ -88,32 +105,7 @@ def _operand(value: Any, kind: str) -> Any:
         return list(numbers_of(value))
     if kind == "number":
         numbers = numbers_of(value)
-        require(len(numbers) == 1, f"an input must hold one number, but it is {value.shape}")
+        if len(numbers) != 1:
+            raise InvalidArgumentError(f"an input must hold one number, but it is {value.shape}.")
         return numbers[0]
     return as_tensor(value)
-
-
-def _check_types(schema: onnx.defs.OpSchema, args: Sequence[Any]) -> None:
-    """dygrad would promote what ONNX forbids to mix, and the result would have the wrong dtype."""
-    bound: dict[str, str] = {}
-    for position, arg in enumerate(args):
-        if arg is None or (type(arg) is list and not arg):
-            continue
-        formal = formal_input(schema, position)
-        actual = f"seq({type_string(arg[0].dtype)})" if type(arg) is list else type_string(arg.dtype)
-        if actual not in formal.types:
-            raise InvalidTypeError(f"its input {formal.name} cannot be a {actual}.")
-        if formal.is_homogeneous and bound.setdefault(formal.type_str, actual) != actual:
-            raise InvalidTypeError(
-                f"its input {formal.name} must be a {bound[formal.type_str]}, not a {actual}."
-            )
-
-
-def _type_of(value: Tensor | Known | list[Tensor] | None) -> onnx.TypeProto:
-    if value is None:
-        return onnx.TypeProto()
-    if isinstance(value, list):
-        code = CODES[value[0].dtype] if value else onnx.TensorProto.FLOAT
-        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(code, None))
-    sizes = [size if is_fixed(size) else None for size in value.shape]
-    return helper.make_tensor_type_proto(CODES[value.dtype], sizes)

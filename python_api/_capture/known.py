@@ -7,7 +7,6 @@ fixed size stays fixed when it is joined with dynamic ones.
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,16 +23,10 @@ from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.view import reshape
 
 _MOST_ITEMS = 32
-_ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
-# Ops that only move the elements of these inputs about.
-_MOVED = {
-    "Concat": slice(None),
-    "Where": slice(1, None),
-    **dict.fromkeys(
-        ("Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
-        slice(1),
-    ),
-}
+
+Call = Callable[[list[Any]], list[Any]]
+# An op's results on Known arguments, as numbers and with no step in the program; or None, if it cannot tell.
+SizeRule = Callable[[Call, list[Any]], "list[Known] | None"]
 
 
 def is_fixed(number: object) -> bool:
@@ -95,7 +88,7 @@ def stored(x: Tensor) -> Tensor | Known:
     return Known(x.shape, x.dtype, items_of(x), x) if _is_small(x) else x
 
 
-def evaluate(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[Any]) -> list[Any]:
+def evaluate(size_rule: SizeRule | None, call: Call, args: list[Any]) -> list[Any]:
     """`call(args)`, where every argument is Known or absent."""
     if all(arg is None or arg.is_constant for arg in args):
         with untraced():
@@ -103,27 +96,42 @@ def evaluate(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[An
             if all(type(y) is Known or _is_small(y) for y in made):
                 return [y if type(y) is Known else stored(y) for y in made]
         return call(args)  # A large result is smaller in the file as the step that makes it.
-    results = _from_sizes(op_type, call, args)
+    results = size_rule and size_rule(call, args)
     return results or [Known(y.shape, y.dtype, None, y) if _is_small(y) else y for y in call(args)]
 
 
-def _from_sizes(op_type: str, call: Callable[[list[Any]], list[Any]], args: list[Any]) -> list[Any] | None:
-    if op_type in _MOVED:
-        return _moved(call, args, range(len(args))[_MOVED[op_type]])
-    if any(arg is None or arg.dtype is not int64 for arg in args) or len(args) != 2:
+def _pairs(args: list[Any]) -> tuple[tuple[int, ...], list[tuple[Any, Any]]] | None:
+    if len(args) != 2 or any(arg is None or arg.dtype not in (int32, int64) for arg in args):
         return None
     x, y = args
     grids = np.broadcast_arrays(*[np.arange(math.prod(arg.shape)).reshape(arg.shape) for arg in args])
-    pairs = [(x.items()[i], y.items()[j]) for i, j in zip(grids[0].flat, grids[1].flat)]
-    if op_type in _ARITHMETIC:
-        return [Known(grids[0].shape, int64, [_ARITHMETIC[op_type](*pair) for pair in pairs])]
-    # Exporters look for -1 among the sizes. Comparing with anything else would split the program in two.
-    if op_type == "Equal" and y.is_constant and all(item < 0 for item in y.items()):
-        return [Known(grids[0].shape, bool_, [bool(first == second) for first, second in pairs])]
-    return None
+    return grids[0].shape, [(x.items()[i], y.items()[j]) for i, j in zip(grids[0].flat, grids[1].flat)]
 
 
-def _moved(call: Callable[[list[Any]], list[Any]], args: list[Any], places: range) -> list[Any] | None:
+def arithmetic(function: Callable[[Any, Any], Any]) -> SizeRule:
+    """For an elementwise op of two integers."""
+
+    def rule(call: Call, args: list[Any]) -> list[Known] | None:
+        if (found := _pairs(args)) is None or args[0].dtype is not args[1].dtype:
+            return None
+        return [Known(found[0], args[0].dtype, [function(*pair) for pair in found[1]])]
+
+    return rule
+
+
+def equal_to_negative(call: Call, args: list[Any]) -> list[Known] | None:
+    """Exporters look for -1 among the sizes. Comparing with anything else would split the program in two."""
+    if (found := _pairs(args)) is None or not (args[1].is_constant and max(args[1].items(), default=-1) < 0):
+        return None
+    return [Known(found[0], bool_, [bool(first == second) for first, second in found[1]])]
+
+
+def moving(inputs: slice) -> SizeRule:
+    """For an op that only moves the elements of these inputs about, or casts them."""
+    return lambda call, args: _moved(call, args, range(len(args))[inputs])
+
+
+def _moved(call: Call, args: list[Any], places: range) -> list[Known] | None:
     """Runs the op on the items' positions, to find where it puts each item."""
     others = [arg for place, arg in enumerate(args) if place not in places and arg is not None]
     dtype = args[places[0]].dtype
@@ -137,6 +145,6 @@ def _moved(call: Callable[[list[Any]], list[Any]], args: list[Any], places: rang
         numbered[place] = Known(args[place].shape, dtype, list(range(start, len(items))))
     with untraced():
         results = call(numbered)
-        if not all(map(_is_small, results)):
+        if not all(_is_small(y) and y.dtype in (int32, int64) for y in results):
             return None
-        return [Known(y.shape, dtype, [items[position] for position in items_of(y)]) for y in results]
+        return [Known(y.shape, y.dtype, [items[position] for position in items_of(y)]) for y in results]
