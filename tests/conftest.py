@@ -10,7 +10,7 @@ all_ops()  # Tests walk the table, and find ops in it by name.
 # These import packages that the inference-only build lacks, so they cannot even be collected there.
 collect_ignore = ["eager", "python_api/optimizer", "python_api/testing"] if INFERENCE_ONLY else []
 # They need real Paddle or other packages, so make targets of their own name them.
-collect_ignore += ["parity", "onnx_models", "projects"]
+collect_ignore += ["parity", "paddle_models", "onnx_models", "projects"]
 
 
 def pytest_addoption(parser):

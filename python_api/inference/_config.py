@@ -8,7 +8,8 @@ from enum import Enum
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
 from dygrad._paths import as_path
-from dygrad.jit._file import SUFFIX, file_for
+from dygrad.jit._file import SUFFIX
+from dygrad.jit._sources import PROGRAM_SUFFIXES, Source, prefix_of, source_of
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.place import CPUPlace, CUDAPlace, CustomPlace, Place
 from dygrad.kernels.cpu import native
@@ -29,8 +30,8 @@ class PrecisionType(Enum):
 class Config:
     """The model that a predictor runs, its device and its threads.
 
-    The model is named by its .dygrad file; by the prefix given to jit.save; by the .json (or .pdmodel) and
-    .pdiparams names that Paddle has for that prefix; by a folder and the prefix in it; or by a folder that
+    The model is dygrad's or Paddle's. It is named by its .dygrad file; by its .json (or .pdmodel) and
+    .pdiparams files; by the prefix given to jit.save; by a folder and the prefix in it; or by a folder that
     holds one model. Config(other) copies.
     """
 
@@ -67,23 +68,20 @@ class Config:
     def model_dir(self) -> str:
         return self._prog_file if os.path.isdir(self._prog_file) else ""
 
-    def _file(self) -> str:
+    def _source(self) -> Source:
         first, second = self._prog_file, self._params_file
         if not first:
             raise InvalidArgumentError("create_predictor: the Config names no model. Call set_model().")
         if os.path.isdir(first) and (second or not os.path.exists(first + SUFFIX)):
-            found = [second] if second else sorted(n for n in os.listdir(first) if n.endswith(SUFFIX))
-            if len(found) != 1:
-                raise InvalidArgumentError(
-                    f"create_predictor: the folder {first!r} must hold one {SUFFIX} file, but has {found}."
-                )
-            return file_for(os.path.join(first, found[0]))
-        if second and os.path.realpath(file_for(second)) != os.path.realpath(file_for(first)):
+            return source_of(os.path.join(first, second or _only_model(first)))
+        source = source_of(first, second)
+        is_other = os.path.realpath(prefix_of(second)) != os.path.realpath(prefix_of(first))
+        if second and second not in source and is_other:
             raise InvalidArgumentError(
-                f"create_predictor: a program and its weights are one file, so {first!r} and {second!r} must "
-                "have the same prefix."
+                f"create_predictor: a program of dygrad's and its weights are one file, so {first!r} and "
+                f"{second!r} must have the same prefix."
             )
-        return file_for(first)
+        return source
 
     def enable_use_gpu(
         self,
@@ -166,6 +164,21 @@ class Config:
             "ir_optim": self._optimizes,
         }
         return "\n".join(f"{name:<9}{value}" for name, value in settings.items())
+
+
+def _only_model(folder: str) -> str:
+    names = set(os.listdir(folder))
+    parts = [os.path.splitext(name) for name in names]
+    found = {
+        prefix
+        for prefix, suffix in parts
+        if suffix in PROGRAM_SUFFIXES and (suffix != ".json" or f"{prefix}.pdiparams" in names)
+    }
+    if len(found) != 1:
+        raise InvalidArgumentError(
+            f"create_predictor: the folder {folder!r} must hold one model, but has {sorted(found)}."
+        )
+    return found.pop()
 
 
 def _require_saved_precision(precision: PrecisionType, op: str) -> None:

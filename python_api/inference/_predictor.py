@@ -12,7 +12,7 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
 from dygrad.inference._config import Config
 from dygrad.inference._handle import Tensor as Handle
-from dygrad.jit import _file
+from dygrad.jit import _sources
 from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, OutOfRangeError
 from dygrad.kernels.core.tensor import Tensor
@@ -27,7 +27,7 @@ class Predictor:
         if not isinstance(config, Config):
             raise InvalidTypeError(f"create_predictor: config must be a Config, but it is {config!r}.")
         device, rewrite = as_device(config._place), None
-        program = _file.read(config._file(), "create_predictor", device)
+        program = _sources.read(config._source(), "create_predictor", device)
         if config.ir_optim():
             from dygrad.kernels.graph.passes import optimize
 

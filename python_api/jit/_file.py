@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import errno
 import json
-import os
 import zlib
 from collections.abc import Mapping
 
@@ -26,7 +24,6 @@ from dygrad.kernels.graph.walk import ShapeWalk, fits
 SUFFIX = ".dygrad"
 FORMAT, VERSION = "dygrad.program", 1
 
-_PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
 _MALFORMED = (
     DygradError,
     ArithmeticError,
@@ -36,16 +33,6 @@ _MALFORMED = (
     TypeError,
     ValueError,
 )
-
-
-def file_for(path: str) -> str:
-    """The file that is meant by its own name, by its prefix, or by Paddle's names for that prefix."""
-    prefix, suffix = os.path.splitext(path)
-    if suffix == SUFFIX:
-        return path
-    if suffix in _PADDLE_SUFFIXES and not os.path.exists(path + SUFFIX):
-        return prefix + SUFFIX
-    return path if os.path.isfile(path) and not os.path.exists(path + SUFFIX) else path + SUFFIX
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor | Array]) -> str:
@@ -79,10 +66,6 @@ def write(program: Program, path: str) -> None:
 
 def read(path: str, op: str, device: Device = CPU) -> Program:
     """Everything is checked here, by shape rules alone: nothing is computed from the weights."""
-    if not os.path.isfile(path):
-        paddles = any(os.path.exists(path.removesuffix(SUFFIX) + suffix) for suffix in _PADDLE_SUFFIXES)
-        advice = ". Paddle's own programs cannot be read: save the model again with dygrad" if paddles else ""
-        raise FileNotFoundError(errno.ENOENT, f"{op}: there is no saved program{advice}", path)
     try:
         with open(path, "rb") as file:
             reader = safetensors.Reader(file)

@@ -6,14 +6,14 @@ import os
 from collections import Counter
 
 from dygrad._paths import as_path
-from dygrad.jit import _file
+from dygrad.jit import _sources
 from dygrad.kernels.graph.program import constants_of
 from dygrad.kernels.graph.runner import describe
 
 
 def summary(path: str) -> str:
-    path = _file.file_for(as_path(path, "inspect"))
-    program = _file.read(path, "inspect")
+    source = _sources.source_of(as_path(path, "inspect"))
+    program = _sources.read(source, "inspect")
     tensors = [value.constant for value in constants_of(program) if value.constant is not None]
     elements = sum(tensor._numel for tensor in tensors)
     weight_bytes = sum(tensor._numel * tensor.dtype.itemsize for tensor in tensors)
@@ -25,12 +25,12 @@ def summary(path: str) -> str:
             (name, str(count)) for name, count in Counter(step.op.name for step in steps).most_common()
         ],
         "size": [
-            ("file", f"{os.path.getsize(path):,} bytes"),
+            ("file", f"{sum(map(os.path.getsize, filter(os.path.isfile, source))):,} bytes"),
             ("weights", f"{weight_bytes:,} bytes, {elements:,} elements, {len(tensors)} tensors"),
         ],
     }
     width = max(len(name) for rows in sections.values() for name, _ in rows)
-    lines = [path]
+    lines = [source.program]
     for title, rows in sections.items():
         lines += [f"{title}:", *[f"  {name:<{width}}  {text}" for name, text in rows]]
     return "\n".join(lines)

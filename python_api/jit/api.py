@@ -37,14 +37,16 @@ def save(
     input_spec: Sequence[object] | None = None,
     **configs: object,
 ) -> None:
-    """Trace a layer in evaluation mode, or a function, and write it to the one file `<path>.dygrad`.
+    """Trace a layer in evaluation mode, or a function, and write it to the file `<path>.dygrad`.
+
+    That file is all that is needed. For Paddle's scripts it also gets the names `.pdiparams` and `.json`.
 
     `input_spec` has an entry for each argument: an InputSpec, in which None stands for any size; a tensor,
     which stands for its shape; lists or dicts of those; or any other value, which is passed as it is. By
     default it is the one given to `to_static`, or else that of the last call of a `to_static` layer. Forward
     hooks run, as in any call.
     """
-    from dygrad.jit import _file
+    from dygrad.jit import _file, _sources
 
     prefix = as_path(path, "jit.save")
     if not os.path.basename(prefix):
@@ -52,7 +54,7 @@ def save(
     for option, value in configs.items():
         if option not in _IDLE_OPTIONS and (option, bool(value)) not in _DEFAULT_OPTIONS:
             raise UnimplementedError(f"jit.save: the option {option}={value!r} is not supported.")
-    _file.write(_program_of(layer, input_spec), prefix.removesuffix(_file.SUFFIX) + _file.SUFFIX)
+    _sources.write(_program_of(layer, input_spec), prefix.removesuffix(_file.SUFFIX))
 
 
 def _program_of(layer: Callable[..., Any], input_spec: Sequence[object] | None) -> Program:
@@ -72,15 +74,22 @@ def _program_of(layer: Callable[..., Any], input_spec: Sequence[object] | None) 
 
 @api
 def load(path: str | os.PathLike[str], **configs: object) -> TranslatedLayer:
-    """The model that `save` wrote to `path`, on the current device. None of its Python code is needed."""
-    from dygrad.jit import _file
+    """The model that `save`, or Paddle's, wrote to `path`, on the current device. Its code is not needed.
+
+    If `path` is a folder, `model_filename` and `params_filename` name the files in it.
+    """
+    from dygrad.jit import _sources
     from dygrad.jit._translated import TranslatedLayer
 
+    names = [configs.pop(option, None) for option in ("model_filename", "params_filename")]
     if configs:
-        raise UnimplementedError(f"jit.load: a program is one file, so it takes no {', '.join(configs)}.")
-    return TranslatedLayer(
-        _file.read(_file.file_for(as_path(path, "jit.load")), "jit.load", current_device())
-    )
+        raise UnimplementedError(f"jit.load: it takes no {', '.join(configs)}.")
+    path = as_path(path, "jit.load")
+    if any(names) and not os.path.isdir(path):
+        raise InvalidArgumentError(f"jit.load: with the names of files, path must be a folder, not {path!r}.")
+    program, weights = (os.path.join(path, as_path(name, "jit.load")) if name else "" for name in names)
+    source = _sources.source_of(program or weights or path, weights)
+    return TranslatedLayer(_sources.read(source, "jit.load", current_device()))
 
 
 @functools.cache

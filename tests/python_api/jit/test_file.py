@@ -110,7 +110,7 @@ def test_what_is_no_file_is_not_opened(tmp_path):
     (tmp_path / "paddle.json").touch()
     with pytest.raises(FileNotFoundError):
         dygrad.jit.load(tmp_path / "pipe")
-    with pytest.raises(FileNotFoundError, match="Paddle's own programs"):
+    with pytest.raises(ValueError, match="not from Paddle's jit.save"):
         dygrad.jit.load(tmp_path / "paddle")
 
 
@@ -133,7 +133,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     check_saved(lambda x: x * 2, [InputSpec([2])], "~/model", [dygrad.ones([2])])
-    assert (os.listdir(tmp_path), os.listdir(tmp_path / "home")) == (["home"], ["model.dygrad"])
+    assert os.listdir(tmp_path) == ["home"] and "model.dygrad" in os.listdir(tmp_path / "home")
 
 
 def test_saving_and_loading_hold_no_second_copy_of_the_weights(tmp_path):

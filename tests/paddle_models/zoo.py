@@ -1,0 +1,300 @@
+"""Real Paddle exports layers and functions, and stores what it computes for them at several sizes.
+
+    python -m tests.paddle_models.zoo FOLDER [NAME ...]
+
+The format is `.json`, or `.pdmodel` with FLAGS_enable_pir_api=0. A case is an expression for a layer or a
+function, and one for each input: its shape, after `i:` for indices below 4 or `p:` for numbers in (0, 1). The
+letters in a shape are dynamic sizes.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+
+SIZES = [{"n": 2, "h": 12, "w": 16, "H": 64, "W": 64}, {"n": 1, "h": 18, "w": 10, "H": 96, "W": 70}]
+LINE, IMAGE, VOLUME, ROWS = "n,4,w", "n,4,h,w", "n,4,6,h,w", "n,h,8"
+SPATIAL = {1: LINE, 2: IMAGE, 3: VOLUME}
+
+
+def each(text, *inputs):
+    return [(code.strip(), *inputs) for line in text.strip().splitlines() for code in line.split(";")]
+
+
+# Those of a group share a program, since starting an export takes longer than a layer does.
+GROUPS = {
+    "activations": each(
+        """nn.CELU(1.5); nn.ELU(0.5); nn.GELU(); nn.GELU(True); nn.GLU(1); nn.Hardshrink(0.3); nn.Hardsigmoid()
+        nn.Hardswish(); nn.Hardtanh(-0.5, 0.7); nn.LeakyReLU(0.2); nn.LogSigmoid(); nn.LogSoftmax(1)
+        nn.Maxout(2); nn.Mish(); nn.PReLU(); nn.PReLU(4); nn.RReLU(); nn.ReLU(); nn.ReLU6(); nn.SELU()
+        nn.Sigmoid(); nn.Silu(); nn.Softmax(1); nn.Softmax2D(); nn.Softplus(2, 3); nn.Softshrink(0.2)
+        nn.Softsign(); nn.Swish(); nn.Tanh(); nn.Tanhshrink(); nn.ThresholdedReLU(0.3); nn.Identity()
+        nn.Dropout(0.3); nn.Dropout(0.3, mode="downscale_in_infer"); nn.Dropout2D(); nn.AlphaDropout()""",
+        IMAGE,
+    ),
+    **{
+        f"windows{rank}": each(
+            """nn.Conv#D(4, 6, 3, 2, 1, groups=2); nn.Conv#D(4, 4, 3, padding=2, dilation=2, groups=4)
+            nn.Conv#D(4, 2, 4, 2, "SAME", bias_attr=False); nn.Conv#D(4, 2, 3, padding=1, padding_mode="reflect")
+            nn.Conv#DTranspose(4, 6, 3, 2, 1, 1, groups=2); nn.Conv#DTranspose(4, 4, 2, 2, groups=4)
+            nn.MaxPool#D(3, 2, 1); nn.MaxPool#D(2, return_mask=True); nn.MaxPool#D(3, 2, ceil_mode=True)
+            nn.AvgPool#D(3, 2, 1); nn.AvgPool#D(3, 2, 1, exclusive=False); nn.AvgPool#D(3, 2, "SAME")
+            nn.AdaptiveAvgPool#D(1); nn.AdaptiveAvgPool#D(3); nn.AdaptiveMaxPool#D(3)
+            lambda x: nn.MaxUnPool#D(2)(*nn.MaxPool#D(2, return_mask=True)(x))
+            nn.BatchNorm#D(4); nn.InstanceNorm#D(4); nn.GroupNorm(2, 4)
+            nn.Pad#D([1, 2] * #, value=0.5); nn.Pad#D([2, 1] * #, "replicate"); nn.Pad#D([2, 1] * #, "circular")
+            nn.Upsample(scale_factor=2, mode=["linear", "bilinear", "trilinear"][# - 1])
+            nn.Upsample([7] * #, mode=["linear", "bilinear", "trilinear"][# - 1], align_corners=True)
+            """.replace("#", str(rank)),
+            shape,
+        )
+        for rank, shape in SPATIAL.items()
+    },
+    "images": each(
+        """nn.Conv2D(4, 3, 3, padding=[0, 1, 2, 1]); nn.BatchNorm(4, act="relu"); nn.ChannelShuffle(2)
+        nn.PixelShuffle(2); nn.Unfold(3, paddings=1); nn.Flatten()
+        nn.Upsample(scale_factor=1.5); nn.Upsample([9, 5], mode="bicubic"); nn.ZeroPad2D([1, 0, 2, 3])
+        nn.Upsample(scale_factor=2, mode="bilinear", align_mode=1); nn.LPPool2D(2, 2); nn.AdaptiveAvgPool2D([None, 2])
+        lambda x: F.interpolate(x[:, :, ::2], paddle.shape(x)[2:], mode="bilinear")
+        lambda x: F.interpolate(x, [paddle.shape(x)[3], 5]); lambda x: F.pad(x, [0, 0, 1, 0, 0, 2, 1, 1])
+        lambda x: F.grid_sample(x, x[:, :2].transpose([0, 2, 3, 1])); lambda x: F.normalize(x)""",
+        IMAGE,
+    ),
+    "fixed": each(
+        """nn.LocalResponseNorm(3); nn.PixelUnshuffle(2); nn.AdaptiveAvgPool2D(4); nn.Unflatten(1, [2, 2])
+        lambda x: F.affine_grid(x[:, :2, 0, :3], paddle.shape(x)); lambda x: nn.Fold([6, 6], 2)(F.unfold(x, 2))
+        nn.FractionalMaxPool2D(4, random_u=0.3); nn.FeatureAlphaDropout()""",
+        "2,4,6,6",
+    ),
+    "channels_last": each(
+        """nn.Conv2D(4, 3, 3, data_format="NHWC"); nn.Conv2DTranspose(4, 3, 3, data_format="NHWC")
+        nn.BatchNorm2D(4, data_format="NHWC"); nn.MaxPool2D(2, data_format="NHWC")
+        nn.AdaptiveAvgPool2D(2, "NHWC"); nn.Upsample(scale_factor=2, data_format="NHWC")
+        nn.Pad2D([1, 2, 0, 1], data_format="NHWC"); nn.GroupNorm(2, 4, data_format="NHWC")""",
+        "n,h,w,4",
+    ),
+    "rows": [
+        *each("nn.Linear(8, 3); nn.LayerNorm(8); nn.LayerNorm(8, weight_attr=False, bias_attr=False)", ROWS),
+        *each("nn.Bilinear(8, 8, 3); nn.CosineSimilarity(); nn.PairwiseDistance()", "n,8", "n,8"),
+        *each("nn.Embedding(4, 5); nn.Embedding(4, 5, 1); lambda i: F.one_hot(i, 5)", "i:n,h"),
+        *each("nn.utils.weight_norm(nn.Linear(8, 3))", ROWS),
+        ("nn.SpectralNorm([4, 8], power_iters=2)", "4,8"),
+    ],
+    "losses": [
+        *each(
+            """nn.MSELoss(); nn.L1Loss(); nn.SmoothL1Loss(); nn.BCELoss(); nn.BCEWithLogitsLoss(); nn.KLDivLoss()
+            nn.CrossEntropyLoss(soft_label=True); nn.SoftMarginLoss(); nn.PoissonNLLLoss()
+            nn.MultiLabelSoftMarginLoss(); nn.HingeEmbeddingLoss()""",
+            "p:n,4",
+            "p:n,4",
+        ),
+        *each("nn.CrossEntropyLoss(); nn.NLLLoss(); nn.NLLLoss(reduction='none')", "p:n,4", "i:n"),
+        *each("nn.MarginRankingLoss(); nn.TripletMarginLoss()", *["p:n,4"] * 3),
+    ],
+    "rare_losses": [
+        *each("nn.MultiMarginLoss(); nn.HSigmoidLoss(4, 5)", "p:3,4", "i:3"),
+        *each("nn.GaussianNLLLoss(); nn.TripletMarginWithDistanceLoss()", *["p:3,4"] * 3),
+        ("lambda x, y: nn.CosineEmbeddingLoss()(x, x * x, y % 2 * 2 - 1)", "p:3,4", "i:3"),
+        (
+            "lambda x, y: nn.CTCLoss(4)(x, y.astype('int32'), paddle.full([3], 8, 'int64'), y[:, 0] % 2 + 1)",
+            "8,3,5",
+            "i:3,2",
+        ),
+    ],
+    "maths": each(
+        """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]; lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]
+        lambda x, y: [getattr(paddle, f)(x, 1, keepdim=k) for f in REDUCTIONS for k in (False, True)]
+        lambda x, y: [x.sum(), x.mean([0, 2]), x.max(), x.argmax(), (x > y).any(1), (x > y).all(), (x > y).sum(1)]
+        lambda x, y: [2 * x + 1, 1 - x, x / 3, x**2, 2**x, -x, x.clip(0.2, 0.6), x.clip(max=y.mean())]
+        lambda x, y: [(x > 0.5) & (y > 0.5), (x > 0.5) | ~(y > 0.5), paddle.logical_xor(x > y, y > 0.5)]
+        lambda x, y: [paddle.where(x > y, x, y), x.cumsum(1), x.cumprod(2), paddle.add_n([x, y]), x.std(1)]
+        lambda x, y: [paddle.matmul(x, y, False, True), paddle.bmm(x, y.transpose([0, 2, 1])), x.norm(2, -1)]
+        lambda x, y: [paddle.einsum("nhc,nkc->nhk", x, y), x.tril(), x.triu(1), paddle.lerp(x, y, 0.3)]
+        lambda x, y: [*x.topk(3), x.argsort(), x.sort(1, True), (x * 9).astype("int64") * 3 // 2]""",
+        "p:" + ROWS,
+        "p:" + ROWS,
+    ),
+    "shapes": each(
+        """lambda x, i: [x.reshape([0, -1, 2]), x.reshape([size(x, 0), -1]), x.flatten(1), x.transpose([2, 0, 1])]
+        lambda x, i: [x.unsqueeze([0, 2]).squeeze(0), x[:, :1].squeeze(1), x[0], x[:, -1], x[:, 1:-1, ::2]]
+        lambda x, i: [x[:, : size(x, 1) // 2], x[..., None, 1], x[:, ::-1], x.flip([1]), x.roll(2, 1)]
+        lambda x, i: [paddle.concat([x, x * 2], 1), paddle.stack([x, -x], -1), *x.split([3, -1], 2), *x.chunk(2, 2)]
+        lambda x, i: [*x.unbind(2), *paddle.unstack(x, 2), x.tile([1, 2, 1]), x[:, :1].expand([-1, 3, -1])]
+        lambda x, i: [x[:1].expand_as(x), paddle.zeros_like(x), paddle.full([size(x, 1), 2], 3.0), paddle.shape(x)]
+        lambda x, i: [paddle.arange(size(x, 1)), paddle.linspace(0, 1, 5) + x.sum(), paddle.eye(8) + x[0, 0]]
+        lambda x, i: [paddle.gather(x, i, 1), paddle.index_select(x, i, 2), paddle.gather_nd(x[0], i[:, None])]
+        lambda x, i: [x.take_along_axis(x.argsort(), 2), x.put_along_axis(x.argsort()[..., :2], 1.0, 2), x[:, i]]
+        lambda x, i: [x.repeat_interleave(2, 1), x.masked_fill(x > 0, 2.0), x + paddle.to_tensor([1.0] * 8)]
+        lambda x, i: [*paddle.meshgrid(x[0, 0], x[0, :, 0]), x.numel(), x.mean() * size(x, 1).astype('float32')]
+        lambda x, i: paddle.static.setitem(x * 1, (slice(None), slice(1, 3)), 5.0)
+        lambda x, i: paddle.static.setitem(x * 1, (slice(None), 2), x[:, 0])""",
+        ROWS,
+        "i:5",
+    ),
+    "recurrent": [
+        *each(
+            """nn.LSTM(8, 5); nn.LSTM(8, 5, 2, "bidirect"); nn.GRU(8, 5, 2); nn.GRU(8, 5, 1, "bidirect", True)
+            nn.SimpleRNN(8, 5); nn.SimpleRNN(8, 5, activation="relu")""",
+            ROWS,
+        ),
+        *each("nn.LSTMCell(8, 5); nn.GRUCell(8, 5); nn.SimpleRNNCell(8, 5)", "n,8"),
+        ("With(nn.LSTM(8, 5, 1, 'bidirect'), lambda f, x, i: f(x, None, i + 2))", ROWS, "i:n"),
+    ],
+    "cells": each("nn.RNN(nn.GRUCell(8, 5)); nn.BiRNN(nn.LSTMCell(8, 5), nn.LSTMCell(8, 5))", ROWS),
+    "transformer": [
+        ("nn.MultiHeadAttention(8, 2)", ROWS),
+        ("nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, activation='gelu'), 2)", ROWS),
+        ("nn.TransformerDecoderLayer(8, 2, 16, normalize_before=True)", ROWS, "n,w,8", "n,1,h,h"),
+        ("nn.Transformer(8, 2, 1, 1, 16)", ROWS, "n,w,8"),
+    ],
+    "control": each(
+        """lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: x * 2, lambda: x - 1)
+        lambda x: paddle.static.nn.while_loop(lambda y: y.abs().sum() < 1e4, lambda y: [y * 3], [x])""",
+        ROWS,
+    ),
+    "LeNet": [("models.LeNet()", "n,1,28,28")],
+    **{
+        name: [(f"models.{name}(num_classes=10)", "n,3,H,W")]
+        for name in [
+            "resnet18",
+            "resnext50_32x4d",
+            "mobilenet_v1",
+            "mobilenet_v2",
+            "mobilenet_v3_small",
+            "squeezenet1_1",
+            "densenet121",
+            "vgg11",
+        ]
+    },
+    **{name: [(f"models.{name}(num_classes=10)", "n,3,224,224")] for name in ("alexnet", "googlenet")},
+    "shufflenet_v2_swish": [("models.shufflenet_v2_swish(num_classes=10)", "n,3,64,64")],
+    "inception_v3": [("models.inception_v3(num_classes=10)", "n,3,139,139")],
+}
+UNARY = [
+    "abs",
+    "acos",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "erfinv",
+    "exp",
+    "expm1",
+    "floor",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lgamma",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "logit",
+    "reciprocal",
+    "round",
+    "rsqrt",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "stanh",
+    "tan",
+    "trunc",
+]
+BINARY = [
+    "add",
+    "atan2",
+    "divide",
+    "equal",
+    "floor_divide",
+    "fmax",
+    "fmin",
+    "greater_equal",
+    "greater_than",
+    "less_equal",
+    "less_than",
+    "maximum",
+    "minimum",
+    "multiply",
+    "not_equal",
+    "pow",
+    "remainder",
+    "subtract",
+]
+REDUCTIONS = ["amax", "amin", "argmax", "argmin", "logsumexp", "max", "mean", "min", "prod", "sum"]
+
+
+def sample(text, sizes, random):
+    kind, _, axes = text.rpartition(":")
+    shape = [sizes.get(axis) or int(axis) for axis in axes.split(",")]
+    if kind == "i":
+        return random.integers(0, 4, shape)
+    return (random.uniform(0.05, 0.95, shape) if kind else random.standard_normal(shape)).astype("float32")
+
+
+def export(name, folder):
+    import paddle
+    from paddle import nn
+
+    class With(nn.Layer):
+        def __init__(self, layer, call):
+            super().__init__()
+            self.layer, self.call = layer, call
+
+        def forward(self, *inputs):
+            return self.call(self.layer, *inputs)
+
+    class Group(nn.Layer):
+        def __init__(self, parts, places):
+            super().__init__()
+            self.layers = nn.LayerList([part for part in parts if isinstance(part, nn.Layer)])
+            self.run = lambda inputs: [
+                paddle.utils.flatten(part(*[inputs[i] for i in at])) for part, at in zip(parts, places)
+            ]
+
+        def forward(self, inputs):
+            return [paddle.assign(y) for y in paddle.utils.flatten(self.run(inputs))]
+
+    paddle.seed(0)
+    cases, random = GROUPS[name], np.random.default_rng(0)
+    scope = globals() | {"paddle": paddle, "nn": nn, "F": nn.functional, "With": With}
+    scope |= {"models": paddle.vision.models, "size": lambda x, axis: paddle.shape(x)[axis]}
+    inputs = list(dict.fromkeys(pair for _, *texts in cases for pair in enumerate(texts)))
+    places = [[inputs.index(pair) for pair in enumerate(texts)] for _, *texts in cases]
+    model = Group([eval(code, scope) for code, *_ in cases], places)
+    samples = [[sample(text, sizes, random) for _, text in inputs] for sizes in SIZES]
+    for weight in model.parameters():  # so that a bias or a norm that is left out shows
+        if weight.ndim == 1:
+            weight.set_value(weight.numpy() + random.uniform(0, 0.2, weight.shape).astype("float32"))
+    model.eval()
+    runs = []
+    with paddle.no_grad():
+        for arrays in samples:
+            results = model.run([*map(paddle.to_tensor, arrays)])
+            runs.append((arrays, [(case[0], y.numpy()) for case, ys in zip(cases, results) for y in ys]))
+    specs = [
+        paddle.static.InputSpec(
+            [int(n) if n.isdigit() else None for n in text.split(":")[-1].split(",")], x.dtype
+        )
+        for (_, text), x in zip(inputs, samples[0])
+    ]
+    # Paddle reads a function's source to rewrite it, and these have none.
+    paddle.jit.not_to_static(Group.forward)
+    paddle.jit.save(model, str(folder / name), [specs])
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(runs))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or GROUPS:
+        try:
+            export(name, Path(sys.argv[1]))
+        except Exception:
+            import traceback
+
+            print("FAILED", name, traceback.format_exc()[-900:])
