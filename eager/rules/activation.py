@@ -46,6 +46,12 @@ rule(ops.hardshrink, x=fused.hardshrink_grad)
 rule(ops.softshrink, x=fused.softshrink_grad)
 rule(ops.thresholded_relu, x=fused.thresholded_relu_grad)
 rule(ops.hardswish, x=lambda g, x: fused.hardswish_grad(g, x))
+rule(
+    ops.affine_hardswish,
+    x=lambda g, x, scale: fused.hardswish_grad(g * scale, x),
+    scale=lambda g, x: g * ops.hardswish(x),
+    shift=lambda g: g,
+)
 
 rule(ops.silu, x=fused.silu_grad)
 rule(ops.swiglu, x=lambda g, x, y: fused.swiglu_grad(g, x, y), y=lambda g, x: ops.swiglu(x, g))

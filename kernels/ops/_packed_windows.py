@@ -1,14 +1,18 @@
 """Convolution and pooling as the inference passes emit them, for float32 and float64 on the CPU."""
 
+import math
 from functools import lru_cache
 
 from dygrad.kernels.core.dtype import float32, float64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cpu.native import Activation, Packings
+from dygrad.kernels.dispatch.general import General
 from dygrad.kernels.ops import convolution, pooling
 from dygrad.kernels.ops._axes import Shape, Spec
 from dygrad.kernels.ops._unlisted import fused
+from dygrad.kernels.ops.copy import clone
+from dygrad.kernels.ops.view import reshape, transpose
 
 DTYPES = (float32, float64)
 
@@ -103,6 +107,20 @@ def _pooled_shape(x: Shape, *settings: object) -> Shape:
     shape = pooling.pooled_shape("pool_channels_last", x[:1] + x[-1:] + x[1:-1] if x[1:] else x, *settings)
     return (shape[0], *shape[2:], shape[1])
 
+
+def _infer_spread(x: Tensor, window: Shape) -> Spec:
+    batch, channels, *sizes = x._shape
+    return (batch, channels // math.prod(window), *[n * k for n, k in zip(sizes, window)]), x.dtype
+
+
+def _spread(x: Tensor, window: Shape) -> Tensor:
+    shape, rank = _infer_spread(x, window)[0], len(window)
+    order = (0, 1, *[2 + axis + side for axis in range(rank) for side in (rank, 0)])
+    return reshape(clone(transpose(reshape(x, (*shape[:2], *window, *x._shape[2:])), order)), shape)
+
+
+# A pixel shuffle, of any rank and window.
+spread_patches = General("spread_patches", "x", "window", DTYPES, _infer_spread, _spread, "out", False)
 
 # activation(conv(x, weight, bias) + residual), or the same with conv_transpose. The inputs have any strides,
 # and their channels on axis 1. With `channels_last` the result is transposed, so that they come last.

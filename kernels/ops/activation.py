@@ -49,6 +49,13 @@ elu = elementwise(
 hardtanh = elementwise("hardtanh", "x, low, high", FLOATS, body="clip(x, low, high)")
 hardsigmoid = elementwise("hardsigmoid", "x, slope, offset", FLOATS, body="clip(x * slope + offset, 0, 1)")
 hardswish = unary("hardswish", FLOATS, body="t = maximum(x, -3); t * (minimum(t + 3, 6) / 6)")
+# The inference passes make it, since a kernel applies just one activation to its results.
+affine_hardswish = elementwise(
+    "affine_hardswish",
+    "x, scale, shift",
+    FLOATS,
+    body="t = maximum(x, -3); fma(t * minimum(t + 3, 6), scale * (1 / 6), shift)",
+)
 
 silu = unary("silu", FLOATS, body="maximum(x, -1000) * sigmoid(x)")
 swiglu = elementwise("swiglu", "x, y", FLOATS, body="silu(x) * y")

@@ -64,6 +64,11 @@ cases(ops.leaky_relu, reference=leaky_relu, samples=[*with_constants(0.25), samp
 cases(ops.elu, reference=elu, samples=with_constants(1.25, 1.5, 0.5))
 cases(ops.hardtanh, reference=np.clip, samples=with_constants(-1, 2))
 cases(ops.hardsigmoid, reference=lambda x, a, b: np.clip(a * x + b, 0, 1), samples=with_constants(0.25, 0.5))
+cases(
+    ops.affine_hardswish,
+    reference=lambda x, a, b: a * np.maximum(x, -3) * np.clip(x + 3, 0, 6) / 6 + b,
+    samples=with_constants(0.25, 0.5),
+)
 
 X = 4 * normal(3, 6)
 for function, reference, arguments, refused in [

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.graph.passes.editor import Editor, are_constant, constant_of, is_plain, like
 from dygrad.kernels.graph.passes.folding import Folding
 from dygrad.kernels.graph.passes.layouts import Call, Move, Transposes, as_it_is
-from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, epilogue
+from dygrad.kernels.graph.passes.matching import WIDE_FLOATS, affine, epilogue
 from dygrad.kernels.graph.passes.simplify import axes_of
 from dygrad.kernels.graph.program import Step, Value
 from dygrad.kernels.ops import math as ops
@@ -14,15 +16,16 @@ from dygrad.kernels.ops._packed_windows import (
     packed_conv,
     packings_for,
     pool_channels_last,
+    spread_patches,
     to_last,
     to_second,
 )
-from dygrad.kernels.ops.activation import relu
+from dygrad.kernels.ops.activation import affine_hardswish, hardswish, relu
 from dygrad.kernels.ops.batch_norm import fixed_batch_norm, fixed_batch_norm_relu
 from dygrad.kernels.ops.convolution import conv, conv_transpose
-from dygrad.kernels.ops.copy import embed
+from dygrad.kernels.ops.copy import clone, embed
 from dygrad.kernels.ops.pooling import avg_pool, max_pool
-from dygrad.kernels.ops.view import reshape, transpose
+from dygrad.kernels.ops.view import broadcast, reshape, transpose
 
 FEWEST_FEATURES = 16  # With fewer, rows of channels are too short for elementwise loops.
 _WHOLE = slice(None)
@@ -88,6 +91,34 @@ def _fold(editor: Editor) -> None:
             folding.take_followers()
             if folding.last is not step:
                 folding.put()
+
+
+def _join_hardswishes_and_scales(editor: Editor) -> None:
+    """A shift cannot go into the weights of the next convolution, which pads with zeros."""
+    for step in editor.steps(hardswish):
+        last, scale, shift = step, 1.0, 0.0
+        while (user := editor.sole_user(last.outputs[0])) and (found := affine(user)):
+            last, scale, shift = user, scale * found[1], shift * found[1] + found[2]
+        if last is not step and editor.producer(step.args[0], conv, conv_transpose):
+            editor.replace(last, Step(affine_hardswish, (step.args[0], scale, shift), last.outputs))
+
+
+def _as_patches(editor: Editor, step: Step) -> None:
+    """Where windows do not overlap, their taps can fill the lanes that a few outputs leave idle."""
+    (x, weight, bias, stride, padding, dilation, groups), fold = step.args, editor.fold
+    if not (_has_fixed_filters(step) and are_constant(bias) and is_plain(padding)):
+        return
+    inputs, outputs, *window = weight.shape
+    ones, taps = (1,) * len(window), math.prod(window)
+    if (stride, dilation, groups) != (tuple(window), ones, 1) or any(padding):
+        return
+    if taps > 1 and 2 * outputs <= FEWEST_FEATURES:
+        weight = fold(clone, fold(transpose, fold(reshape, weight, (inputs, -1)), (1, 0)))
+        weight = fold(reshape, weight, (-1, inputs, *ones))
+        bias = bias and fold(reshape, fold(broadcast, fold(reshape, bias, (-1, 1)), (outputs, taps)), (-1,))
+        patches = like(x, (x.shape[0], outputs * taps, *x.shape[2:]))
+        product = Step(conv, (x, weight, bias and fold(clone, bias), ones, padding, ones, 1), (patches,))
+        editor.replace(step, product, Step(spread_patches, (patches, stride), step.outputs))
 
 
 def _pack(editor: Editor, step: Step, views: set[Value]) -> None:
@@ -162,6 +193,9 @@ def fuse_convolutions(editor: Editor) -> None:
     _fold(editor)
     _join_norms_and_relus(editor)
     if editor.device.is_host:
+        _join_hardswishes_and_scales(editor)
+        for step in editor.steps(conv_transpose):
+            _as_patches(editor, step)
         for step in editor.steps(transpose):
             if _leaves_channels_last(editor, step):
                 transposes.views.update(step.outputs)
