@@ -12,7 +12,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-projects test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference build clean
+.PHONY: demo test test-opencl test-inference parity test-projects test-paddle-models test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference bench-ocr build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -37,6 +37,10 @@ parity: build $(VENV)/.has-test $(VENV)/.has-parity
 # Real projects from PyPI, on dygrad and on Paddle. Needs Python 3.11.
 test-projects: build $(VENV)/.has-test $(VENV)/.has-parity $(VENV)/projects/.ready
 	$(BIN)/python -m pytest tests/projects $(PYTEST_ARGS)
+
+# Models that Paddle exported, beside Paddle. Needs Python 3.12 or older, for Paddle 2.
+test-paddle-models: build $(VENV)/.has-test $(VENV)/.has-parity $(VENV)/paddle-models/.ready
+	$(BIN)/python -m pytest tests/paddle_models --dist loadfile $(PYTEST_ARGS)
 
 # Jobs of 2 and 3 ranks on this machine. A file's tests share their launches, so they stay together.
 test-mpi: build $(VENV)/.has-test $(VENV)/.has-test-mpi
@@ -75,6 +79,9 @@ bench: build $(VENV)/.has-bench $(VENV)/.has-test
 bench-inference: build $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.inference $(BENCH_ARGS)
 
+bench-ocr: build $(VENV)/.has-bench $(VENV)/paddle-models/.ready
+	$(BIN)/python -m benchmarks.inference_ocr $(BENCH_ARGS)
+
 # Always runs: the build itself knows which sources have changed.
 build: $(VENV)/.ready
 	@test -d build/cython || echo "Compiling dygrad. The first build takes a few minutes."
@@ -93,9 +100,11 @@ $(VENV)/.has-%: $(VENV)/.ready
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
 	touch $@
 
-$(VENV)/projects/.ready: tests/projects/requirements.txt $(VENV)/.ready
+$(VENV)/projects/.ready: tests/projects/requirements.txt
+$(VENV)/paddle-models/.ready: tests/paddle_models/requirements.txt
+$(VENV)/projects/.ready $(VENV)/paddle-models/.ready: $(VENV)/.ready
 	rm -rf $(@D)
-	$(BIN)/python $(INSTALL) --no-deps --no-compile --target $(@D) --requirement $<
+	$(BIN)/python $(INSTALL) --no-deps --no-compile --target $(@D) --requirement $(filter %.txt,$^)
 	touch $@
 
 $(VENV)/.opencl: $(VENV)/.ready plugins/opencl/pyproject.toml

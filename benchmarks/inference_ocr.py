@@ -1,11 +1,12 @@
 """Time PP-OCRv4 beside Paddle Inference and ONNX Runtime, and check that results agree.
 
-    python -m benchmarks.inference_ocr [--models FOLDER] [--engines dygrad,paddle,onednn,onnxruntime] [--threads N]
+    python -m benchmarks.inference_ocr [--models FOLDER] [--engines dygrad,onednn,...] [--threads N]
 
 dygrad and Paddle read Paddle's own files, and `onednn` is Paddle with that library on. ONNX Runtime reads the
 conversion that RapidOCR publishes. Every engine runs in a process of its own, in alternating rounds; a figure
 is the best round's median call, from an array to an array. Exits 1 if dygrad fails, differs from a peer by
-more than 1e-3, or misses the threshold over the fastest peer. `make bench-ocr` fetches the models and runs this.
+more than 1e-3, or misses the threshold over the fastest peer. `make bench-ocr` fetches the models and runs
+this.
 """
 
 import argparse

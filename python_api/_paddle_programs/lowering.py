@@ -15,12 +15,12 @@ from dygrad._paddle_programs.ops import SIZE_RULES, TABLE
 from dygrad._paddle_programs.ops.table import operands_of
 from dygrad.kernels.core.errors import UnimplementedError
 
-# Attributes that change no result: where an op came from, which library runs it, and the ranges that were seen.
+# Attributes that change no result: an op's origin, the library that runs it, and the ranges that were seen.
 _IDLE = re.compile(
-    r"""op_\w+ | struct_name | origin_id | stop_gradient | persistable | name | place(_type)? | force_cpu | is_test
-    | in_dtype | infer_flags | [xy]_data_format | use_(cudnn|mkldnn|onednn|addto) | (mkldnn|onednn)_data_type
-    | workspace_size_MB | exhaustive_search | fuse_brelu_threshold | Scale_\w+ | with_quant_attr | skip_quant
-    | (out|[A-Z]\w*)_threshold | diag_val""",
+    r"""op_\w+ | struct_name | origin_id | stop_gradient | persistable | name | place(_type)? | force_cpu
+    | is_test | in_dtype | infer_flags | [xy]_data_format | use_(cudnn|mkldnn|onednn|addto) | diag_val
+    | (mkldnn|onednn)_data_type | workspace_size_MB | exhaustive_search | fuse_brelu_threshold | Scale_\w+
+    | with_quant_attr | skip_quant | (out|[A-Z]\w*)_threshold""",
     re.VERBOSE,
 )
 

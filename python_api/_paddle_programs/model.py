@@ -10,12 +10,19 @@ from collections import ChainMap
 from dygrad._capture.evaluator import Evaluation
 from dygrad._capture.known import as_tensor, stored
 from dygrad._capture.paths import NO_GRADIENTS, capture
-from dygrad._capture.recording import UntraceableError
+from dygrad._capture.recording import UntraceableError, untraced
 from dygrad._paddle_programs import pdmodel, pir, weights
+from dygrad._paddle_programs.budget import bytes_of, require_within, results_within
 from dygrad._paddle_programs.listing import Listing, all_calls
 from dygrad._paddle_programs.lowering import Lowering
 from dygrad.kernels.core.device import Device
-from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnavailableError, UnimplementedError
+from dygrad.kernels.core.errors import (
+    DygradError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+    UnimplementedError,
+)
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.graph.program import Program, constants_of
 from dygrad.kernels.graph.structure import unused_name
@@ -23,7 +30,7 @@ from dygrad.nn.layer.layers import Layer
 from dygrad.nn.parameter import Parameter
 from dygrad.static.input import InputSpec
 
-_MOST_INPUT_ELEMENTS = 1 << 28
+_INPUT_FACTOR, _WEIGHT_FACTOR = 512, 4  # One result may be this much larger than the inputs, or the weights.
 _MALFORMED = (
     ArithmeticError,
     AttributeError,
@@ -44,7 +51,7 @@ class _Model(Layer):
         for name in listing.output_names:
             self._names.append(unused_name(name, self._names))
         tensors = weights.read(params_file, listing.weights.values())
-        calls = all_calls(listing.main)
+        calls, self._weight_bytes = all_calls(listing.main), bytes_of(*tensors.values())
         statistics = {name for call in calls if call.op in _WITH_STATISTICS for name in call.inputs[1:3]}
         for key, weight in listing.weights.items():
             tensor = tensors[weight.name]
@@ -56,7 +63,10 @@ class _Model(Layer):
                 self._block.constants[key] = self._parameters.setdefault(weight.name, Parameter(tensor))
 
     def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
-        results = [*map(as_tensor, Evaluation().run(self._block, ChainMap(), *inputs))]
+        with untraced():
+            limit = max(_INPUT_FACTOR * bytes_of(*inputs), _WEIGHT_FACTOR * self._weight_bytes)
+        with results_within(limit):
+            results = [*map(as_tensor, Evaluation().run(self._block, ChainMap(), *inputs))]
         if not all(isinstance(result, Tensor) for result in results):
             raise UnimplementedError("one of its outputs is no tensor.")
         return dict(zip(self._names, results))
@@ -64,9 +74,15 @@ class _Model(Layer):
 
 def _specs(listing: Listing) -> list[InputSpec]:
     for each in listing.inputs:
-        if math.prod(max(size, 1) for size in each.shape) > _MOST_INPUT_ELEMENTS:
-            raise ValueError(f"its input {each.name!r} is {each.shape}")
+        size = math.prod(max(size, 1) for size in each.shape) * each.dtype.itemsize
+        require_within(size, 0, f"its input {each.name!r}")
     return [InputSpec(each.shape, each.dtype, each.name) for each in listing.inputs]
+
+
+def _text(error: Exception) -> str:
+    text = Exception.__str__(error).replace("jit.save: ", "").replace("_Model: ", "")
+    # The line and the advice of the tracer are for a model in Python.
+    return re.split(r", at\s|\. ", text)[0] + "." if isinstance(error, UntraceableError) else text
 
 
 def read(program_file: str, params_file: str, op: str, device: Device) -> Program:
@@ -74,23 +90,23 @@ def read(program_file: str, params_file: str, op: str, device: Device) -> Progra
     with open(program_file, "rb") as file:
         content = file.read()
     try:
-        listing = (pir if content.lstrip()[:2] in (b'{"', b"{\n", b"{ ") else pdmodel).read(content)
+        listing = (pir if program_file.endswith(".json") or content.startswith(b"{") else pdmodel).read(
+            content
+        )
         model, specs = _Model(listing, params_file), _specs(listing)
-    except (UnavailableError, UnimplementedError) as error:
-        error.args = (f"{op}: {program_file!r}: {Exception.__str__(error)}",)
+    except (ResourceExhaustedError, UnavailableError, UnimplementedError) as error:
+        error.args = (f"{op}: {program_file!r}: {_text(error)}",)
         raise
     except _MALFORMED as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:400].rstrip(".")
         raise InvalidArgumentError(
-            f"{op}: {program_file!r} or its weights are damaged, or are not from Paddle's jit.save: {problem}."
+            f"{op}: {program_file!r} or its weights are damaged, or are not from Paddle's jit.save: "
+            f"{problem}."
         ) from None
     try:
         program = capture(model, specs, gradients=NO_GRADIENTS, is_pure=True)
     except DygradError as error:
-        text = Exception.__str__(error).replace("jit.save: ", "").replace("_Model: ", "")
-        if isinstance(error, UntraceableError):  # Its line and its advice are for a model in Python.
-            text = re.split(r", at\s|\. ", text)[0] + "."
-        error.args = (f"{op}: {program_file!r}: {text}",)
+        error.args = (f"{op}: {program_file!r}: {_text(error)}",)
         raise
     for value in constants_of(program):
         assert value.constant is not None

@@ -31,7 +31,7 @@ def _tensor(file: BinaryIO, end: int, weight: Variable) -> Tensor:
     version, levels, inner_version, length = struct.unpack("<IQII", file.read(20))
     if version or levels or inner_version or length > _MOST_HEADER_BYTES:
         raise ValueError(f"the weight {weight.name!r} has no header of a dense tensor")
-    # The header is a protobuf message of integers alone, the dtype and then each size, with a tag before each.
+    # The header is a protobuf message of tagged integers: the dtype, and then each size.
     code, *shape = list(_varints(file.read(length)))[1::2]
     dtype = dtype_of(code)
     if dtype is not weight.dtype or shape != weight.shape:

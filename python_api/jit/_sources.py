@@ -1,7 +1,7 @@
 """Which files a name stands for: a program of dygrad's, or one of Paddle's with its weights.
 
-Note: Paddle's names. Deployment scripts look for `<prefix>.json` and `<prefix>.pdiparams`, and people copy just
-those two. So `jit.save` also writes them: the second is the whole program again, and the first only says so.
+Note: Paddle's names. Deployment scripts look for `<prefix>.json` and `<prefix>.pdiparams`, and people copy
+just those. So `jit.save` also writes them: the second is the whole program again, and the first says so.
 """
 
 from __future__ import annotations

@@ -1,10 +1,10 @@
 """Real Paddle exports layers and functions, and stores what it computes for them at several sizes.
 
-    python -m tests.paddle_models.zoo FOLDER [NAME ...]
+    python tests/paddle_models/zoo.py FOLDER NAME ...
 
-The format is `.json`, or `.pdmodel` with FLAGS_enable_pir_api=0. A case is an expression for a layer or a
-function, and one for each input: its shape, after `i:` for indices below 4 or `p:` for numbers in (0, 1). The
-letters in a shape are dynamic sizes.
+Paddle 3 writes `.json`, and Paddle 2 `.pdmodel`. A case is an expression for a layer or a function, and one
+for each input: its shape, after `i:` for indices below 4 or `p:` for numbers in (0, 1). The letters in a
+shape are dynamic sizes.
 """
 
 import pickle
@@ -15,6 +15,8 @@ import numpy as np
 
 SIZES = [{"n": 2, "h": 12, "w": 16, "H": 64, "W": 64}, {"n": 1, "h": 18, "w": 10, "H": 96, "W": 70}]
 LINE, IMAGE, VOLUME, ROWS = "n,4,w", "n,4,h,w", "n,4,6,h,w", "n,h,8"
+MODES, LAYOUTS = {1: "linear", 2: "bilinear", 3: "trilinear"}, {1: "NCW", 2: "NCHW", 3: "NCDHW"}
+NOT_IN_PADDLE_2 = ("LPPool", "Fractional", "FeatureAlpha", "MultiMargin", "put_along_axis")
 SPATIAL = {1: LINE, 2: IMAGE, 3: VOLUME}
 
 
@@ -25,7 +27,8 @@ def each(text, *inputs):
 # Those of a group share a program, since starting an export takes longer than a layer does.
 GROUPS = {
     "activations": each(
-        """nn.CELU(1.5); nn.ELU(0.5); nn.GELU(); nn.GELU(True); nn.GLU(1); nn.Hardshrink(0.3); nn.Hardsigmoid()
+        """nn.CELU(1.5); nn.ELU(0.5); nn.GELU(); nn.GELU(True); nn.GLU(1); nn.Hardshrink(0.3)
+        nn.Hardsigmoid()
         nn.Hardswish(); nn.Hardtanh(-0.5, 0.7); nn.LeakyReLU(0.2); nn.LogSigmoid(); nn.LogSoftmax(1)
         nn.Maxout(2); nn.Mish(); nn.PReLU(); nn.PReLU(4); nn.RReLU(); nn.ReLU(); nn.ReLU6(); nn.SELU()
         nn.Sigmoid(); nn.Silu(); nn.Softmax(1); nn.Softmax2D(); nn.Softplus(2, 3); nn.Softshrink(0.2)
@@ -36,16 +39,18 @@ GROUPS = {
     **{
         f"windows{rank}": each(
             """nn.Conv#D(4, 6, 3, 2, 1, groups=2); nn.Conv#D(4, 4, 3, padding=2, dilation=2, groups=4)
-            nn.Conv#D(4, 2, 4, 2, "SAME", bias_attr=False); nn.Conv#D(4, 2, 3, padding=1, padding_mode="reflect")
+            nn.Conv#D(4, 2, 4, 2, "SAME", bias_attr=False)
+            nn.Conv#D(4, 2, 3, padding=1, padding_mode="reflect")
             nn.Conv#DTranspose(4, 6, 3, 2, 1, 1, groups=2); nn.Conv#DTranspose(4, 4, 2, 2, groups=4)
             nn.MaxPool#D(3, 2, 1); nn.MaxPool#D(2, return_mask=True); nn.MaxPool#D(3, 2, ceil_mode=True)
             nn.AvgPool#D(3, 2, 1); nn.AvgPool#D(3, 2, 1, exclusive=False); nn.AvgPool#D(3, 2, "SAME")
             nn.AdaptiveAvgPool#D(1); nn.AdaptiveAvgPool#D(3); nn.AdaptiveMaxPool#D(3)
             lambda x: nn.MaxUnPool#D(2)(*nn.MaxPool#D(2, return_mask=True)(x))
             nn.BatchNorm#D(4); nn.InstanceNorm#D(4); nn.GroupNorm(2, 4)
-            nn.Pad#D([1, 2] * #, value=0.5); nn.Pad#D([2, 1] * #, "replicate"); nn.Pad#D([2, 1] * #, "circular")
-            nn.Upsample(scale_factor=2, mode=["linear", "bilinear", "trilinear"][# - 1])
-            nn.Upsample([7] * #, mode=["linear", "bilinear", "trilinear"][# - 1], align_corners=True)
+            nn.Pad#D([1, 2] * #, value=0.5); nn.Pad#D([2, 1] * #, "replicate")
+            nn.Pad#D([2, 1] * #, "circular")
+            nn.Upsample(scale_factor=2, mode=MODES[#], data_format=LAYOUTS[#])
+            nn.Upsample([7] * #, None, MODES[#], True, data_format=LAYOUTS[#])
             """.replace("#", str(rank)),
             shape,
         )
@@ -55,7 +60,8 @@ GROUPS = {
         """nn.Conv2D(4, 3, 3, padding=[0, 1, 2, 1]); nn.BatchNorm(4, act="relu"); nn.ChannelShuffle(2)
         nn.PixelShuffle(2); nn.Unfold(3, paddings=1); nn.Flatten()
         nn.Upsample(scale_factor=1.5); nn.Upsample([9, 5], mode="bicubic"); nn.ZeroPad2D([1, 0, 2, 3])
-        nn.Upsample(scale_factor=2, mode="bilinear", align_mode=1); nn.LPPool2D(2, 2); nn.AdaptiveAvgPool2D([None, 2])
+        nn.Upsample(scale_factor=2, mode="bilinear", align_mode=1); nn.LPPool2D(2, 2)
+        nn.AdaptiveAvgPool2D([None, 2])
         lambda x: F.interpolate(x[:, :, ::2], paddle.shape(x)[2:], mode="bilinear")
         lambda x: F.interpolate(x, [paddle.shape(x)[3], 5]); lambda x: F.pad(x, [0, 0, 1, 0, 0, 2, 1, 1])
         lambda x: F.grid_sample(x, x[:, :2].transpose([0, 2, 3, 1])); lambda x: F.normalize(x)""",
@@ -63,7 +69,8 @@ GROUPS = {
     ),
     "fixed": each(
         """nn.LocalResponseNorm(3); nn.PixelUnshuffle(2); nn.AdaptiveAvgPool2D(4); nn.Unflatten(1, [2, 2])
-        lambda x: F.affine_grid(x[:, :2, 0, :3], paddle.shape(x)); lambda x: nn.Fold([6, 6], 2)(F.unfold(x, 2))
+        lambda x: F.affine_grid(x[:, :2, 0, :3], paddle.shape(x))
+        lambda x: nn.Fold([6, 6], 2)(F.unfold(x, 2))
         nn.FractionalMaxPool2D(4, random_u=0.3); nn.FeatureAlphaDropout()""",
         "2,4,6,6",
     ),
@@ -83,7 +90,8 @@ GROUPS = {
     ],
     "losses": [
         *each(
-            """nn.MSELoss(); nn.L1Loss(); nn.SmoothL1Loss(); nn.BCELoss(); nn.BCEWithLogitsLoss(); nn.KLDivLoss()
+            """nn.MSELoss(); nn.L1Loss(); nn.SmoothL1Loss(); nn.BCELoss(); nn.BCEWithLogitsLoss()
+            nn.KLDivLoss()
             nn.CrossEntropyLoss(soft_label=True); nn.SoftMarginLoss(); nn.PoissonNLLLoss()
             nn.MultiLabelSoftMarginLoss(); nn.HingeEmbeddingLoss()""",
             "p:n,4",
@@ -93,7 +101,7 @@ GROUPS = {
         *each("nn.MarginRankingLoss(); nn.TripletMarginLoss()", *["p:n,4"] * 3),
     ],
     "rare_losses": [
-        *each("nn.MultiMarginLoss(); nn.HSigmoidLoss(4, 5)", "p:3,4", "i:3"),
+        *each("nn.MultiMarginLoss(); nn.HSigmoidLoss(4, 4)", "p:3,4", "i:3"),
         *each("nn.GaussianNLLLoss(); nn.TripletMarginWithDistanceLoss()", *["p:3,4"] * 3),
         ("lambda x, y: nn.CosineEmbeddingLoss()(x, x * x, y % 2 * 2 - 1)", "p:3,4", "i:3"),
         (
@@ -103,9 +111,11 @@ GROUPS = {
         ),
     ],
     "maths": each(
-        """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]; lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]
+        """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]
+        lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]
         lambda x, y: [getattr(paddle, f)(x, 1, keepdim=k) for f in REDUCTIONS for k in (False, True)]
-        lambda x, y: [x.sum(), x.mean([0, 2]), x.max(), x.argmax(), (x > y).any(1), (x > y).all(), (x > y).sum(1)]
+        lambda x, y: [x.sum(), x.mean([0, 2]), x.max(), x.argmax()]
+        lambda x, y: [(x > y).any(1), (x > y).all(), (x > y).sum(1)]
         lambda x, y: [2 * x + 1, 1 - x, x / 3, x**2, 2**x, -x, x.clip(0.2, 0.6), x.clip(max=y.mean())]
         lambda x, y: [(x > 0.5) & (y > 0.5), (x > 0.5) | ~(y > 0.5), paddle.logical_xor(x > y, y > 0.5)]
         lambda x, y: [paddle.where(x > y, x, y), x.cumsum(1), x.cumprod(2), paddle.add_n([x, y]), x.std(1)]
@@ -116,17 +126,23 @@ GROUPS = {
         "p:" + ROWS,
     ),
     "shapes": each(
-        """lambda x, i: [x.reshape([0, -1, 2]), x.reshape([size(x, 0), -1]), x.flatten(1), x.transpose([2, 0, 1])]
+        """lambda x, i: [x.reshape([0, -1, 2]), x.reshape([size(x, 0), -1])]
+        lambda x, i: [x.flatten(1), x.transpose([2, 0, 1])]
         lambda x, i: [x.unsqueeze([0, 2]).squeeze(0), x[:, :1].squeeze(1), x[0], x[:, -1], x[:, 1:-1, ::2]]
         lambda x, i: [x[:, : size(x, 1) // 2], x[..., None, 1], x[:, ::-1], x.flip([1]), x.roll(2, 1)]
-        lambda x, i: [paddle.concat([x, x * 2], 1), paddle.stack([x, -x], -1), *x.split([3, -1], 2), *x.chunk(2, 2)]
+        lambda x, i: [paddle.concat([x, x * 2], 1), paddle.stack([x, -x], -1)]
+        lambda x, i: [*x.split([3, -1], 2), *x.chunk(2, 2)]
         lambda x, i: [*x.unbind(2), *paddle.unstack(x, 2), x.tile([1, 2, 1]), x[:, :1].expand([-1, 3, -1])]
-        lambda x, i: [x[:1].expand_as(x), paddle.zeros_like(x), paddle.full([size(x, 1), 2], 3.0), paddle.shape(x)]
+        lambda x, i: [x[:1].expand_as(x), paddle.zeros_like(x)]
+        lambda x, i: [paddle.full([size(x, 1), 2], 3.0), paddle.shape(x)]
         lambda x, i: [paddle.arange(size(x, 1)), paddle.linspace(0, 1, 5) + x.sum(), paddle.eye(8) + x[0, 0]]
-        lambda x, i: [paddle.gather(x, i, 1), paddle.index_select(x, i, 2), paddle.gather_nd(x[0], i[:, None])]
-        lambda x, i: [x.take_along_axis(x.argsort(), 2), x.put_along_axis(x.argsort()[..., :2], 1.0, 2), x[:, i]]
+        lambda x, i: [paddle.gather(x, i, 1), paddle.index_select(x, i, 2)]
+        lambda x, i: [paddle.gather_nd(x[0], i[:, None])]
+        lambda x, i: [x.take_along_axis(x.argsort(), 2), x.put_along_axis(x.argsort()[..., :2], 1.0, 2)]
+        lambda x, i: [x[:, i]]
         lambda x, i: [x.repeat_interleave(2, 1), x.masked_fill(x > 0, 2.0), x + paddle.to_tensor([1.0] * 8)]
-        lambda x, i: [*paddle.meshgrid(x[0, 0], x[0, :, 0]), x.numel(), x.mean() * size(x, 1).astype('float32')]
+        lambda x, i: [*paddle.meshgrid(x[0, 0], x[0, :, 0]), x.numel()]
+        lambda x, i: [x.mean() * size(x, 1).astype('float32')]
         lambda x, i: paddle.static.setitem(x * 1, (slice(None), slice(1, 3)), 5.0)
         lambda x, i: paddle.static.setitem(x * 1, (slice(None), 2), x[:, 0])""",
         ROWS,
@@ -153,6 +169,21 @@ GROUPS = {
         lambda x: paddle.static.nn.while_loop(lambda y: y.abs().sum() < 1e4, lambda y: [y * 3], [x])""",
         ROWS,
     ),
+    "small": [  # It is kept in tests/stored.
+        (
+            "nn.Sequential(nn.Conv2D(4, 2, 3, 2, 1), nn.BatchNorm2D(2), nn.Hardswish(), nn.Upsample(None, 2),"
+            " nn.MaxPool2D(2), nn.Conv2DTranspose(2, 1, 2, 2), nn.Flatten(), nn.Linear(16, 3), nn.Softmax())",
+            "n,4,4,4",
+        ),
+        (
+            "With(nn.GRU(4, 2), lambda f, x: f(x.reshape([size(x, 0), -1, 4])[:, 1:7:2])[0].tile([1, 2, 1]))",
+            "n,4,4,4",
+        ),
+        (
+            "lambda x: paddle.concat(x.split(2, 1), 2).sum([1, 3]) * paddle.arange(8).astype('float32')",
+            "n,4,4,4",
+        ),
+    ],
     "LeNet": [("models.LeNet()", "n,1,28,28")],
     **{
         name: [(f"models.{name}(num_classes=10)", "n,3,H,W")]
@@ -171,6 +202,8 @@ GROUPS = {
     "shufflenet_v2_swish": [("models.shufflenet_v2_swish(num_classes=10)", "n,3,64,64")],
     "inception_v3": [("models.inception_v3(num_classes=10)", "n,3,139,139")],
 }
+LARGE = """resnet18 resnext50_32x4d mobilenet_v1 mobilenet_v2 densenet121 vgg11 alexnet googlenet
+inception_v3""".split()  # noqa: SIM905
 UNARY = [
     "abs",
     "acos",
@@ -262,7 +295,8 @@ def export(name, folder):
             return [paddle.assign(y) for y in paddle.utils.flatten(self.run(inputs))]
 
     paddle.seed(0)
-    cases, random = GROUPS[name], np.random.default_rng(0)
+    lacking, random = NOT_IN_PADDLE_2 if paddle.__version__ < "3" else (), np.random.default_rng(0)
+    cases = [case for case in GROUPS[name] if not any(word in case[0] for word in lacking)]
     scope = globals() | {"paddle": paddle, "nn": nn, "F": nn.functional, "With": With}
     scope |= {"models": paddle.vision.models, "size": lambda x, axis: paddle.shape(x)[axis]}
     inputs = list(dict.fromkeys(pair for _, *texts in cases for pair in enumerate(texts)))
@@ -291,10 +325,5 @@ def export(name, folder):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or GROUPS:
-        try:
-            export(name, Path(sys.argv[1]))
-        except Exception:
-            import traceback
-
-            print("FAILED", name, traceback.format_exc()[-900:])
+    for name in sys.argv[2:]:
+        export(name, Path(sys.argv[1]))

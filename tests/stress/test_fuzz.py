@@ -23,6 +23,7 @@ def python(*arguments):
         ("ops", 15_000),
         ("files", 3000),
         ("programs", 600),
+        ("paddle_programs", 200),
     ],
 )
 def test_bad_input_gives_a_result_or_a_typed_error(campaign, count):

@@ -23,8 +23,8 @@ same(
 )
 _BINARY: dict[str, Callable[..., Tensor]] = {
     name: getattr(dygrad, name.removeprefix("elementwise_"))
-    for name in """add subtract multiply divide floor_divide remainder elementwise_pow maximum minimum fmax fmin
-    equal not_equal less_than less_equal greater_than greater_equal""".split()  # noqa: SIM905
+    for name in """add subtract multiply divide floor_divide remainder elementwise_pow maximum minimum
+    fmax fmin equal not_equal less_than less_equal greater_than greater_equal""".split()  # noqa: SIM905
 }
 _BINARY["elementwise_div"] = lambda x, y: dygrad.divide(
     x, y, rounding_mode="trunc" if x.dtype.is_integer else None

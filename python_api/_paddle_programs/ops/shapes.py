@@ -13,8 +13,8 @@ from dygrad.kernels.core.tensor import Tensor
 
 same(
     dygrad,
-    """diag diag_embed diagonal flatten flip gather_nd index_add index_put index_sample index_select masked_select
-    nonzero scatter scatter_nd_add stack take_along_axis transpose tril triu unbind unstack""",
+    """diag diag_embed diagonal flatten flip gather_nd index_add index_put index_sample index_select
+    masked_select nonzero scatter scatter_nd_add stack take_along_axis transpose tril triu unbind unstack""",
 )
 SIZE_RULES.update(
     dict.fromkeys(("gather", "reshape", "slice", "squeeze", "strided_slice", "unsqueeze"), moving(slice(1))),

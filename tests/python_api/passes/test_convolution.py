@@ -62,6 +62,22 @@ def test_resnet_is_nothing_but_packed_ops(tmp_path):
     assert np.abs(predictor.run([x])[0].numpy() - expected).max() < 1e-5 * np.abs(expected).max()
 
 
+def test_a_scale_and_a_shift_after_a_hard_swish_need_no_step():
+    first, second = nn.Conv2D(8, 20, 1), nn.Conv2D(20, 20, 3, padding=1, groups=20)
+    scale = dygrad.to_tensor([-1.5])
+    steps = steps_of(lambda x: second((scale * F.hardswish(first(x) * 4) + 0.5) / 2), [[None, 8, 7, 9]])
+    assert steps == {"packed_conv": 2}
+
+
+@pytest.mark.parametrize("bias", [None, False])
+@pytest.mark.parametrize(("outputs", "window"), [(1, [2, 2]), (3, [2, 3]), (2, [4]), (2, [2, 1, 3])])
+def test_a_transposed_convolution_with_few_outputs_and_no_overlap_is_a_product(outputs, window, bias):
+    layer = getattr(nn, f"Conv{len(window)}DTranspose")(8, outputs, window, window, bias_attr=bias)
+    runs = [[[batch, 8, *[size] * len(window)]] for batch, size in ((2, 5), (1, 1), (0, 3))]
+    steps = steps_of(lambda x: F.sigmoid(layer(x) + 1), [[None, 8, *[None] * len(window)]], *runs)
+    assert steps == {"packed_conv": 1, "spread_patches": 1, "sigmoid": 1}
+
+
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_a_residual_block_needs_no_other_step_in_either_layout(layout):
     convs = [nn.Conv2D(8, 8, 3, padding=1, data_format=layout) for _ in range(3)]

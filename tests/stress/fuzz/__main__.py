@@ -22,7 +22,7 @@ def main():
         os.environ["ASAN_OPTIONS"] += ASAN_CAP  # which is read when a process starts
         os.execv(sys.executable, sys.orig_argv)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("campaign", choices=["calls", "ops", "files", "programs"])
+    parser.add_argument("campaign", choices=["calls", "ops", "files", "programs", "paddle_programs"])
     parser.add_argument("count", type=int, help="about how many trials in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="run the jobs whose name holds this pattern")
