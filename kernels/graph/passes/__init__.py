@@ -11,6 +11,7 @@ from dygrad.kernels.graph.passes import (
     gates,
     linear,
     norms,
+    quantized,
     recurrent,
     simplify,
     unchecked,
@@ -19,12 +20,14 @@ from dygrad.kernels.graph.passes.editor import Editor, Shared
 from dygrad.kernels.graph.program import Graph
 
 PASSES: list[Callable[[Editor], None]] = [
+    quantized.recognize_integer_products,
     simplify.fold_constants,
     simplify.drop_idle_steps,
     simplify.merge_repeats,
     norms.fuse_norms,
     gates.fuse_gates,
     attention.fuse_attention,
+    quantized.pack_integer_products,
     convolution.fuse_convolutions,
     linear.fold_into_weights,
     simplify.drop_idle_steps,

@@ -138,7 +138,7 @@ def _pack(editor: Editor, step: Step, views: set[Value]) -> None:
     views.update(last.outputs)
 
 
-def _with_pooling(move: Move) -> Call | None:
+def with_pooling(move: Move) -> Call | None:
     step, editor = move.step, move.editor
     if step.op not in (avg_pool, max_pool):
         return as_it_is(move)
@@ -202,7 +202,7 @@ def fuse_convolutions(editor: Editor) -> None:
         for step in editor.steps(conv, conv_transpose):
             if _has_fixed_filters(step):
                 _pack(editor, step, transposes.views)
-        transposes.move(_with_pooling)
+        transposes.move(with_pooling)
         for step in editor.steps(packed_conv):
             if step.args[_CHANNELS_LAST]:
                 _put_channels_first(editor, step)

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.views import View
 from dygrad.kernels.graph.passes.editor import Editor, are_constant, constant_of, is_plain
 from dygrad.kernels.graph.passes.matching import scaling
@@ -34,13 +35,13 @@ def _growth(editor: Editor, step: Step) -> float:
     return sum(map(math.prod, sizes)) - sum(freed)
 
 
-def fold_constants(editor: Editor) -> None:
+def fold_constants(editor: Editor, but: Op | None = None) -> None:
     """Steps on constants run now, as long as the constants grow by no more than their own size and SPARE."""
     constants = {value for step in editor.steps() for value in step.inputs() if value.constant is not None}
     room: float = SPARE + sum([_stored(constant_of(value)) for value in constants])
     for step in editor.steps():
         growth = _growth(editor, step)
-        if not growth <= room:
+        if step.op is but or not growth <= room:
             continue
         try:
             results = editor.computed(step.op, *step.args)
