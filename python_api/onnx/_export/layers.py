@@ -61,6 +61,37 @@ def conv(
     return node("Conv", term, w.wide, _like(term, bias), group=fixed("groups", groups), **settings)
 
 
+def _terms(*operands: Operand | None) -> list[Term | None]:
+    return [None if operand is None else operand.term for operand in operands]
+
+
+@exports("quantize", since=10)
+def quantize(x: Operand, scale: Operand, zero: Operand) -> Term:
+    return node("QuantizeLinear", x.term, scale.term, zero.term)
+
+
+@exports("integer_matmul", since=10)
+def integer_matmul(x: Operand, y: Operand, x_zero: Operand | None, y_zero: Operand | None) -> Term:
+    return node("MatMulInteger", *_terms(x, y, x_zero, y_zero))
+
+
+@exports("integer_conv", since=10)
+def integer_conv(
+    x: Operand,
+    w: Operand,
+    x_zero: Operand | None,
+    w_zero: Operand | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    groups: int,
+) -> Term:
+    if min(fixed("padding", padding)) < 0:
+        raise UnexportableError("its padding must not be negative")
+    settings = {"strides": fixed("stride", stride), "dilations": fixed("dilation", dilation), "pads": padding}
+    return node("ConvInteger", *_terms(x, w, x_zero, w_zero), group=fixed("groups", groups), **settings)
+
+
 @exports("conv_transpose")
 def conv_transpose(
     x: Operand, w: Operand, bias: Operand | None, stride: Sizes, padding: Sizes, dilation: Sizes, groups: int

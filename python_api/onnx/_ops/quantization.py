@@ -1,20 +1,18 @@
-"""Quantized ops. They give ONNX's results, but are computed in wide types, and so are no faster."""
+"""Quantized ops. Products and convolutions run on the integer kernels."""
 
 from typing import Any
 
 import dygrad
-from dygrad._binding.arguments import whole_range
 from dygrad._binding.operands import in_dtype
 from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.dtype import DType, float32, float64, int32, uint8
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import math as ops, reduction
+from dygrad.kernels.ops import quantized as ops
 from dygrad.kernels.ops.index import take
-from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.view import reshape
-from dygrad.onnx._ops.common import along_axis, axis_of, counting
+from dygrad.kernels.ops.view import broadcast, reshape
+from dygrad.onnx._ops.common import along_axis, axis_of, counting, filled
 from dygrad.onnx._ops.table import maps
-from dygrad.onnx._ops.windows import conv
+from dygrad.onnx._ops.windows import conv_settings
 
 
 def _spread(setting: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -27,14 +25,10 @@ def _spread(setting: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tenso
     return along_axis(setting, axis, x.ndim) if setting.ndim == 1 else setting
 
 
-def _centred(x: Tensor, zero: Tensor | None, dtype: DType, axis: int, block_size: int = 0) -> Tensor:
-    wide = in_dtype(x, dtype)
-    return wide if zero is None else wide - in_dtype(_spread(zero, x, axis, block_size), dtype)
-
-
-def _saturated(x: Tensor, zero: Tensor | int, dtype: DType) -> Tensor:
-    limits, steps = whole_range(dtype), ops.round(x if x.dtype is float64 else in_dtype(x, float32))
-    return in_dtype(ops.clip(steps + zero, *limits), dtype)
+def _quantized(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    if x.dtype is scale.dtype is float32 and zero.dtype in ops.BYTES and scale.ndim == zero.ndim == 0:
+        return ops.quantize(x, scale, zero)
+    return ops.saturated(x / scale, zero)
 
 
 @maps("QuantizeLinear")
@@ -51,10 +45,8 @@ def quantize(
 ) -> Tensor:
     """`saturate` concerns only 8-bit floats."""
     precision = precision or (scale.dtype if scale.dtype.is_floating_point else float64)
-    steps = in_dtype(x, precision) / in_dtype(_spread(scale, x, axis, block_size), precision)
-    if zero is None:
-        return _saturated(steps, 0, output_dtype or uint8)
-    return _saturated(steps, _spread(zero, x, axis, block_size), zero.dtype)
+    zero = filled((), 0, output_dtype or uint8) if zero is None else _spread(zero, x, axis, block_size)
+    return _quantized(in_dtype(x, precision), in_dtype(_spread(scale, x, axis, block_size), precision), zero)
 
 
 @maps("DequantizeLinear")
@@ -67,29 +59,38 @@ def dequantize(
     block_size: int = 0,
     output_dtype: DType | None = None,
 ) -> Tensor:
-    values = _centred(x, zero, float32, axis, block_size) * _spread(scale, x, axis, block_size)
+    step = in_dtype(_spread(scale, x, axis, block_size), float32)
+    values = ops.dequantize(x, step, None if zero is None else _spread(zero, x, axis, block_size))
     return in_dtype(values, output_dtype or scale.dtype)
 
 
 @maps("DynamicQuantizeLinear")
 def quantize_to_range(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low = ops.minimum(reduction.min(x, None, False), 0)
-    high = ops.maximum(reduction.max(x, None, False), 0)
-    scale = where(high == low, 1.0, (high - low) / 255)
-    zero = _saturated(-low / scale, 0, uint8)
-    return _saturated(x / scale, zero, uint8), scale, zero
-
-
-def _sums(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:
-    """In float64, which holds them exactly."""
-    return dygrad.matmul(_centred(a, a_zero, float64, -2), _centred(b, b_zero, float64, -1))
+    return tuple(ops.dynamic_quantize(x))
 
 
 @maps("MatMulInteger")
 def integer_product(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return in_dtype(_sums(a, b, a_zero, b_zero), int32)
+    a_zero = None if a_zero is None else _spread(a_zero, a, -2)
+    b_zero = None if b_zero is None else _spread(b_zero, b, -1)
+    if b.ndim < 2 or (a_zero is not None and a_zero.ndim) or (b_zero is not None and b_zero.ndim > 1):
+        return in_dtype(
+            dygrad.matmul(ops.centred(a, a_zero, float64), ops.centred(b, b_zero, float64)), int32
+        )
+    if b.ndim == 2:
+        return ops.integer_matmul(a, b, a_zero, b_zero)
+    rows = a if a.ndim > 1 else a[None]
+    batch = (rows[..., :1, :1] == b[..., :1, :1]).shape[:-2]
+    sums = ops.integer_matmul(*[broadcast(x, (*batch, *x.shape[-2:])) for x in (rows, b)], a_zero, b_zero)
+    return sums if a.ndim > 1 else sums[..., 0, :]
+
+
+def _requantized(sums: Tensor, step: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    """The ratio of the scales comes first, as in ONNX's reference, which decides how a tie rounds."""
+    factor = in_dtype(step / scale, float32)
+    return _quantized(in_dtype(sums, float32) * factor, filled((), 1, float32), zero)
 
 
 @maps("QLinearMatMul")
@@ -103,20 +104,20 @@ def quantized_product(
     scale: Tensor,
     zero: Tensor,
 ) -> Tensor:
-    sums = _sums(a, b, a_zero, b_zero)
-    factor = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / _spread(scale, sums, -2)
-    return _saturated(sums * factor, _spread(zero, sums, -2), zero.dtype)
+    sums, step = integer_product(a, b, a_zero, b_zero), _spread(a_scale, a, -2) * _spread(b_scale, b, -1)
+    return _requantized(sums, step, _spread(scale, sums, -2), _spread(zero, sums, -2))
 
 
-@maps("ConvInteger", attributes_of=conv)
+@maps("ConvInteger", attributes_of=conv_settings)
 def integer_conv(
     x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **settings: Any
 ) -> Tensor:
-    sums = conv(_centred(x, x_zero, float64, 1), _centred(w, w_zero, float64, 0), **settings)
-    return in_dtype(ops.round(sums), int32)  # Winograd's method leaves them a little off.
+    x_zero = None if x_zero is None else _spread(x_zero, x, 1)
+    w_zero = None if w_zero is None else _spread(w_zero, w, -1)
+    return ops.integer_conv(x, w, x_zero, w_zero, *conv_settings(x, w, **settings))
 
 
-@maps("QLinearConv", attributes_of=conv)
+@maps("QLinearConv", attributes_of=conv_settings)
 def quantized_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -130,5 +131,6 @@ def quantized_conv(
     **settings: Any,
 ) -> Tensor:
     sums = integer_conv(x, w, x_zero, w_zero, **settings)
-    sums = in_dtype(sums if bias is None else sums + along_axis(bias, 1, sums.ndim), float64)
-    return _saturated(sums * (x_scale * _spread(w_scale, sums, 1) / scale), zero, zero.dtype)
+    sums = sums if bias is None else sums + along_axis(bias, 1, sums.ndim)
+    step = _spread(x_scale, sums, 1) * _spread(w_scale, sums, 1)
+    return _requantized(sums, step, _spread(scale, sums, 1), _spread(zero, sums, 1))

@@ -56,11 +56,9 @@ def _windows(
     return found._replace(padding=_split_padding(totals, auto_pad))
 
 
-@maps("Conv")
-def conv(
+def conv_settings(
     x: Tensor,
     weight: Tensor,
-    bias: Tensor | None = None,
     *,
     auto_pad: AutoPad = "NOTSET",
     dilations: Ints = None,
@@ -68,10 +66,14 @@ def conv(
     kernel_shape: Ints = None,
     pads: Ints = None,
     strides: Ints = None,
-) -> Tensor:
+) -> tuple[Any, ...]:
     require(kernel_shape in (None, weight.shape[2:]), "kernel_shape must be that of the weight")
-    found = _windows(x, weight.shape[2:], strides, pads, dilations, auto_pad)
-    return convolution.conv(x, weight, bias, *found[1:], group)
+    return (*_windows(x, weight.shape[2:], strides, pads, dilations, auto_pad)[1:], group)
+
+
+@maps("Conv", attributes_of=conv_settings)
+def conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **settings: Any) -> Tensor:
+    return convolution.conv(x, weight, bias, *conv_settings(x, weight, **settings))
 
 
 @maps("ConvTranspose")
