@@ -41,6 +41,7 @@ _SUBMODULES = (
     "onnx",
     "optimizer",
     "profiler",
+    "quantization",
     "random",
     "regularizer",
     "signal",

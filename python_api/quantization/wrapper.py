@@ -1,0 +1,22 @@
+"""Puts a quanter before or after a layer that has no quantized form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dygrad.nn.layer.layers import Layer
+
+__all__ = ["ObserveWrapper"]
+
+
+class ObserveWrapper(Layer):
+    """`observer` sees the first input of `observed`, or else its output."""
+
+    def __init__(self, observer: Layer, observed: Layer, observe_input: bool = True) -> None:
+        super().__init__()
+        self._observer, self._observed, self._observe_input = observer, observed, observe_input
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if not self._observe_input:
+            return self._observer(self._observed(*inputs, **kwargs))
+        return self._observed(*map(self._observer, inputs[:1]), *inputs[1:], **kwargs)
