@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dygrad.kernels.core.dtype import ALL, DType
@@ -11,7 +11,10 @@ from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.layout import MAX_RANK
 from dygrad.kernels.dispatch.op import OPS, Op
 from dygrad.kernels.graph.program import (
+    BRANCH,
+    CONTROL_OPS,
     DEVICE,
+    MOST_NESTED_GRAPHS,
     SEED,
     STREAM,
     Fresh,
@@ -30,6 +33,7 @@ from dygrad.kernels.table import all_ops
 
 DTYPES = {dtype.name: dtype for dtype in ALL}
 _FRESH = {fresh.name: fresh for fresh in (DEVICE, SEED, STREAM)}
+_CONTROL_OPS = {op.name: op for op in CONTROL_OPS}
 _MOST_NESTING = 4
 
 
@@ -93,6 +97,9 @@ class _Encoder:
                 self._expr_data.append([part.kind, *self._arg(part.operands)])
                 self._exprs[part] = len(self._exprs)
             return {"formula": self._exprs[arg]}
+        if kind is Graph:
+            inputs = [[value.dtype.name, value.shape] for value in arg.inputs]
+            return {"graph": {"inputs": inputs, **_Encoder(self._constants).graph(arg)}}
         if kind is tuple:
             return [self._arg(item) for item in arg]
         if kind is slice:
@@ -158,7 +165,7 @@ def declared_constants(data: Any) -> dict[str, Value]:
 def decode(data: Any, constants: Mapping[str, Value]) -> Program:
     """Raises a built-in error, with no word of the file, if the data is malformed."""
     inputs, outputs = _ports(data["inputs"]), _ports(data["outputs"])
-    graphs = tuple([_Decoder(inputs, constants, graph).graph() for graph in data["graphs"]])
+    graphs = tuple([_Decoder(inputs, constants, graph, 0).graph() for graph in data["graphs"]])
     _require(graphs and outputs, "it has no graph or no output")
     _require(all(len(graph.outputs) == len(outputs) for graph in graphs), "a graph has other outputs")
     for port, value in zip(outputs, graphs[0].outputs):
@@ -174,8 +181,9 @@ def decode(data: Any, constants: Mapping[str, Value]) -> Program:
 class _Decoder:
     """Size expressions are decoded as steps and guards come to need them, so none can name a later value."""
 
-    def __init__(self, ports: tuple[Port, ...], constants: Mapping[str, Value], data: Any) -> None:
-        self._constants, self._data = constants, data
+    def __init__(self, ports: Sequence[Port], constants: Mapping[str, Value], data: Any, depth: int) -> None:
+        _require(depth <= MOST_NESTED_GRAPHS, "its graphs are nested too deep")
+        self._constants, self._data, self._depth = constants, data, depth
         self._inputs = tuple([Value(port.dtype, port.shape, name=port.name) for port in ports])
         self._values = list(self._inputs)
         self._exprs: list[SizeExpr] = []
@@ -195,10 +203,37 @@ class _Decoder:
         return Graph(self._inputs, steps, outputs, tuple(guards), example)
 
     def _step(self, name: Any, args: object, results: Any) -> Step:
-        op = all_ops().get(_typed(name, str, "an op's name"))
+        outputs = tuple([Value(_dtype(dtype), _pattern(shape)) for dtype, shape in results])
+        read = self._control if _typed(name, str, "an op's name") in _CONTROL_OPS else self._call
+        step = read(name, _typed(args, list, "an op's arguments"), outputs)
+        _require(outputs, f"{name} has no result")
+        self._values += outputs
+        return step
+
+    def _control(self, name: str, data: list[Any], outputs: tuple[Value, ...]) -> Step:
+        op, (*given, first, second) = _CONTROL_OPS[name], data
+        operands = self._arg(given)
+        _require(operands and all(type(x) is Value for x in operands), f"{name} has other arguments")
+        graphs = [self._inner(each["graph"]) for each in ((first, second) if op is BRANCH else (first,))]
+        for graph in graphs:
+            dtypes = [x.dtype for x in graph.outputs[op is not BRANCH :]]
+            is_alike = len(graph.inputs) == len(operands) - 1 and dtypes == [x.dtype for x in outputs]
+            _require(is_alike, f"{name} has a graph with other inputs or outputs")
+        if op is BRANCH:
+            return Step(op, (*operands, *graphs), outputs)
+        is_count = type(second) is int and 0 <= second <= min(len(operands) - 1, len(outputs))
+        _require(is_count, "loop carries more values than it has")
+        return Step(op, (*operands, *graphs, second), outputs)
+
+    def _inner(self, data: Any) -> Graph:
+        ports = [Port("", _dtype(dtype), _pattern(shape)) for dtype, shape in data["inputs"]]
+        return _Decoder(ports, self._constants, data, self._depth + 1).graph()
+
+    def _call(self, name: str, data: list[Any], outputs: tuple[Value, ...]) -> Step:
+        op = all_ops().get(name)
         if op is None or not is_storable(op):
             raise ValueError(f"it uses the op {name[:40]!r}, which this release of dygrad cannot run")
-        args = self._arg(_typed(args, list, "an op's arguments"))
+        args = self._arg(data)
         count = len(args) - len(op.attrs)
         _require(count >= 1 if op.variadic else count == len(op.inputs), f"{name} has other arguments")
         for attr, arg in zip([""] * count + list(op.attrs), args):
@@ -207,9 +242,6 @@ class _Decoder:
             _require(type(arg) is not Value or not attr, f"{name} has a tensor for {attr}")
             _require(type(arg) is not tuple or attr, f"{name} has a list for a tensor")
         _require((SEED in args) == (STREAM in args), f"{name} has half of a random key")
-        outputs = tuple([Value(_dtype(dtype), _pattern(shape)) for dtype, shape in results])
-        _require(outputs, f"{name} has no result")
-        self._values += outputs
         return Step(op, args, outputs)
 
     def _expr(self, index: Any) -> SizeExpr:

@@ -18,6 +18,8 @@ def with_refusals(graph: Graph, refusals: Mapping[Value, str], parameters: Set[V
     places: list[list[Step]] = []
 
     def renamed(arg: Any) -> Any:
+        if type(arg) is Graph:
+            return with_refusals(arg, refusals, parameters)
         if type(arg) is not Value or arg not in refusals:
             return arg
         if arg not in guarded:

@@ -107,7 +107,8 @@ cdef class Machine:
             if threads:
                 swap_own_threads(outer_threads)
 
-    cdef list replay(self, list inputs, tuple fixed):
+    cpdef list replay(self, list inputs, tuple fixed):
+        """The outputs as they come, for a graph inside a run."""
         cdef list registers = inputs + [None] * (self.register_count - len(inputs))
         if len(fixed) != self.fixed_count:
             raise IndexError(f"expected {self.fixed_count} fixed arguments")

@@ -52,6 +52,16 @@ class Fresh:
 DEVICE, SEED, STREAM = Fresh("device"), Fresh("seed"), Fresh("stream")
 
 
+# The steps with graphs among their arguments. They are no ops of the table: only a program runs them.
+# branch(condition, captured..., then, otherwise): both graphs take the captured values.
+BRANCH = Op("branch", "*xs", "then, otherwise")
+# loop(condition, state..., captured..., body, len(state)): the body takes the state and the captured values.
+# It gives the next condition, the next state, and values that the loop returns stacked, after the last state.
+LOOP = Op("loop", "*xs", "body, carried")
+CONTROL_OPS = (BRANCH, LOOP)
+MOST_NESTED_GRAPHS = 32
+
+
 class Step(NamedTuple):
     """`op(*args)`. An argument is a Value, a SizeExpr, a Fresh, plain data, or a tuple or slice of those."""
 
@@ -73,7 +83,7 @@ class Guard(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """One path through the model. `example` holds input shapes that take it."""
+    """One path through the model, or a branch or a loop's body. `example` holds input shapes that take it."""
 
     inputs: tuple[Value, ...]
     steps: tuple[Step, ...]
@@ -124,7 +134,20 @@ def leaves(arg: object) -> list[Any]:
     return found
 
 
-def constants_of(program: Program) -> list[Value]:
-    used = [(*[step.args for step in graph.steps], graph.outputs) for graph in program.graphs]
+def with_inner_graphs(graph: Graph) -> Iterator[Graph]:
+    yield graph
+    for step in graph.steps:
+        for arg in step.args if step.op in CONTROL_OPS else ():
+            if type(arg) is Graph:
+                yield from with_inner_graphs(arg)
+
+
+def constants_in(*graphs: Graph) -> list[Value]:
+    every = [inner for graph in graphs for inner in with_inner_graphs(graph)]
+    used = [(*[step.args for step in graph.steps], graph.outputs) for graph in every]
     values = [leaf for leaf in leaves(used) if type(leaf) is Value and leaf.constant is not None]
     return list(dict.fromkeys(values))
+
+
+def constants_of(program: Program) -> list[Value]:
+    return constants_in(*program.graphs)

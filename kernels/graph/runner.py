@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,32 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.scope import Swapped
-from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import for_inference
+from dygrad.kernels.graph.loops import iterate
 from dygrad.kernels.graph.machine import Call, Machine
-from dygrad.kernels.graph.program import DEVICE, SEED, STREAM, Graph, Port, Program, SizeExpr, Value, leaves
+from dygrad.kernels.graph.program import (
+    BRANCH,
+    DEVICE,
+    SEED,
+    STREAM,
+    Graph,
+    Port,
+    Program,
+    SizeExpr,
+    Step,
+    Value,
+    leaves,
+)
 from dygrad.kernels.graph.pruning import data_steps
-from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk, fits
+from dygrad.kernels.graph.stages import Stage, is_staged, stages
+from dygrad.kernels.graph.walk import WALK_ERRORS, ShapeWalk, fits
 from dygrad.kernels.ops.index import index_put
 
 MOST_PLANS = 1024  # input sizes that are remembered
+
+Plan = tuple[Machine, tuple[Any, ...]]  # with its fixed arguments
 
 
 def describe(port: Port) -> str:
@@ -58,7 +74,7 @@ class _Compiled:
         self._registers |= {SEED: len(graph.inputs), STREAM: len(graph.inputs) + 1}
         self._fixed: list[Any] = []
         self._sized: list[int] = []  # those of the fixed arguments that hold size expressions
-        steps = data_steps(graph)
+        steps = graph.steps
         last_use = {value: i for i, step in enumerate(steps) for value in (*step.outputs, *step.inputs())}
         calls, outputs = [], set(graph.outputs)
         for i, step in enumerate(steps):
@@ -85,41 +101,164 @@ class _Compiled:
         self._fixed.append(arg.constant if type(arg) is Value else self._device if arg is DEVICE else arg)
         return -len(self._fixed)
 
-    def fixed_arguments(self, walk: ShapeWalk) -> tuple[Any, ...]:
+    def plan(self, walk: ShapeWalk) -> Plan:
         arguments = list(self._fixed)
         for position in self._sized:
             arguments[position] = walk.resolve(arguments[position])
-        return tuple(arguments)
+        return self.machine, tuple(arguments)
+
+
+class _UnfitError(InvalidArgumentError):
+    """A graph was not saved for these sizes. Of several graphs, the one that got furthest tells why."""
+
+    def __init__(self, reason: str, progress: int = -1) -> None:
+        super().__init__(reason)
+        self.reason, self.progress = reason, progress
+
+
+class _Setting(NamedTuple):
+    device: Device
+    records: bool
+    rewrite: Callable[[Graph], Graph] | None
+    lock: threading.Lock
+
+
+def _remember(plans: dict[Any, Plan], key: object, plan: Plan, lock: threading.Lock) -> Plan:
+    with lock:
+        if len(plans) >= MOST_PLANS:
+            del plans[next(iter(plans))]
+        plans[key] = plan
+    return plan
+
+
+class _Straight:
+    """A graph of one stage. It is rewritten and compiled once its shapes have come out as stated."""
+
+    def __init__(self, stage: Stage, setting: _Setting) -> None:
+        self._graph, self._setting = stage.graph, setting
+        self._read = [stage.graph.inputs.index(value) for value in stage.read]
+        self._compiled: _Compiled | None = None
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        key = tuple([(x._shape, x.dtype) for x in inputs])
+        if self._read:
+            key += tuple([inputs[i].numpy().tobytes() for i in self._read])
+        plan = self._plans.get(key) or _remember(self._plans, key, self.plan(inputs), self._setting.lock)
+        return tuple(plan[0].replay(list(inputs), plan[1]))
+
+    def plan(self, inputs: Sequence[Tensor]) -> Plan:
+        graph, (device, records, rewrite, lock) = self._graph, self._setting
+        walk = self.checked_walk(inputs)
+        with lock:
+            if self._compiled is None:
+                graph = graph if records else for_inference(graph)
+                if rewrite is not None and not records:
+                    # The first caller's autocast would round the folded weights for good.
+                    with Swapped((swap_autocast, None)):
+                        graph = rewrite(graph._replace(example=graph.example or walk.shapes))
+                self._compiled = _Compiled(graph._replace(steps=tuple(data_steps(graph))), device)
+        return self._compiled.plan(walk)
+
+    def checked_walk(self, inputs: Sequence[Tensor]) -> ShapeWalk:
+        graph = self._graph
+        for x, value in zip(inputs, graph.inputs):
+            if x.dtype is not value.dtype:
+                raise _UnfitError(f"it was saved with {value.dtype.name} for {x.dtype.name}")
+        given = {graph.inputs[i]: inputs[i] for i in self._read}
+        walk = ShapeWalk(graph.inputs, tuple([x._shape for x in inputs]), given)
+        try:
+            guard = walk.follow(graph)
+        except WALK_ERRORS as error:
+            raise _UnfitError(str(error).rstrip("."), len(graph.steps) + len(walk.tensors)) from None
+        if guard is not None:
+            raise _UnfitError(f"it was not saved for the other way at {guard.origin}", guard.position)
+        if (wrong := walk.mismatch()) is not None:
+            raise _UnfitError(f"it was saved with {list(wrong.shape)} for {walk.tensor(wrong).shape}")
+        return walk
+
+
+class _Staged:
+    """A graph as a machine whose calls are its stages, branches and loops."""
+
+    def __init__(self, graph: Graph, setting: _Setting) -> None:
+        steps = [
+            Step(_control(part, setting), tuple(part.inputs()), part.outputs)
+            if isinstance(part, Step)
+            else Step(_Straight(part, setting), part.graph.inputs, part.graph.outputs)  # type: ignore[arg-type]
+            for part in stages(graph)
+        ]
+        compiled = _Compiled(graph._replace(steps=tuple(steps)), setting.device)
+        self._machine, self._fixed = compiled.plan(ShapeWalk((), ()))
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        return self._machine.replay(list(inputs), self._fixed)
+
+    def plan(self, inputs: Sequence[Tensor]) -> Plan:
+        return self._machine, self._fixed
+
+
+def _control(step: Step, setting: _Setting) -> Any:
+    if step.op is BRANCH:
+        then, otherwise = (_Staged(graph, setting) for graph in step.args[-2:])
+        return lambda condition, *captured: tuple(then(*captured) if condition else otherwise(*captured))
+    body, carried = _Staged(step.args[-2], setting), step.args[-1]
+
+    def no_items(value: Value) -> Tensor:
+        return empty((0, *[size or 0 for size in value.shape[1:]]), value.dtype, setting.device)
+
+    def loop(condition: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        captured = inputs[carried:]
+        state, stacks = iterate(condition, lambda *state: body(*state, *captured), inputs[:carried])
+        return *state, *(stacks or map(no_items, step.outputs[carried:]))
+
+    return loop
+
+
+def _prepared(graph: Graph, setting: _Setting) -> _Straight | _Staged:
+    return _Staged(graph, setting) if is_staged(graph) else _Straight(Stage(graph, ()), setting)
 
 
 def replayed(graph: Graph, inputs: list[Tensor], device: Device) -> list[Tensor]:
     """The outputs of one run, at sizes that take this graph."""
-    walk = ShapeWalk(graph.inputs, tuple([x._shape for x in inputs]))
-    walk.follow(graph)
-    compiled = _Compiled(for_inference(graph), device)
-    return compiled.machine.run(inputs, compiled.fixed_arguments(walk), False, 0)
+    machine, fixed = _prepared(graph, _Setting(device, False, None, threading.Lock())).plan(inputs)
+    return machine.run(inputs, fixed, False, 0)
 
 
 class Runner:
-    """Threads can share one. `rewrite` is applied to each graph before its first run."""
+    """Threads can share one. `rewrite` is applied to each stage before its first run."""
 
     def __init__(
         self, program: Program, device: Device, op: str, rewrite: Callable[[Graph], Graph] | None = None
     ) -> None:
         self.program, self.device, self._op, self._rewrite = program, device, op, rewrite
-        self._compiled: dict[tuple[int, bool], _Compiled] = {}
-        self._plans: dict[tuple[Any, ...], tuple[Machine, tuple[Any, ...]]] = {}
+        self._graphs: dict[tuple[int, bool], _Straight | _Staged] = {}
+        self._plans: dict[tuple[Any, ...], Plan] = {}
         self._lock = threading.Lock()
 
     def run(self, inputs: Sequence[Any], records: bool = False, threads: int = 0) -> list[Tensor]:
         try:
-            machine, fixed = self._plans[(records, *[(x._shape, x.dtype, x._device) for x in inputs])]
-        except (KeyError, AttributeError):
-            machine = None
-        if machine is None:
+            plan = self._plans.get((records, *[(x._shape, x.dtype, x._device) for x in inputs]))
+        except AttributeError:
+            plan = None
+        if plan is None:
             inputs = self.checked(inputs)
-            machine, fixed = self._plan(inputs, records)
-        return machine.run(list(inputs), fixed, records, threads)
+            plan = self._plans.get((records, *[(x._shape, x.dtype, x._device) for x in inputs]))
+        if plan is not None:
+            try:
+                return plan[0].run(list(inputs), plan[1], records, threads)
+            except _UnfitError:  # Other data has given a later stage other sizes.
+                pass
+
+        def attempt(graph: _Straight | _Staged) -> list[Tensor]:
+            machine, fixed = graph.plan(inputs)
+            outputs = machine.run(list(inputs), fixed, records, threads)
+            key = records, *[(x._shape, x.dtype, x._device) for x in inputs]
+            _remember(self._plans, key, (machine, fixed), self._lock)
+            return outputs
+
+        outputs: list[Tensor] = self._first_to_fit(inputs, records, attempt)[1]
+        return outputs
 
     def checked(self, inputs: Sequence[object]) -> list[Tensor]:
         ports = self.program.inputs
@@ -130,40 +269,20 @@ class Runner:
             )
         return [checked_input(data, port, self.device, self._op) for data, port in zip(inputs, ports)]
 
-    def _plan(self, inputs: Sequence[Tensor], records: bool) -> tuple[Machine, tuple[Any, ...]]:
-        key = records, *[(x._shape, x.dtype, x._device) for x in inputs]
-        if (plan := self._plans.get(key)) is not None:
-            return plan
-        number, walk = self.choose(tuple([x._shape for x in inputs]))
-        with self._lock:
-            if (compiled := self._compiled.get((number, records))) is None:
-                graph = self.program.graphs[number]
-                graph = graph if records else self._rewritten(for_inference(graph))
-                compiled = self._compiled[number, records] = _Compiled(graph, self.device)
-            if len(self._plans) >= MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
-            plan = self._plans[key] = compiled.machine, compiled.fixed_arguments(walk)
-        return plan
+    def choose(self, inputs: Sequence[Tensor]) -> Graph:
+        """The first graph that checked inputs may take. One with several stages could still refuse them."""
+        return self._first_to_fit(inputs, False, lambda graph: graph.plan(inputs))[0]
 
-    def _rewritten(self, graph: Graph) -> Graph:
-        with Swapped((swap_autocast, None)):  # or the first caller's would round the folded weights for good
-            return graph if self._rewrite is None else self._rewrite(graph)
-
-    def choose(self, shapes: Shapes) -> tuple[int, ShapeWalk]:
-        """The number of the graph that these sizes take, and its walk at them."""
-        reasons = []
+    def _first_to_fit(
+        self, inputs: Sequence[Tensor], records: bool, attempt: Callable[[_Straight | _Staged], Any]
+    ) -> tuple[Graph, Any]:
+        reasons, setting = [], _Setting(self.device, records, self._rewrite, self._lock)
         for number, graph in enumerate(self.program.graphs):
-            walk = ShapeWalk(graph.inputs, shapes)
+            if (number, records) not in self._graphs:
+                self._graphs.setdefault((number, records), _prepared(graph, setting))
             try:
-                guard = walk.follow(graph)
-            except WALK_ERRORS as error:
-                reasons.append((len(graph.steps) + len(walk.tensors), str(error).rstrip(".")))
-                continue
-            if guard is not None:
-                reasons.append((guard.position, f"it was not saved for the other way at {guard.origin}"))
-            elif (value := walk.mismatch()) is not None:
-                reasons.append((-1, f"it was saved with {list(value.shape)} for {walk.tensor(value).shape}"))
-            else:
-                return number, walk
-        given = ", ".join(f"{port.name!r} {list(shape)}" for port, shape in zip(self.program.inputs, shapes))
+                return graph, attempt(self._graphs[number, records])
+            except _UnfitError as error:
+                reasons.append((error.progress, error.reason))
+        given = ", ".join(f"{port.name!r} {x.shape}" for port, x in zip(self.program.inputs, inputs))
         raise InvalidArgumentError(f"{self._op}: the model cannot take the sizes {given}: {max(reasons)[1]}.")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Sequence
+import copy
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.program import (
+    CONTROL_OPS,
     DEVICE,
     Fresh,
     Graph,
@@ -32,6 +34,7 @@ from dygrad.kernels.ops.view import reshape, subscript, unbind
 from dygrad.kernels.table import all_ops
 
 Node = TypeVar("Node")
+SameWalk = TypeVar("SameWalk", bound="ShapeWalk")
 Shapes = tuple[tuple[int, ...], ...]
 
 # How ops and size expressions refuse sizes.
@@ -40,6 +43,10 @@ WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
 # A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
 MOST_SIZE_ELEMENTS = 1 << 16
 _SLOW_OPS = ("conv", "conv_transpose", "max_pool", "avg_pool", "attention", "polygamma", "resample")
+
+
+class NeedsDataError(InvalidArgumentError):
+    """A shape walk has come to the end of a stage."""
 
 
 class _NoMemory:
@@ -156,15 +163,37 @@ class Walk:
 
 
 class ShapeWalk(Walk):
-    """A run at some input sizes that takes no memory. It computes only the tensors that are read as sizes."""
+    """A run at some input sizes that takes no memory. It computes only the tensors that are read as sizes.
 
-    def __init__(self, inputs: Sequence[Value], shapes: Shapes) -> None:
+    It can read the elements of the inputs that are `given`.
+    """
+
+    def __init__(self, inputs: Sequence[Value], shapes: Shapes, given: Mapping[Value, Tensor] = {}) -> None:
         super().__init__(shape_device())
         self.shapes = shapes
         self._makers: dict[Value, Step] = {}
         self._contents = _Contents(self)
         for value, shape in zip(inputs, shapes, strict=True):
-            self.tensors[value] = empty(shape, value.dtype, self.device)
+            self.assume_shape(value, shape)
+        for value, tensor in given.items():
+            self._contents.tensors[value] = from_data(tensor.detach(), None, CPU)
+
+    def copy(self: SameWalk) -> SameWalk:
+        twin = copy.copy(self)
+        twin.tensors, twin._makers, twin._numbers = (
+            dict(self.tensors),
+            dict(self._makers),
+            dict(self._numbers),
+        )
+        twin._contents = _Contents(twin)
+        twin._contents.tensors.update(self._contents.tensors)
+        return twin
+
+    def assume_shape(self, value: Value, shape: tuple[int, ...]) -> None:
+        self.tensors[value] = empty(shape, value.dtype, self.device)
+
+    def assume_number(self, expr: SizeExpr, number: float) -> None:
+        self._numbers[expr] = number
 
     def tensor(self, value: Value) -> Tensor:
         if value.constant is not None and value not in self.tensors:
@@ -175,6 +204,8 @@ class ShapeWalk(Walk):
         return 0, 0
 
     def run(self, step: Step) -> None:
+        if step.op in CONTROL_OPS:
+            raise NeedsDataError(f"the results of a {step.op.name} depend on the data.")
         super().run(step)
         self._makers.update(dict.fromkeys(step.outputs, step))
 
@@ -188,13 +219,14 @@ class ShapeWalk(Walk):
 
     def _sources(self, value: Value) -> Iterable[Value]:
         step = self._makers.get(value)
+        is_drawn = step is not None and any(type(x) is Fresh and x is not DEVICE for x in leaves(step.args))
+        if is_drawn or (step is None and value.constant is None):
+            raise NeedsDataError("a size depends on the data, and not on its shape alone.")
         made = sum(self.tensors[output]._numel for output in step.outputs) if step else 0
         if self.tensor(value)._numel > MOST_SIZE_ELEMENTS or made > 3 * MOST_SIZE_ELEMENTS:
             raise InvalidArgumentError(f"a size is computed from over {MOST_SIZE_ELEMENTS} elements.")
-        if value.constant is not None:
+        if step is None:
             return ()
-        if step is None or any(type(leaf) is Fresh and leaf is not DEVICE for leaf in leaves(step.args)):
-            raise InvalidArgumentError("a size depends on the data, and not on its shape alone.")
         if step.op.name in _SLOW_OPS:
             raise InvalidArgumentError(f"a size cannot be computed by {step.op.name}.")
         return step.inputs()

@@ -6,6 +6,7 @@ An index is int32 or int64, of any rank, and counts from the end where it is neg
 from dygrad.kernels.core.dtype import ALL, FLOATS, bool_, int32, int64
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_shape
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
@@ -174,7 +175,8 @@ true_positions = general(
 def flat_nonzero(x: Tensor) -> Tensor:
     """The row-major positions of the nonzero elements. Their number is read on the host."""
     mask = x if x.dtype is bool_ else cast(x, bool_)
-    return true_positions(mask, int(reduction.sum(mask, None, False)))
+    count, tracer = reduction.sum(mask, None, False), current_tracer()
+    return true_positions(mask, int(count) if tracer is None else tracer.count(count))
 
 
 def nonzero(x: Tensor) -> Tensor:

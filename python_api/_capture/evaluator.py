@@ -40,7 +40,7 @@ class Node(NamedTuple):
 
 
 class Evaluation:
-    """One run. A value is a Tensor, a Known, a list of tensors, or None for an input that is left out."""
+    """One run. A value is a Tensor, a Known, a sequence, or None for an input that is left out."""
 
     def __init__(self) -> None:
         self._unrolled_nodes = 0

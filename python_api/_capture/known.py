@@ -39,6 +39,10 @@ def items_of(x: Tensor) -> list[Any]:
     return items
 
 
+def _depth() -> int:
+    return 0 if (tracer := current_tracer()) is None else int(tracer.recording.depth)
+
+
 class Known:
     """A tensor whose values are known while converting. Its items and its Tensor are each made on demand."""
 
@@ -47,23 +51,27 @@ class Known:
     ) -> None:
         self.shape, self.dtype, self._items, self._tensor = list(shape), dtype, items, tensor
         self.is_constant = items is not None and all(map(is_fixed, items))
+        self._depth = _depth()  # What an inner graph makes on demand must stay in that graph.
 
     def items(self) -> list[Any]:
-        if self._items is None:
-            self._items = items_of(self.tensor())
-        return self._items
+        items = items_of(self.tensor()) if self._items is None else self._items
+        if self._depth == _depth():
+            self._items = items
+        return items
 
     def tensor(self) -> Tensor:
         if self._tensor is not None:
             return self._tensor
         if self.is_constant:
-            self._tensor = from_numpy(np.array(self._items, self.dtype.numpy).reshape(self.shape))
+            tensor = from_numpy(np.array(self._items, self.dtype.numpy).reshape(self.shape))
         elif math.prod(self.shape) == 1:
-            self._tensor = full(self.shape, self.items()[0], self.dtype, current_device())
+            tensor = full(self.shape, self.items()[0], self.dtype, current_device())
         else:
             pieces = [full((1,), item, self.dtype, current_device()) for item in self.items()]
-            self._tensor = reshape(concat(*pieces, 0), self.shape)
-        return self._tensor
+            tensor = reshape(concat(*pieces, 0), self.shape)
+        if self.is_constant or self._depth == _depth():
+            self._tensor = tensor
+        return tensor
 
 
 def as_tensor(value: Any) -> Any:
@@ -74,9 +82,12 @@ def numbers_of(value: Tensor | Known) -> list[Any]:
     if isinstance(value, Known):
         return value.items()
     tracer = current_tracer()
-    if tracer is not None and tracer.depends_on_data(value):
-        raise UnimplementedError("a shape or a condition depends on data, not just on sizes.")
-    return items_of(value)
+    if tracer is None or not tracer.depends_on_data(value):
+        return items_of(value)
+    if value.dtype is bool_ or value.dtype.is_complex or not _is_small(value):
+        raise UnimplementedError(f"a {value.dtype.name} {value.shape} that depends on data cannot be a size.")
+    numbers: list[Any] = tracer.numbers_of(value)
+    return numbers
 
 
 def _is_small(x: object) -> bool:

@@ -9,10 +9,11 @@ memory, and a write that records no history gives a value whose gradient is rero
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from dygrad._capture.recording import DATA, Recording, UntraceableError, is_inexact, refusal_here
+from dygrad._capture.recording import DATA, Recording, UntraceableError, is_inexact, refusal_here, untraced
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.storage import newest_serial
@@ -141,6 +142,19 @@ class Memory:
                 recording.refusals[value] = "the history of a tensor that was computed outside forward"
         return view
 
+    @contextmanager
+    def inner(self) -> Iterator[None]:
+        """A block that records an inner graph, whose values no outer tensor may come to hold."""
+        with untraced():
+            for _, view in list(self._views.values()):
+                if view.block.root.value in self._recording.sample.tensors:
+                    self._refreshed(view)
+        detached = dict(self._detached_values)
+        try:
+            yield
+        finally:
+            self._detached_values = detached
+
     def is_traced(self, tensor: Tensor) -> bool:
         return tensor._storage.serial in self._traced_storages
 
@@ -164,6 +178,11 @@ class Memory:
         view = self._view_of(tensor)
         if view.block.root.refusal is not None:
             self._recording.refuse_with(view.block.root.refusal)
+        if view.value.constant is None and view.value not in self._recording.sample.tensors:
+            self._recording.refuse(
+                "the model uses a tensor from inside a branch or a loop that was not returned from it",
+                "Return it from the branch, or make it one of the loop's variables.",
+            )
         return self._refreshed(view)
 
     def operand(self, tensor: Tensor) -> Value:
@@ -277,6 +296,11 @@ class Memory:
                 "the model writes to a parameter, a buffer or another tensor that outlives the call",
                 "A saved program has no state. Take the state as an input and return the new one, or write "
                 "to a clone().",
+            )
+        if target._storage.serial < self._recording.first_serial:
+            self._recording.refuse(
+                "a branch or a loop writes to a tensor from outside it",
+                "Write to a clone() and return that, or make the tensor one of the loop's variables.",
             )
         if any(each.op is bitcast for each in block.chain + view.chain):
             self._recording.refuse("the model writes to a view of another dtype", "Write to a clone().")

@@ -25,7 +25,7 @@ from dygrad._capture.probes import (
     sizes_near,
 )
 from dygrad._capture.recording import Recording, UntraceableError, is_inexact, refusal_at
-from dygrad._capture.second_call import agreeing_data, check_state, disagreement
+from dygrad._capture.second_call import Data, agreeing_data, check_state, disagreement
 from dygrad._capture.state import changes, places_of
 from dygrad._capture.tracer import Signature, Tracer
 from dygrad.autograd import enable_grad, no_grad
@@ -34,7 +34,8 @@ from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import with_refusals
-from dygrad.kernels.graph.program import Graph, Port, Program, Step, Value, common_pattern
+from dygrad.kernels.graph.loops import TooManyIterationsError, limited_iterations
+from dygrad.kernels.graph.program import Graph, Port, Program, SizeExpr, Step, Value, common_pattern
 from dygrad.kernels.graph.pruning import pruned
 from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk
 from dygrad.kernels.ops.copy import clone
@@ -78,6 +79,7 @@ class _Path(NamedTuple):
     graph: Graph
     outcomes: tuple[bool, ...]  # of its guards
     failing: Step | None
+    numbers_read: dict[SizeExpr, Any]
 
 
 class _Search:
@@ -132,8 +134,10 @@ class _Search:
         """Whether the sizes follow a path to its end, or to an op that refuses them."""
         paths = list(self._paths)
         while paths:
-            graph, outcomes, failing = paths.pop(0)
+            graph, outcomes, failing, numbers_read = paths.pop(0)
             walk = ShapeWalk(graph.inputs, shapes)
+            for expr, number in numbers_read.items():
+                walk.assume_number(expr, number)
             try:
                 guard = walk.follow(graph)
                 if guard is not None:  # Only for speed, paths that go the other way there come next.
@@ -164,7 +168,8 @@ class _Search:
             self._keep(graph := pruned(outcome, recording.measured))
         else:
             is_of_data = failure is not None and not failure.is_of_sizes
-            if failure and is_of_data and failure.step.op.name in _DIVISIONS and self._model.avoid_zeros():
+            is_division = failure and is_of_data and failure.step.op.name in _DIVISIONS
+            if (is_division or recording.numbers_read) and self._model.avoid_zeros():
                 return self._visit(shapes)
             self._first_error = self._first_error or _with_inputs_noted(outcome, self._model.ports, shapes)
             if not self._graphs and not isinstance(self._first_error, _SIZE_ERRORS):
@@ -172,8 +177,10 @@ class _Search:
             if is_of_data or len(self._paths) - len(self._graphs) >= _MOST_FAILURES:
                 return None
             graph = recording.graph(())
+        if recording.is_staged:
+            graph = recording.flat_graph()
         outcomes = tuple([guard.expected for guard in graph.guards])
-        self._paths.append(_Path(graph, outcomes, failure and failure.step))
+        self._paths.append(_Path(graph, outcomes, failure and failure.step, recording.numbers_read))
         for guard in graph.guards:
             # Where no probe went the other way, the model may be comparing a size that strides have divided.
             sizes |= sizes_near(guard.expr, is_strided=guard.expr not in recording.two_sided)
@@ -214,9 +221,13 @@ class _Search:
         """What the model raises with no tracer, if anything. A lack of memory counts as its own."""
         if isinstance(error, MemoryError) or (recording.failure and recording.failure.is_of_sizes):
             return error
+        if self._is_pure and recording.is_staged:  # A plain call might not reach the error.
+            return error
         try:
-            with self._model.keeping_state():
+            with self._model.keeping_state(), limited_iterations():
                 self._model(self._model.inputs(recording.sample.shapes))
+        except TooManyIterationsError:
+            return None
         except Exception as own_error:
             return own_error
         return None
@@ -244,7 +255,11 @@ class _Search:
     ) -> bool:
         """False if the graph is right only while gradients are recorded. A program is for inference first."""
         shapes = contrasting(graph.example, [walk.shapes for walk in recording.probes])
-        if (data := agreeing_data(self._model, graph, signature[0], shapes)) is None:
+        data: Data | None = shapes, 0
+        # An imported model's branches and loops hide no Python state, and take long to run node by node.
+        if not (self._is_pure and recording.is_staged):
+            data = agreeing_data(self._model, graph, signature[0], shapes)
+        if data is None:
             with enable_grad():
                 if gradients < NO_GRADIENTS and agreeing_data(self._model, graph, signature[0], shapes):
                     return False

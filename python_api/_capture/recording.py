@@ -10,18 +10,21 @@ from __future__ import annotations
 import linecache
 import os
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import dropwhile, takewhile
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
+from dygrad._capture.forks import SHIFTS, Probe, with_few_forks
 from dygrad.kernels.core.dtype import DType, bool_
 from dygrad.kernels.core.errors import NotFoundError, UnimplementedError
 from dygrad.kernels.core.modes import swap_tracer
 from dygrad.kernels.core.scope import Swapped
+from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.graph.program import (
+    MOST_NESTED_GRAPHS,
     SEED,
     Graph,
     Guard,
@@ -32,14 +35,15 @@ from dygrad.kernels.graph.program import (
     common_pattern,
     leaves,
 )
-from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes, ShapeWalk
+from dygrad.kernels.graph.walk import WALK_ERRORS, Shapes
 from dygrad.kernels.ops.view import bitcast
 
 Stack = list[tuple[FrameType, int]]  # each with its line
 _TRACER = ("dygrad._capture", "dygrad.kernels.graph", "dygrad.jit")
 
-# What a value depends on, at most.
-CONSTANTS, SIZES, DATA = range(3)
+# What a value depends on, at most. DATA_SIZES are sizes that depend on data.
+CONSTANTS, SIZES, DATA_SIZES, DATA = range(4)
+_MOST_FORKS_AT_ONCE = 6
 
 
 class UntraceableError(UnimplementedError):
@@ -106,8 +110,8 @@ class Recording:
         self.inputs = tuple([Value(port.dtype, port.shape, name=port.name) for port in ports])
         self.steps: list[Step] = []
         self.guards: dict[SizeExpr, Guard] = {}
-        self.sample = ShapeWalk(self.inputs, sample)
-        self.probes = [ShapeWalk(self.inputs, shapes) for shapes in dict.fromkeys(probes) if shapes != sample]
+        self.sample = Probe(self.inputs, sample)
+        self.probes = [Probe(self.inputs, shapes) for shapes in dict.fromkeys(probes) if shapes != sample]
         self.departed: list[Shapes] = []  # the probes that went the other way at a guard
         self.two_sided: set[SizeExpr] = set()  # the guards at which some did
         self.depends_on: dict[Value, int] = dict.fromkeys(self.inputs, DATA)
@@ -116,6 +120,85 @@ class Recording:
         self.measured: set[Value] = set()  # those whose sizes were read, so the graph may rely on them
         self.names: dict[SizeExpr, str] = {}  # of the sizes that were printed
         self._exprs: dict[tuple[Any, ...], SizeExpr] = {}
+        self.makers: dict[Value, Step] = {}
+        self.is_staged = False  # whether a path or a size has depended on data
+        self.depth = self.first_serial = 0  # of the graph that is being recorded, and of its storages
+        self.departures: dict[Probe, Guard] = {}
+        self._data_axes: set[tuple[Value, int]] = set()
+        self._data_exprs: set[SizeExpr] = set()
+        # For the search: the inner graphs' steps and guards in line, and the numbers that data gave.
+        self.flat_steps: list[Step] = []
+        self._flat_guards: list[Guard] = []
+        self.numbers_read: dict[SizeExpr, Any] = {}
+        self._read: set[SizeExpr] = set()  # those of them that the present walks have
+
+    @property
+    def walks(self) -> list[Probe]:
+        return [self.sample, *self.probes]
+
+    @contextmanager
+    def inner(self) -> Iterator[None]:
+        """A block that records a graph of its own, with copies of the walks."""
+        if self.depth == MOST_NESTED_GRAPHS:
+            self.refuse(f"branches and loops are nested over {self.depth} deep", "Put some side by side.")
+        outer = self.steps, self.guards, self.sample, self.probes, self._read, self.first_serial, self.depth
+        self.sample, *self.probes = [walk.inner() for walk in self.walks]
+        self.steps, self.guards, self._read, self.first_serial = [], {}, set(self._read), newest_serial() + 1
+        self.is_staged, self.depth = True, self.depth + 1
+        try:
+            yield
+        finally:
+            self.steps, self.guards, self.sample, self.probes, self._read, self.first_serial, self.depth = (
+                outer
+            )
+
+    def read(self, expr: SizeExpr, number: Any) -> Any:
+        """Note an element of the data that is used as a size. Returns its number in the sample."""
+        if expr not in self._read:
+            self._read.add(expr)
+            self.is_staged, self.numbers_read[expr] = True, number
+            # A position may have room to move only in a fork where a loop's state has grown.
+            grown = [w for w in self.probes if w.shapes == self.sample.shapes and w.shift is None]
+            forks = [*map(self.sample.fork, SHIFTS), *[walk.fork(SHIFTS[0]) for walk in grown[-3:]]]
+            self.probes = with_few_forks([*self.probes, *forks])
+            for walk in self.walks:
+                walk.assume_number(expr, walk.shift(number) if walk.shift else number)
+        return self.sample.number(expr)
+
+    def assume_shapes(
+        self, values: Sequence[Value], choices: Mapping[Probe, Sequence[Shapes]]
+    ) -> dict[Probe, Shapes]:
+        """Each walk takes its first choice of shapes, and forks for the others. Returns the forks."""
+        walks = [walk for walk in self.walks if walk in choices]
+        others = [
+            (w, shapes) for w in walks for shapes in dict.fromkeys(choices[w]) if shapes != choices[w][0]
+        ]
+        forks = {walk.fork(): shapes for walk, shapes in others[:_MOST_FORKS_AT_ONCE]}
+        taken = {walk: choices[walk][0] for walk in walks} | forks
+        for i, value in enumerate(values):
+            for walk, shapes in taken.items():
+                walk.assume_shape(value, shapes[i])
+            value.shape = common_pattern([shapes[i] for walk in walks for shapes in choices[walk]])
+            self.depends_on[value] = DATA
+            for walk, shapes in others:
+                self._note_data_axes(value, shapes[i], choices[walk][0][i])
+        self.probes = with_few_forks([*taken][1:])
+        self._compare_forks(values)
+        return forks
+
+    def _note_data_axes(self, value: Value, one: tuple[int, ...], other: tuple[int, ...]) -> None:
+        self._data_axes.update((value, axis) for axis, size in enumerate(one) if size != other[axis])
+
+    def _compare_forks(self, values: Sequence[Value]) -> None:
+        for walk in self.probes if self.is_staged else ():
+            for value in values if walk.shapes == self.sample.shapes else ():
+                self._note_data_axes(value, walk.tensors[value]._shape, self.sample.tensors[value]._shape)
+
+    def size_equal_to(self, number: int) -> SizeExpr | None:
+        """The last dynamic size that the model has read, of those that have this number in the sample."""
+        sizes = [expr for expr in self._exprs.values() if expr.kind == "dim" and expr not in self._data_exprs]
+        known = [expr for expr in sizes if expr.operands[0] in self.sample.tensors]
+        return next((expr for expr in reversed(known) if self.sample.number(expr) == number), None)
 
     def refuse(self, problem: str, advice: str) -> NoReturn:
         self.refuse_with(refusal_here(problem, advice))
@@ -128,7 +211,7 @@ class Recording:
     def note_failure(self, op: Op, args: tuple[Any, ...], error: Exception) -> None:
         """A model that catches the error has branched, on whatever made the op fail."""
         step = Step(op, args, ())
-        walks = _accepting([self.sample, *self.probes], lambda walk: walk.results(step))
+        walks = _accepting(self.walks, lambda walk: walk.results(step))
         self.failure = Failure(step, [walk.shapes for walk in walks], self.sample not in walks)
         is_lack = isinstance(error, (TypeError, NotImplementedError, NotFoundError))  # the same for any input
         is_variable = walks and self._dependence(args) != CONSTANTS
@@ -140,22 +223,33 @@ class Recording:
 
     def expr(self, kind: str, *operands: Any) -> SizeExpr:
         key = kind, *[repr(item) if type(item) is float else item for item in operands]
-        return self._exprs.setdefault(key, SizeExpr(kind, operands))
+        expr = self._exprs.setdefault(key, SizeExpr(kind, operands))
+        if self._dependence(operands) >= DATA_SIZES if kind != "dim" else operands in self._data_axes:
+            self._data_exprs.add(expr)
+        return expr
 
     def sizes_of(self, value: Value) -> tuple[Any, ...]:
         """An int or a size expression for each axis."""
-        if any(None in port.shape for port in self.inputs):
+        if self.is_staged or any(None in port.shape for port in self.inputs):
             self.measured.add(value)
         return tuple([self.expr("dim", value, i) if n is None else n for i, n in enumerate(value.shape)])
 
     def guard(self, expr: SizeExpr, expected: bool) -> None:
         if expr in self.guards:
             return
-        guard = self.guards[expr] = Guard(expr, expected, _origin(_callers()), len(self.steps))
+        callers = _callers()
+        if expr in self._data_exprs and _users_place(callers) is callers[0]:
+            self.refuse(
+                "the model branches on a size that depends on the values of its input",
+                "Choose with static.nn.cond, on an element of dygrad.shape(x).",
+            )
+        guard = self.guards[expr] = Guard(expr, expected, _origin(callers), len(self.steps))
+        self._flat_guards.append(guard._replace(position=len(self.flat_steps)))
         self.evaluate(expr)
-        if departed := [walk.shapes for walk in self.probes if not walk.holds(guard)]:
+        if departed := [walk for walk in self.probes if not walk.holds(guard)]:
             self.probes = [walk for walk in self.probes if walk.holds(guard)]
-            self.departed += departed
+            self.departed += [walk.shapes for walk in departed]
+            self.departures.update(dict.fromkeys(departed, guard))
             self.two_sided.add(expr)
 
     def evaluate(self, expr: SizeExpr) -> list[Any]:
@@ -171,12 +265,15 @@ class Recording:
         dependence = self._dependence(args)
         has_gradient = op is not bitcast and not self.differentiable.isdisjoint(step.inputs())
         for value in step.outputs:
-            tensors = [walk.tensors[value] for walk in (self.sample, *self.probes)]
+            tensors = [walk.tensors[value] for walk in self.walks]
             value.dtype, value.shape = tensors[0].dtype, common_pattern([x._shape for x in tensors])
             self.depends_on[value] = dependence
             if has_gradient and is_inexact(value.dtype):
                 self.differentiable.add(value)
+        self._compare_forks(step.outputs)
+        self.makers.update(dict.fromkeys(step.outputs, step))
         self.steps.append(step)
+        self.flat_steps.append(step)
         self.failure = None
         return step.outputs
 
@@ -184,7 +281,9 @@ class Recording:
         def of(leaf: Any) -> int:
             if type(leaf) is Value:
                 return self.depends_on.get(leaf, CONSTANTS)
-            return DATA if leaf is SEED else SIZES if type(leaf) is SizeExpr else CONSTANTS
+            if type(leaf) is SizeExpr:
+                return DATA_SIZES if leaf in self._data_exprs else SIZES
+            return DATA if leaf is SEED else CONSTANTS
 
         return max(map(of, leaves(args)), default=CONSTANTS)
 
@@ -192,8 +291,12 @@ class Recording:
         guards = tuple(self.guards.values())
         return Graph(self.inputs, tuple(self.steps), tuple(outputs), guards, self.sample.shapes)
 
+    def flat_graph(self) -> Graph:
+        """It has no outputs. Given `numbers_read`, a shape walk can follow it to its end."""
+        return Graph(self.inputs, tuple(self.flat_steps), (), tuple(self._flat_guards), self.sample.shapes)
 
-def _accepting(walks: Sequence[ShapeWalk], action: Callable[[ShapeWalk], object]) -> list[ShapeWalk]:
+
+def _accepting(walks: Sequence[Probe], action: Callable[[Probe], object]) -> list[Probe]:
     """The walks for which `action` raises no error. The model cannot take the sizes of the others."""
     kept = []
     with untraced():

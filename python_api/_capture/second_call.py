@@ -21,6 +21,7 @@ from dygrad._capture.tracer import Tracer
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.graph import structure as nesting
+from dygrad.kernels.graph.loops import TooManyIterationsError, limited_iterations
 from dygrad.kernels.graph.program import Graph, SizeExpr, Value, mapped
 from dygrad.kernels.graph.pruning import pruned
 from dygrad.kernels.graph.runner import replayed
@@ -47,13 +48,20 @@ def agreeing_data(model: Model, graph: Graph, structure: Any, shapes: Shapes) ->
     for data in ((shapes, 1), (shapes, 0), (graph.example, 1), (graph.example, 0)):
         default_generator.set_state(random_state)
         try:
-            returned = model(model.inputs(*data))
+            with limited_iterations():
+                returned = model(model.inputs(*data))
             break
+        except TooManyIterationsError:
+            return data  # There is nothing to compare.
         except Exception:  # such as an index of 1 into a table of one row
             if data == (graph.example, 0):
                 raise
     default_generator.set_state(random_state)
-    outputs = nesting.rebuilt(structure, replayed(graph, model.inputs(*data), model.device))
+    try:
+        with limited_iterations():
+            outputs = nesting.rebuilt(structure, replayed(graph, model.inputs(*data), model.device))
+    except TooManyIterationsError:
+        return None
     got, expected = ([leaf for _, leaf in nesting.flattened(result)] for result in (outputs, returned))
     return data if len(got) == len(expected) and all(map(_agree, got, expected)) else None
 
@@ -150,13 +158,22 @@ def _steps(model: Model, sources: Sources, data: Data, unknown: dict[str, Place]
         for place in places_of(model.function).values() if symbols else ():
             if isinstance(place.value, Size) and not isinstance(place.holder, tuple):
                 place.put(place.value.sample)
+    return [repr(signature), *_described(graph)]
+
+
+def _described(graph: Graph) -> list[str | Tensor]:
     graph = pruned(graph, ())
-    found: list[str | Tensor] = [repr(signature)]
+    found: list[str | Tensor] = []
     numbers = {
         value: n for n, value in enumerate([*graph.inputs, *[x for s in graph.steps for x in s.outputs]])
     }
 
     def described(leaf: Any) -> Any:
+        if type(leaf) is Graph:
+            found.extend(_described(leaf))
+            return Graph
+        if type(leaf) is SizeExpr:
+            return leaf.kind, mapped(leaf.operands, described)
         if type(leaf) is Value and leaf.constant is not None:
             found.append(leaf.constant)
             return Tensor

@@ -14,6 +14,7 @@ from dygrad._capture.memory import Memory, Sources
 from dygrad._capture.recording import (
     CONSTANTS,
     DATA,
+    DATA_SIZES,
     Recording,
     UntraceableError,
     is_inexact,
@@ -22,8 +23,8 @@ from dygrad._capture.recording import (
 )
 from dygrad._capture.size import Count, Size, apply
 from dygrad.kernels.core import layout
-from dygrad.kernels.core.device import Device, as_device
-from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, bool_
+from dygrad.kernels.core.device import Device, as_device, current_device
+from dygrad.kernels.core.dtype import DType, DTypeLike, as_dtype, bool_, int32, int64
 from dygrad.kernels.core.generator import Key, noting_keys
 from dygrad.kernels.core.modes import Mode, add_observer, current_tracer, remove_observer, swap_tracer
 from dygrad.kernels.core.place import Place, PlaceLike
@@ -37,8 +38,10 @@ from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.dispatch.write import InPlace, assign, overwrite, update
 from dygrad.kernels.graph import structure
 from dygrad.kernels.graph.encoding import is_storable
-from dygrad.kernels.graph.program import DEVICE, SEED, STREAM, Graph, Value, leaves, mapped
+from dygrad.kernels.graph.program import DEVICE, SEED, STREAM, Graph, Step, Value, constants_in, mapped
 from dygrad.kernels.graph.pruning import data_steps
+from dygrad.kernels.graph.stages import is_small
+from dygrad.kernels.graph.walk import WALK_ERRORS
 from dygrad.kernels.ops import copy
 from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
 from dygrad.kernels.variant import INFERENCE_ONLY
@@ -61,16 +64,37 @@ def _sample(leaf: object) -> Any:
     return leaf.sample if isinstance(leaf, Size) else leaf
 
 
+def _source(recording: Recording, value: Value, position: int) -> tuple[Value, int]:
+    """Where an element of the data was before it was moved. It may be a size that was joined with others."""
+    while recording.depends_on.get(value) == DATA and (step := recording.makers.get(value)) is not None:
+        inputs = list(step.inputs())
+        if not all(is_small(x) and x.dtype in (int32, int64) for x in (*inputs, value)):
+            break
+        if step.op in (reshape, copy.clone) or (step.op is copy.cast and value.dtype is int64):
+            value = inputs[0]
+        elif step.op is copy.concat and len(value.shape) == 1:
+            value, position = [(x, i) for x in inputs for i in range(x.shape[0] or 0)][position]
+        else:
+            break
+    return value, position
+
+
 class Tracer(Mode):
     def __init__(self, recording: Recording, sources: Sources, has_gradients: bool = False) -> None:
         self.recording, self._sources, self._has_gradients = recording, sources, has_gradients
         self.memory = Memory(recording, sources, has_gradients)
         self.drawn_keys: list[Key] = []
+        self.inputs: list[Tensor] = []
         self._thread = threading.get_ident()
+
+    @property
+    def device(self) -> Device:
+        return self.inputs[0]._device if self.inputs else current_device()
 
     def trace(self, model: Callable[[list[Tensor]], Any], inputs: list[Tensor]) -> tuple[Graph, Signature]:
         """The graph of one call."""
         recording, kept = self.recording, set(self._sources.kept)
+        self.inputs = inputs
         for tensor, value in zip(inputs, recording.inputs):
             if self._has_gradients and is_inexact(value.dtype):
                 recording.differentiable.add(value)
@@ -117,8 +141,8 @@ class Tracer(Mode):
         if not outputs:
             raise UntraceableError("jit.save: the model returns no tensor.")
         graph = recording.graph(values)
-        for leaf in leaves([values, [step.args for step in data_steps(graph)]]) if kept else ():
-            if type(leaf) is Value and leaf.constant is not None and leaf.constant._storage.serial in kept:
+        for value in constants_in(graph._replace(steps=tuple(data_steps(graph)))) if kept else ():
+            if value.constant is not None and value.constant._storage.serial in kept:
                 raise UntraceableError(
                     "jit.save: a second call of the model uses a tensor that an earlier one drew, or made "
                     "from its inputs. A program has no state: take it as an input, and return the new one."
@@ -167,10 +191,33 @@ class Tracer(Mode):
             try:
                 result = op(*mapped(args, _sample))
             except Exception as error:
-                self.recording.note_failure(op, stored, error)
-                raise
+                if (result := self._zeros_for(op, stored, error)) is None:
+                    self.recording.note_failure(op, stored, error)
+                    raise
             self._record(op, args, stored, result if type(result) is tuple else (result,))
         return result
+
+    def _zeros_for(self, op: Op, stored: tuple[Any, ...], error: Exception) -> Any:
+        """In a branch that is not taken, or after a made-up size, an op may fail on data it never gets."""
+        if not self.recording.is_staged or isinstance(error, (MemoryError, TypeError, NotImplementedError)):
+            return None
+        try:
+            made = self.recording.sample.results(Step(op, stored, ()))
+        except WALK_ERRORS:
+            return None
+        zeros = tuple([copy.full(x._shape, 0, x.dtype, self.device) for x in made])
+        return zeros if len(op.outputs) > 1 else zeros[0]
+
+    @_untraced
+    def stand_ins(self, values: Sequence[Value], samples: Sequence[Tensor]) -> list[Tensor]:
+        """New tensors for values that no op made: those that enter or leave an inner graph."""
+        tensors = []
+        for value, sample in zip(values, samples):
+            if self._has_gradients and is_inexact(value.dtype):
+                self.recording.differentiable.add(value)
+            tensors.append(copy.clone(sample))
+            self.memory.add(tensors[-1], value)
+        return tensors
 
     def _as_tensors(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Arrays and lists become tensors."""
@@ -331,6 +378,10 @@ class Tracer(Mode):
     def depends_on_data(self, tensor: Tensor) -> bool:
         return self._dependence(tensor) == DATA
 
+    def varies_with_data(self, tensor: Tensor) -> bool:
+        """Also true if it only follows from sizes that depend on data."""
+        return self._dependence(tensor) >= DATA_SIZES
+
     def holds_traced(self, data: object) -> bool:
         """Whether a number, a tensor, or lists of them hold anything that is not a constant."""
         if isinstance(data, Tensor):
@@ -349,14 +400,22 @@ class Tracer(Mode):
             use = {"bool": "branches on", "numpy": "gives NumPy"}.get(reader, "reads into Python")
             self.recording.refuse(
                 f"the model {use} the value of a tensor that depends on its input, which would be fixed",
-                "Keep values in tensors, and choose between them with dygrad.where(). The shape of a result "
-                "can depend on sizes, but not on values, as that of nonzero() or x[mask] does.",
+                "Keep values in tensors. Choose with dygrad.where() or static.nn.cond, and repeat with "
+                "static.nn.while_loop.",
             )
+        return self.numbers_of(tensor)
+
+    def numbers_of(self, tensor: Tensor) -> list[Any]:
+        """The elements of any real tensor. Where they depend on data, a stage of the program ends."""
         recording, items = self.recording, []
-        count = len(range(self.numel_of(tensor)))
-        for position in range(count):
+        for position in range(self.numel_of(tensor)):
             with untraced():
-                expr = recording.expr("item", self.memory.value_of(tensor), position)
+                value, place = _source(recording, self.memory.value_of(tensor), position)
+                expr = recording.expr("item", value, place)
+                if recording.depends_on.get(value) == DATA:
+                    number = recording.read(expr, subscript(reshape(tensor, (-1,)), (position,)).item())
+                    items.append(Size(recording, expr, number))
+                    continue
                 size = Size(recording, expr, recording.sample.number(expr))
                 varies = any(number != size.sample for number in recording.evaluate(expr))
             # A number that seems fixed is given plain, and comparing with it leaves a guard that checks that.
@@ -364,10 +423,18 @@ class Tracer(Mode):
             items.append(bool(size) if tensor.dtype is bool_ else size.sample if is_fixed else size)
         return items
 
+    def count(self, tensor: Tensor) -> Any:
+        """How many elements an op selects. 0 and 1 are special cases, so the sample has more."""
+        if self.depends_on_data(tensor):
+            with untraced():
+                expr = self.recording.expr("item", self.memory.value_of(tensor), 0)
+                return Size(self.recording, expr, self.recording.read(expr, max(tensor.item(), 2)))
+        return self.numbers_of(tensor)[0]
+
     def integer(self, value: object) -> Any:
         """`value` as parse_int wants it: a Size for a tensor that holds one, and no Size of a float."""
         if isinstance(value, Tensor) and value.dtype.is_integer and self.holds_traced(value):
-            value = value.item()
+            value = self.numbers_of(value)[0] if self.numel_of(value) == 1 else value.item()
         if isinstance(value, Size) and (value.recording is not self.recording or type(value.sample) is float):
             return value.sample
         return value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 
 from dygrad.framework import _safetensors_format as safetensors
 from dygrad.framework._streams import Array, chunks_of, on_host
@@ -18,11 +19,12 @@ from dygrad.kernels.core.errors import (
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.graph import encoding
-from dygrad.kernels.graph.program import Program, Value
-from dygrad.kernels.graph.walk import ShapeWalk, fits
+from dygrad.kernels.graph.program import Program, Value, with_inner_graphs
+from dygrad.kernels.graph.stages import is_staged, stages
+from dygrad.kernels.graph.walk import NeedsDataError, ShapeWalk, fits
 
 SUFFIX = ".dygrad"
-FORMAT, VERSION = "dygrad.program", 1
+FORMAT, VERSION = "dygrad.program", 2
 
 _MALFORMED = (
     DygradError,
@@ -57,7 +59,9 @@ def write(program: Program, path: str) -> None:
     text = json.dumps(data, separators=(",", ":"))
     tensors = {name: _stored(value) for name, value in constants.items()}
     checksum = _checksum(text, tensors)
-    metadata = {"format": FORMAT, "version": str(VERSION), "checksum": checksum, "program": text}
+    # Older releases can read a program that needs nothing of version 2.
+    version = VERSION if any(map(is_staged, program.graphs)) else 1
+    metadata = {"format": FORMAT, "version": str(version), "checksum": checksum, "program": text}
     with replacing(path) as file:
         safetensors.write(tensors, file, metadata)
         if _checksum(text, tensors) != checksum:
@@ -124,12 +128,14 @@ def _restored(tensor: Tensor, value: Value) -> Tensor:
 
 
 def _check_graphs(program: Program) -> None:
-    for graph in program.graphs:
+    for graph in [inner for outer in program.graphs for inner in with_inner_graphs(outer)]:
+        stages(graph)
         if not all(fits(shape, x.shape) for shape, x in zip(graph.example, graph.inputs, strict=True)):
             raise ValueError("a graph's example does not fit the inputs")
         walk = ShapeWalk(graph.inputs, graph.example)
-        if walk.follow(graph) is not None:
-            raise ValueError("a graph's guards refuse its own example")
+        with suppress(NeedsDataError):  # Later stages are checked when a run reaches them.
+            if walk.follow(graph) is not None:
+                raise ValueError("a graph's guards refuse its own example")
         if (value := walk.mismatch()) is not None:
             tensor = walk.tensor(value)
             raise ValueError(

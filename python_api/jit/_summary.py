@@ -7,7 +7,7 @@ from collections import Counter
 
 from dygrad._paths import as_path
 from dygrad.jit import _sources
-from dygrad.kernels.graph.program import constants_of
+from dygrad.kernels.graph.program import constants_of, with_inner_graphs
 from dygrad.kernels.graph.runner import describe
 
 
@@ -17,7 +17,8 @@ def summary(path: str) -> str:
     tensors = [value.constant for value in constants_of(program) if value.constant is not None]
     elements = sum(tensor._numel for tensor in tensors)
     weight_bytes = sum(tensor._numel * tensor.dtype.itemsize for tensor in tensors)
-    steps, others = program.graphs[0].steps, len(program.graphs) - 1
+    steps = [step for graph in with_inner_graphs(program.graphs[0]) for step in graph.steps]
+    others = len(program.graphs) - 1
     sections = {
         "inputs": [(port.name, describe(port)) for port in program.inputs],
         "outputs": [(port.name, describe(port)) for port in program.outputs],

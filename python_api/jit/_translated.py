@@ -5,17 +5,14 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from dygrad._capture.recording import untraced
 from dygrad.kernels.core.device import Device, as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
-from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.graph import encoding
 from dygrad.kernels.graph.program import Program, constants_of
 from dygrad.kernels.graph.runner import Runner
 from dygrad.kernels.graph.structure import flattened, rebuilt
-from dygrad.kernels.graph.walk import Walk
 from dygrad.nn.layer.layers import Layer
 from dygrad.nn.parameter import Parameter
 
@@ -76,11 +73,16 @@ class TranslatedLayer(Layer):
         if named and sorted(named) != sorted(rest):
             raise InvalidArgumentError(f"{_OP}: the inputs left to name are {rest}, but got {list(named)}.")
         given += [named[name] for name in rest if named]
-        # Tangents flow without a recording, and need the program's detach() as gradients do.
-        has_derivatives = is_grad_enabled() or any(
-            isinstance(x, Tensor) and x._device.level for x in (*given, *self._parameters.values())
-        )
-        outputs = runner.run(given, has_derivatives) if current_tracer() is None else _retraced(runner, given)
+        if current_tracer() is None:
+            # Tangents flow without a recording, and need the program's detach() as gradients do.
+            has_derivatives = is_grad_enabled() or any(
+                isinstance(x, Tensor) and x._device.level for x in (*given, *self._parameters.values())
+            )
+            outputs = runner.run(given, has_derivatives)
+        else:
+            from dygrad._capture.retracing import retraced
+
+            outputs = retraced(runner, given)
         return rebuilt(program.structure, outputs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -101,16 +103,3 @@ class TranslatedLayer(Layer):
         for name, value in constants.items():
             value.constant = tensors[name]
         self._adopt(encoding.decode(data, constants), as_device(device))
-
-
-def _retraced(runner: Runner, inputs: list[Any]) -> list[Tensor]:
-    """Inside a model that is being saved, each step and guard is shown to the tracer."""
-    with untraced():
-        checked = runner.checked(inputs)
-        graph = runner.program.graphs[runner.choose(tuple([x._shape for x in checked]))[0]]
-    walk = Walk(runner.device)
-    for value, given, tensor in zip(graph.inputs, inputs, checked):
-        walk.tensors[value] = given.to(runner.device) if isinstance(given, Tensor) else tensor
-    walk.follow(graph)
-    walk.mismatch()  # for its comparisons, which leave guards
-    return [walk.tensor(value).clone() for value in graph.outputs]

@@ -12,6 +12,7 @@ from onnx import AttributeProto, defs, helper
 
 from dygrad._capture.evaluator import Block, Node
 from dygrad._capture.known import Known, is_fixed, stored
+from dygrad._capture.sequences import Stack
 from dygrad._capture.table import Entry, Parameter
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.errors import InvalidTypeError, UnimplementedError
@@ -31,11 +32,10 @@ from dygrad.onnx._schemas import (
 
 # A few functions that each call the next twice would otherwise take forever.
 _MOST_EXPANDED_NODES, _DEEPEST = 200_000, 48
-_SIZED_BY_DATA = ("NonMaxSuppression", "Unique")
 
 Attributes = dict[str, onnx.AttributeProto]
 Opsets = dict[str, int]
-IsData = ChainMap[str, bool]  # for each name, whether it depends on the elements of an input
+Names = ChainMap[str, None]  # those that have a value
 
 
 class _Context(NamedTuple):
@@ -95,7 +95,7 @@ class Lowering:
         opset, newest = self._context.opsets.get("", 0), defs.onnx_opset_version()
         if opset > newest:
             self.lacks(f"opset {opset}", f"the onnx package that is installed knows those up to {newest}")
-        return self._graph(graph, [True] * len(graph.input), ChainMap(), self._context)[0]
+        return self._graph(graph, ChainMap(), self._context)
 
     def _tensor(self, proto: onnx.TensorProto, where: str) -> Tensor | Known | None:
         dtype = self.dtype(proto.data_type, where)
@@ -105,42 +105,36 @@ class Lowering:
         self.named_sizes.update(value.items() if type(value) is Known and dtype is int64 else value.shape)
         return value
 
-    def _graph(
-        self, graph: onnx.GraphProto, inputs: Sequence[bool], outer: IsData, context: _Context
-    ) -> tuple[Block, list[bool]]:
-        """The block, and which of its outputs depend on data."""
+    def _graph(self, graph: onnx.GraphProto, outer: Names, context: _Context) -> Block:
         constants = {
             each.name: self._tensor(each, f"initializer {each.name!r}") for each in graph.initializer
         }
         for sparse in graph.sparse_initializer:
             self.lacks("a sparse tensor", f"initializer {sparse.values.name!r}")
             constants[sparse.values.name] = None
-        names = tuple(each.name for each in graph.input if each.name not in constants)
-        given = {name: i < len(inputs) and inputs[i] for i, name in enumerate(names)}
-        is_data = outer.new_child(given | dict.fromkeys(constants, False))
-        nodes = tuple(self._node(node, is_data, context) for node in graph.node)
+        inputs = tuple(each.name for each in graph.input if each.name not in constants)
+        names = outer.new_child(dict.fromkeys([*inputs, *constants]))
+        nodes = tuple(self._node(node, names, context) for node in graph.node)
         outputs = tuple(each.name for each in graph.output)
-        return Block(names, constants, nodes, outputs), _looked_up(outputs, is_data, "an output")
+        _check_names(outputs, names, "an output")
+        return Block(inputs, constants, nodes, outputs)
 
-    def _function(
-        self, function: onnx.FunctionProto, inputs: Sequence[bool], context: _Context
-    ) -> tuple[Block, list[bool]]:
+    def _function(self, function: onnx.FunctionProto, context: _Context) -> Block:
         self._expanded_nodes += len(function.node) + 1
         if context.depth > _DEEPEST or self._expanded_nodes > _MOST_EXPANDED_NODES:
             raise damaged(f"the function {function.name!r} calls itself, or expands to too many nodes")
         attributes = {each.name: each for each in function.attribute_proto} | context.attributes
         context = _Context(context.opsets | _opsets(function.opset_import), attributes, context.depth + 1)
-        is_data = ChainMap({name: i < len(inputs) and inputs[i] for i, name in enumerate(function.input)})
-        nodes = tuple(self._node(node, is_data, context) for node in function.node)
-        block = Block(tuple(function.input), {}, nodes, tuple(function.output))
-        return block, [is_data.get(name, False) for name in function.output]
+        names: Names = ChainMap(dict.fromkeys(function.input))
+        nodes = tuple(self._node(node, names, context) for node in function.node)
+        return Block(tuple(function.input), {}, nodes, tuple(function.output))
 
-    def _node(self, proto: onnx.NodeProto, is_data: IsData, context: _Context) -> Node:
+    def _node(self, proto: onnx.NodeProto, names: Names, context: _Context) -> Node:
         domain, outputs = _domain(proto.domain), _trimmed(proto.output)
         where = f"node {proto.name or (outputs[0] if outputs else '')!r}"
         title = f"{domain}.{proto.op_type}" if domain else f"{proto.op_type}"
         node = Node(f"{where} ({title})", _trimmed(proto.input), outputs)
-        inputs = _looked_up(node.inputs, is_data, f"an input of {node.label}")
+        _check_names(node.inputs, names, f"an input of {node.label}")
         attributes = {}
         for each in proto.attribute:
             if not each.ref_attr_name:
@@ -150,30 +144,27 @@ class Lowering:
         opset = context.opsets.get(domain, 0)
         function = self._functions.get((domain, proto.op_type, proto.overload))
         schema = find_schema(proto.op_type, opset, domain)
-        results = [any(inputs)] * len(outputs)
         if function is not None:
             declared = {*function.attribute, *[each.name for each in function.attribute_proto]}
             for name in attributes.keys() - declared:
                 self.lacks(f"the attribute {name} of {title}", where)
-            body, results = self._function(function, inputs, context._replace(attributes=attributes))
+            body = self._function(function, context._replace(attributes=attributes))
+            if len(body.outputs) < len(outputs):
+                raise damaged(f"{node.label} has more outputs than its body")
             node = node._replace(expand=lambda args: body)
         elif schema is not None and is_mapped(schema):
             entry = TABLE[schema.name]
             _check_form(node, schema, attributes)
-            node, results = self._mapped(node, schema, entry, attributes, is_data, context)
+            node = self._mapped(node, schema, entry, attributes, names, context)
         elif schema is not None and (schema.has_function or schema.has_context_dependent_function):
             _check_form(node, schema, attributes)
-            node = self._by_definition(node, schema, attributes, inputs, context)
-        elif schema is not None and schema.name in _SIZED_BY_DATA:
-            self.lacks(f"the op {title}, whose result has a size that depends on data", where)
+            node = self._by_definition(node, schema, attributes, context)
         else:
             self.lacks(f"the op {title}" + (f" of opset {opset}" if title in TABLE else ""), where)
-        if len(results) < len(outputs):
-            raise damaged(f"{node.label} has more outputs than its body")
-        for name, result in zip(outputs, results):
-            if name and name in is_data.maps[0]:
+        for name in outputs:
+            if name and name in names.maps[0]:
                 raise damaged(f"{node.label} assigns {name!r}, which has a value already")
-            is_data[name] = result
+            names[name] = None
         return node
 
     def _mapped(
@@ -182,19 +173,11 @@ class Lowering:
         schema: defs.OpSchema,
         entry: Entry,
         given: Attributes,
-        is_data: IsData,
+        names: Names,
         context: _Context,
-    ) -> tuple[Node, list[bool]]:
+    ) -> Node:
         where = node.label.rpartition(" (")[0]
-        inputs, depends = [bool(name) and is_data[name] for name in node.inputs], entry.is_random
-        for position, holds_data in enumerate(inputs):
-            parameter = entry.input(position)
-            if holds_data and parameter.fixes_shape:
-                name = schema.inputs[position].name
-                self.lacks(f"{schema.name} whose input {name} depends on data, not just on sizes", where)
-            depends |= holds_data and parameter.kind != "metadata" and not parameter.fixes_shape
         attributes: dict[str, Any] = {}
-        results = [depends] * len(node.outputs)
         for name, proto in given.items():
             if name not in schema.attributes or name not in entry.named:
                 self.lacks(f"the attribute {name} of {schema.name}", where)
@@ -202,15 +185,14 @@ class Lowering:
                 if context.depth > _DEEPEST:
                     raise damaged("its graphs are nested too deeply")
                 inner = context._replace(depth=context.depth + 1)
-                attributes[name], found = self._graph(proto.g, inputs, is_data, inner)
-                results = [a or b for a, b in zip(results, found[int(schema.name == "Loop") :])]
+                attributes[name] = self._graph(proto.g, names, inner)
             else:
                 subject = f"{schema.name} with {name}"
                 attributes[name] = self._attribute(proto, entry.named[name], subject, where)
         extras = {"version": schema.since_version, "outputs": len(node.outputs)}
         attributes |= {name: value for name, value in extras.items() if name in entry.named}
         node = node._replace(entry=entry, attributes=attributes, size_rule=SIZE_RULES.get(schema.name))
-        return node._replace(check=partial(_check_types, schema)), results
+        return node._replace(check=partial(_check_types, schema))
 
     def _attribute(self, proto: AttributeProto, parameter: Parameter, subject: str, where: str) -> Any:
         if proto.type == AttributeProto.TENSOR:
@@ -227,9 +209,7 @@ class Lowering:
             return None if is_unset else self.dtype(value, where)
         return value
 
-    def _by_definition(
-        self, node: Node, schema: defs.OpSchema, given: Attributes, inputs: list[bool], context: _Context
-    ) -> Node:
+    def _by_definition(self, node: Node, schema: defs.OpSchema, given: Attributes, context: _Context) -> Node:
         """ONNX defines some ops by others. For some of those, the body depends on the types of the inputs."""
         for name in given.keys() - schema.attributes.keys():
             self.lacks(f"the attribute {name} of {schema.name}", node.label.rpartition(" (")[0])
@@ -256,7 +236,7 @@ class Lowering:
                 )
             if text and text not in bodies:
                 function = onnx.FunctionProto.FromString(text)
-                bodies[text] = self._function(function, inputs, context._replace(attributes=attributes))[0]
+                bodies[text] = self._function(function, context._replace(attributes=attributes))
             return bodies.get(text)
 
         def expand(args: Sequence[Any]) -> Block:
@@ -281,11 +261,10 @@ def _usual_type(schema: defs.OpSchema, position: int) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(code, None)
 
 
-def _looked_up(names: Sequence[str], is_data: IsData, role: str) -> list[bool]:
-    for name in names:
-        if name and name not in is_data:
+def _check_names(used: Sequence[str], names: Names, role: str) -> None:
+    for name in used:
+        if name and name not in names:
             raise damaged(f"{name!r} is {role}, but nothing before it has that name")
-    return [bool(name) and is_data[name] for name in names]
 
 
 def _check_form(node: Node, schema: defs.OpSchema, attributes: Attributes) -> None:
@@ -309,7 +288,8 @@ def _check_types(schema: defs.OpSchema, args: Sequence[Any]) -> None:
         if arg is None or (type(arg) is list and not arg):
             continue
         formal = formal_input(schema, position)
-        actual = f"seq({type_string(arg[0].dtype)})" if type(arg) is list else type_string(arg.dtype)
+        actual = type_string((arg[0] if type(arg) is list else arg).dtype)
+        actual = f"seq({actual})" if isinstance(arg, (list, Stack)) else actual
         if actual not in formal.types:
             raise InvalidTypeError(f"its input {formal.name} cannot be a {actual}.")
         if formal.is_homogeneous and bound.setdefault(formal.type_str, actual) != actual:
@@ -318,11 +298,13 @@ def _check_types(schema: defs.OpSchema, args: Sequence[Any]) -> None:
             )
 
 
-def _type_of(value: Tensor | Known | list[Tensor] | None) -> onnx.TypeProto:
+def _type_of(value: Tensor | Known | list[Tensor] | Stack | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    if isinstance(value, list):
-        code = CODES[value[0].dtype] if value else onnx.TensorProto.FLOAT
+    if isinstance(value, (list, Stack)):
+        code = (
+            CODES[(value[0] if isinstance(value, list) else value).dtype] if value else onnx.TensorProto.FLOAT
+        )
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(code, None))
     sizes = [size if is_fixed(size) else None for size in value.shape]
     return helper.make_tensor_type_proto(CODES[value.dtype], sizes)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import onnx
 
 from dygrad._capture.evaluator import Evaluation
-from dygrad._capture.known import as_tensor
+from dygrad._capture.known import Known, as_tensor
 from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import DygradError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
@@ -64,6 +64,6 @@ class Model:
             error.args = (f"convert: {Exception.__str__(error)}",)
             raise
         for name, result in zip(self._block.outputs, results):
-            if result is None or type(result) is list:
+            if not isinstance(result, (Tensor, Known)):
                 raise UnimplementedError(f"convert: the output {name!r} is no tensor.")
         return dict(zip(self._block.outputs, map(as_tensor, results)))

@@ -7,6 +7,7 @@ from dygrad.nn.parameter import create_parameter as create_parameter
 from dygrad.static.input import InputSpec as InputSpec
 
 if _typing.TYPE_CHECKING:
+    from dygrad.static import nn as nn
     from dygrad.static.io import load_program_state as load_program_state
 
 _lazy.finish_module(__name__, {"load_program_state": "dygrad.static.io"}, also="load_program_state")

@@ -142,7 +142,7 @@ def squeeze(x: Tensor, axis: Integers | None = None, name: str | None = None) ->
         return ops.reshape(x, shape[:axis] + shape[axis + 1 :] if shape[axis] == 1 else shape)
     listed = () if axis is None else parse_ints(axis, "squeeze", "axis")
     axes = [parse_axis(one, len(shape), "squeeze") for one in listed] or range(len(shape))
-    return ops.reshape(x, [size for one, size in enumerate(shape) if size != 1 or one not in axes])
+    return ops.reshape(x, [size for one, size in enumerate(shape) if one not in axes or size != 1])
 
 
 @api(method=True)

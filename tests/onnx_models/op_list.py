@@ -63,8 +63,8 @@ def section():
             ),
             _paragraph("These run as the graphs by which ONNX defines them:", defined),
             _paragraph("These are refused:", [name for name in rest if name not in defined]),
-            "A mapped op takes all its inputs and attributes, but for these limits:\n",
-            "| op | must follow from sizes and constants | refused |\n| --- | --- | --- |\n"
+            "A mapped op takes all its inputs and attributes but those that are refused here:\n",
+            "| op | read as sizes | refused |\n| --- | --- | --- |\n"
             + "".join(_row(name, versions[name]) for name in sorted(TABLE)),
         ]
     )

@@ -9,7 +9,7 @@ import onnx.reference
 import pytest
 
 import dygrad
-from dygrad.errors import InvalidArgumentError, UnimplementedError
+from dygrad.errors import InvalidArgumentError
 from dygrad.jit._file import read
 from tests.onnx_models.support import assert_same, converted, floats, parsed, predictor_of, runtime_of
 
@@ -130,22 +130,21 @@ def test_at_sizes_other_than_the_traced(opset, body, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("op", "attributes", "is_fused"),
+    ("op", "attributes"),
     [
-        ("RNN", 'activations = ["Relu", "Tanh"]', True),
-        ("GRU", "linear_before_reset = 1", True),
-        ("LSTM", "input_forget = 0", True),
+        ("RNN", 'activations = ["Relu", "Tanh"]'),
+        ("GRU", "linear_before_reset = 1"),
+        ("LSTM", "input_forget = 0"),
         (
             "RNN",
             'activations = ["Affine", "ScaledTanh"], activation_alpha = [0.5, 2.0], '
             "activation_beta = [0.0, 0.3]",
-            False,
         ),
-        ("GRU", "clip = 0.7", False),
-        ("LSTM", "input_forget = 1, clip = 0.9", False),
+        ("GRU", "clip = 0.7"),
+        ("LSTM", "input_forget = 1, clip = 0.9"),
     ],
 )
-def test_recurrent_ops_with_lengths_and_states(op, attributes, is_fused, tmp_path):
+def test_recurrent_ops_with_lengths_and_states(op, attributes, tmp_path):
     rows = 3 * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     model = parsed(
         f"""g (float[steps, n, 4] x, int32[n] lengths, float[2, n, 3] h)
@@ -156,11 +155,8 @@ def test_recurrent_ops_with_lengths_and_states(op, attributes, is_fused, tmp_pat
         r=floats(2, rows, 3),
         b=floats(2, 2 * rows),
     )
-    if not is_fused:
-        with pytest.raises(UnimplementedError, match="must be fixed"):
-            converted(model, tmp_path)
-    ours = converted(model, tmp_path, shapes=None if is_fused else {"x": [6, None, 4]})
-    for steps, lengths in [(6, [6, 2, 4]), (9 if is_fused else 6, [5])]:
+    ours = converted(model, tmp_path)
+    for steps, lengths in [(6, [6, 2, 4]), (9, [5])]:
         feeds = floats(steps, len(lengths), 4), np.array(lengths, np.int32), floats(2, len(lengths), 3)
         assert_same(ours(*feeds), runtime_of(model)(*feeds))
 

@@ -20,12 +20,11 @@ def test_one_error_lists_all_that_is_unsupported(tmp_path):
     model = on_vectors(
         """a = own.Mystery(x) b = own.Mystery(a) c = Relu <slope = 2.0> (b) d = Cast <to = 12> (c)
         e = Unique(x)
-        f = Reshape(x, k) h = Pad <mode = "mirror"> (x, p) i = own.Wrapper(x)
+        h = Pad <mode = "mirror"> (x, p) i = own.Wrapper(x)
         j = RandomNormalLike <seed = 1.0> (x)
         y = If(t) <then_branch = a () => (float[3] u) { u = StringNormalizer(x) },
                    else_branch = b () => (float[3] v) { v = Neg(x) }>""",
-        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y) '
-        "{ y = NonMaxSuppression(x, x) }",
+        functions='<domain: "own", opset_import: ["": 18]> Wrapper (x) => (y) { y = Multinomial(x) }',
         p=[1, 1],
         t=True,
         wide=np.uint16(1),
@@ -34,14 +33,13 @@ def test_one_error_lists_all_that_is_unsupported(tmp_path):
         converted(model, tmp_path)
     assert str(caught.value).splitlines()[1:] == [
         "  Pad with mode='mirror': node 'h'",
-        "  Reshape whose input shape depends on data, not just on sizes: node 'f'",
         "  the attribute seed of RandomNormalLike: node 'j'",
         "  the attribute slope of Relu: node 'c'",
         "  the dtype uint16: initializer 'wide'",
         "  the dtype uint32: node 'd'",
-        "  the op NonMaxSuppression, whose result has a size that depends on data: node 'y'",
+        "  the op Multinomial: node 'y'",
         "  the op StringNormalizer: node 'u'",
-        "  the op Unique, whose result has a size that depends on data: node 'e'",
+        "  the op Unique: node 'e'",
         "  the op own.Mystery: node 'a' and 1 more",
     ]
     assert not (tmp_path / "model.dygrad").exists()
@@ -74,14 +72,14 @@ def loop(count, again):
         ("y = Add(x, k)", InvalidTypeError, r"must be a tensor\(float\), not a tensor\(int64\)"),
         ("y = Conv(x, x)", InvalidArgumentError, r"node 'y' \(Conv\)"),
         ("y = ConstantOfShape(huge)", MemoryError, "ConstantOfShape"),
-        (loop("", "s = ReduceSum <keepdims = 0> (v) d = Less(s, s)"), UnimplementedError, "depends on data"),
-        (loop("many", "d = Identity(c)"), UnimplementedError, "unrolls to more than 300 nodes"),
+        ("y = Unsqueeze(x, k)", UnimplementedError, "an axis must be a constant"),
+        (loop("few", "d = Identity(c)"), UnimplementedError, "unrolls to more than 100 nodes"),
     ],
 )
 def test_graphs_that_make_no_sense(body, kind, says, tmp_path, monkeypatch):
-    monkeypatch.setattr("dygrad._capture.evaluator._MOST_UNROLLED_NODES", 300)
+    monkeypatch.setattr("dygrad._capture.evaluator._MOST_UNROLLED_NODES", 100)
     with pytest.raises(kind, match=says) as caught:
-        converted(on_vectors(body, huge=[2**40, 2**40], many=2**62, yes=True), tmp_path)
+        converted(on_vectors(body, huge=[2**40, 2**40], few=60, yes=True), tmp_path)
     assert isinstance(caught.value, DygradError)
 
 

@@ -18,6 +18,7 @@ from dygrad._capture.paths import NO_GRADIENTS, capture
 from dygrad.jit._translated import TranslatedLayer
 from dygrad.kernels.core.errors import DygradError, InvalidArgumentError, UnimplementedError
 from dygrad.kernels.graph.program import Port, Program, Value
+from dygrad.kernels.graph.stages import is_staged
 from dygrad.onnx._export import terms
 from dygrad.onnx._export.branches import joined
 from dygrad.onnx._export.composites import expanding_composites
@@ -46,6 +47,11 @@ def export_model(layer: Callable[..., Any], input_spec: Sequence[Any] | None, op
     except DygradError as error:
         error.args = (Exception.__str__(error).replace("jit.save: ", "onnx.export: ", 1),)
         raise
+    if any(map(is_staged, program.graphs)):
+        raise UnimplementedError(
+            "onnx.export: a branch, a loop or a shape that depends on values cannot be exported. jit.save "
+            "can hold it."
+        )
     token = terms.current.set(Terms(opset))
     try:
         model, arrays = _model_of(program, opset)

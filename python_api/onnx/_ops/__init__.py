@@ -3,6 +3,7 @@
 from dygrad.onnx._ops import (
     attention,
     control,
+    detection,
     elementwise,
     indexing,
     normalization,

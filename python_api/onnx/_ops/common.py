@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from dygrad._binding.arguments import on_axis
 from dygrad._binding.operands import in_dtype
+from dygrad._capture.known import is_fixed
 from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DType, float64, int64
-from dygrad.kernels.core.errors import AxisError, InvalidArgumentError
+from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import widen
 from dygrad.kernels.ops.copy import concat, full
@@ -21,6 +22,8 @@ def require(condition: object, expected: str) -> None:
 
 
 def axis_of(axis: int, rank: int) -> int:
+    if not is_fixed(axis):
+        raise UnimplementedError("an axis must be a constant, and cannot depend on the inputs.")
     if not -rank <= axis < rank:
         raise AxisError(f"axis {axis} does not exist among {rank} axes.")
     return axis % rank

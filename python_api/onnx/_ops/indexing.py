@@ -4,20 +4,18 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from dygrad._binding.operands import in_dtype
 from dygrad._capture.known import Known, as_tensor
-from dygrad.kernels.core.dtype import bool_, int64
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops._axes import flip
-from dygrad.kernels.ops.copy import concat
-from dygrad.kernels.ops.index import index_add, index_put, ravel_index, take, true_positions
+from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, nonzero, ravel_index, take
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.sort import top_positions
 from dygrad.kernels.ops.view import broadcast, reshape
 from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
-from dygrad.onnx._ops.table import Number, Static, Unconverted, maps
+from dygrad.onnx._ops.table import Number, Unconverted, maps
 from dygrad.tensor.scattering import put_along_axis
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -140,20 +138,13 @@ maps("ArgMax")(_extreme_position(reduction.argmax))
 maps("ArgMin")(_extreme_position(reduction.argmin))
 
 
-def _true_places(value: Tensor | Known) -> Tensor:
-    mask = flat(in_dtype(as_tensor(value), bool_))
-    return true_positions(mask, reduction.sum(mask, None, False).item())
-
-
 @maps("NonZero")
-def nonzero(x: Static) -> Tensor:
-    places, shape = at(_true_places(x), 0, None), x.shape
-    rows = [ops.remainder(places // math.prod(shape[axis + 1 :]), size) for axis, size in enumerate(shape)]
-    return concat(*rows, 0) if rows else at(places, 0, slice(0))
+def non_zero(x: Tensor) -> Tensor:
+    return moved(nonzero(x), 1, 0)
 
 
 @maps("Compress")
-def compress(x: Tensor, condition: Static, *, axis: int | None = None) -> Tensor:
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     if axis is None:
-        return take(flat(x), _true_places(condition), 0)
-    return take(x, _true_places(condition), axis_of(axis, x.ndim))
+        return take(flat(x), flat_nonzero(condition), 0)
+    return take(x, flat_nonzero(condition), axis_of(axis, x.ndim))

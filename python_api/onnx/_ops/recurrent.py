@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from dygrad._capture.known import is_fixed
-from dygrad.kernels.core.errors import UnimplementedError
+from dygrad._capture.known import Known
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import activation, math as ops, recurrent
 from dygrad.kernels.ops.copy import concat
@@ -13,6 +13,8 @@ from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.onnx._ops import elementwise
 from dygrad.onnx._ops.common import at, counting, filled, moved, require, stacked
+from dygrad.onnx._ops.control import repeated
+from dygrad.onnx._ops.indexing import gather
 from dygrad.onnx._ops.table import maps
 
 Direction = Literal["forward", "reverse", "bidirectional"]
@@ -71,7 +73,7 @@ def _fused(
     return states[0], [at(state, 0, 0 if reverse else -1) for state in states[: len(first)]]
 
 
-def _unrolled(
+def _stepwise(
     step: Callable[..., States],
     x: Tensor,
     weights: list[Any],
@@ -79,20 +81,18 @@ def _unrolled(
     valid: Tensor | None,
     reverse: bool,
 ) -> tuple[Tensor, States]:
-    if not is_fixed(x.shape[0]):
-        raise UnimplementedError(
-            "with these attributes it is unrolled, so the length of its sequence must be fixed. Give --shape."
-        )
     w, r, w_bias, r_bias = weights
-    projected, states, hiddens = _linear(x, w, w_bias), first, []
-    order = -1 if reverse else 1
-    for time in range(x.shape[0])[::order]:
-        fresh = step(at(projected, 0, time), r, r_bias, *states)
+    order = slice(None, None, -1 if reverse else 1)
+    projected, valid = at(_linear(x, w, w_bias), 0, order), None if valid is None else at(valid, 0, order)
+
+    def iteration(time: Any, *states: Tensor) -> list[Any]:
+        fresh = step(gather(projected, time), r, r_bias, *states)
         if valid is not None:
-            fresh = [where(at(at(valid, 0, time), 1, None), new, old) for new, old in zip(fresh, states)]
-        states = fresh
-        hiddens.append(states[0])
-    return stacked(hiddens[::order], 0), states
+            fresh = [where(at(gather(valid, time), 1, None), new, old) for new, old in zip(fresh, states)]
+        return [None, *fresh, fresh[0]]
+
+    *states, hiddens = repeated(Known([], int64, [x.shape[0]]), None, iteration, first)
+    return at(hiddens, 0, order), states
 
 
 class _Activations(NamedTuple):
@@ -166,7 +166,7 @@ def rnn(
     def runner(_: int, acts: _Activations) -> Runner:
         if acts.are("tanh") or acts.are("relu"):
             return partial(_fused, recurrent.TANH if acts.are("tanh") else recurrent.RELU)
-        return partial(_unrolled, lambda term, r, r_bias, h: [acts.of_gate(0, term + _linear(h, r, r_bias))])
+        return partial(_stepwise, lambda term, r, r_bias, h: [acts.of_gate(0, term + _linear(h, r, r_bias))])
 
     return _run((x, w, r, bias, lengths), [hidden], ["tanh"], runner, **settings)
 
@@ -198,7 +198,7 @@ def gru(
     def runner(_: int, acts: _Activations) -> Runner:
         if linear_before_reset and acts.are(*usual):
             return partial(_fused, recurrent.GRU)
-        return partial(_unrolled, partial(step, acts))
+        return partial(_stepwise, partial(step, acts))
 
     return _run((x, w, r, bias, lengths), [hidden], usual, runner, **settings)
 
@@ -236,6 +236,6 @@ def lstm(
     def runner(i: int, acts: _Activations) -> Runner:
         if peepholes is None and not input_forget and acts.are(*usual):
             return partial(_fused, recurrent.LSTM)
-        return partial(_unrolled, partial(step, i, acts))
+        return partial(_stepwise, partial(step, i, acts))
 
     return _run((x, w, r, bias, lengths), [hidden, cell], usual, runner, **settings)

@@ -71,7 +71,6 @@ CONTRADICTIONS = {
     "1125899906842624": setting(*MATMUL, to=["full", HUGE, [["float32", [None, 2]]]]),
     "formula that does not exist": setting("graphs", 0, "formulas", 0, to=["neg", {"formula": 0}]),
     "too large": setting("graphs", 0, "formulas", 0, to=["pow", 9, 10**18]),
-    "depends on the data": setting("graphs", 0, "formulas", 0, to=["item", {"value": 0}, 0]),
     "refuse its own example": setting("graphs", 0, "guards", 0, 2, to=False),
     "out of place": setting("graphs", 0, "guards", 0, 0, to=99),
     "does not fit the inputs": setting("graphs", 0, "example", to=[[2]]),
@@ -90,8 +89,8 @@ def test_a_file_that_contradicts_itself_is_refused(message, path):
 
 
 def test_a_newer_file_says_so(path):
-    rewrite(path, lambda program, arrays, metadata: metadata.update(version="2", program="anything"))
-    with pytest.raises(UnimplementedError, match="version 2.*Upgrade"):
+    rewrite(path, lambda program, arrays, metadata: metadata.update(version="3", program="anything"))
+    with pytest.raises(UnimplementedError, match="version 3.*Upgrade"):
         dygrad.jit.load(path)
 
 

@@ -247,7 +247,7 @@ REFUSED = {
     "item()": lambda x: x * x.max().item(),
     "tolist()": lambda x: x * x[0, 0].tolist(),
     "float(x.sum())": swallows_the_refusal,
-    "x[x > 0]": lambda x: x[x > 0],
+    "x[x > 0].shape[0]": lambda x: x if x[x > 0].shape[0] else -x,
     "int(x.shape[0])": lambda x: x * int(x.shape[0]),
     "len(x)": lambda x: x / len(x),
     "range(": lambda x: sum(x[:, i] for i in range(x.shape[1])),
