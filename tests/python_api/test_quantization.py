@@ -233,6 +233,8 @@ def test_mistakes_are_refused():
         PTQ(config).convert(observed)
     with pytest.raises(TypeError, match="factory"):
         QuantConfig(AbsmaxObserver, None)
+    with pytest.raises(TypeError, match="layer of this kind"):
+        quant.qat.QuantedConv2D(model[0], config.global_config)
     with pytest.raises(NotImplementedError, match="zero points"):
         quant.format.LinearQuanter(1.0, zero_point=3)
 

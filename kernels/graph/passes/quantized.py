@@ -86,7 +86,8 @@ def _recognize(editor: Editor, step: Step) -> None:
     is_conv = step.op is conv
     if not is_conv:
         flips_x, _, alpha, beta = settings
-        if len(weight.shape) != 2 or flips_x or alpha != 1 or (addend is not None and beta != 1):
+        is_simple = is_plain(step.args) and not flips_x and alpha == 1 and (addend is None or beta == 1)
+        if len(weight.shape) != 2 or not is_simple:
             return
     is_flipped = is_conv or settings[1]
     inner = weight.shape[1:] if is_flipped else weight.shape[:1]

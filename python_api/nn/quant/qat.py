@@ -7,7 +7,9 @@ from typing import Any
 
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32, float64, int8
+from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.values import described
 from dygrad.kernels.ops import quantized as ops
 from dygrad.kernels.ops.copy import clone
 from dygrad.kernels.ops.view import broadcast, reshape
@@ -15,6 +17,7 @@ from dygrad.nn.functional import conv2d, linear
 from dygrad.nn.functional._windows import channels_first, is_channels_last, restore_channels
 from dygrad.nn.functional.conv import _settings
 from dygrad.nn.layer.conv import _Conv
+from dygrad.nn.layer.layers import Layer
 from dygrad.nn.quant.format import ConvertibleQuantedLayer, LinearQuanterDequanter
 
 __all__ = ["QuantedConv2D", "QuantedLinear"]
@@ -22,11 +25,16 @@ __all__ = ["QuantedConv2D", "QuantedLinear"]
 
 class _Quanted(ConvertibleQuantedLayer):
     _output_axis: int  # of the weight
+    _needs: tuple[str, ...] = ("weight", "bias")  # the attributes of the layer that is replaced
     weight_quanter: Any
     activation_quanter: Any
 
     def __init__(self, layer: Any, q_config: Any) -> None:
         super().__init__()
+        if not isinstance(layer, Layer) or not all(hasattr(layer, name) for name in self._needs):
+            raise InvalidTypeError(
+                f"{type(self).__name__}: layer must be a layer of this kind, not {described(layer)}."
+            )
         self.weight, self.bias = layer.weight, layer.bias
         self.weight_quanter = None if q_config.weight is None else q_config.weight._instance(layer)
         self.activation_quanter = (
@@ -97,6 +105,7 @@ class QuantedConv2D(_Quanted):
     """What takes the place of `Conv2D`."""
 
     _output_axis, _rank = 0, 2
+    _needs = ("weight", "bias", "_padding_mode")
 
     def __init__(self, layer: Any, q_config: Any) -> None:
         super().__init__(layer, q_config)
