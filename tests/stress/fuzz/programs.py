@@ -16,6 +16,8 @@ from dygrad.jit import _file
 from dygrad.kernels.graph import encoding as _encoding
 from dygrad.kernels.graph.walk import ShapeWalk
 from dygrad.nn import functional as F
+from dygrad.quantization import PTQ, QuantConfig
+from dygrad.quantization.observers import AbsmaxObserver
 from dygrad.static import InputSpec
 from tests.stress.fuzz import values
 from tests.stress.fuzz.damage import FileTrial, with_bytes_damaged, with_json_damaged
@@ -39,6 +41,33 @@ class Indexing(nn.Layer):
         return {"top": joined.topk(2)[0], "rest": (F.softmax(joined), joined.shape[1] // 2 * joined.max())}
 
 
+class RoundedLinear(nn.Linear):
+    """In the QDQ form, which the predictor turns into an integer product."""
+
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.stubs = nn.LayerList([nn.quant.Stub(AbsmaxObserver()) for _ in range(2)])
+
+    def forward(self, x):
+        return F.linear(self.stubs[0](x), self.stubs[1](self.weight), self.bias)
+
+
+def _quantized():
+    layers = [
+        nn.Conv2D(2, 8, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2D(2),
+        Residual(nn.Conv2D(8, 8, 1, groups=8)),
+    ]
+    layers += [nn.Flatten(), nn.Linear(32, 16), RoundedLinear(16, 16), nn.Linear(16, 4)]
+    config = QuantConfig(None, None)
+    config.add_type_config([nn.Conv2D, nn.Linear], AbsmaxObserver(), AbsmaxObserver())
+    config.add_layer_config(layers[-1], None, AbsmaxObserver())
+    observed = PTQ(config).quantize(nn.Sequential(*layers).eval())
+    observed(3 * dygrad.rand([8, 2, 4, 4]))
+    return PTQ(config).convert(observed)
+
+
 def _models():
     convolutions = [nn.Conv2D(2, 8, 3, padding=1), nn.BatchNorm2D(8), nn.ReLU(), nn.MaxPool2D(2)]
     convolutions += [Residual(nn.Conv2D(8, 8, 3, padding=1, groups=8), nn.Hardswish(), nn.Conv2D(8, 8, 1))]
@@ -49,6 +78,7 @@ def _models():
         "convolution": (nn.Sequential(*convolutions), InputSpec([None, 2, 8, 8])),
         "attention": (nn.TransformerEncoderLayer(4, 2, 6), InputSpec([None, 3, 4])),
         "recurrent": (nn.LSTM(3, 4, direction="bidirect"), InputSpec([None, 3, 3])),
+        "int8": (_quantized(), InputSpec([None, 2, 4, 4])),
         "indexing": (Indexing(), InputSpec([None, 3], "int64")),
     }
 
