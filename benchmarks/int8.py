@@ -114,7 +114,7 @@ def weights(args: argparse.Namespace) -> bool:
     layers = [partial(nn.functional.linear, weight=weight)]
     for kind, group in ("int8", -1), ("int4", 64):
         packed, scale = quant.weight_quantize(weight, f"weight_only_{kind}", group_size=group)
-        options = {"weight_scale": scale, "weight_dtype": kind, "group_size": group}
+        options: dict[str, Any] = {"weight_scale": scale, "weight_dtype": kind, "group_size": group}
         layers.append(partial(quant.weight_only_linear, weight=packed, **options))
     for tokens in 1, 4, 32, 256:
         plain, *times = race([partial(layer, dygrad.randn([tokens, 4096])) for layer in layers], args)

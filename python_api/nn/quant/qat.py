@@ -17,7 +17,6 @@ from dygrad.nn.functional import conv2d, linear
 from dygrad.nn.functional._windows import channels_first, is_channels_last, restore_channels
 from dygrad.nn.functional.conv import _settings
 from dygrad.nn.layer.conv import _Conv
-from dygrad.nn.layer.layers import Layer
 from dygrad.nn.quant.format import ConvertibleQuantedLayer, LinearQuanterDequanter
 
 __all__ = ["QuantedConv2D", "QuantedLinear"]
@@ -31,7 +30,7 @@ class _Quanted(ConvertibleQuantedLayer):
 
     def __init__(self, layer: Any, q_config: Any) -> None:
         super().__init__()
-        if not isinstance(layer, Layer) or not all(hasattr(layer, name) for name in self._needs):
+        if not all(hasattr(layer, name) for name in self._needs):
             raise InvalidTypeError(
                 f"{type(self).__name__}: layer must be a layer of this kind, not {described(layer)}."
             )
