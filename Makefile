@@ -46,8 +46,8 @@ test-paddle-models: build $(VENV)/.has-test $(VENV)/.has-parity $(VENV)/paddle-m
 test-mpi: build $(VENV)/.has-test $(VENV)/.has-test-mpi
 	$(BIN)/python -m pytest tests/distributed/mpi --dist loadfile $(PYTEST_ARGS)
 
-# Downloads a model of 90 MB from Hugging Face.
-test-onnx: build $(VENV)/.has-test $(VENV)/.has-test-onnx
+# Downloads some models, of up to 90 MB each, from Hugging Face.
+test-onnx: build $(VENV)/.has-test $(VENV)/.has-test-onnx $(VENV)/onnx-models/.ready
 	$(BIN)/python -m pytest tests/onnx_models $(PYTEST_ARGS)
 
 # All that can be shown of the GPU without one. Needs Linux and a C++ compiler.
@@ -76,8 +76,9 @@ bench: build $(VENV)/.has-bench $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.import_time
 
-bench-inference: build $(VENV)/.has-bench
+bench-inference: build $(VENV)/.has-bench $(VENV)/onnx-models/.ready
 	$(BIN)/python -m benchmarks.inference $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks.inference_control
 
 bench-ocr: build $(VENV)/.has-bench $(VENV)/paddle-models/.ready
 	$(BIN)/python -m benchmarks.inference_ocr $(BENCH_ARGS)
@@ -102,7 +103,8 @@ $(VENV)/.has-%: $(VENV)/.ready
 
 $(VENV)/projects/.ready: tests/projects/requirements.txt
 $(VENV)/paddle-models/.ready: tests/paddle_models/requirements.txt
-$(VENV)/projects/.ready $(VENV)/paddle-models/.ready: $(VENV)/.ready
+$(VENV)/onnx-models/.ready: tests/onnx_models/requirements.txt
+$(VENV)/projects/.ready $(VENV)/paddle-models/.ready $(VENV)/onnx-models/.ready: $(VENV)/.ready
 	rm -rf $(@D)
 	$(BIN)/python $(INSTALL) --no-deps --no-compile --target $(@D) --requirement $(filter %.txt,$^)
 	touch $@

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.tensor import empty
 from dygrad.kernels.graph.program import Step
 from dygrad.kernels.graph.walk import WALK_ERRORS, ShapeWalk
 from dygrad.kernels.ops.view import reshape
@@ -47,7 +48,8 @@ class Probe(ShapeWalk):
             # Other sizes with the same product exist, but no shift would find them.
             if not (self.shift and step.op is reshape and min(self.resolve(step.args[1]), default=-1) >= 0):
                 raise
-            self.assume_shape(step.outputs[0], self.resolve(step.args[1]))
+            x, shape = self.resolve(step.args)
+            self.tensors[step.outputs[0]] = empty(shape, x.dtype, self.device)
 
 
 def with_few_forks(probes: list[Probe]) -> list[Probe]:

@@ -198,7 +198,7 @@ def _last_shapes(tracer: Tracer, results: Sequence[Value]) -> Shapes | None:
 def _result_shapes(
     tracer: Tracer, inner: Inner, growing: set[Axis], last: Shapes | None
 ) -> dict[Probe, list[Shapes]]:
-    """For each walk: a guess at the shapes after the last iteration, and those after other numbers of them."""
+    """For each walk: a guess at the shapes after the last iteration, then those after fewer or more."""
     choices: dict[Probe, list[Shapes]] = {}
     count, sample_start = len(inner.graph.inputs), None
     for walk, before, (_, *after) in inner.outcomes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,7 +29,12 @@ from dygrad.static.input import InputSpec
 class Model:
     """A layer or a function, with the inputs that it takes."""
 
-    def __init__(self, function: Callable[..., Any], input_spec: Sequence[object] | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        input_spec: Sequence[object] | None,
+        values: Mapping[str, Tensor] = {},
+    ) -> None:
         if not callable(function):
             raise InvalidTypeError(f"jit.save: layer must be a Layer or a function, but is {function!r}.")
         self.function = function
@@ -51,6 +56,7 @@ class Model:
             for leaf_name, leaf in nesting.flattened(argument, name):
                 if _is_input(leaf):
                     self._add_port(leaf_name, leaf)
+        self._examples = [values.get(port.name, given) for port, given in zip(self.ports, self._examples)]
         weights = [] if self.layer is None else self.layer.parameters()
         self.weight_sizes = {size for weight in weights for size in weight._shape}
         self.device = weights[0]._device if weights else current_device()
@@ -72,6 +78,7 @@ class Model:
         random, tensors = np.random.default_rng(variation), []
         for position, (port, shape, example) in enumerate(zip(self.ports, shapes, self._examples)):
             data: Any
+            example = example if example is not None and example._shape == shape else None
             if port.dtype.is_integer or port.dtype is bool_:
                 data = np.zeros(shape, np.int64) if example is None else example
                 if variation:  # zeros and ones, which differ from that in the first element at least

@@ -9,7 +9,7 @@ search can miss a path. Then no graph takes those sizes, and a run at them raise
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ from dygrad.autograd import enable_grad, no_grad
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.generator import default_generator
 from dygrad.kernels.core.modes import current_tracer
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import with_refusals
 from dygrad.kernels.graph.loops import TooManyIterationsError, limited_iterations
@@ -58,14 +59,16 @@ def capture(
     *,
     gradients: int = ALL_GRADIENTS,
     is_pure: bool = False,
+    values: Mapping[str, Tensor] = {},
 ) -> Program:
     """The model, and the random generator, are left as they were. `examples` are shapes to try first.
 
-    A function that `is_pure` is known to have no state.
+    A function that `is_pure` is known to have no state. `values` stand in for the made-up data of the
+    inputs with those names, at their shapes.
     """
     if current_tracer() is not None:
         raise PreconditionNotMetError("jit.save: it cannot be called by a model that is being saved.")
-    model, random_state = Model(function, input_spec), default_generator.get_state()
+    model, random_state = Model(function, input_spec, values), default_generator.get_state()
     try:
         with no_grad(), model.evaluating():
             return _Search(model, examples, gradients, is_pure).program()

@@ -6,11 +6,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer
 from dygrad._paths import as_path
 from dygrad.jit._file import SUFFIX, write
 from dygrad.kernels.core.errors import InvalidArgumentError, UnavailableError, UnimplementedError
+from dygrad.kernels.core.tensor import Tensor
 
 _USUAL_OPSET = 17
 
@@ -37,12 +40,13 @@ def convert(
     path: str | os.PathLike[str],
     *,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
-    example: Mapping[str, Sequence[int]] | None = None,
+    example: Mapping[str, Sequence[int] | np.ndarray | Tensor] | None = None,
 ) -> str:
     """Write the ONNX file `model` as the program `<path>.dygrad`, and return that name.
 
     Both options give shapes by the name of an input. `shapes` fixes sizes that the model leaves dynamic, with
     None for one that stays so. `example` holds sizes that the model takes, for when the usual ones fail.
+    An array in it also gives values, for an input that is read as sizes.
     """
     _require_onnx("convert")
     from dygrad.onnx._conversion import converted

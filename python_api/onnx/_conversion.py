@@ -6,6 +6,8 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from dygrad._binding.numbers import integer
 from dygrad._capture.paths import capture
 from dygrad._capture.recording import UntraceableError
@@ -16,6 +18,8 @@ from dygrad.kernels.core.errors import (
     OutOfRangeError,
     UnimplementedError,
 )
+from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.program import Program
 from dygrad.kernels.graph.walk import Shapes
 from dygrad.onnx._model import Input, Model
@@ -27,6 +31,10 @@ _MOST_VARIED_NAMES, _MOST_NAMED_SIZES = 6, 32
 
 def converted(path: str, shapes: object, example: object) -> Program:
     model = Model(path)
+    values = {}
+    if isinstance(example, Mapping):
+        values = {name: from_data(x) for name, x in example.items() if isinstance(x, (Tensor, np.ndarray))}
+        example = {**example, **{name: x.shape for name, x in values.items()}}
     fixed, sample = (
         _by_input(given, arg, model.inputs) for given, arg in ((shapes, "shapes"), (example, "example"))
     )
@@ -40,28 +48,36 @@ def converted(path: str, shapes: object, example: object) -> Program:
         given = _narrowed(each._replace(shape=sizes), sample.get(each.name), "example")
         chosen |= {name: n for name, n in zip(sizes, given) if type(name) is str and type(n) is int}
     try:
-        return _captured(model, specs, declared, chosen)
+        return _captured(model, specs, declared, chosen, values)
     except DygradError as error:
         text = Exception.__str__(error).replace("jit.save: ", "").removeprefix("convert: ")
         if isinstance(error, UntraceableError):  # Its line and its advice are for a model in Python.
             text = re.split(r", at\s|\. ", text)[0] + ". Fix the dynamic sizes with --shape."
         elif not isinstance(error, UnimplementedError) and any(-1 in spec.shape for spec in specs):
             text += " If the model takes only certain sizes, give some with --example."
+        if isinstance(error, InvalidArgumentError) and any(spec.dtype.is_integer for spec in specs):
+            text += " If it reads an input as sizes, give an array for that in convert's example=."
         error.args = (f"convert: {text}",)
         raise
 
 
-def _captured(model: Model, specs: list[InputSpec], declared: list[Sizes], chosen: dict[str, int]) -> Program:
+def _captured(
+    model: Model,
+    specs: list[InputSpec],
+    declared: list[Sizes],
+    chosen: dict[str, int],
+    values: dict[str, Tensor],
+) -> Program:
     usual = _examples(declared, chosen)
     try:
-        return capture(model, specs, usual, is_pure=True)
+        return capture(model, specs, usual, is_pure=True, values=values)
     except (InvalidArgumentError, OutOfRangeError):
         # An exporter may have frozen a size that it declares dynamic. Then a constant holds that size.
         likely = [size for size in model.named_sizes if 1 < size <= 4096][:_MOST_NAMED_SIZES]
         others = [shapes for shapes in _examples(declared, chosen, likely) if shapes not in usual]
         if not others:
             raise
-    return capture(model, specs, others, is_pure=True)
+    return capture(model, specs, others, is_pure=True, values=values)
 
 
 def _by_input(given: object, arg: str, inputs: Sequence[Input]) -> Mapping[str, Sequence[object]]:

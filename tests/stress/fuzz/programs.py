@@ -14,11 +14,13 @@ from dygrad import inference, nn
 from dygrad.errors import DygradError
 from dygrad.jit import _file
 from dygrad.kernels.graph import encoding as _encoding
+from dygrad.kernels.graph.loops import limited_iterations
 from dygrad.kernels.graph.walk import ShapeWalk
 from dygrad.nn import functional as F
 from dygrad.quantization import PTQ, QuantConfig
 from dygrad.quantization.observers import AbsmaxObserver
 from dygrad.static import InputSpec
+from dygrad.static.nn import cond, while_loop
 from tests.stress.fuzz import values
 from tests.stress.fuzz.damage import FileTrial, with_bytes_damaged, with_json_damaged
 from tests.stress.fuzz.supervisor import Fault, Job
@@ -68,6 +70,20 @@ def _quantized():
     return PTQ(config).convert(observed)
 
 
+class Looping(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def step(self, i, x):
+        row = cond(x.sum() > 9, lambda: self.linear(x[i:]).tanh(), lambda: -x[:1])
+        return i + 1, dygrad.concat([x, row[:2]])
+
+    def forward(self, x):
+        rows = while_loop(lambda i, _: i < x.argmax() % 3 + 1, self.step, [0, x])[1]
+        return self.linear(rows[rows[:, 0] > 0.5])
+
+
 def _models():
     convolutions = [nn.Conv2D(2, 8, 3, padding=1), nn.BatchNorm2D(8), nn.ReLU(), nn.MaxPool2D(2)]
     convolutions += [Residual(nn.Conv2D(8, 8, 3, padding=1, groups=8), nn.Hardswish(), nn.Conv2D(8, 8, 1))]
@@ -80,6 +96,7 @@ def _models():
         "recurrent": (nn.LSTM(3, 4, direction="bidirect"), InputSpec([None, 3, 3])),
         "int8": (_quantized(), InputSpec([None, 2, 4, 4])),
         "indexing": (Indexing(), InputSpec([None, 3], "int64")),
+        "looping": (Looping(), InputSpec([None, 3])),
     }
 
 
@@ -98,10 +115,12 @@ def _load_and_run(path):
     layer = dygrad.jit.load(path)
     inputs = _inputs(layer._runner.program)
     dygrad.seed(0)
-    plain = layer._runner.run(inputs)
+    with limited_iterations(12):  # A sound file may hold an endless loop.
+        plain = layer._runner.run(inputs)
     try:
         dygrad.seed(0)
-        optimized = inference.create_predictor(inference.Config(path)).run(inputs)
+        with limited_iterations(12):
+            optimized = inference.create_predictor(inference.Config(path)).run(inputs)
     except DygradError as error:
         if isinstance(error, MemoryError):
             raise
@@ -162,6 +181,13 @@ def _damage_constant(data, arrays, rng):
     return f"{name} = {new}"
 
 
+def _step_lists(steps):
+    inner = [
+        arg["graph"]["steps"] for step in steps for arg in step[1] if isinstance(arg, dict) and "graph" in arg
+    ]
+    return [steps, *[found for each in inner if each for found in _step_lists(each)]]
+
+
 @dataclass(repr=False)
 class Rewritten:
     """The damage is done in `run`, since restating the results runs the shape rules."""
@@ -177,6 +203,7 @@ class Rewritten:
         elif kind < 4:
             self.change = json.dumps(with_json_damaged(data, rng))
         else:
+            steps = rng.choice(_step_lists(steps))
             step = rng.choice(steps)
             with_json_damaged(step[1], rng)
             self.change = f"step {steps.index(step)} = {step[:2]}"
