@@ -17,6 +17,7 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.gradients import for_inference
+from dygrad.kernels.graph.hoisting import hoisted
 from dygrad.kernels.graph.loops import iterate
 from dygrad.kernels.graph.machine import Call, Machine
 from dygrad.kernels.graph.program import (
@@ -141,7 +142,7 @@ class _Straight:
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        key = tuple([(x._shape, x.dtype) for x in inputs])
+        key: tuple[Any, ...] = tuple([(x._shape, x.dtype) for x in inputs])
         if self._read:
             key += tuple([inputs[i].numpy().tobytes() for i in self._read])
         plan = self._plans.get(key) or _remember(self._plans, key, self.plan(inputs), self._setting.lock)
@@ -198,19 +199,34 @@ class _Staged:
         return self._machine, self._fixed
 
 
+def _as_stated(tensors: Sequence[Tensor], values: Sequence[Value]) -> tuple[Tensor, ...]:
+    """The graph may rely on a stated size, even if no stage takes the tensor and checks it."""
+    for x, value in zip(tensors, values):
+        # State that a body never reads may start with any rank.
+        if not fits(x._shape, value.shape) and x.ndim == len(value.shape):
+            raise _UnfitError(f"it was saved with {list(value.shape)} for {x.shape}")
+    return tuple(tensors)
+
+
 def _control(step: Step, setting: _Setting) -> Any:
     if step.op is BRANCH:
         then, otherwise = (_Staged(graph, setting) for graph in step.args[-2:])
-        return lambda condition, *captured: tuple(then(*captured) if condition else otherwise(*captured))
-    body, carried = _Staged(step.args[-2], setting), step.args[-1]
+        return lambda condition, *inputs: _as_stated(
+            (then if condition else otherwise)(*inputs), step.outputs
+        )
+    graph, carried = step.args[-2:]
+    before, body = (_Staged(part, setting) for part in hoisted(graph, carried))
 
     def no_items(value: Value) -> Tensor:
         return empty((0, *[size or 0 for size in value.shape[1:]]), value.dtype, setting.device)
 
     def loop(condition: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
         captured = inputs[carried:]
-        state, stacks = iterate(condition, lambda *state: body(*state, *captured), inputs[:carried])
-        return *state, *(stacks or map(no_items, step.outputs[carried:]))
+        captured += tuple(before(*captured)) if condition else ()
+        state, stacks = iterate(
+            condition, lambda *state: body(*_as_stated(state, graph.inputs), *captured), inputs[:carried]
+        )
+        return _as_stated([*state, *(stacks or map(no_items, step.outputs[carried:]))], step.outputs)
 
     return loop
 

@@ -15,7 +15,8 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.graph.program import CONTROL_OPS, SEED, Graph, Guard, SizeExpr, Step, Value, leaves
 from dygrad.kernels.graph.walk import dependencies_first, inner_exprs
 
-_FEW_ELEMENTS = 32
+_FEW_ELEMENTS = _FEW_SOURCES = 32
+_MOST_EXPRESSIONS = 1 << 19  # in all stages together, each of which may need the same ones
 
 
 class Stage(NamedTuple):
@@ -51,13 +52,13 @@ class _Builder:
         self.steps: list[Step] = []
         self.guards: list[Guard] = []
         self.read: dict[Value, None] = {}
-        self._seen: set[SizeExpr] = set()
+        self.seen: set[SizeExpr] = set()
         # The inputs from whose elements the shape walk can compute a value, or None if it cannot.
         self._sources: dict[Value, tuple[Value, ...] | None] = {}
 
     def takes(self, item: Step | Guard) -> bool:
         """Add the step or the guard, if the sizes in it can be known when this stage begins."""
-        readers = _readers(item.args if isinstance(item, Step) else item.expr, self._seen)
+        readers = _readers(item.args if isinstance(item, Step) else item.expr, self.seen)
         values = [expr.operands[0] for expr in readers if expr.kind == "item"]
         sources = [self._sources.get(value, (value,)) for value in values if value.constant is None]
         if None in sources:
@@ -79,6 +80,7 @@ class _Builder:
                 return None
             found.update(dict.fromkeys(sources))
         is_cheap = not found or all(map(is_small, (*step.inputs(), *step.outputs)))
+        is_cheap = is_cheap and len(found) <= _FEW_SOURCES
         return tuple(found) if is_cheap and not any(arg is SEED for arg in step.args) else None
 
     def stage(self, later: set[Value]) -> Stage:
@@ -92,12 +94,17 @@ def stages(graph: Graph) -> list[Stage | Step]:
     placed = [(guard.position, 0, guard) for guard in graph.guards]
     placed += [(position, 1, step) for position, step in enumerate(graph.steps)]  # type: ignore[misc]
     parts: list[Any] = [_Builder()]
+    expressions = 0
     for *_, item in sorted(placed, key=lambda entry: entry[:2]):
+        current = parts[-1]
         if isinstance(item, Step) and item.op in CONTROL_OPS:
             parts += [item, _Builder()]
-        elif not parts[-1].takes(item):
+        elif not current.takes(item):
             parts.append(_Builder())
             parts[-1].takes(item)
+        expressions += len(current.seen) if current is not parts[-1] else 0
+        if expressions > _MOST_EXPRESSIONS:
+            raise InvalidArgumentError(f"the stages compute over {_MOST_EXPRESSIONS} sizes.")
     found: list[Stage | Step] = []
     later = set(graph.outputs)
     for part in reversed(parts):

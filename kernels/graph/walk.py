@@ -19,6 +19,8 @@ from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.program import (
     CONTROL_OPS,
     DEVICE,
+    SEED,
+    STREAM,
     Fresh,
     Graph,
     Guard,
@@ -27,9 +29,8 @@ from dygrad.kernels.graph.program import (
     Step,
     Value,
     leaves,
-    mapped,
 )
-from dygrad.kernels.graph.sizes import READERS, calculate
+from dygrad.kernels.graph.sizes import calculate
 from dygrad.kernels.ops.view import reshape, subscript, unbind
 from dygrad.kernels.table import all_ops
 
@@ -43,6 +44,7 @@ WALK_ERRORS = (DygradError, ArithmeticError, LookupError, TypeError, ValueError)
 # A tensor whose elements are read as sizes is computed before the data, so it must be quick to compute.
 MOST_SIZE_ELEMENTS = 1 << 16
 _SLOW_OPS = ("conv", "conv_transpose", "max_pool", "avg_pool", "attention", "polygamma", "resample")
+_PLAIN = frozenset([int, float, bool, type(None)])
 
 
 class NeedsDataError(InvalidArgumentError):
@@ -99,15 +101,17 @@ class Walk:
 
     def number(self, expr: SizeExpr) -> Any:
         numbers = self._numbers
-        for part in dependencies_first(expr, inner_exprs, numbers):
-            if part.kind not in READERS:
-                operands = [numbers[item] if type(item) is SizeExpr else item for item in part.operands]
-                numbers[part] = calculate(part.kind, *operands)
-            elif part.kind == "dim":
-                numbers[part] = self.tensor(part.operands[0])._shape[part.operands[1]]
-            else:
-                numbers[part] = self.element(*part.operands)
+        if expr not in numbers:
+            for part in dependencies_first(expr, inner_exprs, numbers):
+                numbers[part] = self._calculated(part)
         return numbers[expr]
+
+    def _calculated(self, expr: SizeExpr) -> Any:
+        if expr.kind == "dim":
+            return self.tensor(expr.operands[0])._shape[expr.operands[1]]
+        if expr.kind == "item":
+            return self.element(*expr.operands)
+        return calculate(expr.kind, *[self._numbers[x] if type(x) is SizeExpr else x for x in expr.operands])
 
     def key(self) -> Sequence[int]:
         return default_generator._next_key()
@@ -118,15 +122,17 @@ class Walk:
             return self.tensor(arg)
         if kind is SizeExpr:
             return self.number(arg)
-        if kind is tuple or kind is slice:
-            return mapped(arg, self.resolve)
+        if kind is tuple:
+            return tuple([item if type(item) in _PLAIN else self.resolve(item) for item in arg])
+        if kind is slice:
+            return slice(*self.resolve((arg.start, arg.stop, arg.step)))
         return self.device if arg is DEVICE else arg
 
     def results(self, step: Step) -> tuple[Tensor, ...]:
-        args = [self.resolve(arg) for arg in step.args]
-        drawn = [position for position, arg in enumerate(args) if type(arg) is Fresh]
-        for position, part in zip(drawn, self.key() if drawn else ()):
-            args[position] = part
+        args = self.resolve(step.args)
+        if SEED in step.args:
+            key = dict(zip((SEED, STREAM), self.key()))
+            args = [key[arg] if type(arg) is Fresh else arg for arg in args]
         with Swapped((swap_autocast, None)):  # the trace has fixed every dtype
             made = step.op(*args)
         return made if type(made) is tuple else (made,)
@@ -244,6 +250,9 @@ class _Contents(Walk):
 
 
 def fits(shape: tuple[int, ...], pattern: Pattern) -> bool:
-    return shape == pattern or (
-        len(shape) == len(pattern) and all(want is None or want == size for size, want in zip(shape, pattern))
-    )
+    if len(shape) != len(pattern):
+        return False
+    for size, want in zip(shape, pattern):  # noqa: SIM110 (a generator takes three times as long)
+        if want != size and want is not None:
+            return False
+    return True

@@ -407,7 +407,7 @@ class Tracer(Mode):
 
     def numbers_of(self, tensor: Tensor) -> list[Any]:
         """The elements of any real tensor. Where they depend on data, a stage of the program ends."""
-        recording, items = self.recording, []
+        recording, items = self.recording, list[Any]()
         for position in range(self.numel_of(tensor)):
             with untraced():
                 value, place = _source(recording, self.memory.value_of(tensor), position)

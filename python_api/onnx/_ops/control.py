@@ -33,7 +33,7 @@ def _is_constant(x: object) -> bool:
 
 def repeated(count: Any, condition: Any, body: Body, state: Sequence[Any]) -> list[Any]:
     """The last state, and the stacks. `body(i, *state)` gives a condition, the state, and items to stack."""
-    size, items, done = len(state), [], 0
+    size, items, done = len(state), list[list[Any]](), 0
     trips = count.items()[0] if _is_constant(count) else _MOST_UNROLLED + 1
     while trips <= _MOST_UNROLLED and (condition is None or _is_constant(condition)):
         if done >= trips or not (condition is None or control.holds(condition)):

@@ -14,6 +14,7 @@ import dygrad
 from dygrad import inference, nn
 from dygrad.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.jit import _file
+from dygrad.kernels.core.modes import add_observer, remove_observer
 from dygrad.kernels.graph import passes
 from dygrad.static import InputSpec
 from dygrad.static.nn import case, cond, switch_case, while_loop
@@ -321,11 +322,33 @@ def test_a_damaged_inner_graph_is_refused(says, tmp_path):
         dygrad.jit.load(tmp_path / "model")
 
 
-def test_a_later_stage_is_checked_before_it_runs(tmp_path):
-    dygrad.jit.save(lambda x, n: powers(x, n) + 1, tmp_path / "model", SPEC)
+@pytest.mark.parametrize("use", [lambda y: y + 1, lambda y: dygrad.ones([y.shape[1]])])
+def test_a_result_is_checked_before_its_data_or_its_sizes_are_used(use, tmp_path):
+    dygrad.jit.save(lambda x, n: use(powers(x, n)), tmp_path / "model", SPEC)
     rewritten(tmp_path / "model.dygrad", lambda step: step[2][1][1].__setitem__(1, 5))
     with pytest.raises(InvalidArgumentError, match=r"saved with \[None, 5\] for \[3, 4\]"):
         predictor_of(tmp_path / "model").run(next(inputs()))
+
+
+def test_what_no_iteration_changes_is_computed_once_if_at_all(tmp_path):
+    def function(x, n):
+        return while_loop(lambda i, _: i < n, lambda i, y: (i + 1, y + x.exp()[:1]), [0, x])[1]
+
+    def noting(op, args, proceed):
+        ops.append(op.name)
+        return proceed(op, args)
+
+    dygrad.jit.save(function, tmp_path / "model", SPEC)
+    predictor, x = predictor_of(tmp_path / "model"), np.ones((2, 4), np.float32)
+    predictor.run([x, np.array(1)])
+    for n in (0, 5):
+        ops = []
+        add_observer(noting)
+        try:
+            (y,) = predictor.run([x, np.array(n)])
+        finally:
+            remove_observer(noting)
+        assert ops.count("exp") == bool(n) and np.allclose(y.numpy(), 1 + n * np.e)
 
 
 @pytest.mark.parametrize(("name", "version"), [("", "1"), ("branch", "2"), ("mask", "2"), ("slice", "2")])
