@@ -50,6 +50,8 @@ _ENTRIES = """
     bilinear_tensor_product:bilinear = X Y Weight Bias; shuffle_channel:channel_shuffle = X, group:groups;
     rnn = Input *PreState *WeightList SequenceLength > Out DropoutState *State; gather_tree = Ids Parents;
     grid_sampler:grid_sample = X Grid > Output; affine_grid = Theta OutputShape > Output;
+    deformable_conv deformable_conv_v1:deformable_conv = Input Offset Filter Mask > Output;
+    roi_align roi_pool psroi_pool = X ROIs RoisNum;
 
     bce_loss = X Label; kldiv_loss = X Target > Loss; nll_loss = X Label Weight;
     sigmoid_cross_entropy_with_logits = X Label pos_weight; label_smooth = X PriorDist;
@@ -65,8 +67,8 @@ _ENTRIES = """
 
     reshape2:reshape reshape = X Shape|*ShapeTensor; transpose2:transpose transpose = X, axis:perm;
     squeeze2:squeeze unsqueeze2:unsqueeze = X AxesTensor|*AxesTensorList, axes:axis;
-    concat = *X AxisTensor; stack = *X > Y; meshgrid = *X > *Out; unbind = X > *Out; unstack = X > *Y;
-    split = X *SectionsTensorList AxisTensor > *Out;
+    concat = *X AxisTensor; stack = *X > Y; meshgrid broadcast_tensors = *X > *Out; unbind = X > *Out;
+    unstack = X > *Y; split = X *SectionsTensorList AxisTensor > *Out;
     slice strided_slice
         = Input StartsTensor|*StartsTensorList EndsTensor|*EndsTensorList StridesTensor|*StridesTensorList;
     set_value:set_value_with_tensor = Input ValueTensor *StartsTensorList *EndsTensorList *StepsTensorList;

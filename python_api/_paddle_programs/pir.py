@@ -77,12 +77,10 @@ class _Reader:
         attributes = {each["N"]: _attribute(each["AT"]) for each in data["A"]}
         outer = set(self._names.values()) if "regions" in data else set()
         inner = [self.body(region, depth + 1) for region in data.get("regions", ())]
-        if op.endswith("_"):
-            if (position := _WRITTEN.get(op, 0)) is not None:
-                self._names[data["O"][0]["%"]] = inputs[position]
-                data["O"][0] = None
-            op = op[:-1]
-        outputs = [self._defined(each["%"]) if each else inputs[position] for each in data["O"]]
+        numbers, outputs = [each["%"] for each in data["O"]], []
+        if op.endswith("_") and (position := _WRITTEN.get(op, 0)) is not None:
+            outputs.append(self._names.setdefault(numbers.pop(0), inputs[position]))
+        op, outputs = op.removesuffix("_"), [*outputs, *map(self._defined, numbers)]
         if op == "data":
             self.inputs[outputs[0]] = _variable(attributes["name"], data["O"][0]["TT"])
         elif op == "fetch":

@@ -16,7 +16,15 @@ import numpy as np
 SIZES = [{"n": 2, "h": 12, "w": 16, "H": 64, "W": 64}, {"n": 1, "h": 18, "w": 10, "H": 96, "W": 70}]
 LINE, IMAGE, VOLUME, ROWS = "n,4,w", "n,4,h,w", "n,4,6,h,w", "n,h,8"
 MODES, LAYOUTS = {1: "linear", 2: "bilinear", 3: "trilinear"}, {1: "NCW", 2: "NCHW", 3: "NCDHW"}
-NOT_IN_PADDLE_2 = ("LPPool", "Fractional", "FeatureAlpha", "MultiMargin", "put_along_axis")
+NOT_IN_PADDLE_2 = (
+    "LPPool",
+    "Fractional",
+    "FeatureAlpha",
+    "MultiMargin", "PSRoI",
+    "dot_product",
+    "proj_size",
+    "put_along_axis",
+)
 SPATIAL = {1: LINE, 2: IMAGE, 3: VOLUME}
 
 
@@ -110,6 +118,16 @@ GROUPS = {
             "i:3,2",
         ),
     ],
+    "rare_layers": [
+        *each(
+            """With(ops.DeformConv2D(4, 3, 1), lambda f, x: f(x, x[:, :2], x[:, 2:3]))
+            lambda x: [f(x, *boxes(x)) for f in (ops.RoIAlign(2), ops.RoIPool(2))]
+            lambda x: ops.PSRoIPool(1)(x, *boxes(x))
+            nn.LayerNorm([6, 6]); lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True)""",
+            "2,4,6,6",
+        ),
+        ("paddle.audio.features.LogMelSpectrogram(8000, 16, 8, n_mels=4)", "2,64"),
+    ],
     "maths": each(
         """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]
         lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]
@@ -139,7 +157,7 @@ GROUPS = {
         lambda x, i: [paddle.gather(x, i, 1), paddle.index_select(x, i, 2)]
         lambda x, i: [paddle.gather_nd(x[0], i[:, None])]
         lambda x, i: [x.take_along_axis(x.argsort(), 2), x.put_along_axis(x.argsort()[..., :2], 1.0, 2)]
-        lambda x, i: [x[:, i]]
+        lambda x, i: [x[:, i], *paddle.broadcast_tensors([x[:1], x[:, :1]])]
         lambda x, i: [x.repeat_interleave(2, 1), x.masked_fill(x > 0, 2.0), x + paddle.to_tensor([1.0] * 8)]
         lambda x, i: [*paddle.meshgrid(x[0, 0], x[0, :, 0]), x.numel()]
         lambda x, i: [x.mean() * size(x, 1).astype('float32')]
@@ -157,16 +175,20 @@ GROUPS = {
         *each("nn.LSTMCell(8, 5); nn.GRUCell(8, 5); nn.SimpleRNNCell(8, 5)", "n,8"),
         ("With(nn.LSTM(8, 5, 1, 'bidirect'), lambda f, x, i: f(x, None, i + 2))", ROWS, "i:n"),
     ],
-    "cells": each("nn.RNN(nn.GRUCell(8, 5)); nn.BiRNN(nn.LSTMCell(8, 5), nn.LSTMCell(8, 5))", ROWS),
+    "cells": each(
+        "nn.RNN(nn.GRUCell(8, 5)); nn.BiRNN(nn.LSTMCell(8, 5), nn.LSTMCell(8, 5)); nn.LSTM(8, 6, proj_size=3)",
+        ROWS,
+    ),
     "transformer": [
         ("nn.MultiHeadAttention(8, 2)", ROWS),
         ("nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, activation='gelu'), 2)", ROWS),
         ("nn.TransformerDecoderLayer(8, 2, 16, normalize_before=True)", ROWS, "n,w,8", "n,1,h,h"),
         ("nn.Transformer(8, 2, 1, 1, 16)", ROWS, "n,w,8"),
     ],
-    "control": each(
+    "control": each(  # It is kept in tests/stored.
         """lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: x * 2, lambda: x - 1)
-        lambda x: paddle.static.nn.while_loop(lambda y: y.abs().sum() < 1e4, lambda y: [y * 3], [x])""",
+        lambda x: paddle.static.nn.while_loop(lambda y: y.abs().sum() < 1e4, lambda y: [y * 3], [x * 1])
+        nn.RNN(nn.SimpleRNNCell(8, 2))""",
         ROWS,
     ),
     "small": [  # It is kept in tests/stored.
@@ -299,6 +321,10 @@ def export(name, folder):
     cases = [case for case in GROUPS[name] if not any(word in case[0] for word in lacking)]
     scope = globals() | {"paddle": paddle, "nn": nn, "F": nn.functional, "With": With}
     scope |= {"models": paddle.vision.models, "size": lambda x, axis: paddle.shape(x)[axis]}
+    scope |= {
+        "ops": paddle.vision.ops,
+        "boxes": lambda x: (x[0, 0, :2, :4].abs().cumsum(1), paddle.ones([2], "int32")),
+    }
     inputs = list(dict.fromkeys(pair for _, *texts in cases for pair in enumerate(texts)))
     places = [[inputs.index(pair) for pair in enumerate(texts)] for _, *texts in cases]
     model = Group([eval(code, scope) for code, *_ in cases], places)

@@ -10,6 +10,7 @@ from dygrad._paddle_programs.ops.table import SIZE_RULES, maps, same
 from dygrad.kernels.core.dtype import DType, int64
 from dygrad.kernels.core.layout import parse_axis
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops import view
 
 same(
     dygrad,
@@ -41,7 +42,8 @@ def item(xs: list[Tensor], *, index: int) -> Tensor:
 
 @maps("reshape")
 def reshape(x: Tensor, shape: Numbers) -> Tensor:
-    return dygrad.reshape(x, shape)
+    """A 0 keeps the size. To ask that of a dynamic size would give empty inputs a graph of their own."""
+    return view.reshape(x, [x.shape[i] if is_fixed(n) and n == 0 else n for i, n in enumerate(shape)])
 
 
 @maps("squeeze")
@@ -73,6 +75,11 @@ def split_evenly(x: Tensor, axis: Number, *, num: int) -> list[Tensor]:
 @maps("meshgrid")
 def meshgrid(xs: list[Tensor]) -> list[Tensor]:
     return list(dygrad.meshgrid(*xs))
+
+
+@maps("broadcast_tensors")
+def broadcast_tensors(xs: list[Tensor]) -> list[Tensor]:
+    return list(dygrad.broadcast_tensors(xs))
 
 
 @maps("expand")

@@ -52,6 +52,17 @@ def test_every_way_to_name_the_files_gives_paddles_results(source, tmp_path):
             assert_same(results, expected)
 
 
+def test_branches_and_loops_give_paddles_results_and_can_be_saved_again(source, tmp_path):
+    source = source.with_name(source.name.replace("small", "control"))
+    stored = load_file(source.with_suffix(".safetensors"))
+    dygrad.jit.save(dygrad.jit.load(source), tmp_path / "again")
+    for case in "ab":
+        x, expected = stored[f"{case}.x"], [dygrad.to_tensor(stored[f"{case}.{i}"]) for i in range(4)]
+        assert_same(run(source, x=x), expected)
+        assert_same(run(tmp_path, x=x), expected)
+    assert stored["a.x"].sum() * stored["b.x"].sum() < 0, "each way of the branch is taken"
+
+
 @pytest.mark.training
 def test_all_weights_but_the_statistics_are_trained(source):
     model, x = dygrad.jit.load(source), dygrad.randn([3, 4, 4, 4])

@@ -10,6 +10,7 @@ import numpy as np
 
 import dygrad
 from dygrad._paddle_programs import budget, messages
+from dygrad.kernels.graph.loops import limited_iterations
 from tests.stress.fuzz import values
 from tests.stress.fuzz.damage import FileTrial, with_bytes_damaged, with_json_damaged
 from tests.stress.fuzz.supervisor import Job
@@ -21,7 +22,8 @@ def _load_and_run(weights, path):
     Path("x.pdiparams").write_bytes(weights)
     runner = dygrad.inference.create_predictor(dygrad.inference.Config(path))._runner
     ports, example = runner.program.inputs, runner.program.graphs[0].example
-    runner.run([dygrad.to_tensor(np.ones(shape), port.dtype) for shape, port in zip(example, ports)])
+    with limited_iterations(100):  # A sound program may loop for ever too.
+        runner.run([dygrad.to_tensor(np.ones(shape), port.dtype) for shape, port in zip(example, ports)])
 
 
 @dataclass(repr=False)
@@ -32,9 +34,15 @@ class Trial(FileTrial):
         return self.change or super().__repr__()
 
 
+def _ops(holder):
+    for region in holder.get("regions", ()):
+        for op in region["blocks"][0]["ops"]:
+            yield from (op, *_ops(op))
+
+
 def _damaged_json(content, rng):
     data = json.loads(content)
-    op = rng.choice(data["program"]["regions"][0]["blocks"][0]["ops"])
+    op = rng.choice(list(_ops(data["program"])))
     numbers = [each["AT"] for each in op["A"] if type(each) is dict and type(each["AT"].get("D")) is not str]
     with_json_damaged(rng.choice([data, op, op, *numbers]), rng)
     return json.dumps(data).encode(), json.dumps(op, separators=(",", ":"))
@@ -62,7 +70,7 @@ def _damaged_message(content, rng):
     new = rng.choice(names) if type(old) is str else values.spoiled(old, rng, values.any_integer)
     try:
         holder.__setitem__(at, new) if is_list else setattr(message, field.name, new)
-    except (TypeError, ValueError):  # The field cannot hold that.
+    except (OverflowError, TypeError, ValueError):  # The field cannot hold that.
         message.ClearField(field.name)
     return program.SerializeToString(), f"{field.name} = {new!r} in {' '.join(str(part).split())}"
 
@@ -80,13 +88,13 @@ def _trial(path, part, rng):
 
 def jobs(total):
     budget.LEAST_BYTES = 1 << 20  # in proportion to the workers' cap
-    paths = [STORED / "paddle-3.3.1-small.json"]
+    paths = sorted(STORED.glob("paddle-*.json"))
     if find_spec("google") and find_spec("google.protobuf"):
-        paths.append(STORED / "paddle-2.6.2-small.pdmodel")
+        paths += sorted(STORED.glob("paddle-*.pdmodel"))
     for path in paths:  # Workers then start with all imported.
         dygrad.inference.create_predictor(dygrad.inference.Config(path))
     return [
-        Job(f"{path.suffix} {part}", partial(_trial, path, part), total * share // 10 // len(paths))
+        Job(f"{path.name} {part}", partial(_trial, path, part), total * share // 10 // len(paths))
         for path in paths
         for part, share in (("weights", 1), ("bytes", 2), ("fields", 7))
     ]
