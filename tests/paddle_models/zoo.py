@@ -20,7 +20,8 @@ NOT_IN_PADDLE_2 = (
     "LPPool",
     "Fractional",
     "FeatureAlpha",
-    "MultiMargin", "PSRoI",
+    "MultiMargin",
+    "PSRoI",
     "dot_product",
     "proj_size",
     "put_along_axis",
@@ -176,7 +177,8 @@ GROUPS = {
         ("With(nn.LSTM(8, 5, 1, 'bidirect'), lambda f, x, i: f(x, None, i + 2))", ROWS, "i:n"),
     ],
     "cells": each(
-        "nn.RNN(nn.GRUCell(8, 5)); nn.BiRNN(nn.LSTMCell(8, 5), nn.LSTMCell(8, 5)); nn.LSTM(8, 6, proj_size=3)",
+        """nn.RNN(nn.GRUCell(8, 5)); nn.BiRNN(nn.LSTMCell(8, 5), nn.LSTMCell(8, 5))
+        nn.LSTM(8, 6, proj_size=3)""",
         ROWS,
     ),
     "transformer": [

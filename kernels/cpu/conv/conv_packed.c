@@ -1,5 +1,6 @@
 /* A convolution for inference: its weight is packed once, and a residual and an activation are fused. */
 #include "conv/conv.h"
+#include "conv/depthwise.h"
 
 static int is_laid_out_as(const dg_array *array, const dg_array *other) {
     if (!dg_same_shape(array, other)) return 0;
@@ -54,7 +55,7 @@ static dg_status packed_conv(const dg_arg *args) {
     p.residual = fuses && residual ? residual->data : NULL;
     p.activation = fuses && activation->op ? activation : NULL;
     p.packings = (dg_packings *)(intptr_t)args[12].integer;
-    const dg_status status = dg_convolve(&p);
+    const dg_status status = dg_depthwise_rows[dg_selected_isa](&p) ? DG_SUCCESS : dg_convolve(&p);
     if (!fuses && status.code == DG_OK) {
         dg_map(dg_find_map("add"), out.dtype, &out, (const dg_array *[]){&own, residual});
         if (activation->op) apply(activation, args[0].array);

@@ -62,6 +62,27 @@ def test_resnet_is_nothing_but_packed_ops(tmp_path):
     assert np.abs(predictor.run([x])[0].numpy() - expected).max() < 1e-5 * np.abs(expected).max()
 
 
+@pytest.mark.parametrize("activation", [F.relu, F.hardswish, lambda x: x])
+@pytest.mark.parametrize(
+    ("window", "options"),
+    [
+        (3, {"padding": 1}),
+        (5, {"padding": 2, "stride": [2, 1], "bias_attr": False}),
+        ([2, 5], {"padding": [3, 0, 6, 1], "dilation": [2, 1]}),
+        ([3], {"padding": "valid"}),
+    ],
+)
+def test_depthwise_windows_along_rows_of_any_length(window, options, activation):
+    rank = 1 if window == [3] else 2
+    conv = getattr(nn, f"Conv{rank}D")
+    first, second, last = conv(3, 48, 1), conv(48, 48, window, groups=48, **options), conv(48, 5, 1)
+    runs = [
+        [[2, 3, *[height, width][-rank:]]] for height, width in ((7, 8), (1, 10), (4, 27), (2, 141), (5, 5))
+    ]
+    steps = steps_of(lambda x: last(activation(second(first(x)))), [[None, 3, *[None] * rank]], *runs)
+    assert steps == {"packed_conv": 3}
+
+
 def test_a_scale_and_a_shift_after_a_hard_swish_need_no_step():
     first, second = nn.Conv2D(8, 20, 1), nn.Conv2D(20, 20, 3, padding=1, groups=20)
     scale = dygrad.to_tensor([-1.5])
