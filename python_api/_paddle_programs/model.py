@@ -47,7 +47,8 @@ _WITH_STATISTICS = ("batch_norm", "sync_batch_norm", "spectral_norm")
 class _Model(Layer):
     def __init__(self, listing: Listing, params_file: str) -> None:
         super().__init__()
-        self._block, self._names = Lowering(listing).main, []
+        self._block = Lowering(listing).main
+        self._names: list[str] = []
         for name in listing.output_names:
             self._names.append(unused_name(name, self._names))
         tensors = weights.read(params_file, listing.weights.values())

@@ -283,7 +283,7 @@ static int plan(convolution *job) {
     job->boxes = dg_cut_into_boxes(&p->source, windows);
     job->panels = divide_up(p->outputs, p->panel_lanes);
     const int64_t items = job->boxes.count * p->groups * job->panels;
-    if (!p->packings && (items == 1 || items == 3)) /* which threads could not share evenly */
+    if (items == 1 || items == 3) /* which threads could not share evenly */
         job->boxes = dg_cut_into_boxes(&p->source, most((job->boxes.largest.count + 1) / 2, BOX_WINDOWS / 4));
     job->packs_late = !p->packings && job->boxes.count <= FEW_BOXES;
     job->layout = dg_layout_for(&p->source, &job->boxes.largest);

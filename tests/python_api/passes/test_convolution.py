@@ -76,9 +76,7 @@ def test_depthwise_windows_along_rows_of_any_length(window, options, activation)
     rank = 1 if window == [3] else 2
     conv = getattr(nn, f"Conv{rank}D")
     first, second, last = conv(3, 48, 1), conv(48, 48, window, groups=48, **options), conv(48, 5, 1)
-    runs = [
-        [[2, 3, *[height, width][-rank:]]] for height, width in ((7, 8), (1, 10), (4, 27), (2, 141), (5, 5))
-    ]
+    runs = [[[2, 3, *size[-rank:]]] for size in ((7, 8), (1, 10), (4, 27), (2, 141), (5, 5))]
     steps = steps_of(lambda x: last(activation(second(first(x)))), [[None, 3, *[None] * rank]], *runs)
     assert steps == {"packed_conv": 3}
 
