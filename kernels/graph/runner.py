@@ -34,11 +34,13 @@ from dygrad.kernels.graph.program import (
     leaves,
 )
 from dygrad.kernels.graph.pruning import data_steps
+from dygrad.kernels.graph.sizing import Sizing
 from dygrad.kernels.graph.stages import Stage, is_staged, stages
 from dygrad.kernels.graph.walk import WALK_ERRORS, ShapeWalk, fits
 from dygrad.kernels.ops.index import index_put
 
 MOST_PLANS = 1024  # input sizes that are remembered
+_WALKS_BEFORE_SIZING = 3  # Making a Sizing costs about as much as that many.
 
 Plan = tuple[Machine, tuple[Any, ...]]  # with its fixed arguments
 
@@ -102,10 +104,13 @@ class _Compiled:
         self._fixed.append(arg.constant if type(arg) is Value else self._device if arg is DEVICE else arg)
         return -len(self._fixed)
 
-    def plan(self, walk: ShapeWalk) -> Plan:
+    def sized_arguments(self) -> list[Any]:
+        return [self._fixed[position] for position in self._sized]
+
+    def plan(self, resolved: Sequence[Any] = ()) -> Plan:
         arguments = list(self._fixed)
-        for position in self._sized:
-            arguments[position] = walk.resolve(arguments[position])
+        for position, argument in zip(self._sized, resolved, strict=True):
+            arguments[position] = argument
         return self.machine, tuple(arguments)
 
 
@@ -136,7 +141,9 @@ class _Straight:
     """A graph of one stage. It is rewritten and compiled once its shapes have come out as stated."""
 
     def __init__(self, stage: Stage, setting: _Setting) -> None:
-        self._graph, self._setting = stage.graph, setting
+        self._stage, self._graph, self._setting = stage, stage.graph, setting
+        self._walks = 0
+        self._sizing: Sizing | None = None
         self._read = [stage.graph.inputs.index(value) for value in stage.read]
         self._compiled: _Compiled | None = None
         self._plans: dict[tuple[Any, ...], Plan] = {}
@@ -150,7 +157,13 @@ class _Straight:
 
     def plan(self, inputs: Sequence[Tensor]) -> Plan:
         graph, (device, records, rewrite, lock) = self._graph, self._setting
-        walk = self.checked_walk(inputs)
+        if self._compiled is not None and self._walks >= _WALKS_BEFORE_SIZING:
+            self._sizing = self._sizing or Sizing(self._stage, self._compiled.sized_arguments())
+            with Swapped((swap_autocast, None)):
+                if (resolved := self._sizing(inputs, [inputs[i] for i in self._read])) is not None:
+                    return self._compiled.plan(resolved)
+        walk = self._checked_walk(inputs)
+        self._walks += 1
         with lock:
             if self._compiled is None:
                 graph = graph if records else for_inference(graph)
@@ -159,9 +172,9 @@ class _Straight:
                     with Swapped((swap_autocast, None)):
                         graph = rewrite(graph._replace(example=graph.example or walk.shapes))
                 self._compiled = _Compiled(graph._replace(steps=tuple(data_steps(graph))), device)
-        return self._compiled.plan(walk)
+        return self._compiled.plan([*map(walk.resolve, self._compiled.sized_arguments())])
 
-    def checked_walk(self, inputs: Sequence[Tensor]) -> ShapeWalk:
+    def _checked_walk(self, inputs: Sequence[Tensor]) -> ShapeWalk:
         graph = self._graph
         for x, value in zip(inputs, graph.inputs):
             if x.dtype is not value.dtype:
@@ -190,7 +203,7 @@ class _Staged:
             for part in stages(graph)
         ]
         compiled = _Compiled(graph._replace(steps=tuple(steps)), setting.device)
-        self._machine, self._fixed = compiled.plan(ShapeWalk((), ()))
+        self._machine, self._fixed = compiled.plan()
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         return self._machine.replay(list(inputs), self._fixed)

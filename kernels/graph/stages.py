@@ -89,13 +89,16 @@ class _Builder:
         return Stage(graph._replace(inputs=tuple(free_values(graph))), tuple(self.read))
 
 
+def in_order(graph: Graph) -> list[Step | Guard]:
+    placed: list[tuple[int, Step | Guard]] = [(guard.position, guard) for guard in graph.guards]
+    return [item for _, item in sorted([*placed, *enumerate(graph.steps)], key=lambda entry: entry[0])]
+
+
 def stages(graph: Graph) -> list[Stage | Step]:
     """The stages, and the branches and loops between them."""
-    placed = [(guard.position, 0, guard) for guard in graph.guards]
-    placed += [(position, 1, step) for position, step in enumerate(graph.steps)]  # type: ignore[misc]
     parts: list[Any] = [_Builder()]
     expressions = 0
-    for *_, item in sorted(placed, key=lambda entry: entry[:2]):
+    for item in in_order(graph):
         current = parts[-1]
         if isinstance(item, Step) and item.op in CONTROL_OPS:
             parts += [item, _Builder()]

@@ -85,6 +85,10 @@ def inner_exprs(expr: SizeExpr) -> list[SizeExpr]:
     return [operand for operand in expr.operands if type(operand) is SizeExpr]
 
 
+def element_of(x: Tensor, position: int) -> Any:
+    return subscript(reshape(x, (-1,)), (position,)).item()
+
+
 class Walk:
     """The tensors and numbers of one run. Under a tracer, this records the graph anew."""
 
@@ -97,7 +101,7 @@ class Walk:
         return self.tensors[value] if value.constant is None else value.constant
 
     def element(self, value: Value, position: int) -> Any:
-        return subscript(reshape(self.tensor(value), (-1,)), (position,)).item()
+        return element_of(self.tensor(value), position)
 
     def number(self, expr: SizeExpr) -> Any:
         numbers = self._numbers

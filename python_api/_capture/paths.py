@@ -204,6 +204,7 @@ class _Search:
         """A graph that has passed its checks, or the model's own error at these sizes."""
         model, gradients = self._model, self._gradients
         state = {} if self._is_pure else places_of(model.function)
+        refusal: UntraceableError | None = None
         while True:
             recording, graph = Recording(model.ports, shapes, probes), None
             try:
@@ -212,8 +213,13 @@ class _Search:
                     if self._passes_checks(recording, graph, signature, gradients):
                         return recording, graph
             except Exception as error:
-                refusal = error if isinstance(error, UntraceableError) else _tracing_fault(error)
+                earlier, refusal = (
+                    refusal,
+                    error if isinstance(error, UntraceableError) else _tracing_fault(error),
+                )
                 if refusal is not error and (own := self._own_error(recording, error)) is not None:
+                    if earlier is not None and not isinstance(own, _SIZE_ERRORS):  # It needs its gradients.
+                        raise earlier from None
                     return recording, own
                 # Another attempt could also succeed by the state that this one left, which would be frozen.
                 if graph or gradients == NO_GRADIENTS or changes(state, places_of(model.function)):

@@ -434,7 +434,7 @@ class Tracer(Mode):
     def integer(self, value: object) -> Any:
         """`value` as parse_int wants it: a Size for a tensor that holds one, and no Size of a float."""
         if isinstance(value, Tensor) and value.dtype.is_integer and self.holds_traced(value):
-            value = self.numbers_of(value)[0] if self.numel_of(value) == 1 else value.item()
+            value = self.numbers_of(reshape(value, ()))[0] if self.numel_of(value) == 1 else value.item()
         if isinstance(value, Size) and (value.recording is not self.recording or type(value.sample) is float):
             return value.sample
         return value

@@ -6,11 +6,12 @@ from dygrad._binding.api import api
 from dygrad._binding.arguments import Integer, Integers, existing_axis, inline, joined
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_ints, parse_shape
+from dygrad.kernels.core.layout import MAX_RANK, parse_axes, parse_axis, parse_int, parse_ints, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol, larger
 from dygrad.kernels.ops import copy, index, scan, view
 from dygrad.kernels.ops._axes import along, broadcasts_to
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.padding import CIRCULAR, pad
 from dygrad.tensor._algorithms.positions import run_numbers
 
@@ -92,11 +93,11 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
             f"{repeats.shape}."
         )
     ends = scan.cumsum(counts, 0)
-    if index.flat_nonzero((counts < 0) | (ends < 0))._numel:
-        raise InvalidArgumentError(
-            "repeat_interleave: repeats must not be negative, nor add up beyond int64."
-        )
-    return run_numbers(ends, int(view.subscript(ends, (-1,))) if size else 0)
+    faults = (counts < 0) | (ends < 0)
+    ends = checked(ends, faults, "repeat_interleave: repeats must not be negative, nor add up beyond int64.")
+    return run_numbers(
+        ends, parse_int(view.subscript(ends, (-1,)), "repeat_interleave", "repeats") if size else 0
+    )
 
 
 @api(method=True, owns_errors=True)

@@ -10,6 +10,7 @@ from tests.ops import harness
 # One makes its table of positions with NumPy, and the others must read whether to raise.
 TRANSFERS = {"resample": {"upload"}}
 TRANSFERS |= {name: {"download"} for name in ("vet", "path_sum", "path_sum_grad", "viterbi")}
+TRANSFERS["unsuppressed"] = {"upload", "download"}  # Each box waits for those before it, so the host does it.
 
 
 def has_composite(case):

@@ -120,6 +120,10 @@ MODELS = {
     "nested loops": (nested_loops, lambda x, n: x + n * (n - 1) // 2),
     "mask": (lambda x, n: x[x > 1] * x[x > 1], lambda x, n: x[x > 1] ** 2),
     "nonzero": (lambda x, n: dygrad.nonzero(x < 0)[::2], lambda x, n: np.argwhere(x < 0)[::2]),
+    "repeats": (
+        lambda x, n: x.repeat_interleave(2 * (x[:, 0] > 0).astype("int64"), 0),
+        lambda x, n: x.repeat(2 * (x[:, 0] > 0), 0),
+    ),
     "slice": (lambda x, n: x[:n].reshape([-1]), lambda x, n: x[:n].reshape(-1)),
     "branch on a count": (
         lambda x, n: cond(dygrad.shape(y := x[x > 2])[0] > 0, lambda: y.max(), lambda: x.min()),

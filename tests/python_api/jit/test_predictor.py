@@ -265,3 +265,16 @@ def test_inspect(prefix):
     assert refused.returncode == 2
     assert "is not a program" in refused.stderr
     assert "Traceback" not in refused.stderr
+
+
+def test_guards_and_stated_shapes_are_still_checked_after_many_sizes(path):
+    def model(x):
+        return x * dygrad.shape(x).float().sqrt() if x.shape[0] % 4 else -x, x[1_500_000:]
+
+    dygrad.jit.save(model, path, [InputSpec([None])])
+    predictor = predictor_of(path)
+    for size in range(1, 30):
+        got, _ = predictor.run([np.ones(size, np.float32)])
+        np.testing.assert_allclose(got.numpy(), np.full(size, size**0.5 if size % 4 else -1), rtol=1e-6)
+    with pytest.raises(dygrad.errors.InvalidArgumentError, match=r"cannot take the sizes 'x' \[1500001\]"):
+        predictor.run([np.ones(1_500_001, np.float32)])

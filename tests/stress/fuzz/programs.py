@@ -133,6 +133,9 @@ def _load_and_run(path):
             is_tame = (np.abs(one) < 1e4).all()
             if is_tame and not np.allclose(one, other, 0.01, 0.01 * np.abs(one).max(initial=1)):
                 raise Fault("the passes change a value")
+    for copies in range(2, 6):  # From the fourth size on, compiled code checks the shapes.
+        with limited_iterations(12):
+            layer._runner.run([dygrad.concat([x] * copies) if x.ndim else x for x in inputs])
 
 
 @dataclass
