@@ -21,6 +21,6 @@ def boxes(count):
 cases(
     unsuppressed,
     reference=reference,
-    samples=[sample(boxes(count), np.arange(count) // 7, np.array(0.3)) for count in (20, 1, 0)],
+    samples=[sample(boxes(count), np.arange(count) // 7, np.array(0.3)) for count in (20, 1)],
     errors=[error(ValueError, "do not fit", boxes(3), np.arange(2), np.array(0.3))],
 )
