@@ -20,6 +20,7 @@ from dygrad.kernels.core.errors import UnimplementedError
 
 _NEWEST_VERSION = 4
 _TYPES = {"f": "float", "bf": "bfloat", "i": "int", "ui": "uint", "c": "complex"}
+_PLAIN = {"a_bool": (bool,), "a_i32": (int,), "a_i64": (int,), "a_str": (str,), "a_intarray": (list,)}
 # The operand that an op whose name ends in "_" writes its first result to, if that is not the first.
 _WRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "rnn_": None}
 
@@ -32,7 +33,13 @@ def _attribute(data: dict[str, Any]) -> Any:
         return [_attribute(item) for item in data["D"]]
     if kind == "a_dtype":
         return None if data["D"].lower().startswith("undefined") else dtype_of(data["D"])
-    return data["D"][1] if kind == "a_scalar" else data.get("D")
+    value = data["D"][1] if kind == "a_scalar" else data.get("D")
+    if type(value) not in _PLAIN.get(kind, (type(value),)) or not all(
+        isinstance(item, (int, float, str, type(None)))
+        for item in (value if type(value) is list else [value])
+    ):
+        raise ValueError(f"an attribute of the kind {kind} is {value!r}")
+    return value
 
 
 def _variable(name: str, described: dict[str, Any], is_frozen: bool = False) -> Variable:

@@ -98,6 +98,12 @@ def test_one_error_lists_all_that_is_missing(tmp_path):
     assert tuple(line.strip() for line in str(caught.value).splitlines()[1:]) == missing
 
 
+@pytest.mark.parametrize("value", ["{}", "[[]]", '"no"'])
+def test_an_attribute_must_be_of_its_kind(value, tmp_path):
+    with pytest.raises(InvalidArgumentError, match="damaged.*a_bool"):
+        dygrad.jit.load(edited(tmp_path, ('false},"N":"transpose_x"', value + '},"N":"transpose_x"')))
+
+
 def test_a_newer_version_is_refused(tmp_path):
     with pytest.raises(UnimplementedError, match="PIR version 5"):
         dygrad.jit.load(edited(tmp_path, ('"version":4', '"version":5')))
