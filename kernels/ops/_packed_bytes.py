@@ -8,7 +8,7 @@ from dygrad.kernels.core.dtype import uint8
 from dygrad.kernels.core.layout import broadcast_shapes
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._axes import Shape, Spec
-from dygrad.kernels.ops._fused import fused
+from dygrad.kernels.ops._unlisted import fused
 from dygrad.kernels.ops.convolution import SETTINGS, convolved_shape
 from dygrad.kernels.ops.quantized import BYTES
 

@@ -1,13 +1,15 @@
 """Checks on the values of a tensor, in a form that a saved program can repeat."""
 
-from dygrad.kernels.core.dtype import ALL, bool_
+from dygrad.kernels.core.dtype import ALL, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
+from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops.copy import cast
 
 
 def all_examples(x: Tensor) -> Tensor:
@@ -34,7 +36,10 @@ def in_any_example(mask: Tensor) -> Tensor:
 def greatest(counts: Tensor) -> int:
     """The largest element of any example, or 0 if that is more."""
     values = all_examples(counts)
-    return max(int(reduction.max(values, None, False)), 0) if values._numel else 0
+    if not values._numel:
+        return 0
+    top = cast(reduction.max(values, None, False), int64)
+    return parse_int(top * (top > 0), "greatest", "a count")  # a tracer keeps this as a size
 
 
 def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:

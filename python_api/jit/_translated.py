@@ -9,6 +9,7 @@ from dygrad.kernels.core.device import Device, as_device, current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.state import is_grad_enabled
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.graph import encoding
 from dygrad.kernels.graph.program import Program, constants_of
 from dygrad.kernels.graph.runner import Runner

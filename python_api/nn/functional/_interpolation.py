@@ -137,7 +137,7 @@ def _plan(shape: Shape, size: Integers | None, scale_factor: Scales | None, *opt
     return plan
 
 
-_known_plan = lru_cache(maxsize=256)(_plan)
+_known_plan = lru_cache(maxsize=256, typed=True)(_plan)
 
 
 @api(owns_errors=True)
@@ -170,6 +170,7 @@ def interpolate(
         current_tracer() is None
         and (size is None or scale_factor is None)
         and {*map(type, given)} <= {int, float}
+        and {*map(type, options)} <= {str, int, bool, type(None)}
     ):
         plan = _known_plan(shape, *((None, tuple(given)) if size is None else (tuple(given), None)), *options)
     else:

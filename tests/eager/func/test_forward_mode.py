@@ -130,7 +130,7 @@ def is_differentiated(case):
     return case.gradient and (case.is_layer or any(map(is_variable, flatten(case.inputs))))
 
 
-@pytest.mark.parametrize("case", filter(is_differentiated, load()), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", list(filter(is_differentiated, load())), ids=lambda case: case.name)
 def test_jvp_agrees_with_reverse_mode(case):
     for training in (True, False) if case.is_layer else (True,):
         check(case, training)
