@@ -149,7 +149,7 @@ def report(
             ratios.append((ratio, line))
         elif able:
             line += "  differs"
-            # Grown samples meet the corrections that docs/paddle.md lists, so Paddle alone proves nothing.
+            # Grown samples meet the documented corrections to Paddle, so Paddle alone proves nothing.
             if size != "large" or (able != ["paddle"] and not NOT_UNIQUE.search(name)):
                 faults.append(f"{name}, {size}, {mode}: WRONG RESULT")
         print(line)

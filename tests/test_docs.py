@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 # What a page takes for granted, and what then shows that its code did its job.
 AROUND = {
@@ -87,6 +87,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8"))) == {
+    assert set(re.findall(r"\]\(docs/\w+/([\w-]+\.md)", PAGES[0].read_text("utf-8"))) == {
         p.name for p in PAGES[1:]
     }

@@ -1,4 +1,4 @@
-"""A program as JSON data, and back. docs/program-format.md is the reference."""
+"""A program as JSON data, and back. docs/reference/program-format.md is the reference."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a package needs in order to add a device. docs/devices.md describes each kernel."""
+"""What a package needs in order to add a device. docs/guide/devices.md describes each kernel."""
 
 from dygrad._binding.api import api
 from dygrad.kernels.core.errors import InvalidArgumentError as _InvalidArgumentError

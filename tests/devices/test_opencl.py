@@ -122,4 +122,4 @@ def test_without_a_platform_set_device_says_so(tmp_path):
 
 @pytest.mark.training
 def test_the_code_in_the_manual_runs(tmp_path):
-    run_page(ROOT / "docs" / "devices.md", tmp_path)
+    run_page(ROOT / "docs/guide/devices.md", tmp_path)

@@ -135,7 +135,7 @@ def test_no_op_but_the_library_calls_needs_a_kernel_beyond_the_primitives():
 
 
 def test_the_manual_describes_every_primitive():
-    manual = (ROOT / "docs" / "devices.md").read_text("utf-8")
+    manual = (ROOT / "docs/guide/devices.md").read_text("utf-8")
     assert [name for name in plugin.PRIMITIVES if f"`{name}" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""The errors that docs/accuracy.md states. Run this file as a script to measure them."""
+"""The errors that docs/reference/accuracy.md states. Run this file as a script to measure them."""
 
 import sys
 

@@ -86,6 +86,6 @@ def test_the_docs_list_the_ops_that_loop():
         and op.inputs
         and (rule_for(op) is drawing_by_rejection or not (rule_for(op) or op.composite))
     }
-    paragraphs = (Path(__file__).parents[2] / "docs" / "transforms.md").read_text().split("\n\n")
+    paragraphs = (Path(__file__).parents[2] / "docs/guide/transforms.md").read_text().split("\n\n")
     (listing,) = [text for text in paragraphs if "loop over the batch" in text]
     assert set(re.findall(r"`(\w+)`", listing)) & set(OPS) == looping

@@ -47,7 +47,7 @@ def case(function, *inputs, **options):
     dtype: for the float64 arrays, in place of float32.
     tolerance: relative to the largest value of each result.
     label: a name for the test, where the function does not show one.
-    differs: the topic of a row in docs/paddle.md. The case then passes only if dygrad gives a result and
+    differs: the topic of a documented correction. The case then passes only if dygrad gives a result and
         Paddle gives another, or the error that PADDLE_ERRORS in test_parity.py lists for the topic.
     """
     _add(function, inputs, False, options)

@@ -1,1 +1,1 @@
-"""Fusion: large elementwise ops wait, and then run together. docs/fusion.md describes it."""
+"""Fusion: large elementwise ops wait, and then run together. docs/guide/fusion.md describes it."""

@@ -118,7 +118,7 @@ assert first == second and out.abs().max() < 1e-5 and "dygrad.eager" not in sys.
 
 
 def test_the_code_in_the_docs_runs(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/distributed.md").read_text(), re.S)
     (tmp_path / "train.py").write_text("\n".join(blocks))
     result = run(*launcher(2), tmp_path / "train.py")
     assert (result.returncode, result.stderr) == (0, "") and "loss" in result.stdout
