@@ -208,9 +208,8 @@ cdef int record_op(Op op, PyObject** args, Py_ssize_t count, object outputs) exc
     if not has_gradient_dtype(outputs):
         return 0
     if rule is not None and rule.for_twins is not None and args[0] == args[1]:
-        # The second call of recompute must save what the first did, but gets other objects as arguments.
-        if (<Tensor>args[0]).array.dtype < DG_COMPLEX64 and thread_state().saver == NULL:
-            rule = rule.for_twins
+        if (<Tensor>args[0]).array.dtype < DG_COMPLEX64:
+            rule = rule.for_twins if thread_state().saver == NULL else rule.for_twins.for_twins
     cdef OpNode node = <OpNode>dg_reuse(&spares) if spares.count else OpNode.__new__(OpNode)
     node.reserve_edges(input_count)
     for i in range(input_count):

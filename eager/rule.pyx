@@ -125,6 +125,8 @@ def rule(Op op not None, /, *, complex=False, **formulas):
 def twin_rule(Op op not None, formula):
     """Give the whole gradient by one formula where a real tensor is both inputs of `op`."""
     op.rule.for_twins = Rule(op, (formula, None), False, False)
+    # Under recompute both inputs are saved, since its second call may get two objects for the one tensor.
+    op.rule.for_twins.for_twins = Rule(op, (lambda g, x, y: formula(g, x), None), False, False)
 
 
 def joint_rule(Op op not None, formula, *, complex=False):

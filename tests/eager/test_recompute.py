@@ -228,3 +228,17 @@ def test_an_argument_may_multiply_itself_through_a_closure():
     x = leaf([3.0])
     recompute(lambda y: (y * x).exp().log(), x).backward()
     assert x.grad.item() == pytest.approx(6)
+
+
+@pytest.mark.parametrize("from_closure", [False, True])
+def test_a_product_of_a_tensor_with_itself_keeps_its_bits(from_closure):
+    x = dygrad.randn([64], "float64").requires_grad_()
+
+    def function(a):
+        b = a.sin()
+        return b * b * b.exp() + a * (x if from_closure else a)
+
+    (plain,), (again,) = (
+        dygrad.grad(y.sum(), x) for y in (function(x), dygrad.autograd.recompute(function, x))
+    )
+    assert again.tolist() == plain.tolist()
