@@ -44,8 +44,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     os.makedirs(folder, exist_ok=True)
     is_beside = old is None or os.access(folder, os.W_OK, effective_ids=True)
     scratch = folder if is_beside else tempfile.gettempdir()
-    _sweep(scratch)
-    temporary = os.path.join(scratch, f".{name[:40]}.dygrad-{_host()}-{os.urandom(6).hex()}.tmp")
+    temporary = _temporary_name(scratch, name)
     try:
         with open(_create(temporary, 0o666 if old is None else 0o600), "w+b") as file:
             can_rename = old is None or (is_beside and _copy_access(target, old, file.fileno()))
@@ -67,6 +66,26 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def duplicate(source: str, path: str) -> None:
+    """Replace `path` by a hard link to `source`, which takes no space, or failing that by a copy."""
+    temporary = _temporary_name(*os.path.split(os.path.abspath(path)))
+    try:
+        if not os.path.lexists(path) or (os.access(path, os.W_OK) and not os.path.islink(path)):
+            with suppress(OSError):
+                os.link(os.path.realpath(source), temporary)
+                return os.replace(temporary, path)
+        with open(source, "rb") as original, replacing(path) as file:
+            shutil.copyfileobj(original, file)
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)
+
+
+def _temporary_name(folder: str, name: str) -> str:
+    _sweep(folder)
+    return os.path.join(folder, f".{name[:40]}.dygrad-{_host()}-{os.urandom(6).hex()}.tmp")
 
 
 def _host() -> str:

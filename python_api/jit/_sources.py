@@ -9,7 +9,6 @@ from __future__ import annotations
 import errno
 import json
 import os
-import shutil
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -77,28 +76,12 @@ def read(source: Source, op: str, device: Device = CPU) -> Program:
 
 def write(program: Program, prefix: str) -> None:
     """A `<prefix>.json` that holds anything but a program is someone's settings, and is left alone."""
-    from dygrad._atomic import replacing
+    from dygrad._atomic import duplicate, replacing
 
     _file.write(program, prefix + SUFFIX)
     if not os.path.isfile(prefix + SUFFIX):
         return
-    _duplicate(os.path.realpath(prefix + SUFFIX), prefix + _WEIGHTS)
+    duplicate(prefix + SUFFIX, prefix + _WEIGHTS)
     if not os.path.lexists(prefix + ".json") or b"base_code" in _start(prefix + ".json"):
         with replacing(prefix + ".json") as file:
             file.write(_NOTICE)
-
-
-def _duplicate(source: str, target: str) -> None:
-    """As a hard link, which takes no space, where the file system has those."""
-    from dygrad._atomic import replacing
-
-    temporary = f"{target}.{os.urandom(6).hex()}.tmp"
-    try:
-        os.link(source, temporary)
-        os.replace(temporary, target)
-    except OSError:
-        with open(source, "rb") as original, replacing(target) as file:
-            shutil.copyfileobj(original, file)
-    finally:
-        with suppress(OSError):
-            os.unlink(temporary)
