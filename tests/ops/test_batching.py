@@ -76,7 +76,7 @@ def test_vmap_within_vmap(case, cpu):
 
 
 def test_the_docs_list_the_ops_that_loop():
-    from dygrad.eager.transforms.batching import rule_for
+    from dygrad.eager.transforms.batching import in_a_loop, rule_for
     from dygrad.eager.transforms.batching_rules import drawing_by_rejection
 
     looping = {
@@ -84,7 +84,7 @@ def test_the_docs_list_the_ops_that_loop():
         for name, op in OPS.items()
         if isinstance(op, General)
         and op.inputs
-        and (rule_for(op) is drawing_by_rejection or not (rule_for(op) or op.composite))
+        and (rule_for(op) in (drawing_by_rejection, in_a_loop) or not (rule_for(op) or op.composite))
     }
     paragraphs = (Path(__file__).parents[2] / "docs/guide/transforms.md").read_text().split("\n\n")
     (listing,) = [text for text in paragraphs if "loop over the batch" in text]

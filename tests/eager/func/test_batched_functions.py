@@ -21,7 +21,7 @@ REFUSALS = {
         nonzero argwhere masked_select unique unique_consecutive bincount repeat_interleave _select
         segment_sum segment_mean segment_max segment_min sequence_mask _edges viterbi_decode dynamic_decode
         nms matrix_nms multiclass_nms3 generate_proposals distribute_fpn_proposals yolo_loss check_numerics
-        to_sparse_coo to_sparse_csr tolist equal interpolate pad
+        to_sparse_coo to_sparse_csr tolist equal interpolate pad cond while_loop switch_case
     """,
     "running statistics": "update_running",
     "not batched": "vector_to_parameters",

@@ -37,7 +37,7 @@ def fingerprint():
 
 
 def a_long_backward_stops_early():
-    x = dygrad.ones([200_000]).requires_grad_()
+    x = dygrad.ones([1_000_000]).requires_grad_()
     y, nodes = x, []
     for _ in range(5000):
         y = -y

@@ -70,7 +70,8 @@ def main(kills):
         with tempfile.TemporaryDirectory() as folder:
             kill_while_saving(Path(folder, name), save, load, kills, chance)
             save(Path(folder, name), 0)
-            assert os.listdir(folder) == [name]
+            beside = ["model.json", "model.pdiparams"] if save is save_program else []
+            assert sorted(os.listdir(folder)) == [name, *beside]
         print(f"{name}: {kills} kills lost no checkpoint, and left no other file")
 
 

@@ -30,7 +30,8 @@ def _checkpoints():
     plain = {"set": {1, (2, 3)}, "frozen": frozenset("a"), (1, 2): [slice(1, 2), 1j, b"ab", bytearray(b"c")]}
     arrays = [np.array([None, np.ones(2)], object), np.array(["ab"]), np.float32(1), np.ones((2, 2), ">i2").T]
     sliced = {"w@@.0": np.ones(2), "UnpackBigParamInfor@@": {"w": {"OriginShape": (2,), "slices": ["w@@.0"]}}}
-    found = [path.read_bytes() for path in sorted(STORED.glob("*.pd*")) if path.stat().st_size < 5000]
+    paths = [path for path in sorted(STORED.iterdir()) if path.suffix in (".pd", ".pdparams", ".pdopt")]
+    found = [path.read_bytes() for path in paths if path.stat().st_size < 5000]
     for protocol in (2, 3, 4):
         for obj in (
             {"w": tensor, "b": tensor > 2},
