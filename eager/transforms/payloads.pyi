@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.storage import Storage
 from dygrad.kernels.core.tensor import Tensor
 
 class Payload:
@@ -9,6 +10,7 @@ class Payload:
     value: Tensor
     extra: Any
     def __init__(self, level: Payloads, value: Tensor, extra: Any) -> None: ...
+    def stand_for_view(self, original: Storage) -> None: ...
 
 class Payloads:
     depth: int

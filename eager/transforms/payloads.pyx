@@ -27,9 +27,21 @@ cdef class Payload:
     cdef readonly Payloads level
     cdef public Tensor value
     cdef public object extra
+    cdef Storage original  # of x, if this is x[i] for a batched integer: a view, were there no vmap
+    cdef unsigned long long original_version
 
     def __cinit__(self, Payloads level not None, Tensor value not None, extra):
         self.level, self.value, self.extra = level, value, extra
+
+    def stand_for_view(self, Storage original not None):
+        self.original, self.original_version = original, original.version
+
+
+cdef object copy_error(str problem):
+    return PreconditionNotMetError(
+        f"vmap: with a batched integer i, x[i] is a copy and not a view, so {problem}. Write to x itself, as "
+        "in x[i, j] = value, and use x[i].clone() where a copy is meant."
+    )
 
 
 def escape_error(str kind):
@@ -143,6 +155,10 @@ cdef class Payloads:
         if (<Tensor>arg).is_constant and not thread_state().no_grad:
             settle(arg)
         cdef Payload payload = self.payload_of(arg)
+        # What was saved for backward has no base, and is meant to keep the old values.
+        if payload.original is not None and (<Tensor>arg).base is not None:
+            if payload.original.version != payload.original_version:
+                raise copy_error("it misses a later write to x")
         extra = payload.extra
         if isinstance(extra, Tensor):
             extra = seen_through(arg, extra, ())
@@ -166,6 +182,8 @@ cdef class Payloads:
                 "inside a transform, a view that was made under no_grad() cannot be modified in place while "
                 "gradients are recorded. Write to its base, or to a clone()."
             )
+        if out.storage.payload is not None and (<Payload>out.storage.payload).original is not None:
+            raise copy_error("a write to it cannot reach x")
         if out.storage.payload is not None or not is_whole(out):
             return False
         if isinstance(extra, Tensor):

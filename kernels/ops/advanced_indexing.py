@@ -175,8 +175,26 @@ def _select_plain(x: Tensor, key: tuple[Tensor, ...]) -> _Selection:
     return _Selection(x, 0, len(key), _positions(key, x._shape[: len(key)]))
 
 
+def _in_place_of_view(copy: Tensor, x: Tensor) -> Tensor:
+    """A batched or traced integer can pick only a copy. Any write that would show the difference raises."""
+    if (tracer := current_tracer()) is not None:
+        tracer.stand_for_view(copy, x)
+        return copy
+    copy._storage.payload.stand_for_view(x._storage)
+    return subscript(copy, (...,))
+
+
+def _picked(x: Tensor, items: list[Any]) -> Tensor:
+    *leading, last = items
+    is_index = isinstance(last, Tensor) and last.dtype is not bool_ and len(items) <= x.ndim
+    if is_index and all(map(_is_whole, leading)):
+        return take(x, last, len(leading))
+    selection = _select(x, items)
+    return take(selection.merged(), selection.positions, selection.axis)
+
+
 def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
-    """x[key]. It is a view if every tensor in the key is a 0-d integer and not batched, and else a copy."""
+    """x[key]. It is a view if every tensor in the key is a 0-d integer, and else a copy."""
     try:
         if _is_plain(key, x):
             if len(key) == 1:
@@ -184,14 +202,11 @@ def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
             selection = _select_plain(x, key)
             return take(selection.merged(), selection.positions, 0)
         items = _parsed(x, key)
-        *leading, last = items
-        is_index = isinstance(last, Tensor) and last.dtype is not bool_ and len(items) <= x.ndim
-        if is_index and all(map(_is_whole, leading)):
-            return take(x, last, len(leading))
-        if not any(isinstance(item, Tensor) for item in items):
+        tensors = [item for item in items if isinstance(item, Tensor)]
+        if not tensors:
             return subscript(x, tuple(items))
-        selection = _select(x, items)
-        return take(selection.merged(), selection.positions, selection.axis)
+        is_copy = any([item.ndim or item.dtype is bool_ for item in tensors])
+        return _picked(x, items) if is_copy else _in_place_of_view(_picked(x, items), x)
     except DygradError as error:
         error.attribute_to("indexing")
         raise

@@ -321,9 +321,10 @@ class Memory:
         for other in root.possible_aliases:
             if other is not root:
                 other.refusal = refusal_here(
-                    "the model later uses a tensor that this write changes at some input sizes only",
+                    "the model later uses a tensor that this write changes for some inputs only",
                     "reshape() and contiguous() of a slice or a transpose share its memory only where they "
-                    "can. Write to a clone().",
+                    "can, and x[i] with a tensor i does not in a program. Write to a clone(), or to x "
+                    "itself, as in x[i, j] = value.",
                 )
         self._traced_storages.add(target._storage.serial)
         self._show_history(target, block.value)

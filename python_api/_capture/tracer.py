@@ -366,9 +366,13 @@ class Tracer(Mode):
         if not varies:
             return copy.contiguous(tensor)
         made = copy.clone(tensor)
-        with untraced():
-            self.memory.add_possible_alias(made, self.memory.value_of(made), tensor)
+        self.stand_for_view(made, tensor)
         return made
+
+    @_untraced
+    def stand_for_view(self, made: Tensor, tensor: Tensor) -> None:
+        """`made` is a copy of a part of `tensor`, where eager code can get a view."""
+        self.memory.add_possible_alias(made, self.memory.value_of(made), tensor)
 
     @_untraced
     def _dependence(self, tensor: Tensor) -> int:

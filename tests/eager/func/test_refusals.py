@@ -186,3 +186,44 @@ def test_a_view_from_no_grad_cannot_take_a_recorded_write_that_its_base_would_mi
 
     with pytest.raises(RuntimeError, match="clone"):
         vmap(f)(leaf([[1.0]]) * 1)
+
+
+PICKS = {
+    "row": lambda x, i: x[i],
+    "column": lambda x, i: x[:, i],
+    "element": lambda x, i: x[i, i],
+    "view of a row": lambda x, i: x[i][None],
+}
+
+
+@pytest.mark.parametrize("name", PICKS)
+@pytest.mark.parametrize("inner", [lambda f: f, forward, jacrev])
+def test_what_a_batched_integer_picks_cannot_part_from_its_tensor(name, inner):
+    def run(f):
+        x, indices = dygrad.stack([batch(), batch()]), dygrad.to_tensor([1, 0])
+        return vmap(lambda x, i: inner(lambda x: f(x * 1, i))(x))(x, indices)
+
+    def write_to_the_part(x, i):
+        PICKS[name](x, i).add_(x.sum())
+        return x
+
+    def write_to_the_whole(x, i):
+        part = PICKS[name](x, i)
+        x.multiply_(x)
+        return part + 1
+
+    with pytest.raises(RuntimeError, match="cannot reach x"):
+        run(write_to_the_part)
+    with pytest.raises(RuntimeError, match="misses a later write"):
+        run(write_to_the_whole)
+
+
+def test_what_a_batched_integer_picks_can_be_written_back():
+    def f(x, i):
+        x = x * 1
+        old = x[i].clone()
+        x[i] = x[i] * x[i]
+        x[i] += old.add_(1)
+        return x.sum()
+
+    assert_values(vmap(grad(f))(batch(), dygrad.to_tensor([1, 0])), [[1, -3], [7, 1]])

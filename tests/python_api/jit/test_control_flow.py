@@ -360,3 +360,22 @@ def test_a_file_has_the_oldest_version_that_holds_it(name, version, tmp_path):
     dygrad.jit.save(MODELS[name][0] if name else lambda x, n: x * n, tmp_path / "model", SPEC)
     with safetensors.safe_open(tmp_path / "model.dygrad", "numpy") as file:
         assert file.metadata()["version"] == version
+
+
+def write_to_the_row(x, n):
+    x = x * 1
+    x[n][0] = 7
+    return x
+
+
+def write_under_the_row(x, n):
+    x = x * 1
+    row = x[n]
+    x[0] = 7
+    return row
+
+
+@pytest.mark.parametrize("function", [write_to_the_row, write_under_the_row])
+def test_a_row_that_data_picks_cannot_part_from_its_tensor(function, tmp_path):
+    with pytest.raises(UnimplementedError, match="x\\[i, j\\] = value"):
+        dygrad.jit.save(function, tmp_path / "model", SPEC)
