@@ -316,11 +316,26 @@ cdef void count_as_reader(Chain chain, int change) noexcept:
             value.tensor.storage.readers += change
 
 
+cdef bint has_short_rows(Chain chain) except -1:
+    """Whether a column is spread over rows of a few whole vectors, where a kernel pays a call for each."""
+    cdef Value value = chain.values[-1]
+    cdef const dg_array* array = &value.tensor.array
+    cdef int64_t width = array.shape[array.rank - 1] if array.rank else 0
+    if not value.tensor.storage.device.is_host or width % 16 or not 32 <= width <= 128:
+        return False
+    for value in chain.values:
+        if value.op is None and value.tensor is not None and value.tensor.array.numel > 1:
+            array = &value.tensor.array
+            if array.shape[array.rank - 1] == 1 or array.strides[array.rank - 1] == 0:
+                return True
+    return False
+
+
 cdef int launch_chain(Chain chain) except -1:
     cdef Value operand, last = chain.values[-1]
     cdef PyObject* pointer = <PyObject*>chain
     cdef int i
-    if chain.op_count > 1 or chain.consumer is not None or chain.keeps_gil:
+    if chain.op_count > 1 or chain.consumer is not None or chain.keeps_gil or has_short_rows(chain):
         return last.kernel.chain_runner.run(last.op, &pointer, 1)
     args = [last.output]
     for i in range(last.count):
