@@ -22,4 +22,21 @@ class Allocator:
 class BufferAllocator(Allocator):
     def __init__(self, device_name: str, cache_limit: int, allocate: Callable[[int], object]) -> None: ...
 
+class Block:
+    @property
+    def ptr(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+
+def block_at(ptr: int, size: int, segment: object) -> Block: ...
+
+class BlockAllocator(Allocator):
+    def __init__(
+        self,
+        device_name: str,
+        cache_limit: int,
+        allocate: Callable[[int], object],
+        fence: Callable[[int, int], None] | None = None,
+    ) -> None: ...
+
 class NoAllocator(Allocator): ...

@@ -66,6 +66,21 @@ def test_an_overrun_into_the_allocators_rounding_is_caught(emulator):
         launch("write_at<0>", emulator.address(x))
 
 
+def test_an_overrun_toward_a_neighbour_in_the_same_segment_is_caught(emulator):
+    held = [dygrad.empty([1 << 19]) for _ in range(2)]
+    first, second = sorted(map(emulator.address, held))
+    with pytest.raises(emulator.KernelFault, match="outside any tensor"):
+        launch("write_at<1>", first + (1 << 21) - 256)
+    with pytest.raises(emulator.KernelFault, match="outside any tensor"):
+        launch("write_at<-1>", second)
+
+
+def test_a_use_after_free_is_caught(emulator):
+    freed = emulator.address(dygrad.empty([64]))
+    with pytest.raises(emulator.KernelFault, match="outside any tensor"):
+        launch("write_at<0>", freed)
+
+
 def test_a_null_pointer_is_caught(emulator):
     with pytest.raises(emulator.KernelFault, match="outside device memory"):
         launch("write_at<0>", 0)

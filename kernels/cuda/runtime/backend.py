@@ -24,6 +24,7 @@ class Backend:
     def __init__(self, index: int) -> None:
         self.card = Card(index)
         self.allocate, self.upload = self.card.allocate, self.card.upload
+        self.fence = getattr(self.card, "fence", None)  # see BlockAllocator
         self.description, self.total_memory, self.capability = self.card.properties()
         self._loaded: dict[Kernel, Launch] = {}
         self._fault: Tensor | None = None  # the Fault of indices.cuh

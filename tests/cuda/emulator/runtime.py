@@ -50,8 +50,8 @@ _machine.launch.restype = ctypes.c_char_p
 _machine.set_memory(_START, MEMORY_BYTES, _owners.ctypes.data, _ends.ctypes.data)
 
 
-class Buffer:
-    """Full of NaN at first, with a red zone on each side."""
+class Segment:
+    """With a red zone on each side."""
 
     top = RED_ZONE
     freed = defaultdict(list)  # noqa: RUF012
@@ -59,21 +59,38 @@ class Buffer:
     def __init__(self, size):
         self.size = 0
         if self.freed[size]:
-            self.offset = self.freed[size].pop()
-        elif Buffer.top + size + RED_ZONE > MEMORY_BYTES:
+            self.ptr = self.freed[size].pop()
+        elif Segment.top + size + RED_ZONE > MEMORY_BYTES:
             raise MemoryError
         else:
-            self.offset = Buffer.top
-            Buffer.top += -(-size // GRANULE) * GRANULE + RED_ZONE
-        self.size, self.id, self.ptr = size, self.offset // GRANULE, _START + self.offset
-        self.bytes, self.ends = _memory[self.offset : self.offset + size], _ends
-        self.bytes[:] = 0xFF
-        _owners[self.id : self.id + -(-size // GRANULE)] = self.id
+            self.ptr = _START + Segment.top
+            Segment.top += -(-size // GRANULE) * GRANULE + RED_ZONE
+        self.size = size
 
     def __del__(self):
         if self.size:
-            self.ends[self.id] = 0
-            self.freed[self.size].append(self.offset)
+            self.freed[self.size].append(self.ptr)
+
+
+def fence(ptr, nbytes, owners=_owners, ends=_ends, memory=_memory, start=_START, granule=GRANULE):
+    """Let kernels use the bytes of a new tensor, which are NaN at first. -1 ends that.
+
+    The defaults outlive this module's globals, which go before the last tensors do.
+    """
+    offset = ptr - start
+    first = offset // granule
+    if nbytes < 0:
+        owners[first : -(-ends[first] // granule)] = ends[first] = 0
+    else:
+        owners[first : first - (-nbytes // granule)], ends[first] = first, offset + nbytes
+        memory[offset : offset + nbytes] = 0xFF
+
+
+def device_bytes(ptr, nbytes):
+    offset = ptr - _START
+    if nbytes and not 0 < offset <= _ends[_owners[offset // GRANULE]] - nbytes:
+        raise KernelFault(f"a copy of {nbytes} bytes lies outside its tensor")
+    return _memory[offset : offset + nbytes]
 
 
 def device_count():
@@ -81,11 +98,7 @@ def device_count():
 
 
 def address(tensor):
-    storage = tensor._storage
-    buffer = storage.buffer
-    # The engine rounds sizes up and reuses buffers. Only the bytes of this tensor's storage are fair.
-    _ends[buffer.id] = buffer.offset + storage.nbytes
-    return buffer.ptr + tensor._offset * tensor.dtype.itemsize
+    return tensor._storage.buffer.ptr + tensor._offset * tensor.dtype.itemsize
 
 
 class _Export(ctypes.Structure):
@@ -116,21 +129,21 @@ def _matrices(start, dtype, shape, strides):
 
 class Card:
     def __init__(self, index):
-        self.index = index
+        self.index, self.fence = index, fence
 
     def properties(self):
         return "emulator", MEMORY_BYTES, (8, 0)
 
     def allocate(self, nbytes):
-        return Buffer(nbytes)
+        return Segment(nbytes)
 
     def upload(self, buffer, data):
         calls["upload"] += 1
-        buffer.bytes[: data.size] = data
+        device_bytes(buffer.ptr, data.size)[:] = data
 
     def download(self, buffer, offset, data):
         calls["download"] += 1
-        data[:] = buffer.bytes[offset : offset + data.size]
+        data[:] = device_bytes(buffer.ptr + offset, data.size)
 
     def synchronize(self):
         calls["synchronize"] += 1
