@@ -6,6 +6,7 @@ They are read from the source as text, because dygrad is not built yet.
 import ast
 import builtins
 import copy
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -136,7 +137,8 @@ def _declaration(name: str, source: Source, importer: _Importer) -> ast.stmt:
     method.decorator_list = [
         d for d in node.decorator_list if ast.unparse(d).endswith(("property", ".setter"))
     ]
-    doc = ast.get_docstring(node, clean=False)
+    # The sections stay with the function, which keeps the wheel small.
+    doc = re.split(r"\n\n(?:Args|Returns|Examples):\n", ast.get_docstring(node) or "")[0]
     if name.endswith("_") and not node.name.endswith("_"):
         doc = f"As {node.name}, but changes this tensor, and returns it."
     method.body = [ast.Expr(ast.Constant(doc or ...))]

@@ -98,6 +98,10 @@ def _is_public_method(name: str, member: object) -> bool:
     return type(member) is FunctionType and (name[0] != "_" or name in _SPECIAL_METHODS)
 
 
+def _overridden_doc(kind: type, name: str) -> str | None:
+    return next((vars(base)[name].__doc__ for base in kind.__mro__[1:] if name in vars(base)), None)
+
+
 def _bind_methods(kind: type, members: Mapping[str, Any]) -> None:
     bound: dict[object, Any] = {}  # A method may have several names.
     for name, member in list(members.items()):
@@ -106,6 +110,8 @@ def _bind_methods(kind: type, members: Mapping[str, Any]) -> None:
                 bound[member] = public = _bind_function(member)
                 # Where pickle looks for it.
                 vars(public).update(__module__=kind.__module__, __qualname__=f"{kind.__qualname__}.{name}")
+                if member.__doc__ is None and name[0] != "_":  # help() finds this only for a plain function
+                    public.__doc__ = _overridden_doc(kind, name)
             setattr(kind, name, bound[member])
 
 
