@@ -17,14 +17,29 @@ from dygrad.kernels.core.tensor import Tensor
 
 
 class PyLayer:
-    """Subclass this with static `forward(ctx, ...)` and `backward(ctx, ...)`, and call `apply(...)`.
+    """A function with a gradient of your own, like PyTorch's `autograd.Function`.
 
-    backward gets a gradient for each tensor that forward returned, and returns one, or None, for each tensor
-    that forward was given.
+    Subclass it with static `forward(ctx, ...)` and `backward(ctx, ...)`, and call `apply(...)`. `backward`
+    gets a gradient for each tensor that `forward` returned. It returns one, or None, for each tensor that
+    `forward` was given, and nothing for other arguments.
 
-    Inside `func.vmap`, the methods see one example. For forward mode, a static `jvp(ctx, *tangents)` may be
-    defined: it gets a tangent for each argument of forward, or None for one with no floating-point tensor,
-    and returns one for each output. Without it, the tangents are derived from backward.
+    Inside `func.vmap`, the methods see one example. For forward mode you may define a static
+    `jvp(ctx, *tangents)`. It gets a tangent for each argument of `forward`, or None for one with no float
+    tensor, and returns one for each output. Without it, the tangents are derived from `backward`.
+
+    Examples:
+        >>> class Round(dygrad.autograd.PyLayer):
+        ...     @staticmethod
+        ...     def forward(ctx, x):
+        ...         return x.round()
+        ...
+        ...     @staticmethod
+        ...     def backward(ctx, grad):
+        ...         return grad
+        >>> x = dygrad.to_tensor(1.7, stop_gradient=False)
+        >>> Round.apply(x).backward()
+        >>> x.grad.item()
+        1.0
     """
 
     @staticmethod

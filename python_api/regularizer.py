@@ -22,4 +22,17 @@ class L1Decay(WeightDecayRegularizer):
 
 
 class L2Decay(WeightDecayRegularizer):
-    """Adds `coeff * parameter` to the gradient."""
+    """Weight decay that adds `coeff * parameter` to the gradient, after any clipping.
+
+    Give it to an optimizer as `weight_decay`, or to a `ParamAttr` as `regularizer`.
+
+    Args:
+        coeff: The coefficient.
+
+    Examples:
+        >>> w = dygrad.ones([1], requires_grad=True)
+        >>> (0 * w).backward()
+        >>> dygrad.optimizer.SGD(1.0, [w], dygrad.regularizer.L2Decay(0.25)).step()
+        >>> w.tolist()
+        [0.75]
+    """

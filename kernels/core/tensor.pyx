@@ -334,7 +334,16 @@ cdef class Tensor:
         return self.base is not None and self.epoch < self.base.generation >> GENERATION_BITS
 
     def detach(self):
-        """detach($self, /)\n--\n\nA tensor that shares this one's memory, and has no history."""
+        """detach($self, /)\n--\n\nCut the tensor off from its history, without copying it.
+
+        Returns:
+            A tensor with `stop_gradient=True` that shares this one's memory, so a write changes both.
+
+        Examples:
+            >>> x = dygrad.to_tensor([1.0], stop_gradient=False)
+            >>> (2 * x).detach().stop_gradient
+            True
+        """
         if self.storage.device.level:
             return self.storage.device.backend.detached(self)
         cdef Tensor alias = tensor_over(self.storage, &self.array)

@@ -140,13 +140,26 @@ def _listed_ops(names: Iterable[str] | None, arg: str) -> frozenset[str]:
 
 @api
 class auto_cast(Scope, ContextDecorator):
-    """Run this thread's matrix products, convolutions and attention in `dtype`. Also a decorator.
+    """Run this thread's matrix products, convolutions and attention in a half type.
 
-    At "O1", ops whose results have a wide range (sums, softmax, losses, exp) run in float32, and the rest in
-    the widest dtype among their inputs. "O2", for a model that `decorate` has cast, treats the former like
-    the rest, or with `use_promote=False` runs both in `dtype`. "OD" runs both in float32, and "O0" casts
-    nothing. The custom lists name more ops or functions to run in `dtype` (white) or in float32 (black).
-    In-place ops, ops that only move values, and float64 tensors are left alone.
+    It is a context manager and a decorator, and works on the CPU too. In-place ops, ops that only move
+    values, and float64 tensors are left alone.
+
+    Args:
+        enable: False turns casting off, also inside another `auto_cast`.
+        custom_white_list: Names of more ops or functions to run in `dtype`.
+        custom_black_list: Names of ops or functions to run in float32.
+        level: At "O1", ops whose results have a wide range (sums, softmax, losses, exp) run in float32, and
+            the rest in the widest dtype among their inputs. "O2", for a model that `decorate` has cast,
+            treats the former like the rest. "OD" runs both in float32, and "O0" casts nothing.
+        dtype: "float16" or "bfloat16".
+        use_promote: At "O2", False runs both of those kinds in `dtype`.
+
+    Examples:
+        >>> with dygrad.amp.auto_cast(dtype="bfloat16"):
+        ...     y = nn.Linear(2, 2)(dygrad.ones([1, 2]))
+        ...     y.dtype.name, y.sum().dtype.name
+        ('bfloat16', 'float32')
     """
 
     _swap = staticmethod(swap_autocast)

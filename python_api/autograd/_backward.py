@@ -106,9 +106,27 @@ def grad(
     *,
     dump_backward_graph_path: str | None = None,
 ) -> list[Any]:
-    """The gradient of the summed `outputs` for each of `inputs`. No tensor's `grad` is changed.
+    """Compute the gradients of the summed `outputs` for each of `inputs`. No tensor's `grad` changes.
 
-    With `create_graph` the results can be differentiated again. Nothing flows through `no_grad_vars`.
+    Args:
+        outputs: A tensor, or a list of tensors.
+        inputs: The tensor or tensors to differentiate by.
+        grad_outputs: The gradient of each output, by default ones.
+        retain_graph: Whether to keep the saved tensors for another pass. It defaults to `create_graph`.
+        create_graph: Whether the results can be differentiated again.
+        only_inputs: Must be True.
+        allow_unused: Whether an input that the outputs do not depend on gives None, and not an error.
+        no_grad_vars: Tensors through which no gradient flows.
+        dump_backward_graph_path: A folder in which to write the graph as a Graphviz file.
+
+    Returns:
+        A list with a gradient for each input.
+
+    Examples:
+        >>> x = dygrad.to_tensor(2.0, stop_gradient=False)
+        >>> (slope,) = dygrad.grad(x**3, x, create_graph=True)
+        >>> slope.item(), dygrad.grad(slope, x)[0].item()
+        (12.0, 12.0)
     """
     if not only_inputs:
         raise UnimplementedError("grad: only_inputs must be True. Use backward() to reach every leaf.")
@@ -146,7 +164,22 @@ class _Gradients(TensorMethods):
         *,
         dump_backward_graph_path: str | None = None,
     ) -> None:
-        """Add this tensor's gradient to the `grad` of the leaves it depends on. A missing seed is ones."""
+        """Add the gradients of this tensor to the `grad` of the leaves that it depends on.
+
+        Unlike in PyTorch, the tensor need not be a scalar, and on a constant the call does nothing.
+
+        Args:
+            grad_tensor: The gradient of this tensor itself, by default ones.
+            retain_graph: Whether to keep the saved tensors for another pass. It defaults to `create_graph`.
+            create_graph: Whether the gradients can be differentiated again.
+            dump_backward_graph_path: A folder in which to write the graph as a Graphviz file.
+
+        Examples:
+            >>> x = dygrad.to_tensor([1.0, 3.0], stop_gradient=False)
+            >>> (x * x).sum().backward()
+            >>> x.grad.tolist()
+            [2.0, 6.0]
+        """
         if grad_tensor is None and not create_graph and dump_backward_graph_path is None:
             run_backward([self], [None], bool(retain_graph), False)
         else:
@@ -174,7 +207,18 @@ class _Gradients(TensorMethods):
         return None if found is None else found.numpy()
 
     def clear_gradient(self, set_to_zero: bool = True) -> None:
-        """Zero the gradient, or release it. A sparse one is always released."""
+        """Reset this tensor's gradient.
+
+        Args:
+            set_to_zero: True leaves zeros, and False leaves None. A sparse gradient always becomes None.
+
+        Examples:
+            >>> x = dygrad.to_tensor([1.0], stop_gradient=False)
+            >>> (2 * x).backward()
+            >>> x.clear_grad()
+            >>> x.grad.tolist()
+            [0.0]
+        """
         _engine.clear_gradients((self,), set_to_zero)
 
     clear_grad = clear_gradient

@@ -63,7 +63,19 @@ class _GradMode(Scope):
 
 
 class no_grad(_GradMode):
-    """Ops inside are not recorded, and their results are constants."""
+    """Turn off the recording of ops on this thread, so that their results are constants.
+
+    It is a context manager, and a decorator with or without parentheses.
+
+    Args:
+        func: The function, if it is used as a bare decorator.
+
+    Examples:
+        >>> layer = nn.Linear(2, 2)
+        >>> with dygrad.no_grad():
+        ...     layer(dygrad.ones([2])).stop_gradient
+        True
+    """
 
     _enabled = False
 

@@ -56,7 +56,18 @@ def gpu_place(device: object, op: str) -> Place:
 
 @api
 def set_device(device: PlaceLike) -> Place:
-    """Choose where this thread creates tensors: 'cpu', 'gpu', 'gpu:1', a plug-in's type, or a Place."""
+    """Choose the device on which this thread creates tensors and parameters. Existing ones stay.
+
+    Args:
+        device: "cpu", "gpu", "gpu:1", the name of a plug-in's device, or a `Place`.
+
+    Returns:
+        The device's `Place`.
+
+    Examples:
+        >>> dygrad.set_device("cpu")
+        Place(cpu)
+    """
     chosen = as_device(as_place(device, "set_device"))
     set_current_device(chosen)
     return chosen.place
@@ -64,7 +75,18 @@ def set_device(device: PlaceLike) -> Place:
 
 @api
 def get_device(input: Tensor | None = None) -> Any:
-    """The name of the current device. For a tensor, the index of its device, which is -1 on the host."""
+    """The device on which this thread creates tensors.
+
+    Args:
+        input: A tensor, to ask for the index of its device instead.
+
+    Returns:
+        A name such as "cpu" or "gpu:0". For a tensor, the index, which is -1 on the CPU.
+
+    Examples:
+        >>> dygrad.get_device()
+        'cpu'
+    """
     if input is None:
         return current_device().name
     if not isinstance(input, Tensor):

@@ -177,7 +177,24 @@ def _start(
 def all_reduce(
     tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
-    """Combine the ranks' tensors, and give each the result, the same bit for bit."""
+    """Combine the ranks' tensors in place. Every rank gets the same bits.
+
+    Args:
+        tensor: This rank's values, which the result replaces. All ranks give the same shape and dtype.
+        op: A `ReduceOp`, such as `SUM`, `AVG` or `MAX`.
+        group: The ranks that take part, by default all.
+        sync_op: Whether to wait for the result.
+
+    Returns:
+        A task. Without `sync_op`, call its `wait()` before using the result.
+
+    Examples:
+        >>> _ = dygrad.distributed.init_parallel_env()
+        >>> count = dygrad.to_tensor([5])
+        >>> _ = dygrad.distributed.all_reduce(count)
+        >>> count.item() == 5 * dygrad.distributed.get_world_size()
+        True
+    """
     name, members = "all_reduce", resolve(group, "all_reduce")
     channel, nccl = members._channel, members._nccl
     if isinstance(tensor, SelectedRows):
@@ -283,7 +300,24 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
 def all_gather(
     tensor_list: list[Tensor], tensor: Tensor, group: Group | None = None, sync_op: bool = True
 ) -> Task:
-    """Put every rank's `tensor` in `tensor_list`, which is empty or has a tensor to fill for each rank."""
+    """Give every rank the tensors of all ranks, in rank order.
+
+    Args:
+        tensor_list: An empty list to add them to, or one with a tensor to fill for each rank.
+        tensor: This rank's values. All ranks give the same shape and dtype.
+        group: The ranks that take part, by default all.
+        sync_op: Whether to wait for the result.
+
+    Returns:
+        A task. Without `sync_op`, call its `wait()` before using the result.
+
+    Examples:
+        >>> _ = dygrad.distributed.init_parallel_env()
+        >>> parts = []
+        >>> _ = dygrad.distributed.all_gather(parts, dygrad.to_tensor([1, 2]))
+        >>> dygrad.stack(parts).tolist()  # a row for each rank
+        [[1, 2]]
+    """
     name, channel = "all_gather", resolve(group, "all_gather")._channel
     tensor = require_tensor(tensor, name, "tensor")
     receive = _receiver(tensor_list, channel, tensor, name, "tensor_list")

@@ -110,9 +110,19 @@ def _backend(name: str | None, op: str) -> str:
 
 @api
 def init_parallel_env(nccl_config: None = None) -> Group:
-    """Join the job that the launcher started, and return the group of all its ranks.
+    """Join the job that `python -m dygrad.distributed.launch` or `spawn` started.
 
-    Without a launcher, that is a world of one. Calling it again is harmless.
+    Without a launcher, the job has one rank. Calling it again is harmless.
+
+    Args:
+        nccl_config: Must be None.
+
+    Returns:
+        The group of all ranks.
+
+    Examples:
+        >>> dygrad.distributed.init_parallel_env().nranks
+        1
     """
     global _world
     if nccl_config is not None:
@@ -212,13 +222,35 @@ def get_backend(group: Group | None = None) -> str:
 
 @api
 def get_rank(group: Group | None = None) -> int:
-    """This process's rank in the world, or in a group, outside of which it is -1."""
+    """This process's rank, counted from 0.
+
+    Args:
+        group: The group to count in, by default the whole job.
+
+    Returns:
+        An integer, which is -1 outside the group.
+
+    Examples:
+        >>> dygrad.distributed.get_rank()  # without a launcher
+        0
+    """
     return job.placement().rank if group is None else checked(group, "get_rank").rank
 
 
 @api
 def get_world_size(group: Group | None = None) -> int:
-    """The number of ranks in the world, or in a group, outside of which it is -1."""
+    """The number of ranks.
+
+    Args:
+        group: The group to count in, by default the whole job.
+
+    Returns:
+        An integer, which is -1 outside the group.
+
+    Examples:
+        >>> dygrad.distributed.get_world_size()  # without a launcher
+        1
+    """
     return job.placement().size if group is None else checked(group, "get_world_size").world_size
 
 

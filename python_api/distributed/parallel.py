@@ -40,12 +40,24 @@ _OP = "DataParallel"
 
 
 class DataParallel(Layer):
-    """Runs a copy of `layers` on each rank. `backward()` leaves the ranks' average in every `grad`.
+    """Trains a copy of a model on each rank. `backward()` leaves the ranks' average in every `grad`.
 
-    All ranks start from the parameters and buffers of the group's first rank. Gradients travel in buckets of
-    `comm_buffer_size` MiB, the last of `last_comm_buffer_size`. A trainable parameter that gets a gradient
-    on only some ranks, or in only some steps, is an error unless `find_unused_parameters` is set. A tensor
-    whose `no_sync` attribute is true stays each rank's own.
+    It is like PyTorch's `DistributedDataParallel`. All ranks start from the parameters and buffers of the
+    group's first rank. A tensor whose `no_sync` attribute is true stays each rank's own.
+
+    Args:
+        layers: The model.
+        strategy: Must be None.
+        comm_buffer_size: The size of the buckets that gradients travel in, in MiB.
+        last_comm_buffer_size: The size of the last bucket.
+        find_unused_parameters: Whether a trainable parameter may get a gradient on only some ranks, or in
+            only some steps. Otherwise that is an error.
+        group: The ranks that take part, by default all.
+
+    Examples:
+        >>> _ = dygrad.distributed.init_parallel_env()
+        >>> list(dygrad.DataParallel(nn.Linear(4, 2)).state_dict())
+        ['weight', 'bias']
     """
 
     def __init__(

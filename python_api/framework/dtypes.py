@@ -13,7 +13,15 @@ __all__ = ["finfo", "get_default_dtype", "iinfo", "set_default_dtype"]
 
 @api
 def get_default_dtype() -> str:
-    """The name of the dtype that Python floats and new parameters get."""
+    """The dtype that Python floats and new parameters get. `set_default_dtype` changes it.
+
+    Returns:
+        The dtype's name, as a string.
+
+    Examples:
+        >>> dygrad.get_default_dtype()
+        'float32'
+    """
     return default_dtype().name
 
 

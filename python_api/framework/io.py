@@ -54,10 +54,22 @@ def save(
     pickle_protocol: int | None = None,
     use_binary_format: bool = False,
 ) -> None:
-    """Write tensors, alone or nested in other data, in Paddle's format or as safetensors, with a checksum.
+    """Write tensors to a file with a checksum, in Paddle's format or as safetensors.
 
-    The extension chooses the format, unless `safetensors` does. `pickle_protocol` overrides `protocol`.
-    The old file stays whole until the new one is complete. Missing folders are made.
+    An old file stays whole until the new one is complete. Missing folders are made.
+
+    Args:
+        obj: A tensor, or nested data that holds tensors, such as a `state_dict`.
+        path: A file name, or a binary file object.
+        protocol: The pickle protocol, which is 2, 3 or 4.
+        safetensors: Whether to write safetensors. By default the extension decides.
+        pickle_protocol: Overrides `protocol`.
+        use_binary_format: Must be False.
+
+    Examples:
+        >>> dygrad.save(nn.Linear(2, 3).state_dict(), "model.pdparams")
+        >>> list(dygrad.load("model.pdparams"))
+        ['weight', 'bias']
     """
     name = _file_name(path, "save", "write")
     protocol = protocol if pickle_protocol is None else pickle_protocol
@@ -81,11 +93,25 @@ def load(
     weights_only: bool = _BY_DEFAULT,
     safetensors: bool | None = None,
 ) -> Any:
-    """Read what `save` or Paddle wrote, in either format, with tensors on the current device, or as arrays.
+    """Read a file that `save` or Paddle wrote. By default it reads only arrays and plain data.
 
-    Only arrays and plain data are read. `weights_only=False` reads any pickle, and runs the code it holds,
-    unless the extension or `safetensors` says that the file is safetensors. FLAGS_trust_checkpoints does
-    the same for every call that does not give `weights_only`, for a script that cannot be edited.
+    Args:
+        path: A file name, or a binary file object.
+        return_numpy: Whether to return arrays in place of tensors.
+        keep_name_table: Whether a `state_dict` keeps the file's table of parameter names.
+        weights_only: False reads any pickle and runs the code in it, so use it only for files that you trust.
+            `FLAGS_trust_checkpoints` makes that the default.
+        safetensors: Whether the file is meant to be safetensors. By default the extension says. Such a file
+            never runs code.
+
+    Returns:
+        The saved object, with its tensors on the current device.
+
+    Examples:
+        >>> dygrad.save({"epoch": 3, "mean": dygrad.ones([2])}, "state.pdparams")
+        >>> state = dygrad.load("state.pdparams")
+        >>> state["epoch"], state["mean"].tolist()
+        (3, [1.0, 1.0])
     """
     name = _file_name(path, "load", "read")
     if name is not None:

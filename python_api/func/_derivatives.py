@@ -73,9 +73,21 @@ def _grad_and_value(
 
 @api(aliases=False)
 def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """A function that gives the gradient of `func`'s scalar result for the arguments at `argnums`.
+    """Turn a function with a scalar result into one that computes its gradient.
 
-    With `has_aux`, `func` returns (result, aux), and the new function returns (gradient, aux).
+    The arguments need no `stop_gradient=False`, and no tensor's `grad` changes.
+
+    Args:
+        func: The function to transform.
+        argnums: The position of the argument to differentiate by, or a tuple of them.
+        has_aux: Whether `func` returns `(result, aux)`. The new function then returns `(gradient, aux)`.
+
+    Returns:
+        A function of the same arguments. Its result is shaped and nested like those at `argnums`.
+
+    Examples:
+        >>> dygrad.func.grad(lambda x: (x * x).sum())(dygrad.to_tensor([1.0, 3.0])).tolist()
+        [2.0, 6.0]
     """
 
     def gradient_of(*args: Any, **keywords: Any) -> Any:
@@ -98,9 +110,20 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
 
 @api(aliases=False)
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`func(*primals)`, and a function from cotangents of that output to a tuple of the primals' gradients.
+    """Call a function, and get its vector-Jacobian product by reverse mode.
 
-    With `has_aux`, `func` returns (output, aux), and aux comes third.
+    Args:
+        func: The function to call.
+        *primals: Its arguments, which are float tensors or nests of them.
+        has_aux: Whether `func` returns `(output, aux)`. Then `aux` is a third result.
+
+    Returns:
+        The output, and a function from cotangents of the output to a tuple of the primals' gradients.
+
+    Examples:
+        >>> y, pullback = dygrad.func.vjp(dygrad.square, dygrad.to_tensor([1.0, 3.0]))
+        >>> pullback(dygrad.ones([2]))[0].tolist()
+        [2.0, 6.0]
     """
     output, pullback, aux = pulled_back("vjp", func, primals, has_aux)
 
@@ -120,10 +143,23 @@ def jvp(
     strict: bool = False,
     has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """`func(*primals)`, and its derivative in the direction `tangents`, by forward mode.
+    """Call a function, and get its derivative in one direction by forward mode.
 
-    With `has_aux`, `func` returns (output, aux), and aux comes third. `strict` refuses an output that does
-    not depend on the primals, whose derivative is otherwise zero.
+    Args:
+        func: The function to call.
+        primals: A tuple of its arguments.
+        tangents: The direction, shaped and nested like `primals`.
+        strict: Whether an output that does not depend on the primals is an error. Otherwise its tangent is
+            zero.
+        has_aux: Whether `func` returns `(output, aux)`. Then `aux` is a third result.
+
+    Returns:
+        The output, and its tangent.
+
+    Examples:
+        >>> y, tangent = dygrad.func.jvp(dygrad.square, (dygrad.to_tensor(3.0),), (dygrad.to_tensor(1.0),))
+        >>> y.item(), tangent.item()
+        (9.0, 6.0)
     """
     if not isinstance(primals, tuple):
         raise InvalidTypeError(f"jvp: primals must be a tuple of arguments, but it is {described(primals)}.")

@@ -55,10 +55,22 @@ def _nested(outputs: Any, primals: tuple[Any, ...], argnums: Argnums, blocks: li
 def jacrev(
     func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None
 ) -> Function:
-    """A function that gives the Jacobian of `func` by reverse mode, which suits few outputs.
+    """Turn a function into one that computes its Jacobian by reverse mode, which suits few outputs.
 
-    The result is nested like the output, with the arguments at `argnums` in each leaf. A block has the
-    output's axes and then the argument's. `chunk_size` bounds the rows that are computed at a time.
+    The Jacobian is nested like the output, with the arguments at `argnums` in each leaf.
+
+    Args:
+        func: The function to transform.
+        argnums: The position of the argument to differentiate by, or a tuple of them.
+        has_aux: Whether `func` returns `(output, aux)`. The new function then returns `(jacobian, aux)`.
+        chunk_size: How many rows to compute at a time, to bound the memory.
+
+    Returns:
+        A function of the same arguments. Each block of its result has the output's axes, then the argument's.
+
+    Examples:
+        >>> dygrad.func.jacrev(dygrad.square)(dygrad.to_tensor([1.0, 3.0])).tolist()
+        [[2.0, 0.0], [0.0, 6.0]]
     """
     if chunk_size is not None and (type(chunk_size) is not int or chunk_size < 1):
         raise InvalidArgumentError(f"jacrev: chunk_size must be a positive int or None, not {chunk_size!r}.")
@@ -90,7 +102,21 @@ def jacrev(
 def jacfwd(
     func: Function, argnums: Argnums = 0, has_aux: bool = False, *, randomness: str = "error"
 ) -> Function:
-    """As `jacrev`, but by forward mode, which suits few inputs. `randomness` is as for `vmap`."""
+    """Turn a function into one that computes its Jacobian by forward mode, which suits few inputs.
+
+    Args:
+        func: The function to transform.
+        argnums: The position of the argument to differentiate by, or a tuple of them.
+        has_aux: Whether `func` returns `(output, aux)`. The new function then returns `(jacobian, aux)`.
+        randomness: As for `vmap`.
+
+    Returns:
+        A function of the same arguments, with the same result as that from `jacrev`.
+
+    Examples:
+        >>> dygrad.func.jacfwd(lambda x: x * dygrad.arange(3.0))(dygrad.to_tensor(5.0)).tolist()
+        [0.0, 1.0, 2.0]
+    """
 
     def jacobian_of(*args: Any, **keywords: Any) -> Any:
         function, primals = chosen_by(argnums, func, args, keywords, "jacfwd")
@@ -119,5 +145,17 @@ def jacfwd(
 
 @api(aliases=False)
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
-    """A function that gives the second derivatives of `func`: forward mode over reverse mode."""
+    """Turn a function into one that computes its second derivatives, by forward over reverse mode.
+
+    Args:
+        func: The function to transform.
+        argnums: The position of the argument to differentiate by, or a tuple of them.
+
+    Returns:
+        A function of the same arguments. Its result has the output's axes, then the argument's twice.
+
+    Examples:
+        >>> dygrad.func.hessian(lambda x: (x**3).sum())(dygrad.to_tensor([1.0, 2.0])).tolist()
+        [[6.0, 0.0], [0.0, 12.0]]
+    """
     return jacfwd(jacrev(func, argnums), argnums)

@@ -115,11 +115,25 @@ def functional_call(
     tie_weights: bool = True,
     strict: bool = False,
 ) -> Any:
-    """`module(*args, **kwargs)`, with these tensors in place of its parameters and buffers of those names.
+    """Call a layer with other tensors in place of its parameters and buffers.
 
-    `args` is a tuple, or else the only argument. A tensor that the layer assigns to one of those names goes
-    into the dict. With `tie_weights`, a tensor with several names is replaced under all. `strict` refuses
-    missing and unknown names.
+    A tensor that the layer assigns to one of the given names goes into the dict.
+
+    Args:
+        module: The layer, which gets its own tensors back afterward.
+        parameter_and_buffer_dicts: A dict of tensors by dotted path, or a sequence of such dicts.
+        args: A tuple of arguments, or else the only argument.
+        kwargs: A dict of keyword arguments.
+        tie_weights: Whether a tensor with several names is replaced under all of them.
+        strict: Whether missing and unknown names are an error.
+
+    Returns:
+        What the layer returns.
+
+    Examples:
+        >>> weights = {"weight": dygrad.ones([2, 1])}
+        >>> dygrad.func.functional_call(nn.Linear(2, 1), weights, dygrad.to_tensor([3.0, 4.0])).tolist()
+        [7.0]
     """
     _require_layer(module, "functional_call", "module")
     dicts: Any = parameter_and_buffer_dicts

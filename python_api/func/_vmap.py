@@ -68,13 +68,23 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Function:
-    """A function that applies `func` to each example of a batch, with every op run once on the whole batch.
+    """Turn a function of one example into a function of a batch, with each op run on the whole batch.
 
-    in_dims: the batch axis of the positional arguments, or None for one that all examples share. It may be
-        nested like them. Keyword arguments are shared.
-    out_dims: where the batch axis goes in the results.
-    randomness: "different" or "same" random numbers for each example, or "error" if any are drawn.
-    chunk_size: how many examples to take at a time, to bound the memory.
+    Args:
+        func: The function to transform.
+        in_dims: The batch axis of the positional arguments, or None for one that all examples share. It may
+            be nested like them. Keyword arguments are shared.
+        out_dims: Where the batch axis goes in the results.
+        randomness: "different" or "same" random numbers for each example, or "error" if any are drawn.
+        chunk_size: How many examples to take at a time, to bound the memory.
+
+    Returns:
+        A function whose results are those of the examples, stacked.
+
+    Examples:
+        >>> rows, vector = dygrad.to_tensor([[1.0, 2.0], [3.0, 4.0]]), dygrad.ones([2])
+        >>> dygrad.func.vmap(dygrad.dot, in_dims=(0, None))(rows, vector).tolist()
+        [3.0, 7.0]
     """
     if randomness not in ("error", "same", "different"):
         raise InvalidArgumentError(

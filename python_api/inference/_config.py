@@ -28,11 +28,21 @@ class PrecisionType(Enum):
 
 @api
 class Config:
-    """The model that a predictor runs, its device and its threads.
+    """Says which saved model a predictor runs, on which device, and on how many threads.
 
-    The model is dygrad's or Paddle's. It is named by its .dygrad file; by its .json (or .pdmodel) and
-    .pdiparams files; by the prefix given to jit.save; by a folder and the prefix in it; or by a folder that
-    holds one model. Config(other) copies.
+    The model is dygrad's or Paddle's. By default it runs on the CPU.
+
+    Args:
+        prog_file: The path given to `jit.save`; a .dygrad, .json or .pdmodel file; a folder that holds the
+            model; or another Config to copy.
+        params_file: The .pdiparams file. After a folder, the model's prefix in it, which is needed if there
+            are several.
+
+    Examples:
+        >>> config = dygrad.inference.Config("model")
+        >>> config.set_cpu_math_library_num_threads(1)
+        >>> config.cpu_math_library_num_threads(), config.use_gpu()
+        (1, False)
     """
 
     Precision = PrecisionType

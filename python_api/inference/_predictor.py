@@ -57,7 +57,21 @@ class Predictor:
     @overload
     def run(self, inputs: Sequence[object]) -> list[Tensor]: ...
     def run(self, inputs: Sequence[object] | None = None) -> list[Tensor] | None:
-        """Return the outputs for a list of tensors or arrays. With none, read and fill the handles."""
+        """Run the model once.
+
+        Args:
+            inputs: A list with a tensor or an array for each input. Without it, the input handles are read
+                and the output handles are filled.
+
+        Returns:
+            A list of output tensors, or None if the handles are used.
+
+        Examples:
+            >>> dygrad.jit.save(nn.ReLU(), "model", [dygrad.static.InputSpec([None])])
+            >>> predictor = dygrad.inference.create_predictor(dygrad.inference.Config("model"))
+            >>> predictor.run([np.array([-1, 2], "float32")])[0].tolist()
+            [0.0, 2.0]
+        """
         if isinstance(inputs, (list, tuple)):
             return self._runner.run(inputs, False, self._threads)
         if inputs is not None:
@@ -96,7 +110,19 @@ def _named(handles: dict[str, Handle], name: str, kind: str) -> Handle:
 
 @api
 def create_predictor(config: Config) -> Predictor:
-    """Load and check the model that `config` names. Later changes to `config` have no effect on it."""
+    """Load and check a saved model, and make a predictor that runs it with its ops fused.
+
+    Args:
+        config: The model and its settings. Later changes to it have no effect on the predictor.
+
+    Returns:
+        A `Predictor`. Give each further thread a `clone()` of it.
+
+    Examples:
+        >>> dygrad.jit.save(nn.Linear(4, 2), "model", [dygrad.static.InputSpec([None, 4], name="x")])
+        >>> dygrad.inference.create_predictor(dygrad.inference.Config("model")).get_input_names()
+        ['x']
+    """
     return Predictor(config)
 
 

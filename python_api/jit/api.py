@@ -39,12 +39,23 @@ def save(
 ) -> None:
     """Trace a layer in evaluation mode, or a function, and write it to the file `<path>.dygrad`.
 
-    That file is all that is needed. For Paddle's scripts it also gets the names `.pdiparams` and `.json`.
+    That file holds the program and its weights. For Paddle's scripts it also gets the names `.pdiparams` and
+    `.json`. Forward hooks run, as in any call. A branch or a loop on a tensor's value must use
+    `static.nn.cond` or `while_loop`.
 
-    `input_spec` has an entry for each argument: an InputSpec, in which None stands for any size; a tensor,
-    which stands for its shape; lists or dicts of those; or any other value, which is passed as it is. By
-    default it is the one given to `to_static`, or else that of the last call of a `to_static` layer. Forward
-    hooks run, as in any call.
+    Args:
+        layer: The layer or function.
+        path: The file's path without an extension.
+        input_spec: An entry for each argument. It is an `InputSpec`; a tensor, which stands for its shape;
+            lists or dicts of those; or any other value, which is passed as it is. The default is the one
+            given to `to_static`, or else that of the last call of a `to_static` layer.
+        **configs: Paddle's options. Those for its own file format have no effect, and those that would change
+            the program are refused.
+
+    Examples:
+        >>> dygrad.jit.save(nn.Linear(4, 2), "model", [dygrad.static.InputSpec([None, 4])])
+        >>> dygrad.jit.load("model")(dygrad.ones([7, 4])).shape
+        [7, 2]
     """
     from dygrad.jit import _file, _sources
 
@@ -74,9 +85,19 @@ def _program_of(layer: Callable[..., Any], input_spec: Sequence[object] | None) 
 
 @api
 def load(path: str | os.PathLike[str], **configs: object) -> TranslatedLayer:
-    """The model that `save`, or Paddle's, wrote to `path`, on the current device. Its code is not needed.
+    """Load a model that `jit.save`, or Paddle's, wrote. The model's code is not needed.
 
-    If `path` is a folder, `model_filename` and `params_filename` name the files in it.
+    Args:
+        path: The path that was given to `jit.save`, or a folder.
+        **configs: `model_filename` and `params_filename`, which name the files in a folder.
+
+    Returns:
+        A `TranslatedLayer` on the current device.
+
+    Examples:
+        >>> dygrad.jit.save(lambda x: 2 * x, "double", [dygrad.static.InputSpec([None])])
+        >>> dygrad.jit.load("double")(dygrad.ones([3])).tolist()
+        [2.0, 2.0, 2.0]
     """
     from dygrad.jit import _sources
     from dygrad.jit._translated import TranslatedLayer
@@ -107,7 +128,25 @@ def to_static(
     full_graph: bool | None = None,
     property: bool = False,
 ) -> Any:
-    """The function or layer, which still runs eagerly. `save` gets `input_spec`, or a layer's last call."""
+    """Note a layer's or function's inputs for `jit.save`. It builds no graph, and warns once about that.
+
+    Args:
+        function: The layer or function. Without it, the result is a decorator.
+        input_spec: What `jit.save` uses by default. Without it, a layer's last call is used.
+        build_strategy: Has no effect.
+        backend: Has no effect.
+        full_graph: Has no effect.
+        property: Has no effect.
+
+    Returns:
+        The layer or function, which still runs eagerly.
+
+    Examples:
+        >>> model = dygrad.jit.to_static(nn.Linear(4, 2), [dygrad.static.InputSpec([None, 4])])
+        >>> dygrad.jit.save(model, "model")
+        >>> dygrad.jit.load("model")(dygrad.ones([7, 4])).shape
+        [7, 2]
+    """
     _say_once()
     return _unchanged("to_static", input_spec, function)
 

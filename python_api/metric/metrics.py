@@ -77,7 +77,24 @@ def accuracy(
     total: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The share of rows whose label is among the `k` best scores. Counts go to `correct` and `total`."""
+    """The share of samples whose label is among the `k` highest scores. A row with NaN is a miss.
+
+    Args:
+        input: Scores of shape `[N, classes]`.
+        label: Class numbers of shape `[N]` or `[N, 1]`, or one-hot rows.
+        k: How many of the highest scores count.
+        correct: A tensor to receive the number of hits.
+        total: A tensor to receive the number of samples.
+        name: Unused.
+
+    Returns:
+        A 0-d float32 tensor.
+
+    Examples:
+        >>> scores = dygrad.to_tensor([[0.1, 0.9], [0.8, 0.2]])
+        >>> dygrad.metric.accuracy(scores, dygrad.to_tensor([1, 1])).item()
+        0.5
+    """
     hits = _hits("accuracy", input, label, integer(k, "accuracy", "k", 1)).astype("int64").sum(-1)
     for arg, target, count in (("correct", correct, hits.sum()), ("total", total, hits.size)):
         if target is not None:

@@ -85,7 +85,19 @@ class ClipGradByNorm(ClipGradBase):
 class ClipGradByGlobalNorm(ClipGradBase):
     """Scales all gradients by one factor, so that their joint 2-norm is at most `clip_norm`.
 
-    `group_name` and `auto_skip_clip` cannot change the result of an eager step.
+    Give it to an optimizer as `grad_clip`. It acts inside `step`, on each parameter group by itself.
+
+    Args:
+        clip_norm: The largest norm.
+        group_name: Has no effect.
+        auto_skip_clip: Has no effect.
+
+    Examples:
+        >>> w = dygrad.zeros([1], requires_grad=True)
+        >>> (8 * w).backward()
+        >>> dygrad.optimizer.SGD(1.0, [w], grad_clip=nn.ClipGradByGlobalNorm(2.0)).step()
+        >>> w.tolist()
+        [-2.0]
     """
 
     def __init__(

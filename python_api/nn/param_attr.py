@@ -15,10 +15,23 @@ __all__ = ["ParamAttr"]
 
 @api
 class ParamAttr:
-    """Settings for one parameter.
+    """Settings for one parameter, given to a layer as `weight_attr` or `bias_attr`.
 
-    `learning_rate` multiplies the optimizer's rate, `regularizer` takes the place of its weight decay, and
-    `need_clip=False` keeps the gradient out of its clipping. An initializer's class stands for its defaults.
+    Args:
+        name: The parameter's name, in place of a generated one.
+        initializer: What fills it at the start. An initializer's class stands for its defaults.
+        learning_rate: A factor for the optimizer's rate.
+        regularizer: An `L1Decay` or `L2Decay` to use in place of the optimizer's. With `AdamW` it is in
+            addition.
+        trainable: False freezes it.
+        do_model_average: Kept on the parameter, and has no effect.
+        need_clip: False keeps its gradient out of the optimizer's `grad_clip`.
+
+    Examples:
+        >>> attr = dygrad.ParamAttr(initializer=nn.initializer.Constant(2), trainable=False)
+        >>> weight = nn.Linear(1, 2, weight_attr=attr).weight
+        >>> weight.tolist(), weight.trainable
+        ([[2.0, 2.0]], False)
     """
 
     def __init__(

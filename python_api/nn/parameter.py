@@ -151,7 +151,23 @@ def create_parameter(
     is_bias: bool = False,
     default_initializer: Callable[..., Any] | None = None,
 ) -> Parameter:
-    """A parameter that belongs to no layer. It starts Xavier-uniform, or as zeros if it is a bias."""
+    """Make a parameter that belongs to no layer.
+
+    Args:
+        shape: The sizes.
+        dtype: The dtype. None means `get_default_dtype()`.
+        name: Its name, unless `attr` gives one.
+        attr: A `ParamAttr`, an initializer or a name.
+        is_bias: Whether it starts at zero by default, and not Xavier-uniform.
+        default_initializer: Used unless `attr` or `set_global_initializer` gives one.
+
+    Returns:
+        The Parameter.
+
+    Examples:
+        >>> dygrad.create_parameter([2], "float32", attr=nn.initializer.Constant(3)).tolist()
+        [3.0, 3.0]
+    """
     settings = copy.copy(as_param_attr(attr))
     if settings is None:
         raise InvalidArgumentError("create_parameter: attr must not be False.")

@@ -106,12 +106,29 @@ class AdamBase(Optimizer):
 
 
 class Adam(AdamBase):
-    """Adam (Kingma and Ba, 2015). `weight_decay` is added to the gradient; AdamW keeps it apart.
+    """Adam (Kingma and Ba, 2015). Give `parameters` by keyword, since the rate comes first.
 
-    `amsgrad` divides by the largest second moment so far. With `lazy_mode`, a sparse gradient moves only its
-    own rows and their moments; without, it gives the update of the equal dense gradient. `multi_precision`
-    keeps a float32 master weight for each half-precision parameter. `use_multi_tensor` changes nothing: the
-    step is always fused.
+    Args:
+        learning_rate: A number or an `lr.LRScheduler`.
+        beta1: The decay rate of the gradient's running mean.
+        beta2: The decay rate of the squared gradient's running mean.
+        epsilon: Added to the root of the second moment.
+        parameters: The tensors to update, or groups of them, as in `Optimizer`.
+        weight_decay: An L2 coefficient or a regularizer, whose term is added to the gradient.
+        grad_clip: A clipper such as `nn.ClipGradByGlobalNorm`, applied in each step.
+        lazy_mode: Whether a sparse gradient updates only its own rows and their moments.
+        multi_precision: Whether half-precision parameters get float32 master weights.
+        use_multi_tensor: Has no effect, as the step is always fused.
+        amsgrad: Whether to divide by the largest second moment so far.
+        name: Unused.
+
+    Examples:
+        >>> w = dygrad.to_tensor([3.0], stop_gradient=False)
+        >>> optimizer = dygrad.optimizer.Adam(0.1, parameters=[w])
+        >>> (w * w).backward()
+        >>> optimizer.step()
+        >>> round(w.item(), 4)  # The first step moves by the rate.
+        2.9
     """
 
     def __init__(

@@ -19,11 +19,32 @@ __all__ = ["AdamW"]
 
 
 class AdamW(AdamBase):
-    """Adam that also takes `learning_rate * weight_decay * parameter` off (Loshchilov and Hutter, 2019).
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019). Give `parameters` by keyword.
 
-    `apply_decay_param_fun(name)` says which parameters decay, and `lr_ratio(parameter)` multiplies one's
-    rate. `use_lowprecision_moment` keeps the moments of half-precision parameters in bfloat16. The other
-    arguments are Adam's.
+    Args:
+        learning_rate: A number or an `lr.LRScheduler`.
+        beta1: The decay rate of the gradient's running mean.
+        beta2: The decay rate of the squared gradient's running mean.
+        epsilon: Added to the root of the second moment.
+        parameters: The tensors to update, or groups of them, as in `Optimizer`.
+        weight_decay: Each step also takes `learning_rate * weight_decay * parameter` off.
+        use_lowprecision_moment: Whether half-precision parameters keep their moments in bfloat16.
+        lr_ratio: A function from a parameter to a factor for its rate.
+        apply_decay_param_fun: A function from a parameter's `name` to whether it decays. That name is like
+            "linear_0.w_0", and is not the `state_dict` key.
+        grad_clip: A clipper such as `nn.ClipGradByGlobalNorm`, applied in each step.
+        lazy_mode: Whether a sparse gradient updates only its own rows and their moments.
+        multi_precision: Whether half-precision parameters get float32 master weights.
+        amsgrad: Whether to divide by the largest second moment so far.
+        name: Unused.
+
+    Examples:
+        >>> w = dygrad.to_tensor([3.0], stop_gradient=False)
+        >>> optimizer = dygrad.optimizer.AdamW(0.1, parameters=[w], weight_decay=1.0)
+        >>> (w * w).backward()
+        >>> optimizer.step()
+        >>> round(w.item(), 4)
+        2.6
     """
 
     _weight_decay = Setting("weight_decay")

@@ -15,10 +15,32 @@ __all__ = ["Momentum"]
 
 
 class Momentum(Optimizer):
-    """`velocity = momentum * velocity + gradient`, then `parameter -= learning_rate * velocity`.
+    """Gradient descent with momentum, like PyTorch's `SGD(momentum=...)`.
 
-    With `use_nesterov` the parameter moves by `gradient + momentum * velocity`. `rescale_grad` multiplies the
-    gradient before weight decay is added. `use_multi_tensor` changes nothing: the step is always fused.
+    Each step sets `velocity = momentum * velocity + gradient`, and takes `learning_rate * velocity` off the
+    parameter.
+
+    Args:
+        learning_rate: A number or an `lr.LRScheduler`.
+        momentum: The share of the velocity that each step keeps.
+        parameters: The tensors to update, or groups of them, as in `Optimizer`.
+        use_nesterov: Whether to move by `gradient + momentum * velocity` instead.
+        weight_decay: An L2 coefficient or a regularizer, whose term is added to the gradient.
+        grad_clip: A clipper such as `nn.ClipGradByGlobalNorm`, applied in each step.
+        multi_precision: Whether half-precision parameters get float32 master weights.
+        rescale_grad: A factor for the gradient, applied before weight decay is added.
+        use_multi_tensor: Has no effect, as the step is always fused.
+        name: Unused.
+
+    Examples:
+        >>> w = dygrad.zeros([1], requires_grad=True)
+        >>> optimizer = dygrad.optimizer.Momentum(1.0, 0.5, parameters=[w])
+        >>> for _ in range(2):
+        ...     w.sum().backward()
+        ...     optimizer.step()
+        ...     optimizer.clear_grad()
+        >>> w.tolist()
+        [-2.5]
     """
 
     _kernel = ops.momentum

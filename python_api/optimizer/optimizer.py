@@ -99,7 +99,17 @@ class Optimizer(Hooks):
         self._learning_rate = scheduler
 
     def step(self) -> None:
-        """Update every trainable parameter that has a gradient. If it raises, all have moved or none."""
+        """Update every trainable parameter that has a gradient. If it raises, all have moved or none.
+
+        It neither clears the gradients nor steps a scheduler.
+
+        Examples:
+            >>> w = dygrad.ones([1], requires_grad=True)
+            >>> w.sum().backward()
+            >>> dygrad.optimizer.SGD(0.25, [w]).step()
+            >>> w.tolist(), w.grad.tolist()
+            ([0.75], [1.0])
+        """
         self._apply(gradients)
 
     def _apply(self, gradients_of: Callable[[list[Tensor]], list[Any]]) -> None:
@@ -245,7 +255,19 @@ class Optimizer(Hooks):
         return selected
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        """Set the gradients to zero, or with False release them, which is faster."""
+        """Reset the gradients of all parameters, as `backward` would otherwise add to them.
+
+        Args:
+            set_to_zero: True leaves zeros, so momentum and weight decay still move an unused parameter. False
+                leaves None, as PyTorch's `zero_grad` does.
+
+        Examples:
+            >>> w = dygrad.ones([1], requires_grad=True)
+            >>> w.sum().backward()
+            >>> dygrad.optimizer.SGD(0.1, [w]).clear_grad()
+            >>> w.grad.tolist()
+            [0.0]
+        """
         for group in self._param_groups:
             clear_gradients(group["params"], set_to_zero)
 

@@ -17,9 +17,25 @@ __all__ = ["SGD"]
 
 
 class SGD(Optimizer):
-    """`parameter -= learning_rate * gradient`. Without weight decay, a sparse gradient costs only its rows.
+    """Gradient descent: `parameter -= learning_rate * gradient`. For momentum, see `Momentum`.
 
-    `multi_precision` keeps a float32 master weight for each half-precision parameter.
+    Unlike in PyTorch, the rate comes before the parameters. Without weight decay, a sparse gradient costs
+    only its rows.
+
+    Args:
+        learning_rate: A number or an `lr.LRScheduler`.
+        parameters: The tensors to update, or groups of them, as in `Optimizer`.
+        weight_decay: An L2 coefficient or a regularizer, whose term is added to the gradient.
+        grad_clip: A clipper such as `nn.ClipGradByGlobalNorm`, applied in each step.
+        multi_precision: Whether half-precision parameters get float32 master weights.
+        name: Unused.
+
+    Examples:
+        >>> w = dygrad.to_tensor([3.0], stop_gradient=False)
+        >>> (w * w).backward()
+        >>> dygrad.optimizer.SGD(0.25, parameters=[w]).step()
+        >>> w.tolist()
+        [1.5]
     """
 
     _kernel = sgd

@@ -54,7 +54,24 @@ def _each(given: Any, name: str, kind: type) -> list[Any]:
 
 @api
 class QuantConfig:
-    """A layer follows its own or its name's setting, else its type's, its parent's or the global one."""
+    """Says which layers are quantized, and how.
+
+    A layer follows the setting for itself or its name, else that for its type, else its parent's, else the
+    global one. Prefer `add_type_config`, since a global `activation` also rounds the input of every other
+    leaf layer.
+
+    Args:
+        activation: The global observer or quanter for inputs, such as `AbsmaxObserver()`, or None.
+        weight: The same for weights.
+
+    Examples:
+        >>> observer = dygrad.quantization.observers.AbsmaxObserver()
+        >>> config = dygrad.quantization.QuantConfig(activation=None, weight=None)
+        >>> config.add_type_config(nn.Linear, activation=observer, weight=observer)
+        >>> model = dygrad.quantization.PTQ(config).quantize(nn.Sequential(nn.Linear(4, 4), nn.ReLU()).eval())
+        >>> [type(layer).__name__ for layer in model]
+        ['QuantedLinear', 'ReLU']
+    """
 
     def __init__(self, activation: Factory, weight: Factory) -> None:
         self.global_config = None if activation is None and weight is None else _config(activation, weight)

@@ -103,7 +103,20 @@ class Quantization(ABC):
 
 
 class PTQ(Quantization):
-    """Post-training quantization: `quantize`, run the model on typical inputs, and `convert`."""
+    """Post-training quantization: `quantize` a model, run it on typical inputs, and `convert` it.
+
+    Args:
+        config: A `QuantConfig` with observers. It is copied.
+
+    Examples:
+        >>> observer = dygrad.quantization.observers.AbsmaxObserver()
+        >>> ptq = dygrad.quantization.PTQ(dygrad.quantization.QuantConfig(observer, observer))
+        >>> model, x = nn.Sequential(nn.Linear(16, 4)).eval(), dygrad.randn([64, 16])
+        >>> observed = ptq.quantize(model)
+        >>> y = observed(x)
+        >>> bool((ptq.convert(observed)(x) - y).norm() < 0.05 * y.norm())
+        True
+    """
 
     def quantize(self, model: Layer, inplace: bool = False) -> Layer:
         """The model, which must be in evaluation mode, with observers in its sublayers."""
@@ -111,7 +124,22 @@ class PTQ(Quantization):
 
 
 class QAT(Quantization):
-    """Quantization-aware training: `quantize`, train the model, and `convert`."""
+    """Quantization-aware training: `quantize` a model, train it, and `convert` it.
+
+    Gradients pass straight through the rounding.
+
+    Args:
+        config: A `QuantConfig` with quanters. It is copied.
+
+    Examples:
+        >>> quanter = dygrad.quantization.quanters.FakeQuanterWithAbsMaxObserver()
+        >>> qat = dygrad.quantization.QAT(dygrad.quantization.QuantConfig(quanter, quanter))
+        >>> model = qat.quantize(nn.Sequential(nn.Linear(16, 4)))
+        >>> model(dygrad.randn([64, 16])).square().mean().backward()
+        >>> dygrad.optimizer.SGD(0.1, model.parameters()).step()
+        >>> qat.convert(model)[0].weight.dtype.name
+        'int8'
+    """
 
     def quantize(self, model: Layer, inplace: bool = False) -> Layer:
         """The model, which must be in training mode, with quanters in its sublayers."""

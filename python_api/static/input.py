@@ -16,7 +16,18 @@ __all__ = ["InputSpec"]
 
 @api
 class InputSpec:
-    """A shape, in which None or -1 stands for any size, with a dtype and a name."""
+    """Describes one input of a model, for `jit.save` and `onnx.export`.
+
+    Args:
+        shape: The sizes. None or -1 stands for any size.
+        dtype: The dtype.
+        name: The input's name in the saved model.
+        stop_gradient: Kept as an attribute.
+
+    Examples:
+        >>> dygrad.static.InputSpec([None, 3], "int64", "ids").shape
+        (-1, 3)
+    """
 
     def __init__(
         self,

@@ -102,7 +102,25 @@ def norm(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`matrix_norm` if `axis` is a pair, else `vector_norm`. By default, the root of the sum of squares."""
+    """A vector norm, or a matrix norm if `axis` is a pair. By default, the root of the sum of squares.
+
+    Args:
+        x: The input.
+        p: The order, which is a number, "fro" or "nuc". See `linalg.vector_norm` and `linalg.matrix_norm`.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        out: A tensor to write the result into.
+        dtype: A dtype to cast `x` to first.
+        name: Unused.
+
+    Returns:
+        A real tensor without the reduced axes.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[3.0, -4.0]])
+        >>> x.norm().item(), x.norm(p=1, axis=1).tolist()
+        (5.0, [7.0])
+    """
     x, order = _as_float("norm", x, dtype), "fro" if p is None else _order("norm", p)
     axes = () if axis is None else parse_ints(axis, "norm", "axis")
     if order == "nuc" and not axes and x.ndim == 2:

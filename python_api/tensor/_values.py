@@ -40,7 +40,20 @@ class _Values(TensorMethods):
     layout: str = "NCHW"  # what Paddle says of every tensor, whatever its axes mean
 
     def numpy(self, unused: bool = False) -> np.ndarray[Any, Any]:
-        """A copy of the values. Paddle takes an argument here, which has no effect."""
+        """Copy the values into a NumPy array.
+
+        Unlike in PyTorch, it always copies, and needs no `detach()` or `cpu()` first.
+
+        Args:
+            unused: Has no effect.
+
+        Returns:
+            An array of the same shape and dtype.
+
+        Examples:
+            >>> dygrad.to_tensor([1.0, 2.0]).numpy()
+            array([1., 2.], dtype=float32)
+        """
         return to_numpy(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
@@ -51,14 +64,34 @@ class _Values(TensorMethods):
         return to_numpy(self) if dtype is None else to_numpy(self).astype(dtype, copy=False)
 
     def tolist(self) -> Any:
-        """The values as nested lists of Python numbers."""
+        """The values as Python numbers.
+
+        Returns:
+            Nested lists, or one number for a 0-d tensor.
+
+        Examples:
+            >>> dygrad.eye(2).tolist()
+            [[1.0, 0.0], [0.0, 1.0]]
+        """
         if (tracer := current_tracer()) is not None and tracer.holds_traced(self):
             return np.array(tracer.items_of(self, "tolist"), object).reshape(self._shape).tolist()
         array = to_numpy(self)
         return (array.astype("float32") if self.dtype is bfloat16 else array).tolist()
 
     def item(self, *args: int) -> Any:
-        """The only element, the element at a flat position, or the one at an index per axis."""
+        """Read one element.
+
+        Args:
+            *args: A flat position, or an index for each axis. With none, the tensor must have one element.
+
+        Returns:
+            A Python number.
+
+        Examples:
+            >>> x = dygrad.to_tensor([[1, 2], [3, 4]])
+            >>> x.sum().item(), x.item(2), x.item(0, 1)
+            (10, 3, 2)
+        """
         if not args:
             return to_number(self, "item")
         index = tuple(parse_int(arg, "item", "the index") for arg in args)

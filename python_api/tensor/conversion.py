@@ -37,7 +37,23 @@ __all__ = [
 def to_tensor(
     data: object, dtype: DTypeLike | None = None, place: PlaceLike | None = None, stop_gradient: bool = True
 ) -> Tensor:
-    """A copy of a number, nested lists, an array or a tensor, with no history."""
+    """Copy data into a new tensor with no history.
+
+    Args:
+        data: A number, nested lists, a NumPy array or a tensor.
+        dtype: The dtype. Arrays and tensors keep theirs by default. Python integers give int64, and Python
+            floats `get_default_dtype()`.
+        place: The device, such as "cpu" or "gpu:0".
+        stop_gradient: False makes it collect gradients, like PyTorch's `requires_grad=True`.
+
+    Returns:
+        The tensor.
+
+    Examples:
+        >>> dygrad.to_tensor([1.5, 2])
+        Tensor(shape=[2], dtype=float32, place=Place(cpu), stop_gradient=True,
+               [1.5, 2. ])
+    """
     tensor = interop.from_data(data, dtype, place)
     if stop_gradient is not True:
         tensor.stop_gradient = stop_gradient
@@ -145,7 +161,18 @@ class _Conversions(TensorMethods):
         rebind(self, data)
 
     def astype(self, dtype: DTypeLike) -> Tensor:
-        """The values as another dtype; the tensor itself if it has that dtype."""
+        """Convert the values to another dtype.
+
+        Args:
+            dtype: A dtype, or its name.
+
+        Returns:
+            A copy, or the tensor itself if it already has that dtype.
+
+        Examples:
+            >>> dygrad.to_tensor([1.9, -1.9]).astype("int64").tolist()
+            [1, -1]
+        """
         dtype = as_dtype(dtype)
         return self if dtype is self.dtype else copy.cast(self, dtype)
 
@@ -158,7 +185,16 @@ class _Conversions(TensorMethods):
         return self.astype(require_tensor(other, "type_as", "other").dtype)
 
     def clone(self) -> Tensor:
-        """A copy through which gradients flow."""
+        """Copy the tensor. Gradients flow back through the copy; `detach().clone()` cuts them off.
+
+        Returns:
+            A contiguous tensor with its own memory.
+
+        Examples:
+            >>> x = dygrad.zeros([2])
+            >>> x.clone().add_(1).tolist(), x.tolist()
+            ([1.0, 1.0], [0.0, 0.0])
+        """
         return copy.clone(self)
 
     def contiguous(self) -> Tensor:
@@ -176,14 +212,39 @@ class _Conversions(TensorMethods):
         non_blocking: bool = False,
         copy: bool = False,
     ) -> Tensor:
-        """The tensor on another device, in another dtype, or like another tensor. Gradients flow back."""
+        """Move the tensor to a device, convert it to a dtype, or both. Gradients flow back.
+
+        Args:
+            *args: A device, a dtype or a tensor to match, in any order.
+            device: The device, such as "cpu" or "gpu:0".
+            dtype: The dtype.
+            other: A tensor whose device and dtype to take.
+            blocking: Changes no result.
+            non_blocking: Changes no result.
+            copy: Whether to copy even if nothing changes.
+
+        Returns:
+            The converted tensor, or the tensor itself if nothing changes.
+
+        Examples:
+            >>> dygrad.ones([2]).to("cpu", "float64").dtype.name
+            'float64'
+        """
         given = *args, other, device and as_device(device), dtype and as_dtype(dtype)
         target, wanted = _parse_destination(given)
         result = on_device(self if wanted is None else self.astype(wanted), target or self._device)
         return result.clone() if copy and result is self else result
 
     def cpu(self) -> Tensor:
-        """The tensor on the host."""
+        """Move the tensor to the CPU. Gradients flow back.
+
+        Returns:
+            A copy, or the tensor itself if it is already there.
+
+        Examples:
+            >>> dygrad.ones([2]).cpu().place
+            Place(cpu)
+        """
         return self.to(CPU)
 
     def _copy_to(self, place: PlaceLike, blocking: bool = True) -> Tensor:
@@ -201,7 +262,17 @@ class _Conversions(TensorMethods):
         return self.to(gpu_place(device_id, "cuda"))
 
     def set_value(self, value: object) -> None:
-        """Overwrite the values with a constant. The shape must be the same; the dtype is converted."""
+        """Overwrite the values in place, without recording it. This also works on a parameter.
+
+        Args:
+            value: A tensor, an array or lists of exactly this shape. It is cast to this dtype.
+
+        Examples:
+            >>> layer = nn.Linear(1, 2)
+            >>> layer.bias.set_value([3, 4])
+            >>> layer.bias.tolist()
+            [3.0, 4.0]
+        """
         source = value if isinstance(value, Tensor) else interop.from_data(value, self.dtype, self._device)
         if source._shape != self._shape:
             raise InvalidArgumentError(
@@ -246,7 +317,15 @@ class _Conversions(TensorMethods):
         return -1 if self._device.is_host else self.place.get_device_id()
 
     def dim(self) -> int:
-        """The number of axes."""
+        """The number of axes, which is also the property `ndim`.
+
+        Returns:
+            A Python integer.
+
+        Examples:
+            >>> dygrad.ones([2, 3]).dim()
+            2
+        """
         return self.ndim
 
     ndimension = dim

@@ -93,7 +93,23 @@ def zeros(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A tensor of zeros, in the default float dtype unless `dtype` is given."""
+    """Create a tensor of zeros.
+
+    Args:
+        shape: The sizes, as a list or one by one.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor of that shape.
+
+    Examples:
+        >>> dygrad.zeros([1, 2]).tolist()
+        [[0.0, 0.0]]
+    """
     return _filled("zeros", shape, 0, dtype, device, requires_grad)
 
 
@@ -108,7 +124,23 @@ def ones(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A tensor of ones, in the default float dtype unless `dtype` is given."""
+    """Create a tensor of ones.
+
+    Args:
+        shape: The sizes, as a list or one by one.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor of that shape.
+
+    Examples:
+        >>> dygrad.ones([3], "int64").tolist()
+        [1, 1, 1]
+    """
     return _filled("ones", shape, 1, dtype, device, requires_grad)
 
 
@@ -123,7 +155,25 @@ def full(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A tensor of one value. An integer value gives the default float dtype too, and a bool gives bool."""
+    """Create a tensor that is filled with one value.
+
+    Args:
+        shape: The sizes.
+        fill_value: A number, or a tensor of one element.
+        dtype: The dtype. Unlike in PyTorch, an integer value gives the default float dtype. A bool gives
+            bool.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor of that shape.
+
+    Examples:
+        >>> dygrad.full([2], 7).tolist()
+        [7.0, 7.0]
+    """
     if dtype is None and isinstance(fill_value, (bool, np.bool_)):
         dtype = bool_
     elif dtype is None and isinstance(fill_value, (complex, np.complexfloating)):
@@ -149,7 +199,23 @@ def empty(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A tensor whose elements are whatever its memory held."""
+    """Create a tensor without setting its elements.
+
+    Args:
+        shape: The sizes, as a list or one by one.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor of that shape, with arbitrary values.
+
+    Examples:
+        >>> dygrad.empty([2, 3]).shape
+        [2, 3]
+    """
     return leaf(
         _unwritten(parse_shape(shape, "empty"), dtype_or_default(dtype), as_device(device)), requires_grad
     )
@@ -165,7 +231,23 @@ def zeros_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """Zeros with the shape of x, and by default its dtype and device."""
+    """Create zeros in the shape of another tensor.
+
+    Args:
+        x: The tensor to match.
+        dtype: The dtype, by default that of `x`.
+        name: Unused.
+        device: The device, by default that of `x`.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.zeros_like(dygrad.to_tensor([4, 5])).tolist()
+        [0, 0]
+    """
     sizes, dtype, device = like(x, dtype, device, "zeros_like")
     return _filled("zeros_like", sizes, 0, dtype, device, requires_grad)
 
@@ -180,7 +262,23 @@ def ones_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """Ones with the shape of x, and by default its dtype and device."""
+    """Create ones in the shape of another tensor.
+
+    Args:
+        x: The tensor to match.
+        dtype: The dtype, by default that of `x`.
+        name: Unused.
+        device: The device, by default that of `x`.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.ones_like(dygrad.to_tensor([4, 5])).tolist()
+        [1, 1]
+    """
     sizes, dtype, device = like(x, dtype, device, "ones_like")
     return _filled("ones_like", sizes, 1, dtype, device, requires_grad)
 
@@ -196,7 +294,24 @@ def full_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """One value in the shape of x, and by default in its dtype and on its device."""
+    """Create a tensor of one value, in the shape of another tensor.
+
+    Args:
+        x: The tensor to match.
+        fill_value: A number, or a tensor of one element.
+        dtype: The dtype, by default that of `x`.
+        name: Unused.
+        device: The device, by default that of `x`.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.full_like(dygrad.to_tensor([4, 5]), 7).tolist()
+        [7, 7]
+    """
     sizes, dtype, device = like(x, dtype, device, "full_like")
     return _filled("full_like", sizes, fill_value, dtype, device, requires_grad)
 
@@ -227,7 +342,24 @@ def eye(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A matrix with ones on its diagonal. It is square unless `num_columns` is given."""
+    """Create a matrix with ones on its diagonal and zeros elsewhere.
+
+    Args:
+        num_rows: The number of rows.
+        num_columns: The number of columns, by default `num_rows`.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A `[num_rows, num_columns]` tensor.
+
+    Examples:
+        >>> dygrad.eye(2, 3, "int64").tolist()
+        [[1, 0, 0], [0, 1, 0]]
+    """
     sizes = (num_rows, num_rows if num_columns is None else num_columns)
     rows, columns = parse_shape(sizes, "eye", "[num_rows, num_columns]")
     matrix = copy.full((rows, columns), 0, dtype_or_default(dtype), as_device(device))
@@ -240,7 +372,20 @@ def eye(
 def meshgrid(
     *args: Tensor | Sequence[Tensor], indexing: str | None = "ij", name: str | None = None
 ) -> list[Tensor]:
-    """A coordinate grid for each vector. With indexing="xy" the first two axes of the grids are swapped."""
+    """Make coordinate grids from vectors.
+
+    Args:
+        *args: The vectors, one by one or as a list.
+        indexing: With "ij", vector i runs along axis i. "xy" swaps the first two axes.
+        name: Unused.
+
+    Returns:
+        A list with a grid for each vector. All have one axis for each vector.
+
+    Examples:
+        >>> [grid.tolist() for grid in dygrad.meshgrid(dygrad.arange(2), dygrad.arange(3))]
+        [[[0, 0, 0], [1, 1, 1]], [[0, 1, 2], [0, 1, 2]]]
+    """
     vectors = tensor_list(
         args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args, "meshgrid"
     )
@@ -334,13 +479,36 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True)
 def numel(x: Tensor, name: str | None = None) -> Tensor:
-    """The number of elements, as a 0-d int64 tensor on the CPU."""
+    """The number of elements, as a tensor. `x.size` gives the Python integer that PyTorch's `numel` does.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A 0-d int64 tensor on the CPU.
+
+    Examples:
+        >>> dygrad.ones([2, 3]).numel().item()
+        6
+    """
     return copy.full((), require_tensor(x, "numel", "x")._numel, int64, CPU)
 
 
 @api
 def shape(input: Tensor) -> Tensor:
-    """The shape, as an int64 vector on the CPU."""
+    """The shape, as a tensor. `x.shape` gives it as a list.
+
+    Args:
+        input: The input.
+
+    Returns:
+        An int64 vector on the CPU.
+
+    Examples:
+        >>> dygrad.shape(dygrad.ones([2, 3])).tolist()
+        [2, 3]
+    """
     return from_data(require_tensor(input, "shape", "input")._shape, int64, CPU)
 
 

@@ -17,7 +17,20 @@ __all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "unst
 
 @api(method=True, op=copy.concat)
 def concat(x: Sequence[Tensor], axis: Integer = 0, name: str | None = None) -> Tensor:
-    """The tensors joined along an axis that they have. Their dtypes are promoted."""
+    """Join tensors along an axis that they already have.
+
+    Args:
+        x: A list of tensors whose shapes differ only on `axis`.
+        axis: The axis to join along.
+        name: Unused.
+
+    Returns:
+        A new tensor of the promoted dtype.
+
+    Examples:
+        >>> dygrad.concat([dygrad.ones([2, 3]), dygrad.ones([2, 1])], axis=1).shape
+        [2, 4]
+    """
     if not (type(x) is list or type(x) is tuple) or not x:
         tensor_list(x, "concat")
     return copy.concat(*x, axis if type(axis) is int else parse_int(axis, "concat", "axis"))
@@ -28,7 +41,20 @@ cat = concat
 
 @api(method=True)
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
+    """Join tensors along a new axis.
+
+    Args:
+        x: A list of tensors of one shape.
+        axis: The position of the new axis.
+        name: Unused.
+
+    Returns:
+        A new tensor with an axis of size `len(x)` added.
+
+    Examples:
+        >>> dygrad.stack([dygrad.to_tensor([1, 2]), dygrad.to_tensor([3, 4])], axis=1).tolist()
+        [[1, 3], [2, 4]]
+    """
     for tensor in () if are_alike(x) else tensor_list(x, "stack"):
         if tensor._shape != x[0]._shape:
             raise InvalidArgumentError(
@@ -76,9 +102,25 @@ def _equal_parts(op: str, arg: str, x: Tensor, count: object, axis: int) -> list
 def split(
     x: Tensor, num_or_sections: Integers, axis: Integer = 0, name: str | None = None, *, dim: None = None
 ) -> list[Tensor]:
-    """Copies of consecutive pieces of x: that many equal ones, or one for each size, of which one may be -1.
+    """Cut a tensor into consecutive pieces along an axis.
 
-    `dim=` is refused, because code that spells it so expects a number to be the size of each piece.
+    Unlike in PyTorch, a number is how many pieces to make, not their size.
+
+    Args:
+        x: The input.
+        num_or_sections: A number that divides the axis, or a list of sizes, in which one -1 takes the rest.
+        axis: The axis to cut.
+        name: Unused.
+        dim: Refused, so that a call written for PyTorch fails and does not give the wrong pieces.
+
+    Returns:
+        A list of copies.
+
+    Examples:
+        >>> [piece.tolist() for piece in dygrad.arange(6).split(2)]
+        [[0, 1, 2], [3, 4, 5]]
+        >>> [piece.tolist() for piece in dygrad.arange(4).split([1, -1])]
+        [[0], [1, 2, 3]]
     """
     if dim is not None:
         raise InvalidTypeError(
@@ -97,7 +139,21 @@ def split(
 
 @api(method=True)
 def chunk(x: Tensor, chunks: int, axis: Integer = 0, name: str | None = None) -> list[Tensor]:
-    """Copies of `chunks` equal pieces of x."""
+    """Cut a tensor into equal pieces along an axis.
+
+    Args:
+        x: The input.
+        chunks: The number of pieces. Unlike in PyTorch, it must divide the axis.
+        axis: The axis to cut.
+        name: Unused.
+
+    Returns:
+        A list of copies.
+
+    Examples:
+        >>> [piece.tolist() for piece in dygrad.arange(4).chunk(2)]
+        [[0, 1], [2, 3]]
+    """
     return _equal_parts("chunk", "chunks", x, chunks, existing_axis(x, axis, "chunk"))
 
 

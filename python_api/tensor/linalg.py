@@ -52,10 +52,24 @@ def _with_vectors(op: str, x: Tensor, y: Tensor, transpose_x: bool, transpose_y:
 def matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: str | None = None
 ) -> Tensor:
-    """The product of the matrices in the last two axes. The axes before them broadcast.
+    """Multiply the matrices in the last two axes, as `x @ y` does. The axes before them broadcast.
 
-    A vector counts as one row of `x` or one column of `y`, adds no axis to the result, and is the same
-    when transposed.
+    A vector counts as one row of `x` or one column of `y`, adds no axis to the result, and is never
+    transposed.
+
+    Args:
+        x: A `[..., m, k]` tensor.
+        y: A `[..., k, n]` tensor.
+        transpose_x: Whether to swap the last two axes of `x` first.
+        transpose_y: The same for `y`.
+        name: Unused.
+
+    Returns:
+        A `[..., m, n]` tensor.
+
+    Examples:
+        >>> dygrad.matmul(dygrad.ones([5, 2, 3]), dygrad.ones([4, 3]), transpose_y=True).shape
+        [5, 2, 4]
     """
     if isinstance(x, Tensor) and isinstance(y, Tensor) and x.ndim > 1 and y.ndim > 1:
         return _product(x, y, None, transpose_x, transpose_y, 1.0, 0.0)
@@ -89,7 +103,20 @@ def _check_matrices(op: str, rank: int, x: Tensor, y: Tensor) -> None:
 
 @api(method=True)
 def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The products of two batches of matrices: `[b, m, k]` by `[b, k, n]`, with no broadcasting."""
+    """Multiply two batches of matrices, with no broadcasting.
+
+    Args:
+        x: A `[batch, m, k]` tensor.
+        y: A `[batch, k, n]` tensor.
+        name: Unused.
+
+    Returns:
+        A `[batch, m, n]` tensor.
+
+    Examples:
+        >>> dygrad.bmm(dygrad.ones([5, 2, 3]), dygrad.ones([5, 3, 4])).shape
+        [5, 2, 4]
+    """
     _check_matrices("bmm", 3, x, y)
     return _product(x, y, None, False, False, 1.0, 0.0)
 

@@ -32,7 +32,20 @@ __all__ = [
 
 @api(method=True, op=ops.equal)
 def equal(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
-    """x == y, as a bool tensor."""
+    """`x == y`, for each element. This is PyTorch's `eq`; `equal_all` compares whole tensors.
+
+    Args:
+        x: The input.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+
+    Returns:
+        A bool tensor of the broadcast shape.
+
+    Examples:
+        >>> dygrad.equal(dygrad.to_tensor([1, 2]), 2).tolist()
+        [False, True]
+    """
     return ops.equal(x, y)
 
 
@@ -72,7 +85,20 @@ def _truth(x: object, op: str, arg: str) -> Tensor:
 
 @api(method=True)
 def logical_and(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """True where both x and y are nonzero."""
+    """True where both `x` and `y` are nonzero.
+
+    Args:
+        x: The input.
+        y: A tensor that broadcasts with `x`.
+        name: Unused.
+
+    Returns:
+        A bool tensor of the broadcast shape.
+
+    Examples:
+        >>> dygrad.logical_and(dygrad.to_tensor([0, 2, 3]), dygrad.to_tensor([1, 1, 0])).tolist()
+        [False, True, False]
+    """
     return ops.bitwise_and(_truth(x, "logical_and", "x"), _truth(y, "logical_and", "y"))
 
 
@@ -235,7 +261,22 @@ def where(
     y: Tensor | complex | None = None,
     name: str | None = None,
 ) -> Any:
-    """x where `condition` holds, else y. With neither, a tuple of the true places' indices on each axis."""
+    """Take `x` where `condition` is true, and `y` elsewhere.
+
+    Args:
+        condition: A bool tensor.
+        x: A tensor or a number.
+        y: A tensor or a number.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape. With only `condition`, a tuple of index vectors, one for each axis.
+
+    Examples:
+        >>> x = dygrad.to_tensor([-1, 2, 3])
+        >>> dygrad.where(x > 0, x, 0).tolist(), dygrad.where(x > 0)[0].tolist()
+        ([0, 2, 3], [1, 2])
+    """
     if x is None and y is None:
         places = nonzero(require_tensor(condition, "where", "condition"))
         return tuple(subscript(places, (slice(None), axis)) for axis in range(places.shape[1]))

@@ -66,9 +66,22 @@ def _with_copied_sizes(x: Tensor, shape: Integers) -> Shape:
 
 @api(method=True)
 def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
-    """x in another shape. One size may be -1, and a 0 keeps the size that x has on that axis.
+    """Give the same elements another shape.
 
-    The result is a view, unless the strides of x make that impossible.
+    Args:
+        x: The input.
+        shape: The new sizes. One may be -1, which takes the rest. Unlike in PyTorch, 0 keeps the size that
+            `x` has on that axis, unless `x` is empty.
+        name: Unused, or the second size if they are given one by one.
+        *more: The further sizes.
+
+    Returns:
+        A view of `x` if its strides allow one, and else a copy.
+
+    Examples:
+        >>> x = dygrad.ones([2, 3, 4])
+        >>> x.reshape([0, -1]).shape, x.reshape(6, 4).shape
+        ([2, 12], [6, 4])
     """
     sizes: Any = shape if name is None else joined(shape, name, more)
     if type(sizes) is list or type(sizes) is tuple or isinstance(sizes, list):
@@ -84,7 +97,23 @@ def reshape(x: Tensor, shape: Integers, name: str | Integer | None = None, *more
 def view(
     x: Tensor, shape_or_dtype: Integers | DTypeLike, name: str | Integer | None = None, *more: Integer
 ) -> Tensor:
-    """The memory of x in another shape, or its bits as another dtype. Unlike reshape, it never copies."""
+    """See the same memory in another shape, or its bits as another dtype.
+
+    Args:
+        x: The input.
+        shape_or_dtype: The new sizes, of which one may be -1, or a dtype.
+        name: Unused, or the second size if they are given one by one.
+        *more: The further sizes.
+
+    Returns:
+        A view of `x`. Where `reshape` would copy, this raises.
+
+    Examples:
+        >>> x = dygrad.zeros([4])
+        >>> x.view([2, 2])[1] = 7
+        >>> x.tolist()
+        [0.0, 0.0, 7.0, 7.0]
+    """
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
         return ops.bitcast(x, as_dtype(shape_or_dtype))
     result: Tensor = ops.reshape(x, joined(shape_or_dtype, name, more))
@@ -104,7 +133,21 @@ def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True)
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
-    """x with the axes from `start_axis` to `stop_axis`, both included, merged into one."""
+    """Merge consecutive axes into one.
+
+    Args:
+        x: The input.
+        start_axis: The first axis to merge.
+        stop_axis: The last axis to merge.
+        name: Unused.
+
+    Returns:
+        A view of `x` if its strides allow one, and else a copy.
+
+    Examples:
+        >>> dygrad.ones([2, 3, 4]).flatten(1).shape
+        [2, 12]
+    """
     shape = require_tensor(x, "flatten", "x")._shape
     start = parse_axis(start_axis, len(shape), "flatten")
     stop = parse_axis(stop_axis, len(shape), "flatten") + 1
@@ -135,7 +178,21 @@ def unflatten(x: Tensor, axis: int, shape: Integers, name: str | None = None) ->
 
 @api(method=True)
 def squeeze(x: Tensor, axis: Integers | None = None, name: str | None = None) -> Tensor:
-    """x without its axes of size 1, or without those among `axis`. An axis of another size stays."""
+    """Remove axes of size 1.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes, by default all. One of another size stays.
+        name: Unused.
+
+    Returns:
+        A view of `x`.
+
+    Examples:
+        >>> x = dygrad.ones([1, 3, 1])
+        >>> x.squeeze().shape, x.squeeze(0).shape
+        ([3], [3, 1])
+    """
     shape = require_tensor(x, "squeeze", "x")._shape
     if type(axis) is int and shape:
         axis = parse_axis(axis, len(shape), "squeeze")
@@ -147,7 +204,20 @@ def squeeze(x: Tensor, axis: Integers | None = None, name: str | None = None) ->
 
 @api(method=True)
 def unsqueeze(x: Tensor, axis: Integers, name: str | None = None) -> Tensor:
-    """x with new axes of size 1. Several are inserted one after the other."""
+    """Insert axes of size 1.
+
+    Args:
+        x: The input.
+        axis: The position of the new axis. A list of positions is inserted one after the other.
+        name: Unused.
+
+    Returns:
+        A view of `x`.
+
+    Examples:
+        >>> dygrad.ones([3]).unsqueeze([0, -1]).shape
+        [1, 3, 1]
+    """
     shape = require_tensor(x, "unsqueeze", "x").shape
     for one in (axis,) if type(axis) is int else parse_ints(axis, "unsqueeze", "axis"):
         shape.insert(parse_axis(one, len(shape) + 1, "unsqueeze"), 1)
@@ -171,7 +241,23 @@ def transpose(
     dim0: int | None = None,
     dim1: int | None = None,
 ) -> Tensor:
-    """x with its axes in the order `perm`. transpose(x, i, j) swaps two axes."""
+    """Reorder the axes, as PyTorch's `permute` does. `transpose(x, i, j)` swaps two axes.
+
+    Args:
+        x: The input.
+        perm: For each axis of the result, the axis of `x` that it comes from.
+        name: Unused, or the second axis to swap.
+        dim0: The first axis to swap, in place of `perm`.
+        dim1: The second axis to swap.
+
+    Returns:
+        A view of `x`.
+
+    Examples:
+        >>> x = dygrad.ones([2, 3, 4])
+        >>> x.transpose([2, 0, 1]).shape, x.transpose(0, 1).shape
+        ([4, 2, 3], [3, 2, 4])
+    """
     if dim0 is None and dim1 is None:
         if isinstance(name, INTEGER_TYPES):
             return _swapped(x, perm, name, "transpose")
@@ -195,7 +281,19 @@ def permute(input: Tensor, dims: Integers, *more: int) -> Tensor:
 
 @api(method=True)
 def t(input: Tensor, name: str | None = None) -> Tensor:
-    """The transpose of a matrix. A vector or a 0-d tensor keeps its shape."""
+    """Transpose a matrix. A vector or a 0-d tensor keeps its shape.
+
+    Args:
+        input: A tensor with at most two axes.
+        name: Unused.
+
+    Returns:
+        A view of `input`.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2]]).t().tolist()
+        [[1], [2]]
+    """
     if require_tensor(input, "t", "input").ndim > 2:
         raise InvalidArgumentError(
             f"t: input has at most two axes, but it is {input.shape}. Use transpose()."
@@ -240,7 +338,19 @@ def moveaxis(x: Tensor, source: Integers, destination: Integers, name: str | Non
 
 @api
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
-    """A copy of x in `dtype`."""
+    """Copy a tensor into another dtype. Unlike `Tensor.astype`, it always copies.
+
+    Args:
+        x: The input.
+        dtype: A dtype, or its name.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.cast(dygrad.to_tensor([0, 2]), "bool").tolist()
+        [False, True]
+    """
     return copy.cast(x, as_dtype(dtype))
 
 

@@ -50,7 +50,23 @@ _ACTIVATIONS = {
 
 @api(method=True, op=ops.add)
 def add(x: Tensor, y: Tensor | complex, name: str | None = None, *, alpha: float = 1) -> Tensor:
-    """x + alpha * y."""
+    """`x + alpha * y`, for each element.
+
+    Unlike in PyTorch, `x += y` binds `x` to a new tensor. `x.add_(y)` writes in place.
+
+    Args:
+        x: The first term.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+        alpha: A factor for `y`.
+
+    Returns:
+        A tensor of the broadcast shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.add(dygrad.to_tensor([1, 2]), dygrad.to_tensor([[10], [20]])).tolist()
+        [[11, 12], [21, 22]]
+    """
     return ops.add(x, y) if number(alpha, "add", "alpha") == 1 else ops.multiply_add(y, alpha, x)
 
 
@@ -66,7 +82,20 @@ def subtract(x: Tensor, y: Tensor | complex, name: str | None = None, *, alpha: 
 
 @api(method=True, op=ops.multiply)
 def multiply(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
-    """x * y."""
+    """`x * y`, for each element.
+
+    Args:
+        x: The first factor.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.multiply(dygrad.to_tensor([1, 2]), 0.5).tolist()
+        [0.5, 1.0]
+    """
     return ops.multiply(x, y)
 
 
@@ -74,7 +103,22 @@ def multiply(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
 def divide(
     x: Tensor, y: Tensor | complex, name: str | None = None, *, rounding_mode: str | None = None
 ) -> Tensor:
-    """x / y as floats. A `rounding_mode` of "floor" or "trunc" rounds it, and keeps integers as integers."""
+    """`x / y`, for each element.
+
+    Args:
+        x: The dividend.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+        rounding_mode: "floor" or "trunc" rounds the quotient, and keeps integers as integers.
+
+    Returns:
+        A tensor of the broadcast shape. Without rounding, integers give floats.
+
+    Examples:
+        >>> x = dygrad.to_tensor([7, -7])
+        >>> dygrad.divide(x, 2).tolist(), dygrad.divide(x, 2, rounding_mode="floor").tolist()
+        ([3.5, -3.5], [3, -4])
+    """
     if rounding_mode is None:
         return ops.divide(x, y)
     if rounding_mode not in ("floor", "trunc"):
@@ -104,19 +148,58 @@ def remainder(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.pow)
 def pow(x: Tensor, y: Tensor | complex, name: str | None = None) -> Tensor:
-    """x to the power y. For integers, a negative power is truncated toward zero."""
+    """`x ** y`, for each element. For integers, a negative power is truncated toward zero.
+
+    Args:
+        x: The base.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.pow(dygrad.to_tensor([2, 3]), 2).tolist()
+        [4, 9]
+    """
     return ops.pow(x, y)
 
 
 @api(method=True, op=ops.maximum)
 def maximum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """The larger of x and y, or NaN if either is NaN."""
+    """The larger of `x` and `y` at each position, or NaN if either is NaN.
+
+    Args:
+        x: The input.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.maximum(dygrad.to_tensor([1, 5]), dygrad.to_tensor([3, 2])).tolist()
+        [3, 5]
+    """
     return ops.maximum(x, y)
 
 
 @api(method=True, op=ops.minimum)
 def minimum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """The smaller of x and y, or NaN if either is NaN."""
+    """The smaller of `x` and `y` at each position, or NaN if either is NaN.
+
+    Args:
+        x: The input.
+        y: A tensor that broadcasts with `x`, or a number.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.minimum(dygrad.to_tensor([1, 5]), dygrad.to_tensor([3, 2])).tolist()
+        [1, 2]
+    """
     return ops.minimum(x, y)
 
 
@@ -136,7 +219,21 @@ def fmin(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 def clip(
     x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, name: str | None = None
 ) -> Tensor:
-    """x, limited to [min, max]. A bound may be a tensor, or None. Values on a bound keep their gradient."""
+    """Limit each element to `[min, max]`. A value on a bound keeps its gradient.
+
+    Args:
+        x: The input.
+        min: The lower bound, as a number or a tensor. None means no bound.
+        max: The upper bound, likewise.
+        name: Unused.
+
+    Returns:
+        A tensor of the broadcast shape.
+
+    Examples:
+        >>> dygrad.clip(dygrad.to_tensor([-3, 1, 9]), 0, 5).tolist()
+        [0, 1, 5]
+    """
     require_tensor(x, "clip", "x")
     low, high = _bound(x, min, "min", -math.inf), _bound(x, max, "max", math.inf)
     if low is None or high is None:
@@ -168,7 +265,23 @@ def scale(
     act: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """x * scale + bias, or (x + bias) * scale, then the activation named by `act`. Keeps x's dtype."""
+    """`x * scale + bias`, with an optional activation.
+
+    Args:
+        x: The input.
+        scale: The factor, as a number or a tensor.
+        bias: The number to add.
+        bias_after_scale: False computes `(x + bias) * scale`.
+        act: None, "relu", "sigmoid", "tanh", "gelu", "silu" or "softsign".
+        name: Unused.
+
+    Returns:
+        A tensor like `x`. For integers, the scaled value is truncated.
+
+    Examples:
+        >>> dygrad.scale(dygrad.to_tensor([1.0, 2.0]), 3, bias=1).tolist()
+        [4.0, 7.0]
+    """
     require_tensor(x, "scale", "x")
     if act is not None and act not in tuple(_ACTIVATIONS):
         raise InvalidArgumentError(
@@ -192,7 +305,19 @@ def scale(
 
 @api(method=True, op=ops.abs)
 def abs(x: Tensor, name: str | None = None) -> Tensor:
-    """The absolute value."""
+    """The absolute value of each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. It is real for a complex `x`.
+
+    Examples:
+        >>> dygrad.abs(dygrad.to_tensor([-2, 3])).tolist()
+        [2, 3]
+    """
     return ops.abs(x)
 
 
@@ -222,7 +347,19 @@ def copysign(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.floor)
 def floor(x: Tensor, name: str | None = None) -> Tensor:
-    """Rounds down."""
+    """Round each element down.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor with the shape and dtype of `x`.
+
+    Examples:
+        >>> dygrad.floor(dygrad.to_tensor([-1.5, 1.5])).tolist()
+        [-2.0, 1.0]
+    """
     return ops.floor(x)
 
 
@@ -276,13 +413,37 @@ def frac(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.square)
 def square(x: Tensor, name: str | None = None) -> Tensor:
-    """x * x."""
+    """`x * x`, for each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.square(dygrad.to_tensor([-2, 3])).tolist()
+        [4, 9]
+    """
     return ops.square(x)
 
 
 @api(method=True, op=ops.sqrt)
 def sqrt(x: Tensor, name: str | None = None) -> Tensor:
-    """The square root."""
+    """The square root of each element. A negative real number gives NaN.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.sqrt(dygrad.to_tensor([4, 9, -1])).tolist()
+        [2.0, 3.0, nan]
+    """
     return ops.sqrt(x)
 
 
@@ -336,7 +497,19 @@ def nan_to_num(
 
 @api(method=True)
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
-    """The sum of tensors of one shape."""
+    """The elementwise sum of several tensors, with no broadcasting.
+
+    Args:
+        inputs: A list of tensors of one shape, or one tensor.
+        name: Unused.
+
+    Returns:
+        A new tensor of that shape and the promoted dtype.
+
+    Examples:
+        >>> dygrad.add_n([dygrad.to_tensor([1, 2])] * 3).tolist()
+        [3, 6]
+    """
     terms = [inputs] if isinstance(inputs, Tensor) else inputs
     if not isinstance(terms, list | tuple):
         raise InvalidTypeError(f"add_n: inputs must be a list of tensors, but got {type(inputs).__name__}.")

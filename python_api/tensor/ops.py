@@ -20,7 +20,19 @@ __all__ = [
 
 @api(method=True, op=ops.exp)
 def exp(x: Tensor, name: str | None = None) -> Tensor:
-    """e to the power x."""
+    """e to the power of each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.exp(dygrad.to_tensor([0.0, 1.0])).numpy().round(3)
+        array([1.   , 2.718], dtype=float32)
+    """
     return ops.exp(x)
 
 
@@ -32,7 +44,19 @@ def expm1(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.log)
 def log(x: Tensor, name: str | None = None) -> Tensor:
-    """The natural logarithm."""
+    """The natural logarithm of each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.log(dygrad.to_tensor([1, 0, -1])).tolist()
+        [0.0, -inf, nan]
+    """
     return ops.log(x)
 
 
@@ -56,13 +80,37 @@ def log1p(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.sin)
 def sin(x: Tensor, name: str | None = None) -> Tensor:
-    """The sine of x radians."""
+    """The sine of each element.
+
+    Args:
+        x: Angles in radians.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.sin(dygrad.to_tensor([0, dygrad.pi / 6])).numpy().round(3)
+        array([0. , 0.5], dtype=float32)
+    """
     return ops.sin(x)
 
 
 @api(method=True, op=ops.cos)
 def cos(x: Tensor, name: str | None = None) -> Tensor:
-    """The cosine of x radians."""
+    """The cosine of each element.
+
+    Args:
+        x: Angles in radians.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.cos(dygrad.to_tensor([0, dygrad.pi / 3])).numpy().round(3)
+        array([1. , 0.5], dtype=float32)
+    """
     return ops.cos(x)
 
 
@@ -128,13 +176,37 @@ def erf(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True, op=activation.tanh)
 def tanh(x: Tensor, name: str | None = None) -> Tensor:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent of each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> dygrad.tanh(dygrad.to_tensor([-20, 0, 20])).tolist()
+        [-1.0, 0.0, 1.0]
+    """
     return activation.tanh(x)
 
 
 @api(method=True, op=activation.sigmoid)
 def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
-    """1 / (1 + exp(-x))."""
+    """`1 / (1 + exp(-x))`, for each element.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. Integers give floats.
+
+    Examples:
+        >>> F.sigmoid(dygrad.to_tensor([0.0, 30.0])).tolist()
+        [0.5, 1.0]
+    """
     return activation.sigmoid(x)
 
 

@@ -31,10 +31,21 @@ _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of cross
 
 @api(owns_errors=True)
 def einsum(equation: str, *operands: Tensor) -> Tensor:
-    """Products of the operands, summed over the labels that the result lacks, as in "bij,bjk->bik".
+    """Multiply the operands, and sum over the labels that the result lacks.
 
-    "..." stands for any other axes, and sizes of 1 broadcast. A label twice in one term means a diagonal.
-    Without "->", the result has the labels that occur once, in ASCII order.
+    Args:
+        equation: A letter for each axis, as in "bij,bjk->bik". "..." stands for any other axes, and a letter
+            twice in one term takes a diagonal. Without "->", the result has the letters that occur once, in
+            ASCII order.
+        *operands: A tensor for each term. Sizes of 1 broadcast.
+
+    Returns:
+        A tensor with an axis for each label of the result.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[1, 2], [3, 4]])
+        >>> dygrad.einsum("ij,ij->i", x, x).tolist(), dygrad.einsum("ii", x).item()
+        ([5, 25], 5)
     """
     if not isinstance(equation, str):
         raise InvalidTypeError(f"einsum: equation must be a string, but it is a {type(equation).__name__}.")

@@ -56,7 +56,23 @@ __all__ = [
 
 @api
 def seed(seed: int) -> Generator:
-    """Restart the random numbers of every device from `seed`, and return the generator."""
+    """Restart the random numbers of every device. NumPy and Python's `random` are not seeded.
+
+    A seed gives the same values on any CPU and at any thread count, but not those of Paddle or PyTorch.
+
+    Args:
+        seed: An integer.
+
+    Returns:
+        The default generator.
+
+    Examples:
+        >>> _ = dygrad.seed(1)
+        >>> first = dygrad.rand([3]).tolist()
+        >>> _ = dygrad.seed(1)
+        >>> dygrad.rand([3]).tolist() == first
+        True
+    """
     return default_generator.manual_seed(seed)
 
 
@@ -134,7 +150,24 @@ def rand(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """Uniform values in [0, 1)."""
+    """Draw uniform values from `[0, 1)`.
+
+    Args:
+        shape: The sizes, as a list or one by one.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A float tensor of that shape.
+
+    Examples:
+        >>> x = dygrad.rand([2, 3])
+        >>> x.shape, bool(x.min() >= 0), bool(x.max() < 1)
+        ([2, 3], True, True)
+    """
     return leaf(_uniform("rand", shape, dtype, device), requires_grad)
 
 
@@ -187,7 +220,23 @@ def randn(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """Normal values with mean 0 and deviation 1."""
+    """Draw normal values with mean 0 and standard deviation 1.
+
+    Args:
+        shape: The sizes, as a list or one by one.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A tensor of that shape.
+
+    Examples:
+        >>> round(dygrad.randn([100_000]).std().item(), 1)
+        1.0
+    """
     return leaf(_normal("randn", shape, dtype, device), requires_grad)
 
 
@@ -224,7 +273,21 @@ def normal(
     shape: Integers | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Normal values. Tensors for `mean` or `std` give the shape, and receive gradients."""
+    """Draw normal values.
+
+    Args:
+        mean: A number or a tensor. Gradients flow back to a tensor.
+        std: The standard deviation, likewise.
+        shape: The sizes. They are needed only if `mean` and `std` are both numbers.
+        name: Unused.
+
+    Returns:
+        A tensor of that shape, or of the broadcast shape of `mean` and `std`.
+
+    Examples:
+        >>> dygrad.normal(dygrad.to_tensor([0.0, 50.0]), 0.01).round().abs().tolist()
+        [0.0, 50.0]
+    """
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
         if shape is None:
             raise InvalidArgumentError("normal: shape must be given when mean and std are numbers.")
@@ -279,7 +342,23 @@ def randint(
     *,
     device: PlaceLike | None = None,
 ) -> Tensor:
-    """Uniform integers in [low, high), or in [0, low) without `high`. The dtype is int64 by default."""
+    """Draw uniform integers from `[low, high)`.
+
+    Args:
+        low: The smallest value. If `high` is None, the range is `[0, low)`.
+        high: One more than the largest value.
+        shape: The sizes. Unlike in PyTorch, give them by keyword if you leave out `high`.
+        dtype: The dtype, by default int64.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+
+    Returns:
+        A tensor of that shape.
+
+    Examples:
+        >>> dygrad.randint(3, shape=[1000]).unique().tolist()
+        [0, 1, 2]
+    """
     return _integers("randint", low, high, shape, int64 if dtype is None else dtype, device)
 
 

@@ -44,10 +44,25 @@ def arange(
     pin_memory: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """start, start + step, ... up to but not including `end`. With one bound, it counts from zero.
+    """Create the values `start`, `start + step`, ... that come before `end`.
 
-    The dtype is int64 if all three are integers, and otherwise the default float dtype. For an integer
-    dtype all three are truncated first, and so are the bounds of `linspace` and `logspace`.
+    Args:
+        start: The first value. If `end` is None, this is the end, and the values start from 0.
+        end: The bound, which is not included.
+        step: The difference between neighbours. It may be negative.
+        dtype: By default int64 if all three are integers, and else the default float dtype. For an integer
+            dtype, all three are truncated first.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+        name: Unused.
+
+    Returns:
+        A vector.
+
+    Examples:
+        >>> dygrad.arange(3).tolist(), dygrad.arange(1, 2, 0.5).tolist()
+        ([0, 1, 2], [1.0, 1.5])
     """
     if end is None:
         start, end = 0, start
@@ -104,7 +119,24 @@ def linspace(
     device: PlaceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`, both included and both exact."""
+    """Create evenly spaced values from `start` to `stop`, both included.
+
+    Args:
+        start: The first value.
+        stop: The last value.
+        num: The number of values.
+        dtype: The dtype, by default `get_default_dtype()`.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+
+    Returns:
+        A vector of `num` elements.
+
+    Examples:
+        >>> dygrad.linspace(0, 1, 3).tolist()
+        [0.0, 0.5, 1.0]
+    """
     first, last = real_number(start, "linspace", "start") * 1.0, real_number(stop, "linspace", "stop") * 1.0
     (count,), target = parse_shape((num,), "linspace", "num"), dtype_or_default(dtype)
     # The values are computed in float64, which holds every integer only below 2^53.

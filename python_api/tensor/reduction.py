@@ -71,7 +71,25 @@ def sum(
     keepdim: bool | DTypeLike = False,
     name: str | None = None,
 ) -> Tensor:
-    """The sum, as int64 for bools and integers. PyTorch's order, `(x, axis, keepdim, dtype)`, works too."""
+    """The sum over some axes.
+
+    PyTorch's order of arguments, `(x, axis, keepdim, dtype)`, works too.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        dtype: The result's dtype, to which `x` is cast first. Bools and integers give int64 by default.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+
+    Returns:
+        A tensor without the reduced axes.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[1, 2], [3, 4]])
+        >>> x.sum().item(), x.sum(axis=1, keepdim=True).tolist()
+        (10, [[3], [7]])
+    """
     if dtype is None:
         return ops.sum(x, axis, keepdim)
     if isinstance(dtype, bool) and keepdim is not True:
@@ -89,7 +107,22 @@ def mean(
     *,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """The mean, in the default float dtype for bools and integers. The mean of nothing is NaN."""
+    """The mean over some axes. The mean of no elements is NaN.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+        dtype: A float dtype to cast `x` to first. Bools and integers get the default one.
+
+    Returns:
+        A tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2], [3, 4]]).mean(axis=0).tolist()
+        [2.0, 3.0]
+    """
     if dtype is not None:
         dtype = as_dtype(dtype)
         if dtype.is_integer or dtype is bool_:
@@ -107,20 +140,68 @@ def prod(
     out: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The product. Bools and integers narrower than int32 multiply as int64."""
+    """The product over some axes.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        dtype: The result's dtype, to which `x` is cast first. Bools and integers other than int32 give int64.
+        out: A tensor to write the result into.
+        name: Unused.
+
+    Returns:
+        A tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2], [3, 4]]).prod(axis=1).tolist()
+        [2, 12]
+    """
     return into(out, _accumulate(ops.prod, x, dtype, axis, keepdim), "prod")
 
 
 # With `dim=`, PyTorch's max and min also return positions. Paddle refuses that spelling, and so do these.
 @api(method=True, aliases=False)
 def max(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The largest value, or NaN if there is one. Ties share the gradient evenly."""
+    """The largest value over some axes, or NaN if there is one. Ties share the gradient evenly.
+
+    Unlike PyTorch's, it never returns positions, and refuses `dim=`. See `argmax` and `maximum`.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+
+    Returns:
+        A tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 5], [3, 2]]).max(axis=1).tolist()
+        [5, 3]
+    """
     return ops.max(x, axis, keepdim)
 
 
 @api(method=True, aliases=False)
 def min(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The smallest value, or NaN if there is one. Ties share the gradient evenly."""
+    """The smallest value over some axes, or NaN if there is one. Ties share the gradient evenly.
+
+    Unlike PyTorch's, it never returns positions, and refuses `dim=`. See `argmin` and `minimum`.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+
+    Returns:
+        A tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 5], [3, 2]]).min(axis=1).tolist()
+        [1, 2]
+    """
     return ops.min(x, axis, keepdim)
 
 
@@ -145,13 +226,41 @@ def _truth(name: str, op: Op, if_empty: bool, x: Tensor, axis: _Axes, keepdim: b
 
 @api(method=True)
 def all(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """Whether every element is nonzero."""
+    """Whether every element is nonzero, over some axes. True if there are none.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+
+    Returns:
+        A bool tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 0], [1, 1]]).all(axis=1).tolist()
+        [False, True]
+    """
     return _truth("all", ops.min, True, x, axis, keepdim)
 
 
 @api(method=True)
 def any(x: Tensor, axis: _Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """Whether some element is nonzero."""
+    """Whether some element is nonzero, over some axes. False if there are none.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+
+    Returns:
+        A bool tensor without the reduced axes.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 0], [0, 0]]).any(axis=1).tolist()
+        [True, False]
+    """
     return _truth("any", ops.max, False, x, axis, keepdim)
 
 
@@ -179,7 +288,23 @@ def argmax(
     dtype: DTypeLike = "int64",
     name: str | None = None,
 ) -> Tensor:
-    """The first position of the largest value, or of a NaN. With no axis it counts through all of `x`."""
+    """The position of the largest value. The first of several wins, and NaN counts as largest.
+
+    Args:
+        x: The input.
+        axis: The axis to search. None searches the flattened tensor.
+        keepdim: Whether the reduced axes stay, with size 1.
+        dtype: "int64" or "int32".
+        name: Unused.
+
+    Returns:
+        The positions, without the reduced axes.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[1, 5], [7, 7]])
+        >>> x.argmax(axis=1).tolist(), x.argmax().item()
+        ([1, 0], 2)
+    """
     return _position(ops.argmax, x, axis, keepdim, dtype)
 
 
@@ -225,7 +350,21 @@ def _scan(op: Op, x: Tensor, axis: int | None, dtype: object) -> Tensor:
 def cumsum(
     x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
-    """Running sums along `axis`, or through the flattened tensor. Bools and integers add up as int64."""
+    """Running sums along an axis.
+
+    Args:
+        x: The input.
+        axis: The axis to sum along. None flattens `x` first.
+        dtype: The result's dtype, to which `x` is cast first. Bools and integers give int64 by default.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`, or a vector if `axis` is None.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2], [3, 4]]).cumsum(axis=1).tolist()
+        [[1, 3], [3, 7]]
+    """
     return _scan(scan.cumsum, x, axis, dtype)
 
 
@@ -285,9 +424,23 @@ def var(
     *,
     correction: float = 1,
 ) -> Tensor:
-    """The squared deviations from the mean, summed and divided by `n - correction`.
+    """The variance over some axes: the sum of squared deviations, divided by `n - correction`.
 
-    `unbiased=False` is another way to say `correction=0`.
+    Args:
+        x: The input.
+        axis: An axis or a list of axes. None means all.
+        unbiased: False is the same as `correction=0`.
+        keepdim: Whether the reduced axes stay, with size 1.
+        name: Unused.
+        correction: What to subtract from the number of elements, `n`.
+
+    Returns:
+        A float tensor without the reduced axes.
+
+    Examples:
+        >>> x = dygrad.to_tensor([1.0, 3.0])
+        >>> x.var().item(), x.var(unbiased=False).item()
+        (2.0, 1.0)
     """
     x = floating(x, "var")
     return in_dtype(_variance("var", x, axis, unbiased, correction, keepdim), x.dtype)

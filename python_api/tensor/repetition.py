@@ -35,7 +35,21 @@ def _expanded(op: str, x: Tensor, shape: Integers) -> Tensor:
 
 @api(method=True)
 def expand(x: Tensor, shape: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
-    """A copy of x, broadcast to `shape`. A size of -1 keeps that of x."""
+    """Broadcast a tensor to a larger shape. Unlike PyTorch's, it copies.
+
+    Args:
+        x: The input.
+        shape: The new sizes. -1 keeps the size that `x` has.
+        name: Unused, or the second size if they are given one by one.
+        *more: The further sizes.
+
+    Returns:
+        A new tensor of that shape.
+
+    Examples:
+        >>> dygrad.to_tensor([1, 2]).expand([2, -1]).tolist()
+        [[1, 2], [1, 2]]
+    """
     return _expanded("expand", x, joined(shape, name, more))
 
 
@@ -71,9 +85,20 @@ def _tiled(op: str, arg: str, x: Tensor, repeats: Integers) -> Tensor:
 
 @api(method=True)
 def tile(x: Tensor, repeat_times: Integers, name: str | Integer | None = None, *more: Integer) -> Tensor:
-    """x repeated as a whole along each axis.
+    """Repeat the whole tensor along each axis.
 
-    The shorter of its shape and `repeat_times` gains leading ones.
+    Args:
+        x: The input.
+        repeat_times: A count for each axis. The shorter of this and the shape of `x` gains leading ones.
+        name: Unused, or the second count if they are given one by one.
+        *more: The further counts.
+
+    Returns:
+        A new tensor, with each size multiplied by its count.
+
+    Examples:
+        >>> dygrad.to_tensor([1, 2]).tile([2, 2]).tolist()
+        [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
     return _tiled("tile", "repeat_times", x, joined(repeat_times, name, more))
 
@@ -109,9 +134,21 @@ def repeat_interleave(
     *,
     output_size: int | None = None,
 ) -> Tensor:
-    """x with each entry of an axis repeated in place, or each element if `axis` is None.
+    """Repeat each entry of an axis, with the copies next to each other.
 
-    `repeats` is one count, or a tensor with a count for each entry. `output_size`, if given, is checked.
+    Args:
+        x: The input.
+        repeats: One count, or a tensor with a count for each entry.
+        axis: The axis. None flattens `x` first.
+        name: Unused.
+        output_size: The expected size of that axis in the result, which is checked.
+
+    Returns:
+        A new tensor that differs from `x` in the size of `axis`.
+
+    Examples:
+        >>> dygrad.to_tensor([1, 2]).repeat_interleave(2).tolist()
+        [1, 1, 2, 2]
     """
     if axis is None:
         x, axis = view.reshape(x, (require_tensor(x, "repeat_interleave", "x")._numel,)), 0
@@ -133,7 +170,21 @@ def repeat_interleave(
 
 @api(method=True)
 def flip(x: Tensor, axis: Integers, name: str | int | None = None, *more: int) -> Tensor:
-    """A copy of x in reverse order along each of the given axes."""
+    """Reverse the order of the elements along some axes.
+
+    Args:
+        x: The input.
+        axis: An axis or a list of axes.
+        name: Unused, or the second axis if they are given one by one.
+        *more: The further axes.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2], [3, 4]]).flip(1).tolist()
+        [[2, 1], [4, 3]]
+    """
     rank, listed = require_tensor(x, "flip", "x").ndim, parse_ints(joined(axis, name, more), "flip", "axis")
     axes = parse_axes(listed, rank, "flip") if listed else ()
     return copy.clone(
@@ -143,9 +194,20 @@ def flip(x: Tensor, axis: Integers, name: str | int | None = None, *more: int) -
 
 @api(method=True)
 def roll(x: Tensor, shifts: Integers, axis: Integers | None = None, name: str | None = None) -> Tensor:
-    """A copy of x shifted along the given axes, or as a vector if there are none.
+    """Shift the elements along some axes. Those that pass one end come back in at the other.
 
-    Elements that pass one end come back in at the other.
+    Args:
+        x: The input.
+        shifts: How far to move toward higher indices, with one amount for each axis.
+        axis: An axis or a list of axes. None shifts the flattened elements.
+        name: Unused.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.arange(4).roll(1).tolist()
+        [3, 0, 1, 2]
     """
     shape, amounts = require_tensor(x, "roll", "x")._shape, parse_ints(shifts, "roll", "shifts")
     axes = () if axis is None else parse_ints(axis, "roll", "axis")

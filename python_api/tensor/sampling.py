@@ -36,7 +36,23 @@ def randperm(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """The numbers 0 ... n - 1 in random order."""
+    """The integers from 0 to `n - 1`, in random order.
+
+    Args:
+        n: How many there are.
+        dtype: A dtype that can hold them all.
+        name: Unused.
+        device: Where to create it, by default on the current device.
+        requires_grad: Whether it collects gradients.
+        pin_memory: Has no effect.
+
+    Returns:
+        A vector of `n` elements.
+
+    Examples:
+        >>> sorted(dygrad.randperm(4).tolist())
+        [0, 1, 2, 3]
+    """
     shape, target = parse_shape((n,), "randperm", "n"), as_dtype(dtype)
     if shape[0] - 1 > whole_range(target)[1]:
         raise InvalidArgumentError(

@@ -188,10 +188,27 @@ def scatter(
     name: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """A copy of x with the rows that `index` names replaced by the rows of `updates`.
+    """Replace whole rows in a copy of `x`.
 
-    Without `overwrite`, a row becomes the sum of its updates. scatter(x, dim, index, src), or any call with
-    `dim=`, is PyTorch's scatter: put_along_axis without broadcasting.
+    `scatter(x, dim, index, src)`, or any call with `dim=`, is PyTorch's `scatter`, which writes single
+    elements.
+
+    Args:
+        x: The input.
+        index: A vector of row numbers.
+        updates: A new row for each index.
+        overwrite: If a row is named twice, True keeps the last update, and False their sum. The old row is
+            dropped either way.
+        name: Unused.
+        out: A tensor to write the result into.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> x, index = dygrad.to_tensor([9, 9, 9]), dygrad.to_tensor([0, 0])
+        >>> dygrad.scatter(x, index, dygrad.to_tensor([1, 2]), overwrite=False).tolist()
+        [3, 9, 9]
     """
     index, rows = _rows_to_write(x, index, updates)
     if overwrite:

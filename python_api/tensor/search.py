@@ -37,9 +37,26 @@ def _gather_along(x: Tensor, dim: int, index: Tensor, *, out: Tensor | None = No
 def gather(
     x: Tensor, index: Tensor, axis: Integer | None = None, name: str | None = None, out: Tensor | None = None
 ) -> Tensor:
-    """The entries of an axis that a vector of indices names. A 0-d index also drops the axis.
+    """Select whole entries of an axis, as PyTorch's `index_select` does.
 
-    gather(x, dim, index), or any call with `dim=`, is PyTorch's gather: take_along_axis without broadcasting.
+    `gather(x, dim, index)`, or any call with `dim=`, is PyTorch's `gather`, which selects single elements.
+
+    Args:
+        x: The input.
+        index: A vector of integers. Negative ones count from the end. A 0-d index also drops the axis.
+        axis: The axis to select from, by default 0.
+        name: Unused.
+        out: A tensor to write the result into.
+
+    Returns:
+        A new tensor with `len(index)` entries on `axis`.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[1, 2], [3, 4]])
+        >>> x.gather(dygrad.to_tensor([1, 1, 0])).tolist()
+        [[3, 4], [3, 4], [1, 2]]
+        >>> x.gather(1, dygrad.to_tensor([[1], [0]])).tolist()
+        [[2], [3]]
     """
     axis = existing_axis(x, 0 if axis is None else axis, "gather")
     return into(out, ops.take(x, index_vector(index, "gather"), axis), "gather")
@@ -48,13 +65,40 @@ def gather(
 @api(method=True, owns_errors=True)
 @axis_may_come_first
 def index_select(x: Tensor, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
-    """The entries of an axis that a vector of indices names. index_select(x, dim, index) works too."""
+    """Select whole entries of an axis. PyTorch's order, `(x, dim, index)`, works too.
+
+    Args:
+        x: The input.
+        index: A vector of integers. Negative ones count from the end.
+        axis: The axis to select from.
+        name: Unused.
+
+    Returns:
+        A new tensor with `len(index)` entries on `axis`.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2, 3]]).index_select(dygrad.to_tensor([2, 0]), axis=1).tolist()
+        [[3, 1]]
+    """
     return ops.take(x, flat(index_vector(index, "index_select")), existing_axis(x, axis, "index_select"))
 
 
 @api(method=True, owns_errors=True)
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
-    """The parts of x at the coordinates that the last axis of `index` holds."""
+    """Select elements or slices by their coordinates.
+
+    Args:
+        x: The input.
+        index: A `[..., k]` tensor of integers. Each row holds coordinates on the first `k` axes of `x`.
+        name: Unused.
+
+    Returns:
+        A new tensor of shape `index.shape[:-1] + x.shape[k:]`.
+
+    Examples:
+        >>> dygrad.to_tensor([[1, 2], [3, 4]]).gather_nd(dygrad.to_tensor([[0, 1], [1, 0]])).tolist()
+        [2, 3]
+    """
     rows, positions = of_coordinates(x, index, "gather_nd")
     return ops.take(rows, positions, 0)
 
@@ -85,7 +129,21 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
 
 @api(method=True)
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
-    """The vector of the elements where `mask` is true. x and `mask` broadcast together."""
+    """Select the elements where a mask is true.
+
+    Args:
+        x: The input.
+        mask: A bool tensor that broadcasts with `x`.
+        name: Unused.
+
+    Returns:
+        A vector, in row-major order.
+
+    Examples:
+        >>> x = dygrad.to_tensor([[1, 5], [7, 2]])
+        >>> x.masked_select(x > 2).tolist()
+        [5, 7]
+    """
     if require_tensor(mask, "masked_select", "mask").dtype is not bool_:
         raise InvalidTypeError(f"masked_select: mask must be bool, but it is {mask.dtype.name}.")
     shape = broadcast_shapes("masked_select", require_tensor(x, "masked_select", "x")._shape, mask._shape)
@@ -94,9 +152,18 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True)
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
-    """The coordinates of the nonzero elements.
+    """The coordinates of the nonzero elements, in row-major order.
 
-    They are int64 [count, rank], or with `as_tuple` a vector for each axis.
+    Args:
+        x: The input.
+        as_tuple: Whether to return a tuple with a vector for each axis.
+
+    Returns:
+        An int64 tensor of shape `[count, x.ndim]`, or that tuple.
+
+    Examples:
+        >>> dygrad.to_tensor([[0, 5], [7, 0]]).nonzero().tolist()
+        [[0, 1], [1, 0]]
     """
     coordinates = ops.nonzero(require_tensor(x, "nonzero", "x"))
     if not as_tuple:

@@ -33,7 +33,21 @@ def _sliced(op: str, x: Tensor, axes: Integers, **bounds: Integers) -> Tensor:
 
 @api(method=True)
 def slice(input: Tensor, axes: Integers, starts: Integers, ends: Integers) -> Tensor:
-    """The view that takes start:end on each of `axes`, as Python's slices do."""
+    """Take `start:end` on some axes, as Python's slices do.
+
+    Args:
+        input: The input.
+        axes: The axes to slice.
+        starts: The first index on each. Negative ones count from the end.
+        ends: The index to stop before on each. It may lie past the end.
+
+    Returns:
+        A view of `input`.
+
+    Examples:
+        >>> dygrad.slice(dygrad.to_tensor([[1, 2, 3]]), axes=[1], starts=[1], ends=[9]).tolist()
+        [[2, 3]]
+    """
     return _sliced("slice", input, axes, starts=starts, ends=ends)
 
 

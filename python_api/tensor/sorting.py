@@ -34,7 +34,22 @@ class Selection(NamedTuple):
 def argsort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
-    """The int64 positions that sort each line along `axis`. The sort is always stable."""
+    """The positions that sort the values along an axis. NaN counts as largest.
+
+    Args:
+        x: The input.
+        axis: The axis to sort along.
+        descending: Whether the largest comes first.
+        stable: Has no effect, as equal values always keep their order.
+        name: Unused.
+
+    Returns:
+        An int64 tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.to_tensor([30, 10, 20]).argsort().tolist()
+        [1, 2, 0]
+    """
     lines = Lines(x, axis, "argsort")
     return lines.restore(top_positions(lines.data, lines.size, bool(descending)))
 
@@ -44,7 +59,24 @@ def argsort(
 def sort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
-    """The values, sorted along `axis`. The sort is always stable."""
+    """Sort the values along an axis. NaN counts as largest.
+
+    Unlike PyTorch's, it returns no positions, and refuses `dim=`. See `argsort`.
+
+    Args:
+        x: The input.
+        axis: The axis to sort along.
+        descending: Whether the largest comes first.
+        stable: Has no effect, as equal values always keep their order.
+        name: Unused.
+
+    Returns:
+        A new tensor shaped like `x`.
+
+    Examples:
+        >>> dygrad.to_tensor([3, 1, 2]).sort(descending=True).tolist()
+        [3, 2, 1]
+    """
     lines = Lines(x, axis, "sort")
     return lines.restore(pick(lines.data, top_positions(lines.data, lines.size, bool(descending))))
 
@@ -73,9 +105,23 @@ def topk(
     sorted: bool = True,
     name: str | None = None,
 ) -> Selection:
-    """The k largest or smallest values along `axis`, by default the last, and their positions.
+    """The `k` largest values along an axis, and their positions. Of equal values, the earlier comes first.
 
-    They always come sorted.
+    Args:
+        x: The input.
+        k: How many to take.
+        axis: The axis to search, by default the last.
+        largest: False takes the smallest.
+        sorted: Has no effect, as the result is always sorted.
+        name: Unused.
+
+    Returns:
+        A named tuple of `values` and int64 `indices`, each of size `k` on `axis`.
+
+    Examples:
+        >>> values, indices = dygrad.to_tensor([1, 9, 4]).topk(2)
+        >>> values.tolist(), indices.tolist()
+        ([9, 4], [1, 2])
     """
     lines = Lines(x, -1 if axis is None else axis, "topk")
     positions = top_positions(lines.data, _count("topk", k, 0 if x.ndim else 1, lines), bool(largest))

@@ -35,18 +35,31 @@ def gradcheck(
     check_batched_grad: bool = False,
     check_batched_forward_grad: bool = False,
 ) -> bool:
-    """Compare the gradients of `function` with float64 central differences.
+    """Compare the gradients of a function with float64 central differences.
 
-    `inputs` is a tensor, a sequence of positional arguments, or a dict of keyword arguments. Every floating
-    tensor in it with `stop_gradient=False` is checked, against every floating tensor in the result. The
-    function receives float64 copies, so the inputs and their gradients do not change. A complex
+    Every float tensor among the inputs with `stop_gradient=False` is checked, against every float tensor in
+    the result. The function gets float64 copies, so the inputs and their gradients do not change. A complex
     tensor counts as its real and imaginary parts.
 
-    The check takes a few random directions, drawn from `seed`; `full_jacobian` also compares every entry.
-    The step is `eps * max(1, abs(x))`. Returns True, or raises GradcheckError.
+    Args:
+        function: The function to check.
+        inputs: A tensor, a sequence of positional arguments, or a dict of keyword arguments.
+        eps: The step is `eps * max(1, abs(x))`.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
+        full_jacobian: Whether to compare every entry, besides a few random directions.
+        seed: The seed of those directions.
+        check_backward_ad: Whether to check reverse mode.
+        check_forward_ad: Whether to check `func.jvp`.
+        check_batched_grad: Whether to compare reverse mode under `func.vmap` with a loop.
+        check_batched_forward_grad: The same for forward mode.
 
-    `check_forward_ad` compares `func.jvp` too. `check_batched_grad` and `check_batched_forward_grad` compare
-    each mode under `func.vmap` with a loop.
+    Returns:
+        True. A mismatch raises `GradcheckError`.
+
+    Examples:
+        >>> dygrad.testing.gradcheck(dygrad.tanh, dygrad.randn([3], requires_grad=True))
+        True
     """
     settings = _settings("gradcheck", eps, rtol, atol, full_jacobian, seed)
     if not (check_backward_ad or check_forward_ad):

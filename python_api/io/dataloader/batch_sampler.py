@@ -58,10 +58,22 @@ class BatchSampler(Sampler[list[int]]):
 
 
 class DistributedBatchSampler(BatchSampler):
-    """This rank's share of each batch of `batch_size * num_replicas` indices.
+    """Gives this rank its share of each batch, for a `DataLoader`'s `batch_sampler`.
 
-    The first samples are repeated until all ranks have equally many. With `shuffle`, the order depends on
-    `epoch` alone, which every pass advances. `num_replicas` and `rank` default to those of the job.
+    The first samples are repeated until all ranks have equally many.
+
+    Args:
+        dataset: Anything with a length.
+        batch_size: The batch size on each rank.
+        num_replicas: The number of ranks, by default the job's.
+        rank: This rank, by default from the job.
+        shuffle: Whether to shuffle. The order depends only on the epoch, which `set_epoch` sets and, unlike
+            in PyTorch, every pass advances.
+        drop_last: Whether to leave out a last, smaller batch.
+
+    Examples:
+        >>> list(dygrad.io.DistributedBatchSampler(range(7), 2, num_replicas=2, rank=1))
+        [[2, 3], [6, 0]]
     """
 
     def __init__(

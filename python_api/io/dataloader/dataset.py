@@ -35,7 +35,18 @@ _Sample = TypeVar("_Sample")
 
 @api
 class Dataset(Generic[_Sample]):
-    """Samples by index. A subclass defines `__getitem__` and `__len__`."""
+    """The base class of datasets that are read by index. A subclass defines `__getitem__` and `__len__`.
+
+    Examples:
+        >>> class Squares(dygrad.io.Dataset):
+        ...     def __len__(self):
+        ...         return 3
+        ...
+        ...     def __getitem__(self, index):
+        ...         return np.float32(index**2)
+        >>> [batch.tolist() for batch in dygrad.io.DataLoader(Squares(), batch_size=2)]
+        [[0.0, 1.0], [4.0]]
+    """
 
     def __getitem__(self, idx: int) -> _Sample:
         raise UnimplementedError(f"{type(self).__name__} must define __getitem__.")

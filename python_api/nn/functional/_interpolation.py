@@ -153,11 +153,27 @@ def interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """Resize the spatial axes, by "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
+    """Resize the spatial axes of a batch of signals, images or volumes.
 
-    Input and output line up at the outer edges of their pixels; with `align_corners`, at the centres of the
-    corner pixels; and with `align_mode=1`, which is for the linear modes, at the centre of the first pixel.
-    `antialias` filters as Pillow does. Integers are rounded to the nearest.
+    Args:
+        x: An `[N, C, ...]` tensor with 1 to 3 spatial axes. Integer results are rounded to the nearest.
+        size: The new spatial sizes. Give either this or `scale_factor`.
+        scale_factor: A factor, or one for each spatial axis. The new sizes are rounded down.
+        mode: "nearest" or "area"; "linear", "bilinear" or "trilinear" for 1, 2 or 3 axes; or "bicubic" for 2.
+        align_corners: Whether input and output line up at the centres of the corner pixels, and not at their
+            outer edges.
+        align_mode: In the linear modes, 1 lines them up at the centre of the first pixel.
+        data_format: A format such as "NCHW" or "NHWC". By default the channels come first.
+        recompute_scale_factor: Whether to sample by the ratio of the sizes, and not by `scale_factor`.
+        antialias: Whether to filter as Pillow does, which matters when shrinking.
+        name: Unused.
+
+    Returns:
+        A tensor with the new spatial sizes.
+
+    Examples:
+        >>> F.interpolate(dygrad.to_tensor([[[0.0, 4.0]]]), size=[4], mode="linear").tolist()
+        [[[0.0, 1.0, 3.0, 4.0]]]
     """
     if align_mode is None or isinstance(align_mode, bool):  # PyTorch's order of arguments
         recompute_scale_factor, align_mode = recompute_scale_factor or align_mode, 0

@@ -39,7 +39,21 @@ def _with_vector(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @api
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
-    """`x @ weight + bias`, in one kernel. `weight` is [in, out]."""
+    """`x @ weight + bias`, in one kernel.
+
+    Args:
+        x: A `[..., in_features]` tensor.
+        weight: An `[in_features, out_features]` matrix, which is the transpose of PyTorch's.
+        bias: An `[out_features]` vector, or None.
+        name: Unused.
+
+    Returns:
+        A `[..., out_features]` tensor.
+
+    Examples:
+        >>> F.linear(dygrad.ones([5, 2]), dygrad.ones([2, 3])).shape
+        [5, 3]
+    """
     return affine(x, weight, bias)
 
 

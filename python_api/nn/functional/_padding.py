@@ -79,11 +79,25 @@ def pad(
     pad_from_left_axis: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Add elements before and after axes, or cut them off where an amount is negative.
+    """Add elements before and after some axes, or cut them off where an amount is negative.
 
-    `pad` holds (before, after) pairs, from the last axis backwards. One pair for each spatial axis skips the
-    channels of `data_format`. In "constant" mode, one pair for every axis starts from the first axis,
-    unless `pad_from_left_axis` is false.
+    Args:
+        x: The input.
+        pad: A flat list of (before, after) pairs, from the last axis backward. Unlike in PyTorch, in
+            "constant" mode a pair for every axis starts from the first axis.
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: What "constant" mode fills with.
+        data_format: With a channels-last format such as "NHWC", pairs for the spatial axes skip the channels.
+        pad_from_left_axis: False makes a pair for every axis start from the last axis too.
+        name: Unused.
+
+    Returns:
+        A new tensor, with each pair added to the size of its axis.
+
+    Examples:
+        >>> x = dygrad.ones([1, 1])
+        >>> F.pad(x, [1, 2]).shape, F.pad(x, [1, 2, 0, 0]).shape
+        ([1, 4], [4, 1])
     """
     shape, amounts = list(require_tensor(x, "pad", "x")._shape), parse_ints(pad, "pad", "pad")
     if type(mode) is not str or mode not in MODES:

@@ -27,7 +27,19 @@ __all__ = ["logsigmoid",
 
 @api(op=ops.relu)
 def relu(x: Tensor, name: str | None = None) -> Tensor:
-    """max(x, 0). NaN stays NaN."""
+    """`max(x, 0)`, for each element. NaN stays NaN.
+
+    Args:
+        x: The input.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`.
+
+    Examples:
+        >>> F.relu(dygrad.to_tensor([-1.0, 2.0])).tolist()
+        [0.0, 2.0]
+    """
     return ops.relu(x)
 
 

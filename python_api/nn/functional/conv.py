@@ -173,7 +173,26 @@ def conv2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Cross-correlation. `weight` is [out_channels, in_channels / groups, height, width]."""
+    """Cross-correlate a batch of images with a set of filters.
+
+    Args:
+        x: An `[N, in_channels, H, W]` tensor, or channels last with "NHWC".
+        weight: An `[out_channels, in_channels / groups, kH, kW]` tensor, in either format.
+        bias: An `[out_channels]` vector, or None.
+        stride: The step between windows.
+        padding: An amount, one for each axis, a (before, after) pair for each, "SAME" or "VALID".
+        dilation: The spacing of a window's elements.
+        groups: The number of channel groups that are convolved separately.
+        data_format: "NCHW" or "NHWC".
+        name: Unused.
+
+    Returns:
+        An `[N, out_channels, H', W']` tensor, or channels last. `nn.Conv2D` gives the sizes.
+
+    Examples:
+        >>> F.conv2d(dygrad.ones([1, 1, 2, 3]), dygrad.ones([1, 1, 2, 2])).tolist()
+        [[[[4.0, 4.0]]]]
+    """
     return _convolve(2, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 

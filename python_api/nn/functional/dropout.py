@@ -40,11 +40,26 @@ def dropout(
     mode: str = "upscale_in_train",
     name: str | None = None,
 ) -> Tensor:
-    """While training, multiply each element by zero with probability p.
+    """While training, set each element to zero with probability `p`.
 
-    With `axis`, the mask varies only along those axes. "upscale_in_train" divides the kept elements by 1 - p,
-    and "downscale_in_infer" multiplies by 1 - p outside training instead. Where nothing changes, x itself is
-    returned.
+    Unlike in PyTorch, the third argument is `axis`, so give `training` by keyword.
+
+    Args:
+        x: The input.
+        p: The probability of dropping an element.
+        axis: The axes along which the mask varies, by default all.
+        training: False turns the dropping off.
+        inplace: Whether to write the result into the input.
+        mode: "upscale_in_train" divides the kept elements by `1 - p`. "downscale_in_infer" multiplies by
+            `1 - p` outside training instead.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`. If nothing changes, it is `x` itself.
+
+    Examples:
+        >>> F.dropout(dygrad.ones([100]), 0.5).unique().tolist()
+        [0.0, 2.0]
     """
     require_tensor(x, "dropout", "x")
     rate = p if type(p) is float and 0 <= p <= 1 else probability(p, "dropout")

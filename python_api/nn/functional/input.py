@@ -90,7 +90,20 @@ def embedding(
 
 @api
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
-    """float32 vectors, along a new last axis, with a one at each id. By default the largest id ends them."""
+    """Turn class numbers into vectors with a single 1. Unlike PyTorch's, they are float32.
+
+    Args:
+        x: Integers in `[0, num_classes)`.
+        num_classes: The length of the vectors. -1 means one more than the largest number in `x`.
+        name: Unused.
+
+    Returns:
+        A tensor of shape `x.shape + [num_classes]`.
+
+    Examples:
+        >>> F.one_hot(dygrad.to_tensor([2, 0]), 3).tolist()
+        [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
     ids = reshape(cast(index.require_index(x, "one_hot", "x"), int64), (x._numel,))
     classes = parse_int(num_classes, "one_hot", "num_classes")
     if classes < -1 or (classes == -1 and not x._numel):

@@ -68,18 +68,31 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    """The cross-entropy between the labels and softmax(input), with the classes along `axis`.
+    """The cross-entropy between the labels and `softmax(input)`.
 
-    label: class numbers, in the input's shape without `axis` or with size 1 there. With `soft_label`, a
-        distribution in the input's shape.
-    weight: one for each class. A sample is weighted by the expected weight of its label, and the mean divides
-        by the total weight.
-    ignore_index: a class number that adds no loss, gradient or weight. If all are ignored the mean is 0.
-    use_softmax: False if the input already holds probabilities.
-    label_smoothing: the share of each label that is spread evenly over the classes. When it is set, the
-        label's shape and dtype say whether it is soft.
+    Unlike in PyTorch, the classes are on the last axis by default, and soft labels need `soft_label=True`.
 
-    Unreduced losses have the label's shape. With soft labels or smoothing, they have size 1 on `axis`.
+    Args:
+        input: The logits, such as `[N, classes]`.
+        label: Class numbers, in the input's shape without `axis` or with size 1 there.
+        weight: A weight for each class. The mean then divides by the total weight of the labels.
+        ignore_index: A class number that adds no loss, gradient or weight. If all labels are ignored, the
+            mean is 0.
+        reduction: "mean", "sum" or "none".
+        soft_label: Whether the labels are distributions, in the input's shape.
+        axis: The axis of the classes.
+        use_softmax: False if the input already holds probabilities.
+        label_smoothing: The share of each label that is spread evenly over the classes. When it is set, the
+            label's shape and dtype say whether it is soft.
+        name: Unused.
+
+    Returns:
+        A 0-d tensor. With "none" it has the label's shape, or size 1 on `axis` for soft or smoothed labels.
+
+    Examples:
+        >>> logits = dygrad.to_tensor([[0.0, 0.0], [9.0, 0.0]])
+        >>> round(F.cross_entropy(logits, dygrad.to_tensor([1, -100])).item(), 4)  # log(2)
+        0.6931
     """
     op = "cross_entropy"
     code = ops.MEAN if reduction == "mean" else REDUCTIONS.index(check_reduction(op, reduction))
@@ -153,7 +166,21 @@ def nll_loss(
 
 @api
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
-    """(input - label) ** 2, with broadcasting."""
+    """The squared error, `(input - label) ** 2`.
+
+    Args:
+        input: The predictions.
+        label: The targets. They broadcast with `input`, so `[N]` against `[N, 1]` compares all pairs.
+        reduction: "mean", "sum" or "none".
+        name: Unused.
+
+    Returns:
+        A 0-d tensor, or with "none" one of the broadcast shape.
+
+    Examples:
+        >>> F.mse_loss(dygrad.to_tensor([1.0, 3.0]), dygrad.zeros([2])).item()
+        5.0
+    """
     x, y, dtype = operands("mse_loss", input, label)
     return reduce_losses("mse_loss", ops.squared_error(x, y), reduction, dtype)
 
@@ -223,7 +250,23 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of sigmoid(logit), without overflow. `pos_weight` scales the positive term."""
+    """The binary cross-entropy of `sigmoid(logit)`, computed without overflow.
+
+    Args:
+        logit: The scores, before any sigmoid.
+        label: Targets in `[0, 1]`, shaped like `logit`.
+        weight: Factors for the losses, which broadcast to them.
+        reduction: "mean", "sum" or "none".
+        pos_weight: Factors for the positive term only, such as one for each class.
+        name: Unused.
+
+    Returns:
+        A 0-d tensor, or with "none" one shaped like `logit`.
+
+    Examples:
+        >>> F.binary_cross_entropy_with_logits(dygrad.to_tensor([-200.0]), dygrad.ones([1])).item()
+        200.0
+    """
     op = "binary_cross_entropy_with_logits"
     x, y, dtype = operands(op, logit, label, True, ("logit", "label"))
     if pos_weight is None:

@@ -229,7 +229,23 @@ def normalize(
     out: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
+    """Scale vectors to unit length: `x / max(norm(x), epsilon)`.
+
+    Args:
+        x: The input.
+        p: The order of the norm.
+        axis: The axis that the vectors lie along.
+        epsilon: The smallest divisor.
+        out: A tensor to write the result into.
+        name: Unused.
+
+    Returns:
+        A tensor shaped like `x`.
+
+    Examples:
+        >>> F.normalize(dygrad.to_tensor([[1.0, 3.0]]), p=1).tolist()
+        [[0.25, 0.75]]
+    """
     wide = widen(require_floating(x, "normalize"))
     length = maximum(vector_norm(wide, p, axis, True), non_negative(epsilon, "normalize", "epsilon"))
     return into(out, in_dtype(wide / length, x.dtype), "normalize")

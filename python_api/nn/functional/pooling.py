@@ -65,7 +65,26 @@ def max_pool2d(
     name: str | None = None,
     dilation: Sizes = 1,
 ) -> Any:
-    """The largest value in each window, and with `return_mask` its position too."""
+    """The largest value in each window of a batch of images.
+
+    Args:
+        x: An `[N, C, H, W]` tensor, or channels last with "NHWC".
+        kernel_size: The window's size, as one integer or one for each axis.
+        stride: The step between windows, by default `kernel_size`.
+        padding: An amount, one for each axis, a (before, after) pair for each, "SAME" or "VALID".
+        return_mask: Whether to also return where each maximum is, as an index into the flattened `H * W`.
+        ceil_mode: Whether a last window that overhangs the input counts.
+        data_format: "NCHW" or "NHWC".
+        name: Unused.
+        dilation: The spacing of a window's elements.
+
+    Returns:
+        An `[N, C, H', W']` tensor, or channels last. With `return_mask`, a pair of them.
+
+    Examples:
+        >>> F.max_pool2d(dygrad.arange(8.0).reshape([1, 1, 2, 4]), 2).tolist()
+        [[[[5.0, 7.0]]]]
+    """
     return _pooling.maximum(
         2, x, (kernel_size, stride, padding, dilation, ceil_mode), return_mask, data_format
     )

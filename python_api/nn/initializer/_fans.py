@@ -70,11 +70,36 @@ class _Xavier(_Scaled):
 
 
 class XavierNormal(_Xavier):
-    """Normal, with deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
+    """Draws normal values with mean 0 and standard deviation `gain * sqrt(2 / (fan_in + fan_out))`.
+
+    Args:
+        fan_in: Overrides the one from the shape.
+        fan_out: Overrides the one from the shape.
+        gain: A factor for the spread, such as one from `calculate_gain`.
+        name: Unused.
+
+    Examples:
+        >>> round(nn.Linear(100, 100, nn.initializer.XavierNormal()).weight.std().item(), 2)
+        0.1
+    """
 
 
 class XavierUniform(_Xavier):
-    """Uniform within `gain * sqrt(6 / (fan_in + fan_out))` of zero."""
+    """Draws uniformly within `gain * sqrt(6 / (fan_in + fan_out))` of zero.
+
+    A matrix counts as `[fan_in, fan_out]`. A convolution's fans are its channels times the size of its
+    window.
+
+    Args:
+        fan_in: Overrides the one from the shape.
+        fan_out: Overrides the one from the shape.
+        gain: A factor for the spread, such as one from `calculate_gain`.
+        name: Unused.
+
+    Examples:
+        >>> round(nn.Linear(400, 200, nn.initializer.XavierUniform()).weight.max().item(), 2)
+        0.1
+    """
 
     _is_uniform = True
 
@@ -100,10 +125,35 @@ class _Kaiming(_Scaled):
 
 
 class KaimingNormal(_Kaiming):
-    """Normal, with deviation `calculate_gain(nonlinearity, negative_slope) / sqrt(fan)`."""
+    """Draws normal values with mean 0 and standard deviation `gain / sqrt(fan)`.
+
+    The gain is `calculate_gain(nonlinearity, negative_slope)`. Unlike in PyTorch, a matrix counts as
+    `[fan_in, fan_out]`.
+
+    Args:
+        fan_in: Overrides the one from the shape.
+        negative_slope: The slope of "leaky_relu". Other nonlinearities ignore it.
+        nonlinearity: The activation that follows. "relu" has a gain of `sqrt(2)`.
+        mode: Whether the fan is "fan_in" or "fan_out".
+
+    Examples:
+        >>> round(nn.Linear(200, 100, nn.initializer.KaimingNormal()).weight.std().item(), 2)
+        0.1
+    """
 
 
 class KaimingUniform(_Kaiming):
-    """Uniform within `calculate_gain(nonlinearity, negative_slope) * sqrt(3 / fan)` of zero."""
+    """Draws uniformly within `gain * sqrt(3 / fan)` of zero, with the gain and fan of `KaimingNormal`.
+
+    Args:
+        fan_in: Overrides the one from the shape.
+        negative_slope: The slope of "leaky_relu". Other nonlinearities ignore it.
+        nonlinearity: The activation that follows. "relu" has a gain of `sqrt(2)`.
+        mode: Whether the fan is "fan_in" or "fan_out".
+
+    Examples:
+        >>> round(nn.Linear(600, 100, nn.initializer.KaimingUniform()).weight.max().item(), 2)
+        0.1
+    """
 
     _is_uniform = True

@@ -19,7 +19,20 @@ from dygrad.nn.initializer._base import Initializer
 
 
 class Constant(Initializer):
-    """Sets every element to `value`."""
+    """Sets every element to one value.
+
+    Give an initializer to a layer as `weight_attr` or `bias_attr`, or call it on a tensor to fill that in
+    place.
+
+    Args:
+        value: The number.
+
+    Examples:
+        >>> layer = nn.Linear(1, 2, weight_attr=nn.initializer.Constant(0.5))
+        >>> nn.initializer.Constant(1)(layer.bias)
+        >>> layer.weight.tolist(), layer.bias.tolist()
+        ([[0.5, 0.5]], [1.0, 1.0])
+    """
 
     def __init__(self, value: float = 0.0) -> None:
         if self._is_misused(value):
@@ -35,7 +48,16 @@ class Constant(Initializer):
 
 
 class Assign(Initializer):
-    """Copies `value`, a tensor, an array or a list, which must have as many elements as the parameter."""
+    """Copies given values into the parameter, which keeps its shape.
+
+    Args:
+        value: A tensor, an array or a list, either flat or in the parameter's shape.
+        name: Unused.
+
+    Examples:
+        >>> nn.Linear(2, 2, nn.initializer.Assign([1, 2, 3, 4])).weight.tolist()
+        [[1.0, 2.0], [3.0, 4.0]]
+    """
 
     def __init__(self, value: Tensor | NDArray[Any] | Sequence[Any], name: str | None = None) -> None:
         if not isinstance(value, (Tensor, np.ndarray, list, tuple)):

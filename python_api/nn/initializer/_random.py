@@ -28,6 +28,18 @@ class RandomInitializer(Initializer):
 
 
 class Normal(RandomInitializer):
+    """Draws from a normal distribution.
+
+    Args:
+        mean: Its mean.
+        std: Its standard deviation.
+        name: Unused.
+
+    Examples:
+        >>> round(nn.Linear(200, 100, nn.initializer.Normal(std=0.02)).weight.std().item(), 2)
+        0.02
+    """
+
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         if self._is_misused(mean):
             return
@@ -39,6 +51,18 @@ class Normal(RandomInitializer):
 
 
 class Uniform(RandomInitializer):
+    """Draws uniformly from `[low, high)`.
+
+    Args:
+        low: The lower bound.
+        high: The upper bound.
+        name: Unused.
+
+    Examples:
+        >>> round(nn.Linear(200, 100, nn.initializer.Uniform(0, 0.5)).weight.max().item(), 2)
+        0.5
+    """
+
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         self._low = real(low, self._op, "low")
         self._high = real(high, self._op, "high", self._low)
@@ -74,7 +98,19 @@ def _some_between(low: float, high: float, proposals: int) -> NDArray[np.float64
 
 
 class TruncatedNormal(RandomInitializer):
-    """A normal distribution cut to [a, b]. The bounds are values, not multiples of `std`."""
+    """Draws from a normal distribution that is cut to `[a, b]`.
+
+    Args:
+        mean: The mean before the cut.
+        std: The standard deviation before the cut.
+        a: The lower bound. It is a value, not a multiple of `std`.
+        b: The upper bound, likewise.
+        name: Unused.
+
+    Examples:
+        >>> round(nn.Linear(200, 100, nn.initializer.TruncatedNormal()).weight.max().item(), 1)
+        2.0
+    """
 
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None

@@ -28,7 +28,31 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tenso
 
 
 class MultiHeadAttention(Layer):
-    """Attention between projections of [batch, position, feature] inputs, in `num_heads` heads."""
+    """Scaled dot-product attention in several heads, with projections of its inputs and its output.
+
+    Call it with `(query, key=None, value=None, attn_mask=None, cache=None)`. Key and value default to the
+    query. Unlike in PyTorch, the batch axis comes first, only the output is returned by default, and a bool
+    mask is True where attention is allowed. A float mask is added to the scores.
+
+    Args:
+        embed_dim: The features of the query and of the output.
+        num_heads: The number of heads, which must divide `embed_dim`.
+        dropout: The probability of dropping an attention weight.
+        kdim: The features of the key, by default `embed_dim`.
+        vdim: The features of the value, by default `embed_dim`.
+        need_weights: Whether to also return the attention weights of each head.
+        weight_attr: A `ParamAttr` or an initializer for the four projections' weights.
+        bias_attr: The same for their biases. False leaves them out.
+
+    Shape:
+        The query and the output are `[batch, L, embed_dim]`, and the key is `[batch, S, kdim]`. The weights
+        are `[batch, num_heads, L, S]`, and the mask broadcasts to that.
+
+    Examples:
+        >>> causal = dygrad.ones([5, 5], "bool").tril()
+        >>> nn.MultiHeadAttention(8, 2)(dygrad.ones([3, 5, 8]), attn_mask=causal).shape
+        [3, 5, 8]
+    """
 
     class Cache(NamedTuple):
         """The keys and values so far, [batch, head, position, width]. Each call appends its own."""

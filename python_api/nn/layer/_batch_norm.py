@@ -75,10 +75,32 @@ class _WithStatistics(Layer):
 
 
 class BatchNorm(_WithStatistics):
-    """Batch normalization of input of any rank, followed by the activation that `act` names.
+    """Batch normalization for any rank, with an optional activation. `BatchNorm2D` describes it.
 
-    With `is_test` it starts in evaluation mode. `trainable_statistics` keeps the statistics learning in that
-    mode, and `use_global_stats` fixes them in both. `in_place` is a hint about memory, and changes no result.
+    Args:
+        num_channels: The number of channels.
+        act: The name of an activation to apply afterward, such as "relu".
+        is_test: Whether the layer starts in evaluation mode.
+        momentum: The share of the running statistics that an update keeps. 0.9 here is 0.1 in PyTorch.
+        epsilon: Added to the variance.
+        param_attr: A `ParamAttr` or an initializer for the scale. False leaves it out.
+        bias_attr: The same for the shift.
+        dtype: The parameters' dtype. A half type gives float32.
+        data_layout: A format such as "NCHW" or "NHWC", which says where the channels are.
+        in_place: Has no effect.
+        moving_mean_name: A name for the running mean.
+        moving_variance_name: A name for the running variance.
+        do_model_average_for_mean_and_var: Has no effect.
+        use_global_stats: Whether to use the running statistics in both modes.
+        trainable_statistics: Whether to use the batch's statistics, and learn from them, in evaluation mode
+            too.
+
+    Shape:
+        The input and the output are `[N, C, ...]`, or channels last.
+
+    Examples:
+        >>> nn.BatchNorm(1, act="relu")(dygrad.to_tensor([[3.0], [5.0]])).round().tolist()
+        [[0.0], [1.0]]
     """
 
     def __init__(
@@ -161,7 +183,25 @@ class _BatchNormBase(_WithStatistics):
 
 @spatial(1)
 class BatchNorm1D(_BatchNormBase):
-    """Batch normalization of [N, C], [N, C, L] or [N, L, C]."""
+    """Normalizes each channel of a batch of vectors or signals, as `BatchNorm2D` does for images.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the running statistics that an update keeps. 0.9 here is 0.1 in PyTorch.
+        epsilon: Added to the variance.
+        weight_attr: A `ParamAttr` or an initializer for the scale, which starts at 1. False leaves it out.
+        bias_attr: The same for the shift, which starts at 0.
+        data_format: "NCL" or "NLC". `[N, C]` input suits both.
+        use_global_stats: True always uses the running statistics, and False always the batch's.
+        name: A prefix for the names of the running statistics.
+
+    Shape:
+        The input and the output are `[N, C]`, `[N, C, L]` or `[N, L, C]`.
+
+    Examples:
+        >>> nn.BatchNorm1D(1)(dygrad.to_tensor([[3.0], [5.0]])).round().tolist()
+        [[-1.0], [1.0]]
+    """
 
     _ndims = (2, 3)
     _formats = ("NC", "NCL", "NLC", "NCHW", "NHWC")
@@ -169,7 +209,30 @@ class BatchNorm1D(_BatchNormBase):
 
 @spatial(2)
 class BatchNorm2D(_BatchNormBase):
-    """Batch normalization of images."""
+    """Normalizes each channel of a batch of images, then scales and shifts it.
+
+    In training mode it uses the batch's mean and variance, and updates the running ones, `_mean` and
+    `_variance`. In evaluation mode it uses those. Unlike in PyTorch, they are frozen parameters, the running
+    variance is the biased one, and `momentum` comes before `epsilon`.
+
+    Args:
+        num_features: The number of channels.
+        momentum: The share of the running statistics that an update keeps. 0.9 here is 0.1 in PyTorch.
+        epsilon: Added to the variance.
+        weight_attr: A `ParamAttr` or an initializer for the scale, which starts at 1. False leaves it out.
+        bias_attr: The same for the shift, which starts at 0.
+        data_format: "NCHW" or "NHWC".
+        use_global_stats: True always uses the running statistics, and False always the batch's.
+        name: A prefix for the names of the running statistics.
+
+    Shape:
+        The input and the output are `[N, C, H, W]`, or channels last.
+
+    Examples:
+        >>> layer = nn.BatchNorm2D(1, momentum=0.75)
+        >>> layer(dygrad.to_tensor([[[[3.0, 5.0]]]])).round().tolist(), layer._mean.tolist()
+        ([[[[-1.0, 1.0]]]], [1.0])
+    """
 
     _ndims = (4,)
     _formats = ("NCHW", "NHWC")

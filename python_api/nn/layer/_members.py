@@ -98,14 +98,42 @@ class LayerMembers(HookedLayer):
             raise KeyError(f"{op}: {type(self).__name__} already has an attribute {name!r}.")
 
     def add_sublayer(self, name: str, sublayer: _Sublayer) -> _Sublayer:
-        """Register `sublayer` under `name`, and return it."""
+        """Register a layer inside this one, as assigning it to an attribute does.
+
+        Args:
+            name: Its name, which starts its keys in `state_dict`.
+            sublayer: A Layer, or None.
+
+        Returns:
+            `sublayer`.
+
+        Examples:
+            >>> model = nn.Layer()
+            >>> head = model.add_sublayer("head", nn.Linear(2, 1))
+            >>> list(model.state_dict())
+            ['head.weight', 'head.bias']
+        """
         self._check_name("add_sublayer", name, "_sub_layers")
         self._require_kind(name, sublayer, LayerMembers, "Layer")
         self._register(self._sub_layers, name, sublayer)
         return sublayer
 
     def add_parameter(self, name: str, parameter: _Parameter) -> _Parameter:
-        """Register `parameter` under `name`, and return it."""
+        """Register a parameter, as assigning it to an attribute does.
+
+        Args:
+            name: The attribute's name, with no dot.
+            parameter: A Parameter, or None.
+
+        Returns:
+            `parameter`.
+
+        Examples:
+            >>> layer = nn.Layer()
+            >>> gain = layer.add_parameter("gain", layer.create_parameter([3]))
+            >>> layer.gain is gain
+            True
+        """
         self._check_name("add_parameter", name, "_parameters")
         self._require_kind(name, parameter, Parameter, "Parameter")
         self._register(self._parameters, name, parameter)
@@ -114,7 +142,20 @@ class LayerMembers(HookedLayer):
     def register_buffer(
         self, name: str, tensor: Tensor | None, persistable: bool = True, *, persistent: bool | None = None
     ) -> None:
-        """Register a tensor that is not trained. `state_dict` holds it if it is persistable."""
+        """Register a tensor that is not trained, but moves with the layer.
+
+        Args:
+            name: The attribute's name, with no dot.
+            tensor: The tensor, or None.
+            persistable: Whether `state_dict` holds it.
+            persistent: PyTorch's name for `persistable`.
+
+        Examples:
+            >>> layer = nn.Layer()
+            >>> layer.register_buffer("count", dygrad.zeros([1]))
+            >>> list(layer.state_dict()), layer.parameters()
+            (['count'], [])
+        """
         self._check_name("register_buffer", name, "_buffers")
         self._require_kind(name, tensor, Tensor, "Tensor")
         self._register(self._buffers, name, tensor)

@@ -42,7 +42,23 @@ class LayerState(LayerTree):
         *,
         prefix: str = "",
     ) -> dict[str, Tensor]:
-        """The parameters and persistable buffers, by dotted name. They are the layer's own, not copies."""
+        """The parameters and persistable buffers, by dotted path. They are the layer's own, not copies.
+
+        Args:
+            destination: A dict to add them to.
+            include_sublayers: False gives only this layer's own.
+            structured_name_prefix: Put before each key, as it is.
+            use_hook: Whether to run the hooks from `register_state_dict_hook`.
+            keep_vars: False gives detached tensors, which still share memory.
+            prefix: PyTorch's name for `structured_name_prefix`.
+
+        Returns:
+            An ordered dict of tensors.
+
+        Examples:
+            >>> list(nn.Linear(4, 3).state_dict(prefix="fc."))
+            ['fc.weight', 'fc.bias']
+        """
         state = OrderedDict() if destination is None else destination
         return self._collect(state, structured_name_prefix or prefix, include_sublayers, use_hook, keep_vars)
 
@@ -90,10 +106,21 @@ class LayerState(LayerTree):
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> IncompatibleKeys:
-        """Copy saved values into the layer, and return the keys that are missing and those left over.
+        """Copy saved values into the parameters and buffers.
 
-        Missing keys also give a warning. It is an error if no key matches or a value has the wrong shape, and
-        then nothing changes.
+        Unlike PyTorch's `load_state_dict`, it only warns about missing keys, and allows extra ones. It raises
+        if no key matches or a value has the wrong shape, and then nothing changes.
+
+        Args:
+            state_dict: Tensors or arrays, by key.
+            use_structured_name: False matches by each tensor's `name`, and not by its dotted path.
+
+        Returns:
+            A named tuple of `missing_keys` and `unexpected_keys`.
+
+        Examples:
+            >>> nn.Linear(4, 3).set_state_dict(nn.Linear(4, 3).state_dict())
+            IncompatibleKeys(missing_keys=[], unexpected_keys=[])
         """
         pairs, keys = self._match("set_state_dict", state_dict, use_structured_name)
         if keys.missing_keys:

@@ -50,6 +50,18 @@ class LayerTree(LayerMembers):
                 yield from layer.named_sublayers(_join(prefix, name), True, seen, remove_duplicate)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
+        """Every layer below this one, at any depth, with parents before their children.
+
+        Args:
+            include_self: Whether this layer comes first, as in PyTorch's `modules()`.
+
+        Returns:
+            A list in which each layer occurs once.
+
+        Examples:
+            >>> nn.Sequential(nn.ReLU(), nn.Tanh()).sublayers()
+            [ReLU(), Tanh()]
+        """
         if (layers := self._walk()) is not None:
             return layers if include_self else layers[1:]
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
@@ -97,10 +109,37 @@ class LayerTree(LayerMembers):
         *,
         recurse: bool = True,
     ) -> Iterator[tuple[str, Parameter]]:
+        """Every parameter, with its dotted path from this layer.
+
+        Args:
+            prefix: Put before each path, with a dot.
+            include_sublayers: False gives only this layer's own.
+            remove_duplicate: Whether a shared parameter comes only under its first path.
+            recurse: PyTorch's name for `include_sublayers`.
+
+        Returns:
+            An iterator of (path, parameter) pairs.
+
+        Examples:
+            >>> [path for path, _ in nn.Sequential(nn.Linear(4, 3)).named_parameters()]
+            ['0.weight', '0.bias']
+        """
         return self._named_tensors("_parameters", prefix, include_sublayers and recurse, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True, *, recurse: bool = True) -> list[Parameter]:
-        """Every parameter, trainable or not. A shared one is listed once."""
+        """Every parameter, trainable or not. A shared one is listed once.
+
+        Args:
+            include_sublayers: False gives only this layer's own.
+            recurse: PyTorch's name for `include_sublayers`.
+
+        Returns:
+            A list of parameters.
+
+        Examples:
+            >>> [p.shape for p in nn.Linear(4, 3).parameters()]
+            [[4, 3], [3]]
+        """
         is_usual = include_sublayers and recurse and type(self).named_parameters is LayerTree.named_parameters
         if is_usual and (layers := self._walk()) is not None:
             return list({p: None for layer in layers for p in layer._parameters.values() if p is not None})

@@ -45,7 +45,18 @@ class _Activation(Layer):
 
 
 class ReLU(_Activation):
-    """Applies `functional.relu`."""
+    """Applies `max(x, 0)` to each element.
+
+    Args:
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> nn.ReLU()(dygrad.to_tensor([-1.0, 2.0])).tolist()
+        [0.0, 2.0]
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x)
@@ -59,14 +70,36 @@ class ReLU6(_Activation):
 
 
 class Tanh(_Activation):
-    """Applies `functional.tanh`."""
+    """Applies the hyperbolic tangent to each element.
+
+    Args:
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> nn.Tanh()(dygrad.to_tensor([-20.0, 0.0])).tolist()
+        [-1.0, 0.0]
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return F.tanh(x)
 
 
 class Sigmoid(_Activation):
-    """Applies `functional.sigmoid`."""
+    """Applies `1 / (1 + exp(-x))` to each element.
+
+    Args:
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> nn.Sigmoid()(dygrad.to_tensor([0.0, 30.0])).tolist()
+        [0.5, 1.0]
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return F.sigmoid(x)
@@ -122,7 +155,19 @@ class Tanhshrink(_Activation):
 
 
 class LeakyReLU(_Activation):
-    """Applies `functional.leaky_relu`."""
+    """Keeps positive elements, and multiplies the others by a slope.
+
+    Args:
+        negative_slope: The slope below zero.
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> nn.LeakyReLU(0.25)(dygrad.to_tensor([-2.0, 2.0])).tolist()
+        [-0.5, 2.0]
+    """
 
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__(name)
@@ -193,7 +238,19 @@ class SELU(_Activation):
 
 
 class GELU(_Activation):
-    """Applies `functional.gelu`."""
+    """Multiplies each element by the standard normal distribution function at that element.
+
+    Args:
+        approximate: True or "tanh" uses the tanh approximation.
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> round(nn.GELU()(dygrad.to_tensor(1.0)).item(), 4)
+        0.8413
+    """
 
     def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
         super().__init__(name)
@@ -284,7 +341,19 @@ class Maxout(_Activation):
 
 
 class Softmax(_Activation):
-    """Applies `functional.softmax`."""
+    """Turns scores into probabilities, `exp(x) / sum(exp(x))`, along an axis.
+
+    Args:
+        axis: The axis that sums to 1.
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> nn.Softmax()(dygrad.ones([1, 2])).tolist()
+        [[0.5, 0.5]]
+    """
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)

@@ -55,7 +55,17 @@ def _name_repr(name: str | None) -> str:
 
 
 class Identity(Layer):
-    """Returns its input. It accepts any arguments, so that it can stand in for another layer."""
+    """Returns its input, so that it can stand in for another layer.
+
+    Args:
+        *args: Ignored.
+        **kwargs: Ignored.
+
+    Examples:
+        >>> x = dygrad.ones([2])
+        >>> nn.Identity()(x) is x
+        True
+    """
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
@@ -65,7 +75,19 @@ class Identity(Layer):
 
 
 class Flatten(Layer):
-    """Joins the axes from `start_axis` to `stop_axis` into one."""
+    """Merges consecutive axes into one. By default it keeps the batch axis.
+
+    Args:
+        start_axis: The first axis to merge.
+        stop_axis: The last axis to merge.
+
+    Shape:
+        By default, `[N, a, b, ...]` becomes `[N, a * b * ...]`.
+
+    Examples:
+        >>> nn.Flatten()(dygrad.ones([2, 3, 4])).shape
+        [2, 12]
+    """
 
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         super().__init__()
@@ -88,7 +110,26 @@ class Unflatten(Layer):
 
 
 class Linear(Layer):
-    """`input @ weight + bias`. The weight is [in_features, out_features]. `bias_attr=False` omits bias."""
+    """Computes `input @ weight + bias`.
+
+    The weight is `[in_features, out_features]`, which is the transpose of PyTorch's. It starts
+    Xavier-uniform, and the bias starts at zero.
+
+    Args:
+        in_features: The size of the input's last axis.
+        out_features: The size of the output's last axis.
+        weight_attr: A `ParamAttr` or an initializer for the weight.
+        bias_attr: The same for the bias. False leaves the bias out.
+        name: Unused.
+
+    Shape:
+        `[..., in_features]` becomes `[..., out_features]`.
+
+    Examples:
+        >>> layer = nn.Linear(4, 3)
+        >>> layer(dygrad.ones([8, 4])).shape, layer.weight.shape
+        ([8, 3], [4, 3])
+    """
 
     def __init__(
         self,
@@ -120,9 +161,31 @@ class Linear(Layer):
 
 
 class Embedding(Layer):
-    """Looks up rows of a table. With `sparse`, its gradient holds only those rows.
+    """Looks up a trainable vector for each id. Unlike PyTorch's, the table starts Xavier-uniform.
 
-    The row at `padding_idx` starts as zeros, reads as zeros, and gets no gradient.
+    Args:
+        num_embeddings: The number of rows. Ids must be in `[0, num_embeddings)`.
+        embedding_dim: The size of each row.
+        padding_idx: An id that always gives zeros and gets no gradient. It may count from the end.
+        max_norm: A row with a larger norm is scaled down, in the table, when it is read.
+        norm_type: The order of that norm.
+        scale_grad_by_freq: Whether a row's gradient is divided by how often its id occurs.
+        sparse: Whether the gradient holds only the rows that were read.
+        _weight: A tensor to use as the table.
+        _freeze: Whether to keep the table from training.
+        device: Where to create it, by default on the current device.
+        dtype: The dtype, by default `get_default_dtype()`.
+        weight_attr: A `ParamAttr` or an initializer for the weight.
+        name: Unused.
+
+    Shape:
+        Ids of shape `[...]` become `[..., embedding_dim]`.
+
+    Examples:
+        >>> table = nn.Embedding(10, 2, padding_idx=0)
+        >>> rows = table(dygrad.to_tensor([7, 0, 3]))
+        >>> rows.shape, rows[1].tolist()
+        ([3, 2], [0.0, 0.0])
     """
 
     def __init__(
@@ -190,7 +253,24 @@ class Embedding(Layer):
 
 
 class Dropout(Layer):
-    """In training mode, zeroes each element with probability `p`. See `functional.dropout`."""
+    """In training mode, sets each element to zero with probability `p`.
+
+    Args:
+        p: The probability of dropping an element.
+        inplace: Whether to write the result into the input.
+        axis: The axes along which the mask varies, by default all.
+        mode: "upscale_in_train" divides the kept elements by `1 - p`. "downscale_in_infer" multiplies by
+            `1 - p` outside training instead.
+        name: Unused.
+
+    Shape:
+        The output is shaped like the input.
+
+    Examples:
+        >>> layer, x = nn.Dropout(0.5), dygrad.ones([100])
+        >>> layer(x).unique().tolist(), layer.eval()(x).unique().tolist()
+        ([0.0, 2.0], [1.0])
+    """
 
     def __init__(
         self,

@@ -92,7 +92,17 @@ class _LayerSequence(Layer):
 
 
 class Sequential(_LayerSequence):
-    """Calls its layers in turn. It takes layers, (name, layer) pairs, or one dict of them."""
+    """Calls its layers in turn, each on the output of the one before.
+
+    Args:
+        *layers: Layers, (name, layer) pairs, or one dict of them. A layer with no name is named by its
+            position.
+
+    Examples:
+        >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), ("head", nn.Linear(8, 2)))
+        >>> model(dygrad.ones([3, 4])).shape, model[-1] is model.head
+        ([3, 2], True)
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
@@ -136,7 +146,16 @@ class Sequential(_LayerSequence):
 
 
 class LayerList(_LayerSequence):
-    """A list whose layers are registered."""
+    """A list that registers its layers, like PyTorch's `ModuleList`. A plain list hides their parameters.
+
+    Args:
+        sublayers: The layers to start with.
+
+    Examples:
+        >>> blocks = nn.LayerList([nn.Linear(2, 2)])
+        >>> list(blocks.append(nn.Linear(2, 1)).state_dict())
+        ['0.weight', '0.bias', '1.weight', '1.bias']
+    """
 
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()

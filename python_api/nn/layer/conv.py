@@ -204,12 +204,67 @@ class _ConvTranspose(_ConvNd):
 
 @spatial(1)
 class Conv1D(_Conv):
-    """`functional.conv1d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
+    """Cross-correlates a batch of signals with trainable filters, and adds a bias.
+
+    The weight is `[out_channels, in_channels / groups, kernel_size]`, and starts as that of `Conv2D` does.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        kernel_size: The window's length.
+        stride: The step between windows.
+        padding: An amount, a (before, after) pair, "SAME" or "VALID".
+        dilation: The spacing of a window's elements.
+        groups: The number of channel groups that are convolved separately.
+        bias: False leaves the bias out.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device: Where to create it, by default on the current device.
+        dtype: The dtype, by default `get_default_dtype()`.
+        weight_attr: A `ParamAttr` or an initializer for the weight.
+        bias_attr: The same for the bias. False also leaves it out.
+        data_format: "NCL" or "NLC".
+
+    Shape:
+        `[N, in_channels, L]` becomes `[N, out_channels, L']`, where
+        `L' = (L + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1`.
+
+    Examples:
+        >>> nn.Conv1D(2, 4, 3)(dygrad.ones([1, 2, 10])).shape
+        [1, 4, 8]
+    """
 
 
 @spatial(2)
 class Conv2D(_Conv):
-    """`functional.conv2d` with a weight and a bias. `bias_attr=False` or `bias=False` omits the bias."""
+    """Cross-correlates a batch of images with trainable filters, and adds a bias.
+
+    The weight is `[out_channels, in_channels / groups, kH, kW]`. It starts normal, with variance
+    `2 / (in_channels * kH * kW)`, and the bias starts at zero.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        kernel_size: The window's size, as one integer or one for each axis.
+        stride: The step between windows.
+        padding: An amount, one for each axis, a (before, after) pair for each, "SAME" or "VALID".
+        dilation: The spacing of a window's elements.
+        groups: The number of channel groups that are convolved separately.
+        bias: False leaves the bias out.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device: Where to create it, by default on the current device.
+        dtype: The dtype, by default `get_default_dtype()`.
+        weight_attr: A `ParamAttr` or an initializer for the weight.
+        bias_attr: The same for the bias. False also leaves it out.
+        data_format: "NCHW" or "NHWC".
+
+    Shape:
+        `[N, in_channels, H, W]` becomes `[N, out_channels, H', W']`, where
+        `H' = (H + 2 * padding - dilation * (kH - 1) - 1) // stride + 1`, and likewise for `W'`.
+
+    Examples:
+        >>> nn.Conv2D(3, 8, 3, stride=2, padding=1)(dygrad.ones([1, 3, 32, 32])).shape
+        [1, 8, 16, 16]
+    """
 
 
 @spatial(3)
@@ -242,7 +297,32 @@ class Conv1DTranspose(_ConvTranspose):
 
 @spatial(2)
 class Conv2DTranspose(_ConvTranspose):
-    """`functional.conv2d_transpose` with a weight and a bias."""
+    """The transpose of a 2D convolution, which spreads each pixel over a window to enlarge images.
+
+    The weight is `[in_channels, out_channels / groups, kH, kW]`. A call may give `output_size` in place of
+    `output_padding`.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        kernel_size: The window's size, as one integer or one for each axis.
+        stride: The step between windows in the output.
+        padding: How much to cut from the output's edges, in the forms that `Conv2D` takes.
+        output_padding: Extra size at the end of each axis. It must be less than the stride or the dilation.
+        dilation: The spacing of a window's elements.
+        groups: The number of channel groups that are convolved separately.
+        weight_attr: A `ParamAttr` or an initializer for the weight.
+        bias_attr: The same for the bias. False leaves the bias out.
+        data_format: "NCHW" or "NHWC".
+
+    Shape:
+        `[N, in_channels, H, W]` becomes `[N, out_channels, H', W']`, where
+        `H' = (H - 1) * stride - 2 * padding + dilation * (kH - 1) + output_padding + 1`.
+
+    Examples:
+        >>> nn.Conv2DTranspose(8, 3, 4, stride=2, padding=1)(dygrad.ones([1, 8, 16, 16])).shape
+        [1, 3, 32, 32]
+    """
 
 
 @spatial(3)

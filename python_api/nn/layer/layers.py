@@ -40,10 +40,25 @@ class _Helper:
 
 
 class Layer(ConvertibleLayer):
-    """A piece of a model. A subclass calls `super().__init__()` and defines `forward`.
+    """The base class of models and their parts, like PyTorch's `Module`.
 
-    Assigning a Parameter or a Layer to an attribute registers it. Any other tensor becomes a buffer that
-    `state_dict` leaves out.
+    A subclass calls `super().__init__()` and defines `forward`. Assigning a Parameter or a Layer to an
+    attribute registers it. Any other tensor becomes a buffer that `state_dict` leaves out.
+
+    Args:
+        name_scope: The start of the generated names of its parameters, by default from the class's name.
+        dtype: Kept as `_dtype`, for a subclass to use.
+
+    Examples:
+        >>> class Residual(nn.Layer):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.fc = nn.Linear(2, 2)
+        ...
+        ...     def forward(self, x):
+        ...         return x + self.fc(x)
+        >>> Residual()(dygrad.ones([3, 2])).shape
+        [3, 2]
     """
 
     _helper = _Helper()
@@ -68,7 +83,25 @@ class Layer(ConvertibleLayer):
         default_initializer: Callable[..., Any] | None = None,
         device: PlaceLike | None = None,
     ) -> Any:
-        """A new Parameter, or None if `attr` is False. Assign it to an attribute to register it."""
+        """Make a parameter that is named after this layer. Assign it to an attribute to register it.
+
+        Args:
+            shape: The sizes.
+            attr: A `ParamAttr`, an initializer or a name.
+            dtype: The dtype, by default `get_default_dtype()`.
+            is_bias: Whether it starts at zero by default, and not Xavier-uniform.
+            default_initializer: Used unless `attr` or `set_global_initializer` gives one.
+            device: Where to create it, by default on the current device.
+
+        Returns:
+            The Parameter, or None if `attr` is False.
+
+        Examples:
+            >>> layer = nn.Layer()
+            >>> layer.shift = layer.create_parameter([2], is_bias=True)
+            >>> layer.state_dict()["shift"].tolist()
+            [0.0, 0.0]
+        """
         self._require_init()
         return build_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer, device)
 
@@ -84,11 +117,32 @@ class Layer(ConvertibleLayer):
     create_variable = create_tensor
 
     def train(self: _Self, mode: bool = True) -> _Self:
-        """Put this layer and all below it in training mode, or with False in evaluation mode."""
+        """Put this layer and all below it in training mode, which is the mode that layers start in.
+
+        Args:
+            mode: False chooses evaluation mode.
+
+        Returns:
+            This layer.
+
+        Examples:
+            >>> nn.Dropout().eval().train().training
+            True
+        """
         return self._set_training(bool(mode))
 
     def eval(self: _Self) -> _Self:
-        """Put this layer and all below it in evaluation mode. Gradients are still recorded."""
+        """Put this layer and all below it in evaluation mode, which changes dropout and batch norm.
+
+        Gradients are still recorded, unless `no_grad` is used too.
+
+        Returns:
+            This layer.
+
+        Examples:
+            >>> nn.Sequential(nn.Dropout()).eval()[0].training
+            False
+        """
         return self._set_training(False)
 
     def _set_training(self: _Self, mode: bool) -> _Self:
@@ -98,7 +152,19 @@ class Layer(ConvertibleLayer):
         return self
 
     def apply(self: _Self, fn: Callable[[Layer], object]) -> _Self:
-        """Call `fn` on every layer, children before their parent."""
+        """Call a function on this layer and every layer below it, children before their parent.
+
+        Args:
+            fn: A function of one layer.
+
+        Returns:
+            This layer.
+
+        Examples:
+            >>> _ = nn.Sequential(nn.ReLU()).apply(lambda layer: print(type(layer).__name__))
+            ReLU
+            Sequential
+        """
         for layer in self.children():
             layer.apply(fn)
         fn(self)

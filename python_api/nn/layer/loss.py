@@ -68,7 +68,28 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class CrossEntropyLoss(_Loss):
-    """`nn.functional.cross_entropy` as a layer."""
+    """The cross-entropy between labels and the softmax of logits. Call it with `(input, label)`.
+
+    Unlike in PyTorch, the classes are on the last axis by default, and soft labels need `soft_label=True`.
+
+    Args:
+        weight: A weight for each class. The mean then divides by the total weight of the labels.
+        ignore_index: A class number that adds no loss, gradient or weight.
+        reduction: "mean", "sum" or "none".
+        soft_label: Whether the labels are distributions, in the input's shape.
+        axis: The axis of the classes.
+        use_softmax: False if the input already holds probabilities.
+        label_smoothing: The share of each label that is spread evenly over the classes.
+        name: Unused.
+
+    Shape:
+        Logits `[..., classes]` and labels `[...]` or `[..., 1]` give a 0-d tensor. See
+        `functional.cross_entropy` for "none".
+
+    Examples:
+        >>> round(nn.CrossEntropyLoss()(dygrad.zeros([4, 10]), dygrad.arange(4)).item(), 4)  # log(10)
+        2.3026
+    """
 
     def __init__(
         self,
@@ -122,7 +143,18 @@ class L1Loss(_Loss):
 
 
 class MSELoss(Layer):
-    """`nn.functional.mse_loss` as a layer."""
+    """The squared error, `(input - label) ** 2`. Call it with `(input, label)`.
+
+    Args:
+        reduction: "mean", "sum" or "none".
+
+    Shape:
+        The two broadcast together. The result is 0-d, or with "none" has the broadcast shape.
+
+    Examples:
+        >>> nn.MSELoss("sum")(dygrad.to_tensor([1.0, 3.0]), dygrad.zeros([2])).item()
+        10.0
+    """
 
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__()

@@ -80,7 +80,29 @@ class _OverLastAxes(_Affine):
 
 
 class LayerNorm(_OverLastAxes):
-    """Normalizes the last axes of each instance. Weight and bias are flat. `eps` is `epsilon`."""
+    """Normalizes the last axes of each sample to mean 0 and variance 1, then scales and shifts them.
+
+    Unlike in PyTorch, the weight and the bias are flat vectors, even for several axes.
+
+    Args:
+        normalized_shape: The size of the last axis, or the sizes of the last few.
+        epsilon: Added to the variance.
+        elementwise_affine: False leaves out the weight and the bias.
+        bias: False leaves out the bias.
+        device: Where to create it, by default on the current device.
+        dtype: The dtype, by default `get_default_dtype()`.
+        weight_attr: A `ParamAttr` or an initializer for the weight, which starts at 1. False leaves it out.
+        bias_attr: The same for the bias, which starts at 0.
+        name: Unused.
+        eps: Another name for `epsilon`.
+
+    Shape:
+        The input and the output are `[..., *normalized_shape]`.
+
+    Examples:
+        >>> nn.LayerNorm(2)(dygrad.to_tensor([[3.0, 5.0]])).round().tolist()
+        [[-1.0, 1.0]]
+    """
 
     def __init__(
         self,
@@ -131,7 +153,28 @@ class RMSNorm(_OverLastAxes):
 
 
 class GroupNorm(_Affine):
-    """Normalizes groups of channels in each instance. `eps` is `epsilon`."""
+    """Normalizes each group of channels in each sample, then scales and shifts each channel.
+
+    Args:
+        num_groups: The number of groups, which must divide `num_channels`.
+        num_channels: The number of channels.
+        epsilon: Added to the variance.
+        affine: False leaves out the weight and the bias.
+        device: Where to create it, by default on the current device.
+        dtype: The dtype, by default `get_default_dtype()`.
+        weight_attr: A `ParamAttr` or an initializer for the weight, which starts at 1. False leaves it out.
+        bias_attr: The same for the bias, which starts at 0.
+        data_format: A format such as "NCHW" or "NHWC", which says where the channels are.
+        name: Unused.
+        eps: Another name for `epsilon`.
+
+    Shape:
+        The input and the output are `[N, C, ...]`, or channels last.
+
+    Examples:
+        >>> nn.GroupNorm(2, 4)(dygrad.to_tensor([[1.0, 3.0, 50.0, 10.0]])).round().tolist()
+        [[-1.0, 1.0, 1.0, -1.0]]
+    """
 
     def __init__(
         self,

@@ -206,7 +206,27 @@ class MaxPool1D(_MaxPool):
 
 @spatial(2)
 class MaxPool2D(_MaxPool):
-    """`functional.max_pool2d` as a layer."""
+    """Takes the largest value in each window of a batch of images.
+
+    Unlike in PyTorch, `dilation` is the last argument.
+
+    Args:
+        kernel_size: The window's size, as one integer or one for each axis.
+        stride: The step between windows, by default `kernel_size`.
+        padding: An amount, one for each axis, a (before, after) pair for each, "SAME" or "VALID".
+        return_mask: Whether to also return where each maximum is, as an index into the flattened `H * W`.
+        ceil_mode: Whether a last window that overhangs the input counts.
+        data_format: "NCHW" or "NHWC".
+        name: Unused.
+        dilation: The spacing of a window's elements.
+
+    Shape:
+        `[N, C, H, W]` becomes `[N, C, H', W']`, with the sizes as for `Conv2D`.
+
+    Examples:
+        >>> nn.MaxPool2D(3, stride=2, padding=1)(dygrad.ones([1, 4, 8, 8])).shape
+        [1, 4, 4, 4]
+    """
 
 
 @spatial(3)
@@ -233,7 +253,26 @@ class AvgPool1D(_AvgPool):
 
 @spatial(2)
 class AvgPool2D(_AvgPool):
-    """`functional.avg_pool2d` as a layer."""
+    """Takes the mean of each window of a batch of images.
+
+    Args:
+        kernel_size: The window's size, as one integer or one for each axis.
+        stride: The step between windows, by default `kernel_size`.
+        padding: An amount, one for each axis, a (before, after) pair for each, "SAME" or "VALID".
+        ceil_mode: Whether a last window that overhangs the input counts.
+        exclusive: Whether padding is left out of the count. PyTorch counts it by default.
+        divisor_override: A number to divide each sum by, in place of the count.
+        data_format: "NCHW" or "NHWC".
+        name: Unused.
+        dilation: The spacing of a window's elements.
+
+    Shape:
+        `[N, C, H, W]` becomes `[N, C, H', W']`, with the sizes as for `Conv2D`.
+
+    Examples:
+        >>> nn.AvgPool2D(2)(dygrad.arange(8.0).reshape([1, 1, 2, 4])).tolist()
+        [[[[2.5, 4.5]]]]
+    """
 
 
 @spatial(3)
@@ -276,7 +315,20 @@ class AdaptiveAvgPool1D(_AdaptiveAvgPool):
 
 @spatial(2)
 class AdaptiveAvgPool2D(_AdaptiveAvgPool):
-    """`functional.adaptive_avg_pool2d` as a layer."""
+    """Averages images of any size down to a fixed size, with windows that cover them evenly.
+
+    Args:
+        output_size: One size, or a pair in which None keeps the input's size.
+        data_format: "NCHW" or "NHWC".
+        name: Unused.
+
+    Shape:
+        `[N, C, H, W]` becomes `[N, C, *output_size]`.
+
+    Examples:
+        >>> nn.AdaptiveAvgPool2D(1)(dygrad.ones([2, 8, 5, 7])).shape
+        [2, 8, 1, 1]
+    """
 
 
 @spatial(3)

@@ -336,7 +336,34 @@ class GRU(RNNBase):
 
 
 class LSTM(RNNBase):
-    """Layers of LSTMCell, with states `(h, c)`. `dropout` acts between layers."""
+    """A stack of long short-term memory layers.
+
+    Call it with `(inputs, initial_states=None, sequence_length=None)` to get `(outputs, (h, c))`. Outputs
+    past a sample's length are zero. Unlike in PyTorch, the batch axis comes first by default.
+
+    Args:
+        input_size: The features of each input step.
+        hidden_size: The size of the states.
+        num_layers: The number of layers.
+        direction: "forward", or "bidirect" or "bidirectional" for both directions.
+        time_major: Whether inputs and outputs are `[time, batch, features]`.
+        dropout: The probability of dropout between layers.
+        weight_ih_attr: A `ParamAttr` or an initializer for the input's weights.
+        weight_hh_attr: The same for the state's weights.
+        bias_ih_attr: The same for the input's biases.
+        bias_hh_attr: The same for the state's biases.
+        proj_size: If not 0, `h` and the outputs are projected to this size.
+        name: Unused.
+
+    Shape:
+        `[batch, time, input_size]` becomes `[batch, time, directions * hidden_size]`. `h` and `c` are
+        `[num_layers * directions, batch, hidden_size]`.
+
+    Examples:
+        >>> outputs, (h, c) = nn.LSTM(4, 8, direction="bidirect")(dygrad.ones([3, 5, 4]))
+        >>> outputs.shape, h.shape
+        ([3, 5, 16], [2, 3, 8])
+    """
 
     def __init__(
         self,

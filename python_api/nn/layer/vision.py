@@ -22,7 +22,26 @@ __all__ = [
 
 
 class Upsample(Layer):
-    """`functional.interpolate` as a layer."""
+    """Resizes the spatial axes of its input, with `functional.interpolate`.
+
+    Args:
+        size: The new spatial sizes. Give either this or `scale_factor`.
+        scale_factor: A factor, or one for each spatial axis. The new sizes are rounded down.
+        mode: "nearest" or "area"; "linear", "bilinear" or "trilinear" for 1, 2 or 3 axes; or "bicubic" for 2.
+        align_corners: Whether input and output line up at the centres of the corner pixels, and not at their
+            outer edges.
+        align_mode: In the linear modes, 1 lines them up at the centre of the first pixel.
+        data_format: A format such as "NCHW" or "NHWC". By default the channels come first.
+        recompute_scale_factor: Whether to sample by the ratio of the sizes, and not by `scale_factor`.
+        name: Unused.
+
+    Shape:
+        `[N, C, ...]` with 1 to 3 spatial axes becomes `[N, C, *size]`.
+
+    Examples:
+        >>> nn.Upsample(scale_factor=2)(dygrad.ones([1, 3, 4, 5])).shape
+        [1, 3, 8, 10]
+    """
 
     def __init__(
         self,

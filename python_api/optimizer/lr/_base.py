@@ -15,9 +15,26 @@ from dygrad.kernels.core.tensor import Tensor
 
 @api
 class LRScheduler:
-    """A learning rate that depends on `last_epoch`, the number of calls to `step`.
+    """The base class of learning rates that depend on `last_epoch`, the number of calls to `step`.
 
-    A subclass sets its attributes, then calls `super().__init__`, and defines `get_lr`.
+    Unlike in PyTorch, a scheduler is given to the optimizer, as its `learning_rate`. Call its `step` after
+    each epoch or each batch, as you choose. A subclass sets its attributes, then calls `super().__init__`,
+    and defines `get_lr`.
+
+    Args:
+        learning_rate: The base rate, which is kept as `base_lr`.
+        last_epoch: The epoch to resume after. -1 starts from epoch 0.
+        verbose: Whether to print the rate at each step.
+
+    Examples:
+        >>> class Halving(dygrad.optimizer.lr.LRScheduler):
+        ...     def get_lr(self):
+        ...         return self.base_lr / 2**self.last_epoch
+        >>> scheduler = Halving(1.0)
+        >>> optimizer = dygrad.optimizer.SGD(scheduler, nn.Linear(1, 1).parameters())
+        >>> scheduler.step()
+        >>> optimizer.get_lr()
+        0.5
     """
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:

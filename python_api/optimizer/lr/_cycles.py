@@ -20,7 +20,21 @@ def _linear(start: float, end: float, done: float) -> float:
 
 
 class CosineAnnealingDecay(LRScheduler):
-    """Follows a cosine down to `eta_min` in `T_max` epochs, and then up again."""
+    """Follows a cosine down to `eta_min` in `T_max` epochs, and then up again.
+
+    Args:
+        learning_rate: The rate at epoch 0.
+        T_max: The number of calls to `step` that reach the lowest rate.
+        eta_min: The lowest rate.
+        last_epoch: The epoch to resume after. -1 starts from epoch 0.
+        verbose: Whether to print the rate at each step.
+
+    Examples:
+        >>> scheduler = dygrad.optimizer.lr.CosineAnnealingDecay(1.0, T_max=2)
+        >>> scheduler.step()
+        >>> round(scheduler(), 6)
+        0.5
+    """
 
     def __init__(
         self,

@@ -60,7 +60,20 @@ class MultiStepDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """`values[i]` for the first `boundaries[i]` that is still ahead, and the last value when none is."""
+    """A rate that is constant between given epochs.
+
+    Args:
+        boundaries: The epochs at which the next value takes over, in rising order.
+        values: The rates, one more than there are boundaries.
+        last_epoch: The epoch to resume after. -1 starts from epoch 0.
+        verbose: Whether to print the rate at each step.
+
+    Examples:
+        >>> scheduler = dygrad.optimizer.lr.PiecewiseDecay([30, 60], [0.1, 0.01, 0.001])
+        >>> scheduler.step(30)
+        >>> scheduler()
+        0.01
+    """
 
     def __init__(
         self,

@@ -57,7 +57,23 @@ class LinearLR(LRScheduler):
 
 
 class LinearWarmup(LRScheduler):
-    """Moves from `start_lr` to `end_lr` over `warmup_steps`. Then `learning_rate`: a number or scheduler."""
+    """Moves the rate in a straight line at first, and then follows another rate or scheduler.
+
+    Args:
+        learning_rate: What follows the warm-up. A scheduler starts from its epoch 0 then, and is stepped by
+            this one. Only a `ReduceOnPlateau` needs its own `step`.
+        warmup_steps: The number of calls to `step` that the warm-up takes.
+        start_lr: The rate at the start.
+        end_lr: The rate that the line reaches at `warmup_steps`.
+        last_epoch: The epoch to resume after. -1 starts from epoch 0.
+        verbose: Whether to print the rate at each step.
+
+    Examples:
+        >>> scheduler = dygrad.optimizer.lr.LinearWarmup(1.0, 4, start_lr=0.0, end_lr=1.0)
+        >>> scheduler.step()
+        >>> scheduler()
+        0.25
+    """
 
     def __init__(
         self,

@@ -76,7 +76,16 @@ class BaseTransform:
 
 @api
 class Compose:
-    """Applies `transforms` one after another."""
+    """Applies transforms one after another.
+
+    Args:
+        transforms: A list of transforms, or of any functions of one argument.
+
+    Examples:
+        >>> from dygrad.vision.transforms import CenterCrop, Compose, ToTensor
+        >>> Compose([CenterCrop(4), ToTensor()])(np.zeros((8, 8, 3), "uint8")).shape
+        [3, 4, 4]
+    """
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         self.transforms = transforms

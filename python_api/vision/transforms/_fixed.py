@@ -19,7 +19,18 @@ from dygrad.vision.transforms._frames import FILTERS, PADDING_MODES, parse_borde
 
 
 class ToTensor(BaseTransform):
-    """`to_tensor` as a transform."""
+    """Turns a PIL image or an `[H, W, C]` array into a tensor.
+
+    uint8 pixels become float32 in `[0, 1]`. Other values stay as they are.
+
+    Args:
+        data_format: The result's layout, "CHW" or "HWC".
+        keys: What each item of an input tuple is, by default `("image",)`.
+
+    Examples:
+        >>> dygrad.vision.transforms.ToTensor()(np.array([[[0, 255]]], "uint8")).tolist()
+        [[[0.0]], [[1.0]]]
+    """
 
     def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
         super().__init__(keys)
@@ -30,7 +41,19 @@ class ToTensor(BaseTransform):
 
 
 class Normalize(BaseTransform):
-    """`normalize` as a transform. A single number stands for three channels, so give grey images a list."""
+    """Computes `(image - mean) / std` for each channel of a tensor, an array or a PIL image.
+
+    Args:
+        mean: A number for each channel. A single number stands for three, so give a grey image a list.
+        std: The divisors, likewise.
+        data_format: The image's layout, "CHW" or "HWC".
+        to_rgb: Whether to reverse the channels first.
+        keys: What each item of an input tuple is, by default `("image",)`.
+
+    Examples:
+        >>> dygrad.vision.transforms.Normalize([0.5], [0.5])(dygrad.to_tensor([[[0.0, 1.0]]])).tolist()
+        [[[-1.0, 1.0]]]
+    """
 
     def __init__(
         self,
