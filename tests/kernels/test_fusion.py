@@ -324,3 +324,15 @@ def test_random_programs_have_the_same_bits_on_lower_instruction_sets(isa):
         "from tests.stress.endurance.fusion import main; main(300)", os.environ | {"DYGRAD_ISA": isa}
     )
     assert found.returncode == 0, found.stdout + found.stderr
+
+
+@pytest.mark.parametrize("number", [3, 0.3, np.uint64(2**63 - 1).view("float64").item()])
+def test_bfloat16_chains_round_every_value_as_single_ops_do(number):
+    def bits():
+        x = dygrad.arange(-(2**15), 2**15).astype("int16").view("bfloat16")
+        y = x.roll(77)
+        return ((x * y - x) / y * number + x * 1.5).view("int16").tolist()
+
+    with flags_set(FLAGS_fusion=False):
+        expected = bits()
+    assert bits() == expected

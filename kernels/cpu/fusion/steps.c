@@ -18,28 +18,55 @@ typedef struct {
         return (body){sizeof list / sizeof *list, list, lanes};                           \
     } while (0)
 
+/* Whether a value is a widened bfloat16, or a number that is not NaN. */
+static int has_no_long_nan(const dg_planner *p, const dg_slot *own) {
+    if (own->op || !own->count) return 0;
+    const dg_slot *source = &p->slots[own->args[0]];
+    if (source->count || source->change != DG_CONSTANT_VALUE) return source->dtype == DG_BFLOAT16;
+    return source->dtype == DG_INT64 ||
+           (source->dtype == DG_FLOAT64 && !__builtin_isnan(*(const double *)source->stream->data));
+}
+
+/* Arithmetic on such values gives quiet NaNs whose low half is zero, which rounding leaves alone. */
+static int gives_short_nans(const dg_planner *p, const dg_slot *own) {
+    const int count = own->op ? own->op->instruction_count : 0;
+    int is_so = count && own->op->instructions[count - 1].code <= OP_DIVIDE;
+    for (int i = 0; i < count; i++) {
+        const int code = own->op->instructions[i].code;
+        is_so &= code <= OP_DIVIDE || code == OP_LOAD || code == OP_CONSTANT;
+    }
+    for (int i = 0; i < own->count; i++) is_so &= has_no_long_nan(p, &p->slots[own->args[i]]);
+    return is_so;
+}
+
+#define TO_NEAREST_EVEN                                                                      \
+    {.code = OP_HIGH_HALF}, {.code = OP_CONSTANT, .constant = BITS(1)},                      \
+        {.code = OP_AND, .a = 1, .b = 2}, {.code = OP_CONSTANT, .constant = BITS(0x7fff)},   \
+        {.code = OP_ADD_INTEGERS, .b = 4}, {.code = OP_ADD_INTEGERS, .a = 5, .b = 3},        \
+        {.code = OP_CONSTANT, .constant = BITS(0xffff)}
+
 /* In registers, a half type is a float32 that has been rounded. */
-static body cast_body(int from, int to) {
+static body cast_body(const dg_planner *p, const dg_slot *source, int to) {
+    const int from = source->dtype;
     const dg_lanes lanes = to == DG_FLOAT64 ? DG_LANES_FLOAT64 : DG_LANES_FLOAT32;
     if (to == DG_FLOAT32 || to == DG_FLOAT64) {
         if (from == to || (to == DG_FLOAT32 && dg_is_half(from))) BODY(lanes);
         if (from == DG_BOOL) BODY(lanes, {.code = OP_CONSTANT, .constant = 1}, {.code = OP_AND, .b = 1});
     }
     if (from == DG_FLOAT32 && to == DG_FLOAT16) BODY(lanes, {.code = OP_ROUND_TO_FLOAT16});
-    if (from == DG_FLOAT32 && to == DG_BFLOAT16) /* as dg_float_to_bfloat16 does */
-        BODY(lanes, {.code = OP_HIGH_HALF}, {.code = OP_CONSTANT, .constant = BITS(1)},
-             {.code = OP_AND, .a = 1, .b = 2}, {.code = OP_CONSTANT, .constant = BITS(0x7fff)},
-             {.code = OP_ADD_INTEGERS, .b = 4}, {.code = OP_ADD_INTEGERS, .a = 5, .b = 3},
-             {.code = OP_CONSTANT, .constant = BITS(0x400000)}, {.code = OP_OR, .b = 7},
-             {.code = OP_NOT_EQUAL}, {.code = OP_SELECT, .a = 9, .b = 8, .c = 6},
-             {.code = OP_CONSTANT, .constant = BITS(0xffff)}, {.code = OP_AND_NOT, .a = 11, .b = 10});
+    if (from == DG_FLOAT32 && to == DG_BFLOAT16) { /* as dg_float_to_bfloat16 does */
+        if (gives_short_nans(p, source)) BODY(lanes, TO_NEAREST_EVEN, {.code = OP_AND_NOT, .a = 7, .b = 6});
+        BODY(lanes, TO_NEAREST_EVEN, {.code = OP_CONSTANT, .constant = BITS(0x400000)},
+             {.code = OP_OR, .b = 8}, {.code = OP_NOT_EQUAL}, {.code = OP_SELECT, .a = 10, .b = 9, .c = 6},
+             {.code = OP_AND_NOT, .a = 7, .b = 11});
+    }
     return (body){0};
 }
 
 static body body_of(const dg_planner *p, int index) {
     const dg_slot *own = &p->slots[index];
     if (own->op) return (body){own->op->instruction_count, own->op->instructions, own->lanes};
-    return own->count ? cast_body(p->slots[own->args[0]].dtype, own->dtype) : (body){0};
+    return own->count ? cast_body(p, &p->slots[own->args[0]], own->dtype) : (body){0};
 }
 
 int dg_is_arithmetic(const dg_planner *p, int index) {
