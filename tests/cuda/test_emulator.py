@@ -95,7 +95,7 @@ def test_arguments_that_differ_from_the_signature_are_caught(emulator, args):
 
 
 USES = {
-    "reduce<Sum, float>": lambda: dygrad.ones([2, 1000]).sum(1),
+    "reduce<Sum, float>": lambda: dygrad.ones([2, 4000]).sum(1),
     "sort_tiles<Unsigned>": lambda: OPS["argsort"](dygrad.rand([300]), True),
     "matmul<int>": lambda: dygrad.ones([3, 40], "int32") @ dygrad.ones([40, 3], "int32"),
     "conv_tiled<float>": lambda: F.conv1d(dygrad.ones([1, 20, 9]), dygrad.ones([8, 20, 2])),

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.dtype import ALL
 from dygrad.kernels.core.layout import MAX_RANK
 from dygrad.kernels.cuda import catalogue
 from dygrad.kernels.cuda.catalogue import KERNELS, program
@@ -15,6 +16,15 @@ from tests.cuda import chains
 SHARDS = 12
 NO_SPILLS = ["-Xptxas=--warn-on-spills", "-Xptxas=--warning-as-error"]
 FLOAT_ATOMIC = re.compile(r"\b(atom|red)\.\S*f(16|32|64)")
+OF_FEW_VALUES = ("channel_moments", "mark_counted", "total_loss")  # one for each part, or each line
+
+
+def vector_load(kernel):
+    """A load of four of the kernel's elements, or of 16 bytes."""
+    element = re.search(r"([\w ]+)>", kernel.name)[1].strip()
+    size = next(dtype.itemsize for dtype in ALL if catalogue.C_TYPES[dtype.name] == element)
+    shapes = {1: r"v4\.\w8", 2: r"v4\.\w16|v2\.\w32", 4: r"v4\.\w32", 8: r"v2\.\w64|v4\.\w32"}
+    return re.compile(rf"\bld\.(global\.)?(nc\.)?({shapes[size]})\b")
 
 
 def compiled_entries(cupy_runtime, kernels, architecture):
@@ -43,6 +53,10 @@ def test_every_kernel_compiles_with_the_signature_that_launches_are_held_to(
     for kernel, entry in zip(kernels, compiled_entries(cupy_runtime, kernels, architecture), strict=True):
         assert parameters(entry, emulator) == emulator.exported(kernel)[2], kernel
         assert kernel.name.startswith("add_atomically") or not FLOAT_ATOMIC.search(entry), kernel
+        if kernel.file.startswith(("norm/", "reduce/reduction")) and not kernel.name.startswith(
+            OF_FEW_VALUES
+        ):
+            assert vector_load(kernel).search(entry) and ".local" not in entry, kernel
 
 
 def test_the_instructions_are_the_intended_ones(cupy_runtime):

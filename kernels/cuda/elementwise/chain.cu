@@ -70,7 +70,6 @@ template <class Chain> struct Computed {
     Chain chain;
 
     DEVICE explicit operator bool() const { return true; }
-    DEVICE auto operator[](Int position) const { return chain(position, 1).at[0]; }
 };
 
 template <class Chain> __global__ void run_chain(const Chain chain, Int count) {

@@ -3,38 +3,31 @@
 #include "norm/normalization.cuh"
 
 template <class T>
-__global__ void normalize_rows(const Groups rows, T *out, Value<T> *factors, const T *x,
+__global__ void normalize_rows(const Groups groups, T *out, Value<T> *factors, const T *x,
                                const Mixed<T> weight, const Mixed<T> bias, double epsilon, Int centers) {
-    using V = Value<T>;
-    rows.teams.for_each_line(rows.count, [&](Int row, bool live) {
-        const Int start = row * rows.length, length = live ? rows.length : 0;
-        auto read = [&](Int i) { return widen(x[start + i]); };
-        const auto standard = standardizer(moments_of<V>(rows.teams, length, centers, read), epsilon);
-        if (factors && live && rows.teams.member() == 0) factors[row] = standard.factor;
-        map_line(
-            rows.teams, length,
-            [&](Int i) {
-                const Int channel = rows.channel(row, i);
-                return standard(read(i)) * weight.at(channel, 1) + bias.at(channel, 0);
-            },
-            [&](Int i, V result) { out[start + i] = convert<T>(result); });
+    for_each_bundle<true>(groups.rows, [&](const Bundle &row) {
+        const auto standard = standardizer(moments_of(row, x, centers).at[0], epsilon);
+        if (factors) row.once([&](int) { factors[row.number] = standard.factor; });
+        row.write(out, [&](Spot spot) {
+            return standardized(repeated(standard), spot.read(x)) * groups.read(weight, row.number, spot, 1) +
+                   groups.read(bias, row.number, spot, 0);
+        });
     });
 }
 
-template <class T> __global__ void part_moments(const Channels channels, Moments<Value<T>> *out, const T *x) {
-    channels.for_each_part([&](Part part) {
-        const auto moments = moments_of<Value<T>>(channels.teams, part.length, true,
-                                                  [&](Int i) { return widen(x[channels.offset(part, i)]); });
-        if (part.live && channels.teams.member() == 0) out[part.number] = moments;
+template <class T> __global__ void part_moments(const Bundles channels, Moments<Value<T>> *out, const T *x) {
+    for_each_bundle(channels, [&](const Bundle &parts) {
+        const auto moments = moments_of(parts, x, true);
+        parts.once([&](int k) { out[parts.number + k] = moments.at[k]; });
     });
 }
 
 // `rest` gets what rounding takes off the mean.
 template <class V>
-__global__ void channel_moments(const Channels channels, const Teams teams, V *mean, V *rest, V *variance,
+__global__ void channel_moments(const Bundles channels, const Teams teams, V *mean, V *rest, V *variance,
                                 const Moments<V> *parts) {
-    const Int count = channels.count.value;
-    const V size = (V)greater(channels.length, 1LL);
+    const Int count = channels.lines;
+    const V size = (V)greater(channels.runs * channels.width, 1LL);
     teams.for_each_line(count, [&](Int channel, bool live) {
         const V base = live ? parts[channel].rough : 0;
         const Int length = live ? channels.parts : 0;
@@ -54,22 +47,21 @@ __global__ void channel_moments(const Channels channels, const Teams teams, V *m
 }
 
 template <class T>
-__global__ void normalize_channels(const Channels channels, T *out, const T *x, const Mixed<T> mean,
+__global__ void normalize_channels(const Bundles channels, T *out, const T *x, const Mixed<T> mean,
                                    const Mixed<T> rest, const Mixed<T> variance, const Mixed<T> weight,
                                    const Mixed<T> bias, const Mixed<T> residual, double epsilon, Int relu) {
     using V = Value<T>;
-    channels.for_each_part([&](Part part) {
-        if (!part.live) return;
-        const Int c = part.channel;
-        auto scaled = standardizer<V>({mean.at(c), rest.at(c, 0), variance.at(c)}, epsilon);
-        scaled.factor *= weight.at(c, 1);
-        const V shift = bias.at(c, 0);
-        map_line(
-            channels.teams, part.length,
-            [&](Int i) {
-                const Int at = channels.offset(part, i);
-                return scaled(widen(x[at])) + shift + residual.at(at, 0);
-            },
-            [&](Int i, V sum) { out[channels.offset(part, i)] = convert<T>(relu && sum < 0 ? 0 : sum); });
+    for_each_bundle(channels, [&](const Bundle &parts) {
+        const auto scaled = parts.each([&](int k) {
+            const Int c = parts.line + k;
+            auto standard = standardizer<V>({mean.at(c), rest.at(c, 0), variance.at(c)}, epsilon);
+            standard.factor *= weight.at(c, 1);
+            return standard;
+        });
+        const auto shift = parts.each([&](int k) { return bias.at(parts.line + k, 0); });
+        parts.write(out, [&](Spot spot) {
+            const auto sum = standardized(scaled, spot.read(x)) + shift + spot.read(residual, 0);
+            return quad_of([&](int k) { return relu && sum.at[k] < 0 ? 0 : sum.at[k]; });
+        });
     });
 }

@@ -1,96 +1,74 @@
-// What the norms and their gradients share: moments, and two ways to give teams their elements.
+// What the norms and their gradients share: moments, and the weights of a row.
 #pragma once
-#include "runtime/operands.cuh"
-#include "runtime/team.cuh"
+#include "norm/lines.cuh"
+
+template <class V> struct Pair { V first, second; };
 
 template <class V> struct AddPairs {
-    struct State { V first, second; };
+    using State = Pair<V>;
     static DEVICE State identity() { return {0, 0}; }
     static DEVICE State combine(State a, State b) { return {a.first + b.first, a.second + b.second}; }
 };
-template <class V> using Pair = typename AddPairs<V>::State;
+
+// The sums of a and of a * b over each line, where terms(spot) gives the pair of a and b.
+template <class V, class Terms> DEVICE Pair<Quad<V>> sum_and_dot(const Bundle &lines, Terms terms) {
+    const auto sums = lines.reduce<AddPairs<V>>([&](Spot spot) {
+        const Pair<Quad<V>> given = terms(spot);
+        const Quad<V> products = given.first * given.second;
+        return quad_of([&](int k) { return Pair<V>{given.first.at[k], products.at[k]}; });
+    });
+    return {quad_of([&](int k) { return sums.at[k].first; }),
+            quad_of([&](int k) { return sums.at[k].second; })};
+}
 
 // The mean is `rough + rest`. The two stay apart, since rounding a large mean would show in every deviation.
 template <class V> struct Moments { V rough, rest, variance; };
-
-template <class V> struct Standardizer {
-    V rough, rest, factor;
-
-    DEVICE V operator()(V x) const { return (x - rough - rest) * factor; }
-};
+template <class V> struct Standardizer { V rough, rest, factor; };
 
 template <class V> DEVICE Standardizer<V> standardizer(Moments<V> moments, double epsilon) {
     return {moments.rough, moments.rest, 1 / sqrt(moments.variance + (V)epsilon)};
 }
 
-// Of read(i) for i below `count`, about zero unless it `centers`. The second pass reads from the cache.
-template <class V, class Read> DEVICE Moments<V> moments_of(Teams teams, Int count, bool centers, Read read) {
-    const V size = (V)greater(count, 1LL);
-    V rough = 0;
+template <class V> DEVICE Quad<V> standardized(Quad<Standardizer<V>> by, Quad<V> x) {
+    return quad_of([&](int k) { return (x.at[k] - by.at[k].rough - by.at[k].rest) * by.at[k].factor; });
+}
+
+// About zero unless it `centers`. The second pass reads from the cache.
+template <class T> DEVICE auto moments_of(const Bundle &lines, const T *x, bool centers) {
+    using V = Value<T>;
+    const V size = (V)greater(lines.all.part_length(lines.part), 1LL);
+    Quad<V> rough = {};
     if (centers) {
-        const V first = count ? read(0) : 0;  // so that the mean of equal elements is exact
-        rough = first + teams.reduce<Add<V>>(count, [&](Int i) { return read(i) - first; }) / size;
+        // So that the mean of equal elements is exact.
+        const auto first =
+            lines.each([&](int k) { return lines.quads ? widen(x[lines.spot(0).offset + k]) : 0; });
+        rough = first + lines.reduce<Add<V>>([&](Spot spot) { return spot.read(x) - first; }) / size;
     }
-    const Pair<V> sums = teams.reduce<AddPairs<V>>(count, [&](Int i) {
-        const V deviation = read(i) - rough;
-        return Pair<V>{deviation, deviation * deviation};
+    const auto sums = sum_and_dot<V>(lines, [&](Spot spot) {
+        const auto deviation = spot.read(x) - rough;
+        return Pair<Quad<V>>{deviation, deviation};
     });
-    const V rest = centers ? sums.first / size : 0;
-    return {rough, rest, greater(sums.second / size - rest * rest, (V)0)};
+    return lines.each([&](int k) {
+        const V rest = centers ? sums.first.at[k] / size : 0;
+        return Moments<V>{rough.at[k], rest, greater(sums.second.at[k] / size - rest * rest, (V)0)};
+    });
 }
 
 // The contiguous rows of a layer, RMS or group norm. An instance is `groups` rows of `channels` channels, and
 // each channel is `inner` elements with one weight and bias.
 struct Groups {
-    Int count, length, channels;
-    Teams teams;
+    Bundles rows;
+    Int channels;
     Divisor groups, inner;
 
-    DEVICE Int channel(Int row, Int i) const {
-        return groups.divide(row).remainder * channels + (inner.value == 1 ? i : inner.divide(i).quotient);
-    }
-};
-
-// A stretch of one channel's elements, which one team has. Parts are numbered as [part, channel].
-struct Part {
-    Int number, channel, first, length;
-    bool live;
-};
-
-// A contiguous [outer, channels, inner], whose channels of `length` elements are cut into parts of `span`.
-struct Channels {
-    Int length, parts, span;
-    Teams teams;
-    Divisor count, inner;
-
-    DEVICE Int part_length(Int part) const { return lesser(span, length - part * span); }
-
-    template <class Work> DEVICE void for_each_part(Work work) const {
-        teams.for_each_line(parts * count.value, [&](Int number, bool live) {
-            auto part = count.divide(number);
-            work(Part{number, part.remainder, part.quotient * span, live ? part_length(part.quotient) : 0,
-                      live});
+    template <class T>
+    DEVICE Quad<Value<T>> read(Mixed<T> by_channel, Int row, Spot spot, Value<T> if_absent) const {
+        const Int first = groups.divide(row).remainder * channels;
+        if (inner.value == 1)
+            return Spot{first + spot.column, groups.value * channels}.read(by_channel, if_absent);
+        return quad_of([&](int k) {
+            return by_channel.at(first + inner.divide(spot.column + lesser(k, spot.count - 1)).quotient,
+                                 if_absent);
         });
     }
-
-    DEVICE Int outer(Part part, Int i) const { return inner.divide(part.first + i).quotient; }
-
-    DEVICE Int offset(Part part, Int i) const {
-        return (outer(part, i) * (count.value - 1) + part.channel) * inner.value + part.first + i;
-    }
 };
-
-// Calls store(i, compute(i)) for a member's elements. Four are computed before any is stored, because a load
-// cannot be moved ahead of a store that might overlap it.
-template <class Compute, class Store>
-DEVICE void map_line(Teams teams, Int length, Compute compute, Store store) {
-#pragma unroll 1
-    for (Int i = teams.member(); i < length; i += 4 * teams.size) {
-        decltype(compute(i)) results[4];
-#pragma unroll
-        for (int k = 0; k < 4; k++) results[k] = compute(lesser(i + k * teams.size, length - 1));
-#pragma unroll
-        for (int k = 0; k < 4; k++)
-            if (i + k * teams.size < length) store(i + k * teams.size, results[k]);
-    }
-}

@@ -9,13 +9,13 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import dense, mixed
 from dygrad.kernels.cuda.libraries.card import address
+from dygrad.kernels.cuda.norm.lines import channels_of, lines_of
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import divisor, power_of_two, teams_for, words
+from dygrad.kernels.cuda.runtime.layouts import divisor, teams_for, words
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._axes import Shape
 
 FILE = "norm/normalization.cu"
-SHARE = 16  # the elements that a thread takes, so that a block's second pass finds them in its cache
 
 _ROWS = by_dtype(FILE, "normalize_rows<{}>", FLOATS)
 _CHANNELS = by_dtype(FILE, "normalize_channels<{}>", FLOATS)
@@ -43,27 +43,8 @@ class Grouping(NamedTuple):
 @lru_cache(maxsize=4096)
 def plan_rows(instances: int, groups: int, channels: int, inner: int) -> tuple[int, bytes]:
     """The number of threads, and the Groups of normalization.cuh."""
-    rows, length = instances * groups, channels * inner
-    teams = teams_for(length, 1, min(max(length // 32, 1), SHARE))  # short rows get a warp, if they fill it
-    return teams.threads(rows), words(rows, length, channels, *teams) + divisor(groups) + divisor(inner)
-
-
-class Channels(NamedTuple):
-    threads: int
-    packed: bytes
-    parts: int
-
-
-@lru_cache(maxsize=4096)
-def plan_channels(shape: Shape, axis: int) -> Channels:
-    count, inner = shape[axis], math.prod(shape[axis + 1 :])
-    length = math.prod(shape[:axis]) * inner
-    # Where a channel's runs are shorter than a warp, the warp spans neighbouring channels.
-    teams = teams_for(length, min(count, 32 // power_of_two(inner)), SHARE)
-    span = teams.size * SHARE
-    parts = max(-(-length // span), 1)
-    packed = words(length, parts, span, *teams) + divisor(count) + divisor(inner)
-    return Channels(teams.threads(parts * count), packed, parts)
+    threads, rows, _ = lines_of((instances * groups, channels * inner), 1)
+    return threads, rows + words(channels) + divisor(groups) + divisor(inner)
 
 
 def _normalize_rows(
@@ -119,7 +100,7 @@ def _fixed_batch_norm(
     if not out._numel:
         return
     x, residual = dense(x), None if residual is None else dense(residual)
-    threads, channels, _ = plan_channels(x._shape, int(axis))
+    threads, channels, _ = channels_of(x._shape, int(axis))
     operands = [mixed(operand, x.dtype) for operand in (mean, rest, variance, weight, bias, residual)]
     backend_of(x).launch(
         _CHANNELS[x.dtype], threads, channels, address(out), address(x), *operands, float(epsilon), int(relu)
@@ -139,7 +120,7 @@ def _batch_norm(
     relu: bool,
 ) -> None:
     launch, x, count, wide = backend_of(x).launch, dense(x), mean._numel, mean.dtype
-    threads, channels, parts = plan_channels(x._shape, int(axis))
+    threads, channels, parts = channels_of(x._shape, int(axis))
     moments, rest, teams = scratch(x, wide, parts, count, 3), scratch(x, wide, count), teams_for(parts, count)
     launch(_PART_MOMENTS[x.dtype], threads, channels, address(moments), address(x))
     operands = map(address, (mean, rest, variance, moments))

@@ -5,7 +5,8 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import dense, mixed
 from dygrad.kernels.cuda.libraries.card import Argument, address
-from dygrad.kernels.cuda.norm.normalization import Channels, Grouping, plan_channels, plan_rows
+from dygrad.kernels.cuda.norm.lines import Bundles, channels_of
+from dygrad.kernels.cuda.norm.normalization import Grouping, plan_rows
 from dygrad.kernels.cuda.reduce.reduction import add_parts, partial_sums
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
 from dygrad.kernels.dispatch.op import OPS
@@ -18,7 +19,7 @@ _ROWS, _AFFINE, _CHANNELS = (
 Gradients = tuple[Tensor, Tensor, Tensor]  # of x, weight and bias
 
 
-def _affine_grad(gradients: Gradients, channels: Channels, *inputs: Argument) -> None:
+def _affine_grad(gradients: Gradients, channels: Bundles, *inputs: Argument) -> None:
     x_grad, *totals = gradients
     partials = [partial_sums(total, channels.parts) for total in totals]
     backend_of(x_grad).launch(
@@ -46,7 +47,7 @@ def _rows_grad(
     inputs = address(g), address(x), mixed(weight, dtype), float(epsilon), int(bool(centers))
     backend_of(x).launch(_ROWS[dtype], *plan_rows(*grouping), address(x_grad), rows, *inputs)
     if weight_grad._numel:
-        channels = plan_channels((instances, groups * per_group, inner), 1)
+        channels = channels_of((instances, groups * per_group, inner), 1)
         _affine_grad(gradients, channels, *inputs[:2], absent, rows, groups, per_group, absent, absent, 0.0)
 
 
@@ -96,7 +97,7 @@ def _batch_norm_grad(
     fixed: bool,
 ) -> None:
     g, x, rectified = dense(g), dense(x), None if rectified is None else dense(rectified)
-    channels, dtype, epsilon = plan_channels(x._shape, int(axis)), x.dtype, float(epsilon)
+    channels, dtype, epsilon = channels_of(x._shape, int(axis)), x.dtype, float(epsilon)
     inputs = address(g), address(x), mixed(rectified, dtype)
     statistics = mixed(mean, dtype), mixed(variance, dtype)
     _affine_grad((x_grad, weight_grad, bias_grad), channels, *inputs, 0, 1, 1, *statistics, epsilon)

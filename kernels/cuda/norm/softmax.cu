@@ -1,44 +1,43 @@
 // softmax, its logarithms and cross-entropy, each in one launch.
 #include "norm/softmax.cuh"
 
-template <class T> __global__ void softmax(const Lines lines, T *out, const T *x) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Value<T> shift = line.largest(x), scale = 1 / line.exp_sum(x, shift);
-        line.write(out, [&](Int i) { return exp(line.read(x, i) - shift) * scale; });
+template <class T> __global__ void softmax(const Bundles all, T *out, const T *x) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto shift = largest(lines, x), scale = repeated<Value<T>>(1) / exp_sum(lines, x, shift);
+        lines.write(out, [&](Spot spot) { return exp(spot.read(x) - shift) * scale; });
     });
 }
 
 // The maximum and the logarithm are taken off in turn: their sum would round the logarithm away.
-template <class T> __global__ void log_softmax(const Lines lines, T *out, const T *x) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Value<T> shift = line.largest(x), log_total = log(line.exp_sum(x, shift));
-        line.write(out, [&](Int i) { return (line.read(x, i) - shift) - log_total; });
+template <class T> __global__ void log_softmax(const Bundles all, T *out, const T *x) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto shift = largest(lines, x), log_total = log(exp_sum(lines, x, shift));
+        lines.write(out, [&](Spot spot) { return (spot.read(x) - shift) - log_total; });
     });
 }
 
-template <class T> __global__ void logsumexp(const Lines lines, T *out, const T *x) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Value<T> largest = line.largest(x), shift = fabs(largest) == INFINITY ? 0 : largest;
-        Value<T> total = line.exp_sum(x, shift);
-        if (line.is_leader()) out[line.number] = convert<T>(shift + log(total));
+template <class T> __global__ void logsumexp(const Bundles all, T *out, const T *x) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto top = largest(lines, x);
+        const auto shift = quad_of([&](int k) { return fabs(top.at[k]) == INFINITY ? 0 : top.at[k]; });
+        const auto total = exp_sum(lines, x, shift);
+        lines.once([&](int k) { out[lines.number + k] = convert<T>(shift.at[k] + log(total.at[k])); });
     });
 }
 
-// Writes `out`, or else `tally`, which is [2, lines]: the losses unrounded, and 1 for each that counts.
+// Writes `out`, or else `tally`, which is [2, count]: the losses unrounded, and 1 for each that counts.
 template <class T>
-__global__ void cross_entropy(const Lines lines, T *out, Value<T> *tally, const T *x, const Indices labels,
-                              Int ignored) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Value<T> shift = line.largest(x), total = line.exp_sum(x, shift);
-        if (!line.is_leader()) return;
-        Int target = class_of(labels, line.number, ignored);
-        Value<T> loss = target < 0 ? 0 : log(total) - (line.read(x, target) - shift);
-        if (out) {
-            out[line.number] = convert<T>(loss);
-        } else {
-            tally[line.number] = loss;
-            tally[lines.count + line.number] = target >= 0;
-        }
+__global__ void cross_entropy(const Bundles all, T *out, Value<T> *tally, Int count, const T *x,
+                              const Indices labels, Int ignored) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto shift = largest(lines, x), total = exp_sum(lines, x, shift);
+        lines.once([&](int k) {
+            const Int line = lines.number + k, target = class_of(labels, line, ignored);
+            const Int at = lines.start + k + target * (lines.across ? all.lines : 1);
+            const Value<T> loss = target < 0 ? 0 : log(total.at[k]) - (widen(x[at]) - shift.at[k]);
+            if (out) out[line] = convert<T>(loss);
+            else tally[line] = loss, tally[count + line] = target >= 0;
+        });
     });
 }
 

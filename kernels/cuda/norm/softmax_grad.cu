@@ -3,40 +3,47 @@
 #include "norm/softmax.cuh"
 
 // A fully masked line is all NaN, and must still give zeros where its gradient is zero.
-template <class V> DEVICE V unless_unused(V probability, V grad) {
-    return probability != probability && grad == 0 ? 0 : probability;
+template <class V> DEVICE Quad<V> unless_unused(Quad<V> p, Quad<V> grad) {
+    return quad_of([&](int k) { return p.at[k] != p.at[k] && grad.at[k] == 0 ? 0 : p.at[k]; });
 }
 
-template <class T> __global__ void softmax_grad(const Lines lines, T *out, const T *g, const T *y) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        auto probability = [&](Int i) { return unless_unused(line.read(y, i), line.read(g, i)); };
-        Value<T> mean = line.sum([&](Int i) { return line.read(g, i) * probability(i); });
-        line.write(out, [&](Int i) { return probability(i) * (line.read(g, i) - mean); });
+template <class T> __global__ void softmax_grad(const Bundles all, T *out, const T *g, const T *y) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        auto weighted = [&](Spot spot, Quad<Value<T>> shift) {
+            const auto grad = spot.read(g);
+            return unless_unused(spot.read(y), grad) * (grad - shift);
+        };
+        const auto mean = lines.reduce<Add<T>>([&](Spot spot) { return weighted(spot, {}); });
+        lines.write(out, [&](Spot spot) { return weighted(spot, mean); });
     });
 }
 
-template <class T> __global__ void log_softmax_grad(const Lines lines, T *out, const T *g, const T *y) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Value<T> total = line.sum([&](Int i) { return line.read(g, i); });
-        line.write(
-            out, [&](Int i) { return line.read(g, i) - unless_unused(exp(line.read(y, i)), total) * total; });
+template <class T> __global__ void log_softmax_grad(const Bundles all, T *out, const T *g, const T *y) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto total = lines.reduce<Add<T>>([&](Spot spot) { return spot.read(g); });
+        lines.write(
+            out, [&](Spot spot) { return spot.read(g) - unless_unused(exp(spot.read(y)), total) * total; });
     });
 }
 
 // grad * (softmax(x) - one_hot(target)). It starts from x: exp(x - logsumexp(x)) is inexact for large x.
 template <class T>
-DEVICE void write_scaled_softmax(Line<T> line, T *out, const T *x, Value<T> grad, Int target) {
-    Value<T> shift = line.largest(x), scale = grad / line.exp_sum(x, shift);
-    line.write(out, [&](Int i) {
-        Value<T> logit = line.read(x, i),
-                 share = grad == 0 || logit == -INFINITY ? 0 : exp(logit - shift) * scale;
-        return i == target ? share - grad : share;
+DEVICE void write_scaled_softmax(const Bundle &lines, T *out, const T *x, Quad<Value<T>> grad,
+                                 Quad<Int> target) {
+    const auto shift = largest(lines, x), scale = grad / exp_sum(lines, x, shift);
+    lines.write(out, [&](Spot spot) {
+        const auto logit = spot.read(x), shares = exp(logit - shift) * scale;
+        return quad_of([&](int k) {
+            const Value<T> share = grad.at[k] == 0 || logit.at[k] == -INFINITY ? 0 : shares.at[k];
+            return (lines.across ? spot.run : spot.column + k) == target.at[k] ? share - grad.at[k] : share;
+        });
     });
 }
 
-template <class T> __global__ void logsumexp_grad(const Lines lines, T *out, const T *g, const T *x) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        write_scaled_softmax(line, out, x, line.live ? widen(g[line.number]) : 0, -1);
+template <class T> __global__ void logsumexp_grad(const Bundles all, T *out, const T *g, const T *x) {
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const auto grad = lines.each([&](int k) { return widen(g[lines.number + k]); });
+        write_scaled_softmax(lines, out, x, grad, repeated(-1LL));
     });
 }
 
@@ -47,12 +54,13 @@ __global__ void mark_counted(Flag *counted, const Indices labels, Int lines, Int
 
 // `g_stride` is 0 for a reduced loss, and `counted` is given for a mean.
 template <class T>
-__global__ void cross_entropy_grad(const Lines lines, T *out, const T *g, Int g_stride, const Int *counted,
+__global__ void cross_entropy_grad(const Bundles all, T *out, const T *g, Int g_stride, const Int *counted,
                                    const T *x, const Indices labels, Int ignored) {
-    for_each_line<T>(lines, [&](Line<T> line) {
-        Int target = line.live ? class_of(labels, line.number, ignored) : -1;
-        Value<T> grad =
-            target < 0 ? 0 : widen(g[line.number * g_stride]) / (Value<T>)(counted ? *counted : 1);
-        write_scaled_softmax(line, out, x, grad, target);
+    for_each_bundle(all, [&](const Bundle &lines) {
+        const Value<T> count = counted ? *counted : 1;
+        const auto target = lines.each([&](int k) { return class_of(labels, lines.number + k, ignored); });
+        const auto grad = lines.each(
+            [&](int k) { return target.at[k] < 0 ? 0 : widen(g[(lines.number + k) * g_stride]) / count; });
+        write_scaled_softmax(lines, out, x, grad, target);
     });
 }

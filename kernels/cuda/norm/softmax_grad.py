@@ -7,10 +7,10 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import Kernel, by_dtype, kernel
 from dygrad.kernels.cuda.elementwise.elementwise import dense
 from dygrad.kernels.cuda.libraries.card import address
+from dygrad.kernels.cuda.norm.lines import lines_of
 from dygrad.kernels.cuda.norm.softmax import over_lines
 from dygrad.kernels.cuda.reduce.reduction import sum_into
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import lines_along
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.loss import MEAN, NONE
 
@@ -27,12 +27,12 @@ def _gradient(kernels: dict[DType, Kernel], out: Tensor, g: Tensor, saved: Tenso
 def _cross_entropy_grad(
     out: Tensor, g: Tensor, x: Tensor, label: Tensor, axis: int, ignore_index: int, reduction: int
 ) -> None:
-    backend, lines, ignored = backend_of(out), lines_along(x._shape, int(axis)), int(ignore_index)
+    backend, lines, ignored = backend_of(out), lines_of(x._shape, int(axis)), int(ignore_index)
     g, x, label, counted = dense(g), dense(x), dense(label), scratch(x, int64)
-    labels = backend.indices("cross_entropy_grad", label, lines.length, False)
+    labels = backend.indices("cross_entropy_grad", label, x._shape[axis], False)
     if reduction == MEAN:
-        marks = scratch(x, bool_, lines.number)
-        backend.launch(_MARK_COUNTED, lines.number, address(marks), labels, lines.number, ignored)
+        marks = scratch(x, bool_, label._numel)
+        backend.launch(_MARK_COUNTED, label._numel, address(marks), labels, label._numel, ignored)
         sum_into(counted, marks, (0,))
     grad = address(g), int(reduction == NONE), address(counted) if reduction == MEAN else 0
     backend.launch_checking(

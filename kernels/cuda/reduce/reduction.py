@@ -11,20 +11,30 @@ from dygrad.kernels.cuda.elementwise.chain import Packed
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import merged_axes, pack, teams_for, words
+from dygrad.kernels.cuda.runtime.layouts import Axis, merged_axes, pack, quad_teams, words
 from dygrad.kernels.dispatch.op import OPS, PythonKernel
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._normalization import computed_in
 
 # A line is cut into parts until about this many threads are busy, but a thread keeps at least LEAST_SHARE
-# elements. It never adds more than MOST_SHARE, which bounds the rounding error.
-BUSY_THREADS, LEAST_SHARE, MOST_SHARE = 1 << 18, 16, 2048
+# quads. It never adds more than MOST_SHARE, which bounds the rounding error.
+BUSY_THREADS, LEAST_SHARE, MOST_SHARE = 1 << 18, 8, 2048
 
 
 class _Plan(NamedTuple):
     threads: int
-    arguments: tuple[bytes, bytes, bytes, int, int, int]
+    arguments: tuple[bytes | int, ...]
     parts: int
+
+
+def _walk(axes: list[Axis], in_quads: bool) -> tuple[int, bytes]:
+    """The number of steps, and the layout with the three operands of reduction.cu."""
+    walk: list[Axis] = []
+    number = 1
+    for size, (stride,) in axes:
+        walk.append((-(-size // 4), (0, 4, 4)) if in_quads and not walk else (size, (stride, 0, number)))
+        number *= size
+    return math.prod([size for size, _ in walk]), pack(walk)
 
 
 @lru_cache(maxsize=4096)
@@ -35,14 +45,16 @@ def _plan(shape: Shape, strides: Shape, axes: Shape, may_split: bool) -> _Plan:
         merged_axes([shape[axis] for axis in group], [strides[axis] for axis in group])
         for group in (others, in_memory_order)
     )
-    outputs, length = (math.prod([size for size, _ in group]) for group in (kept, reduced))
-    across = abs(kept[0][1][0]) < abs(reduced[0][1][0])
-    teams = teams_for(length, kept[0][0] if across else 1)
-    share = length // teams.size
-    parts = max(min(BUSY_THREADS // (outputs * teams.size), share // LEAST_SHARE), -(-share // MOST_SHARE), 1)
-    parts = parts if may_split else 1
-    arguments = pack(kept), pack(reduced), words(*teams), outputs, length, parts
-    return _Plan(teams.threads(outputs * parts), arguments, parts)
+    (width, (step,)), (length, (stride,)) = kept[0], reduced[0]
+    across = width > 1 and (length == 1 or abs(step) < abs(stride))
+    (lines, kept_walk), (quads, reduced_walk) = _walk(kept, across), _walk(reduced, not across)
+    teams = quad_teams(quads, -(-width // 4) if across else 1)
+    share = quads // teams.size
+    parts = max(min(BUSY_THREADS // (lines * teams.size), share // LEAST_SHARE), -(-share // MOST_SHARE), 1)
+    parts, outputs = parts if may_split else 1, math.prod([size for size, _ in kept])
+    axis = words(True, width, step) if across else words(False, length, stride)
+    arguments = kept_walk, reduced_walk, axis, words(*teams), lines, quads, outputs, parts
+    return _Plan(teams.threads(lines * parts), arguments, parts)
 
 
 def _reduce(

@@ -83,6 +83,11 @@ def teams_for(length: int, neighbours: int, share: int = 4) -> Teams:
     return Teams(min(power_of_two(-(-length // share)), MAX_THREADS // spacing), spacing)
 
 
+def quad_teams(quads: int, neighbours: int) -> Teams:
+    """For lines that are read a quad at a time. A short one gets a warp, if it fills one."""
+    return teams_for(quads, neighbours, 4 if neighbours > 1 else min(max(quads // 32, 1), 4))
+
+
 class Lines(NamedTuple):
     """The lines along one axis of a contiguous tensor."""
 
