@@ -38,7 +38,8 @@ from dygrad.kernels.ops.loss import MEAN, NONE, cross_entropy
 from dygrad.kernels.ops.loss_grad import cross_entropy_grad
 from dygrad.kernels.ops.recurrent import recurrence
 from dygrad.kernels.ops.recurrent_grad import recurrence_grad
-from dygrad.kernels.ops.recurrent_projected import projected_recurrence
+from dygrad.kernels.ops.recurrent_projected import projected_lstm
+from dygrad.kernels.ops.recurrent_projected_grad import projected_lstm_grad
 from dygrad.kernels.ops.view import broadcast, reshape
 
 # These have an axis of their own for a batch, or for channels, which takes ours.
@@ -58,7 +59,8 @@ for _op, _inputs, _results in (
     (path_sum_grad, (0, 1, 0, 0, 0), (1,)),
     (recurrence, (1, 0, 0, None, None, 1), (1, 1, 1)),
     (recurrence_grad, (1, 1, 1, 1, 1, 1, 0, 0, None, 1), (1, 1, 0, 0)),
-    (projected_recurrence, (1, 0, 0, None, None, None, 1), (1, 0)),
+    (projected_lstm, (1, 0, 0, None, None, None, 1), (1, 1, 1)),
+    (projected_lstm_grad, (1, 1, 1, 1, 1, 1, 0, 0, None, None, 1), (1, 1, 0, 0)),
 ):
     batching_rule(_op)(partial(merging, inputs=_inputs, results=_results))
 

@@ -28,14 +28,14 @@ from dygrad.kernels.ops.recurrent import (
 )
 from dygrad.kernels.ops.view import reshape
 
-_SEQUENCES = ("hiddens", "cells", "gates", "g_hiddens", "g_cells", "g_gates")
+SEQUENCES = ("hiddens", "cells", "gates", "g_hiddens", "g_cells", "g_gates")
 
 
 def _infer(*args: Any) -> list[Spec]:
     *sequences, hidden, cell, weight, valid, kind, _ = args
     shapes = output_shapes("recurrence_grad", sequences[0], hidden, cell, weight, valid, kind)
     dtype, (steps, batch, units), rows = hidden.dtype, shapes[0], weight._shape[0]
-    for arg, tensor, shape in zip(_SEQUENCES, sequences, shapes * 2, strict=True):
+    for arg, tensor, shape in zip(SEQUENCES, sequences, shapes * 2, strict=True):
         require("recurrence_grad", arg, tensor, shape, dtype)
     recurrent, cell_shape = (steps, batch, rows * (kind == GRU)), (batch, units * (kind == LSTM))
     return [(shape, dtype) for shape in ((steps, batch, rows), recurrent, hidden._shape, cell_shape)]

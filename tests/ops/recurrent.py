@@ -1,7 +1,7 @@
 import numpy as np
 
 from dygrad.kernels.ops.recurrent import GATES, GRU, LSTM, RELU, TANH, recurrence
-from dygrad.kernels.ops.recurrent_projected import projected_recurrence
+from dygrad.kernels.ops.recurrent_projected import projected_lstm, projected_recurrence
 from tests.ops.table import cases, error, normal, sample
 
 VALID = np.arange(3)[:, None] < np.array([3, 0, 1, 2])
@@ -68,23 +68,31 @@ cases(
 
 
 def projected_reference(gated, h, c, weight, bias, projection, valid, reverse):
-    hiddens = [None] * len(gated)
+    steps = [None] * len(gated)
     for t in range(len(gated))[:: -1 if reverse else 1]:
         i, f, g, o = np.split(gated[t] + h @ weight.T + (0 if bias is None else bias), 4, 1)
-        cell = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        goes_on = True if valid is None else valid[t, :, None]
-        h, c = np.where(goes_on, (sigmoid(o) * np.tanh(cell)) @ projection, h), np.where(goes_on, cell, c)
-        hiddens[t] = h
-    return np.stack(hiddens), c
+        gates = i, f, g, o = sigmoid(i), sigmoid(f), np.tanh(g), sigmoid(o)
+        cell, goes_on = f * c + i * g, True if valid is None else valid[t, :, None]
+        h, c = np.where(goes_on, (o * np.tanh(cell)) @ projection, h), np.where(goes_on, cell, c)
+        steps[t] = h, c, np.hstack(gates) * goes_on
+    return tuple(map(np.stack, zip(*steps)))
+
+
+def with_last_cell(*args):
+    hiddens, cells, _ = projected_reference(*args)
+    return hiddens, cells[0 if args[-1] else -1]
 
 
 PROJECTED = normal(3, 4, 12), normal(4, 2), normal(4, 3), normal(12, 2)
-cases(
-    projected_recurrence,
-    reference=projected_reference,
-    samples=[
-        sample(*PROJECTED, normal(12), normal(3, 2), None, False),
-        sample(*PROJECTED, None, normal(3, 2), VALID, True),
-    ],
-    errors=[error(ValueError, "hidden state", *PROJECTED, None, normal(3, 5), None, False)],
-)
+PROJECTED_CALLS = [
+    (*PROJECTED, normal(12), normal(3, 2), None, False),
+    (*PROJECTED, None, normal(3, 2), VALID, True),
+    (normal(3, 4, 4), normal(4, 2), normal(4, 1), normal(4, 2), None, normal(1, 2), VALID, False),
+]
+for op, function in (projected_lstm, projected_reference), (projected_recurrence, with_last_cell):
+    cases(
+        op,
+        reference=function,
+        samples=[sample(*call) for call in PROJECTED_CALLS[: 3 if op is projected_lstm else 2]],
+        errors=[error(ValueError, "hidden state", *PROJECTED, None, normal(3, 5), None, False)],
+    )

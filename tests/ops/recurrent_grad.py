@@ -2,7 +2,8 @@ import numpy as np
 
 from dygrad.kernels.ops.recurrent import GATES, GRU, LSTM, TANH
 from dygrad.kernels.ops.recurrent_grad import recurrence_grad
-from tests.ops.recurrent import calls
+from dygrad.kernels.ops.recurrent_projected_grad import projected_lstm_grad
+from tests.ops.recurrent import PROJECTED_CALLS, calls
 from tests.ops.table import cases, error, normal, sample, uniform
 
 
@@ -47,5 +48,35 @@ cases(
     recurrence_grad,
     reference=reference,
     samples=[sample(*arguments(*call)) for call in calls()],
+    errors=[error(ValueError, "g_hiddens", *GOOD[:3], normal(3), *GOOD[4:])],
+)
+
+
+def projected_reference(hiddens, cells, gates, *args):
+    *seeds, h0, c0, weight, projection, valid, reverse = args
+    seeds = [np.zeros_like(saved) if g is None else g for g, saved in zip(seeds, (hiddens, cells, gates))]
+    order = list(range(len(cells)))[:: -1 if reverse else 1]
+    outputs, dh, dc = [None] * len(order), 0, 0
+    for step, t in reversed(list(enumerate(order))):
+        dh, dc, on = dh + seeds[0][t], dc + seeds[1][t], True if valid is None else valid[t, :, None]
+        own = [x[None] for x in (cells[t], cells[t], gates[t], dh @ projection.T, dc, seeds[2][t])]
+        earlier = cells[order[step - 1]] if step else c0
+        d_sum, _, passed, passed_cell = reference(*own, h0, earlier, weight, None, LSTM, False)
+        outputs[t], dh, dc = (d_sum[0] * on, dh), np.where(on, passed, dh), np.where(on, passed_cell, dc)
+    return *map(np.stack, zip(*outputs)), dh, dc
+
+
+def projected_arguments(gated, hidden, cell, weight, bias, projection, valid, reverse):
+    shapes = [(*gated.shape[:2], x.shape[-1]) for x in (hidden, cell, gated)]
+    seeds = [normal(*shape) if (i == 1) == reverse else None for i, shape in enumerate(shapes)]
+    saved = normal(*shapes[0]), normal(*shapes[1]), uniform(*shapes[2])
+    return *saved, *seeds, hidden, cell, weight, projection, valid, reverse
+
+
+GOOD = projected_arguments(*PROJECTED_CALLS[0])
+cases(
+    projected_lstm_grad,
+    reference=projected_reference,
+    samples=[sample(*projected_arguments(*call)) for call in PROJECTED_CALLS],
     errors=[error(ValueError, "g_hiddens", *GOOD[:3], normal(3), *GOOD[4:])],
 )
