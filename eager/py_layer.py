@@ -44,10 +44,12 @@ class PyLayer:
 
     @staticmethod
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs, with recording off. `ctx` carries values to `backward`."""
         raise NotImplementedError("a PyLayer must define forward(ctx, ...)")
 
     @staticmethod
     def backward(ctx: Any, *args: Any) -> Any:
+        """Compute the inputs' gradients from those of the outputs."""
         raise NotImplementedError("a PyLayer must define backward(ctx, ...) to be differentiated")
 
     @classmethod

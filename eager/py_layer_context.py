@@ -142,17 +142,17 @@ class PyLayerContext:
         self._constants += tensors_in(args)
 
     def mark_not_inplace(self, *args: Tensor) -> None:
-        """Say that forward returns these inputs unchanged. dygrad sees that from their versions."""
+        """Declare that forward returns these inputs unchanged. It is optional, as dygrad detects that."""
 
     def mark_dirty(self, *args: Tensor) -> None:
-        """Say that forward modifies these inputs in place. dygrad sees that from their versions."""
+        """Declare that forward changes these inputs in place. It is optional, as dygrad detects that."""
 
     def set_materialize_grads(self, value: bool) -> None:
         """With False, backward gets None and not zeros for an output that was not used."""
         self._materialize = bool(value)
 
     def set_grad_in_dtype_consistent(self, flag: bool) -> None:
-        """Backward always gets gradients in its outputs' dtypes, which both values allow."""
+        """Has no effect, since backward always gets gradients in the dtypes of the outputs."""
 
     def _save_attributes(self) -> list[Saved]:
         """Save the tensors among the attributes too. Returns all that is saved."""

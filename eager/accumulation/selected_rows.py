@@ -60,10 +60,12 @@ class SelectedRows(StandIn):
 
     @property
     def indices(self) -> Tensor:
+        """The row that each of `values` belongs to. A row may occur several times."""
         return self._joined()[0]
 
     @property
     def values(self) -> Tensor:
+        """The stored rows."""
         return self._joined()[1]
 
     @property
@@ -81,16 +83,20 @@ class SelectedRows(StandIn):
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the values."""
         return self._pieces[0][1].dtype
 
     @property
     def place(self) -> Place:
+        """The device of the values."""
         return self._device.place
 
     def is_selected_rows(self) -> bool:
+        """Always True."""
         return True
 
     def is_dense(self) -> bool:
+        """Always False."""
         return False
 
     def rows(self) -> list[int]:
@@ -137,6 +143,7 @@ class SelectedRows(StandIn):
         return SelectedRows(take(indices, kept, 0), take(sums, kept, 0), self.height)
 
     def to_dense(self) -> Tensor:
+        """The dense tensor, with repeated rows summed."""
         return _summed_rows(self._shape, *self._joined())
 
     _as_dense = to_dense
@@ -145,12 +152,15 @@ class SelectedRows(StandIn):
         return SelectedRows(self.indices, values, self.height)
 
     def astype(self, dtype: object) -> SelectedRows:
+        """The same rows in another dtype."""
         return self._with_values(cast(self.values, dtype))
 
     def detach(self) -> SelectedRows:
+        """The same rows with no history."""
         return self._with_values(self.values.detach())
 
     def clone(self) -> SelectedRows:
+        """A copy of the rows."""
         return SelectedRows(self.indices.clone(), self.values.clone(), self.height)
 
     def __mul__(self, factor: float | Tensor) -> SelectedRows | Tensor:

@@ -26,7 +26,10 @@ from dygrad.kernels.core.values import described
 @cython.final
 @cython.binding(False)
 cdef class DType:
-    """DType()\n--\n\nThe type of a tensor's elements. There is one object for each."""
+    """DType()\n--\n\nThe type of a tensor's elements. There is one object for each.
+
+    It has a `name`, an `itemsize` in bytes, and `is_floating_point`, `is_complex` and `is_integer`.
+    """
 
     def __init__(self):
         raise InvalidTypeError("dtype: there is no constructor. Use dygrad.float32 and its siblings.")

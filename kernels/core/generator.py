@@ -109,6 +109,7 @@ class Generator:
         return default_generator
 
     def manual_seed(self, seed: int) -> "Generator":
+        """Restart from `seed`, and return the generator."""
         self.set_state((parse_seed(seed, "seed"), 0))
         return self
 
@@ -119,13 +120,16 @@ class Generator:
         return seed
 
     def initial_seed(self) -> int:
+        """The seed from which it last started."""
         return self._seed
 
     def get_state(self) -> GeneratorState:
+        """The state from which `set_state` repeats all later draws."""
         with _lock:
             return GeneratorState(self._seed, self._stream)
 
     def set_state(self, state: tuple[int, int]) -> None:
+        """Go back to a state from `get_state`."""
         is_pair = isinstance(state, (tuple, list)) and len(state) == 2
         if not (is_pair and all(isinstance(part, int) and 0 <= part < _LIMIT for part in state)):
             raise InvalidArgumentError(

@@ -16,26 +16,33 @@ class Place:
         self._index = int(index or 0)
 
     def is_cpu_place(self) -> bool:
+        """Whether this is the CPU."""
         return self._kind == "cpu"
 
     def is_gpu_place(self) -> bool:
+        """Whether this is a GPU."""
         return self._kind == "gpu"
 
     def is_xpu_place(self) -> bool:
+        """Whether this is a plug-in's device of type "xpu"."""
         return self._kind == "xpu"
 
     def is_cuda_pinned_place(self) -> bool:
+        """False, since pinned memory counts as the CPU."""
         return False
 
     is_xpu_pinned_place = is_cuda_pinned_place
 
     def is_custom_place(self) -> bool:
+        """Whether this is a plug-in's device."""
         return self._kind not in ("cpu", "gpu")
 
     def get_device_type(self) -> str:
+        """The kind of device, such as "cpu" or "gpu"."""
         return self._kind
 
     def get_device_id(self) -> int:
+        """The index among the devices of this kind."""
         return self._index
 
     custom_device_type = get_device_type
@@ -56,7 +63,7 @@ class Place:
 
 
 class CPUPlace(Place):
-    """The host."""
+    """The CPU, as a place for tensors."""
 
     def __init__(self) -> None:
         super().__init__("cpu")
@@ -67,7 +74,7 @@ class CUDAPinnedPlace(CPUPlace):
 
 
 class CUDAPlace(Place):
-    """One GPU."""
+    """One GPU, as a place for tensors."""
 
     def __init__(self, device_id: int) -> None:
         super().__init__(f"gpu:{device_id}")

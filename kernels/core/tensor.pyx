@@ -211,6 +211,7 @@ cdef class Tensor:
 
     @property
     def shape(self):
+        """The sizes of the axes, as a list."""
         if tracer_or_none() is not None:
             return Shape(sizes_of(self))
         cdef int axis
@@ -221,14 +222,17 @@ cdef class Tensor:
 
     @property
     def strides(self):
+        """How many elements apart neighbours lie on each axis, as a list."""
         return list(self._strides)
 
     @property
     def ndim(self):
+        """The number of axes."""
         return self.array.rank
 
     @property
     def size(self):
+        """The number of elements. Called, as in PyTorch, it gives the shape or one size."""
         if tracer_or_none() is not None and type(self._numel) is not int:
             return tracer_or_none().element_count(self)
         count = ElementCount(self.array.numel)
@@ -237,10 +241,12 @@ cdef class Tensor:
 
     @property
     def dtype(self):
+        """The type of the elements."""
         return dtype_of(self.array.dtype)
 
     @property
     def place(self):
+        """The device that holds the tensor."""
         return self.storage.device.place
 
     @property
@@ -273,6 +279,7 @@ cdef class Tensor:
 
     @property
     def is_leaf(self):
+        """Whether the tensor has no recorded history."""
         if is_stale(self):
             recorder.refresh(self)
         # A tensor that has only a tangent was computed from others too.

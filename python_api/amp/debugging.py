@@ -18,7 +18,10 @@ __all__ = [
 
 
 class DebugMode(Enum):
-    """For a NaN or an infinity: raise, or print. The last two also print what overflows float16, or all."""
+    """What to do about a NaN or an infinity: raise, or print.
+
+    The last two modes also print about values that would overflow float16, or about every tensor.
+    """
 
     CHECK_NAN_INF_AND_ABORT = 0
     CHECK_NAN_INF = 1

@@ -82,7 +82,7 @@ def compute_fbank_matrix(
     norm: str | float | None = "slaney",
     dtype: DTypeLike = "float32",
 ) -> Tensor:
-    """Triangular mel filters, one in each row. `norm` says what is 1: "slaney" the area, or a p-norm."""
+    """Triangular mel filters, one in each row. `norm` scales each to unit area ("slaney") or unit p-norm."""
     op, rows = "compute_fbank_matrix", fft_frequencies(sr, n_fft, "float64")
     f_max = sr / 2 if f_max is None else f_max
     if not f_min < f_max:
@@ -102,7 +102,10 @@ def compute_fbank_matrix(
 def power_to_db(
     spect: Tensor, ref_value: float = 1.0, amin: float = 1e-10, top_db: float | None = 80.0
 ) -> Tensor:
-    """Decibels above `ref_value`. None is below that of `amin`, or `top_db` below the greatest."""
+    """Powers as decibels relative to `ref_value`.
+
+    Powers below `amin` count as `amin`, and no result is more than `top_db` below the greatest.
+    """
     op = "power_to_db"
     least, reference = positive(amin, op, "amin"), positive(ref_value, op, "ref_value")
     levels = 10 * (log10(maximum(floating(spect, op, "spect"), least)) - math.log10(max(reference, least)))

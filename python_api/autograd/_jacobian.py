@@ -43,6 +43,7 @@ class Jacobian(StandIn):
 
     @property
     def shape(self) -> list[int]:
+        """The shape of the whole matrix, with any batch axis first."""
         return [*self._batch, *[self._row_count] * self._has_rows, *[self._row_length] * self._has_columns]
 
     def _seeds(self, rows: Sequence[int]) -> Tensor:

@@ -141,6 +141,7 @@ class Device(str):
 
     @property
     def type(self) -> str:
+        """The kind of device, such as "cpu" or "cuda"."""
         return self.partition(":")[0]
 
     @property

@@ -37,6 +37,7 @@ class Group:
 
     @property
     def id(self) -> int:
+        """The group's number. That of all ranks is 0."""
         return self._id
 
     @property
@@ -46,10 +47,12 @@ class Group:
 
     @property
     def ranks(self) -> list[int]:
+        """The members' ranks in the whole job."""
         return list(self._ranks)
 
     @property
     def nranks(self) -> int:
+        """The number of members."""
         return len(self._ranks)
 
     @property
@@ -59,13 +62,16 @@ class Group:
 
     @property
     def name(self) -> str:
+        """The group's name, which is made from its `id`."""
         return f"_default_pg{self._id or ''}"
 
     @property
     def backend(self) -> str:
+        """The name of the back end, which is "MPI"."""
         return "MPI"
 
     def is_member(self) -> bool:
+        """Whether this process is in the group."""
         return self.rank >= 0
 
     def get_group_rank(self, rank: int) -> int:
@@ -73,6 +79,7 @@ class Group:
         return self._ranks.index(rank) if self.is_member() and rank in self._ranks else -1
 
     def get_global_rank(self, rank: int) -> int:
+        """The rank in the whole job of the member at a position, or -1 outside the group."""
         return self._ranks[rank] if self.is_member() else -1
 
     def _position(self, rank: object, op: str, arg: str) -> int:
@@ -211,12 +218,13 @@ def is_initialized() -> bool:
 
 @api
 def is_available() -> bool:
-    """True: a world of one needs no library."""
+    """Always True, since a job of one rank needs no library."""
     return True
 
 
 @api
 def get_backend(group: Group | None = None) -> str:
+    """The name of the group's back end, which is "MPI"."""
     return resolve(group, "get_backend").backend
 
 
@@ -259,10 +267,12 @@ class ParallelEnv:
 
     @property
     def rank(self) -> int:
+        """This process's rank in the whole job."""
         return get_rank()
 
     @property
     def world_size(self) -> int:
+        """The number of ranks in the job."""
         return get_world_size()
 
     @property
@@ -289,6 +299,7 @@ class ParallelEnv:
 
     @property
     def nrings(self) -> int:
+        """Always 1."""
         return 1
 
     @property

@@ -35,6 +35,7 @@ class Cauchy(Distribution):
 
     @property
     def mean(self) -> Tensor:
+        """Raises, since this distribution has no moments."""
         raise InvalidArgumentError("Cauchy has no mean, variance or stddev: its tails are too heavy.")
 
     variance = stddev = mean

@@ -85,18 +85,22 @@ class Distribution:
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
+        """The shape of the batch of distributions."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> tuple[int, ...]:
+        """The shape of one value of one distribution."""
         return self._event_shape
 
     @property
     def mean(self) -> Tensor:
+        """The mean."""
         raise self._lacks("mean")
 
     @property
     def variance(self) -> Tensor:
+        """The variance."""
         raise self._lacks("variance")
 
     def sample(self, shape: Shape = ()) -> Tensor:

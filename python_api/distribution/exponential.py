@@ -26,7 +26,7 @@ __all__ = ["Exponential"]
 
 
 class Exponential(ExponentialFamily):
-    """The wait for an event that comes `rate` times in a unit of time."""
+    """The exponential distribution, with density `rate * exp(-rate * x)` for x >= 0."""
 
     def __init__(self, rate: Parameter) -> None:
         (rate,), shape = parameters("Exponential", rate=rate)

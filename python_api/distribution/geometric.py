@@ -47,10 +47,11 @@ class Geometric(Distribution):
 
     @property
     def stddev(self) -> Tensor:
+        """The standard deviation."""
         return sqrt(self.variance)
 
     def rsample(self, shape: Shape = ()) -> Tensor:
-        """Whole numbers, so their gradient is zero."""
+        """Random values. They are whole numbers, so their gradient is zero."""
         unit = draw_open_unit(self._extend_shape(shape), self.probs.dtype, self.probs._device)
         return in_dtype(floor(log(unit) / log1p(-widen(self.probs))), self.probs.dtype)
 

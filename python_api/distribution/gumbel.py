@@ -28,6 +28,7 @@ class Gumbel(Distribution):
 
     @property
     def stddev(self) -> Tensor:
+        """The standard deviation."""
         return self._for_each(self.scale * (math.pi / math.sqrt(6)))
 
     def rsample(self, shape: Shape = ()) -> Tensor:

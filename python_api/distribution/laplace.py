@@ -39,6 +39,7 @@ class Laplace(Distribution):
 
     @property
     def stddev(self) -> Tensor:
+        """The standard deviation."""
         return math.sqrt(2) * self.scale
 
     def rsample(self, shape: Shape = ()) -> Tensor:

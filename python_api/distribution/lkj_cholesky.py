@@ -28,9 +28,9 @@ __all__ = ["LKJCholesky"]
 
 
 class LKJCholesky(Distribution):
-    """Lower Cholesky factors of correlation matrices, whose density goes as det^(concentration - 1).
+    """Lower Cholesky factors of correlation matrices, with density proportional to det^(concentration - 1).
 
-    Both values of `sample_method` name ways to the same distribution, and the same one is used.
+    Both values of `sample_method` give the same distribution, and use the same algorithm.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class LKJCholesky(Distribution):
         return super().sample(sample_shape)
 
     def rsample(self, shape: Shape = ()) -> Tensor:
-        """Bartlett's factor of a Wishart matrix, with each row scaled to length 1."""
+        """Random factors: the Bartlett factor of a Wishart matrix, with rows scaled to length 1."""
         whole, eta = self._extend_shape(shape), self.concentration
         diagonal = sqrt(2 * above_zero(draw_gamma(self._shapes(), whole[:-1]), eta.dtype))
         noise = draw_normal(whole, 0.0, 1.0, eta.dtype, eta._device)

@@ -44,7 +44,7 @@ class Multinomial(Distribution):
         return self.mean * (1 - self.probs)
 
     def sample(self, shape: Shape = ()) -> Tensor:
-        """The trials are split between two halves of the classes, again and again."""
+        """Random counts for each class, which add up to `total_count`."""
         *rows, _ = self._extend_shape(shape)
         weights, halves = wide(self.probs.detach()), []
         while weights._shape[-1] > 1:

@@ -44,7 +44,7 @@ _SIMPLEX = Variable(False, 1, constraint.simplex)
 
 
 class AbsTransform(Transform):
-    """|x|. Its inverse, and that one's Jacobian, are pairs: for the negative x, then the positive."""
+    """`abs(x)`. The inverse and its Jacobian are pairs, with the negative solution first."""
 
     _type, _codomain = Type.SURJECTION, variable.positive
 
@@ -162,7 +162,7 @@ class SoftmaxTransform(Transform):
 
 
 class StickBreakingTransform(Transform):
-    """From n numbers to n + 1 shares: each breaks a piece off what is left. Zeros give equal shares."""
+    """Maps n numbers to n + 1 probabilities that sum to 1. Zeros give equal probabilities."""
 
     _type, _domain, _codomain = Type.BIJECTION, _VECTORS, _SIMPLEX
 

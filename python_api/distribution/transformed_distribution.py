@@ -62,7 +62,7 @@ class Transform:
         return self._inverse(self._events(y, "y", self._codomain))
 
     def forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        """The log of the factor by which volumes grow around each event in x."""
+        """The log of the absolute Jacobian determinant of `forward`, for each event in x."""
         x = self._events(x, "x", self._domain)
         if self._is_injective() and hasattr(self, "_forward_log_det_jacobian"):
             return cast(Tensor, self._forward_log_det_jacobian(x))
@@ -71,7 +71,7 @@ class Transform:
         raise self._lacks("Jacobian determinant")
 
     def inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
-        """The same for `inverse`."""
+        """The log of the absolute Jacobian determinant of `inverse`, for each event in y."""
         y = self._events(y, "y", self._codomain)
         if hasattr(self, "_inverse_log_det_jacobian"):
             return cast(Tensor, self._inverse_log_det_jacobian(y))

@@ -39,9 +39,10 @@ def _say(text: str) -> None:
 
 @api
 class Callback:
-    """A subclass overrides the events that it needs. `model` and `params` are set before the first.
+    """The base class of the callbacks of `Model`. A subclass overrides the events that it needs.
 
-    After a batch, `logs` holds its "loss" as a list, each metric so far, "step" and "batch_size".
+    `model` and `params` are set before the first event. After a batch, `logs` holds its "loss" as a list,
+    each metric so far, "step" and "batch_size".
     """
 
     model: Model
@@ -51,38 +52,54 @@ class Callback:
         self.model, self.params = None, {}  # type: ignore[assignment]
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Keep the run's settings as `params`."""
         self.params = params
 
     def set_model(self, model: Model) -> None:
+        """Keep the `Model` as `model`."""
         self.model = model
 
-    def on_train_begin(self, logs: Logs = None) -> None: ...
+    def on_train_begin(self, logs: Logs = None) -> None:
+        """Called when `fit` starts."""
 
-    def on_train_end(self, logs: Logs = None) -> None: ...
+    def on_train_end(self, logs: Logs = None) -> None:
+        """Called when `fit` ends."""
 
-    def on_eval_begin(self, logs: Logs = None) -> None: ...
+    def on_eval_begin(self, logs: Logs = None) -> None:
+        """Called when an evaluation starts."""
 
-    def on_eval_end(self, logs: Logs = None) -> None: ...
+    def on_eval_end(self, logs: Logs = None) -> None:
+        """Called when an evaluation ends."""
 
-    def on_predict_begin(self, logs: Logs = None) -> None: ...
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        """Called when `predict` starts."""
 
-    def on_predict_end(self, logs: Logs = None) -> None: ...
+    def on_predict_end(self, logs: Logs = None) -> None:
+        """Called when `predict` ends."""
 
-    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None: ...
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        """Called before each training epoch."""
 
-    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None: ...
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        """Called after each training epoch."""
 
-    def on_train_batch_begin(self, step: int, logs: Logs = None) -> None: ...
+    def on_train_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each training batch."""
 
-    def on_train_batch_end(self, step: int, logs: Logs = None) -> None: ...
+    def on_train_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each training batch."""
 
-    def on_eval_batch_begin(self, step: int, logs: Logs = None) -> None: ...
+    def on_eval_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each evaluation batch."""
 
-    def on_eval_batch_end(self, step: int, logs: Logs = None) -> None: ...
+    def on_eval_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each evaluation batch."""
 
-    def on_predict_batch_begin(self, step: int, logs: Logs = None) -> None: ...
+    def on_predict_batch_begin(self, step: int, logs: Logs = None) -> None:
+        """Called before each batch of `predict`."""
 
-    def on_predict_batch_end(self, step: int, logs: Logs = None) -> None: ...
+    def on_predict_batch_end(self, step: int, logs: Logs = None) -> None:
+        """Called after each batch of `predict`."""
 
 
 class ProgBarLogger(Callback):
@@ -300,6 +317,7 @@ class ReduceLROnPlateau(_Monitor):
         self.best, self.wait, self.cooldown_counter = -self._sign * math.inf, 0, 0
 
     def in_cooldown(self) -> bool:
+        """Whether it is still waiting after a reduction."""
         return self.cooldown_counter > 0
 
     def on_eval_end(self, logs: Logs = None) -> None:

@@ -140,8 +140,9 @@ class Model:
         metrics: Metric | Sequence[Metric] | None = None,
         amp_configs: str | Mapping[str, Any] | None = None,
     ) -> None:
-        """`loss` and each metric's `compute` take the outputs, then the labels. Several losses are summed.
+        """Set the optimizer, the loss and the metrics.
 
+        `loss` and each metric's `compute` take the outputs, then the labels. Several losses are summed.
         `amp_configs` is a level, or a dict of "level", "dtype", custom lists and `GradScaler`'s arguments.
         """
         op = "Model.prepare"
@@ -167,6 +168,7 @@ class Model:
                 self._scaler = amp.GradScaler(**{key: options[key] for key in options.keys() & _SCALER_KEYS})
 
     def parameters(self, *args: Any, **kwargs: Any) -> list[Tensor]:
+        """The network's parameters, as a list."""
         return list(self.network.parameters(*args, **kwargs))
 
     def _precision(self) -> AbstractContextManager[object]:

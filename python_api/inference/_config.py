@@ -60,22 +60,28 @@ class Config:
             self.set_model(prog_file, params_file)  # type: ignore[arg-type]
 
     def set_model(self, prog_file: Path, params_file: Path | None = None) -> None:
+        """Choose the model, with the constructor's arguments."""
         paths = as_path(prog_file, "Config"), "" if params_file is None else as_path(params_file, "Config")
         self._prog_file, self._params_file = paths
 
     def set_prog_file(self, prog_file: Path) -> None:
+        """Set the path of the model's program."""
         self._prog_file = as_path(prog_file, "set_prog_file")
 
     def set_params_file(self, params_file: Path) -> None:
+        """Set the path of the model's weights."""
         self._params_file = as_path(params_file, "set_params_file")
 
     def prog_file(self) -> str:
+        """The path of the model's program."""
         return self._prog_file
 
     def params_file(self) -> str:
+        """The path of the model's weights."""
         return self._params_file
 
     def model_dir(self) -> str:
+        """The model's folder if a folder was given, and else an empty string."""
         return self._prog_file if os.path.isdir(self._prog_file) else ""
 
     def _source(self) -> Source:
@@ -113,13 +119,16 @@ class Config:
         self._place = CustomPlace(device_type, integer(device_id, "enable_custom_device", "device_id", 0))
 
     def disable_gpu(self) -> None:
+        """Run on the CPU if a GPU was chosen."""
         if self.use_gpu():
             self._place = CPUPlace()
 
     def use_gpu(self) -> bool:
+        """Whether the predictor runs on a GPU."""
         return self._place.is_gpu_place()
 
     def gpu_device_id(self) -> int:
+        """The index of the GPU, or 0 if none is used."""
         return self._place.get_device_id() if self.use_gpu() else 0
 
     def set_cpu_math_library_num_threads(self, cpu_math_library_num_threads: int) -> None:
@@ -128,6 +137,7 @@ class Config:
         self._threads = min(count, native.MAX_THREADS)
 
     def cpu_math_library_num_threads(self) -> int:
+        """The number of threads that a run uses."""
         return self._threads or native.get_num_threads()
 
     def switch_ir_optim(self, x: bool = True) -> None:
@@ -135,25 +145,29 @@ class Config:
         self._optimizes = bool(x)
 
     def ir_optim(self) -> bool:
+        """Whether the program is optimized before it runs."""
         return self._optimizes
 
     def enable_onednn(self) -> None:
-        """Changes no result, nor does disable_onednn: dygrad has one set of CPU kernels."""
+        """Changes only what `onednn_enabled` returns, since dygrad has one set of CPU kernels."""
         self._onednn = True
 
     def disable_onednn(self) -> None:
+        """Changes only what `onednn_enabled` returns."""
         self._onednn = False
 
     def onednn_enabled(self) -> bool:
+        """Whether `enable_onednn` is set, which changes no result."""
         return self._onednn
 
     enable_mkldnn, disable_mkldnn, mkldnn_enabled = enable_onednn, disable_onednn, onednn_enabled
 
     def disable_glog_info(self) -> None:
-        """A predictor logs nothing in any case."""
+        """Changes only what `glog_info_disabled` returns, since a predictor logs nothing."""
         self._logs = False
 
     def glog_info_disabled(self) -> bool:
+        """Whether `disable_glog_info` was called."""
         return not self._logs
 
     def enable_memory_optim(self, x: bool = True) -> None:
@@ -167,6 +181,7 @@ class Config:
     switch_specify_input_names = switch_use_feed_fetch_ops = _tune_paddle
 
     def summary(self) -> str:
+        """The settings, as text."""
         settings = {
             "model": self._prog_file,
             "device": self._place._name,

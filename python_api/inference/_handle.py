@@ -21,6 +21,8 @@ from dygrad.kernels.graph.walk import fits
 
 
 class DataType(Enum):
+    """The dtype of a predictor's input or output."""
+
     BOOL = "bool"
     UINT8 = "uint8"
     INT8 = "int8"
@@ -104,4 +106,5 @@ class Tensor:
         return [-1 if size is None else size for size in self._announced or self._port.shape]
 
     def type(self) -> DataType:
+        """The dtype, as a `DataType`."""
         return DataType(self._port.dtype.name)

@@ -21,7 +21,7 @@ from dygrad.kernels.graph.runner import Runner
 
 @api
 class Predictor:
-    """Handles belong to one predictor, so give each thread a `clone()`. Clones share the weights."""
+    """Runs a saved model. Give each thread a `clone()`, which shares the weights but has its own handles."""
 
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
@@ -41,15 +41,19 @@ class Predictor:
         self._outputs = {port.name: Handle(port, device, False) for port in program.outputs}
 
     def get_input_names(self) -> list[str]:
+        """The names of the model's inputs, in order."""
         return list(self._inputs)
 
     def get_output_names(self) -> list[str]:
+        """The names of the model's outputs, in order."""
         return list(self._outputs)
 
     def get_input_handle(self, name: str) -> Handle:
+        """The handle through which to set the named input."""
         return _named(self._inputs, name, "input")
 
     def get_output_handle(self, name: str) -> Handle:
+        """The handle from which to read the named output."""
         return _named(self._outputs, name, "output")
 
     @overload
@@ -135,6 +139,7 @@ class PredictorPool:
         self._size, self._first, self._clones = size, first, {0: first}
 
     def retrieve(self, idx: int) -> Predictor:
+        """The predictor at this index."""
         if (index := integer(idx, "retrieve", "idx", 0)) >= self._size:
             raise OutOfRangeError(f"retrieve: idx must be below the pool's size, {self._size}, but is {idx}.")
         return self._clones.get(index) or self._clones.setdefault(index, self._first.clone())
@@ -142,4 +147,5 @@ class PredictorPool:
 
 @api
 def get_version() -> str:
+    """The library's name and version, as text."""
     return f"dygrad {dygrad.__version__}"

@@ -26,7 +26,7 @@ __all__ = ["householder_product", "lu", "lu_solve", "lu_unpack", "ormqr"]
 
 @api(method=True, owns_errors=True)
 def lu(x: Tensor, pivot: bool = True, get_infos: bool = False, name: str | None = None) -> tuple[Tensor, ...]:
-    """L and U of x = P @ L @ U in one matrix, and for each step the row that it exchanged.
+    """The LU factorization, x = P @ L @ U: L and U packed into one matrix, and the pivot of each step.
 
     `get_infos` adds the number of the first zero on the diagonal of U, or 0 if there is none.
     """

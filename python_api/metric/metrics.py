@@ -24,21 +24,26 @@ Values = Tensor | NDArray[Any] | Sequence[Any] | float
 
 @api
 class Metric(ABC):
-    """Call `update` for each batch, with what `compute` returns, and then `accumulate`."""
+    """The base class of metrics. `update` it with what `compute` gives for each batch, then `accumulate`."""
 
     @abstractmethod
-    def reset(self) -> None: ...
+    def reset(self) -> None:
+        """Forget all batches so far."""
 
     @abstractmethod
-    def update(self, *args: Any, **kwargs: Any) -> Any: ...
+    def update(self, *args: Any, **kwargs: Any) -> Any:
+        """Add one batch."""
 
     @abstractmethod
-    def accumulate(self) -> Any: ...
+    def accumulate(self) -> Any:
+        """The metric over all batches since the last `reset`."""
 
     @abstractmethod
-    def name(self) -> Any: ...
+    def name(self) -> Any:
+        """The metric's name in logs, or a list of names."""
 
     def compute(self, *args: Any, **kwargs: Any) -> Any:
+        """Turn outputs and labels into the arguments of `update`. By default they pass through."""
         return args
 
 
@@ -119,6 +124,7 @@ class Accuracy(Metric):
         self.count = [0] * len(self.topk)
 
     def compute(self, pred: Tensor, label: Tensor, *args: object) -> Tensor:
+        """For each sample and each of the top ranks, 1 if the class at that rank is the label, else 0."""
         return _hits("Accuracy.compute", pred, label, self.maxk)
 
     def update(self, correct: Values, *args: object) -> Any:

@@ -62,6 +62,7 @@ class Parameter(Tensor):
 
     @property
     def trainable(self) -> bool:
+        """The opposite of `stop_gradient`."""
         return not self.stop_gradient
 
     @trainable.setter

@@ -43,6 +43,7 @@ class Hooks(Planner):
     """Where parameters come in groups, a hook gets a dict of the group's settings and of "params"."""
 
     def get_lr(self) -> float:
+        """The learning rate of the next step."""
         raise NotImplementedError
 
     def _create_accumulators(self, block: Block, parameters: Any) -> None:

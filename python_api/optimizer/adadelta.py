@@ -15,9 +15,9 @@ __all__ = ["Adadelta"]
 
 
 class Adadelta(Optimizer):
-    """Scales the gradient by the root mean square of recent changes over its own (Zeiler, 2012).
+    """Adadelta (Zeiler, 2012): scales the gradient by RMS(recent updates) / RMS(recent gradients).
 
-    `rho` is the decay of both means. The paper's method has a `learning_rate` of 1.
+    `rho` is the decay of both running means. The paper's method has a `learning_rate` of 1.
     """
 
     _kernel = adadelta

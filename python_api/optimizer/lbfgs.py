@@ -70,6 +70,7 @@ class LBFGS(Optimizer):
 
     @property
     def learning_rate(self) -> float:
+        """The learning rate, which can be assigned."""
         return self.get_lr()
 
     @learning_rate.setter
@@ -149,7 +150,10 @@ class LBFGS(Optimizer):
                 return
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
-        """`closure()` clears the gradients, runs backward and returns the loss. Returns the first loss."""
+        """Optimize, and return the first loss.
+
+        `closure()` clears the gradients, runs backward and returns the loss.
+        """
         if not callable(closure):
             raise InvalidTypeError(f"LBFGS.step: closure must be a function, but is {closure!r}.")
         objective = Objective(self._make_plan(), closure)

@@ -85,6 +85,7 @@ class Optimizer(Hooks):
         return float(rate() if isinstance(rate, LRScheduler) else rate)
 
     def set_lr(self, value: float) -> None:
+        """Set the learning rate. It is an error if a scheduler gives the rate."""
         if isinstance(self._learning_rate, LRScheduler):
             raise PreconditionNotMetError(
                 f"{self._op}.set_lr: the learning rate comes from a scheduler. Use set_lr_scheduler()."
@@ -92,6 +93,7 @@ class Optimizer(Hooks):
         self._learning_rate = self._as_rate(value)
 
     def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Take the learning rate from this scheduler from now on."""
         if not isinstance(scheduler, LRScheduler):
             raise InvalidTypeError(
                 f"{self._op}.set_lr_scheduler: scheduler must be an LRScheduler, but is {scheduler!r}."
@@ -274,6 +276,7 @@ class Optimizer(Hooks):
     clear_gradients = clear_grad
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Release the gradients, or with False set them to zero."""
         self.clear_grad(not set_to_none)
 
     def _all_entries(self) -> list[Entry]:

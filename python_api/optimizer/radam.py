@@ -18,9 +18,9 @@ def _shortfall(step: int, beta2: float) -> float:
 
 
 class RAdam(BlendedAdam):
-    """Adam that trusts the second moment by the number of steps behind it (Liu et al., 2020).
+    """Rectified Adam (Liu et al., 2020), which damps the adaptive step while there are few steps to go by.
 
-    The first few steps are along the first moment alone.
+    The first few steps use the first moment alone.
     """
 
     _saved_slots = ("moment1", "moment2", "beta1_pow", "beta2_pow", "rho", "step")

@@ -60,6 +60,7 @@ class Profiler:
         self.step_num = 0
 
     def start(self) -> None:
+        """Start profiling, with the first step."""
         if self._step_start is not None:
             raise PreconditionNotMetError("Profiler: it has already started.")
         self._enter_step()
@@ -73,6 +74,7 @@ class Profiler:
         self._enter_step()
 
     def stop(self) -> None:
+        """Stop profiling, and finish the recording."""
         self._step_start = None
         self._finish_recording()
 

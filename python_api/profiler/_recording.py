@@ -120,12 +120,14 @@ class RecordEvent(ContextDecorator):
         return RecordEvent(self.name)
 
     def begin(self) -> None:
+        """Start the named stretch."""
         span = None if Recording.active is None else _Span(Recording.active, self.name, "user")
         if span is not None:
             span.__enter__()
         self._open.append((threading.get_ident(), span))
 
     def end(self) -> None:
+        """End the stretch that `begin` started."""
         if not self._open:
             raise PreconditionNotMetError(f"RecordEvent: {self.name!r} was not begun.")
         own = [entry for entry in self._open if entry[0] == threading.get_ident()]

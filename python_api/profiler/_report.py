@@ -14,7 +14,7 @@ _NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
 
 
 class SortedKeys(Enum):
-    """The order of the table. An op's time includes its device's work, so both kinds of key agree."""
+    """What the table is sorted by. An op's time includes its device's work, so CPU and GPU keys agree."""
 
     CPUTotal = 0
     CPUAvg = 1

@@ -84,19 +84,19 @@ class QuantConfig:
     def add_layer_config(
         self, layer: Layer | list[Layer], activation: Factory = None, weight: Factory = None
     ) -> None:
-        """For these layers, and their copies."""
+        """Set the quanters for these layers, and for copies of them."""
         self.add_name_config([each.full_name() for each in _each(layer, "layer", Layer)], activation, weight)
 
     def add_name_config(
         self, layer_name: str | list[str], activation: Factory = None, weight: Factory = None
     ) -> None:
-        """For the layers with this `full_name()`."""
+        """Set the quanters for the layers with these values of `full_name()`."""
         self._by_name |= dict.fromkeys(_each(layer_name, "layer_name", str), _config(activation, weight))
 
     def add_type_config(
         self, layer_type: type | list[type], activation: Factory = None, weight: Factory = None
     ) -> None:
-        """For the layers of just this class."""
+        """Set the quanters for the layers of exactly these classes."""
         self._by_type |= dict.fromkeys(_each(layer_type, "layer_type", type), _config(activation, weight))
 
     def add_qat_layer_mapping(self, source: type, target: type) -> None:
@@ -104,7 +104,7 @@ class QuantConfig:
         self.qat_layer_mappings[_each(source, "source", type)[0]] = _each(target, "target", type)[0]
 
     def add_customized_leaf(self, layer_type: type) -> None:
-        """Only the input of such a layer is quantized, and not those of its sublayers."""
+        """Treat layers of this class as one op, so that only their own input is quantized."""
         self.customized_leaves += _each(layer_type, "layer_type", type)
 
     def _for(self, layer: Layer, inherited: SingleLayerConfig | None) -> SingleLayerConfig | None:

@@ -17,7 +17,7 @@ _Class = TypeVar("_Class", bound=type)
 
 
 class BaseQuanter(Layer, ABC):
-    """A layer that sees a tensor, and says how to quantize it."""
+    """The base class of layers that watch a tensor and choose the scales to quantize it with."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -27,18 +27,19 @@ class BaseQuanter(Layer, ABC):
 
     @abstractmethod
     def scales(self) -> Any:
-        """The sizes that the largest integer stands for, or None before any data."""
+        """The magnitudes that the largest integer stands for, or None before any data."""
 
     @abstractmethod
     def zero_points(self) -> Any:
-        """None or zeros."""
+        """The zero points, which must be None or zeros."""
 
     @abstractmethod
     def quant_axis(self) -> int:
         """The axis along which the scales vary, if there are several."""
 
     @abstractmethod
-    def bit_length(self) -> int: ...
+    def bit_length(self) -> int:
+        """The number of bits of the quantized values."""
 
     def _has_seen_data(self) -> bool:
         return self.scales() is not None

@@ -16,7 +16,7 @@ __all__ = ["AbsmaxObserver", "AbsmaxObserverLayer", "GroupWiseWeightObserver", "
 
 
 class AbsmaxObserverLayer(BaseObserver):
-    """What `AbsmaxObserver` makes."""
+    """The observer that an `AbsmaxObserver` makes for each tensor."""
 
     def __init__(self, layer: Layer, quant_bits: int = 8) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class AbsmaxObserverLayer(BaseObserver):
         return input
 
     def cal_thresholds(self) -> None:
-        """The scales are always up to date."""
+        """Does nothing, since the scales are always up to date."""
 
     def scales(self) -> Tensor | None:
         return self._max
@@ -49,7 +49,7 @@ class AbsmaxObserverLayer(BaseObserver):
 
 
 class GroupWiseWeightObserverLayer(AbsmaxObserverLayer):
-    """What `GroupWiseWeightObserver` makes."""
+    """The observer that a `GroupWiseWeightObserver` makes for each weight."""
 
     def __init__(self, layer: Layer, quant_bits: int = 8, group_size: int = 128) -> None:
         super().__init__(layer, quant_bits)
@@ -65,7 +65,7 @@ class GroupWiseWeightObserverLayer(AbsmaxObserverLayer):
 
 
 class AbsmaxObserver(ObserverFactory):
-    """One scale: the largest size that was seen."""
+    """Observes one scale for a whole tensor: the largest absolute value so far."""
 
     def __init__(self, quant_bits: int = 8) -> None:
         super().__init__(quant_bits=quant_bits)

@@ -19,7 +19,7 @@ __all__ = ["FakeQuanterWithAbsMaxObserver", "FakeQuanterWithAbsMaxObserverLayer"
 
 
 class FakeQuanterWithAbsMaxObserverLayer(BaseQuanter):
-    """What `FakeQuanterWithAbsMaxObserver` makes."""
+    """The quanter that a `FakeQuanterWithAbsMaxObserver` makes for each tensor."""
 
     def __init__(
         self,
@@ -67,7 +67,10 @@ class FakeQuanterWithAbsMaxObserverLayer(BaseQuanter):
 
 
 class FakeQuanterWithAbsMaxObserver(QuanterFactory):
-    """Rounds to a scale that is a moving average of the largest sizes. Gradients pass straight through."""
+    """Simulates quantization in training. The scale is a moving average of the largest absolute values.
+
+    Gradients pass straight through the rounding.
+    """
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ def _convert(layer: Layer, remain_weight: bool) -> None:
 
 @api
 class Quantization(ABC):
-    """What `PTQ` and `QAT` share."""
+    """The base class of `PTQ` and `QAT`."""
 
     def __init__(self, config: QuantConfig) -> None:
         if not isinstance(config, QuantConfig):

@@ -10,7 +10,7 @@ __all__ = ["ObserveWrapper"]
 
 
 class ObserveWrapper(Layer):
-    """`observer` sees the first input of `observed`, or else its output."""
+    """Runs `observed`, with `observer` applied to its first input, or without `observe_input` its output."""
 
     def __init__(self, observer: Layer, observed: Layer, observe_input: bool = True) -> None:
         super().__init__()

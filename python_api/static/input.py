@@ -45,11 +45,13 @@ class InputSpec:
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str | None = None) -> InputSpec:
+        """A spec with a tensor's shape and dtype, and by default its name."""
         require_tensor(tensor, "InputSpec.from_tensor", "tensor")
         return cls(tensor.shape, tensor.dtype, name or tensor.name)
 
     @classmethod
     def from_numpy(cls, ndarray: Any, name: str | None = None) -> InputSpec:
+        """A spec with an array's shape and dtype."""
         return cls(ndarray.shape, ndarray.dtype, name)
 
     def batch(self, batch_size: int | Sequence[int]) -> InputSpec:

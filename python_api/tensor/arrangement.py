@@ -140,7 +140,7 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 @api(method=True, owns_errors=True)
 def tensor_split(x: Tensor, num_or_indices: Integers, axis: int = 0, name: str | None = None) -> list[Tensor]:
-    """Views of that many nearly equal pieces, the larger first, or of the pieces between those positions."""
+    """Split into views: a number of nearly equal pieces, the larger first, or at a list of positions."""
     axis = existing_axis(x, axis, "tensor_split")
     if isinstance(num_or_indices, (list, tuple)) or getattr(num_or_indices, "ndim", 0) > 0:
         cuts = [0, *parse_ints(num_or_indices, "tensor_split", "num_or_indices"), x._shape[axis]]

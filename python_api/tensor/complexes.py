@@ -36,7 +36,7 @@ def conj(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True)
 def angle(x: Tensor, name: str | None = None) -> Tensor:
-    """The argument, from -pi to pi."""
+    """The phase of each complex number, from -pi to pi."""
     x = floating(x, "angle")
     return atan2(*reversed(ops.parts(x))) if x.dtype.is_complex else atan2(0.0, x + 0)
 

@@ -96,7 +96,7 @@ def cumulative_trapezoid(
 
 @api(method=True, precision=FLOAT32_AT_O1, owns_errors=True)
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
-    """The p-norm of all of x - y."""
+    """The p-norm of `x - y`, over all elements."""
     x, y = floating(x, "dist"), floating(y, "dist", "y")
     result, dtype = vector_norm(widen(x) - widen(y), p), promote(x.dtype, y.dtype)
     return result if dtype.is_complex else in_dtype(result, dtype)
@@ -137,7 +137,7 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
 
 @api(method=True, owns_errors=True)
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
-    """x, with each entry of an axis whose p-norm exceeds `max_norm` scaled down to that norm."""
+    """Scale down each slice along `axis` whose p-norm exceeds `max_norm`, so that it has that norm."""
     x, axis = floating(x, "renorm"), existing_axis(x, axis, "renorm")
     limit, wide = real(max_norm, "renorm", "max_norm", 0), widen(x)[..., None]
     others = [one for one in range(wide.ndim) if one != axis]

@@ -205,13 +205,13 @@ def minimum(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.fmax)
 def fmax(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """The larger of x and y, passing over a NaN."""
+    """The larger of x and y. If one is NaN, the other."""
     return ops.fmax(x, y)
 
 
 @api(method=True, op=ops.fmin)
 def fmin(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """The smaller of x and y, passing over a NaN."""
+    """The smaller of x and y. If one is NaN, the other."""
     return ops.fmin(x, y)
 
 
@@ -341,7 +341,7 @@ def sign(x: Tensor, name: str | None = None) -> Tensor:
 
 @api(method=True, op=ops.copysign)
 def copysign(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """The size of x with the sign of y."""
+    """The magnitude of x with the sign of y."""
     return ops.copysign(x, y)
 
 

@@ -186,7 +186,7 @@ def nanmean(
 
 @api(method=True, owns_errors=True)
 def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
-    """x, summed over the axes along which the shape of `target` broadcasts to its own."""
+    """Sum x down to the shape of `target`, which must broadcast to that of x."""
     shape, sizes = (
         require_tensor(x, "reduce_as", "x")._shape,
         require_tensor(target, "reduce_as", "target")._shape,

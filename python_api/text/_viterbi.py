@@ -19,9 +19,8 @@ def viterbi_decode(
 ) -> tuple[Tensor, Tensor]:
     """The best score of each sequence, and its tags, padded with zeros to the longest of `lengths`.
 
-    potentials: [batch, time, tags].
-    transition_params: [from, to].
-    include_bos_eos_tag: the last row of the transitions scores the first tag, and the row above the last.
+    `potentials` is [batch, time, tags], and `transition_params` is [from, to]. With `include_bos_eos_tag`,
+    the last row of the transitions scores a sequence's first tag, and the row before it scores its last tag.
     """
     op = "viterbi_decode"
     x, lengths = floating(potentials, op, "potentials"), whole_numbers(op, "lengths", lengths)

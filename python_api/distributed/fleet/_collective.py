@@ -69,11 +69,13 @@ def distributed_scaler(scaler: _Same) -> _Same:
 
 @api
 def worker_index() -> int:
+    """This process's rank."""
     return get_rank()
 
 
 @api
 def worker_num() -> int:
+    """The number of ranks."""
     return get_world_size()
 
 
@@ -88,21 +90,25 @@ def local_rank() -> int:
 
 @api
 def is_first_worker() -> bool:
+    """Whether this is rank 0."""
     return get_rank() == 0
 
 
 @api
 def is_worker() -> bool:
+    """Always True, since there are no parameter servers."""
     return True
 
 
 @api
 def is_server() -> bool:
+    """Always False, since there are no parameter servers."""
     return False
 
 
 @api
 def barrier_worker() -> None:
+    """Wait until every rank has come here."""
     barrier()
 
 
@@ -132,7 +138,7 @@ def get_hybrid_communicate_group() -> _Topology:
 
 
 class Fleet:
-    """An object with this module's functions. Scripts mostly ask whether their optimizer is one."""
+    """An object that has the functions of `distributed.fleet` as methods."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(import_module("dygrad.distributed.fleet"), name)

@@ -74,7 +74,7 @@ def multi_label_soft_margin_loss(
 
 @api
 def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | None = None) -> Tensor:
-    """The batch's mean of 1 - 2 * overlap / (the sum of both masses + epsilon).
+    """The Dice loss, `1 - 2 * overlap / (sum of input + sum of labels + epsilon)`, averaged over the batch.
 
     `input` has probabilities on its last axis, where `label` has one class id.
     """

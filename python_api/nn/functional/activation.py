@@ -57,7 +57,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
 
 @api
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
-    """leaky_relu with learned slopes: `weight` holds one in all, or one for each channel."""
+    """`leaky_relu` with learned slopes. `weight` holds a single slope, or one for each channel."""
     rank = require_tensor(x, "prelu", "x").ndim
     choice(data_format, "prelu", "data_format", *CHANNELS_FIRST, *CHANNELS_LAST)
     if require_tensor(weight, "prelu", "weight")._shape in ((), (1,)):

@@ -226,7 +226,7 @@ def conv1d_transpose(
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv1d`. `weight` is [in_channels, out_channels / groups, length]."""
+    """The transpose of `conv1d`. `weight` is [in_channels, out_channels / groups, length]."""
     return _transpose(
         1, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
     )
@@ -246,7 +246,7 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv2d`. `weight` is [in_channels, out_channels / groups, height, width]."""
+    """The transpose of `conv2d`. `weight` is [in_channels, out_channels / groups, height, width]."""
     return _transpose(
         2, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
     )
@@ -266,7 +266,7 @@ def conv3d_transpose(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv3d`. `weight` is [in_channels, out_channels / groups, depth, height, width]."""
+    """The transpose of `conv3d`. `weight` is [in_channels, out_channels / groups, depth, height, width]."""
     return _transpose(
         3, x, weight, bias, stride, padding, output_padding, dilation, groups, output_size, data_format
     )

@@ -90,7 +90,7 @@ def _drop_channels(rank: int, x: Tensor, p: float, training: bool, data_format: 
 
 @api(owns_errors=True)
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Dropout of whole channels, of one signal or for each of a batch by itself."""
+    """Dropout of whole channels of a signal. Each sample of a batch gets its own mask."""
     if require_tensor(input, "dropout1d", "input").ndim not in (2, 3):
         raise InvalidArgumentError(f"dropout1d: input must have the axes NCL or CL, but it is {input.shape}.")
     return dropout(input, p, tuple(range(input.ndim - 1)), training, inplace)
@@ -100,7 +100,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
-    """Dropout of whole channels, for each image of a batch by itself."""
+    """Dropout of whole channels of images. Each image of a batch gets its own mask."""
     return _drop_channels(2, x, p, training, data_format)
 
 
@@ -108,7 +108,7 @@ def dropout2d(
 def dropout3d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
-    """Dropout of whole channels, for each volume of a batch by itself."""
+    """Dropout of whole channels of volumes. Each volume of a batch gets its own mask."""
     return _drop_channels(3, x, p, training, data_format)
 
 

@@ -26,7 +26,7 @@ __all__ = ["affine_grid", "channel_shuffle", "grid_sample", "pixel_shuffle", "pi
 def affine_grid(
     theta: Tensor, out_shape: Integers, align_corners: bool = True, name: str | None = None
 ) -> Tensor:
-    """The points, for `grid_sample`, to which [N, 2, 3] or [N, 3, 4] matrices send the pixels of an output.
+    """A sampling grid for `grid_sample`, from affine matrices of shape [N, 2, 3] or [N, 3, 4].
 
     `out_shape` is [N, C, H, W] or [N, C, D, H, W].
     """

@@ -24,6 +24,7 @@ class Initializer:
         self.forward(require_tensor(param, self._op, "param"), block)
 
     def forward(self, var: Tensor, block: None = None) -> None:
+        """Fill `var` in place."""
         if self._was_given_a_weight:
             raise InvalidTypeError(f"{self._op}: its settings must be numbers, but one is a tensor.")
         overwrite(var, self._values(var))

@@ -92,19 +92,25 @@ class ConvertibleLayer(LayerState):
         return self._convert(None, dtypes.float32, excluded_layers)
 
     def float16(self: _Self, excluded_layers: _Kinds = None) -> _Self:
+        """Cast to float16, except layers of the classes in `excluded_layers`."""
         return self._convert(None, dtypes.float16, excluded_layers)
 
     def bfloat16(self: _Self, excluded_layers: _Kinds = None) -> _Self:
+        """Cast to bfloat16, except layers of the classes in `excluded_layers`."""
         return self._convert(None, dtypes.bfloat16, excluded_layers)
 
     def half(self: _Self) -> _Self:
+        """Cast the floating-point parameters and buffers to float16."""
         return self._convert(None, dtypes.float16)
 
     def double(self: _Self) -> _Self:
+        """Cast the floating-point parameters and buffers to float64."""
         return self._convert(None, dtypes.float64)
 
     def cpu(self: _Self) -> _Self:
+        """Move the parameters and buffers to the CPU."""
         return self.to("cpu")
 
     def cuda(self: _Self, device: PlaceLike | None = None) -> _Self:
+        """Move the parameters and buffers to a GPU."""
         return self.to(gpu_place(device, "Layer.cuda"))

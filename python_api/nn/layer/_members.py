@@ -165,9 +165,11 @@ class LayerMembers(HookedLayer):
             self._transient.add(name)
 
     def add_module(self, name: str, module: Layer | None) -> None:
+        """PyTorch's name for `add_sublayer`."""
         self.add_sublayer(name, module)
 
     register_module = add_module
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """PyTorch's name for `add_parameter`."""
         self.add_parameter(name, param)

@@ -28,6 +28,7 @@ class LayerTree(LayerMembers):
                 yield name, layer
 
     def children(self) -> Iterator[Layer]:
+        """The direct sublayers, each once."""
         return (layer for _, layer in self.named_children())
 
     def named_sublayers(
@@ -84,9 +85,11 @@ class LayerTree(LayerMembers):
     def named_modules(
         self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Layer]]:
+        """This layer and every layer below it, with their dotted paths."""
         return self.named_sublayers(prefix, True, memo, remove_duplicate)
 
     def modules(self) -> Iterator[Layer]:
+        """This layer and every layer below it."""
         return (layer for _, layer in self.named_modules())
 
     def _named_tensors(
@@ -153,9 +156,11 @@ class LayerTree(LayerMembers):
         *,
         recurse: bool = True,
     ) -> Iterator[tuple[str, Tensor]]:
+        """Every buffer, with its dotted path."""
         return self._named_tensors("_buffers", prefix, include_sublayers and recurse, remove_duplicate)
 
     def buffers(self, include_sublayers: bool = True, *, recurse: bool = True) -> list[Tensor]:
+        """Every buffer, as a list."""
         return [b for _, b in self.named_buffers(include_sublayers=include_sublayers and recurse)]
 
     def _find(self, registry: str, kind: str, target: str) -> Any:
@@ -176,9 +181,11 @@ class LayerTree(LayerMembers):
         return cast("Layer", self._find("_sub_layers", "sublayer", target) if target else self)
 
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
         return cast(Parameter, self._find("_parameters", "parameter", target))
 
     def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path."""
         return cast(Tensor, self._find("_buffers", "buffer", target))
 
     def set_sublayer(self, target: str, layer: Layer, strict: bool = False) -> None:

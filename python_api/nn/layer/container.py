@@ -67,6 +67,7 @@ class _LayerSequence(Layer):
         self.add_sublayer(self._key(index), sublayer)
 
     def append(self: _List, sublayer: Layer) -> _List:
+        """Add a layer at the end, and return this container."""
         position = len(self._sub_layers)
         while str(position) in self._sub_layers:
             position += 1
@@ -74,6 +75,7 @@ class _LayerSequence(Layer):
         return self
 
     def extend(self: _List, sublayers: Iterable[Layer]) -> _List:
+        """Add layers at the end, and return this container."""
         for sublayer in list(sublayers):
             self.append(sublayer)
         return self
@@ -178,6 +180,7 @@ class LayerList(_LayerSequence):
         return LayerList([*self, *LayerList(other)])
 
     def pop(self, key: int | slice = -1) -> Any:
+        """Remove the layer at an index, and return it."""
         sublayer = self[key]
         del self[key]
         return sublayer
@@ -205,18 +208,23 @@ class _Keyed(Layer):
         return key in self._table()
 
     def clear(self) -> None:
+        """Remove all entries."""
         self._table().clear()
 
     def pop(self, key: str) -> Any:
+        """Remove the entry with this key, and return it."""
         return self._table().pop(key)
 
     def keys(self) -> KeysView[str]:
+        """The keys, in the order of insertion."""
         return self._table().keys()
 
     def values(self) -> ValuesView[Any]:
+        """The entries, in the order of insertion."""
         return self._table().values()
 
     def items(self) -> ItemsView[str, Any]:
+        """The (key, entry) pairs, in the order of insertion."""
         return self._table().items()
 
 
@@ -235,6 +243,7 @@ class LayerDict(_Keyed):
         self.add_sublayer(key, sublayer)
 
     def update(self, sublayers: Any) -> None:
+        """Add the layers of a dict, or of (key, layer) pairs."""
         for key, sublayer in _pairs(self, sublayers):
             self[key] = sublayer
 
@@ -254,6 +263,7 @@ class ParameterDict(_Keyed):
         self.add_parameter(key, param)
 
     def update(self, parameters: Any) -> None:
+        """Add the parameters of a dict, or of (key, parameter) pairs."""
         for key, parameter in _pairs(self, parameters):
             self[key] = parameter
 
@@ -281,10 +291,12 @@ class ParameterList(Layer):
         return iter(self._parameters.values())
 
     def append(self, parameter: Parameter) -> ParameterList:
+        """Add a parameter at the end, and return this list."""
         self.add_parameter(str(len(self)), parameter)
         return self
 
     def extend(self, parameters: Iterable[Parameter]) -> ParameterList:
+        """Add parameters at the end, and return this list."""
         for parameter in list(parameters):
             self.append(parameter)
         return self

@@ -185,7 +185,7 @@ class _ConvTranspose(_ConvNd):
         self._create_parameters((self._in_channels, self._out_channels), weight_attr, bias_attr, None)
 
     def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
-        """`output_size` takes the place of the layer's `output_padding`."""
+        """Apply the layer. `output_size`, if given, takes the place of `output_padding`."""
         extra = self.output_padding if output_size is None else 0
         return _transpose(
             self._rank,

@@ -176,9 +176,11 @@ class Layer(ConvertibleLayer):
             parameter.clear_gradient(set_to_zero)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Release the parameters' gradients, or with False set them to zero."""
         self.clear_gradients(not set_to_none)
 
     def requires_grad_(self: _Self, requires_grad: bool = True) -> _Self:
+        """Make all parameters trainable, or with False freeze them."""
         for parameter in self.parameters():
             parameter.stop_gradient = not requires_grad
         return self

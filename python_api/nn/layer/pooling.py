@@ -65,6 +65,7 @@ class _Sliding(Layer):
 
     @property
     def kernel_size(self) -> Sizes:
+        """The size of the window."""
         return self.ksize
 
     def _windows(self) -> _pooling.Windows:

@@ -134,6 +134,7 @@ class TransformerEncoderLayer(_Block):
         return out if cache is None else (out, cache)
 
     def gen_cache(self, src: Tensor) -> Any:
+        """An empty Cache for self-attention."""
         return self.self_attn.gen_cache(src)
 
 
@@ -215,6 +216,7 @@ class TransformerEncoder(_Stack):
         return self._run(src, (), {"src_mask": src_mask}, cache)
 
     def gen_cache(self, src: Tensor) -> list[Any]:
+        """An empty Cache for each layer."""
         return [layer.gen_cache(src) for layer in self.layers]
 
 
@@ -251,10 +253,11 @@ def _encoder_and_decoder_attrs(attr: _Attrs) -> tuple[_Attrs, _Attrs]:
 
 
 class Transformer(Layer):
-    """An encoder and a decoder.
+    """A Transformer with an encoder and a decoder.
 
-    A list of attributes has one item for all parts; or items for attention and the feed-forward networks; or
-    for self-attention, attention to the memory, and those networks.
+    `weight_attr` and `bias_attr` may be lists. One item serves all parts. Two are for attention and the
+    feed-forward networks. Three are for self-attention, attention to the memory, and the feed-forward
+    networks.
     """
 
     def __init__(

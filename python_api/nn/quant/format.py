@@ -64,6 +64,7 @@ class _Grid(Layer):
 
     @classmethod
     def from_quanter(cls: type[_Self], quanter: Any) -> _Self:
+        """Make one with the scales and settings of a quanter that has seen data."""
         scales, group_size = quanter.scales(), getattr(quanter, "group_size", 128)
         return cls(scales, quanter.zero_points(), quanter.quant_axis(), quanter.bit_length(), group_size)
 
@@ -82,7 +83,7 @@ class _Grid(Layer):
 
 
 class LinearQuanter(_Grid):
-    """Gives the whole numbers that stand for its input, in the input's dtype."""
+    """Quantizes its input to integer values, which keep the input's dtype."""
 
     def _whole(self, x: Tensor) -> Tensor:
         steps = math.round(in_dtype(x, float32) / self._steps_for(x))
@@ -109,7 +110,7 @@ class LinearDequanter(_Grid):
 
 
 class LinearQuanterDequanter(Layer):
-    """Rounds its input to a grid. Either half may be None."""
+    """Quantizes its input and dequantizes it again. Either step may be None."""
 
     def __init__(self, quanter: LinearQuanter | None, dequanter: LinearDequanter | None) -> None:
         super().__init__()
@@ -117,6 +118,7 @@ class LinearQuanterDequanter(Layer):
 
     @staticmethod
     def from_quanter(quanter: Any) -> LinearQuanterDequanter:
+        """Make one with the scales and settings of a quanter that has seen data."""
         return LinearQuanterDequanter(
             LinearQuanter.from_quanter(quanter), LinearDequanter.from_quanter(quanter)
         )
@@ -142,11 +144,11 @@ class ConvertibleQuantedLayer(Layer):
 
     @abstractmethod
     def weights_to_quanters(self) -> list[tuple[str, str]]:
-        """The attributes that hold each weight and its quanter."""
+        """Pairs of attribute names, for each weight and its quanter."""
 
     @abstractmethod
     def activation_quanters(self) -> list[str]:
-        """The attributes that hold the other quanters."""
+        """The names of the attributes that hold quanters for activations."""
 
     def _convert_quanter(self, name: str) -> Any:
         quanter = getattr(self, name, None)

@@ -80,7 +80,7 @@ class _Quanted(ConvertibleQuantedLayer):
 
 
 class QuantedLinear(_Quanted):
-    """What takes the place of `Linear`."""
+    """The layer that replaces a `Linear` in a quantized model."""
 
     _output_axis = 1
 
@@ -101,7 +101,7 @@ class QuantedLinear(_Quanted):
 
 
 class QuantedConv2D(_Quanted):
-    """What takes the place of `Conv2D`."""
+    """The layer that replaces a `Conv2D` in a quantized model."""
 
     _output_axis, _rank = 0, 2
     _needs = ("weight", "bias", "_padding_mode")

@@ -22,7 +22,7 @@ class Stub(Layer):
 
 
 class QuanterStub(Layer):
-    """What takes the place of a `Stub`."""
+    """The layer that replaces a `Stub` in a quantized model."""
 
     def __init__(self, layer: Stub, q_config: Any) -> None:
         super().__init__()

@@ -80,6 +80,7 @@ class LRScheduler:
         self.keys = ["last_epoch", "last_lr"]
 
     def state_dict(self) -> dict[str, Any]:
+        """The epoch, the rate and any other state, as a dict."""
         self.state_keys()
         state = {key: getattr(self, key) for key in self.keys if hasattr(self, key)}
         return {key: float(value) if isinstance(value, Tensor) else value for key, value in state.items()}
@@ -91,10 +92,12 @@ class LRScheduler:
             raise InvalidArgumentError(f"{op}: the state has no {missing}. Nothing was loaded.")
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore what `state_dict` gave."""
         self.state_keys()
         self._require_keys(state_dict, self.keys)
         for key in self.keys:
             setattr(self, key, state_dict[key])
 
     def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """The same as `set_state_dict`."""
         self.set_state_dict(state_dict)

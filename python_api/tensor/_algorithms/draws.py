@@ -38,9 +38,9 @@ def above_zero(x: Tensor, dtype: DType) -> Tensor:
 
 @api(owns_errors=True)
 def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
-    """Positive gamma values of scale 1, with the shape parameters in x.
+    """Draw gamma values of scale 1, with the shape parameters in x.
 
-    They are differentiable in x: each moves so that its quantile stays the same.
+    They are differentiable in x, by implicit reparameterization.
     """
     x = within(floating(x, "standard_gamma"), "standard_gamma", "x")
     return above_zero(draw_gamma(x, x._shape), x.dtype)

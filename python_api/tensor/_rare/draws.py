@@ -107,11 +107,12 @@ def top_p_sampling(
     return_top: bool = False,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
-    """Draws from the largest probabilities of each row that add up to `ps`: values and indices, [rows, 1].
+    """Nucleus sampling: draw from the largest probabilities of each row that add up to `ps`.
 
-    The one that crosses `ps` counts only up to it, or in full if `mode` is "non-truncated". None below
-    `threshold` is drawn, unless it is the largest. `topp_seed` has a seed for each row, and `seed` one for
-    all. `return_top` adds the `k` largest values and their indices.
+    Returns values and indices, each [rows, 1]. The probability that crosses `ps` counts only up to it, or in
+    full if `mode` is "non-truncated". None below `threshold` is drawn, unless it is the largest. `topp_seed`
+    has a seed for each row, and `seed` one for all. `return_top` adds the `k` largest values and their
+    indices.
     """
     op = "top_p_sampling"
     choice(mode, op, "mode", "truncated", "non-truncated")

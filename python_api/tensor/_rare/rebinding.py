@@ -73,7 +73,7 @@ def resize_(x: Tensor, shape: Integers, fill_zero: bool = False, name: str | Non
 
 @api(method=True)
 def apply(x: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
-    """func(x), for a tensor that needs no gradient."""
+    """Return `func(x)`. x must not need a gradient."""
     return require_tensor(func(_constant(x, "apply")), "apply", "the result of func")
 
 

@@ -39,7 +39,7 @@ class _Block(nn.Layer):
 
 
 class MobileNetV2(nn.Layer):
-    """Inverted residual blocks, `scale` times as wide as in the paper. With no classes, it gives features."""
+    """MobileNetV2, `scale` times as wide as in the paper. With `num_classes=0` it gives features."""
 
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__()
@@ -66,5 +66,5 @@ class MobileNetV2(nn.Layer):
 
 @api
 def mobilenet_v2(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV2:
-    """`MobileNetV2`, which also gets `kwargs`."""
+    """Build a `MobileNetV2`. `kwargs` go to that class."""
     return with_weights(MobileNetV2(scale, **kwargs), f"mobilenet_v2_x{float(scale)}", pretrained)

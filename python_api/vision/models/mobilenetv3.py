@@ -85,7 +85,7 @@ class MobileNetV3(nn.Layer):
 
 
 class MobileNetV3Small(MobileNetV3):
-    """Eleven blocks, `scale` times as wide as in the paper. With no classes, it gives features."""
+    """Small MobileNetV3, `scale` times as wide as in the paper. With `num_classes=0` it gives features."""
 
     _BLOCKS = (
         *((16, 16, 3, 2), (72, 24, 3, 2), (88, 24, 3, 1), (96, 40, 5, 2), (240, 40, 5, 1), (240, 40, 5, 1)),
@@ -95,7 +95,7 @@ class MobileNetV3Small(MobileNetV3):
 
 
 class MobileNetV3Large(MobileNetV3):
-    """Fifteen blocks, `scale` times as wide as in the paper. With no classes, it gives features."""
+    """Large MobileNetV3, `scale` times as wide as in the paper. With `num_classes=0` it gives features."""
 
     _BLOCKS = (
         *((16, 16, 3, 1), (64, 24, 3, 2), (72, 24, 3, 1), (72, 40, 5, 2), (120, 40, 5, 1), (120, 40, 5, 1)),
@@ -107,11 +107,11 @@ class MobileNetV3Large(MobileNetV3):
 
 @api
 def mobilenet_v3_small(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Small:
-    """`MobileNetV3Small`, which also gets `kwargs`."""
+    """Build a `MobileNetV3Small`. `kwargs` go to that class."""
     return with_weights(MobileNetV3Small(scale, **kwargs), f"mobilenet_v3_small_x{float(scale)}", pretrained)
 
 
 @api
 def mobilenet_v3_large(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV3Large:
-    """`MobileNetV3Large`, which also gets `kwargs`."""
+    """Build a `MobileNetV3Large`. `kwargs` go to that class."""
     return with_weights(MobileNetV3Large(scale, **kwargs), f"mobilenet_v3_large_x{float(scale)}", pretrained)

@@ -47,8 +47,9 @@ def box_coder(
     axis: int = 0,
     name: str | None = None,
 ) -> Tensor:
-    """Code boxes as the shift of the centre and the log of the growth from a prior, over `prior_box_var`.
+    """Encode boxes relative to prior boxes, or decode them.
 
+    A code is the shift of the centre and the log of the ratio of the sizes, divided by `prior_box_var`.
     Encoding takes N targets and M priors to [N, M, 4]. Decoding takes that back, with the priors repeated
     along `axis`. Unless `box_normalized`, a box includes the pixels of its far edges.
     """
@@ -160,10 +161,11 @@ def distribute_fpn_proposals(
     rois_num: Tensor | None = None,
     name: str | None = None,
 ) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
-    """Deal boxes to a pyramid: a side of `refer_scale` to `refer_level`, and one level up for each doubling.
+    """Assign boxes to the levels of a feature pyramid, by their size.
 
-    Returns each level's boxes; where each box lies in their concatenation; and, with `rois_num`, how many
-    boxes each image has on each level.
+    A box with a side of `refer_scale` goes to `refer_level`, and one level up for each doubling. Returns each
+    level's boxes; where each box lies in their concatenation; and, with `rois_num`, how many boxes each image
+    has on each level.
     """
     op = "distribute_fpn_proposals"
     boxes = widen(shaped(fpn_rois, op, "fpn_rois", "boxes", 4).detach())

@@ -109,10 +109,11 @@ def yolo_loss(
     name: str | None = None,
     scale_x_y: float = 1.0,
 ) -> Tensor:
-    """Each image's loss. `gt_box` is [N, B, 4]: centre and size, in shares of the image. A size of 0 pads.
+    """The YOLOv3 loss of each image.
 
-    A true box is learnt in its cell, by the anchor most like it, if `anchor_mask` gives that one to this
-    head. Other predictions learn that there is no object, unless they overlap one by more than
+    `gt_box` is [N, B, 4]: centre and size, as fractions of the image. A box of size 0 is padding. Each true
+    box is the target of the best-matching anchor in its cell, if `anchor_mask` gives that anchor to this
+    head. Other predictions are trained toward "no object", unless they overlap a true box by more than
     `ignore_thresh`.
     """
     op = "yolo_loss"

@@ -17,10 +17,11 @@ Keys = Sequence[str] | None
 
 @api
 class BaseTransform:
-    """Subclasses define `_apply_image`, and `_apply_<key>` for any other key, such as "mask" or "boxes".
+    """The base class of image transforms.
 
-    `keys` says what each item of an input tuple is. Items beyond the keys pass through. `_get_params` runs
-    once for each call, and its result is `self.params`. The random transforms make one draw for all images.
+    A subclass defines `_apply_image`, and `_apply_<key>` for any other key, such as "mask" or "boxes". `keys`
+    says what each item of an input tuple is. Items beyond the keys pass through. `_get_params` runs once for
+    each call, and its result is `self.params`. The random transforms make one draw for all images.
     """
 
     def __init__(self, keys: Keys = None) -> None:

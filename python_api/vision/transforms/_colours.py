@@ -77,13 +77,13 @@ def _enhance(img: Image, factor: float, what: str, enhancer: str, dull: Callable
 
 @api
 def adjust_brightness(img: Image, brightness_factor: float) -> Image:
-    """0 gives black, and 1 the image as it is."""
+    """Scale the brightness. A factor of 0 gives black, and 1 the image as it is."""
     return _enhance(img, brightness_factor, "brightness", "Brightness", lambda x: x[:, :1] * 0)
 
 
 @api
 def adjust_contrast(img: Image, contrast_factor: float) -> Image:
-    """0 gives an even grey, and 1 the image as it is."""
+    """Scale the contrast. A factor of 0 gives an even grey, and 1 the image as it is."""
     return _enhance(
         img, contrast_factor, "contrast", "Contrast", lambda x: reduction.mean(_luma(x), (2, 3), True)
     )
@@ -91,7 +91,7 @@ def adjust_contrast(img: Image, contrast_factor: float) -> Image:
 
 @api
 def adjust_saturation(img: Image, saturation_factor: float) -> Image:
-    """0 gives shades of grey, and 1 the image as it is."""
+    """Scale the saturation. A factor of 0 gives shades of grey, and 1 the image as it is."""
     return _enhance(img, saturation_factor, "saturation", "Color", _luma)
 
 
