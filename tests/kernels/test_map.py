@@ -5,10 +5,13 @@ import pytest
 
 import dygrad
 from dygrad.kernels.core.dtype import ALL, INTEGERS, REALS, bfloat16, float16, float32, float64, int32, int64
+from dygrad.kernels.dispatch.elementwise import Elementwise
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import view
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
+from dygrad.kernels.table import all_ops
 
 SIZES = [1, 2, 3, 4, 5, 8, 17, 33, 64, 130, 300, 1100, 5000]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Casting complex")
@@ -173,3 +176,19 @@ def test_a_short_row_is_repeated(dtype, width):
     x, row = (rng.integers(0, 3, shape).astype(dtype) for shape in ((5, 71, width), (5, 1, width)))
     assert ((dygrad.to_tensor(x) == dygrad.to_tensor(row)).numpy() == (x == row)).all()
     assert ((dygrad.to_tensor(row) * dygrad.to_tensor(x)).numpy() == row * x).all()
+
+
+@pytest.mark.parametrize("dtype", [float32, float64, int32, int64])
+@pytest.mark.parametrize("width", [2, 4, 8])
+def test_a_short_row_that_is_broadcast_is_not_taken_for_one_value(dtype, width):
+    """Such a row fills one vector, as a single value does. It starts with 2, which is pow's shortcut."""
+    row = dygrad.to_tensor([2, 1, 3, 5, 1, 4, 2, 3][:width], dtype)
+    full = (dygrad.arange(40 * width) % 7 + 1).reshape([40, width]).astype(dtype)
+    all_ops()
+    for op in [op for op in OPS.values() if isinstance(op, Elementwise) and dtype in op.dtypes]:
+        for position in range(len(op.inputs)) if len(op.inputs) > 1 and op is not where else ():
+            found, expected = (
+                op(*[given if i == position else full for i in range(len(op.inputs))]).numpy()
+                for given in (row, row.tile([40, 1]))
+            )
+            np.testing.assert_array_equal(found, expected, op.name)

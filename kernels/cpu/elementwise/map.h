@@ -14,7 +14,7 @@ typedef enum {
 } dg_lanes;
 
 /* Computes whole vectors. Operand 0 is the output. After each vector, an operand's pointer moves by
- * its step in bytes, which is 0 for a vector of one repeated value. */
+ * its step in bytes, which is 0 for a vector that repeats one value or one short row. */
 typedef void (*dg_loop)(char *const *data, const int64_t *steps, int64_t vectors);
 
 typedef struct dg_map_op {

@@ -112,7 +112,7 @@ OUT_OF_LINE REALS TYPED(v_pow)(REALS x, REALS y) {
 DG_INLINE int TYPED(pow_loop_for)(REAL y, char *const *data, const int64_t *steps, int64_t vectors) {
     char *out = data[0], *x = data[1];
     const int64_t out_step = steps[0], x_step = steps[1];
-    if (*(const REAL *)data[2] != y) return 0;
+    if (!v_all(v_load((const REAL *)data[2]) == y)) return 0; /* The vector may repeat a short row. */
     for (REALS result = {0}; vectors > 0; vectors--, out += out_step, x += x_step) {
         TYPED(vm_pow_common)(v_load((const REAL *)x), y, &result);
         v_store((REAL *)out, v_select(result != result, ALL(NAN), result)); /* as the general loop does */
