@@ -12,7 +12,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-projects test-paddle-models test-onnx test-mpi test-cuda gpu-check sanitize lint bench bench-inference bench-ocr build clean
+.PHONY: demo test test-opencl test-inference parity test-projects test-paddle-models test-onnx test-mpi test-cuda gpu-check sanitize lint docs bench bench-inference bench-ocr build clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -64,6 +64,11 @@ gpu-check:
 sanitize: build $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/python -m build_tools.sanitize $(SANITIZE_ARGS) $(PYTEST_ARGS)
 
+# A warning, such as a broken link or a page that docs/index.md does not list, fails the build.
+docs: build $(VENV)/.has-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --jobs auto --conf-dir docs/site --doctree-dir build/doctrees docs build/docs
+	@echo "Open build/docs/index.html"
+
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -89,7 +94,7 @@ build: $(VENV)/.ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 clean:
-	rm -rf build dist *.egg-info $(VENV) $(INFERENCE_VENV)
+	rm -rf build dist docs/reference/api *.egg-info $(VENV) $(INFERENCE_VENV)
 	find kernels eager python_api -name '*.so' -delete
 
 $(VENV)/.ready $(INFERENCE_VENV)/.ready: pyproject.toml

@@ -1,4 +1,4 @@
-"""The lists of ops in docs/guide/onnx.md. `python -m tests.onnx_models.op_list` writes them there anew."""
+"""The lists of ops in the manual. `python -m tests.onnx_models.op_list` writes them there anew."""
 
 import collections
 import textwrap
@@ -11,7 +11,7 @@ from dygrad.onnx._ops import TABLE
 from dygrad.onnx._ops.table import OLDEST_OPSET
 from dygrad.onnx._schemas import NEWEST_OPSET, find_schema
 
-PAGE = Path(__file__).parents[2] / "docs/guide/onnx.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/onnx-ops.md"
 HEADING = "## The ops that `convert` takes\n"
 
 

@@ -1,5 +1,5 @@
 from tests.onnx_models import op_list
-from tests.test_docs import run_page
+from tests.test_docs import ROOT, run_page
 
 
 def test_the_op_list_is_current():
@@ -7,4 +7,4 @@ def test_the_op_list_is_current():
 
 
 def test_the_code_runs(tmp_path):
-    run_page(op_list.PAGE, tmp_path)
+    run_page(ROOT / "docs/guide/onnx.md", tmp_path)

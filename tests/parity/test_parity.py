@@ -10,7 +10,7 @@ import pytest
 import dygrad
 from tests.parity.table import Fixed, load
 
-DOCS = Path(__file__).parents[2] / "docs/guide/paddle.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/paddle-differences.md"
 # The differences where Paddle raises, by their topic in the docs.
 PADDLE_ERRORS = {
     "Functions for GPUs only": (RuntimeError, "margin_cross_entropy for cpu"),
@@ -129,9 +129,7 @@ def test_parity(case):
     if case.differs is None:
         assert_same(ours, observe(paddle, case), case.tolerance)
         return
-    assert re.search(rf"^\| {re.escape(case.differs)} \|", DOCS.read_text(), re.M), (
-        "not in docs/guide/paddle.md"
-    )
+    assert re.search(rf"^\| {re.escape(case.differs)} \|", DOCS.read_text(), re.M), f"not in {DOCS.name}"
     kind, words = PADDLE_ERRORS.get(case.differs, ((), ""))
     try:
         theirs = observe(paddle, case)
