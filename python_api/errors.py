@@ -4,6 +4,7 @@ from dygrad._binding import lazy as _lazy
 from dygrad.kernels.core.errors import (
     AxisError as AxisError,
     DygradError as DygradError,
+    ExternalError as ExternalError,
     HostFallbackWarning as HostFallbackWarning,
     InvalidArgumentError as InvalidArgumentError,
     InvalidTypeError as InvalidTypeError,

@@ -1,6 +1,7 @@
 """The caching allocators. One serves each device, always under the GIL."""
 
 cimport cython
+from cpython.exc cimport PyErr_Fetch, PyErr_Restore
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport INT64_MAX, int64_t
@@ -333,8 +334,11 @@ cdef class BlockAllocator(Allocator):
 
     cdef void give_back(self, void* given, int64_t nbytes) noexcept:
         cdef Block block = <Block>given
+        cdef PyObject* raised[3]
         if self.gap:
+            PyErr_Fetch(raised, raised + 1, raised + 2)  # Tensors are also freed while an error unwinds.
             self.fence(block.ptr, -1)
+            PyErr_Restore(raised[0], raised[1], raised[2])
         self.allocated -= block.size
         self.surplus -= self.gap
         block.size += self.gap

@@ -75,6 +75,12 @@ class ResourceExhaustedError(DygradError, MemoryError):
     category = "ResourceExhausted"
 
 
+class ExternalError(DygradError, RuntimeError):
+    """A device's driver or one of its libraries failed."""
+
+    category = "External"
+
+
 class HostFallbackWarning(RuntimeWarning):
     """FLAGS_host_fallback ran an op on the host, because its device has no kernel for it."""
 

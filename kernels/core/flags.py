@@ -25,6 +25,7 @@ class Flag(NamedTuple):
 
 
 FLAGS: dict[str, Flag] = {}
+listeners: list[Callable[[], None]] = []  # called after any of those has changed
 
 
 # Paddle's flags that tune its own speed, memory and messages. They cannot change a result here, so they are
@@ -93,10 +94,12 @@ def get(name: str) -> Any:
 
 def set(name: str, value: object) -> None:
     parsed = parse(name, value)
-    on_change = FLAGS[name].on_change if name in FLAGS else None
-    if on_change is not None and parsed != _values[name]:
+    changes = name in FLAGS and parsed != _values[name]
+    if changes and (on_change := FLAGS[name].on_change):
         on_change(parsed)
     _values[name] = parsed
+    for listener in listeners if changes else ():
+        listener()
 
 
 def _find(name: str) -> Flag:

@@ -6,12 +6,14 @@ from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import set_grad_mode
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.elementwise.elementwise import copy
+from dygrad.kernels.cuda.runtime.backend import backend_of
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._axes import widen
 
 
 def run_composite(op: str, outputs: tuple[Tensor, ...], *args: Any) -> None:
     """As the dispatcher would without the kernel: unrecorded, and with half types in float32."""
+    backend_of(outputs[0]).needs_python()
     composite: Any = OPS[op].composite
     with Swapped((set_grad_mode, False)):
         results = composite(*[widen(arg) if isinstance(arg, Tensor) else arg for arg in args])

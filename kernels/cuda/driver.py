@@ -1,10 +1,13 @@
 """The driver of the device type "gpu". Importing this imports neither CuPy nor any launcher."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dygrad.kernels.cuda.catalogue import FOLDER
+from dygrad.kernels.cuda.runtime.replay import Launcher, adopt_launchers
+from dygrad.kernels.dispatch.op import OPS, Op
 from dygrad.kernels.table import all_ops
 
 if TYPE_CHECKING:
@@ -13,12 +16,28 @@ if TYPE_CHECKING:
 __all__ = ["Driver", "register_kernels"]
 
 
+def _as_launcher(op: Op, function: Callable[..., object]) -> Launcher | None:
+    """None for a kernel from elsewhere, which may do things that a dry run does not see."""
+    inner = getattr(function, "func", function)
+    if not str(getattr(inner, "__module__", "")).startswith("dygrad.kernels.cuda.") or not getattr(
+        inner, "is_replayed", True
+    ):
+        return None
+    if "Seed" not in op.attr_kinds:
+        return Launcher(function)
+    seed = len(op.outputs) + len(op.inputs) + op.attr_kinds.index("Seed")
+    return Launcher(function, by_value=(seed, seed + 1))  # with the stream
+
+
 @cache
 def register_kernels() -> None:
     """Each CUDA source has a launcher of the same name, which enters its kernels in the op table."""
     all_ops()
     for source in sorted(FOLDER.glob("*/*.cu")):
         import_module(f"dygrad.kernels.cuda.{source.parent.name}.{source.stem}")
+    import_module("dygrad.kernels.cuda.runtime.recording")
+    for op in OPS.values():
+        adopt_launchers(op, "gpu", partial(_as_launcher, op))
 
 
 class Driver:

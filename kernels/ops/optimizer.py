@@ -42,6 +42,12 @@ def store_moment(moment: Tensor, value: Tensor) -> None:
     overwrite(moment, where(abs(value) < smallest_normal(value), 0.0, value))
 
 
+def check_lengths(op: str, params: Tensors, *lists: Sequence[object]) -> None:
+    for items in lists:
+        if len(items) != len(params):
+            raise InvalidArgumentError(f"{op}: each list must have one item for each parameter")
+
+
 class Step:
     """The arguments that the optimizers share, checked before anything is written."""
 
@@ -70,8 +76,7 @@ class Step:
             raise InvalidArgumentError(f"{self.op}: {message}")
 
     def require_lengths(self, *lists: Sequence[object]) -> None:
-        agree = all(len(items) == len(self.params) for items in lists)
-        self.require(agree, "each list must have one item for each parameter")
+        check_lengths(self.op, self.params, *lists)
 
     def for_each(self, numbers: Numbers, absent: float) -> Numbers:
         numbers = numbers or [absent] * len(self.params)
@@ -147,6 +152,13 @@ def _momentum(
         step.write(i, weight - (velocity * momentum + grad if nesterov else velocity) * step.rates[i])
 
 
+def check_adam_numbers(op: str, steps: Sequence[int], beta1: float, beta2: float) -> None:
+    if steps and not min(steps) >= 1:
+        raise InvalidArgumentError(f"{op}: steps count from 1")
+    if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
+        raise InvalidArgumentError(f"{op}: beta1 and beta2 must lie in [0, 1)")
+
+
 def adam_step(
     common: Sequence[Any],
     moments: Sequence[Tensors],
@@ -159,8 +171,7 @@ def adam_step(
     """Adam's checked arguments, and a decay for each parameter."""
     step = Step(op, *common, *moments)
     step.require_lengths(steps)
-    step.require(all(count >= 1 for count in steps), "steps count from 1")
-    step.require(0 <= beta1 < 1 and 0 <= beta2 < 1, "beta1 and beta2 must lie in [0, 1)")
+    check_adam_numbers(op, steps, beta1, beta2)
     return step, step.for_each(decays, 0.0)
 
 

@@ -1,11 +1,13 @@
 """These tests run with --device gpu: on the emulator with --emulate, and else on a card."""
 
+import ctypes
 import importlib.util
 from pathlib import Path
 
 import pytest
 
 import dygrad
+from dygrad.kernels.core.device import as_device
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +16,11 @@ def on_gpu(device):
         pytest.skip("needs a C++ compiler and NVRTC (make test-cuda), or a card (make gpu-check)")
     before = dygrad.get_device()
     dygrad.set_device("gpu")
+    from dygrad.kernels.cuda.runtime.recording import forget_plans
+
+    forget_plans()  # A plan would outlast what a test patches in a launcher.
     yield
+    forget_plans()
     dygrad.set_device(before)
     dygrad.device.synchronize("gpu")  # no bad index may be left for the next test
 
@@ -42,10 +48,19 @@ def cupy_runtime(emulator):
 @pytest.fixture
 def launched(monkeypatch, on_gpu):
     """The kernels that are launched from now on."""
-    from dygrad.kernels.cuda.runtime.backend import Backend
+    from dygrad.kernels.cuda.runtime.recording import forget_plans
 
-    kernels, launch = [], Backend.launch
-    monkeypatch.setattr(Backend, "launch", lambda self, *args: kernels.append(args[0]) or launch(self, *args))
+    backend, kernels = as_device("gpu").backend, []
+    driver = backend.card.launch_kernel
+    launch = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 11)(driver.address)
+
+    def noting(handle, *args):
+        kernels.extend(kernel for kernel, loaded in backend._loaded.items() if loaded.handle == handle)
+        if status := launch(handle, *args):
+            raise driver.error(status)
+
+    monkeypatch.setattr(backend.card, "launch_kernel", noting)
+    forget_plans()
     return kernels
 
 

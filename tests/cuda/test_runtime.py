@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,9 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
-from dygrad.kernels.core.errors import UnavailableError
+import dygrad
+from dygrad.kernels.core.device import as_device
+from dygrad.kernels.core.errors import ExternalError, ResourceExhaustedError, UnavailableError
 from dygrad.kernels.cuda.catalogue import KERNELS
 
 
@@ -22,14 +25,75 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def card(cupy_runtime, monkeypatch, cache):
+def library(cupy_runtime, monkeypatch):
+    """The driver's and cuBLAS's functions. Each notes its arguments, and returns the next of `statuses`."""
+    found = SimpleNamespace(calls=[], statuses=[], opened=[], reading=lambda *args: args)
+
+    def function(name, count):
+        def call(*args):
+            found.calls.append((name, args if count == 1 else found.reading(*args)))
+            return found.statuses.pop(0) if found.statuses and count > 1 else 0
+
+        setattr(found, name, ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * count)(call))
+
+    for name, count in (("cuCtxSetCurrent", 1), ("cuLaunchKernel", 11), ("cublasGemmStridedBatchedEx", 23)):
+        function(name, count)
+    loader = SimpleNamespace(CDLL=lambda name: found.opened.append(name) or found)
+    monkeypatch.setattr(cupy_runtime, "ctypes", loader)
+    return found
+
+
+class CUDADriverError(RuntimeError):
+    """CuPy's own asks the driver for its text."""
+
+    __module__ = "cupy_backends.cuda.api.driver"
+
+    def __init__(self, status):
+        names = {1: "INVALID_VALUE", 2: "OUT_OF_MEMORY", 700: "ILLEGAL_ADDRESS"}
+        super().__init__(f"CUDA_ERROR_{names[status]}")
+
+
+@pytest.fixture
+def card(cupy_runtime, monkeypatch, cache, library):
     """A card of capability 8.0."""
     cupy, cuda = cupy_runtime.cupy, cupy_runtime.cuda
-    for name in ("setDevice", "memcpyAsync", "streamSynchronize"):
+    for name in ("setDevice", "free", "memcpyAsync", "streamSynchronize"):
         monkeypatch.setattr(cuda, name, MagicMock())
+    monkeypatch.setattr(cupy, "get_default_memory_pool", MagicMock())
     monkeypatch.setattr(cupy.cuda, "Device", lambda index: SimpleNamespace(compute_capability="80"))
     monkeypatch.setattr(cupy.cuda, "Module", MagicMock())
+    monkeypatch.setattr(cupy.cuda.driver, "ctxGetCurrent", lambda: 55)
+    monkeypatch.setattr(cupy.cuda.driver, "CUDADriverError", CUDADriverError)
+    cupy.cuda.Module.return_value.get_function.return_value.ptr = 77
     return cupy_runtime.Card(0)
+
+
+@pytest.fixture
+def backend(card, monkeypatch):
+    """The real back end over that card, with something in its cache."""
+    backend = as_device("gpu").backend
+    dygrad.empty([1 << 24])
+    assert backend.device.allocator.cached
+    monkeypatch.setattr(backend, "card", card)
+    monkeypatch.setattr(backend, "_loaded", {})
+    return backend
+
+
+@pytest.fixture
+def cublas(monkeypatch, cupy_runtime):
+    """Importing the binding needs libcublas, which is too large to install for this."""
+    import cupy_backends.cuda.libs
+
+    class CUBLASError(RuntimeError):
+        __module__ = "cupy_backends.cuda.libs.cublas"
+
+        def __init__(self, status):
+            super().__init__({1: "CUBLAS_STATUS_NOT_INITIALIZED", 7: "CUBLAS_STATUS_INVALID_VALUE"}[status])
+
+    binding = MagicMock(CUBLASError=CUBLASError)
+    binding.create.return_value, binding.getVersion.return_value = 99, 130100
+    monkeypatch.setitem(vars(cupy_backends.cuda.libs), "cublas", binding)
+    return binding
 
 
 def raising(error):
@@ -100,14 +164,67 @@ def test_a_card_newer_than_nvrtc_gets_ptx(cupy_runtime, cache):
     assert b".entry" in cupy_runtime.cached_binary(KERNELS["arange<float>"], architecture)[0]
 
 
-def test_a_launch_passes_structures_by_value(cupy_runtime, card):
-    card.load(KERNELS["arange<float>"])(3, 64, (7, 0.5, b"sixteen bytes.\0\0"))
+def test_a_launch_passes_its_arguments_in_one_buffer(cupy_runtime, backend, library):
+    def reading(*args):
+        first, buffer, second, size, end = (ctypes.c_int64 * 5).from_address(args[-1])
+        return (
+            *args[:-1],
+            first,
+            second,
+            end,
+            ctypes.string_at(buffer, ctypes.c_size_t.from_address(size).value),
+        )
+
+    library.reading = reading
+    backend.launch(KERNELS["arange<float>"], 700, -7, 0.5, b"sixteen bytes.\0\0")
     module = cupy_runtime.cupy.cuda.Module.return_value
     assert module.get_function.call_args.args[0].encode() in module.load.call_args.args[0]
-    grid, block, (integer, real, structure), shared, stream = module.get_function.return_value.call_args.args
-    assert (grid, block, integer, real, shared, stream.ptr) == ((3,), (64,), 7, 0.5, 0, 0)
-    assert structure.size == 1
-    assert ctypes.string_at(structure.__array_interface__["data"][0], 16) == b"sixteen bytes.\0\0"
+    assert hasattr(cupy_runtime.cupy.cuda.Function, "ptr") and library.opened == ["libcuda.so.1"]
+    packed = struct.pack("qd", -7, 0.5) + b"sixteen bytes.\0\0"
+    assert library.calls == [
+        ("cuCtxSetCurrent", (55,)),
+        ("cuLaunchKernel", (77, 3, 1, 1, 256, 1, 1, 0, 0, 0, 1, 2, 0, packed)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "error", "message"),
+    [
+        ([1], ExternalError, "driver or a library failed: CUDA_ERROR_INVALID_VALUE"),
+        ([700], ExternalError, "ILLEGAL_ADDRESS.*cannot use the GPU again"),
+        ([2, 2], ResourceExhaustedError, "no memory left"),
+    ],
+)
+def test_a_launch_that_fails_raises_a_typed_error(backend, library, statuses, error, message):
+    library.statuses = list(statuses)
+    with pytest.raises(error, match=message):
+        backend.launch(KERNELS["arange<float>"], 1, 0, 1)
+    assert [name for name, _ in library.calls].count("cuLaunchKernel") == len(statuses)
+
+
+@pytest.mark.parametrize("short", ["module", "launch", "cuBLAS"])
+def test_what_is_short_of_memory_is_tried_again_with_the_cache_empty(
+    cupy_runtime, backend, library, cublas, short
+):
+    cached = backend.device.allocator.cached
+    if short == "module":
+        cupy_runtime.cupy.cuda.Module.return_value.load.side_effect = [CUDADriverError(2), None]
+    library.statuses = [2] * (short == "launch")
+    cublas.create.side_effect = [cublas.CUBLASError(1)] * (short == "cuBLAS") + [99]
+    backend.launch(KERNELS["arange<float>"], 1, 0, 1)
+    backend.gemm("float32", (1, 1, 1, 1), 1.0, (8, False, 1, 0), (8, False, 1, 0), 0.0, 8)
+    assert backend.device.allocator.cached <= cached - (1 << 26)
+    cupy_runtime.cupy.get_default_memory_pool().free_all_blocks.assert_called_once()
+
+
+def test_cupys_errors_are_typed(cupy_runtime, backend, library, cublas):
+    cuda = cupy_runtime.cuda
+    cuda.streamSynchronize.side_effect = cuda.CUDARuntimeError(700)
+    with pytest.raises(ExternalError, match="cudaErrorIllegalAddress.*CUDA_LAUNCH_BLOCKING"):
+        backend.synchronize()
+    library.statuses = [7]
+    with pytest.raises(ExternalError, match="CUBLAS_STATUS_INVALID_VALUE"):
+        backend.gemm("float32", (1, 1, 1, 1), 1.0, (8, False, 1, 0), (8, False, 1, 0), 0.0, 8)
 
 
 def test_copies_go_the_right_way(cupy_runtime, card):
@@ -134,20 +251,15 @@ def test_out_of_memory_empties_cupys_pool_and_then_is_a_memory_error(cupy_runtim
     ("dtype", "kind", "compute"),
     [("float16", 2, 68), ("bfloat16", 14, 68), ("float32", 0, 68), ("float64", 1, 70)],
 )
-def test_gemm_follows_the_signature_of_cublas(card, monkeypatch, dtype, kind, compute):
-    import cupy_backends.cuda.libs
-
-    def gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
+def test_gemm_follows_the_signature_of_cublas(backend, library, cublas, dtype, kind, compute):
+    def reading(*args):
         factor = ctypes.c_double if compute == 70 else ctypes.c_float
-        assert (handle, flip_a, flip_b, m, n, k) == (99, 1, 0, 3, 4, 5)
-        assert (factor.from_address(alpha).value, factor.from_address(rest[8]).value) == (2, 0.5)
-        assert rest[:8] == (1000, kind, 6, 0, 2000, kind, 7, 28)
-        assert rest[9:] == (3000, kind, 3, 12, 2, compute, -1)
+        return [factor.from_address(arg).value if i in (6, 15) else arg for i, arg in enumerate(args)]
 
-    # Importing the binding needs libcublas, which is too large to install for this.
-    cublas = MagicMock(CUBLAS_COMPUTE_32F=68, CUBLAS_COMPUTE_64F=70, CUBLAS_GEMM_DEFAULT=-1)
-    cublas.create.return_value, cublas.gemmStridedBatchedEx.side_effect = 99, gemm
-    monkeypatch.setitem(vars(cupy_backends.cuda.libs), "cublas", cublas)
-    card._stream = MagicMock()
-    card.gemm(dtype, (2, 3, 4, 5), 2.0, (1000, True, 6, 0), (2000, False, 7, 28), 0.5, 3000)
-    cublas.gemmStridedBatchedEx.assert_called_once()
+    library.reading = reading
+    backend.gemm(dtype, (2, 3, 4, 5), 2.0, (1000, True, 6, 0), (2000, False, 7, 28), 0.5, 3000)
+    operands = 1000, kind, 6, 0, 2000, kind, 7, 28
+    expected = [99, 1, 0, 3, 4, 5, 2.0, *operands, 0.5, 3000, kind, 3, 12, 2, compute, -1]
+    assert library.calls == [("cuCtxSetCurrent", (55,)), ("cublasGemmStridedBatchedEx", expected)]
+    assert library.opened[-1] == "libcublas.so.13"
+    cublas.setMathMode.assert_called_once_with(99, 16)

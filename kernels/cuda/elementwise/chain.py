@@ -18,8 +18,8 @@ from dygrad.kernels.cuda.catalogue import C_TYPES, Kernel, with_includes
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import divisor, merged_axes, words
+from dygrad.kernels.cuda.runtime.replay import Launcher
 from dygrad.kernels.dispatch.fusion.chain import Chain
-from dygrad.kernels.dispatch.op import PythonKernel
 from dygrad.kernels.ops._axes import Shape
 
 FILE = "elementwise/chain.cu"
@@ -58,8 +58,8 @@ class Packed(NamedTuple):
 _FUNCTIONS: dict[object, Function] = {}
 
 
-def joining_chains(launcher: Callable[..., None], function: Function, cost: int) -> PythonKernel:
-    joining = PythonKernel(launcher)
+def joining_chains(launcher: Callable[..., None], function: Function, cost: int) -> Launcher:
+    joining = Launcher(launcher, by_value=range(1, 1 + max(len(function.inputs), 1)))
     joining.chain_runner, joining.cost, _FUNCTIONS[joining] = _RUNNER, cost, function
     return joining
 
@@ -139,11 +139,11 @@ def _pack(chain: Chain, like: Tensor) -> Packed:
 def _run(chain: Chain) -> None:
     last: Any = chain.values[-1].tensor
     packed = _pack(chain, last)
-    if isinstance(chain.consumer, PythonKernel):
+    if isinstance(chain.consumer, Launcher):
         chain.consumer.function(*chain.consumer_args, chain=packed)
     else:
         chosen = packed.kernel(FILE, "run_chain<{}>")
         backend_of(last).launch(chosen, (chain.numel + 3) // 4, packed.argument, chain.numel)
 
 
-_RUNNER = PythonKernel(_run)
+_RUNNER = Launcher(_run)

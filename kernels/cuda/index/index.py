@@ -95,6 +95,7 @@ def add(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps:
 
 def _true_positions(out: Tensor, mask: Tensor, count: int) -> None:
     """This waits for the card, as its caller has just done to learn `count`."""
+    backend_of(out).needs_python()
     mask, ranks = dense(mask), scratch(mask, int64, mask._numel)
     copy(reshape(ranks, mask._shape), mask)
     cumsum(ranks, ranks, 0)

@@ -4,19 +4,22 @@ All work goes to the card's default stream, so it runs in the order of issue, an
 soon as its tensor is dropped. The tests' emulator stands in for this module, and for nothing else.
 """
 
+import ctypes
 import hashlib
 import os
+import struct
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial, reduce, wraps
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from dygrad.kernels.core.errors import NotFoundError, UnavailableError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import Kernel, program
+from dygrad.kernels.cuda.libraries.calls import Function, card_error, native, refuse_forked
 
 try:
     import cupy
@@ -29,10 +32,10 @@ except ImportError as error:
 
 # A kernel's arguments: a 64-bit integer or pointer, a double, or the bytes of a structure.
 Argument = int | float | bytes
-Launch = Callable[[int, int, Sequence[Argument]], None]
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
-_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 _NO_REDUCED_PRECISION_SUMS = 16  # cublasMath_t; without it, cuBLAS may add partial products as halves
 
 
@@ -40,6 +43,34 @@ class Compiled(NamedTuple):
     binary: bytes
     ptx: bytes
     symbols: list[str]
+
+
+class Loaded(NamedTuple):
+    handle: int
+    function: object  # which keeps its module loaded
+
+    def pack(self, args: Sequence[Argument]) -> bytes:
+        """Every parameter is whole 64-bit words, so there is no padding."""
+        return b"".join(
+            [
+                arg if isinstance(arg, bytes) else struct.pack("d" if isinstance(arg, float) else "q", arg)
+                for arg in args
+            ]
+        )
+
+
+def typed_errors(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(function)
+    def typed(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        refuse_forked()
+        try:
+            return function(*args, **options)
+        except RuntimeError as error:
+            if not type(error).__module__.startswith("cupy"):
+                raise
+            raise card_error(str(error)) from None
+
+    return typed
 
 
 def device_count() -> int:
@@ -130,22 +161,42 @@ def _architecture(capability: str) -> str:
 
 
 class Card:
+    @typed_errors
     def __init__(self, index: int) -> None:
         self.index = index
         self._stream = cupy.cuda.Stream.null
-        self._blas = 0
+        self._blas: tuple[Function, int] | None = None
         try:
             self.architecture = _architecture(cupy.cuda.Device(index).compute_capability)
+            self._find_driver()
         except (ImportError, OSError, RuntimeError) as error:
             raise UnavailableError(
                 f"gpu:{index} cannot be opened, or NVRTC cannot be loaded: {error}"
             ) from None
 
+    def _find_driver(self) -> None:
+        """The C functions that a plan calls: `selection` makes this card current, and then it launches."""
+        cuda.setDevice(self.index)
+        cuda.free(0)  # makes the context
+        if cuda.is_hip:
+            driver, argument = ctypes.CDLL("libamdhip64.so"), self.index
+            select, launch, self.end_of_extra = driver.hipSetDevice, driver.hipModuleLaunchKernel, 3
+        else:
+            driver, argument = ctypes.CDLL("libcuda.so.1"), cupy.cuda.driver.ctxGetCurrent()
+            select, launch, self.end_of_extra = driver.cuCtxSetCurrent, driver.cuLaunchKernel, 0
+
+        def error(status: int) -> Exception:
+            return card_error(str(cupy.cuda.driver.CUDADriverError(status)))
+
+        self.selection, self.launch_kernel = (native(select, error), (argument,)), native(launch, error)
+
+    @typed_errors
     def properties(self) -> tuple[str, int, tuple[int, int]]:
         """The name, the bytes of memory, and the compute capability."""
         found = cuda.getDeviceProperties(self.index)
         return found["name"].decode(), found["totalGlobalMem"], (found["major"], found["minor"])
 
+    @typed_errors
     def allocate(self, nbytes: int) -> Any:
         """Straight from the driver: the engine has its own cache. CuPy's pool serves only library calls."""
         cuda.setDevice(self.index)
@@ -155,74 +206,62 @@ class Card:
             except cuda.CUDARuntimeError as error:
                 if error.status != _OUT_OF_MEMORY:
                     raise
-            cupy.get_default_memory_pool().free_all_blocks()
+            self.empty_pool()
         raise MemoryError
 
+    @typed_errors
+    def empty_pool(self) -> None:
+        cuda.setDevice(self.index)
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    @typed_errors
     def upload(self, buffer: Any, data: np.ndarray[Any, Any]) -> None:
         """Pageable memory is staged before the call returns, so `data` may then change."""
         cuda.setDevice(self.index)
         cuda.memcpyAsync(buffer.ptr, data.ctypes.data, data.nbytes, cuda.memcpyHostToDevice, self._stream.ptr)
 
+    @typed_errors
     def download(self, buffer: Any, offset: int, data: np.ndarray[Any, Any]) -> None:
         cuda.setDevice(self.index)
         target, source = data.ctypes.data, buffer.ptr + offset
         cuda.memcpyAsync(target, source, data.nbytes, cuda.memcpyDeviceToHost, self._stream.ptr)
         cuda.streamSynchronize(self._stream.ptr)
 
+    @typed_errors
     def synchronize(self) -> None:
         cuda.setDevice(self.index)
         cuda.streamSynchronize(self._stream.ptr)
 
-    def load(self, kernel: Kernel) -> Launch:
+    @typed_errors
+    def load(self, kernel: Kernel) -> Loaded:
         cuda.setDevice(self.index)
         binary, symbol = cached_binary(kernel, self.architecture)
         module = cupy.cuda.Module()
         module.load(binary)
-        function, index, stream = module.get_function(symbol), self.index, self._stream
+        function = module.get_function(symbol)
+        return Loaded(function.ptr, function)
 
-        def launch(blocks: int, threads: int, args: Sequence[Argument]) -> None:
-            # CuPy passes an int as long long, a float as double, and an array of one element by value.
-            passed = [np.frombuffer(arg, f"V{len(arg)}") if type(arg) is bytes else arg for arg in args]
-            cuda.setDevice(index)
-            function((blocks,), (threads,), passed, 0, stream)
+    @typed_errors
+    def blas(self) -> tuple[Function, int]:
+        """cublasGemmStridedBatchedEx, and a handle on the default stream."""
+        if self._blas is None:
+            try:
+                from cupy_backends.cuda.libs import cublas
+            except ImportError as error:
+                raise UnavailableError(f"cuBLAS cannot be loaded: {error}") from None
+            cuda.setDevice(self.index)
+            handle = cublas.create()
+            if cuda.is_hip:  # whose constants CuPy translates
+                self._blas = typed_errors(cublas.gemmStridedBatchedEx), handle
+            else:
+                cublas.setMathMode(handle, _NO_REDUCED_PRECISION_SUMS)
+                # CuPy has loaded the library, so its name finds that copy.
+                library = ctypes.CDLL(f"libcublas.so.{cublas.getVersion(handle) // 10000}")
+                gemm = library.cublasGemmStridedBatchedEx
+                self._blas = native(gemm, lambda status: card_error(str(cublas.CUBLASError(status)))), handle
+        return self._blas
 
-        return launch
-
-    def gemm(
-        self,
-        dtype: str,
-        sizes: tuple[int, int, int, int],
-        alpha: float,
-        a: tuple[int, bool, int, int],
-        b: tuple[int, bool, int, int],
-        beta: float,
-        c: int,
-    ) -> None:
-        """c = alpha * a @ b + beta * c in column-major order, summed in float32 or float64, without TF32.
-
-        `sizes` is (batches, m, n, k). An operand is (address, transposed, leading dimension, batch stride).
-        """
-        from cupy_backends.cuda.libs import cublas
-
-        cuda.setDevice(self.index)
-        if not self._blas:
-            self._blas = cublas.create()
-            if not cuda.is_hip:
-                cublas.setMathMode(self._blas, _NO_REDUCED_PRECISION_SUMS)
-        batches, m, n, k = sizes
-        kind, is_double = _DATA_TYPES[dtype], dtype == "float64"
-        factors = np.array([alpha, beta], np.float64 if is_double else np.float32)
-        compute = cublas.CUBLAS_COMPUTE_64F if is_double else cublas.CUBLAS_COMPUTE_32F
-        with self._stream:  # CuPy gives the handle the thread's current stream
-            cublas.gemmStridedBatchedEx(
-                *(self._blas, int(a[1]), int(b[1]), m, n, k, factors.ctypes.data),
-                *(a[0], kind, a[2], a[3]),
-                *(b[0], kind, b[2], b[3]),
-                factors.ctypes.data + factors.itemsize,
-                *(c, kind, m, m * n),
-                *(batches, compute, cublas.CUBLAS_GEMM_DEFAULT),
-            )
-
+    @typed_errors
     def library_call(
         self, function: str | Callable[..., Any], outputs: Sequence[Tensor], args: Sequence[Any]
     ) -> None:

@@ -93,7 +93,7 @@ def _matmul(
         batches, m = 1, batches * m
     # cuBLAS is column-major, so it computes the transposed product.
     a, b = (address(y), *right), (address(x), *left)
-    backend_of(out).card.gemm(out.dtype.name, (batches, n, m, k), alpha, a, b, beta, address(out))
+    backend_of(out).gemm(out.dtype.name, (batches, n, m, k), alpha, a, b, beta, address(out))
 
 
 OPS["matmul"].register(KIND, DTYPES, _matmul)

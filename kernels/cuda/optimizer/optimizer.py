@@ -4,8 +4,10 @@ Launches the optimizer steps and the gradient norm over lists of tensors, and th
 """
 
 import math
+import operator
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from dygrad.kernels.core.dtype import FLOATS, DType, bfloat16, float16, float32, float64
@@ -14,18 +16,24 @@ from dygrad.kernels.cuda.catalogue import Kernel, by_dtype, kernel
 from dygrad.kernels.cuda.elementwise.elementwise import copy, dense
 from dygrad.kernels.cuda.index import index
 from dygrad.kernels.cuda.libraries.card import address
-from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
+from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, not_replayed, scratch
 from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, words
+from dygrad.kernels.cuda.runtime.replay import Launcher
 from dygrad.kernels.dispatch.op import OPS
-from dygrad.kernels.ops.optimizer import Step, Tensors, adam_step, check_norm, check_rows
+from dygrad.kernels.ops.optimizer import (
+    Numbers,
+    Step,
+    Tensors,
+    check_adam_numbers,
+    check_lengths,
+    check_norm,
+    check_rows,
+)
 
 FILE = "optimizer/optimizer.cu"
 MAX_JOBS, CHUNK = 32, 4096  # as in optimizer.cu
 NORM_DTYPES = (float16, bfloat16, float32)  # the squares of float64 can overflow, so it runs the composite
 
-_SGD, _MOMENTUM, _ADAM = (
-    by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS) for rule in ("Sgd", "Momentum", "Adam")
-)
 _SUM_SQUARES = by_dtype(FILE, "sum_squares<{}>", NORM_DTYPES)
 _ROOT_OF_SUM = kernel(FILE, "root_of_sum<float>")
 
@@ -43,14 +51,22 @@ def _batches(jobs: Sequence[Job]) -> Iterator[tuple[int, bytes]]:
 
 
 def _update(
+    op: str,
     kernels: dict[DType, Kernel],
-    step: Step,
-    rule: bytes,
+    params: Tensors,
+    grads: Tensors,
+    masters: Tensors,
+    l1: Numbers,
+    l2: Numbers,
     moments: Sequence[Tensors],
-    coefficients: Sequence[tuple[float, float, float]] = (),
+    rule: Numbers,
+    rates: Numbers,
+    epsilons: Numbers = (),
+    decays: Numbers = (),
 ) -> None:
-    """`coefficients` has each parameter's rate, epsilon and decay, where there is more than the rate."""
-    backend, jobs, grads = backend_of(step.params[0]), [], [dense(grad) for grad in step.grads]
+    """The arguments from `rule` on change from step to step, so they are passed by value."""
+    step = Step(op, params, grads, masters, 1.0, (), l1, l2, *moments)
+    backend, jobs, grads = backend_of(params[0]), [], [dense(grad) for grad in grads]
     copies: list[tuple[Tensor, Tensor]] = []
 
     def written(tensor: Tensor | None) -> int:
@@ -61,43 +77,69 @@ def _update(
         copies.append((tensor, dense(tensor)))
         return address(copies[-1][1])
 
-    for i, param in enumerate(step.params):
+    for i, param in enumerate(params):
         if not param._numel:
             continue
         own = [moment[i] for moment in moments]
         pointers = [written(param), address(grads[i]), written(step.masters[i]), *map(written, own), 0, 0, 0]
         narrow = sum([1 << slot for slot, moment in enumerate(own) if moment.dtype is bfloat16])
-        rate, epsilon, decay = coefficients[i] if coefficients else (step.rates[i], 0.0, 0.0)
+        epsilon, decay = epsilons[i] if epsilons else 0.0, decays[i] if decays else 0.0
         kinds = narrow, grads[i].dtype is not param.dtype
-        fields = struct.pack("8q5d", *pointers[:6], *kinds, rate, step.l1[i], step.l2[i], epsilon, decay)
+        fields = struct.pack("8q5d", *pointers[:6], *kinds, rates[i], step.l1[i], step.l2[i], epsilon, decay)
         jobs.append((param._numel, fields))
+    fields = b"".join([words(each) if isinstance(each, int) else struct.pack("d", each) for each in rule])
     for chunks, packed in _batches(jobs):
         backend.launch(
-            kernels[step.params[0].dtype], chunks * MAX_THREADS, packed, rule, backend.fault_address()
+            kernels[params[0].dtype], chunks * MAX_THREADS, packed, fields, backend.fault_address()
         )
     for tensor, updated in copies:
         copy(tensor, updated)
 
 
-def _sgd(*args: Any) -> None:
-    _update(_SGD, Step("sgd", *args), words(0), ())
+def _updater(rule: str) -> Launcher:
+    kernels = by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS)
+    return Launcher(partial(_update, rule.lower(), kernels), by_value=range(6, 10))
 
 
+_SGD, _MOMENTUM, _ADAM = map(_updater, ("Sgd", "Momentum", "Adam"))
+
+
+def _rates(op: str, params: Tensors, rate: float, scales: Numbers) -> list[float]:
+    if not scales:
+        return [float(rate)] * len(params)
+    check_lengths(op, params, scales)
+    return [float(rate * scale) for scale in scales]
+
+
+@not_replayed
+def _sgd(
+    params: Tensors, grads: Tensors, masters: Tensors, rate: float, scales: Numbers, l1: Numbers, l2: Numbers
+) -> None:
+    _SGD(params, grads, masters, l1, l2, (), (0,), _rates("sgd", params, rate, scales))
+
+
+@not_replayed
 def _momentum(*args: Any) -> None:
-    *common, velocities, momentum, nesterov, rescale = args
-    rule = struct.pack("ddq", momentum, rescale, bool(nesterov))
-    _update(_MOMENTUM, Step("momentum", *common, velocities), rule, [velocities])
+    params, grads, masters, rate, scales, l1, l2, velocities, momentum, nesterov, rescale = args
+    rule = float(momentum), float(rescale), bool(nesterov)
+    _MOMENTUM(params, grads, masters, l1, l2, (velocities,), rule, _rates("momentum", params, rate, scales))
 
 
+@not_replayed
 def _adam(*args: Any) -> None:
-    *common, means, squares, peaks, steps, decays, beta1, beta2, epsilon = args
+    params, grads, masters, rate, scales, l1, l2, means, squares, peaks, steps, decays, *numbers = args
+    beta1, beta2, epsilon = map(float, numbers)
+    check_lengths("adam", params, steps, decays or steps)
+    check_adam_numbers("adam", steps, beta1, beta2)
+    rates, corrected, epsilons, last = _rates("adam", params, rate, scales), [], [], 0
+    for each, count in zip(rates, steps):
+        if count != last:
+            last, mean_bias, root_bias = count, float(1 - beta1**count), math.sqrt(1 - beta2**count)
+        corrected.append(each * root_bias / mean_bias)
+        epsilons.append(epsilon * root_bias)
     moments = (means, squares, peaks) if peaks else (means, squares)
-    step, decays = adam_step(common, moments, steps, decays, beta1, beta2)
-    coefficients = []
-    for rate, count, decay in zip(step.rates, steps, decays):
-        mean_bias, root_bias = 1 - beta1**count, math.sqrt(1 - beta2**count)
-        coefficients.append((rate * root_bias / mean_bias, epsilon * root_bias, rate * decay))
-    _update(_ADAM, step, struct.pack("dd", beta1, beta2), moments, coefficients)
+    decays = list(map(operator.mul, rates, decays or ()))
+    _ADAM(params, grads, masters, l1, l2, moments, (beta1, beta2), corrected, epsilons, decays)
 
 
 def _l2_norm(tensors: Tensors, out: Tensor) -> None:

@@ -40,7 +40,7 @@ class Steps:
         if self.batch and matrix._numel:
             operands = (address(matrix), transposed, matrix._shape[1], 0), (x, False, inner, 0)
             sizes = 1, columns, self.batch, inner
-            backend_of(matrix).card.gemm(matrix.dtype.name, sizes, 1.0, *operands, beta, out)
+            backend_of(matrix).gemm(matrix.dtype.name, sizes, 1.0, *operands, beta, out)
 
 
 def at(x: Tensor | None, step: int = 0) -> int:

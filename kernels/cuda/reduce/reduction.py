@@ -12,7 +12,8 @@ from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import Axis, merged_axes, pack, quad_teams, words
-from dygrad.kernels.dispatch.op import OPS, PythonKernel
+from dygrad.kernels.cuda.runtime.replay import Launcher
+from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops._normalization import computed_in
 
@@ -129,6 +130,6 @@ for _op, _reduction, _launcher in (
     ("argmin", "ArgMin", _position),
 ):
     for _dtype, _kernel in _kernels(_op, _reduction).items():
-        _consumer = PythonKernel(partial(_launcher, _kernel))
+        _consumer = Launcher(partial(_launcher, _kernel))
         _consumer.takes_chains = True
         OPS[_op].register(KIND, [_dtype], _consumer)

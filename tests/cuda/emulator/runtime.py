@@ -4,8 +4,8 @@ import ctypes
 import itertools
 import mmap
 import struct
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from functools import cache, partial, reduce
 
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import NotFoundError
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.cuda.libraries.calls import native, refuse_forked
 from tests.cuda.emulator import compiler
 
 Argument = int | float | bytes
-Launch = Callable
 
 MEMORY_BYTES, GRANULE, RED_ZONE = 1 << 31, 256, 4096
 MAX_ARGUMENT_BYTES = 4096
@@ -127,60 +127,123 @@ def _matrices(start, dtype, shape, strides):
     return np.ndarray(shape, dtype, _memory, offset, [stride * itemsize for stride in strides])
 
 
+_failure = threading.local()
+
+
+def c_function(function, types):
+    """`function` behind a C pointer. `types` has i for an int, q for 64 bits. An error becomes a status."""
+
+    def call(*args):
+        try:
+            function(*args)
+        except BaseException as error:
+            _failure.error = error
+            return 1
+        return 0
+
+    parameters = [{"i": ctypes.c_int, "q": ctypes.c_int64}[code] for code in types]
+    return native(ctypes.PYFUNCTYPE(ctypes.c_int, *parameters)(call), lambda _: vars(_failure).pop("error"))
+
+
+class Loaded:
+    every = []  # noqa: RUF012
+
+    def __init__(self, kernel):
+        self.kernel, (self.run, self.image, self.parameters) = kernel, exported(kernel)
+        codes = [{INTEGER_OR_POINTER: "q", DOUBLE: "d"}.get(code, f"{code}s") for code in self.parameters]
+        self.packing = struct.Struct("".join(codes))
+        if self.packing.size > MAX_ARGUMENT_BYTES or any(code > 0 and code % 8 for code in self.parameters):
+            raise KernelFault(f"{kernel} takes too many bytes, or a parameter that is not whole 64-bit words")
+        self.every.append(self)
+        self.handle = self.every.index(self)
+
+    def pack(self, args):
+        codes = {int: INTEGER_OR_POINTER, float: DOUBLE}
+        given = [len(arg) if type(arg) is bytes else codes.get(type(arg)) for arg in args]
+        if given != self.parameters:
+            raise KernelFault(
+                f"{self.kernel} has the parameters {self.parameters}, but the arguments are {given}"
+            )
+        return self.packing.pack(*args)
+
+
+def _launch_kernel(handle, blocks, blocks_y, blocks_z, threads, y, z, shared, stream, arguments, extra):
+    """cuLaunchKernel, with the arguments in one buffer."""
+    loaded, (first, buffer, second, size, end) = (
+        Loaded.every[handle],
+        (ctypes.c_int64 * 5).from_address(extra),
+    )
+    assert (blocks_y, blocks_z, y, z, shared, stream, arguments) == (1, 1, 1, 1, 0, 0, 0)
+    assert (first, second, end, ctypes.c_size_t.from_address(size).value) == (1, 2, 0, loaded.packing.size)
+    calls[loaded.kernel.name] += 1
+    packed = ctypes.string_at(buffer, loaded.packing.size)
+    fault = _machine.launch(loaded.run, loaded.image, blocks, threads, order, packed, len(packed))
+    if fault:
+        raise KernelFault(f"{loaded.kernel}: {fault.decode()}")
+
+
+def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
+    """cublasGemmStridedBatchedEx."""
+    calls["gemm"] += 1
+    a, b, beta, c, (batches, compute, algorithm) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
+    dtype, sizes = {0: "float32", 1: "float64", 2: "float16", 14: "bfloat16"}[c[1]], (batches, m, n, k)
+    assert a[1] == b[1] == c[1] and (compute, algorithm) == (70 if dtype == "float64" else 68, -1)
+    stored, wide = as_dtype(dtype).numpy, np.float64 if dtype == "float64" else np.float32
+    alpha, beta = (np.frombuffer(ctypes.string_at(at, 8), wide)[0] for at in (alpha, beta))
+
+    def operand(rows, columns, transposed, start, kind, leading, batch_stride):
+        if not max(1, columns if transposed else rows) <= leading or min(sizes) < 1:
+            raise KernelFault(f"cuBLAS refuses the leading dimension {leading} for the sizes {sizes}")
+        strides = (leading, 1) if transposed else (1, leading)
+        return _matrices(start, stored, (batches, rows, columns), (batch_stride, *strides))
+
+    out = operand(m, n, False, *c)
+    with np.errstate(all="ignore"):
+        product = alpha * (operand(m, k, flip_a, *a).astype(wide) @ operand(k, n, flip_b, *b).astype(wide))
+        out[...] = product + beta * out.astype(wide) if beta else product
+
+
+def typed_errors(function):
+    return lambda *args, **options: refuse_forked() or function(*args, **options)
+
+
 class Card:
+    launch_kernel, end_of_extra = c_function(_launch_kernel, "qiiiiiiiqqq"), 0
+    selection = c_function(lambda context: None, "q"), (1,)
+    _blas = c_function(_gemm, "qiiiiiq" + "qiiq" * 2 + "q" + "qiiq" + "iii"), 1
+
     def __init__(self, index):
         self.index, self.fence = index, fence
+
+    def empty_pool(self):
+        pass
 
     def properties(self):
         return "emulator", MEMORY_BYTES, (8, 0)
 
+    @typed_errors
     def allocate(self, nbytes):
         return Segment(nbytes)
 
+    @typed_errors
     def upload(self, buffer, data):
         calls["upload"] += 1
         device_bytes(buffer.ptr, data.size)[:] = data
 
+    @typed_errors
     def download(self, buffer, offset, data):
         calls["download"] += 1
         data[:] = device_bytes(buffer.ptr + offset, data.size)
 
+    @typed_errors
     def synchronize(self):
         calls["synchronize"] += 1
 
     def load(self, kernel):
-        run, image, parameters = exported(kernel)
-        codes = {int: INTEGER_OR_POINTER, float: DOUBLE}
-        packing = struct.Struct("".join({-1: "q", -2: "d"}.get(code, f"{code}s") for code in parameters))
-        if packing.size > MAX_ARGUMENT_BYTES or any(code > 0 and code % 8 for code in parameters):
-            raise KernelFault(f"{kernel} takes too many bytes, or a parameter that is not whole 64-bit words")
+        return Loaded(kernel)
 
-        def launch(blocks, threads, args):
-            calls[kernel.name] += 1
-            given = [len(arg) if type(arg) is bytes else codes.get(type(arg)) for arg in args]
-            if given != parameters:
-                raise KernelFault(f"{kernel} has the parameters {parameters}, but the arguments are {given}")
-            fault = _machine.launch(run, image, blocks, threads, order, packing.pack(*args), packing.size)
-            if fault:
-                raise KernelFault(f"{kernel}: {fault.decode()}")
-
-        return launch
-
-    def gemm(self, dtype, sizes, alpha, a, b, beta, c):
-        calls["gemm"] += 1
-        batches, m, n, k = sizes
-        stored, wide = as_dtype(dtype).numpy, np.float64 if dtype == "float64" else np.float32
-
-        def operand(rows, columns, start, transposed, leading, batch_stride):
-            if not max(1, columns if transposed else rows) <= leading < 2**31 or min(sizes) < 1:
-                raise KernelFault(f"cuBLAS refuses the leading dimension {leading} for the sizes {sizes}")
-            strides = (leading, 1) if transposed else (1, leading)
-            return _matrices(start, stored, (batches, rows, columns), (batch_stride, *strides))
-
-        out = operand(m, n, c, False, m, m * n)
-        with np.errstate(all="ignore"):
-            product = wide(alpha) * (operand(m, k, *a).astype(wide) @ operand(k, n, *b).astype(wide))
-            out[...] = product + wide(beta) * out.astype(wide) if beta else product
+    def blas(self):
+        return self._blas
 
     def library_call(self, function, outputs, args):
         try:
