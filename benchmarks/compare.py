@@ -28,6 +28,7 @@ from benchmarks import (  # noqa: F401 (some only add their workloads)
     chains,
     chart,
     dialects,
+    gpu_steps,
     peak,
     sweep_convolution,
     sweep_matmul,
@@ -38,6 +39,7 @@ from benchmarks import (  # noqa: F401 (some only add their workloads)
 from benchmarks.workloads import LARGE_STEPS, WORKLOADS
 
 CHECKED_STEPS = 3
+TOLERANCES = 2e-3, 3e-2  # of the result, in float32 and in half types
 AVX2_ONLY = {
     "DYGRAD_ISA": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -72,7 +74,9 @@ def timed(name: str, dialect: dialects.Dialect, seconds: float) -> Row:
     step = WORKLOADS[name].build(dialect)
     for _ in range(CHECKED_STEPS):
         result = step()
-    sample = [sketch(array) for array in [result.detach().cpu().numpy(), *dialect.effects()]]
+    # In half types, the changes to the weights are too noisy to compare. They show in the last loss.
+    effects = [] if WORKLOADS[name].group == "half" else dialect.effects()
+    sample = [sketch(array) for array in [result.detach().cpu().numpy(), *effects]]
     return {
         "time": median_seconds(lambda: dialects.computed(step()), seconds, dialect.wait),
         "sample": sample,
@@ -142,7 +146,7 @@ def report(
         ours, timed_peers = rows[0], [row for row in rows[1:] if "time" in row]
         if "error" in ours or not timed_peers:
             verdict = ours.get("error", "no peer ran")
-        elif not agree(ours["sample"], timed_peers[0]["sample"]):
+        elif not agree(ours["sample"], timed_peers[0]["sample"], TOLERANCES[WORKLOADS[name].group == "half"]):
             verdict = "WRONG RESULT"
         else:
             ratios[name] = min(row["time"] for row in timed_peers) / ours["time"]
@@ -200,7 +204,7 @@ def common_options(description: str) -> argparse.ArgumentParser:
 def main() -> int:
     parser = common_options(__doc__)
     parser.add_argument(
-        "select", nargs="*", help="workloads, or overhead small large kernel fusion transforms sweep"
+        "select", nargs="*", help="workloads, or overhead small large kernel fusion transforms sweep half gpu"
     )
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
@@ -210,7 +214,7 @@ def main() -> int:
     parser.add_argument("--memory", action="store_true", help="add the peak memory of the tensors")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     args = parser.parse_args()
-    selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep"}
+    selected = {*args.select} or {group for group, _ in WORKLOADS.values()} - {"sweep", "half", "gpu"}
     names = [n for n, (group, _) in WORKLOADS.items() if {n, group} & selected]
     unknown = {*args.select} - {*WORKLOADS} - {group for group, _ in WORKLOADS.values()}
     if unknown:

@@ -6,6 +6,7 @@ Each framework gets its fastest eager form. Weights come from NumPy, so all comp
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,8 +23,9 @@ class Dialect(ABC):
     List: Callable[..., Layer]
     cat: Callable[..., Tensor]
     permute: Callable[..., Tensor]
+    max_pool: Callable[..., Layer]
 
-    def __init__(self, module: str, threads: int) -> None:
+    def __init__(self, module: str, threads: int, device: str) -> None:
         self.fw = importlib.import_module(module)
         self.nn, self.F = self.fw.nn, self.fw.nn.functional
         self.rng = np.random.default_rng(0)
@@ -46,10 +48,22 @@ class Dialect(ABC):
     def randint(self, high: int, *shape: int) -> Tensor:
         return self.tensor(self.rng.integers(0, high, shape))
 
+    def placed(self, layer: Layer) -> Layer:
+        """A layer that was not made by this dialect, on the device."""
+        return layer
+
+    def for_images(self, layer_or_tensor: Any) -> Any:
+        """In the memory format that suits tensor cores, where the user has to ask for it."""
+        return layer_or_tensor
+
     def effects(self) -> list[np.ndarray]:
         """How every weight has changed, and every input's gradient."""
         changes = [read() - initial for read, initial in self.weights]
         return changes + [leaf.grad.detach().cpu().numpy() for leaf in self.leaves]
+
+    @abstractmethod
+    def bfloat16(self) -> AbstractContextManager[object]:
+        """Mixed precision, with float32 weights."""
 
     @abstractmethod
     def peak_bytes(self, work: Callable[[], object]) -> int | None:
@@ -68,7 +82,7 @@ class Dialect(ABC):
     def linear(self, n_in: int, n_out: int) -> Layer: ...
 
     @abstractmethod
-    def conv(self, n_in: int, n_out: int, stride: int) -> Layer: ...
+    def conv(self, n_in: int, n_out: int, stride: int, size: int = 3) -> Layer: ...
 
     @abstractmethod
     def embedding(self, rows: int, width: int, sparse: bool = False) -> Layer: ...
@@ -93,10 +107,17 @@ class Dialect(ABC):
 class Paddle(Dialect):
     """Serves both `paddle` and `dygrad`."""
 
-    def __init__(self, module: str, threads: int) -> None:
-        super().__init__(module, threads)
+    def __init__(self, module: str, threads: int, device: str) -> None:
+        super().__init__(module, threads, device)
         self.Module, self.List = self.nn.Layer, self.nn.LayerList
         self.cat, self.permute = self.fw.concat, self.fw.transpose
+        self.max_pool = self.nn.MaxPool2D
+        if device == "gpu":
+            self.fw.set_device("gpu")
+            self.wait = self.fw.device.synchronize
+
+    def bfloat16(self) -> AbstractContextManager[object]:
+        return self.fw.amp.auto_cast(dtype="bfloat16")
 
     def peak_bytes(self, work: Callable[[], object]) -> int | None:
         if self.fw.__name__ == "paddle":
@@ -126,9 +147,9 @@ class Paddle(Dialect):
         self.fill(layer.bias, self.normal(n_out, scale=0.1))
         return layer
 
-    def conv(self, n_in: int, n_out: int, stride: int) -> Layer:
-        layer = self.nn.Conv2D(n_in, n_out, 3, stride, 1, bias_attr=False)
-        self.fill(layer.weight, self.normal(n_out, n_in, 3, 3, scale=(9 * n_in) ** -0.5))
+    def conv(self, n_in: int, n_out: int, stride: int, size: int = 3) -> Layer:
+        layer = self.nn.Conv2D(n_in, n_out, size, stride, size // 2, bias_attr=False)
+        self.fill(layer.weight, self.normal(n_out, n_in, size, size, scale=n_in**-0.5 / size))
         return layer
 
     def embedding(self, rows: int, width: int, sparse: bool = False) -> Layer:
@@ -155,10 +176,27 @@ class Paddle(Dialect):
 
 
 class Torch(Dialect):
-    def __init__(self, module: str, threads: int) -> None:
-        super().__init__(module, threads)
+    def __init__(self, module: str, threads: int, device: str) -> None:
+        super().__init__(module, threads, device)
         self.Module, self.List = self.nn.Module, self.nn.ModuleList
         self.cat, self.permute = self.fw.cat, self.fw.permute
+        self.max_pool = self.nn.MaxPool2d
+        # Each tensor and layer is placed by itself, since set_default_device slows every op.
+        self.device = "cuda" if device == "gpu" else "cpu"
+        if device == "gpu":
+            self.wait = self.fw.cuda.synchronize
+            self.fw.backends.cudnn.allow_tf32 = self.fw.backends.cuda.matmul.allow_tf32 = (
+                False  # as in dygrad
+            )
+
+    def bfloat16(self) -> AbstractContextManager[object]:
+        return self.fw.autocast(self.device, self.fw.bfloat16)
+
+    def placed(self, layer: Layer) -> Layer:
+        return layer.to(self.device)
+
+    def for_images(self, layer_or_tensor: Any) -> Any:
+        return layer_or_tensor.to(memory_format=self.fw.channels_last)
 
     def peak_bytes(self, work: Callable[[], object]) -> int | None:
         with self.fw.autograd.profiler.profile(profile_memory=True) as profile:
@@ -168,15 +206,15 @@ class Torch(Dialect):
         return int(np.cumsum([nbytes for _, nbytes in changes]).max())
 
     def tensor(self, array: np.ndarray, grad: bool = False) -> Tensor:
-        return self.fw.tensor(array, requires_grad=grad)
+        return self.fw.tensor(array, device=self.device, requires_grad=grad)
 
     def parameter(self, array: np.ndarray, layout: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Tensor:
-        parameter = self.nn.Parameter(self.fw.tensor(layout(array).copy()))
+        parameter = self.nn.Parameter(self.tensor(layout(array).copy()))
         self.weights.append((lambda: layout(parameter.detach().cpu().numpy()), array))
         return parameter
 
     def batch_norm(self, channels: int) -> Layer:
-        return self.nn.BatchNorm2d(channels)
+        return self.placed(self.nn.BatchNorm2d(channels))
 
     def linear(self, n_in: int, n_out: int) -> Layer:
         layer = self.nn.Linear(n_in, n_out)
@@ -184,9 +222,9 @@ class Torch(Dialect):
         layer.bias = self.parameter(self.normal(n_out, scale=0.1))
         return layer
 
-    def conv(self, n_in: int, n_out: int, stride: int) -> Layer:
-        layer = self.nn.Conv2d(n_in, n_out, 3, stride, 1, bias=False)
-        layer.weight = self.parameter(self.normal(n_out, n_in, 3, 3, scale=(9 * n_in) ** -0.5))
+    def conv(self, n_in: int, n_out: int, stride: int, size: int = 3) -> Layer:
+        layer = self.nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False)
+        layer.weight = self.parameter(self.normal(n_out, n_in, size, size, scale=n_in**-0.5 / size))
         return layer
 
     def embedding(self, rows: int, width: int, sparse: bool = False) -> Layer:
@@ -221,13 +259,7 @@ def computed(tensor: Tensor) -> Tensor:
 
 def load(framework: str, threads: int, device: str = "cpu") -> Dialect:
     module = framework.removesuffix("-compile")
-    dialect = (Torch if module == "torch" else Paddle)(module, threads)
+    dialect = (Torch if module == "torch" else Paddle)(module, threads, device)
     if framework == "torch-compile":
         dialect.compiled = dialect.fw.compile
-    if device == "gpu" and module == "torch":
-        dialect.fw.set_default_device("cuda")
-        dialect.wait = dialect.fw.cuda.synchronize
-    elif device == "gpu":
-        dialect.fw.set_device("gpu")
-        dialect.wait = dialect.fw.device.synchronize
     return dialect

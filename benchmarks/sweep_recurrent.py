@@ -2,22 +2,27 @@
 
 from functools import partial
 
-from benchmarks.dialects import Dialect, Torch
+from benchmarks.dialects import Dialect, Layer, Torch
 from benchmarks.workloads import WORKLOADS, Step, Workload, forward_backward
+
+
+def recurrent_layer(d: Dialect, kind: str, size: int, units: int, layers: int, both: bool) -> Layer:
+    if isinstance(d, Torch):
+        net = d.placed(getattr(d.nn, kind)(size, units, layers, batch_first=True, bidirectional=both))
+    else:
+        net = getattr(d.nn, kind)(size, units, layers, "bidirect" if both else "forward")
+    for weight in net.parameters():
+        values = d.normal(*weight.shape, scale=0.5 * units**-0.5)
+        weight.data.copy_(d.tensor(values)) if isinstance(d, Torch) else weight.set_value(values)
+    return net
 
 
 def recurrent(
     d: Dialect, kind: str, shape: tuple[int, int, int], units: int, layers: int = 1, both: bool = False
 ) -> Step:
     """`shape` is [batch, steps, input size]."""
-    if isinstance(d, Torch):
-        net = getattr(d.nn, kind)(shape[2], units, layers, batch_first=True, bidirectional=both)
-    else:
-        net = getattr(d.nn, kind)(shape[2], units, layers, "bidirect" if both else "forward")
+    net = recurrent_layer(d, kind, shape[2], units, layers, both)
     weights = list(net.parameters())
-    for weight in weights:
-        values = d.normal(*weight.shape, scale=0.5 * units**-0.5)
-        weight.data.copy_(d.tensor(values)) if isinstance(d, Torch) else weight.set_value(values)
     d.leaves += weights
     return forward_backward(d, lambda x, *_: net(x)[0], d.randn(*shape, grad=True), *weights)
 

@@ -188,10 +188,7 @@ def resnet8(d: Dialect, scale: int, wrap: Callable[[Layer], Layer] = lambda mode
     return training(lambda: d.F.cross_entropy(model(images), labels), d.sgd(model.parameters()))
 
 
-@large(operations=23.4e9)
-def gpt_4_layers(d: Dialect, scale: int) -> Step:
-    batch, length, width, heads, vocabulary = 8 * scale, 128, 256, 4, 2048
-
+def gpt(d: Dialect, layers: int, width: int, heads: int, vocabulary: int) -> Layer:
     class Block(d.Module):  # type: ignore[name-defined]
         def __init__(self) -> None:
             super().__init__()
@@ -200,16 +197,19 @@ def gpt_4_layers(d: Dialect, scale: int) -> Step:
             self.mlp = mlp(d, [width, 4 * width, width], d.nn.GELU)
 
         def forward(self, x: Tensor) -> Tensor:
+            batch, length, _ = x.shape
             q, k, v = self.qkv(self.norm1(x)).reshape([batch, length, 3, heads, -1]).unbind(2)
             x = x + self.out(d.attention(q, k, v).reshape([batch, length, width]))
             return x + self.mlp(self.norm2(x))
 
-    net = d.nn.Sequential(
-        d.embedding(vocabulary, width),
-        *[Block() for _ in range(4)],
-        d.nn.LayerNorm(width),
-        d.linear(width, vocabulary),
-    )
+    parts = [d.embedding(vocabulary, width), *[Block() for _ in range(layers)], d.nn.LayerNorm(width)]
+    return d.placed(d.nn.Sequential(*parts, d.linear(width, vocabulary)))
+
+
+@large(operations=23.4e9)
+def gpt_4_layers(d: Dialect, scale: int) -> Step:
+    batch, length, vocabulary = 8 * scale, 128, 2048
+    net = gpt(d, 4, 256, 4, vocabulary)
     tokens, following = d.randint(vocabulary, batch, length), d.randint(vocabulary, batch * length)
     return training(
         lambda: d.F.cross_entropy(net(tokens).reshape([-1, vocabulary]), following),

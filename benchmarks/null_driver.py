@@ -1,0 +1,97 @@
+"""A GPU whose driver does nothing but count, in place of CuPy and the C libraries.
+
+It has no memory and computes no values. It needs a C compiler, and neither CuPy nor a card.
+"""
+
+import ctypes
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from typing import Any
+
+SOURCE = """
+long launches;
+int cuCtxSetCurrent(void) { return 0; }
+int cuLaunchKernel(void) { return launches++, 0; }
+int cublasGemmStridedBatchedEx(void) { return launches++, 0; }
+"""
+WAITS = ("streamSynchronize", "deviceSynchronize", "eventSynchronize", "synchronize", "memcpy")
+TO_HOST = 2
+
+calls: Counter[str] = Counter()
+
+
+class Null:
+    """Has every attribute, and counts calls by name."""
+
+    def __init__(self, name: str = "", **attributes: Any) -> None:
+        vars(self).update(attributes, name=name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return vars(self).setdefault(name, 0 if name == "ptr" else Null(name))
+
+    def __call__(self, *args: Any, **options: Any) -> "Null":
+        calls[self.name] += 1
+        return Null()
+
+
+class Memory:
+    top = 1 << 40
+
+    def __init__(self, size: int) -> None:
+        self.ptr, self.size, self.calls = Memory.top, size, calls
+        Memory.top += size + -size % 512
+
+    def __del__(self) -> None:
+        self.calls["deviceSynchronize"] += 1  # as cudaFree does
+
+
+def _copy(target: int, source: int, nbytes: int, kind: int, stream: int) -> None:
+    if kind == TO_HOST:
+        ctypes.memset(target, 0, nbytes)
+
+
+def _pinned(nbytes: int) -> Null:
+    room = ctypes.create_string_buffer(nbytes)
+    return Null(ptr=ctypes.addressof(room), room=room)
+
+
+def _compiled() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*shlex.split(os.environ.get("CC") or "cc"), "-shared", "-fPIC", "-xc", "-"]
+        subprocess.run([*command, "-o", f"{folder}/null.so"], input=SOURCE, text=True, check=True)
+        return ctypes.CDLL(f"{folder}/null.so")
+
+
+def install() -> ctypes.c_long:
+    """Returns the number of launches, in which a call of a library counts as one."""
+    library = _compiled()
+    properties = {"name": b"null driver", "totalGlobalMem": 80 << 30, "major": 9, "minor": 0}
+    runtime = Null(is_hip=False, getDeviceCount=lambda: 1, getDeviceProperties=lambda _: properties)
+    vars(runtime).update(memcpyAsync=_copy, memcpyDeviceToHost=TO_HOST, CUDARuntimeError=RuntimeError)
+    cuda = Null(Memory=Memory, alloc_pinned_memory=_pinned, driver=Null(ctxGetCurrent=lambda: 1))
+    cublas = Null(create=lambda: 1, getVersion=lambda _: 130000)
+    modules: dict[str, Any] = {
+        "cupy": Null(cuda=cuda),
+        "cupy_backends.cuda.api": Null(runtime=runtime),
+        "cupy_backends.cuda.libs": Null(cublas=cublas),
+        "cudnn": None,
+    }
+    sys.modules.update(modules)
+    from dygrad.kernels.cuda.libraries import card
+
+    vars(card).update(
+        ctypes=Null(CDLL=lambda _: library),
+        cached_binary=lambda *_: (b"", ""),
+        _architecture=lambda _: "sm_90",
+    )
+    return ctypes.c_long.in_dll(library, "launches")
+
+
+def waits() -> int:
+    return sum(calls[name] for name in WAITS)
