@@ -3,6 +3,7 @@
 Much of dygrad is compiled, or attached at run time, so its source alone would not give the signatures.
 """
 
+import contextlib
 import enum
 import inspect
 import re
@@ -97,12 +98,17 @@ class _Text(str):
         return str(self)
 
 
-def _annotation(annotation: Any) -> Any:
+def _annotation(annotation: Any, scope: dict[str, Any]) -> Any:
+    """A type without module names. Aliases are spelled out, unless they exist only for type checkers."""
     if annotation is inspect.Parameter.empty:
         return annotation
+    if isinstance(annotation, str):
+        with contextlib.suppress(NameError, TypeError, AttributeError):
+            annotation = eval(annotation, dict(scope))
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    text = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", text).replace("DType | str | dtype | type", "DType | str")
-    return _Text(re.sub(r"\b(?:[A-Za-z_]\w*\.)+(?=\w)", "", text).replace("NoneType", "None"))
+    text = re.sub(r"ForwardRef\('(.*?)'\)|~(\w+)", r"\1\2", text)
+    text = re.sub(r"\b(?:[A-Za-z_]\w*\.)+(?=\w)", "", text).replace("NoneType", "None")
+    return _Text(text.replace("DType | str | dtype | type", "DType | str"))
 
 
 def _default(value: Any) -> Any:
@@ -114,17 +120,20 @@ def _default(value: Any) -> Any:
 def signature(value: Any, *, is_method: bool = False) -> str:
     if isinstance(value, enum.EnumMeta):
         return ""
+    target = partial(value.__init__, None) if value is dygrad.Tensor else value
     try:
-        found = inspect.signature(partial(value.__init__, None) if value is dygrad.Tensor else value)
-    except (TypeError, ValueError):
-        if isinstance(value, type):
+        found = inspect.signature(target)
+    except ValueError:
+        if isinstance(value, type):  # an exception, which takes any arguments
             return ""
         raise
+    function = inspect.unwrap(value.__init__ if isinstance(value, type) else value)
+    annotation = partial(_annotation, scope=getattr(function, "__globals__", {}))
     parameters = list(found.parameters.values())
     if is_method and parameters[0].kind is not parameters[0].VAR_POSITIONAL:
         del parameters[0]
-    shown = [p.replace(annotation=_annotation(p.annotation), default=_default(p.default)) for p in parameters]
-    returns = found.empty if isinstance(value, type) else _annotation(found.return_annotation)
+    shown = [p.replace(annotation=annotation(p.annotation), default=_default(p.default)) for p in parameters]
+    returns = found.empty if isinstance(value, type) else annotation(found.return_annotation)
     return str(found.replace(parameters=shown, return_annotation=returns))
 
 
@@ -168,8 +177,11 @@ def _members(cls: type) -> Iterator[str]:
             continue
         is_static = isinstance(stored, staticmethod | classmethod)
         text = markdown(inspect.getdoc(value))
-        if not value.__doc__ and name != "forward" and any(hasattr(base, name) for base in bases):
-            continue
+        overridden = [getattr(base, name) for base in bases if hasattr(base, name)]
+        if any(value.__doc__ in (None, each.__doc__) for each in overridden):
+            if name != "forward":  # its parameters are those of a call of the layer
+                continue
+            text = ""
         if id(value) in ENTRIES:
             text = f"The method form of {_link(ENTRIES[id(value)])}."
         option = f":{type(stored).__name__}:" if is_static else ""

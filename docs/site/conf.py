@@ -19,6 +19,8 @@ project = "dygrad"
 release = dygrad.__version__
 extensions = ["myst_parser"]
 exclude_patterns = ["site"]
+nitpicky = True
+smartquotes = False  # the quotes in docstrings are Python's
 highlight_language = "text"
 myst_enable_extensions = ["colon_fence"]
 myst_heading_anchors = 4
@@ -31,6 +33,7 @@ html_static_path = ["static"]
 html_css_files = ["style.css"]
 html_copy_source = False
 html_show_copyright = False
+html_show_search_summary = False  # a browser cannot fetch the excerpts from plain files
 html_use_index = False
 
 
