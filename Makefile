@@ -2,6 +2,7 @@
 PYTHON ?= python3
 PYTEST_ARGS ?= -n auto
 SANITIZE_ARGS ?=
+GPU_STEPS ?=
 BENCH_ARGS ?= overhead small large kernel
 
 VENV := .venv
@@ -58,7 +59,7 @@ test-cuda: build $(VENV)/.has-test $(VENV)/.has-test-cuda
 gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu-check:
 	$(PYTHON) setup.py --quiet build --build-lib build/gpu-check
-	$(PYTHON) -m tests.cuda.on_card
+	$(PYTHON) -m tests.cuda.on_card $(GPU_STEPS)
 
 # The tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a build of its own. Needs Linux.
 sanitize: build $(VENV)/.has-test $(VENV)/.has-examples

@@ -105,6 +105,8 @@ def measure(names: list[str], args: argparse.Namespace) -> None:
         except Exception as error:
             row = {"error": f"{type(error).__name__}: {error}"[:160]}
         print("ROW", json.dumps({"name": name, **row}), flush=True)
+        if "error" in row and args.device == "gpu":
+            return  # After an illegal address, this process cannot use the card again.
 
 
 def worker_rows(module: str, arguments: list[str], threads: int) -> list[Row]:
@@ -120,10 +122,15 @@ def worker_rows(module: str, arguments: list[str], threads: int) -> list[Row]:
 
 
 def run_round(framework: str, names: list[str], args: argparse.Namespace) -> list[Row]:
-    arguments = [*names, "--worker", framework, "--threads", str(args.threads)]
+    arguments = ["--worker", framework, "--threads", str(args.threads)]
     arguments += ["--seconds", str(args.seconds), "--device", args.device, *["--memory"] * args.memory]
     # Paddle keeps its default of one thread: more slow it on most of these workloads.
-    return worker_rows("benchmarks.compare", arguments, 1 if framework == "paddle" else args.threads)
+    threads, rows = 1 if framework == "paddle" else args.threads, []
+    while names:  # A new process goes on after the workload at which one has stopped or died.
+        found = worker_rows("benchmarks.compare", [*names, *arguments], threads)
+        has_stopped = args.device == "gpu" and bool(found) and "error" in found[-1]
+        rows, names = rows + found, names[len(found) + (not has_stopped) :]
+    return rows
 
 
 def agree(ours: list[list[float]], theirs: list[list[float]], tolerance: float = 2e-3) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import NotFoundError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cuda.libraries.calls import native, refuse_forked
+from dygrad.kernels.cuda.libraries.calls import card_error, native, refuse_forked
 from tests.cuda.emulator import compiler
 
 Argument = int | float | bytes
@@ -26,6 +26,9 @@ INTEGER_OR_POINTER, DOUBLE = -1, -2  # as in cuda.h
 order = -1
 # How often each kernel was launched, by name, and "upload", "download", "synchronize" and "gemm" called.
 calls = Counter()
+# If set, a kernel's fault is not raised. As on a card, every later call fails instead.
+acts_like_a_card = False
+_lost = []
 
 
 class KernelFault(AssertionError):
@@ -178,7 +181,9 @@ def _launch_kernel(handle, blocks, blocks_y, blocks_z, threads, y, z, shared, st
     calls[loaded.kernel.name] += 1
     packed = ctypes.string_at(buffer, loaded.packing.size)
     fault = _machine.launch(loaded.run, loaded.image, blocks, threads, order, packed, len(packed))
-    if fault:
+    if fault and acts_like_a_card:
+        _lost.append(f"CUDA_ERROR_ILLEGAL_ADDRESS: {fault.decode()}")
+    elif fault:
         raise KernelFault(f"{loaded.kernel}: {fault.decode()}")
 
 
@@ -204,12 +209,18 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
 
 
 def typed_errors(function):
-    return lambda *args, **options: refuse_forked() or function(*args, **options)
+    def typed(*args, **options):
+        refuse_forked()
+        if _lost:
+            raise card_error(_lost[0])
+        return function(*args, **options)
+
+    return typed
 
 
 class Card:
     launch_kernel, end_of_extra = c_function(_launch_kernel, "qiiiiiiiqqq"), 0
-    selection = c_function(lambda context: None, "q"), (1,)
+    selection = c_function(typed_errors(lambda context: None), "q"), (1,)
     _blas = c_function(_gemm, "qiiiiiq" + "qiiq" * 2 + "q" + "qiiq" + "iii"), 1
 
     def __init__(self, index):
