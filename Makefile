@@ -66,8 +66,9 @@ sanitize: build $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/python -m build_tools.sanitize $(SANITIZE_ARGS) $(PYTEST_ARGS)
 
 # A warning, such as a broken link or a page that docs/index.md does not list, fails the build.
+# Every page is read each time, or a second run would pass with the fault still there.
 docs: build $(VENV)/.has-docs
-	$(BIN)/python -m sphinx --quiet --fail-on-warning --jobs auto --conf-dir docs/site --doctree-dir build/doctrees docs build/docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --jobs auto --conf-dir docs/site --doctree-dir build/doctrees docs build/docs
 	@echo "Open build/docs/index.html"
 
 lint: $(VENV)/.has-lint

@@ -1,6 +1,7 @@
 """Sphinx's settings. The pages are plain Markdown, so the navigation is derived from index.md."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,11 @@ html_use_index = False
 
 
 def _write_api_reference(app: Any) -> None:
-    folder, pages = Path(app.srcdir, "reference", "api"), api_reference.pages()
-    folder.mkdir(exist_ok=True)
-    for file in folder.iterdir():
-        if file.stem not in pages:
-            file.unlink()
-    for name, text in pages.items():
-        file = folder / f"{name}.md"
-        if not file.exists() or file.read_text("utf-8") != text:  # Sphinx reads only what has changed
-            file.write_text(text, "utf-8")
+    folder = Path(app.srcdir, "reference", "api")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, text in api_reference.pages().items():
+        (folder / f"{name}.md").write_text(text, "utf-8")
 
 
 def _add_navigation(app: Any, name: str, source: list[str]) -> None:
