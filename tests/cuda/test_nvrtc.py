@@ -39,9 +39,7 @@ def compiled_entries(cupy_runtime, kernels, architecture):
 def parameters(entry, emulator):
     scalars = {"u64": emulator.INTEGER_OR_POINTER, "f64": emulator.DOUBLE}
     declared = entry[: entry.index(")")].split(".param ")[1:]
-    assert not re.search(
-        r"\.param \.align (16|32|64)", entry[: entry.index(")")]
-    )  # A launch adds no padding.
+    assert not any(re.match(r"\.align (16|32|64)", text) for text in declared)  # A launch adds no padding.
     sizes = [re.search(r"\[(\d+)\]", text) for text in declared]
     return [int(size[1]) if size else scalars[text[1:4]] for text, size in zip(declared, sizes)]
 
