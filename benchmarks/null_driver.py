@@ -56,11 +56,6 @@ def _copy(target: int, source: int, nbytes: int, kind: int, stream: int) -> None
         ctypes.memset(target, 0, nbytes)
 
 
-def _pinned(nbytes: int) -> Null:
-    room = ctypes.create_string_buffer(nbytes)
-    return Null(ptr=ctypes.addressof(room), room=room)
-
-
 def _compiled() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         command = [*shlex.split(os.environ.get("CC") or "cc"), "-shared", "-fPIC", "-xc", "-"]
@@ -73,8 +68,13 @@ def install() -> ctypes.c_long:
     library = _compiled()
     properties = {"name": b"null driver", "totalGlobalMem": 80 << 30, "major": 9, "minor": 0}
     runtime = Null(is_hip=False, getDeviceCount=lambda: 1, getDeviceProperties=lambda _: properties)
-    vars(runtime).update(memcpyAsync=_copy, memcpyDeviceToHost=TO_HOST, CUDARuntimeError=RuntimeError)
-    cuda = Null(Memory=Memory, alloc_pinned_memory=_pinned, driver=Null(ctxGetCurrent=lambda: 1))
+    vars(runtime).update(
+        memcpyAsync=_copy,
+        streamCreateWithFlags=lambda _: 3,
+        memcpyDeviceToHost=TO_HOST,
+        CUDARuntimeError=RuntimeError,
+    )
+    cuda = Null(Memory=Memory, alloc_pinned_memory=bytearray, driver=Null(ctxGetCurrent=lambda: 1))
     cublas = Null(create=lambda: 1, getVersion=lambda _: 130000)
     modules: dict[str, Any] = {
         "cupy": Null(cuda=cuda),

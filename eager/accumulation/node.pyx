@@ -183,6 +183,11 @@ def get_gradient(Tensor tensor not None):
     return gradient_of(tensor)
 
 
+def is_cleared(Tensor tensor not None):
+    """Whether the gradient is the zeros of `clear_grad()`, which nobody has read."""
+    return tensor.accumulator is not None and (<AccumulationNode>tensor.accumulator).is_zero
+
+
 def set_gradient(Tensor tensor not None, gradient):
     cdef AccumulationNode node = accumulator_of(tensor)
     if gradient is not None:

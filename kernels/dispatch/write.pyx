@@ -57,11 +57,16 @@ cdef bint may_share_memory(Tensor a, Tensor b) noexcept:
         return False
     dg_extent(&a.array, &a_low, &a_high)
     dg_extent(&b.array, &b_low, &b_high)
-    return address(a, a_low) < address(b, b_high) and address(b, b_low) < address(a, a_high)
-
-
-cdef inline size_t address(Tensor tensor, int64_t element) noexcept:
-    return <size_t>tensor.storage.block + element * dg_itemsize(tensor.array.dtype)
+    cdef size_t a_start = <size_t>a.storage.block, b_start = <size_t>b.storage.block
+    if a.storage.device is not b.storage.device:
+        return False
+    if a.storage is not b.storage and not a.storage.device.is_host and a_start and b_start:
+        a_start, b_start = (<object>a.storage.block).ptr, (<object>b.storage.block).ptr
+    cdef int a_item = dg_itemsize(a.array.dtype), b_item = dg_itemsize(b.array.dtype)
+    return (
+        a_start + a_low * a_item < b_start + b_high * b_item
+        and b_start + b_low * b_item < a_start + a_high * a_item
+    )
 
 
 cdef bint fits(object integer, int dtype) except -1:

@@ -1,5 +1,7 @@
 """Checks on the values of a tensor, in a form that a saved program can repeat."""
 
+from collections.abc import Callable
+
 from dygrad.kernels.core.dtype import ALL, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
@@ -10,6 +12,9 @@ from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops.copy import cast
+
+# By the kind of device: what checks a mask there, with a message and a type of error, and does not wait.
+LATE_CHECKS: dict[str, Callable[[Tensor, str, type[Exception]], None]] = {}
 
 
 def all_examples(x: Tensor) -> Tensor:
@@ -42,12 +47,22 @@ def greatest(counts: Tensor) -> int:
     return parse_int(top * (top > 0), "greatest", "a count")  # a tracer keeps this as a size
 
 
-def checked(x: Tensor, faults: Tensor, message: str) -> Tensor:
-    """Returns x, or raises if one of `faults` is true."""
+def reads_are_slow(x: Tensor) -> bool:
+    """Whether a read of x would wait for a queue of work, so that some more work is the lesser cost."""
+    return x._device.real.kind in LATE_CHECKS
+
+
+def checked(x: Tensor, faults: Tensor, message: str, error: type[Exception] = InvalidArgumentError) -> Tensor:
+    """Returns x, or raises if one of `faults` is true.
+
+    A GPU raises when it is next waited for, so the ops that follow must not hang on a bad value.
+    """
     if (tracer := current_tracer()) is not None and tracer.holds_traced(faults):
         return vet(x, faults, message)
-    if any_of(faults):
-        raise InvalidArgumentError(message)
+    if check_later := LATE_CHECKS.get(faults._device.real.kind):
+        check_later(all_examples(faults), message, error)
+    elif any_of(faults):
+        raise error(message)
     return x
 
 

@@ -68,3 +68,8 @@ left_shift = binary(
     "left_shift", INTEGERS, body="x << y", composite=written_as("x, y", "0 if y < 0 else x * 2 ** y")
 )
 right_shift = binary("right_shift", INTEGERS, body="x >> y", composite=_right_shift)
+
+
+def choose(condition: Any, x: Any, y: Any) -> Any:
+    """`where` for a condition that may also be a bool, so that one formula serves the host and a device."""
+    return where(condition, x, y) if isinstance(condition, Tensor) else x if condition else y

@@ -27,6 +27,30 @@ from dygrad.kernels.ops.math import add, maximum, sign, sqrt
 
 Tensors = Sequence[Tensor]
 Numbers = Sequence[float]
+Count = Any  # of steps: an int, or a 0-d float64 tensor
+
+
+class GatedRate(float):
+    """The rate of a step that writes nothing if the 0-d tensor `skip` is true. Only a GPU takes one.
+
+    The step counts that come with it include `skipped` earlier steps, which is a 0-d float64 tensor.
+    """
+
+    skip: Tensor
+    skipped: Tensor
+
+    def __new__(cls, rate: float, skip: Tensor, skipped: Tensor) -> GatedRate:
+        self = super().__new__(cls, rate)
+        self.skip, self.skipped = skip, skipped
+        return self
+
+
+def true_count(steps: int, rate: float) -> Count:
+    return steps - rate.skipped if isinstance(rate, GatedRate) else steps
+
+
+def root_of(value: Any) -> Any:
+    return sqrt(value) if isinstance(value, Tensor) else math.sqrt(value)
 
 
 def current_master(param: Tensor, master: Tensor) -> Tensor:
@@ -36,10 +60,6 @@ def current_master(param: Tensor, master: Tensor) -> Tensor:
 
 def smallest_normal(x: Tensor) -> float:
     return 2.0**-1022 if x.dtype is float64 else 2.0**-126
-
-
-def store_moment(moment: Tensor, value: Tensor) -> None:
-    overwrite(moment, where(abs(value) < smallest_normal(value), 0.0, value))
 
 
 def check_lengths(op: str, params: Tensors, *lists: Sequence[object]) -> None:
@@ -66,6 +86,7 @@ class Step:
         self.op, self.params, self.grads = op, params, grads
         self.masters: Sequence[Tensor | None] = masters or [None] * len(params)
         self.rates = [rate * scale for scale in self.for_each(rate_scales, 1.0)]
+        self.rate = rate
         self.l1, self.l2 = self.for_each(l1, 0.0), self.for_each(l2, 0.0)
         self.require_lengths(grads, self.masters, *moments)
         for i, param in enumerate(params):
@@ -116,10 +137,28 @@ class Step:
             grad = grad + sign(weight) * self.l1[i]
         return weight, grad
 
+    @functools.cached_property
+    def skip(self) -> Tensor | None:
+        """A GPU also skips steps while an error waits to be reported, since the gradients are wrong."""
+        faulted = getattr(self.params[0]._device.backend, "has_faulted", lambda: None)()
+        if not isinstance(self.rate, GatedRate):
+            return faulted
+        return self.rate.skip if faulted is None else self.rate.skip | faulted
+
+    def counts(self, steps: Sequence[int]) -> list[Count]:
+        known = {count: true_count(count, self.rate) for count in set(steps)}
+        return [known[count] for count in steps]
+
+    def put(self, target: Tensor, value: Tensor) -> None:
+        overwrite(target, value if self.skip is None else where(self.skip, target.detach(), value))
+
+    def store(self, moment: Tensor, value: Tensor) -> None:
+        self.put(moment, where(abs(value) < smallest_normal(value), 0.0, value))
+
     def write(self, i: int, weight: Tensor) -> None:
         for target in (self.params[i], self.masters[i]):
             if target is not None:
-                overwrite(target, weight)
+                self.put(target, weight)
 
 
 def _sgd(
@@ -148,7 +187,7 @@ def _momentum(
     for i in range(len(params)):
         weight, grad = step.read(i, rescale)
         velocity = widen(velocities[i]) * momentum + grad
-        store_moment(velocities[i], velocity)
+        step.store(velocities[i], velocity)
         step.write(i, weight - (velocity * momentum + grad if nesterov else velocity) * step.rates[i])
 
 
@@ -196,16 +235,17 @@ def _adam(
     step, decays = adam_step(
         (params, grads, masters, rate, scales, l1, l2), moments, steps, decays, beta1, beta2
     )
+    steps = step.counts(steps)
     for i in range(len(params)):
         weight, grad = step.read(i)
         mean = widen(means[i]) * beta1 + grad * (1 - beta1)
         square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
-        store_moment(means[i], mean)
-        store_moment(squares[i], square)
+        step.store(means[i], mean)
+        step.store(squares[i], square)
         if peaks:
             square = maximum(square, widen(peaks[i]))
-            store_moment(peaks[i], square)
-        mean_bias, root_bias = 1 - beta1 ** steps[i], math.sqrt(1 - beta2 ** steps[i])
+            step.store(peaks[i], square)
+        mean_bias, root_bias = 1 - beta1 ** steps[i], root_of(1 - beta2 ** steps[i])
         change = mean / (sqrt(square) + epsilon * root_bias) * (step.rates[i] * root_bias / mean_bias)
         if decays[i]:
             change = change + weight * (step.rates[i] * decays[i])

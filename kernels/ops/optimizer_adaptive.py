@@ -12,10 +12,11 @@ from dygrad.kernels.dispatch.declare import elementwise, procedure
 from dygrad.kernels.dispatch.procedure import Procedure
 from dygrad.kernels.dispatch.write import overwrite
 from dygrad.kernels.ops._axes import Shape, widen
+from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.math import maximum, minimum, sign, sqrt
 from dygrad.kernels.ops.norm import euclidean_norm
-from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, smallest_normal, store_moment
+from dygrad.kernels.ops.optimizer import COMMON, Step, adam_step, root_of, smallest_normal
 from dygrad.kernels.ops.view import broadcast, reshape
 
 # A moving average that drops to zero below `least`, and a step along it with decoupled weight decay.
@@ -41,7 +42,7 @@ def _adagrad(*args: Any) -> None:
     for i, rate in enumerate(step.rates):
         weight, grad = step.read(i)
         total = widen(sums[i]) + grad * grad
-        store_moment(sums[i], total)
+        step.store(sums[i], total)
         step.write(i, weight - grad / (sqrt(total) + epsilon) * rate)
 
 
@@ -52,8 +53,8 @@ def _adadelta(*args: Any) -> None:
         weight, grad = step.read(i)
         square, earlier = widen(squares[i]) * rho + grad * (1 - rho) * grad, widen(changes[i])
         change = sqrt((earlier + epsilon) / (square + epsilon)) * grad
-        store_moment(squares[i], square)
-        store_moment(changes[i], earlier * rho + change * (1 - rho) * change)
+        step.store(squares[i], square)
+        step.store(changes[i], earlier * rho + change * (1 - rho) * change)
         step.write(i, weight - change * rate)
 
 
@@ -63,25 +64,26 @@ def _rmsprop(*args: Any) -> None:
     for i, rate in enumerate(step.rates):
         weight, grad = step.read(i)
         square = widen(squares[i]) * rho + grad * (1 - rho) * grad
-        store_moment(squares[i], square)
+        step.store(squares[i], square)
         if means:
             mean = widen(means[i]) * rho + grad * (1 - rho)
-            store_moment(means[i], mean)
+            step.store(means[i], mean)
             square = maximum(square - mean * mean, 0.0)
         velocity = widen(velocities[i]) * momentum + grad / sqrt(square + epsilon) * rate
-        store_moment(velocities[i], velocity)
+        step.store(velocities[i], velocity)
         step.write(i, weight - velocity)
 
 
 def _adamax(*args: Any) -> None:
     *common, means, peaks, steps, beta1, beta2, epsilon = args
     step, _ = adam_step(common, (means, peaks), steps, (), beta1, beta2, "adamax")
+    steps = step.counts(steps)
     for i, rate in enumerate(step.rates):
         weight, grad = step.read(i)
         mean = widen(means[i]) * beta1 + grad * (1 - beta1)
         peak = maximum(abs(grad), widen(peaks[i]) * beta2 + epsilon)
-        store_moment(means[i], mean)
-        store_moment(peaks[i], peak)
+        step.store(means[i], mean)
+        step.store(peaks[i], peak)
         step.write(i, weight - mean / peak * (rate / (1 - beta1 ** steps[i])))
 
 
@@ -94,8 +96,8 @@ def _blended_adam(*args: Any) -> None:
         of_mean, of_grad, of_root, epsilon = blends[4 * i : 4 * i + 4]
         mean = widen(means[i]) * beta1 + grad * (1 - beta1)
         square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
-        store_moment(means[i], mean)
-        store_moment(squares[i], square)
+        step.store(means[i], mean)
+        step.store(squares[i], square)
         step.write(i, weight - (mean * of_mean + grad * of_grad) * rate / (sqrt(square) * of_root + epsilon))
 
 
@@ -105,8 +107,8 @@ def _asgd(*args: Any) -> None:
     for i, rate in enumerate(step.rates):
         weight, grad = step.read(i)
         total = widen(sums[i]) - widen(oldest[i]) + grad
-        store_moment(sums[i], total)
-        store_moment(oldest[i], grad)
+        step.store(sums[i], total)
+        step.store(oldest[i], grad)
         step.write(i, weight - total * rate)
 
 
@@ -118,20 +120,21 @@ def _rprop(*args: Any) -> None:
         agreement, size = sign(grad) * widen(earlier[i]), widen(sizes[i])
         size = where(agreement > 0, size * grow, where(agreement < 0, size * shrink, size))
         size, grad = minimum(maximum(size, least), most), where(agreement < 0, 0.0, grad)
-        overwrite(sizes[i], size)
-        store_moment(earlier[i], grad)
+        step.put(sizes[i], size)
+        step.store(earlier[i], grad)
         step.write(i, weight - sign(grad) * size)
 
 
 def _lamb(*args: Any) -> None:
     *common, means, squares, steps, decays, beta1, beta2, epsilon, always_adapt = args
     step, decays = adam_step(common, (means, squares), steps, decays, beta1, beta2, "lamb")
+    steps = step.counts(steps)
     for i, rate in enumerate(step.rates):
         weight, grad = step.read(i)
         mean = widen(means[i]) * beta1 + grad * (1 - beta1)
         square = widen(squares[i]) * beta2 + grad * (1 - beta2) * grad
-        store_moment(means[i], mean)
-        store_moment(squares[i], square)
+        step.store(means[i], mean)
+        step.store(squares[i], square)
         root = sqrt(square / (1 - beta2 ** steps[i])) + epsilon
         update = mean / (1 - beta1 ** steps[i]) / root + weight * decays[i]
         if decays[i] or always_adapt:
@@ -175,6 +178,7 @@ def _spread(blocks: Tensor, shape: Shape) -> Tensor:
 def _adam_mini(*args: Any) -> None:
     *common, means, squares, peaks, steps, decays, beta1, beta2, epsilon = args
     step, decays = adam_step(common, (means,), steps, decays, beta1, beta2, "adam_mini")
+    steps = step.counts(steps)
     step.require_lengths(squares, peaks or squares)
     for param, square, peak in zip(step.params, squares, peaks or squares, strict=True):
         step.require(
@@ -186,12 +190,17 @@ def _adam_mini(*args: Any) -> None:
             continue
         weight, grad = step.read(i)
         square = widen(squares[i]) * beta2 + _block_means(grad, squares[i]._shape) * (1 - beta2)
-        store_moment(squares[i], square)
+        step.store(squares[i], square)
         if peaks:
             square = maximum(square, widen(peaks[i]))
-            store_moment(peaks[i], square)
-        mean_bias, root_bias = 1 - beta1 ** steps[i], math.sqrt(1 - beta2 ** steps[i])
+            step.store(peaks[i], square)
+        mean_bias, root_bias = 1 - beta1 ** steps[i], root_of(1 - beta2 ** steps[i])
         scale = _spread((rate * root_bias / mean_bias) / (sqrt(square) + epsilon * root_bias), weight._shape)
+        if step.skip is not None:
+            mean = moving_average(widen(means[i]), grad, beta1, 1 - beta1, smallest_normal(grad))
+            step.put(means[i], mean)
+            step.write(i, descend(weight, mean, cast(scale, weight.dtype), rate * decays[i]))
+            continue
         # In place, so that each pass over a large parameter reads two tensors and writes one of them.
         mean, least = widen(means[i]), smallest_normal(grad)
         moving_average.inplace(mean, grad, beta1, 1 - beta1, least)

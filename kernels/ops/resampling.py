@@ -135,21 +135,28 @@ def _tables(method: str, size: int, count: int, step: float, dtype: DType, devic
     return [from_numpy(positions.T, None, device), from_numpy(weights.T, dtype, device)]
 
 
-def _resample(x: Tensor, axis: int, count: int, step: float, method: str) -> Tensor:
+@remembered
+def _tap_rows(method: str, size: int, count: int, step: float, dtype: DType, device: Device) -> list[Taps]:
+    positions, weights = METHODS[method](size, count, step)
+    return [
+        (from_numpy(row, None, device), None if weights is None else from_numpy(weights[tap], dtype, device))
+        for tap, row in enumerate(positions)
+    ]
+
+
+def _resample(x: Tensor, axis: int, count: int, step: float, method: str) -> Any:
     """A product with a dense matrix would cost the axis's length for each output, and spread any NaN."""
     if x._numel == 0:
         return reshape(x, _infer(x, axis, count, step, method)[0])
     if tap_sums.has_kernel(x._device, x.dtype):
         return tap_sums(x, *_tables(method, x._shape[axis], count, step, x.dtype, x._device), axis)
-    positions, weights = METHODS[method](x._shape[axis], count, step)
-    out: Tensor = take(x, from_numpy(positions[0], None, x._device), axis)
-    if weights is None:
-        return out
-    weights = weights.reshape(weights.shape + (1,) * (x.ndim - axis - 1))
-    out = out * from_numpy(weights[0], x.dtype, x._device)
-    for position, weight in zip(positions[1:], weights[1:]):
-        values = take(x, from_numpy(position, None, x._device), axis)
-        out = multiply_add(values, from_numpy(weight, x.dtype, x._device), out)
+    out: Any = None
+    for positions, weights in _tap_rows(method, x._shape[axis], count, step, x.dtype, x._device.real):
+        values: Tensor = take(x, positions, axis)
+        if weights is None:
+            return values
+        weights = reshape(weights, weights._shape + (1,) * (x.ndim - axis - 1))
+        out = values * weights if out is None else multiply_add(values, weights, out)
     return out
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
-from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import FLOATS, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
-from dygrad.kernels.core.modes import current_autocast, current_tracer
+from dygrad.kernels.core.modes import current_tracer, swap_autocast
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
@@ -25,13 +25,16 @@ _Tables = TypeVar("_Tables")
 
 
 def remembered(make: Callable[..., _Tables]) -> Callable[..., _Tables]:
-    """Keeps the tables that `make` builds on the CPU. Its last argument is the device."""
-    cached = lru_cache(maxsize=64)(make)
+    """Keeps the tables that `make` builds. Its last argument is the device."""
+
+    @lru_cache(maxsize=64)
+    def cached(*args: Any) -> _Tables:
+        with Swapped((swap_autocast, None)):
+            return make(*args)
 
     @wraps(make)
     def tables(*args: Any) -> _Tables:
-        is_plain = args[-1] is CPU and current_tracer() is None and current_autocast() is None
-        return cached(*args) if is_plain else make(*args)
+        return make(*args) if args[-1].level or current_tracer() is not None else cached(*args)
 
     return tables
 

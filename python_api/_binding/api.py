@@ -163,7 +163,7 @@ else:
 
         def __init_subclass__(cls) -> None:
             for name, member in vars(cls).items():
-                if not name.startswith("__") or callable(member):
+                if not name.startswith("__") or callable(member) or isinstance(member, property):
                     setattr(Tensor, name, member)
             _bind_methods(
                 Tensor, {name: member for name, member in vars(cls).items() if _has_arguments(member)}

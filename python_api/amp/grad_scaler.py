@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +15,15 @@ from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, positive, real
 from dygrad._saved import require_state, unwrap_saved
 from dygrad.amp._autocast import auto_cast
-from dygrad.autograd._engine import accumulator_of, get_gradient, set_gradient
-from dygrad.kernels.core.dtype import float16, float32
+from dygrad.autograd._engine import accumulator_of, get_gradient, is_cleared, set_gradient
+from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.dtype import DType, bool_, float16, float32, float64, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.storage import newest_serial
 from dygrad.kernels.core.tensor import Tensor, require_tensor
-from dygrad.kernels.ops.copy import cast
-from dygrad.nn._gradients import clipping, l2_norm, map_values, merged, values_of
+from dygrad.kernels.ops.copy import cast, full, on_device
+from dygrad.kernels.ops.logic import choose
+from dygrad.nn._gradients import clipping, l2_norm, map_values, merged, scaled, values_of
 
 if TYPE_CHECKING:
     from dygrad.optimizer import Optimizer
@@ -29,11 +33,32 @@ __all__ = ["GradScaler"]
 _OP = "GradScaler"
 # The scale and its inverse stay normal float32 numbers: a scale of zero or infinity could never recover.
 _SMALLEST, _LARGEST = 2.0**-126, 2.0**126
+_STATE = ("_scale", "_applied_scale", "_incr_count", "_decr_count", "_changed_at", "_found_inf")
 
 
-def _multiply(param: Tensor, grad: Any, factor: float, op: str) -> Any:
-    """Set the gradient to a multiple of `grad`, in float32 if float16 would lose its small values."""
-    product = map_values(grad, lambda part: (cast(part, float32) if part.dtype is float16 else part) * factor)
+def _tensor(value: Any, dtype: DType, device: Device) -> Tensor:
+    return on_device(value, device) if isinstance(value, Tensor) else full((), value, dtype, device)
+
+
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor) else value
+
+
+def _multiplier(factor: Any) -> Callable[[Tensor], Tensor]:
+    """In float32 if float16 would lose small values."""
+    narrow = functools.cache(lambda: cast(factor, float32))
+
+    def multiply(part: Tensor) -> Any:
+        part = cast(part, float32) if part.dtype is float16 else part
+        if not isinstance(factor, Tensor):
+            return part * factor
+        return scaled(part, factor if part.dtype is float64 else narrow())
+
+    return multiply
+
+
+def _multiply(param: Tensor, grad: Any, multiply: Callable[[Tensor], Tensor], op: str) -> Any:
+    product = map_values(grad, multiply)
     set_gradient(param, product := merged(product, op))  # A sum of rows can overflow where no row does.
     accumulator_of(param)._first_serial = 0
     return product
@@ -60,12 +85,14 @@ class GradScaler:
 
     A step whose gradients hold an infinity or a NaN is skipped. With `use_dynamic_loss_scaling`, the scale is
     multiplied by `decr_ratio` after `decr_every_n_nan_or_inf` such steps in a row, and by `incr_ratio` after
-    `incr_every_n_steps` good ones in a row.
+    `incr_every_n_steps` good ones in a row. On a GPU, the card decides both, so the host does not wait.
     """
 
-    _scale: float
-    _applied_scale: float | None = None  # by the latest scale(), and so the one that gradients carry
-    _changed_at = 0  # the newest storage serial when that scale was first applied
+    # The values that _STATE names are numbers, or 0-d tensors once a GPU has decided them.
+    _scale: Any
+    _applied_scale: Any = None  # by the latest scale(), and so the one that gradients carry
+    _changed_at: Any = 0  # the newest storage serial when that scale was first applied
+    _changed_by = 0  # a serial that is at least as new, which the host always knows
 
     def __init__(
         self,
@@ -84,15 +111,22 @@ class GradScaler:
         self.set_decr_ratio(decr_ratio)
         self.set_incr_every_n_steps(incr_every_n_steps)
         self.set_decr_every_n_nan_or_inf(decr_every_n_nan_or_inf)
-        self._incr_count = self._decr_count = 0
-        self._found_inf = False  # by the latest unscaling
-        self._overflowed: dict[Optimizer, bool] = {}  # by the optimizers unscaled since update()
+        self._incr_count: Any = 0
+        self._decr_count: Any = 0
+        self._found_inf: Any = False  # by the latest unscaling
+        self._overflowed: dict[Optimizer, Any] = {}  # by the optimizers unscaled since update()
         self._stepped: set[Optimizer] = set()
         # For each optimizer that gets scaled gradients, the versions of those that it unscaled last.
         self._unscaled: weakref.WeakKeyDictionary[Any, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_unscaled", "_changed_at")}
+        self._settle()
+        left_out = ("_unscaled", "_changed_at", "_changed_by")
+        return {key: value for key, value in vars(self).items() if key not in left_out}
+
+    def _settle(self) -> None:
+        """Bring the state to the host."""
+        vars(self).update({key: _number(getattr(self, key)) for key in _STATE})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _unscaled=weakref.WeakKeyDictionary())
@@ -104,12 +138,26 @@ class GradScaler:
             return var
         if not var.stop_gradient:
             self._note_optimizers(var)
-        if self._applied_scale is not None and self._applied_scale != self._scale:
-            self._rescale(self._scale / self._applied_scale)
-            self._changed_at = newest_serial()
-        self._applied_scale = self._scale
         with auto_cast(False):
-            return (cast(var, float32) if var.dtype.itemsize == 2 else var) * self._scale
+            self._follow_scale()
+            var, scale = cast(var, float32) if var.dtype.itemsize == 2 else var, self._scale
+            if isinstance(scale, Tensor):
+                scale = cast(
+                    on_device(scale, var._device.real), float64 if var.dtype.itemsize > 4 else float32
+                )
+            return var * scale
+
+    def _follow_scale(self) -> None:
+        old, new = self._applied_scale, self._scale
+        if old is not None and old is not new:
+            if device := next((each._device for each in (new, old) if isinstance(each, Tensor)), None):
+                old, new = _tensor(old, float64, device), _tensor(new, float64, device)
+                self._changed_at = _tensor(self._changed_at, int64, device)
+            if device or old != new:
+                self._rescale(new / old)
+                self._changed_by = newest_serial()
+                self._changed_at = choose(old != new, self._changed_by, self._changed_at)
+        self._applied_scale = self._scale
 
     def _note_optimizers(self, loss: Tensor) -> None:
         """Note the optimizers that `loss` reaches, as the scale may change before they first step."""
@@ -128,7 +176,8 @@ class GradScaler:
         for param in dict.fromkeys(params):
             if param.stop_gradient or (grad := get_gradient(param)) is None:
                 continue
-            if 0 < accumulator_of(param)._first_serial <= self._changed_at:
+            first = accumulator_of(param)._first_serial
+            if 0 < first <= self._changed_by and first <= _number(self._changed_at):
                 raise PreconditionNotMetError(
                     f"{op}: the gradient of {param.name} is older than the present scale, and had no "
                     "optimizer when the scale changed. Build the optimizer before backward, or clear the "
@@ -137,14 +186,16 @@ class GradScaler:
             pairs.append((param, grad))
         return pairs
 
-    def _rescale(self, factor: float) -> None:
+    def _rescale(self, factor: Any) -> None:
         """Bring gradients that still wait for their step to the new scale, as more may be added to them."""
         op, done = f"{_OP}.scale", set().union(*self._unscaled.values())
         waiting = [optimizer for optimizer in self._unscaled if optimizer not in self._overflowed]
-        for param, grad in self._gradients((p for each in waiting for p in each._parameter_list), op):
+        params = (param for each in waiting for param in each._parameter_list if not is_cleared(param))
+        multiply = _multiplier(factor)
+        for param, grad in self._gradients(params, op):
             if _version(grad) not in done:
                 with clipping(op):
-                    _multiply(param, grad, factor, op)
+                    _multiply(param, grad, multiply, op)
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, so that they can be read before `step`.
@@ -161,42 +212,48 @@ class GradScaler:
                 f"{op}: this optimizer's gradients have been unscaled since the last update()."
             )
         with clipping(op):
-            inverse = 1 / (self._applied_scale or self._scale)
+            inverse = _multiplier(1 / (self._scale if self._applied_scale is None else self._applied_scale))
             done = set().union(*self._unscaled.values())  # Optimizers may share a parameter.
             unscaled = [
                 grad if done and _version(grad) in done else _multiply(param, grad, inverse, op)
                 for param, grad in self._gradients(optimizer._parameter_list, op)
             ]
             self._unscaled[optimizer] = set(map(_version, unscaled))
-            self._found_inf = bool(unscaled) and not math.isfinite(float(l2_norm(unscaled)))
+            norm: Any = l2_norm(unscaled) if unscaled else 0.0
+            is_on_gpu = isinstance(norm, Tensor) and norm._device.kind == "gpu"
+            self._found_inf = ~(norm < math.inf) if is_on_gpu else not math.isfinite(float(norm))
         self._overflowed[optimizer] = self._found_inf
 
-    def _may_step(self, optimizer: Optimizer, method: str) -> bool:
+    def _step(self, optimizer: Optimizer, method: str, *args: Any, **kwargs: Any) -> Any:
         if not callable(getattr(optimizer, method, None)):
             raise InvalidTypeError(f"{_OP}.{method}: optimizer must be an Optimizer, but is {optimizer!r}.")
+        step = functools.partial(getattr(optimizer, method), *args, **kwargs)
         if not self._enable:
-            return True
+            return step()
         if optimizer in self._stepped:
             raise PreconditionNotMetError(
                 f"{_OP}.{method}: this optimizer has already stepped. Call update() after each step."
             )
         if optimizer not in self._overflowed:
             self.unscale_(optimizer)
-        if not self._use_dynamic_loss_scaling:  # then update() is optional
-            return not self._overflowed.pop(optimizer)
-        self._stepped.add(optimizer)
-        return not self._overflowed[optimizer]
+        overflowed = self._overflowed[optimizer]
+        if self._use_dynamic_loss_scaling:
+            self._stepped.add(optimizer)
+        else:  # update() is optional
+            del self._overflowed[optimizer]
+        # By its type, since a wrapper may forward attributes and do more in its own step.
+        is_offered = isinstance(overflowed, Tensor) and hasattr(type(optimizer), "_can_skip_on")
+        if is_offered and optimizer._can_skip_on(overflowed._device, method):
+            return optimizer._skipping_if(overflowed, step)
+        return (None, None) if overflowed else step()
 
     def step(self, optimizer: Optimizer) -> None:
         """Unscale the gradients, and step the optimizer if they are all finite."""
-        if self._may_step(optimizer, "step"):
-            optimizer.step()
+        self._step(optimizer, "step")
 
     def minimize(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """`step` and `update` in one, through `optimizer.minimize(*args, **kwargs)`."""
-        result = (
-            optimizer.minimize(*args, **kwargs) if self._may_step(optimizer, "minimize") else (None, None)
-        )
+        result = self._step(optimizer, "minimize", *args, **kwargs)
         self.update()
         return result
 
@@ -207,14 +264,17 @@ class GradScaler:
         self._stepped.clear()
         if not self._use_dynamic_loss_scaling or not overflows:
             return
-        if any(overflows):
-            self._incr_count, self._decr_count = 0, self._decr_count + 1
-            if self._decr_count >= self._decr_every_n_nan_or_inf:
-                self._scale, self._decr_count = max(self._scale * self._decr_ratio, _SMALLEST), 0
-        else:
-            self._incr_count, self._decr_count = self._incr_count + 1, 0
-            if self._incr_count >= self._incr_every_n_steps:
-                self._scale, self._incr_count = min(self._scale * self._incr_ratio, _LARGEST), 0
+        scale, good, bad = state = self._scale, self._incr_count, self._decr_count
+        with clipping(f"{_OP}.update"):
+            if device := next((x._device for x in (*overflows, *state) if isinstance(x, Tensor)), None):
+                overflows = [_tensor(each, bool_, device) for each in overflows]
+                scale, good, bad = map(_tensor, state, (float64, int64, int64), [device] * 3)
+            overflowed = functools.reduce(operator.or_, overflows)
+            good, bad = choose(overflowed, 0, good + 1), choose(overflowed, bad + 1, 0)
+            grows, shrinks = good >= self._incr_every_n_steps, bad >= self._decr_every_n_nan_or_inf
+            scale = choose(grows, scale * self._incr_ratio, choose(shrinks, scale * self._decr_ratio, scale))
+            self._scale = scale.clip(_SMALLEST, _LARGEST) if device else min(max(scale, _SMALLEST), _LARGEST)
+            self._incr_count, self._decr_count = choose(grows, 0, good), choose(shrinks, 0, bad)
 
     def is_enable(self) -> bool:
         return self._enable
@@ -260,6 +320,7 @@ class GradScaler:
         """The scale, the settings and the counts; empty if the scaler is not enabled."""
         if not self._enable:
             return {}
+        self._settle()
         state = {key: getattr(self, f"_{key}") for key in (*_SETTINGS, *_COUNTS)}
         return {"scale": np.array([self._scale], np.float32), **state}
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING or not INFERENCE_ONLY:
         clear_gradients as clear_gradients,
         get_gradient as get_gradient,
         gradients as gradients,
+        is_cleared as is_cleared,
         keep_wide_gradients as keep_wide_gradients,
         map_gradients as map_gradients,
         set_gradient as set_gradient,
@@ -50,6 +51,7 @@ else:
             raise unavailable("Setting grad")
 
     accumulator_of = clear_gradients = get_gradient = edge_of = keep_wide_gradients = set_timer = _nothing
+    is_cleared = _nothing
     gradients = map_gradients = _refuse("Clipping gradients")
     run_backward = _refuse("Computing gradients with backward() or grad()")
     graphviz = _refuse("The backward graph")

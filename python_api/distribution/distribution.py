@@ -28,6 +28,8 @@ def _real_tensor(op: str, arg: str, value: Parameter, place: Place | None) -> Te
         raise InvalidTypeError(
             f"{op}: {arg} must be a tensor, array or number, not a {type(value).__name__}."
         )
+    if type(value) is float:  # with no upload
+        return dygrad.full([], value, "float64", device=place)
     tensor = value if isinstance(value, Tensor) else dygrad.to_tensor(value, place=place)
     if tensor.dtype.is_complex:
         raise InvalidTypeError(f"{op}: {arg} must be real, but it is {tensor.dtype.name}.")

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, real
 from dygrad.io.dataloader._fetch import Fetcher, rows_reader
+from dygrad.io.dataloader._placing import UploadsAhead, placed
 from dygrad.io.dataloader._randomness import random_source
 from dygrad.io.dataloader._stacking import stacked
 from dygrad.io.dataloader.batch_sampler import BatchSampler
 from dygrad.io.dataloader.collate import default_collate_fn, default_convert_fn
 from dygrad.io.dataloader.dataset import IterableDataset, NotSizedError
-from dygrad.kernels.core.device import Device, as_device
+from dygrad.kernels.core.device import as_device
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from dygrad.kernels.core.place import Place
-from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops.copy import on_device
 
 __all__ = ["DataLoader"]
 
@@ -33,9 +29,14 @@ class DataLoader:
 
     With `num_workers`, processes prepare `prefetch_factor` batches each in advance. Their exceptions are
     raised here, and a death, or a wait of over `timeout` seconds, is a RuntimeError. Shuffling follows
-    `numpy.random.seed` if that was called, as in Paddle, and otherwise `dygrad.seed`. The buffer and
-    shared-memory options change no result: batches always come through pipes.
+    `numpy.random.seed` if that was called, as in Paddle, and otherwise `dygrad.seed`. `use_shared_memory`
+    changes nothing: batches always come through pipes.
+
+    For a GPU, `reader_buffer_size` batches are uploaded ahead, from pinned memory and beside the running
+    step. That needs `use_buffer_reader`, and either workers or `pin_memory`.
     """
+
+    use_buffer_reader, reader_buffer_size, pin_memory = True, 2, False  # for a pickle that lacks them
 
     def __init__(
         self,
@@ -56,6 +57,7 @@ class DataLoader:
         timeout: float = 0,
         worker_init_fn: Callable[[int], object] | None = None,
         persistent_workers: bool = False,
+        pin_memory: bool = False,
     ) -> None:
         op = "DataLoader"
         if feed_list:  # return_list has no effect in Paddle's eager mode either.
@@ -93,6 +95,8 @@ class DataLoader:
         self.timeout = real(timeout, op, "timeout", 0)
         self.worker_init_fn = worker_init_fn
         self.persistent_workers = persistent_workers
+        self.use_buffer_reader, self.pin_memory = use_buffer_reader, pin_memory
+        self.reader_buffer_size = integer(reader_buffer_size, op, "reader_buffer_size", 0)
         self._shuffle = shuffle
         self._idle_pool: Any = None
 
@@ -164,6 +168,11 @@ class _Pass:
         self._loader = loader
         self._device = as_device(loader._device)
         self._batches = loader._batches()
+        # Without workers, reading ahead changes when the dataset's code runs, and so its random numbers.
+        is_wanted = loader.use_buffer_reader and (loader.num_workers or loader.pin_memory)
+        self._ahead: UploadsAhead | None = None
+        if is_wanted and hasattr(self._device.backend, "transfers"):
+            self._ahead = UploadsAhead(self._batches, self._device, loader.reader_buffer_size)
 
     def __iter__(self) -> _Pass:
         return self
@@ -172,20 +181,4 @@ class _Pass:
         return len(self._loader)
 
     def __next__(self) -> Any:
-        return _on_device(next(self._batches), self._device)
-
-
-def _on_device(batch: object, device: Device) -> Any:
-    """Unlike `map_leaves`, this turns tuples into lists and mappings into dicts, as Paddle does."""
-    if isinstance(batch, Tensor):
-        return on_device(batch, device)
-    if type(batch) is list:
-        return [x if type(x) is Tensor and x._device is device else _on_device(x, device) for x in batch]
-    if isinstance(batch, np.ndarray):
-        return batch if batch.dtype.kind in "OSUMm" else from_numpy(batch, None, device)
-    if isinstance(batch, (list, tuple)):
-        fields = [_on_device(field, device) for field in batch]
-        return type(batch)(*fields) if hasattr(batch, "_fields") else fields
-    if isinstance(batch, (dict, Mapping)):
-        return {key: _on_device(field, device) for key, field in batch.items()}
-    return batch
+        return placed(next(self._batches), self._device) if self._ahead is None else self._ahead.next()

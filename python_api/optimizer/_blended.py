@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.optimizer import Count, true_count
 from dygrad.kernels.ops.optimizer_adaptive import blended_adam
 from dygrad.optimizer._checkpoint import Record, saved_count
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._watch import next_steps
 from dygrad.optimizer.adam import AdamBase
 
-Blend = tuple[float, float, float, float]
+Blend = tuple[Any, Any, Any, Any]  # floats, or tensors where the count is one
 
 
 class BlendedAdam(AdamBase):
     _kernel = blended_adam
 
-    def _blend(self, step: int, options: tuple[float, ...]) -> Blend:
+    def _blend(self, step: Count, options: tuple[float, ...]) -> Blend:
         """The four numbers that the kernel takes."""
         raise NotImplementedError
 
@@ -28,7 +31,7 @@ class BlendedAdam(AdamBase):
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
         steps = next_steps(batch.steps)
-        known = {step: self._blend(step, batch.options) for step in set(steps)}
+        known = {step: self._blend(true_count(step, rate), batch.options) for step in set(steps)}
         blends = [number for step in steps for number in known[step]]
         batch.call(blended_adam, grads, rate, *batch.moments.values(), blends, *batch.options[:2])
 

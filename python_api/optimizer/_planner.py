@@ -16,6 +16,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.ops.copy import full
 from dygrad.optimizer._plan import Batch, Entry, ParameterState, Plan, separate_overlaps
+from dygrad.optimizer._skips import Skips
 from dygrad.optimizer._watch import ABSENT, ROWS, Watch
 from dygrad.regularizer import L1Decay, L2Decay
 
@@ -87,6 +88,7 @@ LIVE: weakref.WeakValueDictionary[int, Planner] = weakref.WeakValueDictionary() 
 class Planner:
     _kernel: Op | None = None  # the op that `_update` calls
     _saved_slots: tuple[str, ...] = ()  # all that a checkpoint may hold for a parameter
+    _skips: Skips | None = None
     _grad_clip = Setting("grad_clip")
     _multi_precision = Setting("multi_precision")
 
@@ -282,8 +284,16 @@ class Planner:
         """The parameter's state by slot, as a checkpoint holds it."""
         return state.moments
 
+    def _settle(self) -> None:
+        """Before the step counts are read."""
+        if self._skips is not None:
+            self._skips.settle()
+
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_grouped"} | {"_plan": None}
+        self._settle()
+        return {key: value for key, value in vars(self).items() if key not in ("_grouped", "_skips")} | {
+            "_plan": None
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

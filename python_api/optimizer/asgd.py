@@ -6,8 +6,12 @@ from dygrad._binding.numbers import integer
 from dygrad.kernels.core.device import CPU
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.copy import full
+from dygrad.kernels.ops.copy import cast, full
+from dygrad.kernels.ops.index import take
+from dygrad.kernels.ops.logic import choose
+from dygrad.kernels.ops.optimizer import GatedRate, put_rows, true_count
 from dygrad.kernels.ops.optimizer_adaptive import asgd
+from dygrad.kernels.ops.view import reshape
 from dygrad.optimizer._checkpoint import Record, saved_count
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import GroupSettings
@@ -48,11 +52,15 @@ class ASGD(Optimizer):
         return (self._n, *param._shape) if slot == "y" else param._shape
 
     def _update(self, batch: Batch, grads: list[Tensor], rate: float) -> None:
-        steps = [count.value for count in batch.steps]
+        steps, n = [true_count(count.value, rate) for count in batch.steps], self._n
         scales = batch.rate_scales or [1.0] * len(steps)
-        scales = [scale / min(step + 1, self._n) for scale, step in zip(scales, steps)]
-        oldest = [kept[step % self._n] for kept, step in zip(batch.moments["y"], steps)]
+        scales = [scale / choose(step < n, step + 1, n) for scale, step in zip(scales, steps)]
+        tables, is_gated = batch.moments["y"], isinstance(rate, GatedRate)
+        slots = [reshape(cast(step % n, int64), (1,)) if is_gated else step % n for step in steps]
+        oldest = [take(kept, slot, 0)[0] if is_gated else kept[slot] for kept, slot in zip(tables, slots)]
         asgd(batch.params, grads, batch.masters, rate, scales, batch.l1, batch.l2, batch.moments["d"], oldest)
+        for kept, slot, newest in zip(tables, slots, oldest) if is_gated else ():
+            put_rows(kept, slot, newest[None])
 
     def _export(self, entry: Entry, state: ParameterState) -> dict[str, Tensor]:
         return state.moments | {"m": full((1,), state.steps.value, int64, CPU)}

@@ -5,7 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from dygrad.kernels.core.dtype import float64
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.optimizer import Count
+from dygrad.kernels.ops.reduction import prod
 from dygrad.optimizer._blended import Blend, BlendedAdam
 from dygrad.optimizer._planner import GroupSettings, Setting
 from dygrad.optimizer.lr import LRScheduler
@@ -16,12 +21,16 @@ __all__ = ["NAdam"]
 _BASE = 0.96
 
 
-def _momentum(step: int, beta1: float, decay: float) -> float:
-    return beta1 * (1 - 0.5 * math.pow(_BASE, step * decay))
+def _momentum(step: Count, beta1: float, decay: float) -> Any:
+    return beta1 * (1 - 0.5 * _BASE ** (step * decay))
 
 
-def _momentum_product(steps: int, beta1: float, decay: float) -> float:
+def _momentum_product(steps: Count, beta1: float, decay: float) -> Any:
     """That of all steps so far, or zero if subtracting it from 1 would change nothing."""
+    if isinstance(steps, Tensor):  # Later factors change nothing, or there are more than a million.
+        count = min(math.ceil(math.log(1e-17) / math.log(max(beta1, 0.5))), 1 << 20)
+        each = arange(count, float64, steps._device) + 1
+        return prod(where(each <= steps, _momentum(each, beta1, decay), 1.0), None, False)
     if beta1**steps < 1e-17:
         return 0.0
     product = 1.0
@@ -55,7 +64,7 @@ class NAdam(BlendedAdam):
     def _options(self, settings: GroupSettings) -> tuple[Any, ...]:
         return *super()._options(settings), settings.number("momentum_decay", 0.0)
 
-    def _blend(self, step: int, options: tuple[float, ...]) -> Blend:
+    def _blend(self, step: Count, options: tuple[float, ...]) -> Blend:
         beta1, beta2, epsilon, decay = options
         now, ahead = _momentum(step, beta1, decay), _momentum(step + 1, beta1, decay)
         product = _momentum_product(step, beta1, decay)

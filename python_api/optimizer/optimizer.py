@@ -10,6 +10,7 @@ from dygrad._binding.numbers import real
 from dygrad._saved import check_saved, load_saved, require_state
 from dygrad.eager.accumulation.node import clear_gradients, gradients
 from dygrad.eager.accumulation.selected_rows import SelectedRows
+from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import DType, float32
 from dygrad.kernels.core.errors import (
     InvalidArgumentError,
@@ -35,6 +36,7 @@ from dygrad.optimizer._checkpoint import (
 from dygrad.optimizer._hooks import Hooks
 from dygrad.optimizer._plan import Batch, Entry, ParameterState
 from dygrad.optimizer._planner import Setting
+from dygrad.optimizer._skips import Skips
 from dygrad.optimizer._watch import Watch, kinds_of, update_all
 from dygrad.optimizer.lr import LRScheduler
 from dygrad.regularizer import WeightDecayRegularizer
@@ -128,8 +130,27 @@ class Optimizer(Hooks):
         batches = plan.batches.get(kinds)
         if batches is None and self._is_hooked:
             self._step_by_hooks(plan, grads)
-        else:
+        elif self._skips is None:
             update_all(self, batches or self._make_batches(plan, kinds), grads, rate)
+        else:
+            self._skips.update_all(self, batches or self._make_batches(plan, kinds), grads, rate)
+
+    def _can_skip_on(self, device: Device, method: str) -> bool:
+        """Whether a step that the device skips leaves no trace, as a script's own code might."""
+        is_own = all(
+            getattr(getattr(self, name), "__func__", None) is getattr(Optimizer, name)
+            for name in ("step", "apply_gradients", method)
+        )
+        params = self._current_plan().params
+        return is_own and not self._is_hooked and all(param._device is device for param in params)
+
+    def _skipping_if(self, skip: Tensor, step: Callable[[], Any]) -> Any:
+        skips = self._skips = self._skips or Skips()
+        skips.next = skip
+        try:
+            return step()
+        finally:
+            skips.next = None
 
     def _require_memory(self, batch: Batch, copied: list[Tensor]) -> None:
         """Allocate and free the update's peak memory, so that a lack of it raises before any write."""
@@ -287,6 +308,7 @@ class Optimizer(Hooks):
 
     def state_dict(self) -> dict[str, Any]:
         """The moments, master weights and scheduler state. The moments are not copies."""
+        self._settle()
         saved: dict[str, Any] = {}
         masters: dict[str, Tensor] = {}
         names, entries = set(), self._all_entries()

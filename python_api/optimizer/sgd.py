@@ -7,7 +7,8 @@ from functools import partial
 
 from dygrad.eager.accumulation.selected_rows import SelectedRows
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops.optimizer import add_rows, sgd
+from dygrad.kernels.ops.logic import where
+from dygrad.kernels.ops.optimizer import GatedRate, add_rows, sgd
 from dygrad.optimizer._plan import Batch, Entry
 from dygrad.optimizer._planner import GroupSettings
 from dygrad.optimizer.lr import LRScheduler
@@ -64,5 +65,6 @@ class SGD(Optimizer):
         indices, values = grad._joined()
         if batch.lazy and not batch.masters and values.dtype is batch.params[0].dtype:
             scale = batch.rate_scales[0] if batch.rate_scales else 1.0
+            values = where(rate.skip, 0.0, values) if isinstance(rate, GatedRate) else values
             return partial(add_rows, batch.params[0], indices, values, -rate * scale)
         return super()._prepare_rows(batch, grad, rate)

@@ -172,6 +172,21 @@ class _Values(TensorMethods):
             twin.name = f"{self.name}_deepcopy_{next(_name_numbers)}"
         return twin
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        transfers = getattr(self._device.backend, "transfers", None)
+        if transfers is None or self.dtype.name == "bfloat16":
+            raise AttributeError("only a tensor on a GPU has __cuda_array_interface__, and none of bfloat16.")
+        is_read_only, itemsize = dlpack.share_for_good(self), self.dtype.itemsize
+        return {
+            "version": 3,
+            "shape": self._shape,
+            "typestr": self.dtype.numpy.str,
+            "data": (self.data_ptr() if self._numel else 0, is_read_only),
+            "strides": None if self.is_contiguous() else tuple(step * itemsize for step in self._strides),
+            "stream": transfers.dlpack_stream or None,
+        }
+
     __dlpack__: Callable[..., Any] = dlpack.to_dlpack
     __dlpack_device__: Callable[..., tuple[int, int]] = dlpack.dlpack_device
 

@@ -73,8 +73,9 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
 @api
 def from_dlpack(dlpack: object, *, device: PlaceLike | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array, unless a copy is asked for."""
-    tensor = _share(dlpack, device is not None, copy)
-    target = tensor._device if device is None else as_device(device)
+    wanted = None if device is None else as_device(device)
+    tensor = _share(dlpack, wanted, copy)
+    target = wanted or tensor._device
     if target is not tensor._device and copy is False:
         raise BufferError(f"from_dlpack: the data must be copied to reach {target}, but copy is False.")
     return tensor if target is tensor._device else interop.from_data(tensor, None, target)

@@ -15,7 +15,7 @@ from dygrad.kernels.ops._axes import along, widen
 from dygrad.kernels.ops._matrices import in_triangle
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.distances import distances, over_differences
-from dygrad.kernels.ops.index import flat_nonzero, take
+from dygrad.kernels.ops.index import take, true_positions
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.scan import cumsum
 from dygrad.kernels.ops.view import reshape
@@ -132,7 +132,8 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     if require_tensor(x, "pdist", "x").ndim != 2:
         raise InvalidArgumentError(f"pdist: x must be a matrix, but it is {x.shape}.")
     square = cdist(x, x, p, _MODES[2])
-    return take(flat(square), flat_nonzero(in_triangle(square, upper=True, strict=True)), 0)
+    pairs = x._shape[0] * (x._shape[0] - 1) // 2
+    return take(flat(square), true_positions(in_triangle(square, upper=True, strict=True), pairs), 0)
 
 
 @api(method=True, owns_errors=True)

@@ -24,9 +24,15 @@ struct Update {
     const void *grad;
     float *master;
     void *moments[3];
-    Int bfloat16_moments;  // a bit for each
-    Int wide_grad;         // float, though the parameter is of a half type
-    double rate, l1, l2, epsilon, decay;
+    int bfloat16_moments;  // a bit for each
+    int wide_grad;         // float, though the parameter is of a half type
+    double rate, l1, l2, epsilon, decay, step;
+};
+
+// GradScaler's decision, and how many of the steps that the host has counted were skipped. Both may be null.
+struct Gate {
+    const bool *skip;
+    const double *skipped;
 };
 
 // One element of a parameter, in the type of the arithmetic.
@@ -56,9 +62,14 @@ struct Momentum {
     }
 };
 
-// The bias corrections are in the job's rate and epsilon.
+// The bias corrections are in the job's rate and epsilon. Behind a gate, only the card can put them there.
 struct Adam {
-    double beta1, beta2;
+    double beta1, beta2, log_beta1, log_beta2;
+    template <class V> DEVICE void correct(Update &job, double skipped) const {
+        V root_bias = sqrt(-expm1((V)((job.step - skipped) * log_beta2)));
+        job.rate *= root_bias / -expm1((V)((job.step - skipped) * log_beta1));
+        job.epsilon *= root_bias;
+    }
     template <class V> DEVICE void apply(Element<V> &e, const Update &job) const {
         V grad = regularized(e.grad, e.weight, job);
         V mean = e.moments[0] = fma((V)beta1, e.moments[0], grad * (V)(1 - beta1));
@@ -114,12 +125,14 @@ DEVICE void update_quad(const Rule rule, const Update &job, Int first, int count
     for (int slot = 0; slot < 3; slot++) store_moment<T>(job, slot, first, count, moments[slot]);
 }
 
-// While a bad index waits to be reported, the gradients are wrong, and the weights are left as they are.
+// While an error waits to be reported, the gradients are wrong, and the weights are left as they are.
 template <class Rule, class T>
-__global__ void update(const Jobs<Update> jobs, const Rule rule, const Fault *fault) {
-    if (fault->op) return;
+__global__ void update(const Jobs<Update> jobs, const Rule rule, const Fault *fault, const Gate gate) {
+    if (fault->op || (gate.skip && *gate.skip)) return;
     for (Int chunk = blockIdx.x; chunk < jobs.chunks; chunk += gridDim.x) {
-        const Update job = jobs.at[jobs.owner(chunk)];
+        Update job = jobs.at[jobs.owner(chunk)];
+        if constexpr (is_same<Rule, Adam>)
+            if (gate.skipped) rule.template correct<Value<T>>(job, *gate.skipped);
         Int start = (chunk - job.first_chunk) * CHUNK, end = lesser(start + CHUNK, job.size);
         for (Int first = start + 4 * threadIdx.x; first < end; first += 4 * blockDim.x)
             update_quad<T>(rule, job, first, (int)lesser(end - first, 4LL));

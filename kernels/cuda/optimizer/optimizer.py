@@ -21,6 +21,7 @@ from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, words
 from dygrad.kernels.cuda.runtime.replay import Launcher
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops.optimizer import (
+    GatedRate,
     Numbers,
     Step,
     Tensors,
@@ -59,10 +60,12 @@ def _update(
     l1: Numbers,
     l2: Numbers,
     moments: Sequence[Tensors],
+    gate: Tensors,
     rule: Numbers,
     rates: Numbers,
     epsilons: Numbers = (),
     decays: Numbers = (),
+    steps: Numbers = (),
 ) -> None:
     """The arguments from `rule` on change from step to step, so they are passed by value."""
     step = Step(op, params, grads, masters, 1.0, (), l1, l2, *moments)
@@ -83,22 +86,21 @@ def _update(
         own = [moment[i] for moment in moments]
         pointers = [written(param), address(grads[i]), written(step.masters[i]), *map(written, own), 0, 0, 0]
         narrow = sum([1 << slot for slot, moment in enumerate(own) if moment.dtype is bfloat16])
-        epsilon, decay = epsilons[i] if epsilons else 0.0, decays[i] if decays else 0.0
+        adams = [numbers[i] if numbers else 0.0 for numbers in (epsilons, decays, steps)]
         kinds = narrow, grads[i].dtype is not param.dtype
-        fields = struct.pack("8q5d", *pointers[:6], *kinds, rates[i], step.l1[i], step.l2[i], epsilon, decay)
+        fields = struct.pack("6q2i6d", *pointers[:6], *kinds, rates[i], step.l1[i], step.l2[i], *adams)
         jobs.append((param._numel, fields))
     fields = b"".join([words(each) if isinstance(each, int) else struct.pack("d", each) for each in rule])
+    checks = backend.fault_address(), words(*map(address, gate)) if gate else words(0, 0)
     for chunks, packed in _batches(jobs):
-        backend.launch(
-            kernels[params[0].dtype], chunks * MAX_THREADS, packed, fields, backend.fault_address()
-        )
+        backend.launch(kernels[params[0].dtype], chunks * MAX_THREADS, packed, fields, *checks)
     for tensor, updated in copies:
         copy(tensor, updated)
 
 
 def _updater(rule: str) -> Launcher:
     kernels = by_dtype(FILE, f"update<{rule}, {{}}>", FLOATS)
-    return Launcher(partial(_update, rule.lower(), kernels), by_value=range(6, 10))
+    return Launcher(partial(_update, rule.lower(), kernels), by_value=range(7, 12))
 
 
 _SGD, _MOMENTUM, _ADAM = map(_updater, ("Sgd", "Momentum", "Adam"))
@@ -111,18 +113,23 @@ def _rates(op: str, params: Tensors, rate: float, scales: Numbers) -> list[float
     return [float(rate * scale) for scale in scales]
 
 
+def _gate(rate: float) -> Tensors:
+    return (rate.skip, rate.skipped) if isinstance(rate, GatedRate) else ()
+
+
 @not_replayed
 def _sgd(
     params: Tensors, grads: Tensors, masters: Tensors, rate: float, scales: Numbers, l1: Numbers, l2: Numbers
 ) -> None:
-    _SGD(params, grads, masters, l1, l2, (), (0,), _rates("sgd", params, rate, scales))
+    _SGD(params, grads, masters, l1, l2, (), _gate(rate), (0,), _rates("sgd", params, rate, scales))
 
 
 @not_replayed
 def _momentum(*args: Any) -> None:
     params, grads, masters, rate, scales, l1, l2, velocities, momentum, nesterov, rescale = args
     rule = float(momentum), float(rescale), bool(nesterov)
-    _MOMENTUM(params, grads, masters, l1, l2, (velocities,), rule, _rates("momentum", params, rate, scales))
+    rates = _rates("momentum", params, rate, scales)
+    _MOMENTUM(params, grads, masters, l1, l2, (velocities,), _gate(rate), rule, rates)
 
 
 @not_replayed
@@ -132,14 +139,17 @@ def _adam(*args: Any) -> None:
     check_lengths("adam", params, steps, decays or steps)
     check_adam_numbers("adam", steps, beta1, beta2)
     rates, corrected, epsilons, last = _rates("adam", params, rate, scales), [], [], 0
+    gate, mean_bias, root_bias = _gate(rate), 1.0, 1.0
     for each, count in zip(rates, steps):
-        if count != last:
+        if count != last and not gate:
             last, mean_bias, root_bias = count, float(1 - beta1**count), math.sqrt(1 - beta2**count)
         corrected.append(each * root_bias / mean_bias)
         epsilons.append(epsilon * root_bias)
     moments = (means, squares, peaks) if peaks else (means, squares)
     decays = list(map(operator.mul, rates, decays or ()))
-    _ADAM(params, grads, masters, l1, l2, moments, (beta1, beta2), corrected, epsilons, decays)
+    rule = beta1, beta2, *[math.log(beta) if beta else -math.inf for beta in (beta1, beta2)]
+    counts = list(map(float, steps)) if gate else ()
+    _ADAM(params, grads, masters, l1, l2, moments, gate, rule, corrected, epsilons, decays, counts)
 
 
 def _l2_norm(tensors: Tensors, out: Tensor) -> None:

@@ -13,9 +13,12 @@ from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.cuda.catalogue import Kernel
 from dygrad.kernels.cuda.libraries.calls import Function, refuse_forked
 from dygrad.kernels.cuda.libraries.card import Argument, Card, Loaded, address
+from dygrad.kernels.cuda.libraries.streams import Streams
 from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, power_of_two, words
 from dygrad.kernels.cuda.runtime.program import Program
 from dygrad.kernels.cuda.runtime.replay import fresh_number
+from dygrad.kernels.cuda.runtime.transfers import Transfers
+from dygrad.kernels.ops.view import subscript
 
 KIND = "gpu"
 
@@ -27,6 +30,7 @@ _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cuda
 _COMPUTE_32F, _COMPUTE_64F, _GEMM_DEFAULT = 68, 70, -1
 
 Result = TypeVar("Result")
+Reporter = str | tuple[str, type[Exception]]  # an op that takes indices, or a check's message and error
 
 
 class Backend:
@@ -34,13 +38,14 @@ class Backend:
 
     def __init__(self, index: int) -> None:
         self.card, self.actual = Card(index), self
-        self.allocate, self.upload = self.card.allocate, self.card.upload
+        self.transfers = Transfers(Streams(index), self.card.upload)
+        self.allocate, self.upload = self.card.allocate, self.transfers.upload
         self.fence = getattr(self.card, "fence", None)  # see BlockAllocator
         self.description, self.total_memory, self.capability = self.card.properties()
         self._loaded: dict[Kernel, Loaded] = {}
         self._fault: Tensor | None = None  # the Fault of indices.cuh
         self._may_have_faulted = False
-        self._reporters: list[str] = []
+        self._reporters: list[Reporter] = []
 
     @cached_property
     def device(self) -> Device:
@@ -148,11 +153,19 @@ class Backend:
             self._fault = self._fault if self._fault is not None else fault  # another thread may be first
         return address(self._fault)
 
+    def reporter(self, source: Reporter) -> int:
+        """The number by which a Fault names it."""
+        if source not in self._reporters:
+            self._reporters.append(source)
+        return self._reporters.index(source) + 1
+
+    def has_faulted(self) -> Tensor | None:
+        """Whether an error waits to be reported, as a 0-d tensor. None if there can be none."""
+        return subscript(self._fault, (0,)) != 0 if self._may_have_faulted else None
+
     def indices(self, op: str, index: Tensor, size: int, wraps: bool) -> bytes:
         """The Indices of indices.cuh, for all the launches of one call."""
-        if op not in self._reporters:
-            self._reporters.append(op)
-        report = self.fault_address(), self._reporters.index(op) + 1, self._call_number()
+        report = self.fault_address(), self.reporter(op), self._call_number()
         return words(address(index), index.dtype is int64, size, -size if wraps else 0, *report)
 
     def launch_checking(self, kernel: Kernel, threads: int, *args: Argument) -> None:
@@ -175,10 +188,15 @@ class Backend:
         reporter, index, size, _ = record.view(np.int64).tolist()
         if reporter:
             self.upload(buffer, np.zeros(8, np.uint8))
-            raise OutOfRangeError(
-                f"{self._reporters[reporter - 1]}: index {index} is out of range for an axis of size {size}. "
-                f"This happened earlier: {KIND}:{self.card.index} reports it when it is next waited for, and "
-                "has skipped any optimizer steps since. To find the line, run on the CPU."
+            source = self._reporters[reporter - 1]
+            if isinstance(source, str):
+                source = (
+                    f"{source}: index {index} is out of range for an axis of size {size}.",
+                    OutOfRangeError,
+                )
+            raise source[1](
+                f"{source[0]} This happened earlier: {KIND}:{self.card.index} reports it when it is next "
+                "waited for, and has skipped any optimizer steps since. To find the line, run on the CPU."
             )
 
 

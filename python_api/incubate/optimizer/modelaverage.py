@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from dygrad._binding.numbers import integer, real
+from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops._normalization import computed_in
+from dygrad.kernels.ops.copy import full
 from dygrad.optimizer._plan import Entry
 from dygrad.optimizer._planner import GroupSettings
 from dygrad.optimizer.optimizer import Optimizer, Parameters
@@ -55,8 +58,8 @@ class ModelAverage(Optimizer):
             if param.name not in self._accumulators["restore"]:
                 for slot in (*_SUMS, "restore"):
                     self._add_accumulator(slot, param, computed_in(param.dtype))
-                for slot in _COUNTS:
-                    self._add_accumulator(slot, param, "int64", 0, [1])
+                for slot in _COUNTS:  # on the host, which reads them at each step
+                    self._added[slot][param.name] = full((1,), 0, int64, CPU)
 
     def _append_optimize_op(self, block: object, param_and_grad: Any) -> None:
         param = self._update_param_group(param_and_grad)[0]

@@ -11,7 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import reduced_shape, widen
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
 from dygrad.kernels.ops._normalization import computed_in
-from dygrad.kernels.ops.checks import any_of, checked
+from dygrad.kernels.ops.checks import checked
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -82,12 +82,13 @@ def class_labels(op: str, label: Tensor) -> Tensor:
     if dtype is int64 or dtype is int32:
         return label
     whole = cast(label, int64)
-    if not dtype.is_integer and dtype is not bool_ and any_of(whole != label):
-        raise InvalidArgumentError(
-            f"{op}: label must hold whole class numbers, but some of its values are not. "
-            "For probabilities, use cross_entropy with soft_label=True."
-        )
-    return whole
+    if dtype.is_integer or dtype is bool_:
+        return whole
+    message = (
+        f"{op}: label must hold whole class numbers, but some of its values are not. "
+        "For probabilities, use cross_entropy with soft_label=True."
+    )
+    return checked(whole, whole != label, message)
 
 
 def whole_numbers(op: str, arg: str, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, UnimplementedError
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1
 from dygrad.kernels.ops._labels import pick
-from dygrad.kernels.ops.checks import checked, in_any_example
+from dygrad.kernels.ops.checks import checked, in_any_example, reads_are_slow
 from dygrad.kernels.ops.copy import full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import take
@@ -81,8 +81,9 @@ def multi_label_margin_loss(
     label = checked(label, (label < -1) | (label >= classes), f"{op}: a label is neither -1 nor a class.")
     listed = cumsum(in_dtype(label < 0, int64), 1) == 0
     # Samples list few classes, and the columns after the longest list add nothing.
-    width = sum(sum(in_any_example(listed), 0, False) > 0, None, False).item()
-    label, listed = label[:, :width], listed[:, :width]
+    if not reads_are_slow(label) or label._numel * classes > 1 << 24:
+        width = sum(sum(in_any_example(listed), 0, False) > 0, None, False).item()
+        label, listed = label[:, :width], listed[:, :width]
     is_other = full((rows, classes + 1), 1, int64, x._device)
     is_other = put_along_axis(is_other, where(listed, label, classes), 0, 1)[:, None, :-1] > 0
     shortfall = (1 - take_along_axis(x, where(listed, label, 0), 1))[:, :, None] + x[:, None]

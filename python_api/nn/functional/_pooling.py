@@ -181,7 +181,11 @@ def fractional_maximum(
     window = per_axis(0 if kernel_size is None else kernel_size, rank, name, "kernel_size", 0)
     if any(count + max(span - 1, 0) > n for n, count, span in zip(size, counts, window, strict=True)):
         raise InvalidArgumentError(f"{name}: {list(counts)} different windows do not fit in {list(size)}.")
-    u = rand([], "float32").item() if u is None else real(u, name, "random_u", 2**-149, 1 - 2**-24)
+    u = (
+        rand([], "float32", device="cpu").item()
+        if u is None
+        else real(u, name, "random_u", 2**-149, 1 - 2**-24)
+    )
     windows = [_fractional_windows(*axis, u) for axis in zip(size, counts, window, strict=True)]
     out, mask = _maxima(x, [from_numpy(found, None, x._device) for found in windows])
     return (out, mask) if return_mask else out

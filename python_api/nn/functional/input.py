@@ -7,7 +7,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError
 from dygrad.kernels.core.layout import parse_int, parse_shape
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops import index, reduction
-from dygrad.kernels.ops.checks import all_examples
+from dygrad.kernels.ops.checks import all_examples, reads_are_slow
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -34,9 +34,12 @@ def _limit_norms(weight: Tensor, ids: Tensor, max_norm: object, norm_type: objec
     norms = reduction.max(abs(rows), 1, True)
     if order != float("inf"):
         norms = norms * reduction.sum((abs(rows) / norms) ** order, 1, True) ** (1 / order)
+    is_long = norms > limit * (1 + _SLACK[weight.dtype.name])
+    if reads_are_slow(table):  # A negative id must not count from the end here.
+        rows, ids = where(is_long, rows * (limit / norms), rows), reshape(cast(ids, int64), (-1,))
+        index.index_put.inplace(table, where(ids < 0, table._shape[0], ids), cast(rows, weight.dtype), 0)
     # Writing nothing when all rows are short enough keeps earlier uses of the table valid for backward.
-    long = index.flat_nonzero(norms > limit * (1 + _SLACK[weight.dtype.name]))
-    if long._numel:
+    elif (long := index.flat_nonzero(is_long))._numel:
         shortened = index.take(rows * (limit / norms), long, 0)
         index.index_put.inplace(
             table, index.take(reshape(ids, (-1,)), long, 0), cast(shortened, weight.dtype), 0

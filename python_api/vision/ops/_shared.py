@@ -12,7 +12,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.interop import from_numpy
-from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.checks import checked, reads_are_slow
 from dygrad.kernels.ops.copy import on_device
 from dygrad.kernels.ops.creation import arange
 from dygrad.vision._images import numbers
@@ -61,7 +61,7 @@ def constant(values: object, like: Tensor) -> Tensor:
 def images_of(counts: Tensor, total: int, op: str, arg: str) -> Tensor:
     """For each of `total` boxes, its image. `counts` says how many each image has."""
     shaped(counts, op, arg, "images", kind="integers")
-    can_read = current_tracer() is None and not counts._device.level
+    can_read = current_tracer() is None and not (counts._device.level or reads_are_slow(counts))
     if can_read and sum(listed := counts.tolist()) == total and min(listed, default=-1) >= 0:
         return from_numpy(np.arange(len(listed)).repeat(listed), None, counts._device)
     counts = counts.astype("int64")

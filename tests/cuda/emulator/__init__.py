@@ -5,10 +5,11 @@ import sys
 
 def install(build_all=False):
     from dygrad.kernels.cuda.driver import register_kernels
-    from tests.cuda.emulator import compiler, runtime
+    from tests.cuda.emulator import compiler, runtime, streams
 
     if sys.modules.setdefault("dygrad.kernels.cuda.libraries.card", runtime) is not runtime:
         raise RuntimeError("the emulator must be installed before the GPU is first used")
+    sys.modules["dygrad.kernels.cuda.libraries.streams"] = streams
     register_kernels()
     if build_all:
         compiler.build_all()
