@@ -73,6 +73,7 @@ class Channel:
         self.members, self.rank, self.size = tuple(members), rank, len(members)
         self.peers = [(rank + step) % self.size for step in range(1, self.size)]
         self.tag = 0
+        self.nccl: Any = None  # what serves tensors on GPUs, if this is a group's own channel
         self.queue: deque[Task] = deque()
         self.in_handshake = False  # if so, it waits for members that may be far behind
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dygrad._mpi import messages
-from dygrad._mpi.channels import Channel, Task
-from dygrad._mpi.host import Array, new_flat, view
-from dygrad.autograd._engine import SelectedRows, get_gradient, set_gradient
+from dygrad._mpi.channels import Channel
+from dygrad._mpi.host import Array, full_precision, new_flat, view
+from dygrad.autograd._engine import SelectedRows, get_gradient, is_cleared, set_gradient
 from dygrad.distributed._groups import Group
+from dygrad.distributed._nccl import NcclGroup
 from dygrad.distributed._rows import all_reduce_rows, local_rows
 from dygrad.kernels.core import dtype as dtypes
 from dygrad.kernels.core.device import CPU
@@ -18,6 +19,7 @@ from dygrad.kernels.core.dtype import DType
 from dygrad.kernels.core.errors import PreconditionNotMetError
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.ops._normalization import computed_in
 from dygrad.kernels.ops.copy import cast, concat, full, on_device
 from dygrad.kernels.ops.view import as_strided, reshape
 
@@ -28,7 +30,7 @@ _CODES = {dtype: code << _DTYPE_SHIFT for code, dtype in enumerate(dtypes.ALL)}
 
 
 def state_of(parameter: Tensor, is_new: bool, group: Group) -> int:
-    gradient = get_gradient(parameter)
+    gradient = None if is_cleared(parameter) else get_gradient(parameter)
     state = parameter._numel << _SIZE_SHIFT | NEW * is_new | TRAINABLE * (not parameter.stop_gradient)
     if parameter._device is not CPU and group._nccl.can_reduce(parameter, messages.AVG):
         state |= ON_GPU
@@ -62,39 +64,65 @@ class Bucket(NamedTuple):
     dtype: DType
     indices: list[int]
     offsets: list[int]  # one more than the indices
+    on_gpus: bool
 
     def spans(self) -> Iterator[tuple[int, int, int]]:
         """Each parameter's index, with where its gradient starts and ends in the bucket."""
         return zip(self.indices, self.offsets, self.offsets[1:])
 
 
-def in_buckets(indices: Iterable[int], states: GradientStates, limit: int, last_limit: int) -> list[Bucket]:
+def in_buckets(
+    indices: Iterable[int], states: GradientStates, limit: int, last_limit: int, has_nccl: bool
+) -> list[Bucket]:
     """Cut `indices` into runs of one dtype and of up to `limit` bytes, ordered by their last members.
 
     Nothing is left to overlap with the last bucket, so it has a limit of its own.
     """
-    runs: list[tuple[DType, list[int]]] = []
-    open_runs: dict[DType, tuple[list[int], int]] = {}
+    runs: list[tuple[tuple[DType, bool], list[int]]] = []
+    open_runs: dict[tuple[DType, bool], tuple[list[int], int]] = {}
     for index in reversed(list(indices)):
-        dtype = states.dtype(index)
-        needed = states.size(index) * dtype.itemsize
-        run, room = open_runs.get(dtype, ([], 0))
+        kind = states.dtype(index), has_nccl and bool(states.all[index] & ON_GPU)
+        needed = states.size(index) * kind[0].itemsize
+        run, room = open_runs.get(kind, ([], 0))
         if not run or needed > room:
             run, room = [], limit if run else last_limit
-            runs.append((dtype, run))
+            runs.append((kind, run))
         run.append(index)
-        open_runs[dtype] = run, room - needed
+        open_runs[kind] = run, room - needed
     return [
-        Bucket(dtype, run, [0, *itertools.accumulate(map(states.size, run))]) for dtype, run in reversed(runs)
+        Bucket(dtype, run, [0, *itertools.accumulate(map(states.size, run))], on_gpus)
+        for (dtype, on_gpus), run in reversed(runs)
     ]
 
 
+def connect(
+    nccl: NcclGroup, channel: Channel, op: str, parameters: Sequence[Tensor], states: GradientStates
+) -> bool:
+    """Whether NCCL serves the parameters that all ranks have on GPUs."""
+    first = next((parameter for parameter, state in zip(parameters, states.all) if state & ON_GPU), None)
+    return first is not None and channel.run(op, nccl.connect(first._device))
+
+
+Started = tuple[Any, Tensor]  # what to wait for, and the flat tensor that then holds the result
+
+
 def start_bucket(
-    channel: Channel, op: str, bucket: Bucket, gradients: Sequence[Tensor | None]
-) -> tuple[Task, Tensor]:
-    """Starts to average a copy of the gradients, in the flat tensor that it returns. None counts as zeros."""
+    channel: Channel, nccl: NcclGroup, op: str, bucket: Bucket, gradients: Sequence[Tensor | None]
+) -> Started:
+    """Starts to average a copy of the gradients. None counts as zeros."""
+    spans = zip(gradients, bucket.offsets, bucket.offsets[1:])
+    if bucket.on_gpus:
+        parts = [
+            full((end - start,), 0, bucket.dtype, nccl.device)
+            if gradient is None
+            else reshape(on_device(gradient.detach(), nccl.device), (end - start,))
+            for gradient, start, end in spans
+        ]
+        with full_precision():
+            flat = _dense(concat(*parts, 0), computed_in(bucket.dtype))
+        return nccl.start_sum(flat), flat
     flat, values = new_flat(bucket.offsets[-1], bucket.dtype)
-    for gradient, start, end in zip(gradients, bucket.offsets, bucket.offsets[1:]):
+    for gradient, start, end in spans:
         if gradient is None:
             values[start:end] = 0
         else:
@@ -102,8 +130,15 @@ def start_bucket(
     return channel.start(op, messages.all_reduce(channel, values, messages.AVG, values)), flat
 
 
-def unpack_bucket(bucket: Bucket, flat: Tensor, parameters: Sequence[Tensor], wanted: set[int]) -> None:
-    """Set the gradients of the `wanted` parameters to views of `flat`."""
+def finish_bucket(
+    bucket: Bucket, started: Started, ranks: int, parameters: Sequence[Tensor], wanted: set[int]
+) -> None:
+    """Set the gradients of the `wanted` parameters to views of the average."""
+    task, flat = started
+    task.wait()
+    if bucket.on_gpus:
+        with full_precision():
+            flat = _dense(flat / ranks, bucket.dtype)
     for index, start, end in bucket.spans():
         if index in wanted:
             parameter = parameters[index]
@@ -137,29 +172,18 @@ def average(
     """Average these gradients now. Call it right after the handshake that gathered `states`."""
     channel, nccl = group._channel, group._nccl
     dense = [index for index in indices if states.any[index] & DENSE]
-    on_gpus = [index for index in dense if states.all[index] & ON_GPU]
-    if on_gpus and not channel.run(op, nccl.connect(parameters[on_gpus[0]]._device)):
-        on_gpus = []
-    on_host = sorted(set(dense) - set(on_gpus))
-    for bucket in in_buckets(on_gpus, states, limit, limit):
-        parts = []
-        for index in bucket.indices:
-            parameter = parameters[index]
-            gradient = _dense(get_gradient(parameter), bucket.dtype)
-            zeros = gradient is None
-            gradient = full(parameter._shape, 0, bucket.dtype, parameter._device) if zeros else gradient
-            parts.append(reshape(gradient.detach(), (parameter._numel,)))
-        unpack_bucket(
-            bucket, nccl.all_reduce(concat(*parts, 0), messages.AVG), parameters, set(bucket.indices)
-        )
-    for bucket in in_buckets(on_host, states, limit, limit):
+    has_nccl = connect(nccl, channel, op, parameters, states)
+    for bucket in in_buckets(dense, states, limit, limit, has_nccl):
+        for index in () if bucket.on_gpus else bucket.indices:
+            reason = "NCCL takes real gradients, on one GPU in every rank"
+            nccl.warn_of_host(parameters[index]._device, "Gradients", reason)
         gradients = [_dense(get_gradient(parameters[index]), bucket.dtype) for index in bucket.indices]
-        task, flat = start_bucket(channel, op, bucket, gradients)
-        task.wait()
-        unpack_bucket(bucket, flat, parameters, set(bucket.indices))
+        started = start_bucket(channel, nccl, op, bucket, gradients)
+        finish_bucket(bucket, started, channel.size, parameters, set(bucket.indices))
     for index in indices:
         if states.any[index] & (DENSE | ROWS) == ROWS:
             parameter, dtype = parameters[index], states.dtype(index)
+            nccl.warn_of_host(parameter._device, "Gradients", "an embedding with sparse=True gives rows")
             gradient = get_gradient(parameter)
             own = local_rows(gradient if isinstance(gradient, SelectedRows) else None, dtype)
             steps = all_reduce_rows(channel, own, messages.AVG, parameter._shape, dtype, parameter._device)

@@ -31,7 +31,7 @@ class Group:
 
     def __init__(self, backend: str, channel: Channel) -> None:
         self._channel, self._id, self._ranks = channel, channel.key[0], list(channel.members)
-        self._nccl = NcclGroup(self._channel, backend not in ("mpi", "gloo"))
+        self._nccl = channel.nccl = NcclGroup(self._channel, backend not in ("mpi", "gloo"))
         self._pairs: dict[tuple[int, int], Channel] = {}
         self._tags = itertools.count(3)  # 0 is the group's own channel, and 1 and 2 are for send and recv
 

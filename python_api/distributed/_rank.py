@@ -11,7 +11,7 @@ from dygrad._mpi import job, shutdown
 from dygrad._paddle.alias import install_as_paddle
 from dygrad.device import set_device
 from dygrad.distributed import _mpiexec, _spawn
-from dygrad.kernels.core.errors import PreconditionNotMetError
+from dygrad.kernels.core.errors import InvalidArgumentError, PreconditionNotMetError
 
 
 class _Tee:
@@ -30,13 +30,18 @@ class _Tee:
         return getattr(self._stream, name)
 
 
-def _show_only(card: str) -> None:
-    """Hides all other GPUs. A number may also be a position among those that are visible now."""
-    visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
+def _show_only(cards: list[str], local_rank: int) -> None:
+    """Hides all other GPUs. The list holds either names of visible cards, or positions among them."""
+    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
     # Paddle's launcher takes the machine's own numbers, so those come first.
-    if card not in visible and card.isdigit() and int(card) < len(visible):
-        card = visible[int(card)]
-    os.environ.update(CUDA_VISIBLE_DEVICES=card, FLAGS_selected_gpus="0")
+    if visible and not set(cards) <= set(visible):
+        if not all(card.isdecimal() and int(card) < len(visible) for card in cards):
+            raise InvalidArgumentError(
+                f"launch: --gpus is {','.join(cards)}, but CUDA_VISIBLE_DEVICES is {','.join(visible)}. Name "
+                "only cards of that list, or only positions in it."
+            )
+        cards = [visible[int(card)] for card in cards]
+    os.environ.update(CUDA_VISIBLE_DEVICES=cards[local_rank], FLAGS_selected_gpus="0")
 
 
 def main(
@@ -55,7 +60,7 @@ def main(
             "Name distinct machines in --ips, or run in a scheduler's allocation of enough."
         )
     if cards:  # before MPI, which may start CUDA
-        _show_only(cards[job.placement().local_rank])
+        _show_only(cards, job.placement().local_rank)
     rank, size, local_rank = job.current().place
     _mpiexec.allow_any_address()
     os.environ.update(

@@ -4,7 +4,7 @@ Ranks may finish their gradients in different orders, or not at all, or as rows.
 only starts buckets, in the order of a plan that all ranks share. They have their own channel, apart from the
 model's collectives. At the end of backward the ranks exchange the state of each gradient, and average those
 that no bucket covered. The next plan holds the gradients that were dense on every rank, in the order in which
-the first rank finished them.
+the first rank finished them. Buckets on GPUs have their own NCCL communicator, and run on its stream.
 """
 
 from __future__ import annotations
@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from dygrad._mpi import messages
-from dygrad._mpi.channels import Channel, Task
+from dygrad._mpi.channels import Channel
 from dygrad._mpi.host import Array
 from dygrad.autograd._engine import get_gradient, register_final_hook, register_hook, register_reduce_hook
 from dygrad.distributed import _buckets, _drift
-from dygrad.distributed._buckets import DENSE, NEW, ON_GPU, ROWS, TRAINABLE, UNSENT, Bucket, GradientStates
+from dygrad.distributed._buckets import DENSE, NEW, ROWS, TRAINABLE, UNSENT, Bucket, GradientStates, Started
 from dygrad.distributed._groups import Group, resolve
+from dygrad.distributed._nccl import NcclGroup
 from dygrad.eager.hooks.final import is_pending
 from dygrad.eager.hooks.handle import HookHandle
 from dygrad.kernels.core.errors import PreconditionNotMetError
@@ -42,7 +43,7 @@ class _Pass:
         self.reached_outputs = self.reached_local_outputs = False
         self.order: dict[int, None] = {}
         self.missing = [len(bucket.indices) for bucket in plan]
-        self.started: list[tuple[Task, Tensor]] = []
+        self.started: list[Started] = []
         self.sent: set[int] = set()  # those whose present gradient is in a started bucket
 
 
@@ -55,6 +56,7 @@ class Reducer:
         self.group, self.limits = group, limits
         self.allows_unused = False
         self._channel: Channel | None = None
+        self._nccl = NcclGroup(group._channel, True)
         self._plan: list[Bucket] = []
         self._bucket_of: dict[int, int] = {}
         self._states: GradientStates | None = None
@@ -65,6 +67,7 @@ class Reducer:
         self._fallback_hook: HookHandle | None = None
         self._was_used = np.zeros(len(named), bool)
         self._abandoned = 0  # passes that raised since the last handshake
+        self._stale: list[Started] = []  # their buckets, which a GPU may wait for only after the next
         self._handshakes = 0
         weakref.finalize(self, _remove, [*filter(None, map(self._hook, range(len(named))))])
         # Wrappers may share parameters. In a backward that reaches the outputs of neither, the one that
@@ -155,7 +158,7 @@ class Reducer:
                 if fits or gradient is None:
                     current.sent.add(index)
             assert self._channel is not None
-            current.started.append(_buckets.start_bucket(self._channel, _WAIT, bucket, gradients))
+            current.started.append(_buckets.start_bucket(self._channel, self._nccl, _WAIT, bucket, gradients))
 
     def _on_any_backward(self) -> None:
         current = self._current()
@@ -180,16 +183,20 @@ class Reducer:
 
     def _average(self, current: _Pass) -> None:
         plan, watched = self._plan, self._watched()
-        states, samples = self._exchange_states(current, watched)
+        # A rank that has started a bucket on its GPU may be held up until all have, as when it frees memory.
+        if on_gpus := [bucket for bucket in plan if bucket.on_gpus]:
+            self._start_up_to(current, len(plan))
+        is_late = len(watched) == 1 and any(watched[0] in bucket.indices for bucket in on_gpus)
+        states, samples = self._exchange_states(current, [] if is_late else watched)
         rest = {index for index, state in enumerate(states.any) if state & NEW and state & (DENSE | ROWS)}
-        for bucket, (_, flat) in zip(plan, current.started):
+        for bucket, started in zip(plan, current.started):
             good = {
                 index
                 for index, start, end in bucket.spans()
                 if states.any[index] & (NEW | DENSE | ROWS | UNSENT) == NEW | DENSE
                 and (states.dtype(index), states.size(index)) == (bucket.dtype, end - start)
             }
-            _buckets.unpack_bucket(bucket, flat, self.parameters, good)
+            _buckets.finish_bucket(bucket, started, self.group.nranks, self.parameters, good)
             rest -= good
         if rest:
             _buckets.average(self.group, _WAIT, self.parameters, sorted(rest), states, self.limits[0])
@@ -199,7 +206,10 @@ class Reducer:
             self._set_due(False)
             # Those without a gradient, such as running statistics, may be each rank's own.
             names = [self.names[index] if states.any[index] & NEW else None for index in watched]
-            _drift.require_equal(samples, names, self.group.ranks, OP)
+            if not is_late:
+                _drift.require_equal(samples, names, self.group.ranks, OP)
+            elif names[0] is not None:
+                _drift.require_equal_later(self.parameters[watched[0]], names[0], self._nccl, OP)
             if must_use_all:
                 self._refuse_unused(states)
 
@@ -248,19 +258,25 @@ class Reducer:
             self._channel.queue[-1].wait()
         if min(progresses) // (len(self._plan) + 1) < abandoned:
             current.started = []  # On some rank these were summed with the buckets of another pass.
-        self._abandoned = 0
+        self._abandoned, self._stale = 0, []
 
     def _abandon(self, old: _Pass) -> None:
         """A pass may raise at a different point on each rank. Running the whole plan keeps them in step."""
         self._start_up_to(old, len(self._plan))
+        self._stale += old.started
         self._abandoned, old.started = self._abandoned + 1, []
 
     def _update_plan(self, states: GradientStates, order: list[int]) -> None:
         self._was_used |= (states.by_rank & NEW).any(0)
         if any(state & NEW for state in states.any):
             steady = NEW | DENSE
-            indices = [i for i in order if i >= 0 and states.all[i] & (steady | ON_GPU) == steady]
-            self._plan = _buckets.in_buckets(indices, states, *self.limits)
+            indices = [i for i in order if i >= 0 and states.all[i] & steady == steady]
+            channel = self.group._channel
+            has_nccl = all(
+                _buckets.connect(nccl, channel, _WAIT, self.parameters, states)
+                for nccl in (self.group._nccl, self._nccl)
+            )
+            self._plan = _buckets.in_buckets(indices, states, *self.limits, has_nccl)
             self._bucket_of = {i: number for number, bucket in enumerate(self._plan) for i in bucket.indices}
 
     def _refuse_unused(self, states: GradientStates) -> None:

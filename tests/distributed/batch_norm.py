@@ -8,6 +8,7 @@ import dygrad.distributed as dist
 from dygrad import nn
 from dygrad.autograd import recompute
 from dygrad.errors import PreconditionNotMetError, UnimplementedError
+from tests.distributed import nccl_stand_in
 from tests.distributed.data_parallel import ONE_EACH
 from tests.distributed.ranks import (
     assert_close,
@@ -171,3 +172,16 @@ def check_its_tangents_are_those_of_the_whole_batch():
 
     found, expected = derivatives(model, share(x), share(direction)), derivatives(alone, x, direction)
     assert_close([*found, model._mean], [*map(share, expected), alone._mean])
+
+
+@needs_ranks(2)
+def check_nccl_sums_the_statistics_on_cards():
+    dygrad.set_device("numpy")
+    with nccl_stand_in.installed(of_world=True):
+        check_it_trains_as_batch_norm_on_the_whole_batch()
+        layer, x = nn.SyncBatchNorm(3), normal(0, 6, 3)
+        part, counts = x[: 6 * (dist.get_rank() == 1)].detach(), x._device.backend.plugin.calls
+        part.stop_gradient, downloads = False, counts["download"]
+        (out := layer(part)).exp().sum().backward()
+        assert counts["download"] == downloads
+        assert_close([out], [nn.BatchNorm1D(3)(x)[: len(out)]])

@@ -12,6 +12,7 @@ import dygrad.distributed as dist
 from dygrad._mpi import channels
 from dygrad.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError
 from dygrad.kernels.core.dtype import NUMBERS
+from dygrad.kernels.core.errors import ExternalError, HostFallbackWarning
 from tests.devices import numpy_device  # noqa: F401
 from tests.distributed import nccl_stand_in
 from tests.distributed.ranks import assert_same_bits, bytes_sent, needs_ranks, normal, place, small_pieces
@@ -402,16 +403,36 @@ def check_nccl_serves_tensors_on_distinct_cards():
         dist.all_reduce(half, OPS.AVG, group)
         dist.all_reduce(strided, OPS.PROD, group)
         dist.broadcast(copied, 1, group)
-        assert calls == [("allReduce", 7, 0), ("allReduce", 4, 0), ("broadcast", 1, 0)]
+        assert calls == [("recover",), ("allReduce", 7, 0), ("allReduce", 4, 0), ("broadcast", 1, 0)]
         everyone = [of_rank(r).numpy() for r in range(size)]
         assert half.tolist() == np.mean(everyone, 0).tolist() and copied.tolist() == everyone[1].tolist()
         assert strided.tolist() == np.prod(everyone, 0).T.tolist()
         mixed = of_rank(rank).to("cpu" if rank else "numpy")
         dist.all_reduce(mixed, group=group)
-        assert len(calls) == 3 and mixed.tolist() == np.sum(everyone, 0).tolist()
+        assert len(calls) == 4 and mixed.tolist() == np.sum(everyone, 0).tolist()
     for obstacle in ({"available": rank != 1}, {"bus": "one for all"}):
         with nccl_stand_in.installed(**obstacle) as (group, calls):
             tensor = of_rank(rank)
-            dist.all_reduce(tensor, group=group)
+            with pytest.warns(HostFallbackWarning, match="through the host.*NCCL"):
+                dist.all_reduce(tensor, group=group)
             assert not calls and tensor.tolist() == np.sum(everyone, 0).tolist()
     assert_same_bits([half, strided, copied])
+
+
+@needs_ranks(2)
+def check_nccl_tries_again_with_the_cache_emptied():
+    rank, size = place()
+    dygrad.set_device("numpy")
+    with nccl_stand_in.installed(failures=["init"] * (rank == 1) + ["allReduce"]) as (group, calls):
+        dist.all_reduce(tensor := dygrad.ones([2]), group=group)
+        assert tensor.tolist() == [size] * 2
+        assert [name for name, *_ in calls] == ["recover"] * 3 + ["allReduce"]
+
+    def failing(nccl):  # An error that left the operation would end all communication.
+        with pytest.raises(ExternalError, match="NCCL"):
+            yield from nccl.connect(tensor._device)
+            nccl.all_reduce(tensor, OPS.SUM)
+
+    for failures in (["init"] * 2 * (rank == 1), ["allReduce"] * 2):
+        with nccl_stand_in.installed(failures=failures) as (group, _):
+            group._channel.run("a test", failing(group._nccl))

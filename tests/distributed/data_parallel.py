@@ -8,6 +8,7 @@ import threading
 import weakref
 from contextlib import nullcontext
 from functools import partial
+from unittest import mock
 
 import pytest
 
@@ -18,6 +19,8 @@ from dygrad import nn
 from dygrad.autograd import recompute
 from dygrad.distributed import fleet
 from dygrad.errors import PreconditionNotMetError
+from dygrad.kernels.core.errors import HostFallbackWarning
+from dygrad.kernels.ops.checks import LATE_CHECKS
 from tests.distributed import nccl_stand_in
 from tests.distributed.ranks import (
     assert_close,
@@ -653,8 +656,67 @@ def check_nccl_averages_the_gradients_on_cards():
     dygrad.set_device("numpy")
     with nccl_stand_in.installed() as (group, calls):
         compare(mlp(), group=group, comm_buffer_size=1)
-        assert [name for name, *_ in calls] == ["broadcast"] * 6 + ["allReduce"] * 3
+        streams = [call[2] for call in calls if call[0] == "allReduce"]
+        assert len(streams) == 5 and 0 not in streams
         kinds = [["rows"] * 3, ["dense", None, "rows"]]
-        compare(Table().astype("float16"), look_up(kinds), 2, 4e-3, find_unused_parameters=True, group=group)
-    with nccl_stand_in.installed(available=False) as (group, calls):
+        with pytest.warns(HostFallbackWarning, match="sparse=True") as warned:
+            half = Table().astype("float16")
+            compare(half, look_up(kinds), 2, 4e-3, find_unused_parameters=True, group=group)
+        assert len(warned) == 1
+    warned = pytest.warns(HostFallbackWarning, match="lacks NCCL")
+    with nccl_stand_in.installed(available=False) as (group, calls), warned:
         assert compare(mlp(), group=group)._reducer._plan and not calls
+
+
+@needs_ranks(2)
+def check_nccl_sums_buckets_while_backward_runs():
+    dygrad.set_device("numpy")
+    with nccl_stand_in.installed() as (group, _):
+        parallel, seen = compare(mlp(), group=group), []
+        queues = parallel.parameters()[0]._device.backend.transfers.streams.queues
+        x = dygrad.to_tensor(normal(0, 3, 4), stop_gradient=False)
+
+        def look(gradient):
+            seen.append(sum(map(len, queues.values())))
+
+        parallel._layers[0].register_forward_post_hook(lambda _, __, out: (out.register_hook(look), None)[1])
+        parallel(x).sum().backward()
+        assert seen == [4] and not any(queues.values())
+
+
+@needs_ranks(2)
+def check_nccl_stays_in_step_through_errors_and_unused_parameters():
+    dygrad.set_device("numpy")
+    with nccl_stand_in.installed(of_world=True) as (_, calls):
+        check_ranks_stay_in_step_when_a_backward_raises_and_is_tried_again()
+        check_a_step_too_many_is_an_error_from_which_the_ranks_recover()
+        check_gradients_that_come_in_another_order_on_each_rank()
+        check_unused_parameters()
+        check_accumulation()
+        check_tied_weights_and_recompute()
+        check_parameters_that_freeze_thaw_and_change_dtype()
+        check_two_models_in_one_graph()
+        check_a_backward_through_averaged_gradients()
+        assert len({call[2] for call in calls if call[0] == "allReduce"}) > 9
+
+
+@needs_ranks(2)
+def check_nccl_notices_drift_on_the_card():
+    rank, _ = place()
+    dygrad.set_device("numpy")
+    late = []
+
+    def check_later(faults, message, error):
+        late.extend([(error, message)] * bool(faults.any()))
+
+    with nccl_stand_in.installed() as (group, _), mock.patch.dict(LATE_CHECKS, numpy=check_later):
+        parallel = compare(mlp(), group=group)
+        parallel.parameters()[3].set_value(normal(rank, 8))
+        counts = parallel.parameters()[0]._device.backend.plugin.calls
+        downloads = counts["download"]
+        for _ in parallel.parameters():
+            loss(parallel, rank).backward()
+        assert counts["download"] == downloads + 6  # those of check_later above
+        assert [(error, "2.bias differs" in text) for error, text in late] == [
+            (PreconditionNotMetError, True)
+        ] * (rank > 0)

@@ -11,7 +11,7 @@ import dygrad.distributed as dist
 from dygrad import nn
 from dygrad._mpi import environment
 from dygrad._mpi.deadlock import DeadlockDetector, Report
-from dygrad.distributed import _mpiexec, fleet, launch
+from dygrad.distributed import _mpiexec, _rank, fleet, launch
 from dygrad.errors import InvalidArgumentError, InvalidTypeError, PreconditionNotMetError, UnimplementedError
 from dygrad.io import DistributedBatchSampler
 from tests.support import run_python
@@ -122,6 +122,29 @@ def test_the_launcher_runs_one_rank_without_mpi(tmp_path):
     command = [sys.executable, "-m", "dygrad.distributed.launch", str(script), "--nnodes", "x"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stdout) == (4, "['--nnodes', 'x'] 1 0\n")
+
+
+@pytest.mark.parametrize(
+    ("visible", "asked", "given"),
+    [
+        ("1,2", "0,1", "1,2"),
+        ("1,2", "2,1", "2,1"),
+        ("", "3,0", "3,0"),
+        ("a,b", "1,0", "b,a"),
+        ("2,3", "0,2", None),
+    ],
+)
+def test_each_rank_gets_its_own_card(visible, asked, given, monkeypatch):
+    def card_of(rank):
+        monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible})
+        _rank._show_only(asked.split(","), rank)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    if given:
+        assert f"{card_of(0)},{card_of(1)}" == given
+    else:
+        with pytest.raises(ValueError, match="only cards of that list, or only positions"):
+            card_of(0)
 
 
 @pytest.mark.parametrize(
