@@ -8,7 +8,7 @@ from dygrad.eager.function_node import FunctionNode
 from dygrad.eager.history import edge_of
 from dygrad.eager.py_layer_call import Call
 from dygrad.eager.py_layer_context import PyLayerContext
-from dygrad.eager.transforms.level import is_transforming
+from dygrad.eager.transforms.stack import is_transforming
 from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.nesting import tensors_in
 from dygrad.kernels.core.scope import Swapped

@@ -16,7 +16,7 @@ from dygrad.eager.history import edge_of
 from dygrad.eager.host_generators import HOST_GENERATORS, HostGenerator
 from dygrad.eager.regions import elements_of
 from dygrad.eager.tensor_wrapper import wrap
-from dygrad.eager.transforms.level import present_levels
+from dygrad.eager.transforms.stack import present_levels
 from dygrad.kernels.core.device import current_device, set_current_device
 from dygrad.kernels.core.errors import InvalidArgumentError, OutOfRangeError, PreconditionNotMetError
 from dygrad.kernels.core.generator import Key, noting_keys, present_marking, repeating_keys

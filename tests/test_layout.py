@@ -87,6 +87,11 @@ def test_importing_dygrad_loads_no_package_but_numpy():
     assert {name for name in loaded if "cython" not in name} == {"dygrad"}
 
 
+def test_importing_dygrad_loads_no_gradient_rules():
+    code = "import sys, dygrad; assert not [name for name in sys.modules if '.eager.rules.' in name]"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_importing_dygrad_installs_no_import_hook():
     code = "import sys; before = sys.meta_path + sys.path_hooks; import dygrad.nn; "
     code += "assert before == sys.meta_path + sys.path_hooks"

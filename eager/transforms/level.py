@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from _thread import _local
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -12,11 +11,12 @@ from dygrad.eager.history import edge_of
 from dygrad.eager.transforms import wrapping
 from dygrad.eager.transforms.payloads import Payload, Payloads, escape_error, seen_through
 from dygrad.eager.transforms.reverse import without_history
+from dygrad.eager.transforms.stack import opened
 from dygrad.kernels.core.device import Device
 from dygrad.kernels.core.dtype import ALL, DType
 from dygrad.kernels.core.errors import UnimplementedError
 from dygrad.kernels.core.modes import current_tracer
-from dygrad.kernels.core.scope import Swapped, attribute_swap
+from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.state import is_grad_enabled, set_grad_mode
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.declare import for_every_op
@@ -26,22 +26,6 @@ from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import clone, transfer
 from dygrad.kernels.ops.view import bitcast
-
-
-class _Open(_local):
-    levels: tuple[Level, ...] = ()
-
-
-_open = _Open()
-
-
-def is_transforming() -> bool:
-    return bool(_open.levels)
-
-
-def present_levels() -> tuple[Any, Any]:
-    """The setting for `Swapped` that opens the levels again that are open now, and no others."""
-    return attribute_swap(_open, "levels"), _open.levels
 
 
 def written_through(tensor: Tensor, array: Tensor, lead: Shape, source: Any) -> Tensor:
@@ -62,16 +46,16 @@ class Level(Payloads):
     def __init__(self, lead: Shape = ()) -> None:
         if current_tracer() is not None:
             raise UnimplementedError(f"{self.kind} cannot be saved in a program. Save the function itself.")
-        self.outer = _open.levels
+        self.outer = opened.levels
         super().__init__(len(self.outer) + 1, lead)
 
     def __enter__(self) -> Any:
         """A level may be opened again, as backward does for a function that ran in it."""
-        self.before, _open.levels = _open.levels, (*self.outer, self)
+        self.before, opened.levels = opened.levels, (*self.outer, self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _open.levels = self.before
+        opened.levels = self.before
 
     def device_for(self, real: Device) -> Device:
         return _device(self.kind, self.depth, real)
@@ -128,7 +112,7 @@ class Level(Payloads):
 
 
 def level_of(device: Device) -> Level:
-    levels = _open.levels
+    levels = opened.levels
     if device.level > len(levels) or levels[device.level - 1].kind != device.kind:
         raise escape_error(device.kind)
     return levels[device.level - 1]
