@@ -20,6 +20,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.onnx._ops import TABLE
 from dygrad.onnx._ops.table import OLDEST_OPSET, SIZE_RULES
 from dygrad.onnx._reading import damaged, read_tensor
+from dygrad.onnx._repairs import repaired
 from dygrad.onnx._schemas import (
     CODES,
     DTYPES,
@@ -114,7 +115,7 @@ class Lowering:
             constants[sparse.values.name] = None
         inputs = tuple(each.name for each in graph.input if each.name not in constants)
         names = outer.new_child(dict.fromkeys([*inputs, *constants]))
-        nodes = tuple(self._node(node, names, context) for node in graph.node)
+        nodes = repaired([self._node(node, names, context) for node in graph.node])
         outputs = tuple(each.name for each in graph.output)
         _check_names(outputs, names, "an output")
         return Block(inputs, constants, nodes, outputs)

@@ -114,3 +114,28 @@ def test_an_endless_loop_converts(tmp_path):
 def test_export_refuses_a_branch_on_values(tmp_path):
     with pytest.raises(UnimplementedError, match="depends on values"):
         dygrad.onnx.export(lambda x: x[x > 0], tmp_path / "model", [dygrad.ones([3])])
+
+
+@pytest.mark.parametrize("attributes", ["", "<sorted = 0>", "<axis = 0, sorted = 0>", "<axis = -2>"])
+def test_unique(attributes, tmp_path):
+    kind = "float[a, b]" if "axis" in attributes else "float[a]"
+    model = parsed(
+        f"g (float[n, 2] x) => ({kind} y, int64[c] i, int64[d] j, int64[c] k) "
+        f"{{ y, i, j, k = Unique {attributes} (x) }}"
+    )
+    ours, theirs = converted(model, tmp_path), runtime_of(model)
+    for rows in (1, 5, 40):
+        assert_same(ours(floats(rows, 2).round()), theirs(floats(rows, 2).round()), 0)
+
+
+def test_pytorchs_atan2_is_zero_at_the_origin(tmp_path):
+    model = parsed(
+        """g (float[n] y, float[n] x) => (float[n] phase, float[n] slope) {
+        slope = Div(y, x) a = Atan(slope) up = Add(a, pi) down = Sub(a, pi) is_up = Greater(y, zero)
+        left = Where(is_up, up, down) is_left = Less(x, zero) phase = Where(is_left, left, a) }""",
+        pi=np.float32(np.pi),
+        zero=np.float32(0),
+    )
+    y, x = np.float32([[0, 1, -1, 2, 0, np.nan], [0, -1, -2, 0, 3, 0]])
+    phase, slope = converted(model, tmp_path)(y, x)
+    assert_same([phase, slope], [np.arctan2(y, x), runtime_of(model)(y, x)[1]], 1e-6)

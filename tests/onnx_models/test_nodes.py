@@ -35,6 +35,12 @@ def _log_softmax_in_steps(case, outputs, feeds):
     assert_same(outputs, [shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))], 0)
 
 
+def _as_in_float64(case, outputs, feeds):
+    exact = np.fft.ifft(feeds[0].astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([exact.real, exact.imag], -1)
+    np.testing.assert_allclose(outputs[0], exact, 0, np.finfo(np.float32).eps * np.abs(exact).max())
+
+
 # Cases whose stored result is not reached, which is checked too, with the check that they get in its place.
 DIFFERING = {
     # Random, from NumPy's generator.
@@ -43,6 +49,8 @@ DIFFERING = {
     r"test_logsoftmax_small_log_probability_\w+_axis_-?\d_expanded(_ver18)?": _log_softmax_in_steps,
     # Two of 192 results of a long chain of float16 nodes are two steps off, where one is allowed.
     r"test_attention_4d_causal_fp16_expanded": _within_two_steps,
+    # The stored result has the rounding errors of NumPy's float32 FFT, such as 1.9e-7 for an exact 0.
+    r"test_dft_inverse(_opset19)?": _as_in_float64,
     # It counts taps beyond the padding in the divisor. ONNX Runtime and PyTorch do not.
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": _as_in_onnx_runtime,
 }
@@ -107,7 +115,7 @@ def outcome(case, folder):
         node_cases.check_outputs(case, outputs)
         return "passed"
     other_check(case, outputs, feeds)
-    if other_check is not _zeros_and_ones:
+    if other_check not in (_zeros_and_ones, _as_in_float64):  # These may also agree by chance.
         with pytest.raises(AssertionError):
             node_cases.check_outputs(case, outputs)
     return "differs"

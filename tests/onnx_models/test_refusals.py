@@ -19,7 +19,7 @@ def on_vectors(body, opset=18, functions="", **initializers):
 def test_one_error_lists_all_that_is_unsupported(tmp_path):
     model = on_vectors(
         """a = own.Mystery(x) b = own.Mystery(a) c = Relu <slope = 2.0> (b) d = Cast <to = 12> (c)
-        e = Unique(x)
+        e = TfIdfVectorizer(x)
         h = Pad <mode = "mirror"> (x, p) i = own.Wrapper(x)
         j = RandomNormalLike <seed = 1.0> (x)
         y = If(t) <then_branch = a () => (float[3] u) { u = StringNormalizer(x) },
@@ -39,7 +39,7 @@ def test_one_error_lists_all_that_is_unsupported(tmp_path):
         "  the dtype uint32: node 'd'",
         "  the op Multinomial: node 'y'",
         "  the op StringNormalizer: node 'u'",
-        "  the op Unique: node 'e'",
+        "  the op TfIdfVectorizer: node 'e'",
         "  the op own.Mystery: node 'a' and 1 more",
     ]
     assert not (tmp_path / "model.dygrad").exists()

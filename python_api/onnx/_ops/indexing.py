@@ -12,11 +12,12 @@ from dygrad.kernels.ops import math as ops, reduction
 from dygrad.kernels.ops._axes import flip
 from dygrad.kernels.ops.index import flat_nonzero, index_add, index_put, nonzero, ravel_index, take
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.sort import top_positions
+from dygrad.kernels.ops.sort import argsort, top_positions
 from dygrad.kernels.ops.view import broadcast, reshape
 from dygrad.onnx._ops.common import along_axis, at, axis_of, counting, filled, flat, moved, require
 from dygrad.onnx._ops.table import Number, Unconverted, maps
 from dygrad.tensor.scattering import put_along_axis
+from dygrad.tensor.sets import unique
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -148,3 +149,14 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
     if axis is None:
         return take(flat(x), flat_nonzero(condition), 0)
     return take(x, flat_nonzero(condition), axis_of(axis, x.ndim))
+
+
+@maps("Unique")
+def distinct(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
+    """Without `sorted`, they come in the order in which they first occur."""
+    values, firsts, inverse, counts = unique(x, True, True, True, axis)
+    if sorted:
+        return values, firsts, inverse, counts
+    order = argsort(firsts, True)
+    values = take(values, order, 0 if axis is None else axis_of(axis, x.ndim))
+    return values, take(firsts, order, 0), take(argsort(order, True), inverse, 0), take(counts, order, 0)
