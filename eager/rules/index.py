@@ -8,7 +8,7 @@ from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.copy import cast, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
-from dygrad.kernels.ops.suppression import unsuppressed
+from dygrad.kernels.ops.suppression import score_decays, unsuppressed
 from dygrad.kernels.ops.view import broadcast, reshape
 
 
@@ -64,3 +64,4 @@ no_rule(ops.ravel_index, "its result is an index")
 no_rule(ops.unravel_index, "its result is an index")
 no_rule(ops.true_positions, "its result is an index")
 no_rule(unsuppressed, "its result is a mask")
+no_rule(score_decays, "it only ranks boxes")

@@ -53,7 +53,7 @@ for _rule, _names in (
     (partial(leading, shared=(1, 2)), "tap_sums tap_spread"),
     (partial(merging, inputs=(0, 0)), "insertion_points"),
     (drawing_by_rejection, "random_gamma random_binomial"),
-    (in_a_loop, "unsuppressed"),
+    (in_a_loop, "unsuppressed score_decays"),
 ):
     batching_rule(*[OPS[name] for name in _names.split()])(_rule)
 

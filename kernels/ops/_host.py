@@ -9,28 +9,26 @@ from dygrad.kernels.ops._axes import Spec
 from dygrad.kernels.ops._unlisted import fused, routine
 
 
-def _per_box(boxes: Tensor, groups: Tensor, dtype: DType) -> Spec:
+def per_box(boxes: Tensor, groups: Tensor, dtype: DType) -> Spec:
     if groups.dtype is not int64 or groups.ndim != 1 or boxes._shape != (*groups._shape, 4):
         raise InvalidArgumentError(f"nms: boxes {boxes.shape} do not fit int64 groups {groups.shape}.")
     return groups._shape, dtype
 
 
-# Whether no earlier survivor of its group overlaps a box by more than `limit`. While that is above one half,
-# each survivor multiplies it by `eta`.
+# The kernels of the two ops in suppression.py.
 surviving_boxes = fused(
     "surviving_boxes",
     "boxes, groups",
     "border, limit, eta",
-    lambda boxes, groups, *_: _per_box(boxes, groups, bool_),
+    lambda boxes, groups, *_: per_box(boxes, groups, bool_),
     dtypes=(float32, float64),
 )
 
-# Matrix NMS (Wang and others, 2020): the factor of each box's score.
 box_decays = fused(
     "box_decays",
     "boxes, groups",
     "border, gaussian, sigma",
-    lambda boxes, groups, *_: _per_box(boxes, groups, boxes.dtype),
+    lambda boxes, groups, *_: per_box(boxes, groups, boxes.dtype),
     dtypes=(float32, float64),
 )
 

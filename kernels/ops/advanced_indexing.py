@@ -205,7 +205,7 @@ def get(x: Tensor, key: tuple[Any, ...]) -> Tensor:
         tensors = [item for item in items if isinstance(item, Tensor)]
         if not tensors:
             return subscript(x, tuple(items))
-        is_copy = any([item.ndim or item.dtype is bool_ for item in tensors])
+        is_copy = any(item.ndim or item.dtype is bool_ for item in tensors)
         return _picked(x, items) if is_copy else _in_place_of_view(_picked(x, items), x)
     except DygradError as error:
         error.attribute_to("indexing")

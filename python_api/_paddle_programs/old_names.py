@@ -51,7 +51,13 @@ _ENTRIES = """
     rnn = Input *PreState *WeightList SequenceLength > Out DropoutState *State; gather_tree = Ids Parents;
     grid_sampler:grid_sample = X Grid > Output; affine_grid = Theta OutputShape > Output;
     deformable_conv deformable_conv_v1:deformable_conv = Input Offset Filter Mask > Output;
-    roi_align roi_pool psroi_pool = X ROIs RoisNum;
+    roi_align roi_pool psroi_pool = X ROIs RoisNum; yolo_box = X ImgSize > Boxes Scores;
+    prior_box = Input Image > Boxes Variances; box_coder = PriorBox PriorBoxVar TargetBox > OutputBox;
+    nms = Boxes > KeepBoxesIdxs, iou_threshold:threshold; matrix_nms = BBoxes Scores > Out Index RoisNum;
+    multiclass_nms3 = BBoxes Scores RoisNum > Out Index NmsRoisNum;
+
+    quantize_linear dequantize_linear = X Scale ZeroPoint InAccum InState > Y;
+    fake_quantize_dequantize_moving_average_abs_max = X InScale InAccum InState;
 
     bce_loss = X Label; kldiv_loss = X Target > Loss; nll_loss = X Label Weight;
     sigmoid_cross_entropy_with_logits = X Label pos_weight; label_smooth = X PriorDist;

@@ -12,6 +12,7 @@ import numpy as np
 
 from dygrad._paddle_programs.listing import Variable, dtype_of
 from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import float32, int8
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.interop import from_numpy
 
@@ -34,7 +35,8 @@ def _tensor(file: BinaryIO, end: int, weight: Variable) -> Tensor:
     # The header is a protobuf message of tagged integers: the dtype, and then each size.
     code, *shape = list(_varints(file.read(length)))[1::2]
     dtype = dtype_of(code)
-    if dtype is not weight.dtype or shape != weight.shape:
+    is_quantized = dtype is int8 and weight.dtype is float32  # as PaddleSlim leaves them
+    if not (dtype is weight.dtype or is_quantized) or shape != weight.shape:
         raise ValueError(
             f"the weight {weight.name!r} is {dtype.name} {shape}, but the program needs {weight.dtype.name} "
             f"{weight.shape}"
@@ -43,7 +45,7 @@ def _tensor(file: BinaryIO, end: int, weight: Variable) -> Tensor:
         raise ValueError(f"the file of weights ends inside {weight.name!r}")
     data = np.frombuffer(file.read(size), np.uint8)
     return from_numpy(
-        (data != 0 if dtype.name == "bool" else data.view(dtype.numpy)).reshape(shape), dtype, CPU
+        (data != 0 if dtype.name == "bool" else data.view(dtype.numpy)).reshape(shape), weight.dtype, CPU
     )
 
 

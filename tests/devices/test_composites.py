@@ -10,7 +10,8 @@ from tests.ops import harness
 # One makes its table of positions with NumPy, and the others must read whether to raise.
 TRANSFERS = {"resample": {"upload"}}
 TRANSFERS |= {name: {"download"} for name in ("vet", "path_sum", "path_sum_grad", "viterbi")}
-TRANSFERS["unsuppressed"] = {"upload", "download"}  # Each box waits for those before it, so the host does it.
+# Each box waits for those before it, so the host does these.
+TRANSFERS |= {name: {"upload", "download"} for name in ("unsuppressed", "score_decays")}
 
 
 def has_composite(case):

@@ -129,6 +129,23 @@ GROUPS = {
         ),
         ("paddle.audio.features.LogMelSpectrogram(8000, 16, 8, n_mels=4)", "2,64"),
     ],
+    "detection": [
+        *each(
+            """lambda x: ops.yolo_box(x[:, :7], frames(x), [9, 7], 2, 0.4, 8, scale_x_y=1.1)
+            lambda x: ops.yolo_box(x, frames(x), [9, 7], 2, 0.1, 4, False, iou_aware=True)
+            lambda x: ops.prior_box(x[..., ::2], x, [2.0], [4.0], [2.0], flip=True, clip=True)""",
+            "n,8,h,w",
+        ),
+        *each(
+            """lambda x: ops.box_coder(x[0].cumsum(1), [0.1, 0.1, 0.2, 0.2], x, "decode_center_size")
+            lambda x: ops.box_coder(x[0].cumsum(1), x[0], x[-1].cumsum(1), box_normalized=False)
+            lambda x: ops.nms(x[0].cumsum(1), 0.4)
+            lambda x: suppressed("multiclass_nms3", x, 0.3, normalized=False, nms_threshold=0.7, nms_eta=0.9)
+            lambda x: suppressed("multiclass_nms3", x, 0.99, normalized=True, nms_threshold=0.3, nms_eta=1.0)
+            lambda x: suppressed("matrix_nms", x, 0.3, post_threshold=0.2, use_gaussian=False)""",
+            "p:n,h,4",
+        ),
+    ],
     "maths": each(
         """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]
         lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]
@@ -295,6 +312,28 @@ def sample(text, sizes, random):
     return (random.uniform(0.05, 0.95, shape) if kind else random.standard_normal(shape)).astype("float32")
 
 
+def suppressed(op, x, threshold, **settings):
+    """Paddle has no function that exports these two, so detectors call the ops."""
+    import paddle
+
+    boxes, scores = x.cumsum(2), x.transpose([0, 2, 1])
+    given = {"score_threshold": threshold, "nms_top_k": 6, "keep_top_k": 9, "background_label": 1} | settings
+    if op == "matrix_nms":
+        order = "score_threshold nms_top_k keep_top_k post_threshold use_gaussian gaussian_sigma"
+        order, inputs = f"{order} background_label normalized", [boxes, scores]
+        given |= {"gaussian_sigma": 2.0, "normalized": True}
+    else:
+        order = "score_threshold nms_top_k keep_top_k nms_threshold normalized nms_eta background_label"
+        inputs = [boxes, scores, None]
+    if paddle.__version__ >= "3" or paddle.in_dynamic_mode():
+        return getattr(paddle._C_ops, op)(*inputs, *[given[name] for name in order.split()])
+    helper, slots = paddle.base.layer_helper.LayerHelper(op), ["Out", "Index", "NmsRoisNum"]
+    results = [helper.create_variable_for_type_inference(dtype) for dtype in ("float32", "int32", "int32")]
+    outputs = dict(zip(slots if len(inputs) == 3 else [*slots[:2], "RoisNum"], results))
+    helper.append_op(type=op, inputs={"BBoxes": boxes, "Scores": scores}, outputs=outputs, attrs=given)
+    return results
+
+
 def export(name, folder):
     import paddle
     from paddle import nn
@@ -325,6 +364,7 @@ def export(name, folder):
     scope |= {"models": paddle.vision.models, "size": lambda x, axis: paddle.shape(x)[axis]}
     scope |= {
         "ops": paddle.vision.ops,
+        "frames": lambda x: (x[:, :2].mean([2, 3]).abs() * 400 + 50).astype("int32"),
         "boxes": lambda x: (x[0, 0, :2, :4].abs().cumsum(1), paddle.ones([2], "int32")),
     }
     inputs = list(dict.fromkeys(pair for _, *texts in cases for pair in enumerate(texts)))

@@ -2,15 +2,12 @@
 
 from typing import Literal
 
-from dygrad._binding.operands import in_dtype
-from dygrad.kernels.core.dtype import bool_, int64
+from dygrad.kernels.core.dtype import bool_
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.ops import math as ops, scan
+from dygrad.kernels.ops import math as ops
 from dygrad.kernels.ops.copy import concat
-from dygrad.kernels.ops.index import flat_nonzero, index_add, take, unravel_index
-from dygrad.kernels.ops.logic import bitwise_and
-from dygrad.kernels.ops.sort import argsort
-from dygrad.kernels.ops.suppression import unsuppressed
+from dygrad.kernels.ops.index import flat_nonzero, take, unravel_index
+from dygrad.kernels.ops.suppression import are_leading, best_first, unsuppressed
 from dygrad.kernels.ops.view import reshape
 from dygrad.onnx._ops.common import at, filled, flat, require
 from dygrad.onnx._ops.table import maps
@@ -43,14 +40,10 @@ def non_max_suppression(
         else scores > reshape(score_threshold, ())
     )
     found = flat_nonzero(passing)
-    found = take(found, argsort(-take(flat(scores), found, 0), True), 0)
-    found = take(found, argsort(found // count, True), 0)
-    groups = found // count
-    rows = take(reshape(boxes, (images * count, 4)), groups // classes * count + found % count, 0)
+    found = take(found, best_first(take(flat(scores), found, 0), found // count), 0)
+    rows = take(reshape(boxes, (images * count, 4)), found // count // classes * count + found % count, 0)
     limit = filled((), 0, boxes.dtype) if iou_threshold is None else reshape(iou_threshold, ())
-    stays = unsuppressed(_corners(rows, center_point_box), groups, limit)
-    ones = in_dtype(stays, int64)
-    totals = index_add(filled((images * classes,), 0, int64), groups, ones, 0)
-    ranks = scan.cumsum(ones, 0) - take(scan.cumsum(totals, 0) - totals, groups, 0)
-    kept = flat_nonzero(bitwise_and(stays, ranks <= (0 if most is None else reshape(most, ()))))
-    return unravel_index(take(found, kept, 0), (images, classes, count))
+    stays = unsuppressed(_corners(rows, center_point_box), found // count, limit, 0.0, 1.0)
+    found = take(found, flat_nonzero(stays), 0)
+    kept = are_leading(found // count, 0 if most is None else ops.maximum(reshape(most, ()), 0))
+    return unravel_index(take(found, flat_nonzero(kept), 0), (images, classes, count))

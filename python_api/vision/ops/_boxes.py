@@ -15,6 +15,7 @@ from dygrad._binding.numbers import choice, integer, positive, real
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
+from dygrad.kernels.core.tracing import larger
 from dygrad.kernels.ops._axes import Shape, widen
 from dygrad.kernels.ops._host import box_levels
 from dygrad.kernels.ops.copy import clone, full, on_device
@@ -97,15 +98,17 @@ def _prior_sizes(
 @remembered  # A model asks for the same ones at every step.
 def _priors(height: int, width: int, frame: Shape, *settings: Any) -> tuple[Tensor, Tensor]:
     sizes, spread, cell, shift, clip, dtype, device = settings
-    reach = np.array([[-wide, -high, wide, high] for wide, high in sizes]) / 2 / (frame * 2)
     like = widen(full((), 0, dtype, device))
 
-    def centres(axis: int, count: int) -> Tensor:
-        step = np.zeros(2)
-        step[axis] = cell[axis] / frame[axis] if all(cell) else 1 / max(count, 1)
-        return (counting(count, like)[:, None] + shift) * constant(np.tile(step, 2 * len(sizes)), like)
+    def on_axes(wide: float, high: float) -> Tensor:
+        return dygrad.to_tensor([wide, high], like.dtype, device).tile([2 * len(sizes)])
 
-    boxes = centres(1, height)[:, None] + (centres(0, width) + constant(reach.ravel(), like))
+    def centres(axis: int, count: int) -> Tensor:
+        step = cell[axis] / frame[axis] if all(cell) else 1 / larger(count, 1)
+        return (counting(count, like)[:, None] + shift) * (on_axes(0.0, step) if axis else on_axes(step, 0.0))
+
+    reach = constant(np.ravel([[-wide, -high, wide, high] for wide, high in sizes]) / 2, like)
+    boxes = centres(1, height)[:, None] + (centres(0, width) + reach / on_axes(*frame))
     boxes = (boxes.clip(0, 1) if clip else boxes).astype(dtype)
     variances = constant(np.tile(spread, len(sizes)), boxes).expand(boxes._shape)
     return boxes.unflatten(2, [len(sizes), 4]), variances.unflatten(2, [len(sizes), 4])

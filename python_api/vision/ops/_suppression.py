@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,16 +11,21 @@ import dygrad
 from dygrad._binding.api import api
 from dygrad._binding.numbers import integer, real
 from dygrad.kernels.core.device import CPU
+from dygrad.kernels.core.dtype import float64, int32, int64
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor, require_tensor
+from dygrad.kernels.core.tracing import larger
 from dygrad.kernels.dispatch.interop import from_numpy, host_view
 from dygrad.kernels.ops._axes import widen
-from dygrad.kernels.ops._host import box_decays, surviving_boxes
+from dygrad.kernels.ops.copy import concat, full, on_device
+from dygrad.kernels.ops.creation import arange
+from dygrad.kernels.ops.index import flat_nonzero, index_add
 from dygrad.kernels.ops.sort import argsort
+from dygrad.kernels.ops.suppression import are_leading, best_first, score_decays, unsuppressed
 from dygrad.vision._images import numbers
 from dygrad.vision.ops._boxes import decoded
-from dygrad.vision.ops._shared import Array, constant, images_of, shaped
+from dygrad.vision.ops._shared import Array, constant, images_of, on_host, shaped
 
 _MOST_GROWTH = math.log(1000 / 16)  # of a proposal over its anchor, as in Detectron
 
@@ -30,22 +35,18 @@ def _read(x: Tensor) -> Array:
     return host_view(x) if x._device is CPU else x.numpy()
 
 
-def _on_host(op: Callable[..., Tensor], boxes: Array, groups: Array, *settings: float) -> Array:
-    return host_view(op(from_numpy(boxes, None, CPU), from_numpy(groups, "int64", CPU), *settings))
+def _values(x: Tensor) -> Tensor:
+    return widen(on_host(x))
 
 
-def _order(keys: Array) -> Array:
-    return host_view(argsort(from_numpy(keys, None, CPU), True))
+def _staying(boxes: Tensor, groups: Tensor, border: float, limit: float, eta: float) -> Tensor:
+    return flat_nonzero(unsuppressed(boxes, groups, full((), limit, float64, CPU), border, eta))
 
 
-def _best_first(scores: Array, groups: Array, most: int = -1) -> Array:
+def _best(scores: Tensor, groups: Tensor, most: int) -> Tensor:
     """Positions by group and then by falling score: `most` of each group, unless that is negative."""
-    order = _order(-scores)
-    order = order[_order(groups[order])]
-    if 0 <= most < len(order):
-        groups = groups[order]
-        order = order[np.concatenate([np.ones(most, bool), groups[most:] != groups[: len(order) - most]])]
-    return order
+    order = best_first(scores, groups)
+    return order if most < 0 else order[are_leading(groups[order], most)]
 
 
 @api
@@ -63,22 +64,24 @@ def nms(
     those not among `categories` are dropped.
     """
     op = "nms"
-    corners = _read(shaped(boxes, op, "boxes", "boxes", 4))
-    count, limit = len(corners), real(iou_threshold, op, "iou_threshold")
-    groups, order = np.zeros(count, np.int64), np.arange(count)
-    ranks = -order if scores is None else _read(shaped(scores, op, "scores", count))
+    corners = _values(shaped(boxes, op, "boxes", "boxes", 4))
+    count, limit = corners._shape[0], real(iou_threshold, op, "iou_threshold")
+    groups, order = full((count,), 0, int64, CPU), arange(count, int64, CPU)
+    ranks = -order if scores is None else _values(shaped(scores, op, "scores", count))
     if category_idxs is not None:
-        labels = _read(shaped(category_idxs, op, "category_idxs", count, kind="numbers"))
-        groups = np.unique(labels, return_inverse=True)[1]
+        labels = on_host(shaped(category_idxs, op, "category_idxs", count, kind="numbers"))
+        groups = labels.astype(int64) if labels.dtype.is_integer else labels.unique(return_inverse=True)[1]
         if categories is not None:
-            order = order[np.isin(labels, numbers(categories, op, "categories"))]
-    order = order[_best_first(ranks[order], groups[order])]
-    order = order[_on_host(surviving_boxes, corners[order], groups[order], 0.0, limit, 1.0)]
+            wanted = from_numpy(np.array(numbers(categories, op, "categories")), float64, CPU)
+            order = flat_nonzero((labels.astype(float64)[:, None] == wanted).any(1))
+        order = order[best_first(ranks[order], groups[order])]
+    elif scores is not None:
+        order = argsort(-ranks, True)
+    order = order[_staying(corners[order], groups[order], 0.0, limit, 1.0)]
     if category_idxs is not None:
-        order = order[np.lexsort((order, -ranks[order]))]
-    return from_numpy(
-        order[: None if top_k is None else integer(top_k, op, "top_k", 0)], "int64", boxes._device
-    )
+        order = order.sort()
+        order = order[argsort(-ranks[order], True)]
+    return on_device(order if top_k is None else order[: integer(top_k, op, "top_k", 0)], boxes._device)
 
 
 class _Detections:
@@ -98,40 +101,37 @@ class _Detections:
         self.has_own_boxes = rois_num is not None and require_tensor(scores, op, "scores").ndim == 2
         if rois_num is not None and self.has_own_boxes:
             count, classes, _ = shaped(bboxes, op, "bboxes", "boxes", "classes", 4)._shape
-            values, self.batch = _read(shaped(scores, op, "scores", count, classes)).ravel(), len(rois_num)
+            images = on_host(images_of(rois_num, count, op, "rois_num"))
+            scores, self.batch = shaped(scores, op, "scores", count, classes), rois_num._shape[0]
         else:
             self.batch, count, _ = shaped(bboxes, op, "bboxes", "N", "boxes", 4)._shape
             classes = shaped(scores, op, "scores", self.batch, "classes", count)._shape[1]
-            values = _read(scores).ravel()
-        found = np.flatnonzero(values > real(score_threshold, op, "score_threshold"))
-        if rois_num is not None and self.has_own_boxes:
-            groups = (
-                _read(images_of(rois_num, count, op, "rois_num"))[found // classes] * classes
-                + found % classes
-            )
-        else:
-            groups = found // count
-        order = _best_first(values[found], groups, parse_int(nms_top_k, op, "nms_top_k"))
-        order = order[groups[order] % classes != parse_int(background_label, op, "background_label")]
+        values, count, classes = _values(scores).flatten(), larger(count, 1), larger(classes, 1)
+        found = flat_nonzero(values > real(score_threshold, op, "score_threshold"))
+        groups = (
+            images[found // classes] * classes + found % classes if self.has_own_boxes else found // count
+        )
+        order = _best(values[found], groups, parse_int(nms_top_k, op, "nms_top_k"))
+        if (background := parse_int(background_label, op, "background_label")) >= 0:
+            order = order[groups[order] % classes != background]
         found, self.groups, self.classes = found[order], groups[order], classes
         self.index = found if self.has_own_boxes else self.groups // classes * count + found % count
-        self.scores, self.boxes = values[found], _read(bboxes).reshape(-1, 4).take(self.index, 0)
+        self.scores, self.boxes = values[found], _values(bboxes).flatten(0, 1)[self.index]
 
-    def keep(self, key: Array) -> None:
-        self.groups, self.index = self.groups[key], self.index[key]
-        self.scores, self.boxes = self.scores[key], self.boxes[key]
+    def keep(self, positions: Tensor) -> None:
+        self.groups, self.index = self.groups[positions], self.index[positions]
+        self.scores, self.boxes = self.scores[positions], self.boxes[positions]
 
-    def best(self, keep_top_k: int) -> Array:
-        return _best_first(
-            self.scores, self.groups // self.classes, parse_int(keep_top_k, self.op, "keep_top_k")
-        )
+    def best(self, keep_top_k: int) -> Tensor:
+        return _best(self.scores, self.groups // self.classes, parse_int(keep_top_k, self.op, "keep_top_k"))
 
     def results(self) -> tuple[Tensor, Tensor, Tensor]:
         """Rows of (class, score, box), the places of their boxes, and how many rows each image has."""
-        images, labels = np.divmod(self.groups, self.classes)
-        rows = constant(np.column_stack([labels, self.scores, self.boxes]), self.like)
-        index, counts = self.index[:, None], np.bincount(images, minlength=self.batch)
-        return rows, from_numpy(index, "int32", rows._device), from_numpy(counts, "int32", rows._device)
+        images, labels = self.groups // self.classes, self.groups % self.classes
+        columns = [x.astype(self.like.dtype) for x in (labels[:, None], self.scores[:, None], self.boxes)]
+        counts = index_add(full((self.batch,), 0, int32, CPU), images, full(images._shape, 1, int32, CPU), 0)
+        rows, index, device = concat(*columns, 1), self.index[:, None].astype(int32), self.like._device
+        return on_device(rows, device), on_device(index, device), on_device(counts, device)
 
 
 @api
@@ -154,10 +154,10 @@ def multiclass_nms3(
     op = "multiclass_nms3"
     found = _Detections(op, bboxes, scores, rois_num, score_threshold, nms_top_k, background_label)
     settings = float(not normalized), real(nms_threshold, op, "nms_threshold"), real(nms_eta, op, "nms_eta")
-    found.keep(_on_host(surviving_boxes, found.boxes, found.groups, *settings))
-    found.keep(np.sort(found.best(keep_top_k)))
+    found.keep(_staying(found.boxes, found.groups, *settings))
+    found.keep(found.best(keep_top_k).sort())
     if found.has_own_boxes:
-        found.keep(np.lexsort((found.index, found.groups)))
+        found.keep(best_first(-found.index, found.groups))
     return found.results()
 
 
@@ -186,9 +186,8 @@ def matrix_nms(
     op = "matrix_nms"
     found = _Detections(op, bboxes, scores, None, score_threshold, nms_top_k, background_label)
     settings = float(not normalized), bool(use_gaussian), real(gaussian_sigma, op, "gaussian_sigma")
-    with np.errstate(invalid="ignore"):
-        found.scores = found.scores * _on_host(box_decays, found.boxes, found.groups, *settings)
-    found.keep(found.scores > real(post_threshold, op, "post_threshold"))
+    found.scores = found.scores * score_decays(found.boxes, found.groups, *settings)
+    found.keep(flat_nonzero(found.scores > real(post_threshold, op, "post_threshold")))
     found.keep(found.best(keep_top_k))
     rows, index, counts = found.results()
     return rows, counts if return_rois_num else None, index if return_index else None
@@ -247,7 +246,8 @@ def generate_proposals(
         sides = np.maximum(np.minimum(sides, np.tile(frame - border, 2)[:, None].astype(sides.dtype)), 0)
         rows = np.vstack([sides, values]).T[(sides[2:] - sides[:2] + border >= smallest).all(0)]
         if settings[1] > 0:
-            rows = rows[_on_host(surviving_boxes, rows[:, :4], np.zeros(len(rows), np.int64), *settings)]
+            corners = from_numpy(rows[:, :4], None, CPU)
+            rows = rows[host_view(_staying(corners, full((len(rows),), 0, int64, CPU), *settings))]
         images.append(rows[: after if after > 0 else None] if len(rows) else np.zeros((1, 5), rows.dtype))
     rows, counts = np.concatenate(images), np.array([len(rows) for rows in images[1:]], np.int32)
     boxes, probabilities = constant(rows[:, :4], bbox_deltas), constant(rows[:, 4:], scores)

@@ -90,11 +90,11 @@ def edited(folder, *changes):
 
 
 def test_one_error_lists_all_that_is_missing(tmp_path):
-    changes = ('"1.hardswish"', '"1.yolo_box"'), ('"1.tile"', '"1.nms"'), ('"N":"transpose_x"', '"N":"odd"')
+    changes = ('"1.hardswish"', '"1.yolo_loss"'), ('"1.tile"', '"1.svd"'), ('"N":"transpose_x"', '"N":"odd"')
     path = edited(tmp_path, *changes, ('"D":"max"', '"D":"median"'), ('"N":"start_axis"', '"N":"first"'))
     with pytest.raises(UnimplementedError) as caught:
         dygrad.jit.load(path)
-    missing = "flatten with first", "pool2d with pooling_type='median'", "the op nms", "the op yolo_box"
+    missing = "flatten with first", "pool2d with pooling_type='median'", "the op svd", "the op yolo_loss"
     assert tuple(line.strip() for line in str(caught.value).splitlines()[1:]) == missing
 
 

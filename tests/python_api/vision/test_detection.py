@@ -140,3 +140,21 @@ def test_cifar_runs_no_code_and_downloads_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(FileNotFoundError, match="does not download"):
         datasets.Cifar10(backend="cv2")
+
+
+def detect(x):
+    """A head of YOLOv3, and each kind of suppression."""
+    frames = dygrad.full([x.shape[0], 2], 64, "int32")
+    boxes, scores = ops.yolo_box(x, frames, [30, 20], 3, 0.3, 8)
+    kept = ops.nms(boxes[0], 0.3, scores[0].max(1), scores[0].argmax(1), [0, 2], 5)
+    rows, counts, _ = ops.matrix_nms(boxes, scores.transpose([0, 2, 1]), 0.2, 0.1, 8, 6)
+    return kept, rows, counts, ops.prior_box(x, x, 2.0)[0]
+
+
+def test_a_detector_can_be_saved_with_its_suppression(tmp_path):
+    dygrad.seed(0)
+    dygrad.jit.save(detect, tmp_path / "model", [dygrad.static.InputSpec([None, 8, None, None])])
+    predictor = dygrad.inference.create_predictor(dygrad.inference.Config(tmp_path / "model"))
+    for x in dygrad.randn([2, 8, 5, 7]), dygrad.randn([1, 8, 1, 2]), dygrad.full([3, 8, 4, 4], -9.0):
+        for got, expected in zip(predictor.run([x]), detect(x), strict=True):
+            np.testing.assert_allclose(got.numpy(), expected.numpy(), 1e-5, 1e-5, strict=True)
