@@ -15,6 +15,12 @@ from typing import Any
 SOURCE = """
 long launches;
 int cuCtxSetCurrent(void) { return 0; }
+int cuMemAddressReserve(long *start) { static long next; return *start = next += 1L << 44, 0; }
+int cuMemCreate(void) { return 0; }
+int cuMemMap(void) { return 0; }
+int cuMemRelease(void) { return 0; }
+int cuMemSetAccess(void) { return 0; }
+int cuMemUnmap(void) { return 0; }
 int cuLaunchKernel(void) { return launches++, 0; }
 int cublasGemmStridedBatchedEx(void) { return launches++, 0; }
 """

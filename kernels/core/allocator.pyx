@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.exc cimport PyErr_Fetch, PyErr_Restore
+from cpython.exc cimport PyErr_Fetch, PyErr_Restore
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport INT64_MAX, int64_t
@@ -9,6 +10,8 @@ from libc.stdlib cimport realloc
 from libc.string cimport memmove
 
 import gc
+import struct
+from operator import methodcaller
 
 from dygrad.kernels.core.errors import ResourceExhaustedError
 from dygrad.kernels.core.memory import ALWAYS_POSSIBLE, address_room, host_limit
@@ -35,10 +38,9 @@ cdef enum:
     # Of BlockAllocator:
     GRANULE = 256  # the alignment of the driver's own allocations
     LARGEST_SMALL = 1 << 20
-    PAGE = 2 << 20
-    SHARED_SEGMENT = 20 << 20  # for large blocks of up to half of this
-    SLACK = 8  # Idle segments are kept while they add at most one such share to the peak.
     RED_ZONE = 4096
+
+cdef object SHRINK = methodcaller("keep_to_limit")
 
 
 cdef class Allocator:
@@ -267,212 +269,200 @@ cdef class BufferAllocator(Allocator):
 
 @cython.final
 @cython.no_gc
+@cython.freelist(64)
 @cython.auto_pickle(False)
 cdef class Block:
-    """A range of a device's addresses. `segment` is the allocation that it was cut from."""
+    """A range of a device's addresses. `lender` keeps memory alive that another library owns."""
 
     cdef readonly size_t ptr
     cdef readonly int64_t size
-    cdef object segment
-    cdef PyObject* before  # its neighbours in the segment
-    cdef PyObject* after
-    cdef bint is_free, is_small
+    cdef object lender
 
 
-cpdef Block block_at(size_t ptr, int64_t size, object segment):
+cpdef Block block_at(size_t ptr, int64_t size, object lender):
     cdef Block block = Block.__new__(Block)
-    block.ptr, block.size, block.segment = ptr, size, segment
+    block.ptr, block.size, block.lender = ptr, size, lender
     return block
 
 
-@cython.final
+cdef struct Span:
+    int64_t ptr, size
+
+
+cdef struct FreeList:
+    Span* by_ptr
+    Span* by_size  # and then by address
+    Py_ssize_t count, capacity
+    Py_ssize_t taken  # Each block in use may add a span when it is freed, which must not fail.
+
+
+cdef Py_ssize_t position(FreeList* free, bint by_size, Span span) noexcept:
+    """Of the first span that does not sort before this one."""
+    cdef Span* spans = free.by_size if by_size else free.by_ptr
+    cdef Py_ssize_t low = 0, high = free.count, i
+    while low < high:
+        i = (low + high) >> 1
+        if spans[i].size < span.size if by_size and spans[i].size != span.size else spans[i].ptr < span.ptr:
+            low = i + 1
+        else:
+            high = i
+    return low
+
+
+cdef void set_listed(FreeList* free, Span span, bint listed) noexcept:
+    cdef Span* place
+    cdef Py_ssize_t i
+    cdef int by_size
+    for by_size in range(2):
+        i = position(free, by_size, span)
+        place = (free.by_size if by_size else free.by_ptr) + i
+        memmove(place + listed, place + 1 - listed, (free.count - i - 1 + listed) * sizeof(Span))
+        if listed:
+            place[0] = span
+    free.count += 1 if listed else -1
+
+
+cdef int64_t merge(FreeList* free, Span span) noexcept:
+    """Add a span, joined with those that it touches. Returns the joint size."""
+    cdef Py_ssize_t i = position(free, False, span)
+    if i < free.count and free.by_ptr[i].ptr == span.ptr + span.size:
+        span.size += free.by_ptr[i].size
+        set_listed(free, free.by_ptr[i], False)
+    if i and free.by_ptr[i - 1].ptr + free.by_ptr[i - 1].size == span.ptr:
+        span = Span(free.by_ptr[i - 1].ptr, free.by_ptr[i - 1].size + span.size)
+        set_listed(free, free.by_ptr[i - 1], False)
+    set_listed(free, span, True)
+    return span.size
+
+
+cdef void split(FreeList* free, Span whole, int64_t ptr, int64_t size) noexcept:
+    """Remove a part of a listed span."""
+    set_listed(free, whole, False)
+    if ptr > whole.ptr:
+        set_listed(free, Span(whole.ptr, ptr - whole.ptr), True)
+    if ptr + size < whole.ptr + whole.size:
+        set_listed(free, Span(ptr + size, whole.ptr + whole.size - ptr - size), True)
+
+
+cdef int make_room(FreeList* free) except -1:
+    """For one more span, or one more block in use."""
+    cdef Py_ssize_t capacity = 2 * free.capacity + 64
+    cdef Span* spans
+    if free.count + free.taken >= free.capacity:
+        spans = <Span*>realloc(free.by_ptr, 2 * capacity * sizeof(Span))
+        if spans == NULL:
+            raise MemoryError()
+        memmove(spans + capacity, spans + free.capacity, free.count * sizeof(Span))
+        free.by_ptr, free.by_size, free.capacity = spans, spans + capacity, capacity
+    return 0
+
+
 @cython.auto_pickle(False)
 cdef class BlockAllocator(Allocator):
-    """Cuts blocks from a device's segments, and joins them with their free neighbours when they are freed.
+    """Cuts blocks from free spans of a device's addresses, and joins them with their neighbours when freed.
 
-    A request takes the smallest free block that fits. Small blocks have segments of their own, so that one
-    that lives long does not split a large range. `allocate(nbytes)` gives a segment, which has a `ptr` and is
-    freed by dropping it. With a `fence`, a gap follows each block, and `fence(ptr, nbytes)` is told which
-    bytes may be used, or -1 when none may. The allocator holds one reference to each block.
+    A request takes the smallest span that fits. Small blocks have a pool of their own, so that one that lives
+    long does not split a large span. A subclass gets the memory, and may let other threads run meanwhile:
+    `grow(is_small, size)` tries to `add` such a span, and `shrink(limit)` to `cut` and release the cache.
+    With a `fence`, a gap follows each block, and `fence(ptr, nbytes)` says which bytes may be used, or -1.
     """
 
-    cdef object allocate, fence
-    cdef PyObject** free  # sorted by pool, size and address
-    cdef Py_ssize_t free_count, block_count, capacity
+    cdef FreeList pools[2]
+    cdef object fence
     cdef int64_t gap
 
-    def __init__(self, str device_name, int64_t cache_limit, allocate, fence=None):
-        self.allocate, self.fence, self.gap = allocate, fence, 0 if fence is None else RED_ZONE
-        super().__init__(device_name, cache_limit)
+    def __init__(self, str device_name, int64_t cache_limit, fence=None):
+        self.device_name, self.cache_limit = device_name, max(cache_limit, 0)
+        self.fence, self.gap = fence, 0 if fence is None else RED_ZONE
 
     cdef void* take(self, int64_t nbytes) except NULL:
         if nbytes > INT64_MAX // 2:
             raise exhausted(self, nbytes)
-        cdef int64_t size = rounded(max(nbytes, 1), GRANULE) + self.gap
-        cdef Block rest = Block.__new__(Block), block
-        # Growing may let other threads run, which may take the new segment.
-        while (block := self.best_fit(size)) is None:
-            if not self.grow(size):
+        cdef int64_t size = ((max(nbytes, 1) + GRANULE - 1) & -GRANULE) + self.gap
+        cdef bint is_small = size <= LARGEST_SMALL, has_collected = False
+        cdef FreeList* free = &self.pools[is_small]
+        cdef Block block = block_at(0, size - self.gap, None)
+        cdef Py_ssize_t i
+        while (i := position(free, True, Span(0, size))) == free.count:
+            if self.grow(is_small, size):
+                continue
+            if has_collected:
                 raise exhausted(self, nbytes)
-        if block.size > size:
-            rest.ptr, rest.size, rest.segment = block.ptr + size, block.size - size, block.segment
-            rest.is_small, rest.before, rest.after = block.is_small, <PyObject*>block, block.after
-            if rest.after != NULL:
-                (<Block>rest.after).before = <PyObject*>rest
-            block.after = <PyObject*>rest
-            self.adopt(rest)
-        block.size = size - self.gap
+            gc.collect()
+            self.shrink(0)
+            has_collected = True
+        make_room(free)
+        block.ptr = free.by_size[i].ptr
+        split(free, free.by_size[i], block.ptr, size)
+        free.taken += 1
         self.cached -= size
         self.surplus += self.gap
         self.allocated += block.size
         self.ever_allocated += nbytes
         self.peak_allocated = max(self.peak_allocated, self.allocated)
-        self.most_needed = max(self.most_needed, self.allocated)
         if self.gap:
             self.fence(block.ptr, nbytes)
+        Py_INCREF(block)
         return <void*>block
 
-    cdef void give_back(self, void* given, int64_t nbytes) noexcept:
-        cdef Block block = <Block>given
-        cdef PyObject* raised[3]
-        if self.gap:
-            PyErr_Fetch(raised, raised + 1, raised + 2)  # Tensors are also freed while an error unwinds.
-            self.fence(block.ptr, -1)
-            PyErr_Restore(raised[0], raised[1], raised[2])
-        self.allocated -= block.size
-        self.surplus -= self.gap
-        block.size += self.gap
-        self.cached += block.size
-        if block.after != NULL and (<Block>block.after).is_free:
-            self.join(block, self.unlist(<Block>block.after))
-        if block.before != NULL and (<Block>block.before).is_free:
-            block = self.join(self.unlist(<Block>block.before), block)
-        self.enlist(block)
-        if self.cached > self.cache_limit and is_idle(block):
-            self.release_idle(self.cache_limit, True)
-
-    cdef Py_ssize_t position(self, bint is_small, int64_t size, size_t ptr) noexcept:
-        """Of the first free block that does not sort before such a one."""
-        cdef Py_ssize_t low = 0, high = self.free_count, middle
-        cdef PyObject* other
-        while low < high:
-            middle = (low + high) // 2
-            other = self.free[middle]
-            if (
-                (<Block>other).is_small if (<Block>other).is_small != is_small
-                else (<Block>other).size < size if (<Block>other).size != size
-                else (<Block>other).ptr < ptr
-            ):
-                low = middle + 1
-            else:
-                high = middle
-        return low
-
-    cdef void enlist(self, Block block) noexcept:
-        cdef Py_ssize_t i = self.position(block.is_small, block.size, block.ptr)
-        memmove(&self.free[i + 1], &self.free[i], (self.free_count - i) * sizeof(PyObject*))
-        self.free[i], block.is_free = <PyObject*>block, True
-        self.free_count += 1
-
-    cdef Block unlist(self, Block block):
-        cdef Py_ssize_t i = self.position(block.is_small, block.size, block.ptr)
-        self.free_count -= 1
-        memmove(&self.free[i], &self.free[i + 1], (self.free_count - i) * sizeof(PyObject*))
-        block.is_free = False
-        return block
-
-    cdef void adopt(self, Block block) noexcept:
-        Py_INCREF(block)
-        self.block_count += 1
-        self.enlist(block)
-
-    cdef void discard(self, Block block) noexcept:
-        self.block_count -= 1
+    cdef void give_back(self, void* block, int64_t nbytes) noexcept:
+        cdef Span span = Span((<Block>block).ptr, (<Block>block).size + self.gap)
+        cdef FreeList* free = &self.pools[span.size <= LARGEST_SMALL]
         Py_XDECREF(<PyObject*>block)
-        block.segment = None  # Last, since freeing a segment lets other threads run.
+        if self.gap:
+            call_aside(self.fence, (span.ptr, -1))
+        self.allocated -= span.size - self.gap
+        self.surplus -= self.gap
+        self.cached += span.size
+        free.taken -= 1
+        if merge(free, span) > LARGEST_SMALL and self.cached > self.cache_limit:
+            call_aside(SHRINK, (self,))
 
-    cdef Block join(self, Block first, Block second):
-        first.size += second.size
-        first.after = second.after
-        if first.after != NULL:
-            (<Block>first.after).before = <PyObject*>first
-        self.discard(second)
-        return first
-
-    cdef int make_room(self) except -1:
-        """The list has room for every block and one more, so that freeing cannot fail."""
-        cdef void* larger
-        if self.block_count >= self.capacity:
-            larger = realloc(self.free, (2 * self.capacity + 64) * sizeof(PyObject*))
-            if larger == NULL:
-                raise MemoryError()
-            self.free, self.capacity = <PyObject**>larger, 2 * self.capacity + 64
-        return 0
-
-    cdef Block best_fit(self, int64_t size):
-        cdef bint is_small = size <= LARGEST_SMALL
-        cdef Py_ssize_t i = self.position(is_small, size, 0)
-        self.make_room()
-        if i == self.free_count or (<Block>self.free[i]).is_small != is_small:
-            return None
-        return self.unlist(<Block>self.free[i])
-
-    cdef bint grow(self, int64_t size) except -1:
-        """Try to make a free block of that size."""
-        cdef bint is_small = size <= LARGEST_SMALL
-        cdef int64_t wanted = SHARED_SEGMENT if LARGEST_SMALL < size <= SHARED_SEGMENT // 2 else size
-        cdef int64_t peak = max(self.most_needed, self.allocated + size)
-        wanted = rounded(wanted, PAGE)
-        # Any idle segment is too small for this request. Releasing one waits for the device, but a loop soon
-        # stops doing so, since each release makes way for a larger segment.
-        if not is_small and self.allocated + self.cached + wanted > peak + peak // SLACK + 2 * ALWAYS_KEPT:
-            self.release_idle(0, False)
-        if self.add_segment(wanted, is_small):
-            return True
-        cdef int64_t held = self.allocated
-        gc.collect()
-        self.release_idle(0, True)
-        return self.add_segment(size, is_small) or self.allocated < held
-
-    cdef bint add_segment(self, int64_t size, bint is_small) except -1:
-        try:
-            segment = self.allocate(size)
-        except MemoryError:
-            return False
-        cdef Block block = block_at(segment.ptr, size, segment)
-        block.is_small = is_small
-        self.make_room()
-        self.adopt(block)
-        self.cached += size
-        self.ever_obtained += size
-        self.peak_reserved = max(self.peak_reserved, self.allocated + self.surplus + self.cached)
-        return True
-
-    cdef void release_idle(self, int64_t limit, bint small_too) noexcept:
-        """Release segments that hold no tensor, the largest first."""
-        cdef Py_ssize_t i = self.free_count
-        cdef Block block
-        while self.cached > limit and (i := min(i, self.free_count) - 1) >= 0:
-            block = <Block>self.free[i]
-            if is_idle(block) and (small_too or not block.is_small):
-                self.cached -= block.size
-                self.discard(self.unlist(block))
+    def keep_to_limit(self):
+        self.shrink(self.cache_limit)
 
     def empty_cache(self):
-        self.release_idle(0, True)
-        self.most_needed = 0
+        self.shrink(0)
 
     def set_cache_limit(self, int64_t nbytes):
         self.cache_limit = max(nbytes, 0)
-        self.release_idle(self.cache_limit, True)
+        self.keep_to_limit()
+
+    def spans(self, bint is_small):
+        """The address and the size of each free span, by address."""
+        cdef FreeList* free = &self.pools[is_small]
+        cdef bytes spans = (<char*>free.by_ptr)[:free.count * sizeof(Span)]
+        return list(struct.iter_unpack("2q", spans))
+
+    def add(self, bint is_small, int64_t ptr, int64_t size):
+        make_room(&self.pools[is_small])
+        merge(&self.pools[is_small], Span(ptr, size))
+        self.cached += size
+        self.ever_obtained += size
+        self.peak_reserved = max(self.peak_reserved, self.allocated + self.surplus + self.cached)
+
+    def cut(self, bint is_small, int64_t ptr, int64_t size):
+        """Give up these addresses if they are all free, and say whether they were."""
+        cdef FreeList* free = &self.pools[is_small]
+        cdef Py_ssize_t i = position(free, False, Span(ptr + 1, 0)) - 1
+        if i < 0 or free.by_ptr[i].ptr + free.by_ptr[i].size < ptr + size:
+            return False
+        make_room(free)
+        split(free, free.by_ptr[i], ptr, size)
+        self.cached -= size
+        return True
 
 
-cdef inline bint is_idle(Block block) noexcept:
-    return block.before == NULL and block.after == NULL
+cdef void call_aside(function, tuple args) noexcept:
+    """A tensor may be freed while an exception is being raised."""
+    cdef PyObject* error[3]
+    PyErr_Fetch(&error[0], &error[1], &error[2])
+    call_unraisable(function, args)
+    PyErr_Restore(error[0], error[1], error[2])
 
 
-cdef inline int64_t rounded(int64_t size, int64_t unit) noexcept:
-    return (size + unit - 1) // unit * unit
+cdef void call_unraisable(function, tuple args) noexcept:
+    function(*args)
 
 
 cdef class NoAllocator(Allocator):

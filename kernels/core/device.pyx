@@ -13,7 +13,7 @@ from dygrad.kernels.core.allocator cimport Allocator
 from dygrad.kernels.core.state cimport thread_state
 
 from dygrad.kernels.core import flags
-from dygrad.kernels.core.allocator import BlockAllocator, BufferAllocator, NoAllocator
+from dygrad.kernels.core.allocator import BufferAllocator, NoAllocator
 from dygrad.kernels.core.errors import InvalidTypeError
 from dygrad.kernels.core.place import CPUPlace, Place
 from dygrad.kernels.core.values import described
@@ -50,8 +50,8 @@ cdef class Device:
             self.allocator = Allocator(self.name, limit)
         elif self.level:
             self.allocator = NoAllocator(self.name, 0)
-        elif hasattr(backend, "fence"):  # Its memory has addresses, so it can be cut up.
-            self.allocator = BlockAllocator(self.name, limit, backend.allocate, backend.fence)
+        elif hasattr(backend, "new_allocator"):
+            self.allocator = backend.new_allocator(self.name, limit)
         else:
             self.allocator = BufferAllocator(self.name, limit, backend.allocate)
         if listed and opened.setdefault(self.name, self) is not self:

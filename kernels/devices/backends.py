@@ -106,6 +106,7 @@ def _open(place: Place) -> Device:
 
 
 flags.define("FLAGS_cudnn_deterministic", False, "On the GPU, use only kernels without float atomics.")
+flags.define("FLAGS_use_virtual_memory_auto_growth", True, "A GPU's memory grows by mapping pages.")
 flags.define("FLAGS_gpu_plan_cache_mb", 64, "Most host memory kept for replaying GPU launches; 0 is none.")
 set_opener(_open)
 set_fallback(host_substitute)

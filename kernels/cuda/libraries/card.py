@@ -189,6 +189,7 @@ class Card:
             return card_error(str(cupy.cuda.driver.CUDADriverError(status)))
 
         self.selection, self.launch_kernel = (native(select, error), (argument,)), native(launch, error)
+        self.driver = driver
 
     @typed_errors
     def properties(self) -> tuple[str, int, tuple[int, int]]:
@@ -231,6 +232,16 @@ class Card:
     def synchronize(self) -> None:
         cuda.setDevice(self.index)
         cuda.streamSynchronize(self._stream.ptr)
+
+    @typed_errors
+    def select(self) -> None:
+        cuda.setDevice(self.index)
+
+    @typed_errors
+    def synchronize_streams(self) -> None:
+        """Wait for all of them, also those of other libraries."""
+        cuda.setDevice(self.index)
+        cuda.deviceSynchronize()
 
     @typed_errors
     def load(self, kernel: Kernel) -> Loaded:

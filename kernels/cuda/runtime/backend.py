@@ -1,7 +1,7 @@
 """One card, as the engine and the launchers see it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from dygrad.kernels.cuda.catalogue import Kernel
 from dygrad.kernels.cuda.libraries.calls import Function, refuse_forked
 from dygrad.kernels.cuda.libraries.card import Argument, Card, Loaded, address
 from dygrad.kernels.cuda.libraries.streams import Streams
+from dygrad.kernels.cuda.runtime.allocators import new_allocator
 from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, power_of_two, words
 from dygrad.kernels.cuda.runtime.program import Program
 from dygrad.kernels.cuda.runtime.replay import fresh_number
@@ -40,7 +41,7 @@ class Backend:
         self.card, self.actual = Card(index), self
         self.transfers = Transfers(Streams(index), self.card.upload)
         self.allocate, self.upload = self.card.allocate, self.transfers.upload
-        self.fence = getattr(self.card, "fence", None)  # see BlockAllocator
+        self.new_allocator = partial(new_allocator, card=self.card)
         self.description, self.total_memory, self.capability = self.card.properties()
         self._loaded: dict[Kernel, Loaded] = {}
         self._fault: Tensor | None = None  # the Fault of indices.cuh
