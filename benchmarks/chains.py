@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from benchmarks.dialects import Dialect, Tensor
-from benchmarks.workloads import Step, forward_backward, workload
+from benchmarks.dialects import Dialect, Step, Tensor
+from benchmarks.workloads import workload
 
 
 def trained(d: Dialect, formula: Callable[..., Tensor], *shapes: tuple[int, ...]) -> Step:
-    return forward_backward(d, d.compiled(formula), *[d.randn(*shape, grad=True) for shape in shapes])
+    return d.forward_backward(formula, *[d.randn(*shape, grad=True) for shape in shapes])
 
 
 @workload("fusion")

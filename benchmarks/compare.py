@@ -2,11 +2,12 @@
 
     python -m benchmarks.compare [GROUP_OR_WORKLOAD ...] [--frameworks dygrad,torch,paddle] [--threads N]
 
-Every framework runs in a process of its own, in alternating rounds; a figure is the best round's
-median step. "speed-up" is the fastest peer's time over dygrad's. Exits 1 if dygrad fails, disagrees
-with the first peer, or is under --at-least (geometric mean) or --each (any workload).
-The peers: pip install torch==2.13.0 paddlepaddle==3.3.1. The framework `torch-compile` puts the `fusion`
-group through torch.compile, which needs a C++ compiler.
+Every framework runs in a process of its own, in alternating rounds. A round's figure is its median step, and
+the median round is reported. "speed-up" is the fastest peer's time over dygrad's. Exits 1 if dygrad fails,
+disagrees with the first peer, or is under --at-least (geometric mean) or --each (any workload).
+
+The peers: pip install torch==2.13.0 paddlepaddle==3.3.1 jax optax. The framework `torch-compile` puts forward
+and backward through torch.compile, which needs a C++ compiler. `jax` puts a whole step through jax.jit.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +99,9 @@ def peak_bytes(name: str, dialect: dialects.Dialect) -> int | None:
 
 def measure(names: list[str], args: argparse.Namespace) -> None:
     """Print one JSON line per workload: the median step time and sketches of what it computed."""
-    load = partial(dialects.load, args.worker, args.threads, args.device)
+    load: Callable[[], dialects.Dialect] = partial(dialects.load, args.worker, args.threads, args.device)
+    if args.worker == "jax":
+        load = partial(import_module("benchmarks.jax_dialect").Jax, args.threads)
     for name in names:
         try:
             row = timed(name, load(), args.seconds)
@@ -143,13 +147,13 @@ def agree(ours: list[list[float]], theirs: list[list[float]], tolerance: float =
 
 
 def report(
-    best: dict[tuple[str, str], Row], names: list[str], frameworks: list[str], args: argparse.Namespace
+    medians: dict[tuple[str, str], Row], names: list[str], frameworks: list[str], args: argparse.Namespace
 ) -> bool:
     subject, *peers = frameworks
     print(f"{'microseconds a step':26}" + "".join(f"{f:>14}" for f in frameworks) + "    speed-up")
     ratios: dict[str, float] = {}
     for name in names:
-        rows = [best.get((f, name), {"error": "the process died"}) for f in frameworks]
+        rows = [medians.get((f, name), {"error": "the process died"}) for f in frameworks]
         ours, timed_peers = rows[0], [row for row in rows[1:] if "time" in row]
         if "error" in ours or not timed_peers:
             verdict = ours.get("error", "no peer ran")
@@ -180,19 +184,19 @@ def report(
     return mean >= args.at_least and worst >= args.each
 
 
-def report_memory(best: dict[tuple[str, str], Row], names: list[str], frameworks: list[str]) -> None:
+def report_memory(medians: dict[tuple[str, str], Row], names: list[str], frameworks: list[str]) -> None:
     print("peak MiB in tensors")
     for name in names:
-        peaks = [best.get((f, name), {}).get("bytes") for f in frameworks]
+        peaks = [medians.get((f, name), {}).get("bytes") for f in frameworks]
         print(f"{name:26}" + "".join(f"{n / 2**20:14.1f}" if n else f"{'-':>14}" for n in peaks))
 
 
-def report_peak(best: dict[tuple[str, str], Row], frameworks: list[str], args: argparse.Namespace) -> None:
+def report_peak(medians: dict[tuple[str, str], Row], frameworks: list[str], args: argparse.Namespace) -> None:
     """A share can pass 100%, where zeros or Winograd's method save multiplications."""
     rate = peak.measure(args.threads, args.avx2)
     print(f"share of the peak, which is {rate / 1e9:.0f} GFLOP/s")
     for name, step in LARGE_STEPS.items():
-        times = [best.get((f, name), {}).get("time") for f in frameworks]
+        times = [medians.get((f, name), {}).get("time") for f in frameworks]
         if any(times):
             cells = (f"{step.operations / t / rate:14.0%}" if t else f"{'-':>14}" for t in times)
             print(f"{name:26}{''.join(cells)}")
@@ -234,18 +238,20 @@ def main() -> int:
     if args.avx2:
         os.environ.update(AVX2_ONLY)
     frameworks = args.frameworks.split(",")
-    best: dict[tuple[str, str], Row] = {}
+    runs: dict[tuple[str, str], list[Row]] = {}
     for _ in range(args.rounds):
         for framework in frameworks:
             for row in run_round(framework, names, args):
-                key = framework, row["name"]
-                if row.get("time", np.inf) <= best.get(key, {}).get("time", np.inf):
-                    best[key] = row
-    passed = report(best, names, frameworks, args)
+                runs.setdefault((framework, row["name"]), []).append(row)
+    medians = {
+        key: sorted(rows, key=lambda row: row.get("time", np.inf))[len(rows) // 2]
+        for key, rows in runs.items()
+    }
+    passed = report(medians, names, frameworks, args)
     if args.memory:
-        report_memory(best, names, frameworks)
+        report_memory(medians, names, frameworks)
     if args.peak:
-        report_peak(best, frameworks, args)
+        report_peak(medians, frameworks, args)
     return 0 if passed else 1
 
 

@@ -14,6 +14,7 @@ import numpy as np
 # Of whichever framework is measured.
 Tensor: TypeAlias = Any
 Layer: TypeAlias = Any
+Step: TypeAlias = Callable[[], Tensor]
 # Its step, and the call that clears the gradients.
 Optimizer: TypeAlias = tuple[Callable[[], None], Callable[[], None]]
 
@@ -26,7 +27,7 @@ class Dialect(ABC):
     max_pool: Callable[..., Layer]
 
     def __init__(self, module: str, threads: int, device: str) -> None:
-        self.fw = importlib.import_module(module)
+        self.fw: Any = importlib.import_module(module)
         self.nn, self.F = self.fw.nn, self.fw.nn.functional
         self.rng = np.random.default_rng(0)
         self.weights: list[tuple[Callable[[], np.ndarray], np.ndarray]] = []  # a reader, and the start
@@ -60,6 +61,32 @@ class Dialect(ABC):
         """How every weight has changed, and every input's gradient."""
         changes = [read() - initial for read, initial in self.weights]
         return changes + [leaf.grad.detach().cpu().numpy() for leaf in self.leaves]
+
+    def training(self, loss_of: Step, optimizer: Optimizer) -> Step:
+        (update, clear), loss_of = optimizer, self.compiled(loss_of)
+
+        def step() -> Tensor:
+            loss = loss_of()
+            loss.backward()
+            update()
+            clear()
+            return loss
+
+        return step
+
+    def forward_backward(self, op: Callable[..., Tensor], *inputs: Tensor) -> Step:
+        op = self.compiled(op)
+        out = op(*inputs)
+        seed = self.tensor(self.normal(*out.shape).astype(out.detach().cpu().numpy().dtype))
+
+        def step() -> Tensor:
+            for tensor in inputs:
+                self.clear(tensor)
+            computed(op(*inputs)).backward(seed)
+            gradients = [computed(tensor.grad) for tensor in inputs]
+            return gradients[0]
+
+        return step
 
     @abstractmethod
     def bfloat16(self) -> AbstractContextManager[object]:

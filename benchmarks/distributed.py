@@ -24,7 +24,8 @@ import numpy as np
 
 from benchmarks import dialects
 from benchmarks.compare import CHECKED_STEPS, agree, sketch
-from benchmarks.workloads import Step, resnet8
+from benchmarks.dialects import Step
+from benchmarks.workloads import resnet8
 
 BATCH = 32
 MODES = ("alone", "unconnected", "together")

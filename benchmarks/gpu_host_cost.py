@@ -21,8 +21,7 @@ import numpy as np
 import dygrad
 import dygrad.nn.functional as F
 from benchmarks import gpu_steps, null_driver, workloads
-from benchmarks.dialects import Layer, Paddle, Tensor
-from benchmarks.workloads import Step
+from benchmarks.dialects import Layer, Paddle, Step, Tensor
 
 MOST_MICROSECONDS, LSTM_LAUNCHES, MOST_RESERVE = 3.0, 1000, 1.3
 VARYING_STEPS = 40

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from benchmarks.dialects import Dialect, Layer, Tensor
+from benchmarks.dialects import Dialect, Layer, Step, Tensor
 from benchmarks.sweep_recurrent import recurrent_layer
-from benchmarks.workloads import Step, gpt, training, workload
+from benchmarks.workloads import gpt, workload
 
 
 @workload("half")
@@ -37,7 +37,7 @@ def resnet50_bfloat16(d: Dialect, batch: int = 256, side: int = 224) -> Step:
         with d.bfloat16():
             return d.F.cross_entropy(head(body(images).mean([2, 3])), labels)
 
-    return training(loss_of, d.sgd([*body.parameters(), *head.parameters()]))
+    return d.training(loss_of, d.sgd([*body.parameters(), *head.parameters()]))
 
 
 @workload("half")
@@ -52,14 +52,14 @@ def gpt2_bfloat16(d: Dialect, batch: int = 16, length: Callable[[], int] = lambd
             logits = net(text[:, :end]).reshape([-1, vocabulary])
             return d.F.cross_entropy(logits, text[:, 1 : end + 1].reshape([-1]))
 
-    return training(loss_of, d.adamw(net.parameters()))
+    return d.training(loss_of, d.adamw(net.parameters()))
 
 
 @workload("gpu")
 def lstm_100_steps(d: Dialect) -> Step:
     net, head = recurrent_layer(d, "LSTM", 256, 512, 2, False), d.linear(512, 10)
     x, labels = d.randn(64, 100, 256), d.randint(10, 64)
-    return training(
+    return d.training(
         lambda: d.F.cross_entropy(head(net(x)[0][:, -1]), labels),
         d.adamw([*net.parameters(), *head.parameters()]),
     )

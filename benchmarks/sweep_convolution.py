@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from benchmarks.dialects import Dialect, Tensor, computed
-from benchmarks.workloads import WORKLOADS, Step, Workload
+from benchmarks.dialects import Dialect, Step, Tensor, computed
+from benchmarks.workloads import WORKLOADS, Workload
 
 
 def _step(

@@ -1,12 +1,12 @@
 """Matrix products, forward and backward: square, skinny, batched, matrix-vector, odd and float64."""
 
-from benchmarks.dialects import Dialect
+from benchmarks.dialects import Dialect, Step
 from benchmarks.sweep_transformer import Shape, leaf, shaped
-from benchmarks.workloads import WORKLOADS, Step, Workload, forward_backward
+from benchmarks.workloads import WORKLOADS, Workload
 
 
 def product(d: Dialect, x: Shape, y: Shape, dtype: str = "float32") -> Step:
-    return forward_backward(d, d.fw.matmul, leaf(d, x, dtype), leaf(d, y, dtype))
+    return d.forward_backward(d.fw.matmul, leaf(d, x, dtype), leaf(d, y, dtype))
 
 
 SHAPES = {

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from benchmarks.dialects import Dialect, Layer, Torch
-from benchmarks.workloads import WORKLOADS, Step, Workload, forward_backward
+from benchmarks.dialects import Dialect, Layer, Step, Torch
+from benchmarks.workloads import WORKLOADS, Workload
 
 
 def recurrent_layer(d: Dialect, kind: str, size: int, units: int, layers: int, both: bool) -> Layer:
@@ -24,7 +24,7 @@ def recurrent(
     net = recurrent_layer(d, kind, shape[2], units, layers, both)
     weights = list(net.parameters())
     d.leaves += weights
-    return forward_backward(d, lambda x, *_: net(x)[0], d.randn(*shape, grad=True), *weights)
+    return d.forward_backward(lambda x, *_: net(x)[0], d.randn(*shape, grad=True), *weights)
 
 
 SHAPES = {

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.dialects import Dialect, Tensor, Torch
-from benchmarks.workloads import WORKLOADS, Build, Step, Workload, forward_backward
+from benchmarks.dialects import Dialect, Step, Tensor, Torch
+from benchmarks.workloads import WORKLOADS, Build, Workload
 
 Shape = tuple[int, ...]
 
@@ -35,8 +35,8 @@ def attention(
     keys = (batch, length, groups or heads, width)
     lengths = np.linspace(length // 2, length, batch).reshape(-1, 1, 1, 1)
     mask = d.tensor(np.arange(length) < lengths) if padded else None
-    return forward_backward(
-        d, partial(attend, d, causal, mask), *(leaf(d, s, dtype) for s in (shape, keys, keys))
+    return d.forward_backward(
+        partial(attend, d, causal, mask), *(leaf(d, s, dtype) for s in (shape, keys, keys))
     )
 
 
@@ -52,7 +52,7 @@ def decoding(d: Dialect, length: int, heads: int, groups: int, width: int) -> St
 
 def layer_norm(d: Dialect, shape: Shape, dtype: str = "float32") -> Step:
     inputs = (leaf(d, sizes, dtype) for sizes in (shape, shape[-1:], shape[-1:]))
-    return forward_backward(d, lambda x, w, b: d.F.layer_norm(x, [shape[-1]], w, b), *inputs)
+    return d.forward_backward(lambda x, w, b: d.F.layer_norm(x, [shape[-1]], w, b), *inputs)
 
 
 def rms_norm(d: Dialect, shape: Shape) -> Step:
@@ -60,7 +60,7 @@ def rms_norm(d: Dialect, shape: Shape) -> Step:
         result = d.F.rms_norm(x, [shape[-1]], weight, 1e-5)
         return result if isinstance(d, Torch) else result[0]
 
-    return forward_backward(d, normalize, leaf(d, shape), leaf(d, shape[-1:]))
+    return d.forward_backward(normalize, leaf(d, shape), leaf(d, shape[-1:]))
 
 
 def batch_norm(d: Dialect, shape: Shape, ends_block: bool = False) -> Step:
@@ -74,21 +74,21 @@ def batch_norm(d: Dialect, shape: Shape, ends_block: bool = False) -> Step:
         return d.F.relu(out + skip) if ends_block else out
 
     shapes = [shape, shape[1:2], shape[1:2]] + [shape] * ends_block
-    return forward_backward(d, normalize, *(leaf(d, sizes) for sizes in shapes))
+    return d.forward_backward(normalize, *(leaf(d, sizes) for sizes in shapes))
 
 
 def group_norm(d: Dialect, shape: Shape, groups: int) -> Step:
     inputs = (leaf(d, sizes) for sizes in (shape, shape[1:2], shape[1:2]))
-    return forward_backward(d, lambda x, w, b: d.F.group_norm(x, groups, weight=w, bias=b), *inputs)
+    return d.forward_backward(lambda x, w, b: d.F.group_norm(x, groups, weight=w, bias=b), *inputs)
 
 
 def swiglu(d: Dialect, shape: Shape) -> Step:
     gate = (lambda x, y: d.F.silu(x) * y) if isinstance(d, Torch) else d.F.swiglu
-    return forward_backward(d, gate, leaf(d, shape), leaf(d, shape))
+    return d.forward_backward(gate, leaf(d, shape), leaf(d, shape))
 
 
 def projection(d: Dialect, rows: int, n_in: int, n_out: int, dtype: str = "float32") -> Step:
-    return forward_backward(d, d.fw.matmul, leaf(d, (rows, n_in), dtype), leaf(d, (n_in, n_out), dtype))
+    return d.forward_backward(d.fw.matmul, leaf(d, (rows, n_in), dtype), leaf(d, (n_in, n_out), dtype))
 
 
 def shaped(build: Callable[..., Step], *args: object, **options: object) -> Build:

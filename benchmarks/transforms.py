@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from benchmarks.dialects import Dialect, Tensor, computed
-from benchmarks.workloads import Step, workload
+from benchmarks.dialects import Dialect, Step, Tensor, computed
+from benchmarks.workloads import workload
 
 
 def weights_for(d: Dialect, widths: list[int]) -> list[Tensor]:

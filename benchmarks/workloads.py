@@ -8,9 +8,8 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from benchmarks.dialects import Dialect, Layer, Optimizer, Tensor, computed
+from benchmarks.dialects import Dialect, Layer, Step, Tensor, computed
 
-Step = Callable[[], Tensor]
 Build = Callable[[Dialect], Step]
 
 
@@ -45,33 +44,6 @@ def large(operations: float) -> Callable[[Callable[..., Step]], Callable[..., St
     return register
 
 
-def training(loss_of: Step, optimizer: Optimizer) -> Step:
-    update, clear = optimizer
-
-    def step() -> Tensor:
-        loss = loss_of()
-        loss.backward()
-        update()
-        clear()
-        return loss
-
-    return step
-
-
-def forward_backward(d: Dialect, op: Callable[..., Tensor], *inputs: Tensor) -> Step:
-    out = op(*inputs)
-    seed = d.tensor(d.normal(*out.shape).astype(out.detach().cpu().numpy().dtype))
-
-    def step() -> Tensor:
-        for tensor in inputs:
-            d.clear(tensor)
-        computed(op(*inputs)).backward(seed)
-        gradients = [computed(tensor.grad) for tensor in inputs]
-        return gradients[0]
-
-    return step
-
-
 def mlp(d: Dialect, widths: list[int], activation: Callable[[], Layer]) -> Layer:
     layers = []
     for n_in, n_out in pairwise(widths):
@@ -100,13 +72,13 @@ def chain_600_ops_backward(d: Dialect) -> Step:
             x = x + rate * d.fw.tanh(x)
         return x
 
-    return forward_backward(d, chain, d.randn(8, grad=True), d.randn(8, grad=True))
+    return d.forward_backward(chain, d.randn(8, grad=True), d.randn(8, grad=True))
 
 
 @workload("small")
 def policy_mlp(d: Dialect) -> Step:
     net, x, y = mlp(d, [16, 64, 64, 4], d.nn.Tanh), d.randn(32, 16), d.randint(4, 32)
-    return training(lambda: d.F.cross_entropy(net(x), y), d.adamw(net.parameters()))
+    return d.training(lambda: d.F.cross_entropy(net(x), y), d.adamw(net.parameters()))
 
 
 @workload("small")
@@ -124,7 +96,7 @@ def handwritten_gru(d: Dialect) -> Step:
             h = (1 - z) * h + z * d.fw.tanh(candidate(d.cat([x, r * h], 1)))
         return d.F.mse_loss(h, target)
 
-    return training(loss_of, d.adamw(cells.parameters()))
+    return d.training(loss_of, d.adamw(cells.parameters()))
 
 
 @workload("small")
@@ -137,7 +109,7 @@ def pinn_second_order(d: Dialect) -> Step:
         residual = d.derivative(d.derivative(u, x), x) + u - d.fw.sin(x)
         return (residual * residual).mean()
 
-    return training(loss_of, d.adamw(net.parameters()))
+    return d.training(loss_of, d.adamw(net.parameters()))
 
 
 @workload("small")
@@ -153,14 +125,14 @@ def deepfm_sparse(d: Dialect) -> Step:
         pairs = 0.5 * (total * total - (e * e).sum(1)).sum(1, keepdim=True)
         return d.F.binary_cross_entropy_with_logits(pairs + deep(e.reshape([128, 208])), clicks)
 
-    return training(loss_of, d.sgd(parts.parameters()))
+    return d.training(loss_of, d.sgd(parts.parameters()))
 
 
 @large(operations=2.45e9)
 def wide_mlp(d: Dialect, scale: int) -> Step:
     net = mlp(d, [784, 1024, 1024, 10], d.nn.ReLU)
     x, y = d.randn(256 * scale, 784), d.randint(10, 256 * scale)
-    return training(lambda: d.F.cross_entropy(net(x), y), d.adamw(net.parameters()))
+    return d.training(lambda: d.F.cross_entropy(net(x), y), d.adamw(net.parameters()))
 
 
 @large(operations=12.8e9)
@@ -185,7 +157,7 @@ def resnet8(d: Dialect, scale: int, wrap: Callable[[Layer], Layer] = lambda mode
             return head(x.mean([2, 3]))
 
     model = wrap(Network())
-    return training(lambda: d.F.cross_entropy(model(images), labels), d.sgd(model.parameters()))
+    return d.training(lambda: d.F.cross_entropy(model(images), labels), d.sgd(model.parameters()))
 
 
 def gpt(d: Dialect, layers: int, width: int, heads: int, vocabulary: int) -> Layer:
@@ -211,7 +183,7 @@ def gpt_4_layers(d: Dialect, scale: int) -> Step:
     batch, length, vocabulary = 8 * scale, 128, 2048
     net = gpt(d, 4, 256, 4, vocabulary)
     tokens, following = d.randint(vocabulary, batch, length), d.randint(vocabulary, batch * length)
-    return training(
+    return d.training(
         lambda: d.F.cross_entropy(net(tokens).reshape([-1, vocabulary]), following),
         d.adamw(net.parameters()),
     )
@@ -232,18 +204,18 @@ def accumulate_8_gradients(d: Dialect) -> Step:
 
 @workload("kernel")
 def logsumexp(d: Dialect) -> Step:
-    return forward_backward(d, lambda x: d.fw.logsumexp(x, 1), d.randn(1024, 2048, grad=True))
+    return d.forward_backward(lambda x: d.fw.logsumexp(x, 1), d.randn(1024, 2048, grad=True))
 
 
 @workload("kernel")
 def baddbmm(d: Dialect) -> Step:
     inputs = [d.randn(32, 128, 128, grad=True) for _ in range(3)]
-    return forward_backward(d, lambda x, c, y: d.fw.baddbmm(c, x, y, beta=0.5, alpha=2.0), *inputs)
+    return d.forward_backward(lambda x, c, y: d.fw.baddbmm(c, x, y, beta=0.5, alpha=2.0), *inputs)
 
 
 @workload("kernel")
 def causal_attention(d: Dialect) -> Step:
-    return forward_backward(d, d.attention, *[d.randn(2, 1024, 4, 64, grad=True) for _ in range(3)])
+    return d.forward_backward(d.attention, *[d.randn(2, 1024, 4, 64, grad=True) for _ in range(3)])
 
 
 @workload("kernel")
