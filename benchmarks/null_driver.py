@@ -23,7 +23,15 @@ int cuMemSetAccess(void) { return 0; }
 int cuMemUnmap(void) { return 0; }
 int cuLaunchKernel(void) { return launches++, 0; }
 int cublasGemmStridedBatchedEx(void) { return launches++, 0; }
-"""
+int cublasLtMatmul(void) { return launches++, 0; }
+int cublasLtMatmulAlgoGetHeuristic(long a, long b, long c, long d, long e, long f, long g, int wanted,
+                                   void *results, int *count) { return *count = 1, 0; }
+int cublasLtCreate(void) { return 0; }
+""" + "".join(
+    f"int cublasLt{kind}{verb}(void) {{ return 0; }}\n"
+    for kind in ("MatmulDesc", "MatrixLayout", "MatmulPreference")
+    for verb in ("Create", "SetAttribute", "Destroy")
+)
 WAITS = ("streamSynchronize", "deviceSynchronize", "eventSynchronize", "synchronize", "memcpy")
 TO_HOST = 2
 
@@ -93,6 +101,7 @@ def install() -> ctypes.c_long:
 
     vars(card).update(
         ctypes=Null(CDLL=lambda _: library),
+        load_library=lambda _: library,
         cached_binary=lambda *_: (b"", ""),
         _architecture=lambda _: "sm_90",
     )

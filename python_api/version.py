@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from dygrad._binding.api import api
-from dygrad.device import is_compiled_with_cuda
+from dygrad.device import get_cudnn_version, is_compiled_with_cuda
 
 __all__ = ["commit", "cuda", "cudnn", "full_version", "major", "minor", "patch", "rc", "show"]
 
@@ -24,8 +24,9 @@ def cuda() -> str:
 
 @api
 def cudnn() -> str:
-    """Always "False": cuDNN is not used."""
-    return "False"
+    """The version of cuDNN, such as "9.19.0", or "False" without a GPU and cuDNN."""
+    number = get_cudnn_version()
+    return "False" if number is None else f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
 @api

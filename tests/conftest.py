@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels.core import flags
 from dygrad.kernels.table import all_ops
 
 all_ops()  # Tests walk the table, and find ops in it by name.
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if config.getoption("--device") == "gpu":  # tests/cuda/test_cudnn.py turns it on.
+        flags.set("FLAGS_use_cudnn", False)
     if config.getoption("--emulate"):
         from tests.cuda import emulator
 

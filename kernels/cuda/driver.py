@@ -35,9 +35,12 @@ def register_kernels() -> None:
     all_ops()
     for source in sorted(FOLDER.glob("*/*.cu")):
         import_module(f"dygrad.kernels.cuda.{source.parent.name}.{source.stem}")
+    if "linear_grad" in OPS:  # whose launcher has no source
+        import_module("dygrad.kernels.cuda.matmul.matmul_grad")
     import_module("dygrad.kernels.cuda.runtime.recording")
     for op in OPS.values():
         adopt_launchers(op, "gpu", partial(_as_launcher, op))
+    import_module("dygrad.kernels.cuda.cudnn.routes").install(_as_launcher)
 
 
 class Driver:

@@ -107,6 +107,9 @@ def _open(place: Place) -> Device:
 
 flags.define("FLAGS_cudnn_deterministic", False, "On the GPU, use only kernels without float atomics.")
 flags.define("FLAGS_use_virtual_memory_auto_growth", True, "A GPU's memory grows by mapping pages.")
+flags.define("FLAGS_use_cudnn", True, "On the GPU, use cuDNN if it is installed.")
+flags.define("FLAGS_cudnn_allow_tf32", False, "Let cuDNN round a float32 convolution's inputs to TF32.")
+flags.define("FLAGS_cublas_allow_tf32", False, "Let cuBLAS round a float32 product's inputs to TF32.")
 flags.define("FLAGS_gpu_plan_cache_mb", 64, "Most host memory kept for replaying GPU launches; 0 is none.")
 set_opener(_open)
 set_fallback(host_substitute)

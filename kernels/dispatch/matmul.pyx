@@ -8,8 +8,15 @@ from dygrad.kernels.core.capi cimport NONE, items_of, pack
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.dtype cimport dtype_of, promote_codes
 from dygrad.kernels.core.layout cimport broadcast_into, check_size, shape_list
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, new_tensor, require_tensor
-from dygrad.kernels.dispatch.op cimport Op, device_of
+from dygrad.kernels.core.tensor cimport (
+    Tensor,
+    is_tensor,
+    may_need_gradient,
+    new_tensor,
+    recorder,
+    require_tensor,
+)
+from dygrad.kernels.dispatch.op cimport Op, device_of, is_recorded, kernel_for, launch_into
 
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.dispatch.op import OPS
@@ -19,8 +26,28 @@ from dygrad.kernels.dispatch.op import OPS
 cdef class Matmul(Op):
     """alpha * x @ y + beta * addend, on matrices or broadcast batches of them."""
 
+    cdef Op as_layer, layer_grad
+
     def __init__(self, str name, dtypes):
         Op.__init__(self, name, "x, y, addend", "transpose_x, transpose_y, alpha, beta", dtypes)
+
+    def record_layers(self, Op as_layer not None, Op layer_grad not None):
+        """Where `layer_grad` has a kernel, a linear layer that trains gets the rule of `as_layer`."""
+        self.as_layer, self.layer_grad = as_layer, layer_grad
+
+    cdef bint trains_layer(self, Device device, const dg_array* out, PyObject** args) except -1:
+        if not (may_need_gradient(args[1]) and may_need_gradient(args[2]) and is_recorded(self, args, 7)):
+            return False
+        cdef const dg_array* bias = &(<Tensor>args[2]).array
+        return (
+            self.as_layer is not None
+            and kernel_for(self.layer_grad, device, bias.dtype) is not None
+            and (<Tensor>args[1]).array.rank == 2
+            and bias.rank == 1
+            and bias.numel == out.shape[out.rank - 1]
+            and <object>args[3] is False
+            and <double><object>args[5] == <double><object>args[6] == 1
+        )
 
     cdef object call(self, PyObject** args, Py_ssize_t count):
         if not self.is_plain(args):
@@ -89,7 +116,12 @@ cdef class Matmul(Op):
                 f"product's shape {shape_list(&shape)}."
             )
         cdef Device device = device_of(self, args, 3)
-        return self.dispatch(device, x.dtype, new_tensor(&shape, x.dtype, device), args, 7)
+        cdef Tensor out = new_tensor(&shape, x.dtype, device)
+        if device.is_host or device.level or not self.trains_layer(device, &shape, args):
+            return self.dispatch(device, x.dtype, out, args, 7)
+        launch_into(kernel_for(self, device, x.dtype), self, out, args, 7)
+        recorder.record(self.as_layer, args, 7, out)
+        return out
 
     cdef object shape_error(self, str expected, PyObject** args):
         x, y, _, transpose_x, transpose_y = pack(args, 5)

@@ -120,11 +120,15 @@ cdef class Op:
     def register(self, str device_kind, dtypes, kernel):
         """Make `kernel` compute this op for those dtypes on that kind of device."""
         cdef Py_ssize_t row = table_row_of(device_kind) * DG_DTYPE_COUNT
-        if not isinstance(kernel, Kernel):
+        if kernel is not None and not isinstance(kernel, Kernel):
             kernel = PythonKernel(kernel)
         self.kernels.extend([None] * (row + DG_DTYPE_COUNT - len(self.kernels)))
         for dtype in dtypes:
             self.kernels[row + (<DType?>dtype).code] = kernel
+
+    def kernel_on(self, str device_kind, DType dtype not None):
+        cdef Py_ssize_t cell = table_row_of(device_kind) * DG_DTYPE_COUNT + dtype.code
+        return self.kernels[cell] if cell < len(self.kernels) else None
 
     def has_kernel(self, Device device not None, DType dtype not None):
         return kernel_for(self, device, dtype.code) is not None

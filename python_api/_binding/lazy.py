@@ -20,6 +20,7 @@ from dygrad.kernels.core.tensor import Tensor
 _SUBMODULES = (
     "amp",
     "audio",
+    "backends",
     "base",
     "callbacks",
     "compat",
@@ -139,6 +140,7 @@ FAMILIES = {
         "combinations vander",
         "cartesian_prod",
     ),
+    "dygrad.backends": ("", "get_float32_matmul_precision set_float32_matmul_precision"),
     "dygrad.tensor._norms": ("norm", ""),
     "dygrad._paddle.alias": ("", "install_as_paddle"),
     "dygrad.nn.functional": ("", "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm"),

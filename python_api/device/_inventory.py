@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 
 from dygrad._binding.api import api
 from dygrad.device._choice import as_place
@@ -58,8 +59,12 @@ def is_compiled_with_cinn() -> bool:
 
 
 @api
-def get_cudnn_version() -> None:
-    """None: cuDNN is not used."""
+def get_cudnn_version() -> int | None:
+    """The version of cuDNN, such as 91900 for 9.19.0. None without a GPU, or if cuDNN cannot be loaded."""
+    if not (is_compiled_with_cuda() and find_spec("cudnn")):
+        return None
+    frontend = import_module("dygrad.kernels.cuda.libraries.cudnn").frontend()
+    return None if frontend is None else int(frontend.backend_version())
 
 
 @api

@@ -4,14 +4,20 @@ import ctypes
 import os
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from dygrad.kernels.core import flags
 from dygrad.kernels.core.errors import (
     DygradError,
     ExternalError,
     PreconditionNotMetError,
     ResourceExhaustedError,
 )
+
+DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
+COMPUTE_32F, COMPUTE_64F, COMPUTE_32F_FAST_TF32 = 68, 70, 77
+
+Result = TypeVar("Result")
 
 
 class Native(NamedTuple):
@@ -52,3 +58,17 @@ def card_error(text: str) -> DygradError:
             "To find the op, run with CUDA_LAUNCH_BLOCKING=1."
         )
     return ExternalError(f"the GPU's driver or a library failed: {text}")
+
+
+def on_card(backend: Any, function: Callable[..., Result], *args: Any) -> Result:
+    """Call a library now, with the back end's card current, and once more if it had no memory."""
+    results: list[Result] = []
+    backend.call(lambda: results.append(function(*args)))
+    return results[0]
+
+
+def compute_type(dtype: str) -> int:
+    """What cuBLAS sums a product in."""
+    if dtype == "float32" and flags.get("FLAGS_cublas_allow_tf32"):
+        return COMPUTE_32F_FAST_TF32
+    return COMPUTE_64F if dtype == "float64" else COMPUTE_32F

@@ -90,6 +90,18 @@ def device_count() -> int:
     return count
 
 
+def load_library(name: str) -> ctypes.CDLL | None:
+    """One of NVIDIA's, from where CuPy would take it. None if it is missing."""
+    if cuda.is_hip:
+        return None
+    from cuda import pathfinder
+
+    try:
+        return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
+    except (OSError, RuntimeError):
+        return None
+
+
 def address(tensor: Tensor) -> int:
     """Of the tensor's first element."""
     buffer: Any = tensor._storage.buffer

@@ -4,10 +4,11 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from dygrad.kernels.core.dtype import FLOATS, int32, int64
+from dygrad.kernels.core.dtype import FLOATS, int32, int64, uint8
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.catalogue import by_dtype
 from dygrad.kernels.cuda.elementwise.elementwise import copy
+from dygrad.kernels.cuda.libraries import cublas_lt
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import broadcast_strides, layout, merged_axes, words
@@ -65,6 +66,61 @@ def _tiled(
     backend_of(out).launch(_TILED[out.dtype], threads, walk, batches, m, n, k, *operands, alpha, beta)
 
 
+def _needs_tiled(out: Tensor, k: int, alpha: float) -> bool:
+    # With an alpha of 0, cuBLAS would not read x and y, and so would lose their NaN.
+    largest = max(math.prod(out._shape[:-2]), *out._shape[-2:], k)
+    return not out.dtype.is_floating_point or k == 0 or alpha == 0 or largest > BLAS_LIMIT
+
+
+def _column_major(
+    out: Tensor, x: Tensor, y: Tensor, flips: tuple[bool, bool], k: int
+) -> tuple[tuple[int, int, int, int], tuple[Tensor, _Form], tuple[Tensor, _Form]]:
+    """The sizes and operands of the transposed product, which is what cuBLAS computes."""
+    batch, (m, n) = out._shape[:-2], out._shape[-2:]
+    (x, left), second, batches = (
+        _for_blas(x, flips[0], batch),
+        _for_blas(y, flips[1], batch),
+        math.prod(batch),
+    )
+    stacked = not left.transposed and left.batch_stride == m * left.leading
+    if (
+        stacked and second[1].batch_stride == 0 and batches * m <= BLAS_LIMIT
+    ):  # a linear layer: one tall matrix
+        batches, m = 1, batches * m
+    return (batches, n, m, k), second, (x, left)
+
+
+def multiply(out: Tensor, x: Tensor, y: Tensor, flips: tuple[bool, bool], alpha: float, beta: float) -> None:
+    k = x._shape[-2 if flips[0] else -1]
+    if not out._numel:
+        return
+    if _needs_tiled(out, k, alpha):
+        _tiled(out, x, y, flips, k, alpha, beta)
+        return
+    sizes, (a, first), (b, second) = _column_major(out, x, y, flips, k)
+    operands = (address(a), *first), (address(b), *second)
+    backend_of(out).gemm(out.dtype.name, sizes, alpha, *operands, beta, address(out))
+
+
+def multiply_with(
+    epilogue: int, bias: Tensor, out: Tensor, x: Tensor, y: Tensor, flips: tuple[bool, bool], alpha: float
+) -> bool:
+    """The product by cuBLASLt, which also reads or writes the contiguous `bias`. False if it cannot."""
+    backend, k = backend_of(out), x._shape[-2 if flips[0] else -1]
+    if not out._numel or _needs_tiled(out, k, alpha) or not cublas_lt.takes(out.dtype.name):
+        return False
+    sizes, (a, first), (b, second) = _column_major(out, x, y, flips, k)
+    starts = address(a), address(b), address(out), address(bias)
+    alignments = tuple([math.gcd(start % 16, 16) for start in starts])
+    forms = [(form.transposed, form.leading) for form in (first, second)]
+    problem = cublas_lt.Problem(out.dtype.name, sizes[1:], forms[0], forms[1], epilogue, alignments)
+    plan = cublas_lt.plan(backend.actual, problem) if sizes[0] == 1 else None
+    if plan is not None:
+        workspace = scratch(out, uint8, plan.workspace) if plan.workspace else None
+        plan.call(backend, alpha, *starts, 0 if workspace is None else address(workspace))
+    return plan is not None
+
+
 def _matmul(
     out: Tensor,
     x: Tensor,
@@ -75,25 +131,13 @@ def _matmul(
     alpha: float,
     beta: float,
 ) -> None:
-    if not out._numel:
-        return
-    batch, (m, n), k = out._shape[:-2], out._shape[-2:], x._shape[-2 if transpose_x else -1]
-    batches = math.prod(batch)
-    if addend is None:
-        beta = 0.0
-    elif beta != 0:
+    flips = transpose_x, transpose_y
+    if addend is not None and beta != 0:
+        is_bias = addend._shape[-1:] == (addend._numel,) == out._shape[-1:] and addend.is_contiguous()
+        if is_bias and beta == 1 and multiply_with(cublas_lt.EPILOGUE_BIAS, addend, out, x, y, flips, alpha):
+            return
         copy(out, addend)
-    # With an alpha of 0, cuBLAS would not read x and y, and so would lose their NaN.
-    if not out.dtype.is_floating_point or k == 0 or alpha == 0 or max(batches, m, n, k) > BLAS_LIMIT:
-        _tiled(out, x, y, (transpose_x, transpose_y), k, alpha, beta)
-        return
-    (x, left), (y, right) = _for_blas(x, transpose_x, batch), _for_blas(y, transpose_y, batch)
-    stacked = not left.transposed and left.batch_stride == m * left.leading
-    if stacked and right.batch_stride == 0 and batches * m <= BLAS_LIMIT:  # a linear layer: one tall matrix
-        batches, m = 1, batches * m
-    # cuBLAS is column-major, so it computes the transposed product.
-    a, b = (address(y), *right), (address(x), *left)
-    backend_of(out).gemm(out.dtype.name, (batches, n, m, k), alpha, a, b, beta, address(out))
+    multiply(out, x, y, flips, alpha, 0.0 if addend is None else beta)
 
 
 OPS["matmul"].register(KIND, DTYPES, _matmul)

@@ -11,7 +11,7 @@ from dygrad.kernels.core.dtype import DType, bfloat16, int64
 from dygrad.kernels.core.errors import NotFoundError, OutOfRangeError, ResourceExhaustedError
 from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.cuda.catalogue import Kernel
-from dygrad.kernels.cuda.libraries.calls import Function, refuse_forked
+from dygrad.kernels.cuda.libraries.calls import DATA_TYPES, Function, compute_type, refuse_forked
 from dygrad.kernels.cuda.libraries.card import Argument, Card, Loaded, address
 from dygrad.kernels.cuda.libraries.streams import Streams
 from dygrad.kernels.cuda.runtime.allocators import new_allocator
@@ -27,8 +27,7 @@ KIND = "gpu"
 MAX_BLOCKS = 1 << 20
 
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # CU_LAUNCH_PARAM_*
-_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
-_COMPUTE_32F, _COMPUTE_64F, _GEMM_DEFAULT = 68, 70, -1
+_GEMM_DEFAULT = -1
 
 Result = TypeVar("Result")
 Reporter = str | tuple[str, type[Exception]]  # an op that takes indices, or a check's message and error
@@ -129,13 +128,13 @@ class Backend:
         beta: float,
         c: int,
     ) -> None:
-        """c = alpha * a @ b + beta * c in column-major order, summed in float32 or float64, without TF32.
+        """c = alpha * a @ b + beta * c in column-major order, summed in float32 or float64.
 
         `sizes` is (batches, m, n, k). An operand is (address, transposed, leading dimension, batch stride).
         """
         function, handle = self.with_room(self.actual.card.blas)
         batches, m, n, k = sizes
-        kind, is_double = _DATA_TYPES[dtype], dtype == "float64"
+        kind, is_double = DATA_TYPES[dtype], dtype == "float64"
         with np.errstate(over="ignore"):
             factors = np.array([alpha, beta], np.float64 if is_double else np.float32)
         self.call(
@@ -144,7 +143,7 @@ class Backend:
             *(b[0], kind, b[2], b[3]),
             factors[1:].tobytes(),
             *(c, kind, m, m * n),
-            *(batches, _COMPUTE_64F if is_double else _COMPUTE_32F, _GEMM_DEFAULT),
+            *(batches, compute_type(dtype), _GEMM_DEFAULT),
         )
 
     def fault_address(self) -> int:

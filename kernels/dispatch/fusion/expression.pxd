@@ -23,6 +23,7 @@ cdef class Expression:
     cdef int size  # at least the number of ops that computing it takes
     cdef double spent  # on computing it without keeping it, in additions for each element
     cdef uint64_t walk  # the last one that reached it
+    cdef bint reorders  # See "Note: reordered tensors" in reordering.pxi.
     cdef dg_array layout
 
     cdef void release(self) noexcept

@@ -10,12 +10,19 @@ from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport INT64_MAX, int64_t
 
-from dygrad.kernels.core.array cimport DG_COMPLEX64, dg_array, dg_copy_layout, dg_itemsize, dg_make_contiguous
-from dygrad.kernels.core.axes cimport dg_broadcast_like, dg_streams_well
+from dygrad.kernels.core.array cimport (
+    DG_COMPLEX64,
+    dg_array,
+    dg_copy_layout,
+    dg_itemsize,
+    dg_make_contiguous,
+    dg_update_layout,
+)
+from dygrad.kernels.core.axes cimport dg_broadcast_like, dg_compose, dg_streams_well
 from dygrad.kernels.core.capi cimport items_of, pack, refcount
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.storage cimport Scheduler, Storage, allocated_storage, fusion_size, set_scheduler
-from dygrad.kernels.core.tensor cimport Tensor, is_tensor, is_waiting, tensor_over
+from dygrad.kernels.core.tensor cimport Tensor, is_tensor, is_waiting, new_tensor, tensor_over
 from dygrad.kernels.dispatch.fusion.chain cimport Chain, Value
 from dygrad.kernels.dispatch.fusion.expression cimport (
     MOST_OPS,
@@ -26,7 +33,7 @@ from dygrad.kernels.dispatch.fusion.expression cimport (
     waiting_tensor,
     wastes_memory,
 )
-from dygrad.kernels.dispatch.op cimport Kernel, Op, copy_op, launch
+from dygrad.kernels.dispatch.op cimport Kernel, Op, copy_op, kernel_for, launch, launch_into
 from dygrad.kernels.dispatch.snapshot cimport Snapshot
 
 import os
@@ -88,6 +95,21 @@ cdef bint is_possible(int64_t nbytes) except -1:
     return nbytes <= possible_bytes
 
 
+cdef Tensor deferred(Kernel kernel, Op op, const dg_array* layout, PyObject** args, Py_ssize_t count):
+    cdef Py_ssize_t i
+    while count_ops(args, count) >= MOST_OPS:
+        compute(longest(args, count))
+    if not can_join(kernel, layout, args, count):
+        return None
+    for i in range(count):
+        if is_tensor(args[i]) and (<Tensor>args[i]).storage.exposed:
+            return None
+    return waiting_tensor(kernel, op, layout, args, count)
+
+
+include "reordering.pxi"
+
+
 @cython.final
 cdef class Fusion(Scheduler):
     cdef object defer(self, kernel, op, const dg_array* shape, int dtype, PyObject** args, Py_ssize_t count):
@@ -98,20 +120,19 @@ cdef class Fusion(Scheduler):
         layout.dtype, layout.offset = dtype, 0
         if kernel is None or not is_possible(layout.numel * dg_itemsize(dtype)):
             return None
-        while count_ops(args, count) >= MOST_OPS:
-            compute(longest(args, count))
-        if not can_join(<Kernel>kernel, &layout, args, count):
-            return None
-        for i in range(count):
-            if is_tensor(args[i]) and (<Tensor>args[i]).storage.exposed:
-                return None
-        return waiting_tensor(<Kernel>kernel, <Op>op, &layout, args, count)
+        cdef list seen = looked_through(args, count)
+        for i in range(count if seen else 0):
+            if items_of(seen)[i] != args[i] and (<Tensor>args[i]).array.numel == layout.numel:
+                return in_order_of(seen[i], <Kernel>kernel, <Op>op, &layout, seen)
+        return deferred(<Kernel>kernel, <Op>op, &layout, args, count)
 
     cdef int run_kernel(self, given, op, PyObject** args, Py_ssize_t count) except -1:
         cdef Kernel kernel = <Kernel>given
         cdef Chain chain
         cdef Py_ssize_t i
         cdef int last
+        if (kernel.takes_chains or type(kernel) is AnyLayout) and (seen := looked_through(args, count)):
+            return launch(kernel, <Op>op, items_of(seen), count)
         while waiting := [(<Tensor>args[i]).storage for i in range(count) if is_waiting(args[i])]:
             if is_waiting(args[0]) or not is_fused_launch(kernel, args, count):
                 compute_together(waiting)
@@ -158,7 +179,8 @@ cdef class Fusion(Scheduler):
             found = sample_of_waiting(INT64_MAX // 2 if all else SAMPLE)
             while found:
                 if wastes_memory(storage := found.pop()):
-                    compute(storage)
+                    source = reordered_source(storage)
+                    compute(storage if source is None else source.storage)
         finally:
             is_relieving = False
         return 0

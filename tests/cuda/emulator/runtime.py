@@ -13,7 +13,7 @@ import numpy as np
 from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import NotFoundError
 from dygrad.kernels.core.tensor import Tensor
-from dygrad.kernels.cuda.libraries.calls import card_error, native, refuse_forked
+from dygrad.kernels.cuda.libraries.calls import card_error, compute_type, native, refuse_forked
 from tests.cuda.emulator import compiler
 
 Argument = int | float | bytes
@@ -100,6 +100,12 @@ def device_count():
     return 2
 
 
+def load_library(name):
+    from tests.cuda.emulator import cublas_lt
+
+    return cublas_lt.library
+
+
 def address(tensor):
     return tensor._storage.buffer.ptr + tensor._offset * tensor.dtype.itemsize
 
@@ -122,11 +128,13 @@ def exported(kernel):
     return export.run, image, list(itertools.takewhile(bool, export.parameters))
 
 
-def _matrices(start, dtype, shape, strides):
+def strided(start, dtype, shape, strides):
     offset, itemsize = start - _START, dtype.itemsize
     end = offset + (sum((size - 1) * stride for size, stride in zip(shape, strides)) + 1) * itemsize
     if min(strides) < 0 or offset % itemsize or end > _ends[_owners[offset // GRANULE]]:
-        raise KernelFault(f"a GEMM operand of shape {shape} and strides {strides} lies outside its tensor")
+        raise KernelFault(
+            f"a library's operand of shape {shape} and strides {strides} lies outside its tensor"
+        )
     return np.ndarray(shape, dtype, _memory, offset, [stride * itemsize for stride in strides])
 
 
@@ -192,7 +200,7 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
     calls["gemm"] += 1
     a, b, beta, c, (batches, compute, algorithm) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
     dtype, sizes = {0: "float32", 1: "float64", 2: "float16", 14: "bfloat16"}[c[1]], (batches, m, n, k)
-    assert a[1] == b[1] == c[1] and (compute, algorithm) == (70 if dtype == "float64" else 68, -1)
+    assert a[1] == b[1] == c[1] and (compute, algorithm) == (compute_type(dtype), -1)
     stored, wide = as_dtype(dtype).numpy, np.float64 if dtype == "float64" else np.float32
     alpha, beta = (np.frombuffer(ctypes.string_at(at, 8), wide)[0] for at in (alpha, beta))
 
@@ -200,7 +208,7 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
         if not max(1, columns if transposed else rows) <= leading or min(sizes) < 1:
             raise KernelFault(f"cuBLAS refuses the leading dimension {leading} for the sizes {sizes}")
         strides = (leading, 1) if transposed else (1, leading)
-        return _matrices(start, stored, (batches, rows, columns), (batch_stride, *strides))
+        return strided(start, stored, (batches, rows, columns), (batch_stride, *strides))
 
     out = operand(m, n, False, *c)
     with np.errstate(all="ignore"):
