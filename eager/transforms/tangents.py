@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -134,8 +133,8 @@ class Tangents(Level):
                 "that as an argument, write to a clone(), or write a detach()."
             )
         members = [base] if target is base else [base, target]
-        # Beside those, this frame and the call refer to the storage. Looking for other views is slow.
-        if sys.getrefcount(storage) > len(members) + 2 + wrapping.snapshot_count(storage):
+        # Beside those, this frame refers to the storage. Looking for other views is slow.
+        if wrapping.holder_count(target) > len(members) + 1:
             members += [x for x in gc.get_referrers(base) if isinstance(x, Tensor) and x._storage is storage]
         value = with_history(base._alias(), edge_of(base))
         joined = self.wrap(base._shape, value, None, False)._storage

@@ -1,8 +1,11 @@
 """The few steps of a transform that need the fields of tensors and nodes."""
 
+from cpython.object cimport PyObject
+
 from dygrad.eager.accumulation.node cimport AccumulationNode
 from dygrad.eager.grad_node cimport GradNode
 from dygrad.kernels.core.array cimport dg_itemsize, dg_make_contiguous
+from dygrad.kernels.core.capi cimport refcount
 from dygrad.kernels.core.storage cimport Storage
 from dygrad.kernels.core.tensor cimport Tensor, root_of, tensor_over
 from dygrad.kernels.dispatch.snapshot cimport Snapshot, preserve
@@ -41,11 +44,15 @@ def leave_base(Tensor tensor not None):
     tensor._leave_views()
 
 
-def snapshot_count(Storage storage not None):
-    cdef void* snapshot = storage.snapshots
-    cdef Py_ssize_t count = 0
+def holder_count(Tensor tensor not None):
+    """The references to a tensor's storage, except those of snapshots.
+
+    Python code cannot count them: whether its own arguments add a reference depends on the version.
+    """
+    cdef void* snapshot = tensor.storage.snapshots
+    cdef Py_ssize_t count = refcount(<PyObject*>tensor.storage)
     while snapshot != NULL:
-        snapshot, count = (<Snapshot>snapshot).next, count + 1
+        snapshot, count = (<Snapshot>snapshot).next, count - 1
     return count
 
 

@@ -157,6 +157,18 @@ def test_a_write_to_an_argument_reaches_the_caller():
     assert_values(tangent, np.ones((2, 3)))
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("place", [None, slice(1, None)])
+def test_earlier_views_of_a_buffer_get_the_tangent_that_is_written_to_it(count, place):
+    def f(x):
+        buffer = dygrad.zeros([3], x.dtype)
+        views = [buffer[1:] for _ in range(count)]
+        (buffer if place is None else buffer[place]).add_(x)
+        return sum(views)
+
+    assert plain(jvp(f, (const(2.0),), (const(3.0),))) == ([2 * count] * 2, [3 * count] * 2)
+
+
 def test_a_tensor_can_be_printed_inside():
     texts = []
     vmap(forward(lambda x: texts.append(f"{x!r} {x}") or x))(const(MATRIX))
