@@ -8,7 +8,7 @@ import zipfile
 
 from build_tools import extensions, sources, stubs
 
-MAX_UNPACKED_MEGABYTES = {False: 30, True: 15}
+MAX_UNPACKED_MEGABYTES = {False: 12, True: 8}
 
 # Names that autograd leaves in a binary, as symbols or strings: its classes and modules, and its kernels.
 AUTOGRAD_NAMES = (
@@ -51,7 +51,7 @@ def main(path: str, inference_only: bool) -> int:
     expected, limit = expected_files(inference_only), MAX_UNPACKED_MEGABYTES[inference_only]
     faults = [f"{'Missing' if name in expected else 'Unexpected'}: {name}" for name in shipped ^ expected]
     faults += autograd_faults(binaries, inference_only)
-    print(f"The wheel unpacks to {megabytes:.1f} MB; the limit is {limit} MB.", *sorted(faults), sep="\n")
+    print(f"The wheel unpacks to {megabytes:.2f} MB; the limit is {limit} MB.", *sorted(faults), sep="\n")
     return int(megabytes > limit or bool(faults))
 
 

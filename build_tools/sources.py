@@ -7,6 +7,8 @@ from pathlib import Path
 
 PACKAGE_DIRS = {"dygrad": "python_api", "dygrad.eager": "eager", "dygrad.kernels": "kernels"}
 BUILD_DIR = Path("build")
+# Holds the code of every module under kernels/, and the support code that all Cython modules share.
+LIBRARY_MODULE = "dygrad.kernels.libdygrad"
 FLAG = "DYGRAD_INFERENCE_ONLY"
 
 _TRAINING_PATHS = (

@@ -14,12 +14,15 @@ from build_tools import dependencies, sources, step
 
 PXD_DIR = sources.BUILD_DIR / "pxd"
 INCLUDE_DIRS = (Path("kernels/core"), Path("kernels/cpu"), Path("eager"))
+FORWARD = Path("build_tools/forward.c")
+OLD_GLIBC = Path("build_tools/old_glibc.h")
+LIBRARY_FILE = sources.LIBRARY_MODULE.rpartition(".")[2] + sysconfig.get_config_var("EXT_SUFFIX")
 
 CYTHON_DIRECTIVES = "language_level=3,binding=True,auto_pickle=False,annotation_typing=False"
 COMMON_FLAGS = ("-fPIC", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread")
 ELF_FLAGS = ("-fno-semantic-interposition", "-fno-plt")
 # A stripped library needs no tables for a debugger to unwind its stack, and no padding between its sections.
-STRIPPED_FLAGS = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+STRIPPED_FLAGS = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-ffunction-sections")
 STRIPPED_LINK_FLAGS = ("-s", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")
 # Heap types let users add methods to Tensor.
 MODULE_FLAGS = ("-O2", "-fwrapv", "-DNDEBUG", "-DCYTHON_USE_TYPE_SPECS=1", "-DCYTHON_USE_FREELISTS=1")
@@ -27,6 +30,7 @@ MODULE_FLAGS = ("-O2", "-fwrapv", "-DNDEBUG", "-DCYTHON_USE_TYPE_SPECS=1", "-DCY
 KERNEL_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra")
 # Few x86 processors lack AVX2, so their kernels are built a quarter smaller.
 SELDOM_RUN_FLAGS = ("-O2", "-ftree-vectorize")
+UNPADDED_FLAGS = ("-falign-jumps=1",)  # Clang has no such padding
 
 # These follow the flags above, in the build that `python -m build_tools.sanitize` makes.
 SANITIZERS = "-fsanitize=address,undefined"
@@ -52,15 +56,17 @@ class Toolchain:
         self._compiler = _find_compiler()
         target = self._ask_compiler("-dumpmachine").strip()
         options = [word for word in self._compiler if word.startswith("-")]
-        self._compiler_version = f"{self._ask_compiler('--version')} {options} {target} {sys.version}"
+        banner = self._ask_compiler("--version")
+        self._compiler_version = f"{banner} {options} {target}"
         self._cython_version = version("Cython")
-        self._is_apple = "apple" in target
+        self._is_apple, self._is_glibc = "apple" in target, "linux" in target and "musl" not in target
+        self._is_clang = "clang" in banner
         self._user_flags = _words("CPPFLAGS") + _words("CFLAGS")
         self._sanitized_isas = _words("DYGRAD_SANITIZE")
         self._is_debugged = any(flag.startswith("-g") and flag != "-g0" for flag in self._user_flags)
         folder = "sanitized-objects" if self._sanitized_isas else "objects"
         self._objects = sources.BUILD_DIR / f"{folder}-{target}-{sys.implementation.cache_tag}"
-        self._plain_objects = sources.BUILD_DIR / f"objects-{target}-{sys.implementation.cache_tag}"
+        self._kernel_objects = sources.BUILD_DIR / f"kernel-objects-{target}"  # the same for every Python
         self.isas = list(ISA_FLAGS) if target.startswith(("x86_64", "amd64")) else ["baseline"]
 
     def compile_module(self, source: Path, flags: Sequence[str] = ()) -> Path:
@@ -70,12 +76,18 @@ class Toolchain:
         flags = [*MODULE_FLAGS, *(f"-I{folder}" for folder in headers), *flags]
         if self._sanitized_isas:
             flags += [*SANITIZER_FLAGS, *SANITIZED_MODULE_FLAGS]
-        return self._compile(c_file, self._objects / f"{source}.o", flags, (source.parent, *INCLUDE_DIRS))
+        output = self._objects / f"{source}.o"
+        return self._compile(c_file, output, flags, (source.parent, *INCLUDE_DIRS), f" {sys.version}")
+
+    def compile_cython_support(self) -> Path:
+        output = sources.BUILD_DIR / "cython" / "libdygrad.c"
+        arguments = ["generate-shared", output, "--exclude", "MemoryView,AutoPickle"]
+        return self.compile_module(self._run_cython(output, arguments, sources.LIBRARY_MODULE, []))
 
     def compile_kernel(self, source: Path, isa: str) -> Path:
-        folder, flags = self._plain_objects, [*KERNEL_FLAGS, *ISA_FLAGS[isa]]
+        folder, flags = self._kernel_objects, [*KERNEL_FLAGS, *ISA_FLAGS[isa]]
         if isa == "baseline" and len(self.isas) > 1 and sources.is_built_per_isa(source):
-            flags += SELDOM_RUN_FLAGS
+            flags += [*SELDOM_RUN_FLAGS, *(() if self._is_clang else UNPADDED_FLAGS)]
         # An ISA that will not run under the sanitizers is linked as the normal build has it.
         if self._sanitized_isas and (isa in self._sanitized_isas or not sources.is_built_per_isa(source)):
             folder, flags = self._objects, [*flags, *SANITIZER_FLAGS, *SANITIZED_KERNEL_FLAGS]
@@ -83,15 +95,38 @@ class Toolchain:
         return self._compile(source, folder / f"{source}.{isa}.o", flags, INCLUDE_DIRS)
 
     def link(self, module: str, objects: Sequence[Path]) -> Path:
+        flags = ["-bundle", "-undefined", "dynamic_lookup"] if self._is_apple else ["-shared"]
+        return self._link(module, [*flags, *objects, "-lm"], objects)
+
+    def link_library(self, objects: Sequence[Path]) -> Path:
+        if self._is_apple:
+            flags = ["-dynamiclib", "-undefined", "dynamic_lookup", "-install_name", f"@rpath/{LIBRARY_FILE}"]
+        else:
+            flags = ["-shared", f"-Wl,-soname,{LIBRARY_FILE}"]
+        # Before glibc 2.34, threads are in a library of their own.
+        threads = ["-Wl,--push-state,--no-as-needed,-l:libpthread.so.0,--pop-state"] * self._is_glibc
+        return self._link(sources.LIBRARY_MODULE, [*flags, *objects, "-lm", *threads], objects)
+
+    def link_forwarder(self, module: str, library: Path) -> Path:
+        """The file that Python imports for a module whose code is in the library."""
+        up = "/.." * (module.count(".") - sources.LIBRARY_MODULE.count("."))
+        if self._is_apple:
+            flags = ["-bundle", f"-Wl,-rpath,@loader_path{up}"]
+        else:
+            flags = ["-shared", "-fPIC", "-nostartfiles", "-Wl,-z,norelro", f"-Wl,-rpath,$ORIGIN{up}"]
+        own_name, name_in_library = init_functions(module)
+        names = [f"-DDG_INIT={own_name}", f"-DDG_INIT_IN_LIBRARY={name_in_library}"]
+        return self._link(module, [*flags, *names, FORWARD, library], [FORWARD])
+
+    def _link(self, module: str, arguments: Sequence[str | Path], inputs: Sequence[Path]) -> Path:
         output = self._objects / f"{module}.so"
-        kind = ["-bundle", "-undefined", "dynamic_lookup"] if self._is_apple else ["-shared"]
         strip = [] if self._is_debugged else ["-Wl,-x"] if self._is_apple else [*STRIPPED_LINK_FLAGS]
         extra = [SANITIZERS] if self._sanitized_isas else strip
-        flags = [*kind, *extra, "-pthread", *self._user_flags, *_words("LDFLAGS")]
+        flags = [*extra, "-pthread", *self._user_flags, *_words("LDFLAGS")]
         return step.make(
             output,
-            [*flags, *objects, "-lm", "-o", output],
-            objects,
+            [*flags, *arguments, "-o", output],
+            inputs,
             tool=self._compiler,
             tool_version=self._compiler_version,
         )
@@ -99,8 +134,7 @@ class Toolchain:
     def sanitizer_libraries(self) -> list[str]:
         """What a process must preload to import sanitized modules. The runtime needs C++'s beside it."""
         machine = self._ask_compiler("-dumpmachine").partition("-")[0]
-        is_clang = "clang" in self._ask_compiler("--version")
-        names = [f"libclang_rt.asan-{machine}.so" if is_clang else "libasan.so", "libstdc++.so.6"]
+        names = [f"libclang_rt.asan-{machine}.so" if self._is_clang else "libasan.so", "libstdc++.so.6"]
         paths = [self._ask_compiler(f"-print-file-name={name}").strip() for name in names]
         if not os.path.isabs(paths[0]):
             raise step.BuildError(f"{self._compiler[0]} has no {names[0]}. Install its sanitizer runtime.")
@@ -108,35 +142,50 @@ class Toolchain:
 
     def _cythonize(self, source: Path) -> Path:
         output = sources.BUILD_DIR / "cython" / source.with_suffix(".c")
-        name = sources.module_name(source)
+        arguments = ["--shared", sources.LIBRARY_MODULE, "-I", PXD_DIR, source, "-o", output]
+        return self._run_cython(
+            output, arguments, sources.module_name(source), dependencies.of_cython(source)
+        )
+
+    def _run_cython(
+        self, output: Path, arguments: Sequence[object], module: str, inputs: Sequence[Path]
+    ) -> Path:
         return step.make(
             output,
-            ["-X", CYTHON_DIRECTIVES, "-I", PXD_DIR, "--module-name", name, source, "-o", output],
-            dependencies.of_cython(source),
+            [*map(str, arguments), "-X", CYTHON_DIRECTIVES, "--module-name", module],
+            inputs,
             tool=[sys.executable, "-m", "cython"],
             tool_version=self._cython_version,
             cache=os.environ.get("DYGRAD_CYTHON_CACHE"),
         )
 
     def _compile(
-        self, source: Path, output: Path, flags: Sequence[str], include_dirs: Sequence[Path]
+        self, source: Path, output: Path, flags: Sequence[str], include_dirs: Sequence[Path], python: str = ""
     ) -> Path:
         # With -iquote, a header of the project cannot shadow a system header of the same name.
         includes = [f"-iquote{folder}" for folder in include_dirs]
         common = COMMON_FLAGS if self._is_apple else COMMON_FLAGS + ELF_FLAGS
         if not (self._is_apple or self._is_debugged or SANITIZERS in flags):
             flags = [*flags, *STRIPPED_FLAGS]
+        if self._is_glibc:
+            flags = [*flags, "-include", str(OLD_GLIBC)]
+        included_first = [path for path in (CHECKED_MASKS, OLD_GLIBC) if str(path) in flags]
         return step.make(
             output,
             [*common, *flags, *includes, *self._user_flags, "-c", source, "-o", output],
-            dependencies.of_c(source, include_dirs) + [CHECKED_MASKS] * (str(CHECKED_MASKS) in flags),
+            dependencies.of_c(source, include_dirs) + included_first,
             tool=self._compiler,
-            tool_version=self._compiler_version,
+            tool_version=self._compiler_version + python,
             cache=os.environ.get("DYGRAD_OBJECT_CACHE"),
         )
 
     def _ask_compiler(self, option: str) -> str:
         return subprocess.run([*self._compiler, option], capture_output=True, text=True, check=True).stdout
+
+
+def init_functions(module: str) -> tuple[str, str]:
+    """The function that Python calls to import a module, and its name in the library, which is unique."""
+    return f"PyInit_{module.rpartition('.')[2]}", f"init_{module.replace('.', '_')}"
 
 
 def _words(variable: str) -> list[str]:

@@ -9,8 +9,8 @@ import pytest
 
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels import libdygrad
 from dygrad.kernels.core.errors import UnavailableError
-from dygrad.kernels.cpu import native
 from dygrad.kernels.dispatch.op import OPS
 
 ROOT = Path(__file__).parent.parent
@@ -27,7 +27,7 @@ def training_ops():
 
 def test_training_ops_and_their_kernels_are_in_the_full_build_alone():
     names = training_ops()
-    library = Path(native.__file__).read_bytes()
+    library = Path(libdygrad.__file__).read_bytes()
     compiled = {name for name in names if name.encode() + b"\0" in library}
     if INFERENCE_ONLY:
         assert compiled == set()

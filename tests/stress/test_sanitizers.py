@@ -40,9 +40,9 @@ def test_a_planted_fault_is_caught(fault, report):
 
 
 def test_the_kernels_have_both_sanitizers():
-    from dygrad.kernels.cpu import native
+    from dygrad.kernels import libdygrad
 
-    with open(native.__file__, "rb") as file:
+    with open(libdygrad.__file__, "rb") as file:
         library = file.read()
     assert b"__asan_report_load" in library
     assert b"__ubsan_handle_add_overflow_abort" in library

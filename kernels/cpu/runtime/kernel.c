@@ -6,9 +6,10 @@ int dg_selected_isa = DG_ISA_BASELINE;
 
 static dg_kernel *registered;
 
-void dg_register_kernel(dg_kernel *kernel) {
-    kernel->next = registered;
-    registered = kernel;
+void dg_register_kernel(dg_kernel *entry, const char *op, const char *signature, unsigned dtypes, int isa,
+                        dg_kernel_function function) {
+    *entry = (dg_kernel){op, signature, dtypes, isa, function, registered};
+    registered = entry;
 }
 
 const dg_kernel *dg_kernels(void) { return registered; }

@@ -71,7 +71,9 @@ typedef struct dg_kernel {
     struct dg_kernel *next;
 } dg_kernel;
 
-void dg_register_kernel(dg_kernel *kernel);
+/* Fills `entry` in and lists it. Entries with initial values would each add three relocations to the file. */
+void dg_register_kernel(dg_kernel *entry, const char *op, const char *signature, unsigned dtypes, int isa,
+                        dg_kernel_function function);
 const dg_kernel *dg_kernels(void);
 
 /* The kernel that an op has for a dtype, for another kernel to call; NULL if it has none. */
@@ -80,10 +82,10 @@ dg_kernel_function dg_find_kernel(const char *op, int dtype);
 /* At import, each op and dtype gets the registered kernel of the highest ISA that is allowed. */
 #define DG_KERNEL(op, signature, dtypes, function) DG_KERNEL_AT(__COUNTER__, op, signature, dtypes, function)
 #define DG_KERNEL_AT(id, ...) DG_KERNEL_NAMED(id, __VA_ARGS__)
-#define DG_KERNEL_NAMED(id, op, signature, dtypes, function)                   \
-    __attribute__((constructor)) static void dg_register_##id(void) {          \
-        static dg_kernel entry = {op, signature, dtypes, DG_ISA, function, 0}; \
-        dg_register_kernel(&entry);                                            \
+#define DG_KERNEL_NAMED(id, op, signature, dtypes, function)                 \
+    __attribute__((constructor, cold)) static void dg_register_##id(void) {  \
+        static dg_kernel entry;                                              \
+        dg_register_kernel(&entry, op, signature, dtypes, DG_ISA, function); \
     }
 
 /* The highest ISA that the CPU and the system support, and the one that kernels are chosen for. */
