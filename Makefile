@@ -9,11 +9,12 @@ VENV := .venv
 INFERENCE_VENV := .venv-inference
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
+REPAIR = PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair build/wheel/*.whl --only-plat --plat manylinux_2_28_$(shell uname -m) --wheel-dir
 
 override DYGRAD_INFERENCE_ONLY := 0
 export DYGRAD_INFERENCE_ONLY
 
-.PHONY: demo test test-opencl test-inference parity test-projects test-paddle-models test-onnx test-mpi test-cuda gpu-check sanitize lint docs bench bench-inference bench-ocr build clean
+.PHONY: demo test test-opencl test-inference parity test-projects test-paddle-models test-onnx test-mpi test-cuda gpu-check sanitize lint docs bench bench-inference bench-ocr build wheels clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/.has-examples
@@ -94,6 +95,18 @@ bench-ocr: build $(VENV)/.has-bench $(VENV)/paddle-models/.ready
 build: $(VENV)/.ready
 	@test -d build/cython || echo "Compiling dygrad. The first build takes a few minutes."
 	$(BIN)/python setup.py --quiet build_ext --inplace
+
+# The variants' wheels have the same name, so each has its own folder.
+wheels: $(VENV)/.has-wheels
+	$(call wheel,full,0)
+	$(call wheel,inference,1,--inference-only)
+
+define wheel
+rm -rf build/wheel dist/$1
+DYGRAD_INFERENCE_ONLY=$2 $(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation --wheel-dir build/wheel .
+$(if $(filter Linux,$(shell uname -s)),$(REPAIR),mkdir -p dist/$1 && mv build/wheel/*.whl) dist/$1
+$(BIN)/python -m build_tools.check_wheel dist/$1/*.whl $3
+endef
 
 clean:
 	rm -rf build dist docs/reference/api *.egg-info $(VENV) $(INFERENCE_VENV)

@@ -52,7 +52,7 @@ from dygrad.kernels.core.dtype import (
 from dygrad.kernels.core.tensor import Shape as Size, Tensor
 from dygrad.tensor import *
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 newaxis = None
 short, int, long = int16, int32, int64

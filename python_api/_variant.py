@@ -1,5 +1,7 @@
 """The build variant, and the errors for what an inference-only build leaves out."""
 
+import sys
+
 from dygrad.kernels.core.errors import UnavailableError
 from dygrad.kernels.variant import INFERENCE_ONLY
 
@@ -10,7 +12,12 @@ ABSENT_PACKAGES = _TRAINING_PACKAGES if INFERENCE_ONLY else ()
 
 
 class _UnavailableImportError(UnavailableError, ImportError):
-    """Lets `except ImportError` guard the import of a training package."""
+    """Lets `except ImportError` guard an import."""
+
+
+# A free-threaded Python has turned the GIL on to import the module above, unless it was told not to.
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise _UnavailableImportError("dygrad needs the GIL. Start Python without `-X gil=0` and PYTHON_GIL=0.")
 
 
 class _UnavailableAttributeError(UnavailableError, AttributeError):
