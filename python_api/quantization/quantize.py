@@ -56,6 +56,11 @@ class Quantization(ABC):
         if model.training != training:
             call = "train" if training else "eval"
             raise InvalidArgumentError(f"{type(self).__name__}.quantize: call model.{call}() first.")
+        if type(model) in self._config.qat_layer_mappings:
+            raise InvalidArgumentError(
+                f"{type(self).__name__}.quantize: only sublayers are replaced, so put this "
+                f"{type(model).__name__} in a Sequential."
+            )
         model = model if inplace else copy.deepcopy(model)
         self._replace_children(model, self._config.global_config, {}, observes=True)
         return model
@@ -77,6 +82,8 @@ class Quantization(ABC):
         new: Any = layer
         if type(layer) in mappings and (config is not None or type(layer) is Stub):
             new = mappings[type(layer)](layer, config or SingleLayerConfig(None, None))
+            new._forward_pre_hooks = layer._forward_pre_hooks
+            new._forward_post_hooks = layer._forward_post_hooks
         else:
             self._replace_children(layer, config, made, observes and not is_leaf)
             if observes and config and config.activation and (is_leaf or not layer._sub_layers):

@@ -16,6 +16,12 @@ class ObserveWrapper(Layer):
         super().__init__()
         self._observer, self._observed, self._observe_input = observer, observed, observe_input
 
+    def __getattr__(self, name: str) -> Any:
+        """The layer around it may use more of `observed` than its call."""
+        if name.startswith("__") or "_observed" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self._observed, name)
+
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if not self._observe_input:
             return self._observer(self._observed(*inputs, **kwargs))

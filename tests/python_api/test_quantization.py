@@ -312,3 +312,33 @@ def test_llm_int8_keeps_outliers_in_floats(serve):
         < 10 * distance(served, wanted)
         < distance(quant.llm_int8_linear(x, packed, None, scale, 1e9), wanted)
     )
+
+
+class Reaching(nn.Layer):
+    """It uses more of its sublayers than their calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.recurrent, self.norm, self.linear = nn.LSTM(8, 8), nn.LayerNorm(8), nn.Linear(8, 8)
+        self.linear.register_forward_pre_hook(lambda layer, inputs: inputs[0] + 1)
+        self.linear.register_forward_post_hook(lambda layer, inputs, out: out * 3)
+
+    def forward(self, x):
+        x = self.norm(self.recurrent(x)[0]) * self.norm.weight
+        return self.linear(x.astype(self.linear.weight.dtype)) @ self.linear.weight.T
+
+
+def test_hooks_weights_and_attributes_of_sublayers_keep_their_meaning():
+    dygrad.seed(0)
+    model, x = Reaching().eval(), dygrad.randn([6, 5, 8])
+    converted = calibrated(model, QuantConfig(AbsmaxObserver(), AbsmaxObserver()), x)
+    assert converted.state_dict()["linear.weight"].dtype is dygrad.int8
+    assert 0 < distance(converted(x), model(x)) < 0.03
+
+
+def test_a_layer_that_cannot_be_replaced_is_refused():
+    ptq = PTQ(QuantConfig(AbsmaxObserver(), AbsmaxObserver()))
+    with pytest.raises(ValueError, match="in a Sequential"):
+        ptq.quantize(nn.Linear(2, 2).eval())
+    with pytest.raises(ValueError, match="remove_weight_norm"):
+        ptq.quantize(nn.Sequential(nn.utils.weight_norm(nn.Linear(2, 2))).eval())

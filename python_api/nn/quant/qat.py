@@ -7,7 +7,7 @@ from typing import Any
 
 from dygrad._binding.operands import in_dtype
 from dygrad.kernels.core.dtype import float32, float64, int8
-from dygrad.kernels.core.errors import InvalidTypeError
+from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.core.values import described
 from dygrad.kernels.ops import quantized as ops
@@ -17,6 +17,7 @@ from dygrad.nn.functional import conv2d, linear
 from dygrad.nn.functional._windows import channels_first, is_channels_last, restore_channels
 from dygrad.nn.functional.conv import _settings
 from dygrad.nn.layer.conv import _Conv
+from dygrad.nn.parameter import Parameter
 from dygrad.nn.quant.format import ConvertibleQuantedLayer, LinearQuanterDequanter
 
 __all__ = ["QuantedConv2D", "QuantedLinear"]
@@ -34,11 +35,32 @@ class _Quanted(ConvertibleQuantedLayer):
             raise InvalidTypeError(
                 f"{type(self).__name__}: layer must be a layer of this kind, not {described(layer)}."
             )
+        if not isinstance(layer.weight, Parameter):
+            raise InvalidArgumentError(
+                f"{type(self).__name__}: the weight of {layer.full_name()} is computed for each call. "
+                "Call remove_weight_norm first, or leave the layer out with add_layer_config."
+            )
         self.weight, self.bias = layer.weight, layer.bias
         self.weight_quanter = None if q_config.weight is None else q_config.weight._instance(layer)
         self.activation_quanter = (
             None if q_config.activation is None else q_config.activation._instance(layer)
         )
+
+    @property
+    def weight(self) -> Tensor:
+        """The values that the stored integers stand for, since a model may read a sublayer's weight."""
+        stored, pair = self._stored_weight(), getattr(self, "weight_quanter", None)
+        is_whole = isinstance(pair, LinearQuanterDequanter) and pair._quanter is None
+        # A subclass from elsewhere passes it through `weight_quanter` itself, as in Paddle.
+        return self._rounded_weight() if is_whole and type(self).forward.__module__ == __name__ else stored
+
+    @weight.setter
+    def weight(self, value: Tensor) -> None:
+        self.add_parameter("weight", value)  # type: ignore[type-var]
+
+    def _stored_weight(self) -> Tensor:
+        stored: Tensor = self._parameters["weight"]
+        return stored
 
     def weights_to_quanters(self) -> list[tuple[str, str]]:
         return [("weight", "weight_quanter")]
@@ -50,11 +72,12 @@ class _Quanted(ConvertibleQuantedLayer):
         return x if self.activation_quanter is None else self.activation_quanter(x)
 
     def _rounded_weight(self) -> Tensor:
-        return self.weight if self.weight_quanter is None else self.weight_quanter(self.weight)
+        stored = self._stored_weight()
+        return stored if self.weight_quanter is None else self.weight_quanter(stored)
 
     def _integer_weight(self) -> tuple[Tensor, Tensor] | None:
         """The weight as int8 and its steps, if it has up to 8 bits, and steps that a kernel can apply."""
-        pair, weight = self.weight_quanter, self.weight
+        pair, weight = self.weight_quanter, self._stored_weight()
         grid = pair._dequanter if isinstance(pair, LinearQuanterDequanter) else None
         if grid is None or grid._qmax > 127:
             return None
@@ -64,11 +87,8 @@ class _Quanted(ConvertibleQuantedLayer):
         return in_dtype(weight if pair._quanter is None else pair._quanter._whole(weight), int8), steps
 
     def _multiplies_bytes(self, steps: Tensor) -> bool:
-        pair, terms = (
-            self.activation_quanter,
-            math.prod(self.weight.shape) // self.weight.shape[self._output_axis],
-        )
-        is_exact = terms * 128**2 < 2**31
+        pair, shape = self.activation_quanter, self._stored_weight().shape
+        is_exact = math.prod(shape) // shape[self._output_axis] * 128**2 < 2**31
         return (
             steps.ndim < 2 and is_exact and isinstance(pair, LinearQuanterDequanter) and pair._makes_bytes()
         )
