@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from dygrad.kernels.core.tracing import larger, smaller
+
 # Both read a Value: ("dim", value, axis) one of its sizes, and ("item", value, position) an element.
 READERS = ("dim", "item")
 
@@ -33,8 +35,8 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv": operator.floordiv,
     "mod": operator.mod,
     "pow": _power,
-    "max": max,
-    "min": min,
+    "max": larger,
+    "min": smaller,
     "broadcast": lambda one, other: other if one == 1 else one,
 }
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

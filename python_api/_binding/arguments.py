@@ -11,6 +11,7 @@ from dygrad._binding.operands import number
 from dygrad.kernels.core.dtype import DType, as_dtype, default_dtype
 from dygrad.kernels.core.errors import AxisError, InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_axis
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.core.tracing import Symbol
 
@@ -48,6 +49,8 @@ def real_number(value: object, op: str, arg: str) -> int | float:
     """A Python or NumPy number, or a tensor or array of one element, as a Python number."""
     if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
         return value
+    if isinstance(value, Tensor) and (tracer := current_tracer()) is not None:
+        value = tracer.integer(value)
     if isinstance(value, (Tensor, np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
     value = number(value, op, arg)

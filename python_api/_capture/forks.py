@@ -21,7 +21,12 @@ def far_from(size: Any) -> Any:
     return 2 * size + 33
 
 
-SHIFTS: tuple[Callable[[Any], Any], ...] = (lambda size: size + 1, lambda size: size - 1, far_from)
+SHIFTS: tuple[Callable[[Any], Any], ...] = (
+    lambda size: size + 1,
+    lambda size: size - 1,
+    far_from,
+    lambda size: size * 0,  # Otherwise x[mask][:k] may seem always to have k rows.
+)
 _OLDEST_FORKS, _NEWEST_FORKS = 6, 12
 
 

@@ -69,6 +69,12 @@ def _callers() -> Stack:
     return [next(stack), *takewhile(lambda place: _module(place[0]) != "dygrad._capture.model", stack)]
 
 
+def _is_replaying() -> bool:
+    """Whether the tracer was called for a loaded program, which repeats the guards that it has."""
+    modules = (_module(frame) for frame, _ in traceback.walk_stack(None))
+    return "dygrad._capture.retracing" in takewhile(lambda name: name.startswith(_TRACER), modules)
+
+
 def _users_place(stack: Stack) -> tuple[FrameType, int] | None:
     return next((at for at in stack if _module(at[0]).partition(".")[0] not in ("dygrad", "numpy")), None)
 
@@ -238,7 +244,7 @@ class Recording:
         if expr in self.guards:
             return
         callers = _callers()
-        if expr in self._data_exprs and _users_place(callers) is callers[0]:
+        if expr in self._data_exprs and _users_place(callers) is callers[0] and not _is_replaying():
             self.refuse(
                 "the model branches on a size that depends on the values of its input",
                 "Choose with static.nn.cond, on an element of dygrad.shape(x).",

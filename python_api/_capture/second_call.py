@@ -89,7 +89,7 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
     sources = sources._replace(constants={})
     with counting_iterators(places_of(model.function)):
         before = places_of(model.function)
-        first = _steps(model, sources, data, {})
+        first, is_staged = _steps(model, sources, data, {})
         changed = changes(before, places_of(model.function))
     for path, place in changed.items():
         is_replaceable = isinstance(place.value, NUMBERS) and not isinstance(place.holder, tuple)
@@ -99,7 +99,7 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
     def holds(data: Data, disturbance: Callable[[], Any] = ExitStack) -> bool:
         with disturbance():
             now = {path: place for path, place in places_of(model.function).items() if path in changed}
-            return _same(first, _steps(model, sources._replace(kept=set(sources.kept)), data, now))
+            return _same(first, _steps(model, sources._replace(kept=set(sources.kept)), data, now)[0])
 
     def of_kind(*kinds: type) -> dict[str, Any]:
         now = places_of(model.function) if changed else {}
@@ -108,7 +108,8 @@ def check_state(model: Model, sources: Sources, data: Data) -> None:
         }
 
     try:
-        is_same = holds((data[0], 1 - data[1]))
+        # Which of the sizes that follow from data seem fixed depends on that data.
+        is_same = holds((data[0], 1 - data[1])) or (is_staged and holds(data))
     except Exception:  # it may not take the other data
         try:
             is_same = holds(data)
@@ -139,8 +140,11 @@ def _stateful(paths: list[str]) -> UntraceableError:
     )
 
 
-def _steps(model: Model, sources: Sources, data: Data, unknown: dict[str, Place]) -> list[Any]:
-    """What the results of a call need, as a flat list. The `unknown` numbers are symbols, as sizes can be."""
+def _steps(model: Model, sources: Sources, data: Data, unknown: dict[str, Place]) -> tuple[list[Any], bool]:
+    """What the results of a call need, as a flat list, and whether a size depends on data.
+
+    The `unknown` numbers are symbols, as sizes can be.
+    """
     ports = [port._replace(shape=shape) for port, shape in zip(model.ports, data[0])]
     recording = Recording(ports, data[0], ())
     tracer = Tracer(recording, sources)
@@ -158,7 +162,7 @@ def _steps(model: Model, sources: Sources, data: Data, unknown: dict[str, Place]
         for place in places_of(model.function).values() if symbols else ():
             if isinstance(place.value, Size) and not isinstance(place.holder, tuple):
                 place.put(place.value.sample)
-    return [repr(signature), *_described(graph)]
+    return [repr(signature), *_described(graph)], recording.is_staged
 
 
 def _described(graph: Graph) -> list[str | Tensor]:

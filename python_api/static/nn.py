@@ -8,8 +8,8 @@ from typing import Any
 
 from dygrad._binding import lazy as _lazy
 from dygrad._binding.api import api
-from dygrad._capture import control
-from dygrad._capture.recording import refusal_here
+from dygrad._capture import control, state
+from dygrad._capture.recording import refusal_here, untraced
 from dygrad._capture.size import Size
 from dygrad.kernels.core.dtype import bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
@@ -41,9 +41,34 @@ def _require_callable(function: object, op: str, arg: str) -> None:
         raise InvalidTypeError(f"{op}: {arg} must be a function, but it is {function!r}.")
 
 
-def _own(leaf: Any, serial: int) -> Any:
-    """A program's results are new tensors. So eager ones are too, or a later write would tell them apart."""
-    return clone(leaf) if isinstance(leaf, Tensor) and leaf._storage.serial <= serial else leaf
+def _owned(value: Any, serial: int) -> Any:
+    """A program's results share no memory. So eager ones do not, or a later write would tell them apart."""
+    seen = set()
+
+    def own(leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        is_shared = leaf._storage.serial <= serial or leaf._storage.serial in seen
+        seen.add(leaf._storage.serial)
+        return clone(leaf) if is_shared else leaf
+
+    return map_leaves(own, value)
+
+
+def _traced_call(function: Function, *args: Any) -> Any:
+    """A program repeats or skips only the function's ops, so what it counts in Python would be wrong."""
+    with untraced():
+        before = state.places_of(function)
+    result = function(*args)
+    with untraced():
+        changed = state.changes(before, state.places_of(function))
+    for path, place in changed.items():
+        if not isinstance(place.value, (Tensor, dict)):  # These may be caches.
+            current_tracer().recording.refuse(
+                f"a branch or a loop changes {path.removeprefix('model.')} in Python",
+                "Return the new value from the branch, or make it one of the loop's variables.",
+            )
+    return result
 
 
 def _is_number(leaf: object) -> bool:
@@ -88,10 +113,10 @@ def cond(
     condition, serial, returned = _condition(pred, "cond", "pred"), newest_serial(), []
     if not control.needs_step(condition):
         chosen = true_fn if condition else false_fn
-        return map_leaves(partial(_own, serial=serial), chosen() if chosen is not None else None)
+        return _owned(chosen() if chosen is not None else None, serial)
 
     def side(function: Function | None) -> list[Tensor]:
-        returned.append(None if function is None else function())
+        returned.append(None if function is None else _traced_call(function))
         _require_alike(returned[0], returned[-1], "the two functions of cond return unlike things")
         return _as_tensors(returned[-1])
 
@@ -182,7 +207,9 @@ def while_loop(
         raise InvalidTypeError(f"{op}: loop_vars must be a list or a tuple, but it is {loop_vars!r}.")
     if not loop_vars:
         raise InvalidArgumentError(f"{op}: loop_vars must not be empty.")
-    own = partial(_own, serial=newest_serial())
+    serial = newest_serial()
+    if current_tracer() is not None:
+        body = partial(_traced_call, body)
 
     def step(variables: Sequence[Any]) -> Any:
         results = body(*variables)
@@ -192,7 +219,7 @@ def while_loop(
         return prepared(results)
 
     def prepared(variables: Sequence[Any]) -> Any:
-        return _with_tensors(list(variables), [*map(own, _as_tensors(variables))])
+        return _with_tensors(list(variables), _owned(_as_tensors(variables), serial))
 
     def holds(variables: Sequence[Any]) -> Tensor:
         return _condition(cond(*variables), op, "the result of cond")

@@ -94,7 +94,7 @@ def arange(
     target = int64 if dtype is None and exact else dtype_or_default(dtype)
     if target is float32 and not exact and {type(first), type(stop), type(stride)} <= {int, float}:
         count -= count > 1 and _ends_early_in_float32(first, stop, stride, count)
-    if count and target.is_integer:
+    if target.is_integer and (target is not int64 or type(count) is int) and count:
         (lowest, highest), last = whole_range(target), first + (count - 1) * stride
         if not (lowest <= math.trunc(first) <= highest and lowest <= math.trunc(last) <= highest):
             raise InvalidArgumentError(f"arange: the values from {first} to {last} do not fit {target.name}.")
@@ -102,7 +102,7 @@ def arange(
         return leaf(creation.arange(count, target, as_device(device)), requires_grad)
     if exact and target.is_integer:
         values = creation.arange(count, int64, as_device(device))
-        values = in_dtype(values * stride + first if count else values, target)
+        values = in_dtype(values if type(count) is int and not count else values * stride + first, target)
     else:
         values = creation.progression(first * 1.0, stride * 1.0, count, target, as_device(device))
     return leaf(values, requires_grad)

@@ -62,6 +62,6 @@ def sequence_mask(
     """
     require_tensor(x, "sequence_mask", "x")
     if maxlen is None or integer(maxlen, "sequence_mask", "maxlen", -(2**63)) < 0:
-        maxlen = max(int(reduction.max(x, None, False)), 0) if x._numel else 0
+        maxlen = in_dtype(reduction.max(x, None, False), int64).clip(0) if x._numel else 0
     steps = arange(integer(maxlen, "sequence_mask", "maxlen", 0), int64, x._device)
     return in_dtype(steps < reshape(x, (*x._shape, 1)), as_dtype(dtype))

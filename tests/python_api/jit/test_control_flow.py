@@ -82,6 +82,15 @@ def by_sizes_inside(x, n):
     return cond(n > 1, lambda: x * 2 if x.shape[0] > 5 else x * 3, lambda: x)
 
 
+def one_result_twice(x, n):
+    def body(i, a, b):
+        total = a.add_(1) + b
+        return i + 1, total, total
+
+    whole, row = cond(n > 1, lambda: (y := x + 1, y[0]), lambda: (x + 1, x[0] + 1))
+    return while_loop(lambda i, *_: i < n, body, [0, whole.subtract_(1), x])[2] + row
+
+
 def repeated(function, x, n):
     return x if n == 0 else repeated(function, function(x), n - 1)
 
@@ -118,11 +127,28 @@ MODELS = {
     "loop over rows": (over_rows, lambda x, n: x.cumsum(0) - x),
     "writes to the state": (filling, filling_by_hand),
     "nested loops": (nested_loops, lambda x, n: x + n * (n - 1) // 2),
+    "one result twice": (one_result_twice, lambda x, n: repeated(lambda y: 2 * y + 1, x, n) + x[0] + 1),
     "mask": (lambda x, n: x[x > 1] * x[x > 1], lambda x, n: x[x > 1] ** 2),
+    "the first few": (
+        lambda x, n: (y := x.tile([9, 1]))[y > 0][:7] * 2,
+        lambda x, n: (y := np.tile(x, [9, 1]))[y > 0][:7] * 2,
+    ),
     "nonzero": (lambda x, n: dygrad.nonzero(x < 0)[::2], lambda x, n: np.argwhere(x < 0)[::2]),
     "repeats": (
         lambda x, n: x.repeat_interleave(2 * (x[:, 0] > 0).astype("int64"), 0),
         lambda x, n: x.repeat(2 * (x[:, 0] > 0), 0),
+    ),
+    "ranges": (
+        lambda x, n: dygrad.concat([dygrad.arange(n), dygrad.arange(1, n + 1, 2)]),
+        lambda x, n: np.concatenate([np.arange(n), np.arange(1, n + 1, 2)]),
+    ),
+    "mask of lengths": (
+        lambda x, n: nn.functional.sequence_mask(dygrad.stack([n, n // 2])),
+        lambda x, n: np.arange(n) < [[n], [n // 2]],
+    ),
+    "padding": (
+        lambda x, n: nn.functional.pad(x, [0, 0, 0, n]),
+        lambda x, n: np.pad(x, [(0, 0), (0, n)]),
     ),
     "slice": (lambda x, n: x[:n].reshape([-1]), lambda x, n: x[:n].reshape(-1)),
     "branch on a count": (
@@ -227,9 +253,9 @@ def test_ctrl_c_stops_an_endless_loop(tmp_path):
 
 
 def leaks(x, n):
-    found = []
-    cond(n > 0, lambda: found.append(x + 1), lambda: found.append(x - 1))
-    return found[0]
+    found = {}
+    cond(n > 0, lambda: found.update(y=x + 1), lambda: found.update(y=x - 1))
+    return found["y"]
 
 
 def writes_outside(x, n):
@@ -255,7 +281,7 @@ def nested(x, n, depth=40):
 REFUSED = {
     "was not returned": leaks,
     "from outside": writes_outside,
-    "second call": counts_in_python,
+    "changes calls in Python": counts_in_python,
     "float32 with 2 axes, or else float32 with 1": lambda x, n: cond(n > 0, lambda: x, lambda: x[0]),
     "unlike things": lambda x, n: cond(n > 0, lambda: (x, x), lambda: x),
     "goes from float32 with 2 axes to float64": looping(lambda x: x.astype("float64")),
@@ -378,4 +404,26 @@ def write_under_the_row(x, n):
 @pytest.mark.parametrize("function", [write_to_the_row, write_under_the_row])
 def test_a_row_that_data_picks_cannot_part_from_its_tensor(function, tmp_path):
     with pytest.raises(UnimplementedError, match="x\\[i, j\\] = value"):
+        dygrad.jit.save(function, tmp_path / "model", SPEC)
+
+
+def counting_in_a_loop(x, n):
+    count = 0
+
+    def body(i, x):
+        nonlocal count
+        count += 1
+        return i + 1, x + count
+
+    return while_loop(lambda i, _: i < n, body, [0, x])[1]
+
+
+def noting_in_a_branch(x, n):
+    notes = []
+    return cond(n > 5, lambda: x, lambda: notes.append(1) or -x) * len(notes)
+
+
+@pytest.mark.parametrize(("function", "name"), [(counting_in_a_loop, "count"), (noting_in_a_branch, "notes")])
+def test_a_branch_or_a_loop_cannot_change_python_state(function, name, tmp_path):
+    with pytest.raises(UnimplementedError, match=f"changes {name} in Python"):
         dygrad.jit.save(function, tmp_path / "model", SPEC)
