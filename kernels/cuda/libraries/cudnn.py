@@ -141,7 +141,7 @@ def _build(backend: Any, problem: Problem) -> tuple[Any, int] | None:
             continue
         except ExternalError:
             raise
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, TypeError, ValueError) as error:  # from a frontend of another version, mostly
             if isinstance(typed := card_error(str(error)), MemoryError):
                 raise typed from None
             warnings.warn(f"cuDNN failed to make a plan, so dygrad's own kernel runs: {error}", stacklevel=1)

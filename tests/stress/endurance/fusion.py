@@ -7,6 +7,7 @@ or beside other threads, across a fork, or under Ctrl-C.
 import math
 import os
 import random
+import re
 import signal
 import sys
 import threading
@@ -251,8 +252,8 @@ def results(names):
     return found
 
 
-def replay(writer):
-    names = namespace()
+def replay(writer, make=data):
+    names = namespace() | {"data": make}
     for line, error in writer.lines:
         assert attempt(line, names) is error, f"`{line}` raised {error} only without fusion, or the reverse"
     return names
@@ -266,6 +267,20 @@ def compare(writer, found):
 
 def plainly(writer):
     compare(writer, results(replay(writer)))
+
+
+def reordered_data(seed, *args):
+    """The same values, in memory whose axes are in another order, as cuDNN leaves its results."""
+    out = data(seed, *args)
+    order = np.random.default_rng(seed).permutation(out.ndim).tolist()
+    scheduler.hand_over(out, out.transpose(order).clone().transpose(np.argsort(order).tolist()))
+    return out
+
+
+def reordered(writer):
+    """Sums and products follow the order of memory, so programs with them would not keep their bits."""
+    has_sums = any(re.search("sum|mean|prod|max\\(|min\\(", line) for line, _ in writer.lines)
+    compare(writer, results(replay(writer, data if has_sums else reordered_data)))
 
 
 def in_threads(writer):
@@ -314,7 +329,7 @@ def main(count, first=0, device="cpu"):
     dygrad.set_device(device)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     warnings.simplefilter("ignore")
-    ways, counts = [plainly] * 36 + [in_threads, in_threads], Counter()
+    ways, counts = [plainly] * 24 + [reordered] * 12 + [in_threads, in_threads], Counter()
     if device == "cpu":  # CUDA does not survive a fork.
         ways += [across_a_fork, interrupted]
     scheduler.set_timer(
