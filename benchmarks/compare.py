@@ -129,7 +129,7 @@ def run_round(framework: str, names: list[str], args: argparse.Namespace) -> lis
     arguments = ["--worker", framework, "--threads", str(args.threads)]
     arguments += ["--seconds", str(args.seconds), "--device", args.device, *["--memory"] * args.memory]
     # Paddle keeps its default of one thread: more slow it on most of these workloads.
-    threads, rows = 1 if framework == "paddle" else args.threads, []
+    threads, rows = 1 if framework == "paddle" else args.threads, list[Row]()
     while names:  # A new process goes on after the workload at which one has stopped or died.
         found = worker_rows("benchmarks.compare", [*names, *arguments], threads)
         has_stopped = args.device == "gpu" and bool(found) and "error" in found[-1]

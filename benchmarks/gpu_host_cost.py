@@ -77,6 +77,8 @@ STEPS: dict[str, Any] = {
     "small_mlp": workloads.policy_mlp,
     "resnet50_bfloat16": gpu_steps.resnet50_bfloat16,
     "gpt2_bfloat16": gpu_steps.gpt2_bfloat16,
+    "resnet50_cudnn": gpu_steps.resnet50_bfloat16,
+    "gpt2_cudnn": gpu_steps.gpt2_bfloat16,
     "lstm_100_steps": gpu_steps.lstm_100_steps,
     "small_mlp_grad_scaler": scaled_mlp,
     "gpt2_varying_lengths": varying_gpt2,
@@ -101,6 +103,7 @@ class Cost(NamedTuple):
 
 
 def measure(name: str, launches: ctypes.c_long, seconds: float) -> Cost:
+    dygrad.set_flags({"FLAGS_use_cudnn": name.endswith("cudnn")})
     gc.collect()
     dygrad.device.empty_cache()
     dygrad.device.reset_max_memory_allocated()

@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 SOURCE = """
@@ -77,9 +79,24 @@ def _compiled() -> ctypes.CDLL:
         return ctypes.CDLL(f"{folder}/null.so")
 
 
+def _frontend(launches: ctypes.c_long) -> Null:
+    """cuDNN's. It has a plan for every graph."""
+
+    def execute(*args: Any, **options: Any) -> None:
+        launches.value += 1
+
+    def giving(count: int) -> Callable[..., list[Null]]:
+        return lambda *args, **options: [Null() for _ in range(count)]
+
+    several = {"sdpa": 2, "sdpa_backward": 3, "batchnorm": 3, "batchnorm_backward": 3}
+    graph = Null(execute=execute, get_workspace_size=int, **{name: giving(n) for name, n in several.items()})
+    return Null(pygraph=lambda **options: graph, __spec__=Null(), cudnnGraphNotSupportedError=LookupError)
+
+
 def install() -> ctypes.c_long:
     """Returns the number of launches, in which a call of a library counts as one."""
     library = _compiled()
+    launches = ctypes.c_long.in_dll(library, "launches")
     properties = {"name": b"null driver", "totalGlobalMem": 80 << 30, "major": 9, "minor": 0}
     runtime = Null(is_hip=False, getDeviceCount=lambda: 1, getDeviceProperties=lambda _: properties)
     vars(runtime).update(
@@ -94,7 +111,7 @@ def install() -> ctypes.c_long:
         "cupy": Null(cuda=cuda),
         "cupy_backends.cuda.api": Null(runtime=runtime),
         "cupy_backends.cuda.libs": Null(cublas=cublas),
-        "cudnn": None,
+        "cudnn": _frontend(launches),
     }
     sys.modules.update(modules)
     from dygrad.kernels.cuda.libraries import card
@@ -105,7 +122,9 @@ def install() -> ctypes.c_long:
         cached_binary=lambda *_: (b"", ""),
         _architecture=lambda _: "sm_90",
     )
-    return ctypes.c_long.in_dll(library, "launches")
+    # There are no values to compare with those of the own kernels.
+    vars(import_module("dygrad.kernels.cuda.cudnn.routes"))["_is_verified"] = lambda *_: True
+    return launches
 
 
 def waits() -> int:

@@ -19,9 +19,8 @@ __all__ = ["Driver", "register_kernels"]
 def _as_launcher(op: Op, function: Callable[..., object]) -> Launcher | None:
     """None for a kernel from elsewhere, which may do things that a dry run does not see."""
     inner = getattr(function, "func", function)
-    if not str(getattr(inner, "__module__", "")).startswith("dygrad.kernels.cuda.") or not getattr(
-        inner, "is_replayed", True
-    ):
+    is_own = str(getattr(inner, "__module__", "")).startswith("dygrad.kernels.cuda.")
+    if not is_own or not getattr(inner, "is_replayed", True):
         return None
     if "Seed" not in op.attr_kinds:
         return Launcher(function)

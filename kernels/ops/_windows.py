@@ -74,8 +74,11 @@ def tight_padding(
     size: Shape, counts: Shape, window: Shape, stride: Shape, padding: Shape, dilation: Shape
 ) -> Shape:
     """`padding`, changed so that it ends exactly where the last window does."""
-    before, lengths = padding[: len(size)], covered(counts, window, stride, dilation)
-    return before + tuple([length - n - low for length, n, low in zip(lengths, size, before, strict=True)])
+    tight = padding[: len(size)]
+    for axis, n in enumerate(size):  # One loop, since each backward of a convolution runs it.
+        length = (counts[axis] - 1) * stride[axis] + ((window[axis] - 1) * dilation[axis] + 1)
+        tight += (length - n - padding[axis],)
+    return tight
 
 
 def row_major_steps(size: Sequence[int]) -> Shape:

@@ -81,17 +81,22 @@ class _Policy(Mode):
         positions, dtype = recipe
         if positions == ():
             return args
-        found = {i: arg.dtype for i, arg in enumerate(args) if _is_castable(arg)}
-        if dtype is None:
-            if len({found[i] for i in positions or found if i in found}) < 2:
+        if dtype is None:  # Plain loops, since each op under autocast runs them.
+            for arg in args if positions is None else map(args.__getitem__, positions):
+                if isinstance(arg, Tensor) and (own := arg.dtype) is not dtype and own in _CASTABLE:
+                    if dtype is not None:
+                        break
+                    dtype = own
+            else:
                 return args
             dtype = float32
         cast_args = list(args)
-        for i, own in found.items():
-            # Other inputs, such as a norm's weights, may have the data's dtype or float32.
-            wanted = dtype if positions is None or i in positions else float32
-            if own is not dtype and own is not wanted:
-                cast_args[i] = cast(args[i], wanted)
+        for i, arg in enumerate(args):
+            if isinstance(arg, Tensor) and (own := arg.dtype) is not dtype and own in _CASTABLE:
+                # Other inputs, such as a norm's weights, may have the data's dtype or float32.
+                wanted = dtype if positions is None or i in positions else float32
+                if own is not wanted:
+                    cast_args[i] = cast(arg, wanted)
         return tuple(cast_args)
 
 

@@ -2,7 +2,7 @@
 
     python -m tests.cuda.on_card [STEP ...] [PYTEST_OPTION ...]
 
-smoke      a few small training steps, compared with the CPU
+smoke      a few small training steps, with and without cuDNN, compared with the CPU
 benchmark  whole steps beside PyTorch, also in bfloat16
 compile    every kernel, into the cache on disk, which shortens the steps below
 kernels    tests/cuda
@@ -93,9 +93,12 @@ def main():
         return __doc__
     if "--emulate" not in options:
         try:
-            print(f"dygrad {dygrad.__version__} on {as_device('gpu').backend.description}")
+            device = as_device("gpu")
         except UnavailableError as error:
             return f"gpu-check needs a card: {error}"
+        print(
+            f"dygrad {dygrad.__version__} on {device.backend.description}, {type(device.allocator).__name__}"
+        )
     elif {*names} - {"smoke", "kernels", "ops"}:
         return "Only smoke, kernels and ops run on the emulator."
     for module, loss in (("ml_dtypes", "tests leave out bfloat16"), ("cudnn", "cuDNN is not used")):

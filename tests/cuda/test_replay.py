@@ -27,7 +27,8 @@ def python_frames(work):
 
     def note(frame, event, _):
         if event == "call" and frame.f_globals["__name__"].startswith("dygrad.kernels.cuda"):
-            names.append(frame.f_code.co_name)
+            if not frame.f_back.f_globals["__name__"].startswith("tests.cuda.emulator"):
+                names.append(frame.f_code.co_name)
 
     sys.setprofile(note)
     try:

@@ -1,5 +1,7 @@
 """What to run first on a card: one small case for each path to the driver and the libraries."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,16 @@ MODELS = {
 }
 
 
+@pytest.fixture(params=["own kernels", "cuDNN"])
+def libraries(request):
+    if request.param == "cuDNN":
+        if request.config.getoption("--emulate") or not find_spec("cudnn"):
+            pytest.skip("needs a card and cuDNN's frontend")
+        dygrad.set_flags({"FLAGS_use_cudnn": True})
+    yield
+    dygrad.set_flags({"FLAGS_use_cudnn": False})
+
+
 def trained(name, dtype, device):
     """How each parameter has moved after two steps."""
     dygrad.set_device("cpu")
@@ -67,6 +79,6 @@ def trained(name, dtype, device):
 @pytest.mark.training
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 1e-2), ("bfloat16", 5e-2)])
 @pytest.mark.parametrize("name", MODELS)
-def test_two_steps_agree_with_the_cpu(name, dtype, tolerance):
+def test_two_steps_agree_with_the_cpu(libraries, name, dtype, tolerance):
     for found, expected in zip(trained(name, dtype, "gpu"), trained(name, "float32", "cpu"), strict=True):
         assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected)

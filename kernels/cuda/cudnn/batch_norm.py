@@ -14,7 +14,7 @@ from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.libraries.cudnn import Graph
 from dygrad.kernels.cuda.runtime.backend import backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import dense_strides
-from dygrad.kernels.dispatch.fusion.scheduler import hand_over, restrided
+from dygrad.kernels.dispatch.fusion.scheduler import restrided
 from dygrad.kernels.dispatch.op import OPS
 
 MOST_SHAPES = 128
@@ -91,7 +91,7 @@ def keep_channels_last(name: str, launch: Launch, *args: Any) -> None:
     launch(*given)
     for i in images:
         if i < outputs:
-            hand_over(args[i], layouts.with_channels_second(given[i]))
+            backend_of(args[i]).hand_over(args[i], layouts.with_channels_second(given[i]))
 
 
 for _op, _relu in (("batch_norm", False), ("batch_norm_relu", True)):

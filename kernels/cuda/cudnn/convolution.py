@@ -11,9 +11,9 @@ from dygrad.kernels.cuda.cudnn.layouts import fits, image_strides, laid_out
 from dygrad.kernels.cuda.cudnn.routes import HALVES, Launch, Library, Sampler, execute, own_kernel, route
 from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries.cudnn import Graph, frontend
-from dygrad.kernels.cuda.runtime.backend import scratch
+from dygrad.kernels.cuda.runtime.backend import backend_of, scratch
 from dygrad.kernels.cuda.runtime.layouts import SHORT_LIMIT
-from dygrad.kernels.dispatch.fusion.scheduler import hand_over, restrided
+from dygrad.kernels.dispatch.fusion.scheduler import restrided
 from dygrad.kernels.ops._axes import Shape
 
 DTYPES = (*HALVES, float32)
@@ -127,7 +127,7 @@ def _front(launch: Launch, out: Tensor, *args: Any) -> None:
     if math.prod(shape) and uses_tensor_cores(out.dtype) and frontend() is not None:
         result = restrided(out, shape, image_strides(shape, True))
         launch(result, *args)
-        hand_over(out, result)
+        backend_of(out).hand_over(out, result)
     else:
         launch(out, *args)
 

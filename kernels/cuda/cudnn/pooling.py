@@ -6,7 +6,8 @@ from typing import Any
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.cudnn import layouts
 from dygrad.kernels.cuda.cudnn.routes import Launch, route
-from dygrad.kernels.dispatch.fusion.scheduler import hand_over, restrided
+from dygrad.kernels.cuda.runtime.backend import backend_of
+from dygrad.kernels.dispatch.fusion.scheduler import restrided
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.math import floor_divide
 
@@ -31,13 +32,14 @@ def plane_settings(
 
 
 def hand_over_plane(out: Tensor, plane: Tensor) -> None:
-    hand_over(out, restrided(plane, out._shape, layouts.image_strides(out._shape, True)))
+    backend_of(out).hand_over(out, restrided(plane, out._shape, layouts.image_strides(out._shape, True)))
 
 
 def _max_pool(launch: Launch, out: Tensor, positions: Tensor, x: Tensor, *settings: Any) -> None:
     if not suits(x, x._shape):
         launch(out, positions, x, *settings)
         return
+    backend_of(out).needs_python()  # for the op below
     values, places = (layouts.as_dense(each, plane_shape(out._shape)) for each in (out, positions))
     launch(values, places, as_plane(x), *plane_settings(*settings))
     hand_over_plane(out, values)

@@ -6,6 +6,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.cudnn.layouts import as_dense
 from dygrad.kernels.cuda.cudnn.pooling import as_plane, hand_over_plane, plane_settings, plane_shape, suits
 from dygrad.kernels.cuda.cudnn.routes import Launch, route
+from dygrad.kernels.cuda.runtime.backend import backend_of
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.creation import arange
 
@@ -14,6 +15,7 @@ def _max_pool_grad(launch: Launch, out: Tensor, g: Tensor, positions: Tensor, sh
     if not suits(positions, out._shape):
         launch(out, g, positions, shape)
         return
+    backend_of(out).needs_python()  # for the ops below
     channels, plane = out._shape[1], as_dense(out, plane_shape(out._shape))
     places = as_plane(positions) * channels + arange(channels, positions.dtype, g._device)
     launch(plane, as_plane(g), places, plane._shape)

@@ -21,6 +21,7 @@ from dygrad.kernels.cuda.elementwise.elementwise import copy
 from dygrad.kernels.cuda.libraries import cudnn
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, Backend, backend_of, scratch
+from dygrad.kernels.cuda.runtime.replay import Launcher
 from dygrad.kernels.dispatch.fusion.scheduler import AnyLayout
 from dygrad.kernels.dispatch.interop import from_numpy, to_numpy
 from dygrad.kernels.dispatch.op import OPS, Op, PythonKernel
@@ -158,7 +159,7 @@ def _refresh(as_launcher: Callable[[Op, Launch], Any]) -> None:
                 if library and dtype in library.dtypes:
                     launch = as_launcher(op, partial(_launch, name, library, launch, dtype))
                 _replaced[name, dtype] = op.kernel_on(KIND, dtype)
-                op.register(KIND, [dtype], AnyLayout(partial(front, launch)) if front else launch)
+                op.register(KIND, [dtype], AnyLayout(Launcher(partial(front, launch))) if front else launch)
 
 
 def install(as_launcher: Callable[[Op, Launch], Any]) -> None:

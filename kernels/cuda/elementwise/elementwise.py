@@ -20,6 +20,7 @@ from dygrad.kernels.dispatch.elementwise import Elementwise
 from dygrad.kernels.dispatch.interop import from_numpy
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._axes import Shape
+from dygrad.kernels.table import all_ops
 
 FILE = "elementwise/elementwise.cu"
 
@@ -125,7 +126,7 @@ def _arange(out: Tensor, *_: object) -> None:
     backend_of(out).launch(_ARANGE[out.dtype], out._numel, address(out), out._numel)
 
 
-for _op in OPS.values():
+for _op in all_ops().values():
     if isinstance(_op, Elementwise):
         register_elementwise(_op)
 OPS["copy"].register(KIND, ALL, joining_chains(copy, Function("Copy"), 1))

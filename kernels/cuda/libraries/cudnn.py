@@ -2,8 +2,10 @@
 
 import threading
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -128,7 +130,13 @@ def _built(backend: Any, problem: Problem, **options: Any) -> Any:
 _admitted: defaultdict[Graph, set[Problem]] = defaultdict(set)
 
 
-def _build(backend: Any, problem: Problem) -> tuple[Any, int] | None:
+@dataclass
+class _Plan:
+    graph: Any
+    workspace: int  # in bytes
+
+
+def _build(backend: Any, problem: Problem) -> _Plan | None:
     attempts: list[dict[str, Any]] = [{}]
     if problem.graph.dynamic:
         types = [layout and layout.dtype for layout in problem.inputs]
@@ -146,13 +154,12 @@ def _build(backend: Any, problem: Problem) -> tuple[Any, int] | None:
                 raise typed from None
             warnings.warn(f"cuDNN failed to make a plan, so dygrad's own kernel runs: {error}", stacklevel=1)
             return None
-        return graph, graph.get_workspace_size()
+        return _Plan(graph, graph.get_workspace_size())
     return None
 
 
 @lru_cache(maxsize=MOST_PLANS)
-def _plan(backend: Any, problem: Problem) -> tuple[Any, int] | None:
-    """The built graph, and the bytes of its workspace."""
+def _plan(backend: Any, problem: Problem) -> _Plan | None:
     if problem.graph.most_shapes is not None and problem not in (admitted := _admitted[problem.graph]):
         if len(admitted) >= problem.graph.most_shapes:
             return None
@@ -167,14 +174,15 @@ class Execution(NamedTuple):
     backend: Any
     problem: Problem
     workspace: int
+    plan: Callable[[], _Plan | None]  # a weak reference, which is quicker than hashing the problem
 
     def __call__(self, workspace: int, *addresses: int) -> None:
-        found = _plan(self.backend, self.problem)
-        if found is None or found[1] > self.workspace:
+        found = self.plan() or _plan(self.backend, self.problem)
+        if found is None or found.workspace > self.workspace:
             raise ExternalError(f"cuDNN no longer gives a plan that it gave before. {TURN_OFF}")
         with _lock:
             try:
-                found[0].execute(dict(enumerate(addresses, 1)), workspace, handle=_handle(self.backend))
+                found.graph.execute(dict(enumerate(addresses, 1)), workspace, handle=_handle(self.backend))
             except (RuntimeError, frontend().cudnnGraphNotSupportedError) as error:
                 raise card_error(f"cuDNN cannot run a plan: {error} {TURN_OFF}") from None
 
@@ -182,4 +190,4 @@ class Execution(NamedTuple):
 def execution(backend: Any, problem: Problem) -> Execution | None:
     """None if cuDNN has no plan."""
     found = _plan(backend, problem)
-    return None if found is None else Execution(backend, problem, found[1])
+    return None if found is None else Execution(backend, problem, found.workspace, weakref.ref(found))

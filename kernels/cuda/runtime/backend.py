@@ -19,6 +19,7 @@ from dygrad.kernels.cuda.runtime.layouts import MAX_THREADS, power_of_two, words
 from dygrad.kernels.cuda.runtime.program import Program
 from dygrad.kernels.cuda.runtime.replay import fresh_number
 from dygrad.kernels.cuda.runtime.transfers import Transfers
+from dygrad.kernels.dispatch.fusion.scheduler import hand_over
 from dygrad.kernels.ops.view import subscript
 
 KIND = "gpu"
@@ -106,6 +107,10 @@ class Backend:
         extra = _BUFFER_POINTER, packed, _BUFFER_SIZE, (len(packed),), card.end_of_extra
         # No shared memory beyond the static, the default stream, and no array of single arguments.
         self._issue(card.launch_kernel, (loaded.handle, blocks, 1, 1, size, 1, 1, 0, 0, 0, extra))
+
+    def hand_over(self, out: Tensor, source: Tensor) -> None:
+        """A launcher's last act for `out`, whose values lie as in `source`. See "Note: reordered tensors"."""
+        hand_over(out, source)
 
     def call(self, function: Function, *args: int | bytes) -> None:
         """Call a library with this card current. Bytes are passed by a pointer to a copy."""

@@ -7,6 +7,7 @@ from typing import Any
 from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.cuda.libraries.calls import Function, Native
 from dygrad.kernels.cuda.runtime.replay import MOST_ARGUMENTS, Plan
+from dygrad.kernels.ops._axes import Shape
 
 OWN_ADDRESS = 0  # the slot that holds where the program lies
 FRESH_NUMBER = -1
@@ -22,6 +23,7 @@ class Program:
     def __init__(self) -> None:
         self.words, self.patches, self.made = array("q"), array("q"), array("q")
         self.functions: list[Function] = []
+        self.hand_overs: list[tuple[int, Shape, Shape]] = []  # an output's position, and its layout in memory
         self.checks = False
 
     def add(self, function: Function, args: Sequence[Any]) -> None:
@@ -48,4 +50,4 @@ class Program:
 
     def plan(self) -> Plan:
         packed = self.words.tobytes(), self.patches.tobytes(), self.made.tobytes()
-        return Plan(*packed, tuple(self.functions), self.checks)
+        return Plan(*packed, tuple(self.functions), tuple(self.hand_overs), self.checks)

@@ -16,6 +16,7 @@ import numpy as np
 
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.device import Device
+from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.libraries.calls import Function, refuse_forked
 from dygrad.kernels.cuda.runtime.backend import Backend
 from dygrad.kernels.cuda.runtime.program import FRESH_NUMBER, Program
@@ -38,6 +39,8 @@ class _Slot(NamedTuple):
 
 
 class Recorder(Backend):
+    args: list[Any]  # the launcher's, in this dry run
+
     def __init__(self, actual: Backend) -> None:
         self.actual, self.capability = actual, actual.capability
         self._loaded, self._reporters = actual._loaded, actual._reporters
@@ -59,6 +62,12 @@ class Recorder(Backend):
         if not self.program.functions:
             self.program.add(*self.actual.card.selection)
         self.program.add(function, args)
+
+    def hand_over(self, out: Tensor, source: Tensor) -> None:
+        positions = [i for i, arg in enumerate(self.args) if arg is out]
+        if not positions or source._storage is not out._storage or source._offset:
+            raise NeedsPython
+        self.program.hand_overs.append((positions[0], source._shape, source._strides))
 
     def _expect_fault(self) -> None:
         self.program.checks = True
@@ -89,7 +98,7 @@ class Recorder(Backend):
 
 
 def _fitted(one: Program, slots: list[_Slot], other: Program, others: list[_Slot]) -> Plan | None:
-    forms = [(len(p.words), p.patches, p.made, p.functions, p.checks) for p in (one, other)]
+    forms = [(len(p.words), p.patches, p.made, p.functions, p.hand_overs, p.checks) for p in (one, other)]
     if forms[0] != forms[1]:
         return None
     by_change = {slot.word - twin.word: i for i, (slot, twin) in enumerate(zip(slots, others))}

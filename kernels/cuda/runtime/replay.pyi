@@ -8,7 +8,13 @@ MOST_ARGUMENTS: int
 
 class Plan:
     def __init__(
-        self, program: bytes, patches: bytes, made: bytes, functions: tuple[object, ...], checks: bool
+        self,
+        program: bytes,
+        patches: bytes,
+        made: bytes,
+        functions: tuple[object, ...],
+        hand_overs: tuple[object, ...],
+        checks: bool,
     ) -> None: ...
     def run(self, device: Device) -> None: ...
 

@@ -25,6 +25,7 @@ from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, tensor_o
 from dygrad.kernels.dispatch.fusion.chain cimport Chain, Value
 from dygrad.kernels.dispatch.op cimport Kernel, Op
 
+from dygrad.kernels.dispatch.fusion.scheduler import hand_over, restrided
 from dygrad.kernels.dispatch.op import PythonKernel
 
 
@@ -237,14 +238,16 @@ cdef class Plan:
     """See program.py. Without a program, it says that the launcher must run each time."""
 
     cdef bytes key, program, patches, made
-    cdef tuple functions
+    cdef tuple functions, hand_overs
     cdef bint checks
     cdef object launcher  # whose address is in the key
     cdef int64_t nbytes
 
-    def __init__(self, bytes program, bytes patches, bytes made, tuple functions, bint checks):
+    def __init__(
+        self, bytes program, bytes patches, bytes made, tuple functions, tuple hand_overs, bint checks
+    ):
         self.program, self.patches, self.made = program, patches, made
-        self.functions, self.checks = functions, checks
+        self.functions, self.hand_overs, self.checks = functions, hand_overs, checks
         self.nbytes = len(program) + len(patches) + len(made) + 8 * len(functions)
 
     def run(self, Device device not None):
@@ -308,7 +311,8 @@ cdef class Launcher(Kernel):
         self.run(None, items_of(args), len(args))
 
     def dry_run(self, Device device not None, tuple args not None):
-        self.function(*[stand_in(args[i], self.is_by_value(i), device) for i in range(len(args))])
+        device.backend.args = [stand_in(args[i], self.is_by_value(i), device) for i in range(len(args))]
+        self.function(*device.backend.args)
 
     cdef inline bint is_by_value(self, Py_ssize_t position) noexcept:
         return position < 64 and self.by_value >> position & 1
@@ -322,6 +326,9 @@ cdef class Launcher(Kernel):
             PyObject_Vectorcall(self.function, args, count, NULL)
         else:
             plan.replay(call)
+            for position, shape, strides in plan.hand_overs:
+                out = <object>args[<Py_ssize_t>position]
+                hand_over(out, restrided(out, shape, strides))
         spare = call
         return 0
 

@@ -43,7 +43,10 @@ def per_axis(value: object, rank: int, op: str, arg: str, low: int = 1) -> Shape
     if type(value) is int and value >= low:
         return (value,) * rank
     values = parse_ints(value, op, arg)
-    if len(values) not in (1, rank) or any(one < low for one in values):
+    is_valid = len(values) in (1, rank)
+    for one in values:
+        is_valid = is_valid and not one < low
+    if not is_valid:
         raise InvalidArgumentError(
             f"{op}: {arg} must be one integer or {rank}, each at least {low}, but it is {value!r}."
         )

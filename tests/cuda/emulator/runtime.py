@@ -216,11 +216,15 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
         out[...] = product + beta * out.astype(wide) if beta else product
 
 
+def _refuse_lost(*_):
+    if _lost:
+        raise card_error(_lost[0])
+
+
 def typed_errors(function):
     def typed(*args, **options):
         refuse_forked()
-        if _lost:
-            raise card_error(_lost[0])
+        _refuse_lost()
         return function(*args, **options)
 
     return typed
@@ -228,7 +232,7 @@ def typed_errors(function):
 
 class Card:
     launch_kernel, end_of_extra = c_function(_launch_kernel, "qiiiiiiiqqq"), 0
-    selection = c_function(typed_errors(lambda context: None), "q"), (1,)
+    selection = c_function(_refuse_lost, "q"), (1,)
     _blas = c_function(_gemm, "qiiiiiq" + "qiiq" * 2 + "q" + "qiiq" + "iii"), 1
 
     def __init__(self, index):
