@@ -10,12 +10,13 @@ from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import DTypeLike, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import broadcast_shapes, parse_axis, parse_int
+from dygrad.kernels.core.modes import current_tracer
 from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.dispatch.write import assign
 from dygrad.kernels.ops import index as ops, reduction, view
 from dygrad.kernels.ops._axes import along
 from dygrad.kernels.ops._matrices import as_column
-from dygrad.kernels.ops.checks import greatest
+from dygrad.kernels.ops.checks import checked, greatest, reads_are_slow
 from dygrad.kernels.ops.copy import cast, clone_for, concat, embed, full
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.logic import where
@@ -78,8 +79,14 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
     x = view.broadcast(x, broadcast_shapes("masked_scatter", x._shape, mask._shape))
     mask = view.broadcast(mask, x._shape)
     # Inside vmap, each example may have another number of positions.
-    positions = None if mask._device.level else ops.flat_nonzero(mask)
-    count = greatest(reduction.sum(mask, None, False)) if positions is None else positions._numel
+    is_unread = reads_are_slow(mask) and current_tracer() is None
+    positions = None if mask._device.level or is_unread else ops.flat_nonzero(mask)
+    if is_unread:
+        count = require_tensor(value, "masked_scatter", "value")._numel
+        message = f"masked_scatter: value needs more elements for the mask than its {count}."
+        checked(mask, reduction.sum(mask, None, False) > count, message)
+    else:
+        count = greatest(reduction.sum(mask, None, False)) if positions is None else positions._numel
     if require_tensor(value, "masked_scatter", "value")._numel < count:
         raise InvalidArgumentError(
             f"masked_scatter: value needs {count} elements for the mask, but it is {value.shape}."

@@ -11,7 +11,7 @@ from dygrad.kernels.core.errors import InvalidArgumentError
 from dygrad.kernels.core.layout import parse_int
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.ops import reduction
-from dygrad.kernels.ops.checks import all_examples
+from dygrad.kernels.ops.checks import all_examples, checked, reads_are_slow
 from dygrad.kernels.ops.copy import concat
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import require_index, take
@@ -23,6 +23,8 @@ __all__ = ["multiplex", "shard_index"]
 
 def _ids_below(limit: int, ids: Tensor, op: str, arg: str) -> Tensor:
     ids = in_dtype(require_index(ids, op, arg), int64)
+    if reads_are_slow(ids):
+        return checked(ids, (ids < 0) | (ids >= limit), f"{op}: {arg} must lie in [0, {limit}).")
     if (values := all_examples(ids))._numel:
         low, high = int(reduction.min(values, None, False)), int(reduction.max(values, None, False))
         if low < 0 or high >= limit:

@@ -101,9 +101,10 @@ def nanmedian(
 def _fractions(op: str, q: _Fractions, x: Tensor) -> Tensor:
     if not isinstance(q, Tensor):
         listed: Any = q if isinstance(q, (list, tuple)) or getattr(q, "ndim", 0) > 0 else [q]
-        q = from_numpy(
-            np.array([real_number(one, op, "q") for one in listed], np.float64), float64, x._device
-        )
+        numbers = [real_number(one, op, "q") for one in listed]
+        q = from_numpy(np.array(numbers, np.float64), float64, x._device)
+        if numbers and all(0 <= one <= 1 for one in numbers):  # with no read of the device
+            return q
     given = all_examples(q)
     if q.ndim > 1 or q._numel == 0 or not all(0 <= one <= 1 for one in flat(given).tolist()):
         raise InvalidArgumentError(

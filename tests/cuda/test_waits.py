@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -11,6 +12,9 @@ import dygrad
 import dygrad.nn.functional as F
 from dygrad import nn, optimizer
 from dygrad.errors import InvalidArgumentError, PreconditionNotMetError
+from dygrad.kernels.core.errors import DygradError
+from dygrad.kernels.core.nesting import tensors_in
+from tests.stress.fuzz import surface, values as fuzz
 
 pytestmark = pytest.mark.training
 
@@ -135,6 +139,8 @@ def test_gradients_that_wait_for_their_step_follow_the_scale(period):
     ("call", "message"),
     [
         (lambda x: F.binary_cross_entropy(x, x), "binary_cross_entropy"),
+        (lambda x: x.masked_scatter(x > 0, x[:1]), "needs more elements"),
+        (lambda x: dygrad.shard_index(x.astype("int64"), 1, 1, 0), "must lie in"),
         (lambda x: dygrad.multinomial(-x), "finite weights that are not negative"),
         (lambda x: dygrad.multinomial(x * 0, 2, True), "multinomial"),
         (lambda x: F.cross_entropy(x[None], x[:1]), "whole class numbers"),
@@ -167,3 +173,40 @@ def test_max_norm_shortens_the_cpus_rows_and_a_bad_id_none():
     with pytest.raises(IndexError, match="index -1"):
         dygrad.device.synchronize()
     np.testing.assert_allclose(*[table.numpy() for table in tables], 1e-6)
+
+
+# A size or a branch depends on values, or the windows are drawn on the host. The guide to devices lists them.
+MAY_WAIT = r"adaptive_?log_?softmax|fractional|dynamic_decode|sequence_mask"
+
+
+def test_no_layer_or_function_of_nn_makes_a_round_trip(emulator):
+    with dygrad.device("cpu"):
+        surface.add_seeds(targets := surface.find_targets())
+    found, count = {}, 0
+    for target in targets:
+        is_chosen = re.fullmatch(
+            r"nn\.(functional\.\w+|\w+\.forward)|multinomial|masked_scatter", target.name
+        )
+        for seed in target.seeds[:2] if is_chosen and not re.search(MAY_WAIT, target.name, re.I) else ():
+            call = surface.Call(target, {name: fuzz.build(value) for name, value in seed.items()})
+            for _ in range(2):  # The first may upload tables.
+                emulator.calls.clear()
+                with suppress(DygradError):  # Some recorded calls are mistakes.
+                    for out in tensors_in(call.build()):
+                        out.stop_gradient or out.sum().backward(retain_graph=True)
+                    count += 1
+            if trips := round_trips(emulator.calls):
+                found[target.name] = trips
+            with suppress(DygradError):
+                dygrad.device.synchronize()
+    assert count > 2 * 350 and found == {}
+
+
+def test_masked_scatter_has_the_cpus_values_and_gradients():
+    results = []
+    for device in ("cpu", "gpu"):
+        dygrad.set_device(device)
+        x, value = dygrad.ones([2, 3], requires_grad=True), dygrad.arange(6.0, requires_grad=True)
+        out = x.masked_scatter(dygrad.to_tensor([False, True, True]), value)
+        results.append([each.tolist() for each in (out, *dygrad.grad((out * out).sum(), [x, value]))])
+    assert results[0] == results[1]
