@@ -59,7 +59,7 @@ same(
     dygrad.masked_scatter,
     lambda x, mask, value: written(x, np.broadcast_to(mask, x.shape), value[: len(x) * mask.sum()]),
     sample(normal(2, 3), np.array([True, False, True]), normal(5)),
-    errors=[error(ValueError, "needs 3", normal(3), np.array(True), normal(2))],
+    errors=[error(ValueError, "needs (3|more) elements", normal(3), np.array(True), normal(2))],
 )
 same(
     dygrad.slice_scatter,

@@ -130,8 +130,9 @@ def test_errors(case, device):
             with pytest.raises(error.kind) as raised:
                 case.function(*args, **kwargs)
                 if call.device.backend is not None:
-                    # A device may report a bad index when it is next waited for, naming the op that met it.
-                    match = "out of range"
+                    # A device may report an error when it is next waited for. A bad index then names the
+                    # primitive that met it.
+                    match = "out of range" if issubclass(error.kind, LookupError) else match
                     call.device.backend.synchronize()
                 raise AssertionError(f"no {error.kind.__name__} was raised")
             assert isinstance(raised.value, DygradError), f"{raised.value!r} is not a dygrad error"

@@ -7,8 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dygrad.kernels.cuda.libraries.card import cuda, cupy, typed_errors
+from dygrad.kernels.cuda.libraries.card import typed_errors
 from dygrad.kernels.devices.protocols import Bytes
+
+# After card.py, which explains a missing CuPy.
+# isort: split
+import cupy
+from cupy_backends.cuda.api import runtime as cuda
 
 _OUT_OF_MEMORY = 2
 

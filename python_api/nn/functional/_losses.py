@@ -11,7 +11,7 @@ from dygrad.kernels.core.tensor import Tensor, require_tensor
 from dygrad.kernels.ops._axes import reduced_shape, widen
 from dygrad.kernels.ops._labels import check_label_shape, checked_labels, pick
 from dygrad.kernels.ops._normalization import computed_in
-from dygrad.kernels.ops.checks import checked
+from dygrad.kernels.ops.checks import any_of, checked, reads_are_slow
 from dygrad.kernels.ops.copy import cast
 from dygrad.kernels.ops.index import take
 from dygrad.kernels.ops.logic import where
@@ -76,7 +76,7 @@ def reduce_losses(op: str, losses: Tensor, reduction: str, dtype: DType) -> Tens
     return in_dtype(losses, dtype)
 
 
-def class_labels(op: str, label: Tensor) -> Tensor:
+def class_labels(op: str, label: Tensor, scores: object = None) -> Tensor:
     """Labels as int32 or int64. Floats are taken when they are whole numbers."""
     dtype = require_tensor(label, op, "label").dtype
     if dtype is int64 or dtype is int32:
@@ -88,6 +88,10 @@ def class_labels(op: str, label: Tensor) -> Tensor:
         f"{op}: label must hold whole class numbers, but some of its values are not. "
         "For probabilities, use cross_entropy with soft_label=True."
     )
+    # Probabilities are about to fail on their shape, so a late error would come after that one.
+    is_soft = reads_are_slow(label) and isinstance(scores, Tensor) and scores._shape == label._shape
+    if is_soft and any_of(whole != label):
+        raise InvalidArgumentError(message)
     return checked(whole, whole != label, message)
 
 

@@ -98,7 +98,7 @@ def cross_entropy(
     code = ops.MEAN if reduction == "mean" else REDUCTIONS.index(check_reduction(op, reduction))
     if weight is None and use_softmax and not soft_label and label_smoothing == 0:
         if require_tensor(label, op, "label").dtype is not int64:
-            label = class_labels(op, label)
+            label = class_labels(op, label, input)
         return ops.cross_entropy(input, label, axis, ignore_index, code)
 
     x = check_scores(op, input)
@@ -110,7 +110,7 @@ def cross_entropy(
     if soft_label:
         losses, weights = soft_label_losses(op, x, label, weight, axis, use_softmax, smoothing)
     elif weight is not None and use_softmax and not smoothing:
-        label = class_labels(op, label)
+        label = class_labels(op, label, input)
         try:
             losses, counted = ops.cross_entropy(x, label, axis, ignore_index, ops.NONE), label != ignore_index
         except OutOfRangeError:
