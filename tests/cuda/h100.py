@@ -65,8 +65,9 @@ def install():
         name, found = problem.settings[0] if family == "convolution" else family, build(backend, problem)
         if found is None:
             refused[f"{name} {problem[1:]}"] += 1
-            return None
-        return SimpleNamespace(execute=lambda *_, **__: ran.update([name])), found[1]
+        else:
+            found.graph = SimpleNamespace(execute=lambda *_, **__: ran.update([name]))
+        return found
 
     vars(cudnn).update(_target=lambda _: target, _handle=lambda _: 0, _build=building)
     from dygrad.kernels.cuda.cudnn import routes

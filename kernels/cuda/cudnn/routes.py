@@ -91,13 +91,8 @@ def _is_verified(
     op: Any = OPS[name]
     args = library.example(Sampler(backend.device, dtype), *kind)
     specs = op.infer(*args)
-    theirs, ours = (
-        [
-            empty(shape, wide, backend.device)
-            for shape, wide in (specs if isinstance(specs, list) else [specs])
-        ]
-        for _ in range(2)
-    )
+    specs = specs if isinstance(specs, list) else [specs]
+    theirs, ours = ([empty(spec[0], spec[1], backend.device) for spec in specs] for _ in range(2))
     for out in theirs:
         copy(out, math.nan)
     if not library.run(*theirs, *args):
