@@ -89,7 +89,8 @@ def _frontend(launches: ctypes.c_long) -> Null:
         return lambda *args, **options: [Null() for _ in range(count)]
 
     several = {"sdpa": 2, "sdpa_backward": 3, "batchnorm": 3, "batchnorm_backward": 3}
-    graph = Null(execute=execute, get_workspace_size=int, **{name: giving(n) for name, n in several.items()})
+    graph = Null(execute=execute, get_workspace_size=int)
+    vars(graph).update({name: giving(count) for name, count in several.items()})
     return Null(pygraph=lambda **options: graph, __spec__=Null(), cudnnGraphNotSupportedError=LookupError)
 
 

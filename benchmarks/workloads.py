@@ -27,8 +27,8 @@ WORKLOADS: dict[str, Workload] = {}
 LARGE_STEPS: dict[str, LargeStep] = {}
 
 
-def workload(group: str) -> Callable[[Build], Build]:
-    def register(build: Build) -> Build:
+def workload(group: str) -> Callable[[Callable[..., Step]], Callable[..., Step]]:
+    def register(build: Callable[..., Step]) -> Callable[..., Step]:
         WORKLOADS[build.__name__] = Workload(group, build)
         return build
 

@@ -26,9 +26,9 @@ def python_frames(work):
     names = []
 
     def note(frame, event, _):
-        if event == "call" and frame.f_globals["__name__"].startswith("dygrad.kernels.cuda"):
-            if not frame.f_back.f_globals["__name__"].startswith("tests.cuda.emulator"):
-                names.append(frame.f_code.co_name)
+        own, caller = frame.f_globals["__name__"], frame.f_back.f_globals["__name__"]
+        if event == "call" and own.startswith("dygrad.kernels.cuda") and ".emulator" not in caller:
+            names.append(frame.f_code.co_name)
 
     sys.setprofile(note)
     try:
