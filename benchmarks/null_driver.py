@@ -94,7 +94,7 @@ def _frontend(launches: ctypes.c_long) -> Null:
     return Null(pygraph=lambda **options: graph, __spec__=Null(), cudnnGraphNotSupportedError=LookupError)
 
 
-def install() -> ctypes.c_long:
+def install(tries_small_problems: bool = False) -> ctypes.c_long:
     """Returns the number of launches, in which a call of a library counts as one."""
     library = _compiled()
     launches = ctypes.c_long.in_dll(library, "launches")
@@ -124,7 +124,11 @@ def install() -> ctypes.c_long:
         _architecture=lambda _: "sm_90",
     )
     # There are no values to compare with those of the own kernels.
-    vars(import_module("dygrad.kernels.cuda.cudnn.routes"))["_is_verified"] = lambda *_: True
+    routes = import_module("dygrad.kernels.cuda.cudnn.routes")
+    if tries_small_problems:
+        vars(routes)["to_numpy"] = lambda x: routes.np.ones(x.shape)
+    else:
+        vars(routes)["_is_verified"] = lambda *_: True
     return launches
 
 

@@ -53,7 +53,7 @@ def install():
         load_nvidia_dynamic_lib(name)
     import cudnn as frontend
 
-    launches = null_driver.install()
+    launches = null_driver.install(tries_small_problems=True)
     sys.modules["cudnn"] = frontend
     from dygrad.kernels.cuda.libraries import cudnn
 
@@ -70,9 +70,6 @@ def install():
         return found
 
     vars(cudnn).update(_target=lambda _: target, _handle=lambda _: 0, _build=building)
-    from dygrad.kernels.cuda.cudnn import routes
-
-    routes.to_numpy = lambda x: routes.np.ones(x.shape)  # The null driver has no values to compare.
     return launches, ran, refused
 
 
