@@ -46,13 +46,17 @@ def shifted(x: Tensor, distance: int) -> Tensor:
     return along(concat(margin, x, margin, x.ndim - 1), -1, 2 - distance, 2 - distance + x._shape[-1])
 
 
+def check_ends(scores: Tensor, steps: Tensor, last: Tensor) -> None:
+    faults = (steps < 0) | (steps > scores._shape[0]) | (last < 0) | (last >= scores._shape[2])
+    checked(steps, faults, "path_sum: steps and last must lie within the scores.")
+
+
 def forward_sums(
     scores: Tensor, moves: Tensor, steps: Tensor, last: Tensor
 ) -> tuple[list[Tensor], Tensor, Tensor]:
     """The sums over the ways into each state after each step; a mask of the final states; and the totals."""
     count, batch, width = scores._shape
-    faults = (steps < 0) | (steps > count) | (last < 0) | (last >= width)
-    checked(steps, faults, "path_sum: steps and last must lie within the scores.")
+    check_ends(scores, steps, last)
     states, last = arange(width, int64, scores._device), last[:, None]
     row = where(states == 0, full((batch, width), 0, scores.dtype, scores._device), -math.inf)
     rows = []
@@ -91,9 +95,14 @@ def _infer_viterbi(potentials: Tensor, transitions: Tensor, lengths: Tensor, bou
     return [(shape[:1], potentials.dtype), (shape[:2], int64)]
 
 
+def check_lengths(potentials: Tensor, lengths: Tensor) -> None:
+    faults = (lengths < 0) | (lengths > potentials._shape[1])
+    checked(lengths, faults, "viterbi: lengths must lie within the potentials.")
+
+
 def _viterbi(potentials: Tensor, transitions: Tensor, lengths: Tensor, bounded: bool) -> tuple[Tensor, ...]:
     batch, count, _ = potentials._shape
-    checked(lengths, (lengths < 0) | (lengths > count), "viterbi: lengths must lie within the potentials.")
+    check_lengths(potentials, lengths)
     path = full((batch, count), 0, int64, lengths._device)
     if not count:
         return cast(lengths, potentials.dtype), path

@@ -122,4 +122,4 @@ def test_each_barrier_of_the_real_sources_is_missed_when_removed(emulator, monke
 
 def test_every_barrier_is_removed_above():
     sources = [path.read_text() for path in catalogue.FOLDER.rglob("*.cu*")]
-    assert "".join(sources).count("__syncthreads();") == 2 * len(USES)
+    assert "".join(sources).count("__syncthreads();") == 2 * len(USES) + 1  # test_loops.py removes the last

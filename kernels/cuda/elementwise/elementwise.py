@@ -65,16 +65,20 @@ def _definitions(op: Elementwise, dtype: DType, name: str) -> list[str]:
     return [scalar_c.prelude(dtype, scalar_c.CUDA), f"struct {name} {{\nstatic {body}}};"]
 
 
+def function_of(op: Any, dtype: DType) -> Function:
+    inputs = [bool_ if is_mask else dtype for _, is_mask in split_inputs(op.operands)]
+    name = f"op_{op.name}_{dtype.name}"
+    return Function(name, tuple(inputs), partial(_definitions, op, dtype, name))
+
+
 def register_elementwise(op: Elementwise) -> None:
     # Beside its memory, a card's arithmetic is so quick that only the calls in a body count.
     cost = 1 + 3 * len(re.findall(r"\w\(", op.body))
     for dtype in op.dtypes:
         if dtype.is_complex:
             continue
-        inputs = [bool_ if is_mask else dtype for _, is_mask in split_inputs(op.operands)]
-        functor = f"op_{op.name}_{dtype.name}"
+        functor, inputs, _ = function = function_of(op, dtype)
         name = _map_name(functor, C_TYPES[(op.result or dtype).name], [C_TYPES[each.name] for each in inputs])
-        function = Function(functor, tuple(inputs), partial(_definitions, op, dtype, functor))
         chosen = kernel(FILE, name, function.definitions)
         launcher = partial(_map, chosen, [_number_type(each) for each in inputs])
         op.register(KIND, [dtype], joining_chains(launcher, function, cost))

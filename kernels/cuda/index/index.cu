@@ -21,6 +21,14 @@ __global__ void take(const Layout<2> layout, Int count, const Indices indices, I
     }
 }
 
+// Takes one more coordinate into row-major positions.
+template <class Position>
+__global__ void ravel(const Layout<1> layout, Int count, const Indices indices, Int is_first, Position *out) {
+    FOR_EACH(i, count)
+    out[i] =
+        (is_first ? 0 : (Unsigned)out[i] * indices.size) + greater(indices.at(layout.offsets(i).of[0]), 0LL);
+}
+
 // `ranks` is the running count of the true elements.
 template <class Mask>
 __global__ void true_positions(const Mask *mask, const Int *ranks, Int count, Int *out) {

@@ -1,6 +1,7 @@
 """Launches reads and writes by index. The card checks the indices: see indices.cuh."""
 
 import math
+from typing import Any
 
 from dygrad.kernels.core import flags
 from dygrad.kernels.core.dtype import ALL, FLOATS, bool_, float32, float64, int32, int64
@@ -12,7 +13,7 @@ from dygrad.kernels.cuda.index.sort import sort_pairs
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.reduce.scan import cumsum
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of, scratch
-from dygrad.kernels.cuda.runtime.layouts import dense_strides, layout, power_of_two
+from dygrad.kernels.cuda.runtime.layouts import broadcast_strides, dense_strides, layout, power_of_two
 from dygrad.kernels.dispatch.op import OPS
 from dygrad.kernels.ops._axes import Shape
 from dygrad.kernels.ops.view import reshape, subscript
@@ -21,6 +22,7 @@ FILE = "index/index.cu"
 
 _CHECK, _WINNERS = kernel(FILE, "check_indices<Unsigned>"), kernel(FILE, "find_winners<Unsigned>")
 _KEYS, _TRUE_POSITIONS = kernel(FILE, "index_keys<Unsigned>"), kernel(FILE, "true_positions<bool>")
+_RAVEL = kernel(FILE, "ravel<Int>")
 _TAKE, _PUT = by_itemsize(FILE, "take<{}>"), by_itemsize(FILE, "put<{}>")
 _ADD_ATOMICALLY = by_dtype(FILE, "add_atomically<{}>", (int32, int64, float32, float64))
 _ADD_IN_ORDER = by_dtype(FILE, "add_in_order<{}>", ALL)
@@ -93,6 +95,14 @@ def add(op: str, table: Tensor, index: Tensor, values: Tensor, axis: int, wraps:
     )
 
 
+def _ravel_index(out: Tensor, *args: Any) -> None:
+    backend, shape, count = backend_of(out), out._shape, out._numel
+    for axis, (index, size) in enumerate(zip(args[:-1], args[-1], strict=True)):
+        walk = layout(shape, broadcast_strides(index._shape, index._strides, len(shape)))
+        indices = backend.indices("ravel_index", index, int(size), True)
+        backend.launch_checking(_RAVEL, count, walk, count, indices, int(axis == 0), address(out))
+
+
 def _true_positions(out: Tensor, mask: Tensor, count: int) -> None:
     """This waits for the card, as its caller has just done to learn `count`."""
     backend_of(out).needs_python()
@@ -110,6 +120,7 @@ def _true_positions(out: Tensor, mask: Tensor, count: int) -> None:
 
 
 OPS["true_positions"].register(KIND, [bool_], _true_positions)
+OPS["ravel_index"].register(KIND, (int32, int64), _ravel_index)
 OPS["take"].register(KIND, ALL, lambda out, x, index, axis: _take("take", out, x, index, int(axis), True, -1))
 OPS["embedding"].register(
     KIND,

@@ -86,7 +86,8 @@ def _recurrence(
 
 def _projected_lstm(*args: Any) -> None:
     projection, valid, reverse = args[-3:]
-    _recurrence(*(*args[:-3], valid, LSTM, reverse, projection))
+    reordered: list[Any] = [*args[:-3], valid, LSTM, reverse, projection]
+    _recurrence(*reordered)
 
 
 OPS["recurrence"].register(KIND, DTYPES, _recurrence)

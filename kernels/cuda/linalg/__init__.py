@@ -1,0 +1,1 @@
+"""The linear algebra that CuPy's own functions do not cover."""
