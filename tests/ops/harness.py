@@ -235,6 +235,10 @@ class Call:
         rtol, atol = rtol * self.case.tolerance, atol * typical * self.case.tolerance
         np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=what)
 
+    def determined(self, outputs):
+        """What every device must agree on. The CPU has NumPy's signs too."""
+        return outputs if self.device is CPU or not self.case.invariants else self.case.invariants(*outputs)
+
     def check_values(self, function=None):
         """Check the outputs' values, dtypes and device, and that only a procedure changes its inputs."""
         expected, expected_inputs = self.reference
@@ -246,11 +250,10 @@ class Call:
         outputs = [] if is_procedure else outputs
         rounds_once = self.case.is_op and function is None
         assert len(outputs) == len(expected), f"{len(outputs)} outputs, not {len(expected)}"
-        for i, (output, array, dtype) in enumerate(
-            zip(outputs, expected, self.result_dtypes(expected), strict=True)
-        ):
+        for i, (output, dtype) in enumerate(zip(outputs, self.result_dtypes(expected), strict=True)):
             assert output.dtype is dtype, f"output {i} is {output.dtype.name}, not {dtype.name}"
             assert output._device is self.device, f"output {i} is on {output._device.name}"
+        for i, (output, array) in enumerate(zip(self.determined(outputs), self.determined(expected))):
             self.assert_close(output, array, f"output {i}", rounds_once)
         for i, (tensor, old, array) in enumerate(zip(inputs, before, expected_inputs, strict=True)):
             if is_procedure:

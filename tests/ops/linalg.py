@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+import dygrad
 from dygrad import linalg
 from dygrad.kernels.core.dtype import COMPLEXES, FLOATS, float32, float64
 from dygrad.kernels.ops import linalg as ops
@@ -36,6 +37,24 @@ def both(name, function, samples, dtypes=(float64, COMPLEXES[1]), **options):
         name=f"linalg.{name}",
         **options,
     )
+
+
+def left_in_phase(left, *others):
+    """Each column of `left` times the conjugate of its first element, and the rows of the last to match."""
+    *values, right = others
+    turns = left[..., :1, : right.shape[-2]].swapaxes(-1, -2) if left.shape[-2] else right[:1].conj()
+    return left * left[..., :1, :].conj(), *values, right * turns
+
+
+def in_phase(values, vectors):
+    return values, vectors * vectors[..., :1, :].conj()
+
+
+def in_order(values, vectors):
+    """Along a line on which conjugate values differ."""
+    xp = np if isinstance(values, np.ndarray) else dygrad
+    order = xp.argsort(xp.real(values * (3 + 1j)), -1)
+    return xp.take_along_axis(values, order, -1), xp.take_along_axis(vectors, order[..., None, :], -1)
 
 
 SQUARES = [sample(sound(3, 3)), sample(sound(2, 2, 2)), sample(sound(1, 1)), sample(normal(0, 0))]
@@ -79,6 +98,7 @@ cases(
     ops.qr,
     reference=lambda x, full: np.linalg.qr(x, "complete" if full else "reduced"),
     samples=[*[sample(sound(*shape), False) for shape in SHAPES], sample(sound(3, 2), True, gradient=False)],
+    invariants=left_in_phase,
 )
 cases(
     ops.svd,
@@ -88,6 +108,7 @@ cases(
         sample(sound(3, 2), True, gradient=False),
     ],
     result=lambda dtype: (dtype, real_dtype(dtype), dtype),
+    invariants=left_in_phase,
 )
 cases(
     ops.svdvals, reference=lambda x: np.linalg.svd(x, compute_uv=False), samples=MATRICES, result=real_dtype
@@ -104,10 +125,18 @@ cases(
     reference=np.linalg.eigh,
     samples=SQUARES,
     result=lambda dtype: (real_dtype(dtype), dtype),
+    invariants=in_phase,
     **ON_A_MANIFOLD,
 )
 cases(ops.eigvalsh, reference=np.linalg.eigvalsh, samples=SQUARES, result=real_dtype, **ON_A_MANIFOLD)
-cases(ops.eig, reference=np.linalg.eig, samples=SQUARES, result=complex_dtype, **ON_A_MANIFOLD)
+cases(
+    ops.eig,
+    reference=np.linalg.eig,
+    samples=SQUARES,
+    result=complex_dtype,
+    invariants=lambda *pair: in_phase(*in_order(*pair)),
+    **ON_A_MANIFOLD,
+)
 
 
 def svd_terms(la, x):
@@ -122,7 +151,7 @@ def eigen_terms(values, vectors):
 both("cholesky", lambda la, x: la.cholesky(hermitian(x)), SQUARES[:2])
 both("eigh", lambda la, x: eigen_terms(*la.eigh(hermitian(x), "U")), SQUARES[:1])
 both("eigvalsh", lambda la, x: la.eigvalsh(hermitian(x)), SQUARES[:2], result=real_dtype)
-both("eig", lambda la, x: eigen_terms(*la.eig(x)), [sample(normal(3, 3))], result=complex_dtype)
+both("eig", lambda la, x: eigen_terms(*in_order(*la.eig(x))), [sample(normal(3, 3))], result=complex_dtype)
 both("svd", svd_terms, MATRICES)
 both(
     "polar_factor",
@@ -131,7 +160,7 @@ both(
     order=1,
     why="the vectors of equal singular values have no derivative",
 )
-both("complete_qr", lambda la, x: la.qr(x, "complete")[1], MATRICES)
+both("complete_qr", lambda la, x: (lambda r: r * r[..., -1:].conj())(la.qr(x, "complete")[1]), MATRICES)
 both("inv", lambda la, x: la.inv(x), SQUARES[:1], INEXACT)
 both("solve", lambda la, x, y: la.solve(x, y), [sample(sound(3, 3), normal(3))], INEXACT)
 both("pinv", lambda la, x: la.pinv(x, 0.3), [sample(normal(3, 3) / 9 + np.diag([3, 2, 0.3]))])

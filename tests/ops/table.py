@@ -63,6 +63,7 @@ class Case:
     result: object
     order: int
     tolerance: float
+    invariants: object = None
 
     @property
     def is_op(self):
@@ -92,6 +93,7 @@ def cases(
     order=2,
     tolerance=1,
     why=None,
+    invariants=None,
     name=None,
 ):
     """Add an op or a public function to the table.
@@ -103,6 +105,8 @@ def cases(
         either. By default it is the reference's, where float64 stands for a floating dtype among the
         arguments, else the floating dtype under test, else float32.
     gradient=False, order=1 and tolerance (a factor on the usual one) each weaken a check, and need `why`.
+    invariants: for outputs whose signs or order each library may choose, a function of them, as arrays or as
+        tensors, that determines all the rest. Off the CPU, its results are compared in their place.
     """
     name = name or (function.name if isinstance(function, Op) else f"api.{function.__name__}")
     if (not gradient or order != 2 or tolerance != 1) and not why:
@@ -112,9 +116,8 @@ def cases(
     dtypes = tuple(map(as_dtype, dtypes or (function.dtypes if isinstance(function, Op) else FLOATS)))
     dtypes = tuple(dtype for dtype in dtypes if has_reference(dtype))
     order = order if gradient else 0
-    _CASES.append(
-        Case(name, function, reference, tuple(samples), tuple(errors), dtypes, result, order, tolerance)
-    )
+    checks = dtypes, result, order, tolerance, invariants
+    _CASES.append(Case(name, function, reference, tuple(samples), tuple(errors), *checks))
     _rewind()
 
 

@@ -21,11 +21,11 @@ def takes_tensors(case):
     return case.is_op and bool(case.function.inputs and case.function.outputs)
 
 
-def run(op, arguments):
-    args = arguments[0]
+def run(call, arguments):
+    op, args = call.case.function, arguments[0]
     if op.name == "attention_grad":  # Its out, peak and total must follow from the other inputs.
         args = (*args[:5], *attention(*args[1:5], *args[9:]), *args[8:])
-    return op(*args)
+    return call.determined(op(*args))
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def cpu(device):
 
 
 def flat_call(call):
-    return as_function_of_tensors(partial(run, call.case.function), call.tensors())
+    return as_function_of_tensors(partial(run, call), call.tensors())
 
 
 @for_each_case(takes_tensors)

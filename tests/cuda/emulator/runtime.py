@@ -14,7 +14,7 @@ from dygrad.kernels.core.dtype import as_dtype
 from dygrad.kernels.core.errors import NotFoundError
 from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.cuda.libraries.calls import card_error, compute_type, native, refuse_forked
-from tests.cuda.emulator import compiler
+from tests.cuda.emulator import array_library, compiler
 
 Argument = int | float | bytes
 
@@ -271,9 +271,9 @@ class Card:
     def library_call(self, function, outputs, args):
         try:
             call = (
-                reduce(getattr, function.split("."), np)
+                reduce(getattr, function.split("."), array_library)
                 if isinstance(function, str)
-                else partial(function, np)
+                else partial(function, array_library)
             )
         except AttributeError:
             raise NotFoundError(f"{function} is not available on gpu:{self.index}: CuPy lacks it.") from None
