@@ -1,7 +1,5 @@
 """Checks on the values of a tensor, in a form that a saved program can repeat."""
 
-from collections.abc import Callable
-
 from dygrad.kernels.core.dtype import ALL, bool_, int64
 from dygrad.kernels.core.errors import InvalidArgumentError, InvalidTypeError
 from dygrad.kernels.core.layout import parse_int
@@ -11,10 +9,8 @@ from dygrad.kernels.dispatch.declare import general
 from dygrad.kernels.dispatch.precision import UNTOUCHED
 from dygrad.kernels.ops import reduction
 from dygrad.kernels.ops._axes import Spec
+from dygrad.kernels.ops._late_checks import LATE_CHECKS
 from dygrad.kernels.ops.copy import cast
-
-# By the kind of device: what checks a mask there, with a message and a type of error, and does not wait.
-LATE_CHECKS: dict[str, Callable[[Tensor, str, type[Exception]], None]] = {}
 
 
 def all_examples(x: Tensor) -> Tensor:

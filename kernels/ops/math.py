@@ -12,6 +12,7 @@ from dygrad.kernels.core.tensor import Tensor
 from dygrad.kernels.dispatch.declare import binary, elementwise, unary, written_as
 from dygrad.kernels.dispatch.interop import to_numpy
 from dygrad.kernels.dispatch.precision import FLOAT32_AT_O1, UNTOUCHED
+from dygrad.kernels.ops._late_checks import LATE_CHECKS
 
 
 def _values(operand: Tensor | int) -> Any:
@@ -21,16 +22,30 @@ def _values(operand: Tensor | int) -> Any:
     return np.ones(1) if operand._device.kind == "shapes" else to_numpy(operand)
 
 
+def _late_check(*operands: Tensor | int) -> Any:
+    """What spares the device of the operands a download, if it has that."""
+    return next((LATE_CHECKS.get(x._device.kind) for x in operands if isinstance(x, Tensor)), None)
+
+
+_BY_ZERO = "{}: integer division by zero. Mask the zeros of y, or cast to floats."
+_OF_ZERO = "{}: the integer 0 has no negative power. Cast to floats."
+
+
 def _check_divisor(op: str, x: Tensor | int, y: Tensor | int) -> None:
-    if not (np.count_nonzero(values := _values(y)) == values.size if isinstance(y, Tensor) else y):
-        raise InvalidArgumentError(f"{op}: integer division by zero. Mask the zeros of y, or cast to floats.")
+    is_tensor = isinstance(y, Tensor)
+    if is_tensor and LATE_CHECKS and (check := _late_check(y)):
+        check(y == 0, _BY_ZERO.format(op), InvalidArgumentError)
+    elif not (np.count_nonzero(values := _values(y)) == values.size if is_tensor else y):
+        raise InvalidArgumentError(_BY_ZERO.format(op))
 
 
 def _check_power(op: str, x: Tensor | int, y: Tensor | int) -> None:
     if type(y) is int and y >= 0:
         return
-    if np.count_nonzero(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
-        raise InvalidArgumentError(f"{op}: the integer 0 has no negative power. Cast to floats.")
+    if LATE_CHECKS and (check := _late_check(x, y)):
+        check((y < 0) & (x == 0), _OF_ZERO.format(op), InvalidArgumentError)
+    elif np.count_nonzero(negative := _values(y) < 0) and np.any(negative & (_values(x) == 0)):
+        raise InvalidArgumentError(_OF_ZERO.format(op))
 
 
 add = binary("add", REALS, body="x + y", primitive=True, linear=True)

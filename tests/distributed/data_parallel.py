@@ -20,7 +20,7 @@ from dygrad.autograd import recompute
 from dygrad.distributed import fleet
 from dygrad.errors import PreconditionNotMetError
 from dygrad.kernels.core.errors import HostFallbackWarning
-from dygrad.kernels.ops.checks import LATE_CHECKS
+from dygrad.kernels.ops._late_checks import LATE_CHECKS
 from tests.distributed import nccl_stand_in
 from tests.distributed.ranks import (
     assert_close,

@@ -7,7 +7,7 @@ from dygrad.kernels.cuda.elementwise.elementwise import dense
 from dygrad.kernels.cuda.libraries.card import address
 from dygrad.kernels.cuda.runtime.backend import KIND, backend_of
 from dygrad.kernels.cuda.runtime.replay import Launcher
-from dygrad.kernels.ops.checks import LATE_CHECKS
+from dygrad.kernels.ops._late_checks import LATE_CHECKS
 
 _REPORT_ANY = kernel("index/checks.cu", "report_any<bool>")
 

@@ -19,6 +19,7 @@ import numpy as np
 
 import dygrad
 from dygrad._variant import INFERENCE_ONLY
+from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.errors import DygradError
 from dygrad.kernels.dispatch.fusion import scheduler
 
@@ -236,6 +237,8 @@ class Writer:
 def attempt(line, names):
     try:
         exec(line, names)
+        if backend := current_device().backend:  # A GPU reports bad values late. This runs no waiting op.
+            backend.synchronize()
     except (DygradError, TypeError, IndexError, ZeroDivisionError) as error:
         return type(error)
     return None
