@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dygrad._capture.recording import DATA, Recording, UntraceableError, is_inexact, refusal_here, untraced
+from dygrad.kernels.core.device import current_device
 from dygrad.kernels.core.dtype import int64
 from dygrad.kernels.core.state import is_grad_enabled
 from dygrad.kernels.core.storage import newest_serial
@@ -21,7 +22,7 @@ from dygrad.kernels.core.tensor import Tensor, empty
 from dygrad.kernels.dispatch.op import Op
 from dygrad.kernels.graph.program import DEVICE, Value
 from dygrad.kernels.graph.walk import ShapeWalk
-from dygrad.kernels.ops.copy import cast, clone, full
+from dygrad.kernels.ops.copy import cast, clone, full, on_device
 from dygrad.kernels.ops.creation import arange
 from dygrad.kernels.ops.index import index_put
 from dygrad.kernels.ops.rerouting import reroute
@@ -94,6 +95,7 @@ class Memory:
 
     def __init__(self, recording: Recording, sources: Sources, has_gradients: bool) -> None:
         self._recording, self._sources, self._has_gradients = recording, sources, has_gradients
+        self.device = current_device()  # the program's one device, which a constant is moved to
         self._unknown_storages = set(sources.kept)  # whose values differ from call to call
         self._detached_values: dict[Value, Value] = {}
         self._first_serial = newest_serial() + 1
@@ -127,7 +129,8 @@ class Memory:
         key = layout_key(tensor) if outlives_call else (tensor._shape, tensor.dtype, tensor.numpy().tobytes())
         constants, recording = self._sources.constants, self._recording
         if key not in constants:
-            constants[key] = Value.of(tensor.detach() if outlives_call else clone(tensor.detach()))
+            own = tensor.detach()
+            constants[key] = Value.of(own if outlives_call else on_device(clone(own), self.device))
         value = constants[key]
         view = self._track(tensor, _View(_Block(value, outlives_call), (), value))
         if serial in self._unknown_storages:

@@ -43,6 +43,7 @@ from dygrad.kernels.graph.pruning import data_steps
 from dygrad.kernels.graph.stages import is_small
 from dygrad.kernels.graph.walk import WALK_ERRORS
 from dygrad.kernels.ops import copy
+from dygrad.kernels.ops._late_checks import LATE_CHECKS
 from dygrad.kernels.ops.view import as_strided, broadcast, reshape, subscript, unbind
 from dygrad.kernels.variant import INFERENCE_ONLY
 
@@ -95,6 +96,7 @@ class Tracer(Mode):
         """The graph of one call."""
         recording, kept = self.recording, set(self._sources.kept)
         self.inputs = inputs
+        self.memory.device = self.device
         for tensor, value in zip(inputs, recording.inputs):
             if self._has_gradients and is_inexact(value.dtype):
                 recording.differentiable.add(value)
@@ -188,16 +190,19 @@ class Tracer(Mode):
         args = args[:count] + mapped(args[count:], self._attribute)
         with untraced():
             stored = self._stored(op, args)
+            device = next((arg._device for arg in args if isinstance(arg, Tensor)), self.device)
             try:
                 result = op(*mapped(args, _sample))
+                if device.kind in LATE_CHECKS:  # The trace must know which op fails.
+                    device.backend.synchronize()
             except Exception as error:
-                if (result := self._zeros_for(op, stored, error)) is None:
+                if (result := self._zeros_for(op, stored, error, device)) is None:
                     self.recording.note_failure(op, stored, error)
                     raise
             self._record(op, args, stored, result if type(result) is tuple else (result,))
         return result
 
-    def _zeros_for(self, op: Op, stored: tuple[Any, ...], error: Exception) -> Any:
+    def _zeros_for(self, op: Op, stored: tuple[Any, ...], error: Exception, device: Device) -> Any:
         """In a branch that is not taken, or after a made-up size, an op may fail on data it never gets."""
         if not self.recording.is_staged or isinstance(error, (MemoryError, TypeError, NotImplementedError)):
             return None
@@ -205,7 +210,7 @@ class Tracer(Mode):
             made = self.recording.sample.results(Step(op, stored, ()))
         except WALK_ERRORS:
             return None
-        zeros = tuple([copy.full(x._shape, 0, x.dtype, self.device) for x in made])
+        zeros = tuple([copy.full(x._shape, 0, x.dtype, device) for x in made])
         return zeros if len(op.outputs) > 1 else zeros[0]
 
     @_untraced
