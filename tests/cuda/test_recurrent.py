@@ -11,12 +11,24 @@ from tests.python_api.nn.test_rnn import with_gradients
 
 pytestmark = pytest.mark.training
 
+
+class TwoWrappers(nn.Layer):
+    def __init__(self, size, units):
+        super().__init__()
+        self.first = nn.BiRNN(nn.LSTMCell(size, units), nn.LSTMCell(size, units))
+        self.second = nn.BiRNN(nn.GRUCell(2 * units, units), nn.GRUCell(2 * units, units))
+
+    def forward(self, x, states, lengths):
+        return self.second(self.first(x, states, lengths)[0], states, lengths)
+
+
 LAYERS = {
     "tanh": nn.SimpleRNN,
     "relu": partial(nn.SimpleRNN, activation="relu"),
     "gru": nn.GRU,
     "lstm": nn.LSTM,
     "projected": partial(nn.LSTM, proj_size=4),
+    "cells": lambda size, units, *_: TwoWrappers(size, units),
 }
 
 

@@ -66,6 +66,10 @@ def _is_fusable(cell: Layer) -> bool:
     return is_built_in and not cell._forward_pre_hooks and not cell._forward_post_hooks
 
 
+def _is_off_host(inputs: object) -> bool:
+    return isinstance(inputs, Tensor) and not inputs._device.real.is_host
+
+
 def _call_each_step(
     cell: RNNCellBase, xs: Any, states: Any, valid: Tensor | None, reverse: bool, **kwargs: Any
 ) -> tuple[Any, Any]:
@@ -83,7 +87,8 @@ def _call_each_step(
 def _scan_with_padding(
     op: str, cell: FusedCell, x: Tensor, states: Any, valid: Any, reverse: bool
 ) -> tuple[Tensor, Any]:
-    """As _call_each_step, with no loop over the steps, which a trace could not follow.
+    """As _call_each_step, with no loop over the steps, which a trace could not follow, and which
+    would cost a device many launches.
 
     A step past a sample's length still has an output: that of the state which it carries over.
     """
@@ -109,7 +114,7 @@ def _run(
 ) -> tuple[Any, Any]:
     if lengths is None and not kwargs and _is_fusable(cell):
         outputs, states = cell._scan(op, _by_time(op, inputs, time_major, 3), states, None, reverse)
-    elif current_tracer() is not None and not kwargs and _is_fusable(cell):
+    elif not kwargs and _is_fusable(cell) and (current_tracer() is not None or _is_off_host(inputs)):
         x = _by_time(op, inputs, time_major, 3)
         outputs, states = _scan_with_padding(op, cell, x, states, _valid_steps(op, lengths, x), reverse)
     else:
