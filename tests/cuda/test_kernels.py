@@ -14,6 +14,7 @@ from tests.ops.table import has_reference
 
 DTYPES = [dtype for dtype in ALL if has_reference(dtype)]
 FLOAT_DTYPES = [dtype for dtype in FLOATS if dtype in DTYPES]
+OWN_SEGMENT = 64 << 20  # in bytes. A segment that holds a live tensor cannot be released.
 ROUNDING = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2e-6, "float64": 1e-14}
 
 
@@ -296,10 +297,11 @@ def test_freed_memory_is_kept_whatever_the_hosts_limit():
     )
     try:
         dygrad.set_flags({"FLAGS_allocator_cache_mb": 0})
-        dygrad.empty([1 << 20])
-        assert allocator.reserved - allocator.allocated >= 4 << 20
+        dygrad.empty([OWN_SEGMENT], "uint8")
+        kept = allocator.reserved
+        assert kept - allocator.allocated >= OWN_SEGMENT
         dygrad.set_flags({"FLAGS_gpu_cache_mb": 0})
-        assert allocator.reserved == allocator.allocated
+        assert allocator.reserved <= kept - OWN_SEGMENT
     finally:
         dygrad.set_flags(before)
 
@@ -311,10 +313,10 @@ def test_a_library_call_that_runs_out_of_memory_is_tried_again_with_the_cache_em
         cached.append(gpu.allocator.reserved - gpu.allocator.allocated)
         raise MemoryError
 
-    dygrad.empty([1000])
+    dygrad.empty([OWN_SEGMENT], "uint8")
     with pytest.raises(ResourceExhaustedError, match="library call"):
         gpu.backend.library_call(too_large, [out])
-    assert cached[0] > 0 and cached[1:] == [0]
+    assert len(cached) == 2 and cached[1] <= cached[0] - OWN_SEGMENT
 
 
 def test_a_zero_alpha_keeps_nan():
