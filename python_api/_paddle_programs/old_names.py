@@ -21,10 +21,11 @@ _ENTRIES = """
     elementwise_max:maximum elementwise_min:minimum elementwise_fmax:fmax elementwise_fmin:fmin
     elementwise_floordiv:floor_divide elementwise_mod:remainder equal not_equal less_than less_equal
     greater_than greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
-    bmm dot mul huber_loss expand_as_v2:expand_as = X Y;
+    bmm dot kron complex mul huber_loss expand_as_v2:expand_as = X Y;
     reduce_sum:sum reduce_mean:mean reduce_max:max reduce_min:min reduce_prod:prod reduce_amax:amax
-    reduce_amin:amin reduce_all:all reduce_any:any frobenius_norm
+    reduce_amin:amin reduce_all:all reduce_any:any
         = X AxisTensor|*AxisTensorList, dim:axis keep_dim:keepdim out_dtype:dtype;
+    frobenius_norm = X AxisTensor|*AxisTensorList, dim:axis;
     arg_max:argmax arg_min:argmin isfinite_v2:isfinite isinf_v2:isinf isnan_v2:isnan mean:mean_all
     brelu:hardtanh hard_shrink:hardshrink hard_sigmoid:hardsigmoid hard_swish:hardswish
     fill_any_like:full_like flatten_contiguous_range:flatten lod_array_length:array_length
@@ -32,7 +33,9 @@ _ENTRIES = """
     argsort = X > Out Indices; top_k_v2:topk = X K > Out Indices; atan2 = X1 X2; lerp = X Y Weight;
     leaky_relu = X, alpha:negative_slope; softshrink = X, lambda:threshold; prelu = X Alpha;
     pow = X FactorTensor, factor:y; scale = X ScaleTensor; clip = X Min Max; increment = X, step:value;
-    cast = X, out_dtype:dtype; sum:add_n = *X; where = Condition X Y; einsum = *Operands; addmm = Input X Y;
+    cast = X, out_dtype:dtype; sum:add_n = *X; where = Condition X Y; einsum = *Operands;
+    addmm = Input X Y, Alpha:alpha Beta:beta; cross = X Y, dim:axis; mv = X Vec; inverse = Input > Output;
+    trace diagonal diag_embed = Input; log_loss = Predicted Labels > Loss; full_int_array = > out;
     matmul_v2:matmul = X Y, trans_x:transpose_x trans_y:transpose_y;
     matmul = X Y, transpose_X:transpose_x transpose_Y:transpose_y;
 
@@ -83,6 +86,7 @@ _ENTRIES = """
     gather = X Index Axis; gather_nd index_sample index_select = X Index, dim:axis;
     take_along_axis put_along_axis
         = Input Index Value > Result, Axis:axis Reduce:reduce Include_self:include_self;
+    index_add = X Index AddValue; index_put = x *indices value > out;
     scatter = X Ids Updates; scatter_nd_add = X Index Updates;
     where_index:nonzero = Condition; masked_select = X Mask > Y;
     read_from_array:array_read = X I; write_to_array:array_write = Out X I

@@ -199,6 +199,11 @@ def _only_model(folder: str) -> str:
         for prefix, suffix in parts
         if suffix in PROGRAM_SUFFIXES and (suffix != ".json" or f"{prefix}.pdiparams" in names)
     }
+    if not found and "__model__" in names:
+        raise UnimplementedError(
+            f"create_predictor: {folder!r} holds a model of Paddle 1. Name its program and its one file of "
+            "weights in Config. If each weight has a file, save the model again with Paddle 2 first."
+        )
     if len(found) != 1:
         raise InvalidArgumentError(
             f"create_predictor: the folder {folder!r} must hold one model, but has {sorted(found)}."

@@ -18,7 +18,7 @@ def repaired(nodes: Sequence[Node]) -> tuple[Node, ...]:
 
     It should be 0. The phase of a spectrum meets that point wherever a transform has no rounding error.
     """
-    makers, mended = {name: node for node in nodes for name in node.outputs}, {}
+    makers, mended = {name: node for node in nodes for name in node.outputs}, dict[tuple[str, ...], Node]()
 
     def inputs(name: str, op_type: str) -> tuple[str, ...]:
         return makers[name].inputs if name in makers and makers[name].entry is TABLE[op_type] else ("", "")

@@ -146,6 +146,15 @@ GROUPS = {
             "p:n,h,4",
         ),
     ],
+    "matrices": each(
+        """lambda x, i: [paddle.addmm(x, x, x, 0.0, 2.0), x.cross(x * x, 0), x.cross(x * x, 1)]
+        lambda x, i: [paddle.mv(x, x[0]), paddle.kron(x, x), paddle.inverse(x + 3 * paddle.eye(3))]
+        lambda x, i: [x.trace(1), x.diagonal(-1, 1, 0), paddle.diag_embed(x), F.log_loss(x[:, :1], x[:, 2:])]
+        lambda x, i: [paddle.index_add(x, i % 3, 1, x), paddle.index_put(x, [i % 3], x, True)]
+        lambda x, i: [paddle.complex(x, -x).imag(), paddle.linalg.norm(x, "fro", [0, 1], True)]""",
+        "p:3,3",
+        "i:3",
+    ),
     "maths": each(
         """lambda x, y: [getattr(paddle, f)(x) for f in UNARY]
         lambda x, y: [getattr(paddle, f)(x, y) for f in BINARY]

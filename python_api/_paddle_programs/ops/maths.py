@@ -165,8 +165,8 @@ def p_norm(
 
 
 @maps("frobenius_norm")
-def frobenius_norm(x: Tensor, axis: Numbers, *, keepdim: bool = False, reduce_all: bool = False) -> Tensor:
-    return dygrad.linalg.vector_norm(x, 2, None if reduce_all else axis or None, keepdim)
+def frobenius_norm(x: Tensor, axis: Numbers, *, keep_dim: bool = False, reduce_all: bool = False) -> Tensor:
+    return dygrad.linalg.vector_norm(x, 2, None if reduce_all else axis or None, keep_dim)
 
 
 @maps("matmul")

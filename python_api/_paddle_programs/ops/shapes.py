@@ -14,7 +14,7 @@ from dygrad.kernels.ops import view
 
 same(
     dygrad,
-    """diag diag_embed diagonal flatten flip gather_nd index_add index_put index_sample index_select
+    """diag diag_embed diagonal flatten flip gather_nd index_put index_sample index_select
     masked_select nonzero scatter scatter_nd_add stack take_along_axis transpose tril triu unbind unstack""",
 )
 SIZE_RULES.update(
@@ -115,6 +115,11 @@ def triangle(x: Tensor, *, diagonal: int, lower: bool) -> Tensor:
 @maps("gather")
 def gather(x: Tensor, index: Tensor, axis: Number = 0, *, overwrite: bool = False) -> Tensor:
     return dygrad.gather(x, index, axis)
+
+
+@maps("index_add")
+def index_add(x: Tensor, index: Tensor, values: Tensor, *, axis: int = 0) -> Tensor:
+    return dygrad.index_add(x, index, axis, values)
 
 
 @maps("put_along_axis")

@@ -152,3 +152,9 @@ def test_settings_with_the_models_prefix_are_left_alone(tmp_path):
     dygrad.jit.save(lambda x: x * 2, tmp_path / "model", [InputSpec([2])])
     assert json.loads((tmp_path / "model.json").read_text()) == {"rate": 1}
     assert run(tmp_path / "model.json", x=np.ones(2, "float32"))[0].tolist() == [2, 2]
+
+
+def test_a_folder_of_paddle_1_is_named_as_such(tmp_path):
+    (tmp_path / "__model__").touch()
+    with pytest.raises(UnimplementedError, match="If each weight has a file"):
+        inference.create_predictor(inference.Config(tmp_path))
