@@ -26,14 +26,14 @@ from dygrad.kernels.dispatch.op import OPS
 cdef class Matmul(Op):
     """alpha * x @ y + beta * addend, on matrices or broadcast batches of them."""
 
-    cdef Op as_layer, layer_grad
+    cdef Op as_layer, gradient_op
 
     def __init__(self, str name, dtypes):
         Op.__init__(self, name, "x, y, addend", "transpose_x, transpose_y, alpha, beta", dtypes)
 
-    def record_layers(self, Op as_layer not None, Op layer_grad not None):
-        """Where `layer_grad` has a kernel, a linear layer that trains gets the rule of `as_layer`."""
-        self.as_layer, self.layer_grad = as_layer, layer_grad
+    def record_layers(self, Op as_layer not None, Op gradient_op not None):
+        """Where `gradient_op` has a kernel, a linear layer that trains gets the rule of `as_layer`."""
+        self.as_layer, self.gradient_op = as_layer, gradient_op
 
     cdef bint trains_layer(self, Device device, const dg_array* out, PyObject** args) except -1:
         if not (may_need_gradient(args[1]) and may_need_gradient(args[2]) and is_recorded(self, args, 7)):
@@ -41,7 +41,7 @@ cdef class Matmul(Op):
         cdef const dg_array* bias = &(<Tensor>args[2]).array
         return (
             self.as_layer is not None
-            and kernel_for(self.layer_grad, device, bias.dtype) is not None
+            and kernel_for(self.gradient_op, device, bias.dtype) is not None
             and (<Tensor>args[1]).array.rank == 2
             and bias.rank == 1
             and bias.numel == out.shape[out.rank - 1]
