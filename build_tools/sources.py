@@ -16,6 +16,7 @@ _TRAINING_PATHS = (
     "python_api/func",
     "python_api/optimizer",
     "python_api/testing",
+    "python_api/distributed/_drift.py",
     "python_api/distributed/_reducer.py",
 )
 # Under kernels/, a file says so itself: in the declarations of its ops, or at the start of its first comment.

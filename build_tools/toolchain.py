@@ -28,9 +28,11 @@ STRIPPED_LINK_FLAGS = ("-s", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")
 MODULE_FLAGS = ("-O2", "-fwrapv", "-DNDEBUG", "-DCYTHON_USE_TYPE_SPECS=1", "-DCYTHON_USE_FREELISTS=1")
 # Without contraction, a value does not depend on which loop (vector body or tail) computed it.
 KERNEL_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra")
-# Few x86 processors lack AVX2, so their kernels are built a quarter smaller.
-SELDOM_RUN_FLAGS = ("-O2", "-ftree-vectorize")
-UNPADDED_FLAGS = ("-falign-jumps=1",)  # Clang has no such padding
+# Few x86 processors lack AVX2, so their kernels are built for size. Most spell out their vectors, and lose
+# little by that. The files named here leave their loops to the compiler.
+SELDOM_RUN_FLAGS = ("-Os", "-Wno-uninitialized")
+SELDOM_RUN_LOOP_FLAGS = ("-O2", "-ftree-vectorize")
+PLAIN_LOOPS = ("map_simd.c", "pixels_simd.c", "scan_simd.c", "scatter_simd.c", "sort_simd.c")
 
 # These follow the flags above, in the build that `python -m build_tools.sanitize` makes.
 SANITIZERS = "-fsanitize=address,undefined"
@@ -87,7 +89,7 @@ class Toolchain:
     def compile_kernel(self, source: Path, isa: str) -> Path:
         folder, flags = self._kernel_objects, [*KERNEL_FLAGS, *ISA_FLAGS[isa]]
         if isa == "baseline" and len(self.isas) > 1 and sources.is_built_per_isa(source):
-            flags += [*SELDOM_RUN_FLAGS, *(() if self._is_clang else UNPADDED_FLAGS)]
+            flags += SELDOM_RUN_LOOP_FLAGS if source.name in PLAIN_LOOPS else SELDOM_RUN_FLAGS
         # An ISA that will not run under the sanitizers is linked as the normal build has it.
         if self._sanitized_isas and (isa in self._sanitized_isas or not sources.is_built_per_isa(source)):
             folder, flags = self._objects, [*flags, *SANITIZER_FLAGS, *SANITIZED_KERNEL_FLAGS]
