@@ -21,6 +21,7 @@ static inline int dg_open_type(PyObject *instance, PyObject **dict_field) {
     PyTypeObject *type = Py_TYPE(instance);
     type->tp_flags &= ~Py_TPFLAGS_IMMUTABLETYPE;
     type->tp_dictoffset = (char *)dict_field - (char *)instance;
+    type->tp_vectorcall = NULL; /* Set from Python 3.14 on, it would pass over an __init__ that is added. */
     PyObject *descriptor = PyDescr_NewGetSet(type, &access);
     int status = descriptor ? PyDict_SetItemString(type->tp_dict, "__dict__", descriptor) : -1;
     Py_XDECREF(descriptor);
