@@ -5,6 +5,7 @@ They are compiled because Ctrl-C lands at the start of a Python `__exit__`, whic
 """
 
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.version cimport PY_MINOR_VERSION
 
 
 cdef class Scope:
@@ -39,6 +40,20 @@ cdef class Swapped:
     def __exit__(self, *exception):
         for swap, setting in self.undo:
             swap(setting)
+
+
+cdef object entered_from_python(block):
+    """Python 3.14 skips `__exit__` if Ctrl-C comes during a compiled `__enter__` (CPython's gh-148874).
+
+    It looks for signals neither after reading a property nor after a Python function has returned.
+    """
+    enter = eval("lambda self: self._entered", {})
+    members = {"__module__": __name__, "__slots__": (), "_entered": property(block.__enter__)}
+    return type(block.__name__, (block,), {**members, "__enter__": enter})
+
+
+if PY_MINOR_VERSION == 14:
+    globals().update(Scope=entered_from_python(Scope), Swapped=entered_from_python(Swapped))
 
 
 def attribute_swap(owner, str name):
