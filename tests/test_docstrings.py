@@ -119,7 +119,7 @@ def test_a_much_used_name_is_fully_described(path):
 )
 def test_help_shows_the_signature_and_the_text(value, call, words):
     page = pydoc.render_doc(value, renderer=pydoc.plaintext)
-    assert f"\n{call}" in page
+    assert f"\n{call}" in page.replace("(\n    ", "(")  # From 3.13 on, a long signature takes several lines.
     assert words in page
 
 

@@ -355,7 +355,9 @@ def test_a_trusted_load_copies_one_array_at_a_time(tmp_path):
     assert peak_outside_tensors(lambda: dygrad.load(tmp_path / "a", weights_only=False)) < 4 << 20
 
 
-@pytest.mark.parametrize("write", [saved, pickle.dumps, lambda state: saved(state, safetensors=True)])
+@pytest.mark.parametrize(
+    "write", [saved, lambda state: pickle.dumps(state, 4), lambda state: saved(state, safetensors=True)]
+)
 def test_a_lack_of_memory_is_not_called_damage(write, monkeypatch):
     def empty(*arguments):
         raise MemoryError

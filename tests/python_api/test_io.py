@@ -194,6 +194,18 @@ except KeyboardInterrupt:
     assert run(code).splitlines() == [batches, f"{batches} True", "while stopping", "while forking"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are spawned")
+def test_workers_are_forked_under_a_progress_bar():
+    pytest.importorskip("tqdm")
+    # The bar makes a lock, which on Python 3.14 selects forkserver. That could not pickle the lambda.
+    code = """
+import dygrad, tqdm
+loader = dygrad.io.DataLoader(range(4), batch_size=2, num_workers=1, collate_fn=lambda x: x)
+print([batch for epoch in tqdm.trange(2) for batch in tqdm.tqdm(loader)])
+"""
+    assert run(code) == f"{[[0, 1], [2, 3]] * 2}\n"
+
+
 def test_a_stream_is_not_read_past_its_end():
     class Restarting(io.IterableDataset):
         at = 0
@@ -211,10 +223,11 @@ def test_a_stream_is_not_read_past_its_end():
     assert values(batches) == [[50255, 50256], [50257]]
 
 
-def test_spawned_workers():
-    code = """
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_spawned_workers(method):
+    code = f"""
 import dygrad, multiprocessing
-multiprocessing.set_start_method("spawn")
+multiprocessing.set_start_method("{method}")
 print([batch.tolist() for batch in dygrad.io.DataLoader(range(3), batch_size=2, num_workers=1)])
 """
     assert run(code) == "[[0, 1], [2]]\n"

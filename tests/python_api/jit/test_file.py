@@ -54,7 +54,7 @@ CONTRADICTIONS = {
     "its program needs": lambda program, arrays, metadata: arrays.update({"@0": np.zeros(3, "float32")}),
     "no program": lambda program, arrays, metadata: metadata.pop("format"),
     "Expecting": lambda program, arrays, metadata: metadata.update(program="{"),
-    "recursion": lambda program, arrays, metadata: metadata.update(program="[" * 1_000_000),
+    "(recursion|Stack overflow)": lambda program, arrays, metadata: metadata.update(program="[" * 1_000_000),
     "columns of x": lambda program, *_: [
         program["inputs"][0].__setitem__(2, [None, 5]),
         program["graphs"][0].update(example=[[2, 5]]),
