@@ -50,7 +50,7 @@ def _unavailable(*_: object) -> NoReturn:
 
 
 class Jax(Dialect):
-    derivative = clear = bfloat16 = _unavailable
+    derivative = clear = bfloat16 = _unavailable  # type: ignore[assignment]
 
     def __init__(self, threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])  # XLA takes every core it may.
