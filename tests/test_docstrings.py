@@ -16,6 +16,7 @@ import pytest
 
 import dygrad
 from dygrad import nn
+from tests.public_api import public_members, public_modules, public_names
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,8 +52,8 @@ MOST_USED = {
     """,
     "optimizer": "Adam AdamW Momentum Optimizer.clear_grad Optimizer.step SGD",
     "optimizer.lr": "CosineAnnealingDecay LRScheduler LinearWarmup PiecewiseDecay",
-    "io": "Dataset DistributedBatchSampler",
-    "amp": "auto_cast",
+    "io": "DataLoader Dataset DistributedBatchSampler",
+    "amp": "GradScaler auto_cast",
     "distributed": "all_gather all_reduce get_rank get_world_size init_parallel_env",
     "vision.transforms": "Compose Normalize ToTensor",
     "regularizer": "L2Decay",
@@ -85,6 +86,10 @@ def section(text, title):
     return found[1] if found else ""
 
 
+def test_there_are_two_hundred():
+    assert len(set(paths(MOST_USED))) == 200
+
+
 @pytest.mark.parametrize(
     "path",
     [
@@ -103,6 +108,32 @@ def test_a_much_used_name_is_fully_described(path):
         assert signature.return_annotation in (None, "None") or section(text, "Returns")
     elif issubclass(value, nn.Layer) and value not in _CONTAINERS:
         assert section(text, "Shape")
+
+
+def members_without_text(path, owner, names):
+    for name in names:
+        value = getattr(owner, name)
+        is_own = (getattr(value, "__module__", None) or "dygrad").startswith("dygrad")
+        if is_own and (inspect.isroutine(value) or inspect.isdatadescriptor(value)):
+            if not inspect.getdoc(value) and not inspect.ismemberdescriptor(value):
+                yield f"{path}.{name}"
+        elif is_own and isinstance(value, type) and inspect.ismodule(owner):
+            if not value.__doc__:
+                yield f"{path}.{name}"
+            for kind in value.__mro__:
+                if kind.__module__.startswith("dygrad"):
+                    own = [member for member in public_members(kind) if member in vars(kind)]
+                    yield from members_without_text(kind.__qualname__, kind, own)
+
+
+@pytest.mark.training
+def test_every_public_name_has_a_docstring():
+    missing = set()
+    for module in public_modules():
+        missing.update(members_without_text(module.__name__, module, public_names(module)))
+    # Compiled fields take no docstring, so their class describes them.
+    fields = {f"DType.{name}" for name in re.findall(r"`(\w+)`", dygrad.dtype.__doc__)}
+    assert sorted(missing - fields) == []
 
 
 @pytest.mark.parametrize(

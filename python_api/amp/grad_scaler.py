@@ -81,11 +81,28 @@ def _version(grad: Any) -> tuple[int, int]:
 
 @api
 class GradScaler:
-    """Multiplies the loss by a scale, and divides the gradients by it before the optimizer's step.
+    """Scales the loss up and the gradients back down, so that small float16 gradients do not vanish.
 
-    A step whose gradients hold an infinity or a NaN is skipped. With `use_dynamic_loss_scaling`, the scale is
-    multiplied by `decr_ratio` after `decr_every_n_nan_or_inf` such steps in a row, and by `incr_ratio` after
-    `incr_every_n_steps` good ones in a row. On a GPU, the card decides both, so the host does not wait.
+    A step whose gradients hold an infinity or a NaN is skipped. On a GPU, the device decides that and the
+    next scale, so the host does not wait.
+
+    Args:
+        enable: False turns scaling and skipping off.
+        init_loss_scaling: The first scale.
+        incr_ratio: The factor by which the scale grows.
+        decr_ratio: The factor by which it shrinks.
+        incr_every_n_steps: It grows after this many good steps in a row.
+        decr_every_n_nan_or_inf: It shrinks after this many skipped steps in a row.
+        use_dynamic_loss_scaling: False keeps the scale fixed.
+
+    Examples:
+        >>> w = dygrad.ones([1], requires_grad=True)
+        >>> optimizer, scaler = dygrad.optimizer.SGD(0.25, [w]), dygrad.amp.GradScaler()
+        >>> scaler.scale(w.sum()).backward()
+        >>> scaler.step(optimizer)
+        >>> scaler.update()
+        >>> w.tolist()
+        [0.75]
     """
 
     # The values that _STATE names are numbers, or 0-d tensors once a GPU has decided them.
@@ -277,41 +294,52 @@ class GradScaler:
             self._incr_count, self._decr_count = choose(grows, 0, good), choose(shrinks, 0, bad)
 
     def is_enable(self) -> bool:
+        """Whether the scaler is enabled."""
         return self._enable
 
     def is_use_dynamic_loss_scaling(self) -> bool:
+        """Whether the scale adapts to overflows."""
         return self._use_dynamic_loss_scaling
 
     def get_init_loss_scaling(self) -> float:
+        """The scale that it started from."""
         return self._init_loss_scaling
 
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
-        """Also sets the present scale."""
+        """Set the initial scale, and the present one."""
         scale = real(new_init_loss_scaling, _OP, "init_loss_scaling", _SMALLEST, _LARGEST)
         self._init_loss_scaling = self._scale = scale
 
     def get_incr_ratio(self) -> float:
+        """The factor by which the scale grows."""
         return self._incr_ratio
 
     def set_incr_ratio(self, new_incr_ratio: float) -> None:
+        """Set the factor by which the scale grows."""
         self._incr_ratio = real(new_incr_ratio, _OP, "incr_ratio", 1.0)
 
     def get_decr_ratio(self) -> float:
+        """The factor by which the scale shrinks."""
         return self._decr_ratio
 
     def set_decr_ratio(self, new_decr_ratio: float) -> None:
+        """Set the factor by which the scale shrinks."""
         self._decr_ratio = real(positive(new_decr_ratio, _OP, "decr_ratio"), _OP, "decr_ratio", 0.0, 1.0)
 
     def get_incr_every_n_steps(self) -> int:
+        """The number of good steps in a row after which the scale grows."""
         return self._incr_every_n_steps
 
     def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
+        """Set the number of good steps in a row after which the scale grows."""
         self._incr_every_n_steps = integer(new_incr_every_n_steps, _OP, "incr_every_n_steps", 1)
 
     def get_decr_every_n_nan_or_inf(self) -> int:
+        """The number of skipped steps in a row after which the scale shrinks."""
         return self._decr_every_n_nan_or_inf
 
     def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
+        """Set the number of skipped steps in a row after which the scale shrinks."""
         self._decr_every_n_nan_or_inf = integer(
             new_decr_every_n_nan_or_inf, _OP, "decr_every_n_nan_or_inf", 1
         )

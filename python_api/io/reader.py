@@ -25,15 +25,39 @@ __all__ = ["DataLoader"]
 
 @api
 class DataLoader:
-    """Batches of a dataset, with their arrays turned into tensors on `places` or the current device.
+    """Iterates over batches of a dataset, with their arrays turned into tensors.
 
-    With `num_workers`, processes prepare `prefetch_factor` batches each in advance. Their exceptions are
-    raised here, and a death, or a wait of over `timeout` seconds, is a RuntimeError. Shuffling follows
-    `numpy.random.seed` if that was called, as in Paddle, and otherwise `dygrad.seed`. `use_shared_memory`
-    changes nothing: batches always come through pipes.
+    Unlike in PyTorch, the second argument is not the batch size, so give options by keyword. An exception in
+    a worker is raised here, and a worker's death is a RuntimeError.
 
-    For a GPU, `reader_buffer_size` batches are uploaded ahead, from pinned memory and beside the running
-    step. That needs `use_buffer_reader`, and either workers or `pin_memory`.
+    Args:
+        dataset: A `Dataset` or an `IterableDataset`.
+        feed_list: Must be None.
+        places: The device for the batches, by default the current one.
+        return_list: Has no effect.
+        batch_sampler: Gives the indices of each batch, in place of `batch_size`, `shuffle` and `drop_last`.
+        batch_size: The number of samples in a batch. None gives single samples, with no batch axis.
+        shuffle: Whether each pass takes a new order. That follows `numpy.random.seed` if it was called, as in
+            Paddle, and otherwise `dygrad.seed`.
+        drop_last: Whether to leave out a last, smaller batch.
+        collate_fn: A function from a list of samples to a batch. By default each field is stacked.
+        num_workers: The number of processes that prepare batches. 0 loads them in this one.
+        use_buffer_reader: Whether batches for a GPU are uploaded ahead, from pinned memory and beside the
+            running step. That also needs workers or `pin_memory`.
+        reader_buffer_size: How many batches are uploaded ahead.
+        prefetch_factor: How many batches each worker prepares in advance.
+        use_shared_memory: Has no effect, as batches always come through pipes.
+        timeout: The seconds to wait for a worker before raising a RuntimeError. 0 means no limit.
+        worker_init_fn: Called in each new worker, with its number.
+        persistent_workers: Whether the workers stay for the next pass.
+        pin_memory: Whether to upload ahead without workers too.
+
+    Examples:
+        >>> data = dygrad.io.TensorDataset([dygrad.ones([5, 3]), dygrad.arange(5)])
+        >>> for x, label in dygrad.io.DataLoader(data, batch_size=3):
+        ...     print(x.shape, label.tolist())
+        [3, 3] [0, 1, 2]
+        [2, 3] [3, 4]
     """
 
     use_buffer_reader, reader_buffer_size, pin_memory = True, 2, False  # for a pickle that lacks them

@@ -144,7 +144,7 @@ class QAT(Quantization):
         >>> model = qat.quantize(nn.Sequential(nn.Linear(16, 4)))
         >>> model(dygrad.randn([64, 16])).square().mean().backward()
         >>> dygrad.optimizer.SGD(0.1, model.parameters()).step()
-        >>> qat.convert(model)[0].weight.dtype.name
+        >>> qat.convert(model).state_dict()["0.weight"].dtype.name
         'int8'
     """
 
