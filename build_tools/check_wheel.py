@@ -27,8 +27,9 @@ def expected_files(inference_only: bool) -> set[str]:
     copied = (path for pattern in patterns for path in sources.find(pattern, inference_only))
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     compiled = {name.replace(".", "/") + suffix for name in extensions.modules(inference_only)}
-    generated = {stubs.PACKAGE_STUB, stubs.METHODS_STUB}
-    return compiled | generated | {sources.installed_path(path).as_posix() for path in copied}
+    generated = {stubs.PACKAGE_STUB, stubs.METHODS_STUB, sources.COMPRESSED + ".gz"}
+    installed = {sources.installed_path(path).as_posix() for path in copied}
+    return compiled | generated | installed - {sources.COMPRESSED}
 
 
 def autograd_faults(binaries: dict[str, bytes], inference_only: bool) -> list[str]:

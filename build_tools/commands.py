@@ -1,5 +1,6 @@
 """The setuptools commands, which see to it that a build holds its own variant's files and no others."""
 
+import gzip
 import shutil
 import sysconfig
 from pathlib import Path
@@ -35,6 +36,9 @@ class BuildPython(build_py):
         super().run()
         if not self.editable_mode:
             stubs.write(Path(self.build_lib))
+            if (table := Path(self.build_lib, sources.COMPRESSED)).exists():
+                table.with_suffix(".txt.gz").write_bytes(gzip.compress(table.read_bytes(), mtime=0))
+                table.unlink()
 
     def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
         return [entry for entry in super().find_package_modules(package, package_dir) if _ships(entry[2])]

@@ -9,6 +9,8 @@ PACKAGE_DIRS = {"dygrad": "python_api", "dygrad.eager": "eager", "dygrad.kernels
 BUILD_DIR = Path("build")
 # Holds the code of every module under kernels/, and the support code that all Cython modules share.
 LIBRARY_MODULE = "dygrad.kernels.libdygrad"
+# A long table that only scripts run as `paddle` read. Wheels hold it as a gzip file.
+COMPRESSED = "dygrad/_paddle/import_only.txt"
 FLAG = "DYGRAD_INFERENCE_ONLY"
 
 _TRAINING_PATHS = (

@@ -6,6 +6,7 @@ package, and `*` stands for any other name. `python -m tests.parity.import_only`
 """
 
 import dis
+import os
 import sys
 from functools import cache, cached_property
 from importlib import import_module
@@ -21,7 +22,10 @@ def _full_name(module: str) -> str:
 
 @cache
 def table() -> dict[str, str]:
-    with open(__file__.rpartition(".")[0] + ".txt", encoding="utf-8") as file:
+    path = __file__.rpartition(".")[0] + ".txt"
+    is_plain = os.path.exists(path)  # A wheel holds it compressed.
+    opener: Any = open if is_plain else import_module("gzip").open
+    with opener(path if is_plain else path + ".gz", "rt", encoding="utf-8") as file:
         rows = [line.rstrip().partition(" ") for line in file]
     return {_full_name(module): names for module, _, names in rows}
 
