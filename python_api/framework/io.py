@@ -125,6 +125,11 @@ def load(
         head, ahead = _peek(file)
         if _safetensors_format.is_safetensors(head) or (is_expected and not head.startswith(pickle.PROTO)):
             return _read_safetensors(file, ahead, label, return_numpy)
+        if head.startswith(b"PK\x03\x04"):
+            raise InvalidArgumentError(
+                f"load: {label!r} is a zip archive, as PyTorch's .pt and NumPy's .npz files are, and not a "
+                "checkpoint of dygrad's or Paddle's. Save PyTorch's state as safetensors to load it here."
+            )
         is_trusted = flags.get("FLAGS_trust_checkpoints") if weights_only is _BY_DEFAULT else not weights_only
         is_plain = is_expected or not is_trusted
         return _paddle_format.read(Source(file, head, ahead), label, return_numpy, keep_name_table, is_plain)

@@ -99,9 +99,9 @@ def vmap(
         items = leaves(args)
         axes = _axis_of_each(in_dims, args, "in_dims")
         batches = {i: _batch_first(items[i], axis) for i, axis in enumerate(axes) if axis is not None}
-        sizes = sorted({x._shape[0] for x in batches.values()})
-        if len(sizes) != 1:
-            found = f"they have the sizes {sizes}" if sizes else "in_dims names none"
+        sizes = [x._shape[0] for x in batches.values()]
+        if not sizes or sizes[1:] != sizes[:-1]:
+            found = f"they have the sizes {sorted(set(sizes))}" if sizes else "in_dims names none"
             raise InvalidArgumentError(f"vmap: the arguments need batch axes of one size, but {found}.")
 
         def run(size: int, parts: dict[int, Tensor]) -> tuple[Any, list[Any], list[int | None]]:

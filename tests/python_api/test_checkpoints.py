@@ -405,3 +405,9 @@ def test_a_flag_trusts_every_pickle(tmp_path):
                 dygrad.load(path, **{option: True})
     finally:
         dygrad.set_flags({"FLAGS_trust_checkpoints": False})
+
+
+def test_a_zip_archive_is_not_called_damaged(tmp_path):
+    np.savez(tmp_path / "a.npz", w=np.ones(2))
+    with pytest.raises(ValueError, match="is a zip archive, as PyTorch's"):
+        dygrad.load(tmp_path / "a.npz")

@@ -1,4 +1,4 @@
-/* Elementary functions on vf32 and vf64. docs/accuracy.md gives their errors.
+/* Elementary functions on vf32 and vf64. The manual gives their errors.
  * A lane's result never depends on the other lanes, though the path taken may. */
 #ifndef DG_VECTOR_MATH_H
 #define DG_VECTOR_MATH_H

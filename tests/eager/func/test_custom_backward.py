@@ -320,7 +320,7 @@ def test_recompute_repeats_the_draws_of_a_batch(randomness):
 def test_recompute_frees_memory_inside(step):
     def deep(x):
         for _ in range(20):
-            x = dygrad.tanh(x)
+            x = dygrad.nn.functional.softmax(x)  # A chain of elementwise ops might store nothing anyway.
         return x
 
     def held(f):

@@ -227,3 +227,11 @@ def test_what_a_batched_integer_picks_can_be_written_back():
         return x.sum()
 
     assert_values(vmap(grad(f))(batch(), dygrad.to_tensor([1, 0])), [[1, -3], [7, 1]])
+
+
+@pytest.mark.parametrize("rows", [None, 3])
+def test_vmap_cannot_be_saved(rows, tmp_path):
+    with pytest.raises(DygradError, match="vmap cannot be saved"):
+        dygrad.jit.save(
+            lambda x: vmap(dygrad.add)(x, x), tmp_path / "a", [dygrad.static.InputSpec([rows, 4])]
+        )
