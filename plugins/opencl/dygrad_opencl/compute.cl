@@ -104,15 +104,26 @@ kernel void map(long count, long op, long dtype, Walk walk, global void *out, lo
     }
 }
 
+/* Kahan's addition: `lost` carries what earlier additions rounded away. */
+static T compensated(T total, T value, T *lost) {
+#if IS_FLOAT
+    T term = value - *lost, next = total + term;
+    *lost = isfinite(next - total) ? (next - total) - term : 0;
+    return next;
+#else
+    return plus(total, value);
+#endif
+}
+
 /* Cuts each line into `parts` of up to 64 elements, and reduces each to one. */
 kernel void reduce(long count, long is_max, Walk walk, InnerWalk along, long length, long parts,
                    global void *out, long out_dtype, global const void *x, long dtype) {
     FOR_EACH(i, count) {
         long line = locate(&walk, i / parts).s0, first = i % parts * 64, end = min(first + 64, length);
-        T result = 0;
+        T result = 0, lost = 0;
         for (long j = first; j < end; j++) {
             T value = LOAD(x, dtype, line + locate_inner(&along, j).s0);
-            result = j == first ? value : is_max ? larger(result, value) : plus(result, value);
+            result = j == first ? value : is_max ? larger(result, value) : compensated(result, value, &lost);
         }
         STORE(out, out_dtype, i, result);
     }
@@ -136,13 +147,8 @@ kernel void cumsum(long count, Walk walk, long length, long stride, global T *ou
     FOR_EACH(i, count) {
         long4 at = locate(&walk, i);
         T total = 0, lost = 0;
-        for (long j = 0; j < length; j++) {
-            T term = x[at.s1 + j * stride] - lost, next = plus(total, term);
-#if IS_FLOAT
-            lost = isfinite(next) ? (next - total) - term : 0; /* Kahan's compensation */
-#endif
-            out[at.s0 + j * out_stride] = total = next;
-        }
+        for (long j = 0; j < length; j++)
+            out[at.s0 + j * out_stride] = total = compensated(total, x[at.s1 + j * stride], &lost);
     }
 }
 
