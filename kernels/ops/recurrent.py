@@ -16,7 +16,7 @@ from dygrad.kernels.ops.copy import concat, full
 from dygrad.kernels.ops.logic import where
 from dygrad.kernels.ops.matmul import matmul
 from dygrad.kernels.ops.split import split
-from dygrad.kernels.ops.view import reshape, unbind
+from dygrad.kernels.ops.view import reshape, subscript, unbind
 
 TANH, RELU, GRU, LSTM = range(4)  # the kinds, as in cpu/recurrent/recurrent.h
 GATES = {TANH: 1, RELU: 1, GRU: 3, LSTM: 4}  # reset, update, candidate; and input, forget, candidate, output
@@ -75,7 +75,8 @@ def by_gate(x: Tensor, kind: int) -> tuple[Tensor, ...]:
 
 
 def stacked(steps: list[Tensor], backwards: bool) -> Tensor:
-    return concat(*[reshape(step, (1, *step._shape)) for step in steps[:: -1 if backwards else 1]], 0)
+    """It reads no shape, so that a trace can drop the gates, which ONNX does not give."""
+    return concat(*[subscript(step, (None,)) for step in steps[:: -1 if backwards else 1]], 0)
 
 
 def in_order(x: Tensor, backwards: bool) -> list[Tensor]:

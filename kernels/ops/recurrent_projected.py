@@ -57,7 +57,7 @@ def _steps(
     steps = []
     for i, x in enumerate(in_order(gated, reverse)):
         outputs = recurrence(reshape(x, (1, *x._shape)), hidden, cell, weight, bias, None, LSTM, False)
-        wide, new_cell, gates = (reshape(output, output._shape[1:]) for output in outputs)
+        wide, new_cell, gates = (subscript(output, (0,)) for output in outputs)
         new = matmul(wide, projection, None, False, False, 1.0, 0.0), new_cell, gates
         if masks is not None:
             new = where(masks[i], new[0], hidden), where(masks[i], new[1], cell), where(masks[i], new[2], 0.0)

@@ -283,8 +283,8 @@ def test_arguments(tmp_path):
 # Ops that ONNX lacks or that only train; and attention and recurrence, whose other results are for training.
 NOT_EXPORTED = """as_complex as_real attention bitcast cholesky complex_divide complex_function
 complex_multiply complex_pow conjugate descend dropout eig eigh eigvalsh fft frexp_exponent from_parts inverse
-irfft ldexp moving_average nextafter pinv qr recurrence rfft slogdet solve svd svdvals triangular_solve
-score_decays unsuppressed"""
+irfft ldexp moving_average nextafter pinv projected_lstm qr recurrence rfft slogdet solve svd svdvals
+triangular_solve score_decays unsuppressed"""
 
 
 def _is_exported(case):
