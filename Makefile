@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?= -n auto
 SANITIZE_ARGS ?=
 GPU_STEPS ?=
-BENCH_ARGS ?= overhead small large kernel
+BENCH_ARGS ?=
 
 VENV := .venv
 INFERENCE_VENV := .venv-inference

@@ -137,6 +137,20 @@ def run_round(framework: str, names: list[str], args: argparse.Namespace) -> lis
     return rows
 
 
+def median_rounds(
+    run: Callable[[str], list[Row]], frameworks: list[str], rounds: int
+) -> dict[tuple[str, str], Row]:
+    """The frameworks take turns. Gives the row with the median time, by framework and name."""
+    runs: dict[tuple[str, str], list[Row]] = {}
+    for framework in frameworks * rounds:
+        for row in run(framework):
+            runs.setdefault((framework, row["name"]), []).append(row)
+    return {
+        key: sorted(rows, key=lambda row: row.get("time", np.inf))[len(rows) // 2]
+        for key, rows in runs.items()
+    }
+
+
 def agree(ours: list[list[float]], theirs: list[list[float]], tolerance: float = 2e-3) -> bool:
     # Looser after the result: ReLU and Adam both magnify rounding in gradients near zero.
     tolerances = [tolerance] + [5e-2] * (len(theirs) - 1)
@@ -238,15 +252,7 @@ def main() -> int:
     if args.avx2:
         os.environ.update(AVX2_ONLY)
     frameworks = args.frameworks.split(",")
-    runs: dict[tuple[str, str], list[Row]] = {}
-    for _ in range(args.rounds):
-        for framework in frameworks:
-            for row in run_round(framework, names, args):
-                runs.setdefault((framework, row["name"]), []).append(row)
-    medians = {
-        key: sorted(rows, key=lambda row: row.get("time", np.inf))[len(rows) // 2]
-        for key, rows in runs.items()
-    }
+    medians = median_rounds(lambda framework: run_round(framework, names, args), frameworks, args.rounds)
     passed = report(medians, names, frameworks, args)
     if args.memory:
         report_memory(medians, names, frameworks)

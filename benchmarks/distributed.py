@@ -3,8 +3,8 @@
     python -m benchmarks.distributed [--ranks N] [--frameworks dygrad,torch] [--at-least 1.7]
 
 Each rank has a batch of 32. One job times, in alternating rounds, its first rank alone, all ranks with no
-communication, which is the most that the machine allows, and all ranks together. A figure is the best round's
-median step, on the slowest rank. Exits 1 if the ranks' weights differ, if the frameworks' do, or if dygrad's
+communication, which is the most that the machine allows, and all ranks together. A figure is the median
+round's step, on the slowest rank. Exits 1 if the ranks' weights differ, if the frameworks' do, or if dygrad's
 gain is under --at-least.
 """
 
@@ -118,7 +118,7 @@ def main() -> int:
     for framework in args.frameworks.split(","):
         ranks = run_job(framework, args)
         first = ranks[0]
-        seconds = np.max([rank["rounds"] for rank in ranks], 0).min(0)
+        seconds = np.median(np.max([rank["rounds"] for rank in ranks], 0), 0)
         rates = BATCH * np.array([1, args.ranks, args.ranks]) / seconds
         gain, sent = rates[2] / rates[0], f"{first['bytes']:,}" if "bytes" in first else "-"
         print(f"{framework:16}" + "".join(f"{rate:13.0f}" for rate in rates) + f"{gain:12.2f}x{sent:>13}")

@@ -1,10 +1,11 @@
 """Time `import dygrad` against `import numpy`, which it includes. Exits 1 over --at-most.
 
-Each import runs in a fresh interpreter, whose own start is not counted; a figure is the best round.
+Each import runs in a fresh interpreter, whose own start is not counted; a figure is the median round.
 """
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ def main() -> int:
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     rounds = [[seconds_to_run(f"import {module}") for module in MODULES] for _ in range(args.rounds)]
-    numpy_time, dygrad_time = map(min, zip(*rounds))
+    numpy_time, dygrad_time = map(statistics.median, zip(*rounds))
     ratio = dygrad_time / numpy_time
     print(f"import numpy {numpy_time * 1e3:.1f} ms, import dygrad {dygrad_time * 1e3:.1f} ms: {ratio:.2f}x")
     return int(ratio > args.at_most)

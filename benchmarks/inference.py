@@ -2,7 +2,7 @@
 
     python -m benchmarks.inference [MODEL | start ...] [--engines dygrad,torch,onnxruntime] [--threads N]
 
-Every engine runs in a process of its own, in alternating rounds; a figure is the best round's median call.
+Every engine runs in a process of its own, in alternating rounds; a figure is the median round's median call.
 Each takes and returns its own kind of array. ONNX Runtime runs what PyTorch exports; for MiniLM, it and
 dygrad start from the published file. `start` is the time from a new interpreter's first line to the MLP's
 first prediction, over that of `import numpy`. Exits 1 if an engine fails, an element differs by more than
@@ -12,6 +12,7 @@ first prediction, over that of `import numpy`. Exits 1 if an engine fails, an el
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import dialects
-from benchmarks.compare import Row, median_seconds, worker_rows
+from benchmarks.compare import Row, median_rounds, median_seconds, worker_rows
 from benchmarks.import_time import seconds_to_run
 from benchmarks.inference_models import MODELS, Inputs
 
@@ -152,18 +153,16 @@ def verdict(case: str, times: dict[str, float | None], args: argparse.Namespace)
 
 
 def compare(names: list[str], args: argparse.Namespace) -> bool:
-    best: dict[tuple[str, str], float] = {}
-    for _ in range(args.rounds):
-        for engine in args.engines:
-            for row in run_worker("measure", engine, names, args):
-                best[engine, row["name"]] = min(row["time"], best.get((engine, row["name"]), np.inf))
+    medians = median_rounds(
+        lambda engine: run_worker("measure", engine, names, args), args.engines, args.rounds
+    )
     peers, passed = [engine for engine in args.engines if engine != "dygrad"], True
     titles = [*args.engines, *[f"x {peer}" for peer in peers], "GFLOP/s"]
     print(f"{'microseconds a call':20}" + "".join(f"{title:>15}" for title in titles))
     for name in names:
         for batch in args.batches:
             case = f"{name} {batch}"
-            times = {engine: best.get((engine, case)) for engine in args.engines}
+            times = {engine: medians.get((engine, case), {}).get("time") for engine in args.engines}
             shown = {engine: times.get(engine) or np.nan for engine in ENGINES}
             cells = [f"{shown[engine] * 1e6:15.1f}" for engine in args.engines]
             cells += [f"{shown[peer] / shown['dygrad']:15.2f}" for peer in peers]
@@ -177,7 +176,7 @@ def compare(names: list[str], args: argparse.Namespace) -> bool:
 def starts_quickly(args: argparse.Namespace) -> bool:
     programs = "import numpy", START.format(path=str(args.folder / "mlp"))
     rounds = [[seconds_to_run(program) for program in programs] for _ in range(5 * args.rounds)]
-    numpy_time, our_time = map(min, zip(*rounds))
+    numpy_time, our_time = map(statistics.median, zip(*rounds))
     ratio = our_time / numpy_time
     print(f"import numpy {numpy_time * 1e3:.1f} ms, first prediction {our_time * 1e3:.1f} ms: {ratio:.2f}x")
     return ratio <= args.start_at_most

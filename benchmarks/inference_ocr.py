@@ -4,7 +4,7 @@
 
 dygrad and Paddle read Paddle's own files, and `onednn` is Paddle with that library on. ONNX Runtime reads the
 conversion that RapidOCR publishes. Every engine runs in a process of its own, in alternating rounds; a figure
-is the best round's median call, from an array to an array. Exits 1 if dygrad fails, differs from a peer by
+is the median round's median call, from an array to an array. Exits 1 if dygrad fails, differs from a peer by
 more than 1e-3, or misses the threshold over the fastest peer. `make bench-ocr` fetches the models and runs
 this.
 """
@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.compare import median_seconds, worker_rows
+from benchmarks.compare import median_rounds, median_seconds, worker_rows
 
 ENGINES = ("dygrad", "paddle", "onednn", "onnxruntime")
 TOLERANCE = 1e-3
@@ -69,15 +69,20 @@ def measure(engine: str, args: argparse.Namespace) -> None:
 
 
 def compare(args: argparse.Namespace) -> bool:
-    best: dict[tuple[str, str], float] = {}
     options = [f"--{key}={getattr(args, key)}" for key in ("models", "folder", "threads", "seconds")]
-    for engine in args.engines * args.rounds:
-        for row in worker_rows("benchmarks.inference_ocr", [*options, f"--worker={engine}"], args.threads):
-            best[engine, row["name"]] = min(row["time"], best.get((engine, row["name"]), np.inf))
+    medians = median_rounds(
+        lambda engine: worker_rows(
+            "benchmarks.inference_ocr", [*options, f"--worker={engine}"], args.threads
+        ),
+        args.engines,
+        args.rounds,
+    )
     print(f"{'milliseconds a call':24}" + "".join(f"{title:>13}" for title in [*args.engines, "x fastest"]))
     passed = True
     for case in [f"{model} {list(shape)}" for model, shapes in CASES.items() for shape in shapes]:
-        times = {engine: best[engine, case] for engine in args.engines if (engine, case) in best}
+        times = {
+            engine: medians[engine, case]["time"] for engine in args.engines if (engine, case) in medians
+        }
         results = {engine: np.load(args.folder / f"{case} {engine}.npy") for engine in times}
         ours, peers = results.pop("dygrad", np.nan), [times[engine] for engine in results]
         ratio = min(peers, default=np.nan) / times.get("dygrad", np.nan)

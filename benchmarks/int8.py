@@ -5,11 +5,12 @@
 `minilm` runs the published int8 file beside ONNX Runtime, and compares both with the float model's sentence
 vectors. `fashion` trains the network of examples/fashion_mnist.py, goes on with QAT, and runs both forms in
 the predictor. `weights` times `nn.quant.weight_only_linear` beside a float32 `linear`, on the largest weight
-of a layer of Llama 7B. Calls alternate in rounds, and a figure is the best round's median. Exits 1 if MiniLM
+of a layer of Llama 7B. Calls alternate in rounds, and a figure is the median round. Exits 1 if MiniLM
 is slower or less accurate than ONNX Runtime, or if QAT loses half a point or does not double the speed.
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 import time
@@ -35,7 +36,7 @@ def race(calls: list[Callable[[], Any]], args: argparse.Namespace) -> list[float
         time.sleep(0.05)  # Another engine's threads may still be spinning.
         return median_seconds(call, args.seconds)
 
-    return [min(times) for times in zip(*[[*map(timed, calls)] for _ in range(args.rounds)])]
+    return [statistics.median(times) for times in zip(*[[*map(timed, calls)] for _ in range(args.rounds)])]
 
 
 def predictor_of(prefix: Path) -> Any:
