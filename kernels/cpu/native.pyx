@@ -13,7 +13,7 @@ from dygrad.kernels.core.capi cimport NONE, items_of
 from dygrad.kernels.core.dtype cimport DType
 from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, tensor_over
 from dygrad.kernels.dispatch.fusion.chain cimport Chain, Value
-from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into, launch
+from dygrad.kernels.dispatch.op cimport MAX_ARGUMENTS, Kernel, Op, converted, copy_into
 
 import os
 

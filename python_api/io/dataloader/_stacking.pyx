@@ -20,7 +20,7 @@ from dygrad.kernels.core.dtype import ALL, bfloat16
 
 cdef extern from *:
     """
-    /* The start of an ndarray, which NumPy's binary interface fixes. The buffer protocol costs more than a row. */
+    /* The start of an ndarray, which NumPy's ABI fixes. The buffer protocol costs more than a row. */
     typedef struct {
         PyObject_HEAD
         char *data;
@@ -119,7 +119,9 @@ cdef object of_arrays(list samples):
         array = <numpy_array*>items_of(samples)[i]
         if array.rank != first.rank or array.rank and memcmp(array.shape, first.shape, 8 * array.rank):
             return None
-        if not array.flags & C_CONTIGUOUS or array.dtype != first.dtype and <object>array.dtype != dtype.numpy:
+        if not array.flags & C_CONTIGUOUS:
+            return None
+        if array.dtype != first.dtype and <object>array.dtype != dtype.numpy:
             return None
     cdef Tensor out = rows_for(samples, first.rank, <int64_t*>first.shape, dtype.code)
     cdef char* rows = bind_memory(out)
