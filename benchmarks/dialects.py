@@ -33,7 +33,7 @@ class Dialect(ABC):
         self.weights: list[tuple[Callable[[], np.ndarray], np.ndarray]] = []  # a reader, and the start
         self.leaves: list[Tensor] = []
         self.wait: Callable[[], None] = lambda: None  # for the device to finish
-        self.compiled: Callable[[Any], Any] = lambda function: function  # Only torch-compile compiles.
+        self.compiled: Callable[[Any], Any] = lambda function: function
         if module != "paddle":  # Paddle reads OMP_NUM_THREADS
             self.fw.set_num_threads(threads)
 

@@ -5,7 +5,6 @@ Each import runs in a fresh interpreter, whose own start is not counted; a figur
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 
@@ -19,15 +18,20 @@ def seconds_to_run(program: str) -> float:
     return float(subprocess.check_output([sys.executable, "-c", code], env=env))
 
 
+def median_pair(rounds: list[list[float]]) -> list[float]:
+    """The round with the median ratio. A machine's speed drifts less within a round than between them."""
+    return sorted(rounds, key=lambda pair: pair[1] / pair[0])[len(rounds) // 2]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--at-most", type=float, default=1.6, help="the largest ratio that passes")
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     rounds = [[seconds_to_run(f"import {module}") for module in MODULES] for _ in range(args.rounds)]
-    numpy_time, dygrad_time = map(statistics.median, zip(*rounds))
+    numpy_time, dygrad_time = median_pair(rounds)
     ratio = dygrad_time / numpy_time
     print(f"import numpy {numpy_time * 1e3:.1f} ms, import dygrad {dygrad_time * 1e3:.1f} ms: {ratio:.2f}x")
     return int(ratio > args.at_most)

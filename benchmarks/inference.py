@@ -12,7 +12,6 @@ first prediction, over that of `import numpy`. Exits 1 if an engine fails, an el
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,7 +24,7 @@ import numpy as np
 
 from benchmarks import dialects
 from benchmarks.compare import Row, median_rounds, median_seconds, worker_rows
-from benchmarks.import_time import seconds_to_run
+from benchmarks.import_time import median_pair, seconds_to_run
 from benchmarks.inference_models import MODELS, Inputs
 
 ENGINES = ("dygrad", "torch", "onnxruntime")
@@ -176,7 +175,7 @@ def compare(names: list[str], args: argparse.Namespace) -> bool:
 def starts_quickly(args: argparse.Namespace) -> bool:
     programs = "import numpy", START.format(path=str(args.folder / "mlp"))
     rounds = [[seconds_to_run(program) for program in programs] for _ in range(5 * args.rounds)]
-    numpy_time, our_time = map(statistics.median, zip(*rounds))
+    numpy_time, our_time = median_pair(rounds)
     ratio = our_time / numpy_time
     print(f"import numpy {numpy_time * 1e3:.1f} ms, first prediction {our_time * 1e3:.1f} ms: {ratio:.2f}x")
     return ratio <= args.start_at_most

@@ -57,7 +57,7 @@ class Jax(Dialect):
         for kind in (jax.core.Tracer, type(jnp.zeros(1))):
             for name, method in _METHODS.items():
                 setattr(kind, name, lambda *args, method=method, **kwargs: method(*args, **kwargs))
-        self.fw = SimpleNamespace(**vars(jnp), rsqrt=jax.lax.rsqrt, logsumexp=jax.nn.logsumexp)
+        self.fw = SimpleNamespace(**vars(jnp), rsqrt=jax.lax.rsqrt, logsumexp=jax.nn.logsumexp, func=jax)
         self.nn = SimpleNamespace(
             Sequential=lambda *layers: Sequential(layers),
             Tanh=lambda: jnp.tanh,
@@ -67,13 +67,16 @@ class Jax(Dialect):
         )
         self.F = SimpleNamespace(
             sigmoid=jax.nn.sigmoid,
+            relu=jax.nn.relu,
+            conv2d=lambda x, w, padding=0: jax.lax.conv(x, w, (1, 1), [(padding, padding)] * 2),
+            max_pool2d=lambda x, n: x.reshape(*x.shape[:2], -1, n, x.shape[3] // n, n).max((3, 5)),
             cross_entropy=lambda x, y: optax.softmax_cross_entropy_with_integer_labels(x, y).mean(),
             binary_cross_entropy_with_logits=lambda x, y: optax.sigmoid_binary_cross_entropy(x, y).mean(),
             mse_loss=lambda x, y: optax.squared_error(x, y).mean(),
         )
         self.Module, self.List, self.cat = Module, Sequential, jnp.concatenate
         self.rng, self.weights, self.wait = np.random.default_rng(0), [], lambda: None
-        self.leaves = []
+        self.leaves, self.compiled = [], jax.jit
         self.trained: list[Tensor] = []
         self.gradients: list[Tensor] = []
 

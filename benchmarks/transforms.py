@@ -18,7 +18,7 @@ def network(d: Dialect, weights: list[Tensor], x: Tensor) -> Tensor:
 
 
 def for_each_sample(d: Dialect, loss: Callable[..., Tensor], weights: list[Tensor], *batches: Tensor) -> Step:
-    gradients = d.fw.func.vmap(d.fw.func.grad(loss), in_dims=(None, *[0] * len(batches)))
+    gradients = d.compiled(d.fw.func.vmap(d.fw.func.grad(loss), (None, *[0] * len(batches))))
     return lambda: list(map(computed, gradients(weights, *batches)))[0]  # noqa: RUF015
 
 
@@ -42,18 +42,19 @@ def per_sample_convolution(d: Dialect) -> Step:
 @workload("transforms")
 def hessian_of_200_weights(d: Dialect) -> Step:
     (first, *others), x = weights_for(d, [10, 20, 16, 1]), d.randn(64, 10)
-    hessian = d.fw.func.hessian(lambda weight: (network(d, [weight, *others], x) ** 2).mean())
+    hessian = d.compiled(d.fw.func.hessian(lambda weight: (network(d, [weight, *others], x) ** 2).mean()))
     return lambda: hessian(first)
 
 
 @workload("transforms")
 def forward_mode_jacobians(d: Dialect) -> Step:
     weights, points = weights_for(d, [3, 64, 64, 12]), d.randn(256, 3)
-    jacobians = d.fw.func.vmap(d.fw.func.jacfwd(lambda point: network(d, weights, point)))
+    jacobians = d.compiled(d.fw.func.vmap(d.fw.func.jacfwd(lambda point: network(d, weights, point))))
     return lambda: jacobians(points)
 
 
 @workload("transforms")
 def one_jvp(d: Dialect) -> Step:
     weights, x, direction = weights_for(d, [16, 64, 64, 4]), d.randn(32, 16), d.randn(32, 16)
-    return lambda: d.fw.func.jvp(lambda x: network(d, weights, x), (x,), (direction,))[1]
+    jvp = d.compiled(lambda x, direction: d.fw.func.jvp(lambda x: network(d, weights, x), (x,), (direction,)))
+    return lambda: jvp(x, direction)[1]
