@@ -11,6 +11,12 @@ typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1)));
 
 static inline int32_t channels_of(const dg_array *image) { return image->rank == 3 ? (int32_t)image->shape[2] : 1; }
 
+static inline void fill_row(char *row, int64_t width, const dg_arg *colour) {
+    const int64_t bytes = width * colour->count;
+    for (int64_t c = 0; c < colour->count; c++) row[c] = (char)colour->integers[c];
+    for (int64_t done = colour->count; done < bytes; done *= 2) memcpy(row + done, row, least(done, bytes - done));
+}
+
 DG_INLINE bytes16 shuffled(bytes16 source, bytes16 order) {
 #if defined(__aarch64__)
     return (bytes16)vqtbl1q_u8((uint8x16_t)source, (uint8x16_t)order);

@@ -1,4 +1,4 @@
-/* Flips, borders, resizing and warps of byte images. */
+/* Flips, borders and resizing of byte images. */
 #include "vision/pixels.h"
 
 #define OUTSIDE DG_VALUE_ERROR("a position is out of range")
@@ -30,12 +30,6 @@ static dg_status mirror_pixels(const dg_arg *args) {
     return DG_SUCCESS;
 }
 DG_KERNEL("mirror_pixels", "tc", DG_BIT(DG_UINT8), mirror_pixels)
-
-static void fill_row(char *row, int64_t width, const dg_arg *colour) {
-    const int64_t bytes = width * colour->count;
-    for (int64_t c = 0; c < colour->count; c++) row[c] = (char)colour->integers[c];
-    for (int64_t done = colour->count; done < bytes; done *= 2) memcpy(row + done, row, least(done, bytes - done));
-}
 
 enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
 
@@ -246,77 +240,3 @@ static dg_status blend_pixels(const dg_arg *args) {
     return DG_SUCCESS;
 }
 DG_KERNEL("blend_pixels", "tccccc", DG_BIT(DG_UINT8), blend_pixels)
-
-enum { SPAN = 128 }; /* pixels of a row that are warped at once */
-
-DG_INLINE uint32_t word_at(const char *bytes) {
-    uint32_t word;
-    memcpy(&word, bytes, 4);
-    return word;
-}
-
-/* NaN becomes 0. */
-DG_INLINE vf64 clamped(vf64 values, double high) {
-    return v_min_or_second(v_max_or_second(values, v_splat(double, 0)), v_splat(double, high));
-}
-
-/* The image is copied into a frame of the fill, so that every point reads valid pixels. */
-static dg_status warp_pixels(const dg_arg *args) {
-    const dg_array *out = args[0].array, *x = args[1].array;
-    const double *matrix = args[2].reals;
-    const int32_t height = x->shape[0], width = x->shape[1], channels = channels_of(x),
-            pitch = (width + 3) * channels;
-    const int blends = args[4].integer != 0, is_affine = matrix[6] == 0 && matrix[7] == 0 && matrix[8] == 1;
-    char *framed = dg_scratch(DG_SCRATCH_KERNEL, (size_t)pitch * (height + 3) + 4);
-    if (!framed) return DG_OUT_OF_MEMORY;
-    fill_row(framed, width + 3, args + 3);
-    for (int64_t y = 1; y < height + 3; y++) {
-        memcpy(framed + y * pitch, framed, pitch);
-        if (y <= height)
-            memcpy(framed + y * pitch + channels, x->data + (y - 1) * width * channels, width * channels);
-    }
-    for (int64_t y = 0; y < out->shape[0]; y++)
-        for (int32_t first = 0; first < out->shape[1]; first += SPAN) {
-            const int32_t count = least(out->shape[1] - first, SPAN), whole = (count + 15) & ~15;
-            const double row = y + 0.5, shift = blends ? 0.5 : 1;
-            double us[SPAN], vs[SPAN];
-            for (int32_t i = 0; i < whole; i += LANES(double)) {
-                const vf64 column = v_iota(double) + (first + i + 0.5);
-                vf64 u = matrix[0] * column + matrix[1] * row + matrix[2];
-                vf64 v = matrix[3] * column + matrix[4] * row + matrix[5];
-                if (!is_affine) {
-                    const vf64 depth = matrix[6] * column + matrix[7] * row + matrix[8];
-                    u /= depth, v /= depth;
-                }
-                v_store(us + i, clamped(u + shift, width + 1));
-                v_store(vs + i, clamped(v + shift, height + 1));
-            }
-            int32_t starts[SPAN];
-            float right[SPAN], below[SPAN];
-            for (int32_t i = 0; i < whole; i++) {
-                starts[i] = (int32_t)vs[i] * pitch + (int32_t)us[i] * channels;
-                right[i] = us[i] - (int32_t)us[i], below[i] = vs[i] - (int32_t)vs[i];
-            }
-            uint32_t words[SPAN] = {0}, corners[4][SPAN];
-            if (!blends)
-                for (int32_t i = 0; i < count; i++) words[i] = word_at(framed + starts[i]);
-            else {
-                for (int32_t i = 0; i < count; i++)
-                    for (int k = 0; k < 4; k++)
-                        corners[k][i] = word_at(framed + starts[i] + k / 2 * pitch + k % 2 * channels);
-                for (int32_t bit = 0; bit < 8 * channels; bit += 8)
-                    for (int32_t i = 0; i < count; i++) {
-                        float at[4];
-                        for (int k = 0; k < 4; k++) at[k] = (int32_t)(corners[k][i] >> bit & 255);
-                        const float top = at[0] + (at[1] - at[0]) * right[i],
-                                low = at[2] + (at[3] - at[2]) * right[i];
-                        words[i] |= (uint32_t)(int32_t)(top + (low - top) * below[i] + 0.5f) << bit;
-                    }
-            }
-            char packed[4 * SPAN];
-            for (int32_t i = 0; i < count; i++) memcpy(packed + i * channels, &words[i], 4);
-            memcpy(out->data + (y * out->shape[1] + first) * channels, packed, count * channels);
-        }
-    return DG_SUCCESS;
-}
-DG_KERNEL("warp_pixels", "tcFIi", DG_BIT(DG_UINT8), warp_pixels)

@@ -164,11 +164,12 @@ def perspective(
         raise InvalidArgumentError(
             f"{op}: startpoints and endpoints must be four points each, but they are {starts} and {ends}."
         )
-    equations = []
+    terms = []
     for (u, v), (x, y) in zip(starts, ends):
-        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+        terms += [x, y, 1.0, 0.0, 0.0, 0.0, -u * x, -u * y, u, 0.0, 0.0, 0.0, x, y, 1.0, -v * x, -v * y, v]
+    equations = np.array(terms).reshape(8, 9)
     if not np.isfinite(equations).all():
         raise InvalidArgumentError(f"{op}: startpoints and endpoints are too large: {starts} and {ends}.")
     # Least squares, because the random corners of a tiny image can lie on one line.
-    solution = np.linalg.lstsq(np.array(equations), np.ravel(starts), rcond=None)[0]
+    solution = np.linalg.lstsq(equations[:, :8], equations[:, 8], rcond=None)[0]
     return _warp(img, [*solution.tolist(), 1.0], size, interpolation, fill, op)
