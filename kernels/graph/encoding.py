@@ -230,7 +230,7 @@ class _Decoder:
         return _Decoder(ports, self._constants, data, self._depth + 1).graph()
 
     def _call(self, name: str, data: list[Any], outputs: tuple[Value, ...]) -> Step:
-        op = all_ops().get(name)
+        op = OPS.get(name) or all_ops().get(name)
         if op is None or not is_storable(op):
             raise ValueError(f"it uses the op {name[:40]!r}, which this release of dygrad cannot run")
         args = self._arg(data)

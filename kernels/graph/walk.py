@@ -15,6 +15,7 @@ from dygrad.kernels.core.modes import swap_autocast
 from dygrad.kernels.core.place import Place
 from dygrad.kernels.core.scope import Swapped
 from dygrad.kernels.core.tensor import Tensor, empty
+from dygrad.kernels.dispatch.declare import for_every_op
 from dygrad.kernels.dispatch.interop import from_data
 from dygrad.kernels.graph.program import (
     CONTROL_OPS,
@@ -32,7 +33,6 @@ from dygrad.kernels.graph.program import (
 )
 from dygrad.kernels.graph.sizes import calculate
 from dygrad.kernels.ops.view import reshape, subscript, unbind
-from dygrad.kernels.table import all_ops
 
 Node = TypeVar("Node")
 SameWalk = TypeVar("SameWalk", bound="ShapeWalk")
@@ -63,8 +63,7 @@ class _NoMemory:
 def shape_device() -> Device:
     """Ops on this device check their arguments and give their results' shapes, and compute nothing."""
     device = Device(Place("shapes"), _NoMemory(), listed=False)
-    for op in all_ops().values():
-        op.register(device.kind, ALL, lambda *_: None)
+    for_every_op(lambda op: op.register(device.kind, ALL, lambda *_: None))
     return device
 
 

@@ -40,6 +40,17 @@ def test_a_family_loads_at_its_first_use():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_a_saved_program_loads_only_the_ops_that_it_needs(tmp_path):
+    dygrad.jit.save(dygrad.nn.Linear(2, 3), str(tmp_path / "net"), [dygrad.static.InputSpec([None, 2])])
+    code = """if True:
+        import sys, dygrad
+        predictor = dygrad.inference.create_predictor(dygrad.inference.Config(sys.argv[1]))
+        assert predictor.run([dygrad.ones([4, 2])])[0].shape == [4, 3]
+        assert "dygrad.kernels.ops.fft" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", code, tmp_path / "net"], check=True)
+
+
 def test_a_package_is_whole_after_ctrl_c_cut_its_first_import_short():
     code = """if True:
         import sys, dygrad
