@@ -74,6 +74,8 @@ def median_seconds(step: Callable[[], Any], seconds: float, wait: Callable[[], N
 
 def timed(name: str, dialect: dialects.Dialect, seconds: float) -> Row:
     step = WORKLOADS[name].build(dialect)
+    if dialect.must_compile:
+        raise NotImplementedError("this workload has nothing to compile")
     for _ in range(CHECKED_STEPS):
         result = step()
     # In half types, the changes to the weights are too noisy to compare. They show in the last loss.

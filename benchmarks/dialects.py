@@ -25,6 +25,7 @@ class Dialect(ABC):
     cat: Callable[..., Tensor]
     permute: Callable[..., Tensor]
     max_pool: Callable[..., Layer]
+    must_compile = False  # or else an eager time would pass for a compiled one
 
     def __init__(self, module: str, threads: int, device: str) -> None:
         self.fw: Any = importlib.import_module(module)
@@ -33,9 +34,13 @@ class Dialect(ABC):
         self.weights: list[tuple[Callable[[], np.ndarray], np.ndarray]] = []  # a reader, and the start
         self.leaves: list[Tensor] = []
         self.wait: Callable[[], None] = lambda: None  # for the device to finish
-        self.compiled: Callable[[Any], Any] = lambda function: function
+        self.compiler: Callable[[Any], Any] = lambda function: function
         if module != "paddle":  # Paddle reads OMP_NUM_THREADS
             self.fw.set_num_threads(threads)
+
+    def compiled(self, function: Callable[..., Any]) -> Any:
+        self.must_compile = False
+        return self.compiler(function)
 
     def normal(self, *shape: int, scale: float = 1.0) -> np.ndarray:
         return (self.rng.standard_normal(shape) * scale).astype("float32")
@@ -288,5 +293,5 @@ def load(framework: str, threads: int, device: str = "cpu") -> Dialect:
     module = framework.removesuffix("-compile")
     dialect = (Torch if module == "torch" else Paddle)(module, threads, device)
     if framework == "torch-compile":
-        dialect.compiled = dialect.fw.compile
+        dialect.compiler, dialect.must_compile = dialect.fw.compile, True
     return dialect

@@ -76,7 +76,7 @@ class Jax(Dialect):
         )
         self.Module, self.List, self.cat = Module, Sequential, jnp.concatenate
         self.rng, self.weights, self.wait = np.random.default_rng(0), [], lambda: None
-        self.leaves, self.compiled = [], jax.jit
+        self.leaves, self.compiler = [], jax.jit
         self.trained: list[Tensor] = []
         self.gradients: list[Tensor] = []
 
