@@ -32,7 +32,7 @@ KERNEL_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-W
 # little by that. The files named here leave their loops to the compiler.
 SELDOM_RUN_FLAGS = ("-Os", "-Wno-uninitialized")
 SELDOM_RUN_LOOP_FLAGS = ("-O2", "-ftree-vectorize")
-PLAIN_LOOPS = ("map_simd.c", "pixels_simd.c", "scan_simd.c", "scatter_simd.c", "sort_simd.c")
+PLAIN_LOOPS = ("map_simd.c", "pixels_simd.c", "scan_simd.c", "scatter_simd.c", "sort_simd.c", "warps_simd.c")
 
 # These follow the flags above, in the build that `python -m build_tools.sanitize` makes.
 SANITIZERS = "-fsanitize=address,undefined"

@@ -84,10 +84,10 @@ cdef void recycle(PyObject* dying) noexcept:
     free_block(<Storage>dying)
     (<Storage>dying).version = (<Storage>dying).sharers = (<Storage>dying).read_only = 0
     (<Storage>dying).exposed = False
-    cdef Storage storage = <Storage>dying
-    if storage.lender is not None or storage.expression is not None or storage.payload is not None:
-        storage.lender = storage.expression = storage.payload = None
-    storage = None
+    if (<Storage>dying).lender is not None:
+        (<Storage>dying).lender = None
+    if (<Storage>dying).expression is not None or (<Storage>dying).payload is not None:
+        (<Storage>dying).expression = (<Storage>dying).payload = None
     dg_park(&spares, dying)
 
 
@@ -115,7 +115,7 @@ cdef Storage new_storage(int64_t nbytes, Device device):
     return allocated_storage(nbytes, device)
 
 
-cdef Storage allocated_storage(int64_t nbytes, Device device):
+cdef inline Storage allocated_storage(int64_t nbytes, Device device):
     cdef Storage storage = blank(nbytes, device)
     storage.block = device.allocator.take(nbytes)
     return storage

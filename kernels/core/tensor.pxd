@@ -40,12 +40,17 @@ cdef Tensor root_of(Tensor tensor)
 cpdef Tensor require_tensor(object value, str op, str arg)
 
 
-cdef inline char* bind_memory(Tensor tensor) except? NULL:
+cdef inline char* bind_computed(PyObject* tensor) noexcept:
     # `array.data` means nothing until this has derived it from the storage, and nothing outside the host.
+    cdef dg_array* array = &(<Tensor>tensor).array
+    array.data = <char*>(<Tensor>tensor).storage.block + array.offset * dg_itemsize(array.dtype)
+    return array.data
+
+
+cdef inline char* bind_memory(Tensor tensor) except? NULL:
     while tensor.storage.expression is not None:
         scheduler.compute(tensor.storage)
-    tensor.array.data = <char*>tensor.storage.block + tensor.array.offset * dg_itemsize(tensor.array.dtype)
-    return tensor.array.data
+    return bind_computed(<PyObject*>tensor)
 
 
 cdef inline char* expose(Tensor tensor) except? NULL:

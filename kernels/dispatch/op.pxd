@@ -2,12 +2,12 @@ from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
 
 from dygrad.kernels.core.array cimport DG_DTYPE_COUNT
-from dygrad.kernels.core.capi cimport items_of, pack, vectorcall_function
+from dygrad.kernels.core.capi cimport vectorcall_function
 from dygrad.kernels.core.device cimport Device
 from dygrad.kernels.core.modes cimport interceptions
 from dygrad.kernels.core.state cimport thread_state
 from dygrad.kernels.core.storage cimport scheduler
-from dygrad.kernels.core.tensor cimport Tensor, bind_memory, is_tensor, may_need_gradient, recorder
+from dygrad.kernels.core.tensor cimport Tensor, bind_computed, is_tensor, may_need_gradient, recorder
 
 cdef enum:
     MAX_ARGUMENTS = 32
@@ -49,6 +49,7 @@ cdef class Op:
 cdef Op copy_op
 cdef object intercepted(Op op, PyObject** args, Py_ssize_t count)
 cdef int bind_lists(PyObject** args, Py_ssize_t count) except -1
+cdef int launch_packed(Kernel kernel, Op op, object outputs, PyObject** args, Py_ssize_t count) except -1
 cdef int copy_into(Tensor out, object source) except -1
 cdef Tensor converted(Tensor source, int dtype)
 cdef Tensor converted_later(Tensor source, int dtype)
@@ -68,7 +69,7 @@ cdef inline int launch(Kernel kernel, Op op, PyObject** args, Py_ssize_t count) 
         if is_tensor(args[i]):
             if (<Tensor>args[i]).storage.expression is not None:
                 return scheduler.run_kernel(kernel, op, args, count)
-            bind_memory(<Tensor>args[i])
+            bind_computed(args[i])
     if op.takes_lists:
         bind_lists(args, count)
     return kernel.run(op, args, count)
@@ -80,8 +81,7 @@ cdef inline int launch_into(
     cdef PyObject* joined[MAX_ARGUMENTS]
     cdef Py_ssize_t i
     if type(outputs) is tuple or count >= MAX_ARGUMENTS:
-        everything = (<tuple>outputs if type(outputs) is tuple else (outputs,)) + pack(args, count)
-        return launch(kernel, op, items_of(everything), len(everything))
+        return launch_packed(kernel, op, outputs, args, count)
     joined[0] = <PyObject*>outputs
     for i in range(count):
         joined[i + 1] = args[i]

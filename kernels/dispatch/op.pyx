@@ -328,6 +328,11 @@ cdef bint is_exclusive(PyObject* tensor) noexcept:
     return refcount(storage) == 2 and refcount(base) == 1 and <PyObject*>(<Tensor>base).storage == storage
 
 
+cdef int launch_packed(Kernel kernel, Op op, object outputs, PyObject** args, Py_ssize_t count) except -1:
+    everything = as_tuple(outputs) + pack(args, count)
+    return launch(kernel, op, items_of(everything), len(everything))
+
+
 cdef int copy_into(Tensor out, object source) except -1:
     """Run the device's copy kernel, which broadcasts and casts a tensor or a number. Nothing is checked."""
     cdef PyObject* args[2]
