@@ -115,7 +115,7 @@ cdef Storage new_storage(int64_t nbytes, Device device):
     return allocated_storage(nbytes, device)
 
 
-cdef inline Storage allocated_storage(int64_t nbytes, Device device):
+cdef Storage allocated_storage(int64_t nbytes, Device device):
     cdef Storage storage = blank(nbytes, device)
     storage.block = device.allocator.take(nbytes)
     return storage
